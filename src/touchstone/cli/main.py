@@ -1,0 +1,69 @@
+"""The `touchstone` command. Only the chosen command's module is loaded."""
+
+import argparse
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from types import FrameType
+
+from touchstone import __version__
+from touchstone.cli import output
+from touchstone.core.errors import Interrupted, TouchstoneError
+
+# Each module has `configure(parser)` and `execute(args) -> int`.
+COMMANDS = {
+    "demo": "take a small made-up fleet through the real pipeline; needs no key or Docker",
+    "sync": "render a project file into members' files and a Compose file",
+    "run": "run one loop now",
+    "run-due": "run the loops whose time has come",
+    "status": "show findings, last runs and what is due next",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    chosen = _top_parser().parse_args(argv)
+    module = importlib.import_module(f"touchstone.cli.{chosen.command.replace('-', '_')}")
+    parser = argparse.ArgumentParser(
+        prog=f"touchstone {chosen.command}", description=COMMANDS[chosen.command]
+    )
+    module.configure(parser)
+    args = parser.parse_args(chosen.arguments, argparse.Namespace(config=chosen.config))
+    output.start_logging()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, _interrupt)
+    try:
+        return int(module.execute(args))
+    except Interrupted as interruption:
+        return interruption.exit_code
+    except BrokenPipeError:
+        # The reader has gone, as with `| head`; keep Python from complaining at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except Exception as error:
+        failure = error if isinstance(error, TouchstoneError) else output.explain_unexpected(error)
+        output.refuse(failure, as_json=getattr(args, "json", False))
+        return failure.exit_code
+
+
+def _top_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="touchstone",
+        description="Keeps repositories in repair, one reviewed pull request at a time.",
+        epilog="commands:\n" + "\n".join(f"  {name:<10}{summary}" for name, summary in COMMANDS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"touchstone {__version__}")
+    parser.add_argument("--config", type=Path, metavar="FILE", help="the repository's touchstone.toml")
+    parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help="one of the commands below")
+    parser.add_argument("arguments", nargs=argparse.REMAINDER, help=argparse.SUPPRESS).required = False
+    return parser
+
+
+def _interrupt(number: int, _frame: FrameType | None) -> None:
+    # A second signal must not cut the cleanup short.
+    for ignored in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(ignored, lambda *_: None)
+    raise Interrupted(number)

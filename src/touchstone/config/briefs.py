@@ -1,0 +1,27 @@
+"""Finds a loop's brief and its reviewer's."""
+
+import posixpath
+
+from touchstone.config.files import Files
+from touchstone.system.resources import resource
+
+BUILTIN = "builtin:"
+BUILTIN_BRIEFS = ("code-audit", "harness-review", "hardcode", "naming", "error-handling", "test-coverage")
+
+
+def read_brief(files: Files, reference: str) -> bytes | None:
+    if not reference.startswith(BUILTIN):
+        return files.read(reference)
+    name = reference.removeprefix(BUILTIN)
+    return builtin_text(name).encode() if name in BUILTIN_BRIEFS else None
+
+
+def review_brief_path(reference: str) -> str | None:
+    """Where a custom brief's own reviewer's brief would be."""
+    return (
+        None if reference.startswith(BUILTIN) else posixpath.join(posixpath.dirname(reference), "review.md")
+    )
+
+
+def builtin_text(name: str) -> str:
+    return resource(f"briefs/{name}.md").read_text(encoding="utf-8")

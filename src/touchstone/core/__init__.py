@@ -1,0 +1,1 @@
+"""Decisions and values. Nothing here does I/O."""

@@ -1,0 +1,34 @@
+"""What an engine may answer: a finding from an audit, a verdict from a review."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, StringConstraints
+
+Risk = Literal["low", "medium", "high"]
+Sentence = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+
+
+class Value(BaseModel):
+    """An immutable value that can travel between stages as JSON."""
+
+    model_config = ConfigDict(frozen=True, ser_json_bytes="base64", val_json_bytes="base64")
+
+
+class NothingFound(Value):
+    status: Literal["none"]
+    summary: Sentence
+
+
+class Finding(Value):
+    status: Literal["proposed"]
+    risk: Risk
+    title: Sentence
+    commit_subject: Sentence
+    summary: Sentence
+    rationale: Sentence
+    tests: tuple[str, ...] = ()
+
+
+class Verdict(Value):
+    verdict: Literal["approve", "reject"]
+    reason: Sentence

@@ -1,0 +1,18 @@
+"""What the image, the Compose file and the runner agree on."""
+
+STATE = "/state"
+# Only the runner may enter /runner, which keeps a checkout's untracked files from the agent.
+CHECKOUT = "/runner/repository"
+LOCAL_ORIGIN = "/runner/origin.git"
+
+# Set by the image.
+MARKER_VARIABLE = "TOUCHSTONE_CONTAINER"
+INTERVAL_VARIABLE = "TOUCHSTONE_CONTAINER_INTERVAL_SECONDS"
+
+# Set for each member: the `[forge]` keys that find the default branch, where the configuration is.
+FORGE_VARIABLES = {
+    "provider": "TOUCHSTONE_FORGE_PROVIDER",
+    "slug": "TOUCHSTONE_FORGE_SLUG",
+    "url": "TOUCHSTONE_FORGE_URL",
+    "default_branch": "TOUCHSTONE_FORGE_DEFAULT_BRANCH",
+}

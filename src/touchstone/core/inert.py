@@ -1,0 +1,66 @@
+"""Makes other people's and models' text mean nothing but its words, wherever we write it."""
+
+import re
+
+_ESCAPE_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+# A word joiner cannot be seen, but no forge reads a mention, a reference or a command across it.
+_JOINER = "\u2060"
+_TRIGGER = re.compile(
+    r"@(?=\w)|[#!](?=\d)|\bGH(?=-\d)|:(?=//)|\bwww(?=\.)"
+    r"|\[(?=\s*(?:skip|ci|no|actions)[\s_-])|\bskip(?=-checks)|\*(?=\*\*NO_CI)",
+    re.IGNORECASE,
+)
+
+
+def printable(text: str) -> str:
+    """Without terminal escapes, control characters or direction overrides."""
+    return _UNPRINTABLE.sub("", _ESCAPE_SEQUENCE.sub("", text))
+
+
+def shorten(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1].rstrip() + "…"
+
+
+def plain(text: str) -> str:
+    """For titles and commit messages, where a forge acts on mentions, references and CI directives."""
+    return _TRIGGER.sub(lambda match: match[0] + _JOINER, printable(text))
+
+
+def line(text: str, limit: int) -> str:
+    return shorten(" ".join(plain(text).split()), limit)
+
+
+def code_span(text: str) -> str:
+    """Markdown that shows `text` literally, on one line."""
+    content = " ".join(plain(text).split())
+    fence = "`" * (_longest_fence(content) + 1)
+    return f"{fence} {content} {fence}" if "`" in content else f"{fence}{content}{fence}"
+
+
+def code_block(text: str) -> str:
+    """Markdown that shows `text` literally, and that `text` cannot close."""
+    content = printable(text).strip("\n")
+    fence = "`" * max(3, _longest_fence(content) + 1)
+    return f"{fence}text\n{content}\n{fence}"
+
+
+def prose(text: str) -> str:
+    """Markdown paragraphs in which only `code spans` keep their meaning."""
+    lines = (part.strip() for part in plain(text).splitlines())
+    return "\n".join(re.sub(r"^(?=[-+=#])", r"\\", _escape_around_code(part)) for part in lines).strip()
+
+
+def _escape_around_code(text: str) -> str:
+    # Angle brackets and pipes never stay in a span, so no parser's idea of one can expose HTML.
+    parts = re.split(r"((?<!`)`[^`<>|]+`(?!`))", text)
+    return "".join(part if index % 2 else _escape(part) for index, part in enumerate(parts))
+
+
+def _escape(text: str) -> str:
+    entities = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return re.sub(r"([\\`*_\[\]|~$])", r"\\\1", entities)
+
+
+def _longest_fence(text: str) -> int:
+    return max((len(run) for run in re.findall("`+", text)), default=0)

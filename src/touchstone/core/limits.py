@@ -1,0 +1,12 @@
+"""Bounds on what Touchstone reads from people, repositories and models."""
+
+MIB = 1024 * 1024
+
+CONFIG_BYTES = 16 * MIB
+PATCH_BYTES = 8 * MIB
+PATCH_FILES = 2_000
+OUTPUT_BYTES = 8 * MIB
+ANSWER_BYTES = 1 * MIB
+REVIEW_CHARACTERS = 60_000
+ATTACHMENT_CHARACTERS = 40_000
+ATTACHMENT_SECONDS = 600

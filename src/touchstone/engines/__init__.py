@@ -1,0 +1,1 @@
+"""The agents, and the broker that holds their key."""

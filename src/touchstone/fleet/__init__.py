@@ -1,0 +1,1 @@
+"""From one project file to its members' files."""

@@ -1,0 +1,1 @@
+"""Confinement for everything that is not the runner."""

@@ -1,0 +1,102 @@
+"""One confined use of a working copy, with a throwaway home."""
+
+import os
+import stat
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+from pathlib import Path
+from typing import Protocol
+
+from touchstone.core import limits
+from touchstone.core.errors import TouchstoneError
+from touchstone.system import process
+
+
+class Role(Enum):
+    """Who runs. The value is that role's user id in the image."""
+
+    AGENT = 10001
+    GATE = 10002
+    INSTALLER = 10003
+    ONLINE_GATE = 10004
+
+    @property
+    def online(self) -> bool:
+        return self in (Role.INSTALLER, Role.ONLINE_GATE)
+
+
+@dataclass(frozen=True)
+class Command:
+    """`port` is a loopback port of the runner that it may reach; `readable`, paths beyond the toolchains."""
+
+    argv: Sequence[str]
+    timeout: float
+    cwd: str = "."
+    env: Mapping[str, str] = field(default_factory=dict)
+    stdin: bytes = b""
+    port: int | None = None
+    readable: Sequence[Path] = ()
+
+
+class Confinement(Protocol):
+    name: str
+
+    def run(self, cell: "Cell", command: Command) -> process.Completed:
+        """Run the command, and end every process that it started. A missing program is exit 127."""
+
+
+@dataclass(frozen=True)
+class Cell:
+    """The runner may put files in `home` and `out` before the first `run`, and never after."""
+
+    confinement: Confinement
+    role: Role
+    repo: Path
+    folder: Path
+    repo_writable: bool = True
+
+    @property
+    def home(self) -> Path:
+        return self.folder / "home"
+
+    @property
+    def tmp(self) -> Path:
+        return self.folder / "tmp"
+
+    @property
+    def out(self) -> Path:
+        return self.folder / "out"
+
+    @property
+    def confined(self) -> bool:
+        return self.confinement.name != "none"
+
+    @property
+    def writable(self) -> list[Path]:
+        return [self.home, self.tmp, self.out, *([self.repo] if self.repo_writable else [])]
+
+    def environment(self, command: Command) -> dict[str, str]:
+        network = process.NETWORK_VARIABLES if self.role.online else ()
+        return {
+            **process.inherited("PATH", "TZ", *network),
+            "HOME": str(self.home),
+            "TMPDIR": str(self.tmp),
+            "LANG": "C.UTF-8",
+            "CI": "true",
+            "NO_COLOR": "1",
+            **command.env,
+        }
+
+    def run(self, command: Command) -> process.Completed:
+        return self.confinement.run(self, command)
+
+    def read(self, file: Path) -> bytes | None:
+        """A file left directly in `out` or `repo`. It may be a link to a secret, a pipe, or huge."""
+        if not os.path.lexists(file):
+            return None
+        found = file.lstat()
+        if not stat.S_ISREG(found.st_mode) or found.st_size > limits.ANSWER_BYTES:
+            message = f"{file.name} must be a regular file of at most {limits.ANSWER_BYTES:,} bytes"
+            raise TouchstoneError("contract-inconclusive", message)
+        return file.read_bytes()

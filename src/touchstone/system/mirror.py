@@ -1,0 +1,157 @@
+"""The runner's own bare copy of a repository. Every commit is made here and pushed from here."""
+
+import os
+import re
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from touchstone.core.errors import TouchstoneError, Transient
+from touchstone.system.git import Git, Remote, complaint
+from touchstone.system.process import Completed
+
+_REFUSED = re.compile(
+    r"Authentication failed|could not read Username|returned error: 40[134]"
+    r"|not found|does not appear to be a git repository"
+)
+
+
+@dataclass(frozen=True)
+class Identity:
+    name: str
+    email: str
+
+
+BOT = Identity("Touchstone", "touchstone@noreply.invalid")
+
+
+@dataclass(frozen=True)
+class RefUpdate:
+    """Move `ref` to `new` only if it is still at `expected`; None means that it does not exist."""
+
+    ref: str
+    new: str
+    expected: str | None = None
+
+
+class Mirror:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.git = Git(folder).with_variables(GIT_DIR=folder)
+
+    @classmethod
+    def create(cls, folder: Path) -> "Mirror":
+        """Open the mirror, making it if need be. Working copies borrow its objects, so all may read it."""
+        if not folder.exists():
+            unfinished = folder.with_suffix(".new")
+            unfinished.mkdir(parents=True, exist_ok=True)
+            Git(unfinished).raw("init", "--quiet", "--bare", "--template=", "--shared=0644")
+            unfinished.rename(folder)
+        return cls(folder)
+
+    def default_branch(self, remote: Remote) -> str:
+        listing = self._talk(remote, "ls-remote", "--symref", "--", remote.url, "HEAD")
+        match = re.search(r"^ref: refs/heads/(\S+)\tHEAD$", os.fsdecode(listing.stdout), re.MULTILINE)
+        return match[1] if match else "main"
+
+    def remote_commit(self, remote: Remote, ref: str) -> str | None:
+        listing = os.fsdecode(self._talk(remote, "ls-remote", "--", remote.url, ref).stdout)
+        return next((row.split("\t")[0] for row in listing.splitlines() if row.endswith(f"\t{ref}")), None)
+
+    def fetch(self, remote: Remote, ref: str) -> str | None:
+        """Bring one ref, such as `refs/heads/main`, and give its commit; None if the remote lacks it."""
+        done = self.git.signed_in(remote).attempt(
+            "fetch", "--quiet", "--no-tags", "--", remote.url, f"+{ref}:{ref}"
+        )
+        if b"couldn't find remote ref" in done.stderr:
+            return None
+        _check_remote(done, remote)
+        return self.git.text("rev-parse", "--verify", ref)
+
+    def fetch_branch(self, remote: Remote, branch: str) -> str:
+        commit = self.fetch(remote, f"refs/heads/{branch}")
+        if commit is None:
+            message = f'{remote.url} has no branch "{branch}"; push it, or set forge.default_branch'
+            raise TouchstoneError("branch-missing", message)
+        return commit
+
+    def push(self, remote: Remote, updates: Sequence[RefUpdate]) -> bool:
+        """Make all the updates or none. False when a ref was not where it was expected."""
+        guards = [f"--force-with-lease={update.ref}:{update.expected or ''}" for update in updates]
+        refspecs = [f"{update.new}:{update.ref}" for update in updates]
+        done = self.git.signed_in(remote).attempt("push", "--atomic", *guards, "--", remote.url, *refspecs)
+        if done.ok:
+            return True
+        # A push can take effect and still report failure, so the remote has the last word.
+        found = [self.remote_commit(remote, update.ref) for update in updates]
+        if found == [update.new for update in updates]:
+            return True
+        if found != [update.expected for update in updates]:
+            return False
+        raise _remote_error(done, remote)
+
+    def read_file(self, commit: str, path: str) -> bytes | None:
+        done = self.git.attempt("cat-file", "blob", f"{commit}:{path}")
+        return done.stdout if done.ok else None
+
+    def message(self, commit: str) -> str:
+        return self.git.text("log", "-1", "--format=%B", commit)
+
+    def tree_of(self, commit: str) -> str:
+        return self.git.text("rev-parse", f"{commit}^{{tree}}")
+
+    def tree_with_files(self, base: str | None, files: Mapping[str, bytes]) -> str:
+        with self._index_at(base) as git:
+            for path, content in files.items():
+                blob = git.text("hash-object", "-w", "--stdin", stdin=content)
+                git.raw("update-index", "--add", "--cacheinfo", f"100644,{blob},{path}")
+            return git.text("write-tree")
+
+    def tree_with_patch(self, base: str, patch: bytes) -> str:
+        with self._index_at(base) as git:
+            git.raw("apply", "--cached", "--whitespace=nowarn", stdin=patch)
+            return git.text("write-tree")
+
+    def commit(
+        self, tree: str, parent: str | None, message: str, when: datetime, author: Identity = BOT
+    ) -> str:
+        """The same arguments give the same commit, which is what makes a push repeatable."""
+        identity = {"NAME": author.name, "EMAIL": author.email, "DATE": f"{int(when.timestamp())} +0000"}
+        git = self.git.with_variables(
+            **{
+                f"GIT_{role}_{key}": value
+                for role in ("AUTHOR", "COMMITTER")
+                for key, value in identity.items()
+            }
+        )
+        return git.text("commit-tree", tree, *(("-p", parent) if parent else ()), stdin=message.encode())
+
+    @contextmanager
+    def _index_at(self, commit: str | None) -> Iterator[Git]:
+        with tempfile.TemporaryDirectory(dir=self.folder, prefix="tmp_index") as scratch:
+            git = self.git.with_variables(GIT_INDEX_FILE=Path(scratch, "index"))
+            git.raw("read-tree", commit or "--empty")
+            yield git
+
+    def _talk(self, remote: Remote, *args: str) -> Completed:
+        done = self.git.signed_in(remote).attempt(*args)
+        _check_remote(done, remote)
+        return done
+
+
+def _check_remote(done: Completed, remote: Remote) -> None:
+    if not done.ok:
+        raise _remote_error(done, remote)
+
+
+def _remote_error(done: Completed, remote: Remote) -> TouchstoneError:
+    cause = complaint(done)
+    if _REFUSED.search(cause):
+        fix = "check forge.slug, and that the token may read and write the repository"
+        return TouchstoneError("forge-denied", f"git was refused by {remote.url}; {fix} ({cause})")
+    if "[remote rejected]" in cause:
+        return TouchstoneError("push-rejected", f"{remote.url} rejected the push: {cause}")
+    return Transient("forge-unavailable", f"git could not reach {remote.url}: {cause}")

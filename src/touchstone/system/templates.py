@@ -1,0 +1,28 @@
+"""Renders the text templates."""
+
+from functools import cache
+
+import jinja2
+
+from touchstone.core import inert
+from touchstone.system.resources import resource
+
+
+def render(template: str, **values: object) -> str:
+    return _environment().get_template(template).render(values)
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(resource("templates")),
+        autoescape=jinja2.select_autoescape(["html.j2"]),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters.update(
+        prose=inert.prose, code_span=inert.code_span, code_block=inert.code_block, shorten=inert.shorten
+    )
+    return environment
