@@ -1,0 +1,24 @@
+"""Chooses the forge. Only the adapter in use is loaded, and nothing here touches the network."""
+
+from importlib import import_module
+
+from touchstone.config.schema import ForgeSettings
+from touchstone.forges.base import Forge
+from touchstone.forges.tokens import TOKEN_VARIABLES
+
+_ADAPTERS = {
+    "github": "touchstone.forges.github",
+    "gitea": "touchstone.forges.gitea",
+    "local": "touchstone.forges.local",
+}
+
+
+def connect(settings: ForgeSettings, origin: str | None) -> Forge:
+    """`origin` is where the local forge keeps its proposals; a server is found from the settings alone."""
+    forge: Forge = import_module(_ADAPTERS[settings.provider]).open_forge(settings, origin)
+    return forge
+
+
+def token_variables(settings: ForgeSettings) -> tuple[str, ...]:
+    variable = TOKEN_VARIABLES.get(settings.provider)
+    return (variable,) if variable else ()

@@ -1,0 +1,130 @@
+"""A bare repository as the forge. People merge with git, and reject by deleting the branch."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from urllib.parse import unquote
+
+from touchstone.config.schema import ForgeSettings
+from touchstone.core.errors import TouchstoneError
+from touchstone.forges.base import BRANCH_PREFIX, CheckState, NewPullRequest, PullRequest
+from touchstone.forges.local_store import Proposal, ProposalStore
+from touchstone.system.git import Git, Remote
+
+_CHECK_NOTES = "refs/notes/checks"
+_CHECK_STATES: dict[str, CheckState] = {"success": "success", "failure": "failure", "pending": "pending"}
+
+
+def open_forge(settings: ForgeSettings, origin: str | None) -> "LocalForge":
+    fix = 'with forge.provider = "local", origin must be the absolute path of a bare repository'
+    if not origin:
+        raise TouchstoneError("origin-unusable", f"the repository has no origin; {fix}")
+    path = Path(unquote(origin.removeprefix("file://")) if origin.startswith("file://") else origin)
+    if not path.is_absolute():
+        # Not echoed: a URL may hold a password.
+        raise TouchstoneError("origin-unusable", f"origin is a URL or a relative path; {fix}")
+    if _git(path).optional("rev-parse", "--is-bare-repository") != "true" or (path / ".git").exists():
+        raise TouchstoneError("origin-unusable", f"{path} is not a bare repository; {fix}")
+    return LocalForge(path)
+
+
+class LocalForge:
+    def __init__(self, repository: Path) -> None:
+        self._repository = repository
+        self._git = _git(repository)
+        self._store = ProposalStore(repository)
+
+    def remote(self) -> Remote:
+        return Remote(str(self._repository))
+
+    def open_pull_requests(self) -> list[PullRequest]:
+        with self._proposals() as proposals:
+            return [self._view(proposal) for proposal in proposals if proposal.state == "open"]
+
+    def pull_requests_from(self, branch: str) -> list[PullRequest]:
+        with self._proposals() as proposals:
+            return [self._view(proposal) for proposal in proposals if proposal.branch == branch]
+
+    def pull_request(self, number: int) -> PullRequest:
+        with self._proposals() as proposals:
+            return self._view(self._numbered(proposals, number))
+
+    def create_pull_request(self, new: NewPullRequest) -> PullRequest:
+        with self._proposals() as proposals:
+            for proposal in proposals:
+                if proposal.state == "open" and proposal.branch == new.branch:
+                    return self._view(proposal)
+            number = proposals[0].number + 1 if proposals else 1
+            proposal = Proposal(number=number, head=self._head_to_propose(new), **asdict(new))
+            self._store.write(proposal)
+            return self._view(proposal)
+
+    def add_labels(self, number: int, labels: Sequence[str]) -> None:
+        with self._proposals() as proposals:
+            proposal = self._numbered(proposals, number)
+            combined = tuple(dict.fromkeys([*proposal.labels, *labels]))
+            self._store.write(proposal.model_copy(update={"labels": combined}))
+
+    def check_state(self, name: str, branch: str) -> CheckState:
+        """Nothing runs checks here; whatever does may note `STATE NAME` on the branch's last commit."""
+        note = self._git.optional("notes", "--ref", _CHECK_NOTES, "show", f"refs/heads/{branch}") or ""
+        for row in reversed(note.splitlines()):
+            state, _, check = row.strip().partition(" ")
+            if check.strip() == name:
+                return _CHECK_STATES.get(state.lower(), "failure")
+        return "missing"
+
+    @contextmanager
+    def _proposals(self) -> Iterator[list[Proposal]]:
+        with self._store.locked():
+            tips = self._tips()
+            yield [self._refreshed(proposal, tips) for proposal in self._store.read()]
+
+    def _refreshed(self, proposal: Proposal, tips: dict[str, str]) -> Proposal:
+        """An ending is written down, so that a later branch of the same name cannot undo it."""
+        if proposal.state != "open":
+            return proposal
+        head = tips.get(proposal.branch, proposal.head)
+        state = "open" if proposal.branch in tips else "closed"
+        if self._contains(proposal.base, head):
+            state = "merged"
+        current = proposal.model_copy(update={"head": head, "state": state})
+        if current != proposal:
+            self._store.write(current)
+        return current
+
+    def _contains(self, base: str, head: str) -> bool:
+        """Whether the base has every commit of `head`, or a copy such as a rebase makes."""
+        listing = self._git.optional("cherry", f"refs/heads/{base}", head)
+        return listing is not None and "+" not in listing
+
+    def _tips(self) -> dict[str, str]:
+        rows = self._git.text("for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", "refs/heads")
+        return {row.split(" ")[0]: row.split(" ")[1] for row in rows.splitlines()}
+
+    def _head_to_propose(self, new: NewPullRequest) -> str:
+        tips = self._tips()
+        for branch in (new.branch, new.base):
+            if branch not in tips:
+                raise TouchstoneError("forge-rejected", f'{self._repository} has no branch "{branch}"')
+        if self._contains(new.base, tips[new.branch]):
+            raise TouchstoneError("forge-rejected", f'"{new.branch}" has nothing that "{new.base}" lacks')
+        return tips[new.branch]
+
+    def _numbered(self, proposals: list[Proposal], number: int) -> Proposal:
+        for proposal in proposals:
+            if proposal.number == number:
+                return proposal
+        raise TouchstoneError("forge-denied", f"{self._repository} has no proposal {number}")
+
+    def _view(self, proposal: Proposal) -> PullRequest:
+        return PullRequest(
+            url=self._store.path(proposal.number).as_uri(),
+            ours=proposal.branch.startswith(BRANCH_PREFIX),
+            **proposal.model_dump(exclude={"base"}),
+        )
+
+
+def _git(repository: Path) -> Git:
+    return Git(repository).with_variables(GIT_DIR=repository)

@@ -1,0 +1,93 @@
+"""The local forge's proposals: one JSON file each, inside the bare repository."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ValidationError
+
+from touchstone.core.errors import TouchstoneError
+
+
+class Proposal(BaseModel, frozen=True):
+    number: int
+    state: Literal["open", "closed", "merged"] = "open"
+    branch: str
+    base: str
+    head: str
+    title: str
+    body: str
+    draft: bool
+    labels: tuple[str, ...] = ()
+
+
+class ProposalStore:
+    def __init__(self, repository: Path) -> None:
+        self._repository = repository
+        self._folder = repository / "touchstone" / "proposals"
+
+    def path(self, number: int) -> Path:
+        return self._folder / f"{number}.json"
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Hold this around every read and write. The lock is on the folder, so it needs no file."""
+        try:
+            with _flock(self._repository):
+                try:
+                    yield
+                finally:
+                    _return_to_owner(self._repository)
+        except OSError as error:
+            message = f"cannot keep proposals in {self._repository} ({error}); make it writable"
+            raise TouchstoneError("forge-denied", message) from error
+
+    def read(self) -> list[Proposal]:
+        """Newest first."""
+        proposals = [_parse(path) for path in self._folder.glob("[0-9]*.json")]
+        return sorted(proposals, key=lambda proposal: -proposal.number)
+
+    def write(self, proposal: Proposal) -> None:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        unfinished = self._folder / "unfinished"
+        unfinished.unlink(missing_ok=True)
+        with unfinished.open("x", encoding="utf-8") as file:
+            file.write(proposal.model_dump_json(indent=2) + "\n")
+            file.flush()
+            os.fsync(file.fileno())
+        unfinished.replace(self.path(proposal.number))
+
+
+def _parse(path: Path) -> Proposal:
+    try:
+        return Proposal.model_validate_json(path.read_bytes())
+    except ValidationError as error:
+        message = f"this proposal is damaged ({error.errors()[0]['msg']}); repair or delete the file"
+        raise TouchstoneError("proposal-damaged", message, path=str(path)) from None
+
+
+@contextmanager
+def _flock(folder: Path) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _return_to_owner(repository: Path) -> None:
+    """What root wrote, the objects and refs of its pushes included, would lock the owner out."""
+    owner = repository.stat()
+    if os.geteuid() != 0 or owner.st_uid == 0:
+        return
+    for _, folders, files, parent in os.fwalk(repository):
+        for name in folders + files:
+            try:
+                if os.stat(name, dir_fd=parent, follow_symlinks=False).st_uid == 0:
+                    os.chown(name, owner.st_uid, owner.st_gid, dir_fd=parent, follow_symlinks=False)
+            except FileNotFoundError:
+                continue  # Git's temporary files come and go.
