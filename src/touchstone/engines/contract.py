@@ -1,0 +1,78 @@
+"""The JSON that an engine answers with: what we ask for, and how we read it."""
+
+from typing import Annotated, TypeVar
+
+from pydantic import Field, TypeAdapter, ValidationError
+
+from touchstone.core.answers import Finding, NothingFound, Verdict
+from touchstone.core.errors import TouchstoneError
+from touchstone.sandbox.cell import Cell
+
+# Briefs written for touchstone-agent have the agent leave its finding in this file.
+FINDING_FILE = ".audit-finding.json"
+
+Answer = TypeVar("Answer")
+_FINDING: TypeAdapter[Finding | NothingFound] = TypeAdapter(
+    Annotated[Finding | NothingFound, Field(discriminator="status")]
+)
+
+
+def _strict_object(**properties: object) -> dict[str, object]:
+    """OpenAI's strict mode wants one flat object in which every property is required."""
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }
+
+
+def _text(description: str) -> dict[str, str]:
+    return {"type": "string", "description": description}
+
+
+FINDING_SCHEMA = _strict_object(
+    status={
+        **_text("proposed: you changed files. none: you did not, and only summary is read."),
+        "enum": ["proposed", "none"],
+    },
+    risk={**_text("The harm if the change is wrong."), "enum": ["low", "medium", "high"]},
+    title=_text("The defect, in one line."),
+    commit_subject=_text("Imperative, at most 72 characters."),
+    summary=_text("What you changed, or what you examined if you changed nothing."),
+    rationale=_text("The evidence for the defect, and why this change is right."),
+    tests={
+        "type": "array",
+        "items": {"type": "string"},
+        "description": "The test files in your change that show the defect. It may be empty.",
+    },
+)
+VERDICT_SCHEMA = _strict_object(
+    verdict={"type": "string", "enum": ["approve", "reject"]},
+    reason=_text("Why, for the maintainer who decides."),
+)
+
+
+def inconclusive(message: str) -> TouchstoneError:
+    return TouchstoneError("contract-inconclusive", message)
+
+
+def parse_finding(answer: bytes, source: str) -> Finding | NothingFound:
+    return _parse(_FINDING, answer, f"{source} is not a valid finding")
+
+
+def parse_verdict(answer: bytes, source: str) -> Verdict:
+    return _parse(TypeAdapter(Verdict), answer, f"{source} is not a valid verdict")
+
+
+def finding_in_repository(cell: Cell) -> Finding | NothingFound | None:
+    answer = cell.read(cell.repo / FINDING_FILE)
+    return None if answer is None else parse_finding(answer, FINDING_FILE)
+
+
+def _parse(kind: TypeAdapter[Answer], answer: bytes, complaint: str) -> Answer:
+    try:
+        return kind.validate_json(answer.decode("utf-8-sig", errors="replace"))
+    except ValidationError as error:
+        faults = (": ".join([*map(str, fault["loc"][-1:]), fault["msg"][:200]]) for fault in error.errors())
+        raise inconclusive(f"{complaint} ({'; '.join(faults)})") from None

@@ -1,0 +1,19 @@
+"""Finds an engine by name, loading only the adapter in use."""
+
+import pkgutil
+from collections.abc import Callable
+
+from touchstone.config.schema import EngineSettings
+from touchstone.engines.base import Engine
+
+ADAPTERS = {
+    "claude": "touchstone.engines.claude:ClaudeEngine",
+    "codex": "touchstone.engines.codex:CodexEngine",
+    "command": "touchstone.engines.command:CommandEngine",
+}
+
+
+def make_engine(settings: EngineSettings) -> Engine:
+    """Fails at once when the engine's key or program is missing, before any money is spent."""
+    adapter: Callable[[EngineSettings], Engine] = pkgutil.resolve_name(ADAPTERS[settings.name])
+    return adapter(settings)

@@ -1,0 +1,55 @@
+import itertools
+
+import pytest
+
+from tests.support.git import make_checkout
+from touchstone.sandbox.cell import Cell, Role
+from touchstone.system import process
+
+
+class Unconfined:
+    """Runs commands as they are, and keeps them. It has a name, so engines treat it as a sandbox."""
+
+    def __init__(self, name):
+        self.name = name
+        self.commands = []
+
+    def run(self, cell, command):
+        self.commands.append(command)
+        return process.run(
+            command.argv,
+            env=cell.environment(command),
+            timeout=command.timeout,
+            cwd=cell.repo / command.cwd,
+            stdin=command.stdin,
+        )
+
+
+@pytest.fixture(autouse=True)
+def no_ambient_endpoint(monkeypatch):
+    vendors = ("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "OPENAI_API_KEY", "OPENAI_BASE_URL")
+    for name in (*vendors, "OPENAI_ORGANIZATION", "OPENAI_PROJECT", *process.NETWORK_VARIABLES):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def repo(tmp_path):
+    return make_checkout(tmp_path / "repo", {"app.txt": "old\n"})
+
+
+@pytest.fixture
+def new_cell(tmp_path, repo):
+    numbers = itertools.count()
+
+    def make(confinement="test", writable=True):
+        cell = Cell(Unconfined(confinement), Role.AGENT, repo, tmp_path / f"cell{next(numbers)}", writable)
+        for folder in (cell.home, cell.tmp, cell.out):
+            folder.mkdir(parents=True)
+        return cell
+
+    return make
+
+
+@pytest.fixture
+def cell(new_cell):
+    return new_cell()
