@@ -54,11 +54,25 @@ class ForgeSettings(Table):
     """Reserved: accepted, and not yet used."""
 
 
+class Prices(Table):
+    input: Dollars
+    """US dollars for a million input tokens."""
+    cached: Dollars | None = None
+    """US dollars for a million input tokens read from the cache. Unset, it is `input`."""
+    output: Dollars
+    """US dollars for a million output tokens."""
+
+
 class Budget(Table):
     audit: Dollars = 20.0
     """The most that one audit may cost, in US dollars, where the price is known."""
     review: Dollars = 4.0
     """The most that one review may cost, in US dollars, where the price is known."""
+    audit_tokens: Positive = 20_000_000
+    """The most tokens that one audit may use, cached ones included."""
+    review_tokens: Positive = 4_000_000
+    """The most tokens that one review may use, cached ones included."""
+    prices: Prices | None = None
 
 
 class EngineSettings(Table):
