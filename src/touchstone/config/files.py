@@ -1,10 +1,18 @@
 """Where configuration files and briefs are read from: a folder, or a commit."""
 
+import os
+import posixpath
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from touchstone.core import limits
+from touchstone.core.errors import ConfigError, Problem
 from touchstone.system.mirror import Mirror
+
+
+def expand_home(path: str) -> str:
+    return os.path.expanduser(path)  # noqa: PTH111 - pathlib raises for an unknown ~user
 
 
 class Files(Protocol):
@@ -20,8 +28,16 @@ class FolderFiles:
     folder: Path
 
     def read(self, path: str) -> bytes | None:
-        file = self.folder / Path(path).expanduser()
-        return file.read_bytes() if file.is_file() else None
+        file = self.folder / expand_home(path)
+        try:
+            if not file.is_file():
+                return None
+            # One byte more than the limit is enough to refuse the file.
+            with file.open("rb") as stream:
+                return stream.read(min(file.stat().st_size, limits.CONFIG_BYTES) + 1)
+        except OSError as error:
+            message = f"cannot be read ({error.strerror}); check the path and its permissions"
+            raise ConfigError([Problem("config-unreadable", message, path=str(file))]) from None
 
     def describe(self, path: str) -> str:
         return str(self.folder / path)
@@ -33,7 +49,7 @@ class CommitFiles:
     commit: str
 
     def read(self, path: str) -> bytes | None:
-        return self.mirror.read_file(self.commit, path)
+        return self.mirror.read_file(self.commit, posixpath.normpath(path))
 
     def describe(self, path: str) -> str:
         return path

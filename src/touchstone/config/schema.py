@@ -5,8 +5,10 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from touchstone.config.values import (
+    AbsolutePath,
     Argv,
     BranchName,
+    Digest,
     EndpointUrl,
     InsidePath,
     Label,
@@ -20,10 +22,11 @@ from touchstone.config.values import (
     Text,
     TimeZoneName,
     VariableName,
+    VersionNumber,
 )
 
 Positive = Annotated[int, Field(gt=0)]
-Dollars = Annotated[float, Field(ge=0)]
+Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 PackageManager = Literal["npm", "pnpm", "yarn", "bun", "uv", "poetry", "pdm"]
 VENDOR_KEY_VARIABLES = {"claude": "ANTHROPIC_API_KEY", "codex": "OPENAI_API_KEY"}
 
@@ -129,8 +132,8 @@ class SandboxSettings(Table):
 
 class SshSettings(Table):
     host: Text
-    workdir: Annotated[str, Field(pattern="^/")]
-    state_dir: Annotated[str, Field(pattern="^/")]
+    workdir: AbsolutePath
+    state_dir: AbsolutePath
     identity_file: Text | None = None
     connect_timeout: Positive = 15
     env: dict[str, str] = {}
@@ -172,7 +175,7 @@ class ActionsSettings(Table):
     visibility: Literal["public", "private"] = "public"
     wake_minutes: Literal[5, 10, 15, 20, 30, 60, 120, 180, 240, 360] | None = None
     artifact_retention_days: Annotated[int, Field(ge=1, le=90)] = 90
-    node_version: Annotated[str, Field(pattern=r"^\d+(\.\d+){0,2}$")] = "24"
+    node_version: VersionNumber = "24"
     action_sha: Text | None = None
     approval_environment: Text | None = None
     auto_merge: bool = False
@@ -276,7 +279,7 @@ class Metadata(Table):
     """Written by detection."""
 
     package_version: Text
-    source_digest: Annotated[str, Field(pattern="^sha256:.")]
+    source_digest: Digest
     profile_versions: dict[str, str] = {}
     package_managers: list[Text] = []
 

@@ -1,23 +1,164 @@
 """The kinds of single value that configuration holds, each with its check."""
 
+import ipaddress
+import re
+import zoneinfo
+from functools import cache
 from typing import Annotated
+from urllib.parse import SplitResult, urlsplit
 
 from pydantic import AfterValidator, Field
 
-from touchstone.core.schedule import Schedule
+from touchstone.config.faults import quoted, suggest
+from touchstone.core.schedule import DAYS, Schedule
 
-Text = Annotated[str, Field(pattern=r"\S")]
-Argv = Annotated[list[str], Field(min_length=1)]
-ScheduleText = Annotated[str, AfterValidator(lambda text: str(Schedule.parse(text)))]
-BranchName = Text
-EndpointUrl = Text
-InsidePath = Text
-Label = Text
-LoopName = Text
-MergeWindow = Text
-PoolName = Text
-SecretReference = Text
-ServerUrl = Text
-Slug = Text
-TimeZoneName = Text
-VariableName = Text
+LABEL_LENGTH = 50
+TEXT_PATTERN = r"^[^\x00]*[^\s\x00][^\x00]*$"
+
+_SLUG = re.compile(r"\w[\w.-]*/(?!\.\.?$)[\w.-]+(?<!\.git)", re.ASCII)
+_BAD_IN_BRANCH = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|^[-/]|(^|/)\.|\.lock(/|$)|[/.]$|^@?$")
+_CLOCK = r"((?:[01]\d|2[0-3]):[0-5]\d|24:00)"
+_WINDOW = re.compile(rf"({'|'.join(DAYS)})(?:-({'|'.join(DAYS)}))?,{_CLOCK}-{_CLOCK}", re.ASCII)
+
+
+def is_slug(text: str) -> bool:
+    return bool(_SLUG.fullmatch(text))
+
+
+@cache
+def canonical_schedule(text: str) -> str:
+    return str(Schedule.parse(text))
+
+
+def split_web_address(text: str) -> SplitResult:
+    """Its errors never repeat the address, which may hold a credential."""
+    try:
+        parts = urlsplit(text)
+        well_formed = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        well_formed = False
+    if not well_formed or " " in text or not text.isprintable():
+        raise ValueError('this is not a web address; write it like "https://host.example"')
+    if set("@?#") & set(text):
+        raise ValueError("an address may not have a user name, a query or a fragment; remove that part")
+    return parts
+
+
+def _server_url(text: str) -> str:
+    return split_web_address(text).geturl().rstrip("/")
+
+
+def _endpoint_url(text: str) -> str:
+    parts = split_web_address(text)
+    if parts.scheme == "http" and not _is_loopback(parts.hostname or ""):
+        raise ValueError("http would send the key unencrypted; use https, or an endpoint on loopback")
+    return text
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _slug(text: str) -> str:
+    if is_slug(text):
+        return text
+    ending = "/".join(re.split("[/:]", text.strip().rstrip("/").removesuffix(".git"))[-2:])
+    hint = f" (did you mean {quoted(ending)}?)" if is_slug(ending) else ""
+    raise ValueError(f'a repository is written as "owner/name"{hint}')
+
+
+def _branch_name(text: str) -> str:
+    if _BAD_IN_BRANCH.search(text):
+        raise ValueError(f'git allows no branch named {quoted(text)}; write a name such as "main"')
+    return text
+
+
+def _loop_name(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,99}", text, re.ASCII) or _BAD_IN_BRANCH.search(text):
+        raise ValueError('a loop\'s name goes into branch names; use up to 100 letters, digits, "-" and "_"')
+    return text
+
+
+def _inside_path(text: str) -> str:
+    if re.match(r"[/~]|[A-Za-z]:", text) or "\\" in text or ".." in text.split("/"):
+        raise ValueError(
+            f'{quoted(text)} must stay inside the repository; use a relative path with "/" and no ".."'
+        )
+    return text
+
+
+def _label(text: str) -> str:
+    if len(text) > LABEL_LENGTH or not text.isprintable():
+        raise ValueError(f"a label is one line of at most {LABEL_LENGTH} characters; shorten it")
+    return text.strip()
+
+
+def _merge_window(text: str) -> str:
+    compact = "".join(text.split()).upper()
+    match = _WINDOW.fullmatch(compact)
+    if not match:
+        raise ValueError(f'{quoted(text)} is not a window; write it like "MON-FRI,09:00-17:00"')
+    first, last, start, end = match.groups()
+    if DAYS.index(first) > DAYS.index(last or first) or start >= end:
+        raise ValueError(f"{quoted(text)} runs past midnight or Sunday; write it as two windows")
+    return compact
+
+
+def _time_zone(text: str) -> str:
+    try:
+        zoneinfo.ZoneInfo(text)
+    except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
+        hint = suggest(text, _zone_names(), 'use an IANA name such as "Europe/Berlin"')
+        raise ValueError(f"unknown time zone {quoted(text)}{hint}") from None
+    return text
+
+
+@cache
+def _zone_names() -> list[str]:
+    return sorted(zoneinfo.available_timezones())
+
+
+def _argv(arguments: list[str]) -> list[str]:
+    if not arguments[0].strip() or any("\0" in argument for argument in arguments):
+        raise ValueError("a command starts with its program and has no NUL character; correct it")
+    return arguments
+
+
+def _shaped(pattern: str, complaint: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(complaint)
+        return text
+
+    return AfterValidator(check)
+
+
+Text = Annotated[str, Field(pattern=TEXT_PATTERN)]
+AbsolutePath = Annotated[str, _shaped("/.*", 'this path must be absolute; start it with "/"')]
+Argv = Annotated[list[str], Field(min_length=1), AfterValidator(_argv)]
+BranchName = Annotated[str, AfterValidator(_branch_name)]
+Digest = Annotated[str, _shaped("sha256:.+", 'write a digest as "sha256:<hex>"')]
+EndpointUrl = Annotated[str, AfterValidator(_endpoint_url)]
+InsidePath = Annotated[Text, AfterValidator(_inside_path)]
+Label = Annotated[Text, AfterValidator(_label)]
+LoopName = Annotated[str, AfterValidator(_loop_name)]
+MergeWindow = Annotated[str, AfterValidator(_merge_window)]
+PoolName = Annotated[
+    str,
+    _shaped(
+        "(?!default$)[a-z][a-z0-9_-]*",
+        'name an engine with lower-case letters, digits, "-" and "_", and not "default"',
+    ),
+]
+ScheduleText = Annotated[str, AfterValidator(canonical_schedule)]
+SecretReference = Annotated[str, _shaped("op://.+", 'write a reference that starts "op://", never the key')]
+ServerUrl = Annotated[str, AfterValidator(_server_url)]
+Slug = Annotated[str, AfterValidator(_slug)]
+TimeZoneName = Annotated[str, AfterValidator(_time_zone)]
+VariableName = Annotated[
+    str, _shaped("[A-Z][A-Z0-9_]*", 'write the name of a variable, such as "LLM_API_KEY", never the key')
+]
+VersionNumber = Annotated[str, _shaped(r"\d+(\.\d+){0,2}", 'write a version such as "24" or "24.1.0"')]

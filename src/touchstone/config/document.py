@@ -1,0 +1,112 @@
+"""One TOML file, read as people save it."""
+
+import re
+import tomllib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from typing import Any
+
+from touchstone.config.lines import Key, index_lines
+from touchstone.config.pasted import hide
+from touchstone.core import limits
+from touchstone.core.errors import ConfigError, Problem
+
+Data = dict[str, Any]
+
+_DEEPEST = 32
+_POSITION = re.compile(r" \(at (?:line (\d+), column \d+|end of document)\)$")
+# What the failing line looks like, and the fix. The line is never shown: it may hold a credential.
+_SYNTAX_FIXES = {
+    r"^[^\"']*[\u201c\u201d\u2018\u2019]": "replace the curly quotes with straight ones",
+    r"[\u00a0\u200b\u3000\ufeff]": "the line has an invisible character or a special space; retype it",
+    r"^\s*\[[^\"']*/": 'quote a name that has a slash, as in [member."owner/name"]',
+    r'= *"[^"]*\\': "put text that has backslashes in single quotes",
+    r"= *(?:True|False|TRUE|FALSE)\b": "write true and false in lower case",
+    r"= *(?!true\b|false\b)[A-Za-z./~]": "put text in double quotes",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Document:
+    """`data` may be shared between documents, so nothing changes it."""
+
+    path: str
+    text: str = field(repr=False)
+    data: Data = field(repr=False)
+
+    def line_of(self, key: Key) -> int | None:
+        """The line of the key or, when it is not written, of the nearest table around it."""
+        nearest = (self._lines.get(key[:length]) for length in range(len(key), 0, -1))
+        return next(filter(None, nearest), 1 if self.text else None)
+
+    @cached_property
+    def _lines(self) -> dict[Key, int]:
+        return index_lines(self.text)
+
+
+def table(value: object) -> Data:
+    """The value if it is a table. The schema reports it when it is not."""
+    return value if isinstance(value, dict) else {}
+
+
+def array(value: object) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def decode(content: bytes, path: str) -> str:
+    if len(content) > limits.CONFIG_BYTES:
+        message = f"the file is over the limit of {limits.CONFIG_BYTES // limits.MIB} MiB; shorten it"
+        raise _refusal("config-too-large", message, path)
+    not_utf8 = "the file is not UTF-8 text; save it as UTF-8"
+    try:
+        text = content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise _refusal("config-encoding", not_utf8, path, line) from None
+    if "\0" in text:
+        raise _refusal("config-encoding", not_utf8, path)
+    return text
+
+
+def parse(content: bytes, path: str) -> Document:
+    text = decode(content, path)
+    try:
+        return Document(path, text, _parse_text(text))
+    except RecursionError:
+        raise _refusal("config-syntax", f"values nest over {_DEEPEST} deep; flatten them", path) from None
+    except ValueError as error:
+        raise _syntax_error(str(error), text, path) from None
+
+
+# Most members of a fleet hold the same few files.
+@lru_cache(maxsize=32)
+def _parse_text(text: str) -> Data:
+    data = tomllib.loads(text)
+    level: list[Any] = [data]
+    for _ in range(_DEEPEST):
+        level = [child for node in level for child in _children(node)]
+    if level:
+        raise RecursionError
+    return data
+
+
+def _children(node: object) -> Iterator[Any]:
+    return iter(node.values() if isinstance(node, dict) else array(node))
+
+
+def _syntax_error(error: str, text: str, path: str) -> ConfigError:
+    lines = text.rstrip("\n").split("\n")
+    position = _POSITION.search(error)
+    number = min(int(position[1]), len(lines)) if position and position[1] else len(lines)
+    cause = _POSITION.sub("", error)
+    if re.match("Cannot (overwrite|declare)|Duplicate", cause):
+        fix = "set each key and table once"
+    else:
+        fixes = (fix for shape, fix in _SYNTAX_FIXES.items() if re.search(shape, lines[number - 1][:500]))
+        fix = next(fixes, "check the quotes, commas and brackets here and on the line before")
+    return _refusal("config-syntax", hide(f"not valid TOML ({cause}); {fix}"), path, number)
+
+
+def _refusal(code: str, message: str, path: str, line: int | None = None) -> ConfigError:
+    return ConfigError([Problem(code, message, path=path, line=line)])

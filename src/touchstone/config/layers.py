@@ -1,0 +1,82 @@
+"""The layers of a configuration, and which of them each merged value came from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from typing import Any, Literal
+
+from touchstone.config.document import Data, Document, array, table
+from touchstone.config.faults import Fault
+from touchstone.config.lines import Key
+from touchstone.config.merge import merge, same_entry
+
+LayerKind = Literal["generated", "fragment", "repository", "environment"]
+
+
+@dataclass(frozen=True)
+class Layer:
+    """`name` is a file, relative to the configuration's folder, or `environment:VARIABLE`."""
+
+    kind: LayerKind
+    name: str
+    data: Data = field(repr=False)
+    document: Document = field(repr=False)
+    prefix: Key = ()
+    """Where `data` is in the document."""
+
+    def place(self, fault: Fault) -> Fault:
+        return fault.within(self.document, self.prefix)
+
+
+@dataclass(frozen=True)
+class _Holder:
+    layer: Layer
+    key: Key
+    value: Any
+
+
+class Stack:
+    """Layers, weakest first, and their merged data."""
+
+    def __init__(self, layers: Sequence[Layer]) -> None:
+        self.layers = tuple(layers)
+        self.data: Data = reduce(merge, (layer.data for layer in layers), {})
+
+    def layers_setting(self, key: Key) -> list[Layer]:
+        holders, rest = self._trace(key)
+        return [] if rest else [holder.layer for holder in holders]
+
+    def place(self, fault: Fault) -> Fault:
+        """Move a fault in the merged data to the layer where a person would correct it."""
+        holders, rest = self._trace(fault.key)
+        holder = holders[-1]
+        if rest:
+            # A missing key belongs where a person first declared its table.
+            written = [each for each in holders if each.layer.kind in ("fragment", "repository")] or holders
+            holder = written[-1 if rest == fault.key else 0]
+        return holder.layer.place(replace(fault, key=(*holder.key, *rest)))
+
+    def _trace(self, key: Key) -> tuple[list[_Holder], Key]:
+        """The layers that hold the longest start of `key`, and the part of it that none holds."""
+        holders = [_Holder(layer, (), layer.data) for layer in self.layers]
+        merged: Any = self.data
+        for depth, part in enumerate(key):
+            if part not in (table(merged) if isinstance(part, str) else range(len(array(merged)))):
+                return holders, key[depth:]
+            merged = merged[part]
+            deeper = [found for holder in holders if (found := _descend(holder, part, merged))]
+            if not deeper:
+                return holders, key[depth:]
+            holders = deeper
+        return holders, ()
+
+
+def _descend(holder: _Holder, part: str | int, merged: object) -> _Holder | None:
+    steps: list[str] | list[int]
+    if isinstance(part, str):
+        steps = [part] if part in table(holder.value) else []
+    else:
+        # Merging moves an array's items, so they are found by what they are.
+        matches = [index for index, item in enumerate(array(holder.value)) if same_entry(merged, item)]
+        steps = [part] if part in matches else matches
+    return _Holder(holder.layer, (*holder.key, steps[0]), holder.value[steps[0]]) if steps else None

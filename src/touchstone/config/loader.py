@@ -1,0 +1,159 @@
+"""Reads a repository's layers and makes one checked configuration of them."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import MappingProxyType
+
+from pydantic import TypeAdapter, ValidationError
+
+from touchstone.config import authority
+from touchstone.config.document import Document, parse, table
+from touchstone.config.environment import environment_layers
+from touchstone.config.faults import Fault, credential_faults, quoted, settle
+from touchstone.config.files import Files, FolderFiles
+from touchstone.config.layers import Layer, LayerKind, Stack
+from touchstone.config.locate import CONFIG_NAME
+from touchstone.config.rules import broken_rules
+from touchstone.config.schema import LoopSettings, Settings
+from touchstone.config.typecheck import typecheck
+from touchstone.config.values import InsidePath
+from touchstone.core.errors import ConfigError, Problem
+
+_INSIDE_PATH: TypeAdapter[str] = TypeAdapter(InsidePath)
+
+
+@dataclass(frozen=True)
+class Config:
+    settings: Settings
+    files: Files
+    warnings: list[Problem]
+    stack: Stack = field(repr=False, compare=False)
+
+    def layer_of(self, *key: str | int) -> Layer | None:
+        """The strongest layer that sets a key, such as `("engine", "model")`; None for a default."""
+        return next(reversed(self.stack.layers_setting(key)), None)
+
+
+@dataclass(frozen=True)
+class Resolution:
+    """`settings` is None when they cannot be built. Every fault has its document."""
+
+    settings: Settings | None
+    stack: Stack
+    faults: list[Fault]
+
+
+def load_file(path: Path) -> Config:
+    return load(FolderFiles(path.absolute().parent), path.name, os.environ)
+
+
+def load(
+    files: Files, name: str = CONFIG_NAME, environment: Mapping[str, str] = MappingProxyType({})
+) -> Config:
+    content = files.read(name)
+    if content is None:
+        message = "there is no such file; create it, or name another with --config"
+        raise ConfigError([Problem("config-missing", message, path=files.describe(name))])
+    own = parse(content, files.describe(name))
+    resolution = resolve(own, name, files, above=environment_layers(environment))
+    warnings = settle(resolution.faults)
+    assert resolution.settings
+    return Config(resolution.settings, files, warnings, resolution.stack)
+
+
+def resolve(
+    document: Document,
+    name: str,
+    files: Files | None,
+    *,
+    fleet: Sequence[Layer] | None = None,
+    above: Sequence[Layer] = (),
+) -> Resolution:
+    """Merge and check a repository's file. `fleet` stands in for the fragment that it extends."""
+    own = Layer("repository", name, document.data, document)
+    faults = [fault for layer in (own, *above) for fault in credential_faults(layer.document)]
+    if wrong := version_fault(document, 2):
+        return Resolution(None, Stack([own]), [*faults, wrong])
+    beneath, complete = _layers_beneath(own, files, fleet, faults)
+    stack = Stack([*beneath, own, *above])
+    faults += _forget_dropped_loops(stack)
+    settings, found = typecheck(Settings, stack.data)
+    if complete:
+        found += broken_rules(stack.data, files)
+    else:
+        # What seems to be missing is probably in the layer that is.
+        found = [fault for fault in found if fault.code != "missing-key"]
+    return Resolution(settings, stack, [*faults, *map(stack.place, found)])
+
+
+def version_fault(document: Document, expected: int) -> Fault | None:
+    version = document.data.get("version")
+    if type(version) is int and version == expected:
+        return None
+    cause = "this is missing" if version is None else f"{version!r:.20} is not supported"
+    if isinstance(version, str):
+        cause = "this must be a number"
+    message = f"{cause}; this file needs version = {expected}, above its first table"
+    return Fault("unsupported-version", ("version",), message, document=document)
+
+
+def _layers_beneath(
+    own: Layer, files: Files | None, fleet: Sequence[Layer] | None, faults: list[Fault]
+) -> tuple[list[Layer], bool]:
+    """The weaker layers, and whether all were found. Their faults are added to `faults`."""
+    layers = []
+    generated = _linked_layer(own, "generated", "generated", files, faults)
+    if generated:
+        generated, forbidden = authority.restrict(generated, authority.NOT_GENERATED)
+        generated, ignored = authority.disarm_gates(generated, own)
+        faults += forbidden + ignored
+        layers.append(generated)
+    complete = bool(generated) == ("generated" in own.data)
+    if fleet is not None:
+        return [*layers, *fleet], complete
+    fragment = _linked_layer(own, "extends", "fragment", files, faults)
+    if fragment:
+        fragment, forbidden = authority.restrict(fragment, authority.NOT_IN_FRAGMENT)
+        faults += forbidden
+        layers.append(fragment)
+    return layers, complete and bool(fragment) == ("extends" in own.data)
+
+
+def _linked_layer(
+    own: Layer, key: str, kind: LayerKind, files: Files | None, faults: list[Fault]
+) -> Layer | None:
+    if key not in own.data or files is None:
+        return None
+    try:
+        name = _INSIDE_PATH.validate_python(own.data[key], strict=True)
+    except ValidationError:
+        return None  # The schema reports it.
+    content = files.read(name)
+    if content is None:
+        message = f"there is no file {quoted(name)}; restore it, or remove this line"
+        faults.append(own.place(Fault("layer-missing", (key,), message)))
+        return None
+    document = parse(content, files.describe(name))
+    faults += credential_faults(document)
+    return Layer(kind, name, document.data, document)
+
+
+def _forget_dropped_loops(stack: Stack) -> list[Fault]:
+    """Remove what is left of loops that the fleet no longer defines, and warn of a person's leftovers."""
+    in_fleet = any(layer.kind == "fragment" for layer in stack.layers)
+    leftovers = {"generated", "repository"} if in_fleet else {"generated"}
+    loops = table(stack.data.get("loop"))
+    warnings = []
+    for name, loop in loops.items():
+        # An unknown key may be a misspelt `brief`, and must be reported.
+        if not isinstance(loop, dict) or "brief" in loop or loop.keys() - LoopSettings.model_fields.keys():
+            continue
+        layers = stack.layers_setting(("loop", name))
+        if {layer.kind for layer in layers} <= leftovers:
+            stack.data["loop"] = {key: value for key, value in stack.data["loop"].items() if key != name}
+            if layers[-1].kind == "repository":
+                message = "ignored, as the fleet has no such loop; remove this table, or give it a brief"
+                warnings.append(layers[-1].place(Fault("loop-dropped", ("loop", name), message, "warning")))
+    return warnings

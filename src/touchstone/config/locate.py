@@ -1,0 +1,37 @@
+"""Finds the configuration file for a command."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from touchstone.core.errors import ConfigError, Problem
+
+CONFIG_NAME = "touchstone.toml"
+
+
+def find_config(explicit: Path | None) -> Path:
+    named = explicit or os.environ.get("TOUCHSTONE_CONFIG")
+    if named:
+        path = Path(named).expanduser().absolute()
+        if path.is_file():
+            return path
+        message = f"there is no such file; correct {'--config' if explicit else 'TOUCHSTONE_CONFIG'}"
+        raise ConfigError([Problem("config-missing", message, path=str(path))])
+    for path in _usual_places():
+        if path.is_file():
+            return path
+    message = (
+        f"there is no {CONFIG_NAME} in {Path.cwd()} or above it in its repository; "
+        "create one, or name one with --config"
+    )
+    raise ConfigError([Problem("config-missing", message)])
+
+
+def _usual_places() -> Iterator[Path]:
+    folders = [Path.cwd(), *Path.cwd().parents]
+    # Outside a repository, a file further up could be anyone's.
+    root = next((index for index, folder in enumerate(folders) if (folder / ".git").exists()), 0)
+    yield from (folder / CONFIG_NAME for folder in folders[: root + 1])
+    if config_home := os.environ.get("XDG_CONFIG_HOME"):
+        yield Path(config_home).absolute() / "touchstone/config.toml"
+    yield Path.home() / ".config/touchstone/config.toml"
