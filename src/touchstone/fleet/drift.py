@@ -1,0 +1,52 @@
+"""How a member's files differ from what the project file asks for."""
+
+import codecs
+from typing import Literal
+
+from touchstone.config.document import Document
+from touchstone.config.files import Files
+from touchstone.config.locate import CONFIG_NAME
+from touchstone.core.errors import TouchstoneError
+from touchstone.fleet.fragment import FRAGMENT_PATH
+from touchstone.fleet.member import EXTENDS_LINE, MINIMAL_CONFIG, Member, extends_fragment, own_document
+
+Standing = Literal["current", "drifted", "absent"]
+
+
+def standing(member: Member, files: Files) -> Standing:
+    found = _fragment_in(files)
+    if found is None:
+        return "absent"
+    own = own_document(files) if found == member.fragment else None
+    return "current" if own and extends_fragment(own) else "drifted"
+
+
+def changes(member: Member, files: Files) -> dict[str, bytes]:
+    """The files to write, by path, to make the member current."""
+    wanted = {} if _fragment_in(files) == member.fragment else {FRAGMENT_PATH: member.fragment}
+    own = own_document(files)
+    if own is None:
+        wanted[CONFIG_NAME] = MINIMAL_CONFIG
+    elif not extends_fragment(own):
+        wanted[CONFIG_NAME] = _with_extends(own, files.read(CONFIG_NAME) or b"")
+    return wanted
+
+
+def _fragment_in(files: Files) -> bytes | None:
+    found = files.read(FRAGMENT_PATH)
+    return None if found is None else found.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
+
+
+def _with_extends(own: Document, content: bytes) -> bytes:
+    """One line more, under `version`. Every other byte stays as it was."""
+    if "extends" in own.data:
+        message = (
+            f"it extends another file, which would be lost; move its settings here and set {EXTENDS_LINE}"
+        )
+        raise TouchstoneError("extends-elsewhere", message, path=own.path, line=own.line_of(("extends",)))
+    newline = b"\r\n" if b"\r\n" in content else b"\n"
+    lines = content.splitlines(keepends=True)
+    after = own.line_of(("version",)) or 1
+    head = b"".join(lines[:after])
+    ending = b"" if head.endswith(b"\n") else newline
+    return head + ending + EXTENDS_LINE.encode() + newline + b"".join(lines[after:])

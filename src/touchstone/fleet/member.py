@@ -1,0 +1,75 @@
+"""One repository of a fleet, and its configuration once the fleet's fragment is in place."""
+
+import posixpath
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from touchstone.config.document import Document, parse
+from touchstone.config.faults import Fault
+from touchstone.config.files import Files
+from touchstone.config.layers import Layer, Stack
+from touchstone.config.loader import Resolution, resolve
+from touchstone.config.locate import CONFIG_NAME
+from touchstone.config.schema import Settings
+from touchstone.fleet.fragment import FRAGMENT_PATH
+
+EXTENDS_LINE = f'extends = "{FRAGMENT_PATH}"'
+MINIMAL_CONFIG = f"""\
+# This repository's own settings. They win over the fleet's, which are in the file that it extends.
+version = 2
+{EXTENDS_LINE}
+""".encode()
+
+
+@dataclass(frozen=True)
+class Member:
+    """It has a `checkout` or a `url`. `layers` are the parts of the project file that `fragment` holds."""
+
+    slug: str
+    checkout: Path | None
+    url: str | None
+    fragment: bytes
+    settings: Settings
+    layers: tuple[Layer, ...] = field(default=(), repr=False, compare=False)
+
+
+def own_document(files: Files) -> Document | None:
+    content = files.read(CONFIG_NAME)
+    return None if content is None else parse(content, files.describe(CONFIG_NAME))
+
+
+def extends_fragment(own: Document) -> bool:
+    return posixpath.normpath(str(own.data.get("extends"))) == FRAGMENT_PATH
+
+
+def resolve_member(layers: Sequence[Layer], files: Files | None) -> Resolution:
+    """What the repository in `files` would load once synced; without `files`, what a bare one would."""
+    own = (own_document(files) if files else None) or parse(MINIMAL_CONFIG, CONFIG_NAME)
+    linked = own if "extends" in own.data else replace(own, data={**own.data, "extends": FRAGMENT_PATH})
+    resolution = resolve(linked, CONFIG_NAME, files, fleet=layers)
+    resolution.faults.extend(_redirections(resolution.stack))
+    if not extends_fragment(linked):
+        message = (
+            f"the fleet's settings do not reach this member; move that file's here, and set {EXTENDS_LINE}"
+        )
+        resolution.faults.append(Fault("extends-elsewhere", ("extends",), message, "warning", linked))
+    return resolution
+
+
+def _redirections(stack: Stack) -> Iterator[Fault]:
+    """The operator's token goes to this forge, so a repository's own files may not move it."""
+    for name in ("provider", "slug", "url"):
+        setters = stack.layers_setting(("forge", name))
+        if not setters:
+            continue
+        fleet = [layer.data["forge"][name] for layer in setters if layer.kind == "fragment"]
+        if not fleet and name == "provider":
+            continue
+        if not fleet or _plain(fleet[-1]) != _plain(stack.data["forge"][name]):
+            message = "the project file decides where a member is; set this there, and remove it here"
+            yield stack.place(Fault("forge-mismatch", ("forge", name), message))
+
+
+def _plain(value: object) -> str:
+    return str(value).rstrip("/").lower()

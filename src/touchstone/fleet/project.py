@@ -1,0 +1,108 @@
+"""Turns a project file into members, having checked every one's effective configuration."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from touchstone.config.document import Document, table
+from touchstone.config.faults import Fault, credential_faults, quoted, settle
+from touchstone.config.files import FolderFiles
+from touchstone.config.layers import Layer, Stack
+from touchstone.config.loader import Resolution, version_fault
+from touchstone.config.typecheck import typecheck
+from touchstone.core.errors import ConfigError, Problem
+from touchstone.fleet.fragment import render_fragment
+from touchstone.fleet.member import Member, resolve_member
+from touchstone.fleet.places import Place, Places, checkouts_faults, read_document
+from touchstone.fleet.schema import ProjectFile
+from touchstone.fleet.shared import SharedSettings
+
+__all__ = ["Member", "Project", "load_project"]
+
+_MEMBERS_NAMED = 3
+
+
+@dataclass(frozen=True)
+class Project:
+    """`path` is absolute, and `members` are sorted by slug."""
+
+    name: str
+    path: Path
+    warnings: list[Problem]
+    members: list[Member]
+
+
+def load_project(path: Path, checkouts: Path | None) -> Project:
+    document = read_document(path, "--project")
+    mapping = read_document(checkouts, "--checkouts") if checkouts else None
+    entries = {
+        slug: entry for slug, entry in table(document.data.get("member")).items() if isinstance(entry, dict)
+    }
+    places, shared = Places(document, path.absolute().parent, mapping), SharedSettings(document)
+    located = {slug: places.locate(slug, entry) for slug, entry in entries.items()}
+    layers = {slug: shared.layers_for(slug, entry) for slug, entry in entries.items()}
+    resolutions, unreadable = _resolve_all(located, layers)
+    faults = [
+        *_file_faults(document),
+        *(checkouts_faults(mapping) if mapping else ()),
+        *places.faults,
+        *shared.faults,
+        *shared.unused_loop_faults(),
+        *_once_each(resolutions, document),
+    ]
+    warnings = settle(faults, unreadable)
+    members = [_member(slug, located[slug], layers[slug], resolutions[slug]) for slug in sorted(entries)]
+    return Project(document.data["name"], path.absolute(), warnings, members)
+
+
+def _file_faults(document: Document) -> Iterator[Fault]:
+    yield from credential_faults(document)
+    if wrong := version_fault(document, 1):
+        yield wrong
+    yield from (fault.within(document) for fault in typecheck(ProjectFile, document.data)[1])
+    spellings: dict[str, str] = {}
+    for slug in table(document.data.get("member")):
+        if (first := spellings.setdefault(slug.lower(), slug)) != slug:
+            message = f"a forge ignores letter case, so this is {quoted(first)} again; remove one"
+            yield Fault("duplicate-member", ("member", slug), message, document=document)
+
+
+def _resolve_all(
+    located: Mapping[str, Place], layers: Mapping[str, tuple[Layer, ...]]
+) -> tuple[dict[str, Resolution], list[Problem]]:
+    resolutions, unreadable = {}, []
+    for slug, place in located.items():
+        files = FolderFiles(place.checkout) if place.checkout and place.exists else None
+        try:
+            resolutions[slug] = resolve_member(layers[slug], files)
+        except ConfigError as error:
+            unreadable += error.problems
+    return resolutions, unreadable
+
+
+def _once_each(resolutions: Mapping[str, Resolution], project: Document) -> Iterator[Fault]:
+    """A fault in `defaults` stands for all its members, and names them if it spares others."""
+    affected: dict[object, dict[str, Fault]] = defaultdict(dict)
+    for slug, resolution in resolutions.items():
+        for fault in resolution.faults:
+            if fault.document is project and fault.key[0] == "defaults":
+                affected[fault.key].setdefault(slug, fault)
+            else:
+                yield fault
+    for faults in affected.values():
+        first = next(iter(faults.values()))
+        whom = f" (for {_some_of(faults)})" if len(faults) < len(resolutions) else ""
+        yield replace(first, message=first.message + whom)
+
+
+def _some_of(slugs: Iterable[str]) -> str:
+    names = sorted(slugs)
+    others = len(names) - _MEMBERS_NAMED
+    return ", ".join(names[:_MEMBERS_NAMED]) + (f" and {others} more" if others > 0 else "")
+
+
+def _member(slug: str, place: Place, layers: tuple[Layer, ...], resolution: Resolution) -> Member:
+    assert resolution.settings
+    fragment = render_fragment(Stack(layers).data)
+    return Member(slug, place.checkout, place.url, fragment, resolution.settings, layers)

@@ -1,0 +1,68 @@
+"""A member's default branch as its forge has it, read without touching any checkout."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from touchstone.config.faults import settle
+from touchstone.config.files import CommitFiles
+from touchstone.config.schema import Settings
+from touchstone.fleet.address import is_on_disk
+from touchstone.fleet.member import Member, resolve_member
+from touchstone.forges.base import Forge
+from touchstone.forges.connect import connect
+from touchstone.system.git import Remote, origin_url
+from touchstone.system.mirror import Mirror
+
+
+@dataclass(frozen=True)
+class Upstream:
+    forge: Forge
+    mirror: Mirror
+    branch: str
+    commit: str
+    files: CommitFiles
+    settings: Settings
+    """What the branch would load once it was synced."""
+
+
+@contextmanager
+def open_upstream(member: Member) -> Iterator[Upstream]:
+    """Raises ConfigError if the branch's files would not load once they were synced."""
+    settings = member.settings.forge
+    forge = connect(settings, local_origin(member) if settings.provider == "local" else None)
+    remote = forge.remote()
+    with scratch_mirror() as mirror:
+        branch = settings.default_branch or mirror.default_branch(remote)
+        files = CommitFiles(mirror, _fetch_tip(mirror, remote, branch))
+        resolution = resolve_member(member.layers, files)
+        settle(resolution.faults)
+        assert resolution.settings
+        yield Upstream(forge, mirror, branch, files.commit, files, resolution.settings)
+
+
+def local_origin(member: Member) -> str | None:
+    """The bare repository that is the member's local forge."""
+    if member.checkout is None:
+        return member.url
+    origin = origin_url(member.checkout)
+    if origin and is_on_disk(origin) and not origin.startswith("file://"):
+        return str((member.checkout / origin).resolve())
+    return origin
+
+
+@contextmanager
+def scratch_mirror() -> Iterator[Mirror]:
+    with tempfile.TemporaryDirectory(prefix="touchstone-sync-") as scratch:
+        yield Mirror.create(Path(scratch, "mirror.git"))
+
+
+def _fetch_tip(mirror: Mirror, remote: Remote, branch: str) -> str:
+    ref = f"refs/heads/{branch}"
+    shallow = ("fetch", "--quiet", "--no-tags", "--depth=1", "--", remote.url, f"+{ref}:{ref}")
+    if mirror.git.signed_in(remote).attempt(*shallow).ok:
+        return mirror.git.text("rev-parse", "--verify", ref)
+    # The ordinary fetch either works or says why not.
+    return mirror.fetch_branch(remote, branch)
