@@ -2,9 +2,9 @@
 
 import argparse
 from collections.abc import Callable
-from importlib import import_module
 from pathlib import Path
 
+from touchstone.backends.compose import sync_compose
 from touchstone.cli import output
 from touchstone.config.files import FolderFiles
 from touchstone.core.errors import Problem, TouchstoneError
@@ -50,7 +50,7 @@ def execute(args: argparse.Namespace) -> int:
 
 
 def _compose(project: Project, path: Path, *, check: bool) -> int:
-    report = import_module("touchstone.backends.compose").sync_compose(project, path, check=check)
+    report = sync_compose(project, path, check=check)
     for line in report.lines:
         output.say(line)
     return _DRIFTED if check and report.drifted else 0

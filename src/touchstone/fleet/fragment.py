@@ -48,14 +48,9 @@ def _value(value: object) -> str:
 
 @lru_cache(maxsize=4096, typed=True)
 def _scalar(value: str | float | bool) -> str:
-    return _for_any_reader(tomlkit.item(value).as_string())
+    return tomlkit.item(value).as_string()
 
 
 @lru_cache(maxsize=4096)
 def _key(name: str) -> str:
-    return _for_any_reader(tomlkit.key(name).as_string())
-
-
-def _for_any_reader(text: str) -> str:
-    """tomlkit writes ESC as TOML 1.1 does, which `tomllib` cannot read."""
-    return "\\\\".join(part.replace("\\e", "\\u001b") for part in text.split("\\\\"))
+    return tomlkit.key(name).as_string()

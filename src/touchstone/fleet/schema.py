@@ -17,7 +17,7 @@ class MemberEntry(Table):
     """Its clone address, when it has no checkout."""
     loops: list[Text] | None = None
     """The loops of `defaults` that it runs. Unset, it runs them all."""
-    overrides: dict[str, Any] = {}
+    overrides: dict[str, Any] = Field(default_factory=dict)
     """Settings merged over `defaults`."""
 
 
@@ -26,7 +26,7 @@ class ProjectFile(Table):
     """The format's version."""
     name: Text
     """It names the fleet."""
-    defaults: dict[str, Any] = {}
+    defaults: dict[str, Any] = Field(default_factory=dict)
     """Settings for every member."""
     member: Annotated[dict[Slug, MemberEntry], Field(min_length=1)]
     """Each repository is a table, [member."owner/name"]."""
