@@ -158,7 +158,7 @@ class Handler(BaseHTTPRequestHandler):
         events = ROUTES[route](step, body, n)
         if route == "messages" and not body.get("stream"):
             return self.reply(200, anthropic_message(events))
-        self.stream(step, events)
+        return self.stream(step, events)
 
     do_GET = do_HEAD = do_POST = do_CONNECT = answer
 

@@ -1,0 +1,127 @@
+"""What driving Claude Code and Codex has in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from touchstone.config.schema import EngineSettings
+from touchstone.core.answers import Finding, NothingFound, Verdict
+from touchstone.core.errors import TouchstoneError
+from touchstone.engines import contract, failures
+from touchstone.engines.base import Record
+from touchstone.engines.broker.apis import Document
+from touchstone.engines.broker.endpoint import Endpoint
+from touchstone.engines.broker.meter import Allowance, json_object
+from touchstone.engines.broker.server import Broker
+from touchstone.engines.programs import Program
+from touchstone.sandbox.cell import Cell, Command
+from touchstone.system.process import Completed
+
+
+@dataclass(frozen=True)
+class Task:
+    schema: Mapping[str, object]
+    effort: str
+    allowance: Allowance
+    writes: bool
+
+
+@dataclass(frozen=True)
+class Launch:
+    arguments: Sequence[str]
+    env: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Report:
+    """What the CLI says of its run. `cost_usd` is its own estimate."""
+
+    answer: bytes | None
+    failure: TouchstoneError | None
+    every_tool_failed: bool
+    cost_usd: float | None = None
+
+
+def events(done: Completed) -> list[Document]:
+    """Truncation may have left half a line at the start."""
+    return [event for line in done.stdout.split(b"\n") if (event := json_object(line))]
+
+
+class AgentEngine(ABC):
+    can_review = True
+
+    def __init__(self, settings: EngineSettings, endpoint: Endpoint, program: Program) -> None:
+        self.settings = settings
+        self._endpoint = endpoint
+        self._program = program
+
+    @abstractmethod
+    def launch(self, task: Task, cell: Cell, broker: Broker) -> Launch:
+        """Write the CLI's configuration into the cell, and say how to start it."""
+
+    @abstractmethod
+    def report(self, task: Task, cell: Cell, broker: Broker, done: Completed) -> Report: ...
+
+    def audit(self, prompt: str, cell: Cell, record: Record) -> Finding | NothingFound:
+        allowance = Allowance.for_audit(self.settings.budget)
+        task = Task(contract.FINDING_SCHEMA, self.settings.audit_effort, allowance, writes=True)
+        answer = self._ask(task, prompt, cell, record)
+        try:
+            return contract.parse_finding(self._required(answer), f"{self.settings.name}'s answer")
+        except TouchstoneError:
+            if finding := contract.finding_in_repository(cell):
+                return finding
+            raise
+
+    def review(self, prompt: str, cell: Cell, record: Record) -> Verdict:
+        allowance = Allowance.for_review(self.settings.budget)
+        task = Task(contract.VERDICT_SCHEMA, self.settings.review_effort, allowance, writes=False)
+        answer = self._ask(task, prompt, cell, record)
+        return contract.parse_verdict(self._required(answer), f"{self.settings.name}'s answer")
+
+    def _required(self, answer: bytes | None) -> bytes:
+        if not answer:
+            raise contract.inconclusive(f"{self.settings.name} ended without a structured answer")
+        return answer
+
+    def _ask(self, task: Task, prompt: str, cell: Cell, record: Record) -> bytes | None:
+        if not task.allowance.dollars:
+            raise task.allowance.out_of_dollars()
+        broker = Broker(self._endpoint, task.allowance)
+        relay, estimate = broker.relay, None
+        try:
+            with broker:
+                done = cell.run(self._command(self.launch(task, cell, broker), prompt, broker))
+            record.transcript += done.output
+            report = self.report(task, cell, broker, done)
+            estimate = report.cost_usd
+        finally:
+            usage = relay.usage
+            record.usage += replace(usage, cost_usd=estimate) if usage.cost_usd is None else usage
+            record.transcript += "".join(f"\nbroker: {note}" for note in relay.notes.copy())
+        if failure := relay.halt or self._failure(done, report, relay.trouble):
+            raise failure
+        return report.answer
+
+    def _command(self, launch: Launch, prompt: str, broker: Broker) -> Command:
+        return Command(
+            [str(self._program.path), *launch.arguments],
+            self.settings.timeout_seconds,
+            env=launch.env,
+            stdin=prompt.encode(errors="replace"),
+            port=broker.port,
+            readable=[self._program.installation],
+        )
+
+    def _failure(
+        self, done: Completed, report: Report, trouble: TouchstoneError | None
+    ) -> TouchstoneError | None:
+        name = self.settings.name
+        if done.timed_out:
+            return failures.timed_out(name, self.settings.timeout_seconds)
+        if report.failure:
+            return report.failure if report.failure.code == "budget-exceeded" else trouble or report.failure
+        # The start of truncated output, which we lack, may hold the calls that worked.
+        if report.every_tool_failed and not done.truncated:
+            return contract.inconclusive(f"every tool call of {name} failed, so its answer rests on nothing")
+        return None

@@ -1,0 +1,74 @@
+"""The one place that an engine's requests go to, and the key that goes with them."""
+
+import ipaddress
+import os
+from dataclasses import dataclass, field
+
+import httpx2
+
+from touchstone.config.schema import VENDOR_KEY_VARIABLES, EngineSettings
+from touchstone.core.errors import TouchstoneError
+from touchstone.engines.broker.apis import Api
+from touchstone.system.secrets import read_secret
+
+# A model may think for minutes before its next byte.
+_TIMEOUT = httpx2.Timeout(600, connect=10)
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    api: Api
+    url: str
+    key_variable: str
+    key: str = field(repr=False)
+
+    def client(self) -> httpx2.Client:
+        try:
+            # Naming a transport turns proxies off: one would see a plain-http key.
+            transport = httpx2.HTTPTransport() if _is_loopback(httpx2.URL(self.url).host) else None
+            return httpx2.Client(transport=transport, timeout=_TIMEOUT, follow_redirects=False)
+        except (OSError, ValueError, ImportError, httpx2.InvalidURL) as error:
+            message = f"cannot connect to {self.url}: check SSL_CERT_FILE and the proxy variables ({error})"
+            raise TouchstoneError("engine-failed", message) from None
+
+
+def find_endpoint(api: Api, settings: EngineSettings) -> Endpoint:
+    variable = settings.key_variable
+    assert variable
+    # The vendor's variable says where the vendor's key goes, and no other key.
+    on_vendor_key = variable == VENDOR_KEY_VARIABLES[settings.name]
+    ambient = os.environ.get(api.url_variable, "").strip("'\" \r\n") if on_vendor_key else ""
+    source = "the engine's base_url" if settings.base_url else api.url_variable
+    url = _checked(settings.base_url or ambient or api.vendor_url, source)
+    root = url.copy_with(path=api.root(url.path.rstrip("/")))
+    return Endpoint(api, str(root), variable, _key(variable, settings.name))
+
+
+def _key(variable: str, engine: str) -> str:
+    key = read_secret(variable)
+    if key is None:
+        message = f"{variable} is not set; put the {engine} engine's API key in it"
+        raise TouchstoneError("engine-key-missing", message)
+    if not (key.isascii() and key.isprintable()):
+        message = f"{variable} holds a line break or a character that no API key has; paste the key again"
+        raise TouchstoneError("engine-key-missing", message)
+    return key
+
+
+def _checked(text: str, source: str) -> httpx2.URL:
+    try:
+        url = httpx2.URL(text.strip())
+    except httpx2.InvalidURL:
+        url = httpx2.URL()
+    secure = url.scheme == "https" or (url.scheme == "http" and _is_loopback(url.host))
+    if not (secure and url.host) or url.userinfo or url.query or url.fragment:
+        message = f"{source} must be an https URL (http only on loopback) with no user, query or fragment"
+        raise TouchstoneError("engine-endpoint-invalid", message)
+    return url
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

@@ -1,0 +1,156 @@
+"""Forwards one engine call's requests to the endpoint, and keeps its account."""
+
+import itertools
+import json
+import threading
+from collections import deque
+from collections.abc import Iterator, Mapping
+from typing import Protocol
+
+import httpx2
+
+from touchstone.core import credentials
+from touchstone.core.errors import TouchstoneError
+from touchstone.core.usage import Usage
+from touchstone.engines.broker import refusals
+from touchstone.engines.broker.endpoint import Endpoint
+from touchstone.engines.broker.meter import Allowance, Tally, json_object
+
+_NOTES_KEPT = 200
+
+
+class Caller(Protocol):
+    """The CLI's side of a request. Writing to one that has gone does nothing."""
+
+    def begin(self, status: int, headers: Mapping[str, str]) -> None: ...
+
+    def write(self, data: bytes) -> None: ...
+
+
+class Relay:
+    """One request at a time. `halt` is why it forwards no more; `trouble`, what spoiled the last reply."""
+
+    def __init__(self, endpoint: Endpoint, allowance: Allowance) -> None:
+        self.halt: TouchstoneError | None = None
+        self.trouble: TouchstoneError | None = None
+        self.notes: deque[str] = deque(maxlen=_NOTES_KEPT)
+        self._endpoint = endpoint
+        self._allowance = allowance
+        self._tallies: list[Tally] = []
+        self._closed = threading.Event()
+        self._client = endpoint.client()
+
+    @property
+    def usage(self) -> Usage:
+        return self._allowance.priced(sum((tally.usage for tally in self._tallies.copy()), Usage()))
+
+    @property
+    def tool_calls(self) -> int:
+        """How many commands and edits an OpenAI model asked for."""
+        return sum(tally.tool_calls for tally in self._tallies.copy())
+
+    def close(self) -> None:
+        self._closed.set()
+        self._client.close()
+
+    def forward(self, route: str, headers: Mapping[str, str], body: bytes, caller: Caller) -> bool:
+        """False when the caller got no answer, and must be told to stop."""
+        self.halt = self.halt or self._allowance.exhausted_by(self.usage)
+        for tries in itertools.count(1):
+            if self.halt or self._closed.is_set():
+                break
+            failure, asked = self._attempt(route, headers, body, caller)
+            if failure is None:
+                return True
+            self.notes.append(str(failure))
+            pause = refusals.pause_before_retry(failure, asked, tries, paid=self.usage.tokens > 0)
+            if pause is None:
+                self.halt = failure
+            else:
+                self._closed.wait(pause)
+                self.halt = self._allowance.exhausted_by(self.usage)
+        return False
+
+    def _attempt(
+        self, route: str, headers: Mapping[str, str], body: bytes, caller: Caller
+    ) -> tuple[TouchstoneError | None, float | None]:
+        api = self._endpoint.api
+        billed = route.partition("?")[0] in api.billed_routes
+        tally = Tally(api, len(body))
+        # It counts from now, in case the call ends while the model is thinking.
+        self._tallies.append(tally)
+        signed = {**headers, **api.credentials(self._endpoint.key), "content-type": "application/json"}
+        try:
+            with self._client.stream(
+                "POST", self._endpoint.url + route, headers=signed, content=body
+            ) as reply:
+                if billed and reply.is_success:
+                    self._pass_on(reply, tally, caller)
+                    return None, None
+                tally.complete = True
+                return self._refusal(reply, billed, caller)
+        except httpx2.HTTPError as error:
+            tally.complete |= isinstance(
+                error, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError
+            )
+            cause = f"cannot be reached ({type(error).__name__}: {error})"
+            return refusals.unavailable(self._endpoint, cause), None
+
+    def _refusal(
+        self, reply: httpx2.Response, billed: bool, caller: Caller
+    ) -> tuple[TouchstoneError | None, float | None]:
+        """A free route's failure goes to the CLI, which does without: many gateways lack those routes."""
+        text = self._redacted(reply.read())
+        asked = refusals.asked_wait(reply.headers)
+        if billed and (failure := refusals.classify(self._endpoint, reply.status_code, text, asked)):
+            return failure, asked
+        self.trouble = None
+        caller.begin(reply.status_code, {"content-type": "application/json"})
+        caller.write(text.encode())
+        return None, None
+
+    def _pass_on(self, reply: httpx2.Response, tally: Tally, caller: Caller) -> None:
+        """Reads to the end even if the caller leaves, since only the end says what the reply cost."""
+        streamed = "event-stream" in reply.headers.get("content-type", "")
+        self.trouble = None
+        caller.begin(
+            reply.status_code, {"content-type": "text/event-stream" if streamed else "application/json"}
+        )
+        try:
+            for part in _lines(reply) if streamed else [reply.read()]:
+                if self._closed.is_set():
+                    return
+                tally.add(json_object(part.removeprefix(b"data:")))
+                caller.write(
+                    self._without_key(part.decode(errors="replace")).encode() if tally.error else part
+                )
+        except httpx2.HTTPError as error:
+            self.notes.append(f"a reply broke off ({type(error).__name__})")
+        self._judge(tally)
+
+    def _judge(self, tally: Tally) -> None:
+        if tally.error:
+            self.trouble = refusals.classify(self._endpoint, 200, self._without_key(json.dumps(tally.error)))
+            if self.trouble and self.trouble.code == "engine-no-credit":
+                self.halt = self.trouble
+        elif not tally.complete:
+            self.trouble = refusals.unavailable(
+                self._endpoint, "ended its reply early, or does not speak this API"
+            )
+
+    def _redacted(self, body: bytes) -> str:
+        # Writing JSON afresh undoes any escaping that would hide the key.
+        document = json_object(body)
+        return self._without_key(json.dumps(document) if document else body.decode(errors="replace"))
+
+    def _without_key(self, text: str) -> str:
+        return credentials.redact(text, credentials.spellings(self._endpoint.key))
+
+
+def _lines(reply: httpx2.Response) -> Iterator[bytes]:
+    """Unlike `iter_lines`, it keeps the bytes as they are and splits only at line feeds."""
+    pending = b""
+    for chunk in reply.iter_bytes():
+        *lines, pending = (pending + chunk).split(b"\n")
+        yield from (line + b"\n" for line in lines)
+    yield pending

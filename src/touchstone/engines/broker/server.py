@@ -1,0 +1,149 @@
+"""The loopback server that an agent CLI takes for its endpoint. Every caller may be hostile."""
+
+import contextlib
+import hmac
+import json
+import secrets
+import socket
+import socketserver
+import threading
+from collections.abc import Mapping
+from http.server import BaseHTTPRequestHandler
+from typing import Any, Self
+
+from touchstone.core import limits
+from touchstone.engines.broker import screening
+from touchstone.engines.broker.endpoint import Endpoint
+from touchstone.engines.broker.meter import Allowance, json_object
+from touchstone.engines.broker.relay import Relay
+
+REQUEST_BYTES = 32 * limits.MIB
+# Parsed, a body of empty lists takes twenty times its size.
+_REQUEST_VALUES = 1_000_000
+_CONNECTIONS = 32
+_POLL_SECONDS = 0.05
+
+
+class Broker(socketserver.ThreadingTCPServer):
+    """Lives for one engine call, and its token with it."""
+
+    daemon_threads = True
+    request_queue_size = _CONNECTIONS
+
+    def __init__(self, endpoint: Endpoint, allowance: Allowance) -> None:
+        self.relay = Relay(endpoint, allowance)
+        self.api = endpoint.api
+        self.token = f"touchstone-{secrets.token_hex(24)}"
+        # Requests take turns, so that each is judged against what all earlier ones cost.
+        self.turn = threading.Lock()
+        self._places = threading.Semaphore(_CONNECTIONS)
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.port = self.server_address[1]
+        self.url = f"http://127.0.0.1:{self.port}"
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self.serve_forever, args=(_POLL_SECONDS,), daemon=True).start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.relay.close()
+        self.shutdown()
+        self.server_close()
+
+    def verify_request(self, request: Any, client_address: Any) -> bool:
+        return self._places.acquire(timeout=_POLL_SECONDS)
+
+    def finish_request(self, request: Any, client_address: Any) -> None:
+        try:
+            super().finish_request(request, client_address)
+        except Exception as error:  # A caller must not be able to fill the runner's log with tracebacks.
+            self.relay.notes.append(f"a request failed ({type(error).__name__})")
+        finally:
+            self._places.release()
+
+
+class _Refused(Exception):
+    def __init__(self, status: int, reason: str) -> None:
+        self.status = status
+        self.reason = reason
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: Broker
+    timeout = 30
+    disable_nagle_algorithm = True
+
+    def do_POST(self) -> None:
+        try:
+            self._authenticate()
+            route = self._route()
+            with self.server.turn:
+                answered = self.server.relay.forward(route, self._passed_headers(), self._body(), self)
+        except _Refused as refused:
+            self.server.relay.notes.append(f"refused {refused.reason}")
+            self._fail(refused.status, "invalid_request_error", f"Touchstone refuses {refused.reason}")
+        else:
+            if not answered:
+                # The one reply that neither CLI retries.
+                self._fail(429, "insufficient_quota", "Touchstone stopped this run")
+
+    def begin(self, status: int, headers: Mapping[str, str]) -> None:
+        self.send_response(status)
+        for name, value in {**headers, "connection": "close"}.items():
+            self.send_header(name, value)
+        with contextlib.suppress(OSError):
+            self.end_headers()
+
+    def write(self, data: bytes) -> None:
+        try:
+            self.wfile.write(data)
+        except OSError:
+            # Later writes then fail at once, where each would wait for a caller that does not read.
+            with contextlib.suppress(OSError):
+                self.connection.shutdown(socket.SHUT_RDWR)
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """The relay's notes are the log."""
+
+    def _authenticate(self) -> None:
+        given = self.headers.get("x-api-key") or self.headers.get("authorization", "").removeprefix("Bearer ")
+        if not hmac.compare_digest(given.encode(), self.server.token.encode()):
+            raise _Refused(401, "a request without this call's token")
+
+    def _route(self) -> str:
+        api = self.server.api
+        for route in (*api.billed_routes, *api.free_routes):
+            if self.path in (f"/v1{route}", f"/v1{route}?beta=true"):
+                return self.path.removeprefix("/v1")
+        raise _Refused(404, f"the route {self.path[:80]!a}")
+
+    def _passed_headers(self) -> dict[str, str]:
+        return {
+            name.lower(): value
+            for name, value in self.headers.items()
+            if name.lower().startswith(self.server.api.passed_headers)
+            and value.isascii()
+            and value.isprintable()
+        }
+
+    def _body(self) -> bytes:
+        length = self.headers.get("content-length", "")
+        if not length.isdecimal():
+            raise _Refused(411, "a request without a length")
+        if int(length) > REQUEST_BYTES:
+            raise _Refused(413, f"a request of more than {REQUEST_BYTES:,} bytes")
+        body = self.rfile.read(int(length))
+        if sum(map(body.count, (b",", b"[", b"{"))) > _REQUEST_VALUES:
+            raise _Refused(413, f"a request of more than {_REQUEST_VALUES:,} values")
+        if not (request := json_object(body)):
+            raise _Refused(400, "a request that is not a JSON object")
+        if objection := screening.objection(request):
+            raise _Refused(403, objection)
+        # The endpoint gets what we screened, however it would have read a repeated key.
+        return json.dumps(request, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+
+    def _fail(self, status: int, kind: str, message: str) -> None:
+        self.begin(status, {"content-type": "application/json", "x-should-retry": "false"})
+        self.write(
+            json.dumps({"type": "error", "error": {"type": kind, "code": kind, "message": message}}).encode()
+        )

@@ -1,0 +1,97 @@
+"""Claude Code."""
+
+import json
+import math
+from collections.abc import Iterator, Sequence
+
+from touchstone.config.schema import EngineSettings
+from touchstone.core.errors import TouchstoneError
+from touchstone.engines import contract, failures
+from touchstone.engines.agent import AgentEngine, Launch, Report, Task, events
+from touchstone.engines.broker.apis import Anthropic, Document, table
+from touchstone.engines.broker.endpoint import find_endpoint
+from touchstone.engines.broker.server import Broker
+from touchstone.engines.programs import find_program
+from touchstone.sandbox.cell import Cell
+from touchstone.system.process import Completed
+
+_READING_TOOLS = "Read,Glob,Grep"
+_WRITING_TOOLS = f"Bash,Edit,Write,{_READING_TOOLS}"
+_ALWAYS = (
+    *("-p", "--output-format", "stream-json", "--verbose", "--no-session-persistence"),
+    # With any source on, a repository's settings can run hooks and redirect the endpoint.
+    *("--setting-sources", "", "--strict-mcp-config", "--disable-slash-commands"),
+    # Unlike bypassPermissions, this mode is open to root.
+    *("--permission-mode", "dontAsk"),
+)
+
+
+class ClaudeEngine(AgentEngine):
+    def __init__(self, settings: EngineSettings) -> None:
+        endpoint = find_endpoint(Anthropic(), settings)
+        super().__init__(settings, endpoint, find_program("claude", "claude_agent_sdk", "_bundled/claude"))
+
+    def launch(self, task: Task, cell: Cell, broker: Broker) -> Launch:
+        # Keeps the repository's own tests from finding the token and spending the budget.
+        shell_setup = cell.home / "shell-setup.sh"
+        with shell_setup.open("x") as file:
+            file.write("unset ANTHROPIC_API_KEY ANTHROPIC_BASE_URL\n")
+        env = {
+            "ANTHROPIC_BASE_URL": broker.url,
+            "ANTHROPIC_API_KEY": broker.token,
+            "CLAUDE_ENV_FILE": str(shell_setup),
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+            "CLAUDE_CODE_MAX_RETRIES": "2",
+        }
+        return Launch([*_ALWAYS, *self._options(task), *self.settings.extra_args], env)
+
+    def _options(self, task: Task) -> Iterator[str]:
+        yield from ("--json-schema", json.dumps(task.schema), "--effort", task.effort)
+        if task.writes:
+            yield from ("--tools", _WRITING_TOOLS, "--allowedTools", _WRITING_TOOLS)
+        else:
+            yield from ("--tools", _READING_TOOLS, "--restricted")
+        if self.settings.model:
+            yield from ("--model", self.settings.model)
+        if not task.allowance.prices:
+            yield from ("--max-budget-usd", str(task.allowance.dollars))
+
+    def report(self, task: Task, cell: Cell, broker: Broker, done: Completed) -> Report:
+        stream = events(done)
+        result = next((event for event in reversed(stream) if event.get("type") == "result"), {})
+        answer = table(result, "structured_output")
+        return Report(
+            json.dumps(answer).encode() if answer else None,
+            _failure(task, done, result),
+            _every_tool_failed(stream),
+            _cost(result),
+        )
+
+
+def _failure(task: Task, done: Completed, result: Document) -> TouchstoneError | None:
+    cause = str(result.get("errors") or result.get("result") or done.stderr.decode(errors="replace"))
+    if result.get("subtype") == "error_max_budget_usd":
+        return task.allowance.out_of_dollars()
+    api_failed = result.get("api_error_status") or result.get("terminal_reason") == "api_error"
+    if result.get("is_error") and (done.ok or not api_failed):
+        return contract.inconclusive(f"claude reported an error: {failures.excerpt(cause)}")
+    return None if done.ok else failures.exited("claude", done, cause)
+
+
+def _every_tool_failed(stream: Sequence[Document]) -> bool:
+    contents = (table(event, "message").get("content") for event in stream)
+    blocks = [
+        block for each in contents if isinstance(each, list) for block in each if isinstance(block, dict)
+    ]
+    answers = [block.get("id") for block in blocks if block.get("name") == "StructuredOutput"]
+    results = [block for block in blocks if "tool_use_id" in block and block["tool_use_id"] not in answers]
+    return bool(results) and all(block.get("is_error") for block in results)
+
+
+def _cost(result: Document) -> float | None:
+    """For a model that it does not know, Claude Code reports another model's price."""
+    models = table(result, "modelUsage")
+    if any(table(models, name).get("costBasis") == "unknown" for name in models):
+        return None
+    cost = result.get("total_cost_usd")
+    return cost if isinstance(cost, float | int) and 0 < cost < math.inf else None

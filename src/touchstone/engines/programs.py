@@ -1,0 +1,36 @@
+"""Finds an agent CLI: in its maker's wheel beside Touchstone, else on PATH."""
+
+import importlib.util
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from touchstone.core.errors import TouchstoneError
+
+
+@dataclass(frozen=True)
+class Program:
+    """`installation` is all that it must read of itself."""
+
+    path: Path
+    installation: Path
+
+
+def find_program(name: str, package: str, place_in_package: str) -> Program:
+    spec = importlib.util.find_spec(package)
+    for folder in (spec and spec.submodule_search_locations) or ():
+        if (bundled := Path(folder, place_in_package)).is_file():
+            return Program(bundled.resolve(), Path(folder).resolve())
+    if found := shutil.which(name):
+        path = Path(found).resolve()
+        return Program(path, _installation(path))
+    message = f"{name} is not installed; install Touchstone with its [{name}] extra, or put {name} on PATH"
+    raise TouchstoneError("engine-missing", message)
+
+
+def _installation(program: Path) -> Path:
+    """An npm launcher, like Codex's own package, starts binaries from folders near it."""
+    for folder in program.parents:
+        if folder.parent.name == "node_modules" or (folder / "codex-package.json").is_file():
+            return folder
+    return program
