@@ -9,6 +9,7 @@ Each model request takes one step of the script:
     {"text": "..."}                   give plain text and end the turn
     {"tool": NAME, "input": ...}      call any tool (for Codex, a str input is a custom tool call)
     {"status": 429, "error": {...}, "headers": {...}}    fail with an HTTP error
+    {"stream_error": {...}}           fail with an error event in a stream
 
 A step may add "delay" (seconds), "cut" (end the stream halfway), "hold" (a threading.Event to wait for
 halfway), "usage" ([input, cached, output]) or "repeat" (never advance). A final finding may leave out the
@@ -155,6 +156,8 @@ class Handler(BaseHTTPRequestHandler):
         time.sleep(step.get("delay", 0))
         if "status" in step:
             return self.fail(step)
+        if "stream_error" in step:
+            return self.stream(step, [{"type": "error", "error": step["stream_error"]}])
         events = ROUTES[route](step, body, n)
         if route == "messages" and not body.get("stream"):
             return self.reply(200, anthropic_message(events))

@@ -1,0 +1,247 @@
+"""What a holder of the token can and cannot do."""
+
+import contextlib
+import datetime
+import http.client
+import ipaddress
+import json
+import ssl
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from tests.support.scripted_model import ScriptedModel
+from touchstone.config.schema import Budget, Prices
+from touchstone.core.usage import Usage
+from touchstone.engines.broker.apis import Anthropic, OpenAi
+from touchstone.engines.broker.endpoint import Endpoint
+from touchstone.engines.broker.meter import Allowance, Tally
+from touchstone.engines.broker.server import REQUEST_BYTES, Broker
+
+KEY = "canary-4f1d9c27b8e6a035"
+REQUEST = {"model": "m", "stream": True}
+TEXT = {"text": "Hello.", "repeat": True}
+both_apis = pytest.mark.parametrize("api", [Anthropic(), OpenAi()], ids=["anthropic", "openai"])
+
+
+def broker_for(url, api=None, **budget):
+    endpoint = Endpoint(api or Anthropic(), f"{url}/v1", "MODEL_KEY", KEY)
+    return Broker(endpoint, Allowance.for_audit(Budget(**budget)))
+
+
+@contextlib.contextmanager
+def brokered(steps, api=None, **budget):
+    with ScriptedModel(steps, KEY) as model, broker_for(model.url, api, **budget) as broker:
+        yield model, broker
+
+
+def send(broker, body=REQUEST, path=None, method="POST", headers=None):
+    connection = http.client.HTTPConnection("127.0.0.1", broker.port, timeout=20)
+    data = body if isinstance(body, str) else json.dumps(body)
+    headers = {"x-api-key": broker.token, **(headers or {})}
+    connection.request(method, path or f"/v1{broker.api.billed_routes[0]}", data, headers)
+    return connection.getresponse()
+
+
+def ask(broker, *args, **options):
+    with send(broker, *args, **options) as reply:
+        return reply.status, reply.read().decode()
+
+
+@both_apis
+def test_the_token_is_swapped_for_the_key_and_usage_is_priced(api, monkeypatch):
+    monkeypatch.setenv("OPENAI_PROJECT", "ours")
+    with brokered([TEXT], api, prices=Prices(input=1000, cached=100, output=10_000)) as (model, broker):
+        status, text = ask(broker, headers={"openai-project": "theirs", "x-forwarded-host": "other.invalid"})
+    assert status == 200 and "Hello." in text
+    assert broker.relay.usage == Usage(1000, 200, 50, 1.52)
+    headers = model.requests[0]["headers"]
+    assert broker.token not in str(headers) and "x-forwarded-host" not in headers
+    assert headers.get("openai-project") == ("ours" if isinstance(api, OpenAi) else None)
+
+
+def test_an_unstreamed_reply_is_counted_and_token_counting_is_free():
+    with brokered([TEXT]) as (_, broker):
+        assert ask(broker, {"model": "m"})[0] == 200
+        assert ask(broker, path="/v1/messages/count_tokens?beta=true") == (200, '{"input_tokens": 1000}')
+    assert broker.relay.usage == Usage(1000, 200, 50, None)
+
+
+def test_an_earlier_calls_token_is_refused():
+    with brokered([TEXT]) as (_, earlier):
+        pass
+    with brokered([TEXT]) as (model, broker):
+        assert ask(broker, "", headers={"x-api-key": earlier.token})[0] == 401
+    assert not model.requests
+
+
+def test_only_model_routes_and_bounded_json_are_forwarded():
+    paths = [
+        "/v1/files",
+        "/v1/messages/batches",
+        "/v1/messages/../files",
+        "/v1/messages?x=1",
+        "/v1/responses",
+    ]
+    with brokered([TEXT]) as (model, broker):
+        assert [ask(broker, "", path)[0] for path in paths] == [404] * len(paths)
+        assert ask(broker, "", method="GET")[0] == 501
+        assert ask(broker, "", headers={"content-length": str(REQUEST_BYTES + 1)})[0] == 413
+        assert ask(broker, "", headers={"content-length": "-1"})[0] == 411
+        assert ask(broker, {"input": [[]] * 600_000})[0] == 413
+        assert ask(broker, "[" * 100_000)[0] == 400
+    assert not model.requests
+
+
+def content(block):
+    return {"messages": [{"role": "user", "content": [block]}]}
+
+
+def test_requests_that_reach_beyond_the_model_are_refused():
+    url = "https://elsewhere.invalid/x"
+    extras = [
+        {"tools": [{"type": "web_search_20250305", "name": "web_search"}]},
+        {"Tools": [{"Type": "not_yet_invented"}]},
+        {
+            "input": [
+                {"type": "additional_tools", "tools": [{"type": "namespace", "tools": [{"type": "shell"}]}]}
+            ]
+        },
+        {"mcp_servers": [{"name": "x"}]},
+        content(
+            {"type": "tool_result", "content": [{"type": "image", "source": {"type": "url", "url": url}}]}
+        ),
+        content({"type": "document", "source": {"type": "file", "file_id": "file_1"}}),
+        {"input": [{"content": [{"type": "input_image", "image_url": url}]}]},
+        {"type": "tool_use", "input": [{"content": [{"type": "input_file", "file_url": url}]}]},
+        {"background": True},
+        {"previous_response_id": "resp_1"},
+    ]
+    with brokered([TEXT]) as (model, broker):
+        assert [ask(broker, {**REQUEST, **extra})[0] for extra in extras] == [403] * len(extras)
+    assert not model.requests
+
+
+def test_mentioning_a_url_or_showing_a_local_image_is_allowed():
+    extras = [
+        content({"type": "tool_use", "input": {"url": "https://docs.invalid", "type": "web_page"}}),
+        {"tools": [{"name": "Open", "input_schema": {"properties": {"url": {"type": "string"}}}}]},
+        {"input": [{"content": [{"type": "input_image", "image_url": "data:image/png;base64,AAAA"}]}]},
+    ]
+    with brokered([TEXT]) as (_, broker):
+        assert [ask(broker, {**REQUEST, **extra})[0] for extra in extras] == [200] * len(extras)
+
+
+def test_a_redirect_is_not_followed():
+    with ScriptedModel([TEXT]) as rival:
+        moved = {"status": 307, "headers": {"location": f"{rival.url}/v1/messages"}}
+        with brokered([moved]) as (_, broker):
+            assert ask(broker)[0] == 429
+    assert not rival.requests and "redirect" in str(broker.relay.halt)
+
+
+@pytest.mark.parametrize("status", [400, 401])
+def test_an_echoed_key_is_redacted(status):
+    with brokered([{"status": status, "error": {"message": f"no: {KEY}"}}]) as (_, broker):
+        seen = ask(broker)[1] + str(broker.relay.halt)
+    assert KEY not in seen and "no: <redacted>" in seen
+
+
+@both_apis
+def test_a_stream_is_passed_on_as_it_comes_and_counted_though_abandoned(api):
+    release = threading.Event()
+    with brokered([{**TEXT, "hold": release}], api, audit_tokens=1250) as (model, broker):
+        with send(broker) as reply:
+            assert reply.readline().startswith(b"event: ")
+        release.set()
+        assert ask(broker)[0] == 429
+    assert (broker.relay.usage.tokens, len(model.requests)) == (1250, 1)
+
+
+@both_apis
+def test_a_cut_stream_is_estimated(api):
+    with brokered([{**TEXT, "cut": True}], api) as (_, broker):
+        ask(broker, {**REQUEST, "padding": "word " * 1000})
+    assert broker.relay.usage.tokens >= 1200
+    assert broker.relay.trouble.code == "engine-unavailable"
+
+
+def test_a_reply_that_reports_no_tokens_is_not_free():
+    tally = Tally(OpenAi(), request_bytes=4000)
+    tally.add({"type": "response.completed", "response": {"usage": {"input_tokens": 0, "output_tokens": 0}}})
+    assert tally.usage.tokens == 1000
+
+
+def test_concurrent_requests_overshoot_the_budget_by_at_most_one_reply():
+    with (
+        brokered([{**TEXT, "delay": 0.1}], audit_tokens=2000) as (model, broker),
+        ThreadPoolExecutor(12) as pool,
+    ):
+        statuses = sorted(pool.map(lambda _: ask(broker)[0], range(12)))
+    assert statuses == [200] * 2 + [429] * 10
+    assert (len(model.requests), broker.relay.halt.code) == (2, "budget-exceeded")
+
+
+@pytest.mark.parametrize(
+    ("step", "code", "requests"),
+    [
+        ({"status": 429, "headers": {"retry-after": "0"}}, "engine-rate-limited", 5),
+        ({"status": 529, "headers": {"retry-after": "0"}}, "engine-unavailable", 5),
+        ({"status": 429, "headers": {"retry-after": "61"}}, "engine-rate-limited", 1),
+        ({"status": 400, "error": {"message": "Your credit balance is too low"}}, "engine-no-credit", 1),
+        ({"status": 402}, "engine-no-credit", 1),
+        ({"status": 403}, "engine-auth", 1),
+    ],
+)
+def test_a_paid_run_waits_only_for_what_is_short_and_only_so_often(step, code, requests):
+    with brokered([{"text": "Paid."}, {**step, "repeat": True}]) as (model, broker):
+        assert [ask(broker)[0] for _ in range(3)] == [200, 429, 429]
+    assert (broker.relay.halt.code, len(model.requests) - 1) == (code, requests)
+
+
+def test_a_refusal_inside_a_stream_is_recognised_and_redacted():
+    failed = {"stream_error": {"code": "insufficient_quota", "message": f"nothing left for {KEY}"}}
+    with brokered([failed], OpenAi()) as (_, broker):
+        assert "nothing left for <redacted>" in ask(broker)[1]
+    assert (broker.relay.halt.code, broker.relay.usage) == ("engine-no-credit", Usage())
+
+
+def test_a_proxy_serves_remote_endpoints_and_never_loopback(monkeypatch):
+    with ScriptedModel([]) as proxy:
+        monkeypatch.setenv("HTTPS_PROXY", proxy.url)
+        monkeypatch.setenv("HTTP_PROXY", proxy.url)
+        with brokered([TEXT]) as (_, broker):
+            assert ask(broker)[0] == 200
+        with broker_for("https://model.invalid") as broker:
+            ask(broker)
+    assert [(each["method"], each["path"]) for each in proxy.requests] == [("CONNECT", "model.invalid:443")]
+    assert (broker.relay.halt.code, broker.relay.usage) == ("engine-unavailable", Usage())
+
+
+def write_self_signed_certificate(file):
+    key = ec.generate_private_key(ec.SECP256R1())
+    name = x509.Name.from_rfc4514_string("CN=scripted")
+    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
+    address = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
+    certificate = builder.add_extension(address, critical=False).sign(key, hashes.SHA256())
+    pem = serialization.Encoding.PEM
+    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    file.write_bytes(certificate.public_bytes(pem) + private)
+
+
+def test_a_private_certificate_is_trusted_only_through_ssl_cert_file(tmp_path, monkeypatch):
+    write_self_signed_certificate(tmp_path / "model.pem")
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(tmp_path / "model.pem")
+    with ScriptedModel([TEXT], KEY, tls=tls) as model:
+        with broker_for(model.url) as broker:
+            ask(broker)
+        assert "CERTIFICATE_VERIFY_FAILED" in str(broker.relay.halt)
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "model.pem"))
+        with broker_for(model.url) as broker:
+            assert ask(broker)[0] == 200
