@@ -5,8 +5,10 @@ import os
 from dataclasses import dataclass, field
 
 import httpx2
+from pydantic import TypeAdapter
 
 from touchstone.config.schema import VENDOR_KEY_VARIABLES, EngineSettings
+from touchstone.config.values import EndpointUrl
 from touchstone.core.errors import TouchstoneError
 from touchstone.engines.broker.apis import Api
 from touchstone.system.secrets import read_secret
@@ -57,14 +59,10 @@ def _key(variable: str, engine: str) -> str:
 
 def _checked(text: str, source: str) -> httpx2.URL:
     try:
-        url = httpx2.URL(text.strip())
-    except httpx2.InvalidURL:
-        url = httpx2.URL()
-    secure = url.scheme == "https" or (url.scheme == "http" and _is_loopback(url.host))
-    if not (secure and url.host) or url.userinfo or url.query or url.fragment:
+        return httpx2.URL(TypeAdapter(EndpointUrl).validate_python(text))
+    except (ValueError, httpx2.InvalidURL):
         message = f"{source} must be an https URL (http only on loopback) with no user, query or fragment"
-        raise TouchstoneError("engine-endpoint-invalid", message)
-    return url
+        raise TouchstoneError("engine-endpoint-invalid", message) from None
 
 
 def _is_loopback(host: str) -> bool:
