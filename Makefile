@@ -1,0 +1,63 @@
+# Needs Python 3.11 or newer, git and make. Choose an interpreter with `make PYTHON=...`.
+NEW_ENOUGH = import sys; sys.exit(sys.version_info < (3, 11))
+PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.11; do \
+	$$name -c '$(NEW_ENOUGH)' 2>/dev/null && echo $$name && break; done)
+PYTEST_ARGS ?=
+
+.PHONY: help demo test lint lock
+
+help:
+	@echo "make demo   take a made-up fleet through the real pipeline"
+	@echo "make test   run the tests; those whose service is absent are skipped"
+	@echo "make lint   check style, types and imports"
+	@echo "make lock   lock the requirements again; LOCK_ARGS=--upgrade moves them forward"
+
+demo: .venv-demo/installed
+	@.venv-demo/bin/touchstone demo
+
+test: .venv/installed
+	.venv/bin/pytest --numprocesses 2 --dist loadgroup $(PYTEST_ARGS)
+
+lint: .venv/installed
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+COMPILE = .venv-lock/bin/uv pip compile --quiet --universal --python-version 3.11 \
+	--generate-hashes --no-header --no-annotate
+AS_TESTED = --constraints requirements/dev.txt --upgrade
+
+# The image needs only the program inside each agent's wheel, and none of the wheel's dependencies.
+lock: .venv-lock/installed
+	$(COMPILE) $(LOCK_ARGS) --group lock -o requirements/lock.txt
+	$(COMPILE) $(LOCK_ARGS) pyproject.toml --all-extras --group dev -o requirements/dev.txt
+	$(COMPILE) $(AS_TESTED) pyproject.toml --group demo -o requirements/demo.txt
+	$(COMPILE) $(AS_TESTED) pyproject.toml -o images/requirements/runtime.txt
+	echo claude-agent-sdk | $(COMPILE) $(AS_TESTED) --no-deps - -o images/requirements/claude.txt
+	echo openai-codex-cli-bin | $(COMPILE) $(AS_TESTED) --no-deps - -o images/requirements/codex.txt
+
+define install_requirements
+	@test -n "$(PYTHON)" || { echo "Python 3.11 or newer is needed; name it with PYTHON=..." >&2; exit 1; }
+	@echo "Installing $< into $(@D)"
+	@test -x $(@D)/bin/pip || "$(PYTHON)" -m venv $(@D)
+	@$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --require-hashes -r $<
+endef
+
+define install_touchstone
+	@$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --no-deps --no-build-isolation -e .
+endef
+
+.venv/installed: requirements/dev.txt pyproject.toml
+	$(install_requirements)
+	$(install_touchstone)
+	@touch $@
+
+.venv-demo/installed: requirements/demo.txt pyproject.toml
+	$(install_requirements)
+	$(install_touchstone)
+	@touch $@
+
+.venv-lock/installed: requirements/lock.txt
+	$(install_requirements)
+	@touch $@
