@@ -1,0 +1,49 @@
+# `touchstone sync --compose` writes the build context: this folder, with the package as touchstone/.
+ARG BASE_IMAGE=debian:trixie-slim
+FROM ${BASE_IMAGE}
+
+RUN apt-get update \
+ && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
+      ca-certificates git nftables passwd python3 python3-venv tzdata util-linux \
+ && rm -rf /var/lib/apt/lists/* /var/cache/apt/*.bin /var/cache/apt/archives/*.deb
+
+# The ids are those of `Role` in touchstone/sandbox/cell.py.
+RUN set -e; \
+    for role in agent:10001 gate:10002 installer:10003 online-gate:10004; do \
+      groupadd --gid "${role#*:}" "${role%:*}"; \
+      useradd --uid "${role#*:}" --gid "${role#*:}" --no-create-home --home-dir /nonexistent "${role%:*}"; \
+    done; \
+    install -d -m 0711 /state; \
+    install -d -m 0700 /runner
+
+COPY requirements/runtime.txt /opt/touchstone/requirements/
+RUN python3 -m venv /opt/touchstone \
+ && ln -s /opt/touchstone/lib/python3*/site-packages /opt/touchstone/site-packages \
+ && /opt/touchstone/bin/pip install --no-cache-dir --require-hashes --only-binary :all: \
+      -r /opt/touchstone/requirements/runtime.txt
+
+# Any of "claude" and "codex", separated by spaces. Each wheel is used only for the program inside it.
+ARG AGENT_CLIS=""
+COPY requirements/claude.txt requirements/codex.txt /opt/touchstone/requirements/
+RUN set -e; \
+    for cli in ${AGENT_CLIS}; do \
+      /opt/touchstone/bin/pip install --no-cache-dir --require-hashes --only-binary :all: --no-deps \
+        -r "/opt/touchstone/requirements/${cli}.txt"; \
+    done
+
+COPY entrypoint.sh firewall.nft /etc/touchstone/
+COPY launcher.py /usr/local/bin/touchstone
+
+# Last, so that a change to the source rebuilds nothing above. The context's modes depend on a umask.
+COPY touchstone /opt/touchstone/site-packages/touchstone
+RUN chmod 0755 /usr/local/bin/touchstone \
+ && chmod -R u=rwX,go=rX /opt/touchstone/site-packages/touchstone \
+ && /opt/touchstone/bin/python -m compileall -q -x /resources/ /opt/touchstone/site-packages/touchstone
+
+# Touchstone's environment comes last on PATH, so that it hides no toolchain added later.
+ENV PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/touchstone/bin \
+    LANG=C.UTF-8 \
+    TOUCHSTONE_CONTAINER=1 \
+    TOUCHSTONE_STATE=/state
+ENTRYPOINT ["/bin/sh", "/etc/touchstone/entrypoint.sh"]
+CMD ["/opt/touchstone/bin/python", "-P", "-m", "touchstone.container"]

@@ -1,0 +1,59 @@
+"""What the supervisor and `run-due` record about themselves, and the verdict drawn from it.
+
+The supervisor keeps this module in memory, so it imports next to nothing.
+"""
+
+import json
+import time
+from pathlib import Path
+
+_FAILED_WAKES_ALLOWED = 2
+_RUNNER_FILE = "health.json"
+_SUPERVISOR_FILE = "supervisor.json"
+
+
+def record_supervisor(state: Path, *, next_within: float, failed_wakes: int, last_wake: str | None) -> None:
+    """`last_wake` is "stuck", "refused" or None. The monotonic clock keeps a host's sleep from counting."""
+    record = {"next_by": time.monotonic() + next_within, "failed_wakes": failed_wakes, "last_wake": last_wake}
+    unfinished = state / f"{_SUPERVISOR_FILE}.new"
+    unfinished.write_text(json.dumps(record))
+    unfinished.replace(state / _SUPERVISOR_FILE)
+
+
+def wake_deadline(state: Path, started: float, unannounced_seconds: float) -> float:
+    """When the wake that began at `started` should have moved on. An earlier wake's record does not count."""
+    try:
+        written = (state / _RUNNER_FILE).stat().st_mtime
+    except OSError:
+        written = 0
+    busy_until = _read(state / _RUNNER_FILE).get("busy_until")
+    if written >= started and isinstance(busy_until, int | float):
+        return busy_until
+    return max(started, written) + unannounced_seconds
+
+
+def complaints(state: Path) -> list[str]:
+    """Every reason that the member is unhealthy."""
+    supervisor = _read(state / _SUPERVISOR_FILE)
+    next_by, failed_wakes = supervisor.get("next_by"), supervisor.get("failed_wakes")
+    found = []
+    if not isinstance(next_by, float) or time.monotonic() > next_by:
+        found.append(f"the supervisor is not reporting; is {state} writable, and the disk not full?")
+    if supervisor.get("last_wake") == "stuck":
+        found.append("the last wake was stuck, and was ended")
+    if supervisor.get("last_wake") == "refused":
+        found.append("the configuration was refused")
+    if isinstance(failed_wakes, int) and failed_wakes > _FAILED_WAKES_ALLOWED:
+        found.append(f"the last {failed_wakes} wakes failed")
+    loops = _read(state / _RUNNER_FILE).get("failing_loops")
+    if isinstance(loops, list):
+        found += [f"the loop {json.dumps(loop)} keeps failing" for loop in loops]
+    return found
+
+
+def _read(file: Path) -> dict[str, object]:
+    try:
+        record = json.loads(file.read_bytes())
+    except (OSError, ValueError):
+        return {}
+    return record if isinstance(record, dict) else {}

@@ -1,0 +1,27 @@
+"""Names for Docker. Each depends on one slug alone, so that adding a member never renames another."""
+
+import hashlib
+import re
+
+# With "touchstone-" in front, a name still fits a DNS label.
+_LONGEST = 52
+_DIGEST_LENGTH = 12
+# The first hyphen of such a name is where the slash was, so no two share one. None holds "--".
+_PLAIN_SLUG = re.compile(r"[a-z0-9]+/[a-z0-9]+(?:[.-][a-z0-9]+)*")
+_PLAIN_NAME = re.compile(r"[a-z0-9]+(?:-[a-z0-9]+)*")
+
+
+def service_name(slug: str) -> str:
+    """Forges ignore the case of a slug, and so does this."""
+    slug = slug.lower()
+    return slug.replace("/", "-") if _PLAIN_SLUG.fullmatch(slug) and len(slug) <= _LONGEST else _marked(slug)
+
+
+def compose_project_name(name: str) -> str:
+    return f"touchstone-{name if _PLAIN_NAME.fullmatch(name) and len(name) <= _LONGEST else _marked(name)}"
+
+
+def _marked(text: str) -> str:
+    digest = hashlib.sha256(text.encode()).hexdigest()[:_DIGEST_LENGTH]
+    words = "-".join(re.findall("[a-z0-9]+", text.lower()))
+    return f"{words[: _LONGEST - _DIGEST_LENGTH - 2].rstrip('-') or 'x'}--{digest}"
