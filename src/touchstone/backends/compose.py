@@ -1,0 +1,100 @@
+"""`sync --compose`: the Compose file, the build context and the secret files."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from touchstone.backends import compose_file, generated, secret_files
+from touchstone.backends.image import Image, context_refusals
+from touchstone.backends.secret_files import Inspection, secret_file
+from touchstone.backends.services import Service, loopback_addresses, plan_services
+from touchstone.core.errors import ConfigError, Problem
+from touchstone.fleet.project import Project
+
+
+@dataclass(frozen=True)
+class ComposeReport:
+    lines: list[str]
+    drifted: bool
+
+
+def sync_compose(project: Project, path: Path, *, check: bool) -> ComposeReport:
+    """Render the fleet at `path`; with `check`, only compare. A refusal comes before any write."""
+    services, problems = plan_services(project)
+    problems += _destination_refusals(path, services)
+    if problems:
+        raise ConfigError(problems)
+    image = Image.of_installed_package(cli for service in services for cli in service.agent_clis)
+    text = compose_file.render(project.name, services, image, path.parent.resolve())
+    warnings = [
+        f"warning: inside a container, {url} is the container itself; use an address that it can reach"
+        for url in loopback_addresses(project)
+    ]
+    if check:
+        return _compare(path, text, image, warnings)
+    changed = generated.read_text(path) != text
+    inspections = _write(path.parent, services, image)
+    if changed:
+        generated.replace(path, text)
+    members = f"{len(services)} member{'' if len(services) == 1 else 's'}"
+    warnings += [f"warning: {fault}" for inspection in inspections.values() for fault in inspection.faults]
+    summary = f"{path}: {'written' if changed else 'current'}, {members}"
+    return ComposeReport([summary, *warnings, *_next_steps(path, inspections)], drifted=False)
+
+
+def _destination_refusals(path: Path, services: Sequence[Service]) -> list[Problem]:
+    if path.is_dir():
+        message = f"this is a folder; name a file, such as {path / 'compose.yaml'}"
+        return [Problem("foreign-file", message, path=str(path))]
+    return [
+        *generated.refuse_foreign(path),
+        *context_refusals(path.parent),
+        *secret_files.folder_refusals(path.parent, (service.name for service in services)),
+    ]
+
+
+def _compare(path: Path, text: str, image: Image, warnings: list[str]) -> ComposeReport:
+    """Git ignores the context and the secret files, so a fresh clone that lacks them has not drifted."""
+    found = generated.read_text(path)
+    states = {path: "absent" if found is None else "current" if found == text else "drifted"}
+    context = path.parent / image.context
+    if context.exists() and not image.is_written(path.parent):
+        states[context] = "drifted"
+    drifted = set(states.values()) != {"current"}
+    advice = ["Run the same command without --check to bring it up to date."] if drifted else []
+    return ComposeReport(
+        [*(f"{file}: {state}" for file, state in states.items()), *warnings, *advice], drifted
+    )
+
+
+def _write(folder: Path, services: Sequence[Service], image: Image) -> dict[Path, Inspection]:
+    """Write what the Compose file refers to, and say how each secret file stands."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if not image.is_written(folder):
+        image.write(folder)
+    secret_files.prepare_folder(folder)
+    inspections = {}
+    for service in services:
+        file, variables = folder / secret_file(service.name), service.secret_variables
+        created = secret_files.create(file, service.slug, variables)
+        inspections[file] = Inspection(blank=variables) if created else secret_files.inspect(file, variables)
+    return inspections
+
+
+def _next_steps(path: Path, inspections: dict[Path, Inspection]) -> list[str]:
+    blank = [f"  {file}: {', '.join(found.blank)}" for file, found in inspections.items() if found.blank]
+    # Naming the file turns off Compose's own search for an override file, so the search is preferred.
+    if path.name != "compose.yaml":
+        start = f"docker compose -f {shlex.quote(str(path))}"
+    elif path.parent.samefile(Path.cwd()):
+        start = "docker compose"
+    else:
+        start = f"cd {shlex.quote(str(path.parent))} && docker compose"
+    return [
+        "",
+        *(["Fill in the secrets that are still blank:", *blank, ""] if blank else []),
+        "Propose each member's configuration with `touchstone sync --pr`, and merge the proposals.",
+        "Then start the fleet:",
+        f"  {start} up -d --remove-orphans",
+    ]

@@ -1,0 +1,124 @@
+"""The text of the Compose file."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import yaml
+
+from touchstone.backends import image as images
+from touchstone.backends.generated import MARK
+from touchstone.backends.names import compose_project_name
+from touchstone.backends.secret_files import secret_file
+from touchstone.backends.services import Mount, Service
+from touchstone.backends.supervisor import DEFAULT_INTERVAL_SECONDS, STOP_SECONDS
+from touchstone.core import container
+
+_HEADER = f"{MARK} Do not edit: change the project file, or add a compose.override.yaml.\n"
+# The entry point gives up the last two as soon as the network rules are loaded.
+_CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETUID", "NET_ADMIN", "SETPCAP"]
+_INTERVAL = f"${{{container.INTERVAL_VARIABLE}:-{DEFAULT_INTERVAL_SECONDS}}}"
+_MERGE = "<<"
+
+Data = dict[str, object]
+
+
+def render(project_name: str, services: Sequence[Service], image: images.Image, folder: Path) -> str:
+    """`folder` is where the file will be. There is one network: Docker runs out of them after about 30."""
+    shared = _shared(image)
+    entries = {service.name: {_MERGE: shared, **_own(service, folder)} for service in services}
+    # Compose builds before it starts anything, so one service's build serves them all.
+    entries[services[0].name]["build"] = _build(image)
+    document = {
+        "name": compose_project_name(project_name),
+        "x-member": shared,
+        "services": entries,
+        "volumes": {_volume(service): None for service in services},
+    }
+    return _HEADER + yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1 << 20)
+
+
+def _shared(image: images.Image) -> Data:
+    return {
+        "image": f"{images.NAME}:${{TOUCHSTONE_VERSION:-{image.tag}}}",
+        "pull_policy": "never",
+        "restart": "unless-stopped",
+        "init": True,
+        "stop_grace_period": f"{STOP_SECONDS + 15}s",
+        "read_only": True,
+        "tmpfs": ["/tmp:mode=1777,size=512m"],
+        "cap_drop": ["ALL"],
+        "cap_add": _CAPABILITIES,
+        "security_opt": ["no-new-privileges:true"],
+        # Docker refuses more CPUs than the host has.
+        "cpus": "${TOUCHSTONE_CPUS:-1}",
+        "mem_limit": "${TOUCHSTONE_MEMORY:-4g}",
+        "pids_limit": 2048,
+        "logging": {"driver": "json-file", "options": {"max-size": "10m", "max-file": "3"}},
+        "healthcheck": {
+            "test": ["CMD", "/opt/touchstone/bin/python", "-P", "-m", "touchstone.container", "health"],
+            "interval": "30s",
+            "timeout": "20s",
+            "start_period": "30s",
+            "retries": 2,
+        },
+    }
+
+
+def _build(image: images.Image) -> Data:
+    return {
+        "context": f"./{image.context}",
+        "network": "${TOUCHSTONE_BUILD_NETWORK:-default}",
+        "args": {
+            "BASE_IMAGE": "${TOUCHSTONE_BASE_IMAGE:-debian:trixie-slim}",
+            "AGENT_CLIS": " ".join(image.agent_clis),
+        },
+    }
+
+
+def _own(service: Service, folder: Path) -> Data:
+    environment = {name: _literal(value) for name, value in service.environment.items()}
+    return {
+        "container_name": f"touchstone-{service.name}",
+        "environment": {**environment, container.INTERVAL_VARIABLE: _INTERVAL},
+        # Any other format would expand "$" in a secret.
+        "env_file": [{"path": f"./{secret_file(service.name)}", "format": "raw"}],
+        "volumes": [f"{_volume(service)}:{container.STATE}", *(_bind(m, folder) for m in service.mounts)],
+    }
+
+
+def _volume(service: Service) -> str:
+    return f"touchstone-state-{service.name}"
+
+
+def _bind(mount: Mount, folder: Path) -> Data:
+    return {
+        "type": "bind",
+        "source": _literal(_host_path(mount.source, folder)),
+        "target": mount.target,
+        "read_only": not mount.writable,
+        "bind": {"create_host_path": False},
+    }
+
+
+def _host_path(path: Path, folder: Path) -> str:
+    """Relative, so that the two can move together, unless they share only the root."""
+    if path.parts[:2] != folder.parts[:2]:
+        return str(path)
+    relative = os.path.relpath(path, folder)
+    return relative if relative.split("/")[0] in (".", "..") else f"./{relative}"
+
+
+def _literal(text: str) -> str:
+    return text.replace("$", "$$")
+
+
+class _Dumper(yaml.CSafeDumper):
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        if text is _MERGE:
+            return yaml.ScalarNode("tag:yaml.org,2002:merge", text)
+        # Compose takes more spellings for numbers than PyYAML does, such as 1e3.
+        return yaml.ScalarNode("tag:yaml.org,2002:str", text, style='"' if text[:1].isdigit() else None)
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)

@@ -1,0 +1,85 @@
+"""What Compose needs to know about each member, and the members that it cannot run."""
+
+from collections.abc import Set
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from touchstone.backends.names import service_name
+from touchstone.backends.secret_files import needed_variables
+from touchstone.core import container
+from touchstone.core.errors import Problem, TouchstoneError
+from touchstone.fleet.project import Member, Project
+from touchstone.forges.connect import connect
+from touchstone.system.git import origin_url
+
+
+@dataclass(frozen=True)
+class Mount:
+    source: Path
+    target: str
+    writable: bool = False
+
+
+@dataclass(frozen=True)
+class Service:
+    name: str
+    slug: str
+    environment: dict[str, str]
+    mounts: list[Mount]
+    secret_variables: list[str]
+    agent_clis: Set[str]
+
+
+def plan_services(project: Project) -> tuple[list[Service], list[Problem]]:
+    """The services in order of name, and every reason to refuse them."""
+    services, faults = [], []
+    for member in project.members:
+        try:
+            services.append(_service(member))
+        except TouchstoneError as error:
+            faults.append((error.code, member.slug, str(error)))
+    services.sort(key=lambda service: service.name)
+    faults += [
+        (
+            "path-unmountable",
+            service.slug,
+            f'Docker cannot mount {mount.source}, whose path holds ":"; move it',
+        )
+        for service in services
+        for mount in service.mounts
+        if ":" in str(mount.source)
+    ]
+    problems = [
+        Problem(code, f'member."{slug}": {why}', path=str(project.path)) for code, slug, why in faults
+    ]
+    return services, problems
+
+
+def loopback_addresses(project: Project) -> list[str]:
+    """The configured servers that, inside a container, would be the container itself."""
+    urls = set()
+    for settings in (member.settings for member in project.members):
+        urls |= {settings.forge.url, *(settings.engine_of(loop).base_url for loop in settings.loop)}
+    hosts = {url: urlsplit(url).hostname or "" for url in urls if url}
+    return sorted(
+        url for url, host in hosts.items() if host in ("localhost", "::1") or host.startswith("127.")
+    )
+
+
+def _service(member: Member) -> Service:
+    settings = member.settings
+    forge = {key: getattr(settings.forge, key) for key in container.FORGE_VARIABLES} | {"slug": member.slug}
+    mounts = [Mount(member.checkout, container.CHECKOUT)] if member.checkout else []
+    if settings.forge.provider == "local":
+        origin = member.url or (origin_url(member.checkout) if member.checkout else None)
+        bare = Path(connect(settings.forge, origin).remote().url)
+        mounts.append(Mount(bare.resolve(), container.LOCAL_ORIGIN, writable=True))
+    return Service(
+        name=service_name(member.slug),
+        slug=member.slug,
+        environment={container.FORGE_VARIABLES[key]: value for key, value in forge.items() if value},
+        mounts=mounts,
+        secret_variables=needed_variables(settings),
+        agent_clis={settings.engine_of(loop).name for loop in settings.loop} - {"command"},
+    )
