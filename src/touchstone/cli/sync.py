@@ -62,7 +62,7 @@ def _each(project: Project, step: Callable[[Member], int], failure: str) -> int:
     for member in project.members:
         try:
             codes.append(step(member))
-        except (TouchstoneError, OSError) as error:
+        except Exception as error:
             known = error if isinstance(error, TouchstoneError) else output.explain_unexpected(error)
             output.say(f"{member.slug}: {failure}")
             output.report(Problem(each.code, f"{member.slug}: {each}") for each in known.problems)

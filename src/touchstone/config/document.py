@@ -18,6 +18,8 @@ _DEEPEST = 32
 _POSITION = re.compile(r" \(at (?:line (\d+), column \d+|end of document)\)$")
 # What the failing line looks like, and the fix. The line is never shown: it may hold a credential.
 _SYNTAX_FIXES = {
+    r"\r.": "save the file with LF or CRLF line endings",
+    r"^```": "remove the Markdown fence around the file",
     r"^[^\"']*[\u201c\u201d\u2018\u2019]": "replace the curly quotes with straight ones",
     r"[\u00a0\u200b\u3000\ufeff]": "the line has an invisible character or a special space; retype it",
     r"^\s*\[[^\"']*/": 'quote a name that has a slash, as in [member."owner/name"]',

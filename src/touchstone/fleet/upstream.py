@@ -47,7 +47,8 @@ def local_origin(member: Member) -> str | None:
     """The bare repository that is the member's local forge."""
     if member.checkout is None:
         return member.url
-    origin = origin_url(member.checkout)
+    # In a plain folder, git would answer for whatever repository is around it.
+    origin = origin_url(member.checkout) if (member.checkout / ".git").exists() else None
     if origin and is_on_disk(origin) and not origin.startswith("file://"):
         return str((member.checkout / origin).resolve())
     return origin

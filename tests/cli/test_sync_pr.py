@@ -1,0 +1,176 @@
+import hashlib
+from pathlib import Path
+
+import pytest
+import tomlkit
+
+from tests.support.git import commit_files, git, write_files
+
+FRAGMENT = ".touchstone/fleet.toml"
+EXTENDS = 'extends = ".touchstone/fleet.toml"'
+
+
+@pytest.fixture
+def sync(touchstone):
+    """Writes a project of the given repositories and syncs it."""
+
+    def run(*repositories, mode="--pr", expect=0, by="path", model="large", name="acme", signed_in=True):
+        members = {
+            each.slug: {
+                by: str(each.checkout) if by == "path" else each.origin,
+                "overrides": {"forge": each.forge_settings},
+            }
+            for each in repositories
+        }
+        defaults = {"engine": {"model": model}, "loop": {"code": {"brief": "builtin:code-audit"}}}
+        project = {"version": 1, "name": name, "defaults": defaults, "member": members}
+        write_files(touchstone.home, {"touchstone-project.toml": tomlkit.dumps(project)})
+        return touchstone("sync", mode, env=repositories[0].env if signed_in else {}, expect=expect)
+
+    return run
+
+
+@pytest.fixture
+def repository(local_host, tmp_path):
+    return local_host.create(tmp_path / "api", {"README.md": "Hello\n"})
+
+
+def changed_files(repository, pull):
+    repository.switch_to(pull.branch)
+    names = git(repository.clone, "diff", "--name-only", f"origin/{repository.default_branch}...HEAD").split()
+    return {name: (repository.clone / name).read_bytes() for name in names}
+
+
+def test_a_member_is_proposed_once_and_is_current_when_merged(sync, forge_host, tmp_path):
+    repository = forge_host.create(tmp_path / "api", {"README.md": "Hello\n"}, branch="trunk")
+    repository.push({"README.md": "History that a shallow fetch leaves behind\n"})
+    assert sync(repository, by="url", mode="--check", expect=3).stdout == f"{repository.slug}: absent\n"
+    assert f"{repository.slug}: opened " in sync(repository, by="url").stdout
+    [pull] = repository.pull_requests()
+    files = changed_files(repository, pull)
+    assert files.keys() == {FRAGMENT, "touchstone.toml"}
+    assert pull.branch == "touchstone/fleet-" + hashlib.sha256(files[FRAGMENT]).hexdigest()[:12]
+    assert "`builtin:code-audit` with `codex`" in pull.body
+
+    branches = repository.branches()
+    assert "already open" in sync(repository).stdout
+    assert (repository.branches(), repository.pull_requests()) == (branches, [pull])
+
+    repository.merge(pull.number)
+    assert sync(repository).stdout == f"{repository.slug}: current\n"
+    sync(repository, by="url", mode="--check", expect=0)
+    assert len(repository.pull_requests()) == 1
+
+
+def test_a_closed_proposal_returns_only_with_new_content(sync, forge_host, tmp_path):
+    repository = forge_host.create(tmp_path / "api", {"README.md": "Hello\n"})
+    sync(repository)
+    repository.close(repository.pull_requests()[0].number)
+    assert "declined" in sync(repository).stdout
+    sync(repository, model="small")
+    assert [pull.state for pull in repository.pull_requests()] == ["closed", "open"]
+
+
+def test_unpushed_and_staged_work_stays_in_the_untouched_checkout(sync, repository):
+    checkout = repository.checkout
+    commit_files(checkout, {"unpushed.txt": "private", "touchstone.toml": "version = 2 # unpushed"})
+    write_files(checkout, {"staged.txt": "private"})
+    git(checkout, "add", "staged.txt")
+    before = {path: path.read_bytes() for path in checkout.rglob("*") if path.is_file()}
+    sync(repository)
+    assert {path: path.read_bytes() for path in checkout.rglob("*") if path.is_file()} == before
+    files = changed_files(repository, repository.pull_requests()[0])
+    assert files.keys() == {FRAGMENT, "touchstone.toml"} and b"unpushed" not in files["touchstone.toml"]
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (
+            "\ufeff# Ours\r\nversion = 2 # two\r\n[engine] # big\r\n",
+            f"\ufeff# Ours\r\nversion = 2 # two\r\n{EXTENDS}\r\n[engine] # big\r\n",
+        ),
+        ("version = 2", f"version = 2\n{EXTENDS}\n"),
+    ],
+)
+def test_extends_is_added_and_every_other_byte_is_kept(sync, repository, before, after):
+    repository.push({"touchstone.toml": before})
+    sync(repository)
+    assert changed_files(repository, repository.pull_requests()[0])["touchstone.toml"] == after.encode()
+
+
+def fail_after_the_push(sync, repository):
+    """The forge takes the branch, and then cannot record the proposal."""
+    hook = Path(repository.origin, "hooks/post-receive")
+    store = repository.proposals.parent
+    write_files(hook.parent, {hook.name: f"#!/bin/sh\nrm -rf '{store}' && touch '{store}'\n"})
+    hook.chmod(0o755)
+    assert str(store) in sync(repository, expect=1).stderr
+    hook.unlink()
+    store.unlink()
+    [branch] = repository.branches().keys() - {"main"}
+    return branch
+
+
+def test_a_failure_after_the_push_is_finished_by_the_next_sync(sync, repository):
+    branch = fail_after_the_push(sync, repository)
+    pushed = repository.branches()[branch]
+    repository.push({"README.md": "The default branch moves on\n"})
+    sync(repository)
+    assert [(pull.branch, pull.head) for pull in repository.pull_requests()] == [(branch, pushed)]
+
+
+def test_a_branch_with_a_persons_commit_is_neither_overwritten_nor_proposed(sync, repository):
+    branch = fail_after_the_push(sync, repository)
+    theirs = repository.push({"theirs.txt": "mine"}, branch)
+    assert "holds other changes" in sync(repository, expect=1).stderr
+    assert (repository.branches()[branch], repository.pull_requests()) == (theirs, [])
+
+
+def test_settings_that_were_merged_once_can_be_proposed_again(sync, repository):
+    for number, model in enumerate(("large", "small", "large"), 1):
+        assert "opened" in sync(repository, model=model).stdout
+        repository.merge(number)
+    assert sync(repository).stdout.endswith("current\n")
+
+
+@pytest.mark.parametrize(
+    ("own", "complaint"),
+    [
+        ("version = 2\ntimezon = 1", "touchstone.toml:2: unknown key"),
+        ('version = 2\nextends = "a.toml"', "another file"),
+    ],
+)
+def test_a_default_branch_that_would_not_load_fails_its_member_alone(
+    sync, local_host, tmp_path, own, complaint
+):
+    pair = (local_host.create(tmp_path / name, {"README.md": ""}) for name in ("api", "web"))
+    broken, sound = sorted(pair, key=lambda each: each.slug)
+    broken.push({"touchstone.toml": own})
+    result = sync(broken, sound, expect=1)
+    assert f"{broken.slug}: failed" in result.stdout and complaint in result.stderr
+    assert (list(broken.branches()), len(sound.pull_requests())) == (["main"], 1)
+
+
+def test_a_relative_origin_starts_at_the_checkout(sync, repository):
+    git(repository.checkout, "remote", "set-url", "origin", "../api.git")
+    sync(repository)
+    assert len(repository.pull_requests()) == 1
+
+
+def test_a_plain_folder_does_not_borrow_the_origin_of_the_repository_around_it(sync, repository):
+    repository.checkout /= "folder"
+    repository.checkout.mkdir()
+    assert "no origin" in sync(repository, expect=1).stderr
+
+
+def test_the_fleets_name_stays_text(sync, repository):
+    sync(repository, name="@team\n# Fixes #1")
+    body = repository.pull_requests()[0].body
+    assert "team" in body and not any(active in body for active in ("@team", "\n# ", "#1"))
+
+
+def test_a_member_that_cannot_be_checked_says_why(sync, gitea_host, tmp_path):
+    repository = gitea_host.create(tmp_path / "api", {"README.md": ""})
+    result = sync(repository, by="url", mode="--check", signed_in=False, expect=1)
+    assert result.stdout == f"{repository.slug}: unchecked\n" and "GITEA_TOKEN" in result.stderr
