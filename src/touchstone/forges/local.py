@@ -9,7 +9,7 @@ from urllib.parse import unquote
 from touchstone.config.schema import ForgeSettings
 from touchstone.core.errors import TouchstoneError
 from touchstone.forges.base import BRANCH_PREFIX, CheckState, NewPullRequest, PullRequest
-from touchstone.forges.local_store import Proposal, ProposalStore
+from touchstone.forges.local_store import OUR_NAME, Proposal, ProposalStore
 from touchstone.system.git import Git, Remote
 
 _CHECK_NOTES = "refs/notes/checks"
@@ -121,8 +121,8 @@ class LocalForge:
     def _view(self, proposal: Proposal) -> PullRequest:
         return PullRequest(
             url=self._store.path(proposal.number).as_uri(),
-            ours=proposal.branch.startswith(BRANCH_PREFIX),
-            **proposal.model_dump(exclude={"base"}),
+            ours=proposal.author == OUR_NAME and proposal.branch.startswith(BRANCH_PREFIX),
+            **proposal.model_dump(exclude={"base", "author"}),
         )
 
 

@@ -11,6 +11,8 @@ from pydantic import BaseModel, ValidationError
 
 from touchstone.core.errors import TouchstoneError
 
+OUR_NAME = "touchstone"
+
 
 class Proposal(BaseModel, frozen=True):
     number: int
@@ -22,6 +24,7 @@ class Proposal(BaseModel, frozen=True):
     body: str
     draft: bool
     labels: tuple[str, ...] = ()
+    author: str = OUR_NAME
 
 
 class ProposalStore:

@@ -1,0 +1,178 @@
+"""A forge's JSON API: paging, rate limits, retries, and errors that name the fix."""
+
+import re
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import TypeVar
+
+from pydantic import BaseModel
+
+from touchstone.core import inert
+from touchstone.core.errors import TouchstoneError, Transient
+from touchstone.system import http, secrets
+
+Shape = TypeVar("Shape", bound=BaseModel)
+
+_RETRY_PAUSES = (0.5, 1.0, 2.0)
+_PATIENCE_SECONDS = 65
+_UNSTATED_WAIT_SECONDS = 60
+_MOST_LIMITED_TRIES = 4
+_LIMITED = re.compile(r"rate limit|abuse detection|submitted too quickly", re.IGNORECASE)
+
+
+class Refused(TouchstoneError):
+    """The server understood, and said no."""
+
+    def __init__(self, code: str, message: str, status: int) -> None:
+        super().__init__(code, message)
+        self.status = status
+
+
+@dataclass(frozen=True)
+class Api:
+    """A path is joined to `root`. `token_name` and `token_needs` go into the message of a refusal."""
+
+    server: http.Server
+    root: str
+    page_size: Mapping[str, int]
+    token_name: str
+    token_needs: str
+
+    def get(self, shape: type[Shape], path: str, **query: str) -> Shape:
+        response = self._request("GET", path, query)
+        if items := self._parse(shape, response):
+            return items[0]
+        raise _not_a_forge(response)
+
+    def find(self, shape: type[Shape], path: str, **query: str) -> Shape | None:
+        try:
+            return self.get(shape, path, **query)
+        except Refused as refusal:
+            if refusal.status != 404:
+                raise
+            return None
+
+    def each(
+        self, shape: type[Shape], path: str, *, under: str | None = None, **filters: str
+    ) -> Iterator[Shape]:
+        """Every item of a list, fetched page by page. `under` is its key, where an object wraps it."""
+        query: Mapping[str, str | int] | None = {**self.page_size, **filters}
+        while query is not None:
+            response = self._request("GET", path, query)
+            items = self._parse(shape, response, under)
+            yield from items
+            query = http.next_query(response) if items else None
+
+    def post(self, shape: type[Shape], path: str, body: object, *, repeatable: bool = False) -> list[Shape]:
+        """The item or items answered. Unless `repeatable`, what may have arrived is never sent again."""
+        return self._parse(shape, self._request("POST", path, {}, body, repeatable))
+
+    def _request(
+        self,
+        method: str,
+        path: str,
+        query: Mapping[str, str | int],
+        body: object = None,
+        repeatable: bool = True,
+    ) -> http.Response:
+        for pause in _RETRY_PAUSES if repeatable else ():
+            try:
+                return self._within_limits(method, self.root + path, query, body)
+            except Transient as error:
+                if error.code != "forge-unavailable" or error.retry_after:
+                    raise
+            time.sleep(pause)
+        return self._within_limits(method, self.root + path, query, body)
+
+    def _within_limits(
+        self, method: str, url: str, query: Mapping[str, str | int], body: object
+    ) -> http.Response:
+        """A limited request had no effect, so even a create may be sent again."""
+        waited = 0.0
+        for tries_left in reversed(range(_MOST_LIMITED_TRIES)):
+            try:
+                response = self.server.send(method, url, query, body)
+            except http.Unreachable as error:
+                raise Transient("forge-unavailable", f"cannot reach {url}: {error}") from error
+            wait = _limit_wait(response)
+            if wait is None:
+                return self._checked(response)
+            waited += wait
+            if waited > _PATIENCE_SECONDS or not tries_left:
+                break
+            time.sleep(wait)
+        message = f"{response.url.host} is limiting our requests; try again in {wait:.0f} seconds"
+        raise Transient("forge-rate-limited", message, retry_after=wait or 0)
+
+    def _checked(self, response: http.Response) -> http.Response:
+        if response.is_success:
+            return response
+        status = response.status_code
+        cause = f"{_place(response)} answered {status} ({_explanation(response)})"
+        if status >= 500 or status == 408:
+            raise Transient("forge-unavailable", cause, retry_after=http.retry_after(response) or 0)
+        fixes = {
+            401: f"{self.token_name} is wrong or has expired; replace it",
+            403: f"{self.token_name} needs {self.token_needs}",
+            404: f"check forge.slug and forge.url, and that {self.token_name} may see the repository",
+        }
+        if status in fixes:
+            raise Refused("forge-denied", f"{cause}; {fixes[status]}", status)
+        if response.is_redirect:
+            cause += "; set forge.url to the address that the server calls its own"
+        raise Refused("forge-rejected", cause, status)
+
+    def _parse(self, shape: type[Shape], response: http.Response, under: str | None = None) -> list[Shape]:
+        try:
+            data = response.json()[under] if under else response.json()
+            items = data if isinstance(data, list) else [data]
+            return [shape.model_validate(item) for item in items if item is not None]
+        except (ValueError, KeyError, TypeError):
+            raise _not_a_forge(response) from None
+
+
+class _Detail(BaseModel):
+    message: str = ""
+    field: str = ""
+    code: str = ""
+
+
+class _Complaint(BaseModel):
+    message: str = ""
+    errors: list[_Detail | str] | None = None
+
+
+def _explanation(response: http.Response) -> str:
+    if response.is_redirect:
+        said = f"moved to {response.headers.get('location')}"
+    else:
+        try:
+            complaint = _Complaint.model_validate_json(response.content)
+        except ValueError:
+            complaint = _Complaint()
+        details = (
+            error if isinstance(error, str) else error.message or f"{error.field} {error.code}"
+            for error in complaint.errors or ()
+        )
+        said = ": ".join(filter(None, (complaint.message, *details))) or response.reason_phrase
+    return inert.shorten(" ".join(secrets.safe_to_show(said).split()), 400)
+
+
+def _limit_wait(response: http.Response) -> float | None:
+    """How long a rate limit lasts; None when the answer is not one."""
+    status, stated = response.status_code, http.retry_after(response)
+    if status not in (403, 422, 429):
+        return None
+    if status == 429 or (status == 403 and stated is not None) or _LIMITED.search(_explanation(response)):
+        return _UNSTATED_WAIT_SECONDS if stated is None else max(stated, 1)
+    return None
+
+
+def _not_a_forge(response: http.Response) -> TouchstoneError:
+    message = f"{_place(response)} did not answer as a forge does; check forge.url and forge.provider"
+    return TouchstoneError("forge-rejected", message)
+
+
+def _place(response: http.Response) -> str:
+    return f"{response.request.method} {response.url.copy_with(query=None)}"

@@ -1,0 +1,101 @@
+"""A name's state on GitHub, where it may be a workflow, a commit status or a check run."""
+
+from functools import partial
+from itertools import islice
+from urllib.parse import quote
+
+from pydantic import BaseModel
+
+from touchstone.forges import hosted
+from touchstone.forges.api import Api, Refused
+from touchstone.forges.base import CheckState
+from touchstone.forges.hosted import Repository
+
+# How far back to look for a workflow's latest run.
+_MOST_RUNS = 500
+
+
+class _Run(BaseModel):
+    """A workflow run or a check run."""
+
+    status: str
+    conclusion: str | None = None
+
+    @property
+    def state(self) -> CheckState:
+        return hosted.state_named(self.conclusion or "") if self.status == "completed" else "pending"
+
+
+class _Workflow(BaseModel):
+    id: int
+    name: str
+    path: str
+    state: str
+
+
+class _WorkflowRun(_Run):
+    head_repository: Repository | None = None
+
+
+class _Status(BaseModel):
+    context: str
+    state: str
+
+
+class _Commit(BaseModel):
+    sha: str
+
+
+class _Reference(BaseModel):
+    object: _Commit
+
+
+def check_state(api: Api, repository: Repository, name: str, branch: str) -> CheckState:
+    """The first source that knows the name decides. A token may lack access to those it does not need."""
+    tip = api.find(_Reference, f"/git/ref/heads/{quote(branch)}")
+    if tip is None:
+        return "missing"
+    denial = None
+    for source in (
+        partial(_workflow_state, api, repository, name, branch),
+        partial(_status_state, api, name, tip.object.sha),
+        partial(_check_run_state, api, name, tip.object.sha),
+    ):
+        try:
+            if (state := source()) != "missing":
+                return state
+        except Refused as refusal:
+            # An Enterprise Server without Actions has no such routes.
+            if refusal.status != 404:
+                denial = refusal
+    if denial:
+        raise denial
+    return "missing"
+
+
+def _workflow_state(api: Api, repository: Repository, name: str, branch: str) -> CheckState:
+    return hosted.worst(
+        _latest_run_state(api, repository, workflow, branch)
+        for workflow in api.each(_Workflow, "/actions/workflows", under="workflows")
+        if workflow.state != "deleted"
+        and name in (workflow.name, workflow.path, workflow.path.split("/")[-1])
+    )
+
+
+def _latest_run_state(api: Api, repository: Repository, workflow: _Workflow, branch: str) -> CheckState:
+    path = f"/actions/workflows/{workflow.id}/runs"
+    for run in islice(api.each(_WorkflowRun, path, under="workflow_runs", branch=branch), _MOST_RUNS):
+        # The filter also passes a fork's branch of the same name, and a skipped run shows nothing.
+        if run.head_repository and run.head_repository.id == repository.id and run.conclusion != "skipped":
+            return run.state
+    return "missing"
+
+
+def _status_state(api: Api, name: str, commit: str) -> CheckState:
+    statuses = api.each(_Status, f"/commits/{commit}/status", under="statuses")
+    return hosted.worst(hosted.state_named(status.state) for status in statuses if status.context == name)
+
+
+def _check_run_state(api: Api, name: str, commit: str) -> CheckState:
+    runs = api.each(_Run, f"/commits/{commit}/check-runs", under="check_runs", check_name=name)
+    return hosted.worst(run.state for run in runs)

@@ -1,0 +1,71 @@
+"""What the GitHub and Gitea adapters have in common."""
+
+import base64
+from collections.abc import Callable, Iterable
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel
+
+from touchstone.core.errors import TouchstoneError
+from touchstone.forges.base import CheckState, PullRequest
+from touchstone.system import secrets
+from touchstone.system.git import Remote
+
+LABEL_COLOUR = "c5def5"
+_WORST_FIRST: tuple[CheckState, ...] = ("failure", "pending", "success")
+_STATES: dict[str, CheckState] = {
+    "pending": "pending",
+    "success": "success",
+    "neutral": "success",
+    "skipped": "success",
+}
+
+
+class Account(BaseModel):
+    login: str
+
+
+class Label(BaseModel):
+    name: str
+
+
+class Repository(BaseModel):
+    id: int
+    full_name: str
+
+
+def state_named(word: str) -> CheckState:
+    """An ending that we do not know is not a success."""
+    return _STATES.get(word, "failure")
+
+
+def worst(states: Iterable[CheckState]) -> CheckState:
+    found = set(states)
+    return next((state for state in _WORST_FIRST if state in found), "missing")
+
+
+def required(value: str | None, key: str, provider: str) -> str:
+    if value is None:
+        raise TouchstoneError("forge-unnamed", f'set forge.{key}, which the provider "{provider}" needs')
+    return value
+
+
+def host_of(url: str) -> str:
+    return urlsplit(url).netloc.lower()
+
+
+def git_remote(url: str, slug: str, token: str) -> Remote:
+    basic = secrets.remember(base64.b64encode(f"x-access-token:{token}".encode()).decode())
+    return Remote(f"{url}/{slug}.git", f"Basic {basic}")
+
+
+def create_once(find: Callable[[], PullRequest | None], create: Callable[[], PullRequest]) -> PullRequest:
+    """Looks again after a failure: the answer may have been lost, or another runner may have been first."""
+    if existing := find():
+        return existing
+    try:
+        return create()
+    except TouchstoneError as error:
+        if error.code in ("forge-unavailable", "forge-rejected") and (created := find()):
+            return created
+        raise

@@ -1,0 +1,76 @@
+"""Requests to one server: with deadlines, and with a credential that goes nowhere else."""
+
+import time
+from collections.abc import Callable, Mapping
+from email.utils import mktime_tz, parsedate_tz
+from functools import cached_property
+
+import httpx2
+
+from touchstone import __version__
+from touchstone.core.errors import TouchstoneError
+
+Response = httpx2.Response
+_TIMEOUT = httpx2.Timeout(60, connect=15)
+_MOST_REDIRECTS = 5
+
+
+class Unreachable(Exception):
+    """No answer came. The request may have taken effect all the same."""
+
+
+class Server:
+    def __init__(self, headers: Callable[[], Mapping[str, str]]) -> None:
+        """`headers` is asked before each request, so that a short-lived token can be renewed."""
+        self._headers = headers
+
+    def send(self, method: str, url: str, query: Mapping[str, str | int], body: object = None) -> Response:
+        """Follows redirects within the URL's origin, keeping the method. Any other is the answer."""
+        target = httpx2.URL(url, params=query) if query else httpx2.URL(url)
+        for _ in range(_MOST_REDIRECTS):
+            try:
+                response = self._client.request(method, target, json=body, headers=self._headers())
+            except httpx2.RequestError as error:
+                raise Unreachable(str(error) or type(error).__name__) from error
+            if response.next_request is None or _origin(response.next_request.url) != _origin(target):
+                break
+            target = response.next_request.url
+        return response
+
+    @cached_property
+    def _client(self) -> httpx2.Client:
+        try:
+            return httpx2.Client(timeout=_TIMEOUT, headers={"User-Agent": f"touchstone/{__version__}"})
+        except (OSError, ValueError, ImportError, httpx2.InvalidURL) as error:
+            message = f"cannot use the network ({error}); check SSL_CERT_FILE and the proxy variables"
+            raise TouchstoneError("network-misconfigured", message) from error
+
+
+def retry_after(response: Response) -> float | None:
+    """The seconds that the server asks us to wait, if it says."""
+    headers = response.headers
+    asked = headers.get("retry-after", "")
+    reset = headers.get("x-ratelimit-reset", "")
+    if asked.isdecimal():
+        return float(asked)
+    until = _timestamp(asked)
+    if until is None and headers.get("x-ratelimit-remaining") == "0" and reset.isdecimal():
+        until = float(reset)
+    # The server's clock, since ours may differ from it.
+    now = _timestamp(headers.get("date", "")) or time.time()
+    return None if until is None else max(0.0, until - now)
+
+
+def next_query(response: Response) -> dict[str, str] | None:
+    """The next page's query. The link's host is ignored: behind a proxy, servers misname themselves."""
+    link = response.links.get("next")
+    return dict(httpx2.URL(link["url"]).params) if link else None
+
+
+def _timestamp(http_date: str) -> float | None:
+    parts = parsedate_tz(http_date)
+    return mktime_tz(parts) if parts else None
+
+
+def _origin(url: httpx2.URL) -> tuple[str, str, int | None]:
+    return url.scheme, url.host, url.port

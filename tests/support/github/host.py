@@ -1,0 +1,123 @@
+"""The stand-in as tests use it."""
+
+import secrets
+import threading
+
+from tests.support.git import git
+from tests.support.github import schemas
+from tests.support.github.server import Fault, Server
+from tests.support.github.state import Repo
+from tests.support.hosted import BOT, MAINTAINER, STRANGER, HostedRepository, SeenPullRequest, unique_name
+
+_FORK_ID = 1_000_000
+
+
+class GitHub:
+    """Leaving the context fails if any request or response broke GitHub's schemas."""
+
+    provider = "github"
+
+    def __init__(self, folder):
+        self._folder = folder
+
+    def __enter__(self):
+        self.server = Server(schemas.load())
+        self.url, self.requests = self.server.url, self.server.requests
+        self.tokens = {login: self.mint_token(login) for login in (BOT, MAINTAINER)}
+        threading.Thread(target=self.server.serve_forever, args=(0.02,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.server.shutdown()
+        self.server.server_close()
+        assert not self.server.violations, "\n".join(self.server.violations)
+
+    def mint_token(self, login):
+        """A login that ends in `[bot]` gets an App's installation token."""
+        token = ("ghs_" if login.endswith("[bot]") else "ghp_") + secrets.token_hex(18)
+        self.server.logins[token] = login
+        return token
+
+    def fail(self, method, path, reply, **options):
+        """See `Fault`. `path` is a regular expression."""
+        self.server.faults.append(Fault(method, path, reply, **options))
+
+    def create(self, folder, files, branch="main"):
+        name = unique_name()
+        state = Repo(len(self.server.repos) + 1, f"acme/{name}", self._folder / name)
+        git(self._folder, "init", "--quiet", "--bare", "--initial-branch", branch, name)
+        self.server.repos.append(state)
+        settings = {"provider": "github", "url": self.url}
+        repository = GitHubRepository(self, state, branch, settings, {"GH_TOKEN": self.tokens[BOT]})
+        return repository.check_out(folder, files, f"{self.url}/{state.slug}.git", self.tokens[MAINTAINER])
+
+
+class GitHubRepository(HostedRepository):
+    def __init__(self, server, state, *details):
+        super().__init__(state.slug, *details)
+        self.server, self.state = server, state
+
+    def pull_requests(self):
+        self.state.follow_branches()
+        return [_seen(pull) for pull in self.state.pulls]
+
+    def merge(self, number):
+        self.state.follow_branches()
+        pull = self.state.pulls[number - 1]
+        assert pull.state == "open" and not pull.draft, "GitHub would refuse this merge"
+        self.merge_with_git(pull.branch)
+        pull.state = "merged"
+
+    def close(self, number):
+        self.state.follow_branches()
+        self.state.pulls[number - 1].state = "closed"
+
+    def open_as_stranger(self, branch, title, body="", labels=(), fork=False):
+        head = secrets.token_hex(20) if fork else self.ensure_branch(branch)
+        self.state.labels += [name for name in labels if not self.state.label_named(name)]
+        return self.state.add_pull(
+            **{
+                "branch": branch,
+                "base": self.default_branch,
+                "head": head,
+                "fork": _FORK_ID if fork else None,
+            },
+            **{"title": title, "body": body or None, "labels": list(labels), "author": STRANGER},
+        ).number
+
+    def delete_fork(self):
+        for pull in self.state.pulls:
+            pull.fork = pull.fork and "deleted"
+
+    def rename(self):
+        """Moves to another owner too. `forge_settings` keeps the old name."""
+        self.state.former_slugs.append(self.slug)
+        self.slug = self.state.slug = f"successor/{unique_name()}"
+
+    def set_check(self, name, branch, state):
+        self.state.statuses[self.branches()[branch], name] = state
+
+    def add_workflow_run(self, file, name, branch, conclusion, fork=False):
+        """A `conclusion` of None is a run in progress."""
+        workflows, path = self.state.workflows, f".github/workflows/{file}"
+        if path not in (workflow["path"] for workflow in workflows):
+            workflows.append({"id": len(workflows) + 1, "name": name, "path": path, "state": "active"})
+        workflow_id = next(workflow["id"] for workflow in workflows if workflow["path"] == path)
+        source = {"head_branch": branch, "head_repository": {"id": _FORK_ID if fork else self.state.id}}
+        self.state.workflow_runs.append({"workflow_id": workflow_id, **source, **_progress(conclusion)})
+
+    def add_check_run(self, name, branch, conclusion):
+        self.state.check_runs.append(
+            {"name": name, "head_sha": self.branches()[branch], **_progress(conclusion)}
+        )
+
+
+def _progress(conclusion):
+    return {"status": "completed" if conclusion else "in_progress", "conclusion": conclusion}
+
+
+def _seen(pull):
+    return SeenPullRequest(
+        *(pull.number, pull.state, pull.branch, pull.head, pull.title, pull.body or ""),
+        *(pull.draft, tuple(pull.labels), pull.author),
+    )

@@ -1,0 +1,156 @@
+"""The REST routes."""
+
+from tests.support.git import git
+from tests.support.github.routing import Reply, error, invalid, paged, route
+
+_REPO = "/repos/{owner}/{repo}"
+
+
+@route("GET", "/user")
+def get_user(request):
+    if request.login.endswith("[bot]"):
+        return error(403, "Resource not accessible by integration")
+    return Reply(200, {"login": request.login, "user_view_type": "private"})
+
+
+@route("GET", _REPO)
+def get_repository(request):
+    return Reply(200, {"id": request.repo.id, "full_name": request.repo.slug})
+
+
+@route("GET", _REPO + "/git/ref/{ref}")
+def get_reference(request, ref):
+    commit = request.repo.tips().get(ref.removeprefix("heads/"))
+    return (
+        Reply(200, {"ref": f"refs/{ref}", "object": {"sha": commit}}) if commit else error(404, "Not Found")
+    )
+
+
+@route("GET", _REPO + "/pulls")
+def list_pulls(request):
+    state, head = request.query.get("state", "open"), request.query.get("head", "")
+    request.repo.follow_branches()
+    pulls = [pull for pull in request.repo.pulls if state in ("all", _open_or_closed(pull))]
+    # GitHub ignores a head that names no owner.
+    if ":" in head:
+        pulls = [pull for pull in pulls if _head_label(request.repo, pull) == head]
+    return paged(request, [_pull_json(request, pull) for pull in reversed(pulls)])
+
+
+@route("GET", _REPO + "/pulls/{pull_number}")
+def get_pull(request, pull_number):
+    request.repo.follow_branches()
+    pull = _numbered(request.repo, pull_number)
+    if pull is None:
+        return error(404, "Not Found")
+    user = {"login": pull.author or "ghost"}
+    return Reply(200, {**_pull_json(request, pull), "user": user, "merged": pull.state == "merged"})
+
+
+@route("POST", _REPO + "/pulls")
+def create_pull(request):
+    repo, fields = request.repo, request.body
+    repo.follow_branches()
+    branch, base, tips = fields["head"], fields["base"], repo.tips()
+    for name in ("head", "base"):
+        if fields[name] not in tips:
+            return invalid(resource="PullRequest", field=name, code="invalid")
+    if any((pull.state, pull.branch, pull.fork) == ("open", branch, None) for pull in repo.pulls):
+        return invalid(code="custom", message=f"A pull request already exists for {branch}.")
+    if not git(repo.folder, "rev-list", f"{tips[base]}..{tips[branch]}"):
+        return invalid(code="custom", message=f"No commits between {base} and {branch}")
+    if fields.get("draft") and not repo.allows_drafts:
+        return invalid(code="custom", message="Draft pull requests are not supported in this repository.")
+    pull = repo.add_pull(
+        **{"branch": branch, "base": base, "head": tips[branch], "author": request.login},
+        **{"title": fields["title"], "body": fields.get("body") or None, "draft": fields.get("draft", False)},
+    )
+    return Reply(201, _pull_json(request, pull))
+
+
+@route("GET", _REPO + "/labels/{name}")
+def get_label(request, name):
+    label = request.repo.label_named(name)
+    return Reply(200, {"name": label}) if label else error(404, "Not Found")
+
+
+@route("POST", _REPO + "/labels")
+def create_label(request):
+    if request.repo.label_named(request.body["name"]):
+        return invalid(resource="Label", field="name", code="already_exists")
+    request.repo.labels.append(request.body["name"])
+    return Reply(201, request.body)
+
+
+@route("POST", _REPO + "/issues/{issue_number}/labels")
+def add_labels(request, issue_number):
+    pull = _numbered(request.repo, issue_number)
+    if pull is None:
+        return error(404, "Not Found")
+    labels = [request.repo.label_named(name) for name in request.body["labels"]]
+    # GitHub does not promise to create a label here, so nothing may rely on it.
+    if None in labels:
+        return invalid(resource="Label", field="name", code="invalid")
+    pull.labels = list(dict.fromkeys(pull.labels + labels))
+    return Reply(200, [{"name": name} for name in pull.labels])
+
+
+@route("GET", _REPO + "/actions/workflows")
+def list_workflows(request):
+    return paged(request, request.repo.workflows, "workflows")
+
+
+@route("GET", _REPO + "/actions/workflows/{workflow_id}/runs")
+def list_workflow_runs(request, workflow_id):
+    runs = [run for run in reversed(request.repo.workflow_runs) if run["workflow_id"] == int(workflow_id)]
+    return paged(request, _filtered(runs, "head_branch", request.query.get("branch")), "workflow_runs")
+
+
+@route("GET", _REPO + "/commits/{ref}/status")
+def get_combined_status(request, ref):
+    known = request.repo.statuses.items()
+    statuses = [{"context": context, "state": state} for (commit, context), state in known if commit == ref]
+    return paged(request, statuses, "statuses")
+
+
+@route("GET", _REPO + "/commits/{ref}/check-runs")
+def list_check_runs(request, ref):
+    latest = {run["name"]: run for run in request.repo.check_runs if run["head_sha"] == ref}
+    return paged(request, _filtered(latest.values(), "name", request.query.get("check_name")), "check_runs")
+
+
+def _filtered(items, key, wanted):
+    return [item for item in items if wanted in (None, item[key])]
+
+
+def _numbered(repo, number):
+    return next((pull for pull in repo.pulls if str(pull.number) == number), None)
+
+
+def _open_or_closed(pull):
+    return "open" if pull.state == "open" else "closed"
+
+
+def _head_label(repo, pull):
+    return f"{pull.author if pull.fork else repo.slug.split('/')[0]}:{pull.branch}"
+
+
+def _pull_json(request, pull):
+    repo = request.repo
+    home = {"id": repo.id, "full_name": repo.slug}
+    source = {None: home, "deleted": None}.get(
+        pull.fork, {"id": pull.fork, "full_name": f"{pull.author}/fork"}
+    )
+    return {
+        "number": pull.number,
+        "html_url": f"{request.server}/{repo.slug}/pull/{pull.number}",
+        "state": _open_or_closed(pull),
+        "merged_at": "2026-01-02T00:00:00Z" if pull.state == "merged" else None,
+        "title": pull.title,
+        "body": pull.body,
+        "draft": pull.draft,
+        "labels": [{"name": name} for name in pull.labels],
+        "user": {"login": pull.author} if pull.author else None,
+        "head": {"ref": pull.branch, "label": _head_label(repo, pull), "sha": pull.head, "repo": source},
+        "base": {"ref": pull.base, "repo": home},
+    }

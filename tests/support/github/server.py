@@ -1,0 +1,165 @@
+"""Serves the REST API, GraphQL and git over HTTP, and records whatever breaks a schema."""
+
+import base64
+import json
+import re
+import subprocess
+import threading
+import traceback
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, urlencode
+
+import graphql
+
+from tests.support.git import ENVIRONMENT
+from tests.support.github import rest  # noqa: F401 (importing it registers its routes)
+from tests.support.github.routing import Reply, Request, error, find_route
+from tests.support.github.schemas import Violation
+
+
+@dataclass
+class Fault:
+    """Answers in a route's place, `times` times. A `reply` of None drops the connection."""
+
+    method: str
+    path: str
+    reply: Reply | None
+    times: int = 1
+    after_effect: bool = False
+
+
+class Server(ThreadingHTTPServer):
+    def __init__(self, schemas):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.schemas = schemas
+        self.lock = threading.Lock()
+        self.logins, self.repos = {}, []
+        self.requests, self.faults, self.violations = [], [], []
+
+    def repo_named(self, slug):
+        names = ((name, repo) for repo in self.repos for name in (repo.slug, *repo.former_slugs))
+        return next((repo for name, repo in names if name.lower() == slug.lower()), None)
+
+    def answer(self, request):
+        with self.lock:
+            self.requests.append(request)
+            try:
+                return self._graphql(request) if request.path == "/api/graphql" else self._rest(request)
+            except Exception as fault:
+                cause = fault if isinstance(fault, Violation) else traceback.format_exc()
+                self.violations.append(f"{request.method} {request.path}: {cause}")
+                return error(400, self.violations[-1])
+
+    def _rest(self, request):
+        found = find_route(request.method, request.path)
+        if found is None:
+            raise Violation("the stand-in has no such route")
+        template, handler, parameters = found
+        self.schemas.check_request(request.method, template, request.query, request.body)
+        fault = self._take_fault(request)
+        if fault is None or fault.after_effect:
+            reply = self._dispatch(request, handler, parameters)
+        reply = fault.reply if fault else reply
+        if reply is None:
+            return None
+        body = self.schemas.checked_response(request.method, template, reply.status, reply.body)
+        return Reply(reply.status, body, reply.headers)
+
+    def _take_fault(self, request):
+        for fault in self.faults:
+            if fault.times and fault.method == request.method and re.search(fault.path, request.path):
+                fault.times -= 1
+                return fault
+        return None
+
+    def _dispatch(self, request, handler, parameters):
+        if request.login is None:
+            return error(401, "Bad credentials")
+        if "repo" in parameters:
+            slug = f"{parameters.pop('owner')}/{parameters.pop('repo')}"
+            request.repo = self.repo_named(slug)
+            if request.repo is None:
+                return error(404, "Not Found")
+            if slug in request.repo.former_slugs:
+                return _moved(request, slug)
+        return handler(request, **parameters)
+
+    def _graphql(self, request):
+        if request.login is None:
+            return error(401, "Bad credentials")
+        resolvers = {"viewer": {"login": request.login}}
+        query, variables = request.body["query"], request.body.get("variables")
+        result = graphql.graphql_sync(self.schemas.graphql, query, resolvers, variable_values=variables)
+        if result.errors:
+            raise Violation(result.errors[0].message)
+        return Reply(200, {"data": result.data})
+
+
+def _moved(request, slug):
+    location = f"{request.server}/api/v3{request.path.replace(slug, request.repo.slug)}"
+    query = "?" + urlencode(request.query) if request.query else ""
+    return error(301 if request.method == "GET" else 307, "Moved Permanently", {"Location": location + query})
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def respond(self):
+        path, _, query = self.path.partition("?")
+        content = self._content()
+        if match := re.fullmatch(r"/([^/]+/[^/]+)\.git(/.+)", path):
+            return self._git(*match.groups(), query, content)
+        body = json.loads(content) if content else None
+        path = path.removeprefix("/api/v3") if path.startswith("/api/") else f"/outside-the-api{path}"
+        request = Request(self.command, path, dict(parse_qsl(query)), body, self._login(), self.server.url)
+        if reply := self.server.answer(request):
+            headers = {"Content-Type": "application/json", **reply.headers}
+            self._send(reply.status, headers, b"" if reply.body is None else json.dumps(reply.body).encode())
+        return None
+
+    do_GET = do_POST = do_PATCH = do_PUT = do_DELETE = respond
+
+    def log_message(self, *_):
+        pass
+
+    def _content(self):
+        if self.headers.get("Transfer-Encoding") != "chunked":
+            return self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        content = b""
+        while size := int(self.rfile.readline(), 16):
+            content += self.rfile.read(size + 2)[:-2]
+        self.rfile.readline()
+        return content
+
+    def _login(self):
+        scheme, _, token = self.headers.get("Authorization", "").partition(" ")
+        if scheme == "Basic":
+            token = base64.b64decode(token).decode().partition(":")[2]
+        return self.server.logins.get(token)
+
+    def _git(self, slug, rest_of_path, query, content):
+        login, repo = self._login(), self.server.repo_named(slug)
+        if login is None:
+            return self._send(401, {"WWW-Authenticate": 'Basic realm="GitHub"'}, b"")
+        if repo is None:
+            return self._send(404, {}, b"")
+        cgi = {
+            **{"GIT_PROJECT_ROOT": str(repo.folder), "GIT_HTTP_EXPORT_ALL": "1", "REMOTE_USER": login},
+            **{"REQUEST_METHOD": self.command, "PATH_INFO": rest_of_path, "QUERY_STRING": query},
+            "CONTENT_TYPE": self.headers.get("Content-Type", ""),
+            "HTTP_CONTENT_ENCODING": self.headers.get("Content-Encoding", ""),
+            "HTTP_GIT_PROTOCOL": self.headers.get("Git-Protocol", ""),
+        }
+        done = subprocess.run(
+            ["git", "http-backend"], env=ENVIRONMENT | cgi, input=content, capture_output=True
+        )
+        head, _, body = done.stdout.partition(b"\r\n\r\n")
+        headers = dict(row.split(": ", 1) for row in head.decode().splitlines())
+        return self._send(int(headers.pop("Status", "200")[:3]), headers, body)
+
+    def _send(self, status, headers, content):
+        self.send_response(status)
+        for name, value in {**headers, "Content-Length": len(content)}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(content)

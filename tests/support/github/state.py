@@ -1,0 +1,59 @@
+"""What the stand-in knows. Branches live in real bare repositories."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tests.support.git import git
+
+
+@dataclass
+class Pull:
+    """`fork` is None within the repository, else a fork's id or "deleted". A deleted `author` is None."""
+
+    number: int
+    branch: str
+    base: str
+    head: str
+    title: str
+    body: str | None
+    author: str | None
+    draft: bool = False
+    state: str = "open"
+    fork: int | str | None = None
+    labels: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Repo:
+    """`statuses` is keyed by commit and context. Runs are dicts of their fields, oldest first."""
+
+    id: int
+    slug: str
+    folder: Path
+    former_slugs: list[str] = field(default_factory=list)
+    allows_drafts: bool = True
+    pulls: list[Pull] = field(default_factory=list)
+    labels: list[str] = field(default_factory=list)
+    statuses: dict = field(default_factory=dict)
+    workflows: list[dict] = field(default_factory=list)
+    workflow_runs: list[dict] = field(default_factory=list)
+    check_runs: list[dict] = field(default_factory=list)
+
+    def tips(self):
+        rows = git(self.folder, "for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", "refs/heads")
+        return dict(row.split(" ") for row in rows.splitlines())
+
+    def follow_branches(self):
+        """An open pull request tracks its branch, and closes when that is deleted."""
+        tips = self.tips()
+        for pull in self.pulls:
+            if pull.state == "open" and pull.fork is None:
+                pull.head = tips.get(pull.branch, pull.head)
+                pull.state = "open" if pull.branch in tips else "closed"
+
+    def add_pull(self, **fields):
+        self.pulls.append(Pull(number=len(self.pulls) + 1, **fields))
+        return self.pulls[-1]
+
+    def label_named(self, name):
+        return next((label for label in self.labels if label.lower() == name.lower()), None)
