@@ -32,7 +32,7 @@ AS_TESTED = --constraints requirements/dev.txt --upgrade
 lock: .venv-lock/installed
 	$(COMPILE) $(LOCK_ARGS) --group lock -o requirements/lock.txt
 	$(COMPILE) $(LOCK_ARGS) pyproject.toml --all-extras --group dev -o requirements/dev.txt
-	$(COMPILE) $(AS_TESTED) pyproject.toml --group demo -o requirements/demo.txt
+	$(COMPILE) $(AS_TESTED) pyproject.toml --group build -o requirements/demo.txt
 	$(COMPILE) $(AS_TESTED) pyproject.toml -o images/requirements/runtime.txt
 	echo claude-agent-sdk | $(COMPILE) $(AS_TESTED) --no-deps - -o images/requirements/claude.txt
 	echo openai-codex-cli-bin | $(COMPILE) $(AS_TESTED) --no-deps - -o images/requirements/codex.txt

@@ -7,9 +7,9 @@ from pydantic import Field, TypeAdapter, ValidationError
 from touchstone.core.answers import Finding, NothingFound, Verdict
 from touchstone.core.errors import TouchstoneError
 from touchstone.sandbox.cell import Cell
+from touchstone.system.working_copy import FINDING_FILE
 
 # Briefs written for touchstone-agent have the agent leave its finding in this file.
-FINDING_FILE = ".audit-finding.json"
 
 Answer = TypeVar("Answer")
 _FINDING: TypeAdapter[Finding | NothingFound] = TypeAdapter(

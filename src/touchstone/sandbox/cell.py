@@ -40,7 +40,8 @@ class Command:
 
 
 class Confinement(Protocol):
-    name: str
+    @property
+    def name(self) -> str: ...
 
     def run(self, cell: "Cell", command: Command) -> process.Completed:
         """Run the command, and end every process that it started. A missing program is exit 127."""

@@ -10,7 +10,7 @@ from touchstone.core.errors import TouchstoneError
 from touchstone.system import process
 from touchstone.system.resources import resource
 
-_TIMEOUT_SECONDS = 1800
+TIMEOUT_SECONDS = 1800
 _MAX_OUTPUT = 512 * limits.MIB
 _NEVER_RUN_REPOSITORY_CODE = {"core.hooksPath": os.devnull, "core.fsmonitor": "false"}
 
@@ -28,6 +28,7 @@ class Git:
     folder: Path
     variables: Mapping[str, str] = field(default_factory=dict)
     settings: Mapping[str, str] = field(default_factory=dict, repr=False)
+    timeout: float = TIMEOUT_SECONDS
 
     def with_variables(self, **variables: str | Path) -> "Git":
         return replace(self, variables={**self.variables, **{k: str(v) for k, v in variables.items()}})
@@ -44,7 +45,7 @@ class Git:
                 ["git", "-C", str(self.folder), *args],
                 env=self._environment(),
                 stdin=stdin,
-                timeout=_TIMEOUT_SECONDS,
+                timeout=self.timeout,
                 max_output=max_output,
             )
         except FileNotFoundError:

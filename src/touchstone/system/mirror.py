@@ -1,6 +1,7 @@
 """The runner's own bare copy of a repository. Every commit is made here and pushed from here."""
 
 import os
+import posixpath
 import re
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,7 +11,7 @@ from datetime import datetime
 from pathlib import Path
 
 from touchstone.core.errors import TouchstoneError, Transient
-from touchstone.system.git import Git, Remote, complaint
+from touchstone.system.git import TIMEOUT_SECONDS, Git, Remote, complaint
 from touchstone.system.process import Completed
 
 _REFUSED = re.compile(
@@ -38,9 +39,9 @@ class RefUpdate:
 
 
 class Mirror:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, timeout: float = TIMEOUT_SECONDS) -> None:
         self.folder = folder
-        self.git = Git(folder).with_variables(GIT_DIR=folder)
+        self.git = Git(folder, timeout=timeout).with_variables(GIT_DIR=folder)
 
     @classmethod
     def create(cls, folder: Path) -> "Mirror":
@@ -61,15 +62,23 @@ class Mirror:
         listing = os.fsdecode(self._talk(remote, "ls-remote", "--", remote.url, ref).stdout)
         return next((row.split("\t")[0] for row in listing.splitlines() if row.endswith(f"\t{ref}")), None)
 
-    def fetch(self, remote: Remote, ref: str) -> str | None:
+    def fetch(self, remote: Remote, ref: str, into: str | None = None) -> str | None:
         """Bring one ref, such as `refs/heads/main`, and give its commit; None if the remote lacks it."""
+        options = ("--quiet", "--no-tags", "--update-shallow")
         done = self.git.signed_in(remote).attempt(
-            "fetch", "--quiet", "--no-tags", "--", remote.url, f"+{ref}:{ref}"
+            "fetch", *options, "--", remote.url, f"+{ref}:{into or ref}"
         )
         if b"couldn't find remote ref" in done.stderr:
             return None
         _check_remote(done, remote)
-        return self.git.text("rev-parse", "--verify", ref)
+        return self.resolve(into or ref)
+
+    def resolve(self, name: str) -> str | None:
+        """The commit that a ref or an id names, if the mirror has it."""
+        return self.git.optional("rev-parse", "--verify", "--quiet", f"{name}^{{commit}}")
+
+    def point(self, ref: str, commit: str) -> None:
+        self.git.raw("update-ref", ref, commit)
 
     def fetch_branch(self, remote: Remote, branch: str) -> str:
         commit = self.fetch(remote, f"refs/heads/{branch}")
@@ -96,6 +105,10 @@ class Mirror:
     def read_file(self, commit: str, path: str) -> bytes | None:
         done = self.git.attempt("cat-file", "blob", f"{commit}:{path}")
         return done.stdout if done.ok else None
+
+    def has_folder(self, commit: str, path: str) -> bool:
+        name = posixpath.normpath(path)
+        return self.git.optional("cat-file", "-t", f"{commit}:{'' if name == '.' else name}") == "tree"
 
     def message(self, commit: str) -> str:
         return self.git.text("log", "-1", "--format=%B", commit)

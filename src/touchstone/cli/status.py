@@ -1,0 +1,77 @@
+"""`touchstone status`"""
+
+from argparse import ArgumentParser, Namespace
+from dataclasses import asdict
+from datetime import datetime
+
+from touchstone.cli import output
+from touchstone.cli.tables import say_table
+from touchstone.core.outcomes import OPEN_STATES
+from touchstone.pipeline.desk import open_desk
+from touchstone.pipeline.repository import open_repository
+from touchstone.pipeline.timetable import Standing, standings
+from touchstone.state.ledger import FindingRecord, RunRecord
+from touchstone.system import clock
+
+_FINDINGS_SHOWN = 20
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print everything, as JSON")
+
+
+def execute(args: Namespace) -> int:
+    repository = open_repository(args.config)
+    now = clock.now()
+    with open_desk(repository, create=False) as desk:
+        loops = standings(desk, now)
+        runs = [run for loop in loops for run in desk.ledger.last_runs(loop.name, 1)]
+        findings = desk.ledger.findings()
+    if args.json:
+        output.say_json(
+            {
+                "findings": [asdict(finding) for finding in findings],
+                "last_runs": [asdict(run) for run in runs],
+                "loops": [
+                    {
+                        "name": loop.name,
+                        "next_due": loop.next_due and loop.next_due.isoformat(),
+                        "paused": bool(loop.pause),
+                    }
+                    for loop in loops
+                ],
+            }
+        )
+    else:
+        _say_loops(loops, {run.loop: run for run in runs}, now)
+        _say_findings(findings)
+    return 0
+
+
+def _say_loops(loops: list[Standing], runs: dict[str, RunRecord], now: datetime) -> None:
+    rows = []
+    for loop in loops:
+        run = runs.get(loop.name)
+        last = (f"{run.outcome} ({run.reason})", run.detail.partition("\n")[0]) if run else ("never", "")
+        rows.append((loop.name, _next(loop, now), *last))
+    say_table(("Loop", "Next run", "Last run", "Detail"), rows)
+
+
+def _next(loop: Standing, now: datetime) -> str:
+    if loop.pause:
+        return "paused"
+    if loop.next_due is None:
+        return "by hand"
+    return "due now" if loop.next_due <= now else f"{loop.next_due:%Y-%m-%d %H:%M %Z}"
+
+
+def _say_findings(findings: list[FindingRecord]) -> None:
+    output.say()
+    if not findings:
+        output.say("No findings yet.")
+        return
+    waiting_first = sorted(findings, key=lambda finding: finding.state not in OPEN_STATES)
+    rows = [(f.id, f.state, f.risk, f.title, f.url or "") for f in waiting_first[:_FINDINGS_SHOWN]]
+    say_table(("Finding", "State", "Risk", "Title", "Pull request"), rows)
+    if len(findings) > _FINDINGS_SHOWN:
+        output.say(f"...and {len(findings) - _FINDINGS_SHOWN} older; --json lists them all.")

@@ -1,0 +1,59 @@
+"""A base commit, a patch and a finding, and what the stages conclude about them."""
+
+import hashlib
+import re
+from typing import Literal
+
+from touchstone.core.answers import Finding, Value
+from touchstone.core.risk import Assessment
+
+_WHERE_IT_APPLIES = re.compile(rb"^(?:index [0-9a-f]+\.\.|similarity index |@@ | ).*\n", re.MULTILINE)
+
+GateOutcome = Literal[
+    "passed",
+    "command-failed",
+    "command-unavailable",
+    "timeout",
+    "tracked-files-changed",
+    "target-missing",
+    "policy-unsupported",
+]
+
+
+class Candidate(Value):
+    base: str
+    patch: bytes
+    finding: Finding
+
+    @property
+    def digest(self) -> str:
+        """Binds a review, a verification and a publication to exactly this candidate."""
+        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()
+
+    @property
+    def finding_id(self) -> str:
+        """The same for the same edits, whatever their base, their line numbers or their description."""
+        return hashlib.sha256(_WHERE_IT_APPLIES.sub(b"", self.patch)).hexdigest()[:12]
+
+
+class Review(Value):
+    verdict: Literal["approve", "reject", "skipped"]
+    reason: str
+
+
+class GateResult(Value):
+    target: str
+    argv: tuple[str, ...]
+    outcome: GateOutcome
+    output: str = ""
+
+
+class Verification(Value):
+    digest: str
+    assessment: Assessment
+    paths: tuple[str, ...]
+    gates: tuple[GateResult, ...]
+
+
+def needs_a_person(verification: Verification, review: Review) -> bool:
+    return verification.assessment.risk != "low" or review.verdict != "approve"

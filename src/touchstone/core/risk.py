@@ -1,0 +1,96 @@
+"""Judges a change by what it touches. An agent can raise its own risk, and never lower it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from touchstone.core.answers import Risk, Value
+from touchstone.core.paths import permits, protects
+
+ABSENT, FILE, EXECUTABLE, SYMLINK, SUBMODULE = "000000", "100644", "100755", "120000", "160000"
+
+# Pushing a branch can run these, before anyone has read it.
+CI_DEFINITIONS = (
+    *(
+        f"/{forge}{part}"
+        for forge in (".github", ".gitea", ".forgejo")
+        for part in ("/workflows", "/actions")
+    ),
+    *("/.gitlab-ci.yml", "/.gitlab/ci", "/.circleci", "/.buildkite", "/.travis.yml", "/.cirrus.yml"),
+    *("/.drone.yml", "/.woodpecker", "/.woodpecker.y*ml", "/.semaphore", "/.teamcity", "/.tekton"),
+    *("azure-pipelines*.y*ml", "bitbucket-pipelines.yml", "appveyor.yml", ".appveyor.yml"),
+    *("Jenkinsfile", "cloudbuild.y*ml", "buildspec.y*ml"),
+)
+OWN_CONFIGURATION = ("touchstone.toml", ".touchstone")
+ALWAYS_PROTECTED = (
+    *(".github", ".gitea", ".forgejo", ".gitmodules", ".gitattributes", "CODEOWNERS"),
+    *(".githooks", ".husky", ".pre-commit-config.yaml", ".devcontainer", ".vscode", ".envrc"),
+    *("AGENTS.md", "AGENTS.override.md", "CLAUDE.md", "CLAUDE.local.md", ".claude", ".codex", ".agents"),
+    *(".mcp.json", ".cursor", ".cursorrules", "GEMINI.md"),
+    *(".npmrc", ".pypirc", ".env", ".env.*", "credentials", "credentials.*", "*.key", "*.pem"),
+    *("migrations/", "schema/", "schema.*"),
+)
+_FORGE_FOLDERS = (".github", ".gitea", ".forgejo", ".gitlab")
+
+
+class FileChange(Value):
+    """A rename is two of these: the old path removed, and the new one added."""
+
+    path: str
+    old_mode: str
+    new_mode: str
+    link_target: str | None = None
+
+
+@dataclass(frozen=True)
+class PathPolicy:
+    configuration: Sequence[str] = ()
+    protected: Sequence[str] = ()
+    confine_to: Sequence[str] = ()
+
+
+class Assessment(Value):
+    """`refusals` forbid pushing the change at all; `escalations` say why its risk is high."""
+
+    risk: Risk
+    escalations: tuple[str, ...] = ()
+    refusals: tuple[str, ...] = ()
+
+
+def assess(claimed: Risk, changes: Sequence[FileChange], policy: PathPolicy) -> Assessment:
+    refusals = tuple(f"{change.path} {why}" for change in changes for why in _refusals(change, policy))
+    escalations = tuple(f"{change.path} {why}" for change in changes for why in _escalations(change, policy))
+    return Assessment(
+        risk="high" if refusals or escalations else claimed, escalations=escalations, refusals=refusals
+    )
+
+
+def _refusals(change: FileChange, policy: PathPolicy) -> Iterator[str]:
+    # A link in place of such a folder would supply all the definitions in it.
+    if protects(CI_DEFINITIONS, change.path) or change.path.casefold() in _FORGE_FOLDERS:
+        yield "defines CI"
+    if protects((*OWN_CONFIGURATION, *policy.configuration), change.path):
+        yield "is Touchstone's own configuration"
+    if SUBMODULE in (change.old_mode, change.new_mode):
+        yield "is a submodule"
+    if change.link_target is not None and _leads_outside(change.path, change.link_target):
+        yield "links outside the repository"
+
+
+def _escalations(change: FileChange, policy: PathPolicy) -> Iterator[str]:
+    if protects((*ALWAYS_PROTECTED, *policy.protected), change.path):
+        yield "is protected"
+    if policy.confine_to and not permits(policy.confine_to, change.path):
+        yield "is outside the paths that the loop is confined to"
+    if change.new_mode == SYMLINK:
+        yield "is a symbolic link"
+    elif change.new_mode != ABSENT and change.old_mode not in (ABSENT, change.new_mode):
+        yield "changes its mode"
+    elif (change.old_mode, change.new_mode) == (ABSENT, EXECUTABLE):
+        yield "is a new executable"
+
+
+def _leads_outside(link: str, target: str) -> bool:
+    steps = [step for step in target.casefold().split("/") if step not in ("", ".")]
+    climbs = steps.count("..")
+    # After a named step, which may itself be a link, ".." could lead anywhere.
+    return target.startswith("/") or ".git" in steps or ".." in steps[climbs:] or climbs > link.count("/")

@@ -1,0 +1,55 @@
+"""When a loop is due, and what becomes of its slot after a run."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta, tzinfo
+
+from touchstone.core.schedule import Schedule
+
+TRIES = 3
+_FIRST_WAIT = timedelta(minutes=5)
+_LONGEST_WAIT = timedelta(hours=1)
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One period's run. `tries` counts the attempts that may have cost money; `waits`, all of them."""
+
+    schedule: str
+    due_at: datetime
+    done: bool = False
+    tries: int = 0
+    waits: int = 0
+    retry_at: datetime | None = None
+
+    def covers(self, other: "Slot") -> bool:
+        """A clock that was set back names an earlier period, which has had its run."""
+        return self.schedule == other.schedule and self.due_at >= other.due_at
+
+    def claimed(self) -> "Slot":
+        """The try is counted first, so that a run which kills its runner cannot recur for ever."""
+        return replace(self, tries=self.tries + 1, retry_at=None)
+
+    def released(self) -> "Slot":
+        return replace(self, tries=self.tries - 1)
+
+    def finished(self) -> "Slot":
+        return replace(self, done=True, retry_at=None)
+
+    def failed(self, now: datetime, at_least: float = 0) -> "Slot":
+        if self.tries >= TRIES:
+            return self.finished()
+        backoff = min(_FIRST_WAIT * 2 ** min(self.waits, TRIES + 1), _LONGEST_WAIT)
+        return replace(self, waits=self.waits + 1, retry_at=now + max(backoff, timedelta(seconds=at_least)))
+
+
+def current_slot(schedule: Schedule, zone: tzinfo, recorded: Slot | None, now: datetime) -> Slot:
+    """The recorded slot until a new period begins. A new or changed schedule is due at once."""
+    latest = Slot(f"{schedule} {zone}", schedule.latest(now, zone))
+    return recorded if recorded and recorded.covers(latest) else latest
+
+
+def next_due(slot: Slot, schedule: Schedule, zone: tzinfo, now: datetime) -> datetime:
+    following = schedule.following(max(now, slot.due_at), zone)
+    if slot.done or slot.tries >= TRIES:
+        return following
+    return min(slot.retry_at or slot.due_at, following)

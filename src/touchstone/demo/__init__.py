@@ -1,0 +1,1 @@
+"""A small made-up fleet, taken through the real commands."""

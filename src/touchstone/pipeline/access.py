@@ -1,0 +1,71 @@
+"""Hands each stage the credentials and the sandbox that the stage table allows it."""
+
+from functools import cached_property
+
+from touchstone.core.errors import TouchstoneError
+from touchstone.core.slots import Slot
+from touchstone.engines.base import Engine
+from touchstone.engines.registry import make_engine
+from touchstone.forges.base import Forge
+from touchstone.pipeline.lease import Lease
+from touchstone.pipeline.repository import Repository
+from touchstone.pipeline.stages import Power, Stage, require
+from touchstone.pipeline.workbench import Workbench, open_sandbox
+from touchstone.system.mirror import Mirror
+from touchstone.system.secrets import read_secret
+
+
+class Access:
+    def __init__(self, repository: Repository, loop: str) -> None:
+        self._repository, self._loop = repository, loop
+        # Reading a key is what keeps it out of patches and logs, whichever engine it belongs to.
+        for engine in repository.settings.engine.members.values():
+            if engine.key_variable:
+                read_secret(engine.key_variable)
+
+    @cached_property
+    def mirror(self) -> Mirror:
+        return Mirror.create(self._repository.state.mirror)
+
+    def check_analysis_can_start(self) -> None:
+        """A missing key or a failed probe should stop a run before it asks anything of the forge."""
+        _ = self._engine, self._bench
+
+    def has_forge_token(self) -> bool:
+        try:
+            _ = self._forge
+        except TouchstoneError as error:
+            if error.code != "forge-token-missing":
+                raise
+            return False
+        return True
+
+    def lease(self, slot: Slot | None) -> Lease:
+        """The lease belongs to the runner, and to no stage."""
+        return Lease(self._forge, self.mirror, self._repository.state.runner_id(), self._loop, slot)
+
+    def forge(self, stage: Stage, power: Power) -> Forge:
+        require(stage, power)
+        return self._forge
+
+    def engine(self, stage: Stage) -> Engine:
+        require(stage, Power.CALL_MODEL)
+        return self._engine
+
+    def bench(self, stage: Stage) -> Workbench:
+        require(stage, Power.RUN_CODE)
+        return self._bench
+
+    @cached_property
+    def _forge(self) -> Forge:
+        return self._repository.forge()
+
+    @cached_property
+    def _engine(self) -> Engine:
+        return make_engine(self._repository.settings.engine_of(self._loop))
+
+    @cached_property
+    def _bench(self) -> Workbench:
+        return Workbench(
+            self.mirror, open_sandbox(self._repository, self._repository.settings.engine_of(self._loop))
+        )

@@ -1,0 +1,30 @@
+"""Runs a loop's attachment commands, whose output joins the prompt."""
+
+from touchstone.core import inert, limits
+from touchstone.pipeline.loop import Loop
+from touchstone.pipeline.workbench import Workbench
+from touchstone.sandbox.cell import Command, Role
+from touchstone.system.process import Completed
+
+
+def gather_attachments(loop: Loop, bench: Workbench, base: str) -> list[tuple[str, str]]:
+    """Headings and texts. The commands get a copy of their own, so that nothing they write is proposed."""
+    if not loop.settings.attachment:
+        return []
+    with bench.copy(base) as copy, bench.sandbox.cell(copy.path, Role.GATE) as cell:
+        return [
+            (attachment.heading, _text(cell.run(Command(attachment.command, limits.ATTACHMENT_SECONDS))))
+            for attachment in loop.settings.attachment
+        ]
+
+
+def _text(done: Completed) -> str:
+    # A linter that finds something exits non-zero, and that is the output worth having.
+    ending = (
+        "\n(It ran out of time.)"
+        if done.timed_out
+        else f"\n(It ended with exit {done.code}.)"
+        if done.code
+        else ""
+    )
+    return inert.shorten(done.output, limits.ATTACHMENT_CHARACTERS) + ending

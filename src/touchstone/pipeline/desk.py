@@ -1,0 +1,61 @@
+"""A repository with its state open."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from touchstone.core.errors import UsageError
+from touchstone.core.slots import TRIES
+from touchstone.pipeline import holds
+from touchstone.pipeline.repository import Repository
+from touchstone.state.agenda import Agenda
+from touchstone.state.database import Database, open_database
+from touchstone.state.ledger import Ledger
+from touchstone.system import clock, folders
+
+_MISCONFIGURED = ("isolation-unavailable", "policy-unsupported", "target-missing", "checks-missing")
+
+
+@dataclass(frozen=True)
+class Desk:
+    repository: Repository
+    database: Database
+
+    @property
+    def agenda(self) -> Agenda:
+        return Agenda(self.database)
+
+    @property
+    def ledger(self) -> Ledger:
+        return Ledger(self.database)
+
+    def report_health(self, busy_seconds: float | None = None) -> None:
+        """For the container's health check, which cannot afford to load the configuration."""
+        health = {
+            "failing_loops": [name for name in self.repository.settings.loop if self._is_failing(name)],
+            "busy_until": None if busy_seconds is None else int(clock.now().timestamp() + busy_seconds),
+        }
+        file, content = self.repository.state.health, json.dumps(health).encode()
+        if not file.exists() or file.read_bytes() != content:
+            folders.write_privately(file, content)
+
+    def _is_failing(self, loop: str) -> bool:
+        if holds.pause_of(loop, self.agenda, self.repository.state):
+            return False
+        cooldown = holds.cooldown_of(self.repository.settings.engine_of(loop), self.agenda)
+        runs = self.ledger.last_runs(loop, TRIES, rehearsals=False)
+        failures = sum(run.outcome == "failed" or run.reason in _MISCONFIGURED for run in runs)
+        return failures == TRIES or (cooldown is not None and cooldown.reason in holds.NEEDS_THE_OPERATOR)
+
+
+@contextmanager
+def open_desk(repository: Repository, *, create: bool = True) -> Iterator[Desk]:
+    with open_database(repository.state.database, create=create) as database:
+        yield Desk(repository, database)
+
+
+def check_loop_exists(repository: Repository, name: str) -> None:
+    if name not in repository.settings.loop:
+        known = ", ".join(repository.settings.loop) or "none"
+        raise UsageError("unknown-loop", f'there is no loop "{name}"; the configured loops are: {known}')

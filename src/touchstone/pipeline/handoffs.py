@@ -1,0 +1,64 @@
+"""What each stage gives to the next."""
+
+from datetime import datetime
+
+from touchstone.core.answers import Risk, Value
+from touchstone.core.candidate import Candidate, Review
+from touchstone.core.slots import Slot
+from touchstone.core.usage import Usage
+from touchstone.system.mirror import Identity
+
+
+class EarlierFinding(Value):
+    title: str
+    state: str
+
+
+class Admission(Value):
+    """`earlier` holds, by id and newest first, the findings that already had a pull request."""
+
+    base_branch: str
+    base: str
+    earlier: dict[str, EarlierFinding]
+
+
+class Ending(Value):
+    """Why a run has nothing to propose."""
+
+    reason: str
+    detail: str
+    finding: str | None = None
+
+
+class Analysis(Value):
+    finished_phases: tuple[str, ...] = ()
+    usage: Usage = Usage()
+    candidate: Candidate | None = None
+    review: Review | None = None
+    ending: Ending | None = None
+
+
+class Publication(Value):
+    """All that publishing needs. Stored before the first remote write, it makes every one repeatable."""
+
+    loop: str
+    slot: Slot | None
+    finding: str
+    risk: Risk
+    base_branch: str
+    base: str
+    patch: bytes
+    author: Identity
+    planned_at: datetime
+    message: str
+    title: str
+    body: str
+    draft: bool
+    labels: tuple[str, ...]
+
+
+class Progress(Value):
+    """Saved after each step that cost something, so that a later wake goes on from there."""
+
+    analysis: Analysis = Analysis()
+    publication: Publication | None = None

@@ -1,0 +1,61 @@
+"""Reasons not to start that need no forge: pauses, cooldowns and unsupported settings."""
+
+import hashlib
+from datetime import timedelta
+
+from touchstone.config.schema import EngineSettings
+from touchstone.core.errors import Blocked, Postponed, Transient
+from touchstone.pipeline.loop import Loop
+from touchstone.state.agenda import Agenda, Hold
+from touchstone.state.folder import StateFolder
+from touchstone.system import clock
+from touchstone.system.secrets import read_secret
+
+NEEDS_THE_OPERATOR = ("engine-auth", "engine-no-credit")
+COOLS_THE_ENGINE = (*NEEDS_THE_OPERATOR, "engine-rate-limited")
+FORGE = "forge"
+
+
+def pause_subject(loop: str | None) -> str:
+    return f"pause:{loop}" if loop else "pause"
+
+
+def pause_of(loop: str, agenda: Agenda, state: StateFolder) -> Hold | None:
+    if state.pause_file.exists():
+        return Hold("paused", f"paused by the file {state.pause_file}")
+    return agenda.hold(pause_subject(None)) or agenda.hold(pause_subject(loop))
+
+
+def cooldown_of(engine: EngineSettings, agenda: Agenda) -> Hold | None:
+    return agenda.hold(_engine_subject(engine))
+
+
+def cool_down(engine: EngineSettings, error: Transient, agenda: Agenda) -> None:
+    agenda.place_hold(_engine_subject(engine), hold_for(error))
+
+
+def hold_for(error: Transient) -> Hold:
+    return Hold(error.code, str(error), clock.now() + timedelta(seconds=int(error.retry_after)))
+
+
+def check_engine_is_cool(engine: EngineSettings, agenda: Agenda) -> None:
+    if hold := cooldown_of(engine, agenda):
+        message = (
+            f"the engine rests until {hold.until:%Y-%m-%d %H:%M} UTC, or until its key changes: {hold.detail}"
+        )
+        raise Postponed("engine-cooldown", message)
+
+
+def check_supported(loop: Loop) -> None:
+    if loop.settings.auto_merge:
+        message = f"this version cannot merge for you; remove loop.{loop.name}.auto_merge"
+        raise Blocked("policy-unsupported", message)
+    if loop.config.settings.execution.target != "local":
+        raise Blocked("policy-unsupported", 'this version runs only here; set execution.target = "local"')
+
+
+def _engine_subject(engine: EngineSettings) -> str:
+    """Loops that share a key share its cooldown, and a new key starts without one."""
+    key = read_secret(engine.key_variable) if engine.key_variable else None
+    account = f"{engine.name} {engine.base_url} {key}".encode(errors="replace")
+    return f"engine:{hashlib.sha256(account).hexdigest()[:16]}"

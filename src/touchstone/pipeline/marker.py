@@ -1,0 +1,52 @@
+"""The last line of our pull requests, from which the forge can give back what a lost state folder knew."""
+
+import re
+
+from pydantic import ValidationError
+
+from touchstone.core.answers import Risk, Value
+from touchstone.core.outcomes import FindingState
+from touchstone.forges.base import PullRequest
+from touchstone.state.ledger import FindingRecord
+
+_MARKER = re.compile(r"^<!-- touchstone (\{[^\n]*\}) -->\r?$", re.MULTILINE)
+
+
+class Marker(Value):
+    loop: str
+    finding: str
+    risk: Risk
+    commit: str
+
+    def __str__(self) -> str:
+        return f"<!-- touchstone {self.model_dump_json()} -->"
+
+
+def marker_of(pull: PullRequest) -> Marker | None:
+    """Ours is the last one: a model's text comes before it, and a review bot's additions hold none."""
+    found = _MARKER.findall(pull.body) if pull.ours else []
+    try:
+        return Marker.model_validate_json(found[-1]) if found else None
+    except ValidationError:
+        return None
+
+
+def state_of(pull: PullRequest) -> FindingState:
+    if pull.state != "open":
+        return pull.state
+    return "awaiting_human" if pull.draft else "awaiting_checks"
+
+
+def finding_record(pull: PullRequest, marker: Marker) -> FindingRecord:
+    return FindingRecord(
+        id=marker.finding,
+        loop=marker.loop,
+        state=state_of(pull),
+        title=pull.title,
+        risk=marker.risk,
+        branch=pull.branch,
+        draft=pull.draft,
+        url=pull.url,
+        number=pull.number,
+        head=marker.commit,
+    )

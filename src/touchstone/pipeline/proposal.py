@@ -1,0 +1,81 @@
+"""Words a verified candidate as a commit and a pull request."""
+
+import shlex
+import textwrap
+
+from touchstone.config.schema import GitSettings
+from touchstone.core import inert
+from touchstone.core.answers import Finding
+from touchstone.core.candidate import Verification, needs_a_person
+from touchstone.core.slots import Slot
+from touchstone.pipeline.handoffs import Analysis, Publication
+from touchstone.pipeline.loop import Loop
+from touchstone.system import clock, templates
+from touchstone.system.mirror import BOT, Identity
+from touchstone.system.secrets import safe_to_show
+
+_SUBJECT_WIDTH = 72
+_TITLE_WIDTH = 120
+# Forges stop at 65,536, and the marker must still fit.
+_BODY_CHARACTERS = 60_000
+
+
+def plan_publication(
+    loop: Loop, base_branch: str, analysis: Analysis, verification: Verification, slot: Slot | None
+) -> Publication:
+    candidate, review, settings = analysis.candidate, analysis.review, loop.config.settings
+    assert candidate and review and verification.digest == candidate.digest
+    draft = needs_a_person(verification, review)
+    author, co_author = _authors(settings.git)
+    body = templates.render(
+        "pull-request.md.j2",
+        loop=loop.name,
+        engine=" ".join(filter(None, (loop.engine.name, loop.engine.model))),
+        finding=candidate.finding,
+        base=candidate.base,
+        draft=draft,
+        assessment=verification.assessment,
+        paths=verification.paths,
+        gates=[(gate.target, shlex.join(gate.argv)) for gate in verification.gates],
+        review=review.model_copy(update={"reason": safe_to_show(review.reason)}),
+        usage=analysis.usage,
+    )
+    return Publication(
+        loop=loop.name,
+        slot=slot,
+        finding=candidate.finding_id,
+        risk=verification.assessment.risk,
+        base_branch=base_branch,
+        base=candidate.base,
+        patch=candidate.patch,
+        author=author,
+        planned_at=clock.now(),
+        message=_commit_message(candidate.finding, candidate.finding_id, co_author),
+        title=inert.line(candidate.finding.title, _TITLE_WIDTH) or f"A change from the {loop.name} loop",
+        body=inert.shorten(body, _BODY_CHARACTERS),
+        draft=draft,
+        labels=(settings.label_of(loop.name), *([settings.forge.escalation_label] if draft else [])),
+    )
+
+
+def _authors(git: GitSettings) -> tuple[Identity, Identity | None]:
+    bot = Identity(git.author_name, git.author_email) if git.author_name and git.author_email else BOT
+    operator = (
+        Identity(git.operator_name, git.operator_email) if git.operator_name and git.operator_email else None
+    )
+    return (operator, bot) if operator and git.author == "operator" else (bot, operator)
+
+
+def _commit_message(finding: Finding, finding_id: str, co_author: Identity | None) -> str:
+    # Indented, the model's lines cannot pass as trailers such as Signed-off-by or Co-authored-by.
+    summary = textwrap.fill(
+        inert.line(finding.summary, 2_000),
+        _SUBJECT_WIDTH,
+        initial_indent="  ",
+        subsequent_indent="  ",
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+    credit = f"Co-authored-by: {co_author.name} <{co_author.email}>\n" if co_author else ""
+    subject = inert.line(finding.commit_subject, _SUBJECT_WIDTH)
+    return f"{subject}\n\n{summary}\n\nTouchstone-Finding: {finding_id}\n{credit}"

@@ -1,0 +1,77 @@
+"""Record: settles a run's slot and unfinished work, and writes its end to the ledger, all at once."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+from touchstone.core.errors import Blocked, TouchstoneError, Transient
+from touchstone.core.outcomes import RunResult
+from touchstone.core.slots import Slot
+from touchstone.pipeline import holds
+from touchstone.pipeline.desk import Desk
+from touchstone.pipeline.handoffs import Progress
+from touchstone.state.ledger import FindingRecord
+from touchstone.system import clock
+
+_PUBLICATION_PATIENCE = timedelta(days=7)
+
+
+@dataclass
+class Attempt:
+    """What a run has done so far. It is filled in as the run goes, so that any end can be recorded."""
+
+    run: int
+    loop: str
+    slot: Slot | None
+    dry_run: bool
+    progress: Progress
+    asked_forge: bool = False
+    called_engine: bool = False
+    spent_tokens: bool = False
+    finding: FindingRecord | None = None
+
+
+@dataclass(frozen=True)
+class Settlement:
+    slot: Slot | None
+    keep_progress: bool
+
+
+def settle(attempt: Attempt, error: TouchstoneError | None) -> Settlement:
+    """Only an attempt that may have cost money uses up a try, so an outage never costs a weekly slot."""
+    slot, plan, now = attempt.slot, attempt.progress.publication, clock.now()
+    if error is None or (isinstance(error, Blocked) and not isinstance(error, Transient)):
+        return Settlement(slot and slot.finished(), keep_progress=False)
+    if plan:
+        return Settlement(
+            slot and slot.finished(), keep_progress=now - plan.planned_at < _PUBLICATION_PATIENCE
+        )
+    if slot is None:
+        return Settlement(None, keep_progress=isinstance(error, Transient))
+    if not attempt.asked_forge or error.code in ("interrupted", "lease-held"):
+        return Settlement(slot.released(), keep_progress=True)
+    costly = attempt.spent_tokens or (attempt.called_engine and not isinstance(error, Transient))
+    # An engine's wait is its cooldown, which a new key lifts.
+    wait = (
+        error.retry_after if isinstance(error, Transient) and error.code not in holds.COOLS_THE_ENGINE else 0
+    )
+    slot = (slot if costly else slot.released()).failed(now, wait)
+    return Settlement(slot, keep_progress=not slot.done)
+
+
+def record(
+    desk: Desk, attempt: Attempt, result: RunResult, error: TouchstoneError | None, settlement: Settlement
+) -> None:
+    agenda, ledger, settings = desk.agenda, desk.ledger, desk.repository.settings
+    with desk.database.transaction():
+        if settlement.slot:
+            agenda.save_slot(attempt.loop, settlement.slot)
+        if attempt.finding:
+            ledger.save_finding(attempt.finding)
+        if not attempt.dry_run and not settlement.keep_progress:
+            agenda.drop_progress(attempt.loop)
+            ledger.abandon_proposals(attempt.loop)
+        if isinstance(error, Transient) and error.code in holds.COOLS_THE_ENGINE:
+            holds.cool_down(settings.engine_of(attempt.loop), error, agenda)
+        if isinstance(error, Transient) and error.code == "forge-rate-limited":
+            agenda.place_hold(holds.FORGE, holds.hold_for(error))
+        ledger.finish_run(attempt.run, result)

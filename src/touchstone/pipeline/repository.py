@@ -1,0 +1,127 @@
+"""Finds a repository's configuration, checkout and state, on a host or in a container."""
+
+import contextlib
+import hashlib
+import logging
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from touchstone.config.files import CommitFiles, FolderFiles, expand_home
+from touchstone.config.loader import Config, load, load_file
+from touchstone.config.locate import CONFIG_NAME, find_config
+from touchstone.config.schema import ForgeSettings, Settings
+from touchstone.core import container
+from touchstone.core.errors import ConfigError, Problem
+from touchstone.forges.base import Forge
+from touchstone.forges.connect import connect
+from touchstone.state.folder import Busy, StateFolder
+from touchstone.system.git import origin_url, work_tree_root
+from touchstone.system.mirror import Mirror
+
+log = logging.getLogger(__name__)
+_CONFIGURATION_REF = "refs/touchstone/configuration"
+
+
+@dataclass(frozen=True)
+class Repository:
+    """`config_path` is the configuration's path inside the repository; None when it is kept elsewhere."""
+
+    config: Config
+    forge_settings: ForgeSettings
+    checkout: Path | None
+    state: StateFolder
+    config_path: str | None
+
+    @property
+    def settings(self) -> Settings:
+        return self.config.settings
+
+    def forge(self) -> Forge:
+        if self.forge_settings.provider != "local":
+            return connect(self.forge_settings, None)
+        if in_container():
+            return connect(self.forge_settings, container.LOCAL_ORIGIN)
+        assert self.checkout
+        origin = origin_url(self.checkout)
+        relative = origin is not None and ":" not in origin
+        return connect(self.forge_settings, str(self.checkout / str(origin)) if relative else origin)
+
+
+def in_container() -> bool:
+    return bool(os.environ.get(container.MARKER_VARIABLE))
+
+
+def open_repository(explicit: Path | None, *, refresh: bool = False) -> Repository:
+    """`refresh` lets a container fetch its configuration; otherwise the last one fetched serves."""
+    if in_container() and explicit is None:
+        return _member(refresh)
+    file = find_config(explicit)
+    config = load_file(file)
+    settings = config.settings
+    folder = (file.parent / expand_home(settings.project.path)).resolve()
+    checkout = work_tree_root(folder)
+    if checkout is None:
+        message = f"project.path: {folder} is not in a git checkout; point it at one"
+        raise ConfigError([Problem("checkout-missing", message, path=str(file))])
+    state = (
+        file.parent / expand_home(settings.state_dir)
+        if settings.state_dir
+        else _default_state(settings, checkout)
+    )
+    located = file.parent.resolve() / file.name
+    inside = located.relative_to(checkout).as_posix() if located.is_relative_to(checkout) else None
+    return Repository(config, settings.forge, checkout, StateFolder(state.resolve()), inside)
+
+
+def _default_state(settings: Settings, checkout: Path) -> Path:
+    identity = settings.forge.slug or str(checkout)
+    name = f"{identity.rpartition('/')[2]}-{hashlib.sha256(os.fsencode(identity)).hexdigest()[:10]}"
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "touchstone", name)
+
+
+def _member(refresh: bool) -> Repository:
+    """The environment's engine and model are ignored here: only the default branch speaks for a member."""
+    state = StateFolder(Path(os.environ.get("TOUCHSTONE_STATE", container.STATE)))
+    forge = _member_forge()
+    if refresh:
+        with contextlib.suppress(Busy), state.locked():
+            mirror, remote = Mirror.create(state.mirror), connect(forge, container.LOCAL_ORIGIN).remote()
+            branch = forge.default_branch or mirror.default_branch(remote)
+            mirror.point(_CONFIGURATION_REF, mirror.fetch_branch(remote, branch))
+    checkout = Path(container.CHECKOUT)
+    found = Repository(
+        _member_config(state, checkout), forge, checkout if checkout.exists() else None, state, CONFIG_NAME
+    )
+    # The token was issued for the forge in the Compose file, so the repository cannot send it elsewhere.
+    branch_setting = {"default_branch": found.settings.forge.default_branch or forge.default_branch}
+    address = {key: getattr(forge, key) for key in container.FORGE_VARIABLES} | branch_setting
+    return replace(found, forge_settings=found.settings.forge.model_copy(update=address))
+
+
+def _member_config(state: StateFolder, checkout: Path) -> Config:
+    mirror = Mirror(state.mirror)
+    commit = mirror.resolve(_CONFIGURATION_REF)
+    if commit and mirror.read_file(commit, CONFIG_NAME) is not None:
+        return load(CommitFiles(mirror, commit))
+    if (checkout / CONFIG_NAME).exists():
+        log.info("the default branch has no %s yet, so the mounted checkout's is used", CONFIG_NAME)
+        return load(FolderFiles(checkout))
+    message = (
+        f"no {CONFIG_NAME} has come from the default branch; merge the pull request of `touchstone sync --pr`"
+    )
+    raise ConfigError([Problem("config-missing", message)])
+
+
+def _member_forge() -> ForgeSettings:
+    values = {
+        key: os.environ[name] for key, name in container.FORGE_VARIABLES.items() if os.environ.get(name)
+    }
+    try:
+        return ForgeSettings.model_validate(values)
+    except ValidationError as error:
+        names = (container.FORGE_VARIABLES[str(fault["loc"][0])] for fault in error.errors())
+        fix = "render the Compose file again with `touchstone sync --compose`"
+        raise ConfigError(Problem("invalid-value", f"{name} is not valid; {fix}") for name in names) from None

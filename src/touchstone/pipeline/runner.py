@@ -1,0 +1,97 @@
+"""Starts a run, and sees that it is recorded however it ends."""
+
+import logging
+import sqlite3
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from touchstone.core import inert
+from touchstone.core.errors import Blocked, Interrupted, TouchstoneError, Transient
+from touchstone.core.outcomes import Outcome, RunResult
+from touchstone.core.slots import Slot
+from touchstone.pipeline.desk import Desk, open_desk
+from touchstone.pipeline.handoffs import Progress
+from touchstone.pipeline.lease import RanElsewhere, Taken
+from touchstone.pipeline.record import Attempt, record, settle
+from touchstone.pipeline.repository import Repository
+from touchstone.pipeline.run import Run
+from touchstone.system.secrets import safe_to_show
+
+log = logging.getLogger(__name__)
+_DETAIL_CHARACTERS = 4_000
+
+
+@contextmanager
+def sole_runner(repository: Repository) -> Iterator[Desk]:
+    """Holds the state folder's lock, so any run still marked as going on has died."""
+    # The database comes first: state from a newer version is refused before anything is touched.
+    with open_desk(repository) as desk, repository.state.locked():
+        for run, loop in desk.ledger.unfinished_runs().items():
+            desk.ledger.finish_run(run, RunResult(loop, "failed", "interrupted", "the runner was killed"))
+        yield desk
+        desk.report_health()
+
+
+def run_loop(desk: Desk, loop: str, slot: Slot | None = None, *, dry_run: bool = False) -> RunResult:
+    attempt = _claim(desk, loop, slot, dry_run)
+    run = Run(desk, attempt)
+    try:
+        return _conclude(desk, attempt, run, _outcome_of(run))
+    except Interrupted:
+        if attempt.run in desk.ledger.unfinished_runs():
+            _conclude(desk, attempt, run, Transient("interrupted", "the runner was asked to stop"))
+        raise
+
+
+def _claim(desk: Desk, loop: str, slot: Slot | None, dry_run: bool) -> Attempt:
+    saved = None if dry_run else desk.agenda.progress(loop)
+    claimed = slot and slot.claimed()
+    with desk.database.transaction():
+        if claimed:
+            desk.agenda.save_slot(loop, claimed)
+        run = desk.ledger.start_run(loop, dry_run=dry_run)
+    return Attempt(run, loop, claimed, dry_run, Progress.model_validate_json(saved) if saved else Progress())
+
+
+def _outcome_of(run: Run) -> RunResult | TouchstoneError:
+    try:
+        return run.go()
+    except TouchstoneError as error:
+        return error
+    except sqlite3.DatabaseError:
+        raise
+    except OSError as error:
+        return Transient("system-error", str(error))
+    except Exception:
+        return TouchstoneError(
+            "runner-exception", f"this is a bug in Touchstone; please report it\n{traceback.format_exc()}"
+        )
+
+
+def _conclude(desk: Desk, attempt: Attempt, run: Run, end: RunResult | TouchstoneError) -> RunResult:
+    error = end if isinstance(end, TouchstoneError) else None
+    result = end if isinstance(end, RunResult) else _stopped(attempt, end)
+    detail = inert.shorten(safe_to_show(result.detail), _DETAIL_CHARACTERS)
+    result = RunResult(result.loop, result.outcome, result.reason, detail, result.finding)
+    settlement = settle(attempt, error)
+    # The forge hears first: if we die in between, it tells our next wake that the slot is finished.
+    if run.lease:
+        run.lease.release(finished=not settlement.keep_progress)
+    record(desk, attempt, result, error, settlement)
+    if settlement.slot and settlement.slot.retry_at:
+        log.info(
+            "%s: to be tried again at %s", attempt.loop, f"{settlement.slot.retry_at:%Y-%m-%d %H:%M} UTC"
+        )
+    elif settlement.keep_progress and attempt.progress.publication:
+        log.info("%s: the next wake will finish this publication", attempt.loop)
+    return result
+
+
+def _stopped(attempt: Attempt, error: TouchstoneError) -> RunResult:
+    outcome: Outcome = "blocked" if isinstance(error, Blocked) else "failed"
+    if isinstance(error, RanElsewhere) or (isinstance(error, Taken) and attempt.slot):
+        outcome = "no_change"
+    return RunResult(
+        attempt.loop, outcome, error.code, str(error), attempt.finding.id if attempt.finding else None
+    )

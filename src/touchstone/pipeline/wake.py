@@ -1,0 +1,48 @@
+"""One wake: finish what was being published, then run the loops that are due."""
+
+import logging
+from collections.abc import Iterator
+from datetime import datetime
+
+from touchstone.core.outcomes import RunResult
+from touchstone.pipeline.desk import Desk
+from touchstone.pipeline.holds import pause_of
+from touchstone.pipeline.runner import run_loop
+from touchstone.pipeline.timetable import Standing, standings
+from touchstone.system import clock
+
+log = logging.getLogger(__name__)
+
+
+def wake(desk: Desk, only: str | None = None, *, force: bool = False) -> Iterator[RunResult]:
+    """Ends at its first pull request, so that one change is active at a time. The other loops stay due."""
+    opened, unfinished = False, []
+    for name in desk.agenda.publishing_loops():
+        if only in (None, name) and not pause_of(name, desk.agenda, desk.repository.state):
+            yield (result := run_loop(desk, name))
+            opened |= result.outcome == "completed"
+            unfinished.append(name)
+    now = clock.now()
+    loops = [loop for loop in standings(desk, now) if only in (None, loop.name)]
+    if not loops:
+        log.info("there is no loop to run")
+    for loop in (loop for loop in loops if loop.name not in unfinished):
+        waiting = _reason_to_wait(loop, now)
+        if waiting and not force:
+            log.info("%s: %s", loop.name, waiting)
+        elif opened:
+            log.info("%s: due, and runs at the next wake, as this one has opened a pull request", loop.name)
+        else:
+            yield (result := run_loop(desk, loop.name, None if waiting else loop.slot))
+            opened = result.outcome == "completed"
+
+
+def _reason_to_wait(loop: Standing, now: datetime) -> str | None:
+    if loop.pause:
+        return loop.pause.detail
+    if loop.slot is None or loop.next_due is None:
+        return "it has no schedule, so it runs only by hand"
+    if loop.next_due <= now:
+        return None
+    why = "waiting to try again" if loop.slot.retry_at else "not due"
+    return f"{why}; the next run is due at {loop.next_due:%Y-%m-%d %H:%M %Z}"

@@ -1,0 +1,40 @@
+"""Picks the strongest confinement that proves itself on this machine."""
+
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from touchstone.core import container
+from touchstone.core.errors import Postponed
+from touchstone.sandbox.cell import Confinement
+from touchstone.sandbox.host import Landlock, Reach, Seatbelt
+from touchstone.sandbox.probe import weakness
+from touchstone.sandbox.sandbox import Sandbox
+from touchstone.sandbox.users import SeparateUsers
+from touchstone.sandbox.warden import landlock
+
+
+def probed_sandbox(work: Path, reach: Reach) -> Sandbox:
+    cause = "this kernel has no Landlock, or one from before Linux 6.2"
+    for confinement in _candidates(reach):
+        sandbox = Sandbox(confinement, work)
+        found = weakness(sandbox)
+        if found is None:
+            return sandbox
+        cause = f"under {confinement.name}, {found}"
+    raise Postponed(
+        "isolation-unavailable",
+        f"agents and gates cannot be isolated here: {cause}. Run in the container that `touchstone sync "
+        '--compose` describes, or accept the risk with sandbox.mode = "none" in the repository\'s touchstone.toml',
+    )
+
+
+def _candidates(reach: Reach) -> Iterator[Confinement]:
+    if os.environ.get(container.MARKER_VARIABLE) and os.geteuid() == 0:
+        yield SeparateUsers()
+    elif sys.platform == "darwin":
+        yield Seatbelt(reach)
+    elif (abi := landlock.abi()) >= landlock.OLDEST_ABI:
+        yield Landlock(reach, abi, namespaces=True)
+        yield Landlock(reach, abi, namespaces=False)

@@ -1,0 +1,83 @@
+"""Confinement on a host, where a command runs as the operator: Landlock on Linux, Seatbelt on macOS."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from touchstone.sandbox import toolchains
+from touchstone.sandbox.cell import Cell, Command
+from touchstone.sandbox.launch import launch
+from touchstone.sandbox.warden.namespaces import PRIVATE_DEVICES
+from touchstone.sandbox.warden.order import LandlockRules
+from touchstone.system import process, templates
+
+_KERNEL_FILES = (
+    "/proc",
+    "/sys/devices/system",
+    "/sys/fs/cgroup",
+    "/sys/kernel/mm",
+    "/dev/random",
+    "/dev/urandom",
+)
+_HARMLESS_DEVICES = ("/dev/null", "/dev/zero", "/dev/full")
+
+
+@dataclass(frozen=True)
+class Reach:
+    """`shared` may be read although it is no toolchain; `private` may not, although it is inside one."""
+
+    shared: Sequence[Path]
+    private: Sequence[Path]
+    _toolchains: dict[tuple[Path, ...], set[Path]] = field(default_factory=dict, compare=False)
+
+    def readable(self, cell: Cell, command: Command) -> list[str]:
+        program = Path(command.argv[0])
+        programs = (*command.readable, *([program] if program.is_absolute() else []))
+        if programs not in self._toolchains:
+            self._toolchains[programs] = toolchains.readable(programs, self.private)
+        shared = toolchains.around(self.shared, self.private)
+        return sorted(map(str, {*self._toolchains[programs], *shared, cell.repo}))
+
+
+@dataclass(frozen=True)
+class Landlock:
+    """With `namespaces`, a command also gets a network that has only its own loopback."""
+
+    reach: Reach
+    abi: int
+    namespaces: bool
+
+    @property
+    def name(self) -> str:
+        return "landlock+namespaces" if self.namespaces else "landlock"
+
+    def run(self, cell: Cell, command: Command) -> process.Completed:
+        devices = (*_HARMLESS_DEVICES, *(PRIVATE_DEVICES if self.namespaces else ()))
+        rules = LandlockRules(
+            abi=self.abi,
+            readable=[*self.reach.readable(cell, command), *_KERNEL_FILES],
+            writable=[*map(str, cell.writable), *devices],
+            online=cell.role.online,
+            port=command.port,
+            namespaces=self.namespaces,
+        )
+        return launch(cell, command, landlock=rules)
+
+
+@dataclass(frozen=True)
+class Seatbelt:
+    reach: Reach
+    name: str = "seatbelt"
+
+    def wrapper(self, cell: Cell, command: Command) -> list[str]:
+        """Paths travel as parameters, so that no file name can be read as part of the profile."""
+        readable, writable = self.reach.readable(cell, command), cell.writable
+        profile = templates.render(
+            "seatbelt.sb.j2", readable=len(readable), writable=len(writable), online=cell.role.online
+        )
+        parameters = [f"READ_{index}={path}" for index, path in enumerate(readable)]
+        parameters += [f"WRITE_{index}={path}" for index, path in enumerate(writable)]
+        return ["/usr/bin/sandbox-exec", "-p", profile, *(f"-D{value}" for value in parameters), "--"]
+
+    def run(self, cell: Cell, command: Command) -> process.Completed:
+        return launch(cell, command, wrapper=self.wrapper(cell, command))

@@ -1,0 +1,27 @@
+"""Makes cells under one confinement."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from touchstone.sandbox.cell import Cell, Confinement, Role
+from touchstone.system import folders
+
+# A read-only copy belongs to the runner, and git distrusts another user's repository.
+_GIT_CONFIG = "[safe]\ndirectory = *\n[user]\nname = Touchstone\nemail = touchstone@noreply.invalid\n"
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    confinement: Confinement
+    work: Path
+
+    @contextmanager
+    def cell(self, repo: Path, role: Role, *, writable: bool = True) -> Iterator[Cell]:
+        with folders.scratch(self.work, "cell") as folder:
+            cell = Cell(self.confinement, role, repo, folder, writable)
+            for private in (cell.home, cell.tmp, cell.out):
+                private.mkdir(mode=0o700)
+            (cell.home / ".gitconfig").write_text(_GIT_CONFIG)
+            yield cell

@@ -1,0 +1,98 @@
+"""What a confined command may read on a host: the system, and the toolchains on PATH."""
+
+import os
+import stat
+import sys
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
+
+from touchstone.system import process
+
+_SYSTEM = (
+    *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/opt", "/nix/store", "/snap"),
+    *("/System", "/Library", "/Applications/Xcode.app"),
+)
+_SYSTEM_PROGRAMS = frozenset(map(Path, ("/usr/bin", "/usr/sbin", "/bin", "/sbin")))
+# A folder with one of these is a toolchain through and through. Any other may be someone's project.
+_WHOLE_TOOLCHAIN = ("pyvenv.cfg", "conda-meta", "shims", "Cellar", "pkg/tool", "jmods", "tools/image")
+_TOOLCHAIN_PARTS = ("lib", "lib64", "libexec", "include")
+_HOMES = ("RUSTUP_HOME", "JAVA_HOME", "GOROOT", "DOTNET_ROOT", "PYENV_ROOT", "ASDF_DATA_DIR", "VOLTA_HOME")
+
+
+def variables() -> dict[str, str]:
+    """Toolchains look for themselves under HOME, which a command does not get."""
+    rustup = Path.home() / ".rustup"
+    found = {"RUSTUP_HOME": str(rustup)} if os.access(rustup, os.X_OK) else {}
+    return found | process.inherited(*_HOMES, "PYENV_VERSION")
+
+
+def readable(programs: Iterable[Path], private: Collection[Path]) -> set[Path]:
+    """The system and its toolchains, with those of `programs`, but for what is `private`."""
+    on_path = (Path(entry) for entry in os.get_exec_path() if entry.startswith("/"))
+    roots = {*map(Path, _SYSTEM), *(Path(value) for name, value in variables().items() if name in _HOMES)}
+    for folder in (*on_path, Path(sys.executable).parent):
+        _add_toolchain(folder.resolve(), roots)
+    for program in programs:
+        _add_program(program, roots)
+    return {
+        *_world_readable(Path("/etc").resolve()),
+        Path("/etc/resolv.conf").resolve(),
+        *around({root.resolve() for root in roots}, private),
+    }
+
+
+def around(roots: Iterable[Path], private: Collection[Path]) -> Iterator[Path]:
+    """Rules can only allow, so a root that holds something private is replaced by its other entries."""
+    for root in roots:
+        if root in private or not os.access(root, os.F_OK):
+            continue
+        if any(root in secret.parents for secret in private):
+            yield from around(
+                (Path(entry.path) for entry in _entries(root) if not entry.is_symlink()), private
+            )
+        else:
+            yield root
+
+
+def _add_toolchain(folder: Path, roots: set[Path]) -> None:
+    if folder in roots or folder in _SYSTEM_PROGRAMS or not os.access(folder, os.R_OK):
+        return
+    roots.add(folder)
+    prefix = folder.parent
+    if prefix.name == "node_modules" or any(os.access(prefix / mark, os.F_OK) for mark in _WHOLE_TOOLCHAIN):
+        roots.add(prefix)
+    elif folder.name == "bin":
+        roots.update(prefix / part for part in _TOOLCHAIN_PARTS)
+    for entry in _entries(folder):
+        if entry.is_symlink() and os.access(entry.path, os.X_OK) and entry.is_file():
+            _add_program(Path(entry.path), roots)
+
+
+def _add_program(program: Path, roots: set[Path]) -> None:
+    target = program.resolve()
+    roots.add(target)
+    for folder in (program.parent.resolve(), target.parent):
+        if folder.name == "bin":
+            _add_toolchain(folder, roots)
+
+
+def _world_readable(folder: Path) -> list[Path]:
+    """`folder` itself when all in it is public. A runner that is root would otherwise share /etc/shadow."""
+    parts: list[Path] = []
+    whole = True
+    for entry in _entries(folder):
+        if entry.is_symlink():
+            continue
+        path = Path(entry.path)
+        public = entry.stat().st_mode & stat.S_IROTH
+        found = [] if not public else _world_readable(path) if entry.is_dir() else [path]
+        whole &= found == [path]
+        parts += found
+    return [folder] if whole else parts
+
+
+def _entries(folder: Path) -> list[os.DirEntry[str]]:
+    try:
+        return list(os.scandir(folder))
+    except OSError:
+        return []

@@ -1,0 +1,34 @@
+"""Confinement in the image: a user for each role, whose network the entry point has already cut."""
+
+import os
+from pathlib import Path
+
+from touchstone.sandbox.cell import Cell, Command
+from touchstone.sandbox.launch import launch
+from touchstone.system import folders, process
+
+_SHARED_SCRATCH = (Path("/tmp"), Path("/dev/shm"))
+
+
+class SeparateUsers:
+    name = "users"
+
+    def run(self, cell: Cell, command: Command) -> process.Completed:
+        user = cell.role.value
+        for folder in cell.writable:
+            if folder.stat().st_uid != user:
+                _hand_over(folder, user)
+        try:
+            return launch(cell, command, user=user)
+        finally:
+            # What one role leaves here must not reach the next, or the next run.
+            for entry in (entry for scratch in _SHARED_SCRATCH for entry in scratch.iterdir()):
+                if entry.lstat().st_uid == user:
+                    folders.remove(entry)
+
+
+def _hand_over(folder: Path, user: int) -> None:
+    for _, subfolders, files, handle in os.fwalk(folder):
+        for name in (*subfolders, *files):
+            os.chown(name, user, user, dir_fd=handle, follow_symlinks=False)
+    os.chown(folder, user, user)

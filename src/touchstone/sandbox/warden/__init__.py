@@ -1,0 +1,5 @@
+"""A small process between the runner and each untrusted command.
+
+It confines the command, outlives it, and ends all that it started, even when the runner was killed.
+It starts for every command, so it uses the standard library only.
+"""

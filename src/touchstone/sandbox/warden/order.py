@@ -1,0 +1,23 @@
+"""What the runner asks of a warden."""
+
+from typing import TypedDict
+
+# The warden's own exit codes.
+NOT_CONFINED, NOT_STARTED = 125, 127
+
+
+class LandlockRules(TypedDict):
+    abi: int
+    readable: list[str]
+    writable: list[str]
+    online: bool
+    port: int | None
+    namespaces: bool
+
+
+class Order(TypedDict):
+    argv: list[str]
+    cwd: str
+    env: dict[str, str]
+    user: int | None
+    landlock: LandlockRules | None

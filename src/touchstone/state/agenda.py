@@ -1,0 +1,80 @@
+"""What the runner has still to do: slots, unfinished work, and what is holding it back."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from touchstone.core.slots import Slot
+from touchstone.state.database import Database
+from touchstone.system import clock
+from touchstone.system.secrets import safe_to_show
+
+
+@dataclass(frozen=True)
+class Hold:
+    """A pause or a cooldown. With no `until`, it lasts until someone lifts it."""
+
+    reason: str
+    detail: str
+    until: datetime | None = None
+
+
+class Agenda:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def slot(self, loop: str) -> Slot | None:
+        for row in self._database.rows("SELECT * FROM slots WHERE loop = ?", loop):
+            due_at = datetime.fromisoformat(row["due_at"])
+            return Slot(
+                row["schedule"], due_at, bool(row["done"]), row["tries"], row["waits"], _time(row["retry_at"])
+            )
+        return None
+
+    def save_slot(self, loop: str, slot: Slot) -> None:
+        self._database.put(
+            "slots",
+            loop=loop,
+            schedule=slot.schedule,
+            due_at=slot.due_at.isoformat(),
+            done=slot.done,
+            tries=slot.tries,
+            waits=slot.waits,
+            retry_at=_text(slot.retry_at),
+        )
+
+    def progress(self, loop: str) -> str | None:
+        rows = self._database.rows("SELECT content FROM progress WHERE loop = ?", loop)
+        return rows[0]["content"] if rows else None
+
+    def publishing_loops(self) -> list[str]:
+        return [row["loop"] for row in self._database.rows("SELECT loop FROM progress WHERE publishing")]
+
+    def save_progress(self, loop: str, content: str, *, publishing: bool) -> None:
+        self._database.put("progress", loop=loop, publishing=publishing, content=content)
+
+    def drop_progress(self, loop: str) -> None:
+        self._database.execute("DELETE FROM progress WHERE loop = ?", loop)
+
+    def hold(self, subject: str) -> Hold | None:
+        for row in self._database.rows("SELECT * FROM holds WHERE subject = ?", subject):
+            until = _time(row["until"])
+            if until is None or until > clock.now():
+                return Hold(row["reason"], row["detail"], until)
+        return None
+
+    def place_hold(self, subject: str, hold: Hold) -> None:
+        detail = safe_to_show(hold.detail)
+        self._database.put(
+            "holds", subject=subject, reason=hold.reason, detail=detail, until=_text(hold.until)
+        )
+
+    def lift_hold(self, subject: str) -> None:
+        self._database.execute("DELETE FROM holds WHERE subject = ?", subject)
+
+
+def _time(text: str | None) -> datetime | None:
+    return datetime.fromisoformat(text) if text else None
+
+
+def _text(time: datetime | None) -> str | None:
+    return time.isoformat() if time else None

@@ -1,0 +1,122 @@
+"""The SQLite file: its schema, its versions and its transactions."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from touchstone.core.errors import TouchstoneError
+
+# Entry N takes a database from version N to N + 1. Released entries never change.
+MIGRATIONS = (
+    """
+    CREATE TABLE slots (
+        loop TEXT PRIMARY KEY, schedule TEXT NOT NULL, due_at TEXT NOT NULL,
+        done INTEGER NOT NULL, tries INTEGER NOT NULL, waits INTEGER NOT NULL, retry_at TEXT
+    );
+    CREATE TABLE progress (loop TEXT PRIMARY KEY, publishing INTEGER NOT NULL, content TEXT NOT NULL);
+    CREATE TABLE holds (subject TEXT PRIMARY KEY, reason TEXT NOT NULL, detail TEXT NOT NULL, until TEXT);
+    CREATE TABLE runs (
+        id INTEGER PRIMARY KEY, loop TEXT NOT NULL, dry_run INTEGER NOT NULL, started_at TEXT NOT NULL,
+        finished_at TEXT, outcome TEXT, reason TEXT, detail TEXT, finding TEXT
+    );
+    CREATE INDEX runs_by_loop ON runs (loop, id);
+    CREATE INDEX unfinished_runs ON runs (id) WHERE outcome IS NULL;
+    CREATE TABLE usage (
+        run INTEGER NOT NULL, at TEXT NOT NULL, loop TEXT NOT NULL, phase TEXT NOT NULL,
+        engine TEXT NOT NULL, model TEXT, input_tokens INTEGER NOT NULL, cached_tokens INTEGER NOT NULL,
+        output_tokens INTEGER NOT NULL, cost_usd REAL
+    );
+    CREATE TABLE findings (
+        id TEXT PRIMARY KEY, loop TEXT NOT NULL, state TEXT NOT NULL, title TEXT NOT NULL, risk TEXT NOT NULL,
+        branch TEXT, draft INTEGER NOT NULL, url TEXT, number INTEGER, head TEXT, proof TEXT,
+        updated_at TEXT NOT NULL
+    );
+    CREATE INDEX findings_by_state ON findings (state);
+    CREATE TABLE events (
+        id INTEGER PRIMARY KEY, at TEXT NOT NULL, kind TEXT NOT NULL, loop TEXT, finding TEXT, data TEXT NOT NULL
+    );
+    CREATE INDEX events_by_finding ON events (finding) WHERE finding IS NOT NULL;
+    CREATE TRIGGER events_never_change BEFORE UPDATE ON events
+        BEGIN SELECT RAISE(ABORT, 'the ledger is append-only'); END;
+    CREATE TRIGGER events_never_go BEFORE DELETE ON events
+        BEGIN SELECT RAISE(ABORT, 'the ledger is append-only'); END;
+    """,
+)
+_WAIT_SECONDS = 30
+
+
+class Database:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+
+    def rows(self, statement: str, *values: object) -> list[dict[str, Any]]:
+        return [dict(row) for row in self._connection.execute(statement, values)]
+
+    def execute(self, statement: str, *values: object) -> None:
+        self._connection.execute(statement, values)
+
+    def put(self, table: str, **columns: object) -> int:
+        """Insert a row, in place of any with the same key."""
+        statement = (
+            f"INSERT OR REPLACE INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
+        )
+        return self._connection.execute(statement, tuple(columns.values())).lastrowid or 0
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        if self._connection.in_transaction:
+            yield
+            return
+        self._connection.execute("BEGIN IMMEDIATE")
+        with self._connection:
+            yield
+
+
+@contextmanager
+def open_database(file: Path, *, create: bool = True) -> Iterator[Database]:
+    """Without `create`, a missing file reads as an empty database and stays missing."""
+    if create and not file.exists():
+        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        file.touch(mode=0o600)
+    location = file if file.exists() else ":memory:"
+    try:
+        with closing(sqlite3.connect(location, timeout=_WAIT_SECONDS, isolation_level=None)) as connection:
+            connection.row_factory = sqlite3.Row
+            _migrate(connection, file)
+            yield Database(connection)
+    except sqlite3.DatabaseError as error:
+        raise explain(error, file) from error
+
+
+def explain(error: sqlite3.DatabaseError, file: Path) -> TouchstoneError:
+    name = getattr(error, "sqlite_errorname", "")
+    if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+        fix = (
+            "restore a backup with `touchstone restore`, or move the file away to start afresh from the forge"
+        )
+        return TouchstoneError("state-damaged", f"the database is damaged ({error}); {fix}", path=str(file))
+    fix = "check that its disk has room and that this user may write there; nothing recorded was lost"
+    return TouchstoneError("state-unwritable", f"cannot use the database ({error}); {fix}", path=str(file))
+
+
+def _migrate(connection: sqlite3.Connection, file: Path) -> None:
+    while (version := _version(connection)) < len(MIGRATIONS):
+        try:
+            connection.executescript(
+                f"BEGIN IMMEDIATE; {MIGRATIONS[version]} PRAGMA user_version = {version + 1}; COMMIT"
+            )
+        except sqlite3.OperationalError:
+            connection.rollback()
+            if _version(connection) == version:  # Otherwise another process has just done it.
+                raise
+    if version > len(MIGRATIONS):
+        message = (
+            f"a newer Touchstone wrote this state (version {version}; this one reads up to {len(MIGRATIONS)})"
+        )
+        raise TouchstoneError("state-too-new", f"{message}; upgrade Touchstone", path=str(file))
+
+
+def _version(connection: sqlite3.Connection) -> int:
+    return int(connection.execute("PRAGMA user_version").fetchone()[0])

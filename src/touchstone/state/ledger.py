@@ -1,0 +1,114 @@
+"""What has happened: runs, findings and usage, with an append-only event for every change."""
+
+import json
+from dataclasses import asdict, dataclass, fields, replace
+
+from touchstone.core.outcomes import FindingState, Outcome, RunResult
+from touchstone.core.usage import Usage
+from touchstone.state.database import Database
+from touchstone.system import clock
+from touchstone.system.secrets import safe_to_show
+
+
+@dataclass(frozen=True)
+class FindingRecord:
+    id: str
+    loop: str
+    state: FindingState
+    title: str
+    risk: str
+    branch: str | None = None
+    draft: bool = False
+    url: str | None = None
+    number: int | None = None
+    head: str | None = None
+    proof: str | None = None
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    loop: str
+    outcome: Outcome
+    reason: str
+    detail: str
+    finding: str | None
+    finished_at: str
+
+
+_FINDING_COLUMNS = ", ".join(field.name for field in fields(FindingRecord))
+_RUN_COLUMNS = ", ".join(field.name for field in fields(RunRecord))
+
+
+class Ledger:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def append(self, kind: str, loop: str | None, finding: str | None = None, **data: object) -> None:
+        content = safe_to_show(json.dumps(data))
+        self._database.put("events", at=_now(), kind=kind, loop=loop, finding=finding, data=content)
+
+    def start_run(self, loop: str, *, dry_run: bool) -> int:
+        return self._database.put("runs", loop=loop, dry_run=dry_run, started_at=_now())
+
+    def finish_run(self, run: int, result: RunResult) -> None:
+        values = (_now(), result.outcome, result.reason, safe_to_show(result.detail), result.finding, run)
+        with self._database.transaction():
+            self._database.execute(
+                "UPDATE runs SET finished_at = ?, outcome = ?, reason = ?, detail = ?, finding = ? WHERE id = ?",
+                *values,
+            )
+            self.append(
+                "run", result.loop, result.finding, run=run, outcome=result.outcome, reason=result.reason
+            )
+
+    def unfinished_runs(self) -> dict[int, str]:
+        return {
+            row["id"]: row["loop"]
+            for row in self._database.rows("SELECT id, loop FROM runs WHERE outcome IS NULL")
+        }
+
+    def last_runs(self, loop: str, count: int, *, rehearsals: bool = True) -> list[RunRecord]:
+        """Newest first."""
+        rows = self._database.rows(
+            f"SELECT {_RUN_COLUMNS} FROM runs WHERE loop = ? AND outcome IS NOT NULL AND dry_run <= ? "
+            "ORDER BY id DESC LIMIT ?",
+            *(loop, rehearsals, count),
+        )
+        return [RunRecord(**row) for row in rows]
+
+    def add_usage(
+        self, run: int, loop: str, phase: str, engine: str, model: str | None, usage: Usage
+    ) -> None:
+        self._database.put(
+            "usage", run=run, at=_now(), loop=loop, phase=phase, engine=engine, model=model, **asdict(usage)
+        )
+
+    def save_finding(self, finding: FindingRecord) -> None:
+        if self.finding(finding.id) == finding:
+            return
+        with self._database.transaction():
+            self._database.put("findings", **asdict(finding), updated_at=_now())
+            self.append("finding", finding.loop, finding.id, state=finding.state, url=finding.url)
+
+    def abandon_proposals(self, loop: str) -> None:
+        """Mark as failed what the loop meant to publish, and now will not."""
+        for finding in self.findings("proposed"):
+            if finding.loop == loop:
+                self.save_finding(replace(finding, state="failed"))
+
+    def finding(self, finding_id: str) -> FindingRecord | None:
+        return next(iter(self._findings("WHERE id = ?", finding_id)), None)
+
+    def findings(self, *states: FindingState) -> list[FindingRecord]:
+        """Those in any of the states, or all of them; most recently changed first."""
+        return self._findings(f"WHERE state IN ({', '.join('?' * len(states))})" if states else "", *states)
+
+    def _findings(self, condition: str, *values: object) -> list[FindingRecord]:
+        rows = self._database.rows(
+            f"SELECT {_FINDING_COLUMNS} FROM findings {condition} ORDER BY rowid DESC", *values
+        )
+        return [replace(FindingRecord(**row), draft=bool(row["draft"])) for row in rows]
+
+
+def _now() -> str:
+    return clock.now().isoformat()
