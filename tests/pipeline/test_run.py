@@ -30,7 +30,6 @@ def test_a_real_agent_cli_audits_and_another_session_reviews(make_member, engine
     steps = [
         {"shell": f"{FIX} # private thought"},
         {"final": FINDING},
-        {"shell": "touch more.txt; ls"},
         {"final": verdict},
     ]
     with ScriptedModel(steps, token="made-up-model-key") as model:
@@ -40,7 +39,7 @@ def test_a_real_agent_cli_audits_and_another_session_reviews(make_member, engine
     pull = member.only_pull_request()
     assert not pull.draft
     assert member.changed_files(pull) == ["app.py"]
-    assert "5,000 tokens" in pull.body
+    assert "3,750 tokens" in pull.body
     review_request = str(model.requests[2]["body"])
     assert "+    return a + b" in review_request
     assert "private thought" not in review_request

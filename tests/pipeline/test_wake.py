@@ -90,10 +90,10 @@ def test_due_loops_run_by_priority_and_a_wake_opens_one_pull_request(make_member
     member = make_member(engine={"quiet": quiet, "other": other}, loop=loops)
 
     member("run-due", at=MONDAY("09:00"), expect=0)
-    assert member.query("SELECT loop FROM runs") == [("first",), ("code",)]
+    assert member.query("SELECT loop FROM runs ORDER BY id") == [("first",), ("code",)]
 
     member("run-due", at=MONDAY("09:15"), expect=0)
-    assert member.query("SELECT loop FROM runs")[2:] == [("last",)]
+    assert member.query("SELECT loop FROM runs ORDER BY id")[2:] == [("last",)]
 
 
 def test_force_runs_a_loop_that_is_not_due_and_needs_its_name(make_member):

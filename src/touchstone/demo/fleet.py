@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import tomlkit
-from ruff.__main__ import find_ruff_bin
+from ruff.__main__ import find_ruff_bin  # type: ignore[import-untyped]
 
 from touchstone.system import clock
 from touchstone.system.git import Git
