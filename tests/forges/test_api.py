@@ -6,9 +6,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from tests.forges.page import Page, self_signed
 from tests.support.github.host import GitHub
 from tests.support.github.routing import Reply, error, invalid
-from tests.forges.page import Page, self_signed
 from touchstone.core.errors import TouchstoneError, Transient
 from touchstone.forges import api
 from touchstone.forges.base import NewPullRequest

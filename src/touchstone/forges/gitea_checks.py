@@ -12,7 +12,7 @@ from touchstone.forges.api import Api
 from touchstone.forges.base import CheckState
 
 _WORKFLOW_FOLDERS = (".gitea/workflows", ".github/workflows")
-_ACTIONS_CONTEXT = re.compile(r"((.+?) / (.+)) \(\w+\)")
+_ACTIONS_CONTEXT = re.compile(r"((.*?) ?(?<!\S)/ (.+)) \(\w+\)")
 
 
 class _File(BaseModel):
@@ -52,7 +52,7 @@ def _names_of(context: str) -> set[str]:
 
 
 def _workflow_name(api: Api, file_name: str, commit: str) -> str:
-    """What a workflow's statuses call it. Gitea shows the runs themselves only to the repository's owner."""
+    """What its statuses call it, which may be nothing. Only the repository's owner may list the runs."""
     for folder in _WORKFLOW_FOLDERS:
         if file := api.find(_File, f"/contents/{folder}/{quote(file_name)}", ref=commit):
             try:
@@ -60,5 +60,5 @@ def _workflow_name(api: Api, file_name: str, commit: str) -> str:
                 workflow = yaml.load(base64.b64decode(file.content or ""), yaml.BaseLoader)
             except yaml.YAMLError:
                 break
-            return str(workflow.get("name") or file_name) if isinstance(workflow, dict) else file_name
+            return str(workflow.get("name", "")) if isinstance(workflow, dict) else file_name
     return file_name

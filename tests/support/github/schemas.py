@@ -35,7 +35,7 @@ def load():
 class Schemas:
     def __init__(self, folder):
         self._folder = folder
-        self._spec = json.loads((folder / "api.github.com.json").read_bytes())
+        self._spec = json.loads((folder / "api.github.com.json").read_bytes(), object_hook=_honour_nullable)
         self._allow_deleted_forks()
 
     @cached_property
@@ -104,7 +104,8 @@ class Schemas:
             return [self._complete(schema["items"], item) for item in value]
         if not isinstance(value, dict) or "properties" not in schema:
             return value
-        fields = schema["properties"]
+        # Some fields are required without being described.
+        fields = {name: {} for name in schema.get("required", ())} | schema["properties"]
         if unknown := value.keys() - fields.keys():
             raise Violation(f"unknown fields {sorted(unknown)}")
         blanks = {name: self._blank(fields[name]) for name in schema.get("required", ()) if name not in value}
@@ -123,7 +124,7 @@ class Schemas:
 
     def _blank(self, schema):
         schema = self._resolve(schema)
-        if schema.get("nullable"):
+        if schema.get("nullable") or not schema:
             return None
         if "enum" in schema:
             return schema["enum"][0]
@@ -135,6 +136,15 @@ class Schemas:
         for name in ("pull-request", "pull-request-simple"):
             head = known[name]["properties"]["head"]["properties"]
             head["repo"] = {**known["repository"], "nullable": True}
+
+
+def _honour_nullable(node):
+    """GitHub means `nullable` to admit null beside an `enum` or `allOf`; the validator reads it narrowly."""
+    if node.get("nullable") is True and "enum" in node:
+        node["enum"].append(None)
+    if node.get("nullable") is True and "allOf" in node:
+        node["anyOf"] = [{"nullable": True, "enum": [None]}, {"allOf": node.pop("allOf")}]
+    return node
 
 
 def _check_lengths(template, body):
