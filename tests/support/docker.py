@@ -79,7 +79,8 @@ def docker():
     engine = Docker()
     yield engine
     for name in engine.images:
-        engine("image", "rm", name, check=False)
+        # The parent layers stay, as the next build's cache.
+        engine("image", "rm", "--no-prune", name, check=False)
 
 
 @pytest.fixture(scope="session")
@@ -115,19 +116,16 @@ def write_certificate(folder, address):
 
 
 class ComposeFleet:
-    """An operator's folder. Members are named by repository; `owner` makes their containers unique."""
+    """An operator's folder. A slug names a container, so it must be unique: `name` serves as an owner."""
 
     def __init__(self, folder, docker, touchstone, cleanup):
         self.folder, self.docker, self.touchstone, self._cleanup = folder, docker, touchstone, cleanup
-        self.owner = f"t{uuid.uuid4().hex[:8]}"
+        self.name = f"t{uuid.uuid4().hex[:8]}"
         self.variables = {"TOUCHSTONE_CONTAINER_INTERVAL_SECONDS": "60"}
         self._certificate, self._key = write_certificate(folder.parent, docker.bridge_address)
 
-    def service(self, member):
-        return service_name(f"{self.owner}/{member}")
-
-    def container(self, member):
-        return f"touchstone-{self.service(member)}"
+    def container(self, slug):
+        return f"touchstone-{service_name(slug)}"
 
     def model(self, steps, token):
         """A scripted model over https. Members trust it once `override` has named them."""
@@ -136,59 +134,59 @@ class ComposeFleet:
         return self._cleanup.enter_context(ScriptedModel(steps, token, self.docker.bridge_address, tls))
 
     def write_project(self, tables):
-        text = f'version = 1\nname = "{self.owner}"\n{tables}'
+        text = f'version = 1\nname = "{self.name}"\n{tables}'
         (self.folder / "touchstone-project.toml").write_text(text)
 
     def sync(self, *args, env=None, expect=0):
         return self.touchstone("sync", *args, cwd=self.folder, env=env, expect=expect)
 
-    def secret_file(self, member):
-        return self.folder / "secrets" / f"{self.service(member)}.env"
+    def secret_file(self, slug):
+        return self.folder / "secrets" / f"{service_name(slug)}.env"
 
-    def fill_secrets(self, member, **values):
-        file = self.secret_file(member)
+    def fill_secrets(self, slug, **values):
+        file = self.secret_file(slug)
         text = file.read_text()
         for name, value in values.items():
             assert f"\n{name}=\n" in text
             text = text.replace(f"\n{name}=\n", f"\n{name}={value}\n")
         file.write_text(text)
 
-    def override(self, members, **environment):
+    def override(self, slugs, **environment):
         """Write a compose.override.yaml that trusts the test's certificate, and adds variables."""
         added = {
             "volumes": [f"{self._certificate}:/runner/test.crt:ro"],
             "environment": {"SSL_CERT_FILE": "/runner/test.crt", **environment},
         }
-        services = {self.service(member): added for member in members}
+        services = {service_name(slug): added for slug in slugs}
         (self.folder / "compose.override.yaml").write_text(yaml.safe_dump({"services": services}))
 
     def compose(self, *args, check=True):
         return self.docker("compose", *args, cwd=self.folder, env=self.variables, check=check)
 
-    def up(self, *args):
+    def up(self, *args, check=True):
         self._cleanup.callback(self.compose, "down", "--volumes", "--timeout", "5", check=False)
         self.docker.images |= set(self.compose("config", "--images").stdout.split())
-        return self.compose("up", "--detach", *args)
+        return self.compose("up", "--detach", *args, check=check)
 
-    def exec(self, member, *argv, user="0", check=True):
-        return self.compose("exec", "-T", "--user", user, self.service(member), *argv, check=check)
+    def exec(self, slug, *argv, user="0", check=True):
+        return self.compose("exec", "-T", "--user", user, service_name(slug), *argv, check=check)
 
-    def status(self, member):
-        return json.loads(self.exec(member, "touchstone", "status", "--json").stdout)
+    def status(self, slug):
+        return json.loads(self.exec(slug, "touchstone", "status", "--json").stdout)
 
-    def health(self, member):
+    def health(self, slug):
         """Run the health check now, as the Compose file declares it."""
-        _, *argv = self.docker.inspect(self.container(member))["Config"]["Healthcheck"]["Test"]
-        return self.exec(member, *argv, check=False)
+        _, *argv = self.docker.inspect(self.container(slug))["Config"]["Healthcheck"]["Test"]
+        return self.exec(slug, *argv, check=False)
 
-    def logs(self, member):
-        done = self.docker("logs", self.container(member))
+    def logs(self, slug):
+        done = self.docker("logs", self.container(slug))
         return done.stdout + done.stderr
 
-    def wait_for_wake(self, member):
+    def wait_for_wake(self, slug):
         """The member's log, once its present container has finished a wake."""
-        wait_for(lambda: "Z wake " in self.logs(member), lambda: self.logs(member))
-        return self.logs(member)
+        wait_for(lambda: "Z wake " in self.logs(slug), lambda: self.logs(slug))
+        return self.logs(slug)
 
 
 @pytest.fixture

@@ -1,0 +1,9 @@
+import pytest
+
+from tests.support.gitea import Gitea
+
+
+@pytest.fixture(scope="package")
+def reachable_gitea(docker):
+    with Gitea(host=docker.bridge_address) as server:
+        yield server
