@@ -91,3 +91,29 @@ def test_a_readable_file_is_pointed_out(operator):
     save(operator, CLEAN.encode()).chmod(0o644)
 
     assert "chmod 600" in operator.sync().stdout
+
+
+@pytest.mark.parametrize(
+    ("forge", "said"),
+    [
+        ("TOUCHSTONE_APP_ID=1\nTOUCHSTONE_APP_PRIVATE_KEY=canary\n", []),
+        ("GH_TOKEN=\nTOUCHSTONE_APP_ID=1\nTOUCHSTONE_APP_PRIVATE_KEY=canary\n", []),
+        ("GH_TOKEN=canary\nTOUCHSTONE_APP_ID=\nTOUCHSTONE_APP_PRIVATE_KEY=\n", []),
+        (
+            "GH_TOKEN=canary\nTOUCHSTONE_APP_ID=1\nTOUCHSTONE_APP_PRIVATE_KEY=\n",
+            ["TOUCHSTONE_APP_PRIVATE_KEY"],
+        ),
+        (
+            "TOUCHSTONE_APP_ID=1\nTOUCHSTONE_APP_PRIVATE_KEY=-----BEGIN-----\ncanary\n-----END-----\n",
+            ["TOUCHSTONE_APP_PRIVATE_KEY must be on one line"],
+        ),
+    ],
+)
+def test_a_github_member_needs_a_token_or_an_app_and_not_both(operator, forge, said):
+    operator.sync()
+    assert "#TOUCHSTONE_APP_ID=\n" in (operator.folder / "secrets/acme-app.env").read_text()
+    save(operator, f"ANTHROPIC_API_KEY=canary\n{forge}".encode())
+
+    output = operator.sync().output
+
+    assert re.findall(r"acme-app\.env\S* ([^;\n]*)", output) == said and "canary" not in output

@@ -13,11 +13,17 @@ from touchstone.backends.generated import IGNORE_EVERYTHING, read_text
 from touchstone.config.schema import Settings
 from touchstone.core.errors import Problem
 from touchstone.forges.connect import token_variables
+from touchstone.forges.tokens import APP_KEY_VARIABLE, APP_VARIABLES, TOKEN_VARIABLES
 
 FOLDER = "secrets"
 _ASSIGNMENT = re.compile(r"([A-Za-z_][A-Za-z0-9_]*)=(.*)")
 # Compose refuses these, but what they were meant to set is clear.
 _SHELL_STYLE = re.compile(r"(?:export\s+)?([A-Za-z_][A-Za-z0-9_]*)\s*=(.*)")
+_GITHUB_TOKEN = TOKEN_VARIABLES["github"]
+_APP_ADVICE = (
+    f"# For a GitHub App in place of {_GITHUB_TOKEN}, uncomment these two. Its key goes on one line:\n"
+    "# base64 < FILE.pem | tr -d '\\n'\n" + "".join(f"#{name}=\n" for name in APP_VARIABLES)
+)
 
 
 @dataclass
@@ -62,7 +68,8 @@ def prepare_folder(folder: Path) -> None:
 def create(file: Path, slug: str, variables: Sequence[str]) -> bool:
     """False when the file is there already, whatever it holds."""
     advice = 'Put each value straight after its "=".' if variables else "It needs none yet."
-    return _create(file, f"# The secrets of {slug}. {advice}\n" + "".join(f"{name}=\n" for name in variables))
+    text = f"# The secrets of {slug}. {advice}\n" + "".join(f"{name}=\n" for name in variables)
+    return _create(file, text + (_APP_ADVICE if _GITHUB_TOKEN in variables else ""))
 
 
 def inspect(file: Path, variables: Sequence[str]) -> Inspection:
@@ -74,6 +81,11 @@ def inspect(file: Path, variables: Sequence[str]) -> Inspection:
     except UnicodeDecodeError:
         return Inspection(faults=[f"{file}: Compose cannot read this; save it as UTF-8"])
     values, faults = _parse(file, text)
+    if _GITHUB_TOKEN in variables and any(map(values.get, APP_VARIABLES)):
+        variables = [*(name for name in variables if name != _GITHUB_TOKEN), *APP_VARIABLES]
+    if values.get(APP_KEY_VARIABLE, "").count("-----") == 2:
+        # Each of the key's other lines would be a fault of its own.
+        faults = [f"{file}: {APP_KEY_VARIABLE} must be on one line; use base64 < FILE.pem | tr -d '\\n'"]
     absent = [name for name in variables if name not in values]
     faults += [f'{file}: {name} is needed and absent; add a line "{name}=..."' for name in absent]
     if file.stat().st_mode & 0o077:

@@ -29,20 +29,31 @@ class Refused(TouchstoneError):
         self.status = status
 
 
+def token_fixes(name: str, needs: str) -> dict[int, str]:
+    return {
+        401: f"{name} is wrong or has expired; replace it",
+        403: f"{name} needs {needs}",
+        404: f"check forge.slug and forge.url, and that {name} may see the repository",
+    }
+
+
 @dataclass(frozen=True)
 class Api:
-    """A path is joined to `root`. `token_name` and `token_needs` go into the message of a refusal."""
+    """A path is joined to `root`. `fixes` says what to do about a 401, a 403 and a 404."""
 
     server: http.Server
     root: str
     page_size: Mapping[str, int]
-    token_name: str
-    token_needs: str
+    fixes: Mapping[int, str]
 
     def get(self, shape: type[Shape], path: str, **query: str) -> Shape:
+        return self.locate(shape, path, **query)[0]
+
+    def locate(self, shape: type[Shape], path: str, **query: str) -> tuple[Shape, str]:
+        """The item, and the path that it came from after any redirects."""
         response = self._request("GET", path, query)
         if items := self._parse(shape, response):
-            return items[0]
+            return items[0], response.url.path
         raise _not_a_forge(response)
 
     def find(self, shape: type[Shape], path: str, **query: str) -> Shape | None:
@@ -112,13 +123,8 @@ class Api:
         cause = f"{_place(response)} answered {status} ({_explanation(response)})"
         if status >= 500 or status == 408:
             raise Transient("forge-unavailable", cause, retry_after=http.retry_after(response) or 0)
-        fixes = {
-            401: f"{self.token_name} is wrong or has expired; replace it",
-            403: f"{self.token_name} needs {self.token_needs}",
-            404: f"check forge.slug and forge.url, and that {self.token_name} may see the repository",
-        }
-        if status in fixes:
-            raise Refused("forge-denied", f"{cause}; {fixes[status]}", status)
+        if status in self.fixes:
+            raise Refused("forge-denied", f"{cause}; {self.fixes[status]}", status)
         if response.is_redirect:
             cause += "; set forge.url to the address that the server calls its own"
         raise Refused("forge-rejected", cause, status)

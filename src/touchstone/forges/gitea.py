@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from touchstone.config.schema import ForgeSettings
 from touchstone.forges import gitea_checks, hosted
-from touchstone.forges.api import Api
+from touchstone.forges.api import Api, token_fixes
 from touchstone.forges.base import BRANCH_PREFIX, CheckState, NewPullRequest, PullRequest
 from touchstone.forges.hosted import Account, Label, Repository
 from touchstone.forges.titles import read_title, write_title
@@ -50,7 +50,9 @@ class Gitea:
     def __init__(self, url: str, slug: str, token: Callable[[], str]) -> None:
         self._url, self._slug, self._token = url, slug, token
         server = http.Server(lambda: {"Accept": "application/json", "Authorization": f"Bearer {token()}"})
-        self._rest = Api(server, f"{url}/api/v1", {"limit": 50}, TOKEN_VARIABLES["gitea"], _TOKEN_NEEDS)
+        self._rest = Api(
+            server, f"{url}/api/v1", {"limit": 50}, token_fixes(TOKEN_VARIABLES["gitea"], _TOKEN_NEEDS)
+        )
 
     def remote(self) -> Remote:
         return hosted.git_remote(self._url, self._slug, self._token())

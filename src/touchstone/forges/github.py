@@ -1,6 +1,7 @@
 """GitHub: github.com, a data-residency subdomain of ghe.com, or an Enterprise Server."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from urllib.parse import quote
@@ -10,15 +11,17 @@ from pydantic import BaseModel
 from touchstone.config.schema import ForgeSettings
 from touchstone.core.errors import Transient
 from touchstone.forges import github_checks, hosted
-from touchstone.forges.api import Api, Refused
+from touchstone.forges.api import Api, Refused, token_fixes
+from touchstone.forges.app_key import find_app_key
 from touchstone.forges.base import BRANCH_PREFIX, CheckState, NewPullRequest, PullRequest
+from touchstone.forges.github_app import HEADERS, App
 from touchstone.forges.hosted import Account, Label, Repository
 from touchstone.forges.titles import read_title, write_title
 from touchstone.forges.tokens import TOKEN_VARIABLES, find_token
-from touchstone.system import http
+from touchstone.system import http, secrets
 from touchstone.system.git import Remote
 
-_HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
+_TOKEN_CHECK_SECONDS = 3
 _TOKEN_NEEDS = (
     "write access to Contents and Pull requests, and read access to Actions, Checks and Commit statuses"
 )
@@ -52,8 +55,11 @@ def open_forge(settings: ForgeSettings, origin: str | None) -> "GitHub":
     if hosted.host_of(url) in ("github.com", "www.github.com", "api.github.com"):
         url = "https://github.com"
     slug = hosted.required(settings.slug, "slug", "github")
-    token = find_token("github", hosted.host_of(url))
-    return GitHub(url, slug, lambda: token)
+    if key := find_app_key():
+        secrets.read_secret(TOKEN_VARIABLES["github"])  # Unused, and still to be kept out of patches.
+        app = App(key, api_roots(url)[0], slug, reads_checks=bool(settings.required_workflows))
+        return GitHub(url, slug, app)
+    return GitHub(url, slug, find_token("github", hosted.host_of(url)))
 
 
 def api_roots(url: str) -> tuple[str, str]:
@@ -65,14 +71,23 @@ def api_roots(url: str) -> tuple[str, str]:
 
 
 class GitHub:
-    def __init__(self, url: str, slug: str, token: Callable[[], str]) -> None:
-        self._url, self._slug, self._token = url, slug, token
+    def __init__(self, url: str, slug: str, credential: App | str) -> None:
+        self._url, self._slug, self._credential = url, slug, credential
+        self._app = app = credential if isinstance(credential, App) else None
         rest, graphql = api_roots(url)
-        server = http.Server(lambda: {**_HEADERS, "Authorization": f"Bearer {token()}"})
-        self._rest = Api(server, rest, {"per_page": 100}, TOKEN_VARIABLES["github"], _TOKEN_NEEDS)
+        renew = app.forget_token if app else None
+        fixes = token_fixes("the App" if app else TOKEN_VARIABLES["github"], _TOKEN_NEEDS)
+        if app:
+            fixes[401] = "a new token was refused too; check the App's installation"
+        self._rest = Api(http.Server(self._headers, renew), rest, {"per_page": 100}, fixes)
+        self._impatient = http.Server(self._headers, renew, _TOKEN_CHECK_SECONDS)
         self._graphql = replace(self._rest, root=graphql)
 
     def remote(self) -> Remote:
+        if self._app:
+            # Git cannot renew a token that was revoked early, so the API gets to meet the 401 first.
+            with contextlib.suppress(http.Unreachable):
+                self._impatient.send("GET", f"{self._rest.root}/repos/{self._slug}", {})
         return hosted.git_remote(self._url, self._slug, self._token())
 
     def open_pull_requests(self) -> list[PullRequest]:
@@ -103,6 +118,12 @@ class GitHub:
     def check_state(self, name: str, branch: str) -> CheckState:
         return github_checks.check_state(self._api, self._repository, name, branch)
 
+    def _token(self) -> str:
+        return self._credential.token() if isinstance(self._credential, App) else self._credential
+
+    def _headers(self) -> dict[str, str]:
+        return {**HEADERS, "Authorization": f"Bearer {self._token()}"}
+
     @cached_property
     def _repository(self) -> Repository:
         return self._rest.get(Repository, f"/repos/{self._slug}")
@@ -114,6 +135,8 @@ class GitHub:
 
     @cached_property
     def _login(self) -> str:
+        if self._app:
+            return self._app.login
         try:
             return self._rest.get(Account, "/user").login
         except Refused as refusal:

@@ -20,13 +20,25 @@ class Unreachable(Exception):
 
 
 class Server:
-    def __init__(self, headers: Callable[[], Mapping[str, str]]) -> None:
-        """`headers` is asked before each request, so that a short-lived token can be renewed."""
-        self._headers = headers
+    def __init__(
+        self,
+        headers: Callable[[], Mapping[str, str]],
+        renew: Callable[[], None] | None = None,
+        timeout: float | None = None,
+    ) -> None:
+        """`headers` is asked before each request. With `renew`, a 401 calls it and gets one more try."""
+        self._headers, self._renew, self._timeout = headers, renew, timeout or _TIMEOUT
 
     def send(self, method: str, url: str, query: Mapping[str, str | int], body: object = None) -> Response:
-        """Follows redirects within the URL's origin, keeping the method. Any other is the answer."""
         target = httpx2.URL(url, params=query) if query else httpx2.URL(url)
+        response = self._follow(method, target, body)
+        if response.status_code != 401 or self._renew is None:
+            return response
+        self._renew()
+        return self._follow(method, target, body)
+
+    def _follow(self, method: str, target: httpx2.URL, body: object) -> Response:
+        """Follows redirects within the URL's origin, keeping the method. Any other is the answer."""
         for _ in range(_MOST_REDIRECTS):
             try:
                 response = self._client.request(method, target, json=body, headers=self._headers())
@@ -40,7 +52,7 @@ class Server:
     @cached_property
     def _client(self) -> httpx2.Client:
         try:
-            return httpx2.Client(timeout=_TIMEOUT, headers={"User-Agent": f"touchstone/{__version__}"})
+            return httpx2.Client(timeout=self._timeout, headers={"User-Agent": f"touchstone/{__version__}"})
         except (OSError, ValueError, ImportError, httpx2.InvalidURL) as error:
             message = f"cannot use the network ({error}); check SSL_CERT_FILE and the proxy variables"
             raise TouchstoneError("network-misconfigured", message) from error

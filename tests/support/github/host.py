@@ -4,9 +4,9 @@ import secrets
 import threading
 
 from tests.support.git import git
-from tests.support.github import schemas
+from tests.support.github import apps, schemas
 from tests.support.github.server import Fault, Server
-from tests.support.github.state import Repo
+from tests.support.github.state import App, Repo
 from tests.support.hosted import BOT, MAINTAINER, STRANGER, HostedRepository, SeenPullRequest, unique_name
 
 _FORK_ID = 1_000_000
@@ -56,6 +56,15 @@ class GitHubRepository(HostedRepository):
     def __init__(self, server, state, *details):
         super().__init__(state.slug, *details)
         self.server, self.state = server, state
+
+    def install_app(self, **permissions):
+        """A new App, with the permissions that the docs ask for unless given. None withholds one."""
+        known = self.server.server.apps
+        wanted = {"metadata": "read", "contents": "write", "pull_requests": "write", **permissions}
+        granted = {name: level for name, level in wanted.items() if level}
+        app = App(len(known) + 1, "acme-repairs", apps.private_key().public_key(), [self.state], granted)
+        known.append(app)
+        return app, {"TOUCHSTONE_APP_ID": str(app.id), "TOUCHSTONE_APP_PRIVATE_KEY": apps.pem()}
 
     def pull_requests(self):
         self.state.follow_branches()

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from urllib.parse import unquote, urlencode
 
-from tests.support.github.state import Repo
+from tests.support.github.state import App, Repo
 
 _ROUTES = []
 
@@ -18,6 +18,9 @@ class Request:
     login: str | None
     server: str
     repo: Repo | None = None
+    bearer: str = ""
+    app: App | None = None
+    """Set when `bearer` is a valid JWT of that App."""
 
 
 @dataclass

@@ -13,7 +13,7 @@ from urllib.parse import parse_qsl, urlencode
 import graphql
 
 from tests.support.git import ENVIRONMENT
-from tests.support.github import rest  # noqa: F401 (importing it registers its routes)
+from tests.support.github import apps, rest  # noqa: F401 (importing them registers their routes)
 from tests.support.github.routing import Reply, Request, error, find_route
 from tests.support.github.schemas import Violation
 
@@ -35,12 +35,16 @@ class Server(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.schemas = schemas
         self.lock = threading.Lock()
-        self.logins, self.repos = {}, []
+        self.logins, self.repos, self.apps = {}, [], []
         self.requests, self.faults, self.violations = [], [], []
 
     def repo_named(self, slug):
         names = ((name, repo) for repo in self.repos for name in (repo.slug, *repo.former_slugs))
         return next((repo for name, repo in names if name.lower() == slug.lower()), None)
+
+    def login_of(self, token):
+        holders = (app.login for app in self.apps if apps.live_grant([app], token))
+        return self.logins.get(token) or next(holders, None)
 
     def answer(self, request):
         with self.lock:
@@ -53,6 +57,9 @@ class Server(ThreadingHTTPServer):
                 return error(400, self.violations[-1])
 
     def _rest(self, request):
+        # GitHub serves every repository route under the id too, which its schema leaves out.
+        for repo in self.repos:
+            request.path = re.sub(f"^/repositories/{repo.id}(?=/)", f"/repos/{repo.slug}", request.path)
         found = find_route(request.method, request.path)
         if found is None:
             raise Violation("the stand-in has no such route")
@@ -75,7 +82,11 @@ class Server(ThreadingHTTPServer):
         return None
 
     def _dispatch(self, request, handler, parameters):
-        if request.login is None:
+        if handler in apps.SIGNED_ROUTES:
+            request.app = apps.signer(self.apps, request.bearer)
+            if request.app is None:
+                return error(401, "A JSON web token could not be decoded")
+        elif request.login is None:
             return error(401, "Bad credentials")
         if "repo" in parameters:
             slug = f"{parameters.pop('owner')}/{parameters.pop('repo')}"
@@ -84,6 +95,8 @@ class Server(ThreadingHTTPServer):
                 return error(404, "Not Found")
             if slug in request.repo.former_slugs:
                 return _moved(request, slug)
+            if status := apps.denial(self.apps, request.bearer, request.repo, *apps.needs(request)):
+                return error(status, "Resource not accessible by integration")
         return handler(request, **parameters)
 
     def _graphql(self, request):
@@ -112,6 +125,7 @@ class _Handler(BaseHTTPRequestHandler):
         body = json.loads(content) if content else None
         path = path.removeprefix("/api/v3") if path.startswith("/api/") else f"/outside-the-api{path}"
         request = Request(self.command, path, dict(parse_qsl(query)), body, self._login(), self.server.url)
+        request.bearer = self._token()
         if reply := self.server.answer(request):
             headers = {"Content-Type": "application/json", **reply.headers}
             self._send(reply.status, headers, b"" if reply.body is None else json.dumps(reply.body).encode())
@@ -132,10 +146,11 @@ class _Handler(BaseHTTPRequestHandler):
         return content
 
     def _login(self):
+        return self.server.login_of(self._token())
+
+    def _token(self):
         scheme, _, token = self.headers.get("Authorization", "").partition(" ")
-        if scheme == "Basic":
-            token = base64.b64decode(token).decode().partition(":")[2]
-        return self.server.logins.get(token)
+        return base64.b64decode(token).decode().partition(":")[2] if scheme == "Basic" else token
 
     def _git(self, slug, rest_of_path, query, content):
         login, repo = self._login(), self.server.repo_named(slug)
@@ -143,6 +158,9 @@ class _Handler(BaseHTTPRequestHandler):
             return self._send(401, {"WWW-Authenticate": 'Basic realm="GitHub"'}, b"")
         if repo is None:
             return self._send(404, {}, b"")
+        level = "write" if "git-receive-pack" in rest_of_path + query else "read"
+        if status := apps.denial(self.server.apps, self._token(), repo, "contents", level):
+            return self._send(status, {}, b"")
         cgi = {
             **{"GIT_PROJECT_ROOT": str(repo.folder), "GIT_HTTP_EXPORT_ALL": "1", "REMOTE_USER": login},
             **{"REQUEST_METHOD": self.command, "PATH_INFO": rest_of_path, "QUERY_STRING": query},

@@ -24,6 +24,37 @@ class Pull:
 
 
 @dataclass
+class Grant:
+    """What an installation token may do, and until when."""
+
+    repos: list
+    permissions: dict
+    expires: float
+
+
+@dataclass
+class App:
+    """An App with its one installation. `grants` is keyed by token, oldest first."""
+
+    id: int
+    slug: str
+    public_key: object
+    repos: list
+    permissions: dict
+    suspended: bool = False
+    token_seconds: float = 3600
+    grants: dict[str, Grant] = field(default_factory=dict)
+
+    @property
+    def login(self):
+        return f"{self.slug}[bot]"
+
+    def expire_tokens(self):
+        for grant in self.grants.values():
+            grant.expires = 0
+
+
+@dataclass
 class Repo:
     """`statuses` is keyed by commit and context. Runs are dicts of their fields, oldest first."""
 

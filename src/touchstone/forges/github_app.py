@@ -1,0 +1,99 @@
+"""A GitHub App's installation tokens: for one repository, minted when they are needed."""
+
+import threading
+import time
+from collections.abc import Mapping
+from functools import cached_property
+
+from pydantic import AwareDatetime, BaseModel, Field
+
+from touchstone.core.errors import TouchstoneError
+from touchstone.forges.api import Api, Refused
+from touchstone.forges.app_key import AppKey
+from touchstone.forges.tokens import APP_ID_VARIABLE, APP_KEY_VARIABLE
+from touchstone.system import http, secrets
+
+HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
+_WRITES = {"contents": "Contents", "pull_requests": "Pull requests"}
+_CHECK_SOURCES = ("actions", "checks", "statuses")
+_RENEWAL_MARGIN_SECONDS = 600
+_KEY_FIX = (
+    f"check that {APP_KEY_VARIABLE} is a current key of the App in {APP_ID_VARIABLE}, "
+    "and that this machine's clock is right"
+)
+
+
+class _Installation(BaseModel):
+    id: int
+    app_slug: str
+    html_url: str
+    permissions: dict[str, str]
+    suspended_at: str | None = None
+
+
+class _Token(BaseModel):
+    token: str = Field(pattern=r"^[!-~]+$", repr=False)
+    expires_at: AwareDatetime
+
+
+class App:
+    """Safe to share between threads: the lease is renewed in one of its own."""
+
+    def __init__(self, key: AppKey, root: str, slug: str, *, reads_checks: bool) -> None:
+        self._slug, self._reads_checks = slug, reads_checks
+        install = f"install the App {key.app_id} on {slug}, or correct forge.slug"
+        fixes = {401: _KEY_FIX, 403: f"check that the App {key.app_id} is not suspended", 404: install}
+        server = http.Server(lambda: {**HEADERS, "Authorization": f"Bearer {key.jwt()}"})
+        self._api = Api(server, root, {}, fixes)
+        self._token: _Token | None = None
+        self._minting = threading.Lock()
+
+    @property
+    def login(self) -> str:
+        return f"{self._installed[0].app_slug}[bot]"
+
+    def token(self) -> str:
+        with self._minting:
+            # The wall clock, as a monotonic one stands still while the machine sleeps.
+            if not self._token or self._token.expires_at.timestamp() < time.time() + _RENEWAL_MARGIN_SECONDS:
+                try:
+                    self._token = self._mint()
+                except Refused as refusal:
+                    # A caller would take a 404 for the answer to its own request.
+                    raise TouchstoneError(refusal.code, str(refusal)) from None
+            return self._token.token
+
+    def forget_token(self) -> None:
+        with self._minting:
+            self._token = None
+
+    @cached_property
+    def _installed(self) -> tuple[_Installation, Mapping[str, object]]:
+        """The installation, and the fields that narrow a token to this repository."""
+        installation, path = self._api.locate(_Installation, f"/repos/{self._slug}/installation")
+        _check(installation)
+        # A renamed repository redirects to its new name or its id, and its old name narrows nothing.
+        *_, before, name, _ = path.split("/")
+        by_id = before == "repositories" and not path.endswith(f"/repos/{before}/{name}/installation")
+        return installation, {"repository_ids": [int(name)]} if by_id else {"repositories": [name]}
+
+    def _mint(self) -> _Token:
+        installation, repository = self._installed
+        reads = [name for name in _CHECK_SOURCES if self._reads_checks and name in installation.permissions]
+        permissions = dict.fromkeys(_WRITES, "write") | dict.fromkeys(("metadata", *reads), "read")
+        path = f"/app/installations/{installation.id}/access_tokens"
+        token = self._api.post(_Token, path, {**repository, "permissions": permissions}, repeatable=True)[0]
+        secrets.remember(token.token)
+        return token
+
+
+def _check(installation: _Installation) -> None:
+    app, page = (secrets.safe_to_show(text) for text in (installation.app_slug, installation.html_url))
+    if installation.suspended_at:
+        raise TouchstoneError("forge-denied", f"the App {app} is suspended; unsuspend it at {page}")
+    if lacking := [title for name, title in _WRITES.items() if installation.permissions.get(name) != "write"]:
+        message = (
+            f"the App {app} lacks write access to {' and '.join(lacking)}; "
+            f"grant it in the App's settings, then accept the change at {page}"
+        )
+        raise TouchstoneError("forge-denied", message)
