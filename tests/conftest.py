@@ -1,7 +1,13 @@
 import pytest
 from hypothesis import settings
 
-pytest_plugins = ["tests.support.cli", "tests.support.member", "tests.support.forges", "tests.support.docker"]
+pytest_plugins = [
+    "tests.support.cli",
+    "tests.support.member",
+    "tests.support.forges",
+    "tests.support.docker",
+    "tests.support.arena",
+]
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=150)
 settings.load_profile("seeded")

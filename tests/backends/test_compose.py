@@ -204,7 +204,5 @@ def test_the_locks_satisfy_what_the_package_declares():
 
     for name, requirements in declared.items():
         locked = pins(f"images/requirements/{name}.txt")
-        assert all(
-            wanted.specifier.contains(locked[wanted.name]) for wanted in map(Requirement, requirements)
-        )
+        assert all(wanted.specifier.contains(locked[wanted.name]) for wanted in map(Requirement, requirements))
         assert locked.items() <= pins("requirements/dev.txt").items()

@@ -7,9 +7,7 @@ def test_the_demo_opens_a_ready_pull_request_and_a_draft_and_stops_a_bad_fix(tou
     shown = touchstone("demo", "--path", folder, expect=0).stdout
 
     states = {
-        name: touchstone("--config", folder / name / "touchstone.toml", "status", "--json").json()[
-            "findings"
-        ][0]
+        name: touchstone("--config", folder / name / "touchstone.toml", "status", "--json").json()["findings"][0]
         for name in ("invoices", "warehouse", "reports")
     }
     assert [finding["state"] for finding in states.values()] == [
@@ -17,9 +15,7 @@ def test_the_demo_opens_a_ready_pull_request_and_a_draft_and_stops_a_bad_fix(tou
         "awaiting_human",
         "failed",
     ]
-    assert "import os" not in git(
-        folder / "origins/invoices.git", "show", f"{states['invoices']['branch']}:invoice.py"
-    )
+    assert "import os" not in git(folder / "origins/invoices.git", "show", f"{states['invoices']['branch']}:invoice.py")
     assert "-import os" in shown
 
 

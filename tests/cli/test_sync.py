@@ -70,16 +70,13 @@ def test_every_fault_is_reported_once_and_nothing_is_written(touchstone, fleet):
         '10: defaults.loop.code.schedule: "daily@25:00" has hour 25; use 00 to 23',
         '13: defaults.loop.naming.engine: unknown engine "defualt" (did you mean "default"?)',
         '14: defaults.loop.naming: unknown key "shedule" (did you mean "schedule"?)',
-        '17: member."https://github.com/acme/web": a repository is written as "owner/name"'
-        ' (did you mean "acme/web"?)',
+        '17: member."https://github.com/acme/web": a repository is written as "owner/name" (did you mean "acme/web"?)',
     ]
     assert (result.stdout, contents(fleet)) == ("", before)
 
 
 def test_loops_written_as_an_array_of_tables_are_refused(touchstone, fleet):
-    rewrite(
-        fleet, {"[defaults.loop.code]": "[[defaults.loop]]", "[defaults.loop.naming]": "[[defaults.loop]]"}
-    )
+    rewrite(fleet, {"[defaults.loop.code]": "[[defaults.loop]]", "[defaults.loop.naming]": "[[defaults.loop]]"})
     [line] = touchstone("sync", expect=78).stderr.splitlines()
     assert "touchstone-project.toml:8: defaults.loop: expected a table" in line and "single brackets" in line
 
@@ -142,9 +139,7 @@ def test_a_member_still_loads_when_the_fleet_drops_its_loops(touchstone, fleet):
     result = touchstone("sync", expect=3)
     assert result.stdout == "acme/api: drifted\nacme/web: current\n"
     [warning] = result.stderr.splitlines()
-    assert (
-        warning.startswith("touchstone: warning: ") and "touchstone.toml:4: loop.naming: ignored" in warning
-    )
+    assert warning.startswith("touchstone: warning: ") and "touchstone.toml:4: loop.naming: ignored" in warning
 
 
 def test_compose_wins_over_pr_and_exits_3_only_when_checking(touchstone, fleet):

@@ -141,9 +141,7 @@ def test_settings_that_were_merged_once_can_be_proposed_again(sync, repository):
         ('version = 2\nextends = "a.toml"', "another file"),
     ],
 )
-def test_a_default_branch_that_would_not_load_fails_its_member_alone(
-    sync, local_host, tmp_path, own, complaint
-):
+def test_a_default_branch_that_would_not_load_fails_its_member_alone(sync, local_host, tmp_path, own, complaint):
     pair = (local_host.create(tmp_path / name, {"README.md": ""}) for name in ("api", "web"))
     broken, sound = sorted(pair, key=lambda each: each.slug)
     broken.push({"touchstone.toml": own})

@@ -78,9 +78,7 @@ def test_a_fault_has_its_line_its_code_and_a_fix(problems, text, code, message):
 
 
 def test_rules_between_keys_are_reported_beside_type_errors(problems):
-    found = problems(
-        f'[loop.x]\n{BRIEF}\npriority = "1"\nengine = "nope"\n[git]\nauthor_name = 3\nauthor = "operator"'
-    )
+    found = problems(f'[loop.x]\n{BRIEF}\npriority = "1"\nengine = "nope"\n[git]\nauthor_name = 3\nauthor = "operator"')
     assert [(each.code, each.line) for each in found] == [
         ("wrong-type", 6),
         ("unknown-engine", 7),
@@ -89,9 +87,7 @@ def test_rules_between_keys_are_reported_beside_type_errors(problems):
     ]
 
 
-@pytest.mark.parametrize(
-    "section", ["engine", "loop", "loop.x", "target", "target.a", "git", "harness", "execution"]
-)
+@pytest.mark.parametrize("section", ["engine", "loop", "loop.x", "target", "target.a", "git", "harness", "execution"])
 @pytest.mark.parametrize("value", ["1", '"x"', "[{}]"])
 def test_anything_in_place_of_a_table_is_a_type_error(problems, section, value):
     assert [each.code for each in problems(f"{section} = {value}")] == ["wrong-type"]

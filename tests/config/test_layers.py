@@ -66,9 +66,7 @@ def test_a_command_engine_can_be_overridden_with_a_model(config):
     assert (loaded.settings.engine.name, loaded.settings.engine.argv) == ("claude", None)
 
 
-@pytest.mark.parametrize(
-    ("own", "merged"), [(["-c", "b"], ["-c", "a", "-c", "b"]), (["-c", "a"], ["-c", "a"])]
-)
+@pytest.mark.parametrize(("own", "merged"), [(["-c", "b"], ["-c", "a", "-c", "b"]), (["-c", "a"], ["-c", "a"])])
 def test_extra_arguments_keep_a_repeated_flag(config, own, merged):
     loaded = config(f"engine.extra_args = {own}", fragment='engine.extra_args = ["-c", "a"]')
     assert loaded.settings.engine.extra_args == merged
@@ -100,9 +98,7 @@ def test_the_generated_layer_enables_only_the_whitespace_gate(config):
         (True, False),
         (False, False),
     ]
-    assert [(each.code, each.line) for each in loaded.warnings] == [
-        ("gate-not-allowed", n) for n in (6, 9, 10)
-    ]
+    assert [(each.code, each.line) for each in loaded.warnings] == [("gate-not-allowed", n) for n in (6, 9, 10)]
 
 
 @pytest.mark.parametrize(
@@ -115,9 +111,7 @@ def test_only_the_repository_decides_its_sandbox_and_gates(config, problems, lay
 
 
 def test_a_fault_in_a_merged_array_is_reported_in_its_own_layer(problems):
-    found = problems(
-        gate(["b"], "enabld = true"), generated=TARGET + gate(["a"]) + gate(["b"], "timeout_seconds = 0")
-    )
+    found = problems(gate(["b"], "enabld = true"), generated=TARGET + gate(["a"]) + gate(["b"], "timeout_seconds = 0"))
     assert [(Path(each.path).name, each.line, each.message.split(":")[0]) for each in found] == [
         ("generated.toml", 7, "target.api.validation[1].timeout_seconds"),
         ("touchstone.toml", 6, "target.api.validation[0]"),

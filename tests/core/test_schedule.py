@@ -82,9 +82,7 @@ def test_latest_and_following_are_neighbours_around_now(schedule, change, minute
 def test_slots_strictly_increase_however_the_clock_jumps(schedule, change, wakes):
     recorded, ran = None, []
     for minute in wakes:
-        slot = current_slot(
-            schedule, ZoneInfo(change[0]), recorded, utc(change[1]) + timedelta(minutes=minute)
-        )
+        slot = current_slot(schedule, ZoneInfo(change[0]), recorded, utc(change[1]) + timedelta(minutes=minute))
         if not slot.done:
             ran.append(slot.due_at)
             recorded = slot.finished()

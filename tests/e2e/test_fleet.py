@@ -52,9 +52,7 @@ def test_three_engines_open_their_pull_requests_once(compose_fleet, reachable_gi
     repositories = {name: gitea.create(fleet.folder / path, BROKEN) for name, path in paths.items()}
     claude, codex, command = (repository.slug for repository in repositories.values())
     keys = {"claude": AWKWARD_KEY, "codex": "made-up-codex-key"}
-    models = {
-        name: fleet.model([*audit(f"Fix the mean ({name})"), APPROVAL], key) for name, key in keys.items()
-    }
+    models = {name: fleet.model([*audit(f"Fix the mean ({name})"), APPROVAL], key) for name, key in keys.items()}
     engines = {
         "claude": {"name": "claude", "base_url": models["claude"].url},
         "codex": {"name": "codex", "base_url": f"{models['codex'].url}/v1"},

@@ -66,9 +66,7 @@ def test_the_loaded_rules_refuse_link_local_addresses_to_online_roles(container)
 
 
 def test_the_runner_cannot_change_the_rules(container):
-    status = dict(
-        line.split(":\t") for line in run(container, "grep", "^Cap", "/proc/1/status")[1].split("\n")
-    )
+    status = dict(line.split(":\t") for line in run(container, "grep", "^Cap", "/proc/1/status")[1].split("\n"))
 
     assert int(status["CapEff"], 16) != 0
     assert [name for name, mask in status.items() if int(mask, 16) & NET_ADMIN_AND_SETPCAP] == []
@@ -78,9 +76,7 @@ def test_the_runner_cannot_change_the_rules(container):
 def test_nothing_starts_unless_the_rules_are_in_place_for_good(docker, image, missing):
     granted = [f"--cap-add={name}" for name in CAPABILITIES if name != missing]
 
-    done = docker(
-        "run", "--rm", "--pull=never", "--cap-drop=ALL", *granted, image, "echo", "ran", check=False
-    )
+    done = docker("run", "--rm", "--pull=never", "--cap-drop=ALL", *granted, image, "echo", "ran", check=False)
 
     assert (done.returncode, done.stdout) == (78, "")
     assert "nothing was started" in done.stderr

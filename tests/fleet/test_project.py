@@ -74,9 +74,7 @@ def test_a_named_checkout_comes_from_the_checkouts_file(project, problems, tmp_p
 
 
 def test_a_missing_folder_is_a_warning(project):
-    assert [each.code for each in project('[member."acme/api"]\npath = "gone"').warnings] == [
-        "checkout-missing"
-    ]
+    assert [each.code for each in project('[member."acme/api"]\npath = "gone"').warnings] == ["checkout-missing"]
 
 
 @pytest.mark.parametrize(
@@ -175,8 +173,6 @@ def test_a_member_cannot_send_the_operators_token_elsewhere(problems, line):
 def test_any_text_in_a_fragment_reads_back_unchanged(context, command, budget):
     data = {
         "engine": {"budget": {"audit": budget}, "empty": {}},
-        "loop": {
-            "a.b": {"context": context | {"schedule": "\x1b"}, "attachment": [{"command": command}] * 2}
-        },
+        "loop": {"a.b": {"context": context | {"schedule": "\x1b"}, "attachment": [{"command": command}] * 2}},
     }
     assert tomllib.loads(render_fragment(data).decode()) == data

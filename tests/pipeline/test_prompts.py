@@ -30,15 +30,11 @@ def test_a_custom_brief_gets_its_placeholders_its_attachments_and_its_own_review
     loop = {
         "brief": "briefs/docs.md",
         "context": {"audience": "on-call engineers", "rules_clause": "Mind the glossary."},
-        "attachment": [
-            {"heading": "History", "command": ["sh", "-c", "git log --format=%s; touch litter; exit 1"]}
-        ],
+        "attachment": [{"heading": "History", "command": ["sh", "-c", "git log --format=%s; touch litter; exit 1"]}],
     }
     member = make_member(proposes("cat; echo More. >> README.md"), f"cat; {APPROVES}", loop={"code": loop})
     brief = "\ufeffWrite for ${audience} of $project.\r\nIt costs $$5, $unknown.\r\n"
-    write_files(
-        member.checkout, {"briefs/docs.md": brief, "briefs/review.md": "Check the text. $rules_clause"}
-    )
+    write_files(member.checkout, {"briefs/docs.md": brief, "briefs/review.md": "Check the text. $rules_clause"})
 
     member("run", "code", expect=0)
 

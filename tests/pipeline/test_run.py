@@ -208,9 +208,7 @@ def test_an_open_ready_pull_request_holds_the_loop_until_it_is_merged(make_membe
 def test_drafts_hold_the_loop_only_when_they_pile_up(make_member):
     member = make_member(loop={"code": {"max_open_drafts": 2}})
 
-    codes = [
-        member.configure(proposes(f"echo {n} > {n}.txt", risk="high"))("run", "code").code for n in range(3)
-    ]
+    codes = [member.configure(proposes(f"echo {n} > {n}.txt", risk="high"))("run", "code").code for n in range(3)]
 
     assert codes == [0, 0, 3]
 
@@ -252,9 +250,7 @@ def test_commits_carry_the_configured_author_and_co_author(make_member):
 
     member("run", "code", expect=0)
 
-    shown = member.show(
-        member.only_pull_request(), "--no-patch", "--format=%ae|%(trailers:key=Co-authored-by)"
-    )
+    shown = member.show(member.only_pull_request(), "--no-patch", "--format=%ae|%(trailers:key=Co-authored-by)")
     assert shown == "operator@example.invalid|Co-authored-by: Bot <bot@example.invalid>"
 
 

@@ -103,9 +103,7 @@ class Gitea:
 
     def mint_token(self, person, scopes):
         body = {"name": secrets.token_hex(4), "scopes": scopes}
-        response = self._client.post(
-            f"/api/v1/users/{person}/tokens", json=body, auth=(person, self._password)
-        )
+        response = self._client.post(f"/api/v1/users/{person}/tokens", json=body, auth=(person, self._password))
         return response.raise_for_status().json()["sha1"]
 
     def add_person(self, name, scopes=("all",)):
@@ -143,9 +141,7 @@ class Gitea:
             server = subprocess.Popen([*self._command, "web"], stdout=output, stderr=output, **self._options)
         self._cleanup.callback(server.wait)
         self._cleanup.callback(server.kill)
-        self._client = self._cleanup.enter_context(
-            httpx2.Client(base_url=self.url, trust_env=False, timeout=120)
-        )
+        self._client = self._cleanup.enter_context(httpx2.Client(base_url=self.url, trust_env=False, timeout=120))
 
         def ready():
             assert server.poll() is None, log.read_text()

@@ -4,7 +4,8 @@ import json
 import shlex
 import sqlite3
 import time
-from contextlib import closing
+import uuid
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
@@ -133,17 +134,41 @@ class Member:
         return self.show(pull, "--format=", "--name-only").splitlines()
 
     def pushed_nothing(self):
-        return (
-            list(self.repository.branches()) == [self.repository.default_branch] and not self.pull_requests()
-        )
+        return list(self.repository.branches()) == [self.repository.default_branch] and not self.pull_requests()
 
 
 @pytest.fixture
 def make_member(tmp_path, touchstone):
     def make(agent=None, reviewer=APPROVES, *, host=None, files=None, branch="main", **settings):
         repository = (host or LocalHost()).create(tmp_path / "app", {**FILES, **(files or {})}, branch)
-        return Member(touchstone, repository, tmp_path / "state").configure(
-            agent or proposes(), reviewer, **settings
-        )
+        return Member(touchstone, repository, tmp_path / "state").configure(agent or proposes(), reviewer, **settings)
 
     return make
+
+
+def held(script):
+    """An agent that waits for `release` before it does anything."""
+    return f"touch $TMPDIR/held; until [ -e $TMPDIR/released ]; do sleep 0.05; done\n{script}"
+
+
+def wait_until_held(member):
+    return wait_until(lambda: next(member.state.glob("work/cell-*/tmp/held"), None))
+
+
+def release(member):
+    wait_until_held(member).with_name("released").touch()
+
+
+def is_running(marker):
+    """Whether any process has `marker` among its arguments."""
+    for file in Path("/proc").glob("[0-9]*/cmdline"):
+        with suppress(OSError):
+            if marker.encode() in file.read_bytes().split(b"\0"):
+                return True
+    return False
+
+
+def lingering_child():
+    """A script that leaves a process of its own session behind, and the marker that finds it."""
+    marker = f"900.{uuid.uuid4().int % 10**9}"
+    return f"(setsid sleep {marker} >/dev/null 2>&1 &)", marker

@@ -192,9 +192,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def reply(self, status, document, headers=None):
         data = json.dumps(document).encode()
-        self.start(
-            status, {"content-type": "application/json", "content-length": len(data), **(headers or {})}
-        )
+        self.start(status, {"content-type": "application/json", "content-length": len(data), **(headers or {})})
         self.wfile.write(data)
 
     def start(self, status, headers):

@@ -63,9 +63,7 @@ def _compare(path: Path, text: str, image: Image, warnings: list[str]) -> Compos
         states[context] = "drifted"
     drifted = set(states.values()) != {"current"}
     advice = ["Run the same command without --check to bring it up to date."] if drifted else []
-    return ComposeReport(
-        [*(f"{file}: {state}" for file, state in states.items()), *warnings, *advice], drifted
-    )
+    return ComposeReport([*(f"{file}: {state}" for file, state in states.items()), *warnings, *advice], drifted)
 
 
 def _write(folder: Path, services: Sequence[Service], image: Image) -> dict[Path, Inspection]:

@@ -82,7 +82,5 @@ def context_refusals(folder: Path) -> list[Problem]:
 def _read_tree(root: Path, prefix: str = "") -> dict[str, bytes]:
     files = {file.relative_to(root): file for file in root.rglob("*") if file.is_file()}
     return {
-        prefix + name.as_posix(): file.read_bytes()
-        for name, file in files.items()
-        if _LITTER.isdisjoint(name.parts)
+        prefix + name.as_posix(): file.read_bytes() for name, file in files.items() if _LITTER.isdisjoint(name.parts)
     }

@@ -103,9 +103,7 @@ def _parse(file: Path, text: str) -> tuple[dict[str, str], list[str]]:
         if meant := _SHELL_STYLE.fullmatch(line):
             values[meant[1]] = meant[2].strip(" \t'\"")
             if re.search(r"\s#", meant[2]):
-                faults.append(
-                    f"{file}:{number}: a comment here becomes part of the value; give it its own line"
-                )
+                faults.append(f"{file}:{number}: a comment here becomes part of the value; give it its own line")
     return values, faults
 
 

@@ -50,9 +50,7 @@ def plan_services(project: Project) -> tuple[list[Service], list[Problem]]:
         for mount in service.mounts
         if ":" in str(mount.source)
     ]
-    problems = [
-        Problem(code, f'member."{slug}": {why}', path=str(project.path)) for code, slug, why in faults
-    ]
+    problems = [Problem(code, f'member."{slug}": {why}', path=str(project.path)) for code, slug, why in faults]
     return services, problems
 
 
@@ -62,9 +60,7 @@ def loopback_addresses(project: Project) -> list[str]:
     for settings in (member.settings for member in project.members):
         urls |= {settings.forge.url, *(settings.engine_of(loop).base_url for loop in settings.loop)}
     hosts = {url: urlsplit(url).hostname or "" for url in urls if url}
-    return sorted(
-        url for url, host in hosts.items() if host in ("localhost", "::1") or host.startswith("127.")
-    )
+    return sorted(url for url, host in hosts.items() if host in ("localhost", "::1") or host.startswith("127."))
 
 
 def _service(member: Member) -> Service:

@@ -10,9 +10,7 @@ from touchstone.demo.tour import tour
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--path", type=Path, metavar="FOLDER", help="a new or empty folder (default: a temporary one)"
-    )
+    parser.add_argument("--path", type=Path, metavar="FOLDER", help="a new or empty folder (default: a temporary one)")
 
 
 def execute(args: Namespace) -> int:

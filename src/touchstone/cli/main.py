@@ -20,15 +20,17 @@ COMMANDS = {
     "run": "run one loop now",
     "run-due": "run the loops whose time has come",
     "status": "show findings, last runs and what is due next",
+    "pause": "stop a loop, or the whole repository, from running",
+    "unpause": "let it run again",
+    "backup": "save the repository's state in one file, even during a run",
+    "restore": "put saved state back",
 }
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     chosen = _top_parser().parse_args(argv)
     module = importlib.import_module(f"touchstone.cli.{chosen.command.replace('-', '_')}")
-    parser = argparse.ArgumentParser(
-        prog=f"touchstone {chosen.command}", description=COMMANDS[chosen.command]
-    )
+    parser = argparse.ArgumentParser(prog=f"touchstone {chosen.command}", description=COMMANDS[chosen.command])
     module.configure(parser)
     args = parser.parse_args(chosen.arguments, argparse.Namespace(config=chosen.config))
     output.start_logging()

@@ -11,9 +11,7 @@ from touchstone.pipeline.runner import run_loop, sole_runner
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("loop", metavar="LOOP", help="the loop's name in the configuration")
-    parser.add_argument(
-        "--dry-run", action="store_true", help="call the engine and run the gates, but publish nothing"
-    )
+    parser.add_argument("--dry-run", action="store_true", help="call the engine and run the gates, but publish nothing")
 
 
 def execute(args: Namespace) -> int:

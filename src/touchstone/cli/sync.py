@@ -25,9 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="the project file (default: %(default)s)",
     )
     parser.add_argument("--checkouts", type=Path, metavar="FILE", help="maps checkout names to folders")
-    parser.add_argument(
-        "--check", action="store_true", help="write nothing, and exit 3 on drift (the default)"
-    )
+    parser.add_argument("--check", action="store_true", help="write nothing, and exit 3 on drift (the default)")
     parser.add_argument("--pr", action="store_true", help="propose each member's files as a pull request")
     parser.add_argument(
         "--compose",

@@ -18,9 +18,7 @@ def read_brief(files: Files, reference: str) -> bytes | None:
 
 def review_brief_path(reference: str) -> str | None:
     """Where a custom brief's own reviewer's brief would be."""
-    return (
-        None if reference.startswith(BUILTIN) else posixpath.join(posixpath.dirname(reference), "review.md")
-    )
+    return None if reference.startswith(BUILTIN) else posixpath.join(posixpath.dirname(reference), "review.md")
 
 
 def builtin_text(name: str) -> str:

@@ -49,9 +49,7 @@ def load_file(path: Path) -> Config:
     return load(FolderFiles(path.absolute().parent), path.name, os.environ)
 
 
-def load(
-    files: Files, name: str = CONFIG_NAME, environment: Mapping[str, str] = MappingProxyType({})
-) -> Config:
+def load(files: Files, name: str = CONFIG_NAME, environment: Mapping[str, str] = MappingProxyType({})) -> Config:
     content = files.read(name)
     if content is None:
         message = "there is no such file; create it, or name another with --config"
@@ -121,9 +119,7 @@ def _layers_beneath(
     return layers, complete and bool(fragment) == ("extends" in own.data)
 
 
-def _linked_layer(
-    own: Layer, key: str, kind: LayerKind, files: Files | None, faults: list[Fault]
-) -> Layer | None:
+def _linked_layer(own: Layer, key: str, kind: LayerKind, files: Files | None, faults: list[Fault]) -> Layer | None:
     if key not in own.data or files is None:
         return None
     try:

@@ -7,9 +7,7 @@ from functools import lru_cache
 from touchstone.config.lines import Key
 from touchstone.core import credentials
 
-_SECRET_WORD = (
-    r"(?:(?:api|access|private|secret|auth)[_-]?key|token|secret|passw(?:or)?d|passphrase|credentials?)"
-)
+_SECRET_WORD = r"(?:(?:api|access|private|secret|auth)[_-]?key|token|secret|passw(?:or)?d|passphrase|credentials?)"
 _SECRET_NAME = re.compile(rf"(?:{_SECRET_WORD}|^authorization)$", re.IGNORECASE)
 # `ssh://git@host` names an account, but before a web host a lone word is usually a token.
 _USERINFO = re.compile(r"(?<=://)[^\s/@:]*:[^\s/]+(?=@)|(?:(?<=http://)|(?<=https://))[^\s/]+(?=@)")

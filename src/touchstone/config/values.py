@@ -84,9 +84,7 @@ def _loop_name(text: str) -> str:
 
 def _inside_path(text: str) -> str:
     if re.match(r"[/~]|[A-Za-z]:", text) or "\\" in text or ".." in text.split("/"):
-        raise ValueError(
-            f'{quoted(text)} must stay inside the repository; use a relative path with "/" and no ".."'
-        )
+        raise ValueError(f'{quoted(text)} must stay inside the repository; use a relative path with "/" and no ".."')
     return text
 
 

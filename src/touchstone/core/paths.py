@@ -20,8 +20,7 @@ def protects(patterns: Iterable[str], path: str) -> bool:
 def permits(patterns: Iterable[str], path: str) -> bool:
     """A pattern starts at the repository's root, unless it is a bare glob such as `*.md`."""
     return any(
-        is_under(path, pattern)
-        or _gitignore(pattern if _is_bare_glob(pattern) else f"/{pattern.lstrip('/')}", path)
+        is_under(path, pattern) or _gitignore(pattern if _is_bare_glob(pattern) else f"/{pattern.lstrip('/')}", path)
         for pattern in map(_tidy, patterns)
     )
 

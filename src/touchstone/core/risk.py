@@ -10,11 +10,7 @@ ABSENT, FILE, EXECUTABLE, SYMLINK, SUBMODULE = "000000", "100644", "100755", "12
 
 # Pushing a branch can run these, before anyone has read it.
 CI_DEFINITIONS = (
-    *(
-        f"/{forge}{part}"
-        for forge in (".github", ".gitea", ".forgejo")
-        for part in ("/workflows", "/actions")
-    ),
+    *(f"/{forge}{part}" for forge in (".github", ".gitea", ".forgejo") for part in ("/workflows", "/actions")),
     *("/.gitlab-ci.yml", "/.gitlab/ci", "/.circleci", "/.buildkite", "/.travis.yml", "/.cirrus.yml"),
     *("/.drone.yml", "/.woodpecker", "/.woodpecker.y*ml", "/.semaphore", "/.teamcity", "/.tekton"),
     *("azure-pipelines*.y*ml", "bitbucket-pipelines.yml", "appveyor.yml", ".appveyor.yml"),
@@ -59,9 +55,7 @@ class Assessment(Value):
 def assess(claimed: Risk, changes: Sequence[FileChange], policy: PathPolicy) -> Assessment:
     refusals = tuple(f"{change.path} {why}" for change in changes for why in _refusals(change, policy))
     escalations = tuple(f"{change.path} {why}" for change in changes for why in _escalations(change, policy))
-    return Assessment(
-        risk="high" if refusals or escalations else claimed, escalations=escalations, refusals=refusals
-    )
+    return Assessment(risk="high" if refusals or escalations else claimed, escalations=escalations, refusals=refusals)
 
 
 def _refusals(change: FileChange, policy: PathPolicy) -> Iterator[str]:

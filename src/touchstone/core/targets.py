@@ -30,9 +30,7 @@ def affected(targets: Mapping[str, Placed], paths: Iterable[str]) -> list[str]:
 def _owners(targets: Mapping[str, Placed], path: str) -> set[str]:
     """The innermost targets around a path. What lies only in the root may matter to any target."""
     folders = {name: target.path.removeprefix("./").strip("/") for name, target in targets.items()}
-    around = {
-        name: folder for name, folder in folders.items() if folder not in ("", ".") and is_under(path, folder)
-    }
+    around = {name: folder for name, folder in folders.items() if folder not in ("", ".") and is_under(path, folder)}
     innermost = max(around.values(), key=len, default=None)
     return {name for name, folder in around.items() if folder == innermost}
 

@@ -39,9 +39,7 @@ def review() -> dict[str, str]:
 
 
 def without_imports(source: bytes) -> list[str]:
-    return [
-        ast.dump(node) for node in ast.parse(source).body if not isinstance(node, ast.Import | ast.ImportFrom)
-    ]
+    return [ast.dump(node) for node in ast.parse(source).body if not isinstance(node, ast.Import | ast.ImportFrom)]
 
 
 if __name__ == "__main__":

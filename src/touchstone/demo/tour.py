@@ -56,20 +56,14 @@ def _touchstone(folder: Path, *args: str) -> Iterator[str]:
 
 
 def _open_pull_requests(folder: Path, name: str) -> list[PullRequest]:
-    return connect(
-        ForgeSettings(provider="local"), str(folder / "origins" / f"{name}.git")
-    ).open_pull_requests()
+    return connect(ForgeSettings(provider="local"), str(folder / "origins" / f"{name}.git")).open_pull_requests()
 
 
 def _proposal(folder: Path, name: str, pull: PullRequest) -> Iterator[str]:
     yield f"\n   === {name}: {pull.title} ({'draft' if pull.draft else 'ready'}; {', '.join(pull.labels)})\n"
-    yield _indented(
-        "\n".join(line for line in pull.body.splitlines() if line and not line.startswith("<!--"))
-    )
+    yield _indented("\n".join(line for line in pull.body.splitlines() if line and not line.startswith("<!--")))
     yield ""
-    yield _indented(
-        Git(folder / "origins" / f"{name}.git").text("diff", "--unified=1", f"main...{pull.branch}")
-    )
+    yield _indented(Git(folder / "origins" / f"{name}.git").text("diff", "--unified=1", f"main...{pull.branch}"))
 
 
 def _indented(text: str) -> str:

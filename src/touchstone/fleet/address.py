@@ -7,9 +7,7 @@ from touchstone.config.document import Data
 from touchstone.config.faults import quoted
 from touchstone.config.values import split_web_address
 
-_SSH = re.compile(
-    r"ssh://(?:[\w.-]+@)?([\w.-]+)(?::\d+)?/(.+)|(?:[\w.-]+@)?([\w.-]{2,}):(?!//)/?(.+)", re.ASCII
-)
+_SSH = re.compile(r"ssh://(?:[\w.-]+@)?([\w.-]+)(?::\d+)?/(.+)|(?:[\w.-]+@)?([\w.-]{2,}):(?!//)/?(.+)", re.ASCII)
 _GITHUB_HOSTS = ("github.com", "www.github.com", "ssh.github.com")
 _FORMS = 'write "https://host/owner/name.git" or "git@host:owner/name.git"'
 
@@ -29,9 +27,7 @@ def implied_server(url: str, slug: str, forge: Data) -> str | None:
         raise ValueError(f'this is not a clone address; {_FORMS}, or set forge.provider = "local"')
     server, named = _split(url)
     if named.lower() != slug.lower():
-        raise ValueError(
-            f"this is the address of {quoted(named)}, not of {quoted(slug)}; correct one of them"
-        )
+        raise ValueError(f"this is the address of {quoted(named)}, not of {quoted(slug)}; correct one of them")
     if isinstance(given := forge.get("url"), str):
         if not _is_same_server(server, given, over_ssh=bool(_SSH.fullmatch(url))):
             raise ValueError(f"this is on {server}, which is not forge.url; correct one of them")

@@ -40,9 +40,7 @@ def _fragment_in(files: Files) -> bytes | None:
 def _with_extends(own: Document, content: bytes) -> bytes:
     """One line more, under `version`. Every other byte stays as it was."""
     if "extends" in own.data:
-        message = (
-            f"it extends another file, which would be lost; move its settings here and set {EXTENDS_LINE}"
-        )
+        message = f"it extends another file, which would be lost; move its settings here and set {EXTENDS_LINE}"
         raise TouchstoneError("extends-elsewhere", message, path=own.path, line=own.line_of(("extends",)))
     newline = b"\r\n" if b"\r\n" in content else b"\n"
     lines = content.splitlines(keepends=True)

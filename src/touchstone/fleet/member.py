@@ -50,9 +50,7 @@ def resolve_member(layers: Sequence[Layer], files: Files | None) -> Resolution:
     resolution = resolve(linked, CONFIG_NAME, files, fleet=layers)
     resolution.faults.extend(_redirections(resolution.stack))
     if not extends_fragment(linked):
-        message = (
-            f"the fleet's settings do not reach this member; move that file's here, and set {EXTENDS_LINE}"
-        )
+        message = f"the fleet's settings do not reach this member; move that file's here, and set {EXTENDS_LINE}"
         resolution.faults.append(Fault("extends-elsewhere", ("extends",), message, "warning", linked))
     return resolution
 

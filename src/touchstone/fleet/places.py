@@ -83,9 +83,7 @@ class Places:
 
     def _checkout(self, slug: str, way: str, written: str) -> Place:
         if "://" in written or written.startswith("git@"):
-            self._note(
-                Fault("member-place", (slug, way), "this is an address, not a folder; set url instead")
-            )
+            self._note(Fault("member-place", (slug, way), "this is an address, not a folder; set url instead"))
             return Place()
         folder = self._claim(slug, way, written)
         if not (exists := folder.is_dir()):

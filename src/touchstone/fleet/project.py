@@ -36,9 +36,7 @@ class Project:
 def load_project(path: Path, checkouts: Path | None) -> Project:
     document = read_document(path, "--project")
     mapping = read_document(checkouts, "--checkouts") if checkouts else None
-    entries = {
-        slug: entry for slug, entry in table(document.data.get("member")).items() if isinstance(entry, dict)
-    }
+    entries = {slug: entry for slug, entry in table(document.data.get("member")).items() if isinstance(entry, dict)}
     places, shared = Places(document, path.absolute().parent, mapping), SharedSettings(document)
     located = {slug: places.locate(slug, entry) for slug, entry in entries.items()}
     layers = {slug: shared.layers_for(slug, entry) for slug, entry in entries.items()}

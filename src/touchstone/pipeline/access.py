@@ -66,6 +66,4 @@ class Access:
 
     @cached_property
     def _bench(self) -> Workbench:
-        return Workbench(
-            self.mirror, open_sandbox(self._repository, self._repository.settings.engine_of(self._loop))
-        )
+        return Workbench(self.mirror, open_sandbox(self._repository, self._repository.settings.engine_of(self._loop)))

@@ -25,9 +25,7 @@ def admit(
     branch = settings.default_branch or mirror.default_branch(remote)
     _learn_from_forge(forge, ledger)
     if not dry_run:
-        _check_queue(
-            loop, [finding for finding in ledger.findings(*OPEN_STATES) if finding.loop == loop.name]
-        )
+        _check_queue(loop, [finding for finding in ledger.findings(*OPEN_STATES) if finding.loop == loop.name])
         for workflow in settings.required_workflows:
             _check_workflow(workflow, branch, forge)
     return Admission(base_branch=branch, base=mirror.fetch_branch(remote, branch), earlier=_earlier(ledger))
@@ -67,9 +65,7 @@ def _check_workflow(name: str, branch: str, forge: Forge) -> None:
     if state == "pending":
         raise Postponed("checks-pending", f'"{name}" is still running on {branch}')
     if state == "failure":
-        raise Blocked(
-            "safety-gate", f'"{name}" is failing on {branch}; no change is proposed until it passes'
-        )
+        raise Blocked("safety-gate", f'"{name}" is failing on {branch}; no change is proposed until it passes')
     if state == "missing":
         raise Postponed("checks-missing", f'"{name}" has no run on {branch}; check forge.required_workflows')
 

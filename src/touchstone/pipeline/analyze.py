@@ -53,9 +53,7 @@ def analyze(analyst: Analyst, analysis: Analysis) -> Iterator[Analysis]:
     for name, phase in PHASES.items():
         if analysis.ending is None and name not in analysis.finished_phases:
             done = {"finished_phases": (*analysis.finished_phases, name)}
-            analysis = analysis.model_copy(
-                update={**phase(analyst, analysis), **done, "usage": analyst.spent}
-            )
+            analysis = analysis.model_copy(update={**phase(analyst, analysis), **done, "usage": analyst.spent})
             yield analysis
 
 
@@ -70,9 +68,7 @@ def _audit(analyst: Analyst, _: Analysis) -> dict[str, Candidate | Ending]:
         changes = Changes(bench.mirror, base, copy.final_tree())
     if not changes.files:
         if answer:
-            raise TouchstoneError(
-                "contract-inconclusive", "the engine reported a finding, but changed no file"
-            )
+            raise TouchstoneError("contract-inconclusive", "the engine reported a finding, but changed no file")
         return {"ending": Ending(reason="nothing-found", detail="the command changed no file")}
     finding = answer or _unexplained(loop)
     refuse_credentials(changes, finding)
@@ -122,9 +118,7 @@ def _reason_to_skip_review(analyst: Analyst, candidate: Candidate, changes: Chan
     if not analyst.engine.can_review:
         return "The engine has no reviewer."
     if len(diff) > limits.REVIEW_CHARACTERS:
-        return (
-            f"The diff is too large to review: {len(diff):,} characters, over {limits.REVIEW_CHARACTERS:,}."
-        )
+        return f"The diff is too large to review: {len(diff):,} characters, over {limits.REVIEW_CHARACTERS:,}."
     if b"\nGIT binary patch\n" in candidate.patch:
         return "The change holds a binary file, which a reviewer cannot read."
     return None

@@ -21,10 +21,6 @@ def gather_attachments(loop: Loop, bench: Workbench, base: str) -> list[tuple[st
 def _text(done: Completed) -> str:
     # A linter that finds something exits non-zero, and that is the output worth having.
     ending = (
-        "\n(It ran out of time.)"
-        if done.timed_out
-        else f"\n(It ended with exit {done.code}.)"
-        if done.code
-        else ""
+        "\n(It ran out of time.)" if done.timed_out else f"\n(It ended with exit {done.code}.)" if done.code else ""
     )
     return inert.shorten(done.output, limits.ATTACHMENT_CHARACTERS) + ending

@@ -23,9 +23,7 @@ def run_gates(targets: Mapping[str, Target], copy: WorkingCopy, sandbox: Sandbox
         for gate in (gate for gate in target.validation if gate.enabled):
             log.info("gate of %s: %s", name, shlex.join(gate.argv))
             outcome, output = _run(gate, posixpath.join(target.path, gate.cwd), copy, sandbox)
-            yield GateResult(
-                target=name, argv=tuple(gate.argv), outcome=outcome, output=output[-_KEPT_CHARACTERS:]
-            )
+            yield GateResult(target=name, argv=tuple(gate.argv), outcome=outcome, output=output[-_KEPT_CHARACTERS:])
             if outcome != "passed":
                 return
 

@@ -40,9 +40,7 @@ def hold_for(error: Transient) -> Hold:
 
 def check_engine_is_cool(engine: EngineSettings, agenda: Agenda) -> None:
     if hold := cooldown_of(engine, agenda):
-        message = (
-            f"the engine rests until {hold.until:%Y-%m-%d %H:%M} UTC, or until its key changes: {hold.detail}"
-        )
+        message = f"the engine rests until {hold.until:%Y-%m-%d %H:%M} UTC, or until its key changes: {hold.detail}"
         raise Postponed("engine-cooldown", message)
 
 

@@ -59,9 +59,7 @@ class Lease:
         """Our own lease is taken back at once: the state folder's lock shows that its run has died."""
         self._read()
         if not publishing and self._finisher():
-            raise RanElsewhere(
-                "already-ran", "this period's run has already been made, by this host or another"
-            )
+            raise RanElsewhere("already-ran", "this period's run has already been made, by this host or another")
         holder, expires = self._record.holder, self._record.expires
         busy = holder not in (None, self._runner) and expires is not None and expires > clock.now()
         if busy or not self._swap(self._held()):
@@ -75,13 +73,9 @@ class Lease:
     def push(self, branch: RefUpdate) -> bool:
         """Push a branch and mark the slot finished, both or neither. False if the branch has been taken."""
         if self._finisher() not in (None, self._runner):
-            raise RanElsewhere(
-                "already-ran", "another host made this period's run, so this change is dropped"
-            )
+            raise RanElsewhere("already-ran", "another host made this period's run, so this change is dropped")
         with self._writing:
-            return self._update(self._held(finished=True), branch) or self._update(
-                self._held(finished=True), branch
-            )
+            return self._update(self._held(finished=True), branch) or self._update(self._held(finished=True), branch)
 
     def release(self, *, finished: bool) -> None:
         self._released.set()
@@ -111,9 +105,7 @@ class Lease:
         slots = dict(self._record.finished)
         if finished and self._slot and not self._finisher():
             slots[self._loop] = FinishedSlot(slot=self._slot.finished(), runner=self._runner)
-        return LeaseRecord(
-            holder=self._runner, expires=clock.now() + TERM, finished=slots, nonce=secrets.token_hex(8)
-        )
+        return LeaseRecord(holder=self._runner, expires=clock.now() + TERM, finished=slots, nonce=secrets.token_hex(8))
 
     def _update(self, record: LeaseRecord, *others: RefUpdate) -> bool:
         """A miss may only mean that an earlier write took effect unseen, so the forge is asked who holds it."""
@@ -127,9 +119,7 @@ class Lease:
     def _swap(self, record: LeaseRecord, *others: RefUpdate) -> bool:
         empty = self._mirror.tree_with_files(None, {})
         commit = self._mirror.commit(empty, None, record.model_dump_json(), clock.now())
-        swapped = self._mirror.push(
-            self._forge.remote(), [RefUpdate(LEASE_REF, commit, self._commit), *others]
-        )
+        swapped = self._mirror.push(self._forge.remote(), [RefUpdate(LEASE_REF, commit, self._commit), *others])
         if swapped:
             self._commit, self._record = commit, record
         return swapped
@@ -137,11 +127,7 @@ class Lease:
     def _read(self) -> None:
         self._commit = self._mirror.fetch(self._forge.remote(), LEASE_REF)
         try:
-            self._record = LeaseRecord.model_validate_json(
-                self._mirror.message(self._commit) if self._commit else "{}"
-            )
+            self._record = LeaseRecord.model_validate_json(self._mirror.message(self._commit) if self._commit else "{}")
         except ValidationError:
-            message = (
-                f"{LEASE_REF} on the forge is not a lease; delete it with `git push origin :{LEASE_REF}`"
-            )
+            message = f"{LEASE_REF} on the forge is not a lease; delete it with `git push origin :{LEASE_REF}`"
             raise TouchstoneError("lease-damaged", message) from None

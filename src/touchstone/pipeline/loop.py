@@ -10,9 +10,7 @@ from touchstone.core.paths import within
 from touchstone.core.risk import PathPolicy
 
 # With no target configured, the whole repository is one, with the one gate that runs no project code.
-_WHOLE_REPOSITORY = {
-    "repository": Target(path=".", validation=[Gate(argv=["git", "diff", "--check"], enabled=True)])
-}
+_WHOLE_REPOSITORY = {"repository": Target(path=".", validation=[Gate(argv=["git", "diff", "--check"], enabled=True)])}
 
 
 @dataclass(frozen=True)
@@ -40,9 +38,7 @@ class Loop:
 
     @property
     def policy(self) -> PathPolicy:
-        of_targets = [
-            within(t.path, pattern) for t in self.all_targets.values() for pattern in t.protected_paths
-        ]
+        of_targets = [within(t.path, pattern) for t in self.all_targets.values() for pattern in t.protected_paths]
         harness = self.config.settings.harness
         rules = [harness.entrypoint] if harness.mode == "embedded" and harness.entrypoint else []
         protected = [*self.settings.protected_paths, *of_targets, *rules]
@@ -53,9 +49,7 @@ class Loop:
             return []
         settings = self.config.settings
         briefs = [loop.brief for loop in settings.loop.values() if not loop.brief.startswith(BUILTIN)]
-        beside = filter(
-            None, (settings.generated, settings.extends, *briefs, *map(review_brief_path, briefs))
-        )
+        beside = filter(None, (settings.generated, settings.extends, *briefs, *map(review_brief_path, briefs)))
         folder = posixpath.dirname(self.config_path)
         return [
             f"/{path}"

@@ -60,9 +60,7 @@ def plan_publication(
 
 def _authors(git: GitSettings) -> tuple[Identity, Identity | None]:
     bot = Identity(git.author_name, git.author_email) if git.author_name and git.author_email else BOT
-    operator = (
-        Identity(git.operator_name, git.operator_email) if git.operator_name and git.operator_email else None
-    )
+    operator = Identity(git.operator_name, git.operator_email) if git.operator_name and git.operator_email else None
     return (operator, bot) if operator and git.author == "operator" else (bot, operator)
 
 

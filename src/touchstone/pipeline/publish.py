@@ -40,9 +40,7 @@ def publish(plan: Publication, forge: Forge, mirror: Mirror, push: Callable[[Ref
             new = NewPullRequest(branch, plan.base_branch, plan.title, f"{plan.body}\n{marker}\n", plan.draft)
             if (pull := forge.create_pull_request(new)).ours:
                 return _finish(pull, plan, marker, forge)
-    message = (
-        f"other work is on every branch named {BRANCH_PREFIX}fix-{plan.finding}*; delete those that are stale"
-    )
+    message = f"other work is on every branch named {BRANCH_PREFIX}fix-{plan.finding}*; delete those that are stale"
     raise Blocked("publication", message)
 
 

@@ -42,18 +42,14 @@ def settle(attempt: Attempt, error: TouchstoneError | None) -> Settlement:
     if error is None or (isinstance(error, Blocked) and not isinstance(error, Transient)):
         return Settlement(slot and slot.finished(), keep_progress=False)
     if plan:
-        return Settlement(
-            slot and slot.finished(), keep_progress=now - plan.planned_at < _PUBLICATION_PATIENCE
-        )
+        return Settlement(slot and slot.finished(), keep_progress=now - plan.planned_at < _PUBLICATION_PATIENCE)
     if slot is None:
         return Settlement(None, keep_progress=isinstance(error, Transient))
-    if not attempt.asked_forge or error.code in ("interrupted", "lease-held"):
+    if not attempt.asked_forge or error.code in ("interrupted", "paused", "lease-held"):
         return Settlement(slot.released(), keep_progress=True)
     costly = attempt.spent_tokens or (attempt.called_engine and not isinstance(error, Transient))
     # An engine's wait is its cooldown, which a new key lifts.
-    wait = (
-        error.retry_after if isinstance(error, Transient) and error.code not in holds.COOLS_THE_ENGINE else 0
-    )
+    wait = error.retry_after if isinstance(error, Transient) and error.code not in holds.COOLS_THE_ENGINE else 0
     slot = (slot if costly else slot.released()).failed(now, wait)
     return Settlement(slot, keep_progress=not slot.done)
 

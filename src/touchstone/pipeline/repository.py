@@ -39,6 +39,10 @@ class Repository:
     def settings(self) -> Settings:
         return self.config.settings
 
+    @property
+    def name(self) -> str:
+        return self.forge_settings.slug or (self.checkout or self.state.path).name
+
     def forge(self) -> Forge:
         if self.forge_settings.provider != "local":
             return connect(self.forge_settings, None)
@@ -66,11 +70,7 @@ def open_repository(explicit: Path | None, *, refresh: bool = False) -> Reposito
     if checkout is None:
         message = f"project.path: {folder} is not in a git checkout; point it at one"
         raise ConfigError([Problem("checkout-missing", message, path=str(file))])
-    state = (
-        file.parent / expand_home(settings.state_dir)
-        if settings.state_dir
-        else _default_state(settings, checkout)
-    )
+    state = file.parent / expand_home(settings.state_dir) if settings.state_dir else _default_state(settings, checkout)
     located = file.parent.resolve() / file.name
     inside = located.relative_to(checkout).as_posix() if located.is_relative_to(checkout) else None
     return Repository(config, settings.forge, checkout, StateFolder(state.resolve()), inside)
@@ -109,16 +109,12 @@ def _member_config(state: StateFolder, checkout: Path) -> Config:
     if (checkout / CONFIG_NAME).exists():
         log.info("the default branch has no %s yet, so the mounted checkout's is used", CONFIG_NAME)
         return load(FolderFiles(checkout))
-    message = (
-        f"no {CONFIG_NAME} has come from the default branch; merge the pull request of `touchstone sync --pr`"
-    )
+    message = f"no {CONFIG_NAME} has come from the default branch; merge the pull request of `touchstone sync --pr`"
     raise ConfigError([Problem("config-missing", message)])
 
 
 def _member_forge() -> ForgeSettings:
-    values = {
-        key: os.environ[name] for key, name in container.FORGE_VARIABLES.items() if os.environ.get(name)
-    }
+    values = {key: os.environ[name] for key, name in container.FORGE_VARIABLES.items() if os.environ.get(name)}
     try:
         return ForgeSettings.model_validate(values)
     except ValidationError as error:

@@ -42,18 +42,14 @@ class Run:
         if self._attempt.dry_run:
             patch = self._repository.state.keep_patch(plan.finding, plan.patch)
             kind = "a draft" if plan.draft else "a pull request"
-            return self._result(
-                "rehearsed", "dry-run", f'would open {kind}, "{plan.title}"; its patch is {patch}'
-            )
+            return self._result("rehearsed", "dry-run", f'would open {kind}, "{plan.title}"; its patch is {patch}')
         self._intend(plan)
         return self._publish(plan)
 
     def _begin(self) -> None:
         attempt, agenda = self._attempt, self._desk.agenda
         plan = attempt.progress.publication
-        if hold := holds.pause_of(attempt.loop, agenda, self._repository.state) or agenda.hold(holds.FORGE):
-            raise Postponed(hold.reason, hold.detail)
-        self._desk.report_health(GIT_SECONDS)
+        self._next_step(0)
         if plan is None:
             holds.check_supported(self._loop)
             holds.check_engine_is_cool(self._loop.engine, agenda)
@@ -80,13 +76,9 @@ class Run:
         if analysis.candidate and access.mirror.resolve(analysis.candidate.base) is None:
             analysis = Analysis()
         self._next_step(GIT_SECONDS)
-        prepare(
-            loop, access.bench("prepare"), analysis.candidate.base if analysis.candidate else admission.base
-        )
+        prepare(loop, access.bench("prepare"), analysis.candidate.base if analysis.candidate else admission.base)
         analyst = Analyst(loop, access.engine("analyze"), access.bench("analyze"), admission, self._report)
-        phase_seconds = (
-            loop.engine.timeout_seconds + len(loop.settings.attachment) * limits.ATTACHMENT_SECONDS
-        )
+        phase_seconds = loop.engine.timeout_seconds + len(loop.settings.attachment) * limits.ATTACHMENT_SECONDS
         self._next_step(phase_seconds)
         for after_phase in analyze(analyst, analysis):
             analysis = after_phase
@@ -96,9 +88,7 @@ class Run:
 
     def _verify(self, admission: Admission, analysis: Analysis) -> Publication:
         assert analysis.candidate
-        gates = [
-            gate for target in self._loop.all_targets.values() for gate in target.validation if gate.enabled
-        ]
+        gates = [gate for target in self._loop.all_targets.values() for gate in target.validation if gate.enabled]
         self._next_step(sum(gate.timeout_seconds for gate in gates))
         try:
             verification = verify(self._loop, self._access.bench("verify"), analysis.candidate)
@@ -110,9 +100,7 @@ class Run:
         patch = self._repository.state.keep_patch(candidate.finding_id, candidate.patch)
         if not self._attempt.dry_run:
             title = inert.line(candidate.finding.title, 120)
-            self._attempt.finding = FindingRecord(
-                candidate.finding_id, self._loop.name, "failed", title, "high"
-            )
+            self._attempt.finding = FindingRecord(candidate.finding_id, self._loop.name, "failed", title, "high")
         return Blocked(refusal.code, f"{refusal}\nNothing was pushed. The patch is kept at {patch}")
 
     def _intend(self, plan: Publication) -> None:
@@ -133,13 +121,14 @@ class Run:
         )
         finding = self._attempt.finding = published.finding
         if published.repeat:
-            return self._result(
-                "no_change", "already-proposed", f"the same change is in {finding.url}", finding.id
-            )
+            return self._result("no_change", "already-proposed", f"the same change is in {finding.url}", finding.id)
         reason = "draft-opened" if plan.draft else "pull-request-opened"
         return self._result("completed", reason, f'"{plan.title}" is at {finding.url}', finding.id)
 
     def _next_step(self, seconds: float) -> None:
+        agenda = self._desk.agenda
+        if hold := holds.pause_of(self._loop.name, agenda, self._repository.state) or agenda.hold(holds.FORGE):
+            raise Postponed(hold.reason, hold.detail)
         if self.lease:
             self.lease.check()
         self._desk.report_health(seconds + GIT_SECONDS)
@@ -147,9 +136,7 @@ class Run:
     def _save(self, progress: Progress) -> None:
         if not self._attempt.dry_run:
             publishing = progress.publication is not None
-            self._desk.agenda.save_progress(
-                self._loop.name, progress.model_dump_json(), publishing=publishing
-            )
+            self._desk.agenda.save_progress(self._loop.name, progress.model_dump_json(), publishing=publishing)
         self._attempt.progress = progress
 
     def _report(self, phase: str, record: Record) -> None:

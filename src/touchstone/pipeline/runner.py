@@ -25,8 +25,10 @@ _DETAIL_CHARACTERS = 4_000
 @contextmanager
 def sole_runner(repository: Repository) -> Iterator[Desk]:
     """Holds the state folder's lock, so any run still marked as going on has died."""
-    # The database comes first: state from a newer version is refused before anything is touched.
-    with open_desk(repository) as desk, repository.state.locked():
+    # State from a newer version is refused before anything in its folder is touched.
+    with open_desk(repository, create=False):
+        pass
+    with repository.state.locked(), open_desk(repository) as desk:
         for run, loop in desk.ledger.unfinished_runs().items():
             desk.ledger.finish_run(run, RunResult(loop, "failed", "interrupted", "the runner was killed"))
         yield desk
@@ -80,9 +82,7 @@ def _conclude(desk: Desk, attempt: Attempt, run: Run, end: RunResult | Touchston
         run.lease.release(finished=not settlement.keep_progress)
     record(desk, attempt, result, error, settlement)
     if settlement.slot and settlement.slot.retry_at:
-        log.info(
-            "%s: to be tried again at %s", attempt.loop, f"{settlement.slot.retry_at:%Y-%m-%d %H:%M} UTC"
-        )
+        log.info("%s: to be tried again at %s", attempt.loop, f"{settlement.slot.retry_at:%Y-%m-%d %H:%M} UTC")
     elif settlement.keep_progress and attempt.progress.publication:
         log.info("%s: the next wake will finish this publication", attempt.loop)
     return result
@@ -92,6 +92,4 @@ def _stopped(attempt: Attempt, error: TouchstoneError) -> RunResult:
     outcome: Outcome = "blocked" if isinstance(error, Blocked) else "failed"
     if isinstance(error, RanElsewhere) or (isinstance(error, Taken) and attempt.slot):
         outcome = "no_change"
-    return RunResult(
-        attempt.loop, outcome, error.code, str(error), attempt.finding.id if attempt.finding else None
-    )
+    return RunResult(attempt.loop, outcome, error.code, str(error), attempt.finding.id if attempt.finding else None)

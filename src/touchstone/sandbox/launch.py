@@ -14,8 +14,7 @@ from touchstone.system import process
 from touchstone.system.resources import PACKAGE
 
 _START = (
-    f"import sys; sys.path.append({str(PACKAGE.parent)!r}); "
-    "from touchstone.sandbox.warden.main import main; main()"
+    f"import sys; sys.path.append({str(PACKAGE.parent)!r}); from touchstone.sandbox.warden.main import main; main()"
 )
 
 

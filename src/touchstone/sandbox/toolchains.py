@@ -47,9 +47,7 @@ def around(roots: Iterable[Path], private: Collection[Path]) -> Iterator[Path]:
         if root in private or not os.access(root, os.F_OK):
             continue
         if any(root in secret.parents for secret in private):
-            yield from around(
-                (Path(entry.path) for entry in _entries(root) if not entry.is_symlink()), private
-            )
+            yield from around((Path(entry.path) for entry in _entries(root) if not entry.is_symlink()), private)
         else:
             yield root
 

@@ -25,9 +25,7 @@ class Agenda:
     def slot(self, loop: str) -> Slot | None:
         for row in self._database.rows("SELECT * FROM slots WHERE loop = ?", loop):
             due_at = datetime.fromisoformat(row["due_at"])
-            return Slot(
-                row["schedule"], due_at, bool(row["done"]), row["tries"], row["waits"], _time(row["retry_at"])
-            )
+            return Slot(row["schedule"], due_at, bool(row["done"]), row["tries"], row["waits"], _time(row["retry_at"]))
         return None
 
     def save_slot(self, loop: str, slot: Slot) -> None:
@@ -64,9 +62,7 @@ class Agenda:
 
     def place_hold(self, subject: str, hold: Hold) -> None:
         detail = safe_to_show(hold.detail)
-        self._database.put(
-            "holds", subject=subject, reason=hold.reason, detail=detail, until=_text(hold.until)
-        )
+        self._database.put("holds", subject=subject, reason=hold.reason, detail=detail, until=_text(hold.until))
 
     def lift_hold(self, subject: str) -> None:
         self._database.execute("DELETE FROM holds WHERE subject = ?", subject)

@@ -47,6 +47,10 @@ MIGRATIONS = (
 _WAIT_SECONDS = 30
 
 
+class _Damaged(sqlite3.DatabaseError):
+    sqlite_errorname = "SQLITE_CORRUPT"
+
+
 class Database:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
@@ -59,10 +63,17 @@ class Database:
 
     def put(self, table: str, **columns: object) -> int:
         """Insert a row, in place of any with the same key."""
-        statement = (
-            f"INSERT OR REPLACE INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
-        )
+        statement = f"INSERT OR REPLACE INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
         return self._connection.execute(statement, tuple(columns.values())).lastrowid or 0
+
+    def snapshot(self) -> bytes:
+        """The whole database at one moment. A damaged one is refused, lest it replace a good backup."""
+        with closing(sqlite3.connect(":memory:")) as copy:
+            self._connection.backup(copy)
+            (verdict,) = copy.execute("PRAGMA quick_check(1)").fetchone()
+            if verdict != "ok":
+                raise _Damaged(verdict)
+            return copy.serialize()
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -87,15 +98,13 @@ def open_database(file: Path, *, create: bool = True) -> Iterator[Database]:
             _migrate(connection, file)
             yield Database(connection)
     except sqlite3.DatabaseError as error:
-        raise explain(error, file) from error
+        raise _explain(error, file) from error
 
 
-def explain(error: sqlite3.DatabaseError, file: Path) -> TouchstoneError:
+def _explain(error: sqlite3.DatabaseError, file: Path) -> TouchstoneError:
     name = getattr(error, "sqlite_errorname", "")
     if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
-        fix = (
-            "restore a backup with `touchstone restore`, or move the file away to start afresh from the forge"
-        )
+        fix = "restore a backup with `touchstone restore`, or move the file away to start afresh from the forge"
         return TouchstoneError("state-damaged", f"the database is damaged ({error}); {fix}", path=str(file))
     fix = "check that its disk has room and that this user may write there; nothing recorded was lost"
     return TouchstoneError("state-unwritable", f"cannot use the database ({error}); {fix}", path=str(file))
@@ -112,9 +121,7 @@ def _migrate(connection: sqlite3.Connection, file: Path) -> None:
             if _version(connection) == version:  # Otherwise another process has just done it.
                 raise
     if version > len(MIGRATIONS):
-        message = (
-            f"a newer Touchstone wrote this state (version {version}; this one reads up to {len(MIGRATIONS)})"
-        )
+        message = f"a newer Touchstone wrote this state (version {version}; this one reads up to {len(MIGRATIONS)})"
         raise TouchstoneError("state-too-new", f"{message}; upgrade Touchstone", path=str(file))
 
 

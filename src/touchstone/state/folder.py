@@ -37,6 +37,10 @@ class StateFolder:
         return self.path / "work"
 
     @property
+    def patches(self) -> Path:
+        return self.path / "kept-patches"
+
+    @property
     def health(self) -> Path:
         return self.path / "health.json"
 
@@ -53,9 +57,7 @@ class StateFolder:
             try:
                 fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
-                raise Busy(
-                    "already-running", f"another run is using {self.path}; wait for it to end"
-                ) from None
+                raise Busy("already-running", f"another run is using {self.path}; wait for it to end") from None
             self._clear_abandoned()
             yield
         finally:
@@ -69,13 +71,12 @@ class StateFolder:
         return file.read_text()
 
     def keep_patch(self, finding: str, patch: bytes) -> Path:
-        return self._keep("kept-patches", finding, ".patch", patch)
+        return self._keep(self.patches, finding, ".patch", patch)
 
     def keep_log(self, name: str, text: str) -> Path:
-        return self._keep("run-logs", name, ".log", safe_to_show(text)[-_LOG_CHARACTERS:].encode())
+        return self._keep(self.path / "run-logs", name, ".log", safe_to_show(text)[-_LOG_CHARACTERS:].encode())
 
-    def _keep(self, kind: str, stem: str, suffix: str, content: bytes) -> Path:
-        folder = self.path / kind
+    def _keep(self, folder: Path, stem: str, suffix: str, content: bytes) -> Path:
         folder.mkdir(mode=0o700, exist_ok=True)
         older = sorted(folder.glob(f"*{suffix}"), key=lambda file: file.stat().st_mtime_ns, reverse=True)
         for file in older[_KEPT_FILES - 1 :]:

@@ -57,14 +57,11 @@ class Ledger:
                 "UPDATE runs SET finished_at = ?, outcome = ?, reason = ?, detail = ?, finding = ? WHERE id = ?",
                 *values,
             )
-            self.append(
-                "run", result.loop, result.finding, run=run, outcome=result.outcome, reason=result.reason
-            )
+            self.append("run", result.loop, result.finding, run=run, outcome=result.outcome, reason=result.reason)
 
     def unfinished_runs(self) -> dict[int, str]:
         return {
-            row["id"]: row["loop"]
-            for row in self._database.rows("SELECT id, loop FROM runs WHERE outcome IS NULL")
+            row["id"]: row["loop"] for row in self._database.rows("SELECT id, loop FROM runs WHERE outcome IS NULL")
         }
 
     def last_runs(self, loop: str, count: int, *, rehearsals: bool = True) -> list[RunRecord]:
@@ -76,9 +73,7 @@ class Ledger:
         )
         return [RunRecord(**row) for row in rows]
 
-    def add_usage(
-        self, run: int, loop: str, phase: str, engine: str, model: str | None, usage: Usage
-    ) -> None:
+    def add_usage(self, run: int, loop: str, phase: str, engine: str, model: str | None, usage: Usage) -> None:
         self._database.put(
             "usage", run=run, at=_now(), loop=loop, phase=phase, engine=engine, model=model, **asdict(usage)
         )
@@ -104,9 +99,7 @@ class Ledger:
         return self._findings(f"WHERE state IN ({', '.join('?' * len(states))})" if states else "", *states)
 
     def _findings(self, condition: str, *values: object) -> list[FindingRecord]:
-        rows = self._database.rows(
-            f"SELECT {_FINDING_COLUMNS} FROM findings {condition} ORDER BY rowid DESC", *values
-        )
+        rows = self._database.rows(f"SELECT {_FINDING_COLUMNS} FROM findings {condition} ORDER BY rowid DESC", *values)
         return [replace(FindingRecord(**row), draft=bool(row["draft"])) for row in rows]
 
 

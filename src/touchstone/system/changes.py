@@ -35,9 +35,7 @@ class Changes:
     def patch(self) -> bytes:
         patch = self._diff("--binary", "--full-index")
         if len(patch) > limits.PATCH_BYTES:
-            size = (
-                f"{len(patch) / limits.MIB:.1f} MiB, over the limit of {limits.PATCH_BYTES // limits.MIB} MiB"
-            )
+            size = f"{len(patch) / limits.MIB:.1f} MiB, over the limit of {limits.PATCH_BYTES // limits.MIB} MiB"
             raise Blocked("change-too-large", f"the patch is {size}; ignore build output in .gitignore")
         return patch
 

@@ -1,17 +1,19 @@
 """The one place that starts git: with our own configuration, no hooks, and no secret in an argument."""
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from touchstone.core import limits
-from touchstone.core.errors import TouchstoneError
+from touchstone.core.errors import TouchstoneError, Transient
 from touchstone.system import process
 from touchstone.system.resources import resource
 
 TIMEOUT_SECONDS = 1800
 _MAX_OUTPUT = 512 * limits.MIB
+_DISK_FULL = re.compile(rb"^(?!remote:).*(No space left on device|Out of diskspace)", re.MULTILINE)
 _NEVER_RUN_REPOSITORY_CODE = {"core.hooksPath": os.devnull, "core.fsmonitor": "false"}
 
 
@@ -41,7 +43,7 @@ class Git:
 
     def attempt(self, *args: str, stdin: bytes = b"", max_output: int = _MAX_OUTPUT) -> process.Completed:
         try:
-            return process.run(
+            done = process.run(
                 ["git", "-C", str(self.folder), *args],
                 env=self._environment(),
                 stdin=stdin,
@@ -50,6 +52,9 @@ class Git:
             )
         except FileNotFoundError:
             raise TouchstoneError("git-missing", "git is not on PATH; install it") from None
+        if not done.ok and _DISK_FULL.search(done.stderr):
+            raise Transient("disk-full", f"the disk that holds {self.folder} is full; make room on it")
+        return done
 
     def raw(self, *args: str, stdin: bytes = b"") -> bytes:
         done = self.attempt(*args, stdin=stdin)

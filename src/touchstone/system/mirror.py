@@ -65,9 +65,7 @@ class Mirror:
     def fetch(self, remote: Remote, ref: str, into: str | None = None) -> str | None:
         """Bring one ref, such as `refs/heads/main`, and give its commit; None if the remote lacks it."""
         options = ("--quiet", "--no-tags", "--update-shallow")
-        done = self.git.signed_in(remote).attempt(
-            "fetch", *options, "--", remote.url, f"+{ref}:{into or ref}"
-        )
+        done = self.git.signed_in(remote).attempt("fetch", *options, "--", remote.url, f"+{ref}:{into or ref}")
         if b"couldn't find remote ref" in done.stderr:
             return None
         _check_remote(done, remote)
@@ -128,17 +126,11 @@ class Mirror:
             git.raw("apply", "--cached", "--whitespace=nowarn", stdin=patch)
             return git.text("write-tree")
 
-    def commit(
-        self, tree: str, parent: str | None, message: str, when: datetime, author: Identity = BOT
-    ) -> str:
+    def commit(self, tree: str, parent: str | None, message: str, when: datetime, author: Identity = BOT) -> str:
         """The same arguments give the same commit, which is what makes a push repeatable."""
         identity = {"NAME": author.name, "EMAIL": author.email, "DATE": f"{int(when.timestamp())} +0000"}
         git = self.git.with_variables(
-            **{
-                f"GIT_{role}_{key}": value
-                for role in ("AUTHOR", "COMMITTER")
-                for key, value in identity.items()
-            }
+            **{f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in identity.items()}
         )
         return git.text("commit-tree", tree, *(("-p", parent) if parent else ()), stdin=message.encode())
 

@@ -75,14 +75,10 @@ class WorkingCopy:
     def _check_limits(self, written: Sequence[str], removed: int) -> None:
         if len(written) + removed > limits.PATCH_FILES:
             count = f"{len(written) + removed:,} files, over the limit of {limits.PATCH_FILES:,}"
-            raise Blocked(
-                "change-too-large", f"the change touches {count}; ignore build output in .gitignore"
-            )
+            raise Blocked("change-too-large", f"the change touches {count}; ignore build output in .gitignore")
         if sum((self.path / path).lstat().st_size for path in written) > limits.CHANGED_BYTES:
             size = f"more than {limits.CHANGED_BYTES // limits.MIB} MiB"
-            raise Blocked(
-                "change-too-large", f"the changed files hold {size}; ignore build output in .gitignore"
-            )
+            raise Blocked("change-too-large", f"the changed files hold {size}; ignore build output in .gitignore")
 
 
 @contextmanager

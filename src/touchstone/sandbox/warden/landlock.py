@@ -43,9 +43,7 @@ def restrict(rules: LandlockRules) -> None:
     for path in rules["writable"]:
         _allow(ruleset, path, every_right)
     if by_port and rules["port"]:
-        kernel.call(
-            "syscall", _ADD_RULE, ruleset, _PORT_RULE, struct.pack("QQ", _CONNECT_TCP, rules["port"]), 0
-        )
+        kernel.call("syscall", _ADD_RULE, ruleset, _PORT_RULE, struct.pack("QQ", _CONNECT_TCP, rules["port"]), 0)
     kernel.call("syscall", _RESTRICT_SELF, ruleset, 0)
     os.close(ruleset)
 

@@ -106,9 +106,7 @@ def _finish(command: int, code: int) -> NoReturn:
 
 
 def _children() -> Iterator[int]:
-    newest_first = sorted(
-        (int(entry.name) for entry in os.scandir("/proc") if entry.name.isdigit()), reverse=True
-    )
+    newest_first = sorted((int(entry.name) for entry in os.scandir("/proc") if entry.name.isdigit()), reverse=True)
     for pid in newest_first:
         with contextlib.suppress(OSError, IndexError):
             parent = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[1]

@@ -1,0 +1,35 @@
+"""`touchstone backup`"""
+
+import sys
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from touchstone.cli import output
+from touchstone.core.errors import UsageError
+from touchstone.pipeline.repository import open_repository
+from touchstone.state.backup import SEALED_AS, make_backup
+from touchstone.system import folders, sealing
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="a new file, or - for standard output")
+    parser.add_argument("--encrypt", action="store_true", help=f"with AES-256-GCM, under ${sealing.KEY_VARIABLE}")
+
+
+def execute(args: Namespace) -> int:
+    if args.file == "-" and sys.stdout.isatty():
+        raise UsageError("bad-arguments", "a backup is binary; redirect it to a file (in Compose, use `exec -T`)")
+    if args.file != "-" and Path(args.file).exists():
+        raise UsageError("file-exists", "this exists already; name a new file", path=args.file)
+    if not Path(args.file).parent.is_dir():
+        raise UsageError("folder-missing", "its folder does not exist; create that first", path=args.file)
+    repository = open_repository(args.config)
+    content = make_backup(repository.state, repository.name)
+    if args.encrypt:
+        content = sealing.seal(content, SEALED_AS)
+    if args.file == "-":
+        sys.stdout.buffer.write(content)
+    else:
+        folders.write_privately(Path(args.file), content)
+        output.say(f"Saved the state of {repository.name} in {args.file}.")
+    return 0

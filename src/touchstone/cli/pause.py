@@ -1,0 +1,27 @@
+"""`touchstone pause`"""
+
+from argparse import ArgumentParser, Namespace
+
+from touchstone.cli import output
+from touchstone.pipeline.desk import check_loop_exists, open_desk
+from touchstone.pipeline.holds import pause_subject
+from touchstone.pipeline.repository import open_repository
+from touchstone.state.agenda import Hold
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("loop", nargs="?", metavar="LOOP", help="one loop (default: the whole repository)")
+    parser.add_argument("--reason", metavar="TEXT", help="shown in the log of each skipped wake")
+
+
+def execute(args: Namespace) -> int:
+    repository = open_repository(args.config)
+    if args.loop:
+        check_loop_exists(repository, args.loop)
+    undo = f"`touchstone unpause {args.loop}`" if args.loop else "`touchstone unpause`"
+    detail = f"paused until {undo}" + (f": {args.reason}" if args.reason else "")
+    with open_desk(repository) as desk, desk.database.transaction():
+        desk.agenda.place_hold(pause_subject(args.loop), Hold("paused", detail))
+        desk.ledger.append("paused", args.loop, reason=args.reason)
+    output.say(f"{args.loop or repository.name} is {detail}. A run that is going on stops after its present step.")
+    return 0

@@ -1,0 +1,73 @@
+"""Breaks one run on real Gitea at every point there is, and lets later wakes put it right unaided."""
+
+import signal
+
+import pytest
+
+from tests.support.flaky_proxy import FlakyProxy
+from tests.support.member import APPROVES, FILES, Member, proposes
+
+WAKES = [f"2027-03-01T09:{minute}:00Z" for minute in ("00", "06")]
+SHARDS = 2
+
+
+@pytest.fixture
+def fresh_member(gitea_host, touchstone, tmp_path_factory):
+    def make(proxy):
+        folder = tmp_path_factory.mktemp("case")
+        member = Member(touchstone, gitea_host.create(folder / "app", FILES), folder / "state")
+        return member.configure(proposes(), APPROVES, forge={"url": proxy.url})
+
+    return make
+
+
+def recovered(member, first, case):
+    """Checks the end state, and gives the number of audits that it took."""
+    later = member("run-due", at=WAKES[1])
+    assert later.code == 0, f"{case}\n{first.output}\n{later.output}"
+    pulls = member.pull_requests()
+    assert [(pull.title, pull.labels, pull.draft) for pull in pulls] == [
+        ("Make add() add", ("touchstone:code",), False)
+    ], f"{case}\n{first.output}\n{later.output}"
+    assert set(member.repository.branches()) == {"main", pulls[0].branch}, case
+    assert "+    return a + b" in member.show(pulls[0]), case
+    assert member.query("SELECT state, number FROM findings") == [("awaiting_checks", pulls[0].number)], case
+    assert member.query("SELECT count(*) FROM runs WHERE outcome = 'completed'") == [(1,)], case
+    assert member.query("SELECT done FROM slots UNION ALL SELECT 'unfinished' FROM progress") == [(1,)], case
+    assert not list((member.state / "work").iterdir()), case
+    return (first.stderr + later.stderr).count("audit by")
+
+
+@pytest.mark.parametrize("shard", range(SHARDS))
+def test_sigkill_before_any_step_ends_in_exactly_one_pull_request(fresh_member, gitea_host, tmp_path, shard):
+    with FlakyProxy(gitea_host.url) as proxy:
+        fresh_member(proxy)("run-due", at=WAKES[0], env={"TEST_STEPS": str(tmp_path / "steps")}, expect=0)
+        steps = (tmp_path / "steps").read_text().splitlines()
+        assert set(steps) >= {"database write", "git fetch", "git push", "request", "confined command"}
+        confined = [number for number, name in enumerate(steps, 1) if name == "confined command"]
+        _probe, audit, review, _gate = confined
+        print(f"{len(steps)} steps")
+
+        for number in range(1 + shard, len(steps) + 1, SHARDS):
+            member, case = fresh_member(proxy), f"killed before step {number}, {steps[number - 1]}"
+            kill = {"TEST_STEPS": str(tmp_path / "more"), "TEST_KILL_AT": str(number)}
+            first = member("run-due", at=WAKES[0], env=kill, expect=-signal.SIGKILL)
+            # Only a kill between the audit's start and the saving of its result may cost a second one.
+            assert recovered(member, first, case) == (2 if audit <= number < review else 1), case
+
+
+@pytest.mark.parametrize("shard", range(SHARDS))
+@pytest.mark.parametrize("after_effect", [False, True], ids=["before its effect", "after its effect"])
+def test_a_502_on_any_forge_call_ends_in_exactly_one_pull_request(fresh_member, gitea_host, after_effect, shard):
+    with FlakyProxy(gitea_host.url) as proxy:
+        fresh_member(proxy)("run-due", at=WAKES[0], expect=0)
+    calls = proxy.requests
+    assert any(call.startswith("POST") and call.endswith("/pulls") for call in calls)
+    print(f"{len(calls)} calls")
+
+    for number in range(1 + shard, len(calls) + 1, SHARDS):
+        with FlakyProxy(gitea_host.url, number, after_effect) as proxy:
+            member, case = fresh_member(proxy), f"502 on call {number}, {calls[number - 1]}"
+            first = member("run-due", at=WAKES[0])
+            assert len(proxy.requests) >= number, case
+            assert recovered(member, first, case) == 1, case

@@ -1,0 +1,106 @@
+"""`arena` is `make_member` in two places: on this host, and in the container that `sync --compose` renders."""
+
+import shutil
+from contextlib import ExitStack
+
+import pytest
+import yaml
+
+from tests.support.cli import Result, Touchstone
+from tests.support.docker import ComposeFleet
+from tests.support.git import commit_files, git
+from tests.support.local_forge import LocalHost
+from tests.support.member import APPROVES, FILES, Member, proposes
+from tests.support.scripted_model import ScriptedModel
+from touchstone.backends.names import service_name
+from touchstone.core.container import CHECKOUT, STATE
+
+
+class HostMember(Member):
+    def model(self, steps, token):
+        return self.cleanup.enter_context(ScriptedModel(steps, token))
+
+    @property
+    def paths(self):
+        """The checkout and the state folder, as the runner sees them."""
+        return self.checkout, self.state
+
+
+class ContainerMember(Member):
+    paths = (CHECKOUT, STATE)
+
+    def model(self, steps, token):
+        return self.fleet.model(steps, token)
+
+    def configure(self, *args, **settings):
+        super().configure(*args, **settings, state_dir=None)
+        git(self.checkout, "add", "touchstone.toml")
+        git(self.checkout, "commit", "--allow-empty", "--message", "Configure")
+        git(self.checkout, "push", "--force")
+        return self
+
+    def __call__(self, *args, expect=None):
+        variables = [word for name, value in self.env.items() for word in ("--env", f"{name}={value}")]
+        container = self.fleet.container(self.repository.slug)
+        done = self.fleet.docker("exec", *variables, container, "touchstone", *args, check=False)
+        assert expect in (None, done.returncode), f"exit {done.returncode}\n{done.stdout}{done.stderr}"
+        return Result(done.returncode, done.stdout, done.stderr)
+
+
+@pytest.fixture(scope="session")
+def standing_container(docker, tmp_path_factory):
+    """One container with both agent CLIs, whose state is a folder here and whose supervisor is replaced."""
+    folder = tmp_path_factory.mktemp("arena")
+    state = folder / "state"
+    for made in (folder / "fleet", state):
+        made.mkdir()
+    state.chmod(0o711)
+    repository = LocalHost().create(folder / "app", FILES)
+    with ExitStack() as cleanup:
+        fleet = ComposeFleet(folder / "fleet", docker, Touchstone(folder), cleanup)
+        fleet.write_project(
+            f'defaults.forge.provider = "local"\nmember."{repository.slug}".path = "../app"\n'
+            'defaults.engine = {name = "claude", other = {name = "codex"}}\n'
+            'defaults.loop.a = {brief = "builtin:naming"}\n'
+            'defaults.loop.b = {brief = "builtin:naming", engine = "other"}\n'
+        )
+        fleet.sync("--compose")
+        fleet.override([repository.slug])
+        file = fleet.folder / "compose.override.yaml"
+        override = yaml.safe_load(file.read_text())
+        service = override["services"][service_name(repository.slug)]
+        service["volumes"].append(f"{state}:{STATE}")
+        service["command"] = ["sleep", "infinity"]
+        file.write_text(yaml.safe_dump(override))
+        fleet.up()
+        yield fleet, repository, state, git(repository.checkout, "rev-parse", "HEAD")
+
+
+def emptied(standing_container, files):
+    fleet, repository, state, first_commit = standing_container
+    for entry in state.iterdir():
+        shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
+    shutil.rmtree(repository.proposals, ignore_errors=True)
+    for ref in git(repository.origin, "for-each-ref", "--format=%(refname)").split():
+        git(repository.origin, "update-ref", "-d", ref)
+    git(repository.checkout, "reset", "--hard", first_commit)
+    git(repository.checkout, "clean", "-ffdx")
+    commit_files(repository.checkout, files)
+    member = ContainerMember(None, repository, state)
+    member.fleet = fleet
+    return member
+
+
+@pytest.fixture(params=["host", pytest.param("container", marks=pytest.mark.xdist_group("docker"))])
+def arena(request, tmp_path, touchstone):
+    def make(agent=None, reviewer=APPROVES, *, files=None, **settings):
+        if request.param == "container":
+            member = emptied(request.getfixturevalue("standing_container"), files or {})
+        else:
+            repository = LocalHost().create(tmp_path / "app", FILES | (files or {}))
+            member = HostMember(touchstone, repository, tmp_path / "state")
+            member.cleanup = cleanup
+        return member.configure(agent or proposes(), reviewer, **settings)
+
+    with ExitStack() as cleanup:
+        yield make
