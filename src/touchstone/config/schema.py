@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from touchstone.config.logins import CLAUDE_LOGIN_VARIABLE
 from touchstone.config.values import (
     AbsolutePath,
     Argv,
@@ -27,7 +28,7 @@ from touchstone.config.values import (
 
 Positive = Annotated[int, Field(gt=0)]
 Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-PackageManager = Literal["npm", "pnpm", "yarn", "bun", "uv", "poetry", "pdm"]
+PackageManager = Literal["npm", "pnpm", "yarn", "bun", "uv", "poetry", "pdm", "pip", "cargo", "go", "dotnet"]
 VENDOR_KEY_VARIABLES = {"claude": "ANTHROPIC_API_KEY", "codex": "OPENAI_API_KEY"}
 
 
@@ -94,6 +95,8 @@ class EngineSettings(Table):
     sandbox: Text = "workspace-write"
     """Codex's own sandbox. It is used only when Touchstone's is off."""
     budget: Budget = Budget()
+    auth: Literal["api-key", "subscription"] = "api-key"
+    """`subscription` uses the CLI's own login. Only the repository's own file may say so, on a host."""
     base_url: EndpointUrl | None = None
     """A self-hosted or third-party endpoint: https, or http on loopback."""
     wire_api: Literal["responses", "chat"] = "responses"
@@ -109,6 +112,8 @@ class EngineSettings(Table):
 
     @property
     def key_variable(self) -> str | None:
+        if self.auth == "subscription":
+            return CLAUDE_LOGIN_VARIABLE if self.name == "claude" else None
         return None if self.name == "command" else self.api_key_env or VENDOR_KEY_VARIABLES[self.name]
 
 
