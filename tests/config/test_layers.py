@@ -140,3 +140,19 @@ def test_a_commit_loads_like_a_folder(tmp_path):
     checkout = make_checkout(tmp_path / "api", files)
     commit = CommitFiles(Mirror(tmp_path / "api.git"), git(checkout, "rev-parse", "HEAD"))
     assert load(commit).settings == load_file(checkout / "touchstone.toml").settings
+
+
+@pytest.mark.parametrize("layer", ["fragment", "generated"])
+@pytest.mark.parametrize("engine", ["engine", "engine.mine"])
+def test_only_the_repository_may_use_a_subscription(config, problems, layer, engine):
+    text = f'[{engine}]\nauth = "subscription"'
+    assert [(each.code, each.line) for each in problems(**{layer: text})] == [("forbidden-key", 2)]
+    assert config(text).warnings == []
+
+
+@pytest.mark.parametrize(
+    "fleet", ['base_url = "https://a.invalid"', 'api_key_env = "KEY"', 'name = "command"\nargv = ["a"]']
+)
+def test_a_subscription_goes_with_no_other_endpoint_key_or_program(problems, fleet):
+    found = problems('engine.auth = "subscription"', fragment=f"[engine]\n{fleet}")
+    assert [(each.code, Path(each.path).name) for each in found] == [("conflicting-keys", "touchstone.toml")]

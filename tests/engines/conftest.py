@@ -26,7 +26,11 @@ class Unconfined:
 
 
 @pytest.fixture(autouse=True)
-def no_ambient_endpoint(monkeypatch):
+def no_ambient_endpoint(monkeypatch, tmp_path):
+    monkeypatch.delenv("CLAUDE_CODE_OAUTH_TOKEN", raising=False)
+    monkeypatch.delenv("TOUCHSTONE_CONTAINER", raising=False)
+    for name in ("CODEX_HOME", "CLAUDE_CONFIG_DIR"):
+        monkeypatch.setenv(name, str(tmp_path / "login"))
     vendors = ("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "OPENAI_API_KEY", "OPENAI_BASE_URL")
     for name in (*vendors, "OPENAI_ORGANIZATION", "OPENAI_PROJECT", *process.NETWORK_VARIABLES):
         monkeypatch.delenv(name, raising=False)

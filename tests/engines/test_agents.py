@@ -5,10 +5,13 @@ import json
 import os
 import signal
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
+import httpx2
 import pytest
 
 from tests.support.git import write_files
+from tests.support.member import wait_until
 from tests.support.scripted_model import NO_CREDIT, ScriptedModel
 from touchstone.config.schema import Budget, EngineSettings, Prices
 from touchstone.core.answers import Finding, NothingFound, Verdict
@@ -40,9 +43,7 @@ class Agent:
 
     def run(self, steps, call="audit", prompt="Fix one thing.", **settings):
         with ScriptedModel(steps, KEY) as self.model:
-            settings = EngineSettings(
-                name=self.name, base_url=self.model.url, api_key_env="MODEL_KEY", **settings
-            )
+            settings = EngineSettings(name=self.name, base_url=self.model.url, api_key_env="MODEL_KEY", **settings)
             return getattr(make_engine(settings), call)(prompt, self.cell, self.record)
 
     def failure(self, steps, **options):
@@ -238,3 +239,26 @@ def test_an_interrupted_run_still_records_what_it_used(agent):
         signal.signal(signal.SIGUSR1, previous)
         release.set()
     assert agent.record.usage.tokens >= 1250
+
+
+def test_another_holder_of_the_token_gets_only_the_clis_own_model(agent, tmp_path):
+    found, go = tmp_path / "found", tmp_path / "go"
+    steps = [{"shell": f"touch {found}; until [ -e {go} ]; do sleep 0.05; done"}, {"text": "Hello."}, CLEAN]
+
+    def ask_for_another_model():
+        try:
+            wait_until(found.exists)
+            env = agent.cell.confinement.commands[0].env
+            token = next(value for value in env.values() if value.startswith("touchstone-"))
+            route = "messages" if agent.name == "claude" else "responses"
+            url = f"http://127.0.0.1:{agent.cell.confinement.commands[0].port}/v1/{route}"
+            return httpx2.post(url, json={"model": "dear"}, headers={"x-api-key": token}).status_code
+        finally:
+            go.touch()
+
+    with ThreadPoolExecutor(1) as pool:
+        asked = pool.submit(ask_for_another_model)
+        assert agent.run(steps, model="haiku" if agent.name == "claude" else None).status == "none"
+    (model,) = {request["body"]["model"] for request in agent.model.requests}
+    assert asked.result() == 200 and model.startswith(("claude-haiku", "gpt-"))
+    assert agent.record.transcript.count("another model") == 1

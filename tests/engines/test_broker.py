@@ -106,15 +106,9 @@ def test_requests_that_reach_beyond_the_model_are_refused():
     extras = [
         {"tools": [{"type": "web_search_20250305", "name": "web_search"}]},
         {"Tools": [{"Type": "not_yet_invented"}]},
-        {
-            "input": [
-                {"type": "additional_tools", "tools": [{"type": "namespace", "tools": [{"type": "shell"}]}]}
-            ]
-        },
+        {"input": [{"type": "additional_tools", "tools": [{"type": "namespace", "tools": [{"type": "shell"}]}]}]},
         {"mcp_servers": [{"name": "x"}]},
-        content(
-            {"type": "tool_result", "content": [{"type": "image", "source": {"type": "url", "url": url}}]}
-        ),
+        content({"type": "tool_result", "content": [{"type": "image", "source": {"type": "url", "url": url}}]}),
         content({"type": "document", "source": {"type": "file", "file_id": "file_1"}}),
         {"input": [{"content": [{"type": "input_image", "image_url": url}]}]},
         {"type": "tool_use", "input": [{"content": [{"type": "input_file", "file_url": url}]}]},
@@ -245,3 +239,16 @@ def test_a_private_certificate_is_trusted_only_through_ssl_cert_file(tmp_path, m
         monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "model.pem"))
         with broker_for(model.url) as broker:
             assert ask(broker)[0] == 200
+
+
+@pytest.mark.parametrize(
+    "offer", [{"tools": [{"name": "Bash"}]}, {"input": [{"tools": [{"type": "custom"}]}]}], ids=["top", "item"]
+)
+def test_once_tools_are_offered_no_other_model_or_tier_can_be_had(offer):
+    dearer = {"model": "dear", "MODEL": "dear", "service_tier": "priority", "models": ["dear"], **offer}
+    with brokered([TEXT]) as (model, broker):
+        for request in ({"model": "helper"}, {"model": "main", "speed": "standard", **offer}, dearer, {"n": 1}):
+            assert ask(broker, request)[0] == 200
+    own = {"model": "main", "speed": "standard"}
+    sent = [request["body"] for request in model.requests]
+    assert sent == [{"model": "helper"}, own | offer, own | offer, own | {"n": 1}]

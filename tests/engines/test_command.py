@@ -20,9 +20,7 @@ FINDING = {
 
 def engine(script="true", review=None, **more):
     review_argv = review and ["sh", "-c", review]
-    return make_engine(
-        EngineSettings(name="command", argv=["sh", "-c", script], review_argv=review_argv, **more)
-    )
+    return make_engine(EngineSettings(name="command", argv=["sh", "-c", script], review_argv=review_argv, **more))
 
 
 def writes(text, file='"$TOUCHSTONE_RESULT"'):

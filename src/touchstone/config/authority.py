@@ -1,4 +1,4 @@
-"""What each layer may decide. Running code and leaving the sandbox are the repository's own choice."""
+"""What each layer may decide. Gates, the sandbox and a person's login are the repository's own choice."""
 
 import copy
 from collections.abc import Iterator, Mapping
@@ -25,9 +25,17 @@ _GATE_PERMISSIONS = ("enabled", "network", "allow_scripts", "allow_build_hooks")
 
 
 def restrict(layer: Layer, forbidden: Mapping[str, str]) -> tuple[Layer, list[Fault]]:
-    """The layer without the keys that it may not hold, and a fault for each."""
+    """The layer without the tables that it may not hold, and a fault for each key that it may not set."""
     faults = [Fault("forbidden-key", (name,), forbidden[name]) for name in layer.data if name in forbidden]
     allowed = {name: value for name, value in layer.data.items() if name not in forbidden}
+    if "engine" in allowed:
+        pool = table(allowed["engine"])
+        engines: dict[Key, Data] = {("engine", name): table(engine) for name, engine in pool.items()}
+        faults += [
+            Fault("forbidden-key", (*key, "auth"), _OWN)
+            for key, engine in {("engine",): pool, **engines}.items()
+            if engine.get("auth") == "subscription"
+        ]
     return replace(layer, data=allowed), [layer.place(fault) for fault in faults]
 
 

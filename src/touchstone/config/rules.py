@@ -66,6 +66,12 @@ def _engine(key: Key, engine: Data) -> Iterator[Fault]:
     for command in ENGINE_COMMANDS:
         if command in engine and name in ("claude", "codex"):
             yield _conflict((*key, command), f'{name} takes no {command}; remove it, or set name = "command"')
+    if engine.get("auth") == "subscription":
+        if name == "command":
+            yield _conflict((*key, "auth"), "a command engine has no login; remove this")
+        for other in sorted(engine.keys() & {"base_url", "api_key_env"}):
+            message = f"a subscription's login goes only to its vendor; remove either this or {other}"
+            yield _conflict((*key, "auth"), message)
     if name == "codex" and engine.get("wire_api") == "chat":
         yield _conflict((*key, "wire_api"), 'Codex cannot use "chat"; use an endpoint that has "responses"')
 
@@ -81,9 +87,7 @@ def _loop(name: str, loop: Data, engines: dict[str, Data]) -> Iterator[Fault]:
     # A layer that turns auto-merge off cannot remove a weaker layer's keys.
     if "auto_merge" not in loop:
         for option in (option for option in loop if option.startswith("auto_merge_")):
-            yield _incomplete(
-                ("loop", name, option), "this needs auto_merge = true; add that, or remove this"
-            )
+            yield _incomplete(("loop", name, option), "this needs auto_merge = true; add that, or remove this")
 
 
 def _brief(key: Key, reference: object, files: Files | None) -> Iterator[Fault]:

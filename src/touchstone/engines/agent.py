@@ -113,9 +113,7 @@ class AgentEngine(ABC):
             readable=[self._program.installation],
         )
 
-    def _failure(
-        self, done: Completed, report: Report, trouble: TouchstoneError | None
-    ) -> TouchstoneError | None:
+    def _failure(self, done: Completed, report: Report, trouble: TouchstoneError | None) -> TouchstoneError | None:
         name = self.settings.name
         if done.timed_out:
             return failures.timed_out(name, self.settings.timeout_seconds)

@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Iterator, Sequence
 
+from touchstone.config.logins import CLAUDE_LOGIN_VARIABLE
 from touchstone.config.schema import EngineSettings
 from touchstone.core.errors import TouchstoneError
 from touchstone.engines import contract, failures
@@ -32,13 +33,15 @@ class ClaudeEngine(AgentEngine):
         super().__init__(settings, endpoint, find_program("claude", "claude_agent_sdk", "_bundled/claude"))
 
     def launch(self, task: Task, cell: Cell, broker: Broker) -> Launch:
+        # The variable tells Claude Code which kind of request to make.
+        variable = CLAUDE_LOGIN_VARIABLE if self.settings.auth == "subscription" else "ANTHROPIC_API_KEY"
         # Keeps the repository's own tests from finding the token and spending the budget.
         shell_setup = cell.home / "shell-setup.sh"
         with shell_setup.open("x") as file:
-            file.write("unset ANTHROPIC_API_KEY ANTHROPIC_BASE_URL\n")
+            file.write(f"unset {variable} ANTHROPIC_BASE_URL\n")
         env = {
             "ANTHROPIC_BASE_URL": broker.url,
-            "ANTHROPIC_API_KEY": broker.token,
+            variable: broker.token,
             "CLAUDE_ENV_FILE": str(shell_setup),
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
             "CLAUDE_CODE_MAX_RETRIES": "2",
@@ -80,9 +83,7 @@ def _failure(task: Task, done: Completed, result: Document) -> TouchstoneError |
 
 def _every_tool_failed(stream: Sequence[Document]) -> bool:
     contents = (table(event, "message").get("content") for event in stream)
-    blocks = [
-        block for each in contents if isinstance(each, list) for block in each if isinstance(block, dict)
-    ]
+    blocks = [block for each in contents if isinstance(each, list) for block in each if isinstance(block, dict)]
     answers = [block.get("id") for block in blocks if block.get("name") == "StructuredOutput"]
     results = [block for block in blocks if "tool_use_id" in block and block["tool_use_id"] not in answers]
     return bool(results) and all(block.get("is_error") for block in results)

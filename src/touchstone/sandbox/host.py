@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from touchstone.config.logins import LOGIN_PLACES, login_file
 from touchstone.sandbox import toolchains
 from touchstone.sandbox.cell import Cell, Command
 from touchstone.sandbox.launch import launch
@@ -33,9 +34,10 @@ class Reach:
     def readable(self, cell: Cell, command: Command) -> list[str]:
         program = Path(command.argv[0])
         programs = (*command.readable, *([program] if program.is_absolute() else []))
+        private = (*self.private, *map(login_file, LOGIN_PLACES))
         if programs not in self._toolchains:
-            self._toolchains[programs] = toolchains.readable(programs, self.private)
-        shared = toolchains.around(self.shared, self.private)
+            self._toolchains[programs] = toolchains.readable(programs, private)
+        shared = toolchains.around(self.shared, private)
         return sorted(map(str, {*self._toolchains[programs], *shared, cell.repo}))
 
 

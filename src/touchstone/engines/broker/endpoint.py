@@ -9,8 +9,11 @@ from pydantic import TypeAdapter
 
 from touchstone.config.schema import VENDOR_KEY_VARIABLES, EngineSettings
 from touchstone.config.values import EndpointUrl
+from touchstone.core import container
 from touchstone.core.errors import TouchstoneError
 from touchstone.engines.broker.apis import Api
+from touchstone.engines.broker.codex_login import CodexLogin
+from touchstone.engines.broker.login import ClaudeLogin, Login
 from touchstone.system.secrets import read_secret
 
 # A model may think for minutes before its next byte.
@@ -19,10 +22,16 @@ _TIMEOUT = httpx2.Timeout(600, connect=10)
 
 @dataclass(frozen=True)
 class Endpoint:
+    """`source` is the variable or file that the credential comes from. A `login` stands in for the key."""
+
     api: Api
     url: str
-    key_variable: str
-    key: str = field(repr=False)
+    source: str
+    key: str = field(default="", repr=False)
+    login: Login | None = None
+
+    def credentials(self, client: httpx2.Client) -> dict[str, str]:
+        return self.login.headers(client) if self.login else self.api.credentials(self.key)
 
     def client(self) -> httpx2.Client:
         try:
@@ -35,6 +44,9 @@ class Endpoint:
 
 
 def find_endpoint(api: Api, settings: EngineSettings) -> Endpoint:
+    if settings.auth == "subscription":
+        login = _login(settings.name)
+        return Endpoint(api, login.url, login.source, login=login)
     variable = settings.key_variable
     assert variable
     # The vendor's variable says where the vendor's key goes, and no other key.
@@ -46,10 +58,21 @@ def find_endpoint(api: Api, settings: EngineSettings) -> Endpoint:
     return Endpoint(api, str(root), variable, _key(variable, settings.name))
 
 
+def _login(engine: str) -> Login:
+    if os.environ.get(container.MARKER_VARIABLE):
+        message = 'auth = "subscription" works only on a host; in a container, remove it and use an API key'
+        raise TouchstoneError("engine-login-unusable", message)
+    login = ClaudeLogin() if engine == "claude" else CodexLogin()
+    login.check()
+    return login
+
+
 def _key(variable: str, engine: str) -> str:
     key = read_secret(variable)
     if key is None:
         message = f"{variable} is not set; put the {engine} engine's API key in it"
+        if variable == VENDOR_KEY_VARIABLES[engine] and not os.environ.get(container.MARKER_VARIABLE):
+            message += f', or set the engine\'s auth = "subscription" to use the login of your {engine} CLI'
         raise TouchstoneError("engine-key-missing", message)
     if not (key.isascii() and key.isprintable()):
         message = f"{variable} holds a line break or a character that no API key has; paste the key again"

@@ -43,11 +43,7 @@ class Allowance:
         if not (prices := self.prices):
             return replace(usage, cost_usd=None if usage.tokens else 0.0)
         cached = prices.input if prices.cached is None else prices.cached
-        cost = (
-            usage.input_tokens * prices.input
-            + usage.cached_tokens * cached
-            + usage.output_tokens * prices.output
-        )
+        cost = usage.input_tokens * prices.input + usage.cached_tokens * cached + usage.output_tokens * prices.output
         return replace(usage, cost_usd=cost / 1_000_000)
 
     def exhausted_by(self, usage: Usage) -> TouchstoneError | None:

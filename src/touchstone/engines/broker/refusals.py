@@ -23,23 +23,21 @@ _NO_CREDIT = re.compile(
 )
 
 
-def classify(
-    endpoint: Endpoint, status: int, text: str, asked_wait: float | None = None
-) -> TouchstoneError | None:
+def classify(endpoint: Endpoint, status: int, text: str, asked_wait: float | None = None) -> TouchstoneError | None:
     """None for a fault in the request, which the CLI may cure, as it does by compacting a long context."""
     said = f"(HTTP {status}: {excerpt(text)})"
-    url, variable = endpoint.url, endpoint.key_variable
+    url, source, login = endpoint.url, endpoint.source, endpoint.login
+    credential = f"the {'login' if login else 'key'} in {source}"
     if 300 <= status < 400:
-        message = (
-            f"{url} answered with a redirect, which is never followed; set base_url to the final address"
-        )
+        message = f"{url} answered with a redirect, which is never followed; set base_url to the final address"
         return TouchstoneError("engine-failed", message)
     if status == 402 or _NO_CREDIT.search(text):
-        code, message = "engine-no-credit", f"the account of {variable} has no credit left {said}"
+        code, message = "engine-no-credit", f"the account of {source} has no credit left {said}"
     elif status in (401, 403):
-        code, message = "engine-auth", f"{url} refused the key in {variable} {said}"
+        code, message = "engine-auth", f"{url} refused {credential} {said}"
+        message += f"; {login.fix}" if login else ""
     elif status == 429 or (status == 200 and "rate_limit" in text):
-        code, message = "engine-rate-limited", f"{url} is rate-limiting the key in {variable} {said}"
+        code, message = "engine-rate-limited", f"{url} is rate-limiting {credential} {said}"
     elif status >= 500 or (status == 200 and re.search("overloaded|server_error|api_error", text)):
         code, message = "engine-unavailable", f"{url} is failing {said}"
     else:

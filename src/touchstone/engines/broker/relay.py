@@ -15,6 +15,7 @@ from touchstone.core.usage import Usage
 from touchstone.engines.broker import refusals
 from touchstone.engines.broker.endpoint import Endpoint
 from touchstone.engines.broker.meter import Allowance, Tally, json_object
+from touchstone.system import secrets
 
 _NOTES_KEPT = 200
 
@@ -39,6 +40,7 @@ class Relay:
         self._tallies: list[Tally] = []
         self._closed = threading.Event()
         self._client = endpoint.client()
+        self._recovered = False
 
     @property
     def usage(self) -> Usage:
@@ -59,7 +61,10 @@ class Relay:
         for tries in itertools.count(1):
             if self.halt or self._closed.is_set():
                 break
-            failure, asked = self._attempt(route, headers, body, caller)
+            try:
+                failure, asked = self._attempt(route, headers, body, caller)
+            except TouchstoneError as login_failure:
+                failure, asked = login_failure, None
             if failure is None:
                 return True
             self.notes.append(str(failure))
@@ -76,25 +81,28 @@ class Relay:
     ) -> tuple[TouchstoneError | None, float | None]:
         api = self._endpoint.api
         billed = route.partition("?")[0] in api.billed_routes
+        signed = {**headers, **self._endpoint.credentials(self._client), "content-type": "application/json"}
         tally = Tally(api, len(body))
         # It counts from now, in case the call ends while the model is thinking.
         self._tallies.append(tally)
-        signed = {**headers, **api.credentials(self._endpoint.key), "content-type": "application/json"}
         try:
-            with self._client.stream(
-                "POST", self._endpoint.url + route, headers=signed, content=body
-            ) as reply:
+            with self._client.stream("POST", self._endpoint.url + route, headers=signed, content=body) as reply:
                 if billed and reply.is_success:
                     self._pass_on(reply, tally, caller)
                     return None, None
                 tally.complete = True
+                if reply.status_code == 401 and self._recover():
+                    return self._attempt(route, headers, body, caller)
                 return self._refusal(reply, billed, caller)
         except httpx2.HTTPError as error:
-            tally.complete |= isinstance(
-                error, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError
-            )
+            tally.complete |= isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError)
             cause = f"cannot be reached ({type(error).__name__}: {error})"
             return refusals.unavailable(self._endpoint, cause), None
+
+    def _recover(self) -> bool:
+        """Once a call, so that no caller can have a login renewed again and again."""
+        login, tried, self._recovered = self._endpoint.login, self._recovered, True
+        return login is not None and not tried and login.recover(self._client)
 
     def _refusal(
         self, reply: httpx2.Response, billed: bool, caller: Caller
@@ -111,19 +119,15 @@ class Relay:
 
     def _pass_on(self, reply: httpx2.Response, tally: Tally, caller: Caller) -> None:
         """Reads to the end even if the caller leaves, since only the end says what the reply cost."""
-        streamed = "event-stream" in reply.headers.get("content-type", "")
+        streamed = "event-stream" in reply.headers.get("content-type", "text/event-stream")
         self.trouble = None
-        caller.begin(
-            reply.status_code, {"content-type": "text/event-stream" if streamed else "application/json"}
-        )
+        caller.begin(reply.status_code, {"content-type": "text/event-stream" if streamed else "application/json"})
         try:
             for part in _lines(reply) if streamed else [reply.read()]:
                 if self._closed.is_set():
                     return
                 tally.add(json_object(part.removeprefix(b"data:")))
-                caller.write(
-                    self._without_key(part.decode(errors="replace")).encode() if tally.error else part
-                )
+                caller.write(self._without_key(part.decode(errors="replace")).encode() if tally.error else part)
         except httpx2.HTTPError as error:
             self.notes.append(f"a reply broke off ({type(error).__name__})")
         self._judge(tally)
@@ -134,9 +138,7 @@ class Relay:
             if self.trouble and self.trouble.code == "engine-no-credit":
                 self.halt = self.trouble
         elif not tally.complete:
-            self.trouble = refusals.unavailable(
-                self._endpoint, "ended its reply early, or does not speak this API"
-            )
+            self.trouble = refusals.unavailable(self._endpoint, "ended its reply early, or does not speak this API")
 
     def _redacted(self, body: bytes) -> str:
         # Writing JSON afresh undoes any escaping that would hide the key.
@@ -144,7 +146,7 @@ class Relay:
         return self._without_key(json.dumps(document) if document else body.decode(errors="replace"))
 
     def _without_key(self, text: str) -> str:
-        return credentials.redact(text, credentials.spellings(self._endpoint.key))
+        return credentials.redact(text, credentials.spellings(self._endpoint.key) | secrets.known())
 
 
 def _lines(reply: httpx2.Response) -> Iterator[bytes]:

@@ -15,6 +15,7 @@ from touchstone.core import limits
 from touchstone.engines.broker import screening
 from touchstone.engines.broker.endpoint import Endpoint
 from touchstone.engines.broker.meter import Allowance, json_object
+from touchstone.engines.broker.pinning import Pin
 from touchstone.engines.broker.relay import Relay
 
 REQUEST_BYTES = 32 * limits.MIB
@@ -33,6 +34,7 @@ class Broker(socketserver.ThreadingTCPServer):
     def __init__(self, endpoint: Endpoint, allowance: Allowance) -> None:
         self.relay = Relay(endpoint, allowance)
         self.api = endpoint.api
+        self.pin = Pin()
         self.token = f"touchstone-{secrets.token_hex(24)}"
         # Requests take turns, so that each is judged against what all earlier ones cost.
         self.turn = threading.Lock()
@@ -78,7 +80,7 @@ class _Handler(BaseHTTPRequestHandler):
             self._authenticate()
             route = self._route()
             with self.server.turn:
-                answered = self.server.relay.forward(route, self._passed_headers(), self._body(), self)
+                answered = self.server.relay.forward(route, self._passed_headers(), self._body(route), self)
         except _Refused as refused:
             self.server.relay.notes.append(f"refused {refused.reason}")
             self._fail(refused.status, "invalid_request_error", f"Touchstone refuses {refused.reason}")
@@ -121,12 +123,10 @@ class _Handler(BaseHTTPRequestHandler):
         return {
             name.lower(): value
             for name, value in self.headers.items()
-            if name.lower().startswith(self.server.api.passed_headers)
-            and value.isascii()
-            and value.isprintable()
+            if name.lower().startswith(self.server.api.passed_headers) and value.isascii() and value.isprintable()
         }
 
-    def _body(self) -> bytes:
+    def _body(self, route: str) -> bytes:
         length = self.headers.get("content-length", "")
         if not length.isdecimal():
             raise _Refused(411, "a request without a length")
@@ -139,11 +139,12 @@ class _Handler(BaseHTTPRequestHandler):
             raise _Refused(400, "a request that is not a JSON object")
         if objection := screening.objection(request):
             raise _Refused(403, objection)
+        pinned = self.server.pin.apply(request, billed=route.partition("?")[0] in self.server.api.billed_routes)
+        if pinned != request:
+            self.server.relay.notes.append("a request for another model or tier was given this call's own")
         # The endpoint gets what we screened, however it would have read a repeated key.
-        return json.dumps(request, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+        return json.dumps(pinned, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
 
     def _fail(self, status: int, kind: str, message: str) -> None:
         self.begin(status, {"content-type": "application/json", "x-should-retry": "false"})
-        self.write(
-            json.dumps({"type": "error", "error": {"type": kind, "code": kind, "message": message}}).encode()
-        )
+        self.write(json.dumps({"type": "error", "error": {"type": kind, "code": kind, "message": message}}).encode())
