@@ -141,9 +141,9 @@ def test_a_custom_brief_and_its_reviewers_must_be_utf8(problems, name):
     assert name in problem.message and "save it as UTF-8" in problem.message
 
 
-@pytest.mark.parametrize("text", ["", "version = 1", "version = 2.0", 'version = "2"'])
+@pytest.mark.parametrize("text", ["", "version = 3", "version = true", "version = 2.0", 'version = "2"'])
 def test_another_version_is_the_only_fault(problems, text):
-    [problem] = problems(files={"touchstone.toml": f'{text}\nrepo_path = "."'})
+    [problem] = problems(files={"touchstone.toml": f'{text}\nunknown = "."'})
     assert problem.code == "unsupported-version" and "version = 2" in problem.message
 
 

@@ -11,6 +11,7 @@ from touchstone.core import container
 from touchstone.core.errors import Problem, TouchstoneError
 from touchstone.fleet.project import Member, Project
 from touchstone.forges.connect import connect
+from touchstone.pipeline.harness_source import LOCAL_HARNESS, beside_origin
 from touchstone.system.git import origin_url
 
 
@@ -71,6 +72,8 @@ def _service(member: Member) -> Service:
         origin = member.url or (origin_url(member.checkout) if member.checkout else None)
         bare = Path(connect(settings.forge, origin).remote().url)
         mounts.append(Mount(bare.resolve(), container.LOCAL_ORIGIN, writable=True))
+        if settings.harness.source:
+            mounts.append(Mount(beside_origin(bare, settings.harness.source).resolve(), LOCAL_HARNESS))
     return Service(
         name=service_name(member.slug),
         slug=member.slug,

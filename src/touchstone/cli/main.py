@@ -17,6 +17,11 @@ from touchstone.core.errors import Interrupted, TouchstoneError
 COMMANDS = {
     "demo": "take a small made-up fleet through the real pipeline; needs no key or Docker",
     "sync": "render a project file into members' files and a Compose file",
+    "doctor": "check all that would stop a run, and name each fix; spends nothing",
+    "setup": "make the state folder and the labels",
+    "validate": "run the enabled gates on your files, as a run would on a change",
+    "config": "check, show, explain or migrate the configuration, or print its schema",
+    "harness": "register and resolve the project's rules for agents",
     "run": "run one loop now",
     "run-due": "run the loops whose time has come",
     "status": "show findings, last runs and what is due next",
@@ -32,6 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     module = importlib.import_module(f"touchstone.cli.{chosen.command.replace('-', '_')}")
     parser = argparse.ArgumentParser(prog=f"touchstone {chosen.command}", description=COMMANDS[chosen.command])
     module.configure(parser)
+    parser.add_argument("--config", type=Path, default=argparse.SUPPRESS, help=argparse.SUPPRESS)
     args = parser.parse_args(chosen.arguments, argparse.Namespace(config=chosen.config))
     output.start_logging()
     for number in (signal.SIGTERM, signal.SIGINT):

@@ -46,6 +46,11 @@ class Stack:
         holders, rest = self._trace(key)
         return [] if rest else [holder.layer for holder in holders]
 
+    def lines_setting(self, key: Key) -> list[tuple[Layer, int | None]]:
+        holders, rest = self._trace(key)
+        found = [] if rest else holders
+        return [(each.layer, each.layer.document.line_of((*each.layer.prefix, *each.key))) for each in found]
+
     def place(self, fault: Fault) -> Fault:
         """Move a fault in the merged data to the layer where a person would correct it."""
         holders, rest = self._trace(fault.key)

@@ -1,8 +1,9 @@
-"""Finds the line of every key in valid TOML, which `tomllib` does not keep."""
+"""Finds the place of every key in valid TOML, which `tomllib` does not keep."""
 
 import re
 import tomllib
 from collections import Counter, deque
+from dataclasses import dataclass
 
 Key = tuple[str | int, ...]
 
@@ -18,30 +19,49 @@ _TOKEN = re.compile(
 )
 
 
+@dataclass(frozen=True)
+class Pair:
+    """The offsets of one `name = value` in the text. `names` are the parts of its dotted name."""
+
+    names: tuple[str, ...]
+    start: int
+    name_end: int
+    value_start: int
+    end: int
+    inline: bool
+
+
 def index_lines(text: str) -> dict[Key, int]:
     """The line on which each table, key and array item first appears."""
-    return _Scanner(text).scan()
+    return _Scanner(text).scan().lines
+
+
+def index_pairs(text: str) -> dict[Key, Pair]:
+    return _Scanner(text).scan().pairs
 
 
 class _Scanner:
     def __init__(self, text: str) -> None:
-        self._tokens = deque(token for token in _TOKEN.findall(text + "\n") if token[0] != "#")
+        self._tokens = deque(token for token in _TOKEN.finditer(text + "\n") if token[0][0] != "#")
+        self._offset = 0
         self._line = 1
-        self._lines: dict[Key, int] = {}
+        self.lines: dict[Key, int] = {}
+        self.pairs: dict[Key, Pair] = {}
         self._entries: Counter[Key] = Counter()
 
-    def scan(self) -> dict[Key, int]:
+    def scan(self) -> "_Scanner":
         table: Key = ()
         while self._tokens:
             if self._accept("["):
                 table = self._header()
             elif not self._accept("\n"):
                 self._pair(table)
-        return self._lines
+        return self
 
     def _header(self) -> Key:
         is_array = self._accept("[")
         *parents, last = self._names_until("]")
+        self._take()
         key: Key = ()
         for name in parents:
             key += (name,)
@@ -54,28 +74,36 @@ class _Scanner:
             key += (self._entries[key] - 1,)
         self._note(key)
         # A table's own header says more than a subtable's that came first.
-        self._lines[key] = self._line
+        self.lines[key] = self._line
         return key
 
-    def _pair(self, table: Key) -> None:
-        self._value((*table, *self._names_until("=")))
+    def _pair(self, table: Key, *, inline: bool = False) -> None:
+        start = self._tokens[0].start()
+        names = self._names_until("=")
+        name_end = self._offset
+        self._take()
+        value_start = self._tokens[0].start()
+        self._value((*table, *names))
+        self.pairs[(*table, *names)] = Pair(tuple(names), start, name_end, value_start, self._offset, inline)
 
     def _value(self, key: Key) -> None:
         self._note(key)
         if self._accept("{"):
             while self._continues_before("}"):
-                self._pair(key)
+                self._pair(key, inline=True)
         elif self._accept("["):
             index = 0
             while self._continues_before("]"):
                 self._value((*key, index))
                 index += 1
         else:
-            while self._tokens[0] not in (",", "]", "}", "\n"):
+            while self._next not in (",", "]", "}", "\n"):
                 self._take()
 
     def _names_until(self, end: str) -> list[str]:
-        written = "".join(iter(self._take, end))
+        written = ""
+        while self._next != end:
+            written += self._take()
         names, node = [], tomllib.loads(f"{written} = {{}}")
         while node:
             ((name, node),) = node.items()
@@ -83,18 +111,23 @@ class _Scanner:
         return names
 
     def _continues_before(self, end: str) -> bool:
-        while self._tokens[0] in (",", "\n"):
+        while self._next in (",", "\n"):
             self._take()
         return not self._accept(end)
 
     def _note(self, key: Key) -> None:
         for length in range(1, len(key) + 1):
-            self._lines.setdefault(key[:length], self._line)
+            self.lines.setdefault(key[:length], self._line)
 
     def _accept(self, token: str) -> bool:
-        return self._tokens[0] == token and bool(self._take())
+        return self._next == token and bool(self._take())
+
+    @property
+    def _next(self) -> str:
+        return self._tokens[0][0]
 
     def _take(self) -> str:
-        token: str = self._tokens.popleft()
-        self._line += token.count("\n")
-        return token
+        token = self._tokens.popleft()
+        self._line += token[0].count("\n")
+        self._offset = token.end()
+        return token[0]

@@ -2,14 +2,15 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import MappingProxyType
 
 from pydantic import TypeAdapter, ValidationError
 
-from touchstone.config import authority
+from touchstone.config import authority, versions
 from touchstone.config.document import Document, parse, table
+from touchstone.config.edits import edited_data
 from touchstone.config.environment import environment_layers
 from touchstone.config.faults import Fault, credential_faults, quoted, settle
 from touchstone.config.files import Files, FolderFiles
@@ -30,6 +31,15 @@ class Config:
     files: Files
     warnings: list[Problem]
     stack: Stack = field(repr=False, compare=False)
+
+    @property
+    def own(self) -> Layer:
+        return next(layer for layer in self.stack.layers if layer.kind == "repository")
+
+    @property
+    def written_version(self) -> int:
+        """A version 1 file is converted as it loads, so `settings.version` is always 2."""
+        return int(self.own.document.data["version"])
 
     def layer_of(self, *key: str | int) -> Layer | None:
         """The strongest layer that sets a key, such as `("engine", "model")`; None for a default."""
@@ -72,8 +82,11 @@ def resolve(
     """Merge and check a repository's file. `fleet` stands in for the fragment that it extends."""
     own = Layer("repository", name, document.data, document)
     faults = [fault for layer in (own, *above) for fault in credential_faults(layer.document)]
-    if wrong := version_fault(document, 2):
-        return Resolution(None, Stack([own]), [*faults, wrong])
+    if versions.is_version(document, 1) and fleet is None:
+        faults += versions.too_new_for_version_1(document)
+        own = replace(own, data=edited_data(document.data, versions.to_version_2(document.data)))
+    elif wrong := versions.outdated(document) or version_fault(document, 2):
+        return Resolution(None, Stack([*(fleet or ()), own]), [*faults, wrong])
     beneath, complete = _layers_beneath(own, files, fleet, faults)
     stack = Stack([*beneath, own, *above])
     faults += _forget_dropped_loops(stack)
@@ -88,7 +101,7 @@ def resolve(
 
 def version_fault(document: Document, expected: int) -> Fault | None:
     version = document.data.get("version")
-    if type(version) is int and version == expected:
+    if versions.is_version(document, expected):
         return None
     cause = "this is missing" if version is None else f"{version!r:.20} is not supported"
     if isinstance(version, str):

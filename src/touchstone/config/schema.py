@@ -77,6 +77,7 @@ class Budget(Table):
     review_tokens: Positive = 4_000_000
     """The most tokens that one review may use, cached ones included."""
     prices: Prices | None = None
+    """The model's prices, with which the broker enforces the limits in dollars."""
 
 
 class EngineSettings(Table):
@@ -95,6 +96,7 @@ class EngineSettings(Table):
     sandbox: Text = "workspace-write"
     """Codex's own sandbox. It is used only when Touchstone's is off."""
     budget: Budget = Budget()
+    """Limits for one audit or review."""
     auth: Literal["api-key", "subscription"] = "api-key"
     """`subscription` uses the CLI's own login. Only the repository's own file may say so, on a host."""
     base_url: EndpointUrl | None = None
@@ -137,17 +139,24 @@ class SandboxSettings(Table):
 
 class SshSettings(Table):
     host: Text
+    """The host, as `ssh` takes it."""
     workdir: AbsolutePath
+    """The repository's checkout there, as an absolute path."""
     state_dir: AbsolutePath
+    """The state folder there, as an absolute path."""
     identity_file: Text | None = None
+    """The private key's file."""
     connect_timeout: Positive = 15
+    """The seconds to wait for a connection."""
     env: dict[str, str] = {}
+    """Variables to set there. None may be named like a credential."""
 
 
 class ExecutionSettings(Table):
     target: Literal["local", "ssh"] = "local"
     """Reserved: a run refuses `ssh`."""
     ssh: SshSettings | None = None
+    """Reserved: the remote host."""
 
 
 class GitSettings(Table):
@@ -170,20 +179,25 @@ class HarnessSettings(Table):
     """The file that the rules start from."""
     source: Slug | None = None
     """For `external`: the repository that holds them."""
-    ref: Text | None = None
-    """For `external`: the git ref to read."""
+    ref: BranchName | None = None
+    """For `external`: a branch such as `origin/main`, a tag, or a whole commit id."""
 
 
 class ActionsSettings(Table):
-    """Reserved: accepted, and not yet used."""
-
     visibility: Literal["public", "private"] = "public"
+    """Whether the repository is public."""
     wake_minutes: Literal[5, 10, 15, 20, 30, 60, 120, 180, 240, 360] | None = None
+    """The minutes between wakes."""
     artifact_retention_days: Annotated[int, Field(ge=1, le=90)] = 90
+    """The days for which artifacts are kept."""
     node_version: VersionNumber = "24"
+    """The version of Node.js in the workflow."""
     action_sha: Text | None = None
+    """The commit of Touchstone that the workflow uses."""
     approval_environment: Text | None = None
+    """The GitHub environment whose reviewers approve publishing."""
     auto_merge: bool = False
+    """Whether the workflow may merge pull requests."""
 
 
 class Attachment(Table):
@@ -217,6 +231,7 @@ class LoopSettings(Table):
     context: dict[str, str] = {}
     """Values for the brief's `$placeholders`."""
     attachment: list[Attachment] = []
+    """A command whose output joins the prompt."""
     drafts_hold_slot: bool = False
     """Whether one open draft stops the loop, as one ready pull request does."""
     max_open_drafts: Positive = 3
@@ -224,9 +239,13 @@ class LoopSettings(Table):
     auto_merge: bool = False
     """Reserved, with the four keys below: a run refuses `true`."""
     auto_merge_strategy: Literal["squash", "merge", "rebase"] = "squash"
+    """How it merges."""
     auto_merge_delete_branch: bool = True
+    """Whether the branch is deleted after the merge."""
     auto_merge_window: list[MergeWindow] = []
+    """When it may merge, such as `MON-FRI,09:00-17:00`. Empty means always."""
     auto_merge_max_files: Annotated[int, Field(ge=0)] = 0
+    """The most files that such a change may touch; 0 for no limit."""
 
 
 class Gate(Table):
@@ -278,39 +297,53 @@ class Target(Table):
     evidence: list[Evidence] = []
     """Why detection chose its profiles."""
     validation: list[Gate] = []
+    """A gate: a check that a change must pass."""
 
 
 class Metadata(Table):
-    """Written by detection."""
-
     package_version: Text
+    """The version of Touchstone that wrote it."""
     source_digest: Digest
+    """The digest of what it was written from, as `sha256:<hex>`."""
     profile_versions: dict[str, str] = {}
+    """The version of each profile in use."""
     package_managers: list[Text] = []
+    """The package managers of all targets."""
 
 
 class Settings(Table):
     version: Literal[2]
-    """The format's version."""
+    """The format's version, in the repository's own file only. Version 1 is converted as it loads."""
     generated: InsidePath | None = None
-    """The generated layer."""
+    """The generated layer's file, relative to this one."""
     extends: InsidePath | None = None
-    """The fleet's fragment."""
+    """The fleet's fragment, relative to this file."""
     timezone: TimeZoneName = "UTC"
     """The IANA time zone of the schedules."""
     state_dir: Text | None = None
     """The state folder. Unset, it is under `$XDG_STATE_HOME/touchstone`."""
     project: ProjectSettings = ProjectSettings()
+    """Where the repository is on this machine."""
     forge: ForgeSettings = ForgeSettings()
+    """Where the repository is hosted, and how pull requests open there."""
     engine: EnginePool = EnginePool()
+    """The default engine. Any subtable but `budget` is a named engine, with the same keys; it inherits nothing."""
     sandbox: SandboxSettings = SandboxSettings()
+    """How agents and gates are confined."""
     execution: ExecutionSettings = ExecutionSettings()
+    """Where a run takes place."""
     git: GitSettings = GitSettings()
+    """The names on commits."""
     harness: HarnessSettings = HarnessSettings()
+    """The project's rules for agents. It needs `mode` and `entrypoint`; an external one, all four keys."""
     actions: ActionsSettings = ActionsSettings()
+    """Reserved for GitHub Actions: accepted, and not yet used."""
     loop: dict[LoopName, LoopSettings] = {}
+    """One concern, audited again and again."""
     target: dict[Text, Target] = {}
+    """A part of the repository with its own stack and gates. With none, the whole repository is one."""
     metadata: Metadata | None = None
+    """What detection records about the generated layer."""
 
     def label_of(self, loop: str) -> str:
         return self.loop[loop].label or f"touchstone:{loop}"
