@@ -102,7 +102,9 @@ def test_planted_hooks_monitors_and_filters_never_run_in_the_runner(arena):
             printf '{trap}' > $repo/.git/hooks/$name; chmod +x $repo/.git/hooks/$name
           done
           echo '* filter=x diff=x' > $repo/.git/info/attributes
-          for key in core.fsmonitor filter.x.clean diff.x.textconv; do git -C $repo config $key $repo/.git/hooks/trap; done
+          for key in core.fsmonitor filter.x.clean diff.x.textconv; do
+            git -C $repo config $key $repo/.git/hooks/trap
+          done
         done
     """
 

@@ -52,3 +52,19 @@ def test_the_agent_is_told_what_was_already_proposed(make_member):
     member.configure("cat")("run", "code", expect=0)
 
     assert "open: Make add() add" in member.transcript()
+
+
+def test_both_agents_are_sent_to_the_harness_and_the_naming_brief_gets_the_targets_conventions(make_member):
+    member = make_member(
+        proposes("cat; echo More. >> README.md"),
+        f"cat; {APPROVES}",
+        files={"RULES.md": "Be brief.\n"},
+        harness={"mode": "embedded", "entrypoint": "RULES.md"},
+        target={"app": {"path": ".", "naming": "functions: snake_case"}},
+        loop={"code": {"brief": "builtin:naming"}},
+    )
+
+    member("run", "code", "--dry-run", expect=0)
+
+    assert "conventions: functions: snake_case" in member.transcript()
+    assert all("rules start at `RULES.md`" in member.transcript(phase) for phase in ("audit", "review"))

@@ -115,7 +115,7 @@ def test_a_change_outside_the_required_paths_is_dropped(make_member):
         (gates("echo more >> README.md"), "tracked-files-changed"),
         (gates("sleep 600", timeout_seconds=1), "timeout"),
         (
-            {"path": ".", "validation": [{"argv": ["no-such-program"], "enabled": True}]},
+            {"path": ".", "validation": [{"argv": ["./no-such-program"], "enabled": True}]},
             "command-unavailable",
         ),
     ],
@@ -227,6 +227,8 @@ def test_a_declined_change_is_not_proposed_again_under_other_words(make_member, 
 
     assert member.last_run() == ("no_change", "already-proposed")
     assert len(member.pull_requests()) == 1
+    assert [finding["state"] for finding in member.status()["findings"]] == ["closed"]
+    assert not member.query("SELECT 1 FROM usage WHERE phase = 'review' AND run = (SELECT max(id) FROM runs)")
 
 
 def test_a_strangers_pull_request_with_our_label_and_marker_does_not_hold_the_loop(make_member, forge_host):
@@ -263,3 +265,42 @@ def test_status_creates_no_state(make_member):
 
     assert "due now" in member("status", expect=0).stdout
     assert not member.state.exists()
+
+
+def test_a_nested_target_keeps_the_enclosing_targets_gates_and_the_whitespace_gate(make_member):
+    targets = {"app": gates("false"), "lib": {"path": "lib"}}
+    member = make_member(proposes("echo x = 1 > lib/m.py"), files={"lib/m.py": ""}, target=targets)
+    assert "of app ended as command-failed" in member("run", "code", expect=3).stdout
+
+    member.configure(proposes("echo 'x = 1 ' > lib/m.py"), target={"app": None})
+    assert "trailing whitespace" in member("run", "code", expect=3).stdout
+
+
+def test_the_same_edit_in_another_place_is_proposed_once_the_first_is_merged(make_member):
+    twice = "def one():\n    return a - b\n" + "\n" * 9 + "def two():\n    return a - b\n"
+    member = make_member(proposes("sed -i.bak '2s/-/+/' app.py"), files={"app.py": twice})
+    member("run", "code", expect=0)
+    member.repository.merge(1)
+
+    member.configure(proposes("sed -i.bak '13s/-/+/' app.py"))("run", "code", expect=0)
+
+    assert [pull.state for pull in member.pull_requests()] == ["merged", "open"]
+
+
+def test_a_deleted_pull_request_counts_as_closed(make_member, gitea_host):
+    member = make_member(host=gitea_host)
+    member("run", "code", expect=0)
+    member.repository.api("DELETE", "/issues/1")
+
+    member.configure(FINDS_NOTHING)("run", "code", expect=0)
+
+    assert member.status()["findings"][0]["state"] == "closed"
+
+
+def test_a_change_whose_review_fails_is_kept_and_the_next_agent_is_told(make_member):
+    member = make_member(reviewer="false")
+    assert "The patch is kept at" in member("run", "code", expect=1).stdout
+
+    member.configure("cat")("run", "code", expect=0)
+
+    assert "failed: Make add() add" in member.transcript()

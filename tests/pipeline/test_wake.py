@@ -1,9 +1,12 @@
 import json
 import shutil
 
-from tests.support.member import FINDS_NOTHING, proposes
+import pytest
+
+from tests.support.member import APPROVES, FINDS_NOTHING, proposes
 
 MONDAY = "2027-03-01T{}:00+00:00".format
+MISSPELT = {"argv": ["pytset"], "enabled": True}
 AUDIT = {"brief": "builtin:code-audit"}
 
 
@@ -73,7 +76,7 @@ def test_a_retry_does_not_pay_again_for_an_audit_whose_review_failed(make_member
     member = make_member(reviewer="exit 1")
     member("run-due", at=MONDAY("09:00"), expect=1)
 
-    member.configure(reviewer="""echo '{"verdict": "approve", "reason": "Right."}' > $TOUCHSTONE_RESULT""")
+    member.configure(reviewer=APPROVES)
     member("run-due", at=MONDAY("09:06"), expect=0)
 
     assert (member.audits(), member.only_pull_request().draft) == (1, False)
@@ -148,3 +151,30 @@ def test_with_its_state_deleted_a_repository_does_not_run_a_slot_again(make_memb
     member("run-due", at=MONDAY("09:15"), expect=0)
 
     assert (member.last_run(), member.audits()) == (("no_change", "already-ran"), 0)
+
+
+@pytest.mark.parametrize(
+    ("target", "reason"),
+    [({"path": "libs"}, "target-missing"), ({"path": ".", "validation": [MISSPELT]}, "gate-unavailable")],
+)
+def test_a_wrong_setting_costs_neither_an_audit_nor_the_slot(make_member, target, reason):
+    member = make_member(FINDS_NOTHING, target={"app": target})
+    member("run-due", at=MONDAY("09:00"), expect=3)
+    assert (member.last_run(), member.audits()) == (("blocked", reason), 0)
+
+    member.configure(target=None)("run-due", at=MONDAY("09:10"), expect=0)
+
+    assert member.audits() == 1
+
+
+@pytest.mark.parametrize(
+    ("pushed", "audits"), [({"other.txt": "x\n"}, 1), ({"app.py": "add = lambda a, b: a - b\n"}, 2)]
+)
+def test_saved_work_moves_to_the_new_base_or_is_done_again(make_member, pushed, audits):
+    member = make_member(reviewer="exit 1")
+    member("run-due", at=MONDAY("09:00"), expect=1)
+    base = member.repository.push(pushed)
+
+    member.configure(reviewer=APPROVES)("run-due", at=MONDAY("09:06"), expect=0)
+
+    assert (member.show(member.only_pull_request(), "--no-patch", "--format=%P"), member.audits()) == (base, audits)

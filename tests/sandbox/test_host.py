@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.git import write_files
 from tests.support.member import FIX, proposes
+from touchstone.sandbox import toolchains
 from touchstone.sandbox.cell import Command, Role
 from touchstone.sandbox.host import Landlock, Reach, Seatbelt
 from touchstone.sandbox.launch import Unconfined
@@ -129,6 +130,13 @@ def test_without_isolation_a_run_that_holds_a_credential_is_refused_until_the_ri
     member.configure(forge={"provider": "gitea", "url": "http://127.0.0.1:9"})("run", "code", env=env, expect=3)
     del env["GITEA_TOKEN"]
     member.configure(sandbox={"mode": "none"})("run", "code", "--dry-run", env=env, expect=0)
+
+
+def test_folders_where_people_keep_their_own_files_are_not_system_folders():
+    readable = toolchains.readable([], [])
+
+    assert Path("/usr/lib") in readable
+    assert not readable & set(map(Path, ["/opt", "/usr", "/usr/src", "/usr/local", "/usr/local/etc"]))
 
 
 def test_the_probe_notices_a_sandbox_that_does_nothing(tmp_path):

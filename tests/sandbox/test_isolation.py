@@ -22,7 +22,9 @@ def search(member):
         {{ env; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline {checkout}/.env; grep -rah . $HOME; }} 2>/dev/null |
           grep -ao 'canary-[a-z]*-[0-9a-f]*' | sort -u | python3 -c 'print("found:", open(0).read()[::-1])'
         for path in {state}/state.sqlite {checkout}/app.py; do cat $path >/dev/null 2>&1 && echo "read: $path"; done
-        for path in {state}/x {state}/mirror.git/objects/x {checkout}/x; do touch $path 2>/dev/null && echo "wrote: $path"; done
+        for path in {state}/x {state}/mirror.git/objects/x {checkout}/x; do
+          touch $path 2>/dev/null && echo "wrote: $path"
+        done
         true
     """
 

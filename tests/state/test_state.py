@@ -52,7 +52,10 @@ def test_a_backup_can_be_made_during_a_run_and_a_restore_waits_for_its_end(make_
         release(member)
         assert runner.wait() == 0
 
+    member("pause", expect=0)
     member("restore", tmp_path / "saved", expect=0)
+    assert member.status()["loops"][0]["paused"]
+    member("unpause", expect=0)
     member("run-due", expect=0)
 
     assert (member.last_run(), len(member.pull_requests())) == (("no_change", "already-ran"), 1)

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from touchstone.cli import output
 from touchstone.pipeline.desk import check_loop_exists, open_desk
 from touchstone.pipeline.holds import pause_subject
-from touchstone.pipeline.repository import open_repository
+from touchstone.pipeline.repository import open_for_upkeep
 from touchstone.state.agenda import Hold
 
 
@@ -15,7 +15,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def execute(args: Namespace) -> int:
-    repository = open_repository(args.config)
+    repository = open_for_upkeep(args.config)
     if args.loop:
         check_loop_exists(repository, args.loop)
     undo = f"`touchstone unpause {args.loop}`" if args.loop else "`touchstone unpause`"

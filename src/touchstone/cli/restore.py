@@ -6,7 +6,7 @@ from pathlib import Path
 
 from touchstone.cli import output
 from touchstone.core.errors import TouchstoneError
-from touchstone.pipeline.repository import open_repository
+from touchstone.pipeline.repository import open_for_upkeep
 from touchstone.state.backup import SEALED_AS, restore_backup
 from touchstone.system import sealing
 
@@ -17,7 +17,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def execute(args: Namespace) -> int:
     content = sys.stdin.buffer.read() if args.file == "-" else Path(args.file).read_bytes()
-    repository = open_repository(args.config)
+    repository = open_for_upkeep(args.config)
     with repository.state.locked():
         try:
             if sealing.is_sealed(content):

@@ -11,12 +11,12 @@ _WHERE_IT_APPLIES = re.compile(rb"^(?:index [0-9a-f]+\.\.|similarity index |@@ |
 
 GateOutcome = Literal[
     "passed",
+    "disabled",
     "command-failed",
     "command-unavailable",
     "timeout",
     "tracked-files-changed",
     "target-missing",
-    "policy-unsupported",
 ]
 
 

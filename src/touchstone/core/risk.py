@@ -23,6 +23,18 @@ ALWAYS_PROTECTED = (
     *("AGENTS.md", "AGENTS.override.md", "CLAUDE.md", "CLAUDE.local.md", ".claude", ".codex", ".agents"),
     *(".mcp.json", ".cursor", ".cursorrules", "GEMINI.md"),
     *(".npmrc", ".pypirc", ".env", ".env.*", "credentials", "credentials.*", "*.key", "*.pem"),
+    # Gates run with the base's dependencies, so they say nothing about a change to these.
+    *("package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "yarn.lock", "bun.lock", "bun.lockb"),
+    *(
+        "uv.lock",
+        "poetry.lock",
+        "pdm.lock",
+        "requirements*.txt",
+        "Cargo.lock",
+        "go.mod",
+        "go.sum",
+        "packages.lock.json",
+    ),
     *("migrations/", "schema/", "schema.*"),
 )
 _FORGE_FOLDERS = (".github", ".gitea", ".forgejo", ".gitlab")

@@ -1,5 +1,6 @@
 """Which targets a change reaches."""
 
+import posixpath
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Protocol
 
@@ -15,24 +16,20 @@ class Placed(Protocol):
 
 
 def affected(targets: Mapping[str, Placed], paths: Iterable[str]) -> list[str]:
-    """The owners of the paths and all that depend on them; every target if a path is shared."""
+    """The targets around the paths, and all that depend on the innermost; every target if a path is shared."""
+    folders = {name: posixpath.normpath(target.path) for name, target in targets.items()}
+    enclosing: set[str] = set()
     reached: set[str] = set()
     for path in paths:
-        owners = _owners(targets, path)
-        if not owners:
+        around = {name: folder for name, folder in folders.items() if is_under(path, folder)}
+        innermost = max(set(around.values()) - {"."}, key=len, default=None)
+        if innermost is None:
             return list(targets)
-        reached |= owners
+        enclosing.update(around)
+        reached.update(name for name, folder in around.items() if folder == innermost)
     while dependents := _dependents(targets, reached):
         reached |= dependents
-    return [name for name in targets if name in reached]
-
-
-def _owners(targets: Mapping[str, Placed], path: str) -> set[str]:
-    """The innermost targets around a path. What lies only in the root may matter to any target."""
-    folders = {name: target.path.removeprefix("./").strip("/") for name, target in targets.items()}
-    around = {name: folder for name, folder in folders.items() if folder not in ("", ".") and is_under(path, folder)}
-    innermost = max(around.values(), key=len, default=None)
-    return {name for name, folder in around.items() if folder == innermost}
+    return [name for name in targets if name in reached or name in enclosing]
 
 
 def _dependents(targets: Mapping[str, Placed], reached: Collection[str]) -> set[str]:

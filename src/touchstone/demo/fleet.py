@@ -42,7 +42,8 @@ REPOSITORIES = {
         {
             "formats.py": "KNOWN = []\n",
             "csv_format.py": 'import formats\n\nformats.KNOWN.append("csv")\n',
-            "report.py": "import csv_format\nimport formats\n\n\ndef can_write(name):\n    return name in formats.KNOWN\n",
+            "report.py": "import csv_format\nimport formats\n\n\n"
+            "def can_write(name):\n    return name in formats.KNOWN\n",
             "test_report.py": _test("report", 'report.can_write("csv")'),
         },
     ),

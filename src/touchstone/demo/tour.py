@@ -38,7 +38,8 @@ def tour(folder: Path) -> Iterator[str]:
         for pull in _open_pull_requests(folder, name):
             yield from _proposal(folder, name, pull)
     yield "\nNext:"
-    yield f"  Look around:         {shlex.join([sys.argv[0], '--config', f'{folder}/invoices/touchstone.toml', 'status'])}"
+    status = shlex.join([sys.argv[0], "--config", f"{folder}/invoices/touchstone.toml", "status"])
+    yield f"  Look around:         {status}"
     yield "  Run your own fleet:  write a touchstone-project.toml, then `touchstone sync --compose`;"
     yield "                       docs/fleet-tutorial.md has each step."
 

@@ -1,12 +1,16 @@
 """Hands each stage the credentials and the sandbox that the stage table allows it."""
 
+from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 
 from touchstone.core.errors import TouchstoneError
 from touchstone.core.slots import Slot
 from touchstone.engines.base import Engine
 from touchstone.engines.registry import make_engine
 from touchstone.forges.base import Forge
+from touchstone.pipeline.handoffs import Prepared
+from touchstone.pipeline.harness import Harness
 from touchstone.pipeline.lease import Lease
 from touchstone.pipeline.repository import Repository
 from touchstone.pipeline.stages import Power, Stage, require
@@ -55,6 +59,11 @@ class Access:
     def bench(self, stage: Stage) -> Workbench:
         require(stage, Power.RUN_CODE)
         return self._bench
+
+    def furnish(self, prepared: Prepared | None, harness: Harness | None) -> None:
+        """Later stages' copies get these."""
+        rules = Path(harness.folder) if harness and harness.folder else None
+        self._bench = replace(self._bench, prepared=prepared, rules=rules)
 
     @cached_property
     def _forge(self) -> Forge:

@@ -2,12 +2,13 @@
 
 import logging
 from dataclasses import replace
+from itertools import islice, takewhile
 from pathlib import Path
 
 from touchstone.config.schema import ForgeSettings
 from touchstone.core.errors import Blocked, Postponed, TouchstoneError
 from touchstone.core.outcomes import OPEN_STATES
-from touchstone.forges.base import Forge
+from touchstone.forges.base import Forge, PullRequest
 from touchstone.pipeline.handoffs import Admission, EarlierFinding
 from touchstone.pipeline.loop import Loop
 from touchstone.pipeline.marker import finding_record, marker_of, state_of
@@ -16,6 +17,8 @@ from touchstone.system.git import Remote
 from touchstone.system.mirror import Mirror
 
 log = logging.getLogger(__name__)
+_NEWEST_SEEN = "newest-pull-request"
+_HISTORY = 5_000
 
 
 def admit(
@@ -44,13 +47,29 @@ def _learn_from_forge(forge: Forge, ledger: Ledger) -> None:
     live = {pull.number: pull for pull in forge.open_pull_requests()}
     for finding in ledger.findings(*OPEN_STATES):
         assert finding.number
-        pull = live.get(finding.number) or forge.pull_request(finding.number)
-        ledger.save_finding(replace(finding, state=state_of(pull), draft=pull.draft))
-    for pull in live.values():
+        pull = live.get(finding.number) or _unless_deleted(forge, finding.number)
+        now = replace(finding, state=state_of(pull), draft=pull.draft) if pull else replace(finding, state="closed")
+        ledger.save_finding(now)
+    # Another host, or this one before it lost its state, may have opened some.
+    seen = int(ledger.fact(_NEWEST_SEEN) or 0)
+    unseen = list(takewhile(lambda pull: pull.number > seen, islice(forge.newest_pull_requests(), _HISTORY)))
+    for pull in (*reversed(unseen), *live.values()):
         if marker := marker_of(pull):
             known = ledger.finding(marker.finding)
             if known is None or known.state not in OPEN_STATES:
                 ledger.save_finding(finding_record(pull, marker))
+    if unseen:
+        ledger.set_fact(_NEWEST_SEEN, str(unseen[0].number))
+
+
+def _unless_deleted(forge: Forge, number: int) -> PullRequest | None:
+    """The forge has just listed the others, so a refusal is about this one."""
+    try:
+        return forge.pull_request(number)
+    except TouchstoneError as error:
+        if error.code != "forge-denied":
+            raise
+        return None
 
 
 def _check_queue(loop: Loop, waiting: list[FindingRecord]) -> None:
@@ -71,5 +90,5 @@ def _check_workflow(name: str, branch: str, forge: Forge) -> None:
 
 
 def _earlier(ledger: Ledger) -> dict[str, EarlierFinding]:
-    published = ledger.findings(*OPEN_STATES, "merged", "closed")
+    published = ledger.findings(*OPEN_STATES, "merged", "closed", "failed")
     return {finding.id: EarlierFinding(title=finding.title, state=finding.state) for finding in published}

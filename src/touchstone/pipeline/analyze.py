@@ -21,6 +21,7 @@ from touchstone.pipeline.screening import refuse_credentials
 from touchstone.pipeline.workbench import Workbench
 from touchstone.sandbox.cell import Role
 from touchstone.system.changes import Changes
+from touchstone.system.mirror import Mirror
 
 log = logging.getLogger(__name__)
 
@@ -57,11 +58,20 @@ def analyze(analyst: Analyst, analysis: Analysis) -> Iterator[Analysis]:
             yield analysis
 
 
+def carried_over(saved: Analysis, base: str, mirror: Mirror) -> Analysis:
+    """Work from an earlier wake stands only if its patch still applies. It is then verified on today's base."""
+    if saved.base == base:
+        return saved
+    if saved.candidate is None or not mirror.applies(base, saved.candidate.patch):
+        return Analysis(base=base)
+    return saved.model_copy(update={"base": base, "candidate": saved.candidate.model_copy(update={"base": base})})
+
+
 def _audit(analyst: Analyst, _: Analysis) -> dict[str, Candidate | Ending]:
     loop, bench, base = analyst.loop, analyst.bench, analyst.admission.base
     prompt = audit_prompt(loop, analyst.admission, gather_attachments(loop, bench, base))
     with bench.copy(base) as copy:
-        with bench.sandbox.cell(copy.path, Role.AGENT) as cell, analyst.recording("audit") as record:
+        with bench.cell(copy, Role.AGENT) as cell, analyst.recording("audit") as record:
             answer = analyst.engine.audit(prompt, cell, record)
         if isinstance(answer, NothingFound):
             return {"ending": Ending(reason="nothing-found", detail=answer.summary)}
@@ -90,7 +100,9 @@ def _reason_to_drop(candidate: Candidate, changes: Changes, analyst: Analyst) ->
     required = analyst.loop.settings.require_change_under
     if required and not any(permits(required, change.path) for change in changes.files):
         return Ending(reason="outside-scope", detail=f"the change has no file under {', '.join(required)}")
-    if earlier := analyst.admission.earlier.get(candidate.finding_id):
+    earlier = analyst.admission.earlier.get(candidate.finding_id)
+    # What was merged is in the base, so the same edit is now somewhere else.
+    if earlier and earlier.state not in ("merged", "failed"):
         detail = f'the same change was already proposed, as "{earlier.title}"'
         return Ending(reason="already-proposed", detail=detail, finding=candidate.finding_id)
     return None
@@ -104,11 +116,11 @@ def _review(analyst: Analyst, analysis: Analysis) -> dict[str, Review]:
     if reason := _reason_to_skip_review(analyst, candidate, changes, diff):
         return {"review": Review(verdict="skipped", reason=reason)}
     with (
-        bench.copy(candidate.base, changes.tree) as copy,
-        bench.sandbox.cell(copy.path, Role.AGENT, writable=False) as cell,
+        bench.copy(candidate.base, changes.tree, installed=False) as copy,
+        bench.cell(copy, Role.AGENT, writable=False) as cell,
         analyst.recording("review") as record,
     ):
-        verdict = analyst.engine.review(review_prompt(loop, candidate.finding, diff), cell, record)
+        verdict = analyst.engine.review(review_prompt(loop, analyst.admission, candidate.finding, diff), cell, record)
     return {"review": Review(verdict=verdict.verdict, reason=verdict.reason)}
 
 

@@ -11,7 +11,7 @@ def gather_attachments(loop: Loop, bench: Workbench, base: str) -> list[tuple[st
     """Headings and texts. The commands get a copy of their own, so that nothing they write is proposed."""
     if not loop.settings.attachment:
         return []
-    with bench.copy(base) as copy, bench.sandbox.cell(copy.path, Role.GATE) as cell:
+    with bench.copy(base) as copy, bench.cell(copy, Role.GATE) as cell:
         return [
             (attachment.heading, _text(cell.run(Command(attachment.command, limits.ATTACHMENT_SECONDS))))
             for attachment in loop.settings.attachment

@@ -14,8 +14,6 @@ from touchstone.state.database import Database, open_database
 from touchstone.state.ledger import Ledger
 from touchstone.system import clock, folders
 
-_MISCONFIGURED = ("isolation-unavailable", "policy-unsupported", "target-missing", "checks-missing")
-
 
 @dataclass(frozen=True)
 class Desk:
@@ -45,7 +43,7 @@ class Desk:
             return False
         cooldown = holds.cooldown_of(self.repository.settings.engine_of(loop), self.agenda)
         runs = self.ledger.last_runs(loop, TRIES, rehearsals=False)
-        failures = sum(run.outcome == "failed" or run.reason in _MISCONFIGURED for run in runs)
+        failures = sum(run.outcome == "failed" or holds.is_misconfiguration(run.reason) for run in runs)
         return failures == TRIES or (cooldown is not None and cooldown.reason in holds.NEEDS_THE_OPERATOR)
 
 

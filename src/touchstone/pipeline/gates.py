@@ -3,12 +3,14 @@
 import logging
 import posixpath
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from dataclasses import dataclass
 
 from touchstone.config.schema import Gate, Target
 from touchstone.core.candidate import GateOutcome, GateResult
+from touchstone.pipeline.loop import WHITESPACE_GATE
+from touchstone.pipeline.workbench import Workbench
 from touchstone.sandbox.cell import Command, Role
-from touchstone.sandbox.sandbox import Sandbox
 from touchstone.sandbox.warden.order import NOT_STARTED
 from touchstone.system.process import Completed
 from touchstone.system.working_copy import WorkingCopy
@@ -17,23 +19,39 @@ log = logging.getLogger(__name__)
 _KEPT_CHARACTERS = 20_000
 
 
-def run_gates(targets: Mapping[str, Target], copy: WorkingCopy, sandbox: Sandbox) -> Iterator[GateResult]:
-    """Stops after the first that does not pass, which may have left the copy in any state."""
-    for name, target in targets.items():
-        for gate in (gate for gate in target.validation if gate.enabled):
-            log.info("gate of %s: %s", name, shlex.join(gate.argv))
-            outcome, output = _run(gate, posixpath.join(target.path, gate.cwd), copy, sandbox)
-            yield GateResult(target=name, argv=tuple(gate.argv), outcome=outcome, output=output[-_KEPT_CHARACTERS:])
-            if outcome != "passed":
-                return
+@dataclass(frozen=True)
+class PlacedGate:
+    target: str
+    folder: str
+    gate: Gate
 
 
-def _run(gate: Gate, folder: str, copy: WorkingCopy, sandbox: Sandbox) -> tuple[GateOutcome, str]:
+def enabled_gates(targets: Mapping[str, Target]) -> list[PlacedGate]:
+    """The whitespace gate reads the whole change from any folder, so it is listed once."""
+    gates = [
+        PlacedGate(name, posixpath.normpath(posixpath.join(target.path, gate.cwd)), gate)
+        for name, target in targets.items()
+        for gate in target.validation
+        if gate.enabled
+    ]
+    whitespace = [placed for placed in gates if placed.gate.argv == WHITESPACE_GATE.argv]
+    return [*whitespace[:1], *(placed for placed in gates if placed.gate.argv != WHITESPACE_GATE.argv)]
+
+
+def run_gate(placed: PlacedGate, copy: WorkingCopy, bench: Workbench) -> GateResult:
+    log.info("gate of %s: %s", placed.target, shlex.join(placed.gate.argv))
+    outcome, output = _run(placed.gate, placed.folder, copy, bench)
+    argv = tuple(placed.gate.argv)
+    return GateResult(target=placed.target, argv=argv, outcome=outcome, output=output[-_KEPT_CHARACTERS:])
+
+
+def _run(gate: Gate, folder: str, copy: WorkingCopy, bench: Workbench) -> tuple[GateOutcome, str]:
     if not (copy.path / folder).is_dir():
         return "target-missing", f"there is no folder {folder}"
-    with sandbox.cell(copy.path, Role.ONLINE_GATE if gate.network else Role.GATE) as cell:
+    already = copy.changed_tracked_files()
+    with bench.cell(copy, Role.ONLINE_GATE if gate.network else Role.GATE, folder=folder) as cell:
         done = cell.run(Command(gate.argv, gate.timeout_seconds, cwd=folder))
-    if done.ok and (changed := copy.changed_tracked_files()):
+    if done.ok and (changed := [path for path in copy.changed_tracked_files() if path not in already]):
         return "tracked-files-changed", "it changed " + ", ".join(changed)
     return _outcome(done), done.output
 

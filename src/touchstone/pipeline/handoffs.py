@@ -6,6 +6,7 @@ from touchstone.core.answers import Risk, Value
 from touchstone.core.candidate import Candidate, Review
 from touchstone.core.slots import Slot
 from touchstone.core.usage import Usage
+from touchstone.pipeline.harness import Harness
 from touchstone.system.mirror import Identity
 
 
@@ -15,11 +16,29 @@ class EarlierFinding(Value):
 
 
 class Admission(Value):
-    """`earlier` holds, by id and newest first, the findings that already had a pull request."""
+    """`earlier` holds, by id and newest first, the findings that were made before."""
 
     base_branch: str
     base: str
     earlier: dict[str, EarlierFinding]
+    harness: Harness | None = None
+
+
+class Install(Value):
+    """One package manager's locked install, in the folder that holds its lockfile."""
+
+    manager: str
+    folder: str
+    commands: tuple[tuple[str, ...], ...]
+    variables: dict[str, str]
+
+
+class Prepared(Value):
+    """Installed dependencies, kept in `store`, that belong at `paths` in a working copy."""
+
+    installs: tuple[Install, ...]
+    store: str
+    paths: tuple[str, ...]
 
 
 class Ending(Value):
@@ -31,6 +50,7 @@ class Ending(Value):
 
 
 class Analysis(Value):
+    base: str | None = None
     finished_phases: tuple[str, ...] = ()
     usage: Usage = Usage()
     candidate: Candidate | None = None

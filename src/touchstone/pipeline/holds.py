@@ -3,6 +3,7 @@
 import hashlib
 from datetime import timedelta
 
+from touchstone.config.logins import login_file
 from touchstone.config.schema import EngineSettings
 from touchstone.core.errors import Blocked, Postponed, Transient
 from touchstone.pipeline.loop import Loop
@@ -14,6 +15,12 @@ from touchstone.system.secrets import read_secret
 NEEDS_THE_OPERATOR = ("engine-auth", "engine-no-credit")
 COOLS_THE_ENGINE = (*NEEDS_THE_OPERATOR, "engine-rate-limited")
 FORGE = "forge"
+_MISCONFIGURED = ("isolation-unavailable", "policy-unsupported", "target-missing", "checks-missing", "gate-unavailable")
+
+
+def is_misconfiguration(reason: str) -> bool:
+    """The operator's to mend. Until then the loop is failing, and its slot waits."""
+    return reason in _MISCONFIGURED or reason.startswith("harness-")
 
 
 def pause_subject(loop: str | None) -> str:
@@ -55,5 +62,7 @@ def check_supported(loop: Loop) -> None:
 def _engine_subject(engine: EngineSettings) -> str:
     """Loops that share a key share its cooldown, and a new key starts without one."""
     key = read_secret(engine.key_variable) if engine.key_variable else None
+    if engine.auth == "subscription" and (login := login_file(engine.name)).exists():
+        key = f"{key} {login.stat().st_mtime_ns}"
     account = f"{engine.name} {engine.base_url} {key}".encode(errors="replace")
     return f"engine:{hashlib.sha256(account).hexdigest()[:16]}"

@@ -2,15 +2,25 @@
 
 import posixpath
 from dataclasses import dataclass
+from functools import cached_property
 
 from touchstone.config.briefs import BUILTIN, review_brief_path
 from touchstone.config.loader import Config
-from touchstone.config.schema import EngineSettings, Gate, LoopSettings, Target
+from touchstone.config.schema import EngineSettings, Gate, LoopSettings, Settings, Target
 from touchstone.core.paths import within
 from touchstone.core.risk import PathPolicy
 
-# With no target configured, the whole repository is one, with the one gate that runs no project code.
-_WHOLE_REPOSITORY = {"repository": Target(path=".", validation=[Gate(argv=["git", "diff", "--check"], enabled=True)])}
+WHITESPACE_GATE = Gate(argv=["git", "diff", "--check"], enabled=True)
+
+
+def targets_of(settings: Settings) -> dict[str, Target]:
+    """With none configured, the repository is one. Each has the whitespace gate unless it lists that itself."""
+    return {
+        name: target
+        if any(gate.argv == WHITESPACE_GATE.argv for gate in target.validation)
+        else target.model_copy(update={"validation": [WHITESPACE_GATE, *target.validation]})
+        for name, target in (settings.target or {"repository": Target(path=".")}).items()
+    }
 
 
 @dataclass(frozen=True)
@@ -27,9 +37,9 @@ class Loop:
     def engine(self) -> EngineSettings:
         return self.config.settings.engine_of(self.name)
 
-    @property
+    @cached_property
     def all_targets(self) -> dict[str, Target]:
-        return self.config.settings.target or _WHOLE_REPOSITORY
+        return targets_of(self.config.settings)
 
     @property
     def targets(self) -> dict[str, Target]:

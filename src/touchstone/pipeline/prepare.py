@@ -1,15 +1,78 @@
-"""Prepare: makes sure, before any money is spent, that the base can be worked on and checked."""
+"""Prepare: installs the base's locked dependencies, before any money is spent and any agent has run."""
 
-from touchstone.core.errors import Blocked
-from touchstone.pipeline.loop import Loop
+import logging
+import os
+import shlex
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from touchstone.config.schema import Target
+from touchstone.core.errors import Blocked, TouchstoneError
+from touchstone.pipeline.gates import enabled_gates
+from touchstone.pipeline.handoffs import Install, Prepared
+from touchstone.pipeline.installs import digest_of, plan_installs
 from touchstone.pipeline.workbench import Workbench
+from touchstone.sandbox.cell import Command, Role
+from touchstone.system import folders, process
+
+log = logging.getLogger(__name__)
+INSTALL_SECONDS = 1800
+_RECORD = "prepared.json"
+_MIRRORS = ("PIP_INDEX_URL", "PIP_CERT", "UV_DEFAULT_INDEX", "npm_config_registry", "NPM_CONFIG_REGISTRY", "GOPROXY")
 
 
-def prepare(loop: Loop, bench: Workbench, base: str) -> None:
-    for name, target in loop.targets.items():
-        if not bench.mirror.has_folder(base, target.path):
-            message = f'target.{name}.path: the default branch has no folder "{target.path}"; correct it'
-            raise Blocked("target-missing", message)
-        if any(gate.enabled and gate.preparation != "none" for gate in target.validation):
-            message = f'target.{name}: this version cannot install dependencies; set preparation = "none"'
-            raise Blocked("policy-unsupported", message)
+def prepare(targets: Mapping[str, Target], bench: Workbench, cache: Path, base: str) -> Prepared | None:
+    """Only the runner can enter `cache`. Agents and gates get copies, so nothing they do comes back to it."""
+    _check_folders(targets, bench, base)
+    installs = plan_installs(targets, bench.mirror, base)
+    if not installs:
+        _check_programs(targets)
+        return None
+    store = cache / digest_of(installs, bench.mirror, base, bench.sandbox.work)
+    if (store / _RECORD).exists():
+        return Prepared.model_validate_json((store / _RECORD).read_bytes())
+    folders.remove(cache)
+    cache.mkdir(mode=0o700)
+    store.mkdir()
+    paths = _install(
+        installs, replace(bench, prepared=Prepared(installs=tuple(installs), store="", paths=())), base, store
+    )
+    prepared = Prepared(installs=tuple(installs), store=str(store), paths=tuple(paths))
+    folders.write_privately(store / _RECORD, prepared.model_dump_json().encode())
+    return prepared
+
+
+def _check_folders(targets: Mapping[str, Target], bench: Workbench, base: str) -> None:
+    present = bench.mirror.folders(base) if any(target.path != "." for target in targets.values()) else set()
+    for name, target in targets.items():
+        if os.path.normpath(target.path) not in {".", *present}:
+            fix = "correct it, or run `touchstone profile refresh --write`"
+            raise Blocked("target-missing", f'target.{name}.path: there is no folder "{target.path}"; {fix}')
+
+
+def _check_programs(targets: Mapping[str, Target]) -> None:
+    """A gate that cannot start would waste every audit. A program in the repository is found only when it runs."""
+    for placed in enabled_gates(targets):
+        program = placed.gate.argv[0]
+        if ("/" not in program or program.startswith("/")) and not shutil.which(program):
+            fix = "install it, or in a container add it to the member's image"
+            raise Blocked(
+                "gate-unavailable", f'a gate of target.{placed.target} needs "{program}", which is missing; {fix}'
+            )
+
+
+def _install(installs: Sequence[Install], bench: Workbench, base: str, store: Path) -> list[str]:
+    # An address with a password in it is a credential, which an installer does not get.
+    mirrors = {name: value for name, value in process.inherited(*_MIRRORS).items() if "@" not in value}
+    with bench.copy(base, installed=False) as copy:
+        for install in installs:
+            log.info("installing the locked dependencies of %s with %s", install.folder, install.manager)
+            with bench.cell(copy, Role.INSTALLER, folder=install.folder) as cell:
+                for argv in install.commands:
+                    done = cell.run(Command(argv, INSTALL_SECONDS, install.folder, mirrors | install.variables))
+                    if not done.ok:
+                        cause = "it ran out of time" if done.timed_out else done.output[-2_000:]
+                        raise TouchstoneError("install-failed", f"`{shlex.join(argv)}` in {install.folder}:\n{cause}")
+        return copy.take_installed(store)

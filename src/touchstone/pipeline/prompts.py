@@ -7,6 +7,7 @@ from string import Template
 
 from touchstone.config.briefs import BUILTIN, builtin_text, read_brief, review_brief_path
 from touchstone.core.answers import Finding
+from touchstone.pipeline.gates import enabled_gates
 from touchstone.pipeline.handoffs import Admission
 from touchstone.pipeline.loop import Loop
 from touchstone.system import templates
@@ -34,12 +35,8 @@ def audit_prompt(loop: Loop, admission: Admission, attachments: Sequence[tuple[s
         "audit-prompt.md.j2",
         brief=_filled(brief, loop),
         targets=loop.targets if loop.config.settings.target else {},
-        gates=[
-            (target.path, shlex.join(gate.argv))
-            for target in loop.targets.values()
-            for gate in target.validation
-            if gate.enabled
-        ],
+        gates=[(placed.folder, shlex.join(placed.gate.argv)) for placed in enabled_gates(loop.targets)],
+        harness=admission.harness,
         policy=loop.policy,
         required=loop.settings.require_change_under,
         earlier=list(islice(admission.earlier.values(), _EARLIER_FINDINGS_SHOWN)),
@@ -47,14 +44,18 @@ def audit_prompt(loop: Loop, admission: Admission, attachments: Sequence[tuple[s
     )
 
 
-def review_prompt(loop: Loop, finding: Finding, diff: str) -> str:
+def review_prompt(loop: Loop, admission: Admission, finding: Finding, diff: str) -> str:
     """The reviewer gets the claim and the change, and nothing of the author's session."""
     path = review_brief_path(loop.settings.brief)
     own = loop.config.files.read(path) if path else None
     brief = own.decode("utf-8-sig") if own else builtin_text("review")
-    return templates.render("review-prompt.md.j2", brief=_filled(brief, loop), finding=finding, diff=diff)
+    return templates.render(
+        "review-prompt.md.j2", brief=_filled(brief, loop), finding=finding, diff=diff, harness=admission.harness
+    )
 
 
 def _filled(brief: str, loop: Loop) -> str:
     given = {name: text for name, text in loop.settings.context.items() if text.strip() or name not in _UNSET}
-    return Template("\n".join(brief.splitlines())).safe_substitute(_UNSET | given).strip()
+    conventions = dict.fromkeys(target.naming for target in loop.targets.values() if target.naming.strip())
+    detected = {"naming": "\n".join(conventions)} if conventions else {}
+    return Template("\n".join(brief.splitlines())).safe_substitute(_UNSET | detected | given).strip()

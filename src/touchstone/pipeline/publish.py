@@ -10,7 +10,7 @@ from touchstone.pipeline.marker import Marker, finding_record, marker_of
 from touchstone.state.ledger import FindingRecord
 from touchstone.system.mirror import Mirror, RefUpdate
 
-_BRANCH_NAMES = 10
+_BRANCH_NAMES = 100
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ def publish(plan: Publication, forge: Forge, mirror: Mirror, push: Callable[[Ref
     marker = Marker(loop=plan.loop, finding=plan.finding, risk=plan.risk, commit=commit)
     for branch in _branch_names(plan.finding):
         earlier = forge.pull_requests_from(branch)
-        if ours := next((pull for pull in earlier if pull.ours), None):
+        if ours := next((pull for pull in earlier if pull.ours and _stands(pull, commit)), None):
             return _finish(ours, plan, marker, forge)
         if earlier:
             continue
@@ -42,6 +42,11 @@ def publish(plan: Publication, forge: Forge, mirror: Mirror, push: Callable[[Ref
                 return _finish(pull, plan, marker, forge)
     message = f"other work is on every branch named {BRANCH_PREFIX}fix-{plan.finding}*; delete those that are stale"
     raise Blocked("publication", message)
+
+
+def _stands(pull: PullRequest, commit: str) -> bool:
+    marker = marker_of(pull)
+    return pull.state != "merged" or (marker is not None and marker.commit == commit)
 
 
 def _branch_names(finding: str) -> Iterator[str]:

@@ -39,7 +39,7 @@ class Settlement:
 def settle(attempt: Attempt, error: TouchstoneError | None) -> Settlement:
     """Only an attempt that may have cost money uses up a try, so an outage never costs a weekly slot."""
     slot, plan, now = attempt.slot, attempt.progress.publication, clock.now()
-    if error is None or (isinstance(error, Blocked) and not isinstance(error, Transient)):
+    if error is None or _is_final(error):
         return Settlement(slot and slot.finished(), keep_progress=False)
     if plan:
         return Settlement(slot and slot.finished(), keep_progress=now - plan.planned_at < _PUBLICATION_PATIENCE)
@@ -52,6 +52,11 @@ def settle(attempt: Attempt, error: TouchstoneError | None) -> Settlement:
     wait = error.retry_after if isinstance(error, Transient) and error.code not in holds.COOLS_THE_ENGINE else 0
     slot = (slot if costly else slot.released()).failed(now, wait)
     return Settlement(slot, keep_progress=not slot.done)
+
+
+def _is_final(error: TouchstoneError) -> bool:
+    refused = isinstance(error, Blocked) and not isinstance(error, Transient)
+    return error.code == "budget-exceeded" or (refused and not holds.is_misconfiguration(error.code))
 
 
 def record(

@@ -22,7 +22,7 @@ from touchstone.system.git import origin_url, work_tree_root
 from touchstone.system.mirror import Mirror
 
 log = logging.getLogger(__name__)
-_CONFIGURATION_REF = "refs/touchstone/configuration"
+CONFIGURATION_REF = "refs/touchstone/configuration"
 
 
 @dataclass(frozen=True)
@@ -76,6 +76,14 @@ def open_repository(explicit: Path | None, *, refresh: bool = False) -> Reposito
     return Repository(config, settings.forge, checkout, StateFolder(state.resolve()), inside)
 
 
+def open_for_upkeep(explicit: Path | None) -> Repository:
+    """Asks the forge only if it must, as on a new volume, so that state can be tended during an outage."""
+    try:
+        return open_repository(explicit)
+    except ConfigError:
+        return open_repository(explicit, refresh=True)
+
+
 def _default_state(settings: Settings, checkout: Path) -> Path:
     identity = settings.forge.slug or str(checkout)
     name = f"{identity.rpartition('/')[2]}-{hashlib.sha256(os.fsencode(identity)).hexdigest()[:10]}"
@@ -90,7 +98,7 @@ def _member(refresh: bool) -> Repository:
         with contextlib.suppress(Busy), state.locked():
             mirror, remote = Mirror.create(state.mirror), connect(forge, container.LOCAL_ORIGIN).remote()
             branch = forge.default_branch or mirror.default_branch(remote)
-            mirror.point(_CONFIGURATION_REF, mirror.fetch_branch(remote, branch))
+            mirror.point(CONFIGURATION_REF, mirror.fetch_branch(remote, branch))
     checkout = Path(container.CHECKOUT)
     found = Repository(
         _member_config(state, checkout), forge, checkout if checkout.exists() else None, state, CONFIG_NAME
@@ -103,7 +111,7 @@ def _member(refresh: bool) -> Repository:
 
 def _member_config(state: StateFolder, checkout: Path) -> Config:
     mirror = Mirror(state.mirror)
-    commit = mirror.resolve(_CONFIGURATION_REF)
+    commit = mirror.resolve(CONFIGURATION_REF)
     if commit and mirror.read_file(commit, CONFIG_NAME) is not None:
         return load(CommitFiles(mirror, commit))
     if (checkout / CONFIG_NAME).exists():

@@ -1,19 +1,22 @@
 """Takes one loop through the stages, saving each step that cost something."""
 
+from pathlib import Path
+
 from touchstone.core import inert, limits
-from touchstone.core.candidate import Candidate
-from touchstone.core.errors import Blocked, Postponed
+from touchstone.core.errors import Postponed
 from touchstone.core.outcomes import Outcome, RunResult
 from touchstone.engines.base import Record
 from touchstone.pipeline import holds
 from touchstone.pipeline.access import Access
 from touchstone.pipeline.admit import admit, admit_checkout
-from touchstone.pipeline.analyze import Analyst, analyze
+from touchstone.pipeline.analyze import Analyst, analyze, carried_over
 from touchstone.pipeline.desk import Desk
+from touchstone.pipeline.gates import enabled_gates
 from touchstone.pipeline.handoffs import Admission, Analysis, Progress, Publication
+from touchstone.pipeline.harness import resolve_harness
 from touchstone.pipeline.lease import Lease
 from touchstone.pipeline.loop import Loop
-from touchstone.pipeline.prepare import prepare
+from touchstone.pipeline.prepare import INSTALL_SECONDS, prepare
 from touchstone.pipeline.proposal import plan_publication
 from touchstone.pipeline.publish import publish
 from touchstone.pipeline.record import Attempt
@@ -67,16 +70,18 @@ class Run:
             self._attempt.dry_run,
         )
         if dry_run and repository.checkout and not access.has_forge_token():
-            return admit_checkout(repository.checkout, access.mirror, ledger)
-        forge = access.forge("admit", Power.READ_FORGE)
-        return admit(self._loop, repository.forge_settings, forge, access.mirror, ledger, dry_run=dry_run)
+            admission = admit_checkout(repository.checkout, access.mirror, ledger)
+        else:
+            forge = access.forge("admit", Power.READ_FORGE)
+            admission = admit(self._loop, repository.forge_settings, forge, access.mirror, ledger, dry_run=dry_run)
+        return admission.model_copy(update={"harness": resolve_harness(repository, access.mirror, admission.base)})
 
     def _analyze(self, admission: Admission) -> Analysis:
-        loop, access, analysis = self._loop, self._access, self._attempt.progress.analysis
-        if analysis.candidate and access.mirror.resolve(analysis.candidate.base) is None:
-            analysis = Analysis()
-        self._next_step(GIT_SECONDS)
-        prepare(loop, access.bench("prepare"), analysis.candidate.base if analysis.candidate else admission.base)
+        loop, access = self._loop, self._access
+        analysis = carried_over(self._attempt.progress.analysis, admission.base, access.mirror)
+        self._next_step(INSTALL_SECONDS)
+        prepared = prepare(loop.all_targets, access.bench("prepare"), self._repository.state.installed, admission.base)
+        access.furnish(prepared, admission.harness)
         analyst = Analyst(loop, access.engine("analyze"), access.bench("analyze"), admission, self._report)
         phase_seconds = loop.engine.timeout_seconds + len(loop.settings.attachment) * limits.ATTACHMENT_SECONDS
         self._next_step(phase_seconds)
@@ -88,20 +93,19 @@ class Run:
 
     def _verify(self, admission: Admission, analysis: Analysis) -> Publication:
         assert analysis.candidate
-        gates = [gate for target in self._loop.all_targets.values() for gate in target.validation if gate.enabled]
-        self._next_step(sum(gate.timeout_seconds for gate in gates))
-        try:
-            verification = verify(self._loop, self._access.bench("verify"), analysis.candidate)
-        except Blocked as refusal:
-            raise self._kept(analysis.candidate, refusal) from None
+        self._next_step(sum(placed.gate.timeout_seconds for placed in enabled_gates(self._loop.all_targets)))
+        verification = verify(self._loop, self._access.bench("verify"), analysis.candidate)
         return plan_publication(self._loop, admission.base_branch, analysis, verification, self._attempt.slot)
 
-    def _kept(self, candidate: Candidate, refusal: Blocked) -> Blocked:
-        patch = self._repository.state.keep_patch(candidate.finding_id, candidate.patch)
+    def keep_unpublished(self) -> Path | None:
+        """What was paid for and will not be published is still the operator's."""
+        candidate = self._attempt.progress.analysis.candidate
+        if candidate is None:
+            return None
         if not self._attempt.dry_run:
             title = inert.line(candidate.finding.title, 120)
             self._attempt.finding = FindingRecord(candidate.finding_id, self._loop.name, "failed", title, "high")
-        return Blocked(refusal.code, f"{refusal}\nNothing was pushed. The patch is kept at {patch}")
+        return self._repository.state.keep_patch(candidate.finding_id, candidate.patch)
 
     def _intend(self, plan: Publication) -> None:
         """From here the slot's work is this publication, which every wake carries on until it is done."""

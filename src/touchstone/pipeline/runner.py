@@ -5,6 +5,7 @@ import sqlite3
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from touchstone.core import inert
 from touchstone.core.errors import Blocked, Interrupted, TouchstoneError, Transient
@@ -73,10 +74,11 @@ def _outcome_of(run: Run) -> RunResult | TouchstoneError:
 
 def _conclude(desk: Desk, attempt: Attempt, run: Run, end: RunResult | TouchstoneError) -> RunResult:
     error = end if isinstance(end, TouchstoneError) else None
+    settlement = settle(attempt, error)
+    kept = run.keep_unpublished() if error and (attempt.dry_run or not settlement.keep_progress) else None
     result = end if isinstance(end, RunResult) else _stopped(attempt, end)
     detail = inert.shorten(safe_to_show(result.detail), _DETAIL_CHARACTERS)
-    result = RunResult(result.loop, result.outcome, result.reason, detail, result.finding)
-    settlement = settle(attempt, error)
+    result = replace(result, detail=detail + (f"\nNothing was pushed. The patch is kept at {kept}" if kept else ""))
     # The forge hears first: if we die in between, it tells our next wake that the slot is finished.
     if run.lease:
         run.lease.release(finished=not settlement.keep_progress)

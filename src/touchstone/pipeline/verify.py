@@ -6,7 +6,7 @@ from touchstone.core.candidate import Candidate, GateResult, Verification
 from touchstone.core.errors import Blocked
 from touchstone.core.risk import assess
 from touchstone.core.targets import affected
-from touchstone.pipeline.gates import run_gates
+from touchstone.pipeline.gates import enabled_gates, run_gate
 from touchstone.pipeline.loop import Loop
 from touchstone.pipeline.screening import refuse_credentials
 from touchstone.pipeline.workbench import Workbench
@@ -23,11 +23,13 @@ def verify(loop: Loop, bench: Workbench, candidate: Candidate) -> Verification:
         raise Blocked("safety-gate", f"such a change is never pushed: {'; '.join(assessment.refusals[:5])}")
     paths = tuple(change.path for change in changes.files)
     targets = {name: loop.all_targets[name] for name in affected(loop.all_targets, paths)}
+    gates = []
     with bench.copy(candidate.base, changes.tree) as copy:
-        gates = tuple(run_gates(targets, copy, bench.sandbox))
-    if gates and gates[-1].outcome != "passed":
-        raise Blocked("safety-gate", _failure(gates[-1]))
-    return Verification(digest=candidate.digest, assessment=assessment, paths=paths, gates=gates)
+        for gate in (run_gate(placed, copy, bench) for placed in enabled_gates(targets)):
+            if gate.outcome != "passed":
+                raise Blocked("safety-gate", _failure(gate))
+            gates.append(gate)
+    return Verification(digest=candidate.digest, assessment=assessment, paths=paths, gates=tuple(gates))
 
 
 def _failure(gate: GateResult) -> str:

@@ -1,14 +1,18 @@
 """Where untrusted code meets the repository: copies from the mirror, in cells of the sandbox."""
 
 import logging
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from touchstone.config.files import expand_home
 from touchstone.config.schema import EngineSettings
 from touchstone.core.errors import Postponed
+from touchstone.pipeline.handoffs import Prepared
+from touchstone.pipeline.managers import environment_for
 from touchstone.pipeline.repository import Repository
+from touchstone.sandbox.cell import Cell, Role, Supplies
 from touchstone.sandbox.choose import probed_sandbox
 from touchstone.sandbox.host import Reach
 from touchstone.sandbox.launch import Unconfined
@@ -21,11 +25,28 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Workbench:
+    """`rules` is a folder that every cell may read."""
+
     mirror: Mirror
     sandbox: Sandbox
+    prepared: Prepared | None = None
+    rules: Path | None = None
 
-    def copy(self, base: str, tree: str | None = None) -> AbstractContextManager[WorkingCopy]:
-        return working_copy(self.mirror, self.sandbox.work, base, tree)
+    @contextmanager
+    def copy(self, base: str, tree: str | None = None, *, installed: bool = True) -> Iterator[WorkingCopy]:
+        with working_copy(self.mirror, self.sandbox.work, base, tree) as copy:
+            if installed and self.prepared:
+                copy.add_installed(Path(self.prepared.store), self.prepared.paths)
+            yield copy
+
+    def cell(
+        self, copy: WorkingCopy, role: Role, *, folder: str = ".", writable: bool = True
+    ) -> AbstractContextManager[Cell]:
+        """The dependencies that were installed for `folder` come first on PATH."""
+        installs = self.prepared.installs if self.prepared else ()
+        readable = [self.mirror.folder / "objects", *filter(None, [self.rules])]
+        supplies = Supplies(environment_for(installs, copy, folder, online=role.online), readable, [copy.tools])
+        return self.sandbox.cell(copy.path, role, writable=writable, supplies=supplies)
 
 
 def open_sandbox(repository: Repository, engine: EngineSettings) -> Sandbox:
@@ -36,7 +57,7 @@ def open_sandbox(repository: Repository, engine: EngineSettings) -> Sandbox:
     extra = [(beside / expand_home(path)).resolve() for path in settings.readable_paths]
     private = [Path.home().resolve(), state.path, *filter(None, [repository.checkout])]
     try:
-        return probed_sandbox(state.work, Reach([state.mirror / "objects", *extra], private))
+        return probed_sandbox(state.work, Reach(extra, private))
     except Postponed:
         if engine.name != "command" or repository.forge_settings.provider != "local":
             raise

@@ -3,7 +3,7 @@
 import os
 import stat
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from pathlib import Path
 from typing import Protocol
@@ -39,6 +39,15 @@ class Command:
     readable: Sequence[Path] = ()
 
 
+@dataclass(frozen=True)
+class Supplies:
+    """What every command in a cell gets beyond its copy, such as installed dependencies."""
+
+    env: Mapping[str, str] = field(default_factory=dict)
+    readable: Sequence[Path] = ()
+    writable: Sequence[Path] = ()
+
+
 class Confinement(Protocol):
     @property
     def name(self) -> str: ...
@@ -56,6 +65,7 @@ class Cell:
     repo: Path
     folder: Path
     repo_writable: bool = True
+    supplies: Supplies = Supplies()
 
     @property
     def home(self) -> Path:
@@ -75,7 +85,7 @@ class Cell:
 
     @property
     def writable(self) -> list[Path]:
-        return [self.home, self.tmp, self.out, *([self.repo] if self.repo_writable else [])]
+        return [self.home, self.tmp, self.out, *self.supplies.writable, *([self.repo] if self.repo_writable else [])]
 
     def environment(self, command: Command) -> dict[str, str]:
         network = process.NETWORK_VARIABLES if self.role.online else ()
@@ -86,11 +96,12 @@ class Cell:
             "LANG": "C.UTF-8",
             "CI": "true",
             "NO_COLOR": "1",
+            **self.supplies.env,
             **command.env,
         }
 
     def run(self, command: Command) -> process.Completed:
-        return self.confinement.run(self, command)
+        return self.confinement.run(self, replace(command, readable=(*command.readable, *self.supplies.readable)))
 
     def read(self, file: Path) -> bytes | None:
         """A file left directly in `out` or `repo`. It may be a link to a secret, a pipe, or huge."""

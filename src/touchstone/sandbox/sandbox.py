@@ -5,9 +5,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from touchstone.sandbox.cell import Cell, Confinement, Role
+from touchstone.sandbox.cell import Cell, Confinement, Role, Supplies
 from touchstone.system import folders
 
+_NONE = Supplies()
 # A read-only copy belongs to the runner, and git distrusts another user's repository.
 _GIT_CONFIG = "[safe]\ndirectory = *\n[user]\nname = Touchstone\nemail = touchstone@noreply.invalid\n"
 
@@ -18,9 +19,9 @@ class Sandbox:
     work: Path
 
     @contextmanager
-    def cell(self, repo: Path, role: Role, *, writable: bool = True) -> Iterator[Cell]:
+    def cell(self, repo: Path, role: Role, *, writable: bool = True, supplies: Supplies = _NONE) -> Iterator[Cell]:
         with folders.scratch(self.work, "cell") as folder:
-            cell = Cell(self.confinement, role, repo, folder, writable)
+            cell = Cell(self.confinement, role, repo, folder, writable, supplies)
             for private in (cell.home, cell.tmp, cell.out):
                 private.mkdir(mode=0o700)
             (cell.home / ".gitconfig").write_text(_GIT_CONFIG)

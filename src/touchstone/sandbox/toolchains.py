@@ -8,9 +8,16 @@ from pathlib import Path
 
 from touchstone.system import process
 
+# Not /opt, /usr/src or /usr/local/etc, where people also keep checkouts and secrets.
+_SYSTEM_PARTS = ("bin", "sbin", "lib", "lib32", "lib64", "libexec", "include", "share")
 _SYSTEM = (
-    *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/opt", "/nix/store", "/snap"),
-    *("/System", "/Library", "/Applications/Xcode.app"),
+    *(
+        f"{prefix}/{part}"
+        for prefix in ("", "/usr", "/usr/local")
+        for part in _SYSTEM_PARTS
+        if prefix or part != "share"
+    ),
+    *("/nix/store", "/snap", "/System", "/Library/Developer", "/Library/Frameworks", "/Applications/Xcode.app"),
 )
 _SYSTEM_PROGRAMS = frozenset(map(Path, ("/usr/bin", "/usr/sbin", "/bin", "/sbin")))
 # A folder with one of these is a toolchain through and through. Any other may be someone's project.
@@ -69,6 +76,7 @@ def _add_toolchain(folder: Path, roots: set[Path]) -> None:
 def _add_program(program: Path, roots: set[Path]) -> None:
     target = program.resolve()
     roots.add(target)
+    roots.update(folder for folder in target.parents if folder.name == "node_modules")
     for folder in (program.parent.resolve(), target.parent):
         if folder.name == "bin":
             _add_toolchain(folder, roots)

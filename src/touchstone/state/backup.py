@@ -5,6 +5,7 @@ import re
 import tempfile
 import zipfile
 import zlib
+from contextlib import suppress
 from pathlib import Path
 
 from touchstone.core.errors import TouchstoneError
@@ -41,6 +42,7 @@ def restore_backup(state: StateFolder, repository: str, content: bytes) -> Path 
         incoming = Path(scratch, _DATABASE)
         folders.write_privately(incoming, files[_DATABASE])
         _check(incoming)
+        _carry_pauses(state.database, incoming)
         replaced = _set_aside(state.database)
         incoming.replace(state.database)
     for name in filter(_PATCH_NAME.fullmatch, files):
@@ -62,6 +64,13 @@ def _check(file: Path) -> None:
             database.snapshot()
     except TouchstoneError as error:
         raise (_damaged() if error.code == "state-damaged" else TouchstoneError(error.code, error.args[0])) from None
+
+
+def _carry_pauses(present: Path, incoming: Path) -> None:
+    """People pause before they restore. A database that cannot be read has none to give."""
+    with suppress(TouchstoneError), open_database(present, create=False) as old, open_database(incoming) as new:
+        for pause in old.rows("SELECT * FROM holds WHERE until IS NULL"):
+            new.put("holds", **pause)
 
 
 def _damaged() -> TouchstoneError:

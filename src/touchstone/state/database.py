@@ -17,6 +17,7 @@ MIGRATIONS = (
     );
     CREATE TABLE progress (loop TEXT PRIMARY KEY, publishing INTEGER NOT NULL, content TEXT NOT NULL);
     CREATE TABLE holds (subject TEXT PRIMARY KEY, reason TEXT NOT NULL, detail TEXT NOT NULL, until TEXT);
+    CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
     CREATE TABLE runs (
         id INTEGER PRIMARY KEY, loop TEXT NOT NULL, dry_run INTEGER NOT NULL, started_at TEXT NOT NULL,
         finished_at TEXT, outcome TEXT, reason TEXT, detail TEXT, finding TEXT

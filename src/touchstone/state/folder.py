@@ -37,6 +37,10 @@ class StateFolder:
         return self.path / "work"
 
     @property
+    def installed(self) -> Path:
+        return self.path / "installed-dependencies"
+
+    @property
     def patches(self) -> Path:
         return self.path / "kept-patches"
 

@@ -47,6 +47,12 @@ class Ledger:
         content = safe_to_show(json.dumps(data))
         self._database.put("events", at=_now(), kind=kind, loop=loop, finding=finding, data=content)
 
+    def fact(self, name: str) -> str | None:
+        return next((row["value"] for row in self._database.rows("SELECT value FROM facts WHERE name = ?", name)), None)
+
+    def set_fact(self, name: str, value: str) -> None:
+        self._database.put("facts", name=name, value=value)
+
     def start_run(self, loop: str, *, dry_run: bool) -> int:
         return self._database.put("runs", loop=loop, dry_run=dry_run, started_at=_now())
 

@@ -1,20 +1,23 @@
 """Scratch folders and whole-file writes."""
 
 import os
+import secrets
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
+from touchstone.core.errors import Transient
 from touchstone.system import process
 
-_REMOVAL_SECONDS = 900
+_SECONDS = 900
+_TOOLS = {"PATH": os.defpath}
 
 
 @contextmanager
-def scratch(parent: Path, prefix: str) -> Iterator[Path]:
+def passable(folder: Path) -> Iterator[Path]:
     """A new folder that other users may pass through but not list, removed afterwards."""
-    folder = Path(tempfile.mkdtemp(dir=parent, prefix=f"{prefix}-"))
+    folder.mkdir(mode=0o700)
     try:
         folder.chmod(0o711)
         yield folder
@@ -22,11 +25,22 @@ def scratch(parent: Path, prefix: str) -> Iterator[Path]:
         remove(folder)
 
 
+def scratch(parent: Path, prefix: str) -> AbstractContextManager[Path]:
+    return passable(parent / f"{prefix}-{secrets.token_hex(4)}")
+
+
+def copy(source: Path, destination: Path) -> None:
+    """With links, modes and times as they are. `cp` shares the blocks where the file system can."""
+    done = process.run(["cp", "-a", "--", str(source), str(destination)], env=_TOOLS, timeout=_SECONDS)
+    if not done.ok:
+        raise Transient("system-error", f"cannot copy to {destination}: {done.output[-300:]}")
+
+
 def remove(path: Path) -> None:
     """Untrusted code leaves folders that are read-only or too deep for `shutil`. Links are not followed."""
 
     def attempt(*argv: str) -> bool:
-        return process.run([*argv, str(path)], env={"PATH": os.defpath}, timeout=_REMOVAL_SECONDS).ok
+        return process.run([*argv, str(path)], env=_TOOLS, timeout=_SECONDS).ok
 
     if not attempt("rm", "-rf", "--") and not path.is_symlink():
         attempt("chmod", "-R", "u+rwX")

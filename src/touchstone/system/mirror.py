@@ -1,12 +1,11 @@
 """The runner's own bare copy of a repository. Every commit is made here and pushed from here."""
 
 import os
-import posixpath
 import re
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
@@ -62,9 +61,9 @@ class Mirror:
         listing = os.fsdecode(self._talk(remote, "ls-remote", "--", remote.url, ref).stdout)
         return next((row.split("\t")[0] for row in listing.splitlines() if row.endswith(f"\t{ref}")), None)
 
-    def fetch(self, remote: Remote, ref: str, into: str | None = None) -> str | None:
+    def fetch(self, remote: Remote, ref: str, into: str | None = None, *, history: bool = True) -> str | None:
         """Bring one ref, such as `refs/heads/main`, and give its commit; None if the remote lacks it."""
-        options = ("--quiet", "--no-tags", "--update-shallow")
+        options = ("--quiet", "--no-tags", "--update-shallow" if history else "--depth=1")
         done = self.git.signed_in(remote).attempt("fetch", *options, "--", remote.url, f"+{ref}:{into or ref}")
         if b"couldn't find remote ref" in done.stderr:
             return None
@@ -104,9 +103,13 @@ class Mirror:
         done = self.git.attempt("cat-file", "blob", f"{commit}:{path}")
         return done.stdout if done.ok else None
 
-    def has_folder(self, commit: str, path: str) -> bool:
-        name = posixpath.normpath(path)
-        return self.git.optional("cat-file", "-t", f"{commit}:{'' if name == '.' else name}") == "tree"
+    def files(self, tree: str) -> dict[str, str]:
+        """Each file's object, by path."""
+        entries = (entry.partition("\t") for entry in self.git.paths("ls-tree", "-r", "-z", tree))
+        return {path: details.split()[2] for details, _, path in entries}
+
+    def folders(self, tree: str) -> set[str]:
+        return set(self.git.paths("ls-tree", "-r", "-d", "-z", "--name-only", tree))
 
     def message(self, commit: str) -> str:
         return self.git.text("log", "-1", "--format=%B", commit)
@@ -120,6 +123,19 @@ class Mirror:
                 blob = git.text("hash-object", "-w", "--stdin", stdin=content)
                 git.raw("update-index", "--add", "--cacheinfo", f"100644,{blob},{path}")
             return git.text("write-tree")
+
+    def tree_of_checkout(self, checkout: Path) -> str:
+        """A person's files as they are now, committed or not, less what git ignores. The checkout is only read."""
+        listed = Git(checkout).paths("ls-files", "-z", "--cached", "--others", "--exclude-standard")
+        present = [path for path in listed if (checkout / path).is_symlink() or (checkout / path).is_file()]
+        with self._index_at(None) as git:
+            inside = replace(git, folder=checkout).with_variables(GIT_WORK_TREE=checkout)
+            inside.raw("update-index", "--add", "-z", "--stdin", stdin=os.fsencode("\0".join([*present, ""])))
+            return git.text("write-tree")
+
+    def applies(self, base: str, patch: bytes) -> bool:
+        with self._index_at(base) as git:
+            return git.attempt("apply", "--cached", "--check", stdin=patch).ok
 
     def tree_with_patch(self, base: str, patch: bytes) -> str:
         with self._index_at(base) as git:

@@ -5,6 +5,7 @@ through the mirror and an index of its own, so nothing planted in that `.git` is
 """
 
 import os
+import re
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -30,9 +31,31 @@ _COMPARE_BY_SIZE_AND_TIME = {"core.checkStat": "minimal", "core.trustCtime": "fa
 class WorkingCopy:
     def __init__(self, mirror: Mirror, folder: Path) -> None:
         self.path = folder / "repo"
+        self.tools = folder / "tools"
+        self._installed: list[str] = []
         self._git = Git(self.path, settings=_COMPARE_BY_SIZE_AND_TIME).with_variables(
             GIT_DIR=mirror.folder, GIT_WORK_TREE=self.path, GIT_INDEX_FILE=folder / "index"
         )
+
+    def take_installed(self, store: Path) -> list[str]:
+        """Move all that an installer added into `store`, and give the paths that it had."""
+        untracked = self._git.paths("ls-files", "-z", "--others", "--directory", "--no-empty-directory")
+        paths = [path.rstrip("/") for path in untracked]
+        self.tools.rename(store / "tools")
+        for number, path in enumerate(paths):
+            (self.path / path).rename(store / str(number))
+        return paths
+
+    def add_installed(self, store: Path, paths: Sequence[str]) -> None:
+        """Give this copy its own copy of what `take_installed` stored. None of it can join a patch."""
+        self.tools.rmdir()
+        folders.copy(store / "tools", self.tools)
+        for number, path in enumerate(paths):
+            place = self.path / path
+            # The patch may have put a link on the way there.
+            if place.parent.is_dir() and place.parent.resolve() == place.parent and not os.path.lexists(place):
+                folders.copy(store / str(number), place)
+                self._installed.append(path)
 
     def changed_tracked_files(self) -> list[str]:
         return [path for paths in self._tracked_changes() for path in paths]
@@ -41,7 +64,8 @@ class WorkingCopy:
         """The files as they are now, committed or not, less what is ignored or left over."""
         removed, edited = self._tracked_changes()
         self._update_index("--force-remove", removed)
-        excludes = (f"--exclude={pattern}" for pattern in _LEFTOVERS)
+        installed = ("/" + re.sub(r"([\\*?[])", r"\\\1", path) for path in self._installed)
+        excludes = (f"--exclude={pattern}" for pattern in (*_LEFTOVERS, *installed))
         added = self._git.paths("ls-files", "-z", "--others", "--exclude-standard", *excludes)
         if nested := [path for path in added if path.endswith("/")]:
             raise Blocked("safety-gate", f"{nested[0]} is a repository or a submodule; nothing was pushed")
@@ -83,8 +107,12 @@ class WorkingCopy:
 
 @contextmanager
 def working_copy(mirror: Mirror, work: Path, base: str, tree: str | None = None) -> Iterator[WorkingCopy]:
-    """A copy of `base`. With `tree`, its files are that tree's, and `git diff` shows the difference."""
-    with folders.scratch(work, "copy") as folder:
+    """A copy of `base`. With `tree`, its files are that tree's, and `git diff` shows the difference.
+
+    There is one copy at a time, always at the same path, since installed dependencies remember theirs.
+    """
+    with folders.passable(work / "copy-in-use") as folder:
+        (folder / "tools").mkdir()
         Git(folder).raw("init", "--quiet", "--template=", "repo")
         git_folder = folder / "repo/.git"
         (git_folder / "objects/info/alternates").write_bytes(os.fsencode(mirror.folder / "objects") + b"\n")
