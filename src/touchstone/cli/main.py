@@ -22,6 +22,7 @@ COMMANDS = {
     "validate": "run the enabled gates on your files, as a run would on a change",
     "config": "check, show, explain or migrate the configuration, or print its schema",
     "harness": "register and resolve the project's rules for agents",
+    "profile": "detect targets, stacks and gates, and keep the generated layer current",
     "run": "run one loop now",
     "run-due": "run the loops whose time has come",
     "status": "show findings, last runs and what is due next",

@@ -1,0 +1,31 @@
+"""Gives each target an id that later detections keep."""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Mapping
+
+from touchstone.stacks.folders import ROOT, basename
+
+
+def assign_ids(names: Mapping[str, str], bound: Mapping[str, str]) -> dict[str, str]:
+    """Ids by folder, from the packages' names by folder. `bound` holds the folders that already have one."""
+    wanted = {
+        folder: _slug(name) or ("root" if folder == ROOT else _slug(basename(folder)))
+        for folder, name in names.items()
+        if folder not in bound
+    }
+    claims = Counter([*wanted.values(), *bound.values()])
+    ids = {folder: bound[folder] for folder in names if folder in bound}
+    for folder, name in wanted.items():
+        is_free = claims[name] == 1 or (folder == ROOT and name not in bound.values())
+        ids[folder] = name if name and is_free else _from_path(folder)
+    return ids
+
+
+def _slug(text: str) -> str:
+    return re.sub("[^a-z0-9]+", "-", text.lower()).strip("-")
+
+
+def _from_path(folder: str) -> str:
+    return f"{_slug(folder) or 'target'}-{hashlib.sha256(folder.encode()).hexdigest()[:8]}"

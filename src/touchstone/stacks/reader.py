@@ -1,0 +1,137 @@
+"""Parses a tree's manifests. One that is absent reads as empty; one that is broken does too, with a warning."""
+
+import ast
+import configparser
+import json
+import re
+import tomllib
+import warnings
+from collections.abc import Callable
+from typing import Any, TypeVar
+from xml.etree import ElementTree
+
+import yaml
+
+from touchstone.config.document import Data, array, table
+from touchstone.core.errors import Problem
+from touchstone.stacks.tree import LOCKFILE_BYTES, MANIFEST_BYTES, Tree, Unreadable
+
+Parsed = TypeVar("Parsed")
+_SYNTAX_ERRORS = (ValueError, SyntaxError, LookupError, RecursionError, MemoryError, yaml.YAMLError, configparser.Error)
+
+
+def dig(data: object, *keys: str) -> Any:
+    for key in keys:
+        data = table(data).get(key)
+    return data
+
+
+def string(value: object) -> str:
+    return value.strip() if isinstance(value, str) else ""
+
+
+def strings(value: object) -> list[str]:
+    return [item.strip() for item in array(value) if isinstance(item, str)]
+
+
+class Reader:
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+        self._parsed: dict[tuple[str, str], Any] = {}
+        self.warnings: list[Problem] = []
+
+    def warn(self, code: str, path: str, message: str, line: int | None = None) -> None:
+        self.warnings.append(Problem(code, message, "warning", path, line))
+
+    def text(self, path: str) -> str:
+        return self._load(path, "text", _decode) or ""
+
+    def lockfile(self, path: str) -> str:
+        return self._load(path, "text", _decode, LOCKFILE_BYTES) or ""
+
+    def source(self, path: str) -> bytes:
+        """A file to search for a word. It is no manifest, so it is no fault if it cannot be read."""
+        try:
+            return self._tree.read(path) if path in self._tree.paths else b""
+        except Unreadable:
+            return b""
+
+    def json(self, path: str, limit: int = MANIFEST_BYTES) -> Data:
+        return self._table(path, "JSON", json.loads, limit)
+
+    def toml(self, path: str) -> Data:
+        return self._table(path, "TOML", tomllib.loads)
+
+    def yaml(self, path: str) -> Data:
+        # The base loader leaves every value as text, so version 1.10 does not become 1.1.
+        return self._table(path, "YAML", lambda text: yaml.load(text, yaml.BaseLoader) or {})
+
+    def ini(self, path: str) -> Data:
+        return self._table(path, "INI", _parse_ini)
+
+    def xml(self, path: str) -> list[ElementTree.Element]:
+        """Every element, with no namespace in its tag."""
+        return self._load(path, "XML", _parse_xml) or []
+
+    def python(self, path: str) -> list[ast.AST]:
+        """Every node of the file's syntax."""
+        return self._load(path, "Python", _parse_python) or []
+
+    def _table(self, path: str, language: str, parse: Callable[[str], object], limit: int = MANIFEST_BYTES) -> Data:
+        def parse_table(content: bytes) -> Data:
+            data = parse(_decode(content))
+            if not isinstance(data, dict):
+                raise Unreadable(f"its {language} holds no keys and values; correct it")
+            return data
+
+        return self._load(path, language, parse_table, limit) or {}
+
+    def _load(
+        self, path: str, language: str, parse: Callable[[bytes], Parsed], limit: int = MANIFEST_BYTES
+    ) -> Parsed | None:
+        if path in self._tree.paths and (path, language) not in self._parsed:
+            self._parsed[path, language] = None
+            try:
+                self._parsed[path, language] = parse(self._tree.read(path, limit))
+            except Unreadable as error:
+                self.warn("manifest-unreadable", path, f"skipped, as {error}")
+            except _SYNTAX_ERRORS as error:
+                # The parser's own words may quote the line, and the line may hold a credential.
+                message = f"skipped, as it is not valid {language}; correct its syntax"
+                self.warn("manifest-broken", path, message, _line_of(error))
+        return self._parsed.get((path, language))
+
+
+def _decode(content: bytes) -> str:
+    try:
+        text = content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text:
+        raise Unreadable("it is not UTF-8 text; save it as UTF-8")
+    return text.replace("\r\n", "\n")
+
+
+def _line_of(error: Exception) -> int | None:
+    if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
+        return error.problem_mark.line + 1
+    found = re.search(r"\bline:? +(\d+)", str(error))
+    return int(found[1]) if found else None
+
+
+def _parse_ini(text: str) -> Data:
+    parser = configparser.ConfigParser(interpolation=None, strict=False)
+    parser.read_string(text)
+    return {name: dict(section) for name, section in parser.items()}
+
+
+def _parse_xml(content: bytes) -> list[ElementTree.Element]:
+    elements = list(ElementTree.fromstring(content).iter())
+    for element in elements:
+        element.tag = element.tag.rpartition("}")[2]
+    return elements
+
+
+def _parse_python(content: bytes) -> list[ast.AST]:
+    with warnings.catch_warnings(action="ignore"):
+        return list(ast.walk(ast.parse(content)))

@@ -1,0 +1,129 @@
+"""What the ecosystems share during one detection: the files, a person's choices, and what was set aside."""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from touchstone.stacks.folders import ROOT, above, basename, join, matches, relative, top_down
+from touchstone.stacks.model import Exclusion, KnownTarget, RivalLockfiles
+from touchstone.stacks.reader import Reader
+from touchstone.stacks.tree import Tree
+
+MOST_PACKAGES = 5_000
+_VENDORED = "vendored or installed code"
+_FOLDER_KINDS = {
+    _VENDORED: "node_modules bower_components site-packages venv vendor vendored third_party third-party thirdparty",
+    "a test fixture": "fixture fixtures test-fixtures test_fixtures testdata test-data test_data testassets mocks",
+    "an example": "example examples sample samples demos playground playgrounds",
+    "a template": "template templates boilerplate",
+    "a fuzzer or benchmark": "fuzz bench benches benchmark benchmarks",
+}
+_KIND_OF = {name: kind for kind, names in _FOLDER_KINDS.items() for name in names.split()}
+TEST_FOLDERS = ("test", "tests", "__tests__", "spec")
+_NOT_IN_CONFIGURATION = re.compile(r"^~|^[A-Za-z]:|\\|^\s*$")
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """Globs relative to the workspace's folder."""
+
+    members: Sequence[str] = ()
+    excluded: Sequence[str] = ()
+
+
+class Survey:
+    def __init__(self, tree: Tree, managers: Collection[str], known: Iterable[KnownTarget]) -> None:
+        self.tree = tree
+        self.read = Reader(tree)
+        self.known = {target.path: target for target in known}
+        self.excluded: set[Exclusion] = set()
+        self.rivals: dict[tuple[str, ...], RivalLockfiles] = {}
+        self._managers = managers
+
+    def admit(
+        self,
+        folders: Iterable[str],
+        workspace_at: Callable[[str], Workspace | None] = lambda _: None,
+        *,
+        declared: Collection[str] = (),
+        tests_are_projects: bool = False,
+    ) -> dict[str, str | None]:
+        """The folders that are projects, each with the workspace it is a member of. Only those are read."""
+        admitted: dict[str, str | None] = {}
+        workspaces: dict[str, Workspace] = {}
+        for folder in top_down(folders):
+            owner, reason = _membership(folder, workspaces)
+            if owner or folder in declared or self.is_named(folder):
+                reason = None
+            else:
+                reason = reason or aside(folder, tests_are_projects=tests_are_projects)
+            if not folder.isprintable() or _NOT_IN_CONFIGURATION.search(folder):
+                reason = "its name cannot be written in the configuration"
+            if reason:
+                self.exclude(folder, reason)
+            elif len(admitted) == MOST_PACKAGES:
+                message = f"detection stopped here, after {MOST_PACKAGES} packages; declare the rest as targets"
+                self.read.warn("too-many-packages", folder, message)
+                break
+            else:
+                admitted[folder] = owner
+                if workspace := workspace_at(folder):
+                    workspaces[folder] = workspace
+        return admitted
+
+    def is_named(self, folder: str) -> bool:
+        return folder in self.known and self.known[folder].declared
+
+    def exclude(self, folder: str, reason: str) -> None:
+        if reason == _VENDORED:
+            folder = next(each for each in top_down([folder, *above(folder)]) if _kind(basename(each)) == _VENDORED)
+        self.excluded.add(Exclusion(folder, reason))
+
+    def own_files(self, folder: str, others: Collection[str]) -> list[str]:
+        """A package's files, relative to it, without those of other packages or of fixtures and the like."""
+        paths = self.tree.walk(folder, lambda child: child in others or bool(_kind(basename(child))))
+        return [relative(path, folder) for path in paths]
+
+    def chosen_manager(self, folder: str, among: Collection[str]) -> str | None:
+        earlier = self.known[folder].package_managers if folder in self.known else ()
+        return next((manager for manager in (*self._managers, *earlier) if manager in among), None)
+
+    def locked_manager(self, folder: str, lockfiles: Mapping[str, str]) -> str | None:
+        """The manager whose lockfile a folder has. Rivals give None, unless a person has chosen one."""
+        found = {join(folder, name): manager for name, manager in lockfiles.items() if self.tree.has(folder, name)}
+        managers = sorted(set(found.values()))
+        if len(managers) == 1:
+            return managers[0]
+        chosen = self.chosen_manager(folder, managers)
+        if not chosen:
+            self.rivals[tuple(found)] = RivalLockfiles(folder, tuple(managers), tuple(sorted(found)))
+        return chosen
+
+    def warn_unlocked(self, manifest: str, fix: str) -> None:
+        self.read.warn("no-lockfile", manifest, f"nothing locks its dependencies, which its gates need; {fix}")
+
+
+def aside(folder: str, *, tests_are_projects: bool = False) -> str | None:
+    """Why a folder's place says that it is not one of the repository's own projects."""
+    names = [] if folder == ROOT else folder.split("/")
+    if kind := next(filter(None, map(_kind, names)), None):
+        return kind
+    in_tests = not tests_are_projects and any(name.lower() in TEST_FOLDERS for name in names[:-1])
+    return "a test fixture" if in_tests else None
+
+
+def _kind(name: str) -> str | None:
+    if name.startswith("."):
+        return "in a hidden folder"
+    return "a template" if "{{" in name else _KIND_OF.get(name.lower().strip("_"))
+
+
+def _membership(folder: str, workspaces: Mapping[str, Workspace]) -> tuple[str | None, str | None]:
+    """The workspace that declares a folder, or else the reason that one gives against it."""
+    for owner in above(folder):
+        workspace, path = workspaces.get(owner), relative(folder, owner)
+        if workspace and matches(workspace.excluded, path):
+            return None, "its workspace excludes it"
+        if workspace and matches(workspace.members, path) and "node_modules" not in path.split("/"):
+            return owner, None
+    return None, None
