@@ -16,6 +16,7 @@ from touchstone.core.errors import Interrupted, TouchstoneError
 # Each module has `configure(parser)` and `execute(args) -> int`.
 COMMANDS = {
     "demo": "take a small made-up fleet through the real pipeline; needs no key or Docker",
+    "init": "write a repository's first configuration, from what is in it",
     "sync": "render a project file into members' files and a Compose file",
     "doctor": "check all that would stop a run, and name each fix; spends nothing",
     "setup": "make the state folder and the labels",

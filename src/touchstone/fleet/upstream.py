@@ -45,12 +45,14 @@ def open_upstream(member: Member) -> Iterator[Upstream]:
 
 def local_origin(member: Member) -> str | None:
     """The bare repository that is the member's local forge."""
-    if member.checkout is None:
-        return member.url
+    return checkout_origin(member.checkout) if member.checkout else member.url
+
+
+def checkout_origin(checkout: Path) -> str | None:
     # In a plain folder, git would answer for whatever repository is around it.
-    origin = origin_url(member.checkout) if (member.checkout / ".git").exists() else None
+    origin = origin_url(checkout) if (checkout / ".git").exists() else None
     if origin and is_on_disk(origin) and not origin.startswith("file://"):
-        return str((member.checkout / origin).resolve())
+        return str((checkout / origin).resolve())
     return origin
 
 

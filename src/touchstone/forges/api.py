@@ -64,9 +64,7 @@ class Api:
                 raise
             return None
 
-    def each(
-        self, shape: type[Shape], path: str, *, under: str | None = None, **filters: str
-    ) -> Iterator[Shape]:
+    def each(self, shape: type[Shape], path: str, *, under: str | None = None, **filters: str) -> Iterator[Shape]:
         """Every item of a list, fetched page by page. `under` is its key, where an object wraps it."""
         query: Mapping[str, str | int] | None = {**self.page_size, **filters}
         while query is not None:
@@ -96,9 +94,7 @@ class Api:
             time.sleep(pause)
         return self._within_limits(method, self.root + path, query, body)
 
-    def _within_limits(
-        self, method: str, url: str, query: Mapping[str, str | int], body: object
-    ) -> http.Response:
+    def _within_limits(self, method: str, url: str, query: Mapping[str, str | int], body: object) -> http.Response:
         """A limited request had no effect, so even a create may be sent again."""
         waited = 0.0
         for tries_left in reversed(range(_MOST_LIMITED_TRIES)):

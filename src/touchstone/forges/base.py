@@ -1,6 +1,6 @@
 """What Touchstone asks of a forge."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
@@ -42,6 +42,9 @@ class Forge(Protocol):
     def open_pull_requests(self) -> list[PullRequest]:
         """Every open pull request, whoever opened it."""
 
+    def newest_pull_requests(self) -> Iterator[PullRequest]:
+        """Every pull request in any state, newest first, fetched only as far as it is read."""
+
     def pull_requests_from(self, branch: str) -> list[PullRequest]:
         """Those in any state whose head is, or was, this branch of this repository; newest first."""
 
@@ -55,3 +58,22 @@ class Forge(Protocol):
 
     def check_state(self, name: str, branch: str) -> CheckState:
         """How the latest run of a workflow or status check on a branch ended."""
+
+
+class Steward(Protocol):
+    """What only `doctor` and `setup` ask. Nothing but `create_label` writes."""
+
+    def account(self) -> str:
+        """Whom the forge takes us for, once it has shown us the repository."""
+
+    def check_can_push(self) -> None:
+        """Raise, naming the fix, if a push would be refused whatever it held."""
+
+    def missing_labels(self, names: Sequence[str]) -> list[str]: ...
+
+    def create_label(self, name: str) -> None:
+        """Safe to repeat."""
+
+
+class Adapter(Forge, Steward, Protocol):
+    """Every forge is both."""

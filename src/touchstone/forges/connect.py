@@ -3,7 +3,7 @@
 from importlib import import_module
 
 from touchstone.config.schema import ForgeSettings
-from touchstone.forges.base import Forge
+from touchstone.forges.base import Adapter
 from touchstone.forges.tokens import TOKEN_VARIABLES
 
 _ADAPTERS = {
@@ -13,9 +13,9 @@ _ADAPTERS = {
 }
 
 
-def connect(settings: ForgeSettings, origin: str | None) -> Forge:
+def connect(settings: ForgeSettings, origin: str | None) -> Adapter:
     """`origin` is where the local forge keeps its proposals; a server is found from the settings alone."""
-    forge: Forge = import_module(_ADAPTERS[settings.provider]).open_forge(settings, origin)
+    forge: Adapter = import_module(_ADAPTERS[settings.provider]).open_forge(settings, origin)
     return forge
 
 

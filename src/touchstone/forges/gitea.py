@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import takewhile
 
 from pydantic import BaseModel
 
@@ -16,6 +17,7 @@ from touchstone.forges.tokens import TOKEN_VARIABLES, find_token
 from touchstone.system import http
 from touchstone.system.git import Remote
 
+_MOST_LABEL_PAGES = 200
 _TOKEN_NEEDS = "the scopes write:repository, write:issue and read:user, and an account with write access"
 
 
@@ -50,15 +52,16 @@ class Gitea:
     def __init__(self, url: str, slug: str, token: Callable[[], str]) -> None:
         self._url, self._slug, self._token = url, slug, token
         server = http.Server(lambda: {"Accept": "application/json", "Authorization": f"Bearer {token()}"})
-        self._rest = Api(
-            server, f"{url}/api/v1", {"limit": 50}, token_fixes(TOKEN_VARIABLES["gitea"], _TOKEN_NEEDS)
-        )
+        self._rest = Api(server, f"{url}/api/v1", {"limit": 50}, token_fixes(TOKEN_VARIABLES["gitea"], _TOKEN_NEEDS))
 
     def remote(self) -> Remote:
         return hosted.git_remote(self._url, self._slug, self._token())
 
     def open_pull_requests(self) -> list[PullRequest]:
         return [self._view(pull) for pull in self._api.each(_Pull, "/pulls", state="open")]
+
+    def newest_pull_requests(self) -> Iterator[PullRequest]:
+        return map(self._view, self._api.each(_Pull, "/pulls", state="all"))
 
     def pull_requests_from(self, branch: str) -> list[PullRequest]:
         return sorted(self._from(branch, "all"), key=lambda pull: -pull.number)
@@ -78,11 +81,28 @@ class Gitea:
         """Gitea drops the names that it lacks, and would create a second label of a name that it has."""
         lacking = self._attach(number, labels)
         for name in lacking:
-            self._api.post(Label, "/labels", {"name": name, "color": f"#{hosted.LABEL_COLOUR}"})
+            self._post_label(name)
         self._attach(number, lacking)
 
     def check_state(self, name: str, branch: str) -> CheckState:
         return gitea_checks.check_state(self._api, name, branch)
+
+    def account(self) -> str:
+        _ = self._repository
+        return self._login
+
+    def check_can_push(self) -> None:
+        hosted.check_can_push(self.remote(), self._rest.fixes[403])
+
+    def missing_labels(self, names: Sequence[str]) -> list[str]:
+        # This list has no link to its next page.
+        pages = (list(self._api.each(Label, "/labels", page=str(page))) for page in range(1, _MOST_LABEL_PAGES))
+        known = {label.name for page in takewhile(bool, pages) for label in page}
+        return [name for name in names if name not in known]
+
+    def create_label(self, name: str) -> None:
+        if self.missing_labels([name]):
+            self._post_label(name)
 
     @cached_property
     def _repository(self) -> Repository:
@@ -96,6 +116,9 @@ class Gitea:
     @cached_property
     def _login(self) -> str:
         return self._rest.get(Account, "/user").login
+
+    def _post_label(self, name: str) -> None:
+        self._api.post(Label, "/labels", {"name": name, "color": f"#{hosted.LABEL_COLOUR}"})
 
     def _attach(self, number: int, names: Sequence[str]) -> list[str]:
         """Gives the names that did not stick."""

@@ -1,7 +1,7 @@
 """GitHub: github.com, a data-residency subdomain of ghe.com, or an Enterprise Server."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from urllib.parse import quote
@@ -22,9 +22,7 @@ from touchstone.system import http, secrets
 from touchstone.system.git import Remote
 
 _TOKEN_CHECK_SECONDS = 3
-_TOKEN_NEEDS = (
-    "write access to Contents and Pull requests, and read access to Actions, Checks and Commit statuses"
-)
+_TOKEN_NEEDS = "write access to Contents and Pull requests, and read access to Actions, Checks and Commit statuses"
 
 
 class _Head(BaseModel):
@@ -93,6 +91,9 @@ class GitHub:
     def open_pull_requests(self) -> list[PullRequest]:
         return [self._view(pull) for pull in self._api.each(_Pull, "/pulls", state="open")]
 
+    def newest_pull_requests(self) -> Iterator[PullRequest]:
+        return map(self._view, self._api.each(_Pull, "/pulls", state="all"))
+
     def pull_requests_from(self, branch: str) -> list[PullRequest]:
         head = f"{self._repository.full_name.split('/')[0]}:{branch}"
         pulls = self._api.each(_Pull, "/pulls", state="all", head=head)
@@ -103,20 +104,37 @@ class GitHub:
 
     def create_pull_request(self, new: NewPullRequest) -> PullRequest:
         return hosted.create_once(
-            lambda: next(
-                (pull for pull in self.pull_requests_from(new.branch) if pull.state == "open"), None
-            ),
+            lambda: next((pull for pull in self.pull_requests_from(new.branch) if pull.state == "open"), None),
             lambda: self._create(new),
         )
 
     def add_labels(self, number: int, labels: Sequence[str]) -> None:
         for name in labels:
-            self._ensure_label(name)
+            self.create_label(name)
         if labels:
             self._api.post(Label, f"/issues/{number}/labels", {"labels": list(labels)}, repeatable=True)
 
     def check_state(self, name: str, branch: str) -> CheckState:
         return github_checks.check_state(self._api, self._repository, name, branch)
+
+    def account(self) -> str:
+        _ = self._repository
+        return self._login
+
+    def check_can_push(self) -> None:
+        hosted.check_can_push(self.remote(), self._rest.fixes[403])
+
+    def missing_labels(self, names: Sequence[str]) -> list[str]:
+        return [name for name in names if not self._api.find(Label, f"/labels/{quote(name, safe='')}")]
+
+    def create_label(self, name: str) -> None:
+        if not self.missing_labels([name]):
+            return
+        try:
+            self._api.post(Label, "/labels", {"name": name, "color": hosted.LABEL_COLOUR})
+        except Refused as refusal:
+            if "already_exists" not in str(refusal):
+                raise
 
     def _token(self) -> str:
         return self._credential.token() if isinstance(self._credential, App) else self._credential
@@ -160,15 +178,6 @@ class GitHub:
                 raise
         marked = {**fields, "title": write_title(new.title, marked=True)}
         return self._view(self._api.post(_Pull, "/pulls", marked)[0])
-
-    def _ensure_label(self, name: str) -> None:
-        if self._api.find(Label, f"/labels/{quote(name, safe='')}"):
-            return
-        try:
-            self._api.post(Label, "/labels", {"name": name, "color": hosted.LABEL_COLOUR})
-        except Refused as refusal:
-            if "already_exists" not in str(refusal):
-                raise
 
     def _is_internal(self, pull: _Pull) -> bool:
         return pull.head.repo is not None and pull.head.repo.id == self._repository.id

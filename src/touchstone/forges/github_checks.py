@@ -77,8 +77,7 @@ def _workflow_state(api: Api, repository: Repository, name: str, branch: str) ->
     return hosted.worst(
         _latest_run_state(api, repository, workflow, branch)
         for workflow in api.each(_Workflow, "/actions/workflows", under="workflows")
-        if workflow.state != "deleted"
-        and name in (workflow.name, workflow.path, workflow.path.split("/")[-1])
+        if workflow.state != "deleted" and name in (workflow.name, workflow.path, workflow.path.split("/")[-1])
     )
 
 

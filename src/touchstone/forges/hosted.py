@@ -6,9 +6,9 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel
 
-from touchstone.core.errors import TouchstoneError
+from touchstone.core.errors import TouchstoneError, Transient
 from touchstone.forges.base import CheckState, PullRequest
-from touchstone.system import secrets
+from touchstone.system import http, secrets
 from touchstone.system.git import Remote
 
 LABEL_COLOUR = "c5def5"
@@ -57,6 +57,20 @@ def host_of(url: str) -> str:
 def git_remote(url: str, slug: str, token: str) -> Remote:
     basic = secrets.remember(base64.b64encode(f"x-access-token:{token}".encode()).decode())
     return Remote(f"{url}/{slug}.git", f"Basic {basic}")
+
+
+def check_can_push(remote: Remote, fix: str) -> None:
+    """Asks what a push asks first. The API tells only the account's rights, and a token may have fewer."""
+    server = http.Server(lambda: {"Authorization": remote.authorization or ""})
+    try:
+        status = server.send("GET", f"{remote.url}/info/refs", {"service": "git-receive-pack"}).status_code
+    except http.Unreachable as error:
+        raise Transient("forge-unavailable", f"cannot reach {remote.url}: {error}") from error
+    if status in (401, 403, 404):
+        message = f"{remote.url} would refuse a push ({status}); {fix}, and the repository must not be archived"
+        raise TouchstoneError("forge-denied", message)
+    if status != 200:
+        raise Transient("forge-unavailable", f"{remote.url} answered {status} when asked about a push")
 
 
 def create_once(find: Callable[[], PullRequest | None], create: Callable[[], PullRequest]) -> PullRequest:

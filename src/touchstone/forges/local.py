@@ -1,5 +1,6 @@
 """A bare repository as the forge. People merge with git, and reject by deleting the branch."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -42,6 +43,10 @@ class LocalForge:
         with self._proposals() as proposals:
             return [self._view(proposal) for proposal in proposals if proposal.state == "open"]
 
+    def newest_pull_requests(self) -> Iterator[PullRequest]:
+        with self._proposals() as proposals:
+            return map(self._view, proposals)
+
     def pull_requests_from(self, branch: str) -> list[PullRequest]:
         with self._proposals() as proposals:
             return [self._view(proposal) for proposal in proposals if proposal.branch == branch]
@@ -74,6 +79,21 @@ class LocalForge:
             if check.strip() == name:
                 return _CHECK_STATES.get(state.lower(), "failure")
         return "missing"
+
+    def account(self) -> str:
+        return OUR_NAME
+
+    def check_can_push(self) -> None:
+        for folder in (self._repository, self._repository / "objects", self._repository / "refs"):
+            if not os.access(folder, os.W_OK | os.X_OK):
+                raise TouchstoneError("forge-denied", f"{folder} cannot be written; make it writable for this user")
+
+    def missing_labels(self, names: Sequence[str]) -> list[str]:
+        """A proposal may carry any label."""
+        return []
+
+    def create_label(self, name: str) -> None:
+        """There is no list of labels to add it to."""
 
     @contextmanager
     def _proposals(self) -> Iterator[list[Proposal]]:

@@ -1,0 +1,1 @@
+"""Finds, before any money is spent, what would stop a run."""

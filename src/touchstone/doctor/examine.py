@@ -1,0 +1,67 @@
+"""Runs every check. To add one, write a function from a `Subject` to results, and give it a row in `CHECKS`."""
+
+import tempfile
+from collections.abc import Callable, Generator, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from touchstone.core.errors import ConfigError, TouchstoneError
+from touchstone.doctor import configuration, engines, forge, gates, machine, state
+from touchstone.doctor.results import Result, from_error, warned
+from touchstone.doctor.salvage import salvage
+from touchstone.doctor.subject import Subject
+from touchstone.pipeline.repository import Repository, open_repository
+from touchstone.system import folders
+
+
+@dataclass(frozen=True)
+class Check:
+    """`needs` names the tables that are enough for it; None means the whole configuration."""
+
+    id: str
+    run: Callable[[Subject], Iterable[Result]]
+    needs: tuple[str, ...] | None = None
+
+
+CHECKS = (
+    Check("config", configuration.check_settings),
+    Check("git", machine.check_git, ()),
+    Check("generated", configuration.check_generated),
+    Check("harness", configuration.check_harness),
+    Check("forge", forge.check_forge, ("forge",)),
+    Check("engine", engines.check_engines, ("engine",)),
+    Check("isolation", machine.check_isolation, ()),
+    Check("gates", gates.check_gates),
+    Check("state", state.check_state),
+)
+
+
+def examine(explicit: Path | None, *, offline: bool) -> Iterator[Result]:
+    with folders.scratch(Path(tempfile.gettempdir()).resolve(), "touchstone-doctor") as scratch:
+        repository, sound = yield from _open(explicit, scratch, offline)
+        subject = Subject(repository, scratch, offline)
+        runnable = [c for c in CHECKS if sound is None or (c.needs is not None and sound.issuperset(c.needs))]
+        for check in runnable:
+            try:
+                yield from check.run(subject)
+            except (TouchstoneError, OSError) as error:
+                yield from from_error(check.id, error)
+        if left := [check.id for check in CHECKS if check not in runnable and check.id != "config"]:
+            yield warned("unchecked", f"not checked: {', '.join(left)}", "correct the configuration, then try again")
+
+
+def _open(
+    explicit: Path | None, scratch: Path, offline: bool
+) -> Generator[Result, None, tuple[Repository, set[str] | None]]:
+    """With a broken configuration, also the names of its sound tables."""
+    try:
+        try:
+            return open_repository(explicit, refresh=not offline), None
+        except ConfigError:
+            raise
+        except (TouchstoneError, OSError):
+            # A container could not fetch. The last configuration serves, and another check says why.
+            return open_repository(explicit), None
+    except (TouchstoneError, OSError) as error:
+        yield from from_error("config", error)
+    return salvage(explicit, scratch)

@@ -1,0 +1,68 @@
+"""Access to the forge. Every request here only reads."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import cast
+
+from touchstone.config.schema import Settings
+from touchstone.doctor.results import Result, attempt, failed, passed, warned
+from touchstone.doctor.subject import Subject
+from touchstone.forges.base import Adapter
+from touchstone.pipeline.repository import Repository
+
+
+def adapter_of(repository: Repository) -> Adapter:
+    """A run is shown only the part of it that is a `Forge`."""
+    return cast(Adapter, repository.forge())
+
+
+def labels_of(settings: Settings) -> list[str]:
+    return list(dict.fromkeys([*map(settings.label_of, settings.loop), settings.forge.escalation_label]))
+
+
+def check_forge(subject: Subject) -> Iterator[Result]:
+    forge, settings = adapter_of(subject.repository), subject.repository.forge_settings
+    if not subject.may_reach_forge:
+        yield warned("forge", "there is a credential, which was not tried", "run doctor without --offline")
+        return
+    if settings.provider == "local":
+        yield passed("forge", f"{forge.remote().url} is a bare repository")
+    else:
+        yield passed("forge", f"{settings.slug} can be read, as {forge.account()}")
+    yield from attempt("forge.push", partial(_push, forge))
+    yield from attempt("forge.branch", partial(_branch, subject, forge))
+    for name in settings.required_workflows:
+        yield from attempt(f"forge.workflow.{name}", partial(_workflow, subject, forge, name))
+    if settings.provider != "local":
+        yield from attempt("forge.labels", partial(_labels, subject, forge))
+
+
+def _push(forge: Adapter) -> Result:
+    forge.check_can_push()
+    return passed("forge.push", "a push would be let in")
+
+
+def _branch(subject: Subject, forge: Adapter) -> Result:
+    branch = subject.default_branch
+    if subject.mirror.remote_commit(forge.remote(), f"refs/heads/{branch}") is None:
+        return failed("forge.branch", f'the forge has no branch "{branch}"', "push it, or set forge.default_branch")
+    return passed("forge.branch", f'pull requests open against "{branch}"')
+
+
+def _workflow(subject: Subject, forge: Adapter, name: str) -> Result:
+    id, branch = f"forge.workflow.{name}", subject.default_branch
+    state = forge.check_state(name, branch)
+    if state == "missing":
+        repair = "run it there once, or correct its name in forge.required_workflows"
+        return failed(id, f'"{name}" has no run on {branch}', repair)
+    if state == "failure":
+        return warned(id, f'"{name}" is failing on {branch}', "make it pass; until then no change is proposed")
+    return passed(id, f'"{name}" {"is running" if state == "pending" else "passes"} on {branch}')
+
+
+def _labels(subject: Subject, forge: Adapter) -> Result:
+    labels = labels_of(subject.settings)
+    if missing := forge.missing_labels(labels):
+        repair = "run `touchstone setup`, which also shows that the token may create them"
+        return warned("forge.labels", f"the repository lacks {', '.join(missing)}", repair)
+    return passed("forge.labels", f"the repository has {', '.join(labels)}")

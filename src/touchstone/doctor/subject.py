@@ -1,0 +1,97 @@
+"""The repository under examination. Checks work in a scratch folder, and so never meet a run."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from touchstone.config.schema import EngineSettings, Settings
+from touchstone.core.errors import Postponed, TouchstoneError
+from touchstone.pipeline.repository import CONFIGURATION_REF, Repository, in_container
+from touchstone.pipeline.workbench import open_sandbox
+from touchstone.sandbox.cell import Command, Role
+from touchstone.sandbox.sandbox import Sandbox
+from touchstone.state.folder import StateFolder
+from touchstone.system import folders
+from touchstone.system.git import Remote
+from touchstone.system.mirror import Mirror
+from touchstone.system.process import Completed
+
+_FETCH_SECONDS = 300
+
+
+@dataclass(frozen=True)
+class Base:
+    mirror: Mirror
+    commit: str
+
+
+@dataclass(frozen=True)
+class Subject:
+    repository: Repository
+    scratch: Path
+    offline: bool
+
+    @property
+    def settings(self) -> Settings:
+        return self.repository.settings
+
+    @property
+    def may_reach_forge(self) -> bool:
+        return not self.offline or self.repository.forge_settings.provider == "local"
+
+    @property
+    def engines(self) -> dict[str, EngineSettings]:
+        """Those that a loop uses; with no loop, the default one."""
+        used = {loop.engine for loop in self.settings.loop.values()} or {"default"}
+        return {name: engine for name, engine in self.settings.engine.members.items() if name in used}
+
+    @cached_property
+    def mirror(self) -> Mirror:
+        return Mirror(Mirror.create(self.scratch / "mirror.git").folder, _FETCH_SECONDS)
+
+    @cached_property
+    def default_branch(self) -> str:
+        named = self.repository.forge_settings.default_branch
+        return named or self.mirror.default_branch(self.repository.forge().remote())
+
+    @cached_property
+    def base(self) -> Base | None:
+        """What a run would start from or, with the forge out of reach, the checkout's last commit."""
+        fetched = Mirror(self.repository.state.mirror)
+        if in_container() and (commit := fetched.resolve(CONFIGURATION_REF)):
+            return Base(fetched, commit)
+        if self.may_reach_forge:
+            with suppress(TouchstoneError):  # The forge's check reports it.
+                if found := self._fetch(self.repository.forge().remote(), f"refs/heads/{self.default_branch}"):
+                    return found
+        return self._fetch(Remote(str(self.repository.checkout)), "HEAD") if self.repository.checkout else None
+
+    @cached_property
+    def sandbox(self) -> Sandbox:
+        """The one that a run would get. Raises if it fails the probe."""
+        state = StateFolder(self.scratch)
+        state.work.mkdir(mode=0o711, exist_ok=True)
+        strictest = min(self.engines.values(), key=lambda engine: engine.name == "command")
+        return open_sandbox(replace(self.repository, state=state), strictest)
+
+    @cached_property
+    def sandbox_is_taken(self) -> bool:
+        """The image has one user for each role, and the end of our command would clear a run's files in /tmp."""
+        confined = in_container() and self.settings.sandbox.mode != "none"
+        return confined and any(self.repository.state.work.glob("cell-*"))
+
+    def run_confined(self, command: Command, role: Role) -> Completed | None:
+        """In an empty folder. None when there is no sandbox to be had, which the isolation check reports."""
+        if self.sandbox_is_taken:
+            return None
+        try:
+            sandbox = self.sandbox
+        except Postponed:
+            return None
+        with folders.scratch(sandbox.work, "copy") as empty, sandbox.cell(empty, role) as cell:
+            return cell.run(command)
+
+    def _fetch(self, remote: Remote, ref: str) -> Base | None:
+        commit = self.mirror.fetch(remote, ref, into="refs/heads/base", history=False)
+        return Base(self.mirror, commit) if commit else None
