@@ -69,11 +69,20 @@ def _refresh(args: Namespace) -> int:
 
 def _as_json(detection: Detection) -> dict[str, object]:
     return {
-        "targets": [asdict(target) for target in detection.targets],
+        "targets": [_target_as_json(target) for target in detection.targets],
         "candidates": [asdict(candidate) for candidate in detection.candidates],
         "excluded": [asdict(exclusion) for exclusion in detection.excluded],
         "warnings": [str(warning) for warning in detection.warnings],
         "rivals": [asdict(rivals) for rivals in detection.rivals],
+    }
+
+
+def _target_as_json(target: DetectedTarget) -> dict[str, object]:
+    # `asdict` would copy every value, which takes longer than detection does.
+    return {
+        **{key: getattr(target, key) for key in ("id", "path", "profiles", "dependencies", "package_managers")},
+        "matches": [vars(match) | {"evidence": list(map(vars, match.evidence))} for match in target.matches],
+        "validation": list(map(vars, target.validation)),
     }
 
 

@@ -84,7 +84,7 @@ def _sites(survey: Survey) -> list[Site]:
 def _needs(packages: Sequence[Package]) -> dict[str, set[str]]:
     """The folders that each folder depends on. An edge never leaves its ecosystem."""
     present = {(package.ecosystem, package.folder) for package in packages}
-    tested = {(package.ecosystem, package.folder) for package in packages if package.has_tests}
+    tested = {(each.ecosystem, each.folder) for each in packages if each.has_tests and not each.delegates_tests}
     needs: dict[str, set[str]] = {package.folder: set() for package in packages}
     for package in packages:
         needs[package.folder] |= {folder for folder in package.needs if (package.ecosystem, folder) in present}

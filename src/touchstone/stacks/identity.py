@@ -15,12 +15,11 @@ def assign_ids(names: Mapping[str, str], bound: Mapping[str, str]) -> dict[str, 
         for folder, name in names.items()
         if folder not in bound
     }
+    if ROOT in wanted and [*wanted.values(), *bound.values()].count(wanted[ROOT]) > 1:
+        wanted[ROOT] = "root"  # A workspace is often named after its main package, which has the better claim.
     claims = Counter([*wanted.values(), *bound.values()])
     ids = {folder: bound[folder] for folder in names if folder in bound}
-    for folder, name in wanted.items():
-        is_free = claims[name] == 1 or (folder == ROOT and name not in bound.values())
-        ids[folder] = name if name and is_free else _from_path(folder)
-    return ids
+    return ids | {folder: name if name and claims[name] == 1 else _from_path(folder) for folder, name in wanted.items()}
 
 
 def _slug(text: str) -> str:

@@ -31,6 +31,8 @@ class Package:
     workspace: str | None = None
     """The folder of the workspace that it is a member of."""
     gates: Sequence[ProposedGate] = ()
+    delegates_tests: bool = False
+    """Whether its test gate only starts those of its members."""
     node_engine: str = ""
 
     @property

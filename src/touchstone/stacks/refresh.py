@@ -74,7 +74,7 @@ def plan_refresh(config: Path) -> Refresh:
         raise ConfigError(Problem("rival-lockfiles", f"{rivals}; {fix}") for rivals in detection.rivals)
     loops = table(own.data.get("loop"))
     described = (loop for loop in table(_data(current).get("loop")) if loop in loops or "extends" in own.data)
-    names = described if current else (loop for loop in loops if dig(loops, loop, "brief"))
+    names = described if _data(current) else (loop for loop in loops if dig(loops, loop, "brief"))
     return Refresh(config, name, detection, current, render_generated(detection, names))
 
 

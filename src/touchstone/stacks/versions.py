@@ -53,7 +53,7 @@ def standing(span: Span, supported: str) -> Literal["within", "newer", "older"]:
 
 
 def _span(text: str) -> Span | None:
-    text = re.sub(r"\s-\s+", " <=", text.strip(" ()"))
+    text = re.sub(r"^(\S+)\s+-\s+", r">=\1 <=", text.strip(" ()"))
     if not _CLAUSE.match(text) or "/" in text:
         return None
     floors, ceilings = [], []

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from touchstone.config.document import Data, table
-from touchstone.stacks.ecosystems.node_gates import node_gates
+from touchstone.stacks.ecosystems.node_gates import delegates_tests, node_gates
 from touchstone.stacks.ecosystems.node_locks import LOCKFILES, Lock
 from touchstone.stacks.folders import ROOT, above, follow, join, parent, relative
 from touchstone.stacks.package import Package, Requirement
@@ -124,6 +124,7 @@ def _package(survey: Survey, folder: str, install: _Install) -> Package:
         needs=frozenset(filter(None, local.values())),
         workspace=None if folder == install.folder else install.folder,
         gates=gates,
+        delegates_tests=folder == install.folder and delegates_tests(manifest),
         node_engine=string(dig(manifest, "engines", "node")),
     )
 

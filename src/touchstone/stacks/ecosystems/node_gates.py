@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterator, Mapping
 
-from touchstone.config.document import table
+from touchstone.config.document import Data, table
 from touchstone.stacks.folders import join
 from touchstone.stacks.model import TEST, ProposedGate
 from touchstone.stacks.package import gate
@@ -15,6 +15,11 @@ _EXECUTE = {"npm": ("npx",), "pnpm": ("pnpm", "exec"), "yarn": ("yarn", "run"), 
 _QUOTED = re.compile(r""""[^"]*"|'[^']*'""")
 _DOES_NOTHING = re.compile(r"\s*(?:(?:echo|exit|true|false|:)(?:\s.*)?)?", re.DOTALL)
 _WAITS = re.compile(r"--watch(?:All)?(?:=true)?(?!\S)(?! false)|\b(?:vitest (?:watch|dev|--ui)|cypress open|nodemon)\b")
+_CALLS_SCRIPT = re.compile(r"(?:(?:npm|bun) run|(?:pnpm|yarn)(?: run)?) ([\w:.-]+)(\s.*)?")
+_IN_MEMBERS = re.compile(
+    r"(?<!\S)(?:turbo|nx|lerna|yarn workspaces?) "
+    r"|^(?:npm|pnpm|bun) .*(?<!\S)(?:-r|-F|-ws?|--filter|--recursive|--workspaces?)\b"
+)
 _REWRITES = re.compile(r"--(?:fix|write|apply)(?!\S)")
 # Runners that watch unless they are told not to.
 _RUN_ONCE = {r"(?:react-scripts|craco|react-app-rewired) test": "--watchAll=false", r"\bng test": "--watch=false"}
@@ -28,10 +33,9 @@ def node_gates(
     if manager is None:
         return []
     manifest = join(folder, "package.json")
-    written = table(survey.read.json(manifest).get("scripts"))
-    scripts = {name: string(script) for name, script in written.items()}
+    scripts = _scripts(survey.read.json(manifest))
     test = _script(scripts, manager, "test")
-    if not test and _WAITS.search(scripts.get("test", "")):
+    if not test and any(map(_WAITS.search, _steps(scripts, "test"))):
         test = _script(scripts, manager, "test:ci", "test:run", "test:once")
         if not test:
             message = 'its test script waits for changes, so it is no gate; add a "test:ci" script that runs once'
@@ -47,20 +51,36 @@ def node_gates(
     return [gate(argv, capability, install=bool(own or shared)) for argv, capability in commands if argv]
 
 
+def delegates_tests(manifest: Data) -> bool:
+    return any(map(_IN_MEMBERS.search, _steps(_scripts(manifest), "test")))
+
+
+def _scripts(manifest: Data) -> dict[str, str]:
+    return {name: string(script) for name, script in table(manifest.get("scripts")).items()}
+
+
 def _script(scripts: Mapping[str, str], manager: str, *names: str) -> tuple[str, ...]:
     """The command for the first of the scripts that checks something and ends."""
     for name in names:
         steps = list(_steps(scripts, name))
         if steps and not any(_WAITS.search(step) or _REWRITES.search(step) for step in steps):
-            flags = [flag for runner, flag in _RUN_ONCE.items() if re.search(runner, steps[-1])]
-            flags = [] if "--watch" in steps[-1] or "--no-watch" in steps[-1] else flags
+            flags = [flag for runner, flag in _RUN_ONCE.items() if re.search(runner, scripts[name])]
+            flags = [] if re.search("--(?:no-)?watch", scripts[name]) else flags
             return (manager, "run", name, *(["--"] if flags and manager == "npm" else []), *flags)
     return ()
 
 
 def _steps(scripts: Mapping[str, str], name: str) -> Iterator[str]:
-    steps = re.split(r"&&|\|\||;", _QUOTED.sub("''", scripts.get(name, "")))
-    return (step for step in steps if not _DOES_NOTHING.fullmatch(step))
+    """The commands that a script runs, itself or through the package's other scripts."""
+    names = [name]
+    for each in names:
+        for step in map(str.strip, re.split(r"&&|\|\||;", _QUOTED.sub("''", scripts.get(each, "")))):
+            called = _CALLS_SCRIPT.fullmatch(step)
+            if called and called[1] in scripts and called[1] not in names:
+                names.append(called[1])
+                yield from [step] if called[2] else []
+            elif not _DOES_NOTHING.fullmatch(step):
+                yield step
 
 
 def _compiler(survey: Survey, folder: str, top: str, manager: str, own: Collection[str]) -> tuple[str, ...]:

@@ -17,7 +17,7 @@ from touchstone.stacks.ecosystems.python_requirements import (
     requirements_files,
     source_folders,
 )
-from touchstone.stacks.folders import above, basename, join, parent, relative
+from touchstone.stacks.folders import ROOT, above, basename, join, parent, relative
 from touchstone.stacks.package import Package
 from touchstone.stacks.reader import dig, strings
 from touchstone.stacks.survey import TEST_FOLDERS, Survey, Workspace
@@ -48,10 +48,11 @@ def packages(survey: Survey) -> Iterator[Package]:
     folders |= {parent(parent(path)) for path in listed if basename(parent(path)) == "requirements"}
     wants_of = cache(partial(read_wants, survey))
     owners = survey.admit(folders, lambda folder: _workspace(survey, folder, wants_of(folder)))
+    tops = set(owners.values())
     projects: dict[str, _Project] = {}
     for folder, owner in owners.items():
         manifest = _manifest(survey, folder)
-        if reason := _stray(survey, folder, manifest, folders, projects):
+        if folder not in tops and (reason := _stray(survey, folder, manifest, folders, projects)):
             survey.exclude(folder, reason)
         elif owner in projects and not survey.tree.has(folder, *_LOCKFILES):
             projects[folder] = _Project(
@@ -66,7 +67,8 @@ def packages(survey: Survey) -> Iterator[Package]:
 def _may_define_project(survey: Survey, path: str) -> bool:
     if basename(path) == "setup.py":
         # Many a module has this name.
-        return bool(re.search(rb"setuptools|distutils|skbuild", survey.read.source(path)))
+        is_module = parent(path) != ROOT and survey.tree.has(parent(path), "__init__.py")
+        return not is_module and bool(re.search(rb"setuptools|distutils|skbuild", survey.read.source(path)))
     return basename(parent(path)) != "requirements" or basename(path) in _MANIFESTS
 
 
@@ -96,7 +98,7 @@ def _stray(
     """Why a folder that only lists requirements, or only sets up tools, is not a project."""
     data = _pyproject(survey, folder)
     is_broken = not data and basename(manifest) == "pyproject.toml"
-    is_packaged = "project" in data or dig(data, "tool", "poetry") or dig(data, "tool", "uv", "workspace")
+    is_packaged = "project" in data or dig(data, "tool", "poetry")
     has_setup = basename(manifest) == "setup.py" or dig(survey.read.ini(join(folder, "setup.cfg")), "metadata", "name")
     if is_packaged or has_setup or is_broken or survey.is_named(folder):
         return None

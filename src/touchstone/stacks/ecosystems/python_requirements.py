@@ -79,6 +79,9 @@ def _read_pyproject(wants: Wants, data: Data, folder: str) -> None:
     grouped = (("project", "optional-dependencies"), ("dependency-groups",), ("tool", "pdm", "dev-dependencies"))
     lists = [dig(data, "project", "dependencies"), dig(data, "tool", "uv", "dev-dependencies")]
     lists += [group for key in grouped for group in table(dig(data, *key)).values()]
+    # Hatch's hooks hold the dependencies that are filled in at build time.
+    for hook in table(dig(data, "tool", "hatch", "metadata", "hooks")).values():
+        lists += [dig(hook, "dependencies"), *table(dig(hook, "optional-dependencies")).values()]
     for line in (line for lines in lists for line in strings(lines)):
         wants.add_line(line, path, folder)
     groups = [dig(group, "dependencies") for group in table(poetry.get("group")).values()]
