@@ -12,7 +12,7 @@ from tests.support.git import git, make_checkout, write_files
 from touchstone.config.loader import load_file
 
 GENERATED = ".touchstone/generated.toml"
-PACKAGE = {"name": "web", "scripts": {"test": "node --test"}}
+PACKAGE = {"name": "web", "scripts": {"test": "vitest run"}, "devDependencies": {"vitest": "3.0.0"}}
 WEB = {"package.json": json.dumps(PACKAGE), "package-lock.json": "{}"}
 UNSURE = {**WEB, "package.json": json.dumps({**PACKAGE, "dependencies": {"react": "latest"}})}
 FRAGMENT = '[forge]\nslug = "acme/web"\n[engine]\nname = "claude"\n[loop.naming]\nbrief = "builtin:naming"\n'

@@ -1,13 +1,18 @@
 import hashlib
+import json
+import re
 from pathlib import Path
 
 import pytest
 import tomlkit
 
 from tests.support.git import commit_files, git, write_files
+from touchstone.config.loader import load_file
 
 FRAGMENT = ".touchstone/fleet.toml"
+GENERATED = ".touchstone/generated.toml"
 EXTENDS = 'extends = ".touchstone/fleet.toml"'
+READS = f'generated = "{GENERATED}"'
 
 
 @pytest.fixture
@@ -48,7 +53,7 @@ def test_a_member_is_proposed_once_and_is_current_when_merged(sync, forge_host, 
     assert f"{repository.slug}: opened " in sync(repository, by="url").stdout
     [pull] = repository.pull_requests()
     files = changed_files(repository, pull)
-    assert files.keys() == {FRAGMENT, "touchstone.toml"}
+    assert files.keys() == {FRAGMENT, GENERATED, "touchstone.toml"}
     assert pull.branch == "touchstone/fleet-" + hashlib.sha256(files[FRAGMENT]).hexdigest()[:12]
     assert "`builtin:code-audit` with `codex`" in pull.body
 
@@ -80,7 +85,7 @@ def test_unpushed_and_staged_work_stays_in_the_untouched_checkout(sync, reposito
     sync(repository)
     assert {path: path.read_bytes() for path in checkout.rglob("*") if path.is_file()} == before
     files = changed_files(repository, repository.pull_requests()[0])
-    assert files.keys() == {FRAGMENT, "touchstone.toml"} and b"unpushed" not in files["touchstone.toml"]
+    assert files.keys() == {FRAGMENT, GENERATED, "touchstone.toml"} and b"unpushed" not in files["touchstone.toml"]
 
 
 @pytest.mark.parametrize(
@@ -88,9 +93,9 @@ def test_unpushed_and_staged_work_stays_in_the_untouched_checkout(sync, reposito
     [
         (
             "\ufeff# Ours\r\nversion = 2 # two\r\n[engine] # big\r\n",
-            f"\ufeff# Ours\r\nversion = 2 # two\r\n{EXTENDS}\r\n[engine] # big\r\n",
+            f"\ufeff# Ours\r\nversion = 2 # two\r\n{READS}\r\n{EXTENDS}\r\n[engine] # big\r\n",
         ),
-        ("version = 2", f"version = 2\n{EXTENDS}\n"),
+        ("version = 2", f"version = 2\n{READS}\n{EXTENDS}\n"),
     ],
 )
 def test_extends_is_added_and_every_other_byte_is_kept(sync, repository, before, after):
@@ -172,3 +177,41 @@ def test_a_member_that_cannot_be_checked_says_why(sync, gitea_host, tmp_path):
     repository = gitea_host.create(tmp_path / "api", {"README.md": ""})
     result = sync(repository, by="url", mode="--check", signed_in=False, expect=1)
     assert result.stdout == f"{repository.slug}: unchecked\n" and "GITEA_TOKEN" in result.stderr
+
+
+def test_a_member_is_onboarded_with_the_targets_of_its_default_branch(sync, repository, touchstone):
+    package = {"name": "web", "scripts": {"test": "node --test"}, "dependencies": {"react": "latest"}}
+    repository.push({"package.json": json.dumps(package), "package-lock.json": "{}"})
+    write_files(repository.checkout, {"go.mod": "module unpushed"})
+    sync(repository)
+    [pull] = repository.pull_requests()
+    assert "Left out: `react`" in pull.body
+    repository.switch_to(pull.branch)
+    touchstone("profile", "refresh", "--check", cwd=repository.clone, expect=0)
+    file = repository.clone / "touchstone.toml"
+    file.write_text(file.read_text() + re.search("```text\n(.*?)```", pull.body, re.DOTALL)[1])
+    [target] = load_file(file).settings.target.values()
+    assert "react" not in target.profiles and target.package_managers == ["npm"]
+    assert [gate.argv for gate in target.validation if gate.enabled][1:] == [["npm", "run", "test"]]
+
+
+def test_a_member_with_its_own_targets_gets_no_others(sync, repository):
+    repository.push({"touchstone.toml": 'version = 2\n[target.mine]\npath = "."\n'})
+    sync(repository)
+    assert changed_files(repository, repository.pull_requests()[0]).keys() == {FRAGMENT, "touchstone.toml"}
+
+
+def test_a_missing_generated_layer_alone_is_not_drift(sync, repository):
+    sync(repository)
+    fragment = changed_files(repository, repository.pull_requests()[0])[FRAGMENT]
+    repository.push({FRAGMENT: fragment, "touchstone.toml": f"version = 2\n{EXTENDS}\n"})
+    assert sync(repository).stdout.endswith("current\n")
+
+
+def test_a_large_workspace_fits_in_a_pull_request(sync, repository):
+    members = {f"packages/p{n}/package.json": {"name": f"p{n}", "scripts": {"test": "x"}} for n in range(400)}
+    files = {**members, "package.json": {"workspaces": ["packages/*"]}, "package-lock.json": {}}
+    repository.push({path: json.dumps(data) for path, data in files.items()})
+    sync(repository)
+    body = repository.pull_requests()[0].body
+    assert len(body) < 65_536 and "and 371 more" in body and "prints the lines for the rest" in body

@@ -4,21 +4,24 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import accumulate
 from typing import Literal
 
 from touchstone.config.files import CommitFiles
 from touchstone.config.locate import CONFIG_NAME
 from touchstone.core import inert
 from touchstone.core.errors import TouchstoneError
-from touchstone.fleet.drift import changes
 from touchstone.fleet.fragment import FRAGMENT_PATH
-from touchstone.fleet.member import Member
+from touchstone.fleet.member import Member, own_document
+from touchstone.fleet.onboard import Onboarding, proposed_files
 from touchstone.fleet.upstream import Upstream, open_upstream, scratch_mirror
 from touchstone.forges.base import BRANCH_PREFIX, Forge, NewPullRequest, PullRequest
+from touchstone.stacks.generated import GENERATED_PATH
 from touchstone.system.mirror import RefUpdate
 from touchstone.system.templates import render
 
 _TITLE = "Sync Touchstone's fleet settings"
+_GATE_CHARACTERS = 15_000
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,7 @@ class Proposal:
 
 def propose(member: Member, fleet: str) -> Proposal:
     with open_upstream(member) as upstream:
-        wanted = changes(member, upstream.files)
+        wanted, onboarding = proposed_files(member, upstream.files)
         if not wanted:
             return Proposal("current")
         branch, earlier = _branch_for(member, upstream.forge)
@@ -38,7 +41,7 @@ def propose(member: Member, fleet: str) -> Proposal:
         if not _push(upstream, branch, wanted) and not _holds_only_our_change(member, upstream, branch):
             message = f'the branch "{branch}" holds other changes and was left alone; merge or delete it'
             raise TouchstoneError("branch-taken", message)
-        new = NewPullRequest(branch, upstream.branch, _TITLE, _body(fleet, upstream, wanted))
+        new = NewPullRequest(branch, upstream.branch, _TITLE, _body(fleet, upstream, wanted, onboarding))
         return Proposal("opened", upstream.forge.create_pull_request(new).url)
 
 
@@ -73,11 +76,12 @@ def _holds_only_our_change(member: Member, upstream: Upstream, branch: str) -> b
         fork = mirror.git.optional("merge-base", base, head)
         if fork is None or fork == head:
             return False
-        expected = mirror.tree_with_files(fork, changes(member, CommitFiles(mirror, fork)))
+        expected = mirror.tree_with_files(fork, proposed_files(member, CommitFiles(mirror, fork))[0])
         return mirror.tree_of(head) == expected
 
 
-def _body(fleet: str, upstream: Upstream, wanted: Mapping[str, bytes]) -> str:
+def _body(fleet: str, upstream: Upstream, wanted: Mapping[str, bytes], onboarding: Onboarding | None) -> str:
+    own = own_document(upstream.files)
     return render(
         "fleet-pull-request.md.j2",
         fleet=inert.line(fleet, 100),
@@ -85,5 +89,14 @@ def _body(fleet: str, upstream: Upstream, wanted: Mapping[str, bytes]) -> str:
         fragment=FRAGMENT_PATH,
         config=CONFIG_NAME,
         wanted=wanted,
-        has_config=upstream.files.read(CONFIG_NAME) is not None,
+        has_config=own is not None,
+        gains_extends=own is not None and "extends" not in own.data,
+        generated=GENERATED_PATH,
+        onboarding=onboarding,
+        gate_lines=_fitting(onboarding.gate_lines if onboarding else []),
     )
+
+
+def _fitting(texts: list[str]) -> list[str]:
+    totals = accumulate(map(len, texts))
+    return [text for text, total in zip(texts, totals, strict=True) if total <= _GATE_CHARACTERS]
