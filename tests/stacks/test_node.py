@@ -33,6 +33,13 @@ def test_catalog_versions_resolve_and_members_inherit_the_manager_named_at_the_r
     assert not found.detection.candidates
 
 
+def test_a_catalog_that_lacks_an_entry_is_named(scan):
+    wish = {"dependencies": {"react": "catalog:"}}
+    found = scan({"pnpm-workspace.yaml": "catalog:\n  react\u00a0: ^19\n", "package.json": wish})
+    assert found.warnings == [("catalog-incomplete", "pnpm-workspace.yaml")]
+    assert found.verdict("react") == ("candidate", None)
+
+
 def test_a_bun_catalog_resolves(scan):
     root = {"workspaces": {"packages": ["{apps,libs}/*"], "catalog": {"react": "19.0.0"}}}
     found = scan(

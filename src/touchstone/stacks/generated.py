@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 
 import tomlkit
-from tomlkit.items import Array
+from tomlkit.items import Array, InlineTable
 
 from touchstone import __version__
 from touchstone.config.document import Data
@@ -68,5 +68,11 @@ def _gate(gate: ProposedGate) -> Data:
 
 def _one_per_line(rows: Iterable[object]) -> Array:
     array = tomlkit.array()
-    array.extend(rows)
+    array.extend(_inline(row) if isinstance(row, dict) else row for row in rows)
     return array.multiline(True)
+
+
+def _inline(row: Data) -> InlineTable:
+    inline = tomlkit.inline_table()
+    inline.update(row)
+    return inline

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from touchstone.config.document import Data, table
+from touchstone.config.faults import quoted
 from touchstone.stacks.ecosystems.node_gates import delegates_tests, node_gates
 from touchstone.stacks.ecosystems.node_locks import LOCKFILES, Lock
 from touchstone.stacks.folders import ROOT, above, follow, join, parent, relative
@@ -143,6 +144,9 @@ def _from_catalog(survey: Survey, install: _Install, name: str, wish: str) -> st
         unnamed = dig(holder, "catalog", name) if catalog == "default" else None
         if versions := string(unnamed or dig(holder, "catalogs", catalog, name)):
             return versions
+    file = _PNPM_WORKSPACE if survey.tree.has(install.folder, _PNPM_WORKSPACE) else _MANIFEST
+    message = f"the catalog {quoted(catalog)} has no version of {quoted(name)}; add it, or retype its line"
+    survey.read.warn("catalog-incomplete", join(install.folder, file), message)
     return wish
 
 
