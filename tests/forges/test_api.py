@@ -155,9 +155,7 @@ def test_requests_go_through_the_proxy_that_the_environment_names(github_host, f
     assert github_host.requests == []
 
 
-def test_a_private_certificate_is_trusted_only_through_its_variable(
-    repository, connect_to, tmp_path, monkeypatch
-):
+def test_a_private_certificate_is_trusted_only_through_its_variable(repository, connect_to, tmp_path, monkeypatch):
     certificate = self_signed(tmp_path / "server.pem")
     with Page(certificate) as page:
         assert "certificate" in str(failure(connect_to(repository, url=page.url).open_pull_requests))

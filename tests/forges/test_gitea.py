@@ -45,6 +45,4 @@ def test_a_deleted_authors_pull_request_is_not_ours(gitea_host, connect_to, tmp_
     repository.api("POST", "/pulls", {"head": NEW.branch, "base": "main", "title": "Theirs"}, by="leaver")
     gitea_host.api("DELETE", "/admin/users/leaver")
 
-    assert [(pull.title, pull.ours) for pull in connect_to(repository).open_pull_requests()] == [
-        ("Theirs", False)
-    ]
+    assert [(pull.title, pull.ours) for pull in connect_to(repository).open_pull_requests()] == [("Theirs", False)]

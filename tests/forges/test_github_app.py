@@ -200,9 +200,7 @@ def test_each_reason_for_getting_no_token_names_its_fix(repository, connect_to):
     assert f"install the App 1 on {repository.slug}" in refusal()
 
 
-def test_a_run_publishes_although_its_token_expired_while_the_agent_worked(
-    make_member, github_host, tmp_path
-):
+def test_a_run_publishes_although_its_token_expired_while_the_agent_worked(make_member, github_host, tmp_path):
     started, go = tmp_path / "started", tmp_path / "go"
     agent = proposes(f"touch {started}; until [ -e {go} ]; do sleep 0.05; done; {FIX}")
     member = make_member(agent, host=github_host, sandbox={"mode": "none"}, engine={"timeout_seconds": 120})

@@ -27,6 +27,7 @@ COMMANDS = {
     "run": "run one loop now",
     "run-due": "run the loops whose time has come",
     "status": "show findings, last runs and what is due next",
+    "graph": "draw the pipeline",
     "pause": "stop a loop, or the whole repository, from running",
     "unpause": "let it run again",
     "backup": "save the repository's state in one file, even during a run",

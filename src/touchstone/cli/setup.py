@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from touchstone.cli import output
-from touchstone.doctor.forge import adapter_of, labels_of
+from touchstone.doctor.forge import labels_of
 from touchstone.pipeline.desk import open_desk
 from touchstone.pipeline.repository import open_repository
 
@@ -20,7 +20,7 @@ def execute(args: Namespace) -> int:
     is_new = not state.database.exists()
     with open_desk(repository, create=not args.dry_run):
         pass
-    forge = adapter_of(repository)
+    forge = repository.forge()
     missing = forge.missing_labels(labels)
     for name in () if args.dry_run else missing:
         forge.create_label(name)

@@ -22,7 +22,7 @@ def find_config(explicit: Path | None) -> Path:
             return path
     message = (
         f"there is no {CONFIG_NAME} in {Path.cwd()} or above it in its repository; "
-        "create one, or name one with --config"
+        "run `touchstone init`, name one with --config, or for a fleet's member use `docker compose exec`"
     )
     raise ConfigError([Problem("config-missing", message)])
 

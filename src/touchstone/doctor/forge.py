@@ -2,18 +2,11 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import cast
 
 from touchstone.config.schema import Settings
 from touchstone.doctor.results import Result, attempt, failed, passed, warned
 from touchstone.doctor.subject import Subject
 from touchstone.forges.base import Adapter
-from touchstone.pipeline.repository import Repository
-
-
-def adapter_of(repository: Repository) -> Adapter:
-    """A run is shown only the part of it that is a `Forge`."""
-    return cast(Adapter, repository.forge())
 
 
 def labels_of(settings: Settings) -> list[str]:
@@ -21,7 +14,7 @@ def labels_of(settings: Settings) -> list[str]:
 
 
 def check_forge(subject: Subject) -> Iterator[Result]:
-    forge, settings = adapter_of(subject.repository), subject.repository.forge_settings
+    forge, settings = subject.repository.forge(), subject.repository.forge_settings
     if not subject.may_reach_forge:
         yield warned("forge", "there is a credential, which was not tried", "run doctor without --offline")
         return

@@ -15,7 +15,7 @@ from touchstone.config.locate import CONFIG_NAME, find_config
 from touchstone.config.schema import ForgeSettings, Settings
 from touchstone.core import container
 from touchstone.core.errors import ConfigError, Problem
-from touchstone.forges.base import Forge
+from touchstone.forges.base import Adapter
 from touchstone.forges.connect import connect
 from touchstone.state.folder import Busy, StateFolder
 from touchstone.system.git import origin_url, work_tree_root
@@ -43,7 +43,7 @@ class Repository:
     def name(self) -> str:
         return self.forge_settings.slug or (self.checkout or self.state.path).name
 
-    def forge(self) -> Forge:
+    def forge(self) -> Adapter:
         if self.forge_settings.provider != "local":
             return connect(self.forge_settings, None)
         if in_container():

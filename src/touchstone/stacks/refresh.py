@@ -2,13 +2,15 @@
 
 import difflib
 import os
+import posixpath
 from dataclasses import dataclass
 from pathlib import Path
 
 from touchstone.config.document import Data, Document, array, parse, table
 from touchstone.config.faults import Fault, settle
-from touchstone.config.files import Files, FolderFiles, expand_home
+from touchstone.config.files import FolderFiles, expand_home
 from touchstone.config.loader import load, version_fault
+from touchstone.config.staged import StagedFiles
 from touchstone.core.errors import ConfigError, Problem
 from touchstone.stacks.detect import detect
 from touchstone.stacks.folders import ROOT, follow
@@ -17,19 +19,6 @@ from touchstone.stacks.model import CHOSEN, Detection, KnownTarget
 from touchstone.stacks.reader import dig, string, strings
 from touchstone.stacks.tree import CheckoutTree
 from touchstone.system.folders import write_privately
-
-
-@dataclass(frozen=True)
-class _Replaced:
-    files: Files
-    path: str
-    content: bytes
-
-    def read(self, path: str) -> bytes | None:
-        return self.content if path == self.path else self.files.read(path)
-
-    def describe(self, path: str) -> str:
-        return self.files.describe(path)
 
 
 @dataclass(frozen=True)
@@ -53,7 +42,11 @@ class Refresh:
         """Only if the whole configuration loads with it."""
         folder = self.config.parent
         try:
-            load(_Replaced(FolderFiles(folder), self.name, self.wanted), self.config.name, os.environ)
+            load(
+                StagedFiles(FolderFiles(folder), {posixpath.normpath(self.name): self.wanted}),
+                self.config.name,
+                os.environ,
+            )
         except ConfigError as error:
             message = "not written, as the configuration would not load with it; correct what follows first"
             raise ConfigError([Problem("refresh-refused", message, path=self.name), *error.problems]) from None

@@ -116,9 +116,7 @@ class GitHubRepository(HostedRepository):
         self.state.workflow_runs.append({"workflow_id": workflow_id, **source, **_progress(conclusion)})
 
     def add_check_run(self, name, branch, conclusion):
-        self.state.check_runs.append(
-            {"name": name, "head_sha": self.branches()[branch], **_progress(conclusion)}
-        )
+        self.state.check_runs.append({"name": name, "head_sha": self.branches()[branch], **_progress(conclusion)})
 
 
 def _progress(conclusion):

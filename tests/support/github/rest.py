@@ -21,9 +21,7 @@ def get_repository(request):
 @route("GET", _REPO + "/git/ref/{ref}")
 def get_reference(request, ref):
     commit = request.repo.tips().get(ref.removeprefix("heads/"))
-    return (
-        Reply(200, {"ref": f"refs/{ref}", "object": {"sha": commit}}) if commit else error(404, "Not Found")
-    )
+    return Reply(200, {"ref": f"refs/{ref}", "object": {"sha": commit}}) if commit else error(404, "Not Found")
 
 
 @route("GET", _REPO + "/pulls")
@@ -138,9 +136,7 @@ def _head_label(repo, pull):
 def _pull_json(request, pull):
     repo = request.repo
     home = {"id": repo.id, "full_name": repo.slug}
-    source = {None: home, "deleted": None}.get(
-        pull.fork, {"id": pull.fork, "full_name": f"{pull.author}/fork"}
-    )
+    source = {None: home, "deleted": None}.get(pull.fork, {"id": pull.fork, "full_name": f"{pull.author}/fork"})
     return {
         "number": pull.number,
         "html_url": f"{request.server}/{repo.slug}/pull/{pull.number}",

@@ -26,9 +26,7 @@ class Violation(Exception):
 def load():
     folder = Path(os.environ.get("TOUCHSTONE_TEST_GITHUB_SCHEMAS", os.devnull))
     if not all((folder / name).is_file() for name in ("api.github.com.json", "schema.graphql")):
-        pytest.skip(
-            "set TOUCHSTONE_TEST_GITHUB_SCHEMAS to a folder with api.github.com.json and schema.graphql"
-        )
+        pytest.skip("set TOUCHSTONE_TEST_GITHUB_SCHEMAS to a folder with api.github.com.json and schema.graphql")
     return Schemas(folder)
 
 
@@ -46,9 +44,7 @@ class Schemas:
     def check_request(self, method, template, query, body):
         operation = self._operation(method, template)
         parameters = map(self._resolve, operation.get("parameters", ()))
-        declared = {
-            item["name"]: self._resolve(item["schema"]) for item in parameters if item["in"] == "query"
-        }
+        declared = {item["name"]: self._resolve(item["schema"]) for item in parameters if item["in"] == "query"}
         for name, text in query.items():
             if name not in declared:
                 raise Violation(f"unknown query parameter {name}")

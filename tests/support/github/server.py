@@ -168,9 +168,7 @@ class _Handler(BaseHTTPRequestHandler):
             "HTTP_CONTENT_ENCODING": self.headers.get("Content-Encoding", ""),
             "HTTP_GIT_PROTOCOL": self.headers.get("Git-Protocol", ""),
         }
-        done = subprocess.run(
-            ["git", "http-backend"], env=ENVIRONMENT | cgi, input=content, capture_output=True
-        )
+        done = subprocess.run(["git", "http-backend"], env=ENVIRONMENT | cgi, input=content, capture_output=True)
         head, _, body = done.stdout.partition(b"\r\n\r\n")
         headers = dict(row.split(": ", 1) for row in head.decode().splitlines())
         return self._send(int(headers.pop("Status", "200")[:3]), headers, body)

@@ -1,0 +1,30 @@
+from pathlib import Path
+
+from tests.support.git import write_files
+
+
+def test_the_manuals_graph_is_current(touchstone):
+    touchstone("graph", "--check", cwd=Path(__file__).parents[2], expect=0)
+
+
+def test_a_written_graph_is_current_until_it_is_edited(touchstone):
+    touchstone("graph", "--check", expect=1)
+    touchstone("graph", "--write", expect=0)
+    touchstone("graph", "--check", expect=0)
+
+    page = touchstone.home / "docs/graph.md"
+    page.write_text(page.read_text().replace("verify", "trust"))
+
+    touchstone("graph", "--check", expect=1)
+
+
+def test_a_persons_page_is_not_overwritten(touchstone):
+    write_files(touchstone.home, {"docs/graph.md": "Mine.\n"})
+
+    touchstone("graph", "--write", expect=1)
+
+    assert (touchstone.home / "docs/graph.md").read_text() == "Mine.\n"
+
+
+def test_the_text_form_shows_that_publish_follows_verify(touchstone):
+    assert "verify\n  --> publish\n" in touchstone("graph", "--ascii", expect=0).stdout
