@@ -23,13 +23,13 @@ def arrows() -> list[Arrow]:
 
 
 def as_mermaid(drawn: list[Arrow]) -> str:
-    names = list(dict.fromkeys(name for arrow in drawn for name in (arrow.start, arrow.end)))
-    nodes = [f'    n{number}["{name}"]' for number, name in enumerate(names)]
-    links = [
-        f"""    n{names.index(arrow.start)} -->{f'|"{arrow.label}"|' if arrow.label else ""} n{names.index(arrow.end)}"""
-        for arrow in drawn
-    ]
-    return "\n".join(["flowchart TD", *nodes, *links])
+    names = dict.fromkeys(name for arrow in drawn for name in (arrow.start, arrow.end))
+    node = {name: f"n{number}" for number, name in enumerate(names)}
+    lines = ["flowchart TD", *(f'    {node[name]}["{name}"]' for name in names)]
+    for arrow in drawn:
+        label = f'|"{arrow.label}"|' if arrow.label else ""
+        lines.append(f"    {node[arrow.start]} -->{label} {node[arrow.end]}")
+    return "\n".join(lines)
 
 
 def as_text(drawn: list[Arrow]) -> str:
