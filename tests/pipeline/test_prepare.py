@@ -147,7 +147,8 @@ def test_an_install_is_reused_until_its_lockfile_changes_and_no_agent_can_poison
         ("poetry", {"poetry.lock": ""}, "allow_build_hooks = true"),
         ("npm", {}, "no package-lock.json"),
         ("pip", {"requirements.txt": "-r more.txt\n", "more.txt": "a==1\nflask>=2\n"}, 'more.txt asks for "flask>=2"'),
-        ("pip", {"requirements.txt": "-e .\n"}, "not locked"),
+        ("pip", {"requirements/base.txt": "-e .\n"}, "not locked"),
+        ("pip", {"pyproject.toml": ""}, "no requirements.txt"),
     ],
 )
 def test_an_install_that_cannot_be_locked_and_hook_free_stops_the_run_before_the_engine(
@@ -176,3 +177,18 @@ def test_validate_reports_a_failed_install_and_an_unknown_target(locked_member):
 
     assert "npm ci" in member("validate", expect=3).stderr
     assert "the targets are: app" in member("validate", "--target", "ap", expect=2).stderr
+
+
+def test_a_misspelt_program_is_found_before_the_engine_although_there_is_an_install(locked_member):
+    member = locked_member("npm").configure(target=target("npm", ["npm", "test"], ["eslintt"]))
+
+    assert 'needs "eslintt"' in member("run", "code", expect=3).stdout
+
+    assert member.audits() == 0
+
+
+def test_a_gate_typed_beside_a_detected_one_gets_its_dependencies(locked_member):
+    targets = target("npm", ["npm", "run", "test"], enabled=False)
+    targets["app"]["validation"].append({"argv": ["npm", "test"], "enabled": True})
+
+    locked_member("npm").configure(target=targets)("run", "code", "--dry-run", expect=0)

@@ -93,6 +93,8 @@ def resolve(
     settings, found = typecheck(Settings, stack.data)
     if complete:
         found += broken_rules(stack.data, files)
+        unplaced = {(*fault.key, "path") for fault in found if fault.code == "unknown-target"}
+        found = [fault for fault in found if fault.key not in unplaced]
     else:
         # What seems to be missing is probably in the layer that is.
         found = [fault for fault in found if fault.code != "missing-key"]

@@ -33,9 +33,20 @@ def broken_rules(data: Data, files: Files | None) -> Iterator[Fault]:
         yield from _target_references(data)
     for key, gate in gates(data):
         yield from _shell_gate(key, gate)
+    yield from _unplaced_targets(table(data.get("target")))
     yield from _git(table(data.get("git")))
     yield from _execution(table(data.get("execution")))
     yield from _harness(table(data.get("harness")))
+
+
+def _unplaced_targets(targets: Data) -> Iterator[Fault]:
+    """A table with no path was most likely meant for a detected target."""
+    placed = [name for name, target in targets.items() if "path" in table(target)]
+    for name in targets if placed else ():
+        if name not in placed:
+            known = ", ".join(map(quoted, placed[:20]))
+            message = f"there is no such target; use one of {known}, or give this new one a path"
+            yield Fault("unknown-target", ("target", name), message)
 
 
 def _conflict(key: Key, message: str) -> Fault:

@@ -106,10 +106,7 @@ def _install(
     if name == "uv":
         command += _test_selections([folder, *inside], tree)
     if name == "pip":
-        files = _requirement_files(folder, tree)
-        for file in files if cautious else ():
-            _check_pinned(_join(folder, file), tree, str(cautious), set())
-        commands = [["python3", "-m", "venv", ".venv"], command + [word for file in files for word in ("-r", file)]]
+        commands = [["python3", "-m", "venv", ".venv"], command + _pip_arguments(folder, tree, cautious)]
     if manager.programs == ".venv/bin":
         sources = (_join(path, part) for path in inside for part in ("src", "."))
         commands.append(
@@ -131,10 +128,22 @@ def _test_selections(folders: Sequence[str], tree: _Tree) -> list[str]:
     return sorted(options)
 
 
-def _requirement_files(folder: str, tree: _Tree) -> list[str]:
+def _pip_arguments(folder: str, tree: _Tree, cautious: str | None) -> list[str]:
+    """`cautious` names a target that has not allowed hooks."""
     forms = ("requirements-{}.txt", "requirements_{}.txt", "{}-requirements.txt", "requirements/{}.txt")
-    names = ["requirements.txt", *(form.format(name) for name in _FOR_TESTING for form in forms)]
-    return [name for name in names if tree.has(folder, name)]
+    kinds = ("base", "common", "main", "local", "development", *_FOR_TESTING)
+    names = ["requirements.txt", *(form.format(kind) for kind in kinds for form in forms)]
+    files = [name for name in names if tree.has(folder, name)]
+    if cautious and not files:
+        raise _unsupported(
+            cautious, f"pip has no requirements.txt to install from; commit one, or {_accept(MANAGERS['pip'])}"
+        )
+    for file in files if cautious else ():
+        _check_pinned(_join(folder, file), tree, str(cautious), set())
+    is_package = not cautious and any(tree.has(folder, name) for name in ("pyproject.toml", "setup.py"))
+    # pip only warns of an extra that the project lacks.
+    itself = ["-e", f".[{','.join(_FOR_TESTING)}]"] if is_package and "requirements.txt" not in files else []
+    return [*itself, *(word for file in files for word in ("-r", file))]
 
 
 def _check_pinned(file: str, tree: _Tree, target: str, seen: set[str]) -> None:

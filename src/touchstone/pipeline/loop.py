@@ -15,12 +15,20 @@ WHITESPACE_GATE = Gate(argv=["git", "diff", "--check"], enabled=True)
 
 def targets_of(settings: Settings) -> dict[str, Target]:
     """With none configured, the repository is one. Each has the whitespace gate unless it lists that itself."""
-    return {
-        name: target
-        if any(gate.argv == WHITESPACE_GATE.argv for gate in target.validation)
-        else target.model_copy(update={"validation": [WHITESPACE_GATE, *target.validation]})
-        for name, target in (settings.target or {"repository": Target(path=".")}).items()
-    }
+    return {name: _completed(target) for name, target in (settings.target or {"repository": Target(path=".")}).items()}
+
+
+def _completed(target: Target) -> Target:
+    # `pnpm test`, typed beside the detected `pnpm run test`, needs the same dependencies.
+    installed = {word for gate in target.validation if gate.preparation != "none" for word in gate.argv}
+    gates = [
+        gate.model_copy(update={"preparation": "locked-install"})
+        if "preparation" not in gate.model_fields_set and gate.argv[0] in installed
+        else gate
+        for gate in target.validation
+    ]
+    listed = any(gate.argv == WHITESPACE_GATE.argv for gate in gates)
+    return target.model_copy(update={"validation": gates if listed else [WHITESPACE_GATE, *gates]})
 
 
 @dataclass(frozen=True)

@@ -31,9 +31,11 @@ def _node(lockfiles: tuple[str, ...], command: str, hook_free: str = "--ignore-s
 
 
 def _python(
-    lockfile: str, command: str, hook_free: str | None, offline: Mapping[str, str], **variables: str
+    lockfile: str | None, command: str, hook_free: str | None, offline: Mapping[str, str], **variables: str
 ) -> Manager:
-    return Manager((lockfile,), command, hook_free, "allow_build_hooks", ".venv/bin", variables, offline)
+    return Manager(
+        (lockfile,) if lockfile else (), command, hook_free, "allow_build_hooks", ".venv/bin", variables, offline
+    )
 
 
 MANAGERS = {
@@ -60,7 +62,7 @@ MANAGERS = {
     ),
     "poetry": _python("poetry.lock", "poetry install --no-interaction", None, {}, POETRY_VIRTUALENVS_IN_PROJECT="true"),
     "pdm": _python("pdm.lock", "pdm sync", "--no-self", {}, PDM_CHECK_UPDATE="false"),
-    "pip": _python("requirements.txt", ".venv/bin/python -m pip install --no-input", "--only-binary :all:", {}),
+    "pip": _python(None, ".venv/bin/python -m pip install --no-input", "--only-binary :all:", {}),
     "cargo": Manager(
         ("Cargo.lock",),
         "cargo fetch --locked",

@@ -27,19 +27,22 @@ def prepare(targets: Mapping[str, Target], bench: Workbench, cache: Path, base: 
     """Only the runner can enter `cache`. Agents and gates get copies, so nothing they do comes back to it."""
     _check_folders(targets, bench, base)
     installs = plan_installs(targets, bench.mirror, base)
-    if not installs:
-        _check_programs(targets)
-        return None
+    prepared = _installed(installs, bench, cache, base) if installs else None
+    _check_programs(targets, prepared)
+    return prepared
+
+
+def _installed(installs: Sequence[Install], bench: Workbench, cache: Path, base: str) -> Prepared:
     store = cache / digest_of(installs, bench.mirror, base, bench.sandbox.work)
     if (store / _RECORD).exists():
         return Prepared.model_validate_json((store / _RECORD).read_bytes())
     folders.remove(cache)
     cache.mkdir(mode=0o700)
     store.mkdir()
-    paths = _install(
-        installs, replace(bench, prepared=Prepared(installs=tuple(installs), store="", paths=())), base, store
+    empty = Prepared(installs=tuple(installs), store=str(store), paths=())
+    prepared = empty.model_copy(
+        update={"paths": tuple(_install(installs, replace(bench, prepared=empty), base, store))}
     )
-    prepared = Prepared(installs=tuple(installs), store=str(store), paths=tuple(paths))
     folders.write_privately(store / _RECORD, prepared.model_dump_json().encode())
     return prepared
 
@@ -52,11 +55,12 @@ def _check_folders(targets: Mapping[str, Target], bench: Workbench, base: str) -
             raise Blocked("target-missing", f'target.{name}.path: there is no folder "{target.path}"; {fix}')
 
 
-def _check_programs(targets: Mapping[str, Target]) -> None:
+def _check_programs(targets: Mapping[str, Target], prepared: Prepared | None) -> None:
     """A gate that cannot start would waste every audit. A program in the repository is found only when it runs."""
+    installed = {file.name for file in Path(prepared.store).glob("*/*bin/*")} if prepared else set()
     for placed in enabled_gates(targets):
         program = placed.gate.argv[0]
-        if ("/" not in program or program.startswith("/")) and not shutil.which(program):
+        if ("/" not in program or program.startswith("/")) and program not in installed and not shutil.which(program):
             fix = "install it, or in a container add it to the member's image"
             raise Blocked(
                 "gate-unavailable", f'a gate of target.{placed.target} needs "{program}", which is missing; {fix}'

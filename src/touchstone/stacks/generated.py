@@ -8,7 +8,7 @@ import tomlkit
 from tomlkit.items import Array, InlineTable
 
 from touchstone import __version__
-from touchstone.config.document import Data
+from touchstone.config.document import Data, table
 from touchstone.stacks.model import DetectedTarget, Detection, ProposedGate
 from touchstone.stacks.profiles import GENERIC
 from touchstone.stacks.versions import series
@@ -18,11 +18,12 @@ _HEADER = (
     "# Written by Touchstone; `touchstone profile refresh --write` replaces it.\n"
     "# Make your changes, such as enabling a gate, in touchstone.toml.\n\n"
 )
+_NO_LOOPS: Data = {}
 _UNSAID_IN_GATES = {"cwd": ".", "preparation": "none"}
 
 
-def render_generated(detection: Detection, loop_names: Iterable[str] = ()) -> bytes:
-    """The same detection gives the same bytes. The loops get only a description for their briefs."""
+def render_generated(detection: Detection, loop_names: Iterable[str] = (), earlier: Data = _NO_LOOPS) -> bytes:
+    """The same detection gives the same bytes. A loop gets a description, and keeps the guards it had `earlier`."""
     targets = tomlkit.dumps({"target": {target.id: _target(target) for target in detection.targets}})
     metadata = {
         "package_version": __version__,
@@ -31,10 +32,16 @@ def render_generated(detection: Detection, loop_names: Iterable[str] = ()) -> by
         "profile_versions": detection.profile_versions,
     }
     sections = [tomlkit.dumps({"metadata": metadata}), targets]
-    if stacks := ", ".join(name for name in detection.profile_versions if name != GENERIC):
-        loops = {name: {"context": {"project": f"this repository ({stacks})"}} for name in sorted(loop_names)}
-        sections += [tomlkit.dumps({"loop": loops})] if loops else []
+    stacks = ", ".join(name for name in detection.profile_versions if name != GENERIC)
+    described = {"context": {"project": f"this repository ({stacks})"}} if stacks else {}
+    loops = {name: _guards(table(earlier.get(name))) | described for name in sorted(loop_names)}
+    if any(loops.values()):
+        sections.append(tomlkit.dumps({"loop": {name: loop for name, loop in loops.items() if loop}}))
     return (_HEADER + "\n".join(sections)).encode()
+
+
+def _guards(loop: Data) -> Data:
+    return {key: loop[key] for key in ("protected_paths", "require_change_under") if loop.get(key)}
 
 
 def _target(target: DetectedTarget) -> Data:

@@ -41,6 +41,12 @@ class Refresh:
     def write(self) -> None:
         """Only if the whole configuration loads with it."""
         folder = self.config.parent
+        broken = [warning for warning in self.detection.warnings if warning.code.startswith("manifest-")]
+        if broken and _edges(self.current) - _edges(self.wanted):
+            message = (
+                "not written, as it would lose a target or a dependency while a manifest is broken; mend that first"
+            )
+            raise ConfigError([Problem("refresh-refused", message, path=self.name)])
         try:
             load(
                 StagedFiles(FolderFiles(folder), {posixpath.normpath(self.name): self.wanted}),
@@ -61,14 +67,19 @@ def plan_refresh(config: Path) -> Refresh:
     own = parse(files.read(config.name) or b"", str(config))
     name = _generated_name(own)
     current = files.read(name) or b""
-    detection = detect(CheckoutTree(_checkout(config, own.data)), existing=known_targets(own.data, _data(current)))
+    tree = CheckoutTree(_checkout(config, own.data))
+    # A folder that has moved takes its id along, so that what the repository says of that id still holds.
+    known = known_targets(own.data, _data(current))
+    detection = detect(tree, existing={name: at for name, at in known.items() if at.path in {ROOT, *tree.folders}})
     if detection.rivals:
         fix = f"remove the stale one, or set package_managers on that folder's target in {config.name}"
         raise ConfigError(Problem("rival-lockfiles", f"{rivals}; {fix}") for rivals in detection.rivals)
     loops = table(own.data.get("loop"))
     described = (loop for loop in table(_data(current).get("loop")) if loop in loops or "extends" in own.data)
     names = described if _data(current) else (loop for loop in loops if dig(loops, loop, "brief"))
-    return Refresh(config, name, detection, current, render_generated(detection, names))
+    return Refresh(
+        config, name, detection, current, render_generated(detection, names, table(_data(current).get("loop")))
+    )
 
 
 def known_targets(own: Data, generated: Data) -> dict[str, KnownTarget]:
@@ -115,6 +126,11 @@ def _data(generated: bytes) -> Data:
         return parse(generated, GENERATED_PATH).data
     except ConfigError:
         return {}
+
+
+def _edges(generated: bytes) -> set[tuple[str, str]]:
+    targets = table(_data(generated).get("target"))
+    return {(name, other) for name in targets for other in (name, *strings(dig(targets, name, "dependencies")))}
 
 
 def _meaning(generated: bytes) -> Data:

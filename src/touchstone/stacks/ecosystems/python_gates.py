@@ -31,6 +31,9 @@ def python_gates(
     match _runner(survey, folder, files, tests, available, has_manage=bool(manage)):
         case "pytest":
             gates.append(gate((*tool, "pytest"), TEST, install=True))
+            if not any("pytest" in name for name in available):
+                fix = "list it with the project's other test dependencies before you enable that gate"
+                survey.read.warn("runner-unlisted", folder, f"its tests need pytest, which nothing installs; {fix}")
         case "django":
             gates.append(gate((*django, "test", "--noinput"), TEST, install=True, cwd=parent(manage or "")))
         case "unittest":
