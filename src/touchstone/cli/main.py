@@ -5,12 +5,12 @@ import importlib
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import FrameType
 
 from touchstone import __version__
-from touchstone.cli import output
+from touchstone.cli import fleet, output
 from touchstone.core.errors import Interrupted, TouchstoneError
 
 # Each module has `configure(parser)` and `execute(args) -> int`.
@@ -18,6 +18,7 @@ COMMANDS = {
     "demo": "take a small made-up fleet through the real pipeline; needs no key or Docker",
     "init": "write a repository's first configuration, from what is in it",
     "sync": "render a project file into members' files and a Compose file",
+    "fleet": "edit the project file, and see and steer every member at once",
     "doctor": "check all that would stop a run, and name each fix; spends nothing",
     "setup": "make the state folder and the labels",
     "validate": "run the enabled gates on your files, as a run would on a change",
@@ -37,11 +38,15 @@ COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     chosen = _top_parser().parse_args(argv)
-    module = importlib.import_module(f"touchstone.cli.{chosen.command.replace('-', '_')}")
-    parser = argparse.ArgumentParser(prog=f"touchstone {chosen.command}", description=COMMANDS[chosen.command])
+    words, summary, arguments = [chosen.command], COMMANDS[chosen.command], chosen.arguments
+    if chosen.command == "fleet":
+        action = _chooser("touchstone fleet", summary, fleet.ACTIONS).parse_args(arguments)
+        words, summary, arguments = [*words, action.command], fleet.ACTIONS[action.command], action.arguments
+    module = importlib.import_module(".".join(["touchstone.cli", *words]).replace("-", "_"))
+    parser = argparse.ArgumentParser(prog=" ".join(["touchstone", *words]), description=summary)
     module.configure(parser)
     parser.add_argument("--config", type=Path, default=argparse.SUPPRESS, help=argparse.SUPPRESS)
-    args = parser.parse_args(chosen.arguments, argparse.Namespace(config=chosen.config))
+    args = parser.parse_args(arguments, argparse.Namespace(config=chosen.config))
     output.start_logging()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, _interrupt)
@@ -60,15 +65,21 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _top_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="touchstone",
-        description="Keeps repositories in repair, one reviewed pull request at a time.",
-        epilog="commands:\n" + "\n".join(f"  {name:<10}{summary}" for name, summary in COMMANDS.items()),
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-    )
+    parser = _chooser("touchstone", "Keeps repositories in repair, one reviewed pull request at a time.", COMMANDS)
     parser.add_argument("--version", action="version", version=f"touchstone {__version__}")
     parser.add_argument("--config", type=Path, metavar="FILE", help="the repository's touchstone.toml")
-    parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help="one of the commands below")
+    return parser
+
+
+def _chooser(name: str, description: str, commands: Mapping[str, str]) -> argparse.ArgumentParser:
+    width = max(map(len, commands)) + 2
+    parser = argparse.ArgumentParser(
+        prog=name,
+        description=description,
+        epilog="commands:\n" + "\n".join(f"  {command:<{width}}{summary}" for command, summary in commands.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("command", choices=commands, metavar="COMMAND", help="one of the commands below")
     parser.add_argument("arguments", nargs=argparse.REMAINDER, help=argparse.SUPPRESS).required = False
     return parser
 

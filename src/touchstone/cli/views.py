@@ -1,0 +1,61 @@
+"""Prints the views that one repository and a fleet share."""
+
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Sequence
+from dataclasses import asdict
+from datetime import timedelta
+
+from touchstone.cli import output
+from touchstone.cli.tables import say_table
+from touchstone.core.report import REPORTED_DAYS, MemberView
+from touchstone.system import clock
+from touchstone.views.inbox import inbox
+from touchstone.views.usage import Grouping, Totals, total, totals_by
+
+_GROUPINGS: tuple[Grouping, ...] = ("member", "loop", "engine")
+
+
+def add_usage_options(parser: ArgumentParser) -> None:
+    parser.add_argument("--days", type=_days, default=30, metavar="N", help="the last N days (default: 30)")
+    parser.add_argument("--by", choices=_GROUPINGS, help="only this table")
+
+
+def say_usage(members: Sequence[MemberView], args: Namespace) -> None:
+    since = clock.now().date() - timedelta(days=args.days - 1)
+    tables = {by: totals_by(by, members, since) for by in ([args.by] if args.by else _GROUPINGS)}
+    everything = total(members, since)
+    if args.json:
+        groups = {f"by_{by}": [{by: name, **t.as_json()} for name, t in rows.items()] for by, rows in tables.items()}
+        unread = [member.name for member in members if member.report is None]
+        output.say_json({"since": since.isoformat(), "total": everything.as_json(), **groups, "unread": unread})
+        return
+    output.say(f"Since {since}: {everything.tokens:,} tokens; cost: {everything.cost_text}")
+    for by, rows in tables.items():
+        if rows:
+            output.say()
+            headings = (by.title(), "Tokens", "Cost", "Opened", "Merged", "Merge rate", "Cost per merge")
+            say_table(headings, ((name, *_figures(totals)) for name, totals in rows.items()))
+
+
+def say_inbox(members: Sequence[MemberView], *, as_json: bool) -> None:
+    items = inbox(members)
+    if as_json:
+        output.say_json({"items": [asdict(item) | {"since": item.since and item.since.isoformat()} for item in items]})
+    elif items:
+        rows = ((i.kind, i.member, i.finding or "", i.risk or "", i.proof or "", i.title, i.url or "") for i in items)
+        say_table(("To do", "Member", "Finding", "Risk", "Proof", "What", "Pull request"), rows)
+    else:
+        output.say("Nothing waits for you.")
+
+
+def _figures(totals: Totals) -> tuple[str, ...]:
+    rate, each = totals.merge_rate, totals.cost_per_merged_usd
+    per_merge = "-" if not totals.merged else "unknown" if each is None else f"${each:,.2f}"
+    counts = (f"{totals.tokens:,}", totals.cost_text, str(totals.opened), str(totals.merged))
+    return *counts, "-" if rate is None else f"{rate:.0%}", per_merge
+
+
+def _days(text: str) -> int:
+    if not text.isdecimal() or not 1 <= int(text) <= REPORTED_DAYS:
+        raise ArgumentTypeError(f"give a whole number from 1 to {REPORTED_DAYS}")
+    return int(text)
