@@ -1,6 +1,6 @@
 # `touchstone sync --compose` writes the build context: this folder, with the package as touchstone/.
 ARG BASE_IMAGE=debian:trixie-slim
-FROM ${BASE_IMAGE}
+FROM ${BASE_IMAGE} AS touchstone-base
 
 RUN apt-get update \
  && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \

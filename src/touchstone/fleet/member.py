@@ -13,6 +13,7 @@ from touchstone.config.loader import Resolution, resolve
 from touchstone.config.locate import CONFIG_NAME
 from touchstone.config.schema import Settings
 from touchstone.fleet.fragment import FRAGMENT_PATH
+from touchstone.fleet.toolchain import Toolchain
 
 EXTENDS_LINE = f'extends = "{FRAGMENT_PATH}"'
 MINIMAL_CONFIG = f"""\
@@ -32,6 +33,7 @@ class Member:
     fragment: bytes
     settings: Settings
     layers: tuple[Layer, ...] = field(default=(), repr=False, compare=False)
+    toolchain: Toolchain = field(default_factory=Toolchain, repr=False)
 
 
 def own_document(files: Files) -> Document | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from touchstone.config.document import Document, table
+from touchstone.config.document import Document, parse, table
 from touchstone.config.faults import Fault, credential_faults, quoted, settle
 from touchstone.config.files import FolderFiles
 from touchstone.config.layers import Layer, Stack
@@ -17,6 +17,7 @@ from touchstone.fleet.member import Member, resolve_member
 from touchstone.fleet.places import Place, Places, checkouts_faults, read_document
 from touchstone.fleet.schema import ProjectFile
 from touchstone.fleet.shared import SharedSettings
+from touchstone.fleet.toolchain import Toolchain, Toolchains
 
 __all__ = ["Member", "Project", "load_project"]
 
@@ -31,27 +32,42 @@ class Project:
     path: Path
     warnings: list[Problem]
     members: list[Member]
+    registry: str | None = None
 
 
 def load_project(path: Path, checkouts: Path | None) -> Project:
-    document = read_document(path, "--project")
+    return _project(path, read_document(path, "--project"), checkouts)
+
+
+def check_project(path: Path, content: bytes, checkouts: Path | None) -> Project:
+    """The project as it would be if `path` held `content`."""
+    return _project(path, parse(content, str(path)), checkouts)
+
+
+def _project(path: Path, document: Document, checkouts: Path | None) -> Project:
     mapping = read_document(checkouts, "--checkouts") if checkouts else None
     entries = {slug: entry for slug, entry in table(document.data.get("member")).items() if isinstance(entry, dict)}
     places, shared = Places(document, path.absolute().parent, mapping), SharedSettings(document)
     located = {slug: places.locate(slug, entry) for slug, entry in entries.items()}
     layers = {slug: shared.layers_for(slug, entry) for slug, entry in entries.items()}
+    images = Toolchains(document, path.absolute().parent)
+    toolchains = {slug: images.of(slug, entry) for slug, entry in entries.items()}
     resolutions, unreadable = _resolve_all(located, layers)
     faults = [
         *_file_faults(document),
         *(checkouts_faults(mapping) if mapping else ()),
         *places.faults,
+        *images.faults,
         *shared.faults,
         *shared.unused_loop_faults(),
         *_once_each(resolutions, document),
     ]
     warnings = settle(faults, unreadable)
-    members = [_member(slug, located[slug], layers[slug], resolutions[slug]) for slug in sorted(entries)]
-    return Project(document.data["name"], path.absolute(), warnings, members)
+    members = [
+        _member(slug, located[slug], layers[slug], resolutions[slug], toolchains[slug]) for slug in sorted(entries)
+    ]
+    registry = table(document.data.get("image")).get("registry", "").strip().rstrip("/")
+    return Project(document.data["name"], path.absolute(), warnings, members, registry or None)
 
 
 def _file_faults(document: Document) -> Iterator[Fault]:
@@ -100,7 +116,7 @@ def _some_of(slugs: Iterable[str]) -> str:
     return ", ".join(names[:_MEMBERS_NAMED]) + (f" and {others} more" if others > 0 else "")
 
 
-def _member(slug: str, place: Place, layers: tuple[Layer, ...], resolution: Resolution) -> Member:
+def _member(slug: str, place: Place, layers: tuple[Layer, ...], resolution: Resolution, toolchain: Toolchain) -> Member:
     assert resolution.settings
     fragment = render_fragment(Stack(layers).data)
-    return Member(slug, place.checkout, place.url, fragment, resolution.settings, layers)
+    return Member(slug, place.checkout, place.url, fragment, resolution.settings, layers, toolchain)

@@ -1,11 +1,53 @@
 """The project file and the checkouts file. `defaults` and `overrides` follow the repository's schema."""
 
+import re
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
+from touchstone.config.faults import quoted
 from touchstone.config.schema import Table
 from touchstone.config.values import Slug, Text
+
+# apt takes a final "-" as an order to remove the package.
+_PACKAGE = r"[a-z0-9][a-z0-9+.-]*[a-z0-9+](=[0-9]([A-Za-z0-9.+:~-]*[A-Za-z0-9])?)?"
+_PART = r"[a-z0-9]+(([._]|__|-+)[a-z0-9]+)*"
+_REPOSITORY = rf"{_PART}(:\d+(?=/|$))?(/{_PART})*"
+
+
+def _written_like(pattern: str, kind: str, example: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text.strip(), re.ASCII):
+            raise ValueError(f"{quoted(text)} is not {kind}; write it like {example}")
+        return text.strip()
+
+    return AfterValidator(check)
+
+
+Package = Annotated[str, _written_like(_PACKAGE, "one Debian package", '"make" or "make=4.4.1-2"')]
+ImageName = Annotated[
+    str,
+    _written_like(
+        rf"{_REPOSITORY}(:\w[\w.-]*)?(@sha256:[0-9a-f]{{64}})?", "an image's name", '"registry.example/team/image:1"'
+    ),
+]
+Registry = Annotated[str, _written_like(rf"{_REPOSITORY}/?", "a registry", '"registry.example/team"')]
+
+
+class ImageEntry(Table):
+    packages: list[Package] = Field(default_factory=list)
+    """Debian packages to install. A member's are added to the fleet's."""
+    dockerfile: Text | None = None
+    """A Dockerfile whose last stage is `FROM touchstone`, relative to the project file."""
+    files: list[Text] = Field(default_factory=list)
+    """The files that `dockerfile` may copy, relative to the project file."""
+    name: ImageName | None = None
+    """A prebuilt image, used in place of building."""
+
+
+class FleetImage(ImageEntry):
+    registry: Registry | None = None
+    """Where built images are kept for a cluster."""
 
 
 class MemberEntry(Table):
@@ -19,6 +61,8 @@ class MemberEntry(Table):
     """The loops of `defaults` that it runs. Unset, it runs them all."""
     overrides: dict[str, Any] = Field(default_factory=dict)
     """Settings merged over `defaults`."""
+    image: ImageEntry = ImageEntry()
+    """What its image has besides the fleet's."""
 
 
 class ProjectFile(Table):
@@ -28,6 +72,8 @@ class ProjectFile(Table):
     """It names the fleet."""
     defaults: dict[str, Any] = Field(default_factory=dict)
     """Settings for every member."""
+    image: FleetImage = FleetImage()
+    """What every member's image has."""
     member: Annotated[dict[Slug, MemberEntry], Field(min_length=1)]
     """Each repository is a table, [member."owner/name"]."""
 
