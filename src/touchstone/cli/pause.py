@@ -5,6 +5,7 @@ from argparse import ArgumentParser, Namespace
 from touchstone.cli import output
 from touchstone.pipeline.desk import check_loop_exists, open_desk
 from touchstone.pipeline.holds import pause_subject
+from touchstone.pipeline.reporting import write_report
 from touchstone.pipeline.repository import open_for_upkeep
 from touchstone.state.agenda import Hold
 
@@ -23,5 +24,6 @@ def execute(args: Namespace) -> int:
     with open_desk(repository) as desk, desk.database.transaction():
         desk.agenda.place_hold(pause_subject(args.loop), Hold("paused", detail))
         desk.ledger.append("paused", args.loop, reason=args.reason)
+        write_report(desk)
     output.say(f"{args.loop or repository.name} is {detail}. A run that is going on stops after its present step.")
     return 0

@@ -5,6 +5,7 @@ from argparse import ArgumentParser, Namespace
 from touchstone.cli import output
 from touchstone.pipeline.desk import check_loop_exists, open_desk
 from touchstone.pipeline.holds import pause_of, pause_subject
+from touchstone.pipeline.reporting import write_report
 from touchstone.pipeline.repository import open_for_upkeep
 
 
@@ -21,6 +22,7 @@ def execute(args: Namespace) -> int:
     with open_desk(repository) as desk, desk.database.transaction():
         desk.agenda.lift_hold(pause_subject(args.loop))
         desk.ledger.append("unpaused", args.loop)
+        write_report(desk)
         for name in [args.loop] if args.loop else repository.settings.loop:
             hold = pause_of(name, desk.agenda, repository.state)
             output.say(f"{name}: still {hold.detail}" if hold else f"{name}: not paused")

@@ -31,14 +31,14 @@ class Desk:
     def report_health(self, busy_seconds: float | None = None) -> None:
         """For the container's health check, which cannot afford to load the configuration."""
         health = {
-            "failing_loops": [name for name in self.repository.settings.loop if self._is_failing(name)],
+            "failing_loops": [name for name in self.repository.settings.loop if self.is_failing(name)],
             "busy_until": None if busy_seconds is None else int(clock.now().timestamp() + busy_seconds),
         }
         file, content = self.repository.state.health, json.dumps(health).encode()
         if not file.exists() or file.read_bytes() != content:
             folders.write_privately(file, content)
 
-    def _is_failing(self, loop: str) -> bool:
+    def is_failing(self, loop: str) -> bool:
         if holds.pause_of(loop, self.agenda, self.repository.state):
             return False
         cooldown = holds.cooldown_of(self.repository.settings.engine_of(loop), self.agenda)

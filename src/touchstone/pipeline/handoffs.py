@@ -75,6 +75,7 @@ class Publication(Value):
     body: str
     draft: bool
     labels: tuple[str, ...]
+    gates: tuple[str, ...]
 
 
 class Progress(Value):
@@ -82,3 +83,8 @@ class Progress(Value):
 
     analysis: Analysis = Analysis()
     publication: Publication | None = None
+
+    @property
+    def finding(self) -> str | None:
+        candidate = self.analysis.candidate
+        return self.publication.finding if self.publication else candidate.finding_id if candidate else None

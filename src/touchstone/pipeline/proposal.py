@@ -54,6 +54,7 @@ def plan_publication(
         title=inert.line(candidate.finding.title, _TITLE_WIDTH) or f"A change from the {loop.name} loop",
         body=inert.shorten(body, _BODY_CHARACTERS),
         draft=draft,
+        gates=tuple(shlex.join(gate.argv) for gate in verification.gates),
         labels=(settings.label_of(loop.name), *([settings.forge.escalation_label] if draft else [])),
     )
 

@@ -87,7 +87,7 @@ class Run:
         self._next_step(phase_seconds)
         for after_phase in analyze(analyst, analysis):
             analysis = after_phase
-            self._save(Progress(analysis=analysis))
+            self._save(Progress(analysis=analysis), analysis.finished_phases[-1], **_story_of(analysis))
             self._next_step(phase_seconds)
         return analysis
 
@@ -110,7 +110,7 @@ class Run:
     def _intend(self, plan: Publication) -> None:
         """From here the slot's work is this publication, which every wake carries on until it is done."""
         with self._desk.database.transaction():
-            self._save(Progress(publication=plan))
+            self._save(Progress(publication=plan), "verify", risk=plan.risk, passed=list(plan.gates))
             if plan.slot:
                 self._desk.agenda.save_slot(plan.loop, plan.slot.finished())
             self._desk.ledger.save_finding(
@@ -137,10 +137,12 @@ class Run:
             self.lease.check()
         self._desk.report_health(seconds + GIT_SECONDS)
 
-    def _save(self, progress: Progress) -> None:
+    def _save(self, progress: Progress, step: str, **story: object) -> None:
+        desk, loop = self._desk, self._loop.name
         if not self._attempt.dry_run:
-            publishing = progress.publication is not None
-            self._desk.agenda.save_progress(self._loop.name, progress.model_dump_json(), publishing=publishing)
+            with desk.database.transaction():
+                desk.agenda.save_progress(loop, progress.model_dump_json(), publishing=progress.publication is not None)
+                desk.ledger.append(step, loop, progress.finding, **story)
         self._attempt.progress = progress
 
     def _report(self, phase: str, record: Record) -> None:
@@ -152,3 +154,9 @@ class Run:
 
     def _result(self, outcome: Outcome, reason: str, detail: str, finding: str | None = None) -> RunResult:
         return RunResult(self._attempt.loop, outcome, reason, detail, finding)
+
+
+def _story_of(analysis: Analysis) -> dict[str, object]:
+    candidate, review = analysis.candidate, analysis.review
+    found = {"summary": candidate.finding.summary, "base": candidate.base[:12]} if candidate else {}
+    return {**(review.model_dump() if review else found), "spent": str(analysis.usage)}

@@ -15,6 +15,7 @@ from touchstone.pipeline.desk import Desk, open_desk
 from touchstone.pipeline.handoffs import Progress
 from touchstone.pipeline.lease import RanElsewhere, Taken
 from touchstone.pipeline.record import Attempt, record, settle
+from touchstone.pipeline.reporting import write_report
 from touchstone.pipeline.repository import Repository
 from touchstone.pipeline.run import Run
 from touchstone.system.secrets import safe_to_show
@@ -32,8 +33,11 @@ def sole_runner(repository: Repository) -> Iterator[Desk]:
     with repository.state.locked(), open_desk(repository) as desk:
         for run, loop in desk.ledger.unfinished_runs().items():
             desk.ledger.finish_run(run, RunResult(loop, "failed", "interrupted", "the runner was killed"))
+        if not repository.state.report.exists():
+            write_report(desk)
         yield desk
         desk.report_health()
+        write_report(desk)
 
 
 def run_loop(desk: Desk, loop: str, slot: Slot | None = None, *, dry_run: bool = False) -> RunResult:
@@ -94,4 +98,4 @@ def _stopped(attempt: Attempt, error: TouchstoneError) -> RunResult:
     outcome: Outcome = "blocked" if isinstance(error, Blocked) else "failed"
     if isinstance(error, RanElsewhere) or (isinstance(error, Taken) and attempt.slot):
         outcome = "no_change"
-    return RunResult(attempt.loop, outcome, error.code, str(error), attempt.finding.id if attempt.finding else None)
+    return RunResult(attempt.loop, outcome, error.code, str(error), attempt.progress.finding)

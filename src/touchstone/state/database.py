@@ -29,10 +29,11 @@ MIGRATIONS = (
         engine TEXT NOT NULL, model TEXT, input_tokens INTEGER NOT NULL, cached_tokens INTEGER NOT NULL,
         output_tokens INTEGER NOT NULL, cost_usd REAL
     );
+    CREATE INDEX usage_by_loop ON usage (loop, at);
     CREATE TABLE findings (
         id TEXT PRIMARY KEY, loop TEXT NOT NULL, state TEXT NOT NULL, title TEXT NOT NULL, risk TEXT NOT NULL,
         branch TEXT, draft INTEGER NOT NULL, url TEXT, number INTEGER, head TEXT, proof TEXT,
-        updated_at TEXT NOT NULL
+        found_at TEXT NOT NULL, updated_at TEXT NOT NULL
     );
     CREATE INDEX findings_by_state ON findings (state);
     CREATE TABLE events (

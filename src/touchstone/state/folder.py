@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from touchstone.core.errors import Blocked
+from touchstone.core.report import REPORT_FILE
 from touchstone.system import folders
 from touchstone.system.secrets import safe_to_show
 
@@ -43,6 +44,10 @@ class StateFolder:
     @property
     def patches(self) -> Path:
         return self.path / "kept-patches"
+
+    @property
+    def report(self) -> Path:
+        return self.path / REPORT_FILE
 
     @property
     def health(self) -> Path:

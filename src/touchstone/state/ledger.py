@@ -3,6 +3,7 @@
 import json
 from dataclasses import asdict, dataclass, fields, replace
 
+from touchstone.core.errors import UsageError
 from touchstone.core.outcomes import FindingState, Outcome, RunResult
 from touchstone.core.usage import Usage
 from touchstone.state.database import Database
@@ -35,6 +36,13 @@ class RunRecord:
     finished_at: str
 
 
+@dataclass(frozen=True)
+class Event:
+    at: str
+    kind: str
+    data: dict[str, object]
+
+
 _FINDING_COLUMNS = ", ".join(field.name for field in fields(FindingRecord))
 _RUN_COLUMNS = ", ".join(field.name for field in fields(RunRecord))
 
@@ -63,7 +71,9 @@ class Ledger:
                 "UPDATE runs SET finished_at = ?, outcome = ?, reason = ?, detail = ?, finding = ? WHERE id = ?",
                 *values,
             )
-            self.append("run", result.loop, result.finding, run=run, outcome=result.outcome, reason=result.reason)
+            self.append(
+                "run", result.loop, result.finding, outcome=result.outcome, reason=result.reason, detail=result.detail
+            )
 
     def unfinished_runs(self) -> dict[int, str]:
         return {
@@ -88,7 +98,9 @@ class Ledger:
         if self.finding(finding.id) == finding:
             return
         with self._database.transaction():
-            self._database.put("findings", **asdict(finding), updated_at=_now())
+            earlier = self._database.rows("SELECT found_at FROM findings WHERE id = ?", finding.id)
+            found_at = earlier[0]["found_at"] if earlier else _now()
+            self._database.put("findings", **asdict(finding), found_at=found_at, updated_at=_now())
             self.append("finding", finding.loop, finding.id, state=finding.state, url=finding.url)
 
     def abandon_proposals(self, loop: str) -> None:
@@ -99,6 +111,18 @@ class Ledger:
 
     def finding(self, finding_id: str) -> FindingRecord | None:
         return next(iter(self._findings("WHERE id = ?", finding_id)), None)
+
+    def finding_named(self, name: str) -> FindingRecord:
+        """By its id, the start of its id, its branch, or `<loop>-<branch>`."""
+        found = self._findings("WHERE instr(id, ?1) = 1 OR ?1 IN (branch, loop || '-' || branch)", name.strip())
+        if len(found) != 1:
+            cause = "fits several findings" if found else "is not a finding here"
+            raise UsageError("unknown-finding", f'"{name}" {cause}; `touchstone status` lists their ids')
+        return found[0]
+
+    def events(self, finding: str) -> list[Event]:
+        rows = self._database.rows("SELECT at, kind, data FROM events WHERE finding = ? ORDER BY id", finding)
+        return [Event(row["at"], row["kind"], json.loads(row["data"])) for row in rows]
 
     def findings(self, *states: FindingState) -> list[FindingRecord]:
         """Those in any of the states, or all of them; most recently changed first."""

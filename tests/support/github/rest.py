@@ -150,3 +150,9 @@ def _pull_json(request, pull):
         "head": {"ref": pull.branch, "label": _head_label(repo, pull), "sha": pull.head, "repo": source},
         "base": {"ref": pull.base, "repo": home},
     }
+
+
+@route("GET", "/orgs/{org}/repos")
+def list_organization_repositories(request, org):
+    owned = [repo for repo in request.repos if repo.slug.startswith(f"{org}/")]
+    return paged(request, [{"id": repo.id, "full_name": repo.slug, "fork": False} for repo in owned])

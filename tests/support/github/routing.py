@@ -18,6 +18,7 @@ class Request:
     login: str | None
     server: str
     repo: Repo | None = None
+    repos: list[Repo] = field(default_factory=list)
     bearer: str = ""
     app: App | None = None
     """Set when `bearer` is a valid JWT of that App."""

@@ -125,7 +125,7 @@ class _Handler(BaseHTTPRequestHandler):
         body = json.loads(content) if content else None
         path = path.removeprefix("/api/v3") if path.startswith("/api/") else f"/outside-the-api{path}"
         request = Request(self.command, path, dict(parse_qsl(query)), body, self._login(), self.server.url)
-        request.bearer = self._token()
+        request.bearer, request.repos = self._token(), self.server.repos
         if reply := self.server.answer(request):
             headers = {"Content-Type": "application/json", **reply.headers}
             self._send(reply.status, headers, b"" if reply.body is None else json.dumps(reply.body).encode())

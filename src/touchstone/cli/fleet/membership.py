@@ -1,0 +1,25 @@
+"""Options that `fleet init`, `add` and `remove` share."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from touchstone.adopt.questions import given, reader_of
+from touchstone.config.document import Data
+from touchstone.config.values import ServerUrl
+
+
+def add_project_options(parser: ArgumentParser, *, existing: bool = True) -> None:
+    default = Path("touchstone-project.toml")
+    parser.add_argument("--project", type=Path, default=default, metavar="FILE", help=f"default: {default}")
+    if existing:
+        parser.add_argument("--checkouts", type=Path, metavar="FILE", help="as for `touchstone sync`")
+
+
+def add_forge_options(parser: ArgumentParser) -> None:
+    parser.add_argument("--provider", choices=("github", "gitea"), help="the kind of a server that is not github.com")
+    parser.add_argument("--forge-url", metavar="URL", help="that server's web address")
+
+
+def forge_hint(args: Namespace) -> Data:
+    hint = {"provider": args.provider, "url": given("--forge-url", args.forge_url, reader_of(ServerUrl))}
+    return {key: value for key, value in hint.items() if value}

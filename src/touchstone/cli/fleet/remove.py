@@ -1,0 +1,19 @@
+"""`touchstone fleet remove`"""
+
+from argparse import ArgumentParser, Namespace
+
+from touchstone.cli import output
+from touchstone.cli.fleet.membership import add_project_options
+from touchstone.fleet.editing import remove_member
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("member", metavar="OWNER/NAME", help="the member")
+    add_project_options(parser)
+
+
+def execute(args: Namespace) -> int:
+    output.report(remove_member(args.project, args.member, args.checkouts).warnings)
+    output.say(f"Removed {args.member}. Its repository, state volume and secret file are as they were.")
+    output.say("To stop it, run `touchstone sync --compose`, then `docker compose up -d --remove-orphans`.")
+    return 0

@@ -1,0 +1,31 @@
+"""`touchstone trace`"""
+
+from argparse import ArgumentParser, Namespace
+from dataclasses import asdict
+
+from touchstone.cli import output
+from touchstone.cli.tables import say_table
+from touchstone.pipeline.desk import open_desk
+from touchstone.pipeline.repository import open_repository
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("id", metavar="ID", help="a finding's id from `touchstone status`, or the start of one")
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def execute(args: Namespace) -> int:
+    with open_desk(open_repository(args.config), create=False) as desk:
+        finding = desk.ledger.finding_named(args.id)
+        events = desk.ledger.events(finding.id)
+    if args.json:
+        output.say_json({"finding": asdict(finding), "events": [asdict(event) for event in events]})
+        return 0
+    output.say(f"{finding.id}: {finding.title}\nIt is {finding.state}, from the {finding.loop} loop.\n")
+    say_table(("When (UTC)", "Step", "What"), ((e.at[:19].replace("T", " "), e.kind, _told(e.data)) for e in events))
+    return 0
+
+
+def _told(data: dict[str, object]) -> str:
+    said = {key: ", ".join(value) if isinstance(value, list) else value for key, value in data.items() if value}
+    return " ".join("; ".join(f"{key}: {value}" for key, value in said.items()).split())

@@ -1,0 +1,80 @@
+"""Finds members: in a folder of checkouts, at an address, or in a forge's organization."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from touchstone.adopt.origin import Origin, find_origin, read_origin
+from touchstone.config.document import Data
+from touchstone.config.schema import ForgeSettings
+from touchstone.config.values import is_slug
+from touchstone.core.errors import UsageError
+from touchstone.forges.owners import repositories_of
+
+_GITHUB = "https://github.com"
+_DEEPEST = 3
+
+
+@dataclass(frozen=True)
+class Found:
+    slug: str
+    place: Data
+    forge: Data
+
+    def entry(self, default_forge: Data) -> Data:
+        """Its table in a project whose `[defaults.forge]` is `default_forge`."""
+        implied = {"provider": "github", "url": _GITHUB}
+        differences = {key: value for key, value in self.forge.items() if value != default_forge.get(key, implied[key])}
+        return self.place | ({"overrides": {"forge": differences}} if differences else {})
+
+
+def checkouts_in(folder: Path, depth: int = _DEEPEST) -> Iterator[Path]:
+    if (folder / ".git").exists() and depth < _DEEPEST:
+        yield folder
+    elif depth:
+        for child in sorted(folder.iterdir()):
+            if child.is_dir() and not child.name.startswith(".") and os.access(child, os.R_OK | os.X_OK):
+                yield from checkouts_in(child, depth - 1)
+
+
+def from_checkout(checkout: Path, project_folder: Path, hint: Data, slug: str | None = None) -> Found:
+    origin = find_origin(checkout)
+    local_slug = f"local/{checkout.resolve().name}" if origin.provider == "local" else None
+    place = {"path": os.path.relpath(checkout.resolve(), project_folder.resolve())}
+    return Found(_slug(slug or origin.slug or local_slug, str(checkout)), place, _forge(origin, hint, str(checkout)))
+
+
+def from_address(address: str, hint: Data, slug: str | None = None) -> Found:
+    """`owner/name` is a repository on the fleet's own forge. A password in an address is never written down."""
+    if is_slug(address) and hint.get("provider") != "local":
+        address = f"{hint.get('url', _GITHUB).rstrip('/')}/{address}.git"
+    origin = read_origin(address)
+    if origin.provider == "local":
+        raise UsageError("member-unknown", "this is neither a checkout, a clone address nor owner/name")
+    forge, name = _forge(origin, hint, origin.host), _slug(slug or origin.slug, origin.host)
+    return Found(name, {"url": f"{forge['url']}/{name}.git"}, forge)
+
+
+def in_organization(owner: str, hint: Data) -> list[Found]:
+    forge = {"provider": "github", "url": _GITHUB} | hint
+    return [from_address(slug, forge) for slug in repositories_of(ForgeSettings.model_validate(forge), owner)]
+
+
+def _slug(slug: str | None, subject: str) -> str:
+    if slug is None or not is_slug(slug):
+        raise UsageError("member-unnamed", f"{subject} does not give an owner/name; add it with `fleet add --slug`")
+    return slug
+
+
+def _forge(origin: Origin, hint: Data, subject: str) -> Data:
+    """`hint` settles what the address cannot: the kind of an unknown server, and its web address behind SSH."""
+    if origin.provider == "local":
+        return {"provider": "local"}
+    provider = origin.provider or (hint.get("provider", "github" if "url" in hint else None))
+    guessed = origin.over_ssh and origin.provider is None and origin.host in hint.get("url", "")
+    url = hint["url"].rstrip("/") if guessed else origin.server
+    if provider in (None, "local") or url is None:
+        fix = "add --provider github or --provider gitea, and --forge-url https://HOST"
+        raise UsageError("forge-unknown", f"cannot tell which forge {subject} is on; {fix}")
+    return {"provider": provider, "url": url}

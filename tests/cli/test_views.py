@@ -1,0 +1,61 @@
+from datetime import UTC, datetime
+
+from tests.support.member import FINDING, FINDS_NOTHING, FIX, proposes
+from tests.support.scripted_model import ScriptedModel
+from touchstone.core.report import FindingSummary, MemberView, Report
+from touchstone.views.inbox import inbox
+
+APPROVE = {"final": {"verdict": "approve", "reason": "It adds."}}
+NOTHING = {"final": {"status": "none", "summary": "Fine."}}
+
+
+def test_usage_and_trace_follow_a_change_from_its_audit_to_its_merge(make_member):
+    prices = {"prices": {"input": 1000, "cached": 0, "output": 0}}
+    with ScriptedModel([{"shell": FIX}, {"final": FINDING}, APPROVE, NOTHING, NOTHING]) as model:
+        member = make_member().use_model("codex", model, budget=prices)
+        member("run", "code", expect=0)
+        member.repository.merge(1)
+        member("run", "code", expect=0)
+        total = member("usage", "--json", expect=0).json()["total"]
+        assert (total["tokens"], total["cost_per_merged_usd"], total["merge_rate"]) == (5000, 4.0, 1.0)
+
+        member.configure(engine={"budget": None})("run", "code", expect=0)
+
+    assert member("usage", "--json").json()["by_engine"][0]["cost_usd"] is None
+    assert "$4.00 + unknown" in member("usage", expect=0).stdout
+    finding = member.status()["findings"][0]["id"]
+    story = member("trace", finding[:6], expect=0).stdout
+    steps = ["add() subtracted", "It adds.", "git diff --check", "pull-request-opened", "state: merged"]
+    assert sorted(steps, key=story.index) == steps
+    assert "not a finding" in member("trace", "nope", expect=2).stderr
+
+
+def test_the_report_on_disk_follows_runs_and_pauses(make_member):
+    member = make_member(proposes(risk="high"))
+    member("run", "code", expect=0)
+    member.configure(FINDS_NOTHING)("pause", expect=0)
+
+    report = Report.model_validate_json((member.state / "report.json").read_bytes())
+
+    assert (report.loops[0].paused, report.runs[0].reason) == (True, "draft-opened")
+    assert [item["kind"] for item in member("inbox", "--json", expect=0).json()["items"]] == ["decide"]
+
+
+def test_the_inbox_leads_with_broken_members_then_what_is_ready_and_proven():
+    def finding(name, state, risk="low", proof=None):
+        found_at = datetime(2027, 1, 1, tzinfo=UTC)
+        details = {"loop": "code", "draft": False, "url": None, "found_at": found_at}
+        return FindingSummary(id=name, title=name, state=state, risk=risk, proof=proof, **details)
+
+    findings = (
+        finding("refused", "failed"),
+        finding("risky", "awaiting_human", "high"),
+        finding("unsure", "awaiting_human", "medium"),
+        finding("ready", "awaiting_checks"),
+        finding("proven", "awaiting_checks", proof="proven"),
+    )
+    report = Report(repository="a/a", written_at=datetime.now(UTC), loops=(), runs=(), findings=findings, tallies=())
+
+    items = inbox([MemberView(name="a/a", health="healthy", report=report), MemberView(name="z/z", health="down")])
+
+    assert [item.title for item in items] == ["down", "proven", "ready", "unsure", "risky", "refused"]
