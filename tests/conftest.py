@@ -6,6 +6,7 @@ pytest_plugins = [
     "tests.support.member",
     "tests.support.forges",
     "tests.support.docker",
+    "tests.support.kubernetes",
     "tests.support.arena",
 ]
 
