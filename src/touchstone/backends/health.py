@@ -7,26 +7,27 @@ import json
 import time
 from pathlib import Path
 
+NOT_REPORTING = "the supervisor is not reporting"
+RUNNER_FILE = "health.json"
+SUPERVISOR_FILE = "supervisor.json"
 _FAILED_WAKES_ALLOWED = 2
-_RUNNER_FILE = "health.json"
-_SUPERVISOR_FILE = "supervisor.json"
 
 
 def record_supervisor(state: Path, *, next_within: float, failed_wakes: int, last_wake: str | None) -> None:
-    """`last_wake` is "stuck", "refused" or None. The monotonic clock keeps a host's sleep from counting."""
+    """`last_wake` is how it ended, or None before the first. The monotonic clock keeps a host's sleep from counting."""
     record = {"next_by": time.monotonic() + next_within, "failed_wakes": failed_wakes, "last_wake": last_wake}
-    unfinished = state / f"{_SUPERVISOR_FILE}.new"
+    unfinished = state / f"{SUPERVISOR_FILE}.new"
     unfinished.write_text(json.dumps(record))
-    unfinished.replace(state / _SUPERVISOR_FILE)
+    unfinished.replace(state / SUPERVISOR_FILE)
 
 
 def wake_deadline(state: Path, started: float, unannounced_seconds: float) -> float:
     """When the wake that began at `started` should have moved on. An earlier wake's record does not count."""
     try:
-        written = (state / _RUNNER_FILE).stat().st_mtime
+        written = (state / RUNNER_FILE).stat().st_mtime
     except OSError:
         written = 0
-    busy_until = _read(state / _RUNNER_FILE).get("busy_until")
+    busy_until = _read(state / RUNNER_FILE).get("busy_until")
     if written >= started and isinstance(busy_until, int | float):
         return busy_until
     return max(started, written) + unannounced_seconds
@@ -34,18 +35,24 @@ def wake_deadline(state: Path, started: float, unannounced_seconds: float) -> fl
 
 def complaints(state: Path) -> list[str]:
     """Every reason that the member is unhealthy."""
-    supervisor = _read(state / _SUPERVISOR_FILE)
-    next_by, failed_wakes = supervisor.get("next_by"), supervisor.get("failed_wakes")
+    supervisor = _read(state / SUPERVISOR_FILE)
+    next_by = supervisor.get("next_by")
     found = []
     if not isinstance(next_by, float) or time.monotonic() > next_by:
-        found.append(f"the supervisor is not reporting; is {state} writable, and the disk not full?")
+        found.append(f"{NOT_REPORTING}; is {state} writable, and the disk not full?")
+    return found + recorded_complaints(supervisor, _read(state / RUNNER_FILE))
+
+
+def recorded_complaints(supervisor: dict[str, object], runner: dict[str, object]) -> list[str]:
+    """Those that need no clock, and so can be drawn on another machine."""
+    found, failed_wakes = [], supervisor.get("failed_wakes")
     if supervisor.get("last_wake") == "stuck":
         found.append("the last wake was stuck, and was ended")
     if supervisor.get("last_wake") == "refused":
         found.append("the configuration was refused")
     if isinstance(failed_wakes, int) and failed_wakes > _FAILED_WAKES_ALLOWED:
         found.append(f"the last {failed_wakes} wakes failed")
-    loops = _read(state / _RUNNER_FILE).get("failing_loops")
+    loops = runner.get("failing_loops")
     if isinstance(loops, list):
         found += [f"the loop {json.dumps(loop)} keeps failing" for loop in loops]
     return found

@@ -19,6 +19,7 @@ STOP_SECONDS = 45
 _INTERVALS = range(60, 31 * 24 * 3600 + 1)
 _REFUSED = 78
 _NOT_FAILURES = {0: "done", 3: "blocked"}
+_ENDINGS = {**_NOT_FAILURES, _REFUSED: "refused"}
 _STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT}
 _SIGNALS = {*_STOP_SIGNALS, signal.SIGCHLD}
 
@@ -91,8 +92,8 @@ class Supervisor:
             self._failed_wakes += 1
             return f"wake could not start: {error}"
         self._failed_wakes = 0 if code in _NOT_FAILURES and not stuck else self._failed_wakes + 1
-        self._last_wake = "stuck" if stuck else "refused" if code == _REFUSED else None
-        word = "interrupted" if self._stopping else self._last_wake or _NOT_FAILURES.get(code, "failed")
+        self._last_wake = "stuck" if stuck else _ENDINGS.get(code, "failed")
+        word = "interrupted" if self._stopping else self._last_wake
         return f"wake {word} ({f'exit {code}' if code >= 0 else f'signal {-code}'})"
 
     def _run(self) -> tuple[int, bool]:

@@ -1,7 +1,9 @@
 """What a repository tells its operator. The runner keeps it in a file, so that reading it starts no process."""
 
-from datetime import date, datetime
-from typing import Literal
+from datetime import UTC, date, datetime
+from typing import Annotated, Literal
+
+from pydantic import AwareDatetime, Field
 
 from touchstone.core.answers import Value
 
@@ -10,12 +12,15 @@ REPORTED_DAYS = 366
 
 Health = Literal["healthy", "starting", "paused", "failing", "stuck", "down", "missing", "unknown"]
 FINE: tuple[Health, ...] = ("healthy", "starting", "paused")
+# A report comes from a container, so it holds only what can be sorted, added up and printed.
+Moment = Annotated[AwareDatetime, Field(ge=datetime(1970, 1, 1, tzinfo=UTC), lt=datetime(9000, 1, 1, tzinfo=UTC))]
+Count = Annotated[int, Field(ge=0, lt=10**18)]
 
 
 class RunSummary(Value):
     loop: str
-    started_at: datetime
-    finished_at: datetime
+    started_at: Moment
+    finished_at: Moment
     outcome: str
     reason: str
     detail: str
@@ -24,7 +29,7 @@ class RunSummary(Value):
 
 class LoopSummary(Value):
     name: str
-    next_due: datetime | None
+    next_due: Moment | None
     paused: bool
     failing: bool
     last_run: RunSummary | None
@@ -39,7 +44,7 @@ class FindingSummary(Value):
     draft: bool
     url: str | None
     proof: str | None
-    found_at: datetime
+    found_at: Moment
 
 
 class Tally(Value):
@@ -48,12 +53,12 @@ class Tally(Value):
     day: date
     loop: str
     engine: str
-    tokens: int = 0
-    unpriced_tokens: int = 0
-    cost_usd: float = 0
-    opened: int = 0
-    merged: int = 0
-    declined: int = 0
+    tokens: Count = 0
+    unpriced_tokens: Count = 0
+    cost_usd: Annotated[float, Field(ge=0, lt=1e12)] = 0
+    opened: Count = 0
+    merged: Count = 0
+    declined: Count = 0
 
 
 class Report(Value):
@@ -61,7 +66,7 @@ class Report(Value):
 
     version: Literal[1] = 1
     repository: str
-    written_at: datetime
+    written_at: Moment
     loops: tuple[LoopSummary, ...]
     runs: tuple[RunSummary, ...]
     findings: tuple[FindingSummary, ...]

@@ -1,0 +1,67 @@
+"""Every member's health and report."""
+
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from docker import APIClient
+from pydantic import TypeAdapter, ValidationError
+
+from touchstone.backends import health
+from touchstone.backends.docker_client import connect_docker
+from touchstone.backends.members import MISSING, concurrently, container_state
+from touchstone.backends.roster import roster
+from touchstone.backends.state_files import damaged, read_state_file
+from touchstone.backends.verdict import Evidence, judge
+from touchstone.core.errors import TouchstoneError
+from touchstone.core.report import REPORT_FILE, MemberView, Report
+
+_AT_ONCE = 8
+_PATIENCE_SECONDS = 20
+_RECORD = TypeAdapter(dict[str, object])
+Parsed = TypeVar("Parsed")
+
+
+def survey(project_file: Path, members: Sequence[str] = ()) -> list[MemberView]:
+    """Raises only for an unreadable project file, or for a name in `members` that it does not have."""
+    slugs = roster(project_file, members)
+    try:
+        client = connect_docker()
+    except TouchstoneError as error:
+        return [MemberView(name=slug, health="unknown", problems=(str(error),)) for slug in slugs]
+    with closing(client):
+        client.api.timeout = _PATIENCE_SECONDS
+        return list(concurrently(partial(_view, client.api), slugs, _AT_ONCE))
+
+
+def _view(docker: APIClient, slug: str) -> MemberView:
+    try:
+        state = container_state(docker, slug)
+    except TouchstoneError as error:
+        return MemberView(name=slug, health="missing" if error.code == MISSING else "unknown", problems=(str(error),))
+    unread: list[str] = []
+
+    def read(name: str, parse: Callable[[bytes], Parsed]) -> Parsed | None:
+        try:
+            content = read_state_file(docker, slug, name)
+            return None if content is None else parse(content)
+        except TouchstoneError as error:
+            unread.append(str(error))
+        except ValidationError as error:
+            unread.append(str(damaged(name, _first_fault(error))))
+        return None
+
+    # In this order, a wake that ends meanwhile is not taken for one that left no report.
+    supervisor = read(health.SUPERVISOR_FILE, _RECORD.validate_json) or {}
+    runner = read(health.RUNNER_FILE, _RECORD.validate_json) or {}
+    report = read(REPORT_FILE, Report.model_validate_json)
+    return judge(slug, Evidence(state, supervisor, runner, report, unread))
+
+
+def _first_fault(error: ValidationError) -> str:
+    fault = error.errors()[0]
+    if fault["loc"] == ("version",):
+        return "or written by another version of Touchstone"
+    return f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}".removeprefix(": ")

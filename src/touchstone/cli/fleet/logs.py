@@ -1,0 +1,38 @@
+"""`touchstone fleet logs`"""
+
+import json
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+
+from touchstone.backends.member_logs import read_logs
+from touchstone.backends.roster import roster
+from touchstone.cli import output
+from touchstone.cli.fleet.options import add_member_options
+from touchstone.cli.fleet.relay import say_from
+from touchstone.core.errors import Problem
+
+
+def configure(parser: ArgumentParser) -> None:
+    add_member_options(parser)
+    parser.add_argument("-f", "--follow", action="store_true", help="go on printing lines as they come")
+    parser.add_argument("--tail", type=_lines, default=50, metavar="N", help="each member's last N lines (default: 50)")
+    parser.add_argument("--json", action="store_true", help="print one JSON object for each line")
+
+
+def execute(args: Namespace) -> int:
+    slugs, code = roster(args.project, args.member), 0
+    width = max(map(len, slugs))
+    for line in read_logs(slugs, args.tail, follow=args.follow):
+        if line.trouble:
+            output.report([Problem("member-unread", f"{line.member}: {line.text}")])
+            code = 1
+        elif args.json:
+            output.say(json.dumps({"member": line.member, "line": line.text}))
+        else:
+            say_from(line.member, width, line.text)
+    return code
+
+
+def _lines(text: str) -> int:
+    if not text.isdecimal():
+        raise ArgumentTypeError("give a whole number")
+    return int(text)
