@@ -1,19 +1,14 @@
-"""`touchstone sync`: check members against the project file, propose their files, or render Compose."""
+"""`touchstone sync`: check members against the project file, propose their files, or render Compose or Kubernetes."""
 
 import argparse
-from collections.abc import Callable
 from pathlib import Path
 
-from touchstone.backends.compose import sync_compose
-from touchstone.cli import output
-from touchstone.config.files import FolderFiles
-from touchstone.core.errors import Problem, TouchstoneError
-from touchstone.fleet.drift import standing
-from touchstone.fleet.project import Member, Project, load_project
-from touchstone.fleet.propose import propose
-from touchstone.fleet.upstream import open_upstream
+from touchstone.backends.compose import ComposeReport, sync_compose
+from touchstone.backends.kubernetes import sync_kubernetes
+from touchstone.cli import output, sync_members
+from touchstone.fleet.project import Project, load_project
 
-_FAILED, _DRIFTED = 1, 3
+_DRIFTED = 3
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +22,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--checkouts", type=Path, metavar="FILE", help="maps checkout names to folders")
     parser.add_argument("--check", action="store_true", help="write nothing, and exit 3 on drift (the default)")
     parser.add_argument("--pr", action="store_true", help="propose each member's files as a pull request")
-    parser.add_argument(
+    sync_members.configure(parser)
+    rendering = parser.add_mutually_exclusive_group()
+    rendering.add_argument(
+        "--kubernetes", type=Path, metavar="PATH", help="render Kubernetes manifests; wins over --pr"
+    )
+    rendering.add_argument(
         "--compose",
         type=Path,
         nargs="?",
@@ -40,45 +40,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> int:
     project = load_project(args.project, args.checkouts)
     output.report(project.warnings)
+    sync_members.settle_options(args, renders=bool(args.compose))
     if args.compose:
-        return _compose(project, args.compose, check=args.check)
-    if args.pr and not args.check:
-        return _each(project, lambda member: _propose(member, project.name), "failed")
-    return _each(project, _check, "unchecked")
+        return _rendered(sync_compose(project, args.compose, check=args.check))
+    if args.kubernetes:
+        return _rendered(sync_kubernetes(project, args.kubernetes, check=args.check))
+    return sync_members.execute(project, args)
 
 
-def _compose(project: Project, path: Path, *, check: bool) -> int:
-    report = sync_compose(project, path, check=check)
+def _rendered(report: ComposeReport) -> int:
     for line in report.lines:
         output.say(line)
-    return _DRIFTED if check and report.drifted else 0
-
-
-def _each(project: Project, step: Callable[[Member], int], failure: str) -> int:
-    """One member's failure does not stop the others."""
-    codes = []
-    for member in project.members:
-        try:
-            codes.append(step(member))
-        except Exception as error:
-            known = error if isinstance(error, TouchstoneError) else output.explain_unexpected(error)
-            output.say(f"{member.slug}: {failure}")
-            output.report(Problem(each.code, f"{member.slug}: {each}") for each in known.problems)
-            codes.append(_FAILED)
-    return max(codes)
-
-
-def _check(member: Member) -> int:
-    if member.checkout:
-        found = standing(member, FolderFiles(member.checkout))
-    else:
-        with open_upstream(member) as upstream:
-            found = standing(member, upstream.files)
-    output.say(f"{member.slug}: {found}")
-    return 0 if found == "current" else _DRIFTED
-
-
-def _propose(member: Member, fleet: str) -> int:
-    proposal = propose(member, fleet)
-    output.say(f"{member.slug}: {proposal.outcome} {proposal.url or ''}".rstrip())
-    return 0
+    return _DRIFTED if report.drifted else 0

@@ -99,22 +99,21 @@ def _member(refresh: bool) -> Repository:
             mirror, remote = Mirror.create(state.mirror), connect(forge, container.LOCAL_ORIGIN).remote()
             branch = forge.default_branch or mirror.default_branch(remote)
             mirror.point(CONFIGURATION_REF, mirror.fetch_branch(remote, branch))
-    checkout = Path(container.CHECKOUT)
-    found = Repository(
-        _member_config(state, checkout), forge, checkout if checkout.exists() else None, state, CONFIG_NAME
-    )
+    # A pod has no checkout, and its user may not look for one.
+    checkout = Path(container.CHECKOUT) if os.access(container.CHECKOUT, os.F_OK) else None
+    found = Repository(_member_config(state, checkout), forge, checkout, state, CONFIG_NAME)
     # The token was issued for the forge in the Compose file, so the repository cannot send it elsewhere.
     branch_setting = {"default_branch": found.settings.forge.default_branch or forge.default_branch}
     address = {key: getattr(forge, key) for key in container.FORGE_VARIABLES} | branch_setting
     return replace(found, forge_settings=found.settings.forge.model_copy(update=address))
 
 
-def _member_config(state: StateFolder, checkout: Path) -> Config:
+def _member_config(state: StateFolder, checkout: Path | None) -> Config:
     mirror = Mirror(state.mirror)
     commit = mirror.resolve(CONFIGURATION_REF)
     if commit and mirror.read_file(commit, CONFIG_NAME) is not None:
         return load(CommitFiles(mirror, commit))
-    if (checkout / CONFIG_NAME).exists():
+    if checkout and (checkout / CONFIG_NAME).exists():
         log.info("the default branch has no %s yet, so the mounted checkout's is used", CONFIG_NAME)
         return load(FolderFiles(checkout))
     message = f"no {CONFIG_NAME} has come from the default branch; merge the pull request of `touchstone sync --pr`"

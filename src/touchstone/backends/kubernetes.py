@@ -1,0 +1,105 @@
+"""`sync --kubernetes`: one file of manifests, and the commands that make the Secrets."""
+
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+
+import yaml
+
+from touchstone.backends import generated
+from touchstone.backends.compose import ComposeReport
+from touchstone.backends.kubernetes_network import closed_servers
+from touchstone.backends.kubernetes_objects import member_objects, object_name
+from touchstone.backends.member_images import image_references
+from touchstone.backends.secret_files import needed_variables
+from touchstone.backends.services import loopback_addresses
+from touchstone.core.errors import ConfigError, Problem
+from touchstone.fleet.project import Member, Project
+
+_HEADER = f"{generated.MARK} Do not edit: change the project file, or patch this with Kustomize.\n"
+
+
+def sync_kubernetes(project: Project, path: Path, *, check: bool) -> ComposeReport:
+    """Render the fleet at `path`; with `check`, only compare. A refusal comes before any write."""
+    if problems := [*_member_refusals(project), *_destination_refusals(path)]:
+        raise ConfigError(problems)
+    text, found, warnings = _render(project), generated.read_text(path), list(_warnings(project))
+    changed = found != text
+    if check:
+        state = "absent" if found is None else "drifted" if changed else "current"
+        advice = ["Run the same command without --check to bring it up to date."] if changed else []
+        return ComposeReport([f"{path}: {state}", *warnings, *advice], drifted=changed)
+    if changed:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        generated.replace(path, text)
+    count = len(project.members)
+    summary = f"{path}: {'written' if changed else 'current'}, {count} member{'' if count == 1 else 's'}"
+    return ComposeReport([summary, *warnings, *_next_steps(project, path)], drifted=False)
+
+
+def _member_refusals(project: Project) -> Iterator[Problem]:
+    for member in project.members:
+        reasons = [
+            f"{url} is a link-local or metadata address, which pods may not reach; use another"
+            for url in closed_servers(member.settings)
+        ]
+        if member.settings.forge.provider == "local":
+            reasons.append("a pod cannot reach the local forge; move this member to GitHub or Gitea, or use --compose")
+        for reason in reasons:
+            yield Problem("forge-unreachable", f'member."{member.slug}": {reason}', path=str(project.path))
+
+
+def _destination_refusals(path: Path) -> list[Problem]:
+    if path.is_dir():
+        return [
+            Problem("foreign-file", f"this is a folder; name a file, such as {path / 'fleet.yaml'}", path=str(path))
+        ]
+    found = generated.read_text(path) or ""
+    if found.startswith(generated.MARK) and not found.startswith(_HEADER):
+        return [Problem("foreign-file", "this is another of Touchstone's files; give another PATH", path=str(path))]
+    return generated.refuse_foreign(path)
+
+
+def _render(project: Project) -> str:
+    images = image_references(project)
+    objects = (
+        each
+        for member in project.members
+        for each in member_objects(member, images[member.slug], pull=_is_pulled(project, member))
+    )
+    return _HEADER + yaml.dump_all(objects, Dumper=_Dumper, sort_keys=False, explicit_start=True)
+
+
+def _is_pulled(project: Project, member: Member) -> bool:
+    """A name without a registry would be looked up in a public one, which is not the operator's."""
+    return bool(project.registry or member.toolchain.prebuilt)
+
+
+def _warnings(project: Project) -> Iterator[str]:
+    for url in loopback_addresses(project):
+        yield f"warning: inside a pod, {url} is the pod itself; use an address that it can reach"
+    if not all(_is_pulled(project, member) for member in project.members):
+        yield "warning: image.registry is not set, so pods pull nothing; set it, or load the images onto every node"
+
+
+def _next_steps(project: Project, path: Path) -> Iterator[str]:
+    yield "\nCreate each member's Secret once, with that member's values in your environment:\n"
+    for member in project.members:
+        # On standard input, a value stays out of the process list. An unset one stops the command.
+        yield f"kubectl create secret generic {object_name(member.slug)} --from-env-file=/dev/stdin <<EOF"
+        yield from (f"{name}=${{{name}:?}}" for name in needed_variables(member.settings))
+        yield "EOF"
+    yield "\nBuild the images with `touchstone image build`, and put them where the cluster finds them."
+    yield "Propose each member's configuration with `touchstone sync --pr`, and merge the proposals."
+    yield "Then start the fleet:\n"
+    yield f"kubectl apply -f {shlex.quote(str(path))}"
+
+
+class _Dumper(yaml.CSafeDumper):
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        """kubectl reads more words as numbers and booleans than PyYAML does, such as a branch `1e3` or `y`."""
+        ambiguous = len(text) == 1 or text[:1] in "+-.0123456789"
+        return yaml.ScalarNode("tag:yaml.org,2002:str", text, style='"' if ambiguous else None)
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)

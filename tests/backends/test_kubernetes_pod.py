@@ -1,0 +1,29 @@
+import subprocess
+import sys
+
+import pytest
+
+from touchstone.backends import kubernetes_pod
+
+# `python -P -m touchstone` then finds this command, while the pod's process keeps the real package.
+START = f"import os, sys; from {kubernetes_pod.__name__} import main; os.environ['PYTHONPATH'] = sys.argv[1];"
+
+
+@pytest.mark.parametrize(
+    ("command", "ending", "expected"),
+    [
+        ("run-due", "sys.exit(0)", 0),
+        ("run-due", "sys.exit(3)", 0),
+        ("run-due", "sys.exit(1)", 1),
+        ("run-due", "sys.exit(78)", 78),
+        ("run-due", "os.kill(os.getpid(), 9)", 137),
+        ("run", "sys.exit(3)", 3),
+    ],
+)
+def test_only_a_blocked_wake_has_its_exit_code_changed(tmp_path, command, ending, expected):
+    (tmp_path / "touchstone.py").write_text(f"import os, sys; {ending}")
+    argv = [sys.executable, "-c", f"{START} sys.exit(main(sys.argv[2:]))", tmp_path, command]
+
+    done = subprocess.run(argv, env={"TOUCHSTONE_STATE": str(tmp_path)}, capture_output=True, text=True)
+
+    assert (done.returncode, done.stderr) == (expected, "")
