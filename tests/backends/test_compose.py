@@ -8,7 +8,7 @@ import pytest
 from packaging.requirements import Requirement
 
 from tests.support.git import make_checkout
-from touchstone.backends.image import Image
+from touchstone.backends.image import Image, write_contexts
 
 ROOT = Path(__file__).parents[2]
 
@@ -60,8 +60,8 @@ def test_the_tag_follows_the_content():
 
 def test_a_new_context_replaces_the_old_one(tmp_path):
     old, new = Image((), {"a": b"1"}), Image((), {"b/c": b"2"})
-    old.write(tmp_path)
-    new.write(tmp_path)
+    write_contexts(tmp_path, [old])
+    write_contexts(tmp_path, [new])
 
     assert new.is_written(tmp_path) and not (tmp_path / old.context).exists()
 

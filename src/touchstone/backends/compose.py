@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from touchstone.backends import compose_file, generated, secret_files
-from touchstone.backends.image import Image, context_refusals
+from touchstone.backends.image import Image, context_refusals, write_contexts
+from touchstone.backends.member_images import plan_images
+from touchstone.backends.missing_toolchains import missing_toolchains
 from touchstone.backends.secret_files import Inspection, secret_file
 from touchstone.backends.services import Service, loopback_addresses, plan_services
 from touchstone.core.errors import ConfigError, Problem
@@ -25,16 +27,17 @@ def sync_compose(project: Project, path: Path, *, check: bool) -> ComposeReport:
     problems += _destination_refusals(path, services)
     if problems:
         raise ConfigError(problems)
-    image = Image.of_installed_package(cli for service in services for cli in service.agent_clis)
-    text = compose_file.render(project.name, services, image, path.parent.resolve())
+    images = plan_images(project)
+    text = compose_file.render(project.name, services, images, path.parent.resolve())
     warnings = [
         f"warning: inside a container, {url} is the container itself; use an address that it can reach"
         for url in loopback_addresses(project)
     ]
+    warnings += [f"warning: {hint}" for hint in missing_toolchains(project)]
     if check:
-        return _compare(path, text, image, warnings)
+        return _compare(path, text, images.contexts, warnings)
     changed = generated.read_text(path) != text
-    inspections = _write(path.parent, services, image)
+    inspections = _write(path.parent, services, images.contexts)
     if changed:
         generated.replace(path, text)
     members = f"{len(services)} member{'' if len(services) == 1 else 's'}"
@@ -54,23 +57,23 @@ def _destination_refusals(path: Path, services: Sequence[Service]) -> list[Probl
     ]
 
 
-def _compare(path: Path, text: str, image: Image, warnings: list[str]) -> ComposeReport:
+def _compare(path: Path, text: str, images: Sequence[Image], warnings: list[str]) -> ComposeReport:
     """Git ignores the context and the secret files, so a fresh clone that lacks them has not drifted."""
     found = generated.read_text(path)
     states = {path: "absent" if found is None else "current" if found == text else "drifted"}
-    context = path.parent / image.context
-    if context.exists() and not image.is_written(path.parent):
-        states[context] = "drifted"
+    for image in images:
+        context = path.parent / image.context
+        if context.exists() and not image.is_written(path.parent):
+            states[context] = "drifted"
     drifted = set(states.values()) != {"current"}
     advice = ["Run the same command without --check to bring it up to date."] if drifted else []
     return ComposeReport([*(f"{file}: {state}" for file, state in states.items()), *warnings, *advice], drifted)
 
 
-def _write(folder: Path, services: Sequence[Service], image: Image) -> dict[Path, Inspection]:
+def _write(folder: Path, services: Sequence[Service], images: Sequence[Image]) -> dict[Path, Inspection]:
     """Write what the Compose file refers to, and say how each secret file stands."""
     folder.mkdir(parents=True, exist_ok=True)
-    if not image.is_written(folder):
-        image.write(folder)
+    write_contexts(folder, images)
     secret_files.prepare_folder(folder)
     inspections = {}
     for service in services:

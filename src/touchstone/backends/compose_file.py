@@ -1,13 +1,14 @@
 """The text of the Compose file."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import yaml
 
-from touchstone.backends import image as images
 from touchstone.backends.generated import MARK
+from touchstone.backends.image import BASE_VARIABLE, DEFAULT_BASE, NAME, NETWORK_VARIABLE, Image
+from touchstone.backends.member_images import FleetImages, reference
 from touchstone.backends.names import compose_project_name
 from touchstone.backends.secret_files import secret_file
 from touchstone.backends.services import Mount, Service
@@ -19,16 +20,18 @@ _HEADER = f"{MARK} Do not edit: change the project file, or add a compose.overri
 _CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETUID", "NET_ADMIN", "SETPCAP"]
 _INTERVAL = f"${{{container.INTERVAL_VARIABLE}:-{DEFAULT_INTERVAL_SECONDS}}}"
 _MERGE = "<<"
+# A member's service always has a hyphen in its name.
+_BASE_SERVICE = "base"
+_PYTHON = "/opt/touchstone/bin/python"
 
 Data = dict[str, object]
 
 
-def render(project_name: str, services: Sequence[Service], image: images.Image, folder: Path) -> str:
+def render(project_name: str, services: Sequence[Service], images: FleetImages, folder: Path) -> str:
     """`folder` is where the file will be. There is one network: Docker runs out of them after about 30."""
-    shared = _shared(image)
+    shared = _shared(images.base)
     entries = {service.name: {_MERGE: shared, **_own(service, folder)} for service in services}
-    # Compose builds before it starts anything, so one service's build serves them all.
-    entries[services[0].name]["build"] = _build(image)
+    _assign_images(entries, {service.name: images.by_slug[service.slug] for service in services}, images)
     document = {
         "name": compose_project_name(project_name),
         "x-member": shared,
@@ -38,9 +41,44 @@ def render(project_name: str, services: Sequence[Service], image: images.Image, 
     return _HEADER + yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1 << 20)
 
 
-def _shared(image: images.Image) -> Data:
+def _assign_images(entries: dict[str, Data], used: Mapping[str, Image | str], images: FleetImages) -> None:
+    """Compose builds before it starts anything, so one service's build serves all that share its image."""
+    builders: dict[str, str] = {}
+    for name, image in used.items():
+        if isinstance(image, str):
+            entries[name] |= _prebuilt(image)
+            continue
+        builders.setdefault(image.tag, name)
+        if image is not images.base:
+            entries[name]["image"] = reference(image)
+    if images.derived:
+        # The classic builder would build the base's layers once for each image, side by side, unless made to wait.
+        entries[_BASE_SERVICE] = {"image": _base_name(images.base), "pull_policy": "never", "scale": 0}
+        builders[images.base.tag] = _BASE_SERVICE
+    for image in images.contexts:
+        entries[builders[image.tag]]["build"] = _build(image)
+    for image in images.derived:
+        entries[builders[image.tag]]["depends_on"] = [_BASE_SERVICE]
+
+
+def _prebuilt(name: str) -> Data:
+    """Whatever user and entry point the image ends with, the container starts by fencing in the roles."""
     return {
-        "image": f"{images.NAME}:${{TOUCHSTONE_VERSION:-{image.tag}}}",
+        "image": name,
+        "pull_policy": "missing",
+        "user": "0:0",
+        "entrypoint": ["/bin/sh", "/etc/touchstone/entrypoint.sh"],
+        "command": [_PYTHON, "-P", "-m", "touchstone.container"],
+    }
+
+
+def _base_name(image: Image) -> str:
+    return f"{NAME}:${{TOUCHSTONE_VERSION:-{image.tag}}}"
+
+
+def _shared(image: Image) -> Data:
+    return {
+        "image": _base_name(image),
         "pull_policy": "never",
         "restart": "unless-stopped",
         "init": True,
@@ -56,7 +94,7 @@ def _shared(image: images.Image) -> Data:
         "pids_limit": 2048,
         "logging": {"driver": "json-file", "options": {"max-size": "10m", "max-file": "3"}},
         "healthcheck": {
-            "test": ["CMD", "/opt/touchstone/bin/python", "-P", "-m", "touchstone.container", "health"],
+            "test": ["CMD", _PYTHON, "-P", "-m", "touchstone.container", "health"],
             "interval": "30s",
             "timeout": "20s",
             "start_period": "30s",
@@ -65,12 +103,12 @@ def _shared(image: images.Image) -> Data:
     }
 
 
-def _build(image: images.Image) -> Data:
+def _build(image: Image) -> Data:
     return {
         "context": f"./{image.context}",
-        "network": "${TOUCHSTONE_BUILD_NETWORK:-default}",
+        "network": f"${{{NETWORK_VARIABLE}:-default}}",
         "args": {
-            "BASE_IMAGE": "${TOUCHSTONE_BASE_IMAGE:-debian:trixie-slim}",
+            "BASE_IMAGE": f"${{{BASE_VARIABLE}:-{DEFAULT_BASE}}}",
             "AGENT_CLIS": " ".join(image.agent_clis),
         },
     }

@@ -1,9 +1,9 @@
-"""The fleet's image: a build context made from the installed package, and named by its content."""
+"""An image: a build context made from the installed package, and named by its content."""
 
 import hashlib
 import re
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +15,8 @@ from touchstone.system.resources import PACKAGE, resource
 
 NAME = "touchstone"
 CONTEXTS = ".touchstone-image"
+BASE_VARIABLE, DEFAULT_BASE = "TOUCHSTONE_BASE_IMAGE", "debian:trixie-slim"
+NETWORK_VARIABLE = "TOUCHSTONE_BUILD_NETWORK"
 _DIGEST_LENGTH = 12
 _CONTEXT_NAME = re.compile(rf"[0-9a-f]{{{_DIGEST_LENGTH}}}(\.new)?")
 _LITTER = {"__pycache__", ".DS_Store"}
@@ -58,18 +60,30 @@ class Image:
         return _read_tree(folder / self.context) == self.files
 
     def write(self, folder: Path) -> None:
-        """Write the context, in place of any earlier one."""
         contexts = folder / CONTEXTS
         contexts.mkdir(exist_ok=True)
         (contexts / ".gitignore").write_text(IGNORE_EVERYTHING)
-        for earlier in contexts.iterdir():
-            if _CONTEXT_NAME.fullmatch(earlier.name):
-                shutil.rmtree(earlier)
         unfinished = contexts / f"{self.digest}.new"
+        for earlier in filter(Path.exists, (unfinished, folder / self.context)):
+            shutil.rmtree(earlier)
         for name, content in self.files.items():
             (unfinished / name).parent.mkdir(parents=True, exist_ok=True)
             (unfinished / name).write_bytes(content)
+        # COPY keeps modes, and the umask must not decide what a gate can read.
+        for path in unfinished.rglob("*"):
+            path.chmod(0o755 if path.is_dir() else 0o644)
         unfinished.rename(folder / self.context)
+
+
+def write_contexts(folder: Path, images: Sequence[Image]) -> None:
+    """Write these contexts, in place of any earlier ones."""
+    wanted = {image.digest for image in images}
+    for earlier in (folder / CONTEXTS).glob("*"):
+        if _CONTEXT_NAME.fullmatch(earlier.name) and earlier.name not in wanted:
+            shutil.rmtree(earlier)
+    for image in images:
+        if not image.is_written(folder):
+            image.write(folder)
 
 
 def context_refusals(folder: Path) -> list[Problem]:

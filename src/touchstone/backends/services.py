@@ -1,6 +1,5 @@
 """What Compose needs to know about each member, and the members that it cannot run."""
 
-from collections.abc import Set
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -29,7 +28,6 @@ class Service:
     environment: dict[str, str]
     mounts: list[Mount]
     secret_variables: list[str]
-    agent_clis: Set[str]
 
 
 def plan_services(project: Project) -> tuple[list[Service], list[Problem]]:
@@ -80,5 +78,4 @@ def _service(member: Member) -> Service:
         environment={container.FORGE_VARIABLES[key]: value for key, value in forge.items() if value},
         mounts=mounts,
         secret_variables=needed_variables(settings),
-        agent_clis={settings.engine_of(loop).name for loop in settings.loop} - {"command"},
     )

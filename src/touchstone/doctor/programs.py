@@ -7,6 +7,7 @@ import sys
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
+from touchstone.core import debian
 from touchstone.core.errors import TouchstoneError
 from touchstone.doctor.results import Result, failed, passed
 from touchstone.doctor.subject import Subject
@@ -78,5 +79,5 @@ def _failure(id: str, name: str, obstacle: str, in_repository: bool) -> Result:
         folder = json.dumps(str(Path(path).resolve().parent), ensure_ascii=False)
         repair = "let every user read it" if in_container() else f"add {folder} to sandbox.readable_paths"
         return failed(id, f"{what} is hidden from the sandbox", repair)
-    repair = "add it to the container's image" if in_container() else "install it, and put it on PATH"
+    repair = debian.how_to_add(obstacle) if in_container() else "install it, and put it on PATH"
     return failed(id, f"{what} was not found", repair)

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from touchstone.config.schema import Target
+from touchstone.core import debian
 from touchstone.core.errors import Blocked, TouchstoneError
 from touchstone.pipeline.gates import enabled_gates
 from touchstone.pipeline.handoffs import Install, Prepared
@@ -61,7 +62,7 @@ def _check_programs(targets: Mapping[str, Target], prepared: Prepared | None) ->
     for placed in enabled_gates(targets):
         program = placed.gate.argv[0]
         if ("/" not in program or program.startswith("/")) and program not in installed and not shutil.which(program):
-            fix = "install it, or in a container add it to the member's image"
+            fix = f"install it, or for a container {debian.how_to_add(program)}"
             raise Blocked(
                 "gate-unavailable", f'a gate of target.{placed.target} needs "{program}", which is missing; {fix}'
             )
