@@ -42,6 +42,10 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+def standings(result):
+    return [line for line in result.stdout.splitlines() if not line.startswith(" ")]
+
+
 def rewrite(fleet, replacements):
     text = PROJECT
     for old, new in replacements.items():
@@ -122,14 +126,15 @@ def test_checking_reports_drift_and_writes_nothing(touchstone, fleet, mode):
     rewrite(fleet, {"large": "small"})
     (fleet / "repos/web" / FRAGMENT).unlink()
     before = contents(fleet)
-    assert touchstone("sync", *mode, expect=3).output == "acme/api: drifted\nacme/web: absent\n"
+    api = 'acme/api: drifted\n  - engine.model = "large"\n  + engine.model = "small"\n'
+    assert touchstone("sync", *mode, expect=3).output.startswith(f"{api}acme/web: absent\n  + ")
     assert contents(fleet) == before
 
 
 def test_a_member_that_lacks_extends_is_drifted(touchstone, fleet):
     write_files(fleet, {"repos/api/touchstone.toml": "version = 2"})
     (fleet / "repos/web/touchstone.toml").unlink()
-    assert touchstone("sync", expect=3).output == "acme/api: drifted\nacme/web: drifted\n"
+    assert standings(touchstone("sync", expect=3)) == ["acme/api: drifted", "acme/web: drifted"]
 
 
 def test_a_member_still_loads_when_the_fleet_drops_its_loops(touchstone, fleet):
@@ -137,17 +142,42 @@ def test_a_member_still_loads_when_the_fleet_drops_its_loops(touchstone, fleet):
     write_files(fleet / "repos/api", {"touchstone.toml": own, "g.toml": 'loop.code.confine_to = ["src/"]'})
     rewrite(fleet, {'"repos/api"': '"repos/api"\nloops = []'})
     result = touchstone("sync", expect=3)
-    assert result.stdout == "acme/api: drifted\nacme/web: current\n"
+    assert standings(result) == ["acme/api: drifted", "acme/web: current"]
     [warning] = result.stderr.splitlines()
     assert warning.startswith("touchstone: warning: ") and "touchstone.toml:4: loop.naming: ignored" in warning
 
 
 def test_compose_wins_over_pr_and_exits_3_only_when_checking(touchstone, fleet):
     touchstone("sync", "--compose", "--check", expect=3)
+    touchstone("sync", "--compose", "--dry-run", expect=3)
+    touchstone("sync", "--compose", "--member", "acme/api", expect=78)
     assert not (fleet / "compose.yaml").exists()
-    touchstone("sync", "--pr", "--compose", expect=0)
+    assert "--pr is ignored" in touchstone("sync", "--pr", "--compose", expect=0).stderr
     touchstone("sync", "--compose", "compose.yaml", "--check", expect=0)
 
 
 def test_a_missing_project_file_names_the_option(touchstone):
     assert "--project" in touchstone("sync", expect=78).stderr
+
+
+def test_the_diff_is_of_settings_in_effect(touchstone, fleet):
+    write_files(fleet, {"repos/api/touchstone.toml": OWN + 'engine.model = "own"'})
+    rewrite(fleet, {"large": "small", 'timezone = "Europe/Berlin"': "", "weekly@SUN,04:00": "Weekly@sun, 4:00"})
+    api, web = touchstone("sync", "--json", expect=3).json()["members"]
+    assert api["changes"] == [{"field": "timezone", "before": "Europe/Berlin", "after": "UTC"}]
+    assert [change["field"] for change in web["changes"]] == ["engine.model", "timezone"]
+
+
+def test_members_are_chosen_by_name_or_pattern(touchstone, fleet):
+    assert touchstone("sync", "--member", "Acme/w*", expect=0).stdout == "acme/web: current\n"
+    assert 'did you mean "acme/api"' in touchstone("sync", "--member", "acme/apy", expect=78).stderr
+
+
+@pytest.mark.parametrize(
+    ("host", "provider", "warnings"),
+    [("git.example.invalid", "", 1), ("git.example.invalid", 'forge.provider = "github"', 0), ("github.com", "", 0)],
+)
+def test_a_server_that_is_taken_for_github_enterprise_is_warned_of_once(fleet, host, provider, warnings):
+    rewrite(fleet, {'path = "repos/': f'url = "https://{host}/acme/', "[defaults]": f"[defaults]\n{provider}"})
+    found = load_project(fleet / "touchstone-project.toml", None).warnings
+    assert [warning.code for warning in found] == ["provider-assumed"] * warnings

@@ -19,7 +19,7 @@ READS = f'generated = "{GENERATED}"'
 def sync(touchstone):
     """Writes a project of the given repositories and syncs it."""
 
-    def run(*repositories, mode="--pr", expect=0, by="path", model="large", name="acme", signed_in=True):
+    def run(*repositories, mode="--pr", expect=0, by="path", model="large", name="acme", signed_in=True, options=()):
         members = {
             each.slug: {
                 by: str(each.checkout) if by == "path" else each.origin,
@@ -30,7 +30,7 @@ def sync(touchstone):
         defaults = {"engine": {"model": model}, "loop": {"code": {"brief": "builtin:code-audit"}}}
         project = {"version": 1, "name": name, "defaults": defaults, "member": members}
         write_files(touchstone.home, {"touchstone-project.toml": tomlkit.dumps(project)})
-        return touchstone("sync", mode, env=repositories[0].env if signed_in else {}, expect=expect)
+        return touchstone("sync", mode, *options, env=repositories[0].env if signed_in else {}, expect=expect)
 
     return run
 
@@ -49,7 +49,7 @@ def changed_files(repository, pull):
 def test_a_member_is_proposed_once_and_is_current_when_merged(sync, forge_host, tmp_path):
     repository = forge_host.create(tmp_path / "api", {"README.md": "Hello\n"}, branch="trunk")
     repository.push({"README.md": "History that a shallow fetch leaves behind\n"})
-    assert sync(repository, by="url", mode="--check", expect=3).stdout == f"{repository.slug}: absent\n"
+    assert sync(repository, by="url", mode="--check", expect=3).stdout.startswith(f"{repository.slug}: absent\n")
     assert f"{repository.slug}: opened " in sync(repository, by="url").stdout
     [pull] = repository.pull_requests()
     files = changed_files(repository, pull)
@@ -215,3 +215,71 @@ def test_a_large_workspace_fits_in_a_pull_request(sync, repository):
     sync(repository)
     body = repository.pull_requests()[0].body
     assert len(body) < 65_536 and "and 371 more" in body and "prints the lines for the rest" in body
+
+
+def test_one_pull_request_follows_the_settings_and_our_closing_it_is_no_refusal(sync, forge_host, tmp_path):
+    repository = forge_host.create(tmp_path / "api", {"README.md": "Hello\n"})
+    sync(repository)
+    repository.merge(1)
+    sync(repository, model="small")
+    assert ": updated " in sync(repository, model="tiny").stdout
+    _, pull = repository.pull_requests()
+    assert '```diff\n- engine.model = "large"\n+ engine.model = "tiny"\n```' in pull.body
+    assert b"tiny" in changed_files(repository, pull)[FRAGMENT]
+
+    assert ": closed " in sync(repository).stdout
+    assert pull.branch not in repository.branches() and "no longer needed" in repository.comments(2)[0]
+    assert ": opened " in sync(repository, model="tiny").stdout
+    assert [pull.state for pull in repository.pull_requests()] == ["merged", "closed", "open"]
+
+
+def test_a_refusal_is_of_what_the_pull_request_held_last(sync, repository):
+    sync(repository)
+    sync(repository, model="small")
+    repository.close(1)
+    assert ": declined " in sync(repository, model="small").stdout
+    assert ": opened " in sync(repository).stdout
+
+
+def test_a_proposal_is_rebuilt_when_the_default_branch_changes_the_same_file(sync, repository):
+    sync(repository)
+    repository.push({"touchstone.toml": "version = 2 # ours\n"})
+    assert ": updated " in sync(repository).stdout
+    repository.merge(1)
+    assert "# ours" in (repository.clone / "touchstone.toml").read_text()
+
+
+@pytest.mark.parametrize("amended", [False, True])
+def test_a_persons_commit_on_an_open_proposal_is_neither_replaced_nor_closed(sync, repository, amended):
+    sync(repository)
+    repository.merge(1)
+    sync(repository, model="small")
+    branch = repository.pull_requests()[1].branch
+    repository.push({"theirs.txt": "mine"}, branch)
+    if amended:
+        git(repository.clone, "reset", "--soft", "HEAD^")
+        git(repository.clone, "commit", "--amend", "--no-edit")
+        git(repository.clone, "push", "--force", "origin", f"HEAD:{branch}")
+    before = repository.branches(), repository.pull_requests()
+    assert "holds other changes" in sync(repository, model="tiny", expect=1).stderr
+    assert ": left open " in sync(repository).stdout
+    assert (repository.branches(), repository.pull_requests()) == before
+
+
+def test_a_dry_run_says_what_would_happen_and_writes_nothing(sync, repository):
+    def rehearse(model):
+        before = repository.branches(), repository.pull_requests()
+        said = sync(repository, model=model, options=["--dry-run"]).stdout
+        assert (repository.branches(), repository.pull_requests()) == before
+        return said
+
+    assert rehearse("large").startswith(f'{repository.slug}: would open\n  + engine.model = "large"\n')
+    sync(repository)
+    repository.merge(1)
+    sync(repository, model="small")
+    assert ": would update " in rehearse("tiny") and ": would close " in rehearse("large")
+
+
+def test_a_checkout_that_is_behind_is_told_to_pull(sync, repository):
+    first = sync(repository, mode="--check", expect=3).stdout.splitlines()[0]
+    assert first.startswith(f"{repository.slug}: absent (") and "git pull" in first

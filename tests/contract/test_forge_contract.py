@@ -154,3 +154,43 @@ def test_simultaneous_proposals_of_different_branches_all_open(repository, conne
         list(pool.map(lambda forge, branch: forge.create_pull_request(proposal(branch)), forges, branches))
 
     assert sorted(pull.branch for pull in repository.pull_requests()) == branches
+
+
+def test_editing_rewords_a_pull_request_and_turns_it_into_a_draft_and_back(repository, forge):
+    repository.push({"a": "1"}, BRANCH)
+    number = forge.create_pull_request(proposal(draft=True)).number
+    for title, body, draft in [
+        ("WIP: é", "Two 🙂", False),
+        ("Again", "", True),
+        ("Again", "3", True),
+        ("Ok", "4", False),
+    ]:
+        forge.edit_pull_request(number, title=title, body=body, draft=draft)
+        pull, [seen] = forge.pull_request(number), repository.pull_requests()
+        assert (pull.title, pull.body, pull.draft, seen.body, seen.draft) == (title, body, draft, body, draft)
+
+
+def test_closing_keeps_the_branch_and_the_comments_and_never_undoes_a_merge(repository, forge):
+    for branch in (BRANCH, f"{BRANCH}-merged"):
+        repository.push({"a": branch}, branch)
+        forge.create_pull_request(proposal(branch))
+    repository.merge(2)
+    forge.comment(1, "One é")
+    for number in (1, 1, 2):
+        forge.close_pull_request(number)
+    forge.comment(1, "Two")
+
+    assert [pull.state for pull in repository.pull_requests()] == ["closed", "merged"]
+    assert repository.comments(1) == ["One é", "Two"] and BRANCH in repository.branches()
+    with pytest.raises(TouchstoneError):
+        forge.close_pull_request(9)
+
+
+def test_a_branch_is_deleted_only_where_it_was_last_seen(repository, forge, tmp_path):
+    mirror = Mirror.create(tmp_path / "mirror.git")
+    seen, moved = (repository.push({"a": text}, BRANCH) for text in "12")
+
+    assert not mirror.delete_branch(forge.remote(), BRANCH, seen)
+    assert repository.branches()[BRANCH] == moved
+    assert mirror.delete_branch(forge.remote(), BRANCH, moved) and mirror.delete_branch(forge.remote(), BRANCH, moved)
+    assert BRANCH not in repository.branches()

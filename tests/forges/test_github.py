@@ -91,3 +91,13 @@ def test_a_source_that_the_token_cannot_read_matters_only_if_no_other_knows(repo
     assert forge.check_state("buildkite", "main") == "success"
     with pytest.raises(TouchstoneError, match="read access to Actions"):
         forge.check_state("ci.yml", "main")
+
+
+def test_editing_marks_a_draft_in_its_title_where_there_are_no_drafts(github_host, connect_to, tmp_path):
+    repository = github_host.create(tmp_path / "plain", {"README.md": ""})
+    repository.state.allows_drafts = False
+    number = repository.open_as_stranger("fix", "Fix it")
+    forge = connect_to(repository)
+    for draft, shown in ((True, "WIP: Fix it"), (False, "Fix it")):
+        forge.edit_pull_request(number, title="Fix it", body="", draft=draft)
+        assert (forge.pull_request(number).draft, repository.pull_requests()[0].title) == (draft, shown)

@@ -171,6 +171,9 @@ class GiteaRepository(HostedRepository):
     def pull_requests(self):
         return sorted(map(_seen, self.listing("/pulls?state=all&")), key=lambda pull: pull.number)
 
+    def comments(self, number):
+        return [comment["body"] for comment in self.api("GET", f"/issues/{number}/comments")]
+
     def merge(self, number):
         def merged():
             path = f"/repos/{self.slug}/pulls/{number}/merge"

@@ -31,7 +31,7 @@ def unique_name():
 
 
 class HostedRepository:
-    """Each forge adds `pull_requests` (oldest first), `merge`, `close`, `open_as_stranger`, `set_check`."""
+    """Each forge adds `pull_requests` (oldest first), `comments`, `merge`, `close`, `open_as_stranger`, `set_check`."""
 
     def __init__(self, slug, default_branch, forge_settings, env):
         self.slug = slug

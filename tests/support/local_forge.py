@@ -27,6 +27,9 @@ class LocalRepository(HostedRepository):
         records = (json.loads(path.read_text()) for path in self.proposals.glob("*.json"))
         return sorted(map(self._seen, records), key=lambda pull: pull.number)
 
+    def comments(self, number):
+        return json.loads((self.proposals / f"{number}.json").read_text())["comments"]
+
     def merge(self, number):
         self.merge_with_git(self._branch_of(number))
 
@@ -52,6 +55,7 @@ class LocalRepository(HostedRepository):
 
     def _seen(self, record):
         base = record.pop("base")
+        record.pop("comments", None)
         if record["state"] == "open":
             tip = self.branches().get(record["branch"])
             record["head"] = tip or record["head"]

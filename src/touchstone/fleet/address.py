@@ -16,6 +16,11 @@ def is_on_disk(url: str) -> bool:
     return url.startswith("file://") or not ("://" in url or _SSH.fullmatch(url))
 
 
+def is_githubs_own(server: str) -> bool:
+    host = server.partition("://")[2].partition("/")[0].lower()
+    return host in (*_GITHUB_HOSTS, "api.github.com") or host.endswith(".ghe.com")
+
+
 def implied_server(url: str, slug: str, forge: Data) -> str | None:
     """The `forge.url` that `forge` lacks, if any. A ValueError says how the address disagrees."""
     provider = forge.get("provider", "github")

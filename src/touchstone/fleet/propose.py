@@ -1,102 +1,127 @@
-"""Proposes a member's files as a pull request. Every step can be repeated, and no branch is overwritten."""
+"""Keeps one pull request in step with a member's drift. Every step can be repeated."""
 
 import hashlib
-from collections.abc import Mapping
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from itertools import accumulate
+from itertools import chain, islice
 from typing import Literal
 
-from touchstone.config.files import CommitFiles
-from touchstone.config.locate import CONFIG_NAME
-from touchstone.core import inert
-from touchstone.core.errors import TouchstoneError
+from touchstone.fleet.branch import TITLE, Branch
+from touchstone.fleet.description import WITHDRAWN, content_id, describe, mark_of, marked
+from touchstone.fleet.difference import Difference, differences
 from touchstone.fleet.fragment import FRAGMENT_PATH
-from touchstone.fleet.member import Member, own_document
-from touchstone.fleet.onboard import Onboarding, proposed_files
-from touchstone.fleet.upstream import Upstream, open_upstream, scratch_mirror
+from touchstone.fleet.member import Member
+from touchstone.fleet.onboard import proposed_files
+from touchstone.fleet.upstream import Upstream, open_upstream
 from touchstone.forges.base import BRANCH_PREFIX, Forge, NewPullRequest, PullRequest
-from touchstone.stacks.generated import GENERATED_PATH
-from touchstone.system.mirror import RefUpdate
-from touchstone.system.templates import render
 
-_TITLE = "Sync Touchstone's fleet settings"
-_GATE_CHARACTERS = 15_000
+Outcome = Literal["current", "opened", "updated", "already open", "declined", "closed", "left open"]
+
+_PREFIX = f"{BRANCH_PREFIX}fleet-"
+_OUR_BRANCH = re.compile(re.escape(_PREFIX) + "[0-9a-f]{12}")
+_PULL_REQUESTS_SEARCHED = 2000
+_WHY_CLOSED = "The default branch now has the fleet's settings, so this is no longer needed."
 
 
 @dataclass(frozen=True)
 class Proposal:
-    outcome: Literal["current", "opened", "already open", "declined"]
+    outcome: Outcome
     url: str | None = None
+    differences: Sequence[Difference] = ()
 
 
-def propose(member: Member, fleet: str) -> Proposal:
+@dataclass(frozen=True)
+class _Offer:
+    """What the member should be asked to merge."""
+
+    member: Member
+    files: dict[str, bytes]
+    body: str
+
+
+def propose(member: Member, fleet: str, *, dry_run: bool = False) -> Proposal:
+    """A dry run gives the outcome that a real one would, and writes nothing."""
     with open_upstream(member) as upstream:
         wanted, onboarding = proposed_files(member, upstream.files)
+        pull = max(filter(_is_proposal, upstream.forge.open_pull_requests()), key=lambda p: p.number, default=None)
         if not wanted:
-            return Proposal("current")
-        branch, earlier = _branch_for(member, upstream.forge)
-        if earlier:
-            return Proposal("already open" if earlier.state == "open" else "declined", earlier.url)
-        if not _push(upstream, branch, wanted) and not _holds_only_our_change(member, upstream, branch):
-            message = f'the branch "{branch}" holds other changes and was left alone; merge or delete it'
-            raise TouchstoneError("branch-taken", message)
-        new = NewPullRequest(branch, upstream.branch, _TITLE, _body(fleet, upstream, wanted, onboarding))
-        return Proposal("opened", upstream.forge.create_pull_request(new).url)
+            return Proposal(_withdraw(upstream, pull, dry_run), pull.url) if pull else Proposal("current")
+        found = differences(upstream.files, upstream.settings)
+        offer = _Offer(member, wanted, marked(describe(fleet, upstream, wanted, onboarding, found), content_id(member)))
+        if pull:
+            return Proposal(_update(upstream, pull, offer, dry_run), pull.url, found)
+        if refusal := _refusal(member, upstream.forge):
+            return Proposal("declined", refusal.url, found)
+        return Proposal(*_open(upstream, offer, dry_run), found)
 
 
-def _branch_for(member: Member, forge: Forge) -> tuple[str, PullRequest | None]:
-    """The branch for this content, and our pull request from it if one is open or was declined."""
+def _is_proposal(pull: PullRequest) -> bool:
+    return pull.ours and bool(_OUR_BRANCH.fullmatch(pull.branch))
+
+
+def _refusal(member: Member, forge: Forge) -> PullRequest | None:
+    """Our last proposal, if a person closed it while it held these settings."""
+    content = content_id(member)
+    recent = islice(forge.newest_pull_requests(), _PULL_REQUESTS_SEARCHED)
+    last = next(filter(_is_proposal, chain(recent, forge.pull_requests_from(_PREFIX + content))), None)
+    if last is None or last.state != "closed":
+        return None
+    return last if (mark_of(last.body) or last.branch.removeprefix(_PREFIX)) == content else None
+
+
+def _open(upstream: Upstream, offer: _Offer, dry_run: bool) -> tuple[Outcome, str | None]:
+    name, anothers = _unspent_branch(offer.member, upstream.forge)
+    if anothers:
+        return "already open", anothers.url
+    branch = Branch.fetch(upstream, name)
+    if branch.has_other_work():
+        raise branch.taken()
+    if dry_run:
+        return "opened", None
+    if not branch.makes(tree := branch.tree_for(offer.files)):
+        branch.write(tree)
+    return "opened", upstream.forge.create_pull_request(NewPullRequest(name, upstream.branch, TITLE, offer.body)).url
+
+
+def _unspent_branch(member: Member, forge: Forge) -> tuple[str, PullRequest | None]:
+    """A branch with no finished pull request, and the open one that another operator's account made from it."""
     digest = hashlib.sha256(member.fragment)
     while True:
-        branch = f"{BRANCH_PREFIX}fleet-{digest.hexdigest()[:12]}"
-        earlier = forge.pull_requests_from(branch)
-        ours = [pull for pull in earlier if pull.ours]
-        still_open = next((pull for pull in ours if pull.state == "open"), None)
-        if still_open or not any(pull.state == "merged" for pull in earlier):
-            return branch, still_open or next(iter(ours), None)
-        # This content was merged once and has drifted since, so its branch is spent.
-        digest.update(branch.encode())
+        name = _PREFIX + digest.hexdigest()[:12]
+        earlier = forge.pull_requests_from(name)
+        still_open = next((pull for pull in earlier if pull.state == "open"), None)
+        if still_open or not earlier:
+            return name, still_open
+        digest.update(name.encode())
 
 
-def _push(upstream: Upstream, branch: str, wanted: Mapping[str, bytes]) -> bool:
-    """False when the branch exists already."""
-    mirror = upstream.mirror
-    tree = mirror.tree_with_files(upstream.commit, wanted)
-    message = f"{_TITLE}\n\nWritten by `touchstone sync` from the fleet's project file.\n"
-    commit = mirror.commit(tree, upstream.commit, message, datetime.now(UTC))
-    return mirror.push(upstream.forge.remote(), [RefUpdate(f"refs/heads/{branch}", commit)])
+def _update(upstream: Upstream, pull: PullRequest, offer: _Offer, dry_run: bool) -> Outcome:
+    branch = Branch.fetch(upstream, pull.branch)
+    described = mark_of(pull.body) == content_id(offer.member)
+    if branch.head and branch.has_other_work():
+        if described or upstream.mirror.read_file(branch.head, FRAGMENT_PATH) == offer.member.fragment:
+            return "already open"
+        raise branch.taken()
+    committed = branch.makes(tree := branch.tree_for(offer.files))
+    if committed and described:
+        return "already open"
+    if not dry_run:
+        if not committed:
+            branch.write(tree)
+        upstream.forge.edit_pull_request(pull.number, title=pull.title, body=offer.body, draft=pull.draft)
+    return "updated"
 
 
-def _holds_only_our_change(member: Member, upstream: Upstream, branch: str) -> bool:
-    """Whether the branch is what an interrupted sync left. The base may have moved, so this needs history."""
-    remote = upstream.forge.remote()
-    with scratch_mirror() as mirror:
-        base, head = mirror.fetch_branch(remote, upstream.branch), mirror.fetch_branch(remote, branch)
-        fork = mirror.git.optional("merge-base", base, head)
-        if fork is None or fork == head:
-            return False
-        expected = mirror.tree_with_files(fork, proposed_files(member, CommitFiles(mirror, fork))[0])
-        return mirror.tree_of(head) == expected
-
-
-def _body(fleet: str, upstream: Upstream, wanted: Mapping[str, bytes], onboarding: Onboarding | None) -> str:
-    own = own_document(upstream.files)
-    return render(
-        "fleet-pull-request.md.j2",
-        fleet=inert.line(fleet, 100),
-        settings=upstream.settings,
-        fragment=FRAGMENT_PATH,
-        config=CONFIG_NAME,
-        wanted=wanted,
-        has_config=own is not None,
-        gains_extends=own is not None and "extends" not in own.data,
-        generated=GENERATED_PATH,
-        onboarding=onboarding,
-        gate_lines=_fitting(onboarding.gate_lines if onboarding else []),
-    )
-
-
-def _fitting(texts: list[str]) -> list[str]:
-    totals = accumulate(map(len, texts))
-    return [text for text, total in zip(texts, totals, strict=True) if total <= _GATE_CHARACTERS]
+def _withdraw(upstream: Upstream, pull: PullRequest, dry_run: bool) -> Outcome:
+    forge, branch = upstream.forge, Branch.fetch(upstream, pull.branch)
+    if branch.has_other_work():
+        return "left open"
+    if not dry_run:
+        # Marked first, so that no interruption can leave it looking like the member's refusal.
+        if mark_of(pull.body) != WITHDRAWN:
+            forge.edit_pull_request(pull.number, title=pull.title, body=marked(pull.body, WITHDRAWN), draft=pull.draft)
+            forge.comment(pull.number, _WHY_CLOSED)
+        forge.close_pull_request(pull.number)
+        branch.delete()
+    return "closed"

@@ -13,7 +13,7 @@ from touchstone.config.rules import broken_rules
 from touchstone.config.schema import Settings
 from touchstone.config.typecheck import typecheck
 from touchstone.config.values import is_slug
-from touchstone.fleet.address import implied_server
+from touchstone.fleet.address import implied_server, is_githubs_own
 from touchstone.fleet.fragment import FRAGMENT_PATH
 
 
@@ -23,6 +23,7 @@ class SharedSettings:
     def __init__(self, project: Document) -> None:
         self.faults: list[Fault] = []
         self._project = project
+        self._guessed: set[str] = set()
         self._defaults = self._checked(("defaults",), project.data.get("defaults"))
         self._loops = table(self._defaults.data.get("loop"))
         self._unused_loops = set(self._loops)
@@ -72,7 +73,15 @@ class SharedSettings:
             server = implied_server(url.strip(), slug, forge) if isinstance(url, str) else None
         except ValueError as error:
             self._note("url-mismatch", (slug, "url"), str(error))
+        if isinstance(url, str) and "provider" not in forge:
+            self._warn_of_guess(slug, server or forge.get("url"))
         return {"slug": slug, "url": server} if server else {"slug": slug}
+
+    def _warn_of_guess(self, slug: str, server: object) -> None:
+        if isinstance(server, str) and not is_githubs_own(server) and server not in self._guessed:
+            self._guessed.add(server)
+            message = 'this server is taken for GitHub Enterprise; set forge.provider to "github" or "gitea"'
+            self.faults.append(Fault("provider-assumed", ("member", slug, "url"), message, "warning", self._project))
 
     def _layer(self, prefix: Key, data: Data) -> Layer:
         return Layer("fragment", FRAGMENT_PATH, data, self._project, prefix)

@@ -5,11 +5,13 @@ import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
+from urllib.parse import urlsplit
 
 from pydantic import BaseModel
 
 from touchstone.core import inert
 from touchstone.core.errors import TouchstoneError, Transient
+from touchstone.forges.pacing import pace_for
 from touchstone.system import http, secrets
 
 Shape = TypeVar("Shape", bound=BaseModel)
@@ -18,6 +20,8 @@ _RETRY_PAUSES = (0.5, 1.0, 2.0)
 _PATIENCE_SECONDS = 65
 _UNSTATED_WAIT_SECONDS = 60
 _MOST_LIMITED_TRIES = 4
+# Enough for an hourly limit to lift.
+_PACED_PATIENCE_SECONDS, _MOST_PACED_TRIES = 3700, 6
 _LIMITED = re.compile(r"rate limit|abuse detection|submitted too quickly", re.IGNORECASE)
 
 
@@ -77,6 +81,9 @@ class Api:
         """The item or items answered. Unless `repeatable`, what may have arrived is never sent again."""
         return self._parse(shape, self._request("POST", path, {}, body, repeatable))
 
+    def patch(self, path: str, body: object) -> None:
+        self._request("PATCH", path, {}, body)
+
     def _request(
         self,
         method: str,
@@ -96,21 +103,29 @@ class Api:
 
     def _within_limits(self, method: str, url: str, query: Mapping[str, str | int], body: object) -> http.Response:
         """A limited request had no effect, so even a create may be sent again."""
-        waited = 0.0
-        for tries_left in reversed(range(_MOST_LIMITED_TRIES)):
+        pace, waited = pace_for(urlsplit(url).netloc), 0.0
+        if pace and pace.gave_up:
+            raise pace.gave_up
+        tries = _MOST_PACED_TRIES if pace else _MOST_LIMITED_TRIES
+        for tries_left in reversed(range(tries)):
+            if pace and method != "GET":
+                pace.before_write()
             try:
                 response = self.server.send(method, url, query, body)
             except http.Unreachable as error:
                 raise Transient("forge-unavailable", f"cannot reach {url}: {error}") from error
-            wait = _limit_wait(response)
+            wait = _limit_wait(response, waited)
             if wait is None:
                 return self._checked(response)
             waited += wait
-            if waited > _PATIENCE_SECONDS or not tries_left:
+            if waited > (_PACED_PATIENCE_SECONDS if pace else _PATIENCE_SECONDS) or not tries_left:
                 break
-            time.sleep(wait)
+            (pace.wait_out if pace else time.sleep)(wait)
         message = f"{response.url.host} is limiting our requests; try again in {wait:.0f} seconds"
-        raise Transient("forge-rate-limited", message, retry_after=wait or 0)
+        limit = Transient("forge-rate-limited", message, retry_after=wait or 0)
+        if pace:
+            pace.gave_up = limit
+        raise limit
 
     def _checked(self, response: http.Response) -> http.Response:
         if response.is_success:
@@ -161,13 +176,13 @@ def _explanation(response: http.Response) -> str:
     return inert.shorten(" ".join(secrets.safe_to_show(said).split()), 400)
 
 
-def _limit_wait(response: http.Response) -> float | None:
-    """How long a rate limit lasts; None when the answer is not one."""
+def _limit_wait(response: http.Response, waited: float) -> float | None:
+    """How long a rate limit lasts, longer each time if it does not say; None when the answer is not one."""
     status, stated = response.status_code, http.retry_after(response)
     if status not in (403, 422, 429):
         return None
     if status == 429 or (status == 403 and stated is not None) or _LIMITED.search(_explanation(response)):
-        return _UNSTATED_WAIT_SECONDS if stated is None else max(stated, 1)
+        return _UNSTATED_WAIT_SECONDS + waited if stated is None else max(stated, 1)
     return None
 
 

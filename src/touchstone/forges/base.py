@@ -53,6 +53,15 @@ class Forge(Protocol):
     def create_pull_request(self, new: NewPullRequest) -> PullRequest:
         """Safe to repeat: gives the branch's open pull request if there is one already."""
 
+    def edit_pull_request(self, number: int, *, title: str, body: str, draft: bool) -> None:
+        """Safe to repeat. Turns an open pull request into a draft, or marks it ready, as `draft` says."""
+
+    def close_pull_request(self, number: int) -> None:
+        """Safe to repeat. Keeps the branch, and leaves a merged pull request as it is."""
+
+    def comment(self, number: int, body: str) -> None:
+        """Each call adds one, so a request that may have arrived is not sent again."""
+
     def add_labels(self, number: int, labels: Sequence[str]) -> None:
         """Safe to repeat. Creates the labels that the repository lacks."""
 

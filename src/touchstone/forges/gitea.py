@@ -77,6 +77,16 @@ class Gitea:
             lambda: self._view(self._api.post(_Pull, "/pulls", fields)[0]),
         )
 
+    def edit_pull_request(self, number: int, *, title: str, body: str, draft: bool) -> None:
+        self._api.patch(f"/pulls/{number}", {"title": write_title(title, marked=draft), "body": body})
+
+    def close_pull_request(self, number: int) -> None:
+        if self.pull_request(number).state == "open":
+            self._api.patch(f"/pulls/{number}", {"state": "closed"})
+
+    def comment(self, number: int, body: str) -> None:
+        self._api.post(hosted.Comment, f"/issues/{number}/comments", {"body": body})
+
     def add_labels(self, number: int, labels: Sequence[str]) -> None:
         """Gitea drops the names that it lacks, and would create a second label of a name that it has."""
         lacking = self._attach(number, labels)

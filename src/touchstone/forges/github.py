@@ -15,6 +15,7 @@ from touchstone.forges.api import Api, Refused, token_fixes
 from touchstone.forges.app_key import find_app_key
 from touchstone.forges.base import BRANCH_PREFIX, CheckState, NewPullRequest, PullRequest
 from touchstone.forges.github_app import HEADERS, App
+from touchstone.forges.github_drafts import lacks_drafts, set_draft
 from touchstone.forges.hosted import Account, Label, Repository
 from touchstone.forges.titles import read_title, write_title
 from touchstone.forges.tokens import TOKEN_VARIABLES, find_token
@@ -33,6 +34,7 @@ class _Head(BaseModel):
 
 class _Pull(BaseModel):
     number: int
+    node_id: str
     html_url: str
     state: str
     merged_at: str | None
@@ -108,6 +110,18 @@ class GitHub:
             lambda: self._create(new),
         )
 
+    def edit_pull_request(self, number: int, *, title: str, body: str, draft: bool) -> None:
+        pull = self._api.get(_Pull, f"/pulls/{number}")
+        native = draft if pull.draft == draft else set_draft(self._graphql, pull.node_id, draft=draft)
+        self._api.patch(f"/pulls/{number}", {"title": write_title(title, marked=draft and not native), "body": body})
+
+    def close_pull_request(self, number: int) -> None:
+        if self.pull_request(number).state == "open":
+            self._api.patch(f"/pulls/{number}", {"state": "closed"})
+
+    def comment(self, number: int, body: str) -> None:
+        self._api.post(hosted.Comment, f"/issues/{number}/comments", {"body": body})
+
     def add_labels(self, number: int, labels: Sequence[str]) -> None:
         for name in labels:
             self.create_label(name)
@@ -174,7 +188,7 @@ class GitHub:
             native = {**fields, "title": write_title(new.title, marked=False), "draft": new.draft}
             return self._view(self._api.post(_Pull, "/pulls", native)[0])
         except Refused as refusal:
-            if not new.draft or "draft pull requests are not supported" not in str(refusal).lower():
+            if not new.draft or not lacks_drafts(str(refusal)):
                 raise
         marked = {**fields, "title": write_title(new.title, marked=True)}
         return self._view(self._api.post(_Pull, "/pulls", marked)[0])

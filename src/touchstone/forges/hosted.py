@@ -25,6 +25,10 @@ class Account(BaseModel):
     login: str
 
 
+class Comment(BaseModel):
+    id: int
+
+
 class Label(BaseModel):
     name: str
 

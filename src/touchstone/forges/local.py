@@ -65,6 +65,21 @@ class LocalForge:
             self._store.write(proposal)
             return self._view(proposal)
 
+    def edit_pull_request(self, number: int, *, title: str, body: str, draft: bool) -> None:
+        with self._proposals() as proposals:
+            proposal = self._numbered(proposals, number)
+            self._store.write(proposal.model_copy(update={"title": title, "body": body, "draft": draft}))
+
+    def close_pull_request(self, number: int) -> None:
+        with self._proposals() as proposals:
+            if (proposal := self._numbered(proposals, number)).state == "open":
+                self._store.write(proposal.model_copy(update={"state": "closed"}))
+
+    def comment(self, number: int, body: str) -> None:
+        with self._proposals() as proposals:
+            proposal = self._numbered(proposals, number)
+            self._store.write(proposal.model_copy(update={"comments": (*proposal.comments, body)}))
+
     def add_labels(self, number: int, labels: Sequence[str]) -> None:
         with self._proposals() as proposals:
             proposal = self._numbered(proposals, number)
@@ -142,7 +157,7 @@ class LocalForge:
         return PullRequest(
             url=self._store.path(proposal.number).as_uri(),
             ours=proposal.author == OUR_NAME and proposal.branch.startswith(BRANCH_PREFIX),
-            **proposal.model_dump(exclude={"base", "author"}),
+            **proposal.model_dump(exclude={"base", "author", "comments"}),
         )
 
 

@@ -24,6 +24,7 @@ class Proposal(BaseModel, frozen=True):
     body: str
     draft: bool
     labels: tuple[str, ...] = ()
+    comments: tuple[str, ...] = ()
     author: str = OUR_NAME
 
 

@@ -99,6 +99,16 @@ class Mirror:
             return False
         raise _remote_error(done, remote)
 
+    def delete_branch(self, remote: Remote, branch: str, expected: str) -> bool:
+        """True once the branch is gone. False when it has moved from `expected`, and is kept."""
+        ref = f"refs/heads/{branch}"
+        guard = f"--force-with-lease={ref}:{expected}"
+        done = self.git.signed_in(remote).attempt("push", guard, "--", remote.url, f":{ref}")
+        found = None if done.ok else self.remote_commit(remote, ref)
+        if found == expected:
+            raise _remote_error(done, remote)
+        return found is None
+
     def read_file(self, commit: str, path: str) -> bytes | None:
         done = self.git.attempt("cat-file", "blob", f"{commit}:{path}")
         return done.stdout if done.ok else None

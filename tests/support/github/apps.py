@@ -16,6 +16,7 @@ from tests.support.github.state import Grant
 _LEVELS = (None, "read", "write")
 _PERMISSION_BY_PATH = {
     "/pulls": "pull_requests",
+    "/comments": "pull_requests",
     "/labels": "pull_requests",
     "/git/": "contents",
     "/actions/": "actions",

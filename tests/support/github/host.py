@@ -70,6 +70,9 @@ class GitHubRepository(HostedRepository):
         self.state.follow_branches()
         return [_seen(pull) for pull in self.state.pulls]
 
+    def comments(self, number):
+        return self.state.pulls[number - 1].comments
+
     def merge(self, number):
         self.state.follow_branches()
         pull = self.state.pulls[number - 1]

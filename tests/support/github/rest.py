@@ -66,6 +66,25 @@ def create_pull(request):
     return Reply(201, _pull_json(request, pull))
 
 
+@route("PATCH", _REPO + "/pulls/{pull_number}")
+def update_pull(request, pull_number):
+    request.repo.follow_branches()
+    if pull := _numbered(request.repo, pull_number):
+        if "state" in request.body and pull.state == "merged":
+            return invalid(resource="PullRequest", field="state", code="invalid")
+        vars(pull).update(request.body)
+    return get_pull(request, pull_number)
+
+
+@route("POST", _REPO + "/issues/{issue_number}/comments")
+def create_comment(request, issue_number):
+    pull = _numbered(request.repo, issue_number)
+    if pull is None:
+        return error(404, "Not Found")
+    pull.comments.append(request.body["body"])
+    return Reply(201, {"id": len(pull.comments), **request.body})
+
+
 @route("GET", _REPO + "/labels/{name}")
 def get_label(request, name):
     label = request.repo.label_named(name)
@@ -139,6 +158,7 @@ def _pull_json(request, pull):
     source = {None: home, "deleted": None}.get(pull.fork, {"id": pull.fork, "full_name": f"{pull.author}/fork"})
     return {
         "number": pull.number,
+        "node_id": f"PR_{repo.id}_{pull.number}",
         "html_url": f"{request.server}/{repo.slug}/pull/{pull.number}",
         "state": _open_or_closed(pull),
         "merged_at": "2026-01-02T00:00:00Z" if pull.state == "merged" else None,

@@ -5,6 +5,7 @@ import json
 import re
 import subprocess
 import threading
+import time
 import traceback
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -29,6 +30,29 @@ class Fault:
     after_effect: bool = False
 
 
+class _Unprocessable(Exception):
+    """A well-formed GraphQL request that GitHub answers with an error."""
+
+
+class WriteLimit:
+    """A secondary limit: after each `burst` of writes, the next are refused until `seconds` have passed."""
+
+    def __init__(self, burst, seconds):
+        self._burst, self._seconds = burst, seconds
+        self._accepted = self._blocked_until = self.refusals = self.too_early = 0
+
+    def refusal(self):
+        if time.monotonic() < self._blocked_until:
+            self.too_early += 1
+        elif self._accepted == self._burst:
+            self._accepted, self._blocked_until = 0, time.monotonic() + self._seconds
+        else:
+            self._accepted += 1
+            return None
+        self.refusals += 1
+        return error(403, "You have exceeded a secondary rate limit", {"Retry-After": self._seconds})
+
+
 class Server(ThreadingHTTPServer):
     def __init__(self, schemas):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -37,6 +61,7 @@ class Server(ThreadingHTTPServer):
         self.lock = threading.Lock()
         self.logins, self.repos, self.apps = {}, [], []
         self.requests, self.faults, self.violations = [], [], []
+        self.write_limit, self.pushes = None, 0
 
     def repo_named(self, slug):
         names = ((name, repo) for repo in self.repos for name in (repo.slug, *repo.former_slugs))
@@ -65,6 +90,8 @@ class Server(ThreadingHTTPServer):
             raise Violation("the stand-in has no such route")
         template, handler, parameters = found
         self.schemas.check_request(request.method, template, request.query, request.body)
+        if self.write_limit and request.method != "GET" and (refusal := self.write_limit.refusal()):
+            return refusal
         fault = self._take_fault(request)
         if fault is None or fault.after_effect:
             reply = self._dispatch(request, handler, parameters)
@@ -102,12 +129,26 @@ class Server(ThreadingHTTPServer):
     def _graphql(self, request):
         if request.login is None:
             return error(401, "Bad credentials")
-        resolvers = {"viewer": {"login": request.login}}
+        resolvers = {
+            "viewer": {"login": request.login},
+            "convertPullRequestToDraft": lambda _, input: self._set_draft(input["pullRequestId"], True),
+            "markPullRequestReadyForReview": lambda _, input: self._set_draft(input["pullRequestId"], False),
+        }
         query, variables = request.body["query"], request.body.get("variables")
         result = graphql.graphql_sync(self.schemas.graphql, query, resolvers, variable_values=variables)
+        if result.errors and isinstance(result.errors[0].original_error, _Unprocessable):
+            return Reply(200, result.formatted)
         if result.errors:
             raise Violation(result.errors[0].message)
         return Reply(200, {"data": result.data})
+
+    def _set_draft(self, node_id, draft):
+        repo_id, number = map(int, node_id.split("_")[1:])
+        repo = self.repos[repo_id - 1]
+        if draft and not repo.allows_drafts:
+            raise _Unprocessable("Draft pull requests are not supported in this repository.")
+        repo.pulls[number - 1].draft = draft
+        return {}
 
 
 def _moved(request, slug):
@@ -161,6 +202,7 @@ class _Handler(BaseHTTPRequestHandler):
         level = "write" if "git-receive-pack" in rest_of_path + query else "read"
         if status := apps.denial(self.server.apps, self._token(), repo, "contents", level):
             return self._send(status, {}, b"")
+        self.server.pushes += level == "write"
         cgi = {
             **{"GIT_PROJECT_ROOT": str(repo.folder), "GIT_HTTP_EXPORT_ALL": "1", "REMOTE_USER": login},
             **{"REQUEST_METHOD": self.command, "PATH_INFO": rest_of_path, "QUERY_STRING": query},

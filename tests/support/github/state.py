@@ -21,6 +21,7 @@ class Pull:
     state: str = "open"
     fork: int | str | None = None
     labels: list[str] = field(default_factory=list)
+    comments: list[str] = field(default_factory=list)
 
 
 @dataclass
