@@ -40,7 +40,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> int:
     project = load_project(args.project, args.checkouts)
     output.report(project.warnings)
-    sync_members.settle_options(args, renders=bool(args.compose))
+    sync_members.settle_options(args, renders=bool(args.compose or args.kubernetes))
     if args.compose:
         return _rendered(sync_compose(project, args.compose, check=args.check))
     if args.kubernetes:
