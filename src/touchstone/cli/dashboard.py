@@ -1,0 +1,66 @@
+"""`touchstone dashboard`"""
+
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from pathlib import Path
+
+from touchstone.backends.survey import survey
+from touchstone.cli import output
+from touchstone.core.errors import UsageError
+from touchstone.dashboard.access import PASSWORD_VARIABLE, Access, host_name
+from touchstone.dashboard.server import Dashboard, Source, cached
+from touchstone.pipeline.reporting import local_view
+from touchstone.pipeline.repository import open_repository
+from touchstone.system.secrets import read_secret
+
+_PROJECT_FILE = Path("touchstone-project.toml")
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--project", type=Path, metavar="FILE", help=f"show this fleet (default: {_PROJECT_FILE}, if it is here)"
+    )
+    parser.add_argument(
+        "--host",
+        default="127.0.0.1",
+        metavar="ADDRESS",
+        help=f"where to listen (default: %(default)s); all but loopback need {PASSWORD_VARIABLE}",
+    )
+    parser.add_argument("--port", type=_port, default=8765, help="0 takes any free port (default: %(default)s)")
+    parser.add_argument(
+        "--allow-host",
+        type=_name,
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="also answer to this name, as behind a proxy; needs the password; may be repeated",
+    )
+
+
+def execute(args: Namespace) -> int:
+    source = cached(_source(args.project, args.config))
+    access = Access(read_secret(PASSWORD_VARIABLE), frozenset(args.allow_host))
+    with Dashboard(source, access, args.host, args.port) as dashboard:
+        source()  # A faulty configuration is reported here, rather than in the browser.
+        output.say(f"The dashboard is at {dashboard.url} (Ctrl-C stops it)")
+        dashboard.serve_forever()
+    return 0
+
+
+def _source(project: Path | None, config: Path | None) -> Source:
+    if project and config:
+        raise UsageError("usage", "give --project for a fleet or --config for a repository, not both")
+    if project or (not config and _PROJECT_FILE.exists()):
+        return lambda: survey(project or _PROJECT_FILE)
+    return lambda: [local_view(open_repository(config))]
+
+
+def _port(text: str) -> int:
+    if not text.isdecimal() or int(text) > 65535:
+        raise ArgumentTypeError("give a number from 0 to 65535")
+    return int(text)
+
+
+def _name(text: str) -> str:
+    if name := host_name(text):
+        return name
+    raise ArgumentTypeError("give one host name with no scheme or path, such as touchstone.example.org")
