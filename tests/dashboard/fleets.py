@@ -22,7 +22,7 @@ ENDINGS = (("completed", "published", TITLES[0]), *[("no_change", "nothing-found
 
 def finding(**changes):
     values = {"id": "3f9a1c07", "loop": "code", "state": "awaiting_checks", "title": TITLES[0], "risk": "low"}
-    values |= {"draft": False, "url": "https://forge.example/pull/1", "proof": "proven"}
+    values |= {"draft": False, "url": "https://forge.example/pull/1", "proof": None}
     return FindingSummary(**values | {"found_at": clock.now() - timedelta(hours=5)} | changes)
 
 
@@ -65,7 +65,7 @@ def _busy_member(number):
     runs = [run(latest + 12 * n, *chance.choice(ENDINGS)) for n in range(14)]
     if problems:
         runs[:3] = [run(latest + 12 * n, "failed", "engine-auth", problems[0]) for n in range(3)]
-    doubtful = {"state": "awaiting_human", "risk": "medium", "proof": None} if number % 4 == 2 else {}
+    doubtful = {"state": "awaiting_human", "risk": "medium"} if number % 4 == 2 else {}
     found = finding(
         id=f"{chance.getrandbits(32):08x}", title=TITLES[number % 4], found_at=runs[2].started_at, **doubtful
     )
