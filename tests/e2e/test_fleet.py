@@ -122,16 +122,6 @@ def listening_addresses(fleet, slug):
     return {socket.inet_ntoa(bytes.fromhex(row[1][:8])[::-1]) for row in rows if row[3] == "0A"}
 
 
-def test_a_bad_key_makes_the_member_unhealthy(compose_fleet, reachable_gitea):
-    model = compose_fleet.model([], "made-up-key")
-    slug = start_claude_member(compose_fleet, reachable_gitea, model, "another-made-up-key").slug
-
-    log = compose_fleet.wait_for_wake(slug)
-
-    checked = compose_fleet.health(slug)
-    assert (checked.returncode, checked.stdout) == (1, 'the loop "code" keeps failing\n'), log
-
-
 def test_a_stop_in_mid_run_is_clean_and_the_next_start_finishes_the_job(compose_fleet, reachable_gitea):
     fleet, release = compose_fleet, threading.Event()
     steps = [{"text": "Reading.", "hold": release}, *audit("Fix the mean"), APPROVAL]
@@ -197,19 +187,50 @@ def test_a_missing_checkout_is_not_created(compose_fleet, reachable_gitea):
     assert not (fleet.folder / "absent").exists()
 
 
-def test_more_than_thirty_members_come_up_on_one_image_and_one_network(compose_fleet, reachable_gitea):
-    fleet, slugs = compose_fleet, [f"{compose_fleet.name}/app{number}" for number in range(34)]
-    overrides = {"engine": {"name": "command", "argv": ["true"]}}
-    members = {slug: {"url": f"{reachable_gitea.url}/{slug}.git", "overrides": overrides} for slug in slugs}
-    write_project(fleet, gitea_settings(reachable_gitea), members)
+def local_member(fleet, slug, engine, loop):
+    folder = slug.partition("/")[2]
+    own = {"version": 2, "forge": {"provider": "local"}, "engine": engine, "loop": loop}
+    (make_checkout(fleet.folder / folder, BROKEN) / "touchstone.toml").write_text(tomlkit.dumps(own))
+    return {"path": folder}
+
+
+def test_forty_members_come_up_and_are_seen_and_steered_from_one_place(compose_fleet):
+    fleet, slugs = compose_fleet, [f"{compose_fleet.name}/app{number:02}" for number in range(40)]
+    bad_key, stopped, worker, *idle = slugs
+    fixer = {"name": "command", "argv": ["sh", "-c", FIX]}
+    claude = {"name": "claude", "base_url": fleet.model([], "made-up-key").url}
+    members = {slug: local_member(fleet, slug, fixer, {"code": {"brief": "builtin:code-audit"}}) for slug in slugs[1:]}
+    write_project(fleet, {"provider": "local"}, members | {bad_key: local_member(fleet, bad_key, claude, LOOP)})
     fleet.sync("--compose")
+    fleet.fill_secrets(bad_key, ANTHROPIC_API_KEY="another-made-up-key")
+    fleet.override([bad_key])
     fleet.variables["TOUCHSTONE_CONTAINER_INTERVAL_SECONDS"] = "3600"
+
+    def command(*args, expect=0):
+        return fleet.touchstone("fleet", *args, cwd=fleet.folder, env=fleet.docker.env, expect=expect)
 
     fleet.up()
 
     for slug in slugs:
-        wait_for(lambda slug=slug: "waking every 3600 s" in fleet.logs(slug))
+        fleet.wait_for_wake(slug)
     found = [fleet.docker.inspect(fleet.container(slug)) for slug in slugs]
-    assert {container["State"]["Status"] for container in found} == {"running"}
     assert len({(container["Image"], *container["NetworkSettings"]["Networks"]) for container in found}) == 1
-    assert len({mount["Name"] for container in found for mount in container["Mounts"]}) == len(slugs)
+    assert len({m["Name"] for container in found for m in container["Mounts"] if m["Type"] == "volume"}) == len(slugs)
+    checked = fleet.health(bad_key)
+    assert (checked.returncode, checked.stdout) == (1, 'the loop "code" keeps failing\n')
+
+    fleet.docker("stop", fleet.container(stopped))
+    assert f"{worker} | code: completed" in command("run", "code", "--member", worker).stdout
+    paused = command("pause", "--reason=-x $(freeze)", "--member", idle[0], "--member", stopped, expect=1).stdout
+    assert ": -x $(freeze)" in paused and f"{stopped} | its container is stopped" in paused
+
+    seen = {member["name"]: member for member in command("status", "--json", expect=1).json()["members"]}
+    unusual = {bad_key: "failing", stopped: "down", idle[0]: "paused"}
+    assert {name: member["health"] for name, member in seen.items()} == dict.fromkeys(slugs, "healthy") | unusual
+    assert seen[bad_key]["last_run"]["reason"] in seen[bad_key]["problems"][1]
+    assert (seen[worker]["open_pull_requests"], seen[stopped]["open_pull_requests"]) == (1, 0)
+    waiting = [(item["kind"], item["member"]) for item in command("inbox", "--json").json()["items"]]
+    assert waiting == [("repair", bad_key), ("repair", stopped), ("decide", worker)]
+    assert command("unpause", "--member", idle[0]).stdout.endswith("code: not paused\n")
+    (examined,) = command("doctor", "--json", "--offline", "--member", worker).json()["members"]
+    assert "PASS" in {check["level"] for check in examined["checks"]}
