@@ -6,7 +6,7 @@ from pathlib import Path
 from touchstone.backends.compose import ComposeReport, sync_compose
 from touchstone.backends.kubernetes import sync_kubernetes
 from touchstone.cli import output, sync_members
-from touchstone.fleet.project import Project, load_project
+from touchstone.fleet.project import load_project
 
 _DRIFTED = 3
 
