@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from touchstone.backends.health import TROUBLE_FILE, record_supervisor
 from touchstone.backends.member_logs import whole_lines
 from touchstone.backends.members import container_name
 from touchstone.backends.roster import roster
@@ -55,7 +56,7 @@ DAMAGE = {
     "newer": (report_with(version=2), "another version"),
     "huge": ("truncate -s 20M report.json", "larger than 8 MiB"),
     "link": ("ln -s supervisor.json report.json", "not an ordinary file"),
-    "health": (f"{report_with()}; echo [] > health.json", "health.json is damaged"),
+    "health": (f"{report_with()}; echo [] > {TROUBLE_FILE}", f"{TROUBLE_FILE} is damaged"),
 }
 
 
@@ -180,9 +181,17 @@ def unhealthy(code, output):
     ],
 )
 def test_health_follows_the_evidence(container, supervisor, reported, health):
-    view = judge("acme/app", Evidence(container, supervisor, {}, Report(**REPORT) if reported else None, []))
+    view = judge("acme/app", Evidence(container, supervisor, Report(**REPORT) if reported else None, []))
 
     assert (view.health, bool(view.problems)) == (health, health != "healthy")
+
+
+def test_the_supervisor_keeps_a_record_of_trouble_only_while_it_lasts(tmp_path):
+    record_supervisor(tmp_path, next_within=60, failed_wakes=1, last_wake="refused")
+    assert json.loads((tmp_path / TROUBLE_FILE).read_text())["last_wake"] == "refused"
+
+    record_supervisor(tmp_path, next_within=60, failed_wakes=0, last_wake="done")
+    assert not (tmp_path / TROUBLE_FILE).exists()
 
 
 def test_log_lines_are_joined_across_chunks_and_bounded():

@@ -9,6 +9,7 @@ import tomlkit
 
 from tests.support.docker import wait_for
 from tests.support.git import git, make_checkout
+from touchstone.backends.survey import survey
 
 BROKEN = {"mean.py": "def mean(values):\n    return sum(values) / 2\n"}
 FIX = "sed -i 's,/ 2,/ len(values),' mean.py"
@@ -172,6 +173,7 @@ def test_a_blank_token_is_named_and_the_member_keeps_trying(compose_fleet, reach
 
     assert "GITEA_TOKEN" in (log := fleet.wait_for_wake(slug)), log
     assert "wake done" not in log
+    wait_for(lambda: survey(fleet.folder / "touchstone-project.toml")[0].health == "failing", seconds=20)
     assert fleet.docker.inspect(fleet.container(slug))["State"]["Running"]
 
 

@@ -8,26 +8,30 @@ import time
 from pathlib import Path
 
 NOT_REPORTING = "the supervisor is not reporting"
-RUNNER_FILE = "health.json"
+_RUNNER_FILE = "health.json"
 SUPERVISOR_FILE = "supervisor.json"
+# A copy that exists only while wakes fail: Docker reports an absent file far faster than it reads one.
+TROUBLE_FILE = "supervisor-trouble.json"
 _FAILED_WAKES_ALLOWED = 2
 
 
 def record_supervisor(state: Path, *, next_within: float, failed_wakes: int, last_wake: str | None) -> None:
     """`last_wake` is how it ended, or None before the first. The monotonic clock keeps a host's sleep from counting."""
     record = {"next_by": time.monotonic() + next_within, "failed_wakes": failed_wakes, "last_wake": last_wake}
-    unfinished = state / f"{SUPERVISOR_FILE}.new"
-    unfinished.write_text(json.dumps(record))
-    unfinished.replace(state / SUPERVISOR_FILE)
+    _write(state / SUPERVISOR_FILE, json.dumps(record))
+    if failed_wakes or last_wake == "stuck":
+        _write(state / TROUBLE_FILE, json.dumps(record))
+    else:
+        (state / TROUBLE_FILE).unlink(missing_ok=True)
 
 
 def wake_deadline(state: Path, started: float, unannounced_seconds: float) -> float:
     """When the wake that began at `started` should have moved on. An earlier wake's record does not count."""
     try:
-        written = (state / RUNNER_FILE).stat().st_mtime
+        written = (state / _RUNNER_FILE).stat().st_mtime
     except OSError:
         written = 0
-    busy_until = _read(state / RUNNER_FILE).get("busy_until")
+    busy_until = _read(state / _RUNNER_FILE).get("busy_until")
     if written >= started and isinstance(busy_until, int | float):
         return busy_until
     return max(started, written) + unannounced_seconds
@@ -40,10 +44,10 @@ def complaints(state: Path) -> list[str]:
     found = []
     if not isinstance(next_by, float) or time.monotonic() > next_by:
         found.append(f"{NOT_REPORTING}; is {state} writable, and the disk not full?")
-    return found + recorded_complaints(supervisor, _read(state / RUNNER_FILE))
+    return found + recorded_complaints(supervisor, _read(state / _RUNNER_FILE).get("failing_loops"))
 
 
-def recorded_complaints(supervisor: dict[str, object], runner: dict[str, object]) -> list[str]:
+def recorded_complaints(supervisor: dict[str, object], failing_loops: object) -> list[str]:
     """Those that need no clock, and so can be drawn on another machine."""
     found, failed_wakes = [], supervisor.get("failed_wakes")
     if supervisor.get("last_wake") == "stuck":
@@ -52,10 +56,15 @@ def recorded_complaints(supervisor: dict[str, object], runner: dict[str, object]
         found.append("the configuration was refused")
     if isinstance(failed_wakes, int) and failed_wakes > _FAILED_WAKES_ALLOWED:
         found.append(f"the last {failed_wakes} wakes failed")
-    loops = runner.get("failing_loops")
-    if isinstance(loops, list):
-        found += [f"the loop {json.dumps(loop)} keeps failing" for loop in loops]
+    if isinstance(failing_loops, list):
+        found += [f"the loop {json.dumps(loop)} keeps failing" for loop in failing_loops]
     return found
+
+
+def _write(file: Path, text: str) -> None:
+    unfinished = file.with_suffix(".json.new")
+    unfinished.write_text(text)
+    unfinished.replace(file)
 
 
 def _read(file: Path) -> dict[str, object]:

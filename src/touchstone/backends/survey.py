@@ -53,11 +53,14 @@ def _view(docker: APIClient, slug: str) -> MemberView:
             unread.append(str(damaged(name, _first_fault(error))))
         return None
 
-    # In this order, a wake that ends meanwhile is not taken for one that left no report.
-    supervisor = read(health.SUPERVISOR_FILE, _RECORD.validate_json) or {}
-    runner = read(health.RUNNER_FILE, _RECORD.validate_json) or {}
+    # Docker starts a process for each file that it finds, so a member that is well costs one: its report.
+    supervisor = read(health.TROUBLE_FILE, _RECORD.validate_json)
     report = read(REPORT_FILE, Report.model_validate_json)
-    return judge(slug, Evidence(state, supervisor, runner, report, unread))
+    if not (supervisor or report or unread):
+        supervisor = read(health.SUPERVISOR_FILE, _RECORD.validate_json)
+        # A first wake may have ended meanwhile.
+        report = read(REPORT_FILE, Report.model_validate_json)
+    return judge(slug, Evidence(state, supervisor or {}, report, unread))
 
 
 def _first_fault(error: ValidationError) -> str:

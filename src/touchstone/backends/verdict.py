@@ -1,12 +1,13 @@
 """A member's health, from what Docker and the member itself say."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from touchstone.backends import health
 from touchstone.backends.members import why_down
 from touchstone.core.inert import shorten
-from touchstone.core.report import Health, MemberView, Report
+from touchstone.core.report import Health, LoopSummary, MemberView, Report
 
 _LONGEST_PROBLEM = 300
 _MOST_PROBLEMS = 20
@@ -19,7 +20,6 @@ class Evidence:
 
     container: dict[str, Any]
     supervisor: dict[str, object]
-    runner: dict[str, object]
     report: Report | None
     unread: list[str]
 
@@ -33,17 +33,17 @@ def judge(slug: str, evidence: Evidence) -> MemberView:
 def _verdict(slug: str, evidence: Evidence) -> tuple[Health, list[str]]:
     if down := why_down(slug, evidence.container):
         return "down", [down]
-    complaints = health.recorded_complaints(evidence.supervisor, evidence.runner)
+    loops = evidence.report.loops if evidence.report else ()
+    complaints = health.recorded_complaints(evidence.supervisor, [loop.name for loop in loops if loop.failing])
     silence = _silence(evidence.container)
     if silence or evidence.supervisor.get("last_wake") == "stuck":
         return "stuck", [*silence, *complaints]
     if complaints:
-        return "failing", [*complaints, *_causes(evidence.report)]
+        return "failing", [*complaints, *_causes(loops)]
     if evidence.unread:
         return "unknown", []
     if evidence.report is None:
         return _without_report(evidence.supervisor)
-    loops = evidence.report.loops
     return "paused" if loops and all(loop.paused for loop in loops) else "healthy", []
 
 
@@ -58,8 +58,8 @@ def _silence(container: dict[str, Any]) -> list[str]:
     return [f"{health.NOT_REPORTING}; {_SEE_LOGS}"] if health.NOT_REPORTING in last["Output"] else []
 
 
-def _causes(report: Report | None) -> list[str]:
-    runs = [loop.last_run for loop in report.loops if loop.failing and loop.last_run] if report else []
+def _causes(loops: Sequence[LoopSummary]) -> list[str]:
+    runs = [loop.last_run for loop in loops if loop.failing and loop.last_run]
     return [f"{run.loop}: {run.reason}: {run.detail}" for run in runs]
 
 
