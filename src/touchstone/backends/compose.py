@@ -16,12 +16,12 @@ from touchstone.fleet.project import Project
 
 
 @dataclass(frozen=True)
-class ComposeReport:
+class Rendering:
     lines: list[str]
     drifted: bool
 
 
-def sync_compose(project: Project, path: Path, *, check: bool) -> ComposeReport:
+def sync_compose(project: Project, path: Path, *, check: bool) -> Rendering:
     """Render the fleet at `path`; with `check`, only compare. A refusal comes before any write."""
     services, problems = plan_services(project)
     problems += _destination_refusals(path, services)
@@ -43,7 +43,7 @@ def sync_compose(project: Project, path: Path, *, check: bool) -> ComposeReport:
     members = f"{len(services)} member{'' if len(services) == 1 else 's'}"
     warnings += [f"warning: {fault}" for inspection in inspections.values() for fault in inspection.faults]
     summary = f"{path}: {'written' if changed else 'current'}, {members}"
-    return ComposeReport([summary, *warnings, *_next_steps(path, inspections)], drifted=False)
+    return Rendering([summary, *warnings, *_next_steps(path, inspections)], drifted=False)
 
 
 def _destination_refusals(path: Path, services: Sequence[Service]) -> list[Problem]:
@@ -57,7 +57,7 @@ def _destination_refusals(path: Path, services: Sequence[Service]) -> list[Probl
     ]
 
 
-def _compare(path: Path, text: str, images: Sequence[Image], warnings: list[str]) -> ComposeReport:
+def _compare(path: Path, text: str, images: Sequence[Image], warnings: list[str]) -> Rendering:
     """Git ignores the context and the secret files, so a fresh clone that lacks them has not drifted."""
     found = generated.read_text(path)
     states = {path: "absent" if found is None else "current" if found == text else "drifted"}
@@ -67,7 +67,7 @@ def _compare(path: Path, text: str, images: Sequence[Image], warnings: list[str]
             states[context] = "drifted"
     drifted = set(states.values()) != {"current"}
     advice = ["Run the same command without --check to bring it up to date."] if drifted else []
-    return ComposeReport([*(f"{file}: {state}" for file, state in states.items()), *warnings, *advice], drifted)
+    return Rendering([*(f"{file}: {state}" for file, state in states.items()), *warnings, *advice], drifted)
 
 
 def _write(folder: Path, services: Sequence[Service], images: Sequence[Image]) -> dict[Path, Inspection]:

@@ -7,7 +7,7 @@ from pathlib import Path
 import yaml
 
 from touchstone.backends import generated
-from touchstone.backends.compose import ComposeReport
+from touchstone.backends.compose import Rendering
 from touchstone.backends.kubernetes_network import closed_servers
 from touchstone.backends.kubernetes_objects import member_objects, object_name
 from touchstone.backends.member_images import image_references
@@ -19,7 +19,7 @@ from touchstone.fleet.project import Member, Project
 _HEADER = f"{generated.MARK} Do not edit: change the project file, or patch this with Kustomize.\n"
 
 
-def sync_kubernetes(project: Project, path: Path, *, check: bool) -> ComposeReport:
+def sync_kubernetes(project: Project, path: Path, *, check: bool) -> Rendering:
     """Render the fleet at `path`; with `check`, only compare. A refusal comes before any write."""
     if problems := [*_member_refusals(project), *_destination_refusals(path)]:
         raise ConfigError(problems)
@@ -28,13 +28,13 @@ def sync_kubernetes(project: Project, path: Path, *, check: bool) -> ComposeRepo
     if check:
         state = "absent" if found is None else "drifted" if changed else "current"
         advice = ["Run the same command without --check to bring it up to date."] if changed else []
-        return ComposeReport([f"{path}: {state}", *warnings, *advice], drifted=changed)
+        return Rendering([f"{path}: {state}", *warnings, *advice], drifted=changed)
     if changed:
         path.parent.mkdir(parents=True, exist_ok=True)
         generated.replace(path, text)
     count = len(project.members)
     summary = f"{path}: {'written' if changed else 'current'}, {count} member{'' if count == 1 else 's'}"
-    return ComposeReport([summary, *warnings, *_next_steps(project, path)], drifted=False)
+    return Rendering([summary, *warnings, *_next_steps(project, path)], drifted=False)
 
 
 def _member_refusals(project: Project) -> Iterator[Problem]:

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from touchstone.backends.compose import ComposeReport, sync_compose
+from touchstone.backends.compose import Rendering, sync_compose
 from touchstone.backends.kubernetes import sync_kubernetes
 from touchstone.cli import output, sync_members
 from touchstone.fleet.project import load_project
@@ -48,7 +48,7 @@ def execute(args: argparse.Namespace) -> int:
     return sync_members.execute(project, args)
 
 
-def _rendered(report: ComposeReport) -> int:
+def _rendered(report: Rendering) -> int:
     for line in report.lines:
         output.say(line)
     return _DRIFTED if report.drifted else 0
