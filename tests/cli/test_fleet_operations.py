@@ -198,3 +198,25 @@ def test_log_lines_are_joined_across_chunks_and_bounded():
     first, endless, last = whole_lines([b"caf\xc3", b"\xa9\n", *[b"x" * 50_000] * 9, b"\nend"])
 
     assert (first, len(endless), last) == ("café", 65_536, "end")
+
+
+def test_another_fleets_member_is_refused_and_one_that_has_left_is_pointed_out(docker, touchstone):
+    fleet, slug = f"t{uuid.uuid4().hex[:8]}", f"t{uuid.uuid4().hex[:8]}/app"
+    labels = ("--label", f"touchstone.fleet={fleet}", "--label", f"touchstone.member={slug}")
+    docker("run", "-d", "--name", container_name(slug), *labels, docker.env["TOUCHSTONE_BASE_IMAGE"], "sleep", "600")
+    try:
+        file = write_project(touchstone.home, [slug])
+        assert f'belongs to the fleet "{fleet}"' in touchstone("fleet", "unpause", env=docker.env, expect=1).stderr
+
+        file.write_text(f'name = "{fleet}"\n[member."{fleet}/other"]\n')
+        assert f"{slug}: it has left the project file" in touchstone("fleet", "status", env=docker.env).stdout
+    finally:
+        docker("rm", "--force", container_name(slug))
+
+
+def test_a_member_with_no_configuration_yet_can_be_paused(touchstone, tmp_path):
+    member = {"TOUCHSTONE_CONTAINER": "1", "TOUCHSTONE_STATE": str(tmp_path), "TOUCHSTONE_FORGE_PROVIDER": "local"}
+
+    touchstone("pause", env=member, expect=0)
+
+    assert (tmp_path / "PAUSED").exists()

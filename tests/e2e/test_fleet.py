@@ -233,6 +233,7 @@ def test_forty_members_come_up_and_are_seen_and_steered_from_one_place(compose_f
     assert (seen[worker]["open_pull_requests"], seen[stopped]["open_pull_requests"]) == (1, 0)
     waiting = [(item["kind"], item["member"]) for item in command("inbox", "--json").json()["items"]]
     assert waiting == [("repair", bad_key), ("repair", stopped), ("decide", worker)]
+    assert "not a finding" in command("trace", "0a", "--member", idle[0], expect=1).stderr
     assert command("unpause", "--member", idle[0]).stdout.endswith("code: not paused\n")
     (examined,) = command("doctor", "--json", "--offline", "--member", worker).json()["members"]
     assert "PASS" in {check["level"] for check in examined["checks"]}

@@ -47,11 +47,8 @@ def sync_compose(project: Project, path: Path, *, check: bool) -> Rendering:
 
 
 def _destination_refusals(path: Path, services: Sequence[Service]) -> list[Problem]:
-    if path.is_dir():
-        message = f"this is a folder; name a file, such as {path / 'compose.yaml'}"
-        return [Problem("foreign-file", message, path=str(path))]
     return [
-        *generated.refuse_foreign(path),
+        *generated.refuse_destination(path, compose_file.HEADER, "compose.yaml"),
         *context_refusals(path.parent),
         *secret_files.folder_refusals(path.parent, (service.name for service in services)),
     ]

@@ -9,13 +9,13 @@ import yaml
 from touchstone.backends.generated import MARK
 from touchstone.backends.image import BASE_VARIABLE, DEFAULT_BASE, NAME, NETWORK_VARIABLE, Image
 from touchstone.backends.member_images import FleetImages, reference
-from touchstone.backends.names import compose_project_name
+from touchstone.backends.names import FLEET_LABEL, MEMBER_LABEL, compose_project_name
 from touchstone.backends.secret_files import secret_file
 from touchstone.backends.services import Mount, Service
 from touchstone.backends.supervisor import DEFAULT_INTERVAL_SECONDS, STOP_SECONDS
 from touchstone.core import container
 
-_HEADER = f"{MARK} Do not edit: change the project file, or add a compose.override.yaml.\n"
+HEADER = f"{MARK} Do not edit: change the project file, or add a compose.override.yaml.\n"
 # The entry point gives up the last two as soon as the network rules are loaded.
 _CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETUID", "NET_ADMIN", "SETPCAP"]
 _INTERVAL = f"${{{container.INTERVAL_VARIABLE}:-{DEFAULT_INTERVAL_SECONDS}}}"
@@ -30,7 +30,10 @@ Data = dict[str, object]
 def render(project_name: str, services: Sequence[Service], images: FleetImages, folder: Path) -> str:
     """`folder` is where the file will be. There is one network: Docker runs out of them after about 30."""
     shared = _shared(images.base)
-    entries = {service.name: {_MERGE: shared, **_own(service, folder)} for service in services}
+    entries = {
+        service.name: {_MERGE: shared, **_own(service, folder), **_labels(project_name, service)}
+        for service in services
+    }
     _assign_images(entries, {service.name: images.by_slug[service.slug] for service in services}, images)
     document = {
         "name": compose_project_name(project_name),
@@ -38,7 +41,11 @@ def render(project_name: str, services: Sequence[Service], images: FleetImages, 
         "services": entries,
         "volumes": {_volume(service): None for service in services},
     }
-    return _HEADER + yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1 << 20)
+    return HEADER + yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1 << 20)
+
+
+def _labels(project_name: str, service: Service) -> Data:
+    return {"labels": {FLEET_LABEL: project_name.replace("$", "$$"), MEMBER_LABEL: service.slug}}
 
 
 def _assign_images(entries: dict[str, Data], used: Mapping[str, Image | str], images: FleetImages) -> None:

@@ -21,6 +21,16 @@ def refuse_foreign(file: Path) -> list[Problem]:
     return [Problem("foreign-file", message, path=str(file))]
 
 
+def refuse_destination(file: Path, header: str, example: str) -> list[Problem]:
+    """`header` tells one kind of rendering from another."""
+    if file.is_dir():
+        return [Problem("foreign-file", f"this is a folder; name a file, such as {file / example}", path=str(file))]
+    found = read_text(file) or ""
+    if found.startswith(MARK) and not found.startswith(header):
+        return [Problem("foreign-file", "this is another of Touchstone's files; give another PATH", path=str(file))]
+    return refuse_foreign(file)
+
+
 def replace(file: Path, text: str) -> None:
     """A reader, or a crash, finds the old text or the new one."""
     file = file.resolve()

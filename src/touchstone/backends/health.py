@@ -53,7 +53,7 @@ def recorded_complaints(supervisor: dict[str, object], failing_loops: object) ->
     if supervisor.get("last_wake") == "stuck":
         found.append("the last wake was stuck, and was ended")
     if supervisor.get("last_wake") == "refused":
-        found.append("the configuration was refused")
+        found.append("the configuration was refused, or its proposal is not merged; `touchstone fleet logs` says which")
     if isinstance(failed_wakes, int) and failed_wakes > _FAILED_WAKES_ALLOWED:
         found.append(f"the last {failed_wakes} wakes failed")
     if isinstance(failing_loops, list):

@@ -21,7 +21,7 @@ _HEADER = f"{generated.MARK} Do not edit: change the project file, or patch this
 
 def sync_kubernetes(project: Project, path: Path, *, check: bool) -> Rendering:
     """Render the fleet at `path`; with `check`, only compare. A refusal comes before any write."""
-    if problems := [*_member_refusals(project), *_destination_refusals(path)]:
+    if problems := [*_member_refusals(project), *generated.refuse_destination(path, _HEADER, "fleet.yaml")]:
         raise ConfigError(problems)
     text, found, warnings = _render(project), generated.read_text(path), list(_warnings(project))
     changed = found != text
@@ -47,17 +47,6 @@ def _member_refusals(project: Project) -> Iterator[Problem]:
             reasons.append("a pod cannot reach the local forge; move this member to GitHub or Gitea, or use --compose")
         for reason in reasons:
             yield Problem("forge-unreachable", f'member."{member.slug}": {reason}', path=str(project.path))
-
-
-def _destination_refusals(path: Path) -> list[Problem]:
-    if path.is_dir():
-        return [
-            Problem("foreign-file", f"this is a folder; name a file, such as {path / 'fleet.yaml'}", path=str(path))
-        ]
-    found = generated.read_text(path) or ""
-    if found.startswith(generated.MARK) and not found.startswith(_HEADER):
-        return [Problem("foreign-file", "this is another of Touchstone's files; give another PATH", path=str(path))]
-    return generated.refuse_foreign(path)
 
 
 def _render(project: Project) -> str:

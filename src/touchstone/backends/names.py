@@ -4,6 +4,7 @@ import hashlib
 import re
 
 # With "touchstone-" in front, a name still fits a DNS label.
+FLEET_LABEL, MEMBER_LABEL = "touchstone.fleet", "touchstone.member"
 _LONGEST = 52
 _DIGEST_LENGTH = 12
 # The first hyphen of such a name is where the slash was, so no two share one. None holds "--".

@@ -12,6 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 from touchstone.backends import health
 from touchstone.backends.docker_client import connect_docker
 from touchstone.backends.members import MISSING, concurrently, container_state
+from touchstone.backends.placement import STRAY, strays
 from touchstone.backends.roster import roster
 from touchstone.backends.state_files import damaged, read_state_file
 from touchstone.backends.verdict import Evidence, judge
@@ -25,7 +26,7 @@ Parsed = TypeVar("Parsed")
 
 
 def survey(project_file: Path, members: Sequence[str] = ()) -> list[MemberView]:
-    """Raises only for an unreadable project file, or for a name in `members` that it does not have."""
+    """Raises only for an unreadable project file, a name in `members` that it lacks, or another fleet's member."""
     slugs = roster(project_file, members)
     try:
         client = connect_docker()
@@ -33,7 +34,9 @@ def survey(project_file: Path, members: Sequence[str] = ()) -> list[MemberView]:
         return [MemberView(name=slug, health="unknown", problems=(str(error),)) for slug in slugs]
     with closing(client):
         client.api.timeout = _PATIENCE_SECONDS
-        return list(concurrently(partial(_view, client.api), slugs, _AT_ONCE))
+        left_behind = strays(client.api, project_file, slugs)
+        views = list(concurrently(partial(_view, client.api), slugs, _AT_ONCE))
+    return views + [MemberView(name=slug, health="unknown", problems=(STRAY,)) for slug in left_behind if not members]
 
 
 def _view(docker: APIClient, slug: str) -> MemberView:

@@ -3,10 +3,11 @@
 from argparse import ArgumentParser, Namespace
 
 from touchstone.cli import output
+from touchstone.core.errors import TouchstoneError
 from touchstone.pipeline.desk import check_loop_exists, open_desk
 from touchstone.pipeline.holds import pause_subject
 from touchstone.pipeline.reporting import write_report
-from touchstone.pipeline.repository import open_for_upkeep
+from touchstone.pipeline.repository import in_container, member_state, open_for_upkeep
 from touchstone.state.agenda import Hold
 
 
@@ -16,7 +17,15 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def execute(args: Namespace) -> int:
-    repository = open_for_upkeep(args.config)
+    try:
+        repository = open_for_upkeep(args.config)
+    except TouchstoneError:
+        if args.loop or not in_container():
+            raise
+        # A freeze must hold for a member whose configuration arrives during it.
+        member_state().pause_file.touch()
+        output.say("This member is paused until `touchstone unpause`. It has no usable configuration yet.")
+        return 0
     if args.loop:
         check_loop_exists(repository, args.loop)
     undo = f"`touchstone unpause {args.loop}`" if args.loop else "`touchstone unpause`"

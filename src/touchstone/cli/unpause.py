@@ -6,7 +6,7 @@ from touchstone.cli import output
 from touchstone.pipeline.desk import check_loop_exists, open_desk
 from touchstone.pipeline.holds import pause_of, pause_subject
 from touchstone.pipeline.reporting import write_report
-from touchstone.pipeline.repository import open_for_upkeep
+from touchstone.pipeline.repository import in_container, member_state, open_for_upkeep
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -14,6 +14,8 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def execute(args: Namespace) -> int:
+    if in_container() and not args.loop:
+        member_state().pause_file.unlink(missing_ok=True)
     repository = open_for_upkeep(args.config)
     if args.loop:
         check_loop_exists(repository, args.loop)

@@ -29,7 +29,11 @@ def say_usage(members: Sequence[MemberView], args: Namespace) -> None:
         unread = [member.name for member in members if member.report is None]
         output.say_json({"since": since.isoformat(), "total": everything.as_json(), **groups, "unread": unread})
         return
-    output.say(f"Since {since}: {everything.tokens:,} tokens; cost: {everything.cost_text}")
+    read = sum(member.report is not None for member in members)
+    figures = f"{everything.tokens:,} tokens; cost: {everything.cost_text}" if read else "unknown"
+    output.say(
+        f"Since {since}: {figures}" + (f" (from {read} of {len(members)} members)" if read < len(members) else "")
+    )
     for by, rows in tables.items():
         if rows:
             output.say()

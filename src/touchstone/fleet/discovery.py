@@ -51,7 +51,10 @@ def from_address(address: str, hint: Data, slug: str | None = None) -> Found:
         address = f"{hint.get('url', _GITHUB).rstrip('/')}/{address}.git"
     origin = read_origin(address)
     if origin.provider == "local":
-        raise UsageError("member-unknown", "this is neither a checkout, a clone address nor owner/name")
+        if not Path(address, "HEAD").is_file():
+            raise UsageError("member-unknown", f'"{address}" is neither a checkout, a clone address nor owner/name')
+        bare = Path(address).resolve()
+        return Found(_slug(slug or f"local/{bare.stem}", address), {"url": str(bare)}, {"provider": "local"})
     forge, name = _forge(origin, hint, origin.host), _slug(slug or origin.slug, origin.host)
     return Found(name, {"url": f"{forge['url']}/{name}.git"}, forge)
 

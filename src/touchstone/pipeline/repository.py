@@ -58,6 +58,10 @@ def in_container() -> bool:
     return bool(os.environ.get(container.MARKER_VARIABLE))
 
 
+def member_state() -> StateFolder:
+    return StateFolder(Path(os.environ.get("TOUCHSTONE_STATE", container.STATE)))
+
+
 def open_repository(explicit: Path | None, *, refresh: bool = False) -> Repository:
     """`refresh` lets a container fetch its configuration; otherwise the last one fetched serves."""
     if in_container() and explicit is None:
@@ -92,7 +96,7 @@ def _default_state(settings: Settings, checkout: Path) -> Path:
 
 def _member(refresh: bool) -> Repository:
     """The environment's engine and model are ignored here: only the default branch speaks for a member."""
-    state = StateFolder(Path(os.environ.get("TOUCHSTONE_STATE", container.STATE)))
+    state = member_state()
     forge = _member_forge()
     if refresh:
         with contextlib.suppress(Busy), state.locked():

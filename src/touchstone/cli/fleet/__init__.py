@@ -7,6 +7,7 @@ ACTIONS = {
     "status": "each member's health, last run, next run, pull requests and spend",
     "inbox": "what waits for a person, most useful first",
     "usage": "tokens, cost and merge rate",
+    "trace": "tell one change's story",
     "doctor": "run doctor in each member",
     "logs": "members' logs",
     "run": "run a loop now",

@@ -41,7 +41,7 @@ def _in_folder(args: Namespace) -> list[Found]:
     folder, found = args.folder or Path(), dict[str, Found]()
     if not folder.is_dir():
         raise UsageError("path-missing", "there is no such folder", path=str(folder))
-    for checkout in checkouts_in(folder):
+    for checkout in list(checkouts_in(folder)) or ([folder] if (folder / ".git").exists() else []):
         try:
             member = from_checkout(checkout, args.project.absolute().parent, forge_hint(args))
             if origin_url(checkout) is None and member.forge["provider"] == "local":

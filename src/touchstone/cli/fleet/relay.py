@@ -2,17 +2,23 @@
 
 from argparse import Namespace
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import asdict
 
+from touchstone.backends.docker_client import connect_docker
+from touchstone.backends.placement import STRAY, strays
 from touchstone.backends.roster import roster
 from touchstone.backends.steer import Reply, ask
 from touchstone.cli import output
-from touchstone.core.errors import Blocked
+from touchstone.core.errors import Blocked, Problem
 
 
 def relay(args: Namespace, command: Sequence[str]) -> int:
     """`args.loop`, if there is one, is the command's last word."""
     slugs = roster(args.project, args.member)
+    with closing(connect_docker()) as client:
+        left_behind = strays(client.api, args.project, slugs)
+    output.report(Problem("stray-member", f"{slug}: {STRAY}", "warning") for slug in left_behind)
     replies = []
     for reply in ask(slugs, [*command, *(["--", args.loop] if args.loop is not None else [])], args.jobs):
         replies.append(reply)
