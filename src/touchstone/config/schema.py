@@ -236,8 +236,14 @@ class LoopSettings(Table):
     """Whether one open draft stops the loop, as one ready pull request does."""
     max_open_drafts: Positive = 3
     """The loop stops while this many of its drafts are open."""
+    max_follow_ups: Annotated[int, Field(ge=0)] = 2
+    """How often it may repair one of its open pull requests."""
+    skip_when_covered: bool = True
+    """Whether a scheduled run calls no engine once every file has been audited as it now stands."""
+    shadow: bool = False
+    """Records what it would have proposed, and writes nothing to the forge."""
     auto_merge: bool = False
-    """Reserved, with the four keys below: a run refuses `true`."""
+    """Whether Touchstone merges its low-risk, approved pull requests once every condition holds."""
     auto_merge_strategy: Literal["squash", "merge", "rebase"] = "squash"
     """How it merges."""
     auto_merge_delete_branch: bool = True

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 Outcome = Literal["completed", "no_change", "rehearsed", "failed", "blocked"]
-FindingState = Literal["proposed", "awaiting_human", "awaiting_checks", "merged", "closed", "failed"]
+FindingState = Literal[
+    "proposed", "awaiting_human", "awaiting_checks", "merged", "closed", "reaped", "failed", "shadowed"
+]
 OPEN_STATES: tuple[FindingState, ...] = ("awaiting_human", "awaiting_checks")
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Literal, Protocol
 
 from touchstone.system.git import Remote
@@ -33,6 +34,36 @@ class PullRequest:
     draft: bool
     labels: tuple[str, ...]
     ours: bool
+
+
+@dataclass(frozen=True)
+class Remark:
+    """A comment or a review. `trusted` means that its author has write access; `commit` is what a review was of."""
+
+    id: str
+    kind: Literal["comment", "changes_requested", "approved"]
+    body: str
+    author: str
+    ours: bool
+    trusted: bool
+    at: datetime
+    commit: str | None = None
+
+
+@dataclass(frozen=True)
+class Check:
+    """`detail` is what the forge can tell of a failure."""
+
+    name: str
+    state: CheckState
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class MergeRules:
+    protected: bool
+    allows_auto_merge: bool
+    strategies: frozenset[str]
 
 
 class Forge(Protocol):
@@ -84,5 +115,31 @@ class Steward(Protocol):
         """Safe to repeat."""
 
 
-class Adapter(Forge, Steward, Protocol):
-    """Every forge is both."""
+class Keeper(Protocol):
+    """What looking after an open pull request needs."""
+
+    def opened_at(self, number: int) -> datetime: ...
+
+    def head_ref(self, pull: PullRequest) -> str:
+        """The ref of this repository from which git can fetch its head, even if that is in a fork."""
+
+    def remarks(self, number: int) -> list[Remark]:
+        """Oldest first. A review's body includes its comments on lines. Dismissed reviews are left out."""
+
+    def checks(self, commit: str) -> list[Check]:
+        """The latest result of every check on a commit."""
+
+    def required_check_state(self, name: str, commit: str) -> CheckState:
+        """Like `check_state`, for one commit."""
+
+    def merge_rules(self, branch: str) -> MergeRules: ...
+
+    def merge(self, number: int, head: str, strategy: str) -> None:
+        """Merge now, and only if the head is still `head`. Otherwise raise `merge-refused`, with the forge's reason."""
+
+    def remove_label(self, number: int, label: str) -> None:
+        """Safe to repeat."""
+
+
+class Adapter(Forge, Steward, Keeper, Protocol):
+    """Every forge is all of them."""

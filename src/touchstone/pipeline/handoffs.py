@@ -1,6 +1,7 @@
 """What each stage gives to the next."""
 
 from datetime import datetime
+from typing import Literal
 
 from touchstone.core.answers import Risk, Value
 from touchstone.core.candidate import Candidate, Review
@@ -13,6 +14,22 @@ from touchstone.system.mirror import Identity
 class EarlierFinding(Value):
     title: str
     state: str
+
+
+class FollowUp(Value):
+    """A repair of an open pull request. `evidence` is untrusted: a check's output, or a maintainer's words."""
+
+    finding: str
+    loop: str
+    cause: Literal["checks-failed", "conflict", "changes-requested"]
+    evidence: str = ""
+
+
+class Rival(Value):
+    """A person's open pull request, whose head is in the mirror."""
+
+    url: str
+    head: str
 
 
 class Admission(Value):

@@ -33,9 +33,14 @@ MIGRATIONS = (
     CREATE TABLE findings (
         id TEXT PRIMARY KEY, loop TEXT NOT NULL, state TEXT NOT NULL, title TEXT NOT NULL, risk TEXT NOT NULL,
         branch TEXT, draft INTEGER NOT NULL, url TEXT, number INTEGER, head TEXT, proof TEXT,
+        fingerprint TEXT, follow_ups INTEGER NOT NULL, cleared TEXT, waiting_for TEXT, rejection TEXT, memory TEXT,
         found_at TEXT NOT NULL, updated_at TEXT NOT NULL
     );
     CREATE INDEX findings_by_state ON findings (state);
+    CREATE TABLE coverage (
+        loop TEXT NOT NULL, path TEXT NOT NULL, content TEXT NOT NULL, settled INTEGER NOT NULL, audited_at TEXT NOT NULL,
+        PRIMARY KEY (loop, path)
+    ) WITHOUT ROWID;
     CREATE TABLE events (
         id INTEGER PRIMARY KEY, at TEXT NOT NULL, kind TEXT NOT NULL, loop TEXT, finding TEXT, data TEXT NOT NULL
     );

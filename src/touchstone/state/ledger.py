@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict, dataclass, fields, replace
+from typing import Literal
 
 from touchstone.core.errors import UsageError
 from touchstone.core.outcomes import FindingState, Outcome, RunResult
@@ -23,7 +24,18 @@ class FindingRecord:
     url: str | None = None
     number: int | None = None
     head: str | None = None
+    """The commit that we published. Any other on the branch is a person's."""
     proof: str | None = None
+    fingerprint: str | None = None
+    follow_ups: int = 0
+    cleared: str | None = None
+    """The commit that this runner verified independently, as low risk and approved. It never comes from the forge."""
+    waiting_for: str | None = None
+    """Why it has not been merged for you, one condition on each line."""
+    rejection: str | None = None
+    """A maintainer's reason for closing it."""
+    memory: Literal["pinned", "forgotten"] | None = None
+    """A pinned finding is in every prompt. A forgotten one is in none, and may be proposed again."""
 
 
 @dataclass(frozen=True)

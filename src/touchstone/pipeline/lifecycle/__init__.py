@@ -1,0 +1,1 @@
+"""Looks after our pull requests once they are open."""
