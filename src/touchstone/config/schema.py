@@ -236,6 +236,10 @@ class LoopSettings(Table):
     """Whether one open draft stops the loop, as one ready pull request does."""
     max_open_drafts: Positive = 3
     """The loop stops while this many of its drafts are open."""
+    require_proof: bool = False
+    """Whether a change is refused unless its tests prove it."""
+    proof_runs: Annotated[int, Field(ge=1, le=50)] = 5
+    """How often a proof's tests must fail without the change, and pass with it."""
     max_follow_ups: Annotated[int, Field(ge=0)] = 2
     """How often it may repair one of its open pull requests."""
     skip_when_covered: bool = True

@@ -19,6 +19,14 @@ class NothingFound(Value):
     summary: Sentence
 
 
+class Defect(Value):
+    """A deliberate fault that a change to tests alone claims to catch. It is never published."""
+
+    path: str
+    find: str
+    replace: str
+
+
 class Finding(Value):
     status: Literal["proposed"]
     risk: Risk
@@ -27,6 +35,7 @@ class Finding(Value):
     summary: Sentence
     rationale: Sentence
     tests: tuple[str, ...] = ()
+    defect: Defect | None = None
 
 
 class Verdict(Value):

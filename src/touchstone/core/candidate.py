@@ -5,6 +5,7 @@ import re
 from typing import Literal
 
 from touchstone.core.answers import Finding, Value
+from touchstone.core.proof import NO_TESTS, Proof
 from touchstone.core.risk import Assessment
 
 _WHERE_IT_APPLIES = re.compile(rb"^(?:index [0-9a-f]+\.\.|similarity index |@@ | ).*\n", re.MULTILINE)
@@ -53,7 +54,9 @@ class Verification(Value):
     assessment: Assessment
     paths: tuple[str, ...]
     gates: tuple[GateResult, ...]
+    proof: Proof = NO_TESTS
 
 
 def needs_a_person(verification: Verification, review: Review) -> bool:
-    return verification.assessment.risk != "low" or review.verdict != "approve"
+    doubtful = verification.assessment.risk != "low" or verification.proof.status == "not_proven"
+    return doubtful or review.verdict != "approve"

@@ -3,8 +3,14 @@
 from touchstone.core.answers import Finding
 from touchstone.core.credentials import find_credentials
 from touchstone.core.errors import Blocked
+from touchstone.core.risk import Assessment, assess
+from touchstone.pipeline.loop import Loop
 from touchstone.system import secrets
 from touchstone.system.changes import Changes
+
+
+def assessment_of(loop: Loop, changes: Changes, finding: Finding) -> Assessment:
+    return assess(finding.risk, changes.files, loop.policy)
 
 
 def refuse_credentials(changes: Changes, finding: Finding) -> None:

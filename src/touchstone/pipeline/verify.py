@@ -4,34 +4,67 @@ import shlex
 
 from touchstone.core.candidate import Candidate, GateResult, Verification
 from touchstone.core.errors import Blocked
-from touchstone.core.risk import assess
+from touchstone.core.risk import Assessment
 from touchstone.core.targets import affected
-from touchstone.pipeline.gates import enabled_gates, run_gate
+from touchstone.pipeline.gates import PlacedGate, enabled_gates, run_gate
 from touchstone.pipeline.loop import Loop
-from touchstone.pipeline.screening import refuse_credentials
+from touchstone.pipeline.screening import assessment_of, refuse_credentials
 from touchstone.pipeline.workbench import Workbench
 from touchstone.system.changes import Changes
 
 _SHOWN_LINES = 25
 
 
+class GateFailed(Blocked):
+    """The whole patch does not pass one of its gates."""
+
+    def __init__(self, gate: GateResult) -> None:
+        heading = f"the gate `{shlex.join(gate.argv)}` of {gate.target} ended as {gate.outcome}"
+        super().__init__("safety-gate", "\n".join([heading, *gate.output.splitlines()[-_SHOWN_LINES:]]))
+        self.gate = gate
+
+
 def verify(loop: Loop, bench: Workbench, candidate: Candidate) -> Verification:
     changes = Changes.of_patch(bench.mirror, candidate.base, candidate.patch)
+    assessment = _screened(loop, changes, candidate)
+    gates = _gates_for(loop, changes)
+    passed = tuple(_passing(gates, bench, changes))
+    paths = tuple(change.path for change in changes.files)
+    return Verification(digest=candidate.digest, assessment=assessment, paths=paths, gates=passed)
+
+
+def failing_gate(loop: Loop, bench: Workbench, candidate: Candidate) -> GateResult | None:
+    """The first gate that the patch fails. No gate runs on a patch that would be refused."""
+    changes = Changes.of_patch(bench.mirror, candidate.base, candidate.patch)
+    try:
+        _screened(loop, changes, candidate)
+    except Blocked:
+        return None
+    try:
+        _passing(_gates_for(loop, changes), bench, changes)
+    except GateFailed as failure:
+        return failure.gate
+    return None
+
+
+def _screened(loop: Loop, changes: Changes, candidate: Candidate) -> Assessment:
     refuse_credentials(changes, candidate.finding)
-    assessment = assess(candidate.finding.risk, changes.files, loop.policy)
+    assessment = assessment_of(loop, changes, candidate.finding)
     if assessment.refusals:
         raise Blocked("safety-gate", f"such a change is never pushed: {'; '.join(assessment.refusals[:5])}")
-    paths = tuple(change.path for change in changes.files)
-    targets = {name: loop.all_targets[name] for name in affected(loop.all_targets, paths)}
-    gates = []
-    with bench.copy(candidate.base, changes.tree) as copy:
-        for gate in (run_gate(placed, copy, bench) for placed in enabled_gates(targets)):
-            if gate.outcome != "passed":
-                raise Blocked("safety-gate", _failure(gate))
-            gates.append(gate)
-    return Verification(digest=candidate.digest, assessment=assessment, paths=paths, gates=tuple(gates))
+    return assessment
 
 
-def _failure(gate: GateResult) -> str:
-    heading = f"the gate `{shlex.join(gate.argv)}` of {gate.target} ended as {gate.outcome}"
-    return "\n".join([heading, *gate.output.splitlines()[-_SHOWN_LINES:]])
+def _gates_for(loop: Loop, changes: Changes) -> list[PlacedGate]:
+    reached = affected(loop.all_targets, (change.path for change in changes.files))
+    return enabled_gates({name: loop.all_targets[name] for name in reached})
+
+
+def _passing(gates: list[PlacedGate], bench: Workbench, changes: Changes) -> list[GateResult]:
+    results = []
+    with bench.copy(changes.base, changes.tree) as copy:
+        for result in (run_gate(placed, copy, bench) for placed in gates):
+            if result.outcome != "passed":
+                raise GateFailed(result)
+            results.append(result)
+    return results
