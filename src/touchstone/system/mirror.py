@@ -152,6 +152,14 @@ class Mirror:
             git.raw("apply", "--cached", "--whitespace=nowarn", stdin=patch)
             return git.text("write-tree")
 
+    def merge(self, base: str, head: str) -> tuple[str, list[str]]:
+        """The tree that merging gives, and the paths that conflict, which hold conflict markers in it."""
+        done = self.git.attempt("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", base, head)
+        if not done.stdout:
+            raise TouchstoneError("git-failed", f"git could not merge {head} into {base}: {complaint(done)}")
+        tree, *conflicted = os.fsdecode(done.stdout).split("\0")[:-1]
+        return tree, conflicted
+
     def commit(self, tree: str, parent: str | None, message: str, when: datetime, author: Identity = BOT) -> str:
         """The same arguments give the same commit, which is what makes a push repeatable."""
         identity = {"NAME": author.name, "EMAIL": author.email, "DATE": f"{int(when.timestamp())} +0000"}
