@@ -28,6 +28,8 @@ COMMANDS = {
     "profile": "detect targets, stacks and gates, and keep the generated layer current",
     "run": "run one loop now",
     "run-due": "run the loops whose time has come",
+    "reconcile": "see what became of open pull requests, and do what each needs",
+    "resume": "approve, close or reanalyze a finding's pull request",
     "status": "show findings, last runs and what is due next",
     "dashboard": "serve a read-only page and Prometheus metrics, for a repository or a fleet",
     "graph": "draw the pipeline",

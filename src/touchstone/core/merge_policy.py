@@ -1,0 +1,95 @@
+"""When Touchstone may merge a change that no person has read."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from touchstone.core.schedule import DAYS
+
+
+@dataclass(frozen=True)
+class MergePolicy:
+    strategy: str
+    windows: Sequence[str]
+    max_files: int
+
+
+@dataclass(frozen=True)
+class RepositoryFacts:
+    required_workflows: Sequence[str]
+    protected: bool
+    allows_auto_merge: bool
+    strategies: frozenset[str]
+
+
+@dataclass(frozen=True)
+class MergeFacts:
+    """`cleared` is the commit that passed the gates and the review. `now` is in the configured time zone."""
+
+    repository: RepositoryFacts
+    head: str
+    published: str | None
+    cleared: str | None
+    risk: str
+    draft: bool
+    files: int
+    conflicts: bool
+    required: Mapping[str, str]
+    checks: Sequence[tuple[str, str]]
+    changes_requested: bool
+    now: datetime
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    cause: str
+    fix: str
+
+
+def merge_blockers(policy: MergePolicy, facts: MergeFacts) -> list[str]:
+    """Every reason this change must wait; empty when it may merge."""
+    conditions = {
+        "someone else has pushed to its branch": facts.head != facts.published,
+        "its head is not a commit that this runner verified and a review approved": facts.head != facts.cleared,
+        f"its risk is {facts.risk}": facts.risk != "low",
+        "it is a draft": facts.draft,
+        f"it changes {facts.files} files, over auto_merge_max_files": 0 < policy.max_files < facts.files,
+        "it conflicts with the base branch": facts.conflicts,
+        "a maintainer has asked for changes": facts.changes_requested,
+        "the time is outside auto_merge_window": not _in_window(policy.windows, facts.now),
+    }
+    return [
+        *(reason for reason, unmet in conditions.items() if unmet),
+        *(obstacle.cause for obstacle in repository_obstacles(policy.strategy, facts.repository)),
+        *dict.fromkeys(_unfinished_checks(facts)),
+    ]
+
+
+def repository_obstacles(strategy: str, facts: RepositoryFacts) -> Iterator[Obstacle]:
+    """What keeps every change from merging, whatever it holds."""
+    if not facts.allows_auto_merge:
+        yield Obstacle("the repository does not allow auto-merge", "allow it in the repository's settings")
+    if not facts.required_workflows:
+        yield Obstacle("no required workflow is declared", "name one in forge.required_workflows")
+    if not facts.protected:
+        yield Obstacle("the base branch is not protected", "protect it on the forge")
+    if strategy not in facts.strategies:
+        fix = f"allow it, or set auto_merge_strategy to one that is ({', '.join(sorted(facts.strategies)) or 'none'})"
+        yield Obstacle(f'the repository does not allow the strategy "{strategy}"', fix)
+
+
+def _unfinished_checks(facts: MergeFacts) -> Iterator[str]:
+    words = {"failure": "is failing", "pending": "is still running"}
+    required = ((name, facts.required.get(name, "missing")) for name in facts.repository.required_workflows)
+    for name, state in (*required, *facts.checks):
+        if state != "success":
+            yield f'the check "{name}" {words.get(state, "has not run")}'
+
+
+def _in_window(windows: Sequence[str], now: datetime) -> bool:
+    return not windows or any(_covers(window, now) for window in windows)
+
+
+def _covers(window: str, now: datetime) -> bool:
+    days, hours = (part.split("-") for part in window.split(","))
+    return DAYS.index(days[0]) <= now.weekday() <= DAYS.index(days[-1]) and hours[0] <= f"{now:%H:%M}" < hours[1]

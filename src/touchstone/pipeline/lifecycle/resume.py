@@ -1,0 +1,27 @@
+"""The operator's decision on one finding."""
+
+from touchstone.core.errors import Blocked
+from touchstone.core.outcomes import OPEN_STATES
+from touchstone.pipeline.desk import Desk, check_loop_exists
+from touchstone.pipeline.lifecycle.case import Case, Site
+from touchstone.pipeline.lifecycle.conversation import Decision
+from touchstone.pipeline.lifecycle.decisions import decide
+from touchstone.pipeline.lifecycle.learning import learn
+from touchstone.pipeline.lifecycle.reconcile import delete_finished_branch
+from touchstone.state.ledger import FindingRecord
+
+
+def resume(desk: Desk, name: str, decision: Decision) -> FindingRecord:
+    site = Site(desk)
+    live = learn(site.forge, desk.ledger)
+    finding = desk.ledger.finding_named(name)
+    pull = next((pull for pull in live if pull.number == finding.number), None)
+    if pull is None or finding.state not in OPEN_STATES:
+        raise Blocked("not-parked", f"{finding.id} is {finding.state}, and has no open pull request to decide on")
+    if decision != "close":
+        check_loop_exists(desk.repository, finding.loop)
+    decide(Case(site, finding, pull), decision)
+    decided = desk.ledger.finding_named(finding.id)
+    if decision != "approve":
+        delete_finished_branch(site, decided, live)
+    return decided
