@@ -16,7 +16,7 @@ import httpx2
 import pytest
 
 from tests.support.git import commit_files, git
-from tests.support.hosted import BOT, MAINTAINER, STRANGER, HostedRepository, SeenPullRequest, unique_name
+from tests.support.hosted import BOT, MAINTAINER, OUTSIDER, STRANGER, HostedRepository, SeenPullRequest, unique_name
 
 BOT_SCOPES = ("write:repository", "write:issue", "read:user")
 _CONFIG = """\
@@ -154,6 +154,7 @@ class Gitea:
         self.tokens[MAINTAINER] = self.mint_token(MAINTAINER, ["all"])
         self.add_person(BOT, BOT_SCOPES)
         self.add_person(STRANGER)
+        self.add_person(OUTSIDER)
 
 
 class GiteaRepository(HostedRepository):
@@ -173,6 +174,25 @@ class GiteaRepository(HostedRepository):
 
     def comments(self, number):
         return [comment["body"] for comment in self.api("GET", f"/issues/{number}/comments")]
+
+    def comment(self, number, body, by=MAINTAINER):
+        self._admit(by)
+        self.api("POST", f"/issues/{number}/comments", {"body": body}, by)
+
+    def request_changes(self, number, body, by=MAINTAINER, lines=()):
+        """`lines` holds a path, a line and a text for each comment on a line."""
+        self._admit(by)
+        head = self.branches()[self.api("GET", f"/pulls/{number}")["head"]["label"]]
+        comments = [{"path": path, "new_position": line, "body": text} for path, line, text in lines]
+        review = {"event": "REQUEST_CHANGES", "body": body, "commit_id": head, "comments": comments}
+        self.api("POST", f"/pulls/{number}/reviews", review, by)
+
+    def dismiss_reviews(self, number):
+        for review in self.listing(f"/pulls/{number}/reviews?"):
+            self.api("POST", f"/pulls/{number}/reviews/{review['id']}/dismissals", {"message": "Settled."})
+
+    def protect(self, branch):
+        self.api("POST", "/branch_protections", {"rule_name": branch, "enable_push": True})
 
     def merge(self, number):
         def merged():
@@ -203,12 +223,17 @@ class GiteaRepository(HostedRepository):
     def delete_fork(self):
         self.server.api("DELETE", f"/repos/{self._fork}")
 
-    def set_check(self, name, branch, state):
-        self.api("POST", f"/statuses/{self.branches()[branch]}", {"context": name, "state": state})
+    def set_check(self, name, branch, state, detail=""):
+        status = {"context": name, "state": state, "description": detail}
+        self.api("POST", f"/statuses/{self.branches()[branch]}", status)
 
     def rename(self):
         """`forge_settings` keeps the old name."""
         self.slug = self.api("PATCH", "", {"name": unique_name()})["full_name"]
+
+    def _admit(self, person):
+        if person == OUTSIDER:
+            self.api("PUT", f"/collaborators/{person}", {"permission": "read"})
 
     def _push_to_fork(self, branch):
         self._fork = self.api("POST", "/forks", {}, by=STRANGER)["full_name"]

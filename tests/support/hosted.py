@@ -9,6 +9,8 @@ import tomlkit
 from tests.support.git import commit_files, git, make_checkout
 
 BOT, MAINTAINER, STRANGER = "touchstone", "maintainer", "stranger"
+# May read, and not write. The stranger may write.
+OUTSIDER = "outsider"
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,9 @@ def unique_name():
 
 
 class HostedRepository:
-    """Each forge adds `pull_requests` (oldest first), `comments`, `merge`, `close`, `open_as_stranger`, `set_check`."""
+    """Each forge adds `pull_requests` (oldest first), `comments`, `merge`, `close`, `open_as_stranger`, `set_check`,
+    `comment`, `request_changes` and `protect`. People may still push to a protected branch.
+    """
 
     def __init__(self, slug, default_branch, forge_settings, env):
         self.slug = slug

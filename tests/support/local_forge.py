@@ -1,10 +1,11 @@
 """The local forge, used as its documentation tells a person to: with git alone."""
 
 import json
+from datetime import UTC, datetime
 from pathlib import Path
 
 from tests.support.git import git
-from tests.support.hosted import STRANGER, HostedRepository, SeenPullRequest, unique_name
+from tests.support.hosted import MAINTAINER, OUTSIDER, STRANGER, HostedRepository, SeenPullRequest, unique_name
 
 
 class LocalHost:
@@ -19,6 +20,10 @@ class LocalHost:
 
 
 class LocalRepository(HostedRepository):
+    def __init__(self, *details):
+        super().__init__(*details)
+        self._said = []
+
     @property
     def proposals(self):
         return Path(self.origin, "touchstone", "proposals")
@@ -28,7 +33,21 @@ class LocalRepository(HostedRepository):
         return sorted(map(self._seen, records), key=lambda pull: pull.number)
 
     def comments(self, number):
-        return json.loads((self.proposals / f"{number}.json").read_text())["comments"]
+        """Ours and people's, as a server lists them."""
+        bodies = self._our_comments(number)
+        for place, body in reversed([said[1:] for said in self._said if said[0] == number]):
+            bodies.insert(place, body)
+        return bodies
+
+    def comment(self, number, body, by=MAINTAINER):
+        self._said.append((number, len(self._our_comments(number)), body))
+        self._note(number, body, by)
+
+    def request_changes(self, number, body, by=MAINTAINER):
+        self._note(number, f"changes: {body}", by)
+
+    def protect(self, branch):
+        git(self.origin, "config", "--add", "touchstone.protected", branch)
 
     def merge(self, number):
         self.merge_with_git(self._branch_of(number))
@@ -41,14 +60,25 @@ class LocalRepository(HostedRepository):
         record = {
             **{"number": number, "state": "open", "author": STRANGER, "draft": False},
             **{"branch": branch, "base": self.default_branch, "head": self.ensure_branch(branch)},
-            **{"title": title, "body": body, "labels": list(labels)},
+            **{"title": title, "body": body, "labels": list(labels), "opened_at": datetime.now(UTC).isoformat()},
         }
         self.proposals.mkdir(parents=True, exist_ok=True)
         (self.proposals / f"{number}.json").write_text(json.dumps(record))
         return number
 
-    def set_check(self, name, branch, state):
-        git(self.origin, "notes", "--ref", "checks", "append", "--message", f"{state} {name}", branch)
+    def set_check(self, name, branch, state, detail=""):
+        rows = [f"{state} {name}", *(f"> {row}" for row in detail.splitlines())]
+        git(self.origin, "notes", "--ref", "checks", "append", "--message", "\n".join(rows), branch)
+
+    def _our_comments(self, number):
+        record = json.loads((self.proposals / f"{number}.json").read_text())
+        return [comment["body"] for comment in record.get("comments", ())]
+
+    def _note(self, number, text, by):
+        """Someone who may only read can write notes nowhere but in their own clone."""
+        head = next(pull.head for pull in self.pull_requests() if pull.number == number)
+        place = self.clone if by == OUTSIDER else self.origin
+        git(place, "notes", "--ref", f"proposals/{number}", "append", "--message", text, head)
 
     def _branch_of(self, number):
         return next(pull.branch for pull in self.pull_requests() if pull.number == number)
@@ -56,6 +86,7 @@ class LocalRepository(HostedRepository):
     def _seen(self, record):
         base = record.pop("base")
         record.pop("comments", None)
+        record.pop("opened_at")
         if record["state"] == "open":
             tip = self.branches().get(record["branch"])
             record["head"] = tip or record["head"]

@@ -8,6 +8,8 @@ from typing import Literal, Protocol
 from touchstone.system.git import Remote
 
 BRANCH_PREFIX = "touchstone/"
+STRATEGIES = frozenset({"merge", "squash", "rebase"})
+MOST_DETAIL = 6000
 CheckState = Literal["success", "failure", "pending", "missing"]
 
 

@@ -1,6 +1,7 @@
 """Chooses the forge. Only the adapter in use is loaded, and nothing here touches the network."""
 
 from importlib import import_module
+from pathlib import Path
 
 from touchstone.config.schema import ForgeSettings
 from touchstone.forges.base import Adapter
@@ -13,9 +14,12 @@ _ADAPTERS = {
 }
 
 
-def connect(settings: ForgeSettings, origin: str | None) -> Adapter:
-    """`origin` is where the local forge keeps its proposals; a server is found from the settings alone."""
-    forge: Adapter = import_module(_ADAPTERS[settings.provider]).open_forge(settings, origin)
+def connect(settings: ForgeSettings, origin: str | None, cache: Path | None = None) -> Adapter:
+    """`origin` is where the local forge keeps its proposals; a server is found from the settings alone.
+
+    `cache` is a folder in which to keep answers, so that a later process asks only whether they have changed.
+    """
+    forge: Adapter = import_module(_ADAPTERS[settings.provider]).open_forge(settings, origin, cache)
     return forge
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import takewhile
+from pathlib import Path
 
 from pydantic import BaseModel
 
@@ -41,7 +42,7 @@ class _Pull(BaseModel):
     head: _Head
 
 
-def open_forge(settings: ForgeSettings, origin: str | None) -> "Gitea":
+def open_forge(settings: ForgeSettings, origin: str | None, cache: Path | None) -> "Gitea":
     url = hosted.required(settings.url, "url", "gitea").rstrip("/").removesuffix("/api/v1")
     slug = hosted.required(settings.slug, "slug", "gitea")
     token = find_token("gitea", hosted.host_of(url))

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from urllib.parse import quote
 
 from pydantic import BaseModel
@@ -50,7 +51,7 @@ class _ViewerAnswer(BaseModel):
     data: dict[str, Account | None] | None = None
 
 
-def open_forge(settings: ForgeSettings, origin: str | None) -> "GitHub":
+def open_forge(settings: ForgeSettings, origin: str | None, cache: Path | None) -> "GitHub":
     url = (settings.url or "https://github.com").rstrip("/").removesuffix("/api/v3")
     if hosted.host_of(url) in ("github.com", "www.github.com", "api.github.com"):
         url = "https://github.com"

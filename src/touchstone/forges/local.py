@@ -4,20 +4,28 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
+from datetime import UTC, datetime
 from pathlib import Path
 from urllib.parse import unquote
 
 from touchstone.config.schema import ForgeSettings
 from touchstone.core.errors import TouchstoneError
-from touchstone.forges.base import BRANCH_PREFIX, CheckState, NewPullRequest, PullRequest
-from touchstone.forges.local_store import OUR_NAME, Proposal, ProposalStore
+from touchstone.forges import local_merge, local_notes
+from touchstone.forges.base import (
+    BRANCH_PREFIX,
+    STRATEGIES,
+    Check,
+    CheckState,
+    MergeRules,
+    NewPullRequest,
+    PullRequest,
+    Remark,
+)
+from touchstone.forges.local_store import OUR_NAME, Comment, Proposal, ProposalStore
 from touchstone.system.git import Git, Remote
 
-_CHECK_NOTES = "refs/notes/checks"
-_CHECK_STATES: dict[str, CheckState] = {"success": "success", "failure": "failure", "pending": "pending"}
 
-
-def open_forge(settings: ForgeSettings, origin: str | None) -> "LocalForge":
+def open_forge(settings: ForgeSettings, origin: str | None, cache: Path | None) -> "LocalForge":
     fix = 'with forge.provider = "local", origin must be the absolute path of a bare repository'
     if not origin:
         raise TouchstoneError("origin-unusable", f"the repository has no origin; {fix}")
@@ -61,7 +69,7 @@ class LocalForge:
                 if proposal.state == "open" and proposal.branch == new.branch:
                     return self._view(proposal)
             number = proposals[0].number + 1 if proposals else 1
-            proposal = Proposal(number=number, head=self._head_to_propose(new), **asdict(new))
+            proposal = Proposal(number=number, head=self._head_to_propose(new), opened_at=_now(), **asdict(new))
             self._store.write(proposal)
             return self._view(proposal)
 
@@ -78,7 +86,8 @@ class LocalForge:
     def comment(self, number: int, body: str) -> None:
         with self._proposals() as proposals:
             proposal = self._numbered(proposals, number)
-            self._store.write(proposal.model_copy(update={"comments": (*proposal.comments, body)}))
+            comment = Comment(body=body, at=_now(), notes_before=len(local_notes.noted(self._git, number)))
+            self._store.write(proposal.model_copy(update={"comments": (*proposal.comments, comment)}))
 
     def add_labels(self, number: int, labels: Sequence[str]) -> None:
         with self._proposals() as proposals:
@@ -88,12 +97,45 @@ class LocalForge:
 
     def check_state(self, name: str, branch: str) -> CheckState:
         """Nothing runs checks here; whatever does may note `STATE NAME` on the branch's last commit."""
-        note = self._git.optional("notes", "--ref", _CHECK_NOTES, "show", f"refs/heads/{branch}") or ""
-        for row in reversed(note.splitlines()):
-            state, _, check = row.strip().partition(" ")
-            if check.strip() == name:
-                return _CHECK_STATES.get(state.lower(), "failure")
-        return "missing"
+        return self.required_check_state(name, f"refs/heads/{branch}")
+
+    def opened_at(self, number: int) -> datetime:
+        with self._proposals() as proposals:
+            return self._numbered(proposals, number).opened_at
+
+    def head_ref(self, pull: PullRequest) -> str:
+        return f"refs/heads/{pull.branch}"
+
+    def remarks(self, number: int) -> list[Remark]:
+        with self._proposals() as proposals:
+            return local_notes.remarks(self._git, self._numbered(proposals, number))
+
+    def checks(self, commit: str) -> list[Check]:
+        return local_notes.checks(self._git, commit)
+
+    def required_check_state(self, name: str, commit: str) -> CheckState:
+        return next((check.state for check in self.checks(commit) if check.name == name), "missing")
+
+    def merge_rules(self, branch: str) -> MergeRules:
+        protected = self._git.optional("config", "--local", "--get-all", "touchstone.protected") or ""
+        return MergeRules(branch in protected.split(), allows_auto_merge=True, strategies=STRATEGIES)
+
+    def merge(self, number: int, head: str, strategy: str) -> None:
+        with self._proposals() as proposals:
+            proposal = self._numbered(proposals, number)
+            if proposal.state != "open" or proposal.draft:
+                standing = "a draft" if proposal.state == "open" else proposal.state
+                raise TouchstoneError("merge-refused", f"proposal {number} is {standing}")
+            if proposal.head != head:
+                raise TouchstoneError("merge-refused", f"the head of proposal {number} is no longer {head}")
+            local_merge.merge(self._git, proposal, strategy)
+            self._store.write(proposal.model_copy(update={"state": "merged"}))
+
+    def remove_label(self, number: int, label: str) -> None:
+        with self._proposals() as proposals:
+            proposal = self._numbered(proposals, number)
+            kept = tuple(name for name in proposal.labels if name != label)
+            self._store.write(proposal.model_copy(update={"labels": kept}))
 
     def account(self) -> str:
         return OUR_NAME
@@ -157,9 +199,14 @@ class LocalForge:
         return PullRequest(
             url=self._store.path(proposal.number).as_uri(),
             ours=proposal.author == OUR_NAME and proposal.branch.startswith(BRANCH_PREFIX),
-            **proposal.model_dump(exclude={"base", "author", "comments"}),
+            **proposal.model_dump(exclude={"base", "author", "comments", "opened_at"}),
         )
 
 
 def _git(repository: Path) -> Git:
     return Git(repository).with_variables(GIT_DIR=repository)
+
+
+def _now() -> datetime:
+    """To the second, as the dates of notes are."""
+    return datetime.now(UTC).replace(microsecond=0)

@@ -7,11 +7,19 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import AwareDatetime, BaseModel, ValidationError
 
 from touchstone.core.errors import TouchstoneError
 
 OUR_NAME = "touchstone"
+
+
+class Comment(BaseModel, frozen=True):
+    """One of ours. `notes_before` places it among people's remarks, which git dates only to the second."""
+
+    body: str
+    at: AwareDatetime
+    notes_before: int
 
 
 class Proposal(BaseModel, frozen=True):
@@ -23,8 +31,9 @@ class Proposal(BaseModel, frozen=True):
     title: str
     body: str
     draft: bool
+    opened_at: AwareDatetime
     labels: tuple[str, ...] = ()
-    comments: tuple[str, ...] = ()
+    comments: tuple[Comment, ...] = ()
     author: str = OUR_NAME
 
 

@@ -45,7 +45,7 @@ class Repository:
 
     def forge(self) -> Adapter:
         if self.forge_settings.provider != "local":
-            return connect(self.forge_settings, None)
+            return connect(self.forge_settings, None, self.state.path / "forge-cache")
         if in_container():
             return connect(self.forge_settings, container.LOCAL_ORIGIN)
         assert self.checkout

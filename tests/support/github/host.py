@@ -6,7 +6,7 @@ import threading
 from tests.support.git import git
 from tests.support.github import apps, schemas
 from tests.support.github.server import Fault, Server
-from tests.support.github.state import App, Repo
+from tests.support.github.state import App, Repo, Said
 from tests.support.hosted import BOT, MAINTAINER, STRANGER, HostedRepository, SeenPullRequest, unique_name
 
 _FORK_ID = 1_000_000
@@ -71,7 +71,22 @@ class GitHubRepository(HostedRepository):
         return [_seen(pull) for pull in self.state.pulls]
 
     def comments(self, number):
-        return self.state.pulls[number - 1].comments
+        return [comment.body for comment in self.state.pulls[number - 1].comments]
+
+    def comment(self, number, body, by=MAINTAINER):
+        self.state.pulls[number - 1].comments.append(Said(body, by))
+
+    def request_changes(self, number, body, by=MAINTAINER, lines=()):
+        self.state.follow_branches()
+        pull = self.state.pulls[number - 1]
+        pull.reviews.append(Said(body, by, "CHANGES_REQUESTED", pull.head, lines))
+
+    def dismiss_reviews(self, number):
+        for review in self.state.pulls[number - 1].reviews:
+            review.state = "DISMISSED"
+
+    def protect(self, branch):
+        self.state.protected.add(branch)
 
     def merge(self, number):
         self.state.follow_branches()
@@ -106,8 +121,8 @@ class GitHubRepository(HostedRepository):
         self.state.former_slugs.append(self.slug)
         self.slug = self.state.slug = f"successor/{unique_name()}"
 
-    def set_check(self, name, branch, state):
-        self.state.statuses[self.branches()[branch], name] = state
+    def set_check(self, name, branch, state, detail=""):
+        self.state.statuses[self.branches()[branch], name] = {"state": state, "description": detail or None}
 
     def add_workflow_run(self, file, name, branch, conclusion, fork=False):
         """A `conclusion` of None is a run in progress."""
@@ -115,11 +130,21 @@ class GitHubRepository(HostedRepository):
         if path not in (workflow["path"] for workflow in workflows):
             workflows.append({"id": len(workflows) + 1, "name": name, "path": path, "state": "active"})
         workflow_id = next(workflow["id"] for workflow in workflows if workflow["path"] == path)
-        source = {"head_branch": branch, "head_repository": {"id": _FORK_ID if fork else self.state.id}}
+        source = {
+            "head_branch": branch,
+            "head_sha": self.state.tips().get(branch, ""),
+            "head_repository": {"id": _FORK_ID if fork else self.state.id},
+        }
         self.state.workflow_runs.append({"workflow_id": workflow_id, **source, **_progress(conclusion)})
 
-    def add_check_run(self, name, branch, conclusion):
-        self.state.check_runs.append({"name": name, "head_sha": self.branches()[branch], **_progress(conclusion)})
+    def add_check_run(self, name, branch, conclusion, summary=None, annotations=(), log=None):
+        """With a `log`, it is a job of Actions."""
+        number = len(self.state.check_runs) + 1
+        run = {"id": number, "name": name, "head_sha": self.branches()[branch], **_progress(conclusion)}
+        output = {"summary": summary, "annotations_count": len(annotations)}
+        app = {"slug": "github-actions", "owner": {"login": "github"}} if log else None
+        self.state.check_runs.append({**run, "output": output, "app": app})
+        self.state.annotations[number], self.state.logs[number] = list(annotations), log
 
 
 def _progress(conclusion):

@@ -2,6 +2,7 @@
 
 from tests.support.git import git
 from tests.support.github.routing import Reply, error, invalid, paged, route
+from tests.support.github.state import Said
 
 _REPO = "/repos/{owner}/{repo}"
 
@@ -15,7 +16,7 @@ def get_user(request):
 
 @route("GET", _REPO)
 def get_repository(request):
-    return Reply(200, {"id": request.repo.id, "full_name": request.repo.slug})
+    return Reply(200, {"id": request.repo.id, "full_name": request.repo.slug, **request.repo.settings})
 
 
 @route("GET", _REPO + "/git/ref/{ref}")
@@ -81,7 +82,7 @@ def create_comment(request, issue_number):
     pull = _numbered(request.repo, issue_number)
     if pull is None:
         return error(404, "Not Found")
-    pull.comments.append(request.body["body"])
+    pull.comments.append(Said(request.body["body"], request.login))
     return Reply(201, {"id": len(pull.comments), **request.body})
 
 
@@ -126,7 +127,7 @@ def list_workflow_runs(request, workflow_id):
 @route("GET", _REPO + "/commits/{ref}/status")
 def get_combined_status(request, ref):
     known = request.repo.statuses.items()
-    statuses = [{"context": context, "state": state} for (commit, context), state in known if commit == ref]
+    statuses = [{"context": context, **status} for (commit, context), status in known if commit == ref]
     return paged(request, statuses, "statuses")
 
 
@@ -161,6 +162,7 @@ def _pull_json(request, pull):
         "node_id": f"PR_{repo.id}_{pull.number}",
         "html_url": f"{request.server}/{repo.slug}/pull/{pull.number}",
         "state": _open_or_closed(pull),
+        "created_at": pull.created_at,
         "merged_at": "2026-01-02T00:00:00Z" if pull.state == "merged" else None,
         "title": pull.title,
         "body": pull.body,

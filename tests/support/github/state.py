@@ -1,9 +1,26 @@
 """What the stand-in knows. Branches live in real bare repositories."""
 
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from pathlib import Path
 
 from tests.support.git import git
+
+
+def now():
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+@dataclass
+class Said:
+    """A comment or, with a `state`, a review. `lines` holds a path, a line and a text for each comment on a line."""
+
+    body: str
+    author: str
+    state: str | None = None
+    commit: str | None = None
+    lines: tuple = ()
+    at: str = field(default_factory=now)
 
 
 @dataclass
@@ -21,7 +38,9 @@ class Pull:
     state: str = "open"
     fork: int | str | None = None
     labels: list[str] = field(default_factory=list)
-    comments: list[str] = field(default_factory=list)
+    comments: list[Said] = field(default_factory=list)
+    reviews: list[Said] = field(default_factory=list)
+    created_at: str = field(default_factory=now)
 
 
 @dataclass
@@ -70,6 +89,11 @@ class Repo:
     workflows: list[dict] = field(default_factory=list)
     workflow_runs: list[dict] = field(default_factory=list)
     check_runs: list[dict] = field(default_factory=list)
+    annotations: dict[int, list[dict]] = field(default_factory=dict)
+    logs: dict[int, str] = field(default_factory=dict)
+    protected: set[str] = field(default_factory=set)
+    rules: dict[str, list[dict]] = field(default_factory=dict)
+    settings: dict = field(default_factory=lambda: {"allow_auto_merge": True})
 
     def tips(self):
         rows = git(self.folder, "for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", "refs/heads")
