@@ -27,6 +27,7 @@ from touchstone.config.values import (
 )
 
 Positive = Annotated[int, Field(gt=0)]
+Count = Annotated[int, Field(ge=0)]
 Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 PackageManager = Literal["npm", "pnpm", "yarn", "bun", "uv", "poetry", "pdm", "pip", "cargo", "go", "dotnet"]
 VENDOR_KEY_VARIABLES = {"claude": "ANTHROPIC_API_KEY", "codex": "OPENAI_API_KEY"}
@@ -55,7 +56,7 @@ class ForgeSettings(Table):
     required_workflows: list[Text] = []
     """Workflows or status checks whose latest run on the default branch must have succeeded."""
     reap_after_hours: Positive = 6
-    """Reserved: accepted, and not yet used."""
+    """The age at which a ready pull request is closed, if its checks fail and no follow-up is left."""
 
 
 class Prices(Table):
@@ -128,6 +129,21 @@ class EnginePool(EngineSettings):
     @property
     def members(self) -> dict[str, EngineSettings]:
         return {"default": self, **self.__pydantic_extra__}
+
+
+class RepositoryBudget(Table):
+    daily_usd: Dollars | None = None
+    """The most that all loops together may spend in a day of `timezone`, in US dollars."""
+    monthly_usd: Dollars | None = None
+    """The same, for a calendar month."""
+    daily_tokens: Count | None = None
+    """The most tokens in a day, cached ones included."""
+    monthly_tokens: Count | None = None
+    """The same, for a calendar month."""
+    fleet_share_usd: Dollars | None = None
+    """This member's share of the fleet's monthly budget. Only `sync` sets it."""
+    fleet_share_tokens: Count | None = None
+    """The same, in tokens."""
 
 
 class SandboxSettings(Table):
@@ -249,11 +265,11 @@ class LoopSettings(Table):
     auto_merge: bool = False
     """Whether Touchstone merges its low-risk, approved pull requests once every condition holds."""
     auto_merge_strategy: Literal["squash", "merge", "rebase"] = "squash"
-    """How it merges."""
+    """How it merges. `doctor` checks that the repository allows it."""
     auto_merge_delete_branch: bool = True
     """Whether the branch is deleted after the merge."""
     auto_merge_window: list[MergeWindow] = []
-    """When it may merge, such as `MON-FRI,09:00-17:00`. Empty means always."""
+    """When it may merge, such as `MON-FRI,09:00-17:00`, in `timezone`. Empty means always."""
     auto_merge_max_files: Annotated[int, Field(ge=0)] = 0
     """The most files that such a change may touch; 0 for no limit."""
 
@@ -338,6 +354,8 @@ class Settings(Table):
     """Where the repository is hosted, and how pull requests open there."""
     engine: EnginePool = EnginePool()
     """The default engine. Any subtable but `budget` is a named engine, with the same keys; it inherits nothing."""
+    budget: RepositoryBudget = RepositoryBudget()
+    """Limits for the whole repository."""
     sandbox: SandboxSettings = SandboxSettings()
     """How agents and gates are confined."""
     execution: ExecutionSettings = ExecutionSettings()
