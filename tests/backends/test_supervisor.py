@@ -70,7 +70,7 @@ def exits_then_waits(*codes):
         ((1, 1, 1), "the last 3 wakes failed"),
         ((1, 1, 1, 0), "healthy"),
         ((3, 3, 3), "healthy"),
-        ((78,), "the configuration was refused"),
+        ((78,), "the configuration was refused, or its proposal is not merged; `touchstone fleet logs` says which"),
         ((78, 0), "healthy"),
     ],
 )

@@ -7,6 +7,7 @@ from tests.support.member import APPROVES, FINDS_NOTHING, proposes
 
 MONDAY = "2027-03-01T{}:00+00:00".format
 MISSPELT = {"argv": ["pytset"], "enabled": True}
+TIRELESS = {"code": {"skip_when_covered": False}}
 AUDIT = {"brief": "builtin:code-audit"}
 
 
@@ -22,7 +23,7 @@ def test_a_successful_wake_exits_0_and_is_recorded_once(make_member):
 
 
 def test_missed_periods_collapse_into_one_run(make_member):
-    member = make_member(FINDS_NOTHING)
+    member = make_member(FINDS_NOTHING, loop=TIRELESS)
 
     for time in (MONDAY("09:00"), "2027-03-20T09:00Z", "2027-03-20T09:15Z"):
         member("run-due", at=time, expect=0)
@@ -31,7 +32,7 @@ def test_missed_periods_collapse_into_one_run(make_member):
 
 
 def test_a_clock_that_is_set_back_runs_nothing_twice(make_member):
-    member = make_member(FINDS_NOTHING)
+    member = make_member(FINDS_NOTHING, loop=TIRELESS)
 
     for time in (MONDAY("02:05"), MONDAY("01:50"), MONDAY("02:10")):
         member("run-due", at=time, expect=0)
@@ -40,7 +41,9 @@ def test_a_clock_that_is_set_back_runs_nothing_twice(make_member):
 
 
 def test_a_time_that_happens_twice_when_the_clocks_go_back_runs_once(make_member):
-    member = make_member(FINDS_NOTHING, timezone="Europe/Berlin", loop={"code": {"schedule": "daily@2:30"}})
+    member = make_member(
+        FINDS_NOTHING, timezone="Europe/Berlin", loop={"code": {"schedule": "daily@2:30", **TIRELESS["code"]}}
+    )
 
     for time in ("2027-10-31T00:35Z", "2027-10-31T01:35Z"):
         member("run-due", at=time, expect=0)
@@ -50,7 +53,7 @@ def test_a_time_that_happens_twice_when_the_clocks_go_back_runs_once(make_member
 
 
 def test_a_changed_schedule_is_due_at_once_but_a_respelt_one_is_not(make_member):
-    member = make_member(FINDS_NOTHING)
+    member = make_member(FINDS_NOTHING, loop=TIRELESS)
     member("run-due", at=MONDAY("09:00"), expect=0)
 
     member.configure(loop={"code": {"schedule": "Daily @ 2:00"}})("run-due", at=MONDAY("09:05"), expect=0)

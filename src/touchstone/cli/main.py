@@ -36,6 +36,7 @@ COMMANDS = {
     "inbox": "list what waits for a person, most useful first",
     "usage": "show tokens, cost and merge rate",
     "trace": "tell one change's story",
+    "memory": "list, show, pin or forget what agents are told of declined changes",
     "pause": "stop a loop, or the whole repository, from running",
     "unpause": "let it run again",
     "backup": "save the repository's state in one file, even during a run",

@@ -1,6 +1,7 @@
 """`touchstone status`"""
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Mapping
 from dataclasses import asdict
 from datetime import datetime
 
@@ -8,6 +9,7 @@ from touchstone.cli import output
 from touchstone.cli.tables import say_table
 from touchstone.core.outcomes import OPEN_STATES
 from touchstone.pipeline.desk import open_desk
+from touchstone.pipeline.focus import coverage_of
 from touchstone.pipeline.repository import open_repository
 from touchstone.pipeline.timetable import Standing, standings
 from touchstone.state.ledger import FindingRecord, RunRecord
@@ -27,34 +29,39 @@ def execute(args: Namespace) -> int:
         loops = standings(desk, now)
         runs = [run for loop in loops for run in desk.ledger.last_runs(loop.name, 1)]
         findings = desk.ledger.findings()
+        coverage = {loop.name: coverage_of(desk.ledger, loop.name) for loop in loops}
     if args.json:
         output.say_json(
             {
-                "findings": [asdict(finding) for finding in findings],
+                "findings": [{k: v for k, v in asdict(each).items() if k != "fingerprint"} for each in findings],
                 "last_runs": [asdict(run) for run in runs],
                 "loops": [
                     {
                         "name": loop.name,
                         "next_due": loop.next_due and loop.next_due.isoformat(),
                         "paused": bool(loop.pause),
+                        "coverage": coverage[loop.name],
                     }
                     for loop in loops
                 ],
             }
         )
     else:
-        _say_loops(loops, {run.loop: run for run in runs}, now)
+        _say_loops(loops, {run.loop: run for run in runs}, coverage, now)
         _say_findings(findings)
     return 0
 
 
-def _say_loops(loops: list[Standing], runs: dict[str, RunRecord], now: datetime) -> None:
+def _say_loops(
+    loops: list[Standing], runs: dict[str, RunRecord], coverage: Mapping[str, Mapping[str, str] | None], now: datetime
+) -> None:
     rows = []
     for loop in loops:
         run = runs.get(loop.name)
         last = (f"{run.outcome} ({run.reason})", run.detail.partition("\n")[0]) if run else ("never", "")
-        rows.append((loop.name, _next(loop, now), *last))
-    say_table(("Loop", "Next run", "Last run", "Detail"), rows)
+        audited = "{audited} of {files} files".format(**seen) if (seen := coverage[loop.name]) else "-"
+        rows.append((loop.name, _next(loop, now), audited, *last))
+    say_table(("Loop", "Next run", "Audited", "Last run", "Detail"), rows)
 
 
 def _next(loop: Standing, now: datetime) -> str:
@@ -71,7 +78,10 @@ def _say_findings(findings: list[FindingRecord]) -> None:
         output.say("No findings yet.")
         return
     waiting_first = sorted(findings, key=lambda finding: finding.state not in OPEN_STATES)
-    rows = [(f.id, f.state, f.risk, f.title, f.url or "") for f in waiting_first[:_FINDINGS_SHOWN]]
-    say_table(("Finding", "State", "Risk", "Title", "Pull request"), rows)
+    rows = [(f.id, f.state, f.risk, f.proof or "", f.title, f.url or "") for f in waiting_first[:_FINDINGS_SHOWN]]
+    say_table(("Finding", "State", "Risk", "Proof", "Title", "Pull request"), rows)
+    for finding in findings:
+        if finding.waiting_for and finding.state in OPEN_STATES:
+            output.say(f"{finding.id} is not merged for you: {'; '.join(finding.waiting_for.splitlines())}")
     if len(findings) > _FINDINGS_SHOWN:
         output.say(f"...and {len(findings) - _FINDINGS_SHOWN} older; --json lists them all.")

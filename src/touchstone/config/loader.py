@@ -87,6 +87,11 @@ def resolve(
         own = replace(own, data=edited_data(document.data, versions.to_version_2(document.data)))
     elif wrong := versions.outdated(document) or version_fault(document, 2):
         return Resolution(None, Stack([*(fleet or ()), own]), [*faults, wrong])
+    shares = [("budget", key) for key in table(own.data.get("budget")) if key.startswith("fleet_share_")]
+    faults += [
+        own.place(Fault("forbidden-key", key, "only the fleet's project file decides this; remove it"))
+        for key in shares
+    ]
     beneath, complete = _layers_beneath(own, files, fleet, faults)
     stack = Stack([*beneath, own, *above])
     faults += _forget_dropped_loops(stack)

@@ -34,9 +34,22 @@ def broken_rules(data: Data, files: Files | None) -> Iterator[Fault]:
     for key, gate in gates(data):
         yield from _shell_gate(key, gate)
     yield from _unplaced_targets(table(data.get("target")))
+    yield from _unpriced_engines(data, engines)
     yield from _git(table(data.get("git")))
     yield from _execution(table(data.get("execution")))
     yield from _harness(table(data.get("harness")))
+
+
+def _unpriced_engines(data: Data, engines: dict[str, Data]) -> Iterator[Fault]:
+    """Claude Code reports its own cost. Codex does not, so a limit in dollars could never be reached."""
+    limit = next((key for key in table(data.get("budget")) if key.endswith("_usd")), None)
+    used = {str(table(loop).get("engine", "default")) for loop in table(data.get("loop")).values()}
+    for name in sorted(used & engines.keys()) if limit else ():
+        if engines[name].get("name", "codex") == "codex" and "prices" not in table(engines[name].get("budget")):
+            key = "engine" if name == "default" else f"engine.{name}"
+            yield _incomplete(
+                ("budget", str(limit)), f"Codex's cost is unknown; set {key}.budget.prices, or budget in tokens"
+            )
 
 
 def _unplaced_targets(targets: Data) -> Iterator[Fault]:

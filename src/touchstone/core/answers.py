@@ -6,6 +6,8 @@ from pydantic import BaseModel, ConfigDict, StringConstraints
 
 Risk = Literal["low", "medium", "high"]
 Sentence = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+# Anything shorter, such as "0" or "None", turns up in a sentence by chance.
+_SHORTEST_QUOTATION = 5
 
 
 class Value(BaseModel):
@@ -36,6 +38,13 @@ class Finding(Value):
     rationale: Sentence
     tests: tuple[str, ...] = ()
     defect: Defect | None = None
+
+    def without_quoted_defect(self) -> "Finding":
+        faulty = self.defect.replace.strip() if self.defect else ""
+        if self.defect is None or len(faulty) < _SHORTEST_QUOTATION or faulty in self.defect.find:
+            return self
+        published = self.model_dump(include={"title", "commit_subject", "summary", "rationale"})
+        return self.model_copy(update={key: text.replace(faulty, "(withheld)") for key, text in published.items()})
 
 
 class Verdict(Value):

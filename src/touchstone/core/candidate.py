@@ -1,14 +1,11 @@
 """A base commit, a patch and a finding, and what the stages conclude about them."""
 
 import hashlib
-import re
 from typing import Literal
 
 from touchstone.core.answers import Finding, Value
 from touchstone.core.proof import NO_TESTS, Proof
 from touchstone.core.risk import Assessment
-
-_WHERE_IT_APPLIES = re.compile(rb"^(?:index [0-9a-f]+\.\.|similarity index |@@ | ).*\n", re.MULTILINE)
 
 GateOutcome = Literal[
     "passed",
@@ -25,16 +22,13 @@ class Candidate(Value):
     base: str
     patch: bytes
     finding: Finding
+    finding_id: str
+    fingerprint: str
 
     @property
     def digest(self) -> str:
         """Binds a review, a verification and a publication to exactly this candidate."""
         return hashlib.sha256(self.model_dump_json().encode()).hexdigest()
-
-    @property
-    def finding_id(self) -> str:
-        """The same for the same edits, whatever their base, their line numbers or their description."""
-        return hashlib.sha256(_WHERE_IT_APPLIES.sub(b"", self.patch)).hexdigest()[:12]
 
 
 class Review(Value):

@@ -16,3 +16,9 @@ _FILE = re.compile(
 def is_test_path(path: str) -> bool:
     *folders, name = path.split("/")
     return bool(_FILE.fullmatch(name)) or any(_FOLDER.fullmatch(folder) for folder in folders)
+
+
+def is_named_as_test(path: str) -> bool:
+    """Whether a runner would take the file itself for a test."""
+    name = path.rpartition("/")[2]
+    return bool(_FILE.fullmatch(name)) and name != "conftest.py" and not name.endswith(".snap")

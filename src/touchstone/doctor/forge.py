@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from touchstone.config.schema import Settings
+from touchstone.core.merge_policy import RepositoryFacts, repository_obstacles
 from touchstone.doctor.results import Result, attempt, failed, passed, warned
 from touchstone.doctor.subject import Subject
 from touchstone.forges.base import Adapter
@@ -26,6 +27,8 @@ def check_forge(subject: Subject) -> Iterator[Result]:
     yield from attempt("forge.branch", partial(_branch, subject, forge))
     for name in settings.required_workflows:
         yield from attempt(f"forge.workflow.{name}", partial(_workflow, subject, forge, name))
+    for name in (name for name, loop in subject.settings.loop.items() if loop.auto_merge):
+        yield from attempt(f"forge.merge.{name}", partial(_merging, subject, forge, name))
     if settings.provider != "local":
         yield from attempt("forge.labels", partial(_labels, subject, forge))
 
@@ -51,6 +54,16 @@ def _workflow(subject: Subject, forge: Adapter, name: str) -> Result:
     if state == "failure":
         return warned(id, f'"{name}" is failing on {branch}', "make it pass; until then no change is proposed")
     return passed(id, f'"{name}" {"is running" if state == "pending" else "passes"} on {branch}')
+
+
+def _merging(subject: Subject, forge: Adapter, loop: str) -> Result:
+    id, strategy = f"forge.merge.{loop}", subject.settings.loop[loop].auto_merge_strategy
+    rules, workflows = forge.merge_rules(subject.default_branch), subject.repository.forge_settings.required_workflows
+    facts = RepositoryFacts(workflows, rules.protected, rules.allows_auto_merge, rules.strategies)
+    if obstacles := list(repository_obstacles(strategy, facts)):
+        causes, fixes = (obstacle.cause for obstacle in obstacles), (obstacle.fix for obstacle in obstacles)
+        return failed(id, f"nothing would be merged: {'; '.join(causes)}", "; ".join(fixes))
+    return passed(id, f'the repository lets an eligible change be merged, with "{strategy}"')
 
 
 def _labels(subject: Subject, forge: Adapter) -> Result:

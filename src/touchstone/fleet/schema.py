@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field
 
 from touchstone.config.faults import quoted
-from touchstone.config.schema import Table
+from touchstone.config.schema import Count, Dollars, Table
 from touchstone.config.values import Slug, Text
 
 # apt takes a final "-" as an order to remove the package.
@@ -65,11 +65,20 @@ class MemberEntry(Table):
     """What its image has besides the fleet's."""
 
 
+class FleetBudget(Table):
+    monthly_usd: Dollars | None = None
+    """What the whole fleet may spend in a month. Each member gets an equal share, rounded down."""
+    monthly_tokens: Count | None = None
+    """The same, in tokens."""
+
+
 class ProjectFile(Table):
     version: Literal[1]
     """The format's version."""
     name: Text
     """It names the fleet."""
+    budget: FleetBudget = FleetBudget()
+    """Divided among the members."""
     defaults: dict[str, Any] = Field(default_factory=dict)
     """Settings for every member."""
     image: FleetImage = FleetImage()

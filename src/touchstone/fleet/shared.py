@@ -1,7 +1,9 @@
 """The parts of a project file that become a member's fragment."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
+from decimal import Decimal
 
 from touchstone.config import authority
 from touchstone.config.document import Data, Document, array, table
@@ -27,6 +29,7 @@ class SharedSettings:
         self._defaults = self._checked(("defaults",), project.data.get("defaults"))
         self._loops = table(self._defaults.data.get("loop"))
         self._unused_loops = set(self._loops)
+        self._share = self._layer((), _budget_share(project.data))
 
     def layers_for(self, slug: str, entry: Data) -> tuple[Layer, ...]:
         overrides = self._checked(("member", slug, "overrides"), entry.get("overrides"))
@@ -38,7 +41,7 @@ class SharedSettings:
             defaults = replace(defaults, data={**defaults.data, "loop": loops})
         forge = merge(table(defaults.data.get("forge")), table(overrides.data.get("forge")))
         identity = self._layer(("member", slug), {"forge": self._identity(slug, entry, forge)})
-        return defaults, overrides, identity
+        return (defaults, overrides, identity, self._share) if self._share.data else (defaults, overrides, identity)
 
     def unused_loop_faults(self) -> Iterator[Fault]:
         """A loop that no member runs yet is still held to naming a real built-in brief."""
@@ -88,3 +91,14 @@ class SharedSettings:
 
     def _note(self, code: str, key: Key, message: str) -> None:
         self.faults.append(Fault(code, ("member", *key), message, document=self._project))
+
+
+def _budget_share(project: Data) -> Data:
+    """Rounded down, to a cent or a token, so that the shares never add up to more than the whole."""
+    members, share = max(len(table(project.get("member"))), 1), {}
+    for unit, steps in (("usd", 100), ("tokens", 1)):
+        whole = table(project.get("budget")).get(f"monthly_{unit}")
+        if isinstance(whole, int | float) and 0 <= whole < math.inf:
+            parts = int(Decimal(str(float(whole))) * steps // members)
+            share[f"fleet_share_{unit}"] = parts if steps == 1 else parts / steps
+    return {"budget": share} if share else {}

@@ -4,11 +4,12 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+from touchstone.config.schema import EngineSettings
 from touchstone.core.errors import TouchstoneError
 from touchstone.core.slots import Slot
 from touchstone.engines.base import Engine
 from touchstone.engines.registry import make_engine
-from touchstone.forges.base import Forge
+from touchstone.forges.base import Adapter
 from touchstone.pipeline.handoffs import Prepared
 from touchstone.pipeline.harness import Harness
 from touchstone.pipeline.lease import Lease
@@ -31,10 +32,6 @@ class Access:
     def mirror(self) -> Mirror:
         return Mirror.create(self._repository.state.mirror)
 
-    def check_analysis_can_start(self) -> None:
-        """A missing key or a failed probe should stop a run before it asks anything of the forge."""
-        _ = self._engine, self._bench
-
     def has_forge_token(self) -> bool:
         try:
             _ = self._forge
@@ -48,13 +45,13 @@ class Access:
         """The lease belongs to the runner, and to no stage."""
         return Lease(self._forge, self.mirror, self._repository.state.runner_id(), self._loop, slot)
 
-    def forge(self, stage: Stage, power: Power) -> Forge:
+    def forge(self, stage: Stage, power: Power) -> Adapter:
         require(stage, power)
         return self._forge
 
-    def engine(self, stage: Stage) -> Engine:
+    def engine(self, stage: Stage, settings: EngineSettings) -> Engine:
         require(stage, Power.CALL_MODEL)
-        return self._engine
+        return make_engine(settings)
 
     def bench(self, stage: Stage) -> Workbench:
         require(stage, Power.RUN_CODE)
@@ -66,12 +63,8 @@ class Access:
         self._bench = replace(self._bench, prepared=prepared, rules=rules)
 
     @cached_property
-    def _forge(self) -> Forge:
+    def _forge(self) -> Adapter:
         return self._repository.forge()
-
-    @cached_property
-    def _engine(self) -> Engine:
-        return make_engine(self._repository.settings.engine_of(self._loop))
 
     @cached_property
     def _bench(self) -> Workbench:

@@ -1,85 +1,48 @@
 """Admit: decides from the forge whether a loop should run now, and on which commit."""
 
 import logging
-from dataclasses import replace
-from itertools import islice, takewhile
 from pathlib import Path
 
 from touchstone.config.schema import ForgeSettings
 from touchstone.core.errors import Blocked, Postponed, TouchstoneError
 from touchstone.core.outcomes import OPEN_STATES
-from touchstone.forges.base import Forge, PullRequest
-from touchstone.pipeline.handoffs import Admission, EarlierFinding
+from touchstone.forges.base import Adapter, Forge, PullRequest
+from touchstone.pipeline.handoffs import Admission, EarlierFinding, FollowUp, Revision, Rival, Task
+from touchstone.pipeline.lifecycle.learning import learn
 from touchstone.pipeline.loop import Loop
-from touchstone.pipeline.marker import finding_record, marker_of, state_of
 from touchstone.state.ledger import FindingRecord, Ledger
 from touchstone.system.git import Remote
 from touchstone.system.mirror import Mirror
 
 log = logging.getLogger(__name__)
-_NEWEST_SEEN = "newest-pull-request"
-_HISTORY = 5_000
+_MOST_RIVALS = 200
 
 
-def admit(
-    loop: Loop, settings: ForgeSettings, forge: Forge, mirror: Mirror, ledger: Ledger, *, dry_run: bool
-) -> Admission:
+def admit(loop: Loop, task: Task, settings: ForgeSettings, forge: Adapter, mirror: Mirror, ledger: Ledger) -> Admission:
     remote = forge.remote()
     branch = settings.default_branch or mirror.default_branch(remote)
-    _learn_from_forge(forge, ledger)
-    if not dry_run:
+    open_pulls = learn(forge, ledger)
+    if not (task.dry_run or task.follow_up or loop.settings.shadow):
         _check_queue(loop, [finding for finding in ledger.findings(*OPEN_STATES) if finding.loop == loop.name])
         for workflow in settings.required_workflows:
-            _check_workflow(workflow, branch, forge)
-    return Admission(base_branch=branch, base=mirror.fetch_branch(remote, branch), earlier=_earlier(ledger))
+            check_workflow(workflow, branch, forge)
+    base = mirror.fetch_branch(remote, branch)
+    if task.follow_up:
+        return Admission(base_branch=branch, base=base, revision=_revision(task.follow_up, base, forge, mirror, ledger))
+    rivals = _rivals([pull for pull in open_pulls if not pull.ours][:_MOST_RIVALS], forge, mirror)
+    return Admission(base_branch=branch, base=base, earlier=_earlier(loop, ledger), rivals=rivals)
 
 
-def admit_checkout(checkout: Path, mirror: Mirror, ledger: Ledger) -> Admission:
+def admit_checkout(loop: Loop, checkout: Path, mirror: Mirror, ledger: Ledger) -> Admission:
     """A rehearsal needs no forge."""
     log.info("there is no forge token, so the rehearsal is on the checkout's last commit")
     base = mirror.fetch(Remote(str(checkout)), "HEAD", into="refs/touchstone/rehearsal")
     if base is None:
         raise TouchstoneError("branch-missing", f"{checkout} has no commit; make one first")
-    return Admission(base_branch="HEAD", base=base, earlier=_earlier(ledger))
+    return Admission(base_branch="HEAD", base=base, earlier=_earlier(loop, ledger))
 
 
-def _learn_from_forge(forge: Forge, ledger: Ledger) -> None:
-    live = {pull.number: pull for pull in forge.open_pull_requests()}
-    for finding in ledger.findings(*OPEN_STATES):
-        assert finding.number
-        pull = live.get(finding.number) or _unless_deleted(forge, finding.number)
-        now = replace(finding, state=state_of(pull), draft=pull.draft) if pull else replace(finding, state="closed")
-        ledger.save_finding(now)
-    # Another host, or this one before it lost its state, may have opened some.
-    seen = int(ledger.fact(_NEWEST_SEEN) or 0)
-    unseen = list(takewhile(lambda pull: pull.number > seen, islice(forge.newest_pull_requests(), _HISTORY)))
-    for pull in (*reversed(unseen), *live.values()):
-        if marker := marker_of(pull):
-            known = ledger.finding(marker.finding)
-            if known is None or known.state not in OPEN_STATES:
-                ledger.save_finding(finding_record(pull, marker))
-    if unseen:
-        ledger.set_fact(_NEWEST_SEEN, str(unseen[0].number))
-
-
-def _unless_deleted(forge: Forge, number: int) -> PullRequest | None:
-    """The forge has just listed the others, so a refusal is about this one."""
-    try:
-        return forge.pull_request(number)
-    except TouchstoneError as error:
-        if error.code != "forge-denied":
-            raise
-        return None
-
-
-def _check_queue(loop: Loop, waiting: list[FindingRecord]) -> None:
-    holding = [finding for finding in waiting if not finding.draft or loop.settings.drafts_hold_slot]
-    if holding or len(waiting) >= loop.settings.max_open_drafts:
-        links = ", ".join(str(finding.url) for finding in holding or waiting)
-        raise Blocked("open-pull-request", f"waiting for a person to merge or close {links}")
-
-
-def _check_workflow(name: str, branch: str, forge: Forge) -> None:
+def check_workflow(name: str, branch: str, forge: Forge) -> None:
     state = forge.check_state(name, branch)
     if state == "pending":
         raise Postponed("checks-pending", f'"{name}" is still running on {branch}')
@@ -89,6 +52,46 @@ def _check_workflow(name: str, branch: str, forge: Forge) -> None:
         raise Postponed("checks-missing", f'"{name}" has no run on {branch}; check forge.required_workflows')
 
 
-def _earlier(ledger: Ledger) -> dict[str, EarlierFinding]:
-    published = ledger.findings(*OPEN_STATES, "merged", "closed", "failed")
-    return {finding.id: EarlierFinding(title=finding.title, state=finding.state) for finding in published}
+def _check_queue(loop: Loop, waiting: list[FindingRecord]) -> None:
+    holding = [finding for finding in waiting if not finding.draft or loop.settings.drafts_hold_slot]
+    if holding or len(waiting) >= loop.settings.max_open_drafts:
+        links = ", ".join(str(finding.url) for finding in holding or waiting)
+        raise Blocked("open-pull-request", f"waiting for a person to merge or close {links}")
+
+
+def _revision(follow_up: FollowUp, base: str, forge: Forge, mirror: Mirror, ledger: Ledger) -> Revision:
+    finding = ledger.finding(follow_up.finding)
+    if not (finding and finding.state in OPEN_STATES and finding.number and finding.branch and finding.head):
+        raise Blocked("pull-request-gone", "the pull request is no longer open")
+    if mirror.fetch(forge.remote(), f"refs/heads/{finding.branch}", "refs/touchstone/revising") != finding.head:
+        raise Blocked("branch-taken", f"a person has pushed to {finding.branch}, so it is left alone")
+    tree, conflicts = mirror.merge(base, finding.head)
+    return Revision(
+        follow_up=follow_up,
+        number=finding.number,
+        branch=finding.branch,
+        head=finding.head,
+        count=finding.follow_ups + 1,
+        title=finding.title,
+        risk=finding.risk,
+        description=mirror.message(finding.head),
+        tree=tree,
+        conflicts=tuple(conflicts),
+    )
+
+
+def _rivals(pulls: list[PullRequest], forge: Adapter, mirror: Mirror) -> tuple[Rival, ...]:
+    if lacking := mirror.lacks([pull.head for pull in pulls]):
+        mirror.fetch_objects(forge.remote(), [forge.head_ref(pull) for pull in pulls if pull.head in lacking])
+        lacking = mirror.lacks(list(lacking))
+    return tuple(Rival(url=pull.url, head=pull.head) for pull in pulls if pull.head not in lacking)
+
+
+def _earlier(loop: Loop, ledger: Ledger) -> tuple[EarlierFinding, ...]:
+    """Pinned ones first, then the newest. What a shadow run would have proposed binds only shadow runs."""
+    unheeded = ("proposed", *(() if loop.settings.shadow else ("shadowed",)))
+    remembered = (f for f in ledger.findings() if f.memory != "forgotten" and f.state not in unheeded)
+    return tuple(
+        EarlierFinding(id=f.id, title=f.title, state=f.state, fingerprint=f.fingerprint, rejection=f.rejection)
+        for f in sorted(remembered, key=lambda finding: finding.memory != "pinned")
+    )

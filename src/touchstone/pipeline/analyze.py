@@ -1,39 +1,40 @@
 """Analyze: takes a loop through its phases, each in a fresh copy and a fresh home."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from touchstone.core import limits
 from touchstone.core.answers import Finding, NothingFound
 from touchstone.core.candidate import Candidate, Review
-from touchstone.core.errors import TouchstoneError
-from touchstone.core.paths import permits
-from touchstone.core.risk import assess
+from touchstone.core.errors import TouchstoneError, Transient
 from touchstone.core.usage import Usage
 from touchstone.engines.base import Engine, Record
-from touchstone.pipeline.attachments import gather_attachments
+from touchstone.pipeline.authoring import candidate_of, reason_to_drop, unexplained
 from touchstone.pipeline.handoffs import Admission, Analysis, Ending
 from touchstone.pipeline.loop import Loop
-from touchstone.pipeline.prompts import audit_prompt, review_prompt
-from touchstone.pipeline.screening import refuse_credentials
+from touchstone.pipeline.prompts import audit_prompt, repair_prompt, review_prompt
+from touchstone.pipeline.screening import assessment_of
+from touchstone.pipeline.verify import failing_gate
 from touchstone.pipeline.workbench import Workbench
 from touchstone.sandbox.cell import Role
 from touchstone.system.changes import Changes
 from touchstone.system.mirror import Mirror
 
 log = logging.getLogger(__name__)
+Conclusions = dict[str, Candidate | Ending | Review | None]
 
 
 @dataclass
 class Analyst:
-    """`report` hears of every engine call, however it ended."""
+    """`engine` gives one that is held to what is left of the budget. `report` hears of every call, however it ended."""
 
     loop: Loop
-    engine: Engine
+    engine: Callable[[], Engine]
     bench: Workbench
     admission: Admission
+    attachments: Sequence[tuple[str, str]]
     report: Callable[[str, Record], None]
     spent: Usage = field(default_factory=Usage)
 
@@ -46,6 +47,20 @@ class Analyst:
         finally:
             self.spent += record.usage
             self.report(phase, record)
+
+    def write(self, phase: str, prompt: str, start: str | None) -> tuple[Finding | NothingFound | None, Changes]:
+        """Let the engine work on the base, or on the tree `start`. If it found nothing, its edits are dropped."""
+        bench, base, engine = self.bench, self.admission.base, self.engine()
+        with bench.copy(base, start) as copy:
+            with bench.cell(copy, Role.AGENT) as cell, self.recording(phase) as record:
+                answer = engine.audit(prompt, cell, record)
+            tree = start or base if isinstance(answer, NothingFound) else copy.final_tree()
+        return answer, Changes(bench.mirror, base, tree)
+
+    def conclude(self, changes: Changes, finding: Finding) -> Conclusions:
+        candidate = candidate_of(changes, finding, self.admission.revision)
+        ending = reason_to_drop(candidate, changes, self.loop, self.admission, self.bench.mirror)
+        return {"candidate": None if ending else candidate, "ending": ending}
 
 
 def analyze(analyst: Analyst, analysis: Analysis) -> Iterator[Analysis]:
@@ -67,68 +82,65 @@ def carried_over(saved: Analysis, base: str, mirror: Mirror) -> Analysis:
     return saved.model_copy(update={"base": base, "candidate": saved.candidate.model_copy(update={"base": base})})
 
 
-def _audit(analyst: Analyst, _: Analysis) -> dict[str, Candidate | Ending]:
-    loop, bench, base = analyst.loop, analyst.bench, analyst.admission.base
-    prompt = audit_prompt(loop, analyst.admission, gather_attachments(loop, bench, base))
-    with bench.copy(base) as copy:
-        with bench.cell(copy, Role.AGENT) as cell, analyst.recording("audit") as record:
-            answer = analyst.engine.audit(prompt, cell, record)
-        if isinstance(answer, NothingFound):
-            return {"ending": Ending(reason="nothing-found", detail=answer.summary)}
-        changes = Changes(bench.mirror, base, copy.final_tree())
-    if not changes.files:
+def _audit(analyst: Analyst, _: Analysis) -> Conclusions:
+    loop, revision = analyst.loop, analyst.admission.revision
+    prompt = audit_prompt(loop, analyst.admission, analyst.attachments)
+    answer, changes = analyst.write("audit", prompt, revision.tree if revision else None)
+    if isinstance(answer, NothingFound):
+        return {"ending": Ending(reason="nothing-found", detail=answer.summary)}
+    if not changes.files or (revision and changes.tree == revision.tree):
         if answer:
             raise TouchstoneError("contract-inconclusive", "the engine reported a finding, but changed no file")
         return {"ending": Ending(reason="nothing-found", detail="the command changed no file")}
-    finding = answer or _unexplained(loop)
-    refuse_credentials(changes, finding)
-    candidate = Candidate(base=base, patch=changes.patch(), finding=finding)
-    ending = _reason_to_drop(candidate, changes, analyst)
-    return {"ending": ending} if ending else {"candidate": candidate}
+    return analyst.conclude(changes, answer or unexplained(loop, revision))
 
 
-def _unexplained(loop: Loop) -> Finding:
-    title = f"Apply the fixes of the {loop.name} loop"
-    summary = "The loop's command made this change, and gave no description of it."
-    rationale = "The repository's configuration runs this command on a schedule."
-    return Finding(
-        status="proposed", risk="low", title=title, commit_subject=title, summary=summary, rationale=rationale
-    )
-
-
-def _reason_to_drop(candidate: Candidate, changes: Changes, analyst: Analyst) -> Ending | None:
-    required = analyst.loop.settings.require_change_under
-    if required and not any(permits(required, change.path) for change in changes.files):
-        return Ending(reason="outside-scope", detail=f"the change has no file under {', '.join(required)}")
-    earlier = analyst.admission.earlier.get(candidate.finding_id)
-    # What was merged is in the base, so the same edit is now somewhere else.
-    if earlier and earlier.state not in ("merged", "failed"):
-        detail = f'the same change was already proposed, as "{earlier.title}"'
-        return Ending(reason="already-proposed", detail=detail, finding=candidate.finding_id)
-    return None
-
-
-def _review(analyst: Analyst, analysis: Analysis) -> dict[str, Review]:
+def _repair(analyst: Analyst, analysis: Analysis) -> Conclusions:
+    """One chance, before the review, so that a reviewer reads only the final change. Verify has the last word."""
     loop, bench, candidate = analyst.loop, analyst.bench, analysis.candidate
     assert candidate
+    if (gate := failing_gate(loop, bench, candidate)) is None:
+        return {}
+    unrepaired: Conclusions = {"review": Review(verdict="skipped", reason="A gate failed before the review.")}
+    start = bench.mirror.tree_with_patch(candidate.base, candidate.patch)
+    try:
+        answer, changes = analyst.write(
+            "repair", repair_prompt(loop, analyst.admission, candidate.finding, gate), start
+        )
+    except TouchstoneError as error:
+        if isinstance(error, Transient):
+            raise
+        log.info("%s: the repair failed: %s", loop.name, error)
+        return unrepaired
+    if isinstance(answer, NothingFound) or changes.tree == start or not changes.files:
+        return unrepaired
+    return analyst.conclude(changes, answer or candidate.finding)
+
+
+def _review(analyst: Analyst, analysis: Analysis) -> Conclusions:
+    loop, bench, candidate = analyst.loop, analyst.bench, analysis.candidate
+    assert candidate
+    if analysis.review:
+        return {}
     changes = Changes.of_patch(bench.mirror, candidate.base, candidate.patch)
     diff = changes.readable_diff()
-    if reason := _reason_to_skip_review(analyst, candidate, changes, diff):
+    if reason := _reason_to_skip_review(loop, candidate, changes, diff):
         return {"review": Review(verdict="skipped", reason=reason)}
+    engine = analyst.engine()
+    if not engine.can_review:
+        return {"review": Review(verdict="skipped", reason="The engine has no reviewer.")}
     with (
         bench.copy(candidate.base, changes.tree, installed=False) as copy,
         bench.cell(copy, Role.AGENT, writable=False) as cell,
         analyst.recording("review") as record,
     ):
-        verdict = analyst.engine.review(review_prompt(loop, analyst.admission, candidate.finding, diff), cell, record)
+        verdict = engine.review(review_prompt(loop, analyst.admission, candidate.finding, diff), cell, record)
     return {"review": Review(verdict=verdict.verdict, reason=verdict.reason)}
 
 
-def _reason_to_skip_review(analyst: Analyst, candidate: Candidate, changes: Changes, diff: str) -> str | None:
-    if assess(candidate.finding.risk, changes.files, analyst.loop.policy).risk != "low":
+def _reason_to_skip_review(loop: Loop, candidate: Candidate, changes: Changes, diff: str) -> str | None:
+    if assessment_of(loop, changes, candidate.finding).risk != "low":
         return "Only low-risk changes are reviewed by an agent. This one is for a person."
-    if not analyst.engine.can_review:
-        return "The engine has no reviewer."
     if len(diff) > limits.REVIEW_CHARACTERS:
         return f"The diff is too large to review: {len(diff):,} characters, over {limits.REVIEW_CHARACTERS:,}."
     if b"\nGIT binary patch\n" in candidate.patch:
@@ -136,7 +148,4 @@ def _reason_to_skip_review(analyst: Analyst, candidate: Candidate, changes: Chan
     return None
 
 
-PHASES: dict[str, Callable[[Analyst, Analysis], dict[str, Candidate | Ending] | dict[str, Review]]] = {
-    "audit": _audit,
-    "review": _review,
-}
+PHASES: dict[str, Callable[[Analyst, Analysis], Conclusions]] = {"audit": _audit, "repair": _repair, "review": _review}

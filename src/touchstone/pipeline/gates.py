@@ -2,6 +2,7 @@
 
 import logging
 import posixpath
+import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,11 +13,20 @@ from touchstone.pipeline.loop import WHITESPACE_GATE
 from touchstone.pipeline.workbench import Workbench
 from touchstone.sandbox.cell import Command, Role
 from touchstone.sandbox.warden.order import NOT_STARTED
+from touchstone.stacks.model import TEST
 from touchstone.system.process import Completed
 from touchstone.system.working_copy import WorkingCopy
 
 log = logging.getLogger(__name__)
 _KEPT_CHARACTERS = 20_000
+_TEST_COMMAND = re.compile(
+    r"(?:^|[;&|] *|\s-\w*c |\s-m |\b(?:run|exec|npx|bunx|uvx|yarn|pnpm) (?:-\S+ )*)(?:\S*/)?"
+    r"(?:pytest|py\.test|unittest|tox|nox|jest|vitest|mocha|ava|rspec|phpunit|ctest)(?: |$)"
+    r"|\b(?:node|tsx)\b.* --test(?: |$)"
+    r"|\b(?:npm|pnpm|yarn|bun|deno|go|cargo|dotnet|make|just|mvnw?|gradlew?|mix|swift|manage\.py) "
+    r"(?:[^;&|]* )?(?:tests?|nextest)(?:[: ]|$)"
+    r"|(?:^|\b(?:python[\d.]*|node|sh|bash) )(?:\S*/)?(?:run[_-]?)?tests?(?:[_-]\w+)?\.(?:py|sh|[cm]?js)(?: |$)"
+)
 
 
 @dataclass(frozen=True)
@@ -38,11 +48,22 @@ def enabled_gates(targets: Mapping[str, Target]) -> list[PlacedGate]:
     return [*whitespace[:1], *(placed for placed in gates if placed.gate.argv != WHITESPACE_GATE.argv)]
 
 
+def runs_tests(gate: Gate) -> bool:
+    if "capability" in gate.model_fields_set:
+        return gate.capability == TEST
+    return bool(_TEST_COMMAND.search(" ".join(gate.argv)))
+
+
 def run_gate(placed: PlacedGate, copy: WorkingCopy, bench: Workbench) -> GateResult:
+    result = run_gate_in_full(placed, copy, bench)
+    return result.model_copy(update={"output": result.output[-_KEPT_CHARACTERS:]})
+
+
+def run_gate_in_full(placed: PlacedGate, copy: WorkingCopy, bench: Workbench) -> GateResult:
     log.info("gate of %s: %s", placed.target, shlex.join(placed.gate.argv))
     outcome, output = _run(placed.gate, placed.folder, copy, bench)
     argv = tuple(placed.gate.argv)
-    return GateResult(target=placed.target, argv=argv, outcome=outcome, output=output[-_KEPT_CHARACTERS:])
+    return GateResult(target=placed.target, argv=argv, outcome=outcome, output=output)
 
 
 def _run(gate: Gate, folder: str, copy: WorkingCopy, bench: Workbench) -> tuple[GateOutcome, str]:

@@ -12,8 +12,19 @@ from touchstone.system.mirror import Identity
 
 
 class EarlierFinding(Value):
+    id: str
     title: str
     state: str
+    fingerprint: str | None
+    rejection: str | None
+
+
+class Focus(Value):
+    """`files` holds the content of those that this audit starts from; `pending` counts all that await one."""
+
+    files: dict[str, str]
+    total: int
+    pending: int
 
 
 class FollowUp(Value):
@@ -32,12 +43,40 @@ class Rival(Value):
     head: str
 
 
-class Admission(Value):
-    """`earlier` holds, by id and newest first, the findings that were made before."""
+class Task(Value):
+    """What a run is asked to do."""
 
+    loop: str
+    follow_up: FollowUp | None = None
+    dry_run: bool = False
+
+    @property
+    def key(self) -> str:
+        return f"{self.loop} {self.follow_up.finding}" if self.follow_up else self.loop
+
+
+class Revision(Value):
+    """The open pull request that a follow-up repairs. `tree` is its change on today's base, conflicts marked."""
+
+    follow_up: FollowUp
+    number: int
+    branch: str
+    head: str
+    count: int
+    title: str
+    risk: str
+    description: str
+    tree: str
+    conflicts: tuple[str, ...]
+
+
+class Admission(Value):
     base_branch: str
     base: str
-    earlier: dict[str, EarlierFinding]
+    earlier: tuple[EarlierFinding, ...] = ()
+    rivals: tuple[Rival, ...] = ()
+    focus: Focus | None = None
+    revision: Revision | None = None
     harness: Harness | None = None
 
 
@@ -93,15 +132,24 @@ class Publication(Value):
     draft: bool
     labels: tuple[str, ...]
     gates: tuple[str, ...]
+    proof: str
+    fingerprint: str
+    cleared: bool
+    """Low risk, approved, and verified where the agent could not interfere."""
+    revision: Revision | None
+    escalation_label: str
 
 
 class Progress(Value):
     """Saved after each step that cost something, so that a later wake goes on from there."""
 
+    task: Task
     analysis: Analysis = Analysis()
     publication: Publication | None = None
 
     @property
     def finding(self) -> str | None:
         candidate = self.analysis.candidate
+        if self.task.follow_up:
+            return self.task.follow_up.finding
         return self.publication.finding if self.publication else candidate.finding_id if candidate else None

@@ -52,9 +52,6 @@ def check_engine_is_cool(engine: EngineSettings, agenda: Agenda) -> None:
 
 
 def check_supported(loop: Loop) -> None:
-    if loop.settings.auto_merge:
-        message = f"this version cannot merge for you; remove loop.{loop.name}.auto_merge"
-        raise Blocked("policy-unsupported", message)
     if loop.config.settings.execution.target != "local":
         raise Blocked("policy-unsupported", 'this version runs only here; set execution.target = "local"')
 

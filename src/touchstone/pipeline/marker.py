@@ -17,6 +17,9 @@ class Marker(Value):
     finding: str
     risk: Risk
     commit: str
+    proof: str | None = None
+    fingerprint: str | None = None
+    follow_ups: int = 0
 
     def __str__(self) -> str:
         return f"<!-- touchstone {self.model_dump_json()} -->"
@@ -49,4 +52,7 @@ def finding_record(pull: PullRequest, marker: Marker) -> FindingRecord:
         url=pull.url,
         number=pull.number,
         head=marker.commit,
+        proof=marker.proof,
+        fingerprint=marker.fingerprint,
+        follow_ups=marker.follow_ups,
     )

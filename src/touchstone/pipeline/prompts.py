@@ -7,6 +7,8 @@ from string import Template
 
 from touchstone.config.briefs import BUILTIN, builtin_text, read_brief, review_brief_path
 from touchstone.core.answers import Finding
+from touchstone.core.candidate import GateResult
+from touchstone.core.coverage import FOCUS_FILES
 from touchstone.pipeline.gates import enabled_gates
 from touchstone.pipeline.handoffs import Admission
 from touchstone.pipeline.loop import Loop
@@ -28,18 +30,29 @@ _UNSET = {
 
 
 def audit_prompt(loop: Loop, admission: Admission, attachments: Sequence[tuple[str, str]]) -> str:
+    task = templates.render("task.md.j2", gate=None, revision=admission.revision) if admission.revision else None
+    return _writing_prompt(loop, admission, attachments, task)
+
+
+def repair_prompt(loop: Loop, admission: Admission, finding: Finding, gate: GateResult) -> str:
+    task = templates.render("task.md.j2", gate=gate, command=shlex.join(gate.argv), finding=finding)
+    return _writing_prompt(loop, admission, (), task)
+
+
+def _writing_prompt(loop: Loop, admission: Admission, attachments: Sequence[tuple[str, str]], task: str | None) -> str:
     brief = (read_brief(loop.config.files, loop.settings.brief) or b"").decode("utf-8-sig")
     if loop.settings.brief.startswith(BUILTIN):
         brief += "\n" + builtin_text("method")
     return templates.render(
         "audit-prompt.md.j2",
-        brief=_filled(brief, loop),
+        brief="\n\n".join(filter(None, (_filled(brief, loop), task))),
         targets=loop.targets if loop.config.settings.target else {},
         gates=[(placed.folder, shlex.join(placed.gate.argv)) for placed in enabled_gates(loop.targets)],
         harness=admission.harness,
         policy=loop.policy,
         required=loop.settings.require_change_under,
-        earlier=list(islice(admission.earlier.values(), _EARLIER_FINDINGS_SHOWN)),
+        focus=list(islice(admission.focus.files, FOCUS_FILES)) if admission.focus and not task else [],
+        earlier=admission.earlier[: 0 if task else _EARLIER_FINDINGS_SHOWN],
         attachments=attachments,
     )
 

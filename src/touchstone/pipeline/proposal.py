@@ -8,7 +8,7 @@ from touchstone.core import inert
 from touchstone.core.answers import Finding
 from touchstone.core.candidate import Verification, needs_a_person
 from touchstone.core.slots import Slot
-from touchstone.pipeline.handoffs import Analysis, Publication
+from touchstone.pipeline.handoffs import Admission, Analysis, Publication
 from touchstone.pipeline.loop import Loop
 from touchstone.system import clock, templates
 from touchstone.system.mirror import BOT, Identity
@@ -17,11 +17,17 @@ from touchstone.system.secrets import safe_to_show
 _SUBJECT_WIDTH = 72
 _TITLE_WIDTH = 120
 # Forges stop at 65,536, and the marker must still fit.
-_BODY_CHARACTERS = 60_000
+_BODY_CHARACTERS = 58_000
 
 
 def plan_publication(
-    loop: Loop, base_branch: str, analysis: Analysis, verification: Verification, slot: Slot | None
+    loop: Loop,
+    admission: Admission,
+    analysis: Analysis,
+    verification: Verification,
+    slot: Slot | None,
+    *,
+    independent: bool,
 ) -> Publication:
     candidate, review, settings = analysis.candidate, analysis.review, loop.config.settings
     assert candidate and review and verification.digest == candidate.digest
@@ -39,13 +45,20 @@ def plan_publication(
         gates=[(gate.target, shlex.join(gate.argv)) for gate in verification.gates],
         review=review.model_copy(update={"reason": safe_to_show(review.reason)}),
         usage=analysis.usage,
+        revision=admission.revision,
+        verification=verification,
     )
     return Publication(
         loop=loop.name,
         slot=slot,
         finding=candidate.finding_id,
         risk=verification.assessment.risk,
-        base_branch=base_branch,
+        base_branch=admission.base_branch,
+        revision=admission.revision,
+        proof=verification.proof.status,
+        fingerprint=candidate.fingerprint,
+        cleared=independent and not draft,
+        escalation_label=settings.forge.escalation_label,
         base=candidate.base,
         patch=candidate.patch,
         author=author,

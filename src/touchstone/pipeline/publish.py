@@ -1,16 +1,17 @@
 """Publish: one commit, one branch, one labelled pull request, however often it is tried."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from touchstone.core.errors import Blocked
-from touchstone.forges.base import BRANCH_PREFIX, Forge, NewPullRequest, PullRequest
-from touchstone.pipeline.handoffs import Publication
+from touchstone.forges.base import BRANCH_PREFIX, Adapter, Forge, NewPullRequest, PullRequest
+from touchstone.pipeline.handoffs import Publication, Revision
 from touchstone.pipeline.marker import Marker, finding_record, marker_of
 from touchstone.state.ledger import FindingRecord
 from touchstone.system.mirror import Mirror, RefUpdate
 
 _BRANCH_NAMES = 100
+Push = Callable[[RefUpdate], bool]
 
 
 @dataclass(frozen=True)
@@ -21,13 +22,23 @@ class Published:
     repeat: bool
 
 
-def publish(plan: Publication, forge: Forge, mirror: Mirror, push: Callable[[RefUpdate], bool]) -> Published:
+def publish(plan: Publication, forge: Adapter, mirror: Mirror, push: Push) -> Published:
     """`push` fails unless the caller still has the right to publish."""
     if mirror.resolve(plan.base) is None:
         mirror.fetch_branch(forge.remote(), plan.base_branch)
     tree = mirror.tree_with_patch(plan.base, plan.patch)
     commit = mirror.commit(tree, plan.base, plan.message, plan.planned_at, plan.author)
-    marker = Marker(loop=plan.loop, finding=plan.finding, risk=plan.risk, commit=commit)
+    marker = Marker(
+        loop=plan.loop,
+        finding=plan.finding,
+        risk=plan.risk,
+        commit=commit,
+        proof=plan.proof,
+        fingerprint=plan.fingerprint,
+        follow_ups=plan.revision.count if plan.revision else 0,
+    )
+    if plan.revision:
+        return _revise(plan, plan.revision, marker, forge, mirror, push)
     for branch in _branch_names(plan.finding):
         earlier = forge.pull_requests_from(branch)
         if ours := next((pull for pull in earlier if pull.ours and _stands(pull, commit)), None):
@@ -37,16 +48,37 @@ def publish(plan: Publication, forge: Forge, mirror: Mirror, push: Callable[[Ref
         ref = f"refs/heads/{branch}"
         tip = mirror.remote_commit(forge.remote(), ref)
         if tip == commit or (tip is None and push(RefUpdate(ref, commit))):
-            new = NewPullRequest(branch, plan.base_branch, plan.title, f"{plan.body}\n{marker}\n", plan.draft)
+            new = NewPullRequest(branch, plan.base_branch, plan.title, _body(plan, marker), plan.draft)
             if (pull := forge.create_pull_request(new)).ours:
                 return _finish(pull, plan, marker, forge)
     message = f"other work is on every branch named {BRANCH_PREFIX}fix-{plan.finding}*; delete those that are stale"
     raise Blocked("publication", message)
 
 
+def _revise(
+    plan: Publication, revision: Revision, marker: Marker, forge: Adapter, mirror: Mirror, push: Push
+) -> Published:
+    """Replaces our own commit, and never any other."""
+    if forge.pull_request(revision.number).state != "open":
+        raise Blocked("pull-request-gone", "the pull request is no longer open")
+    ref = f"refs/heads/{revision.branch}"
+    tip = mirror.remote_commit(forge.remote(), ref)
+    if tip != marker.commit and not (tip == revision.head and push(RefUpdate(ref, marker.commit, revision.head))):
+        raise Blocked("branch-taken", f"a person has pushed to {revision.branch}, so it is left alone")
+    forge.edit_pull_request(revision.number, title=plan.title, body=_body(plan, marker), draft=plan.draft)
+    if not plan.draft:
+        forge.remove_label(revision.number, plan.escalation_label)
+    return _finish(forge.pull_request(revision.number), plan, marker, forge)
+
+
+def _body(plan: Publication, marker: Marker) -> str:
+    return f"{plan.body}\n{marker}\n"
+
+
 def _stands(pull: PullRequest, commit: str) -> bool:
+    """Whether a finished one forbids this change was settled before the review."""
     marker = marker_of(pull)
-    return pull.state != "merged" or (marker is not None and marker.commit == commit)
+    return pull.state == "open" or (marker is not None and marker.commit == commit)
 
 
 def _branch_names(finding: str) -> Iterator[str]:
@@ -61,4 +93,5 @@ def _finish(pull: PullRequest, plan: Publication, marker: Marker, forge: Forge) 
     repeat = found.commit != marker.commit
     if not repeat and not set(plan.labels) <= set(pull.labels):
         forge.add_labels(pull.number, plan.labels)
-    return Published(finding_record(pull, found), repeat)
+    cleared = marker.commit if plan.cleared and not repeat else None
+    return Published(replace(finding_record(pull, found), cleared=cleared), repeat)

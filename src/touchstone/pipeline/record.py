@@ -1,6 +1,6 @@
 """Record: settles a run's slot and unfinished work, and writes its end to the ledger, all at once."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from touchstone.core.errors import Blocked, TouchstoneError, Transient
@@ -20,14 +20,19 @@ class Attempt:
     """What a run has done so far. It is filled in as the run goes, so that any end can be recorded."""
 
     run: int
-    loop: str
     slot: Slot | None
-    dry_run: bool
     progress: Progress
     asked_forge: bool = False
     called_engine: bool = False
     spent_tokens: bool = False
     finding: FindingRecord | None = None
+
+    @property
+    def loop(self) -> str:
+        return self.progress.task.loop
+
+    def was_costly(self, error: TouchstoneError | None) -> bool:
+        return self.spent_tokens or (self.called_engine and not isinstance(error, Transient))
 
 
 @dataclass(frozen=True)
@@ -45,12 +50,11 @@ def settle(attempt: Attempt, error: TouchstoneError | None) -> Settlement:
         return Settlement(slot and slot.finished(), keep_progress=now - plan.planned_at < _PUBLICATION_PATIENCE)
     if slot is None:
         return Settlement(None, keep_progress=isinstance(error, Transient))
-    if not attempt.asked_forge or error.code in ("interrupted", "paused", "lease-held"):
+    if not attempt.asked_forge or error.code in ("interrupted", "paused", "lease-held", "budget-spent"):
         return Settlement(slot.released(), keep_progress=True)
-    costly = attempt.spent_tokens or (attempt.called_engine and not isinstance(error, Transient))
     # An engine's wait is its cooldown, which a new key lifts.
     wait = error.retry_after if isinstance(error, Transient) and error.code not in holds.COOLS_THE_ENGINE else 0
-    slot = (slot if costly else slot.released()).failed(now, wait)
+    slot = (slot if attempt.was_costly(error) else slot.released()).failed(now, wait)
     return Settlement(slot, keep_progress=not slot.done)
 
 
@@ -66,11 +70,14 @@ def record(
     with desk.database.transaction():
         if settlement.slot:
             agenda.save_slot(attempt.loop, settlement.slot)
+        task, finding = attempt.progress.task, attempt.progress.finding
         if attempt.finding:
             ledger.save_finding(attempt.finding)
-        if not attempt.dry_run and not settlement.keep_progress:
-            agenda.drop_progress(attempt.loop)
-            ledger.abandon_proposals(attempt.loop)
+        elif task.follow_up and attempt.was_costly(error) and (revised := ledger.finding(task.follow_up.finding)):
+            ledger.save_finding(replace(revised, follow_ups=revised.follow_ups + 1))
+        if not task.dry_run and not settlement.keep_progress:
+            agenda.drop_progress(task.key)
+            ledger.abandon_proposal(finding or "")
         if isinstance(error, Transient) and error.code in holds.COOLS_THE_ENGINE:
             holds.cool_down(settings.engine_of(attempt.loop), error, agenda)
         if isinstance(error, Transient) and error.code == "forge-rate-limited":

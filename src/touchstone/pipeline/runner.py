@@ -12,7 +12,7 @@ from touchstone.core.errors import Blocked, Interrupted, TouchstoneError, Transi
 from touchstone.core.outcomes import Outcome, RunResult
 from touchstone.core.slots import Slot
 from touchstone.pipeline.desk import Desk, open_desk
-from touchstone.pipeline.handoffs import Progress
+from touchstone.pipeline.handoffs import Progress, Task
 from touchstone.pipeline.lease import RanElsewhere, Taken
 from touchstone.pipeline.record import Attempt, record, settle
 from touchstone.pipeline.reporting import write_report
@@ -40,8 +40,8 @@ def sole_runner(repository: Repository) -> Iterator[Desk]:
         write_report(desk)
 
 
-def run_loop(desk: Desk, loop: str, slot: Slot | None = None, *, dry_run: bool = False) -> RunResult:
-    attempt = _claim(desk, loop, slot, dry_run)
+def run_task(desk: Desk, task: Task, slot: Slot | None = None) -> RunResult:
+    attempt = _claim(desk, task, slot)
     run = Run(desk, attempt)
     try:
         return _conclude(desk, attempt, run, _outcome_of(run))
@@ -51,14 +51,18 @@ def run_loop(desk: Desk, loop: str, slot: Slot | None = None, *, dry_run: bool =
         raise
 
 
-def _claim(desk: Desk, loop: str, slot: Slot | None, dry_run: bool) -> Attempt:
-    saved = None if dry_run else desk.agenda.progress(loop)
+def run_loop(desk: Desk, loop: str, slot: Slot | None = None, *, dry_run: bool = False) -> RunResult:
+    return run_task(desk, Task(loop=loop, dry_run=dry_run), slot)
+
+
+def _claim(desk: Desk, task: Task, slot: Slot | None) -> Attempt:
+    saved = None if task.dry_run else desk.agenda.progress(task.key)
     claimed = slot and slot.claimed()
     with desk.database.transaction():
         if claimed:
-            desk.agenda.save_slot(loop, claimed)
-        run = desk.ledger.start_run(loop, dry_run=dry_run)
-    return Attempt(run, loop, claimed, dry_run, Progress.model_validate_json(saved) if saved else Progress())
+            desk.agenda.save_slot(task.loop, claimed)
+        run = desk.ledger.start_run(task.loop, dry_run=task.dry_run)
+    return Attempt(run, claimed, Progress.model_validate_json(saved) if saved else Progress(task=task))
 
 
 def _outcome_of(run: Run) -> RunResult | TouchstoneError:
@@ -79,7 +83,8 @@ def _outcome_of(run: Run) -> RunResult | TouchstoneError:
 def _conclude(desk: Desk, attempt: Attempt, run: Run, end: RunResult | TouchstoneError) -> RunResult:
     error = end if isinstance(end, TouchstoneError) else None
     settlement = settle(attempt, error)
-    kept = run.keep_unpublished() if error and (attempt.dry_run or not settlement.keep_progress) else None
+    given_up = attempt.progress.task.dry_run or not settlement.keep_progress
+    kept = run.journal.keep_unpublished() if error and given_up else None
     result = end if isinstance(end, RunResult) else _stopped(attempt, end)
     detail = inert.shorten(safe_to_show(result.detail), _DETAIL_CHARACTERS)
     result = replace(result, detail=detail + (f"\nNothing was pushed. The patch is kept at {kept}" if kept else ""))

@@ -52,6 +52,10 @@ class Confinement(Protocol):
     @property
     def name(self) -> str: ...
 
+    @property
+    def ends_everything(self) -> bool:
+        """Whether a command can neither outlive its warden nor stop it."""
+
     def run(self, cell: "Cell", command: Command) -> process.Completed:
         """Run the command, and end every process that it started. A missing program is exit 127."""
 

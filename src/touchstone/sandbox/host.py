@@ -8,6 +8,7 @@ from touchstone.config.logins import LOGIN_PLACES, login_file
 from touchstone.sandbox import toolchains
 from touchstone.sandbox.cell import Cell, Command
 from touchstone.sandbox.launch import launch
+from touchstone.sandbox.warden.landlock import SCOPE_ABI
 from touchstone.sandbox.warden.namespaces import PRIVATE_DEVICES
 from touchstone.sandbox.warden.order import LandlockRules
 from touchstone.system import process, templates
@@ -53,6 +54,10 @@ class Landlock:
     def name(self) -> str:
         return "landlock+namespaces" if self.namespaces else "landlock"
 
+    @property
+    def ends_everything(self) -> bool:
+        return self.abi >= SCOPE_ABI
+
     def run(self, cell: Cell, command: Command) -> process.Completed:
         devices = (*_HARMLESS_DEVICES, *(PRIVATE_DEVICES if self.namespaces else ()))
         rules = LandlockRules(
@@ -70,6 +75,7 @@ class Landlock:
 class Seatbelt:
     reach: Reach
     name: str = "seatbelt"
+    ends_everything: bool = False
 
     def wrapper(self, cell: Cell, command: Command) -> list[str]:
         """Paths travel as parameters, so that no file name can be read as part of the profile."""

@@ -56,6 +56,7 @@ class Unconfined:
     """Only a scrubbed environment, a throwaway home, and no process left behind."""
 
     name = "none"
+    ends_everything = False
 
     def run(self, cell: Cell, command: Command) -> process.Completed:
         return launch(cell, command)

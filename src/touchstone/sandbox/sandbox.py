@@ -18,6 +18,11 @@ class Sandbox:
     confinement: Confinement
     work: Path
 
+    @property
+    def is_independent(self) -> bool:
+        """Whether nothing that an agent started can still be running, or reach a copy, when the gates run."""
+        return self.confinement.ends_everything
+
     @contextmanager
     def cell(self, repo: Path, role: Role, *, writable: bool = True, supplies: Supplies = _NONE) -> Iterator[Cell]:
         with folders.scratch(self.work, "cell") as folder:

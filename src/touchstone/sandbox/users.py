@@ -12,6 +12,7 @@ _SHARED_SCRATCH = (Path("/tmp"), Path("/dev/shm"))
 
 class SeparateUsers:
     name = "users"
+    ends_everything = True
 
     def run(self, cell: Cell, command: Command) -> process.Completed:
         user = cell.role.value

@@ -40,18 +40,19 @@ class Agenda:
             retry_at=_text(slot.retry_at),
         )
 
-    def progress(self, loop: str) -> str | None:
-        rows = self._database.rows("SELECT content FROM progress WHERE loop = ?", loop)
+    def progress(self, task: str) -> str | None:
+        rows = self._database.rows("SELECT content FROM progress WHERE task = ?", task)
         return rows[0]["content"] if rows else None
 
-    def publishing_loops(self) -> list[str]:
-        return [row["loop"] for row in self._database.rows("SELECT loop FROM progress WHERE publishing")]
+    def publications(self) -> list[str]:
+        """The progress of every task that has only its publishing left."""
+        return [row["content"] for row in self._database.rows("SELECT content FROM progress WHERE publishing")]
 
-    def save_progress(self, loop: str, content: str, *, publishing: bool) -> None:
-        self._database.put("progress", loop=loop, publishing=publishing, content=content)
+    def save_progress(self, task: str, content: str, *, publishing: bool) -> None:
+        self._database.put("progress", task=task, publishing=publishing, content=content)
 
-    def drop_progress(self, loop: str) -> None:
-        self._database.execute("DELETE FROM progress WHERE loop = ?", loop)
+    def drop_progress(self, task: str) -> None:
+        self._database.execute("DELETE FROM progress WHERE task = ?", task)
 
     def hold(self, subject: str) -> Hold | None:
         for row in self._database.rows("SELECT * FROM holds WHERE subject = ?", subject):

@@ -15,7 +15,7 @@ MIGRATIONS = (
         loop TEXT PRIMARY KEY, schedule TEXT NOT NULL, due_at TEXT NOT NULL,
         done INTEGER NOT NULL, tries INTEGER NOT NULL, waits INTEGER NOT NULL, retry_at TEXT
     );
-    CREATE TABLE progress (loop TEXT PRIMARY KEY, publishing INTEGER NOT NULL, content TEXT NOT NULL);
+    CREATE TABLE progress (task TEXT PRIMARY KEY, publishing INTEGER NOT NULL, content TEXT NOT NULL);
     CREATE TABLE holds (subject TEXT PRIMARY KEY, reason TEXT NOT NULL, detail TEXT NOT NULL, until TEXT);
     CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
     CREATE TABLE runs (
@@ -38,7 +38,7 @@ MIGRATIONS = (
     );
     CREATE INDEX findings_by_state ON findings (state);
     CREATE TABLE coverage (
-        loop TEXT NOT NULL, path TEXT NOT NULL, content TEXT NOT NULL, settled INTEGER NOT NULL, audited_at TEXT NOT NULL,
+        loop TEXT NOT NULL, path TEXT NOT NULL, content TEXT NOT NULL, passes_left INTEGER NOT NULL, at TEXT NOT NULL,
         PRIMARY KEY (loop, path)
     ) WITHOUT ROWID;
     CREATE TABLE events (

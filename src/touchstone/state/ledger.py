@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict, dataclass, fields, replace
+from datetime import datetime
 from typing import Literal
 
 from touchstone.core.errors import UsageError
@@ -106,6 +107,15 @@ class Ledger:
             "usage", run=run, at=_now(), loop=loop, phase=phase, engine=engine, model=model, **asdict(usage)
         )
 
+    def spent_since(self, start: datetime, *, unknown_cost: float) -> tuple[int, float]:
+        """Tokens and dollars. A call with no known price counts as `unknown_cost`."""
+        (row,) = self._database.rows(
+            "SELECT total(input_tokens + cached_tokens + output_tokens) AS tokens, "
+            "total(coalesce(cost_usd, ?)) AS dollars FROM usage WHERE at >= ?",
+            *(unknown_cost, start.isoformat()),
+        )
+        return int(row["tokens"]), row["dollars"]
+
     def save_finding(self, finding: FindingRecord) -> None:
         if self.finding(finding.id) == finding:
             return
@@ -113,13 +123,14 @@ class Ledger:
             earlier = self._database.rows("SELECT found_at FROM findings WHERE id = ?", finding.id)
             found_at = earlier[0]["found_at"] if earlier else _now()
             self._database.put("findings", **asdict(finding), found_at=found_at, updated_at=_now())
-            self.append("finding", finding.loop, finding.id, state=finding.state, url=finding.url)
+            said = {key: value for key in ("waiting_for", "rejection", "memory") if (value := getattr(finding, key))}
+            self.append("finding", finding.loop, finding.id, state=finding.state, url=finding.url, **said)
 
-    def abandon_proposals(self, loop: str) -> None:
-        """Mark as failed what the loop meant to publish, and now will not."""
-        for finding in self.findings("proposed"):
-            if finding.loop == loop:
-                self.save_finding(replace(finding, state="failed"))
+    def abandon_proposal(self, finding_id: str) -> None:
+        """Mark it as failed if it was still to be published."""
+        finding = self.finding(finding_id)
+        if finding and finding.state == "proposed":
+            self.save_finding(replace(finding, state="failed"))
 
     def finding(self, finding_id: str) -> FindingRecord | None:
         return next(iter(self._findings("WHERE id = ?", finding_id)), None)

@@ -70,6 +70,23 @@ class Mirror:
         _check_remote(done, remote)
         return self.resolve(into or ref)
 
+    def fetch_objects(self, remote: Remote, refs: Sequence[str]) -> None:
+        """Bring what the refs hold, and keep no ref to it. One that has just gone is passed over."""
+        done = self.git.signed_in(remote).attempt("fetch", "--quiet", "--no-tags", "--", remote.url, *refs)
+        if gone := re.search(r"couldn't find remote ref (\S+)", complaint(done)):
+            if 0 < len(rest := [ref for ref in refs if ref != gone[1]]) < len(refs):
+                self.fetch_objects(remote, rest)
+        else:
+            _check_remote(done, remote)
+
+    def lacks(self, commits: Sequence[str]) -> set[str]:
+        rows = self.git.text("cat-file", "--batch-check", stdin="\n".join(commits).encode()) if commits else ""
+        return {row.split()[0] for row in rows.splitlines() if row.endswith(" missing")}
+
+    def recently_changed(self, commit: str) -> list[str]:
+        """The paths that the last commits touched, newest first."""
+        return self.git.paths("log", "-z", "-100", "--no-renames", "--name-only", "--format=", commit)
+
     def resolve(self, name: str) -> str | None:
         """The commit that a ref or an id names, if the mirror has it."""
         return self.git.optional("rev-parse", "--verify", "--quiet", f"{name}^{{commit}}")

@@ -122,4 +122,11 @@ def _rerun_gates(case: Case) -> None:
     access.furnish(prepared, None)
     wording = dict.fromkeys(("title", "commit_subject", "summary", "rationale"), title)
     finding = Finding.model_validate({"status": "proposed", "risk": case.finding.risk, **wording})
-    verify(loop, access.bench("verify"), Candidate(base=changes.base, patch=changes.patch(), finding=finding))
+    candidate = Candidate(
+        base=changes.base,
+        patch=changes.patch(),
+        finding=finding,
+        finding_id=case.finding.id,
+        fingerprint=case.finding.fingerprint or "",
+    )
+    verify(loop, access.bench("verify"), candidate)

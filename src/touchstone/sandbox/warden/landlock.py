@@ -11,7 +11,7 @@ from touchstone.sandbox.warden.order import LandlockRules
 OLDEST_ABI = 3
 NETWORK_ABI = 4
 UNIX_SOCKET_ABI = 9
-_SCOPE_ABI = 6
+SCOPE_ABI = 6
 
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _PATH_RULE, _PORT_RULE = 1, 2
@@ -35,7 +35,7 @@ def restrict(rules: LandlockRules) -> None:
     every_right = newest_right * 2 - 1
     # A network namespace is the better boundary, and lets tests run servers of their own.
     by_port = not rules["online"] and not rules["namespaces"] and version >= NETWORK_ABI
-    scopes = _ABSTRACT_SOCKETS_AND_SIGNALS if version >= _SCOPE_ABI else 0
+    scopes = _ABSTRACT_SOCKETS_AND_SIGNALS if version >= SCOPE_ABI else 0
     handled = struct.pack("QQQ", every_right, _BIND_TCP | _CONNECT_TCP if by_port else 0, scopes)
     ruleset = kernel.call("syscall", _CREATE_RULESET, handled, len(handled), 0)
     for path in rules["readable"]:

@@ -1,0 +1,87 @@
+"""What a run writes down as it goes."""
+
+from pathlib import Path
+
+from touchstone.core import inert
+from touchstone.core.candidate import Candidate
+from touchstone.core.outcomes import FindingState
+from touchstone.engines.base import Record
+from touchstone.pipeline.desk import Desk
+from touchstone.pipeline.handoffs import Analysis, Publication
+from touchstone.pipeline.loop import Loop
+from touchstone.pipeline.record import Attempt
+from touchstone.state.ledger import FindingRecord
+
+
+class Journal:
+    def __init__(self, desk: Desk, attempt: Attempt, loop: Loop) -> None:
+        self._desk, self._attempt, self._loop = desk, attempt, loop
+        self._state, self._task = desk.repository.state, attempt.progress.task
+
+    def note_call(self, phase: str, record: Record) -> None:
+        attempt, engine = self._attempt, self._loop.engine
+        attempt.called_engine = True
+        attempt.spent_tokens |= record.usage.tokens > 0
+        self._desk.ledger.add_usage(attempt.run, attempt.loop, phase, engine.name, engine.model, record.usage)
+        self._state.keep_log(f"{attempt.run:06}-{attempt.loop}-{phase}", record.transcript)
+
+    def save_phase(self, analysis: Analysis) -> None:
+        before, candidate, review = self._attempt.progress.analysis, analysis.candidate, analysis.review
+        story: dict[str, object] = review.model_dump() if review else {}
+        if candidate and candidate != before.candidate:
+            story |= {"summary": candidate.finding.summary, "base": candidate.base[:12]}
+        self._save(analysis.finished_phases[-1], story and story | {"spent": str(analysis.usage)}, analysis=analysis)
+
+    def intend(self, plan: Publication) -> None:
+        """From here the slot's work is this publication, which every wake carries on until it is done."""
+        with self._desk.database.transaction():
+            story: dict[str, object] = {"risk": plan.risk, "passed": list(plan.gates), "proof": plan.proof}
+            self._save("verify", story, analysis=Analysis(), publication=plan)
+            if plan.slot:
+                self._desk.agenda.save_slot(plan.loop, plan.slot.finished())
+            if not plan.revision:
+                self._desk.ledger.save_finding(_planned(plan, "proposed"))
+
+    def keep_rehearsed(self, plan: Publication) -> Path:
+        if not self._task.dry_run:
+            self._attempt.finding = _planned(plan, "shadowed")
+        return self._state.keep_patch(plan.finding, plan.patch)
+
+    def keep_unpublished(self) -> Path | None:
+        """What was paid for and will not be published is still the operator's."""
+        candidate = self._attempt.progress.analysis.candidate
+        if candidate is None:
+            return None
+        if not (self._task.dry_run or self._task.follow_up):
+            self._attempt.finding = _refused(self._loop.name, candidate)
+        return self._state.keep_patch(candidate.finding_id, candidate.patch)
+
+    def _save(self, step: str, story: dict[str, object], **parts: Analysis | Publication) -> None:
+        desk, progress = self._desk, self._attempt.progress.model_copy(update=parts)
+        if not self._task.dry_run:
+            with desk.database.transaction():
+                publishing = progress.publication is not None
+                desk.agenda.save_progress(self._task.key, progress.model_dump_json(), publishing=publishing)
+                if story:
+                    desk.ledger.append(step, self._loop.name, progress.finding, **story)
+        self._attempt.progress = progress
+
+
+def _planned(plan: Publication, state: FindingState) -> FindingRecord:
+    return FindingRecord(
+        plan.finding,
+        plan.loop,
+        state,
+        plan.title,
+        plan.risk,
+        draft=plan.draft,
+        proof=plan.proof,
+        fingerprint=plan.fingerprint,
+    )
+
+
+def _refused(loop: str, candidate: Candidate) -> FindingRecord:
+    proof = "not_proven" if candidate.finding.tests else "not_applicable"
+    return FindingRecord(
+        candidate.finding_id, loop, "failed", inert.line(candidate.finding.title, 120), "high", proof=proof
+    )

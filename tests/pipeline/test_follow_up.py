@@ -1,0 +1,77 @@
+"""An open pull request is kept green, through the same verify and review."""
+
+import pytest
+
+from tests.support.member import REJECTS, held, proposes, release
+
+MANUAL = {"code": {"schedule": None}}
+
+
+@pytest.fixture
+def opened(make_member):
+    def make(**settings):
+        member = make_member(loop=MANUAL, **settings)
+        member("run", "code", expect=0)
+        return member, member.only_pull_request()
+
+    return make
+
+
+def test_red_ci_is_repaired_in_the_same_pull_request(opened, forge_host):
+    member, before = opened(host=forge_host)
+    member.repository.set_check("docs", before.branch, "failure", detail="README lacks Usage")
+    member.configure(proposes("grep -q 'README lacks Usage'; echo Usage. >> README.md", title="Add, and say how"))
+
+    assert "pull-request-revised" in member("run-due", expect=0).stdout
+
+    after = member.only_pull_request()
+    assert (after.title, after.draft, member.changed_files(after)) == (
+        "Add, and say how",
+        False,
+        ["README.md", "app.py"],
+    )
+    assert member("run-due", expect=0).stdout == ""
+    assert [(each["head"], each["follow_ups"]) for each in member.status()["findings"]] == [(after.head, 1)]
+
+
+def test_a_conflict_is_resolved_on_the_new_base(opened):
+    member, _ = opened()
+    base = member.repository.push({"app.py": "def add(a, b, c=0):\n    return a - b + c\n"})
+    resolved = "def add(a, b, c=0):\\n    return a + b + c\\n"
+
+    member.configure(proposes(f"grep -q '<<<<<<<' app.py; printf '{resolved}' > app.py"))("run-due", expect=0)
+
+    assert member.show(member.only_pull_request(), "--no-patch", "--format=%P") == base
+
+
+def test_a_maintainers_request_is_followed_an_outsiders_is_not_and_the_review_still_counts(opened):
+    member, pull = opened()
+    member.configure(proposes("grep -q 'Mention it'; echo Adds. >> README.md"), REJECTS)
+    member.repository.comment(pull.number, "/touchstone revise Mention it", by="outsider")
+    assert member("run-due", expect=0).stdout == ""
+
+    member.repository.request_changes(pull.number, "Mention it in the README.")
+    member("run-due", expect=0)
+
+    after = member.only_pull_request()
+    assert (after.draft, member.changed_files(after)) == (True, ["README.md", "app.py"])
+
+
+def test_follow_ups_are_bounded(opened):
+    member, pull = opened()
+    member.repository.set_check("tests", pull.branch, "failure")
+    member.configure("exit 1")
+
+    assert [member("run-due").code for _ in range(3)] == [1, 1, 0]
+
+
+def test_a_commit_that_a_person_pushes_during_a_follow_up_is_not_overwritten(opened, forge_host):
+    member, pull = opened(host=forge_host)
+    member.repository.set_check("tests", pull.branch, "failure")
+    with member.configure(held(proposes("echo More. >> README.md"))).start("run-due") as runner:
+        assert any("audit by" in line for line in runner.stderr)
+        theirs = member.repository.push({"mine.txt": "mine\n"}, pull.branch)
+        release(member)
+        assert "branch-taken" in runner.communicate()[0]
+
+    assert member.repository.branches()[pull.branch] == theirs
