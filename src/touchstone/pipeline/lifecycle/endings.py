@@ -13,6 +13,8 @@ def closed(finding: FindingRecord, how: Closing | None, rejection: str | None) -
     ended = replace(finding, state="reaped" if how == "reap" else "closed", waiting_for=None)
     if how == "reanalyze":
         return replace(ended, memory="forgotten")
+    if how == "close" and finding.memory == "forgotten":
+        ended = replace(ended, memory=None)
     return ended if how == "reap" else replace(ended, rejection=rejection or finding.rejection)
 
 
