@@ -78,20 +78,17 @@ def test_the_app_wins_over_a_token_and_knows_its_own_pull_requests(repository, c
     assert [(pull.number, pull.ours) for pull in forge.open_pull_requests()] == [(2, True), (1, False)]
 
 
-@pytest.mark.parametrize(("workflows", "reads"), [([], {}), (["ci"], {"checks": "read"})])
-def test_a_token_is_minted_on_use_for_one_repository_and_no_more_than_is_needed(
-    repository, connect_to, tmp_path, workflows, reads
-):
+def test_a_token_is_minted_on_use_for_one_repository_and_no_more_than_is_needed(repository, connect_to, tmp_path):
     app, env = repository.install_app(checks="write", workflows="write", administration="write")
     app.repos.append(repository.server.create(tmp_path / "other", {"a": "1"}).state)
-    forge = connect_to(repository, env, required_workflows=workflows)
+    forge = connect_to(repository, env)
     assert not repository.server.requests
 
     forge.open_pull_requests()
     forge.remote()
 
     (grant,) = app.grants.values()
-    assert (grant.repos, grant.permissions) == ([repository.state], LEAST | reads)
+    assert (grant.repos, grant.permissions) == ([repository.state], LEAST | {"checks": "read"})
 
 
 def test_a_check_that_the_app_may_not_read_names_the_permission(repository, connect_to):

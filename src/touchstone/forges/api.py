@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from touchstone.core import inert
 from touchstone.core.errors import TouchstoneError, Transient
+from touchstone.forges.cache import AnswerCache
 from touchstone.forges.pacing import pace_for
 from touchstone.system import http, secrets
 
@@ -20,6 +21,7 @@ _RETRY_PAUSES = (0.5, 1.0, 2.0)
 _PATIENCE_SECONDS = 65
 _UNSTATED_WAIT_SECONDS = 60
 _MOST_LIMITED_TRIES = 4
+_MOST_NUMBERED_PAGES = 200
 # Enough for an hourly limit to lift.
 _PACED_PATIENCE_SECONDS, _MOST_PACED_TRIES = 3700, 6
 _LIMITED = re.compile(r"rate limit|abuse detection|submitted too quickly", re.IGNORECASE)
@@ -49,6 +51,7 @@ class Api:
     root: str
     page_size: Mapping[str, int]
     fixes: Mapping[int, str]
+    cache: AnswerCache | None = None
 
     def get(self, shape: type[Shape], path: str, **query: str) -> Shape:
         return self.locate(shape, path, **query)[0]
@@ -77,12 +80,41 @@ class Api:
             yield from items
             query = http.next_query(response) if items else None
 
+    def numbered(self, shape: type[Shape], path: str) -> Iterator[Shape]:
+        """Every item of a list that has no link to its next page."""
+        for page in range(1, _MOST_NUMBERED_PAGES + 1):
+            items = self._parse(shape, self._request("GET", path, {**self.page_size, "page": page}))
+            if not items:
+                return
+            yield from items
+        raise TouchstoneError("forge-rejected", f"{self.root}{path} has more than {_MOST_NUMBERED_PAGES} pages")
+
+    def each_if_offered(self, shape: type[Shape], path: str, *, paged: bool = True) -> list[Shape]:
+        """Nothing where the plan, the server's version or the token rules it out. Unless `paged`, one answer."""
+        try:
+            return list(self.each(shape, path)) if paged else self._parse(shape, self._request("GET", path, {}))
+        except Refused as refusal:
+            if refusal.status not in (403, 404):
+                raise
+            return []
+
     def post(self, shape: type[Shape], path: str, body: object, *, repeatable: bool = False) -> list[Shape]:
         """The item or items answered. Unless `repeatable`, what may have arrived is never sent again."""
         return self._parse(shape, self._request("POST", path, {}, body, repeatable))
 
     def patch(self, path: str, body: object) -> None:
         self._request("PATCH", path, {}, body)
+
+    def send_once(self, method: str, path: str, body: object) -> None:
+        self._request(method, path, {}, body, repeatable=False)
+
+    def delete(self, path: str) -> None:
+        """What is gone already is no failure."""
+        try:
+            self._request("DELETE", path, {})
+        except Refused as refusal:
+            if refusal.status != 404:
+                raise
 
     def _request(
         self,
@@ -111,7 +143,10 @@ class Api:
             if pace and method != "GET":
                 pace.before_write()
             try:
-                response = self.server.send(method, url, query, body)
+                if self.cache and method == "GET":
+                    response = self.cache.get(self.server, url, query)
+                else:
+                    response = self.server.send(method, url, query, body)
             except http.Unreachable as error:
                 raise Transient("forge-unavailable", f"cannot reach {url}: {error}") from error
             wait = _limit_wait(response, waited)

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import takewhile
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -12,13 +11,13 @@ from touchstone.config.schema import ForgeSettings
 from touchstone.forges import gitea_checks, hosted
 from touchstone.forges.api import Api, token_fixes
 from touchstone.forges.base import BRANCH_PREFIX, CheckState, NewPullRequest, PullRequest
+from touchstone.forges.gitea_keeper import GiteaKeeper
 from touchstone.forges.hosted import Account, Label, Repository
 from touchstone.forges.titles import read_title, write_title
 from touchstone.forges.tokens import TOKEN_VARIABLES, find_token
 from touchstone.system import http
 from touchstone.system.git import Remote
 
-_MOST_LABEL_PAGES = 200
 _TOKEN_NEEDS = "the scopes write:repository, write:issue and read:user, and an account with write access"
 
 
@@ -49,7 +48,7 @@ def open_forge(settings: ForgeSettings, origin: str | None, cache: Path | None) 
     return Gitea(url, slug, lambda: token)
 
 
-class Gitea:
+class Gitea(GiteaKeeper):
     def __init__(self, url: str, slug: str, token: Callable[[], str]) -> None:
         self._url, self._slug, self._token = url, slug, token
         server = http.Server(lambda: {"Accept": "application/json", "Authorization": f"Bearer {token()}"})
@@ -106,9 +105,7 @@ class Gitea:
         hosted.check_can_push(self.remote(), self._rest.fixes[403])
 
     def missing_labels(self, names: Sequence[str]) -> list[str]:
-        # This list has no link to its next page.
-        pages = (list(self._api.each(Label, "/labels", page=str(page))) for page in range(1, _MOST_LABEL_PAGES))
-        known = {label.name for page in takewhile(bool, pages) for label in page}
+        known = {label.name for label in self._api.numbered(Label, "/labels")}
         return [name for name in names if name not in known]
 
     def create_label(self, name: str) -> None:

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from touchstone.forges import hosted
 from touchstone.forges.api import Api
-from touchstone.forges.base import CheckState
+from touchstone.forges.base import Check, CheckState
 
 _WORKFLOW_FOLDERS = (".gitea/workflows", ".github/workflows")
 _ACTIONS_CONTEXT = re.compile(r"((.*?) ?(?<!\S)/ (.+)) \(\w+\)")
@@ -23,6 +23,7 @@ class _Status(BaseModel):
     id: int
     context: str
     status: str
+    description: str | None = None
 
 
 class _Commit(BaseModel):
@@ -35,14 +36,20 @@ class _Branch(BaseModel):
 
 def check_state(api: Api, name: str, branch: str) -> CheckState:
     tip = api.find(_Branch, f"/branches/{quote(branch)}")
-    if tip is None:
-        return "missing"
+    return commit_state(api, name, tip.commit.id) if tip else "missing"
+
+
+def commit_state(api: Api, name: str, commit: str) -> CheckState:
     names = {name}
     if name.endswith((".yml", ".yaml")):
-        names.add(_workflow_name(api, name.split("/")[-1], tip.commit.id))
-    history = sorted(api.each(_Status, f"/commits/{tip.commit.id}/statuses"), key=lambda status: status.id)
-    latest = {status.context: status.status for status in history if names & _names_of(status.context)}
-    return hosted.worst(hosted.state_named(word) for word in latest.values())
+        names.add(_workflow_name(api, name.split("/")[-1], commit))
+    return hosted.worst(check.state for check in checks(api, commit) if names & _names_of(check.name))
+
+
+def checks(api: Api, commit: str) -> list[Check]:
+    history = sorted(api.each(_Status, f"/commits/{commit}/statuses"), key=lambda status: status.id)
+    latest = {status.context: status for status in history}
+    return [hosted.check(name, hosted.state_named(each.status), each.description) for name, each in latest.items()]
 
 
 def _names_of(context: str) -> set[str]:

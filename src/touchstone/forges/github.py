@@ -15,8 +15,10 @@ from touchstone.forges import github_checks, hosted
 from touchstone.forges.api import Api, Refused, token_fixes
 from touchstone.forges.app_key import find_app_key
 from touchstone.forges.base import BRANCH_PREFIX, CheckState, NewPullRequest, PullRequest
+from touchstone.forges.cache import AnswerCache
 from touchstone.forges.github_app import HEADERS, App
 from touchstone.forges.github_drafts import lacks_drafts, set_draft
+from touchstone.forges.github_keeper import GitHubKeeper
 from touchstone.forges.hosted import Account, Label, Repository
 from touchstone.forges.titles import read_title, write_title
 from touchstone.forges.tokens import TOKEN_VARIABLES, find_token
@@ -58,9 +60,9 @@ def open_forge(settings: ForgeSettings, origin: str | None, cache: Path | None) 
     slug = hosted.required(settings.slug, "slug", "github")
     if key := find_app_key():
         secrets.read_secret(TOKEN_VARIABLES["github"])  # Unused, and still to be kept out of patches.
-        app = App(key, api_roots(url)[0], slug, reads_checks=bool(settings.required_workflows))
-        return GitHub(url, slug, app)
-    return GitHub(url, slug, find_token("github", hosted.host_of(url)))
+        app = App(key, api_roots(url)[0], slug)
+        return GitHub(url, slug, app, cache)
+    return GitHub(url, slug, find_token("github", hosted.host_of(url)), cache)
 
 
 def api_roots(url: str) -> tuple[str, str]:
@@ -71,8 +73,8 @@ def api_roots(url: str) -> tuple[str, str]:
     return f"{url}/api/v3", f"{url}/api"
 
 
-class GitHub:
-    def __init__(self, url: str, slug: str, credential: App | str) -> None:
+class GitHub(GitHubKeeper):
+    def __init__(self, url: str, slug: str, credential: App | str, cache: Path | None) -> None:
         self._url, self._slug, self._credential = url, slug, credential
         self._app = app = credential if isinstance(credential, App) else None
         rest, graphql = api_roots(url)
@@ -80,7 +82,9 @@ class GitHub:
         fixes = token_fixes("the App" if app else TOKEN_VARIABLES["github"], _TOKEN_NEEDS)
         if app:
             fixes[401] = "a new token was refused too; check the App's installation"
-        self._rest = Api(http.Server(self._headers, renew), rest, {"per_page": 100}, fixes)
+        account = f"app {credential.id}" if isinstance(credential, App) else credential
+        answers = AnswerCache(cache, account) if cache else None
+        self._rest = Api(http.Server(self._headers, renew), rest, {"per_page": 100}, fixes, answers)
         self._impatient = http.Server(self._headers, renew, _TOKEN_CHECK_SECONDS)
         self._graphql = replace(self._rest, root=graphql)
 
@@ -131,6 +135,9 @@ class GitHub:
 
     def check_state(self, name: str, branch: str) -> CheckState:
         return github_checks.check_state(self._api, self._repository, name, branch)
+
+    def required_check_state(self, name: str, commit: str) -> CheckState:
+        return github_checks.commit_state(self._api, name, commit)
 
     def account(self) -> str:
         _ = self._repository

@@ -39,8 +39,8 @@ class _Token(BaseModel):
 class App:
     """Safe to share between threads: the lease is renewed in one of its own."""
 
-    def __init__(self, key: AppKey, root: str, slug: str, *, reads_checks: bool) -> None:
-        self._slug, self._reads_checks = slug, reads_checks
+    def __init__(self, key: AppKey, root: str, slug: str) -> None:
+        self._slug, self.id = slug, key.app_id
         install = f"install the App {key.app_id} on {slug}, or correct forge.slug"
         fixes = {401: _KEY_FIX, 403: f"check that the App {key.app_id} is not suspended", 404: install}
         server = http.Server(lambda: {**HEADERS, "Authorization": f"Bearer {key.jwt()}"})
@@ -79,7 +79,7 @@ class App:
 
     def _mint(self) -> _Token:
         installation, repository = self._installed
-        reads = [name for name in _CHECK_SOURCES if self._reads_checks and name in installation.permissions]
+        reads = [name for name in _CHECK_SOURCES if name in installation.permissions]
         permissions = dict.fromkeys(_WRITES, "write") | dict.fromkeys(("metadata", *reads), "read")
         path = f"/app/installations/{installation.id}/access_tokens"
         token = self._api.post(_Token, path, {**repository, "permissions": permissions}, repeatable=True)[0]

@@ -1,5 +1,6 @@
 """A name's state on GitHub, where it may be a workflow, a commit status or a check run."""
 
+from collections.abc import Callable
 from functools import partial
 from itertools import islice
 from urllib.parse import quote
@@ -15,7 +16,7 @@ from touchstone.forges.hosted import Repository
 _MOST_RUNS = 500
 
 
-class _Run(BaseModel):
+class Run(BaseModel):
     """A workflow run or a check run."""
 
     status: str
@@ -33,12 +34,14 @@ class _Workflow(BaseModel):
     state: str
 
 
-class _WorkflowRun(_Run):
+class _WorkflowRun(Run):
+    event: str
     head_repository: Repository | None = None
 
 
-class _Status(BaseModel):
+class Status(BaseModel):
     context: str
+    description: str | None = None
     state: str
 
 
@@ -51,15 +54,23 @@ class _Reference(BaseModel):
 
 
 def check_state(api: Api, repository: Repository, name: str, branch: str) -> CheckState:
-    """The first source that knows the name decides. A token may lack access to those it does not need."""
     tip = api.find(_Reference, f"/git/ref/heads/{quote(branch)}")
     if tip is None:
         return "missing"
+    return _first_known(api, name, tip.object.sha, partial(_latest_run_state, api, repository, branch))
+
+
+def commit_state(api: Api, name: str, commit: str) -> CheckState:
+    return _first_known(api, name, commit, partial(_commit_runs_state, api, commit))
+
+
+def _first_known(api: Api, name: str, commit: str, state_of: Callable[[_Workflow], CheckState]) -> CheckState:
+    """The first source that knows the name decides. A token may lack access to those it does not need."""
     denial = None
     for source in (
-        partial(_workflow_state, api, repository, name, branch),
-        partial(_status_state, api, name, tip.object.sha),
-        partial(_check_run_state, api, name, tip.object.sha),
+        partial(_workflow_state, api, name, state_of),
+        partial(_status_state, api, name, commit),
+        partial(_check_run_state, api, name, commit),
     ):
         try:
             if (state := source()) != "missing":
@@ -73,15 +84,15 @@ def check_state(api: Api, repository: Repository, name: str, branch: str) -> Che
     return "missing"
 
 
-def _workflow_state(api: Api, repository: Repository, name: str, branch: str) -> CheckState:
+def _workflow_state(api: Api, name: str, state_of: Callable[[_Workflow], CheckState]) -> CheckState:
     return hosted.worst(
-        _latest_run_state(api, repository, workflow, branch)
+        state_of(workflow)
         for workflow in api.each(_Workflow, "/actions/workflows", under="workflows")
         if workflow.state != "deleted" and name in (workflow.name, workflow.path, workflow.path.split("/")[-1])
     )
 
 
-def _latest_run_state(api: Api, repository: Repository, workflow: _Workflow, branch: str) -> CheckState:
+def _latest_run_state(api: Api, repository: Repository, branch: str, workflow: _Workflow) -> CheckState:
     path = f"/actions/workflows/{workflow.id}/runs"
     for run in islice(api.each(_WorkflowRun, path, under="workflow_runs", branch=branch), _MOST_RUNS):
         # The filter also passes a fork's branch of the same name, and a skipped run shows nothing.
@@ -90,11 +101,18 @@ def _latest_run_state(api: Api, repository: Repository, workflow: _Workflow, bra
     return "missing"
 
 
+def _commit_runs_state(api: Api, commit: str, workflow: _Workflow) -> CheckState:
+    """A push and a pull request each start a run, and one's success does not cancel the other's failure."""
+    runs = api.each(_WorkflowRun, f"/actions/workflows/{workflow.id}/runs", under="workflow_runs", head_sha=commit)
+    oldest_first = reversed(list(islice(runs, _MOST_RUNS)))
+    return hosted.worst({run.event: run.state for run in oldest_first if run.conclusion != "skipped"}.values())
+
+
 def _status_state(api: Api, name: str, commit: str) -> CheckState:
-    statuses = api.each(_Status, f"/commits/{commit}/status", under="statuses")
+    statuses = api.each(Status, f"/commits/{commit}/status", under="statuses")
     return hosted.worst(hosted.state_named(status.state) for status in statuses if status.context == name)
 
 
 def _check_run_state(api: Api, name: str, commit: str) -> CheckState:
-    runs = api.each(_Run, f"/commits/{commit}/check-runs", under="check_runs", check_name=name)
+    runs = api.each(Run, f"/commits/{commit}/check-runs", under="check_runs", check_name=name)
     return hosted.worst(run.state for run in runs)

@@ -1,17 +1,25 @@
 """What the GitHub and Gitea adapters have in common."""
 
 import base64
+import re
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
+from datetime import datetime
+from functools import cached_property
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel
+from pydantic import AwareDatetime, BaseModel
 
+from touchstone.core import inert
 from touchstone.core.errors import TouchstoneError, Transient
-from touchstone.forges.base import CheckState, PullRequest
+from touchstone.forges.api import Api, Refused
+from touchstone.forges.base import MOST_DETAIL, Check, CheckState, PullRequest
 from touchstone.system import http, secrets
 from touchstone.system.git import Remote
 
 LABEL_COLOUR = "c5def5"
+WRITING = ("owner", "admin", "write")
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _WORST_FIRST: tuple[CheckState, ...] = ("failure", "pending", "success")
 _STATES: dict[str, CheckState] = {
     "pending": "pending",
@@ -36,6 +44,62 @@ class Label(BaseModel):
 class Repository(BaseModel):
     id: int
     full_name: str
+
+
+class Permission(BaseModel):
+    permission: str
+
+
+class Protection(BaseModel):
+    protected: bool
+
+
+class _Opened(BaseModel):
+    created_at: AwareDatetime
+
+
+class HostedKeeper(ABC):
+    @abstractmethod
+    def pull_request(self, number: int) -> PullRequest: ...
+
+    def opened_at(self, number: int) -> datetime:
+        return self._api.get(_Opened, f"/pulls/{number}").created_at
+
+    def head_ref(self, pull: PullRequest) -> str:
+        return f"refs/pull/{pull.number}/head"
+
+    def merge(self, number: int, head: str, strategy: str) -> None:
+        # A server takes an empty head for leave to merge any.
+        if not head:
+            raise TouchstoneError("merge-refused", f"no commit was named for pull request {number}")
+        try:
+            self._send_merge(number, head, strategy)
+        except Refused as refusal:
+            raise TouchstoneError("merge-refused", str(refusal)) from None
+        except Transient as error:
+            # Perhaps only the answer was lost.
+            pull = self.pull_request(number) if error.code == "forge-unavailable" else None
+            if pull is None or (pull.state, pull.head) != ("merged", head):
+                raise
+
+    @abstractmethod
+    def _send_merge(self, number: int, head: str, strategy: str) -> None: ...
+
+    @cached_property
+    @abstractmethod
+    def _api(self) -> Api: ...
+
+    @cached_property
+    @abstractmethod
+    def _login(self) -> str: ...
+
+
+def check(name: str, state: CheckState, detail: str | None) -> Check:
+    return Check(name, state, inert.shorten(readable(detail or ""), MOST_DETAIL) if state == "failure" else "")
+
+
+def readable(output: str) -> str:
+    return secrets.safe_to_show(_COLOUR.sub("", output))
 
 
 def state_named(word: str) -> CheckState:

@@ -1,5 +1,6 @@
 """Requests to one server: with deadlines, and with a credential that goes nowhere else."""
 
+import contextlib
 import time
 from collections.abc import Callable, Mapping
 from email.utils import mktime_tz, parsedate_tz
@@ -13,6 +14,7 @@ from touchstone.core.errors import TouchstoneError
 Response = httpx2.Response
 _TIMEOUT = httpx2.Timeout(60, connect=15)
 _MOST_REDIRECTS = 5
+_KEPT_BYTES, _DOWNLOAD_SECONDS = 256_000, 60
 
 
 class Unreachable(Exception):
@@ -29,19 +31,32 @@ class Server:
         """`headers` is asked before each request. With `renew`, a 401 calls it and gets one more try."""
         self._headers, self._renew, self._timeout = headers, renew, timeout or _TIMEOUT
 
-    def send(self, method: str, url: str, query: Mapping[str, str | int], body: object = None) -> Response:
+    def send(
+        self, method: str, url: str, query: Mapping[str, str | int], body: object = None, etag: str | None = None
+    ) -> Response:
         target = httpx2.URL(url, params=query) if query else httpx2.URL(url)
-        response = self._follow(method, target, body)
+        condition = {"If-None-Match": etag} if etag else {}
+        response = self._follow(method, target, body, condition)
         if response.status_code != 401 or self._renew is None:
             return response
         self._renew()
-        return self._follow(method, target, body)
+        return self._follow(method, target, body, condition)
 
-    def _follow(self, method: str, target: httpx2.URL, body: object) -> Response:
+    def end_of_download(self, url: str) -> str:
+        """The last rows of the text that `url` redirects to, fetched with no credential; empty if out of reach."""
+        with contextlib.suppress(httpx2.HTTPError, httpx2.InvalidURL):
+            with self._client.stream("GET", url, headers=self._headers()) as pointer:
+                target = pointer.next_request.url if pointer.next_request else None
+            if target and target.scheme in ("https", pointer.url.scheme):
+                with self._client.stream("GET", target) as download:
+                    return _end_of(download.raise_for_status())
+        return ""
+
+    def _follow(self, method: str, target: httpx2.URL, body: object, condition: Mapping[str, str]) -> Response:
         """Follows redirects within the URL's origin, keeping the method. Any other is the answer."""
         for _ in range(_MOST_REDIRECTS):
             try:
-                response = self._client.request(method, target, json=body, headers=self._headers())
+                response = self._client.request(method, target, json=body, headers={**self._headers(), **condition})
             except httpx2.RequestError as error:
                 raise Unreachable(str(error) or type(error).__name__) from error
             if response.next_request is None or _origin(response.next_request.url) != _origin(target):
@@ -77,6 +92,15 @@ def next_query(response: Response) -> dict[str, str] | None:
     """The next page's query. The link's host is ignored: behind a proxy, servers misname themselves."""
     link = response.links.get("next")
     return dict(httpx2.URL(link["url"]).params) if link else None
+
+
+def _end_of(download: Response) -> str:
+    kept, deadline = b"", time.monotonic() + _DOWNLOAD_SECONDS
+    for chunk in download.iter_bytes():
+        if time.monotonic() > deadline:
+            return ""
+        kept = (kept + chunk)[-_KEPT_BYTES:]
+    return (kept.partition(b"\n")[2] if len(kept) == _KEPT_BYTES else kept).decode(errors="replace")
 
 
 def _timestamp(http_date: str) -> float | None:

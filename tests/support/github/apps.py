@@ -15,6 +15,10 @@ from tests.support.github.state import Grant
 
 _LEVELS = (None, "read", "write")
 _PERMISSION_BY_PATH = {
+    "/merge": "contents",
+    "/rules/": "metadata",
+    "/protection": "administration",
+    "/branches/": "contents",
     "/pulls": "pull_requests",
     "/comments": "pull_requests",
     "/labels": "pull_requests",

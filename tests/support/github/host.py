@@ -3,7 +3,7 @@
 import secrets
 import threading
 
-from tests.support.git import git
+from tests.support.git import commit_files, git
 from tests.support.github import apps, schemas
 from tests.support.github.server import Fault, Server
 from tests.support.github.state import App, Repo, Said
@@ -100,7 +100,7 @@ class GitHubRepository(HostedRepository):
         self.state.pulls[number - 1].state = "closed"
 
     def open_as_stranger(self, branch, title, body="", labels=(), fork=False):
-        head = secrets.token_hex(20) if fork else self.ensure_branch(branch)
+        head = self._commit_in_fork(branch) if fork else self.ensure_branch(branch)
         self.state.labels += [name for name in labels if not self.state.label_named(name)]
         return self.state.add_pull(
             **{
@@ -111,6 +111,12 @@ class GitHubRepository(HostedRepository):
             },
             **{"title": title, "body": body or None, "labels": list(labels), "author": STRANGER},
         ).number
+
+    def _commit_in_fork(self, branch):
+        self.switch_to(self.default_branch)
+        commit = commit_files(self.clone, {"fork.txt": branch})
+        git(self.state.folder, "fetch", "--quiet", self.clone, "HEAD")
+        return commit
 
     def delete_fork(self):
         for pull in self.state.pulls:
@@ -137,14 +143,14 @@ class GitHubRepository(HostedRepository):
         }
         self.state.workflow_runs.append({"workflow_id": workflow_id, **source, **_progress(conclusion)})
 
-    def add_check_run(self, name, branch, conclusion, summary=None, annotations=(), log=None):
-        """With a `log`, it is a job of Actions."""
+    def add_check_run(self, name, branch, conclusion, summary=None, annotations=(), log_url=None):
+        """With a `log_url`, it is a job of Actions."""
         number = len(self.state.check_runs) + 1
         run = {"id": number, "name": name, "head_sha": self.branches()[branch], **_progress(conclusion)}
         output = {"summary": summary, "annotations_count": len(annotations)}
-        app = {"slug": "github-actions", "owner": {"login": "github"}} if log else None
+        app = {"slug": "github-actions", "owner": {"login": "github"}} if log_url else None
         self.state.check_runs.append({**run, "output": output, "app": app})
-        self.state.annotations[number], self.state.logs[number] = list(annotations), log
+        self.state.annotations[number], self.state.logs[number] = list(annotations), log_url
 
 
 def _progress(conclusion):

@@ -121,6 +121,7 @@ def list_workflows(request):
 @route("GET", _REPO + "/actions/workflows/{workflow_id}/runs")
 def list_workflow_runs(request, workflow_id):
     runs = [run for run in reversed(request.repo.workflow_runs) if run["workflow_id"] == int(workflow_id)]
+    runs = _filtered(runs, "head_sha", request.query.get("head_sha"))
     return paged(request, _filtered(runs, "head_branch", request.query.get("branch")), "workflow_runs")
 
 

@@ -22,6 +22,8 @@ class Request:
     bearer: str = ""
     app: App | None = None
     """Set when `bearer` is a valid JWT of that App."""
+    status: int | None = None
+    """What it was answered."""
 
 
 @dataclass

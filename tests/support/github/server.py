@@ -1,6 +1,7 @@
 """Serves the REST API, GraphQL and git over HTTP, and records whatever breaks a schema."""
 
 import base64
+import hashlib
 import json
 import re
 import subprocess
@@ -14,7 +15,7 @@ from urllib.parse import parse_qsl, urlencode
 import graphql
 
 from tests.support.git import ENVIRONMENT
-from tests.support.github import apps, rest  # noqa: F401 (importing them registers their routes)
+from tests.support.github import apps, keeping, rest  # noqa: F401 (importing them registers their routes)
 from tests.support.github.routing import Reply, Request, error, find_route
 from tests.support.github.schemas import Violation
 
@@ -151,6 +152,17 @@ class Server(ThreadingHTTPServer):
         return {}
 
 
+def _conditional(request, reply, known):
+    if request.method != "GET" or reply.status != 200:
+        return reply
+    # GitHub's tag covers the body alone. Ours covers the link too when our short pages hide that a page is full.
+    link = reply.headers.get("Link") if int(request.query.get("per_page", 30)) > 3 else None
+    etag = f'W/"{hashlib.sha256(json.dumps([reply.body, link]).encode()).hexdigest()}"'
+    return (
+        Reply(304, None, {"ETag": etag}) if etag == known else Reply(200, reply.body, {**reply.headers, "ETag": etag})
+    )
+
+
 def _moved(request, slug):
     location = f"{request.server}/api/v3{request.path.replace(slug, request.repo.slug)}"
     query = "?" + urlencode(request.query) if request.query else ""
@@ -168,6 +180,8 @@ class _Handler(BaseHTTPRequestHandler):
         request = Request(self.command, path, dict(parse_qsl(query)), body, self._login(), self.server.url)
         request.bearer, request.repos = self._token(), self.server.repos
         if reply := self.server.answer(request):
+            reply = _conditional(request, reply, self.headers.get("If-None-Match"))
+            request.status = reply.status
             headers = {"Content-Type": "application/json", **reply.headers}
             self._send(reply.status, headers, b"" if reply.body is None else json.dumps(reply.body).encode())
         return None

@@ -104,12 +104,21 @@ class Repo:
         tips = self.tips()
         for pull in self.pulls:
             if pull.state == "open" and pull.fork is None:
-                pull.head = tips.get(pull.branch, pull.head)
+                if tips.get(pull.branch, pull.head) != pull.head:
+                    pull.head = tips[pull.branch]
+                    self._publish_head(pull)
                 pull.state = "open" if pull.branch in tips else "closed"
 
     def add_pull(self, **fields):
         self.pulls.append(Pull(number=len(self.pulls) + 1, **fields))
+        self._publish_head(self.pulls[-1])
         return self.pulls[-1]
+
+    def _publish_head(self, pull):
+        """Written as a file, which is far cheaper than running git."""
+        ref = self.folder / f"refs/pull/{pull.number}/head"
+        ref.parent.mkdir(parents=True, exist_ok=True)
+        ref.write_text(pull.head + "\n")
 
     def label_named(self, name):
         return next((label for label in self.labels if label.lower() == name.lower()), None)

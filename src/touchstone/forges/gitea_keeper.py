@@ -1,0 +1,76 @@
+"""Looking after a pull request on Gitea."""
+
+import time
+from functools import cached_property
+from urllib.parse import quote
+
+from pydantic import BaseModel
+
+from touchstone.forges import gitea_checks, remarks
+from touchstone.forges.api import Api, Refused
+from touchstone.forges.base import Check, CheckState, MergeRules, Remark
+from touchstone.forges.gitea_writers import Writers
+from touchstone.forges.hosted import HostedKeeper, Protection
+from touchstone.forges.remarks import LineComment, Said
+
+# After a push, Gitea refuses to merge until it has looked for conflicts.
+_CHECKING_PAUSES = (0.5, 1.0, 2.0, 4.0)
+
+
+class _Settings(BaseModel):
+    allow_merge_commits: bool
+    allow_squash_merge: bool
+    allow_rebase: bool
+
+
+class _Label(BaseModel):
+    id: int
+    name: str
+
+
+class GiteaKeeper(HostedKeeper):
+    _rest: Api
+
+    def remarks(self, number: int) -> list[Remark]:
+        path = f"/pulls/{number}/reviews"
+        reviews = list(self._api.numbered(Said, path))
+        annotated = (review for review in reviews if review.comments_count and not review.dismissed)
+        lines = (line for review in annotated for line in self._api.each(LineComment, f"{path}/{review.id}/comments"))
+        comments = self._api.each(Said, f"/issues/{number}/comments")
+        return remarks.gather(comments, reviews, lines, self._login, self._writers.include)
+
+    def checks(self, commit: str) -> list[Check]:
+        return gitea_checks.checks(self._api, commit)
+
+    def required_check_state(self, name: str, commit: str) -> CheckState:
+        return gitea_checks.commit_state(self._api, name, commit)
+
+    def merge_rules(self, branch: str) -> MergeRules:
+        settings = self._api.get(_Settings, "")
+        allowed = {
+            "merge": settings.allow_merge_commits,
+            "squash": settings.allow_squash_merge,
+            "rebase": settings.allow_rebase,
+        }
+        protected = self._api.get(Protection, f"/branches/{quote(branch)}").protected
+        return MergeRules(protected, allows_auto_merge=True, strategies=frozenset(filter(allowed.get, allowed)))
+
+    def remove_label(self, number: int, label: str) -> None:
+        for held in list(self._api.each(_Label, f"/issues/{number}/labels")):
+            if held.name == label:
+                self._api.delete(f"/issues/{number}/labels/{held.id}")
+
+    def _send_merge(self, number: int, head: str, strategy: str) -> None:
+        request = ("POST", f"/pulls/{number}/merge", {"Do": strategy, "head_commit_id": head})
+        for pause in _CHECKING_PAUSES:
+            try:
+                return self._api.send_once(*request)
+            except Refused as refusal:
+                if "try again later" not in str(refusal):
+                    raise
+            time.sleep(pause)
+        return self._api.send_once(*request)
+
+    @cached_property
+    def _writers(self) -> Writers:
+        return Writers(self._rest, self._api)

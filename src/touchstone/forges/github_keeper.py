@@ -1,0 +1,86 @@
+"""Looking after a pull request on GitHub."""
+
+from collections.abc import Callable
+from functools import cache, cached_property
+from urllib.parse import quote
+
+from pydantic import BaseModel
+
+from touchstone.forges import github_results, hosted, remarks
+from touchstone.forges.base import Check, MergeRules, Remark
+from touchstone.forges.hosted import HostedKeeper, Permission, Protection
+from touchstone.forges.remarks import LineComment, Said
+
+
+class _Settings(BaseModel):
+    allow_auto_merge: bool = False
+    allow_merge_commit: bool = True
+    allow_squash_merge: bool = True
+    allow_rebase_merge: bool = True
+
+
+class _Parameters(BaseModel):
+    allowed_merge_methods: list[str] | None = None
+
+
+class _Rule(BaseModel):
+    type: str
+    parameters: _Parameters = _Parameters()
+
+
+class _Switch(BaseModel):
+    enabled: bool = False
+
+
+class _ClassicProtection(BaseModel):
+    required_linear_history: _Switch = _Switch()
+
+
+class GitHubKeeper(HostedKeeper):
+    def remarks(self, number: int) -> list[Remark]:
+        comments = self._api.each(Said, f"/issues/{number}/comments")
+        reviews = list(self._api.each(Said, f"/pulls/{number}/reviews"))
+        lines = self._api.each(LineComment, f"/pulls/{number}/comments") if reviews else ()
+        return remarks.gather(comments, reviews, lines, self._login, self._may_write)
+
+    def checks(self, commit: str) -> list[Check]:
+        return github_results.checks(self._api, commit)
+
+    def merge_rules(self, branch: str) -> MergeRules:
+        """Rulesets and classic protection do not show each other, and only administrators see into the latter."""
+        name, settings = quote(branch, safe=""), self._api.get(_Settings, "")
+        protected = self._api.get(Protection, f"/branches/{name}").protected
+        rules = self._api.each_if_offered(_Rule, f"/rules/branches/{name}")
+        classic = (
+            self._api.each_if_offered(_ClassicProtection, f"/branches/{name}/protection", paged=False)
+            if protected
+            else []
+        )
+        allowed = {
+            "merge": settings.allow_merge_commit,
+            "squash": settings.allow_squash_merge,
+            "rebase": settings.allow_rebase_merge,
+        }
+        strategies = set(filter(allowed.get, allowed))
+        for rule in rules:
+            strategies &= set(rule.parameters.allowed_merge_methods or strategies)
+        linear = [rule.type == "required_linear_history" for rule in rules]
+        if any(linear) or any(each.required_linear_history.enabled for each in classic):
+            strategies.discard("merge")
+        return MergeRules(protected or bool(rules), settings.allow_auto_merge, frozenset(strategies))
+
+    def remove_label(self, number: int, label: str) -> None:
+        self._api.delete(f"/issues/{number}/labels/{quote(label, safe='')}")
+
+    def _send_merge(self, number: int, head: str, strategy: str) -> None:
+        self._api.send_once("PUT", f"/pulls/{number}/merge", {"sha": head, "merge_method": strategy})
+
+    @cached_property
+    def _may_write(self) -> Callable[[str], bool]:
+        """Asked, since `author_association` calls a member or a collaborator so even if they may only read."""
+
+        def ask(login: str) -> bool:
+            answer = self._api.find(Permission, f"/collaborators/{quote(login, safe='')}/permission")
+            return answer is not None and answer.permission in hosted.WRITING
+
+        return cache(ask)
