@@ -6,6 +6,7 @@ from urllib.parse import quote
 
 from pydantic import BaseModel
 
+from touchstone.core.errors import TouchstoneError, Transient
 from touchstone.forges import gitea_checks, remarks
 from touchstone.forges.api import Api, Refused
 from touchstone.forges.base import Check, CheckState, MergeRules, Remark
@@ -26,6 +27,11 @@ class _Settings(BaseModel):
 class _Label(BaseModel):
     id: int
     name: str
+
+
+class _Standing(BaseModel):
+    merged: bool
+    mergeable: bool
 
 
 class GiteaKeeper(HostedKeeper):
@@ -61,6 +67,23 @@ class GiteaKeeper(HostedKeeper):
                 self._api.delete(f"/issues/{number}/labels/{held.id}")
 
     def _send_merge(self, number: int, head: str, strategy: str) -> None:
+        try:
+            self._merge_once_checked(number, head, strategy)
+        except Transient as error:
+            # Gitea answers 500 to a conflict that it has yet to notice.
+            if "answered 500" in str(error) and self._turns_unmergeable(number):
+                raise TouchstoneError("merge-refused", f"pull request {number} does not merge into its base") from None
+            raise
+
+    def _turns_unmergeable(self, number: int) -> bool:
+        for pause in _CHECKING_PAUSES:
+            time.sleep(pause)
+            standing = self._api.get(_Standing, f"/pulls/{number}")
+            if standing.merged or not standing.mergeable:
+                return not standing.merged
+        return False
+
+    def _merge_once_checked(self, number: int, head: str, strategy: str) -> None:
         request = ("POST", f"/pulls/{number}/merge", {"Do": strategy, "head_commit_id": head})
         for pause in _CHECKING_PAUSES:
             try:
