@@ -75,3 +75,12 @@ def test_a_commit_that_a_person_pushes_during_a_follow_up_is_not_overwritten(ope
         assert "branch-taken" in runner.communicate()[0]
 
     assert member.repository.branches()[pull.branch] == theirs
+
+
+def test_a_pull_request_that_a_person_has_aimed_at_another_branch_is_left_alone(opened, gitea_host):
+    member, pull = opened(host=gitea_host)
+    member.repository.push({"release.txt": "1\n"}, "release")
+    member.repository.api("PATCH", f"/pulls/{pull.number}", {"base": "release"})
+    member.repository.set_check("tests", pull.branch, "failure")
+
+    assert member("run-due", expect=0).stdout == ""

@@ -30,6 +30,7 @@ class PullRequest:
     url: str
     state: Literal["open", "closed", "merged"]
     branch: str
+    base: str
     head: str
     title: str
     body: str

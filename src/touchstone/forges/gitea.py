@@ -39,6 +39,7 @@ class _Pull(BaseModel):
     labels: list[Label] | None
     user: Account | None
     head: _Head
+    base: _Head
 
 
 def open_forge(settings: ForgeSettings, origin: str | None, cache: Path | None) -> "Gitea":
@@ -151,6 +152,7 @@ class Gitea(GiteaKeeper):
             url=pull.html_url,
             state="merged" if pull.merged else "open" if pull.state == "open" else "closed",
             branch=pull.head.label,
+            base=pull.base.label,
             head=pull.head.sha,
             title=title,
             body=pull.body or "",

@@ -47,6 +47,7 @@ class _Pull(BaseModel):
     labels: list[Label]
     user: Account | None
     head: _Head
+    base: _Head
 
 
 class _ViewerAnswer(BaseModel):
@@ -212,6 +213,7 @@ class GitHub(GitHubKeeper):
             url=pull.html_url,
             state="merged" if pull.merged_at else "open" if pull.state == "open" else "closed",
             branch=pull.head.ref,
+            base=pull.base.ref,
             head=pull.head.sha,
             title=title,
             body=pull.body or "",

@@ -199,7 +199,7 @@ class LocalForge:
         return PullRequest(
             url=self._store.path(proposal.number).as_uri(),
             ours=proposal.author == OUR_NAME and proposal.branch.startswith(BRANCH_PREFIX),
-            **proposal.model_dump(exclude={"base", "author", "comments", "opened_at"}),
+            **proposal.model_dump(exclude={"author", "comments", "opened_at"}),
         )
 
 

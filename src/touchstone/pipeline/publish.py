@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from touchstone.core.errors import Blocked
 from touchstone.forges.base import BRANCH_PREFIX, Adapter, Forge, NewPullRequest, PullRequest
 from touchstone.pipeline.handoffs import Publication, Revision
+from touchstone.pipeline.lifecycle import conversation
 from touchstone.pipeline.marker import Marker, finding_record, marker_of
 from touchstone.state.ledger import FindingRecord
 from touchstone.system.mirror import Mirror, RefUpdate
@@ -66,6 +67,11 @@ def _revise(
     if tip != marker.commit and not (tip == revision.head and push(RefUpdate(ref, marker.commit, revision.head))):
         raise Blocked("branch-taken", f"a person has pushed to {revision.branch}, so it is left alone")
     forge.edit_pull_request(revision.number, title=plan.title, body=_body(plan, marker), draft=plan.draft)
+    note = conversation.Note(did="push", head=marker.commit)
+    if note not in conversation.notes(forge.remarks(revision.number)):
+        conversation.say(
+            forge, revision.number, f"Revised, after `{revision.follow_up.cause}`, and checked again.", note
+        )
     if not plan.draft:
         forge.remove_label(revision.number, plan.escalation_label)
     return _finish(forge.pull_request(revision.number), plan, marker, forge)

@@ -26,7 +26,8 @@ def wake(desk: Desk, only: str | None = None, *, force: bool = False) -> Iterato
             opened |= result.outcome == "completed"
             unfinished.append(task.loop)
     for task in _upkeep(desk):
-        if only in (None, task.loop) and task.loop not in unfinished:
+        # A follow-up is found again by the next wake; a request to reanalyze is heard only once.
+        if task.follow_up is None or (only in (None, task.loop) and task.loop not in unfinished):
             yield run_task(desk, task)
     now = clock.now()
     loops = [loop for loop in standings(desk, now) if only in (None, loop.name)]

@@ -98,7 +98,8 @@ def _tend(case: Case, result: Reconciliation) -> None:
         if now and now.state == "closed" and now.memory == "forgotten" and finding.loop not in result.reanalyze:
             result.reanalyze.append(finding.loop)
         return
-    if repairs.reap_if_hopeless(case):
+    # What was verified against one branch says nothing of another, and that choice was a person's.
+    if case.pull.base != case.site.base_branch or repairs.reap_if_hopeless(case):
         return
     if case.own_failures:
         result.add("failed", finding)
