@@ -40,8 +40,8 @@ NOT_FOUND = {"status": 404, "error": {"type": "not_found_error", "message": "not
 def complete(answer):
     """A finding as a model bound by the schema gives it: with every key."""
     if answer.get("status") == "none":
-        return {"risk": "low", "title": "", "commit_subject": "", "rationale": "", "tests": [], **answer}
-    return {"tests": [], **answer} if "status" in answer else answer
+        answer = {"risk": "low", "title": "", "commit_subject": "", "rationale": "", **answer}
+    return {"tests": [], "defect": None, **answer} if "status" in answer else answer
 
 
 def anthropic_tool_call(step):

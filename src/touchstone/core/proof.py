@@ -5,11 +5,11 @@ from typing import Literal
 from touchstone.core.answers import Value
 
 ProofStatus = Literal["proven", "not_proven", "not_applicable"]
-FailureKind = Literal["assertion", "error", "load", "unclassified"]
+FailureKind = Literal["assertion", "error", "unclassified", "load", "timeout", "outside-tests"]
 
 
 class Proof(Value):
-    """`reason` is one sentence. `output` and `replay` are safe to publish, and never show a deliberate defect."""
+    """All of it may be published: nothing here shows a deliberate defect."""
 
     status: ProofStatus
     reason: str

@@ -46,6 +46,17 @@ FINDING_SCHEMA = _strict_object(
         "items": {"type": "string"},
         "description": "The test files in your change that show the defect. It may be empty.",
     },
+    defect={
+        "description": "For a change to tests alone: a small fault that only the new tests catch. Otherwise null.",
+        "anyOf": [
+            _strict_object(
+                path=_text("A file that is not a test."),
+                find=_text("Text that is in that file exactly once."),
+                replace=_text("The faulty text to put in its place."),
+            ),
+            {"type": "null"},
+        ],
+    },
 )
 VERDICT_SCHEMA = _strict_object(
     verdict={"type": "string", "enum": ["approve", "reject"]},
@@ -58,7 +69,8 @@ def inconclusive(message: str) -> TouchstoneError:
 
 
 def parse_finding(answer: bytes, source: str) -> Finding | NothingFound:
-    return _parse(_FINDING, answer, f"{source} is not a valid finding")
+    finding = _parse(_FINDING, answer, f"{source} is not a valid finding")
+    return finding.without_quoted_defect() if isinstance(finding, Finding) else finding
 
 
 def parse_verdict(answer: bytes, source: str) -> Verdict:

@@ -8,6 +8,7 @@ from touchstone.core.risk import Assessment
 from touchstone.core.targets import affected
 from touchstone.pipeline.gates import PlacedGate, enabled_gates, run_gate
 from touchstone.pipeline.loop import Loop
+from touchstone.pipeline.proof import prove
 from touchstone.pipeline.screening import assessment_of, refuse_credentials
 from touchstone.pipeline.workbench import Workbench
 from touchstone.system.changes import Changes
@@ -27,10 +28,12 @@ class GateFailed(Blocked):
 def verify(loop: Loop, bench: Workbench, candidate: Candidate) -> Verification:
     changes = Changes.of_patch(bench.mirror, candidate.base, candidate.patch)
     assessment = _screened(loop, changes, candidate)
-    gates = _gates_for(loop, changes)
-    passed = tuple(_passing(gates, bench, changes))
+    gates = tuple(_passing(_gates_for(loop, changes), bench, changes))
+    proof = prove(loop, bench, changes, candidate.finding)
+    if loop.settings.require_proof and proof.status != "proven":
+        raise Blocked("proof-required", f"loop.{loop.name}.require_proof is set, and there is no proof. {proof.reason}")
     paths = tuple(change.path for change in changes.files)
-    return Verification(digest=candidate.digest, assessment=assessment, paths=paths, gates=passed)
+    return Verification(digest=candidate.digest, assessment=assessment, paths=paths, gates=gates, proof=proof)
 
 
 def failing_gate(loop: Loop, bench: Workbench, candidate: Candidate) -> GateResult | None:

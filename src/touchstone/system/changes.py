@@ -48,6 +48,16 @@ class Changes:
             raise Blocked("change-too-large", f"the patch is {size}; ignore build output in .gitignore")
         return patch
 
+    def patch_of(self, paths: Iterable[str]) -> bytes:
+        options = ("--patch", "--binary", "--full-index", "--no-renames")
+        return self._git.raw("--literal-pathspecs", "diff-tree", *options, self.base, self.tree, "--", *paths)
+
+    def old_text(self, path: str) -> str:
+        return self._text(self.base, path)
+
+    def new_text(self, path: str) -> str:
+        return self._text(self.tree, path)
+
     def readable_diff(self) -> str:
         return self._diff().decode(errors="backslashreplace")
 
@@ -95,6 +105,10 @@ class Changes:
         """For each file: its old and new mode, its old and new object, and its path."""
         fields = self._git.paths("diff-tree", "-r", "-z", "--no-renames", self.base, self.tree)
         return [(*raw[1:].split()[:4], path) for raw, path in zip(fields[::2], fields[1::2], strict=True)]
+
+    def _text(self, tree: str, path: str) -> str:
+        """Empty where there is no such file."""
+        return self._git.attempt("cat-file", "blob", f"{tree}:{path}").stdout.decode("utf-8-sig", errors="replace")
 
     def _diff(self, *options: str) -> bytes:
         return self._git.raw("diff-tree", "--patch", "--find-renames", *options, self.base, self.tree)
