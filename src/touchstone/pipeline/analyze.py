@@ -63,14 +63,16 @@ class Analyst:
         return {"candidate": None if ending else candidate, "ending": ending}
 
 
-def analyze(analyst: Analyst, analysis: Analysis) -> Iterator[Analysis]:
-    """Yields after each phase, so that the caller can save what has been paid for."""
-    analyst.spent = analysis.usage
-    for name, phase in PHASES.items():
-        if analysis.ending is None and name not in analysis.finished_phases:
-            done = {"finished_phases": (*analysis.finished_phases, name)}
-            analysis = analysis.model_copy(update={**phase(analyst, analysis), **done, "usage": analyst.spent})
-            yield analysis
+def is_finished(analysis: Analysis) -> bool:
+    return analysis.ending is not None or len(analysis.finished_phases) == len(PHASES)
+
+
+def next_phase(analyst: Analyst, analysis: Analysis) -> Analysis:
+    """One at a time, so that the caller can save what has been paid for."""
+    name = list(PHASES)[len(analysis.finished_phases)]
+    conclusions = PHASES[name](analyst, analysis)
+    done = {"finished_phases": (*analysis.finished_phases, name), "usage": analysis.usage + analyst.spent}
+    return analysis.model_copy(update={**conclusions, **done})
 
 
 def carried_over(saved: Analysis, base: str, mirror: Mirror) -> Analysis:

@@ -8,7 +8,7 @@ from touchstone.core.outcomes import RunResult
 from touchstone.core.slots import Slot
 from touchstone.pipeline import holds
 from touchstone.pipeline.desk import Desk
-from touchstone.pipeline.handoffs import Progress
+from touchstone.pipeline.handoffs import Admission, Progress
 from touchstone.state.ledger import FindingRecord
 from touchstone.system import clock
 
@@ -22,6 +22,7 @@ class Attempt:
     run: int
     slot: Slot | None
     progress: Progress
+    admission: Admission | None = None
     asked_forge: bool = False
     called_engine: bool = False
     spent_tokens: bool = False

@@ -3,7 +3,7 @@
 import logging
 import sqlite3
 import traceback
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -18,6 +18,7 @@ from touchstone.pipeline.record import Attempt, record, settle
 from touchstone.pipeline.reporting import write_report
 from touchstone.pipeline.repository import Repository
 from touchstone.pipeline.run import Run
+from touchstone.pipeline.stages import STAGES, Stage
 from touchstone.system.secrets import safe_to_show
 
 log = logging.getLogger(__name__)
@@ -41,10 +42,17 @@ def sole_runner(repository: Repository) -> Iterator[Desk]:
 
 
 def run_task(desk: Desk, task: Task, slot: Slot | None = None) -> RunResult:
-    attempt = _claim(desk, task, slot)
-    run = Run(desk, attempt)
+    result = advance(desk, claim(desk, task, slot), STAGES)
+    assert result
+    return result
+
+
+def advance(desk: Desk, attempt: Attempt, stages: Collection[Stage]) -> RunResult | None:
+    """Do some of an attempt's stages. If it ends in them it is recorded; otherwise None, and it goes on elsewhere."""
+    run = Run(desk, attempt, stages)
     try:
-        return _conclude(desk, attempt, run, _outcome_of(run))
+        end = _outcome_of(run)
+        return None if end is None else _conclude(desk, attempt, run, end)
     except Interrupted:
         if attempt.run in desk.ledger.unfinished_runs():
             _conclude(desk, attempt, run, Transient("interrupted", "the runner was asked to stop"))
@@ -55,7 +63,7 @@ def run_loop(desk: Desk, loop: str, slot: Slot | None = None, *, dry_run: bool =
     return run_task(desk, Task(loop=loop, dry_run=dry_run), slot)
 
 
-def _claim(desk: Desk, task: Task, slot: Slot | None) -> Attempt:
+def claim(desk: Desk, task: Task, slot: Slot | None) -> Attempt:
     saved = None if task.dry_run else desk.agenda.progress(task.key)
     claimed = slot and slot.claimed()
     with desk.database.transaction():
@@ -65,7 +73,7 @@ def _claim(desk: Desk, task: Task, slot: Slot | None) -> Attempt:
     return Attempt(run, claimed, Progress.model_validate_json(saved) if saved else Progress(task=task))
 
 
-def _outcome_of(run: Run) -> RunResult | TouchstoneError:
+def _outcome_of(run: Run) -> RunResult | TouchstoneError | None:
     try:
         return run.go()
     except TouchstoneError as error:

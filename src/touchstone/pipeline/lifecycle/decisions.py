@@ -12,7 +12,7 @@ from touchstone.pipeline.lifecycle import conversation, endings
 from touchstone.pipeline.lifecycle.case import Case, Site
 from touchstone.pipeline.lifecycle.conversation import Closing, Decision, Note
 from touchstone.pipeline.prepare import INSTALL_SECONDS, prepare
-from touchstone.pipeline.verify import verify
+from touchstone.pipeline.verify import GateFailed, failing_gate
 from touchstone.system.git import TIMEOUT_SECONDS as GIT_SECONDS
 
 _CLOSING_WORDS = {
@@ -129,4 +129,6 @@ def _rerun_gates(case: Case) -> None:
         finding_id=case.finding.id,
         fingerprint=case.finding.fingerprint or "",
     )
-    verify(loop, access.bench("verify"), candidate)
+    # Not the proof: a person who approves a draft has seen how that went.
+    if gate := failing_gate(loop, access.bench("verify"), candidate):
+        raise GateFailed(gate)

@@ -1,0 +1,1 @@
+"""GitHub Actions: one job for each credential, passing sealed bundles."""

@@ -1,0 +1,74 @@
+"""The stages that run untrusted code, behind one seam, so that they can run on another machine."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from touchstone.config.schema import EngineSettings
+from touchstone.core.candidate import Candidate, Verification
+from touchstone.engines.base import Engine, Record
+from touchstone.pipeline.access import Access
+from touchstone.pipeline.analyze import Analyst, next_phase
+from touchstone.pipeline.attachments import gather_attachments
+from touchstone.pipeline.handoffs import Admission, Analysis
+from touchstone.pipeline.loop import Loop
+from touchstone.pipeline.prepare import prepare
+from touchstone.pipeline.stages import Stage
+from touchstone.pipeline.verify import verify
+from touchstone.pipeline.workbench import Workbench
+
+Attachments = Sequence[tuple[str, str]]
+
+
+class Workshop(Protocol):
+    def is_independent(self) -> bool:
+        """Whether the agent can in no way affect the gates. Raises if there is no usable sandbox."""
+
+    def check_engine(self) -> None:
+        """Raise if the engine could not start, as for a missing key."""
+
+    def attachments(self, admission: Admission) -> Attachments: ...
+
+    def step(self, admission: Admission, analysis: Analysis, attachments: Attachments) -> Analysis:
+        """Run the next phase, which calls the engine at most once."""
+
+    def verify(self, admission: Admission, candidate: Candidate) -> Verification: ...
+
+
+@dataclass
+class LocalWorkshop:
+    """`engine_settings` are held to what is left of the budget. `report` hears of every call, however it ended."""
+
+    loop: Loop
+    access: Access
+    cache: Path
+    engine_settings: Callable[[], EngineSettings]
+    report: Callable[[str, Record], None]
+    _prepared_for: str | None = None
+
+    def is_independent(self) -> bool:
+        return self.access.bench("verify").sandbox.is_independent
+
+    def check_engine(self) -> None:
+        self._engine()
+
+    def attachments(self, admission: Admission) -> Attachments:
+        return gather_attachments(self.loop, self._bench("analyze", admission), admission.base)
+
+    def step(self, admission: Admission, analysis: Analysis, attachments: Attachments) -> Analysis:
+        bench = self._bench("analyze", admission)
+        return next_phase(Analyst(self.loop, self._engine, bench, admission, attachments, self.report), analysis)
+
+    def verify(self, admission: Admission, candidate: Candidate) -> Verification:
+        return verify(self.loop, self._bench("verify", admission), candidate)
+
+    def _engine(self) -> Engine:
+        return self.access.engine("analyze", self.engine_settings())
+
+    def _bench(self, stage: Stage, admission: Admission) -> Workbench:
+        if self._prepared_for != admission.base:
+            prepared = prepare(self.loop.all_targets, self.access.bench("prepare"), self.cache, admission.base)
+            self.access.furnish(prepared, admission.harness)
+            self._prepared_for = admission.base
+        return self.access.bench(stage)
