@@ -10,7 +10,7 @@ from pathlib import Path
 from types import FrameType
 
 from touchstone import __version__
-from touchstone.cli import fleet, output
+from touchstone.cli import actions, fleet, output
 from touchstone.core.errors import Interrupted, TouchstoneError
 
 # Each module has `configure(parser)` and `execute(args) -> int`.
@@ -20,6 +20,7 @@ COMMANDS = {
     "sync": "render a project file into members' files and a Compose file",
     "fleet": "edit the project file, and see and steer every member at once",
     "image": "build the fleet's images, or list each member's",
+    "actions": "run a repository's loops on GitHub Actions",
     "doctor": "check all that would stop a run, and name each fix; spends nothing",
     "setup": "make the state folder and the labels",
     "validate": "run the enabled gates on your files, as a run would on a change",
@@ -42,14 +43,15 @@ COMMANDS = {
     "backup": "save the repository's state in one file, even during a run",
     "restore": "put saved state back",
 }
+_GROUPS = {"fleet": fleet.ACTIONS, "actions": actions.ACTIONS}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     chosen = _top_parser().parse_args(argv)
     words, summary, arguments = [chosen.command], COMMANDS[chosen.command], chosen.arguments
-    if chosen.command == "fleet":
-        action = _chooser("touchstone fleet", summary, fleet.ACTIONS).parse_args(arguments)
-        words, summary, arguments = [*words, action.command], fleet.ACTIONS[action.command], action.arguments
+    if group := _GROUPS.get(chosen.command):
+        action = _chooser(f"touchstone {chosen.command}", summary, group).parse_args(arguments)
+        words, summary, arguments = [*words, action.command], group[action.command], action.arguments
     module = importlib.import_module(".".join(["touchstone.cli", *words]).replace("-", "_"))
     parser = argparse.ArgumentParser(prog=" ".join(["touchstone", *words]), description=summary)
     module.configure(parser)
