@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.member import REJECTS, held, proposes, release
+from tests.support.member import APPROVES, FIX, REJECTS, held, proposes, release
 
 MANUAL = {"code": {"schedule": None}}
 
@@ -83,4 +83,66 @@ def test_a_pull_request_that_a_person_has_aimed_at_another_branch_is_left_alone(
     member.repository.api("PATCH", f"/pulls/{pull.number}", {"base": "release"})
     member.repository.set_check("tests", pull.branch, "failure")
 
+    assert member("run-due", expect=0).stdout == ""
+
+
+def test_a_follow_up_never_makes_a_draft_ready(opened):
+    member, pull = opened(reviewer=REJECTS)
+    member.repository.set_check("tests", pull.branch, "failure")
+
+    member.configure(proposes("echo More. >> README.md"), APPROVES)("run-due", expect=0)
+
+    assert (member.only_pull_request().draft, member.status()["findings"][0]["cleared"]) == (True, None)
+
+
+def test_a_follow_up_that_leaves_out_its_tests_is_proved_again(opened):
+    gate = {"argv": ["sh", "tests/run.sh"], "enabled": True, "capability": "application-test"}
+    member, pull = opened(
+        agent=proposes(f"{FIX}; echo \"grep -q 'a + b' app.py\" > tests/run.sh", tests=["tests/run.sh"]),
+        files={"tests/run.sh": "true\n"},
+        target={"app": {"path": ".", "validation": [gate]}},
+    )
+    assert member.status()["findings"][0]["proof"] == "proven"
+    member.repository.set_check("tests", pull.branch, "failure")
+
+    member.configure(proposes("echo 'test -f app.py' > tests/run.sh"))("run-due", expect=0)
+
+    assert (member.only_pull_request().draft, member.status()["findings"][0]["proof"]) == (True, "not_proven")
+
+
+def test_a_request_made_during_a_follow_up_stands_and_one_past_the_last_is_answered(opened):
+    member, pull = opened()
+    member.repository.comment(pull.number, "/touchstone revise First wish")
+    with member.configure(held(proposes("echo One. >> README.md"))).start("run-due") as runner:
+        assert any("audit by" in line for line in runner.stderr)
+        member.repository.comment(pull.number, "/touchstone revise Second wish")
+        release(member)
+        assert runner.wait() == 0
+
+    member.configure("cat")("run-due", expect=0)
+    assert ("First wish" in member.transcript(), "Second wish" in member.transcript()) == (False, True)
+
+    for _ in range(2):
+        assert member("run-due", expect=0).stdout == ""
+    assert str(member.repository.comments(pull.number)).count("No follow-up is left") == 1
+
+
+def test_a_follow_up_that_times_out_is_counted(opened):
+    member, pull = opened()
+    member.repository.set_check("tests", pull.branch, "failure")
+    member.configure("sleep 600", engine={"timeout_seconds": 1}, loop={"code": {"max_follow_ups": 1}})
+
+    assert [member("run-due").code for _ in range(2)] == [1, 0]
+
+
+def test_a_request_to_reanalyze_with_a_reason_outlasts_a_wait(opened):
+    member, pull = opened()
+    member.configure(forge={"required_workflows": ["tests"]}).repository.set_check("tests", "main", "pending")
+    member.repository.comment(pull.number, "/touchstone reanalyze it is stale")
+    assert "checks-pending" in member("run-due", expect=3).stdout
+
+    member.repository.set_check("tests", "main", "success")
+    member("run-due", expect=0)
+
+    assert [pull.state for pull in member.pull_requests()] == ["closed", "open"]
     assert member("run-due", expect=0).stdout == ""

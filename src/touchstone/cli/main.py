@@ -38,6 +38,7 @@ COMMANDS = {
     "usage": "show tokens, cost and merge rate",
     "trace": "tell one change's story",
     "memory": "list, show, pin or forget what agents are told of declined changes",
+    "hosted": "one job of the GitHub Actions workflow; the workflow calls it",
     "pause": "stop a loop, or the whole repository, from running",
     "unpause": "let it run again",
     "backup": "save the repository's state in one file, even during a run",

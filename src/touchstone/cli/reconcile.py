@@ -21,7 +21,6 @@ def execute(args: Namespace) -> int:
     with sole_runner(repository) as desk:
         found = reconcile(desk, discover=True)
         lines = list(_lines(desk, found))
-        # The comment that asked for these has had its answer, so no later wake would run them.
         runs = [run_loop(desk, loop) for loop in found.reanalyze]
     if args.json:
         follow_ups = [follow_up.model_dump(exclude={"evidence"}) for follow_up in found.follow_ups]

@@ -43,7 +43,7 @@ class GiteaKeeper(HostedKeeper):
         annotated = (review for review in reviews if review.comments_count and not review.dismissed)
         lines = (line for review in annotated for line in self._api.each(LineComment, f"{path}/{review.id}/comments"))
         comments = self._api.each(Said, f"/issues/{number}/comments")
-        return remarks.gather(comments, reviews, lines, self._login, self._writers.include)
+        return remarks.gather(comments, reviews, lines, self._login.__eq__, self._writers.include)
 
     def checks(self, commit: str) -> list[Check]:
         return gitea_checks.checks(self._api, commit)

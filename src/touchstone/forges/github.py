@@ -17,6 +17,7 @@ from touchstone.forges.app_key import find_app_key
 from touchstone.forges.base import BRANCH_PREFIX, CheckState, NewPullRequest, PullRequest
 from touchstone.forges.cache import AnswerCache
 from touchstone.forges.github_app import HEADERS, App
+from touchstone.forges.github_artifacts import newest_artifact
 from touchstone.forges.github_drafts import lacks_drafts, set_draft
 from touchstone.forges.github_keeper import GitHubKeeper
 from touchstone.forges.hosted import Account, Label, Repository
@@ -54,10 +55,13 @@ class _ViewerAnswer(BaseModel):
     data: dict[str, Account | None] | None = None
 
 
-def open_forge(settings: ForgeSettings, origin: str | None, cache: Path | None) -> "GitHub":
+def site_of(settings: ForgeSettings) -> str:
     url = (settings.url or "https://github.com").rstrip("/").removesuffix("/api/v3")
-    if hosted.host_of(url) in ("github.com", "www.github.com", "api.github.com"):
-        url = "https://github.com"
+    return "https://github.com" if hosted.host_of(url) in ("github.com", "www.github.com", "api.github.com") else url
+
+
+def open_forge(settings: ForgeSettings, origin: str | None, cache: Path | None) -> "GitHub":
+    url = site_of(settings)
     slug = hosted.required(settings.slug, "slug", "github")
     if key := find_app_key():
         secrets.read_secret(TOKEN_VARIABLES["github"])  # Unused, and still to be kept out of patches.
@@ -174,6 +178,9 @@ class GitHub(GitHubKeeper):
         """Under the name that the repository has now, which may not be the configured one."""
         return replace(self._rest, root=f"{self._rest.root}/repos/{self._repository.full_name}")
 
+    def newest_artifact(self, name: str, branch: str) -> tuple[int, bytes] | None:
+        return newest_artifact(self._api, name, branch)
+
     @cached_property
     def _login(self) -> str:
         if self._app:
@@ -219,5 +226,5 @@ class GitHub(GitHubKeeper):
             body=pull.body or "",
             draft=pull.draft or marked,
             labels=tuple(label.name for label in pull.labels),
-            ours=could_be_ours and pull.user is not None and pull.user.login == self._login,
+            ours=could_be_ours and pull.user is not None and self._is_ours(pull.user.login),
         )

@@ -41,7 +41,11 @@ class GitHubKeeper(HostedKeeper):
         comments = self._api.each(Said, f"/issues/{number}/comments")
         reviews = list(self._api.each(Said, f"/pulls/{number}/reviews"))
         lines = self._api.each(LineComment, f"/pulls/{number}/comments") if reviews else ()
-        return remarks.gather(comments, reviews, lines, self._login, self._may_write)
+        return remarks.gather(comments, reviews, lines, self._is_ours, self._may_write)
+
+    def _is_ours(self, author: str) -> bool:
+        """A workflow's own token only reads for us. The App that writes is some other bot."""
+        return author.endswith("[bot]") if self._login == "github-actions[bot]" else author == self._login
 
     def checks(self, commit: str) -> list[Check]:
         return github_results.checks(self._api, commit)

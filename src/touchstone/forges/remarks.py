@@ -45,7 +45,7 @@ def gather(
     comments: Iterable[Said],
     reviews: Iterable[Said],
     lines: Iterable[LineComment],
-    login: str,
+    is_ours: Callable[[str], bool],
     may_write: Callable[[str], bool],
 ) -> list[Remark]:
     on_lines = list(lines)
@@ -62,8 +62,8 @@ def gather(
             kind=_KINDS[said.state],
             body="\n\n".join(filter(None, parts)),
             author=author,
-            ours=author == login,
-            trusted=author == login or (bool(author) and may_write(author)),
+            ours=is_ours(author),
+            trusted=bool(author) and not author.endswith("[bot]") and (is_ours(author) or may_write(author)),
             at=said.at,
             commit=said.commit_id or None,
         )

@@ -28,7 +28,9 @@ def admit(loop: Loop, task: Task, settings: ForgeSettings, forge: Adapter, mirro
             check_workflow(workflow, branch, forge)
     base = mirror.fetch_branch(remote, branch)
     if task.follow_up:
-        return Admission(base_branch=branch, base=base, revision=_revision(task.follow_up, base, forge, mirror, ledger))
+        revision = _revision(task.follow_up, base, forge, mirror, ledger)
+        others = tuple(each for each in _earlier(loop, ledger) if each.id != task.follow_up.finding)
+        return Admission(base_branch=branch, base=base, earlier=others, revision=revision)
     rivals = _rivals([pull for pull in open_pulls if not pull.ours][:_MOST_RIVALS], forge, mirror)
     return Admission(base_branch=branch, base=base, earlier=_earlier(loop, ledger), rivals=rivals)
 
@@ -74,6 +76,7 @@ def _revision(follow_up: FollowUp, base: str, forge: Forge, mirror: Mirror, ledg
         count=finding.follow_ups + 1,
         title=finding.title,
         risk=finding.risk,
+        claimed_proof=finding.proof in ("proven", "not_proven"),
         description=mirror.message(finding.head),
         tree=tree,
         conflicts=tuple(conflicts),

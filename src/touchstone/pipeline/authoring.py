@@ -3,6 +3,8 @@
 from touchstone.core.answers import Finding
 from touchstone.core.candidate import Candidate
 from touchstone.core.paths import permits
+from touchstone.core.risk import ABSENT
+from touchstone.core.test_paths import is_test_path
 from touchstone.pipeline.handoffs import Admission, Ending, Revision
 from touchstone.pipeline.loop import Loop
 from touchstone.pipeline.repeats import competitor, finding_id, fingerprint_of, first_repeat
@@ -14,11 +16,14 @@ _RISKS = ("low", "medium", "high")
 
 
 def candidate_of(changes: Changes, finding: Finding, revision: Revision | None) -> Candidate:
-    """A revision keeps its pull request's id, and cannot lower its risk."""
+    """A revision keeps its pull request's id, and can neither lower its risk nor drop its claim to a proof."""
     refuse_credentials(changes, finding)
     patch, fingerprint = changes.patch(), fingerprint_of(changes)
     if revision:
         finding = finding.model_copy(update={"risk": max(finding.risk, revision.risk, key=_RISKS.index)})
+    if revision and revision.claimed_proof and not finding.tests:
+        tests = (change.path for change in changes.files if is_test_path(change.path) and change.new_mode != ABSENT)
+        finding = finding.model_copy(update={"tests": tuple(tests)})
     name = revision.follow_up.finding if revision else finding_id(fingerprint)
     return Candidate(base=changes.base, patch=patch, finding=finding, finding_id=name, fingerprint=fingerprint)
 

@@ -10,6 +10,8 @@ from touchstone.core.usage import Usage
 from touchstone.pipeline.harness import Harness
 from touchstone.system.mirror import Identity
 
+Cause = Literal["checks-failed", "conflict", "changes-requested"]
+
 
 class EarlierFinding(Value):
     id: str
@@ -32,8 +34,10 @@ class FollowUp(Value):
 
     finding: str
     loop: str
-    cause: Literal["checks-failed", "conflict", "changes-requested"]
+    cause: Cause
     evidence: str = ""
+    seen: str | None = None
+    """The pull request's last remark at the time."""
 
 
 class Rival(Value):
@@ -65,6 +69,7 @@ class Revision(Value):
     count: int
     title: str
     risk: str
+    claimed_proof: bool
     description: str
     tree: str
     conflicts: tuple[str, ...]
@@ -137,7 +142,6 @@ class Publication(Value):
     cleared: bool
     """Low risk, approved, and verified where the agent could not interfere."""
     revision: Revision | None
-    escalation_label: str
 
 
 class Progress(Value):

@@ -52,7 +52,7 @@ def _writing_prompt(loop: Loop, admission: Admission, attachments: Sequence[tupl
         policy=loop.policy,
         required=loop.settings.require_change_under,
         focus=list(islice(admission.focus.files, FOCUS_FILES)) if admission.focus and not task else [],
-        earlier=admission.earlier[: 0 if task else _EARLIER_FINDINGS_SHOWN],
+        earlier=admission.earlier[:_EARLIER_FINDINGS_SHOWN],
         attachments=attachments,
     )
 

@@ -31,7 +31,8 @@ def plan_publication(
 ) -> Publication:
     candidate, review, settings = analysis.candidate, analysis.review, loop.config.settings
     assert candidate and review and verification.digest == candidate.digest
-    draft = needs_a_person(verification, review)
+    lost_proof = bool(admission.revision and admission.revision.claimed_proof) and verification.proof.status != "proven"
+    draft = needs_a_person(verification, review) or lost_proof
     author, co_author = _authors(settings.git)
     body = templates.render(
         "pull-request.md.j2",
@@ -58,7 +59,6 @@ def plan_publication(
         proof=verification.proof.status,
         fingerprint=candidate.fingerprint,
         cleared=independent and not draft,
-        escalation_label=settings.forge.escalation_label,
         base=candidate.base,
         patch=candidate.patch,
         author=author,

@@ -60,20 +60,22 @@ def _revise(
     plan: Publication, revision: Revision, marker: Marker, forge: Adapter, mirror: Mirror, push: Push
 ) -> Published:
     """Replaces our own commit, and never any other."""
-    if forge.pull_request(revision.number).state != "open":
+    pull = forge.pull_request(revision.number)
+    if pull.state != "open":
         raise Blocked("pull-request-gone", "the pull request is no longer open")
+    if pull.draft:
+        # Only a person makes a draft ready.
+        plan = plan.model_copy(update={"draft": True, "cleared": False})
     ref = f"refs/heads/{revision.branch}"
     tip = mirror.remote_commit(forge.remote(), ref)
     if tip != marker.commit and not (tip == revision.head and push(RefUpdate(ref, marker.commit, revision.head))):
         raise Blocked("branch-taken", f"a person has pushed to {revision.branch}, so it is left alone")
     forge.edit_pull_request(revision.number, title=plan.title, body=_body(plan, marker), draft=plan.draft)
-    note = conversation.Note(did="push", head=marker.commit)
+    note = conversation.Note(did="push", head=marker.commit, answers=revision.follow_up.seen)
     if note not in conversation.notes(forge.remarks(revision.number)):
         conversation.say(
             forge, revision.number, f"Revised, after `{revision.follow_up.cause}`, and checked again.", note
         )
-    if not plan.draft:
-        forge.remove_label(revision.number, plan.escalation_label)
     return _finish(forge.pull_request(revision.number), plan, marker, forge)
 
 

@@ -72,9 +72,13 @@ def record(
         if settlement.slot:
             agenda.save_slot(attempt.loop, settlement.slot)
         task, finding = attempt.progress.task, attempt.progress.finding
+        # With no slot to count its tries, a task that times out must still come to an end.
+        tried = attempt.was_costly(error) or (error is not None and error.code == "engine-timeout")
+        if not task.dry_run and (tried or task.follow_up or not settlement.keep_progress):
+            agenda.drop_request(task.key)
         if attempt.finding:
             ledger.save_finding(attempt.finding)
-        elif task.follow_up and attempt.was_costly(error) and (revised := ledger.finding(task.follow_up.finding)):
+        elif task.follow_up and tried and (revised := ledger.finding(task.follow_up.finding)):
             ledger.save_finding(replace(revised, follow_ups=revised.follow_ups + 1))
         if not task.dry_run and not settlement.keep_progress:
             agenda.drop_progress(task.key)

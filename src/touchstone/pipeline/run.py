@@ -25,7 +25,8 @@ from touchstone.pipeline.publish import publish
 from touchstone.pipeline.record import Attempt
 from touchstone.pipeline.spending import within_budget
 from touchstone.pipeline.stages import STAGES, Power, Stage
-from touchstone.pipeline.workshop import LocalWorkshop, Workshop
+from touchstone.pipeline.workshop import Workshop
+from touchstone.pipeline.workshops import open_workshop
 from touchstone.system.git import TIMEOUT_SECONDS as GIT_SECONDS
 
 
@@ -90,7 +91,7 @@ class Run:
         self._next_step(INSTALL_SECONDS + len(loop.settings.attachment) * limits.ATTACHMENT_SECONDS)
         wanted = loop.settings.attachment and not analysis.finished_phases
         attachments = self._workshop.attachments(admission) if wanted else []
-        if self._may_rest and focus and not focus.pending and self._coverage.has_seen(attachments):
+        if self._may_rest and focus and focus.total and not focus.pending and self._coverage.has_seen(attachments):
             self._coverage.note_standing(focus.total, 0, admission.base)
             return self._covered()
         while not is_finished(analysis):
@@ -99,7 +100,7 @@ class Run:
             with self._desk.database.transaction():
                 self.journal.save_phase(analysis)
                 if focus and len(analysis.finished_phases) == 1 and not self._task.dry_run:
-                    found = analysis.ending is None or analysis.ending.reason == "competing-pull-request"
+                    found = analysis.ending is None or analysis.ending.reason != "nothing-found"
                     self._coverage.note_audit(focus, attachments, found_something=found)
         self._attempt.progress = self._attempt.progress.model_copy(update={"analysis": analysis})
         ending = analysis.ending
@@ -164,8 +165,7 @@ class Run:
 
     @cached_property
     def _workshop(self) -> Workshop:
-        cache = self._repository.state.installed
-        return LocalWorkshop(self._loop, self._access, cache, self._engine_settings, self.journal.note_call)
+        return open_workshop(self._repository, self._loop, self._access, self._engine_settings, self.journal.note_call)
 
     @cached_property
     def _coverage(self) -> Coverage:

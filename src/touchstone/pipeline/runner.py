@@ -59,6 +59,10 @@ def advance(desk: Desk, attempt: Attempt, stages: Collection[Stage]) -> RunResul
         raise
 
 
+def give_up(desk: Desk, attempt: Attempt, reason: TouchstoneError) -> RunResult:
+    return _conclude(desk, attempt, Run(desk, attempt), reason)
+
+
 def run_loop(desk: Desk, loop: str, slot: Slot | None = None, *, dry_run: bool = False) -> RunResult:
     return run_task(desk, Task(loop=loop, dry_run=dry_run), slot)
 

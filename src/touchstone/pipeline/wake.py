@@ -4,7 +4,6 @@ import logging
 from collections.abc import Iterator
 from datetime import datetime
 
-from touchstone.core.errors import TouchstoneError
 from touchstone.core.outcomes import RunResult
 from touchstone.pipeline.desk import Desk
 from touchstone.pipeline.handoffs import Progress, Task
@@ -20,14 +19,13 @@ log = logging.getLogger(__name__)
 def wake(desk: Desk, only: str | None = None, *, force: bool = False) -> Iterator[RunResult]:
     """Ends at its first pull request, so that one change is active at a time. The other loops stay due."""
     opened, unfinished = False, []
-    for task in (Progress.model_validate_json(saved).task for saved in desk.agenda.publications()):
-        if only in (None, task.loop) and not pause_of(task.loop, desk.agenda, desk.repository.state):
-            yield (result := run_task(desk, task))
-            opened |= result.outcome == "completed"
-            unfinished.append(task.loop)
-    for task in _upkeep(desk):
-        # A follow-up is found again by the next wake; a request to reanalyze is heard only once.
-        if task.follow_up is None or (only in (None, task.loop) and task.loop not in unfinished):
+    for task in unfinished_publications(desk, only):
+        yield (result := run_task(desk, task))
+        opened |= result.outcome == "completed"
+        unfinished.append(task.loop)
+    look_after(desk)
+    for task in requested_tasks(desk, only):
+        if task.loop not in unfinished:
             yield run_task(desk, task)
     now = clock.now()
     loops = [loop for loop in standings(desk, now) if only in (None, loop.name)]
@@ -44,17 +42,32 @@ def wake(desk: Desk, only: str | None = None, *, force: bool = False) -> Iterato
             opened = result.outcome == "completed"
 
 
-def _upkeep(desk: Desk) -> list[Task]:
-    """Look after the open pull requests, and give the work that they ask for."""
+def look_after(desk: Desk, *, may_run_code: bool = True) -> None:
+    """Tend the open pull requests, and put the repairs that they need on the agenda."""
     if desk.agenda.hold(FORGE):
-        return []
-    try:
-        found = reconcile(desk)
-    except TouchstoneError as error:
-        log.info("the open pull requests could not be looked at: %s", error)
-        return []
-    repairs = [Task(loop=follow_up.loop, follow_up=follow_up) for follow_up in found.follow_ups]
-    return [*repairs, *(Task(loop=name) for name in found.reanalyze)]
+        return
+    for follow_up in reconcile(desk, may_run_code=may_run_code).follow_ups:
+        task = Task(loop=follow_up.loop, follow_up=follow_up)
+        desk.agenda.request(task.key, task.model_dump_json())
+
+
+def unfinished_publications(desk: Desk, only: str | None = None) -> list[Task]:
+    tasks = (Progress.model_validate_json(saved).task for saved in desk.agenda.publications())
+    return [task for task in tasks if _may_run(desk, task, only)]
+
+
+def requested_tasks(desk: Desk, only: str | None = None) -> list[Task]:
+    tasks = map(Task.model_validate_json, desk.agenda.requests())
+    return [task for task in tasks if task.loop in desk.repository.settings.loop and _may_run(desk, task, only)]
+
+
+def due_loops(desk: Desk) -> list[Standing]:
+    now = clock.now()
+    return [loop for loop in standings(desk, now) if _reason_to_wait(loop, now) is None]
+
+
+def _may_run(desk: Desk, task: Task, only: str | None) -> bool:
+    return only in (None, task.loop) and not pause_of(task.loop, desk.agenda, desk.repository.state)
 
 
 def _reason_to_wait(loop: Standing, now: datetime) -> str | None:

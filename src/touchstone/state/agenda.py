@@ -54,6 +54,16 @@ class Agenda:
     def drop_progress(self, task: str) -> None:
         self._database.execute("DELETE FROM progress WHERE task = ?", task)
 
+    def requests(self) -> list[str]:
+        """Tasks that were asked for outside any schedule. Each stays until a run has dealt with it."""
+        return [row["content"] for row in self._database.rows("SELECT content FROM requests ORDER BY rowid")]
+
+    def request(self, task: str, content: str) -> None:
+        self._database.put("requests", task=task, content=content)
+
+    def drop_request(self, task: str) -> None:
+        self._database.execute("DELETE FROM requests WHERE task = ?", task)
+
     def hold(self, subject: str) -> Hold | None:
         for row in self._database.rows("SELECT * FROM holds WHERE subject = ?", subject):
             until = _time(row["until"])

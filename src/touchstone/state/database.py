@@ -16,6 +16,7 @@ MIGRATIONS = (
         done INTEGER NOT NULL, tries INTEGER NOT NULL, waits INTEGER NOT NULL, retry_at TEXT
     );
     CREATE TABLE progress (task TEXT PRIMARY KEY, publishing INTEGER NOT NULL, content TEXT NOT NULL);
+    CREATE TABLE requests (task TEXT PRIMARY KEY, content TEXT NOT NULL);
     CREATE TABLE holds (subject TEXT PRIMARY KEY, reason TEXT NOT NULL, detail TEXT NOT NULL, until TEXT);
     CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
     CREATE TABLE runs (

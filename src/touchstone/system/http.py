@@ -52,6 +52,17 @@ class Server:
                     return _end_of(download.raise_for_status())
         return ""
 
+    def download(self, url: str) -> bytes:
+        """What `url` redirects to, fetched with no credential."""
+        pointer = self.send("GET", url, {})
+        try:
+            target = pointer.next_request.url if pointer.next_request else None
+            if target is None or target.scheme not in ("https", pointer.url.scheme):
+                raise Unreachable(f"it answered {pointer.status_code}")
+            return self._client.get(target).raise_for_status().content
+        except httpx2.HTTPError as error:
+            raise Unreachable(type(error).__name__) from error
+
     def _follow(self, method: str, target: httpx2.URL, body: object, condition: Mapping[str, str]) -> Response:
         """Follows redirects within the URL's origin, keeping the method. Any other is the answer."""
         for _ in range(_MOST_REDIRECTS):

@@ -79,6 +79,15 @@ class Mirror:
         else:
             _check_remote(done, remote)
 
+    def pack(self, wanted: Sequence[str], beyond: str) -> bytes:
+        """What a mirror that has the commit `beyond` lacks of the wanted commits and trees."""
+        return self.git.raw(
+            "pack-objects", "--quiet", "--revs", "--stdout", stdin="\n".join([*wanted, f"^{beyond}", ""]).encode()
+        )
+
+    def unpack(self, pack: bytes) -> None:
+        self.git.raw("index-pack", "--stdin", stdin=pack)
+
     def lacks(self, commits: Sequence[str]) -> set[str]:
         rows = self.git.text("cat-file", "--batch-check", stdin="\n".join(commits).encode()) if commits else ""
         return {row.split()[0] for row in rows.splitlines() if row.endswith(" missing")}

@@ -11,6 +11,7 @@ from touchstone.pipeline.lifecycle.conversation import Note
 from touchstone.pipeline.lifecycle.resume import resume
 
 NOON = datetime(2026, 1, 5, 12, tzinfo=UTC)
+OUR_NOTE = '<!-- touchstone-note {"did": "refuse", "head": "0"} -->'
 
 
 def remark(body, *, trusted=True, ours=False):
@@ -101,7 +102,9 @@ def test_a_closing_that_an_outage_cut_short_is_finished_without_a_second_answer(
     [
         (remark("Fine.\r\n/Touchstone  Approve \r\n"), ["approve"]),
         (remark("/touchstone approve", trusted=False), []),
-        (remark("/touchstone approve", ours=True), []),
+        (remark("/touchstone approve", ours=True), ["approve"]),
+        (remark(f"/touchstone approve\n{OUR_NOTE}", ours=True), []),
+        (remark("/touchstone close this is wrong"), ["close"]),
         (remark("> /touchstone approve"), []),
         (remark("Type\n```\n/touchstone approve\n```"), []),
         (remark("/touchstone approve if it passes"), []),
@@ -112,7 +115,12 @@ def test_a_decision_is_a_maintainers_line_of_its_own(said, decisions):
 
 
 def test_a_rejection_is_bounded_and_holds_only_maintainers_words():
-    said = [remark("x" * 5_000), remark("Key ghp_" + "a1B2" * 9), remark("No", trusted=False), remark("No", ours=True)]
+    said = [
+        remark("x" * 5_000),
+        remark("Key ghp_" + "a1B2" * 9),
+        remark("No", trusted=False),
+        remark(f"No {OUR_NOTE}", ours=True),
+    ]
 
     words = conversation.last_words(said)
 

@@ -22,6 +22,7 @@ class Site:
     """What a repository's pull requests share."""
 
     desk: Desk
+    may_run_code: bool = True
 
     @cached_property
     def forge(self) -> Adapter:

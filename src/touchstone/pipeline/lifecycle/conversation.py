@@ -25,7 +25,7 @@ _REJECTION_CHARACTERS = 1_000
 
 
 class Note(Value):
-    """`answers` is the id of the remark that asked for it."""
+    """`answers` is the id of the remark that asked for it; for a push, of the last that the revision had seen."""
 
     did: Literal["approve", "refuse", "push"] | Closing
     head: str
@@ -44,8 +44,8 @@ def notes(remarks: Sequence[Remark]) -> Iterator[Note]:
 
 
 def of_maintainers(remarks: Sequence[Remark]) -> list[Remark]:
-    """With a person's own token, that person's comments are `ours` too, and so are not heard."""
-    return [remark for remark in remarks if remark.trusted and not remark.ours]
+    """With a person's own token, that person's comments are `ours` too, but only Touchstone's end in a note."""
+    return [remark for remark in remarks if remark.trusted and not any(notes([remark]))]
 
 
 def unanswered(remarks: Sequence[Remark]) -> list[tuple[Remark, Decision]]:
@@ -53,22 +53,35 @@ def unanswered(remarks: Sequence[Remark]) -> list[tuple[Remark, Decision]]:
     answered = {note.answers for note in notes(remarks)}
     asked = []
     for remark in (remark for remark in of_maintainers(remarks) if remark.id not in answered):
-        given = [known for word, rest in _commands(remark) for known in DECISIONS if word == known and not rest]
+        given = [known for word, rest in _commands(remark) for known in DECISIONS if _means(known, word, rest)]
         if given:
             asked.append((remark, given[-1]))
     return asked
 
 
+def unclear(remarks: Sequence[Remark]) -> list[Remark]:
+    """Those that give a command, and none that we know."""
+    return [
+        remark
+        for remark in of_maintainers(remarks)
+        if (given := _commands(remark))
+        and not any(_means(known, word, rest) for word, rest in given for known in (*DECISIONS, "revise"))
+    ]
+
+
 def since_push(remarks: Sequence[Remark], head: str, committed: datetime) -> Sequence[Remark]:
     """Our note of the push marks the moment. Without one, the commit's time is the nearest that is known."""
     for index, remark in enumerate(remarks):
-        if Note(did="push", head=head) in notes([remark]):
+        if any((note.did, note.head) == ("push", head) for note in notes([remark])):
             return remarks[index + 1 :]
     return [remark for remark in remarks if remark.at > committed]
 
 
 def asking_to_revise(remarks: Sequence[Remark]) -> list[Remark]:
-    return [remark for remark in of_maintainers(remarks) if "revise" in dict(_commands(remark))]
+    """The requests that no revision has seen. One made while a follow-up ran still stands after its push."""
+    seen = {note.answers for note in notes(remarks) if note.did == "push"}
+    start = max((index + 1 for index, remark in enumerate(remarks) if remark.id in seen), default=0)
+    return [remark for remark in of_maintainers(remarks[start:]) if "revise" in dict(_commands(remark))]
 
 
 def standing_requests(remarks: Sequence[Remark]) -> list[Remark]:
@@ -87,6 +100,11 @@ def last_words(remarks: Sequence[Remark]) -> str | None:
     said = (_COMMAND.sub(r"\2", remark.body).strip() for remark in of_maintainers(remarks))
     last = [safe_to_show(words) for words in said if words][-_LAST_REMARKS:]
     return "\n".join(inert.shorten(words, _REJECTION_CHARACTERS // len(last) - 1) for words in last) or None
+
+
+def _means(known: str, word: str, rest: str) -> bool:
+    """Words after a command are its reason. After `approve` they may be a condition, which we cannot judge."""
+    return word == known and not (known == "approve" and rest)
 
 
 def _commands(remark: Remark) -> list[tuple[str, str]]:

@@ -1,19 +1,15 @@
 """Carries out a decision on a pull request, whether it came from `resume`, from a comment or from reaping."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from touchstone.core import inert
-from touchstone.core.answers import Finding
-from touchstone.core.candidate import Candidate
 from touchstone.core.errors import Blocked, Postponed
-from touchstone.pipeline.access import Access
-from touchstone.pipeline.gates import enabled_gates
-from touchstone.pipeline.lifecycle import conversation, endings
+from touchstone.forges.base import Remark
+from touchstone.pipeline.handoffs import Task
+from touchstone.pipeline.lifecycle import conversation, endings, recheck
 from touchstone.pipeline.lifecycle.case import Case, Site
 from touchstone.pipeline.lifecycle.conversation import Closing, Decision, Note
-from touchstone.pipeline.prepare import INSTALL_SECONDS, prepare
-from touchstone.pipeline.verify import GateFailed, failing_gate
-from touchstone.system.git import TIMEOUT_SECONDS as GIT_SECONDS
 
 _CLOSING_WORDS = {
     "close": "Closed as asked. This change will not be proposed again.",
@@ -31,6 +27,8 @@ def decide(case: Case, decision: Decision, answers: str | None = None) -> None:
 
 def answer_comments(case: Case) -> bool:
     """True once one has changed the pull request. A decision that must wait stays unanswered until it can be made."""
+    known = "`/touchstone approve` alone, or `close`, `reanalyze` or `revise` with your reason"
+    refuse_once(case, conversation.unclear(case.remarks), f"That is not a command that I know. Write {known}.")
     asked = conversation.unanswered(case.remarks)
     for remark, decision in asked:
         try:
@@ -48,6 +46,13 @@ def answer_comments(case: Case) -> bool:
         else:
             return True
     return False
+
+
+def refuse_once(case: Case, remarks: Sequence[Remark], words: str) -> None:
+    refused = {note.answers for note in conversation.notes(case.remarks) if note.did == "refuse"}
+    for remark in (remark for remark in remarks if remark.id not in refused):
+        note = Note(did="refuse", head=case.pull.head, answers=remark.id)
+        conversation.say(case.site.forge, case.pull.number, words, note)
 
 
 def close(case: Case, how: Closing, words: str, answers: str | None = None) -> None:
@@ -74,6 +79,9 @@ def _finish_closing(case: Case, how: Closing) -> None:
         desk.ledger.append("decision", case.finding.loop, case.finding.id, decision=how)
         endings.record_ending(desk.ledger, endings.closed(case.finding, how, conversation.last_words(case.remarks)))
         desk.ledger.set_fact(_closing(case), "")
+        if how == "reanalyze":
+            task = Task(loop=case.finding.loop)
+            desk.agenda.request(task.key, task.model_dump_json())
 
 
 def _closing(case: Case) -> str:
@@ -84,7 +92,7 @@ def _approve(case: Case, answers: str | None) -> None:
     forge, desk, number = case.site.forge, case.site.desk, case.pull.number
     _check_parked(case)
     _check_health(case.site)
-    _rerun_gates(case)
+    recheck.require_passing_gates(case)
     # The gates take a while, and a forge marks a pull request ready whatever its head.
     pull = forge.pull_request(number)
     _check_parked(replace(case, pull=pull))
@@ -111,24 +119,3 @@ def _check_health(site: Site) -> None:
             raise Postponed("checks-pending", f'"{name}" is still running on {site.base_branch}; wait for it')
         if state != "success":
             raise Blocked("safety-gate", f'"{name}" has not passed on {site.base_branch}; approve again once it has')
-
-
-def _rerun_gates(case: Case) -> None:
-    desk, loop, changes, title = case.site.desk, case.loop, case.changes, case.finding.title
-    gate_seconds = sum(placed.gate.timeout_seconds for placed in enabled_gates(loop.all_targets))
-    desk.report_health(INSTALL_SECONDS + gate_seconds + GIT_SECONDS)
-    access = Access(desk.repository, loop.name)
-    prepared = prepare(loop.all_targets, access.bench("prepare"), desk.repository.state.installed, changes.base)
-    access.furnish(prepared, None)
-    wording = dict.fromkeys(("title", "commit_subject", "summary", "rationale"), title)
-    finding = Finding.model_validate({"status": "proposed", "risk": case.finding.risk, **wording})
-    candidate = Candidate(
-        base=changes.base,
-        patch=changes.patch(),
-        finding=finding,
-        finding_id=case.finding.id,
-        fingerprint=case.finding.fingerprint or "",
-    )
-    # Not the proof: a person who approves a draft has seen how that went.
-    if gate := failing_gate(loop, access.bench("verify"), candidate):
-        raise GateFailed(gate)

@@ -42,7 +42,10 @@ def _merge(case: Case, strategy: str) -> list[str]:
 def _facts(case: Case) -> MergeFacts:
     forge, repository, pull = case.site.forge, case.site.desk.repository, case.pull
     rules, workflows = forge.merge_rules(case.site.base_branch), repository.forge_settings.required_workflows
-    requests = conversation.standing_requests(case.remarks) or conversation.asking_to_revise(case.remarks_on_head)
+    requests = conversation.standing_requests(case.remarks) or [
+        *conversation.asking_to_revise(case.remarks),
+        *conversation.unclear(case.remarks_on_head),
+    ]
     return MergeFacts(
         repository=RepositoryFacts(workflows, rules.protected, rules.allows_auto_merge, rules.strategies),
         head=pull.head,

@@ -37,9 +37,9 @@ class Reconciliation:
         return any(lists[name] for lists in self.loops.values() for name in names)
 
 
-def reconcile(desk: Desk, *, discover: bool = False) -> Reconciliation:
+def reconcile(desk: Desk, *, discover: bool = False, may_run_code: bool = True) -> Reconciliation:
     """With nothing open it asks the forge nothing, unless it is to `discover` what the ledger does not know."""
-    site, ledger = Site(desk), desk.ledger
+    site, ledger = Site(desk, may_run_code), desk.ledger
     result = Reconciliation({name: _empty_lists() for name in desk.repository.settings.loop})
     before = [*ledger.findings(*OPEN_STATES), *(f for f in endings.untidied(ledger) if _may_write(desk, f.loop))]
     if discover:

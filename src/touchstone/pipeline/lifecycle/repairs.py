@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from touchstone.core import inert
-from touchstone.pipeline.handoffs import FollowUp
+from touchstone.pipeline.handoffs import Cause, FollowUp
 from touchstone.pipeline.lifecycle import conversation, decisions
 from touchstone.pipeline.lifecycle.case import Case
 from touchstone.system import clock
@@ -14,20 +14,28 @@ _EVIDENCE_CHARACTERS = 8_000
 
 def follow_up_due(case: Case) -> FollowUp | None:
     """A maintainer's wish comes first, as meeting it may change all the rest."""
-    finding = case.finding
-    if not case.untouched or not _follow_up_left(case):
+    if not case.untouched:
         return None
-    reviews = [review for review in conversation.standing_requests(case.remarks) if review.commit == finding.head]
-    if requests := dict.fromkeys([*reviews, *conversation.asking_to_revise(case.remarks_on_head)]):
-        evidence = _bounded([request.body for request in requests])
-        return FollowUp(finding=finding.id, loop=finding.loop, cause="changes-requested", evidence=evidence)
+    reviews = [review for review in conversation.standing_requests(case.remarks) if review.commit == case.finding.head]
+    requests = list(dict.fromkeys([*reviews, *conversation.asking_to_revise(case.remarks)]))
+    if not _follow_up_left(case):
+        words = "No follow-up is left, so this was not done. Push to the branch, or comment `/touchstone reanalyze`."
+        decisions.refuse_once(case, requests[-1:], words)
+        return None
+    if requests:
+        return _follow_up(case, "changes-requested", [request.body for request in requests])
     if case.conflicts:
-        evidence = _bounded(["\n".join(case.conflicts)])
-        return FollowUp(finding=finding.id, loop=finding.loop, cause="conflict", evidence=evidence)
+        return _follow_up(case, "conflict", ["\n".join(case.conflicts)])
     if failures := case.own_failures:
-        evidence = _bounded([f"{check.name}\n{check.detail}" for check in failures])
-        return FollowUp(finding=finding.id, loop=finding.loop, cause="checks-failed", evidence=evidence)
+        return _follow_up(case, "checks-failed", [f"{check.name}\n{check.detail}" for check in failures])
     return None
+
+
+def _follow_up(case: Case, cause: Cause, evidence: list[str]) -> FollowUp:
+    seen = case.remarks[-1].id if case.remarks else None
+    return FollowUp(
+        finding=case.finding.id, loop=case.finding.loop, cause=cause, evidence=_bounded(evidence), seen=seen
+    )
 
 
 def reap_if_hopeless(case: Case) -> bool:

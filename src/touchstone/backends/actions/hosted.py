@@ -1,0 +1,97 @@
+"""The install step, and the jobs after prepare. Each does one stage of the same run that a host does whole."""
+
+import logging
+from dataclasses import replace
+from typing import cast
+
+from touchstone.backends.actions import jobs
+from touchstone.backends.actions.bundle import Bundle, Manifest
+from touchstone.backends.actions.opening import open_run
+from touchstone.backends.actions.station import Station, nothing_received
+from touchstone.config.schema import EngineSettings
+from touchstone.core.errors import Blocked
+from touchstone.core.outcomes import OPEN_STATES, RunResult
+from touchstone.pipeline.desk import Desk, open_desk
+from touchstone.pipeline.lifecycle import endings, recheck
+from touchstone.pipeline.lifecycle.conversation import Decision
+from touchstone.pipeline.lifecycle.resume import resume
+from touchstone.pipeline.loop import targets_of
+from touchstone.pipeline.prepare import prepare
+from touchstone.pipeline.runner import advance, sole_runner
+from touchstone.pipeline.wake import look_after
+from touchstone.pipeline.workbench import Workbench, open_sandbox
+
+log = logging.getLogger(__name__)
+
+
+def install(station: Station) -> None:
+    station.refuse_secrets(beyond=[])
+    if not jobs.runs_code(station.job):
+        return
+    repository = station.repository
+    with repository.state.locked():
+        bench = Workbench(station.mirror, open_sandbox(repository, EngineSettings()))
+        prepare(targets_of(repository.settings), bench, repository.state.installed, station.head)
+        station.attestation_file.write_text(station.attestation())
+
+
+def do_job(station: Station) -> list[RunResult]:
+    station.refuse_secrets(beyond=jobs.secrets_of(station.job, station.repository.settings))
+    if station.job == "prepare":
+        return open_run(station)
+    with station.repository.state.locked():
+        received = station.receive()
+        if received is None:
+            raise nothing_received(station.job)
+        if station.job != "snapshot":
+            return _do_stage(station, *received)
+    # A job that died left its run open, and this closes it. What it had saved goes on in the next workflow run.
+    with sole_runner(station.repository):
+        station.hand_on(received[1])
+    return []
+
+
+def _do_stage(station: Station, sender: jobs.Job, bundle: Bundle) -> list[RunResult]:
+    job, attempt, results = station.job, bundle.manifest.attempt, []
+    if jobs.runs_code(job):
+        station.check_attestation()
+    if attempt and sender == "analysis" and attempt.progress.publication:
+        raise nothing_received(job)
+    with open_desk(station.repository) as desk:
+        try:
+            if attempt and _is_ready_for(job, bundle) and (result := advance(desk, attempt, [jobs.JOBS[job]])):
+                results.append(result)
+                attempt = None
+            if job == "verify":
+                recheck.run_waiting_recheck(desk)
+            if job == "publish":
+                _tend(desk, bundle.manifest)
+        finally:
+            station.hand_on(replace(bundle, manifest=bundle.manifest.model_copy(update={"attempt": attempt})))
+        planned = attempt.progress.publication if attempt else None
+        to_tend = bundle.manifest.decision or desk.ledger.findings(*OPEN_STATES) or endings.untidied(desk.ledger)
+        station.tell_workflow(
+            analysis=False,
+            verify=job == "analysis" and bool(attempt or recheck.waiting_recheck(desk.ledger)),
+            publish=job != "publish" and bool(planned or to_tend),
+            snapshot=True,
+            candidate=planned.finding if planned else "",
+        )
+    return results
+
+
+def _is_ready_for(job: jobs.Job, bundle: Bundle) -> bool:
+    """An earlier job may have died, and then its stage is not done."""
+    attempt = bundle.manifest.attempt
+    return job != "verify" or bool(attempt and attempt.progress.analysis.review)
+
+
+def _tend(desk: Desk, manifest: Manifest) -> None:
+    if manifest.decision:
+        name, decision = manifest.decision
+        try:
+            finding = resume(desk, name, cast(Decision, decision), may_run_code=False)
+        except Blocked as refusal:
+            raise Blocked(refusal.code, f"{decision} was refused: {refusal}") from None
+        log.info("%s: %s is done for %s", finding.loop, decision, finding.url)
+    look_after(desk, may_run_code=False)

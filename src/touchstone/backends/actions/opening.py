@@ -1,0 +1,99 @@
+"""The prepare job: restores the state, and admits at most one task."""
+
+import logging
+import os
+from collections.abc import Iterator
+
+from touchstone.backends.actions import jobs
+from touchstone.backends.actions.bundle import Bundle, Manifest, file_in_artifact
+from touchstone.backends.actions.station import STATE_FILE, Station, rules_of
+from touchstone.core.errors import Postponed, TouchstoneError, UsageError
+from touchstone.core.outcomes import OPEN_STATES, RunResult
+from touchstone.core.slots import Slot
+from touchstone.forges.github import GitHub
+from touchstone.pipeline.desk import Desk
+from touchstone.pipeline.handoffs import Task
+from touchstone.pipeline.lifecycle import endings, recheck
+from touchstone.pipeline.lifecycle.conversation import DECISIONS
+from touchstone.pipeline.lifecycle.resume import open_case
+from touchstone.pipeline.record import Attempt
+from touchstone.pipeline.runner import advance, claim, give_up, sole_runner
+from touchstone.pipeline.wake import due_loops, requested_tasks, unfinished_publications
+
+log = logging.getLogger(__name__)
+
+
+def open_run(station: Station) -> list[RunResult]:
+    decision = _decision()
+    restored = _restore_state(station)
+    with sole_runner(station.repository) as desk:
+        if not restored:
+            log.info("no earlier state was found, so this is a clean start")
+            desk.ledger.append("clean-start", None)
+        if decision and decision[1] == "approve":
+            recheck.ask_for_recheck(open_case(desk, decision[0]))
+        results: list[RunResult] = []
+        attempt = None if decision else _admit_one(station, desk, results)
+        waiting = recheck.waiting_recheck(desk.ledger)
+        to_tend = bool(decision or desk.ledger.findings(*OPEN_STATES) or endings.untidied(desk.ledger))
+    admission = attempt.admission if attempt else None
+    wanted = [
+        *(rival.head for rival in (admission.rivals if admission else ())),
+        *([admission.revision.tree] if admission and admission.revision else []),
+    ]
+    objects = station.mirror.pack(wanted, station.head) if wanted else b""
+    station.hand_on(Bundle(Manifest(attempt=attempt, decision=decision), b"", objects, rules_of(admission)))
+    station.tell_workflow(
+        analysis=admission is not None,
+        verify=waiting is not None,
+        publish=to_tend or (attempt is not None and admission is None),
+        snapshot=bool(attempt or results or to_tend or not restored),
+        candidate=(attempt and attempt.progress.publication and attempt.progress.finding) or "",
+    )
+    return results
+
+
+def _decision() -> tuple[str, str] | None:
+    candidate, decision = (
+        os.environ.get(name, "").strip() for name in (jobs.CANDIDATE_VARIABLE, jobs.DECISION_VARIABLE)
+    )
+    if not candidate and decision in DECISIONS:
+        raise UsageError("bad-arguments", f"to {decision}, give the finding's id as candidate_id")
+    if candidate and decision not in DECISIONS:
+        raise UsageError("bad-arguments", f"with a candidate_id, the decision is one of {', '.join(DECISIONS)}")
+    return (candidate, decision) if candidate else None
+
+
+def _restore_state(station: Station) -> bool:
+    repository, forge = station.repository, station.repository.forge()
+    if not isinstance(forge, GitHub):
+        raise TouchstoneError("policy-unsupported", 'GitHub Actions needs forge.provider = "github"')
+    with repository.state.locked():
+        branch = repository.forge_settings.default_branch or station.mirror.default_branch(forge.remote())
+        if (found := forge.newest_artifact(jobs.STATE_ARTIFACT, branch)) is None:
+            return False
+        run, artifact = found
+        station.restore(
+            Bundle.opened(file_in_artifact(artifact, STATE_FILE), station.state_binding(str(run)), STATE_FILE)
+        )
+    return True
+
+
+def _admit_one(station: Station, desk: Desk, results: list[RunResult]) -> Attempt | None:
+    head = station.head
+    for task, slot in _tasks(desk):
+        attempt = claim(desk, task, slot)
+        if result := advance(desk, attempt, ["admit"]):
+            results.append(result)
+        elif attempt.admission and attempt.admission.base != head:
+            # Later jobs install for, and are configured by, the workflow's own commit.
+            moved = Postponed("base-moved", "this workflow is not running on the default branch's last commit")
+            results.append(give_up(desk, attempt, moved))
+        else:
+            return attempt
+    return None
+
+
+def _tasks(desk: Desk) -> Iterator[tuple[Task, Slot | None]]:
+    yield from ((task, None) for task in (*unfinished_publications(desk), *requested_tasks(desk)))
+    yield from ((Task(loop=loop.name), loop.slot) for loop in due_loops(desk))

@@ -1,0 +1,150 @@
+"""One job's surroundings: its folders, its checkout, what it was handed and what it hands on."""
+
+import hashlib
+import json
+import os
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from touchstone.backends.actions import jobs
+from touchstone.backends.actions.bundle import Bundle, Manifest, refused
+from touchstone.backends.actions.jobs import Job
+from touchstone.core.errors import TouchstoneError, UsageError
+from touchstone.pipeline.handoffs import Admission
+from touchstone.pipeline.installs import digest_of, plan_installs
+from touchstone.pipeline.loop import targets_of
+from touchstone.pipeline.repository import Repository, open_repository
+from touchstone.state.backup import make_backup, restore_backup
+from touchstone.state.folder import StateFolder
+from touchstone.system.git import Remote
+from touchstone.system.mirror import Mirror
+from touchstone.system.secrets import read_secret
+
+STATE_FILE = "state.sealed"
+
+
+@dataclass
+class Station:
+    job: Job
+    repository: Repository
+    folder: Path
+    run: str
+
+    @classmethod
+    def open(cls, job: Job, config: Path | None) -> "Station":
+        names = ("GITHUB_REPOSITORY", "GITHUB_RUN_ID", jobs.FOLDER_VARIABLE)
+        if missing := [name for name in names if not os.environ.get(name)]:
+            raise UsageError("not-hosted", f"{missing[0]} is not set; only the generated workflow runs this command")
+        slug, run, folder = (os.environ[name] for name in names)
+        repository = replace(open_repository(config), state=StateFolder(Path(folder, "state").resolve()))
+        if slug.casefold() != repository.name.casefold():
+            raise TouchstoneError(
+                "other-repository", f"this is {slug}, but forge.slug is {repository.name}; correct it"
+            )
+        return cls(job, repository, Path(folder), run)
+
+    def refuse_secrets(self, *, beyond: list[str]) -> None:
+        settings = self.repository.settings
+        every = {name for job in jobs.JOBS for name in jobs.secrets_of(job, settings)}
+        if held := sorted(name for name in every - set(beyond) if read_secret(name)):
+            fix = "run `touchstone actions init`, and commit the workflow"
+            raise TouchstoneError("secret-misplaced", f"this step of {self.job} must not be given {held[0]}; {fix}")
+
+    @cached_property
+    def mirror(self) -> Mirror:
+        return Mirror.create(self.repository.state.mirror)
+
+    @cached_property
+    def head(self) -> str:
+        """The workflow's commit. Fetching it is what gives a job with no token its mirror."""
+        head = self.mirror.fetch(Remote(str(self.repository.checkout)), "HEAD", into="refs/touchstone/checkout")
+        assert head
+        return head
+
+    @property
+    def attestation_file(self) -> Path:
+        return self.folder / "attestation.json"
+
+    def attestation(self) -> str:
+        targets = targets_of(self.repository.settings)
+        installs = plan_installs(targets, self.mirror, self.head)
+        lockfiles = digest_of(installs, self.mirror, self.head, self.repository.state.work)
+        return json.dumps(
+            {
+                "head": self.head,
+                "configuration": self._configuration,
+                "targets": sorted(targets),
+                "lockfiles": lockfiles,
+            }
+        )
+
+    def check_attestation(self) -> None:
+        """Otherwise dependencies would be installed by a step that holds a secret."""
+        file = self.attestation_file
+        if not file.exists() or file.read_text() != self.attestation():
+            message = (
+                "the install step did not attest this head, configuration, targets and lockfiles; rerun the workflow"
+            )
+            raise TouchstoneError("environment-unattested", message)
+
+    def receive(self) -> tuple[Job, Bundle] | None:
+        """The bundle of the latest earlier job that left one, with its state and objects put in place."""
+        order = list(jobs.JOBS)
+        for sender in reversed(order[: order.index(self.job)]):
+            if (file := self.folder / "in" / f"{sender}.sealed").is_file():
+                bundle = Bundle.opened(file.read_bytes(), self._binding(sender), file.name)
+                self.restore(bundle)
+                return sender, self._with_rules_here(bundle)
+        return None
+
+    def restore(self, bundle: Bundle) -> None:
+        restore_backup(self.repository.state, self.repository.name, bundle.state)
+        if bundle.objects and self.head:
+            self.mirror.unpack(bundle.objects)
+
+    def hand_on(self, bundle: Bundle) -> None:
+        state = make_backup(self.repository.state, self.repository.name)
+        (self.folder / "out").mkdir(exist_ok=True)
+        if self.job == "snapshot":
+            (self.folder / "out" / STATE_FILE).write_bytes(
+                Bundle(Manifest(), state).sealed(self.state_binding(self.run))
+            )
+        else:
+            sealed = replace(bundle, state=state).sealed(self._binding(self.job))
+            (self.folder / "out" / f"{self.job}.sealed").write_bytes(sealed)
+
+    def state_binding(self, run: str) -> str:
+        """Without the configuration, which state outlives. With its run, so that an old one cannot pass for new."""
+        return f"state {self.repository.name.casefold()} {run}"
+
+    def tell_workflow(self, **outputs: bool | str) -> None:
+        with Path(os.environ.get("GITHUB_OUTPUT", os.devnull)).open("a") as file:
+            file.writelines(f"{name}={str(value).lower()}\n" for name, value in outputs.items())
+
+    def _binding(self, sender: Job) -> str:
+        return f"{sender} {self.repository.name.casefold()} {self.run} {self.head} {self._configuration}"
+
+    @cached_property
+    def _configuration(self) -> str:
+        return hashlib.sha256(self.repository.settings.model_dump_json().encode()).hexdigest()
+
+    def _with_rules_here(self, bundle: Bundle) -> Bundle:
+        attempt = bundle.manifest.attempt
+        admission = attempt.admission if attempt else None
+        if attempt and admission and admission.harness and admission.harness.folder:
+            harness, here = admission.harness, self.folder.resolve() / "rules"
+            bundle.write_rules(here)
+            entrypoint = here / Path(harness.entrypoint).relative_to(str(harness.folder))
+            moved = harness.model_copy(update={"folder": str(here), "entrypoint": str(entrypoint)})
+            attempt.admission = admission.model_copy(update={"harness": moved})
+        return bundle
+
+
+def rules_of(admission: Admission | None) -> dict[str, bytes]:
+    folder = Path(admission.harness.folder) if admission and admission.harness and admission.harness.folder else None
+    return {str(f.relative_to(folder)): f.read_bytes() for f in folder.rglob("*") if f.is_file()} if folder else {}
+
+
+def nothing_received(job: Job) -> TouchstoneError:
+    return refused(f"the bundle for {job}", "no earlier job left one that it may use")

@@ -1,0 +1,24 @@
+"""`touchstone hosted`"""
+
+from argparse import ArgumentParser, Namespace
+
+from touchstone.backends.actions.hosted import do_job, install
+from touchstone.backends.actions.jobs import JOBS
+from touchstone.backends.actions.station import Station
+from touchstone.cli import output
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("stage", choices=("install", *JOBS), metavar="STAGE", help=f"install, {', '.join(JOBS)}")
+    parser.add_argument("--for-stage", choices=JOBS, default="analysis", help="the job that `install` is for")
+
+
+def execute(args: Namespace) -> int:
+    if args.stage == "install":
+        install(Station.open(args.for_stage, args.config))
+        return 0
+    results = do_job(Station.open(args.stage, args.config))
+    for result in results:
+        output.say(str(result))
+    # A blocked run is no fault, and must not turn the workflow red.
+    return int(any(result.outcome == "failed" for result in results))

@@ -1,0 +1,84 @@
+"""Runs the gates again before a draft is approved. A process that may not run code leaves that to another."""
+
+from dataclasses import replace
+
+from touchstone.core.answers import Finding, Value
+from touchstone.core.candidate import Candidate
+from touchstone.core.errors import Blocked, Postponed
+from touchstone.pipeline.access import Access
+from touchstone.pipeline.desk import Desk
+from touchstone.pipeline.gates import enabled_gates
+from touchstone.pipeline.handoffs import Admission
+from touchstone.pipeline.lifecycle.case import Case
+from touchstone.pipeline.loop import Loop
+from touchstone.pipeline.prepare import INSTALL_SECONDS
+from touchstone.pipeline.workshops import open_workshop
+from touchstone.state.ledger import Ledger
+from touchstone.system.git import TIMEOUT_SECONDS as GIT_SECONDS
+
+_FACT = "recheck"
+
+
+class Recheck(Value):
+    loop: str
+    head: str
+    candidate: Candidate
+    done: bool = False
+    refusal: str | None = None
+
+
+def require_passing_gates(case: Case) -> None:
+    """Not the proof: a person who approves a draft has seen how that went."""
+    desk = case.site.desk
+    recheck = waiting_recheck(desk.ledger, done=True)
+    if recheck is None or recheck.head != case.pull.head:
+        if not case.site.may_run_code:
+            ask_for_recheck(case)
+            raise Postponed("gates-pending", "the gates will run again at the next wake, and the approval then")
+        recheck = _checked(desk, _recheck_of(case))
+    desk.ledger.set_fact(_FACT, "")
+    if recheck.refusal:
+        raise Blocked("safety-gate", recheck.refusal)
+
+
+def ask_for_recheck(case: Case) -> None:
+    case.site.desk.ledger.set_fact(_FACT, _recheck_of(case).model_dump_json())
+
+
+def waiting_recheck(ledger: Ledger, *, done: bool = False) -> Recheck | None:
+    recheck = Recheck.model_validate_json(saved) if (saved := ledger.fact(_FACT)) else None
+    return recheck if recheck and recheck.done == done else None
+
+
+def run_waiting_recheck(desk: Desk) -> None:
+    if recheck := waiting_recheck(desk.ledger):
+        desk.ledger.set_fact(_FACT, "")
+        desk.ledger.set_fact(_FACT, _checked(desk, recheck).model_dump_json())
+
+
+def _recheck_of(case: Case) -> Recheck:
+    record, changes = case.finding, case.changes
+    wording = dict.fromkeys(("title", "commit_subject", "summary", "rationale"), record.title)
+    finding = Finding.model_validate({"status": "proposed", "risk": record.risk, **wording})
+    candidate = Candidate(
+        base=changes.base, patch=changes.patch(), finding=finding, finding_id=record.id, fingerprint=""
+    )
+    return Recheck(loop=record.loop, head=case.pull.head, candidate=candidate)
+
+
+def _checked(desk: Desk, recheck: Recheck) -> Recheck:
+    repository, settings = desk.repository, desk.repository.settings
+    unproved = {recheck.loop: settings.loop[recheck.loop].model_copy(update={"require_proof": False})}
+    config = replace(repository.config, settings=settings.model_copy(update={"loop": settings.loop | unproved}))
+    loop = Loop(recheck.loop, config, repository.config_path)
+    workshop = open_workshop(repository, loop, Access(repository, loop.name), lambda: loop.engine, lambda *_: None)
+    gate_seconds = sum(placed.gate.timeout_seconds for placed in enabled_gates(loop.all_targets))
+    desk.report_health(INSTALL_SECONDS + gate_seconds + GIT_SECONDS)
+    admission = Admission(base_branch="", base=recheck.candidate.base)
+    try:
+        workshop.verify(admission, recheck.candidate)
+    except Blocked as refusal:
+        if isinstance(refusal, Postponed):
+            raise
+        return recheck.model_copy(update={"done": True, "refusal": str(refusal)})
+    return recheck.model_copy(update={"done": True})
