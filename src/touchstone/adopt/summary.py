@@ -20,9 +20,6 @@ def warnings(request: Request, plan: Plan) -> Iterator[Problem]:
     if plan.in_fleet and (unused := request.flags.used()):
         message = f"the fleet decides for this repository, so these were not used: {', '.join(unused)}"
         yield Problem("flag-ignored", f"{message}; to differ from it, edit {request.name}", "warning")
-    if plan.config.layer_of("actions") is plan.config.own:
-        message = "[actions] is written, but this version cannot run on GitHub Actions; wake it as shown below"
-        yield Problem("backend-unsupported", message, "warning")
     if plan.config.settings.forge.provider == "local" and not _has_bare_origin(request.checkout, plan.config.settings):
         message = (
             "the local forge needs origin to be a bare repository on this machine; make one with "
@@ -65,7 +62,11 @@ def _steps(request: Request, plan: Plan) -> Iterator[tuple[str, str]]:
         yield f"{touchstone} setup", "make the state folder and the labels"
         yield f"{touchstone} doctor", "check everything, at no cost"
         yield f"{touchstone} run code --dry-run", "make one change, and publish nothing"
-        yield f"{touchstone} run-due", "run what is due; call this from cron"
+        if plan.config.layer_of("actions") is plan.config.own:
+            yield f"{touchstone} actions init", "write the workflow, to commit with the files below"
+            yield f"{touchstone} actions setup", "make its GitHub App and its secrets"
+        else:
+            yield f"{touchstone} run-due", "run what is due; call this from cron"
     if plan.files:
         yield shlex.join(["git", "add", *plan.files]), "then commit and push"
 

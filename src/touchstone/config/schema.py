@@ -9,8 +9,10 @@ from touchstone.config.values import (
     AbsolutePath,
     Argv,
     BranchName,
+    CommitId,
     Digest,
     EndpointUrl,
+    EnvironmentName,
     InsidePath,
     Label,
     LoopName,
@@ -19,7 +21,9 @@ from touchstone.config.values import (
     ScheduleText,
     SecretReference,
     ServerUrl,
+    ShellName,
     Slug,
+    SshHost,
     Text,
     TimeZoneName,
     VariableName,
@@ -154,25 +158,35 @@ class SandboxSettings(Table):
 
 
 class SshSettings(Table):
-    host: Text
-    """The host, as `ssh` takes it."""
+    host: SshHost
+    """An alias, `user@host` or `ssh://user@host:port`."""
     workdir: AbsolutePath
-    """The repository's checkout there, as an absolute path."""
+    """An absolute path there, which is hidden from agents and need not exist. Runs never use a checkout in it."""
     state_dir: AbsolutePath
-    """The state folder there, as an absolute path."""
+    """This repository's own folder there, for its mirror and dependencies, as an absolute path."""
+    command: Text = "touchstone"
+    """The path of Touchstone there. It must be of the same version."""
+    known_hosts_file: Text | None = None
+    """The only file to trust for the host's key. Unset, `ssh` uses its usual ones."""
+    timeout_seconds: Positive | None = None
+    """The longest that one step may take there. Unset, it follows from the engine's and the gates' limits."""
     identity_file: Text | None = None
     """The private key's file."""
     connect_timeout: Positive = 15
     """The seconds to wait for a connection."""
-    env: dict[str, str] = {}
+    env: dict[ShellName, str] = {}
     """Variables to set there. None may be named like a credential."""
 
 
 class ExecutionSettings(Table):
     target: Literal["local", "ssh"] = "local"
-    """Reserved: a run refuses `ssh`."""
+    """Where agents and gates run: here, or on [another machine](ssh.md)."""
     ssh: SshSettings | None = None
-    """Reserved: the remote host."""
+    """The remote host."""
+
+    @property
+    def remote(self) -> SshSettings | None:
+        return self.ssh if self.target == "ssh" else None
 
 
 class GitSettings(Table):
@@ -201,19 +215,23 @@ class HarnessSettings(Table):
 
 class ActionsSettings(Table):
     visibility: Literal["public", "private"] = "public"
-    """Whether the repository is public."""
+    """Whether the repository is public, where runs cost nothing."""
     wake_minutes: Literal[5, 10, 15, 20, 30, 60, 120, 180, 240, 360] | None = None
-    """The minutes between wakes."""
+    """The minutes between wakes. Unset, 15 if public and 60 if private."""
     artifact_retention_days: Annotated[int, Field(ge=1, le=90)] = 90
-    """The days for which artifacts are kept."""
+    """The days for which the state's artifact is kept."""
     node_version: VersionNumber = "24"
-    """The version of Node.js in the workflow."""
-    action_sha: Text | None = None
-    """The commit of Touchstone that the workflow uses."""
-    approval_environment: Text | None = None
+    """The version of Node.js in the jobs that run your code."""
+    tools_action: InsidePath | None = None
+    """The folder of a composite action of yours that installs other tools in those jobs."""
+    action_repository: Slug | None = None
+    """The repository that holds your copy of Touchstone, with its `action.yml`."""
+    action_sha: CommitId | None = None
+    """The commit of it that the workflow uses."""
+    approval_environment: EnvironmentName | None = None
     """The GitHub environment whose reviewers approve publishing."""
     auto_merge: bool = False
-    """Whether the workflow may merge pull requests."""
+    """Accepted, and not used: each loop's `auto_merge` decides."""
 
 
 class Attachment(Table):
@@ -365,7 +383,7 @@ class Settings(Table):
     harness: HarnessSettings = HarnessSettings()
     """The project's rules for agents. It needs `mode` and `entrypoint`; an external one, all four keys."""
     actions: ActionsSettings = ActionsSettings()
-    """Reserved for GitHub Actions: accepted, and not yet used."""
+    """The workflow for [GitHub Actions](actions.md). After a change, run `touchstone actions init`."""
     loop: dict[LoopName, LoopSettings] = {}
     """One concern, audited again and again."""
     target: dict[Text, Target] = {}

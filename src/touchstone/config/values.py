@@ -138,8 +138,10 @@ Text = Annotated[str, Field(pattern=TEXT_PATTERN)]
 AbsolutePath = Annotated[str, _shaped("/.*", 'this path must be absolute; start it with "/"')]
 Argv = Annotated[list[str], Field(min_length=1), AfterValidator(_argv)]
 BranchName = Annotated[str, AfterValidator(_branch_name)]
+CommitId = Annotated[str, _shaped("[0-9a-fA-F]{40}", "write a whole commit id of 40 digits, as a tag can be moved")]
 Digest = Annotated[str, _shaped("sha256:.+", 'write a digest as "sha256:<hex>"')]
 EndpointUrl = Annotated[str, AfterValidator(_endpoint_url)]
+EnvironmentName = Annotated[str, _shaped(r"\w[\w ./-]*", 'name an environment with letters, digits, spaces and "_./-"')]
 InsidePath = Annotated[Text, AfterValidator(_inside_path)]
 Label = Annotated[Text, AfterValidator(_label)]
 LoopName = Annotated[str, AfterValidator(_loop_name)]
@@ -154,6 +156,10 @@ PoolName = Annotated[
 ScheduleText = Annotated[str, AfterValidator(canonical_schedule)]
 SecretReference = Annotated[str, _shaped("op://.+", 'write a reference that starts "op://", never the key')]
 ServerUrl = Annotated[str, AfterValidator(_server_url)]
+ShellName = Annotated[str, _shaped("[A-Za-z_][A-Za-z0-9_]*", 'name a variable with letters, digits and "_"')]
+SshHost = Annotated[
+    str, _shaped(r"\w[\w.@:/%\[\]-]*", 'write a host such as "user@host" or "ssh://user@host:2222", never an option')
+]
 Slug = Annotated[str, AfterValidator(_slug)]
 TimeZoneName = Annotated[str, AfterValidator(_time_zone)]
 VariableName = Annotated[
