@@ -29,6 +29,9 @@ COMMANDS = {
     "profile": "detect targets, stacks and gates, and keep the generated layer current",
     "run": "run one loop now",
     "run-due": "run the loops whose time has come",
+    "install-scheduler": "have systemd or launchd call run-due for this repository",
+    "uninstall-scheduler": "stop and remove that timer",
+    "scheduler-status": "show whether that timer is installed, active and has its credentials",
     "reconcile": "see what became of open pull requests, and do what each needs",
     "resume": "approve, close or reanalyze a finding's pull request",
     "status": "show findings, last runs and what is due next",
@@ -43,6 +46,7 @@ COMMANDS = {
     "unpause": "let it run again",
     "backup": "save the repository's state in one file, even during a run",
     "restore": "put saved state back",
+    "worker": "do one step for a runner that connects over SSH; not for use by hand",
 }
 _GROUPS = {"fleet": fleet.ACTIONS, "actions": actions.ACTIONS}
 

@@ -2,7 +2,10 @@
 
 import logging
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 
+from touchstone.backends.timers import credentials
+from touchstone.backends.timers.log import rotate_log
 from touchstone.cli import output
 from touchstone.core.errors import UsageError
 from touchstone.core.outcomes import exit_code
@@ -18,11 +21,17 @@ log = logging.getLogger(__name__)
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--loop", metavar="LOOP", help="consider only this loop")
     parser.add_argument("--force", action="store_true", help="with --loop: run it even if it is not due")
+    parser.add_argument("--secrets", type=Path, metavar="FILE", help="read NAME=value lines from this private file")
+    parser.add_argument("--rotate-log", type=Path, metavar="FILE", help="first rename it to FILE.1, if it is over 1 MB")
 
 
 def execute(args: Namespace) -> int:
     if args.force and not args.loop:
         raise UsageError("bad-arguments", "--force needs --loop, to say which loop to run")
+    if args.rotate_log:
+        rotate_log(args.rotate_log)
+    if args.secrets:
+        credentials.load(args.secrets.expanduser())
     repository = open_repository(args.config, refresh=True)
     output.report(repository.config.warnings)
     if args.loop:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from datetime import datetime
 
+from touchstone.backends.timers.timer import glance
 from touchstone.cli import output
 from touchstone.cli.tables import say_table
 from touchstone.core.outcomes import OPEN_STATES
@@ -35,6 +36,7 @@ def execute(args: Namespace) -> int:
             {
                 "findings": [{k: v for k, v in asdict(each).items() if k != "fingerprint"} for each in findings],
                 "last_runs": [asdict(run) for run in runs],
+                "scheduler": glance(repository),
                 "loops": [
                     {
                         "name": loop.name,

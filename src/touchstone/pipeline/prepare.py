@@ -21,7 +21,7 @@ from touchstone.system import folders, process
 log = logging.getLogger(__name__)
 INSTALL_SECONDS = 1800
 _RECORD = "prepared.json"
-_MIRRORS = ("PIP_INDEX_URL", "PIP_CERT", "UV_DEFAULT_INDEX", "npm_config_registry", "NPM_CONFIG_REGISTRY", "GOPROXY")
+MIRRORS = ("PIP_INDEX_URL", "PIP_CERT", "UV_DEFAULT_INDEX", "npm_config_registry", "NPM_CONFIG_REGISTRY", "GOPROXY")
 
 
 def prepare(targets: Mapping[str, Target], bench: Workbench, cache: Path, base: str) -> Prepared | None:
@@ -70,7 +70,7 @@ def _check_programs(targets: Mapping[str, Target], prepared: Prepared | None) ->
 
 def _install(installs: Sequence[Install], bench: Workbench, base: str, store: Path) -> list[str]:
     # An address with a password in it is a credential, which an installer does not get.
-    mirrors = {name: value for name, value in process.inherited(*_MIRRORS).items() if "@" not in value}
+    mirrors = {name: value for name, value in process.inherited(*MIRRORS).items() if "@" not in value}
     with bench.copy(base, installed=False) as copy:
         for install in installs:
             log.info("installing the locked dependencies of %s with %s", install.folder, install.manager)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from touchstone.config.files import expand_home
 from touchstone.config.schema import EngineSettings
-from touchstone.core.errors import Postponed
+from touchstone.core.errors import Blocked, Postponed
 from touchstone.pipeline.handoffs import Prepared
 from touchstone.pipeline.managers import environment_for
 from touchstone.pipeline.repository import Repository
@@ -17,6 +17,7 @@ from touchstone.sandbox.choose import probed_sandbox
 from touchstone.sandbox.host import Reach
 from touchstone.sandbox.launch import Unconfined
 from touchstone.sandbox.sandbox import Sandbox
+from touchstone.system import secrets
 from touchstone.system.mirror import Mirror
 from touchstone.system.working_copy import WorkingCopy, working_copy
 
@@ -50,12 +51,15 @@ class Workbench:
 
 
 def open_sandbox(repository: Repository, engine: EngineSettings) -> Sandbox:
+    if ssh := repository.settings.execution.remote:
+        cause = f"this would run the repository's code here, and not on {ssh.host}"
+        raise Blocked("policy-unsupported", f"{cause}; to allow that, run it with TOUCHSTONE_TARGET=local")
     state, settings = repository.state, repository.settings.sandbox
     if settings.mode == "none":
         return Sandbox(Unconfined(), state.work)
     beside = Path(repository.config.files.describe("."))
     extra = [(beside / expand_home(path)).resolve() for path in settings.readable_paths]
-    private = [Path.home().resolve(), state.path, *filter(None, [repository.checkout])]
+    private = [Path.home().resolve(), state.path, *filter(None, [repository.checkout]), *secrets.places()]
     try:
         return probed_sandbox(state.work, Reach(extra, private))
     except Postponed:

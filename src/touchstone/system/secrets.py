@@ -1,10 +1,12 @@
 """Reads credentials, and remembers each so that it can be kept out of logs and patches."""
 
 import os
+from pathlib import Path
 
 from touchstone.core import credentials, inert
 
 _known: set[str] = set()
+_files: set[Path] = set()
 
 
 def remember(secret: str) -> str:
@@ -14,6 +16,20 @@ def remember(secret: str) -> str:
 
 def known() -> frozenset[str]:
     return frozenset(_known)
+
+
+def folder() -> Path:
+    """Holds a file of secrets for each repository that has a timer."""
+    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "touchstone/secrets").absolute()
+
+
+def remember_file(file: Path) -> None:
+    _files.add(file.resolve())
+
+
+def places() -> set[Path]:
+    """Where secrets lie on disk, which no sandbox may read."""
+    return {folder().resolve(), *_files}
 
 
 def read_secret(variable: str) -> str | None:

@@ -1,0 +1,26 @@
+"""What the three scheduler commands share."""
+
+from argparse import ArgumentParser
+from pathlib import Path
+
+from touchstone.backends.timers.timer import MANAGERS, NATIVE, Timer
+
+
+def add_common(parser: ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    parser.add_argument("--scheduler", choices=MANAGERS, default=NATIVE, help="default: %(default)s")
+
+
+def add_changing(parser: ArgumentParser) -> None:
+    add_common(parser)
+    parser.add_argument("--dry-run", action="store_true", help="show what would change, and change nothing")
+    parser.add_argument("--output", type=Path, metavar="DIR", help="use this folder, and call no service manager")
+
+
+def described(timer: Timer) -> dict[str, object]:
+    return {
+        "scheduler": timer.manager.kind,
+        "name": timer.job.name,
+        "files": list(map(str, timer.files)),
+        "secrets": str(timer.job.secrets),
+    }
