@@ -105,6 +105,9 @@ class Api:
     def patch(self, path: str, body: object) -> None:
         self._request("PATCH", path, {}, body)
 
+    def put(self, path: str, body: object) -> None:
+        self._request("PUT", path, {}, body)
+
     def send_once(self, method: str, path: str, body: object) -> None:
         self._request(method, path, {}, body, repeatable=False)
 

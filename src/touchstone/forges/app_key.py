@@ -48,10 +48,10 @@ def find_app_key() -> AppKey | None:
     if not re.fullmatch(r"[0-9]{1,20}|Iv[\w.]{1,40}", app_id, re.ASCII):
         message = f"{APP_ID_VARIABLE} must be the App ID or the Client ID from the App's settings page"
         raise TouchstoneError("forge-app-malformed", message)
-    return AppKey(app_id, _private_key(pasted))
+    return AppKey(app_id, private_key(pasted))
 
 
-def _private_key(pasted: str) -> rsa.RSAPrivateKey:
+def private_key(pasted: str) -> rsa.RSAPrivateKey:
     try:
         body = _body(pasted)
         key = serialization.load_der_private_key(base64.b64decode(body, validate=True), password=None)

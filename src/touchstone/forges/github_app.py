@@ -16,6 +16,7 @@ from touchstone.system import http, secrets
 HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
 _WRITES = {"contents": "Contents", "pull_requests": "Pull requests"}
 _CHECK_SOURCES = ("actions", "checks", "statuses")
+PERMISSIONS = dict.fromkeys(_WRITES, "write") | dict.fromkeys(("metadata", *_CHECK_SOURCES), "read")
 _RENEWAL_MARGIN_SECONDS = 600
 _KEY_FIX = (
     f"check that {APP_KEY_VARIABLE} is a current key of the App in {APP_ID_VARIABLE}, "

@@ -83,6 +83,7 @@ def get_installation(request):
         "account": None,
         "html_url": f"{request.server}/settings/installations/{app.id + 100}",
         "permissions": app.permissions,
+        "repository_selection": app.selection,
         "suspended_at": "2026-01-02T00:00:00Z" if app.suspended else None,
     }
     return Reply(200, installation)

@@ -19,6 +19,7 @@ class Request:
     server: str
     repo: Repo | None = None
     repos: list[Repo] = field(default_factory=list)
+    apps: list[App] = field(default_factory=list)
     bearer: str = ""
     app: App | None = None
     """Set when `bearer` is a valid JWT of that App."""

@@ -15,7 +15,7 @@ from urllib.parse import parse_qsl, urlencode
 import graphql
 
 from tests.support.git import ENVIRONMENT
-from tests.support.github import apps, keeping, rest  # noqa: F401 (importing them registers their routes)
+from tests.support.github import administration, apps, artifacts, keeping, rest  # noqa: F401 (importing them registers their routes)
 from tests.support.github.routing import Reply, Request, error, find_route
 from tests.support.github.schemas import Violation
 
@@ -114,7 +114,7 @@ class Server(ThreadingHTTPServer):
             request.app = apps.signer(self.apps, request.bearer)
             if request.app is None:
                 return error(401, "A JSON web token could not be decoded")
-        elif request.login is None:
+        elif request.login is None and not request.path.startswith("/app-manifests/"):
             return error(401, "Bad credentials")
         if "repo" in parameters:
             slug = f"{parameters.pop('owner')}/{parameters.pop('repo')}"
@@ -179,6 +179,7 @@ class _Handler(BaseHTTPRequestHandler):
         path = path.removeprefix("/api/v3") if path.startswith("/api/") else f"/outside-the-api{path}"
         request = Request(self.command, path, dict(parse_qsl(query)), body, self._login(), self.server.url)
         request.bearer, request.repos = self._token(), self.server.repos
+        request.apps = self.server.apps
         if reply := self.server.answer(request):
             reply = _conditional(request, reply, self.headers.get("If-None-Match"))
             request.status = reply.status

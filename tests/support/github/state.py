@@ -62,6 +62,7 @@ class App:
     repos: list
     permissions: dict
     suspended: bool = False
+    selection: str = "selected"
     token_seconds: float = 3600
     grants: dict[str, Grant] = field(default_factory=dict)
 
@@ -89,8 +90,12 @@ class Repo:
     workflows: list[dict] = field(default_factory=list)
     workflow_runs: list[dict] = field(default_factory=list)
     check_runs: list[dict] = field(default_factory=list)
+    artifacts: list = field(default_factory=list)
     annotations: dict[int, list[dict]] = field(default_factory=dict)
     logs: dict[int, str] = field(default_factory=dict)
+    secrets: dict[str, bytes] = field(default_factory=dict)
+    inherited_secrets: list[str] = field(default_factory=list)
+    variables: dict[str, str] = field(default_factory=dict)
     protected: set[str] = field(default_factory=set)
     rules: dict[str, list[dict]] = field(default_factory=dict)
     settings: dict = field(default_factory=lambda: {"allow_auto_merge": True})
