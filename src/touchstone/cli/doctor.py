@@ -5,9 +5,12 @@ from argparse import ArgumentParser, Namespace
 from collections import Counter
 from dataclasses import asdict
 
+from touchstone.backends.actions import checks as actions
 from touchstone.cli import output
 from touchstone.doctor.examine import examine
 from touchstone.doctor.results import Result
+
+BACKEND_CHECKS = [actions.CHECK]
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -17,7 +20,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def execute(args: Namespace) -> int:
     results = []
-    for result in examine(args.config, offline=args.offline):
+    for result in examine(args.config, offline=args.offline, extra=BACKEND_CHECKS):
         results.append(result)
         if not args.json:
             _say(result)

@@ -1,12 +1,12 @@
 """Runs every check. To add one, write a function from a `Subject` to results, and give it a row in `CHECKS`."""
 
 import tempfile
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from touchstone.core.errors import ConfigError, TouchstoneError
-from touchstone.doctor import configuration, engines, forge, gates, machine, state
+from touchstone.doctor import configuration, engines, forge, gates, machine, ssh, state
 from touchstone.doctor.results import Result, from_error, warned
 from touchstone.doctor.salvage import salvage
 from touchstone.doctor.subject import Subject
@@ -21,6 +21,10 @@ class Check:
     id: str
     run: Callable[[Subject], Iterable[Result]]
     needs: tuple[str, ...] | None = None
+    local: bool = False
+    """It examines the machine that runs agents and gates, and so applies only when that is this one."""
+    adjust: Callable[[Subject, Result], Result] | None = None
+    """Sees every check's results, for a backend to which some do not apply."""
 
 
 CHECKS = (
@@ -29,25 +33,37 @@ CHECKS = (
     Check("generated", configuration.check_generated),
     Check("harness", configuration.check_harness),
     Check("forge", forge.check_forge, ("forge",)),
-    Check("engine", engines.check_engines, ("engine",)),
-    Check("isolation", machine.check_isolation, ()),
-    Check("gates", gates.check_gates),
+    Check("engine", engines.check_engines, ("engine",), local=True),
+    Check("isolation", machine.check_isolation, (), local=True),
+    Check("gates", gates.check_gates, local=True),
+    Check("ssh", ssh.check_ssh),
     Check("state", state.check_state),
 )
 
 
-def examine(explicit: Path | None, *, offline: bool) -> Iterator[Result]:
+def examine(explicit: Path | None, *, offline: bool, extra: Sequence[Check] = ()) -> Iterator[Result]:
+    """`extra` holds the backends' checks, which this layer may not import."""
     with folders.scratch(Path(tempfile.gettempdir()).resolve(), "touchstone-doctor") as scratch:
         repository, sound = yield from _open(explicit, scratch, offline)
         subject = Subject(repository, scratch, offline)
-        runnable = [c for c in CHECKS if sound is None or (c.needs is not None and sound.issuperset(c.needs))]
+        checks = (*CHECKS, *extra)
+        runnable = [c for c in checks if sound is None or (c.needs is not None and sound.issuperset(c.needs))]
         for check in runnable:
-            try:
-                yield from check.run(subject)
-            except (TouchstoneError, OSError) as error:
-                yield from from_error(check.id, error)
+            if check.local and subject.settings.execution.remote:
+                continue
+            for result in _results(check, subject):
+                for adjust in (other.adjust for other in runnable if other.adjust):
+                    result = adjust(subject, result)
+                yield result
         if left := [check.id for check in CHECKS if check not in runnable and check.id != "config"]:
             yield warned("unchecked", f"not checked: {', '.join(left)}", "correct the configuration, then try again")
+
+
+def _results(check: Check, subject: Subject) -> Iterator[Result]:
+    try:
+        yield from check.run(subject)
+    except (TouchstoneError, OSError) as error:
+        yield from from_error(check.id, error)
 
 
 def _open(
