@@ -24,6 +24,8 @@ class Busy(Blocked):
 @dataclass(frozen=True)
 class StateFolder:
     path: Path
+    runner: str | None = None
+    """The name of a runner that outlives its folders."""
 
     @property
     def database(self) -> Path:
@@ -74,6 +76,8 @@ class StateFolder:
 
     def runner_id(self) -> str:
         """Names this folder's runner to other hosts. It stays out of backups, which may be restored anywhere."""
+        if self.runner:
+            return self.runner
         file = self.path / "runner-id"
         if not file.exists():
             folders.write_privately(file, secrets.token_hex(8).encode())

@@ -37,7 +37,9 @@ class Station:
         if missing := [name for name in names if not os.environ.get(name)]:
             raise UsageError("not-hosted", f"{missing[0]} is not set; only the generated workflow runs this command")
         slug, run, folder = (os.environ[name] for name in names)
-        repository = replace(open_repository(config), state=StateFolder(Path(folder, "state").resolve()))
+        # The workflow's runs never overlap, so each may take back the lease of one that died.
+        state = StateFolder(Path(folder, "state").resolve(), runner="github-actions")
+        repository = replace(open_repository(config), state=state)
         if slug.casefold() != repository.name.casefold():
             raise TouchstoneError(
                 "other-repository", f"this is {slug}, but forge.slug is {repository.name}; correct it"
