@@ -2,10 +2,9 @@
 
 TEST_NOW is the time at start. TEST_STEPS names a file that gets a line before each step: a write to the
 database, a request to the forge, a git command that talks to it, or a confined command. Before step number
-TEST_KILL_AT, the process is killed.
+TEST_KILL_AT, or the one that follows push number TEST_KILL_AFTER_PUSH, the process is killed.
 """
 
-import itertools
 import os
 import signal
 import sqlite3
@@ -14,13 +13,15 @@ import time
 from datetime import datetime
 from pathlib import Path
 
-numbers = itertools.count(1)
+taken = []
 
 
 def step(name):
     with Path(os.environ["TEST_STEPS"]).open("a") as steps:
         print(name, file=steps)
-    if next(numbers) == int(os.environ.get("TEST_KILL_AT", 0)):
+    is_after = taken.count("git push") == int(os.environ.get("TEST_KILL_AFTER_PUSH", -1))
+    taken.append(name)
+    if is_after or len(taken) == int(os.environ.get("TEST_KILL_AT", 0)):
         os.kill(os.getpid(), signal.SIGKILL)
 
 
