@@ -120,12 +120,11 @@ def test_an_install_needs_a_lockfile_and_its_installer(make_member):
     assert "vitest must come from the locked install" in report.at("PASS")["gates.programs"]
 
 
-def test_a_missing_harness_an_unusable_state_folder_and_an_unsupported_setting_fail(make_member):
+def test_a_missing_harness_and_an_unusable_state_folder_fail(make_member):
     harness = {"mode": "embedded", "entrypoint": "AGENTS.md"}
     member = make_member(harness=harness, state_dir="README.md/state", sandbox={"mode": "none"})
-    member.configure(execution={"target": "ssh", "ssh": {"host": "host.invalid", "workdir": "/w", "state_dir": "/s"}})
     report = Report(member, expect=1)
-    assert report.at("FAIL").keys() == {"harness", "state", "config.loop.code"}
+    assert report.at("FAIL").keys() == {"harness", "state"}
     assert "sandbox.mode" in report.at("WARN")["isolation"]
 
 

@@ -7,6 +7,7 @@ from touchstone.config.logins import login_file
 from touchstone.config.schema import EngineSettings
 from touchstone.core.errors import Blocked, Postponed, Transient
 from touchstone.pipeline.loop import Loop
+from touchstone.pipeline.repository import in_container
 from touchstone.state.agenda import Agenda, Hold
 from touchstone.state.folder import StateFolder
 from touchstone.system import clock
@@ -52,8 +53,8 @@ def check_engine_is_cool(engine: EngineSettings, agenda: Agenda) -> None:
 
 
 def check_supported(loop: Loop) -> None:
-    if loop.config.settings.execution.target != "local":
-        raise Blocked("policy-unsupported", 'this version runs only here; set execution.target = "local"')
+    if loop.config.settings.execution.remote and in_container():
+        raise Blocked("policy-unsupported", 'a container does not run over SSH; set execution.target = "local"')
 
 
 def _engine_subject(engine: EngineSettings) -> str:

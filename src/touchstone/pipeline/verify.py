@@ -27,8 +27,8 @@ class GateFailed(Blocked):
 
 def verify(loop: Loop, bench: Workbench, candidate: Candidate) -> Verification:
     changes = Changes.of_patch(bench.mirror, candidate.base, candidate.patch)
-    assessment = _screened(loop, changes, candidate)
-    gates = tuple(_passing(_gates_for(loop, changes), bench, changes))
+    assessment = screened(loop, changes, candidate)
+    gates = tuple(_passing(gates_for(loop, changes), bench, changes))
     proof = prove(loop, bench, changes, candidate.finding)
     if loop.settings.require_proof and proof.status != "proven":
         raise Blocked("proof-required", f"loop.{loop.name}.require_proof is set, and there is no proof. {proof.reason}")
@@ -40,17 +40,17 @@ def failing_gate(loop: Loop, bench: Workbench, candidate: Candidate) -> GateResu
     """The first gate that the patch fails. No gate runs on a patch that would be refused."""
     changes = Changes.of_patch(bench.mirror, candidate.base, candidate.patch)
     try:
-        _screened(loop, changes, candidate)
+        screened(loop, changes, candidate)
     except Blocked:
         return None
     try:
-        _passing(_gates_for(loop, changes), bench, changes)
+        _passing(gates_for(loop, changes), bench, changes)
     except GateFailed as failure:
         return failure.gate
     return None
 
 
-def _screened(loop: Loop, changes: Changes, candidate: Candidate) -> Assessment:
+def screened(loop: Loop, changes: Changes, candidate: Candidate) -> Assessment:
     refuse_credentials(changes, candidate.finding)
     assessment = assessment_of(loop, changes, candidate.finding)
     if assessment.refusals:
@@ -58,7 +58,7 @@ def _screened(loop: Loop, changes: Changes, candidate: Candidate) -> Assessment:
     return assessment
 
 
-def _gates_for(loop: Loop, changes: Changes) -> list[PlacedGate]:
+def gates_for(loop: Loop, changes: Changes) -> list[PlacedGate]:
     reached = affected(loop.all_targets, (change.path for change in changes.files))
     return enabled_gates({name: loop.all_targets[name] for name in reached})
 

@@ -7,6 +7,7 @@ from touchstone.engines.base import Record
 from touchstone.pipeline.access import Access
 from touchstone.pipeline.loop import Loop
 from touchstone.pipeline.repository import Repository
+from touchstone.pipeline.ssh.workshop import SshWorkshop
 from touchstone.pipeline.workshop import LocalWorkshop, Workshop
 
 
@@ -17,4 +18,6 @@ def open_workshop(
     engine_settings: Callable[[], EngineSettings],
     report: Callable[[str, Record], None],
 ) -> Workshop:
+    if ssh := repository.settings.execution.remote:
+        return SshWorkshop(loop, ssh, access.mirror, engine_settings, report)
     return LocalWorkshop(loop, access, repository.state.installed, engine_settings, report)

@@ -1,0 +1,1 @@
+"""Runs the untrusted stages on another machine, over SSH."""
