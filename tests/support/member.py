@@ -148,7 +148,7 @@ def make_member(tmp_path, touchstone):
 
 def held(script):
     """An agent that waits for `release` before it does anything."""
-    return f"touch $TMPDIR/held; until [ -e $TMPDIR/released ]; do sleep 0.05; done\n{script}"
+    return f'touch "$TMPDIR/held"; until [ -e "$TMPDIR/released" ]; do sleep 0.05; done\n{script}'
 
 
 def wait_until_held(member):
