@@ -63,7 +63,10 @@ def _steps(request: Request, plan: Plan) -> Iterator[tuple[str, str]]:
         yield f"{touchstone} doctor", "check everything, at no cost"
         yield f"{touchstone} run code --dry-run", "make one change, and publish nothing"
         if plan.config.layer_of("actions") is plan.config.own:
-            yield f"{touchstone} actions init", "write the workflow, to commit with the files below"
+            yield (
+                f"{touchstone} actions init --action-repository OWNER/NAME --action-sha COMMIT",
+                "write the workflow, to commit with the files below",
+            )
             yield f"{touchstone} actions setup", "make its GitHub App and its secrets"
         else:
             yield f"{touchstone} run-due", "run what is due; call this from cron"

@@ -18,6 +18,7 @@ from touchstone.config.values import (
     LoopName,
     MergeWindow,
     PoolName,
+    RemoteProgram,
     ScheduleText,
     SecretReference,
     ServerUrl,
@@ -164,7 +165,7 @@ class SshSettings(Table):
     """An absolute path there, which is hidden from agents and need not exist. Runs never use a checkout in it."""
     state_dir: AbsolutePath
     """This repository's own folder there, for its mirror and dependencies, as an absolute path."""
-    command: Text = "touchstone"
+    command: RemoteProgram = "touchstone"
     """The path of Touchstone there. It must be of the same version."""
     known_hosts_file: Text | None = None
     """The only file to trust for the host's key. Unset, `ssh` uses its usual ones."""

@@ -157,8 +157,13 @@ ScheduleText = Annotated[str, AfterValidator(canonical_schedule)]
 SecretReference = Annotated[str, _shaped("op://.+", 'write a reference that starts "op://", never the key')]
 ServerUrl = Annotated[str, AfterValidator(_server_url)]
 ShellName = Annotated[str, _shaped("[A-Za-z_][A-Za-z0-9_]*", 'name a variable with letters, digits and "_"')]
+RemoteProgram = Annotated[str, _shaped(r"[^~\s].*", 'write its name or its whole path there; "~" is not expanded')]
 SshHost = Annotated[
-    str, _shaped(r"\w[\w.@:/%\[\]-]*", 'write a host such as "user@host" or "ssh://user@host:2222", never an option')
+    str,
+    _shaped(
+        r"(?![^:/]+:\d+$)\w[\w.@:/%\[\]-]*",
+        'write a host such as "user@host" or "ssh://user@host:2222", never an option',
+    ),
 ]
 Slug = Annotated[str, AfterValidator(_slug)]
 TimeZoneName = Annotated[str, AfterValidator(_time_zone)]

@@ -35,6 +35,7 @@ SPOILERS = {
     "tampered": tamper,
     "from another job": lambda member, file: file.rename(file.with_name("verify.sealed")),
     "from another run": lambda member, file: member.env.update(GITHUB_RUN_ID="8"),
+    "from an earlier attempt": lambda member, file: member.env.update(GITHUB_RUN_ATTEMPT="2"),
     "from another commit": lambda member, file: commit_files(member.checkout, {"later.txt": ""}),
     "from another configuration": lambda member, file: member.configure(timezone="Asia/Tokyo"),
     "under another key": lambda member, file: member.env.update(TOUCHSTONE_STATE_KEY=KEY.upper()),
@@ -74,3 +75,12 @@ def test_a_job_refuses_a_secret_that_is_not_its_own_and_an_unattested_environmen
     assert "must not be given TOUCHSTONE_STATE_KEY" in member("hosted", "install", expect=1).stderr
     assert "must not be given GH_TOKEN" in member("hosted", "analysis", env={"GH_TOKEN": "made-up"}, expect=1).stderr
     assert "did not attest" in member("hosted", "analysis", expect=1).stderr
+
+
+def test_a_failed_install_is_left_for_the_stage_to_record(handed):
+    member, file = handed
+    member.configure(target={"app": {"path": "absent"}})
+
+    member("hosted", "install", env={"TOUCHSTONE_STATE_KEY": ""}, expect=0)
+
+    assert "target-missing" in (file.parents[1] / "install-failed.json").read_text()

@@ -73,5 +73,7 @@ def file_in_artifact(artifact: bytes, name: str) -> bytes:
 
 
 def refused(name: str, cause: str) -> TouchstoneError:
-    fix = "rerun the whole workflow; for the saved state, restore the key or delete its artifacts to start afresh"
+    fix = (
+        "start a new run of the workflow; for the saved state, restore the key or delete its artifacts to start afresh"
+    )
     return TouchstoneError("bundle-refused", f"{name} is refused: {cause}; {fix}")

@@ -9,7 +9,7 @@ from touchstone.backends.actions.bundle import Bundle, Manifest
 from touchstone.backends.actions.opening import open_run
 from touchstone.backends.actions.station import Station, nothing_received
 from touchstone.config.schema import EngineSettings
-from touchstone.core.errors import Blocked
+from touchstone.core.errors import Blocked, TouchstoneError
 from touchstone.core.outcomes import OPEN_STATES, RunResult
 from touchstone.pipeline.desk import Desk, open_desk
 from touchstone.pipeline.lifecycle import endings, recheck
@@ -17,7 +17,8 @@ from touchstone.pipeline.lifecycle.conversation import Decision
 from touchstone.pipeline.lifecycle.resume import resume
 from touchstone.pipeline.loop import targets_of
 from touchstone.pipeline.prepare import prepare
-from touchstone.pipeline.runner import advance, sole_runner
+from touchstone.pipeline.runner import advance, give_up, sole_runner
+from touchstone.pipeline.ssh.messages import Failure
 from touchstone.pipeline.wake import look_after
 from touchstone.pipeline.workbench import Workbench, open_sandbox
 
@@ -30,9 +31,14 @@ def install(station: Station) -> None:
         return
     repository = station.repository
     with repository.state.locked():
-        bench = Workbench(station.mirror, open_sandbox(repository, EngineSettings()))
-        prepare(targets_of(repository.settings), bench, repository.state.installed, station.head)
-        station.attestation_file.write_text(station.attestation())
+        try:
+            bench = Workbench(station.mirror, open_sandbox(repository, EngineSettings()))
+            prepare(targets_of(repository.settings), bench, repository.state.installed, station.head)
+            station.attestation_file.write_text(station.attestation())
+        except TouchstoneError as error:
+            # Only the stage's step can open the state, to record this without it costing the slot.
+            log.warning("%s", error)
+            station.obstacle_file.write_text(Failure.of(error).model_dump_json())
 
 
 def do_job(station: Station) -> list[RunResult]:
@@ -52,18 +58,20 @@ def do_job(station: Station) -> list[RunResult]:
 
 
 def _do_stage(station: Station, sender: jobs.Job, bundle: Bundle) -> list[RunResult]:
-    job, attempt, results = station.job, bundle.manifest.attempt, []
-    if jobs.runs_code(job):
+    job, attempt, results = station.job, bundle.manifest.attempt, list[RunResult]()
+    failed = station.obstacle_file
+    obstacle = Failure.model_validate_json(failed.read_bytes()).error() if failed.exists() else None
+    if jobs.runs_code(job) and not obstacle:
         station.check_attestation()
     if attempt and sender == "analysis" and attempt.progress.publication:
         raise nothing_received(job)
     with open_desk(station.repository) as desk:
         try:
-            if attempt and _is_ready_for(job, bundle) and (result := advance(desk, attempt, [jobs.JOBS[job]])):
-                results.append(result)
-                attempt = None
+            if attempt and _is_ready_for(job, bundle):
+                end = give_up(desk, attempt, obstacle) if obstacle else advance(desk, attempt, [jobs.JOBS[job]])
+                results, attempt = ([end], None) if end else ([], attempt)
             if job == "verify":
-                recheck.run_waiting_recheck(desk)
+                recheck.run_waiting_rechecks(desk, obstacle)
             if job == "publish":
                 _tend(desk, bundle.manifest)
         finally:
@@ -72,7 +80,7 @@ def _do_stage(station: Station, sender: jobs.Job, bundle: Bundle) -> list[RunRes
         to_tend = bundle.manifest.decision or desk.ledger.findings(*OPEN_STATES) or endings.untidied(desk.ledger)
         station.tell_workflow(
             analysis=False,
-            verify=job == "analysis" and bool(attempt or recheck.waiting_recheck(desk.ledger)),
+            verify=job == "analysis" and bool(attempt or recheck.waiting_rechecks(desk.ledger)),
             publish=job != "publish" and bool(planned or to_tend),
             snapshot=True,
             candidate=planned.finding if planned else "",

@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 
 from touchstone.backends.actions import jobs
 from touchstone.backends.actions.bundle import Bundle, Manifest, file_in_artifact
@@ -12,7 +13,7 @@ from touchstone.core.outcomes import OPEN_STATES, RunResult
 from touchstone.core.slots import Slot
 from touchstone.forges.github import GitHub
 from touchstone.pipeline.desk import Desk
-from touchstone.pipeline.handoffs import Task
+from touchstone.pipeline.handoffs import Progress, Task
 from touchstone.pipeline.lifecycle import endings, recheck
 from touchstone.pipeline.lifecycle.conversation import DECISIONS
 from touchstone.pipeline.lifecycle.resume import open_case
@@ -21,6 +22,7 @@ from touchstone.pipeline.runner import advance, claim, give_up, sole_runner
 from touchstone.pipeline.wake import due_loops, requested_tasks, unfinished_publications
 
 log = logging.getLogger(__name__)
+_PUBLICATION_FIRST = "publication-went-first"
 
 
 def open_run(station: Station) -> list[RunResult]:
@@ -30,11 +32,13 @@ def open_run(station: Station) -> list[RunResult]:
         if not restored:
             log.info("no earlier state was found, so this is a clean start")
             desk.ledger.append("clean-start", None)
+        withdrawn = decision is not None and decision[1] == "close" and _withdraw(desk, decision[0])
+        decision = None if withdrawn else decision
         if decision and decision[1] == "approve":
             recheck.ask_for_recheck(open_case(desk, decision[0]))
         results: list[RunResult] = []
         attempt = None if decision else _admit_one(station, desk, results)
-        waiting = recheck.waiting_recheck(desk.ledger)
+        waiting = recheck.waiting_rechecks(desk.ledger)
         to_tend = bool(decision or desk.ledger.findings(*OPEN_STATES) or endings.untidied(desk.ledger))
     admission = attempt.admission if attempt else None
     wanted = [
@@ -45,9 +49,9 @@ def open_run(station: Station) -> list[RunResult]:
     station.hand_on(Bundle(Manifest(attempt=attempt, decision=decision), b"", objects, rules_of(admission)))
     station.tell_workflow(
         analysis=admission is not None,
-        verify=waiting is not None,
+        verify=bool(waiting),
         publish=to_tend or (attempt is not None and admission is None),
-        snapshot=bool(attempt or results or to_tend or not restored),
+        snapshot=bool(attempt or results or to_tend or withdrawn or not restored),
         candidate=(attempt and attempt.progress.publication and attempt.progress.finding) or "",
     )
     return results
@@ -94,6 +98,23 @@ def _admit_one(station: Station, desk: Desk, results: list[RunResult]) -> Attemp
     return None
 
 
+def _withdraw(desk: Desk, name: str) -> bool:
+    """A candidate that was refused at the approval environment has no pull request to close."""
+    for progress in map(Progress.model_validate_json, desk.agenda.publications()):
+        if progress.publication and progress.publication.finding.startswith(name) and not progress.task.follow_up:
+            desk.agenda.drop_progress(progress.task.key)
+            desk.ledger.save_finding(replace(desk.ledger.finding_named(name), state="closed"))
+            return True
+    return False
+
+
 def _tasks(desk: Desk) -> Iterator[tuple[Task, Slot | None]]:
-    yield from ((task, None) for task in (*unfinished_publications(desk), *requested_tasks(desk)))
-    yield from ((Task(loop=loop.name), loop.slot) for loop in due_loops(desk))
+    """An unfinished publication goes first, but not twice running, or one that keeps failing would stop all else."""
+    unfinished = unfinished_publications(desk)
+    keys = {task.key for task in unfinished}
+    went_first = desk.ledger.fact(_PUBLICATION_FIRST) == "yes"
+    desk.ledger.set_fact(_PUBLICATION_FIRST, "yes" if unfinished and not went_first else "")
+    yield from ((task, None) for task in unfinished if not went_first)
+    yield from ((task, None) for task in requested_tasks(desk) if task.key not in keys)
+    yield from ((Task(loop=loop.name), loop.slot) for loop in due_loops(desk) if loop.name not in keys)
+    yield from ((task, None) for task in unfinished if went_first)

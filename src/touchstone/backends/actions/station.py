@@ -68,6 +68,10 @@ class Station:
     def attestation_file(self) -> Path:
         return self.folder / "attestation.json"
 
+    @property
+    def obstacle_file(self) -> Path:
+        return self.folder / "install-failed.json"
+
     def attestation(self) -> str:
         targets = targets_of(self.repository.settings)
         installs = plan_installs(targets, self.mirror, self.head)
@@ -125,7 +129,9 @@ class Station:
             file.writelines(f"{name}={str(value).lower()}\n" for name, value in outputs.items())
 
     def _binding(self, sender: Job) -> str:
-        return f"{sender} {self.repository.name.casefold()} {self.run} {self.head} {self._configuration}"
+        """With the attempt, as rerunning one job of an old run would put its old state back."""
+        run = f"{self.run}.{os.environ.get('GITHUB_RUN_ATTEMPT', '1')}"
+        return f"{sender} {self.repository.name.casefold()} {run} {self.head} {self._configuration}"
 
     @cached_property
     def _configuration(self) -> str:

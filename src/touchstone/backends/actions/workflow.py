@@ -61,6 +61,8 @@ def _problems(settings: Settings) -> list[Problem]:
     if settings.forge.provider != "github":
         message = f'GitHub Actions needs a repository on GitHub, and forge.provider is "{settings.forge.provider}"'
         return [Problem("conflicting-keys", f"{message}; use another backend")]
+    if settings.execution.remote:
+        return [Problem("conflicting-keys", 'the workflow has no SSH key; set execution.target = "local"')]
     fixes = {
         "action_repository": "OWNER/NAME, the repository that holds your copy of Touchstone",
         "action_sha": "COMMIT, the commit of Touchstone to run",

@@ -2,9 +2,11 @@
 
 from dataclasses import replace
 
+from pydantic import TypeAdapter
+
 from touchstone.core.answers import Finding, Value
 from touchstone.core.candidate import Candidate
-from touchstone.core.errors import Blocked, Postponed
+from touchstone.core.errors import Blocked, Postponed, TouchstoneError
 from touchstone.pipeline.access import Access
 from touchstone.pipeline.desk import Desk
 from touchstone.pipeline.gates import enabled_gates
@@ -27,33 +29,46 @@ class Recheck(Value):
     refusal: str | None = None
 
 
+_BY_FINDING = TypeAdapter(dict[str, Recheck])
+
+
 def require_passing_gates(case: Case) -> None:
     """Not the proof: a person who approves a draft has seen how that went."""
-    desk = case.site.desk
-    recheck = waiting_recheck(desk.ledger, done=True)
-    if recheck is None or recheck.head != case.pull.head:
+    desk, name = case.site.desk, case.finding.id
+    recheck = _saved(desk.ledger).get(name)
+    if recheck is None or recheck.head != case.pull.head or not recheck.done:
         if not case.site.may_run_code:
             ask_for_recheck(case)
             raise Postponed("gates-pending", "the gates will run again at the next wake, and the approval then")
         recheck = _checked(desk, _recheck_of(case))
-    desk.ledger.set_fact(_FACT, "")
+    _save(desk.ledger, name, None)
     if recheck.refusal:
         raise Blocked("safety-gate", recheck.refusal)
 
 
 def ask_for_recheck(case: Case) -> None:
-    case.site.desk.ledger.set_fact(_FACT, _recheck_of(case).model_dump_json())
+    _save(case.site.desk.ledger, case.finding.id, _recheck_of(case))
 
 
-def waiting_recheck(ledger: Ledger, *, done: bool = False) -> Recheck | None:
-    recheck = Recheck.model_validate_json(saved) if (saved := ledger.fact(_FACT)) else None
-    return recheck if recheck and recheck.done == done else None
+def waiting_rechecks(ledger: Ledger) -> dict[str, Recheck]:
+    return {name: recheck for name, recheck in _saved(ledger).items() if not recheck.done}
 
 
-def run_waiting_recheck(desk: Desk) -> None:
-    if recheck := waiting_recheck(desk.ledger):
-        desk.ledger.set_fact(_FACT, "")
-        desk.ledger.set_fact(_FACT, _checked(desk, recheck).model_dump_json())
+def run_waiting_rechecks(desk: Desk, obstacle: TouchstoneError | None = None) -> None:
+    """`obstacle` is why no gate can run here."""
+    for name, recheck in waiting_rechecks(desk.ledger).items():
+        _save(desk.ledger, name, None)
+        refused = recheck.model_copy(update={"done": True, "refusal": str(obstacle)})
+        _save(desk.ledger, name, refused if obstacle else _checked(desk, recheck))
+
+
+def _saved(ledger: Ledger) -> dict[str, Recheck]:
+    return _BY_FINDING.validate_json(ledger.fact(_FACT) or "{}")
+
+
+def _save(ledger: Ledger, finding: str, recheck: Recheck | None) -> None:
+    others = {name: each for name, each in _saved(ledger).items() if name != finding}
+    ledger.set_fact(_FACT, _BY_FINDING.dump_json(others | ({finding: recheck} if recheck else {})).decode())
 
 
 def _recheck_of(case: Case) -> Recheck:
