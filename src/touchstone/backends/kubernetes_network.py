@@ -35,7 +35,7 @@ def closed_servers(settings: Settings) -> list[str]:
 
 
 def _servers(settings: Settings) -> list[str]:
-    return sorted(filter(None, {settings.forge.url, *(settings.engine_of(loop).base_url for loop in settings.loop)}))
+    return sorted(filter(None, {settings.forge.url, *(engine.base_url for engine in settings.engines_in_use())}))
 
 
 def _rules_for(url: str) -> Iterator[Data]:

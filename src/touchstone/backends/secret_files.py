@@ -39,7 +39,7 @@ def secret_file(service: str) -> str:
 
 
 def needed_variables(settings: Settings) -> list[str]:
-    keys = {settings.engine_of(loop).key_variable for loop in settings.loop}
+    keys = {engine.key_variable for engine in settings.engines_in_use()}
     return sorted({*token_variables(settings.forge), *filter(None, keys)})
 
 

@@ -57,7 +57,7 @@ def loopback_addresses(project: Project) -> list[str]:
     """The configured servers that, inside a container, would be the container itself."""
     urls = set()
     for settings in (member.settings for member in project.members):
-        urls |= {settings.forge.url, *(settings.engine_of(loop).base_url for loop in settings.loop)}
+        urls |= {settings.forge.url, *(engine.base_url for engine in settings.engines_in_use())}
     hosts = {url: urlsplit(url).hostname or "" for url in urls if url}
     return sorted(url for url, host in hosts.items() if host in ("localhost", "::1") or host.startswith("127."))
 

@@ -6,7 +6,8 @@ from touchstone.config.files import Files
 from touchstone.system.resources import resource
 
 BUILTIN = "builtin:"
-BUILTIN_BRIEFS = ("code-audit", "harness-review", "hardcode", "naming", "error-handling", "test-coverage")
+AUDIT_BRIEFS = ("code-audit", "harness-review", "hardcode", "naming", "error-handling", "test-coverage")
+BUILTIN_BRIEFS = AUDIT_BRIEFS
 
 
 def read_brief(files: Files, reference: str) -> bytes | None:

@@ -245,6 +245,10 @@ class Attachment(Table):
 class LoopSettings(Table):
     brief: Text
     """`builtin:<name>`, or the path of a Markdown file."""
+    pipeline: Text = "builtin:audit"
+    """Its phases: `builtin:audit`, `builtin:plan`, or the path of a [pipeline file](pipelines.md)."""
+    issue_label: Label | None = None
+    """With this, its work is the open [issues](issues.md) that a maintainer has given this label."""
     label: Label | None = None
     """The label on its pull requests. Unset, it is `touchstone:<loop>`."""
     schedule: ScheduleText | None = None
@@ -394,6 +398,11 @@ class Settings(Table):
 
     def label_of(self, loop: str) -> str:
         return self.loop[loop].label or f"touchstone:{loop}"
+
+    def engines_in_use(self) -> list[EngineSettings]:
+        """A pipeline file may name any engine of the pool."""
+        custom = any(not loop.pipeline.startswith("builtin:") for loop in self.loop.values())
+        return [*map(self.engine_of, self.loop), *(self.engine.__pydantic_extra__.values() if custom else ())]
 
     def engine_of(self, loop: str) -> EngineSettings:
         settings = self.loop[loop]

@@ -158,6 +158,7 @@ SecretReference = Annotated[str, _shaped("op://.+", 'write a reference that star
 ServerUrl = Annotated[str, AfterValidator(_server_url)]
 ShellName = Annotated[str, _shaped("[A-Za-z_][A-Za-z0-9_]*", 'name a variable with letters, digits and "_"')]
 RemoteProgram = Annotated[str, _shaped(r"[^~\s].*", 'write its name or its whole path there; "~" is not expanded')]
+PhaseWord = Annotated[str, _shaped("[a-z][a-z0-9_-]{0,59}", 'write a lowercase name, such as "needs-input"')]
 SshHost = Annotated[
     str,
     _shaped(

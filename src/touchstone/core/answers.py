@@ -47,6 +47,15 @@ class Finding(Value):
         return self.model_copy(update={key: text.replace(faulty, "(withheld)") for key, text in published.items()})
 
 
+class Document(Value):
+    """`approval` and `stop` are among the reasons that the phase declares."""
+
+    outcome: str
+    artifact: str
+    approval: str | None = None
+    stop: str | None = None
+
+
 class Verdict(Value):
     verdict: Literal["approve", "reject"]
     reason: Sentence

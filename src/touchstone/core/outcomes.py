@@ -6,7 +6,7 @@ from typing import Literal
 
 Outcome = Literal["completed", "no_change", "rehearsed", "failed", "blocked"]
 FindingState = Literal[
-    "proposed", "awaiting_human", "awaiting_checks", "merged", "closed", "reaped", "failed", "shadowed"
+    "proposed", "awaiting_human", "awaiting_checks", "merged", "closed", "reaped", "failed", "shadowed", "paused"
 ]
 OPEN_STATES: tuple[FindingState, ...] = ("awaiting_human", "awaiting_checks")
 

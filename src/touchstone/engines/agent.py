@@ -73,6 +73,10 @@ class AgentEngine(ABC):
                 return finding
             raise
 
+    def compose(self, prompt: str, schema: Mapping[str, object], cell: Cell, record: Record) -> bytes:
+        task = Task(schema, self.settings.audit_effort, Allowance.for_audit(self.settings.budget), writes=True)
+        return self._required(self._ask(task, prompt, cell, record))
+
     def review(self, prompt: str, cell: Cell, record: Record) -> Verdict:
         allowance = Allowance.for_review(self.settings.budget)
         task = Task(contract.VERDICT_SCHEMA, self.settings.review_effort, allowance, writes=False)

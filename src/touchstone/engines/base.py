@@ -1,5 +1,6 @@
 """What Touchstone asks of an engine."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -24,5 +25,8 @@ class Engine(Protocol):
 
     def audit(self, prompt: str, cell: Cell, record: Record) -> Finding | NothingFound | None:
         """Let the engine change `cell.repo`. Only a command may give no answer."""
+
+    def compose(self, prompt: str, schema: Mapping[str, object], cell: Cell, record: Record) -> bytes:
+        """An answer of any other form, unchecked."""
 
     def review(self, prompt: str, cell: Cell, record: Record) -> Verdict: ...

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from touchstone.config.schema import EngineSettings
@@ -33,6 +33,9 @@ class CommandEngine:
         if answer := self._run(self._argv, prompt, cell, record):
             return contract.parse_finding(answer, f"${RESULT_VARIABLE}")
         return contract.finding_in_repository(cell)
+
+    def compose(self, prompt: str, schema: Mapping[str, object], cell: Cell, record: Record) -> bytes:
+        return self._run(self._argv, prompt, cell, record)
 
     def review(self, prompt: str, cell: Cell, record: Record) -> Verdict:
         if answer := self._run(self._review_argv, prompt, cell, record):

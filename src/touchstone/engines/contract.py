@@ -4,7 +4,8 @@ from typing import Annotated, TypeVar
 
 from pydantic import Field, TypeAdapter, ValidationError
 
-from touchstone.core.answers import Finding, NothingFound, Verdict
+from touchstone.config.pipeline_schema import Phase
+from touchstone.core.answers import Document, Finding, NothingFound, Verdict
 from touchstone.core.errors import TouchstoneError
 from touchstone.sandbox.cell import Cell
 from touchstone.system.working_copy import FINDING_FILE
@@ -62,6 +63,28 @@ VERDICT_SCHEMA = _strict_object(
     verdict={"type": "string", "enum": ["approve", "reject"]},
     reason=_text("Why, for the maintainer who decides."),
 )
+
+
+def document_schema(phase: Phase) -> dict[str, object]:
+    return _strict_object(
+        outcome={"type": "string", "enum": [transition.outcome for transition in phase.transitions]},
+        artifact=_text("Your document."),
+        approval={"type": ["string", "null"], "enum": [*phase.approval_conditions, None]},
+        stop={"type": ["string", "null"], "enum": [*phase.stop_conditions, None]},
+    )
+
+
+def parse_document(answer: bytes, phase: Phase) -> Document:
+    document = _parse(TypeAdapter(Document), answer, f"the answer of {phase.name} is not valid")
+    declared: dict[str, list[str | None]] = {
+        "outcome": [transition.outcome for transition in phase.transitions],
+        "approval": [*phase.approval_conditions, None],
+        "stop": [*phase.stop_conditions, None],
+    }
+    for key, choices in declared.items():
+        if getattr(document, key) not in choices:
+            raise inconclusive(f"{phase.name} gave the {key} {getattr(document, key)!r:.80}, which it does not declare")
+    return document
 
 
 def inconclusive(message: str) -> TouchstoneError:

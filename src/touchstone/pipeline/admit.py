@@ -18,11 +18,14 @@ log = logging.getLogger(__name__)
 _MOST_RIVALS = 200
 
 
-def admit(loop: Loop, task: Task, settings: ForgeSettings, forge: Adapter, mirror: Mirror, ledger: Ledger) -> Admission:
+def admit(
+    loop: Loop, task: Task, settings: ForgeSettings, forge: Adapter, mirror: Mirror, ledger: Ledger, *, approved: bool
+) -> Admission:
+    """A run that a person has `approved` is not held by the queue."""
     remote = forge.remote()
     branch = settings.default_branch or mirror.default_branch(remote)
     open_pulls = learn(forge, ledger)
-    if not (task.dry_run or task.follow_up or loop.settings.shadow):
+    if not (task.dry_run or task.follow_up or loop.settings.shadow or approved):
         _check_queue(loop, [finding for finding in ledger.findings(*OPEN_STATES) if finding.loop == loop.name])
         for workflow in settings.required_workflows:
             check_workflow(workflow, branch, forge)
@@ -92,7 +95,7 @@ def _rivals(pulls: list[PullRequest], forge: Adapter, mirror: Mirror) -> tuple[R
 
 def _earlier(loop: Loop, ledger: Ledger) -> tuple[EarlierFinding, ...]:
     """Pinned ones first, then the newest. What a shadow run would have proposed binds only shadow runs."""
-    unheeded = ("proposed", *(() if loop.settings.shadow else ("shadowed",)))
+    unheeded = ("proposed", "paused", *(() if loop.settings.shadow else ("shadowed",)))
     remembered = (f for f in ledger.findings() if f.memory != "forgotten" and f.state not in unheeded)
     return tuple(
         EarlierFinding(id=f.id, title=f.title, state=f.state, fingerprint=f.fingerprint, rejection=f.rejection)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 
-from touchstone.pipeline.analyze import PHASES
 from touchstone.pipeline.stages import STAGES
 
 
@@ -15,7 +14,7 @@ class Arrow:
 
 
 def arrows() -> list[Arrow]:
-    steps = [step for stage in STAGES for step in (PHASES if stage == "analyze" else [stage])]
+    steps = [step for stage in STAGES for step in (("audit", "repair", "review") if stage == "analyze" else [stage])]
     shortcuts = {"admit": "held", "audit": "nothing found", "verify": "refused"}
     found = [Arrow(start, end) for start, end in pairwise(steps)]
     found += [Arrow(start, "record", label) for start, label in shortcuts.items()]

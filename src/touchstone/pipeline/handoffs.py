@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
+from touchstone.config.pipeline_schema import Pipeline
 from touchstone.core.answers import Risk, Value
 from touchstone.core.candidate import Candidate, Review
 from touchstone.core.slots import Slot
@@ -52,11 +53,25 @@ class Task(Value):
 
     loop: str
     follow_up: FollowUp | None = None
+    issue: int | None = None
     dry_run: bool = False
 
     @property
     def key(self) -> str:
-        return f"{self.loop} {self.follow_up.finding}" if self.follow_up else self.loop
+        subject = self.follow_up.finding if self.follow_up else self.issue and f"#{self.issue}"
+        return f"{self.loop} {subject}" if subject else self.loop
+
+
+class FrozenIssue(Value):
+    """An issue as it stood when it was labelled, with the base and the policy that it was taken up under."""
+
+    number: int
+    url: str
+    title: str
+    body: str
+    labelled_by: str
+    base: str
+    policy: str
 
 
 class Revision(Value):
@@ -83,6 +98,8 @@ class Admission(Value):
     focus: Focus | None = None
     revision: Revision | None = None
     harness: Harness | None = None
+    pipeline: Pipeline | None = None
+    issue: FrozenIssue | None = None
 
 
 class Install(Value):
@@ -110,8 +127,22 @@ class Ending(Value):
     finding: str | None = None
 
 
+class Artifact(Value):
+    phase: str
+    text: str
+
+
 class Analysis(Value):
+    """`pin` is its pipeline's digest, `at` the phase to come, and `waiting` why a person must look first."""
+
     base: str | None = None
+    pin: str | None = None
+    at: str | None = None
+    repairing: bool = False
+    concluded: bool = False
+    waiting: str | None = None
+    taken: tuple[str, ...] = ()
+    artifacts: tuple[Artifact, ...] = ()
     finished_phases: tuple[str, ...] = ()
     usage: Usage = Usage()
     candidate: Candidate | None = None
@@ -148,6 +179,9 @@ class Progress(Value):
     """Saved after each step that cost something, so that a later wake goes on from there."""
 
     task: Task
+    issue: FrozenIssue | None = None
+    ticket: str | None = None
+    """The id that it got when it first paused."""
     analysis: Analysis = Analysis()
     publication: Publication | None = None
 
@@ -156,4 +190,6 @@ class Progress(Value):
         candidate = self.analysis.candidate
         if self.task.follow_up:
             return self.task.follow_up.finding
+        if self.ticket:
+            return self.ticket
         return self.publication.finding if self.publication else candidate.finding_id if candidate else None

@@ -19,15 +19,19 @@ class Journal:
         self._state, self._task = desk.repository.state, attempt.progress.task
 
     def note_call(self, phase: str, record: Record) -> None:
-        attempt, engine = self._attempt, self._loop.engine
+        attempt, engine = self._attempt, self._attempt.engine or self._loop.engine
         attempt.called_engine = True
         attempt.spent_tokens |= record.usage.tokens > 0
-        self._desk.ledger.add_usage(attempt.run, attempt.loop, phase, engine.name, engine.model, record.usage)
+        self._desk.ledger.add_usage(
+            attempt.run, attempt.loop, phase, engine.name, engine.model, attempt.brief, record.usage
+        )
         self._state.keep_log(f"{attempt.run:06}-{attempt.loop}-{phase}", record.transcript)
 
     def save_phase(self, analysis: Analysis) -> None:
         before, candidate, review = self._attempt.progress.analysis, analysis.candidate, analysis.review
         story: dict[str, object] = review.model_dump() if review else {}
+        if analysis.waiting:
+            story["waits"] = analysis.waiting
         if candidate and candidate != before.candidate:
             story |= {"summary": candidate.finding.summary, "base": candidate.base[:12]}
         self._save(analysis.finished_phases[-1], story and story | {"spent": str(analysis.usage)}, analysis=analysis)
@@ -53,7 +57,9 @@ class Journal:
         if candidate is None:
             return None
         if not (self._task.dry_run or self._task.follow_up):
-            self._attempt.finding = _refused(self._loop.name, candidate)
+            self._attempt.finding = _refused(
+                self._loop.name, self._attempt.progress.ticket or candidate.finding_id, candidate
+            )
         return self._state.keep_patch(candidate.finding_id, candidate.patch)
 
     def _save(self, step: str, story: dict[str, object], **parts: Analysis | Publication) -> None:
@@ -80,8 +86,6 @@ def _planned(plan: Publication, state: FindingState) -> FindingRecord:
     )
 
 
-def _refused(loop: str, candidate: Candidate) -> FindingRecord:
+def _refused(loop: str, name: str, candidate: Candidate) -> FindingRecord:
     proof = "not_proven" if candidate.finding.tests else "not_applicable"
-    return FindingRecord(
-        candidate.finding_id, loop, "failed", inert.line(candidate.finding.title, 120), "high", proof=proof
-    )
+    return FindingRecord(name, loop, "failed", inert.line(candidate.finding.title, 120), "high", proof=proof)

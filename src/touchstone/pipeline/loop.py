@@ -6,6 +6,8 @@ from functools import cached_property
 
 from touchstone.config.briefs import BUILTIN, review_brief_path
 from touchstone.config.loader import Config
+from touchstone.config.pipeline_schema import Phase
+from touchstone.config.pipelines import pipeline_paths
 from touchstone.config.schema import EngineSettings, Gate, LoopSettings, Settings, Target
 from touchstone.core.paths import within
 from touchstone.core.risk import PathPolicy
@@ -45,6 +47,9 @@ class Loop:
     def engine(self) -> EngineSettings:
         return self.config.settings.engine_of(self.name)
 
+    def engine_for(self, phase: Phase) -> EngineSettings:
+        return self.config.settings.engine.members[phase.engine] if phase.engine else self.engine
+
     @cached_property
     def all_targets(self) -> dict[str, Target]:
         return targets_of(self.config.settings)
@@ -54,7 +59,7 @@ class Loop:
         chosen = self.settings.targets
         return {name: target for name, target in self.all_targets.items() if not chosen or name in chosen}
 
-    @property
+    @cached_property
     def policy(self) -> PathPolicy:
         of_targets = [within(t.path, pattern) for t in self.all_targets.values() for pattern in t.protected_paths]
         harness = self.config.settings.harness
@@ -67,7 +72,12 @@ class Loop:
             return []
         settings = self.config.settings
         briefs = [loop.brief for loop in settings.loop.values() if not loop.brief.startswith(BUILTIN)]
-        beside = filter(None, (settings.generated, settings.extends, *briefs, *map(review_brief_path, briefs)))
+        pipelines = [
+            path for loop in settings.loop.values() for path in pipeline_paths(self.config.files, loop.pipeline)
+        ]
+        beside = filter(
+            None, (settings.generated, settings.extends, *briefs, *map(review_brief_path, briefs), *pipelines)
+        )
         folder = posixpath.dirname(self.config_path)
         return [
             f"/{path}"

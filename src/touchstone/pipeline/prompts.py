@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from itertools import islice
 from string import Template
 
-from touchstone.config.briefs import BUILTIN, builtin_text, read_brief, review_brief_path
-from touchstone.core.answers import Finding
+from touchstone.config.briefs import AUDIT_BRIEFS, BUILTIN, builtin_text, read_brief, review_brief_path
+from touchstone.config.pipeline_schema import Phase
 from touchstone.core.candidate import GateResult
 from touchstone.core.coverage import FOCUS_FILES
 from touchstone.pipeline.gates import enabled_gates
-from touchstone.pipeline.handoffs import Admission
+from touchstone.pipeline.handoffs import Admission, Analysis
 from touchstone.pipeline.loop import Loop
 from touchstone.system import templates
 
@@ -29,42 +29,84 @@ _UNSET = {
 }
 
 
-def audit_prompt(loop: Loop, admission: Admission, attachments: Sequence[tuple[str, str]]) -> str:
+Attachments = Sequence[tuple[str, str]]
+
+
+def brief_of(loop: Loop, admission: Admission, phase: Phase) -> str:
+    """Before its placeholders are filled."""
+    if phase.brief:
+        assert admission.pipeline
+        reference, text = phase.brief, admission.pipeline.texts[phase.brief]
+    elif phase.output == "verdict":
+        path = review_brief_path(loop.settings.brief)
+        own = loop.config.files.read(path) if path else None
+        return own.decode("utf-8-sig") if own else builtin_text("review")
+    else:
+        reference = loop.settings.brief
+        text = (read_brief(loop.config.files, reference) or b"").decode("utf-8-sig")
+    audits = phase.output == "finding" and reference in (BUILTIN + name for name in AUDIT_BRIEFS)
+    return f"{text}\n{builtin_text('method')}" if audits else text
+
+
+def audit_prompt(loop: Loop, admission: Admission, phase: Phase, analysis: Analysis, attachments: Attachments) -> str:
     task = templates.render("task.md.j2", gate=None, revision=admission.revision) if admission.revision else None
-    return _writing_prompt(loop, admission, attachments, task)
+    return _writing_prompt(loop, admission, _briefing(loop, admission, phase, analysis), attachments, task)
 
 
-def repair_prompt(loop: Loop, admission: Admission, finding: Finding, gate: GateResult) -> str:
-    task = templates.render("task.md.j2", gate=gate, command=shlex.join(gate.argv), finding=finding)
-    return _writing_prompt(loop, admission, (), task)
+def repair_prompt(loop: Loop, admission: Admission, phase: Phase, analysis: Analysis, gate: GateResult) -> str:
+    assert analysis.candidate
+    task = templates.render("task.md.j2", gate=gate, command=shlex.join(gate.argv), finding=analysis.candidate.finding)
+    return _writing_prompt(loop, admission, _briefing(loop, admission, phase, analysis), (), task)
 
 
-def _writing_prompt(loop: Loop, admission: Admission, attachments: Sequence[tuple[str, str]], task: str | None) -> str:
-    brief = (read_brief(loop.config.files, loop.settings.brief) or b"").decode("utf-8-sig")
-    if loop.settings.brief.startswith(BUILTIN):
-        brief += "\n" + builtin_text("method")
+def review_prompt(loop: Loop, admission: Admission, phase: Phase, analysis: Analysis, diff: str) -> str:
+    """The reviewer gets the claim, the change and its declared inputs, and nothing of the author's session."""
+    assert analysis.candidate
+    brief, finding = _briefing(loop, admission, phase, analysis), analysis.candidate.finding
+    return templates.render("review-prompt.md.j2", brief=brief, finding=finding, diff=diff, harness=admission.harness)
+
+
+def document_prompt(
+    loop: Loop, admission: Admission, phase: Phase, analysis: Analysis, attachments: Attachments
+) -> str:
+    assert admission.pipeline
+    return templates.render(
+        "document-prompt.md.j2",
+        brief=_briefing(loop, admission, phase, analysis),
+        phase=phase,
+        schema=admission.pipeline.texts.get(phase.json_schema or ""),
+        harness=admission.harness,
+        known=[earlier.title for earlier in admission.earlier[:_EARLIER_FINDINGS_SHOWN]],
+        focus=_focus(admission) if not analysis.finished_phases else [],
+        attachments=attachments,
+    )
+
+
+def _briefing(loop: Loop, admission: Admission, phase: Phase, analysis: Analysis) -> str:
+    latest = {artifact.phase: artifact for artifact in analysis.artifacts}
+    inputs = [latest[name] for name in phase.inputs if name in latest]
+    changed = analysis.candidate is not None and phase.output != "verdict"
+    context = templates.render("context.md.j2", issue=admission.issue, inputs=inputs, phase=phase, changed=changed)
+    return f"{_filled(brief_of(loop, admission, phase), loop)}\n\n{context}".strip()
+
+
+def _writing_prompt(loop: Loop, admission: Admission, brief: str, attachments: Attachments, task: str | None) -> str:
     return templates.render(
         "audit-prompt.md.j2",
-        brief="\n\n".join(filter(None, (_filled(brief, loop), task))),
+        brief="\n\n".join(filter(None, (brief, task))),
         targets=loop.targets if loop.config.settings.target else {},
         gates=[(placed.folder, shlex.join(placed.gate.argv)) for placed in enabled_gates(loop.targets)],
         harness=admission.harness,
         policy=loop.policy,
         required=loop.settings.require_change_under,
-        focus=list(islice(admission.focus.files, FOCUS_FILES)) if admission.focus and not task else [],
+        focus=[] if task else _focus(admission),
         earlier=admission.earlier[:_EARLIER_FINDINGS_SHOWN],
         attachments=attachments,
     )
 
 
-def review_prompt(loop: Loop, admission: Admission, finding: Finding, diff: str) -> str:
-    """The reviewer gets the claim and the change, and nothing of the author's session."""
-    path = review_brief_path(loop.settings.brief)
-    own = loop.config.files.read(path) if path else None
-    brief = own.decode("utf-8-sig") if own else builtin_text("review")
-    return templates.render(
-        "review-prompt.md.j2", brief=_filled(brief, loop), finding=finding, diff=diff, harness=admission.harness
-    )
+def _focus(admission: Admission) -> list[str]:
+    return list(islice(admission.focus.files, FOCUS_FILES)) if admission.focus else []
 
 
 def _filled(brief: str, loop: Loop) -> str:

@@ -3,12 +3,14 @@
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
+from touchstone.config.schema import EngineSettings
 from touchstone.core.errors import Blocked, TouchstoneError, Transient
 from touchstone.core.outcomes import RunResult
 from touchstone.core.slots import Slot
 from touchstone.pipeline import holds
 from touchstone.pipeline.desk import Desk
 from touchstone.pipeline.handoffs import Admission, Progress
+from touchstone.pipeline.pauses import Paused
 from touchstone.state.ledger import FindingRecord
 from touchstone.system import clock
 
@@ -23,6 +25,9 @@ class Attempt:
     slot: Slot | None
     progress: Progress
     admission: Admission | None = None
+    engine: EngineSettings | None = None
+    """The present phase's, like `brief`, which is a digest."""
+    brief: str | None = None
     asked_forge: bool = False
     called_engine: bool = False
     spent_tokens: bool = False
@@ -45,12 +50,15 @@ class Settlement:
 def settle(attempt: Attempt, error: TouchstoneError | None) -> Settlement:
     """Only an attempt that may have cost money uses up a try, so an outage never costs a weekly slot."""
     slot, plan, now = attempt.slot, attempt.progress.publication, clock.now()
+    if isinstance(error, Paused):
+        return Settlement(slot and slot.finished(), keep_progress=True)
     if error is None or _is_final(error):
         return Settlement(slot and slot.finished(), keep_progress=False)
     if plan:
         return Settlement(slot and slot.finished(), keep_progress=now - plan.planned_at < _PUBLICATION_PATIENCE)
     if slot is None:
-        return Settlement(None, keep_progress=isinstance(error, Transient))
+        approved = attempt.progress.ticket is not None and not attempt.was_costly(error)
+        return Settlement(None, keep_progress=isinstance(error, Transient) or approved)
     if not attempt.asked_forge or error.code in ("interrupted", "paused", "lease-held", "budget-spent"):
         return Settlement(slot.released(), keep_progress=True)
     # An engine's wait is its cooldown, which a new key lifts.
@@ -74,7 +82,7 @@ def record(
         task, finding = attempt.progress.task, attempt.progress.finding
         # With no slot to count its tries, a task that times out must still come to an end.
         tried = attempt.was_costly(error) or (error is not None and error.code == "engine-timeout")
-        if not task.dry_run and (tried or task.follow_up or not settlement.keep_progress):
+        if not task.dry_run and (tried or task.follow_up or isinstance(error, Paused) or not settlement.keep_progress):
             agenda.drop_request(task.key)
         if attempt.finding:
             ledger.save_finding(attempt.finding)
@@ -84,7 +92,7 @@ def record(
             agenda.drop_progress(task.key)
             ledger.abandon_proposal(finding or "")
         if isinstance(error, Transient) and error.code in holds.COOLS_THE_ENGINE:
-            holds.cool_down(settings.engine_of(attempt.loop), error, agenda)
+            holds.cool_down(attempt.engine or settings.engine_of(attempt.loop), error, agenda)
         if isinstance(error, Transient) and error.code == "forge-rate-limited":
             agenda.place_hold(holds.FORGE, holds.hold_for(error))
         ledger.finish_run(attempt.run, result)

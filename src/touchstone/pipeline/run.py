@@ -1,8 +1,10 @@
 """Takes one task through the stages, saving each step that cost something."""
 
+import hashlib
 from collections.abc import Collection
 from functools import cached_property
 
+from touchstone.config.pipelines import DEFAULT_PIPELINE, load_pipeline
 from touchstone.config.schema import EngineSettings
 from touchstone.core import limits
 from touchstone.core.errors import Blocked, Postponed
@@ -19,7 +21,9 @@ from touchstone.pipeline.harness import resolve_harness
 from touchstone.pipeline.journal import Journal
 from touchstone.pipeline.lease import Lease
 from touchstone.pipeline.loop import Loop
+from touchstone.pipeline.pauses import pause, paused_error
 from touchstone.pipeline.prepare import INSTALL_SECONDS
+from touchstone.pipeline.prompts import brief_of
 from touchstone.pipeline.proposal import plan_publication
 from touchstone.pipeline.publish import publish
 from touchstone.pipeline.record import Attempt
@@ -52,6 +56,7 @@ class Run:
         return None
 
     def _admit(self) -> RunResult | None:
+        self._stop_if_paused()
         if self._is_still_covered():
             return self._covered()
         self._begin()
@@ -60,10 +65,26 @@ class Run:
             admission = admit_checkout(loop, repository.checkout, mirror, ledger)
         else:
             forge = self._access.forge("admit", Power.READ_FORGE)
-            admission = admit(loop, self._task, repository.forge_settings, forge, mirror, ledger)
-        focus = None if self._task.follow_up else self._coverage.choose(mirror, admission.base)
-        harness = resolve_harness(repository, mirror, admission.base)
-        self._attempt.admission = admission.model_copy(update={"harness": harness, "focus": focus})
+            admission = admit(
+                loop,
+                self._task,
+                repository.forge_settings,
+                forge,
+                mirror,
+                ledger,
+                approved=self._attempt.progress.ticket is not None,
+            )
+        task = self._task
+        parts = {
+            "harness": resolve_harness(repository, mirror, admission.base),
+            "focus": None if task.follow_up or task.issue else self._coverage.choose(mirror, admission.base),
+            # A follow-up repairs a change that has already been through its pipeline.
+            "pipeline": load_pipeline(
+                loop.config.files, DEFAULT_PIPELINE if task.follow_up else loop.settings.pipeline
+            ),
+            "issue": self._attempt.progress.issue,
+        }
+        self._attempt.admission = admission.model_copy(update=parts)
         return None
 
     def _begin(self) -> None:
@@ -85,9 +106,11 @@ class Run:
 
     def _analyze(self) -> RunResult | None:
         loop, admission, focus = self._loop, self._admission, self._admission.focus
+        pipeline = admission.pipeline
+        assert pipeline
         if "admit" not in self._stages:
             self._check_workshop()
-        analysis = carried_over(self._attempt.progress.analysis, admission.base, self._access.mirror)
+        analysis = carried_over(self._attempt.progress.analysis, admission.base, pipeline, self._access.mirror)
         self._next_step(INSTALL_SECONDS + len(loop.settings.attachment) * limits.ATTACHMENT_SECONDS)
         wanted = loop.settings.attachment and not analysis.finished_phases
         attachments = self._workshop.attachments(admission) if wanted else []
@@ -95,19 +118,31 @@ class Run:
             self._coverage.note_standing(focus.total, 0, admission.base)
             return self._covered()
         while not is_finished(analysis):
-            self._next_step(INSTALL_SECONDS + loop.engine.timeout_seconds + self._gate_seconds)
+            phase = pipeline.phase(analysis.at)
+            engine = self._attempt.engine = loop.engine_for(phase)
+            self._attempt.brief = hashlib.sha256(brief_of(loop, admission, phase).encode()).hexdigest()[:12]
+            holds.check_engine_is_cool(engine, self._desk.agenda)
+            self._next_step(INSTALL_SECONDS + engine.timeout_seconds + self._gate_seconds)
             analysis = self._workshop.step(admission, analysis, attachments)
+            if self._is_rehearsal:
+                analysis = analysis.model_copy(update={"waiting": None})
             with self._desk.database.transaction():
                 self.journal.save_phase(analysis)
                 if focus and len(analysis.finished_phases) == 1 and not self._task.dry_run:
-                    found = analysis.ending is None or analysis.ending.reason != "nothing-found"
+                    found = analysis.ending is None or analysis.ending.reason not in ("nothing-found", "pipeline-ended")
                     self._coverage.note_audit(focus, attachments, found_something=found)
+                if analysis.waiting:
+                    self._attempt.progress = pause(self._desk, self._attempt.progress)
+            self._stop_if_paused()
         self._attempt.progress = self._attempt.progress.model_copy(update={"analysis": analysis})
         ending = analysis.ending
         return self._result("no_change", ending.reason, ending.detail, ending.finding) if ending else None
 
     def _verify(self) -> RunResult | None:
         loop, admission, analysis = self._loop, self._admission, self._attempt.progress.analysis
+        if analysis.candidate and (ticket := self._attempt.progress.ticket):
+            named = analysis.candidate.model_copy(update={"finding_id": ticket})
+            analysis = analysis.model_copy(update={"candidate": named})
         assert analysis.candidate
         self._next_step(INSTALL_SECONDS + self._gate_seconds * (2 * loop.settings.proof_runs + 2))
         verification, independent = (
@@ -142,6 +177,10 @@ class Run:
         self.lease.acquire(publishing=plan is not None)
         return self.lease
 
+    def _stop_if_paused(self) -> None:
+        if self._attempt.progress.analysis.waiting:
+            raise paused_error(self._attempt.progress)
+
     def _is_still_covered(self) -> bool:
         """One question to the forge, so that a repository at rest costs next to nothing."""
         commit = self._coverage.covered_commit() if self._may_rest else None
@@ -161,7 +200,7 @@ class Run:
         self._desk.report_health(seconds + GIT_SECONDS)
 
     def _engine_settings(self) -> EngineSettings:
-        return within_budget(self._loop.engine, self._repository.settings, self._desk.ledger)
+        return within_budget(self._attempt.engine or self._loop.engine, self._repository.settings, self._desk.ledger)
 
     @cached_property
     def _workshop(self) -> Workshop:

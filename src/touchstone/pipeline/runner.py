@@ -14,6 +14,7 @@ from touchstone.core.slots import Slot
 from touchstone.pipeline.desk import Desk, open_desk
 from touchstone.pipeline.handoffs import Progress, Task
 from touchstone.pipeline.lease import RanElsewhere, Taken
+from touchstone.pipeline.pauses import Paused
 from touchstone.pipeline.record import Attempt, record, settle
 from touchstone.pipeline.reporting import write_report
 from touchstone.pipeline.repository import Repository
@@ -102,7 +103,7 @@ def _conclude(desk: Desk, attempt: Attempt, run: Run, end: RunResult | Touchston
     result = replace(result, detail=detail + (f"\nNothing was pushed. The patch is kept at {kept}" if kept else ""))
     # The forge hears first: if we die in between, it tells our next wake that the slot is finished.
     if run.lease:
-        run.lease.release(finished=not settlement.keep_progress)
+        run.lease.release(finished=not settlement.keep_progress or isinstance(error, Paused))
     record(desk, attempt, result, error, settlement)
     if settlement.slot and settlement.slot.retry_at:
         log.info("%s: to be tried again at %s", attempt.loop, f"{settlement.slot.retry_at:%Y-%m-%d %H:%M} UTC")

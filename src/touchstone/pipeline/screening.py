@@ -49,3 +49,8 @@ def refuse_credentials(changes: Changes, finding: Finding) -> None:
     for place, found in places.items():
         if found:
             raise Blocked("credential-found", f"there is a credential in {place}; the change was discarded")
+
+
+def refuse_credentials_in(text: str, place: str) -> None:
+    if find_credentials(text, secrets.known()):
+        raise Blocked("credential-found", f"there is a credential in {place}; it was discarded")

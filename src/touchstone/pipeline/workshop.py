@@ -9,7 +9,8 @@ from touchstone.config.schema import EngineSettings
 from touchstone.core.candidate import Candidate, Verification
 from touchstone.engines.base import Engine, Record
 from touchstone.pipeline.access import Access
-from touchstone.pipeline.analyze import Analyst, next_phase
+from touchstone.pipeline.analyst import Analyst
+from touchstone.pipeline.analyze import next_phase
 from touchstone.pipeline.attachments import gather_attachments
 from touchstone.pipeline.handoffs import Admission, Analysis
 from touchstone.pipeline.loop import Loop

@@ -44,6 +44,9 @@ class Agenda:
         rows = self._database.rows("SELECT content FROM progress WHERE task = ?", task)
         return rows[0]["content"] if rows else None
 
+    def unfinished(self) -> list[str]:
+        return [row["content"] for row in self._database.rows("SELECT content FROM progress")]
+
     def publications(self) -> list[str]:
         """The progress of every task that has only its publishing left."""
         return [row["content"] for row in self._database.rows("SELECT content FROM progress WHERE publishing")]

@@ -27,7 +27,7 @@ MIGRATIONS = (
     CREATE INDEX unfinished_runs ON runs (id) WHERE outcome IS NULL;
     CREATE TABLE usage (
         run INTEGER NOT NULL, at TEXT NOT NULL, loop TEXT NOT NULL, phase TEXT NOT NULL,
-        engine TEXT NOT NULL, model TEXT, input_tokens INTEGER NOT NULL, cached_tokens INTEGER NOT NULL,
+        engine TEXT NOT NULL, model TEXT, brief TEXT, input_tokens INTEGER NOT NULL, cached_tokens INTEGER NOT NULL,
         output_tokens INTEGER NOT NULL, cost_usd REAL
     );
     CREATE INDEX usage_by_loop ON usage (loop, at);

@@ -102,9 +102,19 @@ class Ledger:
         )
         return [RunRecord(**row) for row in rows]
 
-    def add_usage(self, run: int, loop: str, phase: str, engine: str, model: str | None, usage: Usage) -> None:
+    def add_usage(
+        self, run: int, loop: str, phase: str, engine: str, model: str | None, brief: str | None, usage: Usage
+    ) -> None:
         self._database.put(
-            "usage", run=run, at=_now(), loop=loop, phase=phase, engine=engine, model=model, **asdict(usage)
+            "usage",
+            run=run,
+            at=_now(),
+            loop=loop,
+            phase=phase,
+            engine=engine,
+            model=model,
+            brief=brief,
+            **asdict(usage),
         )
 
     def spent_since(self, start: datetime, *, unknown_cost: float) -> tuple[int, float]:

@@ -9,7 +9,12 @@ from touchstone.core.report import FINE, MemberView
 
 # Most useful first: a broken member does no work, and a ready pull request takes a minute and frees its loop.
 Kind = Literal["repair", "merge", "decide", "unpublished"]
-_KINDS: dict[str, Kind] = {"awaiting_checks": "merge", "awaiting_human": "decide", "failed": "unpublished"}
+_KINDS: dict[str, Kind] = {
+    "awaiting_checks": "merge",
+    "awaiting_human": "decide",
+    "paused": "decide",
+    "failed": "unpublished",
+}
 _RISKS = ("low", "medium", "high")
 
 

@@ -91,7 +91,7 @@ def _do_stage(station: Station, sender: jobs.Job, bundle: Bundle) -> list[RunRes
 def _is_ready_for(job: jobs.Job, bundle: Bundle) -> bool:
     """An earlier job may have died, and then its stage is not done."""
     attempt = bundle.manifest.attempt
-    return job != "verify" or bool(attempt and attempt.progress.analysis.review)
+    return job != "verify" or bool(attempt and attempt.progress.analysis.concluded)
 
 
 def _tend(desk: Desk, manifest: Manifest) -> None:

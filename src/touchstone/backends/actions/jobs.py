@@ -32,7 +32,7 @@ def secrets_of(job: Job, settings: Settings) -> list[str]:
     elif Power.READ_FORGE in powers:
         held.append(READ_TOKEN)
     if Power.CALL_MODEL in powers:
-        held += sorted({name for loop in settings.loop if (name := settings.engine_of(loop).key_variable)})
+        held += sorted({name for engine in settings.engines_in_use() if (name := engine.key_variable)})
     return held
 
 

@@ -17,6 +17,7 @@ from touchstone.pipeline.handoffs import Progress, Task
 from touchstone.pipeline.lifecycle import endings, recheck
 from touchstone.pipeline.lifecycle.conversation import DECISIONS
 from touchstone.pipeline.lifecycle.resume import open_case
+from touchstone.pipeline.pauses import answer_pause
 from touchstone.pipeline.record import Attempt
 from touchstone.pipeline.runner import advance, claim, give_up, sole_runner
 from touchstone.pipeline.wake import due_loops, requested_tasks, unfinished_publications
@@ -32,7 +33,9 @@ def open_run(station: Station) -> list[RunResult]:
         if not restored:
             log.info("no earlier state was found, so this is a clean start")
             desk.ledger.append("clean-start", None)
-        withdrawn = decision is not None and decision[1] == "close" and _withdraw(desk, decision[0])
+        withdrawn = decision is not None and bool(
+            answer_pause(desk, *decision) or (decision[1] == "close" and _withdraw(desk, decision[0]))
+        )
         decision = None if withdrawn else decision
         if decision and decision[1] == "approve":
             recheck.ask_for_recheck(open_case(desk, decision[0]))

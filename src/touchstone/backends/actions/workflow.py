@@ -92,7 +92,7 @@ def _plan(job: Job, settings: Settings) -> _JobPlan:
         variables[jobs.READ_TOKEN] = "github.token"
     if job in ("prepare", "publish"):
         variables |= {jobs.CANDIDATE_VARIABLE: "inputs.candidate_id", jobs.DECISION_VARIABLE: "inputs.decision"}
-    engines = {settings.engine_of(loop).name for loop in settings.loop} - {"command"}
+    engines = {engine.name for engine in settings.engines_in_use()} - {"command"}
     return _JobPlan(
         name=job,
         needs=earlier,

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from touchstone.config.briefs import BUILTIN, review_brief_path
+from touchstone.config.pipelines import pipeline_paths
 from touchstone.config.schema import EngineSettings, SshSettings
 from touchstone.core import inert, limits
 from touchstone.core.candidate import Candidate, Verification
@@ -135,8 +136,11 @@ class SshWorkshop:
         return {"admission": admission, "harness_commit": self._shipped[1]}
 
     def _briefs(self) -> dict[str, bytes]:
-        brief = self.loop.settings.brief
-        paths = () if brief.startswith(BUILTIN) else filter(None, (brief, review_brief_path(brief)))
+        brief, config = self.loop.settings.brief, self.loop.config
+        paths = [] if brief.startswith(BUILTIN) else list(filter(None, (brief, review_brief_path(brief))))
+        paths += [
+            path for loop in config.settings.loop.values() for path in pipeline_paths(config.files, loop.pipeline)
+        ]
         return {path: content for path in paths if (content := self.loop.config.files.read(path)) is not None}
 
     @contextmanager

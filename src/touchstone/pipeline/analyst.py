@@ -1,0 +1,71 @@
+"""What a phase works with: an engine, in a fresh copy and a fresh home."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+
+from touchstone.config.pipeline_schema import Phase, Pipeline
+from touchstone.core.errors import Blocked
+from touchstone.core.paths import permits
+from touchstone.core.usage import Usage
+from touchstone.engines.base import Engine, Record
+from touchstone.pipeline.handoffs import Admission, Analysis
+from touchstone.pipeline.loop import Loop
+from touchstone.pipeline.workbench import Workbench
+from touchstone.sandbox.cell import Cell, Role
+from touchstone.system.changes import Changes
+from touchstone.system.working_copy import WorkingCopy
+
+log = logging.getLogger(__name__)
+PHASE_VARIABLE = "TOUCHSTONE_PHASE"
+
+
+@dataclass
+class Analyst:
+    """`engine` gives one that is held to what is left of the budget. `report` hears of every call, however it ended."""
+
+    loop: Loop
+    engine: Callable[[], Engine]
+    bench: Workbench
+    admission: Admission
+    attachments: Sequence[tuple[str, str]]
+    report: Callable[[str, Record], None]
+    spent: Usage = field(default_factory=Usage)
+
+    @property
+    def pipeline(self) -> Pipeline:
+        assert self.admission.pipeline
+        return self.admission.pipeline
+
+    def tree_before(self, analysis: Analysis) -> str | None:
+        """The files as earlier phases left them; None for the base."""
+        if candidate := analysis.candidate:
+            return self.bench.mirror.tree_with_patch(candidate.base, candidate.patch)
+        return self.admission.revision.tree if self.admission.revision else None
+
+    @contextmanager
+    def calling(
+        self, name: str, phase: Phase, copy: WorkingCopy, *, writable: bool = True
+    ) -> Iterator[tuple[Cell, Record]]:
+        log.info("%s: %s by %s", self.loop.name, name, self.loop.engine_for(phase).name)
+        record = Record()
+        with self.bench.cell(copy, Role.AGENT, writable=writable) as cell:
+            try:
+                yield (
+                    replace(cell, supplies=replace(cell.supplies, env={**cell.supplies.env, PHASE_VARIABLE: name})),
+                    record,
+                )
+            finally:
+                self.spent += record.usage
+                self.report(name, record)
+
+    def changes_allowed(self, phase: Phase, start: str | None, copy: WorkingCopy) -> Changes | None:
+        """The whole change so far; None if this phase added nothing. Refuses what its policy does not allow."""
+        mirror, base, tree = self.bench.mirror, self.admission.base, copy.final_tree()
+        own = [change.path for change in Changes(mirror, start or base, tree).files]
+        if own and phase.mutation == "read-only":
+            raise Blocked("read-only-violated", f"{phase.name} is read-only, and changed {own[0]}")
+        if phase.mutation == "allowlist" and (outside := [path for path in own if not permits(phase.allowlist, path)]):
+            raise Blocked("allowlist-violated", f"{phase.name} changed {outside[0]}, which is not on its allowlist")
+        return Changes(mirror, base, tree) if own else None

@@ -1,0 +1,65 @@
+"""A run that waits for a person between two phases."""
+
+import secrets
+from dataclasses import replace
+
+from touchstone.core import inert
+from touchstone.core.errors import Blocked
+from touchstone.pipeline.desk import Desk
+from touchstone.pipeline.handoffs import Progress, Task
+from touchstone.state.ledger import FindingRecord
+
+
+class Paused(Blocked):
+    """The slot has had its run, and the work is kept."""
+
+
+def pause(desk: Desk, progress: Progress) -> Progress:
+    """Give the run an id that a person can answer to. Its pull request will have the same."""
+    analysis, task = progress.analysis, progress.task
+    ticket = progress.ticket or secrets.token_hex(6)
+    title = analysis.candidate.finding.title if analysis.candidate else progress.issue.title if progress.issue else None
+    risk = analysis.candidate.finding.risk if analysis.candidate else "medium"
+    heading = inert.line(title or f"A run of the {task.loop} loop", 120)
+    parked = progress.model_copy(update={"ticket": ticket})
+    with desk.database.transaction():
+        desk.agenda.save_progress(task.key, parked.model_dump_json(), publishing=False)
+        desk.ledger.save_finding(
+            FindingRecord(ticket, task.loop, "paused", heading, risk, waiting_for=analysis.waiting)
+        )
+    return parked
+
+
+def paused_error(progress: Progress) -> Paused:
+    commands = (
+        f"read it with `touchstone inspect {progress.ticket}`, then `touchstone resume {progress.ticket} approve`"
+    )
+    return Paused("awaiting-approval", f"{progress.analysis.waiting}; {commands}")
+
+
+def paused_progress(desk: Desk, finding: FindingRecord) -> Progress | None:
+    saved = map(Progress.model_validate_json, desk.agenda.unfinished())
+    return next((progress for progress in saved if progress.ticket == finding.id and progress.analysis.waiting), None)
+
+
+def answer_pause(desk: Desk, name: str, decision: str) -> Progress | None:
+    """Carry out a decision, and put any work that follows on the agenda. None if `name` is no paused run."""
+    finding = next((each for each in desk.ledger.findings("paused") if name and each.id.startswith(name)), None)
+    progress = finding and paused_progress(desk, finding)
+    if not (finding and progress):
+        return None
+    task: Task = progress.task
+    with desk.database.transaction():
+        desk.ledger.append("decision", task.loop, finding.id, decision=decision)
+        if decision == "approve":
+            released = progress.model_copy(update={"analysis": progress.analysis.model_copy(update={"waiting": None})})
+            desk.agenda.save_progress(task.key, released.model_dump_json(), publishing=False)
+            desk.ledger.save_finding(replace(finding, state="proposed", waiting_for=None))
+        else:
+            desk.agenda.drop_progress(task.key)
+            fingerprint = progress.analysis.candidate.fingerprint if progress.analysis.candidate else None
+            closed = replace(finding, state="closed", waiting_for=None, fingerprint=fingerprint)
+            desk.ledger.save_finding(replace(closed, memory="forgotten") if decision == "reanalyze" else closed)
+        if decision != "close":
+            desk.agenda.request(task.key, task.model_dump_json())
+    return progress
