@@ -7,7 +7,7 @@ from touchstone.system.resources import resource
 
 BUILTIN = "builtin:"
 AUDIT_BRIEFS = ("code-audit", "harness-review", "hardcode", "naming", "error-handling", "test-coverage")
-BUILTIN_BRIEFS = AUDIT_BRIEFS
+BUILTIN_BRIEFS = (*AUDIT_BRIEFS, "issue", "plan", "implement")
 
 
 def read_brief(files: Files, reference: str) -> bytes | None:

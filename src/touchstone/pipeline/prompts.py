@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import islice
 from string import Template
 
-from touchstone.config.briefs import AUDIT_BRIEFS, BUILTIN, builtin_text, read_brief, review_brief_path
+from touchstone.config.briefs import BUILTIN, BUILTIN_BRIEFS, builtin_text, read_brief, review_brief_path
 from touchstone.config.pipeline_schema import Phase
 from touchstone.core.candidate import GateResult
 from touchstone.core.coverage import FOCUS_FILES
@@ -26,6 +26,7 @@ _UNSET = {
     "spec": "the project's own documentation",
     "writable": "those instruction files",
     "rules_clause": "",
+    "loop_brief": "",
 }
 
 
@@ -37,14 +38,14 @@ def brief_of(loop: Loop, admission: Admission, phase: Phase) -> str:
     if phase.brief:
         assert admission.pipeline
         reference, text = phase.brief, admission.pipeline.texts[phase.brief]
+        text = text.replace("$loop_brief", _loop_brief(loop))
     elif phase.output == "verdict":
         path = review_brief_path(loop.settings.brief)
         own = loop.config.files.read(path) if path else None
         return own.decode("utf-8-sig") if own else builtin_text("review")
     else:
-        reference = loop.settings.brief
-        text = (read_brief(loop.config.files, reference) or b"").decode("utf-8-sig")
-    audits = phase.output == "finding" and reference in (BUILTIN + name for name in AUDIT_BRIEFS)
+        reference, text = loop.settings.brief, _loop_brief(loop)
+    audits = phase.output == "finding" and reference in (BUILTIN + name for name in BUILTIN_BRIEFS)
     return f"{text}\n{builtin_text('method')}" if audits else text
 
 
@@ -80,6 +81,10 @@ def document_prompt(
         focus=_focus(admission) if not analysis.finished_phases else [],
         attachments=attachments,
     )
+
+
+def _loop_brief(loop: Loop) -> str:
+    return (read_brief(loop.config.files, loop.settings.brief) or b"").decode("utf-8-sig")
 
 
 def _briefing(loop: Loop, admission: Admission, phase: Phase, analysis: Analysis) -> str:
