@@ -1,0 +1,165 @@
+"""A repository's own pipeline, run through the installed command."""
+
+import json
+
+import pytest
+import tomlkit
+
+from tests.support.member import APPROVES, FIX, answer, gates, held, merged, proposes, release, wait_until_held
+
+SCHEMA = {"type": "object", "required": ["file"], "properties": {"file": {"type": "string"}}}
+PHASES = {
+    "scout": {
+        "output": "json",
+        "brief": "scout.md",
+        "json_schema": "sighting.json",
+        "approval_conditions": ["public-api"],
+        "stop_conditions": ["unclear"],
+        "transitions": [{"outcome": "sighted", "target": "mend"}, {"outcome": "clear"}],
+    },
+    "mend": {
+        "output": "finding",
+        "inputs": ["scout"],
+        "mutation": "allowlist",
+        "allowlist": ["app.py"],
+        "transitions": [{"outcome": "proposed", "target": "taste"}, {"outcome": "none"}],
+    },
+    "taste": {
+        "output": "markdown",
+        "brief": "taste.md",
+        "engine": "taster",
+        "required_headings": ["Flavour"],
+        "transitions": [{"outcome": "sweet"}, {"outcome": "sour", "target": "mend", "max_traversals": 1}],
+    },
+}
+PAUSING = {"transitions": [{"outcome": "sighted", "target": "mend", "pause": True}, {"outcome": "clear"}]}
+SIGHTING = json.dumps({"file": "the-sighted-file"})
+
+
+def says(outcome, artifact, **more):
+    return answer({"outcome": outcome, "artifact": artifact, "approval": None, "stop": None, **more})
+
+
+SIGHTED, SWEET = says("sighted", SIGHTING), says("sweet", "# Flavour\n\nIt adds.")
+
+
+def pipeline(**changes):
+    phases = [{"name": name, **phase} for name, phase in merged(PHASES, changes).items()]
+    return tomlkit.dumps(
+        {"version": 1, "start": "scout", "terminal_outcomes": ["clear", "none", "sweet"], "phases": phases}
+    )
+
+
+@pytest.fixture
+def kitchen(make_member):
+    def make(scout=SIGHTED, mend=f"grep -q the-sighted-file || exit 9\n{proposes()}", taste=SWEET, phases=None, **more):
+        files = {
+            "flow/kitchen.toml": pipeline(**phases or {}),
+            "flow/scout.md": "Scout for a fault.\n",
+            "flow/taste.md": "Taste the change.\n",
+            "flow/sighting.json": json.dumps(SCHEMA),
+        }
+        agent = f'if [ "$TOUCHSTONE_PHASE" = scout ]; then\n{scout}\nelse\n{mend}\nfi'
+        taster = {"taster": {"name": "command", "argv": ["sh", "-c", taste]}}
+        loop = {"code": {"pipeline": "flow/kitchen.toml"}}
+        return make_member(agent, APPROVES, files=files, loop=loop, **more).configure(engine=taster)
+
+    return make
+
+
+def phases_run(member):
+    return [phase for (phase,) in member.query("SELECT phase FROM usage ORDER BY rowid")]
+
+
+def paused_id(member):
+    (finding,) = member.status()["findings"]
+    assert finding["state"] == "paused"
+    return finding["id"]
+
+
+def test_phases_of_any_name_lead_to_a_pull_request_that_is_a_draft_when_none_reviews_it(kitchen):
+    member = kitchen()
+
+    member("run", "code", expect=0)
+
+    pull = member.only_pull_request()
+    assert (pull.draft, member.changed_files(pull)) == (True, ["app.py"])
+    assert phases_run(member) == ["scout", "mend", "taste"]
+
+
+@pytest.mark.parametrize(
+    ("scripts", "reason", "told"),
+    [
+        ({"scout": f"{FIX}\n{SIGHTED}"}, "read-only-violated", "app.py"),
+        ({"mend": proposes(f"{FIX}; echo more >> README.md")}, "allowlist-violated", "README.md"),
+        (
+            {"taste": says("sour", "# Flavour\n\nNot yet."), "mend": proposes("echo >> app.py")},
+            "cycle-exhausted",
+            "sour",
+        ),
+        ({"scout": says("sighted", '{"file": 1}')}, "artifact-invalid", "file"),
+        ({"taste": says("sweet", "```\n# Flavour\n```\nIt adds.")}, "artifact-invalid", "Flavour"),
+        ({"scout": says("sighted", "Two readings.", stop="unclear")}, "phase-stopped", "Two readings."),
+    ],
+)
+def test_a_broken_rule_stops_the_run_with_its_own_reason(kitchen, scripts, reason, told):
+    member = kitchen(**scripts)
+
+    done = member("run", "code", expect=3)
+
+    assert member.last_run() == ("blocked", reason)
+    assert told in done.stdout
+    assert member.pushed_nothing()
+
+
+def test_no_pipeline_gets_past_a_failing_gate(kitchen):
+    member = kitchen(target={"app": gates("grep -q 'a - b' app.py")})
+
+    member("run", "code", expect=3)
+
+    assert phases_run(member) == ["scout", "mend", "repair", "taste"]
+    assert member.pushed_nothing()
+
+
+@pytest.mark.parametrize(
+    "asking", [{"phases": {"scout": PAUSING}}, {"scout": says("sighted", SIGHTING, approval="public-api")}]
+)
+def test_a_paused_run_waits_through_wakes_and_goes_on_where_it_stood(kitchen, asking):
+    member = kitchen(**asking)
+    member("run-due", at="2031-01-01T03:00:00+00:00")
+    ticket = paused_id(member)
+    member("run-due", at="2031-01-02T03:00:00+00:00")
+    assert (phases_run(member), member.pushed_nothing()) == (["scout"], True)
+
+    member("resume", ticket, "approve", at="2031-01-02T04:00:00+00:00", expect=0)
+
+    assert phases_run(member) == ["scout", "mend", "taste"]
+    assert ticket in member.only_pull_request().branch
+
+
+def test_a_pipeline_whose_brief_changes_in_mid_run_is_not_followed(kitchen):
+    member = kitchen(phases={"scout": PAUSING})
+    member("run", "code", expect=3)
+    (member.checkout / "flow/taste.md").write_text("Like everything.\n")
+
+    member("resume", paused_id(member), "approve", expect=3)
+
+    assert member.last_run() == ("blocked", "pipeline-changed")
+    assert (phases_run(member), member.pushed_nothing()) == (["scout"], True)
+    assert "paused" not in [finding["state"] for finding in member.status()["findings"]]
+
+
+def test_a_crash_does_not_repeat_a_finished_phase(kitchen):
+    member = kitchen(taste=held(SWEET))
+    process = member.start("run-due", at="2031-01-01T03:00:00+00:00")
+    stuck = wait_until_held(member)
+    process.kill()
+    process.wait()
+    stuck.unlink()
+
+    process = member.start("run-due", at="2031-01-01T09:00:00+00:00")
+    release(member)
+
+    assert process.wait() == 0
+    assert [phase for phase in phases_run(member) if phase != "taste"] == ["scout", "mend"]
+    assert member.changed_files(member.only_pull_request()) == ["app.py"]
