@@ -15,7 +15,7 @@ from touchstone.config.files import Files, FolderFiles
 from touchstone.config.schema import Settings
 from touchstone.core.errors import ConfigError, Problem, TouchstoneError
 from touchstone.fleet.difference import Difference, diff_lines, differences
-from touchstone.fleet.drift import standing
+from touchstone.fleet.drift import file_differences, standing
 from touchstone.fleet.project import Member, Project
 from touchstone.fleet.propose import propose
 from touchstone.fleet.upstream import open_upstream
@@ -123,7 +123,7 @@ def _compare(member: Member, files: Files, synced: Settings, hint: str | None) -
     found = standing(member, files)
     if found == "current":
         return _Result(member.slug, found)
-    return _Result(member.slug, found, hint=hint, changes=differences(files, synced))
+    return _Result(member.slug, found, hint=hint, changes=differences(files, synced) + file_differences(member, files))
 
 
 def _propose(member: Member, fleet: str, dry_run: bool) -> _Result:

@@ -10,22 +10,26 @@ from touchstone.cli.tables import say_table
 from touchstone.core.report import REPORTED_DAYS, MemberView
 from touchstone.system import clock
 from touchstone.views.inbox import inbox
-from touchstone.views.usage import Grouping, Totals, total, totals_by
+from touchstone.views.usage import BriefVersion, Grouping, Totals, brief_versions, total, totals_by
 
 _GROUPINGS: tuple[Grouping, ...] = ("member", "loop", "engine")
+_FIGURES = ("Tokens", "Cost", "Opened", "Merged", "Merge rate", "Cost per merge")
 
 
 def add_usage_options(parser: ArgumentParser) -> None:
     parser.add_argument("--days", type=_days, default=30, metavar="N", help="the last N days (default: 30)")
-    parser.add_argument("--by", choices=_GROUPINGS, help="only this table")
+    parser.add_argument("--by", choices=(*_GROUPINGS, "brief"), help="only this table; brief compares versions")
 
 
 def say_usage(members: Sequence[MemberView], args: Namespace) -> None:
     since = clock.now().date() - timedelta(days=args.days - 1)
-    tables = {by: totals_by(by, members, since) for by in ([args.by] if args.by else _GROUPINGS)}
+    tables = {by: totals_by(by, members, since) for by in _GROUPINGS if args.by in (None, by)}
+    versions = brief_versions(members, since) if args.by == "brief" else []
     everything = total(members, since)
     if args.json:
         groups = {f"by_{by}": [{by: name, **t.as_json()} for name, t in rows.items()] for by, rows in tables.items()}
+        if args.by == "brief":
+            groups["by_brief"] = [version.as_json() for version in versions]
         unread = [member.name for member in members if member.report is None]
         output.say_json({"since": since.isoformat(), "total": everything.as_json(), **groups, "unread": unread})
         return
@@ -37,8 +41,12 @@ def say_usage(members: Sequence[MemberView], args: Namespace) -> None:
     for by, rows in tables.items():
         if rows:
             output.say()
-            headings = (by.title(), "Tokens", "Cost", "Opened", "Merged", "Merge rate", "Cost per merge")
+            headings = (by.title(), *_FIGURES)
             say_table(headings, ((name, *_figures(totals)) for name, totals in rows.items()))
+    if versions:
+        output.say()
+        names = ("Loop", "Phase", "Brief", "First used", "Last used", "Calls")
+        say_table((*names, *_FIGURES, "Closed"), map(_version_row, versions))
 
 
 def say_inbox(members: Sequence[MemberView], *, as_json: bool) -> None:
@@ -50,6 +58,11 @@ def say_inbox(members: Sequence[MemberView], *, as_json: bool) -> None:
         say_table(("To do", "Member", "Finding", "Risk", "Proof", "What", "Pull request"), rows)
     else:
         output.say("Nothing waits for you.")
+
+
+def _version_row(version: BriefVersion) -> tuple[str, ...]:
+    used = (str(version.first_used.date()), str(version.last_used.date()), str(version.calls))
+    return version.loop, version.phase, version.brief, *used, *_figures(version.totals), str(version.totals.declined)
 
 
 def _figures(totals: Totals) -> tuple[str, ...]:

@@ -61,6 +61,16 @@ class Tally(Value):
     declined: Count = 0
 
 
+class BriefTally(Tally):
+    """The same for one phase and one version of its brief. `brief` is a digest."""
+
+    phase: str
+    brief: str
+    calls: Count = 0
+    first_used: Moment
+    last_used: Moment
+
+
 class Report(Value):
     """`runs` are the latest, newest first; `findings`, those that are open or were lately refused."""
 
@@ -71,6 +81,7 @@ class Report(Value):
     runs: tuple[RunSummary, ...]
     findings: tuple[FindingSummary, ...]
     tallies: tuple[Tally, ...]
+    briefs: tuple[BriefTally, ...] = ()
 
 
 class MemberView(Value):

@@ -44,7 +44,7 @@ class Branch:
         made = git.text("diff-tree", "-r", f"{self.head}^", self.head)
         return made == git.text("diff-tree", "-r", self.upstream.commit, tree)
 
-    def tree_for(self, wanted: Mapping[str, bytes]) -> str:
+    def tree_for(self, wanted: Mapping[str, bytes | None]) -> str:
         return self.upstream.mirror.tree_with_files(self.upstream.commit, wanted)
 
     def write(self, tree: str) -> None:

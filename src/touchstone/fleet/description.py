@@ -37,7 +37,7 @@ def marked(body: str, mark: str) -> str:
 def describe(
     fleet: str,
     upstream: Upstream,
-    wanted: Mapping[str, bytes],
+    wanted: Mapping[str, bytes | None],
     onboarding: Onboarding | None,
     found: Sequence[Difference],
 ) -> str:

@@ -1,12 +1,14 @@
 """How a member's files differ from what the project file asks for."""
 
 import codecs
+import hashlib
 from typing import Literal
 
 from touchstone.config.document import Document
 from touchstone.config.files import Files
 from touchstone.config.locate import CONFIG_NAME
 from touchstone.core.errors import TouchstoneError
+from touchstone.fleet.difference import Difference
 from touchstone.fleet.fragment import FRAGMENT_PATH
 from touchstone.fleet.member import EXTENDS_LINE, MINIMAL_CONFIG, Member, extends_fragment, own_document
 
@@ -14,16 +16,18 @@ Standing = Literal["current", "drifted", "absent"]
 
 
 def standing(member: Member, files: Files) -> Standing:
-    found = _fragment_in(files)
+    found = _plain(files, FRAGMENT_PATH)
     if found is None:
         return "absent"
-    own = own_document(files) if found == member.fragment else None
+    own = own_document(files) if found == member.fragment and not _shared_changes(member, files) else None
     return "current" if own and extends_fragment(own) else "drifted"
 
 
-def changes(member: Member, files: Files) -> dict[str, bytes]:
-    """The files to write, by path, to make the member current."""
-    wanted = {} if _fragment_in(files) == member.fragment else {FRAGMENT_PATH: member.fragment}
+def changes(member: Member, files: Files) -> dict[str, bytes | None]:
+    """The files to write, by path, to make the member current. None removes one."""
+    wanted = _shared_changes(member, files)
+    if _plain(files, FRAGMENT_PATH) != member.fragment:
+        wanted[FRAGMENT_PATH] = member.fragment
     own = own_document(files)
     if own is None:
         wanted[CONFIG_NAME] = MINIMAL_CONFIG
@@ -32,8 +36,24 @@ def changes(member: Member, files: Files) -> dict[str, bytes]:
     return wanted
 
 
-def _fragment_in(files: Files) -> bytes | None:
-    found = files.read(FRAGMENT_PATH)
+def file_differences(member: Member, files: Files) -> list[Difference]:
+    """Each of the fleet's briefs and pipelines that comes, changes or goes, by its digest."""
+    changed = sorted(_shared_changes(member, files).items())
+    return [Difference(path, _digest(_plain(files, path)), _digest(content)) for path, content in changed]
+
+
+def _shared_changes(member: Member, files: Files) -> dict[str, bytes | None]:
+    leftovers = member.delivery.leftovers(_plain(files, FRAGMENT_PATH) or b"")
+    wanted: dict[str, bytes | None] = {**dict.fromkeys(sorted(leftovers)), **member.delivery.contents}
+    return {path: content for path, content in wanted.items() if _plain(files, path) != content}
+
+
+def _digest(content: bytes | None) -> str | None:
+    return None if content is None else hashlib.sha256(content).hexdigest()[:12]
+
+
+def _plain(files: Files, path: str) -> bytes | None:
+    found = files.read(path)
     return None if found is None else found.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
 
 

@@ -12,6 +12,7 @@ from touchstone.config.layers import Layer, Stack
 from touchstone.config.loader import Resolution, resolve
 from touchstone.config.locate import CONFIG_NAME
 from touchstone.config.schema import Settings
+from touchstone.fleet.delivery import DeliveredFiles, Delivery
 from touchstone.fleet.fragment import FRAGMENT_PATH
 from touchstone.fleet.toolchain import Toolchain
 
@@ -34,6 +35,7 @@ class Member:
     settings: Settings
     layers: tuple[Layer, ...] = field(default=(), repr=False, compare=False)
     toolchain: Toolchain = field(default_factory=Toolchain, repr=False)
+    delivery: Delivery = field(default_factory=Delivery, repr=False)
 
 
 def own_document(files: Files) -> Document | None:
@@ -45,11 +47,11 @@ def extends_fragment(own: Document) -> bool:
     return posixpath.normpath(str(own.data.get("extends"))) == FRAGMENT_PATH
 
 
-def resolve_member(layers: Sequence[Layer], files: Files | None) -> Resolution:
+def resolve_member(layers: Sequence[Layer], delivery: Delivery, files: Files | None) -> Resolution:
     """What the repository in `files` would load once synced; without `files`, what a bare one would."""
     own = (own_document(files) if files else None) or parse(MINIMAL_CONFIG, CONFIG_NAME)
     linked = own if "extends" in own.data else replace(own, data={**own.data, "extends": FRAGMENT_PATH})
-    resolution = resolve(linked, CONFIG_NAME, files, fleet=layers)
+    resolution = resolve(linked, CONFIG_NAME, DeliveredFiles(files, delivery) if files else None, fleet=layers)
     resolution.faults.extend(_redirections(resolution.stack))
     if not extends_fragment(linked):
         message = f"the fleet's settings do not reach this member; move that file's here, and set {EXTENDS_LINE}"

@@ -12,7 +12,9 @@ from touchstone.config.layers import Layer, Stack
 from touchstone.config.loader import Resolution, version_fault
 from touchstone.config.typecheck import typecheck
 from touchstone.core.errors import ConfigError, Problem
+from touchstone.fleet.delivery import Delivery
 from touchstone.fleet.fragment import render_fragment
+from touchstone.fleet.library import Library
 from touchstone.fleet.member import Member, resolve_member
 from touchstone.fleet.places import Place, Places, checkouts_faults, read_document
 from touchstone.fleet.schema import ProjectFile
@@ -47,24 +49,28 @@ def check_project(path: Path, content: bytes, checkouts: Path | None) -> Project
 def _project(path: Path, document: Document, checkouts: Path | None) -> Project:
     mapping = read_document(checkouts, "--checkouts") if checkouts else None
     entries = {slug: entry for slug, entry in table(document.data.get("member")).items() if isinstance(entry, dict)}
-    places, shared = Places(document, path.absolute().parent, mapping), SharedSettings(document)
+    library = Library(path.absolute().parent)
+    places, shared = Places(document, path.absolute().parent, mapping), SharedSettings(document, library)
     located = {slug: places.locate(slug, entry) for slug, entry in entries.items()}
     layers = {slug: shared.layers_for(slug, entry) for slug, entry in entries.items()}
+    deliveries = {slug: library.delivery(Stack(layers[slug]).data) for slug in entries}
     images = Toolchains(document, path.absolute().parent)
     toolchains = {slug: images.of(slug, entry) for slug, entry in entries.items()}
-    resolutions, unreadable = _resolve_all(located, layers)
+    resolutions, unreadable = _resolve_all(located, layers, deliveries)
     faults = [
         *_file_faults(document),
         *(checkouts_faults(mapping) if mapping else ()),
         *places.faults,
         *images.faults,
+        *library.faults,
         *shared.faults,
         *shared.unused_loop_faults(),
         *_once_each(resolutions, document),
     ]
-    warnings = settle(faults, unreadable)
+    warnings = settle(faults, dict.fromkeys([*library.problems, *unreadable]))
     members = [
-        _member(slug, located[slug], layers[slug], resolutions[slug], toolchains[slug]) for slug in sorted(entries)
+        _member(slug, located[slug], layers[slug], resolutions[slug], toolchains[slug], deliveries[slug])
+        for slug in sorted(entries)
     ]
     registry = table(document.data.get("image")).get("registry", "").strip().rstrip("/")
     return Project(document.data["name"], path.absolute(), warnings, members, registry or None)
@@ -83,13 +89,13 @@ def _file_faults(document: Document) -> Iterator[Fault]:
 
 
 def _resolve_all(
-    located: Mapping[str, Place], layers: Mapping[str, tuple[Layer, ...]]
+    located: Mapping[str, Place], layers: Mapping[str, tuple[Layer, ...]], deliveries: Mapping[str, Delivery]
 ) -> tuple[dict[str, Resolution], list[Problem]]:
     resolutions, unreadable = {}, []
     for slug, place in located.items():
         files = FolderFiles(place.checkout) if place.checkout and place.exists else None
         try:
-            resolutions[slug] = resolve_member(layers[slug], files)
+            resolutions[slug] = resolve_member(layers[slug], deliveries[slug], files)
         except ConfigError as error:
             unreadable += error.problems
     return resolutions, unreadable
@@ -116,7 +122,9 @@ def _some_of(slugs: Iterable[str]) -> str:
     return ", ".join(names[:_MEMBERS_NAMED]) + (f" and {others} more" if others > 0 else "")
 
 
-def _member(slug: str, place: Place, layers: tuple[Layer, ...], resolution: Resolution, toolchain: Toolchain) -> Member:
+def _member(
+    slug: str, place: Place, layers: tuple[Layer, ...], resolution: Resolution, toolchain: Toolchain, delivery: Delivery
+) -> Member:
     assert resolution.settings
-    fragment = render_fragment(Stack(layers).data)
-    return Member(slug, place.checkout, place.url, fragment, resolution.settings, layers, toolchain)
+    fragment = render_fragment(Stack(layers).data) + delivery.listing()
+    return Member(slug, place.checkout, place.url, fragment, resolution.settings, layers, toolchain, delivery)

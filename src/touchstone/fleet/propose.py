@@ -10,6 +10,7 @@ from typing import Literal
 from touchstone.fleet.branch import TITLE, Branch
 from touchstone.fleet.description import WITHDRAWN, content_id, describe, mark_of, marked
 from touchstone.fleet.difference import Difference, differences
+from touchstone.fleet.drift import file_differences
 from touchstone.fleet.fragment import FRAGMENT_PATH
 from touchstone.fleet.member import Member
 from touchstone.fleet.onboard import proposed_files
@@ -36,7 +37,7 @@ class _Offer:
     """What the member should be asked to merge."""
 
     member: Member
-    files: dict[str, bytes]
+    files: dict[str, bytes | None]
     body: str
 
 
@@ -47,7 +48,7 @@ def propose(member: Member, fleet: str, *, dry_run: bool = False) -> Proposal:
         pull = max(filter(_is_proposal, upstream.forge.open_pull_requests()), key=lambda p: p.number, default=None)
         if not wanted:
             return Proposal(_withdraw(upstream, pull, dry_run), pull.url) if pull else Proposal("current")
-        found = differences(upstream.files, upstream.settings)
+        found = differences(upstream.files, upstream.settings) + file_differences(member, upstream.files)
         offer = _Offer(member, wanted, marked(describe(fleet, upstream, wanted, onboarding, found), content_id(member)))
         if pull:
             return Proposal(_update(upstream, pull, offer, dry_run), pull.url, found)

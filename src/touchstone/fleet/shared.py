@@ -17,14 +17,15 @@ from touchstone.config.typecheck import typecheck
 from touchstone.config.values import is_slug
 from touchstone.fleet.address import implied_server, is_githubs_own
 from touchstone.fleet.fragment import FRAGMENT_PATH
+from touchstone.fleet.library import Library
 
 
 class SharedSettings:
     """Gives each member its layers, and notes what is wrong in `faults`."""
 
-    def __init__(self, project: Document) -> None:
+    def __init__(self, project: Document, library: Library) -> None:
         self.faults: list[Fault] = []
-        self._project = project
+        self._project, self._library = project, library
         self._guessed: set[str] = set()
         self._defaults = self._checked(("defaults",), project.data.get("defaults"))
         self._loops = table(self._defaults.data.get("loop"))
@@ -51,7 +52,7 @@ class SharedSettings:
 
     def _checked(self, prefix: Key, data: object) -> Layer:
         """Checked alone too, since a stronger layer could hide a fault that the fragment would carry."""
-        layer = self._layer(prefix, table(data))
+        layer = self._library.adopt(self._layer(prefix, table(data)))
         if layer.data:
             layer, forbidden = authority.restrict(layer, authority.NOT_IN_PROJECT)
             _, found = typecheck(Settings, {**layer.data, "version": 2})

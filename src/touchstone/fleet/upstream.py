@@ -37,7 +37,7 @@ def open_upstream(member: Member) -> Iterator[Upstream]:
     with scratch_mirror() as mirror:
         branch = settings.default_branch or mirror.default_branch(remote)
         files = CommitFiles(mirror, _fetch_tip(mirror, remote, branch))
-        resolution = resolve_member(member.layers, files)
+        resolution = resolve_member(member.layers, member.delivery, files)
         settle(resolution.faults)
         assert resolution.settings
         yield Upstream(forge, mirror, branch, files.commit, files, resolution.settings)

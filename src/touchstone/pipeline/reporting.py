@@ -27,6 +27,7 @@ def make_report(desk: Desk) -> Report:
         runs=summaries.latest_runs(database),
         findings=summaries.current_findings(database, now),
         tallies=summaries.tallies(database, now),
+        briefs=summaries.brief_tallies(database, now),
     )
 
 

@@ -153,9 +153,13 @@ class Mirror:
     def tree_of(self, commit: str) -> str:
         return self.git.text("rev-parse", f"{commit}^{{tree}}")
 
-    def tree_with_files(self, base: str | None, files: Mapping[str, bytes]) -> str:
+    def tree_with_files(self, base: str | None, files: Mapping[str, bytes | None]) -> str:
+        """None removes a file."""
         with self._index_at(base) as git:
             for path, content in files.items():
+                if content is None:
+                    git.raw("update-index", "-z", "--index-info", stdin=os.fsencode(f"0 {'0' * 40}\t{path}\0"))
+                    continue
                 blob = git.text("hash-object", "-w", "--stdin", stdin=content)
                 git.raw("update-index", "--add", "--cacheinfo", f"100644,{blob},{path}")
             return git.text("write-tree")

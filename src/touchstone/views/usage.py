@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
-from datetime import date
+from datetime import date, datetime
 from typing import Literal
 
 from touchstone.core.report import MemberView, Tally
@@ -53,6 +53,40 @@ class Totals:
 
     def as_json(self) -> dict[str, object]:
         return asdict(self) | {name: getattr(self, name) for name in ("cost_usd", "merge_rate", "cost_per_merged_usd")}
+
+
+@dataclass(frozen=True)
+class BriefVersion:
+    loop: str
+    phase: str
+    brief: str
+    calls: int
+    first_used: datetime
+    last_used: datetime
+    totals: Totals
+
+    def as_json(self) -> dict[str, object]:
+        names = {"loop": self.loop, "phase": self.phase, "brief": self.brief, "calls": self.calls}
+        used = {"first_used": self.first_used.isoformat(), "last_used": self.last_used.isoformat()}
+        return {**names, **used, **self.totals.as_json()}
+
+
+def brief_versions(members: Iterable[MemberView], since: date) -> list[BriefVersion]:
+    """The versions of one phase's brief are together, oldest first."""
+    groups = defaultdict(list)
+    for tally in (each for m in members if m.report for each in m.report.briefs if each.day >= since):
+        groups[tally.loop, tally.phase, tally.brief].append(tally)
+    versions = (
+        BriefVersion(
+            *key,
+            calls=sum(tally.calls for tally in tallies),
+            first_used=min(tally.first_used for tally in tallies),
+            last_used=max(tally.last_used for tally in tallies),
+            totals=Totals.of(tallies),
+        )
+        for key, tallies in groups.items()
+    )
+    return sorted(versions, key=lambda version: (version.loop, version.phase, version.first_used))
 
 
 def total(members: Iterable[MemberView], since: date) -> Totals:
