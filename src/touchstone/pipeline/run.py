@@ -120,7 +120,8 @@ class Run:
         while not is_finished(analysis):
             phase = pipeline.phase(analysis.at)
             engine = self._attempt.engine = loop.engine_for(phase)
-            self._attempt.brief = hashlib.sha256(brief_of(loop, admission, phase).encode()).hexdigest()[:12]
+            brief = brief_of(loop, admission, phase).replace("\r\n", "\n")
+            self._attempt.brief = hashlib.sha256(brief.encode()).hexdigest()[:12]
             holds.check_engine_is_cool(engine, self._desk.agenda)
             self._next_step(INSTALL_SECONDS + engine.timeout_seconds + self._gate_seconds)
             analysis = self._workshop.step(admission, analysis, attachments)
