@@ -53,6 +53,8 @@ class Stack:
 
     def place(self, fault: Fault) -> Fault:
         """Move a fault in the merged data to the layer where a person would correct it."""
+        if fault.document:
+            return fault
         holders, rest = self._trace(fault.key)
         holder = holders[-1]
         if rest:

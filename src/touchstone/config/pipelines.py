@@ -1,50 +1,119 @@
 """Finds a loop's pipeline, and reads it with all that it names."""
 
 import hashlib
+import pkgutil
 import posixpath
+import re
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
 
-from touchstone.config.briefs import BUILTIN, builtin_text
+from touchstone.config.briefs import BUILTIN, BUILTIN_BRIEFS, builtin_text
 from touchstone.config.document import decode, parse
-from touchstone.config.faults import settle
+from touchstone.config.faults import Fault, quoted, settle, suggest
 from touchstone.config.files import Files
+from touchstone.config.pipeline_rules import broken_pipeline_rules, unknown_engines
 from touchstone.config.pipeline_schema import Pipeline, PipelineFile
 from touchstone.config.typecheck import typecheck
+from touchstone.core.errors import ConfigError, Problem
 from touchstone.system.resources import resource
 
 DEFAULT_PIPELINE = "builtin:audit"
+BUILTIN_PIPELINES = (DEFAULT_PIPELINE, "builtin:plan")
+_PHASE_BRIEFS = tuple(BUILTIN + name for name in (*BUILTIN_BRIEFS, "review"))
+_OUTSIDE = re.compile(r"^([/~]|[A-Za-z]:|\.\.(/|$))|\\")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """`file` is None when its types are wrong. Every fault has its document."""
+
+    file: PipelineFile | None
+    texts: dict[str, str]
+    faults: list[Fault]
 
 
 def load_pipeline(files: Files, reference: str) -> Pipeline:
-    builtin = reference.startswith(BUILTIN)
-    content = (
-        resource(f"pipelines/{reference.removeprefix(BUILTIN)}.toml").read_bytes() if builtin else files.read(reference)
-    )
-    document = parse(content or b"", reference if builtin else files.describe(reference))
-    file, faults = typecheck(PipelineFile, document.data)
-    settle(fault.within(document) for fault in faults)
-    assert file
-    texts = {name: _text(files, reference, name) for name in _named(file)}
-    digest = hashlib.sha256(ascii((file.model_dump(exclude_defaults=True), texts)).encode()).hexdigest()
-    return Pipeline(file=file, texts=texts, digest=digest)
+    if complaint := reference_complaint(files, reference):
+        raise ConfigError([Problem("unknown-pipeline", complaint)])
+    reading = read_pipeline(files, reference)
+    settle(reading.faults)
+    assert reading.file
+    pinned = ascii((reading.file.model_dump(exclude_defaults=True), reading.texts))
+    return Pipeline(file=reading.file, texts=reading.texts, digest=hashlib.sha256(pinned.encode()).hexdigest())
 
 
 def pipeline_paths(files: Files, reference: str) -> list[str]:
     """The files that it is made of, relative to the configuration's folder."""
     if reference.startswith(BUILTIN):
         return []
-    names = _named(load_pipeline(files, reference).file)
+    names = load_pipeline(files, reference).texts
     return [reference, *(_beside(reference, name) for name in names if not name.startswith(BUILTIN))]
 
 
-def _named(file: PipelineFile) -> list[str]:
-    return sorted({name for phase in file.phases for name in (phase.brief, phase.json_schema) if name})
+def reference_complaint(files: Files | None, reference: str) -> str | None:
+    """Why a loop cannot name this pipeline. Without `files`, any path inside the repository may be right."""
+    if reference in BUILTIN_PIPELINES:
+        return None
+    is_word = not set("./") & set(reference)
+    if reference.startswith(BUILTIN) or (is_word and not (files and files.read(reference) is not None)):
+        hint = suggest(BUILTIN + reference.split(":")[-1].strip(), BUILTIN_PIPELINES, closeness=0.8)
+        return f"unknown pipeline {quoted(reference)}{hint}"
+    return _path_complaint(files, reference)
 
 
-def _text(files: Files, reference: str, name: str) -> str:
-    if name.startswith(BUILTIN):
-        return builtin_text(name.removeprefix(BUILTIN))
-    path = _beside(reference, name)
+def read_pipeline(files: Files, reference: str, engines: Collection[str] | None = None) -> Reading:
+    if reference.startswith(BUILTIN):
+        document = parse(resource(f"pipelines/{reference.removeprefix(BUILTIN)}.toml").read_bytes(), reference)
+    else:
+        document = parse(files.read(reference) or b"", files.describe(reference))
+    file, faults = typecheck(PipelineFile, document.data)
+    texts: dict[str, str] = {}
+    if file:
+        faults += [*broken_pipeline_rules(file), *_gather_texts(files, reference, file, texts)]
+        faults += unknown_engines(file, engines) if engines else ()
+    return Reading(file, dict(sorted(texts.items())), [fault.within(document) for fault in faults])
+
+
+def _gather_texts(files: Files, reference: str, file: PipelineFile, texts: dict[str, str]) -> Iterator[Fault]:
+    for index, phase in enumerate(file.phases):
+        for field, name, read in (("brief", phase.brief, _brief), ("json_schema", phase.json_schema, _schema)):
+            try:
+                texts |= {name: read(files, reference, name)} if name else {}
+            except ConfigError as error:
+                yield Fault(error.code, ("phases", index, field), error.problems[0].message)
+
+
+def _brief(files: Files, reference: str, name: str) -> str:
+    if not name.startswith(BUILTIN):
+        return _text(files, _beside(reference, name), "unknown-brief")
+    if name not in _PHASE_BRIEFS:
+        hint = suggest(name, _PHASE_BRIEFS, closeness=0.8)
+        raise ConfigError([Problem("unknown-brief", f"unknown brief {quoted(name)}{hint}")])
+    return builtin_text(name.removeprefix(BUILTIN))
+
+
+def _schema(files: Files, reference: str, name: str) -> str:
+    text = _text(files, _beside(reference, name), "unknown-schema")
+    # By name, as the validator is slow to import and most pipelines have no schema.
+    check: Callable[[str], str | None] = pkgutil.resolve_name("touchstone.core.json_artifacts:schema_fault")
+    if cause := check(text):
+        message = f"{quoted(name)} is not a valid JSON Schema ({cause:.200}); correct that file"
+        raise ConfigError([Problem("invalid-schema", message)])
+    return text
+
+
+def _text(files: Files, path: str, code: str) -> str:
+    if complaint := _path_complaint(files, path):
+        raise ConfigError([Problem(code, complaint)])
     return "\n".join(decode(files.read(path) or b"", path).splitlines())
+
+
+def _path_complaint(files: Files | None, path: str) -> str | None:
+    if _OUTSIDE.search(posixpath.normpath(path)):
+        return f'{quoted(path)} must stay inside the repository; use a relative path with "/"'
+    if files and files.read(path) is None:
+        return f"there is no file {quoted(path)}; add it, or correct the path"
+    return None
 
 
 def _beside(reference: str, name: str) -> str:

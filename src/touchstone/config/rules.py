@@ -11,6 +11,7 @@ from touchstone.config.faults import Fault, missing, quoted, suggest
 from touchstone.config.files import Files
 from touchstone.config.lines import Key
 from touchstone.config.merge import ENGINE_COMMANDS
+from touchstone.config.pipelines import BUILTIN_PIPELINES, read_pipeline, reference_complaint
 from touchstone.config.values import LABEL_LENGTH
 from touchstone.core.errors import ConfigError
 
@@ -21,7 +22,7 @@ _LONGEST_UNLABELLED = LABEL_LENGTH - len("touchstone:")
 
 
 def broken_rules(data: Data, files: Files | None) -> Iterator[Fault]:
-    """Without `files` the repository is out of reach, and its briefs and targets go unchecked."""
+    """Without `files` the repository is out of reach, and its briefs, pipelines and targets go unchecked."""
     engines = _engines(table(data.get("engine")))
     yield from _forge(table(data.get("forge")))
     for name, engine in engines.items():
@@ -34,17 +35,35 @@ def broken_rules(data: Data, files: Files | None) -> Iterator[Fault]:
     for key, gate in gates(data):
         yield from _shell_gate(key, gate)
     yield from _unplaced_targets(table(data.get("target")))
-    yield from _unpriced_engines(data, engines)
+    faults, phase_engines = _pipelines(table(data.get("loop")), files, engines)
+    yield from faults
+    yield from _unpriced_engines(data, engines, phase_engines)
     yield from _git(table(data.get("git")))
     yield from _execution(table(data.get("execution")))
     yield from _harness(table(data.get("harness")))
 
 
-def _unpriced_engines(data: Data, engines: dict[str, Data]) -> Iterator[Fault]:
+def _pipelines(loops: Data, files: Files | None, engines: dict[str, Data]) -> tuple[list[Fault], set[str]]:
+    """Their faults, and the engines that their phases name. The built-in ones cost nothing to check."""
+    faults, references = [], set()
+    for name, loop in loops.items():
+        reference = table(loop).get("pipeline")
+        if not isinstance(reference, str) or "\0" in reference or reference in BUILTIN_PIPELINES:
+            continue
+        if complaint := reference_complaint(files, reference):
+            faults.append(Fault("unknown-pipeline", ("loop", name, "pipeline"), complaint))
+        else:
+            references.add(reference)
+    readings = [read_pipeline(files, reference, engines) for reference in sorted(references)] if files else []
+    named = {phase.engine for each in readings if each.file for phase in each.file.phases if phase.engine}
+    return [*faults, *(fault for each in readings for fault in each.faults)], named
+
+
+def _unpriced_engines(data: Data, engines: dict[str, Data], phase_engines: set[str]) -> Iterator[Fault]:
     """Claude Code reports its own cost. Codex does not, so a limit in dollars could never be reached."""
     limit = next((key for key in table(data.get("budget")) if key.endswith("_usd")), None)
     used = {str(table(loop).get("engine", "default")) for loop in table(data.get("loop")).values()}
-    for name in sorted(used & engines.keys()) if limit else ():
+    for name in sorted((used | phase_engines) & engines.keys()) if limit else ():
         if engines[name].get("name", "codex") == "codex" and "prices" not in table(engines[name].get("budget")):
             key = "engine" if name == "default" else f"engine.{name}"
             yield _incomplete(

@@ -44,7 +44,9 @@ class Subject:
     def engines(self) -> dict[str, EngineSettings]:
         """Those that a loop uses; with no loop, the default one."""
         used = {loop.engine for loop in self.settings.loop.values()} or {"default"}
-        return {name: engine for name, engine in self.settings.engine.members.items() if name in used}
+        of_phases = self.settings.engines_in_use()
+        members = self.settings.engine.members.items()
+        return {name: engine for name, engine in members if name in used or engine in of_phases}
 
     @cached_property
     def mirror(self) -> Mirror:

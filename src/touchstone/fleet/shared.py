@@ -48,7 +48,7 @@ class SharedSettings:
         """A loop that no member runs yet is still held to naming a real built-in brief."""
         unused = {"loop": {name: self._loops[name] for name in sorted(self._unused_loops)}}
         faults = broken_rules(unused, None)
-        return (self._defaults.place(fault) for fault in faults if fault.code == "unknown-brief")
+        return (self._defaults.place(fault) for fault in faults if fault.code in ("unknown-brief", "unknown-pipeline"))
 
     def _checked(self, prefix: Key, data: object) -> Layer:
         """Checked alone too, since a stronger layer could hide a fault that the fragment would carry."""

@@ -1,9 +1,14 @@
 """The pipeline as a picture, drawn from the tables that the runner itself follows."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 
+from touchstone.config.pipeline_routes import may_publish
+from touchstone.config.pipeline_schema import REPAIR, Phase, PipelineFile, Transition
 from touchstone.pipeline.stages import STAGES
+
+_SHORTCUTS = {"admit": "held", "verify": "refused"}
 
 
 @dataclass(frozen=True)
@@ -13,12 +18,50 @@ class Arrow:
     label: str = ""
 
 
-def arrows() -> list[Arrow]:
-    steps = [step for stage in STAGES for step in (("audit", "repair", "review") if stage == "analyze" else [stage])]
-    shortcuts = {"admit": "held", "audit": "nothing found", "verify": "refused"}
-    found = [Arrow(start, end) for start, end in pairwise(steps)]
-    found += [Arrow(start, "record", label) for start, label in shortcuts.items()]
-    return sorted(found, key=lambda arrow: steps.index(arrow.start))
+def arrows(pipeline: PipelineFile) -> list[Arrow]:
+    stages: list[str] = [*STAGES]
+    split = stages.index("analyze")
+    before, after = [*stages[:split], _node(pipeline.start)], stages[split + 1 :]
+    return [
+        *_chain(before),
+        *(arrow for phase in pipeline.phases for arrow in _leaving(phase, pipeline)),
+        *_chain(after),
+    ]
+
+
+def _chain(stages: Sequence[str]) -> Iterator[Arrow]:
+    for start, end in pairwise(stages):
+        yield Arrow(start, end)
+        if start in _SHORTCUTS:
+            yield Arrow(start, "record", _SHORTCUTS[start])
+
+
+def _leaving(phase: Phase, pipeline: PipelineFile) -> Iterator[Arrow]:
+    start, repaired = _node(phase.name), []
+    for way in phase.transitions:
+        end = _node(way.target) if way.target else "verify" if may_publish(pipeline, phase, way) else "record"
+        label = _label(way, pipeline)
+        yield Arrow(start, end, label)
+        if phase.output == "finding" and phase.repair and way.outcome == "proposed":
+            yield Arrow(start, f"{REPAIR} of {phase.name}", "a gate fails")
+            repaired.append(Arrow(f"{REPAIR} of {phase.name}", end, label))
+    yield from repaired
+
+
+def _label(way: Transition, pipeline: PipelineFile) -> str:
+    visits = next((phase.max_visits for phase in pipeline.phases if phase.name == way.target), None)
+    notes = (
+        way.outcome,
+        "after approval" if way.pause else "",
+        f"traversals: at most {way.max_traversals}" if way.max_traversals else "",
+        f"visits: at most {visits}" if visits else "",
+    )
+    return ", ".join(filter(None, notes))
+
+
+def _node(phase: str) -> str:
+    """A phase may be named like a stage, and is not that stage."""
+    return f"{phase} phase" if phase in STAGES else phase
 
 
 def as_mermaid(drawn: list[Arrow]) -> str:
