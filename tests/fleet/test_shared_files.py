@@ -6,6 +6,8 @@ from touchstone.config.files import FolderFiles
 from touchstone.config.loader import load_file
 from touchstone.config.pipelines import load_pipeline
 from touchstone.core.errors import ConfigError
+from touchstone.core.paths import protects
+from touchstone.core.risk import OWN_CONFIGURATION
 from touchstone.fleet.drift import changes, file_differences, standing
 from touchstone.fleet.project import load_project
 from touchstone.fleet.propose import propose
@@ -46,6 +48,18 @@ def test_only_members_that_use_the_files_get_them_and_can_load_them(members):
     assert (standing(api, files), [each.field for each in file_differences(api, files)]) == ("drifted", [BRIEF])
 
 
+def test_a_pipeline_brings_its_schema_but_nothing_from_outside(members, tmp_path):
+    def naming(schema):
+        phase = f'name = "note"\noutput = "json"\nbrief = "../briefs/a.md"\njson_schema = "{schema}"\n'
+        head = 'version = 1\nstart = "note"\nterminal_outcomes = ["done"]\n[[phases]]\n'
+        return {"flows/p.toml": head + phase + 'transitions = [{ outcome = "done" }]\n', "flows/s.json": "{}"}
+
+    assert members(files=naming("s.json"))[0].delivery.contents[".touchstone/fleet/flows/s.json"] == b"{}"
+    write_files(tmp_path, {"s.json": "{}"})
+    with pytest.raises(ConfigError, match=r"\.\./s\.json"):
+        members(files=naming("../../s.json"))
+
+
 def test_a_byte_order_mark_and_crlf_change_nothing(members):
     saved = {name: text.replace("\n", "\r\n").encode("utf-8-sig") for name, text in FILES.items()}
     assert members(files=saved) == members()
@@ -69,6 +83,18 @@ def test_a_fault_in_a_shared_file_names_the_operators_copy_once(members, tmp_pat
     with pytest.raises(ConfigError) as refusal:
         members(files={name: text}, entries={"acme/api": {"path": "api"}, "acme/web": {"path": "web"}})
     assert [(each.path, each.line) for each in refusal.value.problems] == [(str(tmp_path / "ops" / name), 2)]
+
+
+def test_an_engine_that_members_lack_is_reported_once_at_the_operators_pipeline(members, tmp_path):
+    text = PIPELINE.replace('output = "verdict"', 'output = "verdict"\nengine = "absent"')
+    with pytest.raises(ConfigError) as refusal:
+        members(files={"flows/p.toml": text}, entries={"acme/api": {"path": "api"}, "acme/web": {"path": "web"}})
+    line = text.splitlines().index('engine = "absent"') + 1
+    assert [(each.path, each.line) for each in refusal.value.problems] == [(str(tmp_path / "ops/flows/p.toml"), line)]
+
+
+def test_an_agent_may_not_change_a_delivered_file():
+    assert protects(OWN_CONFIGURATION, BRIEF)
 
 
 def test_pull_requests_bring_update_and_remove_the_files(members, local_host, tmp_path):

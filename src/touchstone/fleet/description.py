@@ -7,6 +7,7 @@ from itertools import accumulate
 
 from touchstone.config.locate import CONFIG_NAME
 from touchstone.core import inert
+from touchstone.fleet.delivery import FOLDER
 from touchstone.fleet.difference import Difference, diff_lines
 from touchstone.fleet.fragment import FRAGMENT_PATH
 from touchstone.fleet.member import Member, own_document
@@ -51,6 +52,8 @@ def describe(
         fragment=FRAGMENT_PATH,
         config=CONFIG_NAME,
         wanted=wanted,
+        folder=FOLDER,
+        shares_files=any(path.startswith(FOLDER) for path in wanted),
         has_config=own is not None,
         gains_extends=own is not None and "extends" not in own.data,
         diff=inert.code_block("\n".join(shown)).replace("text", "diff", 1) if shown else None,

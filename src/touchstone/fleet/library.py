@@ -1,7 +1,7 @@
 """The briefs and pipelines beside a project file, which a loop names as `fleet:<path>`."""
 
 import posixpath
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from touchstone.config.briefs import review_brief_path
@@ -24,12 +24,18 @@ class _ProjectFolder:
     """Reads each file once, as text with plain line endings. What lies outside the folder is not found."""
 
     folder: Path
-    contents: dict[str, bytes | None]
+    contents: dict[str, bytes | None] = field(default_factory=dict)
+    refusals: dict[str, ConfigError] = field(default_factory=dict)
 
     def read(self, path: str) -> bytes | None:
         name = posixpath.normpath(path)
-        if name not in self.contents:
-            self.contents[name] = self._clean(name) if self._holds(name) else None
+        if name not in self.contents and name not in self.refusals:
+            try:
+                self.contents[name] = self._clean(name) if self._holds(name) else None
+            except ConfigError as error:
+                self.refusals[name] = error
+        if name in self.refusals:
+            raise self.refusals[name]
         return self.contents[name]
 
     def describe(self, path: str) -> str:
@@ -60,8 +66,8 @@ class Library:
     def __init__(self, folder: Path) -> None:
         self.faults: list[Fault] = []
         self.problems: list[Problem] = []
-        self._files = _ProjectFolder(folder, {})
-        self._parts: dict[tuple[str, str], dict[str, bytes | None]] = {}
+        self._files = _ProjectFolder(folder)
+        self._parts: dict[tuple[str, str], dict[str, bytes]] = {}
 
     def adopt(self, layer: Layer) -> Layer:
         """The layer with each `fleet:` name replaced by the path that the file has in a member."""
@@ -78,28 +84,28 @@ class Library:
         """What a fragment with these settings needs."""
         named = ((key, str(table(loop).get(key))) for loop in table(data.get("loop")).values() for key in _STAND_INS)
         parts = (part for each in named for part in self._parts.get(each, {}).items())
-        return Delivery({FOLDER + name: content for name, content in parts if content is not None}, self._files.folder)
+        return Delivery({FOLDER + name: content for name, content in parts}, self._files.folder)
 
     def _path_in_member(self, layer: Layer, loop: str, key: str) -> str:
         name = posixpath.normpath(layer.data["loop"][loop][key].removeprefix(_PREFIX).strip())
+        path = FOLDER + name
         try:
-            if (key, FOLDER + name) not in self._parts:
-                self._parts[key, FOLDER + name] = self._read(key, name)
+            if (key, path) not in self._parts:
+                self._parts[key, path] = self._read(key, name)
         except ConfigError as error:
-            self.problems += error.problems
+            # A pipeline repeats a refusal at its own line, which hides the place to correct.
+            refused = [problem for each in self._files.refusals.values() for problem in each.problems]
+            self.problems += [*refused, *(p for p in error.problems if all(p.code != r.code for r in refused))]
             return _STAND_INS[key]
-        absent = [path for path, content in self._parts[key, FOLDER + name].items() if content is None]
-        if absent:
-            message = f"the project's folder has no file {quoted(absent[0])}; put it there, or correct the path"
-            self.faults.append(layer.place(Fault(f"unknown-{key}", ("loop", loop, key), message)))
-        return _STAND_INS[key] if absent else FOLDER + name
+        if self._parts[key, path]:
+            return path
+        message = f"the project's folder has no file {quoted(name)}; put it there, or correct the path"
+        self.faults.append(layer.place(Fault(f"unknown-{key}", ("loop", loop, key), message)))
+        return _STAND_INS[key]
 
-    def _read(self, key: str, name: str) -> dict[str, bytes | None]:
+    def _read(self, key: str, name: str) -> dict[str, bytes]:
+        """The file and those that come with it; nothing if it is absent."""
         if self._files.read(name) is None:
-            return {name: None}
-        if key == "pipeline":
-            paths = [name, *pipeline_paths(self._files, name)]
-        else:
-            review = review_brief_path(name)
-            paths = [name, review] if review and self._files.read(review) is not None else [name]
-        return {path: self._files.read(path) for path in paths}
+            return {}
+        others = pipeline_paths(self._files, name) if key == "pipeline" else [review_brief_path(name) or name]
+        return {path: content for path in (name, *others) if (content := self._files.read(path)) is not None}

@@ -104,12 +104,15 @@ def _resolve_all(
 def _once_each(resolutions: Mapping[str, Resolution], project: Document) -> Iterator[Fault]:
     """A fault in `defaults` stands for all its members, and names them if it spares others."""
     affected: dict[object, dict[str, Fault]] = defaultdict(dict)
+    # Each member reads its own copy of a shared pipeline.
+    others: dict[object, Fault] = {}
     for slug, resolution in resolutions.items():
         for fault in resolution.faults:
             if fault.document is project and fault.key[0] == "defaults":
                 affected[fault.key].setdefault(slug, fault)
             else:
-                yield fault
+                others.setdefault((fault.document and fault.document.path, fault.key, fault.message), fault)
+    yield from others.values()
     for faults in affected.values():
         first = next(iter(faults.values()))
         whom = f" (for {_some_of(faults)})" if len(faults) < len(resolutions) else ""
