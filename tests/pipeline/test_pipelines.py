@@ -112,6 +112,19 @@ def test_a_broken_rule_stops_the_run_with_its_own_reason(kitchen, scripts, reaso
     assert member.pushed_nothing()
 
 
+def test_a_phase_that_is_sent_back_is_told_why(kitchen):
+    sour = says("sour", "# Flavour\n\nIt wants salt.")
+    member = kitchen(
+        mend=proposes(f"if grep -q 'It wants salt'; then echo '# salt' >> app.py; fi; {FIX}"),
+        taste=f"if grep -q salt app.py; then {SWEET}; else {sour}; fi",
+    )
+
+    member("run", "code", expect=0)
+
+    assert phases_run(member) == ["scout", "mend", "taste", "mend", "taste"]
+    assert "+# salt" in member.show(member.only_pull_request())
+
+
 def test_no_pipeline_gets_past_a_failing_gate(kitchen):
     member = kitchen(target={"app": gates("grep -q 'a - b' app.py")})
 

@@ -89,10 +89,17 @@ def _loop_brief(loop: Loop) -> str:
 
 def _briefing(loop: Loop, admission: Admission, phase: Phase, analysis: Analysis) -> str:
     latest = {artifact.phase: artifact for artifact in analysis.artifacts}
-    inputs = [latest[name] for name in phase.inputs if name in latest]
+    names = dict.fromkeys([*phase.inputs, *_sent_back_by(phase, analysis)])
+    inputs = [latest[name] for name in names if name in latest]
     changed = analysis.candidate is not None and phase.output != "verdict"
     context = templates.render("context.md.j2", issue=admission.issue, inputs=inputs, phase=phase, changed=changed)
     return f"{_filled(brief_of(loop, admission, phase), loop)}\n\n{context}".strip()
+
+
+def _sent_back_by(phase: Phase, analysis: Analysis) -> list[str]:
+    """On a second visit a phase must learn why, though it cannot declare an input that its first visit lacks."""
+    visits_before = analysis.finished_phases.count(phase.name) - analysis.repairing
+    return [analysis.taken[-1].partition(":")[0]] if visits_before else []
 
 
 def _writing_prompt(loop: Loop, admission: Admission, brief: str, attachments: Attachments, task: str | None) -> str:
