@@ -41,6 +41,7 @@ def says(outcome, artifact, **more):
 
 
 SIGHTED, SWEET = says("sighted", SIGHTING), says("sweet", "# Flavour\n\nIt adds.")
+MENDS = f"grep -q the-sighted-file || exit 9\n{proposes()}"
 
 
 def pipeline(**changes):
@@ -52,7 +53,7 @@ def pipeline(**changes):
 
 @pytest.fixture
 def kitchen(make_member):
-    def make(scout=SIGHTED, mend=f"grep -q the-sighted-file || exit 9\n{proposes()}", taste=SWEET, phases=None, **more):
+    def make(scout=SIGHTED, mend=MENDS, taste=SWEET, phases=None, **more):
         files = {
             "flow/kitchen.toml": pipeline(**phases or {}),
             "flow/scout.md": "Scout for a fault.\n",
