@@ -87,7 +87,7 @@ class Library:
         return Delivery({FOLDER + name: content for name, content in parts}, self._files.folder)
 
     def _path_in_member(self, layer: Layer, loop: str, key: str) -> str:
-        name = posixpath.normpath(layer.data["loop"][loop][key].removeprefix(_PREFIX).strip())
+        name: str = posixpath.normpath(layer.data["loop"][loop][key].removeprefix(_PREFIX).strip())
         path = FOLDER + name
         try:
             if (key, path) not in self._parts:
