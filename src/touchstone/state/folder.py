@@ -48,6 +48,10 @@ class StateFolder:
         return self.path / "kept-patches"
 
     @property
+    def candidates(self) -> Path:
+        return self.path / "kept-candidates"
+
+    @property
     def report(self) -> Path:
         return self.path / REPORT_FILE
 
@@ -85,6 +89,9 @@ class StateFolder:
 
     def keep_patch(self, finding: str, patch: bytes) -> Path:
         return self._keep(self.patches, finding, ".patch", patch)
+
+    def keep_candidate(self, name: str, content: bytes) -> None:
+        self._keep(self.candidates, name, ".json", content)
 
     def keep_log(self, name: str, text: str) -> Path:
         return self._keep(self.path / "run-logs", name, ".log", safe_to_show(text)[-_LOG_CHARACTERS:].encode())

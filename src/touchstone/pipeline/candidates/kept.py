@@ -1,0 +1,77 @@
+"""Finds and keeps the runs that stopped short of publishing."""
+
+from typing import Literal
+
+from pydantic import ValidationError
+
+from touchstone.core.answers import Value
+from touchstone.core.candidate import Verification
+from touchstone.core.errors import TouchstoneError, UsageError
+from touchstone.pipeline.desk import Desk
+from touchstone.pipeline.handoffs import Progress
+from touchstone.state.folder import StateFolder
+from touchstone.system.secrets import safe_to_show
+
+_GATE_LOG_CHARACTERS = 20_000
+
+
+class Kept(Value):
+    """`verification` is what this machine saw at the time. It is for reading: publishing verifies again."""
+
+    id: str
+    origin: Literal["rehearsed", "imported", "paused"]
+    progress: Progress
+    verification: Verification | None = None
+
+
+def keep(state: StateFolder, kept: Kept) -> None:
+    if verification := kept.verification:
+        logs = ((gate, safe_to_show(gate.output)[-_GATE_LOG_CHARACTERS:]) for gate in verification.gates)
+        gates = tuple(gate.model_copy(update={"output": log}) for gate, log in logs)
+        kept = kept.model_copy(update={"verification": verification.model_copy(update={"gates": gates})})
+    state.keep_candidate(kept.id, kept.model_dump_json().encode())
+
+
+def keep_rehearsal(desk: Desk, progress: Progress, verification: Verification, name: str) -> str:
+    """Gives its id. An id that a person may have inspected never comes to mean another change."""
+    candidate = progress.analysis.candidate
+    assert candidate
+    if (earlier := kept_as(desk, name)) and earlier.progress.analysis.candidate != candidate:
+        name = candidate.digest[:12]
+    keep(desk.repository.state, Kept(id=name, origin="rehearsed", progress=progress, verification=verification))
+    return name
+
+
+def kept_as(desk: Desk, name: str) -> Kept | None:
+    return paused_runs(desk).get(name) or _stored(desk.repository.state, name)
+
+
+def kept_named(desk: Desk, start: str) -> Kept:
+    """By its id, or the start of it."""
+    names = sorted({*paused_runs(desk), *(file.stem for file in desk.repository.state.candidates.glob("*.json"))})
+    fitting = [name for name in names if start.strip() and name.startswith(start.strip())]
+    if len(fitting) > 1:
+        raise UsageError("unknown-candidate", f'"{start}" fits several candidates: {", ".join(fitting)}')
+    if kept := next((kept_as(desk, name) for name in fitting), None):
+        return kept
+    known = f"these are: {', '.join(names)}" if names else "`touchstone run LOOP --dry-run` makes one"
+    raise UsageError("unknown-candidate", f'"{start}" is not a rehearsed, imported or paused run here; {known}')
+
+
+def paused_runs(desk: Desk) -> dict[str, Kept]:
+    return {
+        progress.ticket: Kept(id=progress.ticket, origin="paused", progress=progress)
+        for progress in map(Progress.model_validate_json, desk.agenda.unfinished())
+        if progress.ticket and progress.analysis.waiting
+    }
+
+
+def _stored(state: StateFolder, name: str) -> Kept | None:
+    file = state.candidates / f"{name}.json"
+    try:
+        return Kept.model_validate_json(file.read_bytes())
+    except FileNotFoundError:
+        return None
+    except ValidationError:
+        message = "this kept candidate cannot be read; delete it, and rehearse or import it again"
+        raise TouchstoneError("candidate-damaged", message, path=str(file)) from None
