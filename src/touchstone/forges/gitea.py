@@ -11,7 +11,7 @@ from touchstone.config.schema import ForgeSettings
 from touchstone.forges import gitea_checks, hosted
 from touchstone.forges.api import Api, token_fixes
 from touchstone.forges.base import BRANCH_PREFIX, CheckState, NewPullRequest, PullRequest
-from touchstone.forges.gitea_keeper import GiteaKeeper
+from touchstone.forges.gitea_issues import GiteaIssues
 from touchstone.forges.hosted import Account, Label, Repository
 from touchstone.forges.titles import read_title, write_title
 from touchstone.forges.tokens import TOKEN_VARIABLES, find_token
@@ -49,7 +49,7 @@ def open_forge(settings: ForgeSettings, origin: str | None, cache: Path | None) 
     return Gitea(url, slug, lambda: token)
 
 
-class Gitea(GiteaKeeper):
+class Gitea(GiteaIssues):
     def __init__(self, url: str, slug: str, token: Callable[[], str]) -> None:
         self._url, self._slug, self._token = url, slug, token
         server = http.Server(lambda: {"Accept": "application/json", "Authorization": f"Bearer {token()}"})

@@ -19,7 +19,7 @@ from touchstone.forges.cache import AnswerCache
 from touchstone.forges.github_app import HEADERS, App
 from touchstone.forges.github_artifacts import newest_artifact
 from touchstone.forges.github_drafts import lacks_drafts, set_draft
-from touchstone.forges.github_keeper import GitHubKeeper
+from touchstone.forges.github_issues import GitHubIssues
 from touchstone.forges.hosted import Account, Label, Repository
 from touchstone.forges.titles import read_title, write_title
 from touchstone.forges.tokens import TOKEN_VARIABLES, find_token
@@ -78,7 +78,7 @@ def api_roots(url: str) -> tuple[str, str]:
     return f"{url}/api/v3", f"{url}/api"
 
 
-class GitHub(GitHubKeeper):
+class GitHub(GitHubIssues):
     def __init__(self, url: str, slug: str, credential: App | str, cache: Path | None) -> None:
         self._url, self._slug, self._credential = url, slug, credential
         self._app = app = credential if isinstance(credential, App) else None
@@ -162,6 +162,10 @@ class GitHub(GitHubKeeper):
         except Refused as refusal:
             if "already_exists" not in str(refusal):
                 raise
+
+    def _reach_issues(self) -> None:
+        if self._app:
+            self._app.include_issues()
 
     def _token(self) -> str:
         return self._credential.token() if isinstance(self._credential, App) else self._credential

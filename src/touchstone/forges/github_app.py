@@ -48,6 +48,7 @@ class App:
         self._api = Api(server, root, {}, fixes)
         self._token: _Token | None = None
         self._minting = threading.Lock()
+        self._writes = _WRITES
 
     @property
     def login(self) -> str:
@@ -64,6 +65,14 @@ class App:
                     raise TouchstoneError(refusal.code, str(refusal)) from None
             return self._token.token
 
+    def include_issues(self) -> None:
+        """Only a loop that works from issues asks, so no other needs the permission or gets a token that has it."""
+        if "issues" not in self._writes:
+            writes = _WRITES | {"issues": "Issues"}
+            _check(self._installed[0], writes)
+            self._writes = writes
+            self.forget_token()
+
     def forget_token(self) -> None:
         with self._minting:
             self._token = None
@@ -72,7 +81,7 @@ class App:
     def _installed(self) -> tuple[_Installation, Mapping[str, object]]:
         """The installation, and the fields that narrow a token to this repository."""
         installation, path = self._api.locate(_Installation, f"/repos/{self._slug}/installation")
-        _check(installation)
+        _check(installation, _WRITES)
         # A renamed repository redirects to its new name or its id, and its old name narrows nothing.
         *_, before, name, _ = path.split("/")
         by_id = before == "repositories" and not path.endswith(f"/repos/{before}/{name}/installation")
@@ -81,18 +90,18 @@ class App:
     def _mint(self) -> _Token:
         installation, repository = self._installed
         reads = [name for name in _CHECK_SOURCES if name in installation.permissions]
-        permissions = dict.fromkeys(_WRITES, "write") | dict.fromkeys(("metadata", *reads), "read")
+        permissions = dict.fromkeys(self._writes, "write") | dict.fromkeys(("metadata", *reads), "read")
         path = f"/app/installations/{installation.id}/access_tokens"
         token = self._api.post(_Token, path, {**repository, "permissions": permissions}, repeatable=True)[0]
         secrets.remember(token.token)
         return token
 
 
-def _check(installation: _Installation) -> None:
+def _check(installation: _Installation, writes: Mapping[str, str]) -> None:
     app, page = (secrets.safe_to_show(text) for text in (installation.app_slug, installation.html_url))
     if installation.suspended_at:
         raise TouchstoneError("forge-denied", f"the App {app} is suspended; unsuspend it at {page}")
-    if lacking := [title for name, title in _WRITES.items() if installation.permissions.get(name) != "write"]:
+    if lacking := [title for name, title in writes.items() if installation.permissions.get(name) != "write"]:
         message = (
             f"the App {app} lacks write access to {' and '.join(lacking)}; "
             f"grant it in the App's settings, then accept the change at {page}"

@@ -10,6 +10,7 @@ from touchstone.forges.base import Adapter, Forge, PullRequest
 from touchstone.pipeline.handoffs import Admission, EarlierFinding, FollowUp, Revision, Rival, Task
 from touchstone.pipeline.lifecycle.learning import learn
 from touchstone.pipeline.loop import Loop
+from touchstone.pipeline.marker import marker_of
 from touchstone.state.ledger import FindingRecord, Ledger
 from touchstone.system.git import Remote
 from touchstone.system.mirror import Mirror
@@ -25,13 +26,15 @@ def admit(
     remote = forge.remote()
     branch = settings.default_branch or mirror.default_branch(remote)
     open_pulls = learn(forge, ledger)
-    if not (task.dry_run or task.follow_up or loop.settings.shadow or approved):
+    if task.candidate or not (task.dry_run or task.follow_up or loop.settings.shadow or approved):
         _check_queue(loop, [finding for finding in ledger.findings(*OPEN_STATES) if finding.loop == loop.name])
         for workflow in settings.required_workflows:
             check_workflow(workflow, branch, forge)
     base = mirror.fetch_branch(remote, branch)
     if task.follow_up:
         revision = _revision(task.follow_up, base, forge, mirror, ledger)
+        markers = (marker_of(pull) for pull in open_pulls if pull.number == revision.number)
+        revision = revision.model_copy(update={"issue": next((each.issue for each in markers if each), None)})
         others = tuple(each for each in _earlier(loop, ledger) if each.id != task.follow_up.finding)
         return Admission(base_branch=branch, base=base, earlier=others, revision=revision)
     rivals = _rivals([pull for pull in open_pulls if not pull.ours][:_MOST_RIVALS], forge, mirror)

@@ -55,9 +55,13 @@ class Task(Value):
     follow_up: FollowUp | None = None
     issue: int | None = None
     dry_run: bool = False
+    candidate: str | None = None
+    """The id of a kept candidate, which is to be published as it is."""
 
     @property
     def key(self) -> str:
+        if self.candidate:
+            return f"{self.loop} publish {self.candidate}"
         subject = self.follow_up.finding if self.follow_up else self.issue and f"#{self.issue}"
         return f"{self.loop} {subject}" if subject else self.loop
 
@@ -70,6 +74,8 @@ class FrozenIssue(Value):
     title: str
     body: str
     labelled_by: str
+    labelling: str
+    """The forge's id for that event."""
     base: str
     policy: str
 
@@ -88,6 +94,7 @@ class Revision(Value):
     description: str
     tree: str
     conflicts: tuple[str, ...]
+    issue: int | None = None
 
 
 class Admission(Value):
@@ -173,6 +180,7 @@ class Publication(Value):
     cleared: bool
     """Low risk, approved, and verified where the agent could not interfere."""
     revision: Revision | None
+    issue: int | None = None
 
 
 class Progress(Value):
@@ -184,6 +192,7 @@ class Progress(Value):
     """The id that it got when it first paused."""
     analysis: Analysis = Analysis()
     publication: Publication | None = None
+    imported: bool = False
 
     @property
     def finding(self) -> str | None:

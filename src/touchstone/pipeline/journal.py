@@ -3,11 +3,12 @@
 from pathlib import Path
 
 from touchstone.core import inert
-from touchstone.core.candidate import Candidate
+from touchstone.core.candidate import Candidate, Verification
 from touchstone.core.outcomes import FindingState
 from touchstone.engines.base import Record
+from touchstone.pipeline.candidates.kept import keep, keep_rehearsal, paused_runs
 from touchstone.pipeline.desk import Desk
-from touchstone.pipeline.handoffs import Analysis, Publication
+from touchstone.pipeline.handoffs import Analysis, Publication, Task
 from touchstone.pipeline.loop import Loop
 from touchstone.pipeline.record import Attempt
 from touchstone.state.ledger import FindingRecord
@@ -16,7 +17,11 @@ from touchstone.state.ledger import FindingRecord
 class Journal:
     def __init__(self, desk: Desk, attempt: Attempt, loop: Loop) -> None:
         self._desk, self._attempt, self._loop = desk, attempt, loop
-        self._state, self._task = desk.repository.state, attempt.progress.task
+        self._state = desk.repository.state
+
+    @property
+    def _task(self) -> Task:
+        return self._attempt.progress.task
 
     def note_call(self, phase: str, record: Record) -> None:
         attempt, engine = self._attempt, self._attempt.engine or self._loop.engine
@@ -40,27 +45,41 @@ class Journal:
         """From here the slot's work is this publication, which every wake carries on until it is done."""
         with self._desk.database.transaction():
             story: dict[str, object] = {"risk": plan.risk, "passed": list(plan.gates), "proof": plan.proof}
+            self._end_pause()
             self._save("verify", story, analysis=Analysis(), publication=plan)
             if plan.slot:
                 self._desk.agenda.save_slot(plan.loop, plan.slot.finished())
             if not plan.revision:
                 self._desk.ledger.save_finding(_planned(plan, "proposed"))
 
-    def keep_rehearsed(self, plan: Publication) -> Path:
+    def keep_rehearsed(self, plan: Publication, verification: Verification) -> str:
+        """Says where it is kept. A repair belongs to its pull request, and cannot be published by itself."""
         if not self._task.dry_run:
             self._attempt.finding = _planned(plan, "shadowed")
-        return self._state.keep_patch(plan.finding, plan.patch)
+        if plan.revision:
+            return f"its patch is {self._state.keep_patch(plan.finding, plan.patch)}"
+        name = keep_rehearsal(self._desk, self._attempt.progress, verification, plan.finding)
+        commands = f"read it with `touchstone inspect {name}`, then `touchstone publish {name}`"
+        return f"{commands}; its patch is {self._state.keep_patch(name, plan.patch)}"
 
     def keep_unpublished(self) -> Path | None:
         """What was paid for and will not be published is still the operator's."""
         candidate = self._attempt.progress.analysis.candidate
-        if candidate is None:
+        if candidate is None or self._task.candidate:
             return None
         if not (self._task.dry_run or self._task.follow_up):
             self._attempt.finding = _refused(
                 self._loop.name, self._attempt.progress.ticket or candidate.finding_id, candidate
             )
         return self._state.keep_patch(candidate.finding_id, candidate.patch)
+
+    def _end_pause(self) -> None:
+        """Only now, so that a paused run whose publication is refused goes on waiting."""
+        if self._task.candidate and (paused := paused_runs(self._desk).get(self._task.candidate)):
+            analysis = paused.progress.analysis.model_copy(update={"waiting": None})
+            progress = paused.progress.model_copy(update={"analysis": analysis})
+            keep(self._state, paused.model_copy(update={"progress": progress}))
+            self._desk.agenda.drop_progress(progress.task.key)
 
     def _save(self, step: str, story: dict[str, object], **parts: Analysis | Publication) -> None:
         desk, progress = self._desk, self._attempt.progress.model_copy(update=parts)

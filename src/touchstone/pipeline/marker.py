@@ -20,9 +20,10 @@ class Marker(Value):
     proof: str | None = None
     fingerprint: str | None = None
     follow_ups: int = 0
+    issue: int | None = None
 
     def __str__(self) -> str:
-        return f"<!-- touchstone {self.model_dump_json()} -->"
+        return f"<!-- touchstone {self.model_dump_json(exclude=None if self.issue else {'issue'})} -->"
 
 
 def marker_of(pull: PullRequest) -> Marker | None:

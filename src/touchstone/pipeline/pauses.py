@@ -7,6 +7,7 @@ from touchstone.core import inert
 from touchstone.core.errors import Blocked
 from touchstone.pipeline.desk import Desk
 from touchstone.pipeline.handoffs import Progress, Task
+from touchstone.pipeline.issues.giving_up import set_aside
 from touchstone.state.ledger import FindingRecord
 
 
@@ -62,4 +63,6 @@ def answer_pause(desk: Desk, name: str, decision: str) -> Progress | None:
             desk.ledger.save_finding(replace(closed, memory="forgotten") if decision == "reanalyze" else closed)
         if decision != "close":
             desk.agenda.request(task.key, task.model_dump_json())
+        elif progress.issue:
+            set_aside(desk.ledger, progress.issue)
     return progress

@@ -32,7 +32,8 @@ def plan_publication(
     candidate, review, settings = analysis.candidate, analysis.review, loop.config.settings
     assert candidate and review and verification.digest == candidate.digest
     lost_proof = bool(admission.revision and admission.revision.claimed_proof) and verification.proof.status != "proven"
-    draft = needs_a_person(verification, review) or lost_proof
+    issue = admission.issue.number if admission.issue else admission.revision.issue if admission.revision else None
+    draft = needs_a_person(verification, review) or lost_proof or issue is not None
     author, co_author = _authors(settings.git)
     body = templates.render(
         "pull-request.md.j2",
@@ -41,6 +42,8 @@ def plan_publication(
         finding=candidate.finding,
         base=candidate.base,
         draft=draft,
+        issue=issue,
+        frozen=admission.issue,
         assessment=verification.assessment,
         paths=verification.paths,
         gates=[(gate.target, shlex.join(gate.argv)) for gate in verification.gates],
@@ -56,6 +59,7 @@ def plan_publication(
         risk=verification.assessment.risk,
         base_branch=admission.base_branch,
         revision=admission.revision,
+        issue=issue,
         proof=verification.proof.status,
         fingerprint=candidate.fingerprint,
         cleared=independent and not draft,

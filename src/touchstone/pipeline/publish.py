@@ -37,6 +37,7 @@ def publish(plan: Publication, forge: Adapter, mirror: Mirror, push: Push) -> Pu
         proof=plan.proof,
         fingerprint=plan.fingerprint,
         follow_ups=plan.revision.count if plan.revision else 0,
+        issue=plan.issue,
     )
     if plan.revision:
         return _revise(plan, plan.revision, marker, forge, mirror, push)

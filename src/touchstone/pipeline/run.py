@@ -13,11 +13,14 @@ from touchstone.pipeline import holds
 from touchstone.pipeline.access import Access
 from touchstone.pipeline.admit import admit, admit_checkout
 from touchstone.pipeline.analyze import carried_over, is_finished
+from touchstone.pipeline.candidates.recheck import check_base, rechecked
 from touchstone.pipeline.desk import Desk
 from touchstone.pipeline.focus import Coverage
 from touchstone.pipeline.gates import enabled_gates
-from touchstone.pipeline.handoffs import Admission, Publication
+from touchstone.pipeline.handoffs import Admission, Publication, Task
 from touchstone.pipeline.harness import resolve_harness
+from touchstone.pipeline.issues.ending import close_the_matter
+from touchstone.pipeline.issues.intake import Intake
 from touchstone.pipeline.journal import Journal
 from touchstone.pipeline.lease import Lease
 from touchstone.pipeline.loop import Loop
@@ -39,7 +42,6 @@ class Run:
 
     def __init__(self, desk: Desk, attempt: Attempt, stages: Collection[Stage] = STAGES) -> None:
         self._desk, self._attempt, self._repository, self._stages = desk, attempt, desk.repository, stages
-        self._task = attempt.progress.task
         self._loop = Loop(attempt.loop, desk.repository.config, desk.repository.config_path)
         self._access = Access(desk.repository, attempt.loop)
         self.journal = Journal(desk, attempt, self._loop)
@@ -59,9 +61,12 @@ class Run:
         self._stop_if_paused()
         if self._is_still_covered():
             return self._covered()
+        if self._works_on_issues and "publish" not in self._stages:
+            fix = f"use another backend, or remove loop.{self._loop.name}.issue_label"
+            raise Blocked("policy-unsupported", f"a loop cannot work from issues on GitHub Actions; {fix}")
         self._begin()
         repository, loop, mirror, ledger = self._repository, self._loop, self._access.mirror, self._desk.ledger
-        if self._task.dry_run and repository.checkout and not self._access.has_forge_token():
+        if self._task.dry_run and repository.checkout and not (self._works_on_issues or self._access.has_forge_token()):
             admission = admit_checkout(loop, repository.checkout, mirror, ledger)
         else:
             forge = self._access.forge("admit", Power.READ_FORGE)
@@ -74,6 +79,8 @@ class Run:
                 ledger,
                 approved=self._attempt.progress.ticket is not None,
             )
+        if self._works_on_issues and not self._take_issue(admission.base):
+            return self._result("no_change", "no-issue", f'no issue labelled "{loop.settings.issue_label}" awaits work')
         task = self._task
         parts = {
             "harness": resolve_harness(repository, mirror, admission.base),
@@ -87,11 +94,22 @@ class Run:
         self._attempt.admission = admission.model_copy(update=parts)
         return None
 
+    def _take_issue(self, base: str) -> bool:
+        intake = Intake(self._desk, self._loop, self._access.forge("admit", Power.READ_FORGE), base)
+        taken = intake.take(self._attempt.progress)
+        self._attempt.progress = taken or self._attempt.progress
+        return taken is not None
+
+    def leave_issue(self, result: RunResult) -> None:
+        """For a run that has ended for good."""
+        close_the_matter(self._desk, self._loop, self._attempt, self._access, result)
+
     def _begin(self) -> None:
         """A missing key, a spent budget or a failed probe should stop a run before it asks anything of the forge."""
         holds.check_supported(self._loop)
-        holds.check_engine_is_cool(self._loop.engine, self._desk.agenda)
-        self._engine_settings()
+        if not self._task.candidate:
+            holds.check_engine_is_cool(self._loop.engine, self._desk.agenda)
+            self._engine_settings()
         if "analyze" in self._stages:
             self._check_workshop()
         self._attempt.asked_forge = True
@@ -99,7 +117,8 @@ class Run:
             self._take_lease(None)
 
     def _check_workshop(self) -> None:
-        self._workshop.check_engine()
+        if not self._task.candidate:
+            self._workshop.check_engine()
         if not self._workshop.is_independent() and self._loop.settings.auto_merge and not self._is_rehearsal:
             fix = f"run in a container, or remove loop.{self._loop.name}.auto_merge"
             raise Blocked("policy-unsupported", f"auto-merge needs a sandbox that the agent cannot outlive; {fix}")
@@ -110,6 +129,7 @@ class Run:
         assert pipeline
         if "admit" not in self._stages:
             self._check_workshop()
+        check_base(self._attempt.progress, admission, self._access.mirror)
         analysis = carried_over(self._attempt.progress.analysis, admission.base, pipeline, self._access.mirror)
         self._next_step(INSTALL_SECONDS + len(loop.settings.attachment) * limits.ATTACHMENT_SECONDS)
         wanted = loop.settings.attachment and not analysis.finished_phases
@@ -136,6 +156,9 @@ class Run:
                     self._attempt.progress = pause(self._desk, self._attempt.progress)
             self._stop_if_paused()
         self._attempt.progress = self._attempt.progress.model_copy(update={"analysis": analysis})
+        if not analysis.ending:
+            analysis = rechecked(self._attempt.progress, loop, admission, self._access.mirror)
+            self._attempt.progress = self._attempt.progress.model_copy(update={"analysis": analysis})
         ending = analysis.ending
         return self._result("no_change", ending.reason, ending.detail, ending.finding) if ending else None
 
@@ -154,11 +177,9 @@ class Run:
         if not self._is_rehearsal:
             self.journal.intend(plan)
             return None
-        kind, patch = "a draft" if plan.draft else "a pull request", self.journal.keep_rehearsed(plan)
+        kind, kept = "a draft" if plan.draft else "a pull request", self.journal.keep_rehearsed(plan, verification)
         reason = "dry-run" if self._task.dry_run else "shadow"
-        return self._result(
-            "rehearsed", reason, f'would open {kind}, "{plan.title}"; its patch is {patch}', plan.finding
-        )
+        return self._result("rehearsed", reason, f'would open {kind}, "{plan.title}"; {kept}', plan.finding)
 
     def _publish(self) -> RunResult:
         plan = self._attempt.progress.publication
@@ -212,18 +233,28 @@ class Run:
         return Coverage(self._desk.database, self._loop)
 
     @property
+    def _task(self) -> Task:
+        """Admit narrows a loop's task to the issue that it chooses."""
+        return self._attempt.progress.task
+
+    @property
+    def _works_on_issues(self) -> bool:
+        has_its_work = self._task.follow_up or self._task.candidate or self._attempt.progress.imported
+        return bool(self._task.issue or (self._loop.settings.issue_label and not has_its_work))
+
+    @property
     def _admission(self) -> Admission:
         assert self._attempt.admission
         return self._attempt.admission
 
     @property
     def _is_rehearsal(self) -> bool:
-        return self._task.dry_run or self._loop.settings.shadow
+        return self._task.dry_run or (self._loop.settings.shadow and not self._task.candidate)
 
     @property
     def _may_rest(self) -> bool:
         """A person who runs a loop by hand wants an audit."""
-        started = self._attempt.progress.analysis.finished_phases
+        started = self._attempt.progress.analysis.finished_phases or self._works_on_issues
         return self._attempt.slot is not None and self._loop.settings.skip_when_covered and not started
 
     @property

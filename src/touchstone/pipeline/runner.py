@@ -99,6 +99,8 @@ def _conclude(desk: Desk, attempt: Attempt, run: Run, end: RunResult | Touchston
     given_up = attempt.progress.task.dry_run or not settlement.keep_progress
     kept = run.journal.keep_unpublished() if error and given_up else None
     result = end if isinstance(end, RunResult) else _stopped(attempt, end)
+    if not settlement.keep_progress and not isinstance(error, RanElsewhere | Taken):
+        run.leave_issue(result)
     detail = inert.shorten(safe_to_show(result.detail), _DETAIL_CHARACTERS)
     result = replace(result, detail=detail + (f"\nNothing was pushed. The patch is kept at {kept}" if kept else ""))
     # The forge hears first: if we die in between, it tells our next wake that the slot is finished.

@@ -71,18 +71,18 @@ class GitHubRepository(HostedRepository):
         return [_seen(pull) for pull in self.state.pulls]
 
     def comments(self, number):
-        return [comment.body for comment in self.state.pulls[number - 1].comments]
+        return [comment.body for comment in self.state.numbered(number).comments]
 
     def comment(self, number, body, by=MAINTAINER):
-        self.state.pulls[number - 1].comments.append(Said(body, by))
+        self.state.numbered(number).comments.append(Said(body, by))
 
     def request_changes(self, number, body, by=MAINTAINER, lines=()):
         self.state.follow_branches()
-        pull = self.state.pulls[number - 1]
+        pull = self.state.numbered(number)
         pull.reviews.append(Said(body, by, "CHANGES_REQUESTED", pull.head, lines))
 
     def dismiss_reviews(self, number):
-        for review in self.state.pulls[number - 1].reviews:
+        for review in self.state.numbered(number).reviews:
             review.state = "DISMISSED"
 
     def protect(self, branch):
@@ -90,14 +90,14 @@ class GitHubRepository(HostedRepository):
 
     def merge(self, number):
         self.state.follow_branches()
-        pull = self.state.pulls[number - 1]
+        pull = self.state.numbered(number)
         assert pull.state == "open" and not pull.draft, "GitHub would refuse this merge"
         self.merge_with_git(pull.branch)
         pull.state = "merged"
 
     def close(self, number):
         self.state.follow_branches()
-        self.state.pulls[number - 1].state = "closed"
+        self.state.numbered(number).state = "closed"
 
     def open_as_stranger(self, branch, title, body="", labels=(), fork=False):
         head = self._commit_in_fork(branch) if fork else self.ensure_branch(branch)

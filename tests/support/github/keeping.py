@@ -106,7 +106,7 @@ def _merged(repo, pull, method):
 
 
 def _pull(request, number):
-    return request.repo.pulls[int(number) - 1]
+    return request.repo.numbered(number)
 
 
 def _said(number, said):

@@ -143,7 +143,7 @@ def _filtered(items, key, wanted):
 
 
 def _numbered(repo, number):
-    return next((pull for pull in repo.pulls if str(pull.number) == number), None)
+    return repo.numbered(number)
 
 
 def _open_or_closed(pull):

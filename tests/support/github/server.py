@@ -15,7 +15,7 @@ from urllib.parse import parse_qsl, urlencode
 import graphql
 
 from tests.support.git import ENVIRONMENT
-from tests.support.github import administration, apps, artifacts, keeping, rest  # noqa: F401 (importing them registers their routes)
+from tests.support.github import administration, apps, artifacts, issues, keeping, rest  # noqa: F401 (importing them registers their routes)
 from tests.support.github.routing import Reply, Request, error, find_route
 from tests.support.github.schemas import Violation
 
@@ -132,6 +132,9 @@ class Server(ThreadingHTTPServer):
             return error(401, "Bad credentials")
         resolvers = {
             "viewer": {"login": request.login},
+            "repository": lambda _, owner, name, **__: {
+                "issue": lambda _, number: issues.describe(self.url, self.repo_named(f"{owner}/{name}"), number)
+            },
             "convertPullRequestToDraft": lambda _, input: self._set_draft(input["pullRequestId"], True),
             "markPullRequestReadyForReview": lambda _, input: self._set_draft(input["pullRequestId"], False),
         }
@@ -148,7 +151,7 @@ class Server(ThreadingHTTPServer):
         repo = self.repos[repo_id - 1]
         if draft and not repo.allows_drafts:
             raise _Unprocessable("Draft pull requests are not supported in this repository.")
-        repo.pulls[number - 1].draft = draft
+        repo.numbered(number).draft = draft
         return {}
 
 

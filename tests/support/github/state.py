@@ -44,6 +44,27 @@ class Pull:
 
 
 @dataclass
+class Issue:
+    """`events` are timeline items, as GraphQL gives them."""
+
+    number: int
+    title: str
+    body: str = ""
+    closed: bool = False
+    edited_at: str | None = None
+    assignees: list[str] = field(default_factory=list)
+    labels: list[str] = field(default_factory=list)
+    events: list[dict] = field(default_factory=list)
+    comments: list[Said] = field(default_factory=list)
+
+    def label(self, name, by):
+        self.labels.append(name)
+        event = {"__typename": "LabeledEvent", "id": f"LE_{self.number}_{len(self.events)}", "createdAt": now()}
+        self.events.append({**event, "label": {"name": name}, "actor": {"__typename": "User", "login": by}})
+        return self
+
+
+@dataclass
 class Grant:
     """What an installation token may do, and until when."""
 
@@ -85,6 +106,7 @@ class Repo:
     former_slugs: list[str] = field(default_factory=list)
     allows_drafts: bool = True
     pulls: list[Pull] = field(default_factory=list)
+    issues: list[Issue] = field(default_factory=list)
     labels: list[str] = field(default_factory=list)
     statuses: dict = field(default_factory=dict)
     workflows: list[dict] = field(default_factory=list)
@@ -114,8 +136,16 @@ class Repo:
                     self._publish_head(pull)
                 pull.state = "open" if pull.branch in tips else "closed"
 
+    def numbered(self, number):
+        """Issues and pull requests share their numbers."""
+        return next((each for each in (*self.pulls, *self.issues) if str(each.number) == str(number)), None)
+
+    def add_issue(self, title, **fields):
+        self.issues.append(Issue(len(self.pulls) + len(self.issues) + 1, title, **fields))
+        return self.issues[-1]
+
     def add_pull(self, **fields):
-        self.pulls.append(Pull(number=len(self.pulls) + 1, **fields))
+        self.pulls.append(Pull(number=len(self.pulls) + len(self.issues) + 1, **fields))
         self._publish_head(self.pulls[-1])
         return self.pulls[-1]
 

@@ -16,7 +16,7 @@ _REASON_CHARACTERS = 500
 
 def merge_if_eligible(case: Case) -> None:
     settings, ledger = case.loop.settings, case.site.desk.ledger
-    if not settings.auto_merge:
+    if not settings.auto_merge or settings.issue_label:
         ledger.save_finding(replace(case.finding, waiting_for=None))
         return
     policy = MergePolicy(settings.auto_merge_strategy, settings.auto_merge_window, settings.auto_merge_max_files)

@@ -1,0 +1,33 @@
+"""What an issue hears of a run that has ended for good."""
+
+import logging
+
+from touchstone.core.errors import TouchstoneError
+from touchstone.core.outcomes import RunResult
+from touchstone.pipeline import holds
+from touchstone.pipeline.access import Access
+from touchstone.pipeline.desk import Desk
+from touchstone.pipeline.issues import giving_up
+from touchstone.pipeline.issues.intake import WITHDRAWN, tracker_of
+from touchstone.pipeline.loop import Loop
+from touchstone.pipeline.record import Attempt
+from touchstone.pipeline.stages import Power
+
+log = logging.getLogger(__name__)
+
+
+def close_the_matter(desk: Desk, loop: Loop, attempt: Attempt, access: Access, result: RunResult) -> None:
+    """An issue that was never worked on, or that met a fault of the operator's, keeps its turn."""
+    progress, issue = attempt.progress, attempt.progress.issue
+    worked = attempt.called_engine or progress.analysis.finished_phases or progress.publication
+    if not (issue and worked) or progress.task.dry_run or progress.task.candidate or result.outcome == "completed":
+        return
+    if result.reason == WITHDRAWN or holds.is_misconfiguration(result.reason):
+        return
+    giving_up.set_aside(desk.ledger, issue, shadow=loop.settings.shadow)
+    if loop.settings.shadow:
+        return
+    try:
+        giving_up.say_once(tracker_of(access.forge("publish", Power.WRITE_FORGE), loop.name), issue, result)
+    except TouchstoneError as error:
+        log.warning("%s: issue %d was not told that its run ended: %s", loop.name, issue.number, error)

@@ -1,0 +1,25 @@
+"""Issues: the REST list, and what GraphQL tells of one."""
+
+from tests.support.github.routing import paged, route
+
+
+@route("GET", "/repos/{owner}/{repo}/issues")
+def list_issues(request):
+    label = request.query["labels"]
+    issues = [{"number": i.number} for i in request.repo.issues if label in i.labels and not i.closed]
+    pulls = [{"number": p.number, "pull_request": {}} for p in request.repo.pulls if label in p.labels]
+    return paged(request, sorted(issues + pulls, key=lambda item: -item["number"]))
+
+
+def describe(server, repo, number):
+    issue = next((issue for issue in repo.issues if issue.number == number), None)
+    return issue and {
+        "url": f"{server}/{repo.slug}/issues/{number}",
+        "title": issue.title,
+        "body": issue.body,
+        "closed": issue.closed,
+        "lastEditedAt": issue.edited_at,
+        "assignees": {"totalCount": len(issue.assignees)},
+        "labels": {"nodes": [{"name": name} for name in issue.labels]},
+        "timelineItems": {"nodes": issue.events},
+    }
