@@ -205,6 +205,7 @@ def test_a_missing_generated_layer_alone_is_not_drift(sync, repository):
     sync(repository)
     fragment = changed_files(repository, repository.pull_requests()[0])[FRAGMENT]
     repository.push({FRAGMENT: fragment, "touchstone.toml": f"version = 2\n{EXTENDS}\n"})
+    assert ": closed " in sync(repository).stdout
     assert sync(repository).stdout.endswith("current\n")
 
 
