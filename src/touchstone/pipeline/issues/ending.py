@@ -22,7 +22,8 @@ def close_the_matter(desk: Desk, loop: Loop, attempt: Attempt, access: Access, r
     worked = attempt.called_engine or progress.analysis.finished_phases or progress.publication
     if not (issue and worked) or progress.task.dry_run or progress.task.candidate or result.outcome == "completed":
         return
-    if result.reason == WITHDRAWN or holds.is_misconfiguration(result.reason):
+    # A kept candidate that `publish` refuses is still kept, and its paused run still waits.
+    if progress.task.candidate or result.reason == WITHDRAWN or holds.is_misconfiguration(result.reason):
         return
     giving_up.set_aside(desk.ledger, issue, shadow=loop.settings.shadow)
     if loop.settings.shadow:
