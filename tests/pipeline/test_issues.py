@@ -148,3 +148,19 @@ def test_the_local_forge_has_no_issues_to_work_from(make_member):
 
     assert "remove loop.code.issue_label" in member("run", "code", expect=3).stdout
     assert member.audits() == 0
+
+
+def test_paused_issues_fill_the_queue_and_one_that_is_imported_keeps_its_link(make_member, gitea_host, tmp_path):
+    loop = {"code": {**LOOP["code"], "pipeline": "pausing.toml", "max_open_drafts": 1}}
+    member = make_member(host=gitea_host, files={"pausing.toml": PAUSING}, loop=loop)
+    first, _ = labelled(member), labelled(member, "Another")
+    member("run", "code", expect=3)
+    member("run", "code", expect=3)
+    assert member.last_run() == ("blocked", "open-pull-request")
+    ((name,),) = member.query("SELECT id FROM findings")
+    member("context", "export", name, str(tmp_path / "run.json"), expect=0)
+
+    member.configure(state_dir=str(tmp_path / "elsewhere"))("context", "import", str(tmp_path / "run.json"), expect=0)
+    member("resume", name, "approve", expect=0)
+
+    assert f"Closes #{first}." in member.only_pull_request().body

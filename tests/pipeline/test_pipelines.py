@@ -1,11 +1,23 @@
 """A repository's own pipeline, run through the installed command."""
 
 import json
+import re
 
 import pytest
 import tomlkit
 
-from tests.support.member import APPROVES, FIX, answer, gates, held, merged, proposes, release, wait_until_held
+from tests.support.member import (
+    APPROVES,
+    FINDS_NOTHING,
+    FIX,
+    answer,
+    gates,
+    held,
+    merged,
+    proposes,
+    release,
+    wait_until_held,
+)
 
 SCHEMA = {"type": "object", "required": ["file"], "properties": {"file": {"type": "string"}}}
 PHASES = {
@@ -98,6 +110,7 @@ def test_phases_of_any_name_lead_to_a_pull_request_that_is_a_draft_when_none_rev
             "cycle-exhausted",
             "sour",
         ),
+        ({"mend": f"echo more >> README.md; {FINDS_NOTHING}"}, "allowlist-violated", "README.md"),
         ({"scout": says("sighted", '{"file": 1}')}, "artifact-invalid", "file"),
         ({"taste": says("sweet", "```\n# Flavour\n```\nIt adds.")}, "artifact-invalid", "Flavour"),
         ({"scout": says("sighted", "Two readings.", stop="unclear")}, "phase-stopped", "Two readings."),
@@ -161,6 +174,46 @@ def test_a_pipeline_whose_brief_changes_in_mid_run_is_not_followed(kitchen):
     assert member.last_run() == ("blocked", "pipeline-changed")
     assert (phases_run(member), member.pushed_nothing()) == (["scout"], True)
     assert "paused" not in [finding["state"] for finding in member.status()["findings"]]
+
+
+def test_a_failure_after_approval_pauses_the_run_again_with_what_it_had(kitchen):
+    member = kitchen(phases={"scout": PAUSING}, taste="exit 1")
+    member("run", "code", expect=3)
+    ticket = paused_id(member)
+    member("resume", ticket, "approve", expect=1)
+    assert paused_id(member) == ticket
+
+    member.configure(engine={"taster": {"argv": ["sh", "-c", SWEET]}})("resume", ticket, "approve", expect=0)
+
+    assert phases_run(member) == ["scout", "mend", "taste", "taste"]
+    assert ticket in member.only_pull_request().branch
+
+
+def test_a_paused_run_of_a_removed_loop_can_only_be_closed(kitchen):
+    member = kitchen(phases={"scout": PAUSING})
+    member("run", "code", expect=3)
+    ticket = paused_id(member)
+    member.configure(loop={"code": None, "other": {"brief": "builtin:naming"}})
+
+    assert 'no loop "code"' in member("resume", ticket, "approve", expect=2).stderr
+    member("resume", ticket, "close", expect=0)
+
+
+def test_a_rehearsal_that_went_past_an_approval_is_published_as_a_draft(make_member):
+    plan = says("planned", "".join(f"# {heading}\nText.\n" for heading in ("Goal", "Steps", "Risks", "Tests")))
+    agent = f'if [ "$TOUCHSTONE_PHASE" = plan ]; then cat; {plan}; else {proposes()}; fi'
+    member = make_member(
+        agent, files={"own.md": "Mind the sums.\n"}, loop={"code": {"pipeline": "builtin:plan", "brief": "own.md"}}
+    )
+    name = re.search(r"inspect (\w+)", member("run", "code", "--dry-run", expect=0).stdout)[1]
+    assert "Mind the sums." in member.transcript("plan")
+    assert "the pipeline pauses after plan" in member("inspect", name, expect=0).stdout
+
+    member("publish", name, expect=0)
+
+    pull = member.only_pull_request()
+    assert pull.draft
+    assert "skipped an approval" in pull.body
 
 
 def test_a_crash_does_not_repeat_a_finished_phase(kitchen):

@@ -22,12 +22,14 @@ _MOST_RIVALS = 200
 def admit(
     loop: Loop, task: Task, settings: ForgeSettings, forge: Adapter, mirror: Mirror, ledger: Ledger, *, approved: bool
 ) -> Admission:
-    """A run that a person has `approved` is not held by the queue."""
+    """A run that a person has `approved` has had its place in the queue."""
     remote = forge.remote()
     branch = settings.default_branch or mirror.default_branch(remote)
     open_pulls = learn(forge, ledger)
-    if task.candidate or not (task.dry_run or task.follow_up or loop.settings.shadow or approved):
-        _check_queue(loop, [finding for finding in ledger.findings(*OPEN_STATES) if finding.loop == loop.name])
+    if task.candidate or not (task.dry_run or task.follow_up or loop.settings.shadow):
+        if task.candidate or not approved:
+            queue = ledger.findings(*OPEN_STATES, *(() if task.candidate else ("paused",)))
+            _check_queue(loop, [finding for finding in queue if finding.loop == loop.name])
         for workflow in settings.required_workflows:
             check_workflow(workflow, branch, forge)
     base = mirror.fetch_branch(remote, branch)
@@ -61,9 +63,11 @@ def check_workflow(name: str, branch: str, forge: Forge) -> None:
 
 
 def _check_queue(loop: Loop, waiting: list[FindingRecord]) -> None:
-    holding = [finding for finding in waiting if not finding.draft or loop.settings.drafts_hold_slot]
+    """A paused run has its place, or approving several would overfill the queue."""
+    opened = (finding for finding in waiting if finding.state != "paused")
+    holding = [finding for finding in opened if not finding.draft or loop.settings.drafts_hold_slot]
     if holding or len(waiting) >= loop.settings.max_open_drafts:
-        links = ", ".join(str(finding.url) for finding in holding or waiting)
+        links = ", ".join(finding.url or f"the paused run {finding.id}" for finding in holding or waiting)
         raise Blocked("open-pull-request", f"waiting for a person to merge or close {links}")
 
 

@@ -148,6 +148,8 @@ class Analysis(Value):
     repairing: bool = False
     concluded: bool = False
     waiting: str | None = None
+    unapproved: tuple[str, ...] = ()
+    """The pauses that a rehearsal went past."""
     taken: tuple[str, ...] = ()
     artifacts: tuple[Artifact, ...] = ()
     finished_phases: tuple[str, ...] = ()

@@ -4,9 +4,10 @@ import secrets
 from dataclasses import replace
 
 from touchstone.core import inert
-from touchstone.core.errors import Blocked
-from touchstone.pipeline.desk import Desk
-from touchstone.pipeline.handoffs import Progress, Task
+from touchstone.core.errors import Blocked, TouchstoneError, UsageError
+from touchstone.core.outcomes import OPEN_STATES
+from touchstone.pipeline.desk import Desk, check_loop_exists
+from touchstone.pipeline.handoffs import Progress
 from touchstone.pipeline.issues.giving_up import set_aside
 from touchstone.state.ledger import FindingRecord
 
@@ -31,6 +32,11 @@ def pause(desk: Desk, progress: Progress) -> Progress:
     return parked
 
 
+def pause_again(desk: Desk, progress: Progress, error: TouchstoneError) -> Progress:
+    analysis = progress.analysis.model_copy(update={"waiting": f"it was approved, and then met {error.code}"})
+    return pause(desk, progress.model_copy(update={"analysis": analysis}))
+
+
 def paused_error(progress: Progress) -> Paused:
     commands = (
         f"read it with `touchstone inspect {progress.ticket}`, then `touchstone resume {progress.ticket} approve`"
@@ -45,11 +51,18 @@ def paused_progress(desk: Desk, finding: FindingRecord) -> Progress | None:
 
 def answer_pause(desk: Desk, name: str, decision: str) -> Progress | None:
     """Carry out a decision, and put any work that follows on the agenda. None if `name` is no paused run."""
-    finding = next((each for each in desk.ledger.findings("paused") if name and each.id.startswith(name)), None)
+    named = [each for each in desk.ledger.findings("paused", *OPEN_STATES) if name and each.id.startswith(name)]
+    finding = next((each for each in named if each.state == "paused"), None)
+    if finding and len(named) > 1:
+        raise UsageError(
+            "ambiguous-finding", f"{name} fits {', '.join(each.id for each in named)}; give more of the id"
+        )
     progress = finding and paused_progress(desk, finding)
     if not (finding and progress):
         return None
-    task: Task = progress.task
+    task = progress.task
+    if decision != "close":
+        check_loop_exists(desk.repository, task.loop)
     with desk.database.transaction():
         desk.ledger.append("decision", task.loop, finding.id, decision=decision)
         if decision == "approve":

@@ -106,12 +106,14 @@ def _document(analyst: Analyst, phase: Phase, analysis: Analysis) -> PhaseEnd:
 def _write(
     analyst: Analyst, phase: Phase, name: str, prompt: str, analysis: Analysis
 ) -> tuple[Finding | NothingFound | None, Changes | None]:
-    """If the engine found nothing, its edits are dropped."""
+    """The edits of an engine that found nothing are dropped, but can still break its policy."""
     start, engine = analyst.tree_before(analysis), analyst.engine()
     with analyst.bench.copy(analyst.admission.base, start) as copy:
         with analyst.calling(name, phase, copy) as (cell, record):
             answer = engine.audit(prompt, cell, record)
-        return answer, None if isinstance(answer, NothingFound) else analyst.changes_allowed(phase, start, copy)
+        if isinstance(answer, NothingFound) and phase.mutation == "repository-write":
+            return answer, None
+        return answer, analyst.changes_allowed(phase, start, copy)
 
 
 def _concluded(analyst: Analyst, analysis: Analysis, changes: Changes, finding: Finding) -> Conclusions:

@@ -33,7 +33,7 @@ def plan_publication(
     assert candidate and review and verification.digest == candidate.digest
     lost_proof = bool(admission.revision and admission.revision.claimed_proof) and verification.proof.status != "proven"
     issue = admission.issue.number if admission.issue else admission.revision.issue if admission.revision else None
-    draft = needs_a_person(verification, review) or lost_proof or issue is not None
+    draft = needs_a_person(verification, review) or lost_proof or issue is not None or bool(analysis.unapproved)
     author, co_author = _authors(settings.git)
     body = templates.render(
         "pull-request.md.j2",
@@ -42,6 +42,7 @@ def plan_publication(
         finding=candidate.finding,
         base=candidate.base,
         draft=draft,
+        unapproved=analysis.unapproved,
         issue=issue,
         frozen=admission.issue,
         assessment=verification.assessment,

@@ -10,7 +10,6 @@ from touchstone.core.slots import Slot
 from touchstone.pipeline import holds
 from touchstone.pipeline.desk import Desk
 from touchstone.pipeline.handoffs import Admission, Progress
-from touchstone.pipeline.pauses import Paused
 from touchstone.state.ledger import FindingRecord
 from touchstone.system import clock
 
@@ -40,6 +39,18 @@ class Attempt:
     def was_costly(self, error: TouchstoneError | None) -> bool:
         return self.spent_tokens or (self.called_engine and not isinstance(error, Transient))
 
+    def was_tried(self, error: TouchstoneError | None) -> bool:
+        """With no slot to count its tries, a task that times out must still come to an end."""
+        return self.was_costly(error) or (error is not None and error.code == "engine-timeout")
+
+    def keeps_its_approval(self, error: TouchstoneError) -> bool:
+        """Whether a run that a person let go on should wait for them again, as its work was not at fault."""
+        progress = self.progress
+        if not progress.ticket or progress.publication or progress.task.candidate or progress.analysis.waiting:
+            return False
+        base_is_failing = error.code == "safety-gate" and self.admission is None
+        return base_is_failing or (self.was_tried(error) and (error.code == "budget-exceeded" or not _is_final(error)))
+
 
 @dataclass(frozen=True)
 class Settlement:
@@ -50,7 +61,7 @@ class Settlement:
 def settle(attempt: Attempt, error: TouchstoneError | None) -> Settlement:
     """Only an attempt that may have cost money uses up a try, so an outage never costs a weekly slot."""
     slot, plan, now = attempt.slot, attempt.progress.publication, clock.now()
-    if isinstance(error, Paused):
+    if attempt.progress.analysis.waiting:
         return Settlement(slot and slot.finished(), keep_progress=True)
     if error is None or _is_final(error):
         return Settlement(slot and slot.finished(), keep_progress=False)
@@ -80,9 +91,8 @@ def record(
         if settlement.slot:
             agenda.save_slot(attempt.loop, settlement.slot)
         task, finding = attempt.progress.task, attempt.progress.finding
-        # With no slot to count its tries, a task that times out must still come to an end.
-        tried = attempt.was_costly(error) or (error is not None and error.code == "engine-timeout")
-        if not task.dry_run and (tried or task.follow_up or isinstance(error, Paused) or not settlement.keep_progress):
+        tried, waits = attempt.was_tried(error), attempt.progress.analysis.waiting
+        if not task.dry_run and (tried or task.follow_up or waits or not settlement.keep_progress):
             agenda.drop_request(task.key)
         if attempt.finding:
             ledger.save_finding(attempt.finding)

@@ -146,7 +146,8 @@ class Run:
             self._next_step(INSTALL_SECONDS + engine.timeout_seconds + self._gate_seconds)
             analysis = self._workshop.step(admission, analysis, attachments)
             if self._is_rehearsal:
-                analysis = analysis.model_copy(update={"waiting": None})
+                passed = (*self._attempt.progress.analysis.unapproved, *filter(None, [analysis.waiting]))
+                analysis = analysis.model_copy(update={"waiting": None, "unapproved": passed})
             with self._desk.database.transaction():
                 self.journal.save_phase(analysis)
                 if focus and len(analysis.finished_phases) == 1 and not self._task.dry_run:

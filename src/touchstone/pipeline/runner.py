@@ -14,7 +14,7 @@ from touchstone.core.slots import Slot
 from touchstone.pipeline.desk import Desk, open_desk
 from touchstone.pipeline.handoffs import Progress, Task
 from touchstone.pipeline.lease import RanElsewhere, Taken
-from touchstone.pipeline.pauses import Paused
+from touchstone.pipeline.pauses import Paused, pause_again, paused_error
 from touchstone.pipeline.record import Attempt, record, settle
 from touchstone.pipeline.reporting import write_report
 from touchstone.pipeline.repository import Repository
@@ -95,6 +95,9 @@ def _outcome_of(run: Run) -> RunResult | TouchstoneError | None:
 
 def _conclude(desk: Desk, attempt: Attempt, run: Run, end: RunResult | TouchstoneError) -> RunResult:
     error = end if isinstance(end, TouchstoneError) else None
+    if error and attempt.keeps_its_approval(error):
+        attempt.progress = pause_again(desk, attempt.progress, error)
+        log.info("%s: %s", attempt.loop, paused_error(attempt.progress))
     settlement = settle(attempt, error)
     given_up = attempt.progress.task.dry_run or not settlement.keep_progress
     kept = run.journal.keep_unpublished() if error and given_up else None

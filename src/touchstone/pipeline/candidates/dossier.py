@@ -29,6 +29,7 @@ class Dossier(Value):
     base: str | None
     issue: str | None
     waiting_for: str | None
+    skipped_approvals: tuple[str, ...]
     pull_request: str | None
     finding: Finding | None
     assessment: Assessment | None
@@ -51,6 +52,7 @@ def dossier_of(desk: Desk, kept: Kept) -> Dossier:
         base=analysis.base,
         issue=progress.issue.url if progress.issue else None,
         waiting_for=analysis.waiting,
+        skipped_approvals=analysis.unapproved,
         pull_request=record.url if record else None,
         finding=candidate.finding if candidate else None,
         assessment=verification.assessment if verification else _assessment(desk, kept),
@@ -86,6 +88,7 @@ def _sections(dossier: Dossier) -> Iterator[tuple[str, str | None]]:
     finding, review, proof = dossier.finding, dossier.review, dossier.proof
     yield "Imported", "Its words and its patch come from another machine." if dossier.imported else None
     yield "Waits because", dossier.waiting_for
+    yield "Approvals that the rehearsal skipped", "\n".join(dossier.skipped_approvals)
     yield "Issue", dossier.issue
     if finding:
         yield "Finding", f"{finding.title}\n\n{finding.summary}\n\n{finding.rationale}"

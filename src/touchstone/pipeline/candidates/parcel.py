@@ -1,4 +1,4 @@
-"""The file that carries work to another machine. It has no place for a verdict, a proof, a cost or an issue."""
+"""The file that carries work to another machine. It has no place for a verdict, a proof, a cost or an issue's text."""
 
 from collections.abc import Iterator
 from typing import Annotated, Literal
@@ -35,6 +35,7 @@ class Parcel(_Strict):
     repository: Name
     id: str = Field(pattern=r"^[0-9a-f]{12}$")
     loop: Name
+    issue: int | None = Field(gt=0)
     base: Hash
     pipeline: Hash
     paused: bool
@@ -56,7 +57,7 @@ class Parcel(_Strict):
             finished_phases=self.finished_phases,
             candidate=self._candidate(self.change) if self.change else None,
         )
-        return Progress(task=Task(loop=self.loop), ticket=self.id, analysis=analysis, imported=True)
+        return Progress(task=Task(loop=self.loop, issue=self.issue), ticket=self.id, analysis=analysis, imported=True)
 
     def _candidate(self, change: Change) -> Candidate:
         """Nobody here rated it, so it is not low risk. A run takes its fingerprint from the patch."""
@@ -72,6 +73,7 @@ def parcel_of(kept: Kept, repository: str) -> Parcel:
         repository=repository,
         id=kept.id,
         loop=kept.progress.task.loop,
+        issue=kept.progress.task.issue,
         base=analysis.base,
         pipeline=analysis.pin,
         paused=analysis.waiting is not None,

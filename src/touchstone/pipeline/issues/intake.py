@@ -62,7 +62,7 @@ class Intake:
         labelling = issue.labelling
         if (reason := eligibility.withdrawal(issue, self._label)) or labelling is None:
             return reason
-        if issue.number in self._in_hand and not (task.dry_run and task.issue):
+        if issue.number in self._in_hand and not (task.candidate or (task.dry_run and task.issue)):
             return "a run for it waits to be approved or published"
         if reason := eligibility.pull_request_for(issue, labelling, self._forge, self._live):
             return reason
@@ -99,8 +99,8 @@ class Intake:
 
     @cached_property
     def _policy(self) -> str:
-        """When a loop runs has no bearing on what it may do."""
-        settings = self._loop.settings.model_dump_json(exclude={"schedule", "priority"})
+        """When a loop runs, and whether in shadow, has no bearing on what its change may be."""
+        settings = self._loop.settings.model_dump_json(exclude={"schedule", "priority", "shadow"})
         targets = [f"{name} {target.model_dump_json()}" for name, target in sorted(self._loop.all_targets.items())]
         return hashlib.sha256("\n".join((settings, *targets)).encode()).hexdigest()
 
@@ -111,4 +111,4 @@ class Intake:
     @cached_property
     def _in_hand(self) -> set[int]:
         saved = map(Progress.model_validate_json, self._desk.agenda.unfinished())
-        return {each.issue.number for each in saved if each.issue and (each.analysis.waiting or each.publication)}
+        return {each.task.issue for each in saved if each.task.issue and (each.analysis.waiting or each.publication)}
