@@ -11,9 +11,11 @@ from touchstone.core.errors import UsageError
 from touchstone.core.outcomes import exit_code
 from touchstone.pipeline.desk import check_loop_exists
 from touchstone.pipeline.repository import open_repository
+from touchstone.pipeline.resting import rest_if_idle
 from touchstone.pipeline.runner import sole_runner
 from touchstone.pipeline.wake import wake
 from touchstone.state.folder import Busy
+from touchstone.system import rest
 
 log = logging.getLogger(__name__)
 
@@ -36,12 +38,16 @@ def execute(args: Namespace) -> int:
     output.report(repository.config.warnings)
     if args.loop:
         check_loop_exists(repository, args.loop)
+    watched = (repository.state.database, args.secrets and args.secrets.expanduser())
+    stamps = {str(path): rest.stamp(str(path)) for path in watched if path}
     results = []
     try:
         with sole_runner(repository) as desk:
             for result in wake(desk, args.loop, force=args.force):
                 output.say(str(result))
                 results.append(result)
+            if not (results or args.force):
+                rest_if_idle(desk, args.loop, stamps)
     except Busy:
         if args.force:
             raise

@@ -2,7 +2,7 @@
 
 import os
 import posixpath
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
@@ -26,21 +26,28 @@ class Files(Protocol):
 @dataclass(frozen=True)
 class FolderFiles:
     folder: Path
+    seen: dict[Path, bytes | None] = field(default_factory=dict, compare=False, repr=False)
+    """What each file held when it was first read."""
 
     def read(self, path: str) -> bytes | None:
         file = self.folder / expand_home(path)
-        try:
-            if not file.is_file():
-                return None
-            # One byte more than the limit is enough to refuse the file.
-            with file.open("rb") as stream:
-                return stream.read(min(file.stat().st_size, limits.CONFIG_BYTES) + 1)
-        except OSError as error:
-            message = f"cannot be read ({error.strerror}); check the path and its permissions"
-            raise ConfigError([Problem("config-unreadable", message, path=str(file))]) from None
+        self.seen.setdefault(file, content := _read(file))
+        return content
 
     def describe(self, path: str) -> str:
         return str(self.folder / path)
+
+
+def _read(file: Path) -> bytes | None:
+    try:
+        if not file.is_file():
+            return None
+        # One byte more than the limit is enough to refuse the file.
+        with file.open("rb") as stream:
+            return stream.read(min(file.stat().st_size, limits.CONFIG_BYTES) + 1)
+    except OSError as error:
+        message = f"cannot be read ({error.strerror}); check the path and its permissions"
+        raise ConfigError([Problem("config-unreadable", message, path=str(file))]) from None
 
 
 @dataclass(frozen=True)

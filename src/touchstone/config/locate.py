@@ -17,7 +17,7 @@ def find_config(explicit: Path | None) -> Path:
             return path
         message = f"there is no such file; correct {'--config' if explicit else 'TOUCHSTONE_CONFIG'}"
         raise ConfigError([Problem("config-missing", message, path=str(path))])
-    for path in _usual_places():
+    for path in usual_places():
         if path.is_file():
             return path
     message = (
@@ -27,7 +27,7 @@ def find_config(explicit: Path | None) -> Path:
     raise ConfigError([Problem("config-missing", message)])
 
 
-def _usual_places() -> Iterator[Path]:
+def usual_places() -> Iterator[Path]:
     folders = [Path.cwd(), *Path.cwd().parents]
     # Outside a repository, a file further up could be anyone's.
     root = next((index for index, folder in enumerate(folders) if (folder / ".git").exists()), 0)

@@ -55,7 +55,7 @@ def answer_pause(desk: Desk, name: str, decision: str) -> Progress | None:
     finding = next((each for each in named if each.state == "paused"), None)
     if finding and len(named) > 1:
         raise UsageError(
-            "ambiguous-finding", f"{name} fits {', '.join(each.id for each in named)}; give more of the id"
+            "unknown-finding", f"{name} fits {', '.join(each.id for each in named)}; give more of the id"
         )
     progress = finding and paused_progress(desk, finding)
     if not (finding and progress):

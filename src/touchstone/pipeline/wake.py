@@ -32,7 +32,7 @@ def wake(desk: Desk, only: str | None = None, *, force: bool = False) -> Iterato
     if not loops:
         log.info("there is no loop to run")
     for loop in (loop for loop in loops if loop.name not in unfinished):
-        waiting = _reason_to_wait(loop, now)
+        waiting = reason_to_wait(loop, now)
         if waiting and not force:
             log.info("%s: %s", loop.name, waiting)
         elif opened:
@@ -63,14 +63,14 @@ def requested_tasks(desk: Desk, only: str | None = None) -> list[Task]:
 
 def due_loops(desk: Desk) -> list[Standing]:
     now = clock.now()
-    return [loop for loop in standings(desk, now) if _reason_to_wait(loop, now) is None]
+    return [loop for loop in standings(desk, now) if reason_to_wait(loop, now) is None]
 
 
 def _may_run(desk: Desk, task: Task, only: str | None) -> bool:
     return only in (None, task.loop) and not pause_of(task.loop, desk.agenda, desk.repository.state)
 
 
-def _reason_to_wait(loop: Standing, now: datetime) -> str | None:
+def reason_to_wait(loop: Standing, now: datetime) -> str | None:
     if loop.pause:
         return loop.pause.detail
     if loop.slot is None or loop.next_due is None:
