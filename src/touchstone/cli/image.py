@@ -16,6 +16,7 @@ from touchstone.backends.image import Image
 from touchstone.backends.member_images import image_references, plan_images, reference
 from touchstone.backends.missing_toolchains import missing_toolchains
 from touchstone.cli import output
+from touchstone.cli.fleet.options import add_project_option
 from touchstone.cli.tables import say_table
 from touchstone.core import inert
 from touchstone.core.errors import Problem, TouchstoneError
@@ -31,13 +32,7 @@ def configure(parser: ArgumentParser) -> None:
     listing = actions.add_parser("list", help="print each member's image; needs no Docker")
     for subparser, action in {build: _build, listing: _list}.items():
         subparser.set_defaults(action=action)
-        subparser.add_argument(
-            "--project",
-            type=Path,
-            default=Path("touchstone-project.toml"),
-            metavar="FILE",
-            help="the project file (default: %(default)s)",
-        )
+        add_project_option(subparser)
         subparser.add_argument("--checkouts", type=Path, metavar="FILE", help="maps checkout names to folders")
     build.add_argument("--no-cache", action="store_true", help="build every image anew, for Debian's updates")
     listing.add_argument("--json", action="store_true", help="print JSON")

@@ -6,19 +6,14 @@ from pathlib import Path
 from touchstone.backends.compose import Rendering, sync_compose
 from touchstone.backends.kubernetes import sync_kubernetes
 from touchstone.cli import output, sync_members
+from touchstone.cli.fleet.options import add_project_option
 from touchstone.fleet.project import load_project
 
 _DRIFTED = 3
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--project",
-        type=Path,
-        default=Path("touchstone-project.toml"),
-        metavar="FILE",
-        help="the project file (default: %(default)s)",
-    )
+    add_project_option(parser)
     parser.add_argument("--checkouts", type=Path, metavar="FILE", help="maps checkout names to folders")
     parser.add_argument("--check", action="store_true", help="write nothing, and exit 3 on drift (the default)")
     parser.add_argument("--pr", action="store_true", help="propose each member's files as a pull request")

@@ -1,10 +1,10 @@
-"""Options that the commands over running members share."""
+"""Options that the commands over a fleet share."""
 
 from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
 
 
-def add_member_options(parser: ArgumentParser) -> None:
+def add_project_option(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--project",
         type=Path,
@@ -12,6 +12,10 @@ def add_member_options(parser: ArgumentParser) -> None:
         metavar="FILE",
         help="the project file (default: %(default)s)",
     )
+
+
+def add_member_options(parser: ArgumentParser) -> None:
+    add_project_option(parser)
     parser.add_argument(
         "--member",
         action="append",
