@@ -40,12 +40,12 @@ def configure(parser: ArgumentParser) -> None:
     schema = add("schema", _schema, "print a JSON Schema for editors", has_json=False)
     schema.add_argument("--markdown", action="store_true", help="print the reference page instead")
     first = add("migrate", _migrate, "convert an unversioned file to version 1, after a backup", has_json=False)
-    first.add_argument("path", type=Path, metavar="PATH")
+    first.add_argument("path", type=Path, metavar="PATH", help="the file to convert")
     _configure_v2(add("migrate-v2", _migrate_v2, "convert a version 1 file to version 2", has_json=False))
 
 
 def _configure_v2(parser: ArgumentParser) -> None:
-    parser.add_argument("path", type=Path, metavar="PATH")
+    parser.add_argument("path", type=Path, metavar="PATH", help="the file to convert")
     parser.add_argument("--timezone", type=_time_zone, default="UTC", help="of the schedules; version 1 used UTC")
     parser.add_argument("--hourly-minute", type=_minute, default=0, metavar="0-59", help='when "hourly" loops run')
     mode = parser.add_mutually_exclusive_group()

@@ -8,7 +8,7 @@ from touchstone.backends.timers.timer import MANAGERS, NATIVE, Timer
 
 def add_common(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
-    parser.add_argument("--scheduler", choices=MANAGERS, default=NATIVE, help="default: %(default)s")
+    parser.add_argument("--scheduler", choices=MANAGERS, default=NATIVE, help="default: this system's")
 
 
 def add_changing(parser: ArgumentParser) -> None:

@@ -1,0 +1,103 @@
+"""What a person who asks for help, or mistypes a command, is told."""
+
+from collections.abc import Sequence
+from difflib import get_close_matches
+
+_FIRST_STEPS = ("demo", "init", "doctor", "run code --dry-run", "fleet init ~/checkouts")
+# A command's examples are the lines that start with its name.
+_EXAMPLES = """
+demo
+demo --path ./demo
+init
+init --non-interactive --engine claude
+doctor
+doctor --offline --json
+setup --dry-run
+completion bash
+completion zsh
+config path
+config check
+config show --effective
+config explain engine.model
+config schema
+config migrate touchstone.toml
+config migrate-v2 touchstone.toml --timezone Europe/Paris --write
+profile detect --json
+profile diff
+profile refresh --write
+harness register acme/rules --path ~/checkouts/rules
+harness unregister acme/rules
+harness list
+harness resolve
+validate
+validate code --target web
+graph code --ascii
+run code --dry-run
+run code
+run-due
+run-due --loop code --force
+pause code --reason 'release week'
+unpause code
+inbox
+inspect 3f9a2c
+publish 3f9a2c
+resume 3f9a2c approve
+resume 3f9a2c close
+reconcile
+context export 3f9a2c candidate.json
+context import candidate.json
+memory list
+memory show 3f9a2c
+memory pin 3f9a2c
+memory unpin 3f9a2c
+memory forget 3f9a2c
+status
+status --json
+trace 3f9a2c
+usage --days 7
+usage --by brief
+dashboard --port 9000
+fleet init ~/checkouts
+fleet init --organization acme
+fleet add ~/checkouts/api
+fleet remove acme/api
+fleet status --member 'acme/*'
+fleet inbox
+fleet usage --days 7
+fleet trace 3f9a2c
+fleet doctor --offline
+fleet logs --member acme/api --follow
+fleet run code --member acme/api --dry-run
+fleet pause --reason 'release week'
+fleet unpause
+sync --check
+sync --pr --member acme/api
+image build
+image list --json
+install-scheduler --dry-run
+scheduler-status
+uninstall-scheduler
+actions init --action-repository acme/touchstone
+actions setup --check
+backup state.backup --encrypt
+restore state.backup
+hosted install --for-stage analysis
+worker
+"""
+
+
+def examples(command: str) -> list[str]:
+    """Whole command lines for a command such as `touchstone fleet add`."""
+    words = command.split()[1:]
+    lines = [line for line in _EXAMPLES.splitlines() if line.split()[: len(words)] == words] if words else _FIRST_STEPS
+    return [f"touchstone {line}" for line in lines]
+
+
+def examples_section(command: str) -> str:
+    return "\nExamples:\n" + "".join(f"  {line}\n" for line in examples(command))
+
+
+def unknown_command(parent: str, word: str, commands: Sequence[str]) -> str:
+    nearest = get_close_matches(word.lower(), commands, n=1)
+    suggestion = f' (did you mean "{nearest[0]}"?)' if nearest else ""
+    return f"unknown command {word!r}{suggestion}; `{parent} --help` lists the commands"
