@@ -4,13 +4,14 @@ PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.1
 	$$name -c '$(NEW_ENOUGH)' 2>/dev/null && echo $$name && break; done)
 PYTEST_ARGS ?=
 
-.PHONY: help demo test lint lock
+.PHONY: help demo test lint lock benchmark
 
 help:
 	@echo "make demo   take a made-up fleet through the real pipeline"
 	@echo "make test   run the tests; those whose service is absent are skipped"
 	@echo "make lint   check style, types and imports"
 	@echo "make lock   lock the requirements again; LOCK_ARGS=--upgrade moves them forward"
+	@echo "make benchmark  time whole commands; PEER=path compares them with touchstone-agent"
 
 demo: .venv-demo/installed
 	@.venv-demo/bin/touchstone demo
@@ -23,6 +24,9 @@ lint: .venv/installed
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 	.venv/bin/lint-imports
+
+benchmark: .venv/installed
+	@.venv/bin/python -m benchmarks $(if $(PEER),--peer "$(PEER)") $(BENCHMARK_ARGS)
 
 COMPILE = .venv-lock/bin/uv pip compile --quiet --universal --python-version 3.11 \
 	--generate-hashes --no-header --no-annotate

@@ -1,0 +1,80 @@
+"""Measures each work, taking turns with the peer if one is named, and prints a Markdown table."""
+
+import argparse
+import statistics
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarks import fixtures, works
+from benchmarks.subject import Measure, Sample, Subject
+
+
+@dataclass(frozen=True)
+class Row:
+    title: str
+    prepare: Callable[[Subject], Measure]
+    divisor: int
+    unit: str = "ms"
+
+
+ROWS = {
+    "idle": Row("`run-due` with nothing due", works.idle_wake, 15),
+    "supervisor": Row("Supervisor resident between wakes", works.supervisor, 6, "MiB"),
+    "compose": Row("`sync --compose`, 1,000 members", works.compose, 2),
+    "check": Row("`sync --check`, 1,000 members", works.check, 2),
+    "detect": Row("`profile detect`, 500 packages", works.detect, 4),
+    "run": Row("`run --dry-run` with an instant engine", works.rehearse, 2),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("--peer", type=Path, help="the `touchstone` of touchstone-agent, in its virtual environment")
+    parser.add_argument("--rounds", type=int, default=5, help="samples of each command (default: %(default)s)")
+    parser.add_argument("--only", action="append", choices=ROWS, help="measure this row; may be repeated")
+    args = parser.parse_args()
+    if args.rounds < 1:
+        parser.error("--rounds must be 1 or more")
+    if args.peer and not args.peer.is_file():
+        parser.error(f"--peer: there is no file {args.peer}")
+    with tempfile.TemporaryDirectory(prefix="touchstone-benchmark-") as scratch:
+        subjects = [Subject(Path(sys.executable).with_name("touchstone"), Path(scratch, "ours"))]
+        if args.peer:
+            subjects.append(Subject(args.peer.absolute(), Path(scratch, "peer"), is_peer=True))
+        for subject in subjects:
+            fixtures.furnish(subject)
+        print("| Work | Ours (CPU) | Peer (CPU) | Share | Target | Met |\n|---|---|---|---|---|---|")
+        for row in (ROWS[name] for name in args.only or ROWS):
+            print(_line(row, *_medians([row.prepare(subject) for subject in subjects], args.rounds)), flush=True)
+
+
+def _medians(measures: list[Measure], rounds: int) -> list[Sample]:
+    """The first round fills caches, and is not counted."""
+    taken = [[measure() for measure in measures] for _ in range(rounds + 1)]
+    return [_median(samples) for samples in zip(*taken[1:], strict=True)]
+
+
+def _median(samples: tuple[Sample, ...]) -> Sample:
+    cpu = [sample.cpu_ms for sample in samples if sample.cpu_ms is not None]
+    return Sample(statistics.median(sample.value for sample in samples), statistics.median(cpu) if cpu else None)
+
+
+def _line(row: Row, ours: Sample, peer: Sample | None = None) -> str:
+    if peer is None:
+        return f"| {row.title} | {_cell(ours, row.unit)} | | | | |"
+    times = peer.value / ours.value
+    verdict = f"1/{times:.2f} | 1/{row.divisor} | {'yes' if times >= row.divisor else 'no'}"
+    return f"| {row.title} | {_cell(ours, row.unit)} | {_cell(peer, row.unit)} | {verdict} |"
+
+
+def _cell(sample: Sample, unit: str) -> str:
+    if sample.cpu_ms is None:
+        return f"{sample.value:,.1f} {unit}"
+    return f"{sample.value:,.0f} {unit} ({sample.cpu_ms:,.0f})"
+
+
+if __name__ == "__main__":
+    main()
