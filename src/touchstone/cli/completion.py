@@ -21,7 +21,7 @@ def script(shell: str) -> str:
     root = whole_parser()
     for parser, _ in walk(root):
         for argument in arguments(parser):
-            if argument.metavar in ("DIR", "FOLDER"):
+            if argument.metavar == "FOLDER":
                 vars(argument)["complete"] = shtab.DIRECTORY
             elif argument.metavar == "FILE" or argument.type is Path:
                 vars(argument)["complete"] = shtab.FILE

@@ -22,7 +22,7 @@ _WAKE_MINUTES = (5, 10, 15, 20, 30, 60, 120, 180, 240, 360)
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("--path", default=".", metavar="DIR", help="a folder in the repository (default: this one)")
+    parser.add_argument("--path", default=".", metavar="FOLDER", help="a folder in the repository (default: this one)")
     parser.add_argument("--output", metavar="FILE", help=f"a file in the repository's root (default: {CONFIG_NAME})")
     parser.add_argument("--non-interactive", action="store_true", help="ask nothing, even at a terminal")
     parser.add_argument("--force", action="store_true", help="replace files that exist, keeping a backup")

@@ -14,7 +14,7 @@ def add_common(parser: ArgumentParser) -> None:
 def add_changing(parser: ArgumentParser) -> None:
     add_common(parser)
     parser.add_argument("--dry-run", action="store_true", help="show what would change, and change nothing")
-    parser.add_argument("--output", type=Path, metavar="DIR", help="use this folder, and call no service manager")
+    parser.add_argument("--output", type=Path, metavar="FOLDER", help="use this folder, and call no service manager")
 
 
 def described(timer: Timer) -> dict[str, object]:
