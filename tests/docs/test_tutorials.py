@@ -1,0 +1,128 @@
+"""Follows the README and the tutorials, changing only the addresses and the engine."""
+
+import json
+import shlex
+import shutil
+from pathlib import Path
+
+import tomlkit
+
+from tests.backends.timers.test_timers import LAUNCHCTL, SYSTEMCTL
+from tests.docs.pages import blocks
+from tests.support.member import APPROVES, FILES, proposes
+
+# These need make, a package index, Docker or a terminal, and are not run here.
+NOT_RUN = {
+    "make demo",
+    "make test",
+    "touchstone init",
+    "docker compose up -d",
+    "docker compose logs -f",
+    "docker compose ps",
+    "docker compose exec acme-api touchstone status",
+}
+AGENT = ["sh", "-c", proposes("sed -i 's/a - b/a + b/' web/add.js")]
+REVIEWER = ["sh", "-c", APPROVES]
+WEB = {
+    "web/package.json": json.dumps({"name": "web", "scripts": {"test": "node --check add.js"}}),
+    "web/package-lock.json": json.dumps({"name": "web", "lockfileVersion": 3, "packages": {"": {"name": "web"}}}),
+    "web/add.js": "exports.add = (a, b) => a - b;\n",
+}
+
+
+class Reader:
+    """Types a page's commands, each of which must succeed, and hands its TOML blocks to `save`."""
+
+    def __init__(self, touchstone, folder, save, values, words=None):
+        self.touchstone, self.folder, self.save = touchstone, folder, save
+        self.values, self.words = values, words or {}
+        self.env, self.printed = {}, {}
+
+    def follow(self, page):
+        for language, text in blocks(page):
+            if language == "toml":
+                self.save(text)
+            elif language == "sh":
+                for line in text.splitlines():
+                    self.type(" ".join(shlex.split(line, comments=True)))
+
+    def type(self, command):
+        if command in NOT_RUN:
+            return
+        program, *words = command.split()
+        if program == "cd":
+            self.folder = self.folder / words[0]
+        elif program == "export":
+            name = words[0].removesuffix("=...")
+            self.env[name] = self.values[name]
+        else:
+            assert program == "touchstone", f"run `{command}` here, or add it to NOT_RUN"
+            args = [new for word in words for new in self.words.get(word, [word])]
+            self.printed[command] = self.touchstone(*args, cwd=self.folder, env=self.env, expect=0).output
+
+
+def follow_fleet_page(page, touchstone, tmp_path, host):
+    """Gives the reader, and a repository on `host` for each member of the page's project file."""
+    folder, repositories = tmp_path / "fleet", []
+    folder.mkdir()
+
+    def save(text):
+        project = tomlkit.parse(text).unwrap()
+        project["defaults"]["forge"] = {"url": host.url}
+        for slug in list(project["member"]):
+            repository = host.create(tmp_path / slug.replace("/", "-"), FILES)
+            project["member"][repository.slug] = {**project["member"].pop(slug), "url": repository.origin}
+            repositories.append(repository)
+        (folder / "touchstone-project.toml").write_text(tomlkit.dumps(project))
+
+    reader = Reader(touchstone, folder, save, {"GH_TOKEN": host.tokens["touchstone"]})
+    reader.follow(page)
+    return reader, repositories
+
+
+def test_the_readme_proposes_settings_and_renders_a_container(touchstone, tmp_path, github_host):
+    reader, (repository,) = follow_fleet_page("README.md", touchstone, tmp_path, github_host)
+
+    assert [pull.state for pull in repository.pull_requests()] == ["open"]
+    assert repository.slug in (reader.folder / "compose.yaml").read_text()
+    assert len(list(reader.folder.glob("secrets/*.env"))) == 1
+
+
+def test_the_fleet_tutorial_leads_to_a_fleet_without_drift(touchstone, tmp_path, github_host):
+    page = "docs/fleet-tutorial.md"
+    reader, repositories = follow_fleet_page(page, touchstone, tmp_path, github_host)
+
+    for repository in repositories:
+        (pull,) = repository.pull_requests()
+        repository.merge(pull.number)
+    reader.type("touchstone sync --check")
+    reader.type("touchstone sync --compose --check")
+    shown = [set(text.split()) for language, text in blocks(page) if language == "text"]
+    files = [set(file.read_text().splitlines()) for file in reader.folder.glob("secrets/*.env")]
+    assert len(shown) == len(files) == 2
+    assert all(any(blanks <= file for file in files) for blanks in shown)
+
+
+def test_one_repository_goes_from_init_to_a_pull_request_and_a_timer(touchstone, tmp_path, local_host):
+    repository = local_host.create(tmp_path / "your-repository", WEB)
+    programs = tmp_path / "bin"
+    programs.mkdir()
+    for name, script in (("systemctl", SYSTEMCTL), ("launchctl", LAUNCHCTL)):
+        (programs / name).write_text(script)
+        (programs / name).chmod(0o755)
+    touchstone.env["PATH"] = f"{programs}:{touchstone.env['PATH']}:{Path(shutil.which('npm')).parent}"
+
+    def save(text):
+        with (repository.checkout / "touchstone.toml").open("a") as file:
+            file.write(f"\n{text}")
+
+    engine = ["command", "--command", shlex.join(AGENT), "--review-command", shlex.join(REVIEWER)]
+    values = {"ANTHROPIC_API_KEY": "made-up-model-key", "GH_TOKEN": "made-up-forge-token"}
+    reader = Reader(touchstone, tmp_path, save, values, {"claude": engine})
+    reader.follow("docs/single-repository.md")
+
+    (pull,) = repository.pull_requests()
+    assert (pull.title, pull.draft) == ("Make add() add", False)
+    assert "npm run test" in pull.body
+    assert "rehearsed (dry-run)" in reader.printed["touchstone run code --dry-run"]
+    assert list(touchstone.home.glob(".config/touchstone/secrets/*.env"))
