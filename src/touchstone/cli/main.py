@@ -1,5 +1,7 @@
 """The `touchstone` command. Most calls are wakes with nothing to do, so those are answered before anything loads."""
 
+import atexit
+import gc
 import importlib
 import sys
 
@@ -9,4 +11,7 @@ from touchstone.system import rest
 def main() -> int:
     if "run-due" in sys.argv and rest.goes_on():
         return 0
+    # Nearly all that a command allocates lives to its end, so looking often for cycles, or at exit, finds little.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     return int(importlib.import_module("touchstone.cli.dispatch").dispatch())

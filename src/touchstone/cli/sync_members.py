@@ -1,6 +1,7 @@
 """The part of `touchstone sync` that goes through the members one by one: `--check` and `--pr`."""
 
 import argparse
+import pkgutil
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
@@ -17,7 +18,6 @@ from touchstone.core.errors import ConfigError, Problem, TouchstoneError
 from touchstone.fleet.difference import Difference, diff_lines, differences
 from touchstone.fleet.drift import file_differences, standing
 from touchstone.fleet.project import Member, Project
-from touchstone.fleet.propose import propose
 from touchstone.fleet.upstream import open_upstream
 from touchstone.forges.pacing import paced
 
@@ -127,7 +127,8 @@ def _compare(member: Member, files: Files, synced: Settings, hint: str | None) -
 
 
 def _propose(member: Member, fleet: str, dry_run: bool) -> _Result:
-    proposal = propose(member, fleet, dry_run=dry_run)
+    # Loaded by name, as it brings all of stack detection, which only --pr needs.
+    proposal = pkgutil.resolve_name("touchstone.fleet.propose:propose")(member, fleet, dry_run=dry_run)
     status = _WOULD.get(proposal.outcome, proposal.outcome) if dry_run else proposal.outcome
     hint = "the drift is gone, but a person has committed to it" if status == "left open" else None
     return _Result(member.slug, status, proposal.url, hint, proposal.differences)
@@ -135,7 +136,6 @@ def _propose(member: Member, fleet: str, dry_run: bool) -> _Result:
 
 def _show(result: _Result, *, with_diff: bool) -> None:
     words = (f"{result.member}:", result.status, result.url, result.hint and f"({result.hint})")
-    output.say(" ".join(filter(None, words)))
-    for line in diff_lines(result.changes) if with_diff else ():
-        output.say(f"  {line}")
+    lines = diff_lines(result.changes) if with_diff else ()
+    output.say("\n  ".join([" ".join(filter(None, words)), *lines]))
     output.report(Problem(each.code, f"{result.member}: {each}") for each in result.problems)

@@ -26,9 +26,9 @@ class Difference:
 def differences(files: Files, synced: Settings) -> list[Difference]:
     """A table that comes or goes, such as a loop, is shown without the values that it leaves to their defaults."""
     present = _loaded(files)
-    before, after = _values(present), _values(synced)
-    written = _values(present, only_written=True).keys() | _values(synced, only_written=True).keys()
-    keys = sorted((before.keys() & after.keys()) | written, key=dotted)
+    written = _values(present, only_written=True) | _values(synced, only_written=True)
+    before, after = (_values(present), _values(synced)) if present else ({}, written)
+    keys = sorted((before.keys() & after.keys()) | written.keys(), key=dotted)
     found = (Difference(dotted(key), before.get(key), after.get(key)) for key in keys)
     return [each for each in found if each.before != each.after and each.field != "version"]
 

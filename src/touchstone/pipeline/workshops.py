@@ -1,14 +1,18 @@
 """Chooses where a loop's untrusted stages run."""
 
+import pkgutil
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from touchstone.config.schema import EngineSettings
 from touchstone.engines.base import Record
 from touchstone.pipeline.access import Access
 from touchstone.pipeline.loop import Loop
 from touchstone.pipeline.repository import Repository
-from touchstone.pipeline.ssh.workshop import SshWorkshop
 from touchstone.pipeline.workshop import LocalWorkshop, Workshop
+
+if TYPE_CHECKING:
+    from touchstone.pipeline.ssh.workshop import SshWorkshop
 
 
 def open_workshop(
@@ -19,5 +23,7 @@ def open_workshop(
     report: Callable[[str, Record], None],
 ) -> Workshop:
     if ssh := repository.settings.execution.remote:
-        return SshWorkshop(loop, ssh, access.mirror, engine_settings, report)
+        # Loaded by name, as its messages' models are slow to build and few runs need them.
+        remote: type[SshWorkshop] = pkgutil.resolve_name("touchstone.pipeline.ssh.workshop:SshWorkshop")
+        return remote(loop, ssh, access.mirror, engine_settings, report)
     return LocalWorkshop(loop, access, repository.state.installed, engine_settings, report)
