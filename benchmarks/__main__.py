@@ -6,9 +6,10 @@ import sys
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from benchmarks import fixtures, works
+from benchmarks import fixtures, scale, works
 from benchmarks.subject import Measure, Sample, Subject
 
 
@@ -16,7 +17,7 @@ from benchmarks.subject import Measure, Sample, Subject
 class Row:
     title: str
     prepare: Callable[[Subject], Measure]
-    divisor: int
+    divisor: int = 1
     unit: str = "ms"
 
 
@@ -28,6 +29,15 @@ ROWS = {
     "detect": Row("`profile detect`, 500 packages", works.detect, 4),
     "run": Row("`run --dry-run` with an instant engine", works.rehearse, 2),
 }
+SCALE_ROWS = {
+    "compose-large": Row("`sync --compose`, 10,000 members", partial(works.compose, size=10_000)),
+    "check-large": Row("`sync --check`, 10,000 members", partial(works.check, size=10_000)),
+    "status-small": Row("`status`, 100 ledger events", partial(scale.status, events=100)),
+    "status-large": Row("`status`, 100,000 ledger events", partial(scale.status, events=100_000)),
+    "wake-small": Row("A full wake, 100 ledger events", partial(scale.full_wake, events=100)),
+    "wake-large": Row("A full wake, 100,000 ledger events", partial(scale.full_wake, events=100_000)),
+    "run-large": Row("`run --dry-run`, 50,000 files", partial(works.rehearse, other_files=50_000)),
+}
 
 
 def main() -> None:
@@ -35,7 +45,10 @@ def main() -> None:
     parser.add_argument("--peer", type=Path, help="the `touchstone` of touchstone-agent, in its virtual environment")
     parser.add_argument("--rounds", type=int, default=5, help="samples of each command (default: %(default)s)")
     parser.add_argument("--only", action="append", choices=ROWS, help="measure this row; may be repeated")
+    parser.add_argument("--scale", nargs="*", choices=SCALE_ROWS, help="measure ours alone at large sizes, or these")
     args = parser.parse_args()
+    if args.scale is not None and (args.peer or args.only):
+        parser.error("--scale goes with neither --peer nor --only")
     if args.rounds < 1:
         parser.error("--rounds must be 1 or more")
     if args.peer and not args.peer.is_file():
@@ -47,7 +60,8 @@ def main() -> None:
         for subject in subjects:
             fixtures.furnish(subject)
         print("| Work | Ours (CPU) | Peer (CPU) | Share | Target | Met |\n|---|---|---|---|---|---|")
-        for row in (ROWS[name] for name in args.only or ROWS):
+        rows, names = (ROWS, args.only) if args.scale is None else (SCALE_ROWS, args.scale)
+        for row in (rows[name] for name in names or rows):
             print(_line(row, *_medians([row.prepare(subject) for subject in subjects], args.rounds)), flush=True)
 
 
