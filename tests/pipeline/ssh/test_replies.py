@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from tests.support.member import FINDING
 from touchstone.config.files import FolderFiles
 from touchstone.config.loader import load
+from touchstone.config.pipelines import DEFAULT_PIPELINE, load_pipeline
 from touchstone.core.answers import Finding
 from touchstone.core.candidate import Candidate, GateResult, Verification
 from touchstone.core.errors import Blocked, Postponed
@@ -39,7 +40,9 @@ def runner(tmp_path):
 
     def receive(sent):
         after = Analysis(base=base, finished_phases=("audit",), candidate=sent)
-        return checked_analysis(after, Analysis(base=base), Usage(), Admission(base_branch="main", base=base), mirror)
+        pipeline = load_pipeline(FolderFiles(tmp_path), DEFAULT_PIPELINE)
+        admission = Admission(base_branch="main", base=base, pipeline=pipeline)
+        return checked_analysis(after, Analysis(base=base), Usage(), admission, mirror)
 
     loop = Loop("code", load(FolderFiles(tmp_path)), None)
     return SimpleNamespace(mirror=mirror, loop=loop, candidate=candidate, receive=receive)

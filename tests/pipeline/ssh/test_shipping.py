@@ -2,7 +2,9 @@ from datetime import UTC, datetime
 
 from tests.support.git import write_files
 from tests.support.member import FINDS_NOTHING
+from touchstone.config.files import FolderFiles
 from touchstone.config.loader import load_file
+from touchstone.config.pipelines import DEFAULT_PIPELINE, load_pipeline
 from touchstone.pipeline.handoffs import Admission, Analysis, FollowUp, Revision, Rival
 from touchstone.pipeline.harness import Harness
 from touchstone.pipeline.loop import Loop
@@ -33,6 +35,7 @@ def test_rivals_a_revision_and_an_external_harness_reach_the_host(make_member, s
         base=base,
         rivals=(Rival(url="x", head=rival),),
         revision=revision,
+        pipeline=load_pipeline(FolderFiles(tmp_path), DEFAULT_PIPELINE),
         harness=Harness(entrypoint=str(rules / "AGENTS.md"), folder=str(rules), revision="1" * 40),
     )
     loop, records = Loop("code", load_file(member.checkout / "touchstone.toml"), None), {}
