@@ -54,9 +54,7 @@ def answer_pause(desk: Desk, name: str, decision: str) -> Progress | None:
     named = [each for each in desk.ledger.findings("paused", *OPEN_STATES) if name and each.id.startswith(name)]
     finding = next((each for each in named if each.state == "paused"), None)
     if finding and len(named) > 1:
-        raise UsageError(
-            "unknown-finding", f"{name} fits {', '.join(each.id for each in named)}; give more of the id"
-        )
+        raise UsageError("unknown-finding", f"{name} fits {', '.join(each.id for each in named)}; give more of the id")
     progress = finding and paused_progress(desk, finding)
     if not (finding and progress):
         return None
