@@ -29,6 +29,7 @@ PARCEL = {
     "repository": "acme/app",
     "id": "0123456789ab",
     "loop": "code",
+    "issue": None,
     "base": "a" * 40,
     "pipeline": "b" * 64,
     "paused": False,
