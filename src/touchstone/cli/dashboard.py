@@ -5,6 +5,7 @@ from pathlib import Path
 
 from touchstone.backends.survey import survey
 from touchstone.cli import output
+from touchstone.cli.fleet.options import PROJECT_FILE
 from touchstone.core.errors import UsageError
 from touchstone.dashboard.access import PASSWORD_VARIABLE, Access, host_name
 from touchstone.dashboard.server import Dashboard, Source, cached
@@ -12,12 +13,10 @@ from touchstone.pipeline.reporting import local_view
 from touchstone.pipeline.repository import open_repository
 from touchstone.system.secrets import read_secret
 
-_PROJECT_FILE = Path("touchstone-project.toml")
-
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--project", type=Path, metavar="FILE", help=f"show this fleet (default: {_PROJECT_FILE}, if it is here)"
+        "--project", type=Path, metavar="FILE", help=f"show this fleet (default: {PROJECT_FILE}, if it is here)"
     )
     parser.add_argument(
         "--host",
@@ -49,8 +48,8 @@ def execute(args: Namespace) -> int:
 def _source(project: Path | None, config: Path | None) -> Source:
     if project and config:
         raise UsageError("usage", "give --project for a fleet or --config for a repository, not both")
-    if project or (not config and _PROJECT_FILE.exists()):
-        return lambda: survey(project or _PROJECT_FILE)
+    if project or (not config and PROJECT_FILE.exists()):
+        return lambda: survey(project or PROJECT_FILE)
     return lambda: [local_view(open_repository(config))]
 
 

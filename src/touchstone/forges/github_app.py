@@ -24,7 +24,7 @@ _KEY_FIX = (
 )
 
 
-class _Installation(BaseModel):
+class Installation(BaseModel):
     id: int
     app_slug: str
     html_url: str
@@ -78,9 +78,9 @@ class App:
             self._token = None
 
     @cached_property
-    def _installed(self) -> tuple[_Installation, Mapping[str, object]]:
+    def _installed(self) -> tuple[Installation, Mapping[str, object]]:
         """The installation, and the fields that narrow a token to this repository."""
-        installation, path = self._api.locate(_Installation, f"/repos/{self._slug}/installation")
+        installation, path = self._api.locate(Installation, f"/repos/{self._slug}/installation")
         _check(installation, _WRITES)
         # A renamed repository redirects to its new name or its id, and its old name narrows nothing.
         *_, before, name, _ = path.split("/")
@@ -97,7 +97,7 @@ class App:
         return token
 
 
-def _check(installation: _Installation, writes: Mapping[str, str]) -> None:
+def _check(installation: Installation, writes: Mapping[str, str]) -> None:
     app, page = (secrets.safe_to_show(text) for text in (installation.app_slug, installation.html_url))
     if installation.suspended_at:
         raise TouchstoneError("forge-denied", f"the App {app} is suspended; unsuspend it at {page}")

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from touchstone.forges.api import Api
 from touchstone.forges.app_key import AppKey
-from touchstone.forges.github_app import HEADERS, PERMISSIONS
+from touchstone.forges.github_app import HEADERS, PERMISSIONS, Installation
 from touchstone.system import http, secrets
 
 _LEVELS = (None, "read", "write", "admin")
@@ -28,13 +28,8 @@ class NewApp(BaseModel):
     pem: str = Field(repr=False)
 
 
-class _Installation(BaseModel):
-    id: int
-    app_slug: str
-    html_url: str
+class _Installation(Installation):
     repository_selection: str
-    permissions: dict[str, str]
-    suspended_at: str | None = None
 
 
 class _Token(BaseModel):

@@ -6,6 +6,7 @@ from dataclasses import replace
 from touchstone.core import inert
 from touchstone.core.errors import Blocked, TouchstoneError, UsageError
 from touchstone.core.outcomes import OPEN_STATES
+from touchstone.pipeline.candidates.kept import paused_runs
 from touchstone.pipeline.desk import Desk, check_loop_exists
 from touchstone.pipeline.handoffs import Progress
 from touchstone.pipeline.issues.giving_up import set_aside
@@ -44,21 +45,16 @@ def paused_error(progress: Progress) -> Paused:
     return Paused("awaiting-approval", f"{progress.analysis.waiting}; {commands}")
 
 
-def paused_progress(desk: Desk, finding: FindingRecord) -> Progress | None:
-    saved = map(Progress.model_validate_json, desk.agenda.unfinished())
-    return next((progress for progress in saved if progress.ticket == finding.id and progress.analysis.waiting), None)
-
-
 def answer_pause(desk: Desk, name: str, decision: str) -> Progress | None:
     """Carry out a decision, and put any work that follows on the agenda. None if `name` is no paused run."""
     named = [each for each in desk.ledger.findings("paused", *OPEN_STATES) if name and each.id.startswith(name)]
     finding = next((each for each in named if each.state == "paused"), None)
     if finding and len(named) > 1:
         raise UsageError("unknown-finding", f"{name} fits {', '.join(each.id for each in named)}; give more of the id")
-    progress = finding and paused_progress(desk, finding)
-    if not (finding and progress):
+    paused = finding and paused_runs(desk).get(finding.id)
+    if not (finding and paused):
         return None
-    task = progress.task
+    progress, task = paused.progress, paused.progress.task
     if decision != "close":
         check_loop_exists(desk.repository, task.loop)
     with desk.database.transaction():

@@ -4,13 +4,13 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from touchstone.adopt.questions import given, reader_of
+from touchstone.cli.fleet.options import add_project_option
 from touchstone.config.document import Data
 from touchstone.config.values import ServerUrl
 
 
 def add_project_options(parser: ArgumentParser, *, existing: bool = True) -> None:
-    default = Path("touchstone-project.toml")
-    parser.add_argument("--project", type=Path, default=default, metavar="FILE", help=f"default: {default}")
+    add_project_option(parser)
     if existing:
         parser.add_argument("--checkouts", type=Path, metavar="FILE", help="as for `touchstone sync`")
 

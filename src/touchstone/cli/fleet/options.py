@@ -3,12 +3,14 @@
 from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
 
+PROJECT_FILE = Path("touchstone-project.toml")
+
 
 def add_project_option(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--project",
         type=Path,
-        default=Path("touchstone-project.toml"),
+        default=PROJECT_FILE,
         metavar="FILE",
         help="the project file (default: %(default)s)",
     )
