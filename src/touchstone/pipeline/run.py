@@ -1,6 +1,7 @@
 """Takes one task through the stages, saving each step that cost something."""
 
 import hashlib
+import logging
 from collections.abc import Collection
 from functools import cached_property
 
@@ -36,6 +37,8 @@ from touchstone.pipeline.workshop import Workshop
 from touchstone.pipeline.workshops import open_workshop
 from touchstone.system.git import TIMEOUT_SECONDS as GIT_SECONDS
 
+log = logging.getLogger(__name__)
+
 
 class Run:
     """Does `stages` of an attempt. A backend that gives each stage its own process carries the attempt between."""
@@ -53,8 +56,10 @@ class Run:
         steps = {"admit": self._admit, "analyze": self._analyze, "verify": self._verify, "publish": self._publish}
         for stage in STAGES:
             planned = self._attempt.progress.publication is not None
-            if stage in self._stages and stage in steps and planned == (stage == "publish") and (end := steps[stage]()):
-                return end
+            if stage in self._stages and stage in steps and planned == (stage == "publish"):
+                log.debug("%s: %s", self._attempt.loop, stage)
+                if end := steps[stage]():
+                    return end
         return None
 
     def _admit(self) -> RunResult | None:
