@@ -1,46 +1,27 @@
-"""A forge's JSON API: paging, rate limits, retries, and errors that name the fix."""
+"""A forge's JSON API: paging, retries, and waiting out rate limits."""
 
-import re
 import time
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 from urllib.parse import urlsplit
 
 from pydantic import BaseModel
 
-from touchstone.core import inert
 from touchstone.core.errors import TouchstoneError, Transient
 from touchstone.forges.cache import AnswerCache
 from touchstone.forges.pacing import pace_for
-from touchstone.system import http, secrets
+from touchstone.forges.refusals import Refused, checked, limit_wait, not_a_forge
+from touchstone.system import http
 
 Shape = TypeVar("Shape", bound=BaseModel)
 
 _RETRY_PAUSES = (0.5, 1.0, 2.0)
 _PATIENCE_SECONDS = 65
-_UNSTATED_WAIT_SECONDS = 60
 _MOST_LIMITED_TRIES = 4
 _MOST_NUMBERED_PAGES = 200
 # Enough for an hourly limit to lift.
 _PACED_PATIENCE_SECONDS, _MOST_PACED_TRIES = 3700, 6
-_LIMITED = re.compile(r"rate limit|abuse detection|submitted too quickly", re.IGNORECASE)
-
-
-class Refused(TouchstoneError):
-    """The server understood, and said no."""
-
-    def __init__(self, code: str, message: str, status: int) -> None:
-        super().__init__(code, message)
-        self.status = status
-
-
-def token_fixes(name: str, needs: str) -> dict[int, str]:
-    return {
-        401: f"{name} is wrong or has expired; replace it",
-        403: f"{name} needs {needs}",
-        404: f"check forge.slug and forge.url, and that {name} may see the repository",
-    }
 
 
 @dataclass(frozen=True)
@@ -53,6 +34,9 @@ class Api:
     fixes: Mapping[int, str]
     cache: AnswerCache | None = None
 
+    def with_fix(self, status: int, fix: str) -> "Api":
+        return replace(self, fixes={**self.fixes, status: fix})
+
     def get(self, shape: type[Shape], path: str, **query: str) -> Shape:
         return self.locate(shape, path, **query)[0]
 
@@ -61,7 +45,7 @@ class Api:
         response = self._request("GET", path, query)
         if items := self._parse(shape, response):
             return items[0], response.url.path
-        raise _not_a_forge(response)
+        raise not_a_forge(response)
 
     def find(self, shape: type[Shape], path: str, **query: str) -> Shape | None:
         try:
@@ -89,10 +73,14 @@ class Api:
             yield from items
         raise TouchstoneError("forge-rejected", f"{self.root}{path} has more than {_MOST_NUMBERED_PAGES} pages")
 
-    def each_if_offered(self, shape: type[Shape], path: str, *, paged: bool = True) -> list[Shape]:
+    def each_if_offered(
+        self, shape: type[Shape], path: str, *, paged: bool = True, under: str | None = None, **filters: str
+    ) -> list[Shape]:
         """Nothing where the plan, the server's version or the token rules it out. Unless `paged`, one answer."""
         try:
-            return list(self.each(shape, path)) if paged else self._parse(shape, self._request("GET", path, {}))
+            if paged:
+                return list(self.each(shape, path, under=under, **filters))
+            return self._parse(shape, self._request("GET", path, filters), under)
         except Refused as refusal:
             if refusal.status not in (403, 404):
                 raise
@@ -152,9 +140,9 @@ class Api:
                     response = self.server.send(method, url, query, body)
             except http.Unreachable as error:
                 raise Transient("forge-unavailable", f"cannot reach {url}: {error}") from error
-            wait = _limit_wait(response, waited)
+            wait = limit_wait(response, waited)
             if wait is None:
-                return self._checked(response)
+                return checked(response, self.fixes)
             waited += wait
             if waited > (_PACED_PATIENCE_SECONDS if pace else _PATIENCE_SECONDS) or not tries_left:
                 break
@@ -165,69 +153,10 @@ class Api:
             pace.gave_up = limit
         raise limit
 
-    def _checked(self, response: http.Response) -> http.Response:
-        if response.is_success:
-            return response
-        status = response.status_code
-        cause = f"{_place(response)} answered {status} ({_explanation(response)})"
-        if status >= 500 or status == 408:
-            raise Transient("forge-unavailable", cause, retry_after=http.retry_after(response) or 0)
-        if status in self.fixes:
-            raise Refused("forge-denied", f"{cause}; {self.fixes[status]}", status)
-        if response.is_redirect:
-            cause += "; set forge.url to the address that the server calls its own"
-        raise Refused("forge-rejected", cause, status)
-
     def _parse(self, shape: type[Shape], response: http.Response, under: str | None = None) -> list[Shape]:
         try:
             data = response.json()[under] if under else response.json()
             items = data if isinstance(data, list) else [data]
             return [shape.model_validate(item) for item in items if item is not None]
         except (ValueError, KeyError, TypeError):
-            raise _not_a_forge(response) from None
-
-
-class _Detail(BaseModel):
-    message: str = ""
-    field: str = ""
-    code: str = ""
-
-
-class _Complaint(BaseModel):
-    message: str = ""
-    errors: list[_Detail | str] | None = None
-
-
-def _explanation(response: http.Response) -> str:
-    if response.is_redirect:
-        said = f"moved to {response.headers.get('location')}"
-    else:
-        try:
-            complaint = _Complaint.model_validate_json(response.content)
-        except ValueError:
-            complaint = _Complaint()
-        details = (
-            error if isinstance(error, str) else error.message or f"{error.field} {error.code}"
-            for error in complaint.errors or ()
-        )
-        said = ": ".join(filter(None, (complaint.message, *details))) or response.reason_phrase
-    return inert.shorten(" ".join(secrets.safe_to_show(said).split()), 400)
-
-
-def _limit_wait(response: http.Response, waited: float) -> float | None:
-    """How long a rate limit lasts, longer each time if it does not say; None when the answer is not one."""
-    status, stated = response.status_code, http.retry_after(response)
-    if status not in (403, 422, 429):
-        return None
-    if status == 429 or (status == 403 and stated is not None) or _LIMITED.search(_explanation(response)):
-        return _UNSTATED_WAIT_SECONDS + waited if stated is None else max(stated, 1)
-    return None
-
-
-def _not_a_forge(response: http.Response) -> TouchstoneError:
-    message = f"{_place(response)} did not answer as a forge does; check forge.url and forge.provider"
-    return TouchstoneError("forge-rejected", message)
-
-
-def _place(response: http.Response) -> str:
-    return f"{response.request.method} {response.url.copy_with(query=None)}"
+            raise not_a_forge(response) from None

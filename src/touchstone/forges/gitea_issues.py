@@ -2,11 +2,8 @@
 
 from pydantic import AwareDatetime, BaseModel
 
-from touchstone.forges import remarks
-from touchstone.forges.base import Remark
 from touchstone.forges.gitea_keeper import GiteaKeeper
-from touchstone.forges.hosted import Account, Comment, Label
-from touchstone.forges.remarks import Said
+from touchstone.forges.hosted import Account, Label
 from touchstone.forges.tracker import Issue, Labelling
 
 _LABEL_ADDED = "1"
@@ -57,13 +54,6 @@ class GiteaIssues(GiteaKeeper):
             labelling=labelling,
         )
 
-    def issue_comments(self, number: int) -> list[Remark]:
-        comments = self._api.each(Said, f"/issues/{number}/comments")
-        return remarks.gather(comments, (), (), self._login.__eq__, self._writers.include)
-
-    def comment_on_issue(self, number: int, body: str) -> None:
-        self._api.post(Comment, f"/issues/{number}/comments", {"body": body})
-
     def _labelling(self, issue: _Issue, label: str) -> Labelling | None:
         events = sorted(self._api.numbered(_Event, f"/issues/{issue.number}/timeline"), key=lambda event: event.id)
         changes = [event for event in events if event.type == "label" and event.label == Label(name=label)]
@@ -75,4 +65,4 @@ class GiteaIssues(GiteaKeeper):
         # Gitea does not tell when a body was edited: only when anything last happened to the issue.
         body_stands = again.updated_at <= last.created_at
         stands = body_stands and not retitled and (again.title, again.body) == (issue.title, issue.body)
-        return Labelling(str(last.id), last.user.login, last.created_at, self._writers.include(last.user.login), stands)
+        return Labelling(str(last.id), last.user.login, last.created_at, self._may_write(last.user.login), stands)

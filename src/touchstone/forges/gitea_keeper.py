@@ -8,10 +8,11 @@ from pydantic import BaseModel
 
 from touchstone.core.errors import TouchstoneError, Transient
 from touchstone.forges import gitea_checks, remarks
-from touchstone.forges.api import Api, Refused
 from touchstone.forges.base import Check, CheckState, MergeRules, Remark
 from touchstone.forges.gitea_writers import Writers
-from touchstone.forges.hosted import HostedKeeper, Protection
+from touchstone.forges.hosted import Protection
+from touchstone.forges.hosted_forge import HostedForge
+from touchstone.forges.refusals import Refused
 from touchstone.forges.remarks import LineComment, Said
 
 # After a push, Gitea refuses to merge until it has looked for conflicts.
@@ -34,16 +35,13 @@ class _Standing(BaseModel):
     mergeable: bool
 
 
-class GiteaKeeper(HostedKeeper):
-    _rest: Api
-
+class GiteaKeeper(HostedForge):
     def remarks(self, number: int) -> list[Remark]:
         path = f"/pulls/{number}/reviews"
         reviews = list(self._api.numbered(Said, path))
         annotated = (review for review in reviews if review.comments_count and not review.dismissed)
         lines = (line for review in annotated for line in self._api.each(LineComment, f"{path}/{review.id}/comments"))
-        comments = self._api.each(Said, f"/issues/{number}/comments")
-        return remarks.gather(comments, reviews, lines, self._login.__eq__, self._writers.include)
+        return remarks.gather(self._comments(number), reviews, lines, self._is_ours, self._may_write)
 
     def checks(self, commit: str) -> list[Check]:
         return gitea_checks.checks(self._api, commit)
@@ -93,6 +91,9 @@ class GiteaKeeper(HostedKeeper):
                     raise
             time.sleep(pause)
         return self._api.send_once(*request)
+
+    def _may_write(self, login: str) -> bool:
+        return self._writers.include(login)
 
     @cached_property
     def _writers(self) -> Writers:

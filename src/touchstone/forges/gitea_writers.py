@@ -2,13 +2,13 @@
 
 import logging
 from functools import cached_property
-from urllib.parse import quote
 
 from pydantic import BaseModel
 
 from touchstone.forges import hosted
-from touchstone.forges.api import Api, Refused
-from touchstone.forges.hosted import Account, Permission
+from touchstone.forges.api import Api
+from touchstone.forges.hosted import Account
+from touchstone.forges.refusals import Refused
 
 log = logging.getLogger(__name__)
 
@@ -35,12 +35,11 @@ class Writers:
 
     def _ask(self, login: str) -> bool:
         try:
-            answer = self._repository.find(Permission, f"/collaborators/{quote(login, safe='')}/permission")
+            return hosted.may_write(self._repository, login)
         except Refused as refusal:
             if refusal.status != 403:
                 raise
             return login in self._deduced
-        return answer is not None and answer.permission in hosted.WRITING
 
     @cached_property
     def _deduced(self) -> set[str]:

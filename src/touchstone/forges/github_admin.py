@@ -10,11 +10,9 @@ from pydantic import AwareDatetime, BaseModel
 from touchstone.config.schema import ForgeSettings
 from touchstone.core.errors import TouchstoneError, UsageError
 from touchstone.forges import hosted
-from touchstone.forges.api import Api, Refused, token_fixes
-from touchstone.forges.github import api_roots, site_of
-from touchstone.forges.github_app import HEADERS
+from touchstone.forges.github_site import api_roots, rest_api, site_of
+from touchstone.forges.refusals import Refused, token_fixes
 from touchstone.forges.tokens import TOKEN_VARIABLES, find_token
-from touchstone.system import http
 
 _NEEDS = "to be an administrator's, with write access to Secrets and Variables, and read access to Actions"
 
@@ -61,9 +59,8 @@ class Admin:
         self.site = site_of(settings)
         self.root = api_roots(self.site)[0]
         self._path = f"/repos/{hosted.required(settings.slug, 'slug', 'github')}"
-        headers = {**HEADERS, "Authorization": f"Bearer {_operator_token(hosted.host_of(self.site))}"}
-        fixes = token_fixes(TOKEN_VARIABLES["github"], _NEEDS)
-        self._api = Api(http.Server(lambda: headers), self.root, {"per_page": 100}, fixes)
+        token = _operator_token(hosted.host_of(self.site))
+        self._api = rest_api(self.root, lambda: token, token_fixes(TOKEN_VARIABLES["github"], _NEEDS))
 
     @cached_property
     def repository(self) -> Overview:

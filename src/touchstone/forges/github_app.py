@@ -8,12 +8,13 @@ from functools import cached_property
 from pydantic import AwareDatetime, BaseModel, Field
 
 from touchstone.core.errors import TouchstoneError
-from touchstone.forges.api import Api, Refused
+from touchstone.forges.api import Api
 from touchstone.forges.app_key import AppKey
+from touchstone.forges.github_site import rest_api
+from touchstone.forges.refusals import Refused
 from touchstone.forges.tokens import APP_ID_VARIABLE, APP_KEY_VARIABLE
-from touchstone.system import http, secrets
+from touchstone.system import secrets
 
-HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
 _WRITES = {"contents": "Contents", "pull_requests": "Pull requests"}
 _CHECK_SOURCES = ("actions", "checks", "statuses")
 PERMISSIONS = dict.fromkeys(_WRITES, "write") | dict.fromkeys(("metadata", *_CHECK_SOURCES), "read")
@@ -32,7 +33,7 @@ class Installation(BaseModel):
     suspended_at: str | None = None
 
 
-class _Token(BaseModel):
+class Token(BaseModel):
     token: str = Field(pattern=r"^[!-~]+$", repr=False)
     expires_at: AwareDatetime
 
@@ -44,9 +45,8 @@ class App:
         self._slug, self.id = slug, key.app_id
         install = f"install the App {key.app_id} on {slug}, or correct forge.slug"
         fixes = {401: _KEY_FIX, 403: f"check that the App {key.app_id} is not suspended", 404: install}
-        server = http.Server(lambda: {**HEADERS, "Authorization": f"Bearer {key.jwt()}"})
-        self._api = Api(server, root, {}, fixes)
-        self._token: _Token | None = None
+        self._api = rest_api(root, key.jwt, fixes)
+        self._token: Token | None = None
         self._minting = threading.Lock()
         self._writes = _WRITES
 
@@ -87,14 +87,17 @@ class App:
         by_id = before == "repositories" and not path.endswith(f"/repos/{before}/{name}/installation")
         return installation, {"repository_ids": [int(name)]} if by_id else {"repositories": [name]}
 
-    def _mint(self) -> _Token:
+    def _mint(self) -> Token:
         installation, repository = self._installed
         reads = [name for name in _CHECK_SOURCES if name in installation.permissions]
         permissions = dict.fromkeys(self._writes, "write") | dict.fromkeys(("metadata", *reads), "read")
-        path = f"/app/installations/{installation.id}/access_tokens"
-        token = self._api.post(_Token, path, {**repository, "permissions": permissions}, repeatable=True)[0]
-        secrets.remember(token.token)
-        return token
+        return mint_token(self._api, installation, {**repository, "permissions": permissions})
+
+
+def mint_token(app: Api, installation: Installation, scope: Mapping[str, object]) -> Token:
+    token = app.post(Token, f"/app/installations/{installation.id}/access_tokens", scope, repeatable=True)[0]
+    secrets.remember(token.token)
+    return token
 
 
 def _check(installation: Installation, writes: Mapping[str, str]) -> None:

@@ -8,9 +8,10 @@ from urllib.parse import quote
 from pydantic import BaseModel
 
 from touchstone.forges import hosted
-from touchstone.forges.api import Api, Refused
+from touchstone.forges.api import Api
 from touchstone.forges.base import CheckState
 from touchstone.forges.hosted import Repository
+from touchstone.forges.refusals import Refused
 
 # How far back to look for a workflow's latest run.
 _MOST_RUNS = 500

@@ -2,18 +2,13 @@
 
 from pydantic import BaseModel
 
-from touchstone.core import inert
-from touchstone.core.errors import TouchstoneError, Transient
+from touchstone.core.errors import TouchstoneError
+from touchstone.forges import github_graphql
 from touchstone.forges.api import Api
 
 
-class _Error(BaseModel):
-    type: str = ""
-    message: str = ""
-
-
-class _Answer(BaseModel):
-    errors: list[_Error] | None = None
+class _Done(BaseModel):
+    """A mutation's answer, of which nothing is needed."""
 
 
 def lacks_drafts(complaint: str) -> bool:
@@ -24,15 +19,10 @@ def set_draft(graphql: Api, node_id: str, *, draft: bool) -> bool:
     """Whether it is now one of GitHub's own drafts, which some repositories do not have."""
     mutation = "convertPullRequestToDraft" if draft else "markPullRequestReadyForReview"
     query = f"mutation($id: ID!) {{ {mutation}(input: {{pullRequestId: $id}}) {{ clientMutationId }} }}"
-    [answer] = graphql.post(_Answer, "/graphql", {"query": query, "variables": {"id": node_id}}, repeatable=True)
-    if not answer.errors:
-        return draft
-    error = answer.errors[0]
-    if lacks_drafts(error.message):
+    try:
+        github_graphql.ask(graphql, _Done, query, id=node_id)
+    except TouchstoneError as error:
+        if not lacks_drafts(str(error)):
+            raise
         return False
-    message = f"{graphql.root}/graphql refused {mutation} ({inert.line(error.message, 400)})"
-    if error.type == "RATE_LIMITED":
-        raise Transient("forge-rate-limited", message)
-    if error.type == "FORBIDDEN":
-        raise TouchstoneError("forge-denied", f"{message}; {graphql.fixes[403]}")
-    raise TouchstoneError("forge-rejected", message)
+    return draft

@@ -4,16 +4,14 @@ from abc import abstractmethod
 
 from pydantic import AliasPath, AwareDatetime, BaseModel, Field
 
-from touchstone.core import inert
-from touchstone.core.errors import TouchstoneError, Transient
-from touchstone.forges import remarks
+from touchstone.forges import github_graphql
 from touchstone.forges.api import Api
 from touchstone.forges.base import Remark
 from touchstone.forges.github_keeper import GitHubKeeper
-from touchstone.forges.hosted import Account, Comment, Label
-from touchstone.forges.remarks import Said
+from touchstone.forges.hosted import Account, Label
 from touchstone.forges.tracker import Issue, Labelling
 
+_ISSUES_FIX = "give the token write access to Issues"
 _QUERY = """query($owner: String!, $name: String!, $number: Int!) {
   repository(owner: $owner, name: $name) { issue(number: $number) {
     url title body closed lastEditedAt
@@ -55,14 +53,8 @@ class _Issue(BaseModel):
     events: list[_Event] = Field(validation_alias=AliasPath("timelineItems", "nodes"))
 
 
-class _Error(BaseModel):
-    type: str = ""
-    message: str = ""
-
-
-class _Answer(BaseModel):
-    issue: _Issue | None = Field(None, validation_alias=AliasPath("data", "repository", "issue"))
-    errors: list[_Error] = []
+class _Found(BaseModel):
+    issue: _Issue | None = Field(None, validation_alias=AliasPath("repository", "issue"))
 
 
 class GitHubIssues(GitHubKeeper):
@@ -70,32 +62,26 @@ class GitHubIssues(GitHubKeeper):
 
     def labelled_issues(self, label: str) -> list[int]:
         self._reach_issues()
-        found = self._api.each(_Listed, "/issues", state="open", labels=label)
+        found = self._api.with_fix(403, _ISSUES_FIX).each(_Listed, "/issues", state="open", labels=label)
         return sorted({issue.number for issue in found if issue.pull_request is None})
 
     def issue(self, number: int, label: str) -> Issue | None:
         self._reach_issues()
-        owner, name = self._api.root.split("/")[-2:]
-        request = {"query": _QUERY, "variables": {"owner": owner, "name": name, "number": number}}
-        [answer] = self._graphql.post(_Answer, "/graphql", request, repeatable=True)
-        if error := next((error for error in answer.errors if error.type != "NOT_FOUND"), None):
-            message = f"{self._graphql.root}/graphql did not give issue {number} ({inert.line(error.message, 400)})"
-            if error.type == "RATE_LIMITED":
-                raise Transient("forge-rate-limited", message)
-            raise TouchstoneError("forge-denied", f"{message}; check that the token has write access to Issues")
-        if (found := answer.issue) is None:
+        owner, name = self._repository.full_name.split("/")
+        api = self._graphql.with_fix(403, _ISSUES_FIX)
+        data = github_graphql.ask(api, _Found, _QUERY, may_be_absent=True, owner=owner, name=name, number=number)
+        if data is None or (found := data.issue) is None:
             return None
         labelling = self._labelling(found, label) if any(_is(held, label) for held in found.labels) else None
         return Issue(number, found.url, found.title, found.body, not found.closed, found.assignees > 0, labelling)
 
     def issue_comments(self, number: int) -> list[Remark]:
         self._reach_issues()
-        comments = self._api.each(Said, f"/issues/{number}/comments")
-        return remarks.gather(comments, (), (), self._is_ours, self._may_write)
+        return super().issue_comments(number)
 
     def comment_on_issue(self, number: int, body: str) -> None:
         self._reach_issues()
-        self._api.post(Comment, f"/issues/{number}/comments", {"body": body})
+        super().comment_on_issue(number, body)
 
     def _labelling(self, issue: _Issue, label: str) -> Labelling | None:
         last = next((event for event in reversed(issue.events) if _is(event.label, label)), None)

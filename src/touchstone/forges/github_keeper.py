@@ -1,14 +1,15 @@
 """Looking after a pull request on GitHub."""
 
 from collections.abc import Callable
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from urllib.parse import quote
 
 from pydantic import BaseModel
 
 from touchstone.forges import github_results, hosted, remarks
 from touchstone.forges.base import Check, MergeRules, Remark
-from touchstone.forges.hosted import HostedKeeper, Permission, Protection
+from touchstone.forges.hosted import Protection
+from touchstone.forges.hosted_forge import HostedForge
 from touchstone.forges.remarks import LineComment, Said
 
 
@@ -36,12 +37,11 @@ class _ClassicProtection(BaseModel):
     required_linear_history: _Switch = _Switch()
 
 
-class GitHubKeeper(HostedKeeper):
+class GitHubKeeper(HostedForge):
     def remarks(self, number: int) -> list[Remark]:
-        comments = self._api.each(Said, f"/issues/{number}/comments")
         reviews = list(self._api.each(Said, f"/pulls/{number}/reviews"))
         lines = self._api.each(LineComment, f"/pulls/{number}/comments") if reviews else ()
-        return remarks.gather(comments, reviews, lines, self._is_ours, self._may_write)
+        return remarks.gather(self._comments(number), reviews, lines, self._is_ours, self._may_write)
 
     def _is_ours(self, author: str) -> bool:
         """A workflow's own token only reads for us. The App that writes is some other bot."""
@@ -79,12 +79,10 @@ class GitHubKeeper(HostedKeeper):
     def _send_merge(self, number: int, head: str, strategy: str) -> None:
         self._api.send_once("PUT", f"/pulls/{number}/merge", {"sha": head, "merge_method": strategy})
 
-    @cached_property
-    def _may_write(self) -> Callable[[str], bool]:
+    def _may_write(self, login: str) -> bool:
         """Asked, since `author_association` calls a member or a collaborator so even if they may only read."""
+        return self._writes(login)
 
-        def ask(login: str) -> bool:
-            answer = self._api.find(Permission, f"/collaborators/{quote(login, safe='')}/permission")
-            return answer is not None and answer.permission in hosted.WRITING
-
-        return cache(ask)
+    @cached_property
+    def _writes(self) -> Callable[[str], bool]:
+        return cache(partial(hosted.may_write, self._api))

@@ -9,7 +9,8 @@ from pydantic import BaseModel, Field
 
 from touchstone.forges.api import Api
 from touchstone.forges.app_key import AppKey
-from touchstone.forges.github_app import HEADERS, PERMISSIONS, Installation
+from touchstone.forges.github_app import PERMISSIONS, Installation, mint_token
+from touchstone.forges.github_site import HEADERS, rest_api
 from touchstone.system import http, secrets
 
 _LEVELS = (None, "read", "write", "admin")
@@ -30,10 +31,6 @@ class NewApp(BaseModel):
 
 class _Installation(Installation):
     repository_selection: str
-
-
-class _Token(BaseModel):
-    token: str = Field(pattern=r"^[!-~]+$", repr=False)
 
 
 class _Count(BaseModel):
@@ -79,7 +76,7 @@ def convert(root: str, code: str) -> NewApp:
 def inspect_installation(root: str, slug: str, key: AppKey) -> Inspection | None:
     """None while the App is not installed on the repository."""
     fixes = {401: f"check that the key is a current one of the App {key.app_id}, and this machine's clock"}
-    api = Api(http.Server(lambda: {**HEADERS, "Authorization": f"Bearer {key.jwt()}"}), root, {}, fixes)
+    api = rest_api(root, key.jwt, fixes)
     found = api.find(_Installation, f"/repos/{slug}/installation")
     if found is None:
         return None
@@ -107,9 +104,8 @@ def compare_permissions(granted: Mapping[str, str]) -> tuple[list[str], list[str
 
 def _count_repositories(app: Api, installation: _Installation) -> int:
     """Only a token can ask, so one is minted that reads nothing but metadata, and is revoked at once."""
-    path = f"/app/installations/{installation.id}/access_tokens"
-    token = secrets.remember(app.post(_Token, path, {"permissions": {"metadata": "read"}}, repeatable=True)[0].token)
-    api = Api(http.Server(lambda: {**HEADERS, "Authorization": f"Bearer {token}"}), app.root, {}, {})
+    minted = mint_token(app, installation, {"permissions": {"metadata": "read"}})
+    api = rest_api(app.root, lambda: minted.token, {})
     try:
         return api.get(_Count, "/installation/repositories", per_page="1").total_count
     finally:

@@ -4,9 +4,10 @@ from pydantic import BaseModel
 
 from touchstone.core import inert
 from touchstone.forges import hosted
-from touchstone.forges.api import Api, Refused
+from touchstone.forges.api import Api
 from touchstone.forges.base import MOST_DETAIL, Check
 from touchstone.forges.github_checks import Run, Status
+from touchstone.forges.refusals import Refused
 
 _MOST_EXPLAINED = 5
 

@@ -1,19 +1,16 @@
-"""What the GitHub and Gitea adapters have in common."""
+"""The shapes and small helpers that the GitHub and Gitea adapters share."""
 
 import base64
 import re
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
-from datetime import datetime
-from functools import cached_property
-from urllib.parse import urlsplit
+from collections.abc import Iterable
+from urllib.parse import quote, urlsplit
 
-from pydantic import AwareDatetime, BaseModel
+from pydantic import BaseModel
 
 from touchstone.core import inert
 from touchstone.core.errors import TouchstoneError, Transient
-from touchstone.forges.api import Api, Refused
-from touchstone.forges.base import MOST_DETAIL, Check, CheckState, PullRequest
+from touchstone.forges.api import Api
+from touchstone.forges.base import MOST_DETAIL, Check, CheckState
 from touchstone.system import http, secrets
 from touchstone.system.git import Remote
 
@@ -33,10 +30,6 @@ class Account(BaseModel):
     login: str
 
 
-class Comment(BaseModel):
-    id: int
-
-
 class Label(BaseModel):
     name: str
 
@@ -46,52 +39,12 @@ class Repository(BaseModel):
     full_name: str
 
 
-class Permission(BaseModel):
+class _Permission(BaseModel):
     permission: str
 
 
 class Protection(BaseModel):
     protected: bool
-
-
-class _Opened(BaseModel):
-    created_at: AwareDatetime
-
-
-class HostedKeeper(ABC):
-    @abstractmethod
-    def pull_request(self, number: int) -> PullRequest: ...
-
-    def opened_at(self, number: int) -> datetime:
-        return self._api.get(_Opened, f"/pulls/{number}").created_at
-
-    def head_ref(self, pull: PullRequest) -> str:
-        return f"refs/pull/{pull.number}/head"
-
-    def merge(self, number: int, head: str, strategy: str) -> None:
-        # A server takes an empty head for leave to merge any.
-        if not head:
-            raise TouchstoneError("merge-refused", f"no commit was named for pull request {number}")
-        try:
-            self._send_merge(number, head, strategy)
-        except Refused as refusal:
-            raise TouchstoneError("merge-refused", str(refusal)) from None
-        except Transient as error:
-            # Perhaps only the answer was lost.
-            pull = self.pull_request(number) if error.code == "forge-unavailable" else None
-            if pull is None or (pull.state, pull.head) != ("merged", head):
-                raise
-
-    @abstractmethod
-    def _send_merge(self, number: int, head: str, strategy: str) -> None: ...
-
-    @cached_property
-    @abstractmethod
-    def _api(self) -> Api: ...
-
-    @cached_property
-    @abstractmethod
-    def _login(self) -> str: ...
 
 
 def check(name: str, state: CheckState, detail: str | None) -> Check:
@@ -110,6 +63,11 @@ def state_named(word: str) -> CheckState:
 def worst(states: Iterable[CheckState]) -> CheckState:
     found = set(states)
     return next((state for state in _WORST_FIRST if state in found), "missing")
+
+
+def may_write(repository: Api, login: str) -> bool:
+    answer = repository.find(_Permission, f"/collaborators/{quote(login, safe='')}/permission")
+    return answer is not None and answer.permission in WRITING
 
 
 def required(value: str | None, key: str, provider: str) -> str:
@@ -139,15 +97,3 @@ def check_can_push(remote: Remote, fix: str) -> None:
         raise TouchstoneError("forge-denied", message)
     if status != 200:
         raise Transient("forge-unavailable", f"{remote.url} answered {status} when asked about a push")
-
-
-def create_once(find: Callable[[], PullRequest | None], create: Callable[[], PullRequest]) -> PullRequest:
-    """Looks again after a failure: the answer may have been lost, or another runner may have been first."""
-    if existing := find():
-        return existing
-    try:
-        return create()
-    except TouchstoneError as error:
-        if error.code in ("forge-unavailable", "forge-rejected") and (created := find()):
-            return created
-        raise

@@ -5,11 +5,10 @@ from urllib.parse import quote
 from pydantic import BaseModel
 
 from touchstone.config.schema import ForgeSettings
-from touchstone.forges import hosted
-from touchstone.forges.api import Api, Refused, token_fixes
-from touchstone.forges.github import api_roots
+from touchstone.forges import gitea, github_site, hosted
+from touchstone.forges.api import Api
+from touchstone.forges.refusals import Refused, token_fixes
 from touchstone.forges.tokens import TOKEN_VARIABLES, find_token
-from touchstone.system import http
 
 
 class _Listed(BaseModel):
@@ -22,16 +21,27 @@ class _Listed(BaseModel):
 
 def repositories_of(settings: ForgeSettings, owner: str) -> list[str]:
     """Those that can take a pull request of their own: no forks, mirrors, or archived or empty ones."""
-    url = hosted.required(settings.url, "url", settings.provider).rstrip("/")
+    on_github = settings.provider == "github"
+    url = github_site.site_of(settings) if on_github else gitea.site_of(settings)
     token = find_token(settings.provider, hosted.host_of(url))
-    root, page = (api_roots(url)[0], "per_page") if settings.provider == "github" else (f"{url}/api/v1", "limit")
     fixes = token_fixes(TOKEN_VARIABLES[settings.provider], "read access to the organization and its repositories")
     fixes[404] = f'check the name "{owner}", and that the token may see it'
-    api = Api(http.Server(lambda: {"Authorization": f"Bearer {token}"}), root, {page: 100}, fixes)
+    if on_github:
+        api = github_site.rest_api(github_site.api_roots(url)[0], lambda: token, fixes)
+    else:
+        api = gitea.site_api(url, token, fixes)
     try:
         listed = list(api.each(_Listed, f"/orgs/{quote(owner, safe='')}/repos"))
     except Refused as refusal:
         if refusal.status not in (403, 404):
             raise
         listed = list(api.each(_Listed, f"/users/{quote(owner, safe='')}/repos"))
-    return sorted(each.full_name for each in listed if not (each.fork or each.archived or each.mirror or each.empty))
+        if on_github:
+            listed += _private_ones(api, owner)
+    return sorted({each.full_name for each in listed if not (each.fork or each.archived or each.mirror or each.empty)})
+
+
+def _private_ones(github: Api, owner: str) -> list[_Listed]:
+    """GitHub's list of a person's repositories holds only the public ones, even for that person."""
+    reachable = github.each_if_offered(_Listed, "/user/repos", visibility="private", affiliation="owner,collaborator")
+    return [each for each in reachable if each.full_name.casefold().startswith(f"{owner.casefold()}/")]
