@@ -3,9 +3,9 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
-import yaml
-
+from touchstone.backends import yaml_text
 from touchstone.backends.generated import MARK
 from touchstone.backends.image import BASE_VARIABLE, DEFAULT_BASE, NAME, NETWORK_VARIABLE, Image
 from touchstone.backends.member_images import FleetImages, reference
@@ -19,19 +19,18 @@ HEADER = f"{MARK} Do not edit: change the project file, or add a compose.overrid
 # The entry point gives up the last two as soon as the network rules are loaded.
 _CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETUID", "NET_ADMIN", "SETPCAP"]
 _INTERVAL = f"${{{container.INTERVAL_VARIABLE}:-{DEFAULT_INTERVAL_SECONDS}}}"
-_MERGE = "<<"
 # A member's service always has a hyphen in its name.
 _BASE_SERVICE = "base"
 _PYTHON = "/opt/touchstone/bin/python"
 
-Data = dict[str, object]
+Data = dict[Any, object]
 
 
 def render(project_name: str, services: Sequence[Service], images: FleetImages, folder: Path) -> str:
     """`folder` is where the file will be. There is one network: Docker runs out of them after about 30."""
-    shared = _shared(images.base)
+    shared = yaml_text.Shared("member", _shared(images.base))
     entries = {
-        service.name: {_MERGE: shared, **_own(service, folder), **_labels(project_name, service)}
+        service.name: {yaml_text.MERGE: shared, **_own(service, folder), **_labels(project_name, service)}
         for service in services
     }
     _assign_images(entries, {service.name: images.by_slug[service.slug] for service in services}, images)
@@ -41,7 +40,7 @@ def render(project_name: str, services: Sequence[Service], images: FleetImages, 
         "services": entries,
         "volumes": {_volume(service): None for service in services},
     }
-    return HEADER + yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1 << 20)
+    return HEADER + yaml_text.dump([document])
 
 
 def _labels(project_name: str, service: Service) -> Data:
@@ -148,22 +147,12 @@ def _bind(mount: Mount, folder: Path) -> Data:
 
 def _host_path(path: Path, folder: Path) -> str:
     """Relative, so that the two can move together, unless they share only the root."""
+    if (inside := str(path).removeprefix(f"{folder}/")) != str(path):
+        return f"./{inside}"
     if path.parts[:2] != folder.parts[:2]:
         return str(path)
-    relative = os.path.relpath(path, folder)
-    return relative if relative.split("/")[0] in (".", "..") else f"./{relative}"
+    return os.path.relpath(path, folder)
 
 
 def _literal(text: str) -> str:
     return text.replace("$", "$$")
-
-
-class _Dumper(yaml.CSafeDumper):
-    def represent_text(self, text: str) -> yaml.ScalarNode:
-        if text is _MERGE:
-            return yaml.ScalarNode("tag:yaml.org,2002:merge", text)
-        # Compose takes more spellings for numbers than PyYAML does, such as 1e3.
-        return yaml.ScalarNode("tag:yaml.org,2002:str", text, style='"' if text[:1].isdigit() else None)
-
-
-_Dumper.add_representer(str, _Dumper.represent_text)

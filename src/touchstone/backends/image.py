@@ -1,6 +1,8 @@
 """An image: a build context made from the installed package, and named by its content."""
 
 import hashlib
+import io
+import os
 import re
 import shutil
 from collections.abc import Iterable, Mapping, Sequence
@@ -94,7 +96,11 @@ def context_refusals(folder: Path) -> list[Problem]:
 
 
 def _read_tree(root: Path, prefix: str = "") -> dict[str, bytes]:
-    files = {file.relative_to(root): file for file in root.rglob("*") if file.is_file()}
-    return {
-        prefix + name.as_posix(): file.read_bytes() for name, file in files.items() if _LITTER.isdisjoint(name.parts)
-    }
+    files: dict[str, bytes] = {}
+    for entry in os.scandir(root) if root.is_dir() else ():
+        if entry.name not in _LITTER and entry.is_dir(follow_symlinks=False):
+            files |= _read_tree(root / entry.name, f"{prefix}{entry.name}/")
+        elif entry.name not in _LITTER and entry.is_file():
+            with io.FileIO(entry) as file:
+                files[prefix + entry.name] = file.read()
+    return files

@@ -4,9 +4,7 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
-import yaml
-
-from touchstone.backends import generated
+from touchstone.backends import generated, yaml_text
 from touchstone.backends.compose import Rendering
 from touchstone.backends.kubernetes_network import closed_servers
 from touchstone.backends.kubernetes_objects import member_objects, object_name
@@ -56,7 +54,7 @@ def _render(project: Project) -> str:
         for member in project.members
         for each in member_objects(member, images[member.slug], pull=_is_pulled(project, member))
     )
-    return _HEADER + yaml.dump_all(objects, Dumper=_Dumper, sort_keys=False, explicit_start=True)
+    return _HEADER + yaml_text.dump(objects, several=True)
 
 
 def _is_pulled(project: Project, member: Member) -> bool:
@@ -82,13 +80,3 @@ def _next_steps(project: Project, path: Path) -> Iterator[str]:
     yield "Propose each member's configuration with `touchstone sync --pr`, and merge the proposals."
     yield "Then start the fleet:\n"
     yield f"kubectl apply -f {shlex.quote(str(path))}"
-
-
-class _Dumper(yaml.CSafeDumper):
-    def represent_text(self, text: str) -> yaml.ScalarNode:
-        """kubectl reads more words as numbers and booleans than PyYAML does, such as a branch `1e3` or `y`."""
-        ambiguous = len(text) == 1 or text[:1] in "+-.0123456789"
-        return yaml.ScalarNode("tag:yaml.org,2002:str", text, style='"' if ambiguous else None)
-
-
-_Dumper.add_representer(str, _Dumper.represent_text)

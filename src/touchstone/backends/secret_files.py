@@ -6,14 +6,19 @@ import stat
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-
-from pathspec import GitIgnoreSpec
+from typing import TYPE_CHECKING
 
 from touchstone.backends.generated import IGNORE_EVERYTHING, read_text
 from touchstone.config.schema import Settings
 from touchstone.core.errors import Problem
+from touchstone.core.lazy import LazyModule
 from touchstone.forges.connect import token_variables
 from touchstone.forges.tokens import APP_KEY_VARIABLE, APP_VARIABLES, TOKEN_VARIABLES
+
+if TYPE_CHECKING:
+    import pathspec
+else:
+    pathspec = LazyModule("pathspec")
 
 FOLDER = "secrets"
 _ASSIGNMENT = re.compile(r"([A-Za-z_][A-Za-z0-9_]*)=(.*)")
@@ -50,7 +55,7 @@ def folder_refusals(folder: Path, services: Iterable[str]) -> list[Problem]:
     rules = read_text(secrets / ".gitignore")
     if rules is None or rules == IGNORE_EVERYTHING:
         return []
-    ignored = GitIgnoreSpec.from_lines(rules.splitlines())
+    ignored = pathspec.GitIgnoreSpec.from_lines(rules.splitlines())
     if all(ignored.match_file(f"{service}.env") for service in services):
         return []
     message = 'git would not ignore the secret files; add the line "*.env"'
@@ -75,7 +80,8 @@ def create(file: Path, slug: str, variables: Sequence[str]) -> bool:
 def inspect(file: Path, variables: Sequence[str]) -> Inspection:
     """Read the file as Compose does under `format: raw`."""
     try:
-        text = file.read_bytes().decode("utf-8-sig")
+        with file.open("rb", buffering=0) as stream:
+            text, mode = stream.read().decode("utf-8-sig"), os.fstat(stream.fileno()).st_mode
     except OSError as error:
         return Inspection(faults=[f"{file}: cannot be read: {error.strerror}"])
     except UnicodeDecodeError:
@@ -88,7 +94,7 @@ def inspect(file: Path, variables: Sequence[str]) -> Inspection:
         faults = [f"{file}: {APP_KEY_VARIABLE} must be on one line; use base64 < FILE.pem | tr -d '\\n'"]
     absent = [name for name in variables if name not in values]
     faults += [f'{file}: {name} is needed and absent; add a line "{name}=..."' for name in absent]
-    if file.stat().st_mode & 0o077:
+    if mode & 0o077:
         faults.append(f"{file}: its mode lets others read it; run chmod 600 on it")
     return Inspection([name for name in variables if values.get(name) == ""], faults)
 

@@ -2,16 +2,22 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from touchstone.backends.names import service_name
 from touchstone.backends.secret_files import needed_variables
 from touchstone.core import container
 from touchstone.core.errors import Problem, TouchstoneError
+from touchstone.core.lazy import LazyModule
 from touchstone.fleet.project import Member, Project
 from touchstone.forges.connect import connect
-from touchstone.pipeline.harness_source import LOCAL_HARNESS, beside_origin
 from touchstone.system.git import origin_url
+
+if TYPE_CHECKING:
+    from touchstone.pipeline import harness_source
+else:
+    harness_source = LazyModule("touchstone.pipeline.harness_source")
 
 
 @dataclass(frozen=True)
@@ -71,7 +77,8 @@ def _service(member: Member) -> Service:
         bare = Path(connect(settings.forge, origin).remote().url)
         mounts.append(Mount(bare.resolve(), container.LOCAL_ORIGIN, writable=True))
         if settings.harness.source:
-            mounts.append(Mount(beside_origin(bare, settings.harness.source).resolve(), LOCAL_HARNESS))
+            harness = harness_source.beside_origin(bare, settings.harness.source)
+            mounts.append(Mount(harness.resolve(), container.LOCAL_HARNESS))
     return Service(
         name=service_name(member.slug),
         slug=member.slug,

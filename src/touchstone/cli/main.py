@@ -3,6 +3,7 @@
 import atexit
 import gc
 import importlib
+import os
 import sys
 
 from touchstone.system import rest
@@ -14,4 +15,6 @@ def main() -> int:
     # Nearly all that a command allocates lives to its end, so looking often for cycles, or at exit, finds little.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    # Looking for plugins reads every installed package's metadata, and a plugin would see all that is validated.
+    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"
     return int(importlib.import_module("touchstone.cli.dispatch").dispatch())

@@ -5,11 +5,16 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import reduce
-
-import tomlkit
+from typing import TYPE_CHECKING
 
 from touchstone.config.document import Data
 from touchstone.config.lines import index_lines, index_pairs
+from touchstone.core.lazy import LazyModule
+
+if TYPE_CHECKING:
+    import tomlkit
+else:
+    tomlkit = LazyModule("tomlkit")
 
 Names = tuple[str, ...]
 

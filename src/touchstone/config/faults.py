@@ -64,6 +64,7 @@ def missing(key: Key, fix: str) -> Fault:
     return Fault("missing-key", key, f"missing key {quoted(key[-1])}; {fix}")
 
 
+@lru_cache(maxsize=4096)
 def dotted(key: Key) -> str:
     parts = (f"[{part}]" if isinstance(part, int) else "." + _written(part) for part in key)
     return "".join(parts).removeprefix(".")

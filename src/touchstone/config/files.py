@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import stat
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
@@ -12,7 +13,7 @@ from touchstone.system.mirror import Mirror
 
 
 def expand_home(path: str) -> str:
-    return os.path.expanduser(path)  # noqa: PTH111 - pathlib raises for an unknown ~user
+    return os.path.expanduser(path)  # pathlib would raise for an unknown ~user.
 
 
 class Files(Protocol):
@@ -26,11 +27,11 @@ class Files(Protocol):
 @dataclass(frozen=True)
 class FolderFiles:
     folder: Path
-    seen: dict[Path, bytes | None] = field(default_factory=dict, compare=False, repr=False)
+    seen: dict[str, bytes | None] = field(default_factory=dict, compare=False, repr=False)
     """What each file held when it was first read."""
 
     def read(self, path: str) -> bytes | None:
-        file = self.folder / expand_home(path)
+        file = os.path.join(self.folder, expand_home(path))
         self.seen.setdefault(file, content := _read(file))
         return content
 
@@ -38,16 +39,19 @@ class FolderFiles:
         return str(self.folder / path)
 
 
-def _read(file: Path) -> bytes | None:
+def _read(file: str) -> bytes | None:
     try:
-        if not file.is_file():
+        found = os.stat(file)
+        if not stat.S_ISREG(found.st_mode):
             return None
         # One byte more than the limit is enough to refuse the file.
-        with file.open("rb") as stream:
-            return stream.read(min(file.stat().st_size, limits.CONFIG_BYTES) + 1)
+        with open(file, "rb") as stream:
+            return stream.read(min(found.st_size, limits.CONFIG_BYTES) + 1)
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return None
     except OSError as error:
         message = f"cannot be read ({error.strerror}); check the path and its permissions"
-        raise ConfigError([Problem("config-unreadable", message, path=str(file))]) from None
+        raise ConfigError([Problem("config-unreadable", message, path=os.path.normpath(file))]) from None
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import tomlkit
 from pydantic import Field
 
 from touchstone.config.document import Document, parse
@@ -12,7 +12,13 @@ from touchstone.config.files import FolderFiles
 from touchstone.config.schema import Table
 from touchstone.config.typecheck import typecheck
 from touchstone.config.values import AbsolutePath, Slug
+from touchstone.core.lazy import LazyModule
 from touchstone.system import folders
+
+if TYPE_CHECKING:
+    import tomlkit
+else:
+    tomlkit = LazyModule("tomlkit")
 
 
 class _Entry(Table):
@@ -71,7 +77,7 @@ def _document() -> Document:
     return parse(FolderFiles(file.parent).read(file.name) or b"", str(file))
 
 
-def _save(registry: tomlkit.TOMLDocument) -> None:
+def _save(registry: "tomlkit.TOMLDocument") -> None:
     file = registry_file().resolve()
     file.parent.mkdir(parents=True, exist_ok=True)
     folders.write_privately(file, registry.as_string().encode())

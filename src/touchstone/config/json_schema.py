@@ -6,11 +6,18 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
 from touchstone.config.document import Data
+from touchstone.config.meanings import meanings
 from touchstone.config.schema import Settings
 
 
 class _ForToml(GenerateJsonSchema):
     """TOML has no null, and keys keep the order in which they are declared."""
+
+    def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
+        described = super().model_schema(schema)
+        for key, meaning in meanings(schema["cls"]).items():
+            described["properties"][key]["description"] = meaning
+        return described
 
     def nullable_schema(self, schema: core_schema.NullableSchema) -> JsonSchemaValue:
         return self.generate_inner(schema["schema"])

@@ -40,7 +40,7 @@ class Stack:
 
     def __init__(self, layers: Sequence[Layer]) -> None:
         self.layers = tuple(layers)
-        self.data: Data = reduce(merge, (layer.data for layer in layers), {})
+        self.data: Data = reduce(merge, (layer.data for layer in layers if layer.data), {})
 
     def layers_setting(self, key: Key) -> list[Layer]:
         holders, rest = self._trace(key)

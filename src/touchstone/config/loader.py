@@ -95,14 +95,12 @@ def resolve(
     beneath, complete = _layers_beneath(own, files, fleet, faults)
     stack = Stack([*beneath, own, *above])
     faults += _forget_dropped_loops(stack)
-    settings, found = typecheck(Settings, stack.data)
+    # What seems to be missing is probably in the layer that is.
+    settings, found = typecheck(Settings, stack.data, partial=not complete)
     if complete:
         found += broken_rules(stack.data, files)
         unplaced = {(*fault.key, "path") for fault in found if fault.code == "unknown-target"}
         found = [fault for fault in found if fault.key not in unplaced]
-    else:
-        # What seems to be missing is probably in the layer that is.
-        found = [fault for fault in found if fault.code != "missing-key"]
     return Resolution(settings, stack, [*faults, *map(stack.place, found)])
 
 
@@ -158,16 +156,14 @@ def _linked_layer(own: Layer, key: str, kind: LayerKind, files: Files | None, fa
 
 def _forget_dropped_loops(stack: Stack) -> list[Fault]:
     """Remove what is left of loops that the fleet no longer defines, and warn of a person's leftovers."""
-    in_fleet = any(layer.kind == "fragment" for layer in stack.layers)
-    leftovers = {"generated", "repository"} if in_fleet else {"generated"}
-    loops = table(stack.data.get("loop"))
     warnings = []
-    for name, loop in loops.items():
+    for name, loop in table(stack.data.get("loop")).items():
         # An unknown key may be a misspelt `brief`, and must be reported.
         if not isinstance(loop, dict) or "brief" in loop or loop.keys() - LoopSettings.model_fields.keys():
             continue
         layers = stack.layers_setting(("loop", name))
-        if {layer.kind for layer in layers} <= leftovers:
+        in_fleet = any(layer.kind == "fragment" for layer in stack.layers)
+        if {layer.kind for layer in layers} <= ({"generated", "repository"} if in_fleet else {"generated"}):
             stack.data["loop"] = {key: value for key, value in stack.data["loop"].items() if key != name}
             if layers[-1].kind == "repository":
                 message = "ignored, as the fleet has no such loop; remove this table, or give it a brief"

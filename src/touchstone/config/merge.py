@@ -14,7 +14,7 @@ def merge(weak: Data, strong: Data) -> Data:
         # No layer can remove a key, so an engine that stops being a command sheds its programs.
         merged = {name: value for name, value in weak.items() if name not in ENGINE_COMMANDS}
     for name, value in strong.items():
-        merged[name] = _merge_values(name, merged.get(name), value)
+        merged[name] = _merge_values(name, merged[name], value) if name in merged else value
     return merged
 
 

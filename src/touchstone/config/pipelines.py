@@ -1,11 +1,11 @@
 """Finds a loop's pipeline, and reads it with all that it names."""
 
 import hashlib
-import pkgutil
 import posixpath
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from touchstone.config.briefs import BUILTIN, BUILTIN_BRIEFS, builtin_text
 from touchstone.config.document import decode, parse
@@ -15,7 +15,13 @@ from touchstone.config.pipeline_rules import broken_pipeline_rules, unknown_engi
 from touchstone.config.pipeline_schema import Pipeline, PipelineFile
 from touchstone.config.typecheck import typecheck
 from touchstone.core.errors import ConfigError, Problem
+from touchstone.core.lazy import LazyModule
 from touchstone.system.resources import resource
+
+if TYPE_CHECKING:
+    from touchstone.core import json_artifacts
+else:
+    json_artifacts = LazyModule("touchstone.core.json_artifacts")
 
 DEFAULT_PIPELINE = "builtin:audit"
 BUILTIN_PIPELINES = (DEFAULT_PIPELINE, "builtin:plan")
@@ -94,9 +100,7 @@ def _brief(files: Files, reference: str, name: str) -> str:
 
 def _schema(files: Files, reference: str, name: str) -> str:
     text = _text(files, _beside(reference, name), "unknown-schema")
-    # By name, as the validator is slow to import and most pipelines have no schema.
-    check: Callable[[str], str | None] = pkgutil.resolve_name("touchstone.core.json_artifacts:schema_fault")
-    if cause := check(text):
+    if cause := json_artifacts.schema_fault(text):
         message = f"{quoted(name)} is not a valid JSON Schema ({cause:.200}); correct that file"
         raise ConfigError([Problem("invalid-schema", message)])
     return text

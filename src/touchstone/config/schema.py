@@ -1,6 +1,6 @@
 """`touchstone.toml`, version 2, after its layers are merged."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -39,7 +39,11 @@ VENDOR_KEY_VARIABLES = {"claude": "ANTHROPIC_API_KEY", "codex": "OPENAI_API_KEY"
 
 
 class Table(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, use_attribute_docstrings=True)
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, defer_build=True)
+
+    def __deepcopy__(self, memo: object = None) -> Self:
+        """Nothing changes a table, so all may share the one that is a default."""
+        return self
 
 
 class ProjectSettings(Table):

@@ -10,6 +10,7 @@ from pydantic_core import ErrorDetails
 from touchstone.config.document import Data
 from touchstone.config.faults import Fault, missing, quoted, suggest
 from touchstone.config.lines import Key
+from touchstone.config.meanings import meanings
 from touchstone.config.schema import EnginePool, EngineSettings
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -38,11 +39,13 @@ _COMPLAINTS = {
 }
 
 
-def typecheck(model: type[Model], data: Data) -> tuple[Model | None, list[Fault]]:
+def typecheck(model: type[Model], data: Data, *, partial: bool = False) -> tuple[Model | None, list[Fault]]:
+    """What `partial` data lacks is no fault, as another layer may have it."""
     try:
         return model.model_validate(data), []
     except ValidationError as failure:
-        return None, [_fault(model, data, error) for error in failure.errors(include_url=False)]
+        errors = (error for error in failure.errors(include_url=False) if not (partial and error["type"] == "missing"))
+        return None, [_fault(model, data, error) for error in errors]
 
 
 def _fault(model: type[BaseModel], data: Data, error: ErrorDetails) -> Fault:
@@ -54,7 +57,7 @@ def _fault(model: type[BaseModel], data: Data, error: ErrorDetails) -> Fault:
         hint = suggest(str(key[-1]), owner.model_fields)
         return Fault("unknown-key", key, f"unknown key {quoted(key[-1])}{hint}")
     if kind == "missing":
-        meaning = owner.model_fields[str(key[-1])].description
+        meaning = meanings(owner).get(str(key[-1]))
         return missing(key, f"add it. {meaning}" if meaning else "add it")
     if kind in _EXPECTED:
         return Fault("wrong-type", key, _wrong_type(key, kind, value))

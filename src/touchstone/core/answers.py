@@ -13,7 +13,7 @@ _SHORTEST_QUOTATION = 5
 class Value(BaseModel):
     """An immutable value that can travel between stages as JSON."""
 
-    model_config = ConfigDict(frozen=True, ser_json_bytes="base64", val_json_bytes="base64")
+    model_config = ConfigDict(frozen=True, defer_build=True, ser_json_bytes="base64", val_json_bytes="base64")
 
 
 class NothingFound(Value):

@@ -1,8 +1,15 @@
 """Checks the document that a phase gives."""
 
-import pkgutil
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from touchstone.core.lazy import LazyModule
+
+if TYPE_CHECKING:
+    from touchstone.core import json_artifacts
+else:
+    json_artifacts = LazyModule("touchstone.core.json_artifacts")
 
 _LONGEST = 100_000
 _FENCED = re.compile(r"^ {0,3}(`{3,}|~{3,}).*?(?:^ {0,3}\1|\Z)", re.MULTILINE | re.DOTALL)
@@ -13,8 +20,7 @@ def artifact_fault(text: str, headings: Sequence[str], schema: str | None) -> st
     if not text.strip() or len(text) > _LONGEST:
         return f"it must have from 1 to {_LONGEST:,} characters"
     if schema is not None:
-        check: Callable[[str, str], str | None] = pkgutil.resolve_name("touchstone.core.json_artifacts:document_fault")
-        return check(text, schema)
+        return json_artifacts.document_fault(text, schema)
     filled = _filled_headings(_FENCED.sub("code", text))
     lacking = [heading for heading in headings if _plain(heading) not in filled]
     return f'it has nothing under a heading "{lacking[0]}"' if lacking else None

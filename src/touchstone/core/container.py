@@ -4,6 +4,7 @@ STATE = "/state"
 # Only the runner may enter /runner, which keeps a checkout's untracked files from the agent.
 CHECKOUT = "/runner/repository"
 LOCAL_ORIGIN = "/runner/origin.git"
+LOCAL_HARNESS = "/runner/harness.git"
 
 # Set by the image.
 MARKER_VARIABLE = "TOUCHSTONE_CONTAINER"

@@ -20,6 +20,7 @@ class RepositoryFacts:
     protected: bool
     allows_auto_merge: bool
     strategies: frozenset[str]
+    has_queue: bool = False
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,8 @@ def repository_obstacles(strategy: str, facts: RepositoryFacts) -> Iterator[Obst
         yield Obstacle("no required workflow is declared", "name one in forge.required_workflows")
     if not facts.protected:
         yield Obstacle("the base branch is not protected", "protect it on the forge")
+    if facts.has_queue:
+        yield Obstacle("the base branch has a merge queue, which Touchstone does not use", "turn off auto_merge")
     if strategy not in facts.strategies:
         fix = f"allow it, or set auto_merge_strategy to one that is ({', '.join(sorted(facts.strategies)) or 'none'})"
         yield Obstacle(f'the repository does not allow the strategy "{strategy}"', fix)

@@ -13,6 +13,8 @@ from touchstone.config.schema import Settings
 from touchstone.core.errors import ConfigError
 from touchstone.fleet.member import own_document
 
+_as_json = json.JSONEncoder(ensure_ascii=False).encode
+
 
 @dataclass(frozen=True)
 class Difference:
@@ -35,7 +37,7 @@ def differences(files: Files, synced: Settings) -> list[Difference]:
 
 def diff_lines(found: Sequence[Difference]) -> list[str]:
     return [
-        f"{sign} {each.field} = {json.dumps(value, ensure_ascii=False)}"
+        f"{sign} {each.field} = {_as_json(value)}"
         for each in found
         for sign, value in (("-", each.before), ("+", each.after))
         if value is not None

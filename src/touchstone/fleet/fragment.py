@@ -2,11 +2,16 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
-
-import tomlkit
+from typing import TYPE_CHECKING
 
 from touchstone.config.document import Data
 from touchstone.config.values import canonical_schedule
+from touchstone.core.lazy import LazyModule
+
+if TYPE_CHECKING:
+    import tomlkit
+else:
+    tomlkit = LazyModule("tomlkit")
 
 FRAGMENT_PATH = ".touchstone/fleet.toml"
 _HEADER = """\

@@ -1,14 +1,15 @@
 """The briefs and pipelines beside a project file, which a loop names as `fleet:<path>`."""
 
 import posixpath
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from touchstone.config.briefs import review_brief_path
-from touchstone.config.document import Data, decode, table
+from touchstone.config.document import decode, table
 from touchstone.config.faults import Fault, quoted
 from touchstone.config.files import FolderFiles
-from touchstone.config.layers import Layer
+from touchstone.config.layers import Layer, Stack
 from touchstone.config.pipelines import DEFAULT_PIPELINE, pipeline_paths
 from touchstone.core import credentials
 from touchstone.core.errors import ConfigError, Problem
@@ -80,9 +81,10 @@ class Library:
         }
         return self.adopt(replace(layer, data={**layer.data, "loop": loops | adopted})) if adopted else layer
 
-    def delivery(self, data: Data) -> Delivery:
-        """What a fragment with these settings needs."""
-        named = ((key, str(table(loop).get(key))) for loop in table(data.get("loop")).values() for key in _STAND_INS)
+    def delivery(self, layers: Sequence[Layer]) -> Delivery:
+        """What a fragment of these layers needs."""
+        loops = table(Stack(layers).data.get("loop")) if self._parts else {}
+        named = ((key, str(table(loop).get(key))) for loop in loops.values() for key in _STAND_INS)
         parts = (part for each in named for part in self._parts.get(each, {}).items())
         return Delivery({FOLDER + name: content for name, content in parts}, self._files.folder)
 

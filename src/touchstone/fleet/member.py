@@ -3,9 +3,10 @@
 import posixpath
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
-from touchstone.config.document import Document, parse
+from touchstone.config.document import Document, parse, table
 from touchstone.config.faults import Fault
 from touchstone.config.files import Files
 from touchstone.config.layers import Layer, Stack
@@ -13,7 +14,7 @@ from touchstone.config.loader import Resolution, resolve
 from touchstone.config.locate import CONFIG_NAME
 from touchstone.config.schema import Settings
 from touchstone.fleet.delivery import DeliveredFiles, Delivery
-from touchstone.fleet.fragment import FRAGMENT_PATH
+from touchstone.fleet.fragment import FRAGMENT_PATH, render_fragment
 from touchstone.fleet.toolchain import Toolchain
 
 EXTENDS_LINE = f'extends = "{FRAGMENT_PATH}"'
@@ -22,6 +23,7 @@ MINIMAL_CONFIG = f"""\
 version = 2
 {EXTENDS_LINE}
 """.encode()
+_MINIMAL = parse(MINIMAL_CONFIG, CONFIG_NAME)
 
 
 @dataclass(frozen=True)
@@ -31,11 +33,14 @@ class Member:
     slug: str
     checkout: Path | None
     url: str | None
-    fragment: bytes
     settings: Settings
     layers: tuple[Layer, ...] = field(default=(), repr=False, compare=False)
     toolchain: Toolchain = field(default_factory=Toolchain, repr=False)
     delivery: Delivery = field(default_factory=Delivery, repr=False)
+
+    @cached_property
+    def fragment(self) -> bytes:
+        return render_fragment(Stack(self.layers).data) + self.delivery.listing()
 
 
 def own_document(files: Files) -> Document | None:
@@ -49,26 +54,25 @@ def extends_fragment(own: Document) -> bool:
 
 def resolve_member(layers: Sequence[Layer], delivery: Delivery, files: Files | None) -> Resolution:
     """What the repository in `files` would load once synced; without `files`, what a bare one would."""
-    own = (own_document(files) if files else None) or parse(MINIMAL_CONFIG, CONFIG_NAME)
+    own = (own_document(files) if files else None) or _MINIMAL
     linked = own if "extends" in own.data else replace(own, data={**own.data, "extends": FRAGMENT_PATH})
     resolution = resolve(linked, CONFIG_NAME, DeliveredFiles(files, delivery) if files else None, fleet=layers)
-    resolution.faults.extend(_redirections(resolution.stack))
+    resolution.faults.extend(_redirections(layers, resolution.stack))
     if not extends_fragment(linked):
         message = f"the fleet's settings do not reach this member; move that file's here, and set {EXTENDS_LINE}"
         resolution.faults.append(Fault("extends-elsewhere", ("extends",), message, "warning", linked))
     return resolution
 
 
-def _redirections(stack: Stack) -> Iterator[Fault]:
+def _redirections(layers: Sequence[Layer], stack: Stack) -> Iterator[Fault]:
     """The operator's token goes to this forge, so a repository's own files may not move it."""
+    merged = table(stack.data.get("forge"))
+    fleet = dict(item for layer in layers for item in table(layer.data.get("forge")).items())
     for name in ("provider", "slug", "url"):
-        setters = stack.layers_setting(("forge", name))
-        if not setters:
+        decided = fleet.get(name)
+        if name not in merged or (decided is None and name == "provider"):
             continue
-        fleet = [layer.data["forge"][name] for layer in setters if layer.kind == "fragment"]
-        if not fleet and name == "provider":
-            continue
-        if not fleet or _plain(fleet[-1]) != _plain(stack.data["forge"][name]):
+        if decided is None or _plain(decided) != _plain(merged[name]):
             message = "the project file decides where a member is; set this there, and remove it here"
             yield stack.place(Fault("forge-mismatch", ("forge", name), message))
 

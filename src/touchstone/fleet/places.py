@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -50,7 +51,8 @@ class Places:
         self._project = project
         self._folder = folder
         self._checkouts = checkouts
-        self._owners: dict[Path, str] = {}
+        self._owners: dict[str, str] = {}
+        self._real_parent = cache(os.path.realpath)
 
     def locate(self, slug: str, entry: Data) -> Place:
         ways = [way for way in _WAYS if way in entry]
@@ -79,20 +81,23 @@ class Places:
         if not is_on_disk(url):
             return url
         path = unquote(url.removeprefix("file://")) if url.startswith("file://") else url
-        return str(self._claim(slug, "url", path))
+        return self._claim(slug, "url", path)
 
     def _checkout(self, slug: str, way: str, written: str) -> Place:
         if "://" in written or written.startswith("git@"):
             self._note(Fault("member-place", (slug, way), "this is an address, not a folder; set url instead"))
             return Place()
         folder = self._claim(slug, way, written)
-        if not (exists := folder.is_dir()):
+        if not (exists := os.path.isdir(folder)):
             message = f"there is no folder {folder}; clone the repository there, or set url instead"
             self._note(Fault("checkout-missing", (slug, way), message, "warning"))
-        return Place(checkout=folder, exists=exists)
+        return Place(checkout=Path(folder), exists=exists)
 
-    def _claim(self, slug: str, way: str, written: str) -> Path:
-        folder = Path(os.path.realpath(self._folder / expand_home(written)))
+    def _claim(self, slug: str, way: str, written: str) -> str:
+        parent, name = os.path.split(os.path.join(self._folder, expand_home(written)))
+        folder = os.path.normpath(os.path.join(self._real_parent(parent), name))
+        if os.path.islink(folder):
+            folder = os.path.realpath(folder)
         if (owner := self._owners.setdefault(folder, slug)) != slug:
             message = f"{quoted(owner)} is at {folder} too; give each member its own"
             self._note(Fault("shared-checkout", (slug, way), message))

@@ -8,12 +8,11 @@ from pathlib import Path
 from touchstone.config.document import Document, parse, table
 from touchstone.config.faults import Fault, credential_faults, quoted, settle
 from touchstone.config.files import FolderFiles
-from touchstone.config.layers import Layer, Stack
+from touchstone.config.layers import Layer
 from touchstone.config.loader import Resolution, version_fault
 from touchstone.config.typecheck import typecheck
 from touchstone.core.errors import ConfigError, Problem
 from touchstone.fleet.delivery import Delivery
-from touchstone.fleet.fragment import render_fragment
 from touchstone.fleet.library import Library
 from touchstone.fleet.member import Member, resolve_member
 from touchstone.fleet.places import Place, Places, checkouts_faults, read_document
@@ -53,7 +52,7 @@ def _project(path: Path, document: Document, checkouts: Path | None) -> Project:
     places, shared = Places(document, path.absolute().parent, mapping), SharedSettings(document, library)
     located = {slug: places.locate(slug, entry) for slug, entry in entries.items()}
     layers = {slug: shared.layers_for(slug, entry) for slug, entry in entries.items()}
-    deliveries = {slug: library.delivery(Stack(layers[slug]).data) for slug in entries}
+    deliveries = {slug: library.delivery(layers[slug]) for slug in entries}
     images = Toolchains(document, path.absolute().parent)
     toolchains = {slug: images.of(slug, entry) for slug, entry in entries.items()}
     resolutions, unreadable = _resolve_all(located, layers, deliveries)
@@ -129,5 +128,4 @@ def _member(
     slug: str, place: Place, layers: tuple[Layer, ...], resolution: Resolution, toolchain: Toolchain, delivery: Delivery
 ) -> Member:
     assert resolution.settings
-    fragment = render_fragment(Stack(layers).data) + delivery.listing()
-    return Member(slug, place.checkout, place.url, fragment, resolution.settings, layers, toolchain, delivery)
+    return Member(slug, place.checkout, place.url, resolution.settings, layers, toolchain, delivery)

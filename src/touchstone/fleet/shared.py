@@ -55,8 +55,8 @@ class SharedSettings:
         layer = self._library.adopt(self._layer(prefix, table(data)))
         if layer.data:
             layer, forbidden = authority.restrict(layer, authority.NOT_IN_PROJECT)
-            _, found = typecheck(Settings, {**layer.data, "version": 2})
-            self.faults += [*forbidden, *(layer.place(each) for each in found if each.code != "missing-key")]
+            _, found = typecheck(Settings, {**layer.data, "version": 2}, partial=True)
+            self.faults += [*forbidden, *map(layer.place, found)]
         return layer
 
     def _chosen_loops(self, slug: str, entry: Data) -> Iterator[str]:

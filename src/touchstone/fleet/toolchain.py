@@ -61,8 +61,8 @@ class Toolchains:
 
     def _read(self, key: Key, data: Data) -> Toolchain | None:
         """Faults of type are left to the check of the whole file."""
-        entry, _ = typecheck(ImageEntry, data)
-        if not data or entry is None:
+        entry = typecheck(ImageEntry, data)[0] if data else None
+        if entry is None:
             return None
         if entry.name and _BUILT & data.keys():
             self._note((*key, "name"), "a prebuilt image is used as it is; keep either this or what would be built")

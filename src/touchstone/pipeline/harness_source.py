@@ -9,6 +9,7 @@ from urllib.parse import unquote, urlsplit
 
 from touchstone.config.harnesses import registered_checkout
 from touchstone.config.schema import ForgeSettings
+from touchstone.core.container import LOCAL_HARNESS
 from touchstone.core.errors import Blocked, TouchstoneError, Transient
 from touchstone.fleet.address import is_on_disk
 from touchstone.forges.connect import connect
@@ -16,8 +17,6 @@ from touchstone.pipeline.repository import Repository, in_container
 from touchstone.system.git import Git, Remote, work_tree_root
 
 log = logging.getLogger(__name__)
-LOCAL_HARNESS = "/runner/harness.git"
-"""Where a container finds the harness of a member on the local forge."""
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,7 @@ def rest_if_idle(desk: Desk, only: str | None, stamps: dict[str, str | None]) ->
     rest.begin(
         until.timestamp(),
         [safe_to_show(f"{loop.name}: {reason_to_wait(loop, now)}") for loop in loops],
-        contents={str(path): content for path, content in files.seen.items() if content is not None},
+        contents={path: content for path, content in files.seen.items() if content is not None},
         stamps=stamps,
         present=present | dict.fromkeys(map(str, absent), False),
     )

@@ -1,10 +1,10 @@
 """Chooses where a loop's untrusted stages run."""
 
-import pkgutil
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from touchstone.config.schema import EngineSettings
+from touchstone.core.lazy import LazyModule
 from touchstone.engines.base import Record
 from touchstone.pipeline.access import Access
 from touchstone.pipeline.loop import Loop
@@ -12,7 +12,9 @@ from touchstone.pipeline.repository import Repository
 from touchstone.pipeline.workshop import LocalWorkshop, Workshop
 
 if TYPE_CHECKING:
-    from touchstone.pipeline.ssh.workshop import SshWorkshop
+    from touchstone.pipeline.ssh import workshop
+else:
+    workshop = LazyModule("touchstone.pipeline.ssh.workshop")
 
 
 def open_workshop(
@@ -23,7 +25,5 @@ def open_workshop(
     report: Callable[[str, Record], None],
 ) -> Workshop:
     if ssh := repository.settings.execution.remote:
-        # Loaded by name, as its messages' models are slow to build and few runs need them.
-        remote: type[SshWorkshop] = pkgutil.resolve_name("touchstone.pipeline.ssh.workshop:SshWorkshop")
-        return remote(loop, ssh, access.mirror, engine_settings, report)
+        return workshop.SshWorkshop(loop, ssh, access.mirror, engine_settings, report)
     return LocalWorkshop(loop, access, repository.state.installed, engine_settings, report)

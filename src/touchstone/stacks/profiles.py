@@ -1,17 +1,23 @@
 """Profiles are data: how to recognise a stack, and what an audit should know about it."""
 
-import importlib
 import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from touchstone.config.document import Data, Document, parse
 from touchstone.core.errors import ConfigError, Problem
+from touchstone.core.lazy import LazyModule
 from touchstone.stacks.folders import join
 from touchstone.stacks.model import ProposedGate
 from touchstone.stacks.survey import Survey
 from touchstone.stacks.tree import Unreadable
 from touchstone.system.resources import resource
+
+if TYPE_CHECKING:
+    from touchstone.stacks import profile_schema
+else:
+    profile_schema = LazyModule("touchstone.stacks.profile_schema")
 
 LOCAL_FOLDER = ".touchstone/profiles"
 GENERIC = "generic"
@@ -53,8 +59,7 @@ def _local(survey: Survey) -> list[Data]:
         return []
     survey.tree.preload(paths)
     documents = [_document(survey, path) for path in paths]
-    # The schema needs pydantic, which takes longer to load than most detections take.
-    survey.read.warnings += importlib.import_module("touchstone.stacks.profile_schema").check(documents)
+    survey.read.warnings += profile_schema.check(documents)
     return [document.data for document in documents]
 
 

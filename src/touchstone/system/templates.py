@@ -1,11 +1,16 @@
 """Renders the text templates."""
 
 from functools import cache
-
-import jinja2
+from typing import TYPE_CHECKING
 
 from touchstone.core import inert
+from touchstone.core.lazy import LazyModule
 from touchstone.system.resources import resource
+
+if TYPE_CHECKING:
+    import jinja2
+else:
+    jinja2 = LazyModule("jinja2")
 
 
 def render(template: str, **values: object) -> str:
@@ -13,7 +18,7 @@ def render(template: str, **values: object) -> str:
 
 
 @cache
-def _environment() -> jinja2.Environment:
+def _environment() -> "jinja2.Environment":
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(resource("templates")),
         autoescape=jinja2.select_autoescape(["html.j2"]),

@@ -1,0 +1,68 @@
+"""Writes YAML for Compose and Kubernetes.
+
+The emitter is given events, since PyYAML's representer takes longer over a large fleet than all else in `sync`.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+
+import yaml
+from yaml.events import Event, ScalarEvent
+
+MERGE = object()
+"""The key under which a mapping takes in the entries of a `Shared` one."""
+
+_STRING = "tag:yaml.org,2002:str"
+_MAPPING_START, _MAPPING_END = yaml.MappingStartEvent(None, None, True), yaml.MappingEndEvent()
+_SEQUENCE_START, _SEQUENCE_END = yaml.SequenceStartEvent(None, None, True), yaml.SequenceEndEvent()
+_WORDS = {MERGE: "<<", None: "null", True: "true", False: "false"}
+
+
+@dataclass(frozen=True)
+class Shared:
+    """A mapping that is written once, and referred to by `name` from then on."""
+
+    name: str
+    entries: Mapping[str, object]
+
+
+def dump(documents: Iterable[object], *, several: bool = False) -> str:
+    events: list[Event] = [yaml.StreamStartEvent()]
+    for document in documents:
+        events.append(yaml.DocumentStartEvent(explicit=several))
+        _add(document, events, set())
+        events.append(yaml.DocumentEndEvent())
+    return str(yaml.emit([*events, yaml.StreamEndEvent()], Dumper=yaml.CSafeDumper, allow_unicode=True, width=1 << 20))
+
+
+def _add(value: object, events: list[Event], anchors: set[str], start: Event = _MAPPING_START) -> None:
+    if isinstance(value, str):
+        events.append(_text(value))
+    elif isinstance(value, dict):
+        events.append(start)
+        for key, item in value.items():
+            _add(key, events, anchors)
+            _add(item, events, anchors)
+        events.append(_MAPPING_END)
+    elif isinstance(value, list | tuple):
+        events.append(_SEQUENCE_START)
+        for item in value:
+            _add(item, events, anchors)
+        events.append(_SEQUENCE_END)
+    elif not isinstance(value, Shared):
+        events.append(ScalarEvent(None, None, (True, False), str(value) if type(value) is int else _WORDS[value]))
+    elif value.name in anchors:
+        events.append(yaml.AliasEvent(value.name))
+    else:
+        anchors.add(value.name)
+        _add(value.entries, events, anchors, yaml.MappingStartEvent(value.name, None, True))
+
+
+@lru_cache(maxsize=4096)
+def _text(text: str) -> ScalarEvent:
+    """Compose and kubectl read more words as numbers and booleans than PyYAML does, such as `1e3` and `y`."""
+    number = text.removeprefix("-").removeprefix("+").removeprefix(".")[:1].isdigit()
+    patterns = yaml.resolver.Resolver.yaml_implicit_resolvers.get(text[:1], ())
+    ambiguous = number or len(text) <= 1 or any(pattern.match(text) for _, pattern in patterns)
+    return ScalarEvent(None, _STRING, (not ambiguous, True), text, style='"' if ambiguous else None)

@@ -1,0 +1,13 @@
+"""For a module that is slow to import and seldom needed. Its user imports it under `TYPE_CHECKING`, else this."""
+
+from importlib import import_module
+
+
+class LazyModule:
+    """Unlike importlib's `LazyLoader`, it is safe in threads."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __getattr__(self, attribute: str) -> object:
+        return getattr(import_module(self._name), attribute)
