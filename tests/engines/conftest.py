@@ -32,7 +32,8 @@ def no_ambient_endpoint(monkeypatch, tmp_path):
     for name in ("CODEX_HOME", "CLAUDE_CONFIG_DIR"):
         monkeypatch.setenv(name, str(tmp_path / "login"))
     vendors = ("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "OPENAI_API_KEY", "OPENAI_BASE_URL")
-    for name in (*vendors, "OPENAI_ORGANIZATION", "OPENAI_PROJECT", *process.NETWORK_VARIABLES):
+    accounts = ("ANTHROPIC_WORKSPACE_ID", "OPENAI_ORGANIZATION", "OPENAI_PROJECT")
+    for name in (*vendors, *accounts, *process.NETWORK_VARIABLES):
         monkeypatch.delenv(name, raising=False)
 
 

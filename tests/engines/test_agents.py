@@ -148,6 +148,25 @@ def test_a_run_without_a_sound_answer_is_never_a_clean_audit(agent, steps):
     assert agent.record.usage.tokens and agent.record.transcript
 
 
+@only_claude
+@pytest.mark.parametrize("option", [{"run_in_background": True}, {"timeout": 300}], ids=["background", "overdue"])
+def test_a_command_that_never_ends_does_not_cost_the_answer(agent, option):
+    endless = {"tool": "Bash", "input": {"command": "tail -f app.txt", **option}}
+    assert agent.run([LOOK, endless, CLEAN], timeout_seconds=60).status == "none"
+
+
+@only_claude
+def test_claude_may_give_a_command_the_whole_run_and_keeps_no_memory(agent):
+    agent.run([CLEAN], timeout_seconds=4321)
+    assert "4321000" in agent.sent and "/memory/" not in agent.sent
+
+
+@only_codex
+def test_codex_gets_its_routing_state_and_sends_it_back(agent):
+    agent.run([{**LOOK, "headers": {"x-codex-turn-state": "server-7"}}, CLEAN])
+    assert agent.model.requests[1]["headers"]["x-codex-turn-state"] == "server-7"
+
+
 @only_codex
 def test_tool_calls_that_never_start_count_as_failing(agent):
     assert "every tool call" in str(agent.failure([{"tool": "exec", "input": "throw 1"}, CLEAN]))

@@ -2,7 +2,9 @@
 
 import contextlib
 import datetime
+import gzip
 import http.client
+import http.server
 import ipaddress
 import json
 import ssl
@@ -55,6 +57,7 @@ def ask(broker, *args, **options):
 @both_apis
 def test_the_token_is_swapped_for_the_key_and_usage_is_priced(api, monkeypatch):
     monkeypatch.setenv("OPENAI_PROJECT", "ours")
+    monkeypatch.setenv("ANTHROPIC_WORKSPACE_ID", '"wrkspc_ours"')
     with brokered([TEXT], api, prices=Prices(input=1000, cached=100, output=10_000)) as (model, broker):
         status, text = ask(broker, headers={"openai-project": "theirs", "x-forwarded-host": "other.invalid"})
     assert status == 200 and "Hello." in text
@@ -62,6 +65,7 @@ def test_the_token_is_swapped_for_the_key_and_usage_is_priced(api, monkeypatch):
     headers = model.requests[0]["headers"]
     assert broker.token not in str(headers) and "x-forwarded-host" not in headers
     assert headers.get("openai-project") == ("ours" if isinstance(api, OpenAi) else None)
+    assert headers.get("anthropic-workspace-id") == ("wrkspc_ours" if isinstance(api, Anthropic) else None)
 
 
 def test_an_unstreamed_reply_is_counted_and_token_counting_is_free():
@@ -187,6 +191,7 @@ def test_concurrent_requests_overshoot_the_budget_by_at_most_one_reply():
         ({"status": 529, "headers": {"retry-after": "0"}}, "engine-unavailable", 5),
         ({"status": 429, "headers": {"retry-after": "61"}}, "engine-rate-limited", 1),
         ({"status": 400, "error": {"message": "Your credit balance is too low"}}, "engine-no-credit", 1),
+        ({"status": 429, "error": {"details": {"error_code": "enforced_spend_limit_reached"}}}, "engine-no-credit", 1),
         ({"status": 402}, "engine-no-credit", 1),
         ({"status": 403}, "engine-auth", 1),
     ],
@@ -202,6 +207,60 @@ def test_a_refusal_inside_a_stream_is_recognised_and_redacted():
     with brokered([failed], OpenAi()) as (_, broker):
         assert "nothing left for <redacted>" in ask(broker)[1]
     assert (broker.relay.halt.code, broker.relay.usage) == ("engine-no-credit", Usage())
+
+
+@pytest.mark.parametrize(
+    ("error", "code"),
+    [
+        ("credit_balance_exhausted", "engine-no-credit"),
+        ("project_spend_limit_exceeded", "engine-no-credit"),
+        ("organization_usage_limit_exceeded", "engine-no-credit"),
+        ("usage_not_included", "engine-no-credit"),
+        ("slow_down", "engine-rate-limited"),
+        ("server_is_overloaded", "engine-unavailable"),
+    ],
+)
+def test_a_failed_response_is_named_by_its_code_alone(error, code):
+    with brokered([{"stream_error": {"code": error}}], OpenAi()) as (_, broker):
+        ask(broker)
+    assert broker.relay.trouble.code == code
+
+
+def test_a_compaction_at_the_endpoint_is_counted():
+    answer = {"input_tokens": 23_000, "output_tokens": 1000}
+    iterations = [{"type": "compaction", "input_tokens": 180_000, "output_tokens": 3500}, {"type": "message", **answer}]
+    tally = Tally(Anthropic(), request_bytes=0)
+    tally.add({"type": "message_delta", "usage": {**answer, "iterations": iterations}})
+    assert tally.usage == Usage(203_000, 0, 4500)
+
+
+def test_only_the_reply_headers_that_the_cli_needs_reach_it():
+    headers = {"x-reasoning-included": "true", "x-request-id": KEY, "openai-organization": "ours", "set-cookie": "a=b"}
+    with brokered([{**TEXT, "headers": headers}], OpenAi()) as (model, broker), send(broker) as reply:
+        assert [reply.getheader(name) for name in headers] == ["true", "<redacted>", None, None]
+    assert model.requests[0]["headers"]["accept-encoding"] == "identity"
+
+
+@pytest.mark.parametrize(("encoding", "pack"), [("identity", bytes), ("gzip", gzip.compress)])
+def test_a_stream_in_arbitrary_chunks_arrives_intact_and_is_counted(encoding, pack):
+    stream = (
+        'event: message_start\r\ndata: {"type": "message_start", "message": {"usage": {"input_tokens": 7}}}\r\n\r\n'
+        ': keep-alive\n\ndata:{"type": "content_block_delta", "delta": {"text": "修复\u2028"}}\n\n'
+        'data: {"type": "message_delta", "usage": {"input_tokens": null, "output_tokens": 3}}   '
+    )
+
+    class Chunked(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["content-length"]))
+            head = f"HTTP/1.1 200 OK\r\ncontent-encoding: {encoding}\r\ntransfer-encoding: chunked\r\n\r\n"
+            chunks = b"".join(b"1\r\n%c\r\n" % byte for byte in pack(stream.encode()))
+            self.wfile.write(head.encode() + chunks + b"0\r\n\r\n")
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Chunked) as model:
+        threading.Thread(target=model.handle_request, daemon=True).start()
+        with broker_for(f"http://127.0.0.1:{model.server_port}") as broker:
+            assert ask(broker) == (200, stream)
+    assert (broker.relay.usage, broker.relay.trouble) == (Usage(7, 0, 3, None), None)
 
 
 def test_a_proxy_serves_remote_endpoints_and_never_loopback(monkeypatch):

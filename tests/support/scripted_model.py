@@ -12,7 +12,7 @@ Each model request takes one step of the script:
     {"stream_error": {...}}           fail with an error event in a stream
 
 A step may add "delay" (seconds), "cut" (end the stream halfway), "hold" (a threading.Event to wait for
-halfway), "usage" ([input, cached, output]) or "repeat" (never advance). A final finding may leave out the
+halfway), "usage" ([input, cached, output]), "headers" or "repeat" (never advance). A final finding may leave out the
 keys that the schema requires but a test does not care about: see `complete`. Past the end of the script
 every request is refused for lack of credit. Codex has no edit tool for a model outside its catalogue.
 
@@ -177,7 +177,7 @@ class Handler(BaseHTTPRequestHandler):
         return headers, body
 
     def stream(self, step, events):
-        self.start(200, {"content-type": "text/event-stream"})
+        self.start(200, {"content-type": "text/event-stream", **step.get("headers", {})})
         for index, event in enumerate(events):
             if index == len(events) // 2:
                 if step.get("cut"):

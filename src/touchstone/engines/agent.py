@@ -9,10 +9,10 @@ from touchstone.core.answers import Finding, NothingFound, Verdict
 from touchstone.core.errors import TouchstoneError
 from touchstone.engines import contract, failures
 from touchstone.engines.base import Record
-from touchstone.engines.broker.apis import Document
 from touchstone.engines.broker.endpoint import Endpoint
-from touchstone.engines.broker.meter import Allowance, json_object
+from touchstone.engines.broker.meter import Allowance
 from touchstone.engines.broker.server import Broker
+from touchstone.engines.documents import Document, json_object
 from touchstone.engines.programs import Program
 from touchstone.sandbox.cell import Cell, Command
 from touchstone.system.process import Completed

@@ -9,9 +9,10 @@ from touchstone.config.schema import EngineSettings
 from touchstone.core.errors import TouchstoneError
 from touchstone.engines import contract, failures
 from touchstone.engines.agent import AgentEngine, Launch, Report, Task, events
-from touchstone.engines.broker.apis import Anthropic, Document, table
+from touchstone.engines.broker.apis import Anthropic
 from touchstone.engines.broker.endpoint import find_endpoint
 from touchstone.engines.broker.server import Broker
+from touchstone.engines.documents import Document, table, tables
 from touchstone.engines.programs import find_program
 from touchstone.sandbox.cell import Cell
 from touchstone.system.process import Completed
@@ -45,6 +46,10 @@ class ClaudeEngine(AgentEngine):
             "CLAUDE_ENV_FILE": str(shell_setup),
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
             "CLAUDE_CODE_MAX_RETRIES": "2",
+            "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
+            # After its answer it would wait for a background command, and then start a turn that replaces the answer.
+            "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
+            "BASH_MAX_TIMEOUT_MS": str(self.settings.timeout_seconds * 1000),
         }
         return Launch([*_ALWAYS, *self._options(task), *self.settings.extra_args], env)
 
@@ -82,8 +87,7 @@ def _failure(task: Task, done: Completed, result: Document) -> TouchstoneError |
 
 
 def _every_tool_failed(stream: Sequence[Document]) -> bool:
-    contents = (table(event, "message").get("content") for event in stream)
-    blocks = [block for each in contents if isinstance(each, list) for block in each if isinstance(block, dict)]
+    blocks = [block for event in stream for block in tables(table(event, "message"), "content")]
     answers = [block.get("id") for block in blocks if block.get("name") == "StructuredOutput"]
     results = [block for block in blocks if "tool_use_id" in block and block["tool_use_id"] not in answers]
     return bool(results) and all(block.get("is_error") for block in results)

@@ -7,9 +7,10 @@ import tomlkit
 from touchstone.config.schema import EngineSettings
 from touchstone.engines import failures
 from touchstone.engines.agent import AgentEngine, Launch, Report, Task, events
-from touchstone.engines.broker.apis import OpenAi, table
-from touchstone.engines.broker.endpoint import find_endpoint
+from touchstone.engines.broker.apis import OpenAi
+from touchstone.engines.broker.endpoint import SILENCE_SECONDS, find_endpoint
 from touchstone.engines.broker.server import Broker
+from touchstone.engines.documents import table
 from touchstone.engines.programs import find_program
 from touchstone.sandbox.cell import Cell
 from touchstone.system.process import Completed
@@ -67,6 +68,8 @@ def _configuration(task: Task, cell: Cell, broker: Broker) -> dict[str, object]:
         "env_key": _TOKEN_VARIABLE,
         "request_max_retries": 1,
         "stream_max_retries": 3,
+        # If Codex gave up first, its retry would wait for the abandoned reply, and both would be paid for.
+        "stream_idle_timeout_ms": (SILENCE_SECONDS + 10) * 1000,
     }
     return {
         "model_provider": "broker",

@@ -10,8 +10,6 @@ from touchstone.core.errors import TouchstoneError
 from touchstone.sandbox.cell import Cell
 from touchstone.system.working_copy import FINDING_FILE
 
-# Briefs written for touchstone-agent have the agent leave its finding in this file.
-
 Answer = TypeVar("Answer")
 _FINDING: TypeAdapter[Finding | NothingFound] = TypeAdapter(
     Annotated[Finding | NothingFound, Field(discriminator="status")]
@@ -101,6 +99,7 @@ def parse_verdict(answer: bytes, source: str) -> Verdict:
 
 
 def finding_in_repository(cell: Cell) -> Finding | NothingFound | None:
+    """Briefs written for touchstone-agent have the agent leave its finding in a file."""
     answer = cell.read(cell.repo / FINDING_FILE)
     return None if answer is None else parse_finding(answer, FINDING_FILE)
 

@@ -3,17 +3,9 @@
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from typing import Any
 
 from touchstone.core.usage import Usage
-
-Document = Mapping[str, Any]
-
-
-def table(document: Document, key: str) -> Document:
-    value = document.get(key)
-    return value if isinstance(value, dict) else {}
+from touchstone.engines.documents import Document, table, tables
 
 
 def _count(usage: Document, key: str) -> int:
@@ -21,39 +13,59 @@ def _count(usage: Document, key: str) -> int:
     return max(value, 0) if isinstance(value, int) else 0
 
 
+def setting(variable: str) -> str:
+    """Compose's raw env files pass on the quotes and spaces that people type."""
+    return os.environ.get(variable, "").strip("'\" \r\n")
+
+
 class Api(ABC):
     vendor_url: str
     url_variable: str
+    account_variables: dict[str, str]
+    """Each variable that chooses among a key's accounts, and its header."""
     billed_routes: tuple[str, ...]
     free_routes: tuple[str, ...]
     passed_headers: tuple[str, ...]
     """Prefixes of the CLI's header names that the endpoint may see."""
+    returned_headers: tuple[str, ...]
+    """The endpoint's headers that the CLI may see."""
 
     @abstractmethod
     def root(self, path: str) -> str:
         """The path that routes are under, from the path of a base URL as someone typed it."""
 
     @abstractmethod
-    def credentials(self, key: str) -> dict[str, str]: ...
+    def key_header(self, key: str) -> dict[str, str]: ...
 
     @abstractmethod
     def usage(self, reported: Document) -> Usage: ...
+
+    def credentials(self, key: str) -> dict[str, str]:
+        account = {header: value for name, header in self.account_variables.items() if (value := setting(name))}
+        return {**self.key_header(key), **account}
 
 
 class Anthropic(Api):
     vendor_url = "https://api.anthropic.com"
     url_variable = "ANTHROPIC_BASE_URL"
+    account_variables = {"ANTHROPIC_WORKSPACE_ID": "anthropic-workspace-id"}
     billed_routes = ("/messages",)
     free_routes = ("/messages/count_tokens",)
     passed_headers = ("user-agent", "anthropic-version", "anthropic-beta", "x-app", "x-claude-code-")
+    returned_headers = ("request-id",)
 
     def root(self, path: str) -> str:
         return re.sub("/v1(/messages)?$", "", path) + "/v1"
 
-    def credentials(self, key: str) -> dict[str, str]:
+    def key_header(self, key: str) -> dict[str, str]:
         return {"x-api-key": key}
 
     def usage(self, reported: Document) -> Usage:
+        # The top-level figures leave out a compaction at the endpoint, which is billed too.
+        itemised = sum(map(self._iteration, tables(reported, "iterations")), Usage())
+        return max(self._iteration(reported), itemised, key=lambda usage: usage.tokens)
+
+    def _iteration(self, reported: Document) -> Usage:
         fresh = _count(reported, "input_tokens") + _count(reported, "cache_creation_input_tokens")
         return Usage(fresh, _count(reported, "cache_read_input_tokens"), _count(reported, "output_tokens"))
 
@@ -61,24 +73,23 @@ class Anthropic(Api):
 class OpenAi(Api):
     vendor_url = "https://api.openai.com/v1"
     url_variable = "OPENAI_BASE_URL"
+    account_variables = {"OPENAI_ORGANIZATION": "openai-organization", "OPENAI_PROJECT": "openai-project"}
     billed_routes = ("/responses", "/responses/compact")
     free_routes = ("/responses/input_tokens",)
     passed_headers = (
         *("user-agent", "originator", "session-id", "thread-id", "x-client-request-id"),
         *("x-codex-", "x-openai-internal-codex-"),
     )
+    # Codex sends the first back, to stay with one server. By the second it reckons how full its context is.
+    returned_headers = ("x-codex-turn-state", "x-reasoning-included", "x-request-id")
 
     def root(self, path: str) -> str:
         path = path.removesuffix("/responses")
         # Gateways put their version anywhere: /api/v4, /v1beta/openai.
         return path if re.search(r"/v\d", path) else path + "/v1"
 
-    def credentials(self, key: str) -> dict[str, str]:
-        account = {
-            "openai-organization": os.environ.get("OPENAI_ORGANIZATION", "").strip("'\" \r\n"),
-            "openai-project": os.environ.get("OPENAI_PROJECT", "").strip("'\" \r\n"),
-        }
-        return {"authorization": f"Bearer {key}", **{name: text for name, text in account.items() if text}}
+    def key_header(self, key: str) -> dict[str, str]:
+        return {"authorization": f"Bearer {key}"}
 
     def usage(self, reported: Document) -> Usage:
         cached = _count(table(reported, "input_tokens_details"), "cached_tokens")

@@ -11,9 +11,8 @@ import httpx2
 
 from touchstone.config.logins import login_file
 from touchstone.core.errors import Transient
-from touchstone.engines.broker.apis import Document, table
 from touchstone.engines.broker.login import Login, is_token, remember_tokens
-from touchstone.engines.broker.meter import json_object
+from touchstone.engines.documents import Document, json_object, table
 from touchstone.system.folders import write_privately
 
 # Codex's public OAuth client, which the login was issued to.

@@ -11,13 +11,14 @@ from touchstone.config.schema import VENDOR_KEY_VARIABLES, EngineSettings
 from touchstone.config.values import EndpointUrl
 from touchstone.core import container
 from touchstone.core.errors import TouchstoneError
-from touchstone.engines.broker.apis import Api
+from touchstone.engines.broker.apis import Api, setting
 from touchstone.engines.broker.codex_login import CodexLogin
 from touchstone.engines.broker.login import ClaudeLogin, Login
 from touchstone.system.secrets import read_secret
 
 # A model may think for minutes before its next byte.
-_TIMEOUT = httpx2.Timeout(600, connect=10)
+SILENCE_SECONDS = 600
+_TIMEOUT = httpx2.Timeout(SILENCE_SECONDS, connect=10)
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ def find_endpoint(api: Api, settings: EngineSettings) -> Endpoint:
     assert variable
     # The vendor's variable says where the vendor's key goes, and no other key.
     on_vendor_key = variable == VENDOR_KEY_VARIABLES[settings.name]
-    ambient = os.environ.get(api.url_variable, "").strip("'\" \r\n") if on_vendor_key else ""
+    ambient = setting(api.url_variable) if on_vendor_key else ""
     source = "the engine's base_url" if settings.base_url else api.url_variable
     url = _checked(settings.base_url or ambient or api.vendor_url, source)
     root = url.copy_with(path=api.root(url.path.rstrip("/")))

@@ -8,8 +8,8 @@ import httpx2
 
 from touchstone.config.logins import CLAUDE_LOGIN_VARIABLE, login_file
 from touchstone.core.errors import TouchstoneError
-from touchstone.engines.broker.apis import Anthropic, Document, table
-from touchstone.engines.broker.meter import json_object
+from touchstone.engines.broker.apis import Anthropic
+from touchstone.engines.documents import Document, json_object, table
 from touchstone.system import secrets
 
 

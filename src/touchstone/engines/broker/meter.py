@@ -1,25 +1,16 @@
 """Counts what the endpoint's replies use, against what the call may spend."""
 
-import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from touchstone.config.schema import Budget, Prices
 from touchstone.core.errors import TouchstoneError
 from touchstone.core.usage import Usage
-from touchstone.engines.broker.apis import Api, Document, table
+from touchstone.engines.broker.apis import Api
+from touchstone.engines.documents import Document, table
 
 _BYTES_PER_TOKEN = 4
 _WORK_TOOLS = ("exec", "exec_command", "apply_patch")
-
-
-def json_object(data: bytes) -> Document:
-    """Empty for anything but a JSON object."""
-    try:
-        document = json.loads(data.decode(errors="replace"))
-    except (ValueError, RecursionError):
-        return {}
-    return document if isinstance(document, dict) else {}
 
 
 @dataclass(frozen=True)
@@ -92,3 +83,23 @@ class Tally:
         fresh = known.input_tokens if self._reported else self._request_bytes // _BYTES_PER_TOKEN
         output = max(known.output_tokens, self._generated_bytes // _BYTES_PER_TOKEN)
         return Usage(fresh, known.cached_tokens, output)
+
+
+@dataclass(frozen=True)
+class Account:
+    """The replies of one call. Only the `latest` can still grow."""
+
+    earlier_usage: Usage = field(default_factory=Usage)
+    earlier_tool_calls: int = 0
+    latest: Tally | None = None
+
+    @property
+    def usage(self) -> Usage:
+        return self.earlier_usage + self.latest.usage if self.latest else self.earlier_usage
+
+    @property
+    def tool_calls(self) -> int:
+        return self.earlier_tool_calls + (self.latest.tool_calls if self.latest else 0)
+
+    def followed_by(self, tally: Tally) -> "Account":
+        return Account(self.usage, self.tool_calls, tally)

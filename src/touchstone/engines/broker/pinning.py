@@ -1,6 +1,6 @@
 """Holds a call to the model, and the price tier, that the CLI chose before any untrusted code ran."""
 
-from touchstone.engines.broker.apis import Document
+from touchstone.engines.documents import Document, tables
 
 _PRICE_OPTIONS = (
     *("model", "service_tier", "speed", "inference_geo"),
@@ -22,13 +22,11 @@ class Pin:
             if billed and _offers_tools(request):
                 self._options = asked
             return request
-        if not billed:
+        if not billed or asked == self._options:
             return request
         return {**{key: value for key, value in request.items() if key not in asked}, **self._options}
 
 
 def _offers_tools(request: Document) -> bool:
     """Codex lists them in an item of its input, for the models that take code."""
-    items = request.get("input")
-    holders = [request, *(items if isinstance(items, list) else ())]
-    return any(isinstance(holder, dict) and holder.get("tools") for holder in holders)
+    return any(holder.get("tools") for holder in (request, *tables(request, "input")))

@@ -18,7 +18,8 @@ _LONGEST_COOLDOWN = 24 * _HOUR
 _LONGEST_PAUSE = 60
 _PAUSES = (2, 8, 20, 45)
 _NO_CREDIT = re.compile(
-    "insufficient_quota|usage_limit_reached|billing_error|billing_hard_limit|credit balance|API usage limits",
+    "insufficient_quota|billing_error|billing_hard_limit|credit.balance|API usage limits|usage_not_included"
+    "|(usage|spend)_limit_(reached|exceeded)",
     re.IGNORECASE,
 )
 
@@ -36,7 +37,7 @@ def classify(endpoint: Endpoint, status: int, text: str, asked_wait: float | Non
     elif status in (401, 403):
         code, message = "engine-auth", f"{url} refused {credential} {said}"
         message += f"; {login.fix}" if login else ""
-    elif status == 429 or (status == 200 and "rate_limit" in text):
+    elif status == 429 or (status == 200 and re.search("rate_limit|slow_down", text)):
         code, message = "engine-rate-limited", f"{url} is rate-limiting {credential} {said}"
     elif status >= 500 or (status == 200 and re.search("overloaded|server_error|api_error", text)):
         code, message = "engine-unavailable", f"{url} is failing {said}"

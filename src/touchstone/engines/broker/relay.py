@@ -2,9 +2,10 @@
 
 import itertools
 import json
+import re
 import threading
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Protocol
 
 import httpx2
@@ -14,10 +15,14 @@ from touchstone.core.errors import TouchstoneError
 from touchstone.core.usage import Usage
 from touchstone.engines.broker import refusals
 from touchstone.engines.broker.endpoint import Endpoint
-from touchstone.engines.broker.meter import Allowance, Tally, json_object
+from touchstone.engines.broker.meter import Account, Allowance, Tally
+from touchstone.engines.documents import json_object
 from touchstone.system import secrets
 
 _NOTES_KEPT = 200
+_EVENT = re.compile(rb"^(?:data:)?[ \t]*(\{.*)", re.MULTILINE)
+# An endpoint that compresses a stream may hold events back until it has a block of them.
+_OWN_HEADERS = {"content-type": "application/json", "accept-encoding": "identity"}
 
 
 class Caller(Protocol):
@@ -37,19 +42,19 @@ class Relay:
         self.notes: deque[str] = deque(maxlen=_NOTES_KEPT)
         self._endpoint = endpoint
         self._allowance = allowance
-        self._tallies: list[Tally] = []
+        self._account = Account()
         self._closed = threading.Event()
         self._client = endpoint.client()
         self._recovered = False
 
     @property
     def usage(self) -> Usage:
-        return self._allowance.priced(sum((tally.usage for tally in self._tallies.copy()), Usage()))
+        return self._allowance.priced(self._account.usage)
 
     @property
     def tool_calls(self) -> int:
         """How many commands and edits an OpenAI model asked for."""
-        return sum(tally.tool_calls for tally in self._tallies.copy())
+        return self._account.tool_calls
 
     def close(self) -> None:
         self._closed.set()
@@ -81,10 +86,10 @@ class Relay:
     ) -> tuple[TouchstoneError | None, float | None]:
         api = self._endpoint.api
         billed = route.partition("?")[0] in api.billed_routes
-        signed = {**headers, **self._endpoint.credentials(self._client), "content-type": "application/json"}
+        signed = {**headers, **self._endpoint.credentials(self._client), **_OWN_HEADERS}
         tally = Tally(api, len(body))
         # It counts from now, in case the call ends while the model is thinking.
-        self._tallies.append(tally)
+        self._account = self._account.followed_by(tally)
         try:
             with self._client.stream("POST", self._endpoint.url + route, headers=signed, content=body) as reply:
                 if billed and reply.is_success:
@@ -121,16 +126,22 @@ class Relay:
         """Reads to the end even if the caller leaves, since only the end says what the reply cost."""
         streamed = "event-stream" in reply.headers.get("content-type", "text/event-stream")
         self.trouble = None
-        caller.begin(reply.status_code, {"content-type": "text/event-stream" if streamed else "application/json"})
+        kind = "text/event-stream" if streamed else "application/json"
+        caller.begin(reply.status_code, {**self._returned_headers(reply), "content-type": kind})
         try:
-            for part in _lines(reply) if streamed else [reply.read()]:
+            for part in _whole_lines(reply.iter_bytes()) if streamed else [reply.read()]:
                 if self._closed.is_set():
                     return
-                tally.add(json_object(part.removeprefix(b"data:")))
+                for event in _EVENT.findall(part) if streamed else [part]:
+                    tally.add(json_object(event))
                 caller.write(self._without_key(part.decode(errors="replace")).encode() if tally.error else part)
         except httpx2.HTTPError as error:
             self.notes.append(f"a reply broke off ({type(error).__name__})")
         self._judge(tally)
+
+    def _returned_headers(self, reply: httpx2.Response) -> dict[str, str]:
+        found = {name: reply.headers.get(name, "") for name in self._endpoint.api.returned_headers}
+        return {name: self._without_key(value) for name, value in found.items() if value and value.isascii()}
 
     def _judge(self, tally: Tally) -> None:
         if tally.error:
@@ -149,10 +160,13 @@ class Relay:
         return credentials.redact(text, credentials.spellings(self._endpoint.key) | secrets.known())
 
 
-def _lines(reply: httpx2.Response) -> Iterator[bytes]:
-    """Unlike `iter_lines`, it keeps the bytes as they are and splits only at line feeds."""
-    pending = b""
-    for chunk in reply.iter_bytes():
-        *lines, pending = (pending + chunk).split(b"\n")
-        yield from (line + b"\n" for line in lines)
-    yield pending
+def _whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """The same bytes as soon as they come, in parts that end at a line feed."""
+    pending: list[bytes] = []
+    for chunk in chunks:
+        lines, line_feed, rest = chunk.rpartition(b"\n")
+        if line_feed:
+            yield b"".join([*pending, lines, line_feed])
+            pending.clear()
+        pending.append(rest)
+    yield b"".join(pending)
