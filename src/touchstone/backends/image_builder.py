@@ -4,16 +4,16 @@ import os
 import re
 import tempfile
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 import docker
-from docker.errors import DockerException, ImageNotFound
+from docker.errors import ImageNotFound
 
 from touchstone.backends.image import BASE_VARIABLE, DEFAULT_BASE, NETWORK_VARIABLE, Image
 from touchstone.backends.member_images import reference
+from touchstone.backends.members import explaining_docker
 from touchstone.core.errors import TouchstoneError
 
 _STEP = re.compile(r"Step (\d+)/(\d+) : (.*)")
@@ -23,7 +23,7 @@ OnStep = Callable[[int, int, str], None]
 
 
 def is_built(client: docker.DockerClient, image: Image) -> bool:
-    with _engine():
+    with explaining_docker():
         try:
             client.images.get(reference(image))
         except ImageNotFound:
@@ -34,24 +34,25 @@ def is_built(client: docker.DockerClient, image: Image) -> bool:
 def build(client: docker.DockerClient, image: Image, on_step: OnStep, *, fresh: bool) -> None:
     """`on_step` gets a step's number, the number of steps, and its instruction. `fresh` uses no cached layer."""
     arguments = {"BASE_IMAGE": os.environ.get(BASE_VARIABLE) or DEFAULT_BASE, "AGENT_CLIS": " ".join(image.agent_clis)}
-    with tempfile.TemporaryDirectory() as folder, _engine():
+    with tempfile.TemporaryDirectory() as folder:
         image.write(Path(folder))
-        events = client.api.build(
-            path=str(Path(folder, image.context)),
-            tag=reference(image),
-            buildargs=arguments,
-            network_mode=os.environ.get(NETWORK_VARIABLE) or None,
-            nocache=fresh,
-            rm=True,
-            forcerm=True,
-            decode=True,
-        )
-        _follow(events, on_step)
+        with explaining_docker():
+            events = client.api.build(
+                path=str(Path(folder, image.context)),
+                tag=reference(image),
+                buildargs=arguments,
+                network_mode=os.environ.get(NETWORK_VARIABLE) or None,
+                nocache=fresh,
+                rm=True,
+                forcerm=True,
+                decode=True,
+            )
+            _follow(events, on_step)
 
 
 def tag_for(client: docker.DockerClient, image: Image, registry: str) -> str:
     name = reference(image, registry)
-    with _engine():
+    with explaining_docker():
         client.api.tag(reference(image), name.rpartition(":")[0], image.tag)
     return name
 
@@ -66,12 +67,3 @@ def _follow(events: Iterable[dict[str, Any]], on_step: OnStep) -> None:
             last.clear()
             on_step(int(step[1]), int(step[2]), " ".join(step[3].split()))
         last.extend(line for line in text.splitlines() if line.strip())
-
-
-@contextmanager
-def _engine() -> Iterator[None]:
-    try:
-        yield
-    except DockerException as error:
-        cause = getattr(error, "explanation", None) or error
-        raise TouchstoneError("image-build-failed", f"Docker refused: {cause}") from error

@@ -1,12 +1,14 @@
 """A pod's main process: runs one `touchstone` command, reaps orphans, and ends a wake that is stuck."""
 
-import os
-import signal
 import sys
-from pathlib import Path
 
-from touchstone.backends.supervisor import DEFAULT_INTERVAL_SECONDS, Supervisor
-from touchstone.core import container
+from touchstone.backends.supervisor import (
+    DEFAULT_INTERVAL_SECONDS,
+    Supervisor,
+    hold_signals,
+    state_folder,
+    touchstone_command,
+)
 
 WAKE = "run-due"
 _FAILED, _BLOCKED = 1, 3
@@ -14,7 +16,7 @@ _FAILED, _BLOCKED = 1, 3
 
 class _Once(Supervisor):
     def run(self) -> int:
-        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM, signal.SIGINT, signal.SIGCHLD})
+        hold_signals()
         code, stuck = self._run()
         if stuck:
             print("touchstone: the wake was stuck, and was ended", file=sys.stderr)
@@ -26,9 +28,7 @@ class _Once(Supervisor):
 
 
 def main(arguments: list[str]) -> int:
-    command = [sys.executable, "-P", "-m", "touchstone", *arguments]
-    state = Path(os.environ.get("TOUCHSTONE_STATE") or container.STATE)
-    code = _Once(command, state, DEFAULT_INTERVAL_SECONDS, "").run()
+    code = _Once(touchstone_command(*arguments), state_folder(), DEFAULT_INTERVAL_SECONDS, "").run()
     # A blocked wake waits for a person or a limit, and a failed Job should mean a fault.
     return 0 if code == _BLOCKED and arguments[:1] == [WAKE] else code
 

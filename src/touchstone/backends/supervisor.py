@@ -25,7 +25,7 @@ _SIGNALS = {*_STOP_SIGNALS, signal.SIGCHLD}
 
 
 def main(arguments: list[str]) -> int:
-    state = Path(os.environ.get("TOUCHSTONE_STATE") or container.STATE)
+    state = state_folder()
     if arguments == ["health"]:
         complaints = health.complaints(state)
         print("; ".join(complaints) or "healthy")
@@ -39,8 +39,22 @@ def main(arguments: list[str]) -> int:
         print(f"touchstone: {container.INTERVAL_VARIABLE} is {text!r}; set it to {wanted}", file=sys.stderr)
         return _REFUSED
     slug = os.environ.get(container.FORGE_VARIABLES["slug"], "")
-    Supervisor([sys.executable, "-P", "-m", "touchstone", "run-due"], state, int(text), slug).serve()
+    Supervisor(touchstone_command("run-due"), state, int(text), slug).serve()
     return 0
+
+
+def state_folder() -> Path:
+    return Path(os.environ.get("TOUCHSTONE_STATE") or container.STATE)
+
+
+def touchstone_command(*arguments: str) -> list[str]:
+    # -P keeps files in the working folder from being imported.
+    return [sys.executable, "-P", "-m", "touchstone", *arguments]
+
+
+def hold_signals() -> None:
+    """Blocked signals wait until they are asked for, so none is lost, even by PID 1."""
+    signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
 
 
 def first_wake_in(slug: str, interval: float) -> float:
@@ -71,8 +85,7 @@ class Supervisor:
         self._last_wake: str | None = None
 
     def serve(self) -> None:
-        # Blocked signals wait until they are asked for, so none is lost, even by PID 1.
-        signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
+        hold_signals()
         pause = first_wake_in(self.slug, self.interval)
         _log(f"waking every {self.interval} s; first in {pause:.0f} s")
         self._wait(pause)
