@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from benchmarks import fixtures, scale, works
+from benchmarks import broker, container, fixtures, scale, works
+from benchmarks.broker import Exchange
 from benchmarks.subject import Measure, Sample, Subject
 
 
@@ -19,6 +20,18 @@ class Row:
     prepare: Callable[[Subject], Measure]
     divisor: int = 1
     unit: str = "ms"
+
+
+def _broker_row(title: str, figure: broker.Figure, exchange: Exchange) -> Row:
+    return Row(f"Added by the broker: {title}", partial(broker.added, figure=figure, exchange=exchange))
+
+
+def _memory_row(title: str, figure: container.Figure) -> Row:
+    return Row(f"Idle container: {title}", partial(container.idle_memory, figure=figure), unit="MiB")
+
+
+def _image_row(title: str, *agent_clis: str) -> Row:
+    return Row(f"Image {title}", partial(container.image_size, agent_clis=agent_clis), unit="MiB")
 
 
 ROWS = {
@@ -37,6 +50,17 @@ SCALE_ROWS = {
     "wake-small": Row("A full wake, 100 ledger events", partial(scale.full_wake, events=100)),
     "wake-large": Row("A full wake, 100,000 ledger events", partial(scale.full_wake, events=100_000)),
     "run-large": Row("`run --dry-run`, 50,000 files", partial(works.rehearse, other_files=50_000)),
+    "broker-first": _broker_row("first byte, 50 kB request", "first byte", Exchange()),
+    "broker-whole": _broker_row("whole stream, 100 events", "whole", Exchange()),
+    "broker-paced": _broker_row("each event, 5 ms apart", "each event", Exchange(pause=0.005, repeats=1)),
+    "broker-1mb": _broker_row("first byte, 1 MB request", "first byte", Exchange(kilobytes=1000, repeats=10)),
+    "broker-10mb": _broker_row("first byte, 10 MB request", "first byte", Exchange(kilobytes=10_000, repeats=3)),
+    "broker-long": _broker_row("whole stream, 10,000 events", "whole", Exchange(events=10_000, repeats=3)),
+    "memory-resident": _memory_row("its processes' resident memory", "resident"),
+    "memory-cgroup": _memory_row("its cgroup's memory, with page cache", "cgroup"),
+    "image": _image_row("with no agent"),
+    "image-claude": _image_row("with Claude Code", "claude"),
+    "image-codex": _image_row("with Codex", "codex"),
 }
 
 
@@ -62,7 +86,10 @@ def main() -> None:
         print("| Work | Ours (CPU) | Peer (CPU) | Share | Target | Met |\n|---|---|---|---|---|---|")
         rows, names = (ROWS, args.only) if args.scale is None else (SCALE_ROWS, args.scale)
         for row in (rows[name] for name in names or rows):
-            print(_line(row, *_medians([row.prepare(subject) for subject in subjects], args.rounds)), flush=True)
+            try:
+                print(_line(row, *_medians([row.prepare(subject) for subject in subjects], args.rounds)), flush=True)
+            except container.LeftOut as reason:
+                print(f"| {row.title} | left out: {reason} | | | | |", flush=True)
 
 
 def _medians(measures: list[Measure], rounds: int) -> list[Sample]:
