@@ -41,7 +41,7 @@ class Analyst:
     def tree_before(self, analysis: Analysis) -> str | None:
         """The files as earlier phases left them; None for the base."""
         if candidate := analysis.candidate:
-            return self.bench.mirror.tree_with_patch(candidate.base, candidate.patch)
+            return Changes.of_patch(self.bench.mirror, candidate.base, candidate.patch).tree
         return self.admission.revision.tree if self.admission.revision else None
 
     @contextmanager
@@ -63,9 +63,10 @@ class Analyst:
     def changes_allowed(self, phase: Phase, start: str | None, copy: WorkingCopy) -> Changes | None:
         """The whole change so far; None if this phase added nothing. Refuses what its policy does not allow."""
         mirror, base, tree = self.bench.mirror, self.admission.base, copy.final_tree()
-        own = [change.path for change in Changes(mirror, start or base, tree).files]
+        whole = Changes(mirror, base, tree)
+        own = [change.path for change in (Changes(mirror, start, tree) if start else whole).files]
         if own and phase.mutation == "read-only":
             raise Blocked("read-only-violated", f"{phase.name} is read-only, and changed {own[0]}")
         if phase.mutation == "allowlist" and (outside := [path for path in own if not permits(phase.allowlist, path)]):
             raise Blocked("allowlist-violated", f"{phase.name} changed {outside[0]}, which is not on its allowlist")
-        return Changes(mirror, base, tree) if own else None
+        return whole if own else None

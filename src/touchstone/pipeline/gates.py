@@ -12,7 +12,7 @@ from touchstone.core.candidate import GateOutcome, GateResult
 from touchstone.pipeline.loop import WHITESPACE_GATE
 from touchstone.pipeline.workbench import Workbench
 from touchstone.sandbox.cell import Command, Role
-from touchstone.sandbox.warden.order import NOT_STARTED
+from touchstone.sandbox.warden import NOT_STARTED
 from touchstone.stacks.model import TEST
 from touchstone.system.process import Completed
 from touchstone.system.working_copy import WorkingCopy

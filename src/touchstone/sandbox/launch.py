@@ -1,6 +1,6 @@
 """Starts a command under a warden."""
 
-import json
+import marshal
 import os
 import sys
 import tempfile
@@ -35,8 +35,8 @@ def launch(
     )
     lifeline, held_by_runner = os.pipe()
     try:
-        with tempfile.TemporaryFile("w+") as file:
-            json.dump(order, file)
+        with tempfile.TemporaryFile() as file:
+            marshal.dump({**order}, file)
             file.seek(0)
             handles = (file.fileno(), lifeline)
             return process.run(

@@ -8,9 +8,10 @@ from touchstone.sandbox.sandbox import Sandbox
 from touchstone.system import folders
 
 _SECONDS = 60
-# A multicast packet with no hops to live meets the firewall, but cannot leave the machine.
+# `_socket` is quicker to load than `socket`. A multicast packet with no hops to live meets the firewall,
+# but cannot leave the machine.
 _ATTEMPTS = """
-import os, socket, sys
+import _socket as socket, sys
 secret, runner = sys.argv[1:]
 
 def send():

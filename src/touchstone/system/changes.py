@@ -1,8 +1,10 @@
 """The difference between a commit and a tree, both in the mirror."""
 
+import io
 import os
-from collections.abc import Container, Iterable, Iterator
-from functools import cached_property
+from collections.abc import Collection, Container, Iterable, Iterator
+from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 from touchstone.core import limits
 from touchstone.core.edits import FilePair, Version
@@ -19,26 +21,40 @@ def entries_of(mirror: Mirror, tree: str) -> dict[str, str]:
     return {path: " ".join(details.split()[::2]) for details, _, path in rows}
 
 
+class _Side(NamedTuple):
+    """A file before or after. `name` is its object's."""
+
+    mode: str
+    name: str
+    path: str
+
+    @property
+    def has_content(self) -> bool:
+        return self.mode not in (ABSENT, SUBMODULE)
+
+
 class Changes:
     def __init__(self, mirror: Mirror, base: str, tree: str) -> None:
         self._git = mirror.git
         self.base = base
         self.tree = tree
 
-    @classmethod
-    def of_patch(cls, mirror: Mirror, base: str, patch: bytes) -> "Changes":
-        return cls(mirror, base, mirror.tree_with_patch(base, patch))
+    @staticmethod
+    @lru_cache(maxsize=1)
+    def of_patch(mirror: Mirror, base: str, patch: bytes) -> "Changes":
+        """Each phase and stage asks about the same patch."""
+        return Changes(mirror, base, mirror.tree_with_patch(base, patch))
 
     @cached_property
     def files(self) -> list[FileChange]:
         return [
             FileChange(
-                path=os.fsencode(path).decode(errors="replace"),
-                old_mode=old_mode,
-                new_mode=new_mode,
-                link_target=self._contents([new]) if new_mode == SYMLINK else None,
+                path=path,
+                old_mode=old.mode,
+                new_mode=new.mode,
+                link_target=self._contents([new]) if new.mode == SYMLINK else None,
             )
-            for old_mode, new_mode, _, new, path in self._entries
+            for path, old, new in self._entries
         ]
 
     def patch(self) -> bytes:
@@ -53,66 +69,76 @@ class Changes:
         return self._git.raw("--literal-pathspecs", "diff-tree", *options, self.base, self.tree, "--", *paths)
 
     def old_text(self, path: str) -> str:
-        return self._text(self.base, path)
+        """Of one of `files`; empty where there was no such file."""
+        return self._text(self._by_path[path][0])
 
     def new_text(self, path: str) -> str:
-        return self._text(self.tree, path)
+        return self._text(self._by_path[path][1])
 
     def readable_diff(self) -> str:
         return self._diff().decode(errors="backslashreplace")
 
     def old_contents(self) -> str:
-        return self._contents(old for mode, _, old, _, _ in self._entries if mode not in (ABSENT, SUBMODULE))
+        return self._contents(old for _, old, _ in self._entries)
 
     def new_contents(self) -> str:
-        return self._contents(new for _, mode, _, new, _ in self._entries if mode not in (ABSENT, SUBMODULE))
+        return self._contents(new for _, _, new in self._entries)
 
     def renames(self) -> dict[str, str]:
-        return {old[2]: new[2] for old, new in self._sides() if old[2] != new[2]}
+        return {old.path: new.path for old, new in self._sides("--find-renames") if old.path != new.path}
 
     def pairs(self, only: Container[str] | None = None) -> list[FilePair]:
         """Each changed file before and after, with renames followed. `only` chooses among the old paths."""
-        sides = [(old, new) for old, new in self._sides() if only is None or old[2] in only]
-        texts = self._texts({name for pair in sides for mode, name, _ in pair if mode not in (ABSENT, SUBMODULE)})
+        sides = [(old, new) for old, new in self._sides("--find-renames") if only is None or old.path in only]
+        texts = self._texts({side.name for pair in sides for side in pair if side.has_content})
 
-        def version(mode: str, name: str, path: str) -> Version:
-            return Version(path, "", b"") if mode == ABSENT else Version(path, f"{mode} {name}", texts.get(name))
+        def version(side: _Side) -> Version:
+            if side.mode == ABSENT:
+                return Version(side.path, "", b"")
+            return Version(side.path, f"{side.mode} {side.name}", texts.get(side.name))
 
-        return [FilePair(version(*old), version(*new), created=old[0] == ABSENT) for old, new in sides]
+        return [FilePair(version(old), version(new), created=old.mode == ABSENT) for old, new in sides]
 
-    def _sides(self) -> Iterator[tuple[tuple[str, str, str], tuple[str, str, str]]]:
-        """The mode, object and path of each file, before and after."""
-        fields = iter(self._git.paths("diff-tree", "-r", "-z", "--find-renames", self.base, self.tree))
+    def _sides(self, renames: str) -> Iterator[tuple[_Side, _Side]]:
+        fields = iter(self._git.paths("diff-tree", "-r", "-z", renames, self.base, self.tree))
         for raw in fields:
             old_mode, new_mode, old, new, status = raw[1:].split()
             path = next(fields)
-            yield (old_mode, old, path), (new_mode, new, next(fields) if status.startswith("R") else path)
+            yield _Side(old_mode, old, path), _Side(new_mode, new, next(fields) if status.startswith("R") else path)
+
+    @cached_property
+    def _entries(self) -> list[tuple[str, _Side, _Side]]:
+        """Each file's path as text, and the file before and after."""
+        return [(os.fsencode(old.path).decode(errors="replace"), old, new) for old, new in self._sides("--no-renames")]
+
+    @cached_property
+    def _by_path(self) -> dict[str, tuple[_Side, _Side]]:
+        return {path: (old, new) for path, old, new in self._entries}
+
+    @cached_property
+    def _blobs(self) -> dict[str, bytes]:
+        return self._read({side.name for _, *pair in self._entries for side in pair if side.has_content})
 
     def _texts(self, objects: Iterable[str]) -> dict[str, bytes]:
         """The contents of those objects that are text of a size worth comparing."""
         listed = "".join(f"{name}\n" for name in objects).encode()
         rows = self._git.text("cat-file", "--batch-check=%(objectname) %(objectsize)", stdin=listed).splitlines()
-        sizes = {name: int(size) for name, size in map(str.split, rows) if int(size) <= _MAX_TEXT_BYTES}
-        output = self._git.raw("cat-file", "--batch=", stdin="".join(f"{name}\n" for name in sizes).encode())
-        texts, at = {}, 0
-        for name, size in sizes.items():
-            texts[name] = output[at + 1 : at + 1 + size]
-            at += size + 2
-        return {name: text for name, text in texts.items() if b"\0" not in text}
+        small = self._read([name for name, size in map(str.split, rows) if int(size) <= _MAX_TEXT_BYTES])
+        return {name: text for name, text in small.items() if b"\0" not in text}
 
-    @cached_property
-    def _entries(self) -> list[tuple[str, ...]]:
-        """For each file: its old and new mode, its old and new object, and its path."""
-        fields = self._git.paths("diff-tree", "-r", "-z", "--no-renames", self.base, self.tree)
-        return [(*raw[1:].split()[:4], path) for raw, path in zip(fields[::2], fields[1::2], strict=True)]
+    def _read(self, objects: Collection[str]) -> dict[str, bytes]:
+        listed = "".join(f"{name}\n" for name in objects).encode()
+        output, contents = io.BytesIO(self._git.raw("cat-file", "--batch=%(objectsize)", stdin=listed)), {}
+        for name in objects:
+            contents[name] = output.read(int(output.readline()))
+            output.readline()
+        return contents
 
-    def _text(self, tree: str, path: str) -> str:
-        """Empty where there is no such file."""
-        return self._git.attempt("cat-file", "blob", f"{tree}:{path}").stdout.decode("utf-8-sig", errors="replace")
+    def _text(self, side: _Side) -> str:
+        return self._blobs.get(side.name, b"").decode("utf-8-sig", errors="replace")
+
+    def _contents(self, sides: Iterable[_Side]) -> str:
+        return b"\n".join(self._blobs[side.name] for side in sides if side.has_content).decode(errors="replace")
 
     def _diff(self, *options: str) -> bytes:
         return self._git.raw("diff-tree", "--patch", "--find-renames", *options, self.base, self.tree)
-
-    def _contents(self, objects: Iterable[str]) -> str:
-        listed = "".join(f"{name}\n" for name in objects).encode()
-        return self._git.raw("cat-file", "--batch=", stdin=listed).decode(errors="replace").strip("\n")

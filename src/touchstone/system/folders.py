@@ -2,9 +2,10 @@
 
 import os
 import secrets
+import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from touchstone.core.errors import Transient
@@ -38,6 +39,9 @@ def copy(source: Path, destination: Path) -> None:
 
 def remove(path: Path) -> None:
     """Untrusted code leaves folders that are read-only or too deep for `shutil`. Links are not followed."""
+    with suppress(OSError, RecursionError):
+        shutil.rmtree(path)
+        return
 
     def attempt(*argv: str) -> bool:
         return process.run([*argv, str(path)], env=_TOOLS, timeout=_SECONDS).ok

@@ -60,6 +60,8 @@ class Git:
         done = self.attempt(*args, stdin=stdin)
         if not done.ok:
             raise TouchstoneError("git-failed", f"git {args[0]} failed in {self.folder}: {complaint(done)}")
+        if done.truncated:
+            raise TouchstoneError("git-failed", f"git {args[0]} gave more than {_MAX_OUTPUT // limits.MIB} MiB")
         return done.stdout
 
     def text(self, *args: str, stdin: bytes = b"") -> str:

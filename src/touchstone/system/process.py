@@ -59,7 +59,7 @@ def run(
 ) -> Completed:
     """Run to the end or the deadline. The program's process group ends with the call, however it ends."""
     # A file, unlike a pipe, cannot deadlock against a program that never reads it.
-    with tempfile.TemporaryFile() as feed:
+    with tempfile.TemporaryFile() if stdin else Path(os.devnull).open("r+b") as feed:
         feed.write(stdin)
         feed.seek(0)
         pipe = subprocess.PIPE

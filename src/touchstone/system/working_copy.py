@@ -26,6 +26,7 @@ _LEFTOVERS = (
 )
 # Handing a copy to another user changes everything that git remembers of a file but these.
 _COMPARE_BY_SIZE_AND_TIME = {"core.checkStat": "minimal", "core.trustCtime": "false"}
+_OWN_SETTINGS = b"[core]\n\tbare = false\n\tsharedRepository = false\n\twhitespace = cr-at-eol\n"
 
 
 class WorkingCopy:
@@ -113,15 +114,9 @@ def working_copy(mirror: Mirror, work: Path, base: str, tree: str | None = None)
     """
     with folders.passable(work / "copy-in-use") as folder:
         (folder / "tools").mkdir()
-        Git(folder).raw("init", "--quiet", "--template=", "repo")
         git_folder = folder / "repo/.git"
-        (git_folder / "objects/info/alternates").write_bytes(os.fsencode(mirror.folder / "objects") + b"\n")
-        if (mirror.folder / "shallow").exists():
-            shutil.copy(mirror.folder / "shallow", git_folder)
-        with (git_folder / "config").open("a") as config:
-            config.write("[core]\n\twhitespace = cr-at-eol\n")
+        _borrow(mirror, base, git_folder)
         git = Git(folder / "repo")
-        git.raw("update-ref", "HEAD", base)
         git.raw("read-tree", "--reset", "-u", tree or base)
         shutil.copy2(git_folder / "index", folder / "index")
         if tree:
@@ -129,3 +124,18 @@ def working_copy(mirror: Mirror, work: Path, base: str, tree: str | None = None)
         else:
             (folder / "repo" / FINDING_FILE).unlink(missing_ok=True)
         yield WorkingCopy(mirror, folder)
+
+
+def _borrow(mirror: Mirror, commit: str, git_folder: Path) -> None:
+    """Lay out a repository at `commit`, with the mirror's objects and what git found out about its file system."""
+    files = {
+        "HEAD": b"ref: refs/heads/main\n",
+        "refs/heads/main": f"{commit}\n".encode(),
+        "objects/info/alternates": os.fsencode(mirror.folder / "objects") + b"\n",
+        "config": (mirror.folder / "config").read_bytes() + _OWN_SETTINGS,
+    }
+    for name, content in files.items():
+        (git_folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (git_folder / name).write_bytes(content)
+    if (mirror.folder / "shallow").exists():
+        shutil.copy(mirror.folder / "shallow", git_folder)

@@ -5,7 +5,10 @@ import stat
 import struct
 
 from touchstone.sandbox.warden import kernel
-from touchstone.sandbox.warden.order import LandlockRules
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from touchstone.sandbox.warden.order import LandlockRules
 
 # Before ABI 3 a confined process could still truncate any of its user's files.
 OLDEST_ABI = 3
@@ -29,7 +32,7 @@ def abi() -> int:
         return 0
 
 
-def restrict(rules: LandlockRules) -> None:
+def restrict(rules: "LandlockRules") -> None:
     version = rules["abi"]
     newest_right = _RESOLVE_UNIX if version >= UNIX_SOCKET_ABI else _IOCTL_DEV if version >= 5 else _TRUNCATE
     every_right = newest_right * 2 - 1

@@ -1,18 +1,26 @@
 """The warden's life: start the command confined, wait, then end every process that is left."""
 
+from __future__ import annotations
+
+import _thread
 import contextlib
-import json
+import marshal
 import os
 import signal
-import socket
 import sys
-import threading
-from collections.abc import Iterator
-from pathlib import Path
-from typing import NoReturn
 
-from touchstone.sandbox.warden import kernel, landlock, namespaces, seccomp
-from touchstone.sandbox.warden.order import NOT_CONFINED, NOT_STARTED, LandlockRules, Order
+from touchstone.core.lazy import LazyModule
+from touchstone.sandbox.warden import NOT_CONFINED, NOT_STARTED, kernel, landlock, namespaces, seccomp
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import NoReturn
+
+    from touchstone.sandbox.warden import relay
+    from touchstone.sandbox.warden.order import LandlockRules, Order
+else:
+    relay = LazyModule("touchstone.sandbox.warden.relay")
 
 _LINUX = sys.platform == "linux"
 
@@ -20,20 +28,19 @@ _LINUX = sys.platform == "linux"
 def main() -> NoReturn:
     """Takes two descriptors: the order, and a pipe that closes when the runner dies."""
     order_handle, lifeline = map(int, sys.argv[1:])
-    with os.fdopen(order_handle) as file:
-        order: Order = json.load(file)
+    with os.fdopen(order_handle, "rb") as file:
+        order: Order = marshal.loads(file.read())
     os.set_inheritable(lifeline, False)
     if _LINUX:
         kernel.prctl(kernel.PR_SET_CHILD_SUBREAPER, 1)
     signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
-    warden_end, command_end = socket.socketpair()
+    port = _relay_for(order["landlock"])
     command = os.fork()
     if command == 0:
-        _become_command(order, command_end)
-    command_end.close()
-    threading.Thread(target=_stop_with_runner, args=(lifeline,), daemon=True).start()
-    if port := _relayed_port(order["landlock"]):
-        threading.Thread(target=namespaces.relay_port, args=(port, warden_end), daemon=True).start()
+        _become_command(order, port)
+    _thread.start_new_thread(_stop_with_runner, (lifeline,))
+    if port:
+        port.start()
     signal.signal(signal.SIGTERM, lambda *_: _finish(command, 128 + signal.SIGTERM))
     signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTERM})
     while True:
@@ -43,11 +50,11 @@ def main() -> NoReturn:
             _finish(command, code if code >= 0 else 128 - code)
 
 
-def _become_command(order: Order, to_warden: socket.socket) -> NoReturn:
+def _become_command(order: Order, port: relay.Relay | None) -> NoReturn:
     code, action = NOT_CONFINED, "confine"
     try:
         os.setsid()
-        _confine(order, to_warden)
+        _confine(order, port)
         code, action = NOT_STARTED, "start"
         signal.pthread_sigmask(signal.SIG_SETMASK, set())
         for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
@@ -61,7 +68,7 @@ def _become_command(order: Order, to_warden: socket.socket) -> NoReturn:
         os._exit(code)
 
 
-def _confine(order: Order, to_warden: socket.socket) -> None:
+def _confine(order: Order, port: relay.Relay | None) -> None:
     if (user := order["user"]) is not None:
         os.setgroups([])
         os.setgid(user)
@@ -70,8 +77,8 @@ def _confine(order: Order, to_warden: socket.socket) -> None:
     if (rules := order["landlock"]) is not None:
         if rules["namespaces"]:
             namespaces.enter(online=rules["online"])
-        if port := _relayed_port(rules):
-            namespaces.offer_port(port, to_warden)
+        if port:
+            port.offer()
         kernel.drop_privileges()
         landlock.restrict(rules)
         seccomp.restrict(
@@ -82,8 +89,9 @@ def _confine(order: Order, to_warden: socket.socket) -> None:
         kernel.prctl(kernel.PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
-def _relayed_port(rules: LandlockRules | None) -> int | None:
-    return rules["port"] if rules and rules["namespaces"] and not rules["online"] else None
+def _relay_for(rules: LandlockRules | None) -> relay.Relay | None:
+    port = rules["port"] if rules and rules["namespaces"] and not rules["online"] else None
+    return relay.Relay(port) if port else None
 
 
 def _stop_with_runner(lifeline: int) -> None:
@@ -108,7 +116,7 @@ def _finish(command: int, code: int) -> NoReturn:
 def _children() -> Iterator[int]:
     newest_first = sorted((int(entry.name) for entry in os.scandir("/proc") if entry.name.isdigit()), reverse=True)
     for pid in newest_first:
-        with contextlib.suppress(OSError, IndexError):
-            parent = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[1]
+        with contextlib.suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb") as status:
+            parent = status.read().rpartition(b")")[2].split()[1]
             if int(parent) == os.getpid():
                 yield pid

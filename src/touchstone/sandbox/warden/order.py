@@ -2,9 +2,6 @@
 
 from typing import TypedDict
 
-# The warden's own exit codes.
-NOT_CONFINED, NOT_STARTED = 125, 127
-
 
 class LandlockRules(TypedDict):
     abi: int

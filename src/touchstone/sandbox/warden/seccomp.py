@@ -3,7 +3,6 @@
 import ctypes
 import errno
 import os
-import socket
 import struct
 
 from touchstone.sandbox.warden import kernel
@@ -33,12 +32,12 @@ def restrict(*, unix_sockets: bool, tcp_only: bool) -> None:
     for number in refused_calls:
         program += _when(number, absent)
     program += [*_unless(socket_call, _ALLOW), _load(_FAMILY)]
-    program += _when(socket.AF_UNIX, _ALLOW if unix_sockets else denied)
-    program += _when(socket.AF_NETLINK, _ALLOW)
-    program += [(_IF_EQUAL, 2, 0, socket.AF_INET), *_unless(socket.AF_INET6, denied)]
+    program += _when(kernel.AF_UNIX, _ALLOW if unix_sockets else denied)
+    program += _when(kernel.AF_NETLINK, _ALLOW)
+    program += [(_IF_EQUAL, 2, 0, kernel.AF_INET), *_unless(kernel.AF_INET6, denied)]
     if tcp_only:
-        program += [_load(_TYPE), (_AND, 0, 0, 0xF), *_unless(socket.SOCK_STREAM, denied), _load(_PROTOCOL)]
-        program += [*_when(0, _ALLOW), *_unless(socket.IPPROTO_TCP, denied)]
+        program += [_load(_TYPE), (_AND, 0, 0, 0xF), *_unless(kernel.SOCK_STREAM, denied), _load(_PROTOCOL)]
+        program += [*_when(0, _ALLOW), *_unless(kernel.IPPROTO_TCP, denied)]
     program.append(_answer(_ALLOW))
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in program))
     kernel.prctl(kernel.PR_SET_SECCOMP, _FILTER_MODE, struct.pack("HP", len(program), ctypes.addressof(code)))

@@ -1,0 +1,42 @@
+"""Joins one port in a command's own network to the same port of the runner."""
+
+import contextlib
+import socket
+import threading
+
+
+class Relay:
+    """Made before the fork. The command's side calls `offer`, and the warden's `start`."""
+
+    def __init__(self, port: int) -> None:
+        self._port = port
+        self._warden_end, self._command_end = socket.socketpair()
+
+    def offer(self) -> None:
+        """Listen inside the namespace, and hand the socket to the warden, which is outside."""
+        with socket.create_server(("127.0.0.1", self._port)) as listener:
+            socket.send_fds(self._command_end, [b"!"], [listener.fileno()])
+
+    def start(self) -> None:
+        self._command_end.close()
+        threading.Thread(target=self._serve, daemon=True).start()
+
+    def _serve(self) -> None:
+        for handle in socket.recv_fds(self._warden_end, 1, 1)[1]:
+            listener = socket.socket(fileno=handle)
+            while True:
+                threading.Thread(target=self._join, args=(listener.accept()[0],), daemon=True).start()
+
+    def _join(self, inside: socket.socket) -> None:
+        with inside, contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", self._port)) as outside:
+            threading.Thread(target=_copy, args=(inside, outside), daemon=True).start()
+            _copy(outside, inside)
+
+
+def _copy(source: socket.socket, sink: socket.socket) -> None:
+    with contextlib.suppress(OSError):
+        sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        while data := source.recv(1 << 16):
+            sink.sendall(data)
+    with contextlib.suppress(OSError):
+        sink.shutdown(socket.SHUT_WR)
