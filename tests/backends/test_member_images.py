@@ -128,4 +128,5 @@ def test_building_without_docker_says_so_and_listing_needs_none(operator, touchs
     where = {"cwd": operator.folder, "env": {"DOCKER_HOST": f"unix://{tmp_path}/absent.sock"}}
 
     assert "Docker cannot be reached" in touchstone("image", "build", expect=1, **where).stderr
-    assert list(json.loads(touchstone("image", "list", "--json", **where).stdout)) == ["acme/app"]
+    (listed,) = json.loads(touchstone("image", "list", "--json", **where).stdout)["members"]
+    assert listed["member"] == "acme/app"

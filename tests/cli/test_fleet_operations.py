@@ -148,7 +148,7 @@ def test_without_docker_every_member_is_listed_and_the_cause_is_said_once(touchs
 
 
 def test_a_run_must_be_told_where_to_spend(touchstone):
-    assert "--member SLUG or --all" in touchstone("fleet", "run", "code", expect=2).stderr
+    assert "--member OWNER/NAME or --all" in touchstone("fleet", "run", "code", expect=2).stderr
 
 
 def test_a_filter_that_matches_nothing_is_refused(tmp_path):

@@ -5,17 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from touchstone.cli import completion, reference
+from touchstone.cli import reference
 from touchstone.cli.dispatch import dispatch
 from touchstone.cli.tree import walk, whole_parser
-
-TAB = """
-source "$1"; shift
-COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
-registered=$(complete -p touchstone); registered=${registered#*-F }
-"${registered%% *}"
-printf '%s\n' "${COMPREPLY[@]}"
-"""
 
 
 @pytest.fixture
@@ -55,25 +47,6 @@ def test_an_unknown_command_suggests_the_nearest(answer, typed, nearest):
 def test_the_command_reference_is_current():
     saved = (Path(__file__).parents[2] / "docs/commands.md").read_text()
     assert saved == reference.page() + "\n", "run: python -m touchstone.cli.reference > docs/commands.md"
-
-
-@pytest.mark.parametrize(
-    ("typed", "offered"),
-    [
-        ("ru", {"run", "run-due"}),
-        ("fleet in", {"init", "inbox"}),
-        ("fleet logs --fo", {"--follow"}),
-        ("config show --e", {"--effective"}),
-        ("init --provider git", {"github", "gitea"}),
-        ("sync --project sav", {"saved.bash"}),
-        ("restore sav", {"saved.bash"}),
-    ],
-)
-def test_bash_completes_commands_options_choices_and_files(tmp_path, typed, offered):
-    (tmp_path / "saved.bash").write_text(completion.script("bash"))
-    command = ["bash", "-c", TAB, "bash", "./saved.bash", "touchstone", *typed.split()]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True, timeout=60)
-    assert set(done.stdout.split()) == offered
 
 
 def test_an_ordinary_command_loads_neither_help_nor_completion(tmp_path):

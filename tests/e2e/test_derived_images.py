@@ -72,7 +72,8 @@ def test_build_tags_for_the_registry_survives_a_failure_and_repeats_nothing(comp
     tables = {"image": {"registry": registry}, "defaults": {**ENGINE, "loop": LOOP}, "member": members}
     fleet.write_project(tomlkit.dumps(tables))
     where = {"cwd": fleet.folder, "env": fleet.docker.env}
-    name = json.loads(touchstone("image", "list", "--json", **where).stdout)["acme/b"]
+    listed = json.loads(touchstone("image", "list", "--json", **where).stdout)["members"]
+    (name,) = (each["image"] for each in listed if each["member"] == "acme/b")
     local = name.removeprefix(f"{registry}/")
     fleet.docker("image", "rm", "--no-prune", local, check=False)
     fleet.docker.images |= {name, local}

@@ -4,7 +4,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from touchstone.cli import output
+from touchstone.cli import options, output
 from touchstone.core.errors import UsageError
 from touchstone.pipeline.repository import open_repository
 from touchstone.state.backup import SEALED_AS, make_backup
@@ -14,9 +14,12 @@ from touchstone.system import folders, sealing
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="a new file, or - for standard output")
     parser.add_argument("--encrypt", action="store_true", help=f"with AES-256-GCM, under ${sealing.KEY_VARIABLE}")
+    options.add_json_option(parser)
 
 
 def execute(args: Namespace) -> int:
+    if args.file == "-" and args.json:
+        raise UsageError("bad-arguments", "the backup itself goes to standard output; name a file, or leave out --json")
     if args.file == "-" and sys.stdout.isatty():
         raise UsageError("bad-arguments", "a backup is binary; redirect it to a file (in Compose, use `exec -T`)")
     if args.file != "-" and Path(args.file).exists():
@@ -29,7 +32,7 @@ def execute(args: Namespace) -> int:
         content = sealing.seal(content, SEALED_AS)
     if args.file == "-":
         sys.stdout.buffer.write(content)
-    else:
-        folders.write_privately(Path(args.file), content)
-        output.say(f"Saved the state of {repository.name} in {args.file}.")
-    return 0
+        return 0
+    folders.write_privately(Path(args.file), content)
+    facts = {"repository": repository.name, "changed": [args.file]}
+    return output.answer(args, facts, f"Saved the state of {repository.name} in {args.file}.")

@@ -1,10 +1,11 @@
 """`touchstone completion`: a static script, so that pressing Tab starts no Python."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import Action, ArgumentParser, Namespace
 from pathlib import Path
 
 import shtab
 
+from touchstone.cli.dispatch import add_config_option
 from touchstone.cli.tree import arguments, walk, whole_parser
 
 
@@ -20,9 +21,21 @@ def execute(args: Namespace) -> int:
 def script(shell: str) -> str:
     root = whole_parser()
     for parser, _ in walk(root):
+        if not parser._subparsers:
+            add_config_option(parser)
         for argument in arguments(parser):
-            if argument.metavar == "FOLDER":
-                vars(argument)["complete"] = shtab.DIRECTORY
-            elif argument.metavar == "FILE" or argument.type is Path:
-                vars(argument)["complete"] = shtab.FILE
+            _adapt(argument, shell)
     return shtab.complete(root, shell)
+
+
+def _adapt(argument: Action, shell: str) -> None:
+    if argument.option_strings and argument.nargs == "?":
+        # shtab would insist on the value, and offer no option after a bare --compose.
+        argument.nargs = 0
+    elif argument.metavar in ("FOLDER", "REPOSITORY"):
+        vars(argument)["complete"] = shtab.DIRECTORY
+    elif argument.metavar == "FILE" or argument.type is Path:
+        vars(argument)["complete"] = shtab.FILE
+    elif shell == "zsh" and not (argument.option_strings or argument.choices):
+        # Where an operand has no list of words, not even an empty one, zsh offers no option in its place.
+        vars(argument)["complete"] = {"zsh": "()"}

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from touchstone.cli import output
+from touchstone.cli import options, output
 from touchstone.pipeline.candidates.kept import kept_named
 from touchstone.pipeline.candidates.transfer import export_kept, import_parcel, read_parcel
 from touchstone.pipeline.desk import open_desk
@@ -12,25 +12,28 @@ from touchstone.pipeline.runner import sole_runner
 
 
 def configure(parser: ArgumentParser) -> None:
-    actions = parser.add_subparsers(dest="action", required=True)
-    export = actions.add_parser("export", help="write a rehearsed, imported or paused run to a file")
-    export.add_argument("id", metavar="ID", help="its id, or the start of it")
+    commands = options.Subcommands(parser)
+    export = commands.add("export", _export, "write a rehearsed, imported or paused run to a file")
+    options.add_kept_run_argument(export)
     export.add_argument("file", metavar="FILE", type=Path, help="a new file")
-    taking = actions.add_parser("import", help="take such a file in; nothing runs, and nothing is published")
+    taking = commands.add("import", _import, "take such a file in; nothing runs, and nothing is published")
     taking.add_argument("file", metavar="FILE", type=Path, help="a file from `touchstone context export`")
 
 
-def execute(args: Namespace) -> int:
+def _export(args: Namespace) -> int:
     repository = open_for_upkeep(args.config)
-    if args.action == "export":
-        with open_desk(repository, create=False) as desk:
-            kept = kept_named(desk, args.id)
-        export_kept(repository, kept, args.file)
-        output.say(f"Saved {kept.id} in {args.file}.")
-        return 0
+    with open_desk(repository, create=False) as desk:
+        kept = kept_named(desk, args.id)
+    export_kept(repository, kept, args.file)
+    return output.answer(args, {"id": kept.id, "changed": [str(args.file)]}, f"Saved {kept.id} in {args.file}.")
+
+
+def _import(args: Namespace) -> int:
+    repository = open_for_upkeep(args.config)
     parcel = read_parcel(repository, args.file)
     with sole_runner(repository) as desk:
-        done = "is imported" if import_parcel(desk, parcel) else "was here already"
+        is_new = import_parcel(desk, parcel)
+    done = "is imported" if is_new else "was here already"
     then = f"resume {parcel.id} approve" if parcel.paused else f"publish {parcel.id}"
-    output.say(f"{parcel.id} {done}; read it with `touchstone inspect {parcel.id}`, then `touchstone {then}`")
-    return 0
+    said = f"{parcel.id} {done}; read it with `touchstone inspect {parcel.id}`, then `touchstone {then}`"
+    return output.answer(args, {"id": parcel.id, "imported": is_new, "paused": bool(parcel.paused)}, said)

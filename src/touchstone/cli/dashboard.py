@@ -4,7 +4,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 
 from touchstone.backends.survey import survey
-from touchstone.cli import output
+from touchstone.cli import options, output
 from touchstone.cli.fleet.options import PROJECT_FILE
 from touchstone.core.errors import UsageError
 from touchstone.dashboard.access import PASSWORD_VARIABLE, Access, host_name
@@ -24,7 +24,8 @@ def configure(parser: ArgumentParser) -> None:
         metavar="ADDRESS",
         help=f"where to listen (default: %(default)s); all but loopback need {PASSWORD_VARIABLE}",
     )
-    parser.add_argument("--port", type=_port, default=8765, help="0 takes any free port (default: %(default)s)")
+    port = options.whole_number(0, 65535)
+    parser.add_argument("--port", type=port, default=8765, metavar="PORT", help="0 takes any free one (default: 8765)")
     parser.add_argument(
         "--allow-host",
         type=_name,
@@ -47,16 +48,10 @@ def execute(args: Namespace) -> int:
 
 def _source(project: Path | None, config: Path | None) -> Source:
     if project and config:
-        raise UsageError("usage", "give --project for a fleet or --config for a repository, not both")
+        raise UsageError("bad-arguments", "give --project for a fleet or --config for a repository, not both")
     if project or (not config and PROJECT_FILE.exists()):
         return lambda: survey(project or PROJECT_FILE)
     return lambda: [local_view(open_repository(config))]
-
-
-def _port(text: str) -> int:
-    if not text.isdecimal() or int(text) > 65535:
-        raise ArgumentTypeError("give a number from 0 to 65535")
-    return int(text)
 
 
 def _name(text: str) -> str:

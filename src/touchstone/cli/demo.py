@@ -5,6 +5,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from touchstone.cli import output
+from touchstone.cli.progress import working
 from touchstone.core.errors import UsageError
 from touchstone.demo.tour import tour
 
@@ -18,6 +19,7 @@ def execute(args: Namespace) -> int:
     folder.mkdir(parents=True, exist_ok=True)
     if any(folder.iterdir()):
         raise UsageError("folder-not-empty", f"{folder} is not empty; name a new folder")
-    for text in tour(folder):
-        output.say(text)
+    with working("making the repositories") as work:
+        for text in tour(folder, work.doing):
+            output.say(text)
     return 0

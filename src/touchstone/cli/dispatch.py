@@ -8,12 +8,13 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 from types import FrameType, ModuleType
+from typing import Any, NoReturn
 
 from touchstone import __version__
 from touchstone.cli import actions, fleet, output
-from touchstone.core.errors import Interrupted, TouchstoneError
+from touchstone.core.errors import Interrupted, TouchstoneError, UsageError
 
-# Each module has `configure(parser)` and `execute(args) -> int`.
+# Each module has `configure(parser)`, and either `execute(args) -> int` or `options.Subcommands`.
 SECTIONS = {
     "Get started": {
         "demo": "take a small made-up fleet through the real pipeline; needs no key or Docker",
@@ -81,23 +82,45 @@ class Parser(argparse.ArgumentParser):
     def format_help(self) -> str:
         return super().format_help() + str(importlib.import_module(_GUIDANCE).examples_section(self.prog))
 
+    def error(self, message: str) -> NoReturn:
+        as_json = "--json" in sys.argv
+        if not as_json:
+            self.print_usage(sys.stderr)
+        mistake = UsageError(
+            "bad-arguments", message if "--help" in message else f"{message}; see `{self.prog} --help`"
+        )
+        output.refuse(mistake, as_json=as_json)
+        self.exit(mistake.exit_code)
 
-def dispatch() -> int:
+
+class _CommandParser(Parser):
+    """Takes --config after the command's name too. Its subcommands' parsers are of the same class."""
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.add_argument("--config", type=Path, default=argparse.SUPPRESS, help=argparse.SUPPRESS)
+
+
+def _parse() -> argparse.Namespace:
     chosen = _top_parser().parse_args()
     words, summary, arguments = [chosen.command], COMMANDS[chosen.command], chosen.arguments
     if group := GROUPS.get(chosen.command):
         action = _chooser(f"touchstone {chosen.command}", summary, {"Commands": group}).parse_args(arguments)
         words, summary, arguments = [*words, action.command], group[action.command], action.arguments
     module = command_module(words)
-    parser = Parser(prog=" ".join(["touchstone", *words]), description=summary)
+    parser = _CommandParser(prog=" ".join(["touchstone", *words]), description=summary)
+    parser.set_defaults(execute=getattr(module, "execute", None), json=False)
     module.configure(parser)
-    parser.add_argument("--config", type=Path, default=argparse.SUPPRESS, help=argparse.SUPPRESS)
-    args = parser.parse_args(arguments, argparse.Namespace(config=chosen.config))
+    return parser.parse_args(arguments, argparse.Namespace(config=chosen.config))
+
+
+def dispatch() -> int:
+    args = _parse()
     output.start_logging()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, _interrupt)
     try:
-        return int(module.execute(args))
+        return int(args.execute(args))
     except Interrupted as interruption:
         return interruption.exit_code
     except BrokenPipeError:
@@ -106,7 +129,7 @@ def dispatch() -> int:
         return 1
     except Exception as error:
         failure = error if isinstance(error, TouchstoneError) else output.explain_unexpected(error)
-        output.refuse(failure, as_json=getattr(args, "json", False))
+        output.refuse(failure, as_json=args.json)
         return failure.exit_code
 
 
@@ -116,6 +139,10 @@ def command_module(words: list[str]) -> ModuleType:
 
 def add_global_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--version", action="version", version=f"touchstone {__version__}")
+    add_config_option(parser)
+
+
+def add_config_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--config", type=Path, metavar="FILE", help="the repository's touchstone.toml")
 
 

@@ -1,9 +1,10 @@
 """`touchstone graph`"""
 
 from argparse import ArgumentParser, Namespace
+from dataclasses import asdict
 from pathlib import Path
 
-from touchstone.cli import output
+from touchstone.cli import options, output
 from touchstone.config.faults import quoted, suggest
 from touchstone.config.files import FolderFiles
 from touchstone.config.pipeline_schema import Pipeline
@@ -22,13 +23,14 @@ def configure(parser: ArgumentParser) -> None:
     form.add_argument("--ascii", action="store_true", help="print plain text, not Mermaid")
     form.add_argument("--write", action="store_true", help=f"write it to {_PAGE}")
     form.add_argument("--check", action="store_true", help=f"exit 1 if {_PAGE} is stale")
+    options.add_json_option(parser)
 
 
 def execute(args: Namespace) -> int:
     drawn = arrows(_pipeline(args).file)
     if not (args.write or args.check):
-        output.say(as_text(drawn) if args.ascii else as_mermaid(drawn))
-        return 0
+        facts = {"arrows": list(map(asdict, drawn))}
+        return output.answer(args, facts, as_text(drawn) if args.ascii else as_mermaid(drawn))
     page = f"{_HEADER}\n# The pipeline\n\n```mermaid\n{as_mermaid(drawn)}\n```\n"
     present = _PAGE.read_text(encoding="utf-8-sig", errors="replace") if _PAGE.exists() else None
     command = " ".join(filter(None, ("touchstone graph", args.loop, "--write")))
@@ -39,8 +41,8 @@ def execute(args: Namespace) -> int:
     if present != page:
         _PAGE.parent.mkdir(exist_ok=True)
         _PAGE.write_text(page, encoding="utf-8")
-    output.say(f"{_PAGE}: {'current' if present == page else 'written'}")
-    return 0
+    changed = [] if present == page else [str(_PAGE)]
+    return output.answer(args, {"changed": changed}, f"{_PAGE}: {'written' if changed else 'current'}")
 
 
 def _pipeline(args: Namespace) -> Pipeline:

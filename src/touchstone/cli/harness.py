@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 
-from touchstone.cli import output
+from touchstone.cli import options, output
 from touchstone.cli.tables import say_table
 from touchstone.config import harnesses
 from touchstone.config.files import expand_home
@@ -15,22 +15,14 @@ from touchstone.pipeline.repository import in_container, open_repository
 
 
 def configure(parser: ArgumentParser) -> None:
-    actions = parser.add_subparsers(required=True, metavar="ACTION")
-    register = actions.add_parser("register", help="name this machine's clone of an external harness")
-    unregister = actions.add_parser("unregister", help="forget that clone")
-    listing = actions.add_parser("list", help="print the registered clones")
-    resolve = actions.add_parser("resolve", help="fetch and print the harness that a run would use")
-    for subparser, action in {register: _register, unregister: _unregister, listing: _list, resolve: _resolve}.items():
-        subparser.set_defaults(action=action)
-    for subparser in (register, unregister):
-        subparser.add_argument("source", type=_slug, metavar="SOURCE", help="its repository, as owner/name")
-    for subparser in (listing, resolve):
-        subparser.add_argument("--json", action="store_true", help="print JSON")
+    add = options.Subcommands(parser).add
+    register = add("register", _register, "name this machine's clone of an external harness")
+    unregister = add("unregister", _unregister, "forget that clone")
+    add("list", _list, "print the registered clones")
+    add("resolve", _resolve, "fetch and print the harness that a run would use")
+    for command in (register, unregister):
+        command.add_argument("source", type=_slug, metavar="OWNER/NAME", help="the harness's repository")
     register.add_argument("--path", required=True, metavar="FOLDER", help="the clone")
-
-
-def execute(args: Namespace) -> int:
-    return int(args.action(args))
 
 
 def _register(args: Namespace) -> int:
@@ -40,13 +32,14 @@ def _register(args: Namespace) -> int:
     if not any(is_address_of(url, args.source) for url in remotes_of(checkout).values()):
         raise Blocked("harness-identity-mismatch", f"no remote of {checkout} is {args.source}; name a clone of it")
     harnesses.register(args.source, checkout)
-    output.say(f"{args.source} is registered at {checkout}")
-    return 0
+    facts = {"source": args.source, "path": str(checkout)}
+    return output.answer(args, facts, f"{args.source} is registered at {checkout}")
 
 
 def _unregister(args: Namespace) -> int:
-    output.say(f"{args.source} {'is no longer' if harnesses.unregister(args.source) else 'was not'} registered")
-    return 0
+    removed = harnesses.unregister(args.source)
+    said = f"{args.source} {'is no longer' if removed else 'was not'} registered"
+    return output.answer(args, {"source": args.source, "removed": removed}, said)
 
 
 def _list(args: Namespace) -> int:
@@ -65,11 +58,8 @@ def _resolve(args: Namespace) -> int:
     harness = inspect_harness(repository, repository.checkout or repository.state.path)
     found = harness.model_dump() if harness else dict.fromkeys(("entrypoint", "folder", "revision", "source"))
     facts = {"mode": repository.settings.harness.mode, **found}
-    if args.json:
-        output.say_json(facts)
-    else:
-        output.say("\n".join(f"{name}: {fact}" for name, fact in facts.items() if fact) or "No harness is configured.")
-    return 0
+    text = "\n".join(f"{name}: {fact}" for name, fact in facts.items() if fact)
+    return output.answer(args, facts, text or "No harness is configured.")
 
 
 def _slug(text: str) -> str:

@@ -1,6 +1,7 @@
 """`touchstone hosted`"""
 
 from argparse import ArgumentParser, Namespace
+from secrets import token_hex
 
 from touchstone.backends.actions.hosted import do_job, install
 from touchstone.backends.actions.jobs import JOBS
@@ -14,6 +15,8 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def execute(args: Namespace) -> int:
+    # A runner obeys `##[command]` anywhere in a line, and our log quotes models, gates and installers.
+    output.say(f"::stop-commands::{token_hex(16)}")
     if args.stage == "install":
         install(Station.open(args.for_stage, args.config))
         return 0

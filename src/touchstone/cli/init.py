@@ -5,6 +5,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from dataclasses import fields
 from pathlib import Path
+from typing import get_args
 
 from touchstone.adopt import summary
 from touchstone.adopt.choices import DEFAULT_SCHEDULE, ENGINES, Flags
@@ -12,13 +13,14 @@ from touchstone.adopt.plan import Request, plan
 from touchstone.adopt.questions import Questions
 from touchstone.adopt.saving import save
 from touchstone.adopt.stack import StackFlags
-from touchstone.cli import output
+from touchstone.cli import options, output
 from touchstone.config.files import expand_home
 from touchstone.config.locate import CONFIG_NAME
+from touchstone.config.schema import ActionsSettings
 from touchstone.core.errors import ConfigError, Problem
 from touchstone.system.git import work_tree_root
 
-_WAKE_MINUTES = (5, 10, 15, 20, 30, 60, 120, 180, 240, 360)
+_WAKE_MINUTES = get_args(get_args(ActionsSettings.model_fields["wake_minutes"].annotation)[0])
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -26,16 +28,17 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--output", metavar="FILE", help=f"a file in the repository's root (default: {CONFIG_NAME})")
     parser.add_argument("--non-interactive", action="store_true", help="ask nothing, even at a terminal")
     parser.add_argument("--force", action="store_true", help="replace files that exist, keeping a backup")
+    options.add_json_option(parser)
     add = parser.add_argument_group("the work").add_argument
     add("--engine", choices=ENGINES, help="what makes the changes")
-    add("--model", help="default: the engine's own")
+    add("--model", metavar="NAME", help="default: the engine's own")
     add("--command", metavar="LINE", help="for --engine command: the program and its arguments")
     add("--review-command", metavar="LINE", help="for --engine command: the program that reviews a change")
-    add("--schedule", help=f"hourly, daily@HH:MM or weekly@DAY,HH:MM (default: {DEFAULT_SCHEDULE})")
+    add("--schedule", metavar="WHEN", help=f"hourly, daily@HH:MM or weekly@DAY,HH:MM (default: {DEFAULT_SCHEDULE})")
     add("--timezone", metavar="ZONE", help="the schedule's, such as Europe/Berlin (default: UTC)")
     add = parser.add_argument_group("the forge, where the origin does not tell").add_argument
     add("--provider", choices=("github", "gitea", "local"), help="the kind of server")
-    add("--forge-url", metavar="URL", help="its web address")
+    add("--forge-url", metavar="URL", help="the server's web address")
     add("--slug", metavar="OWNER/NAME", help="the repository there")
     add("--workflow", action="append", metavar="NAME", help="must pass before a change is proposed; may be repeated")
     add = parser.add_argument_group("the stack, where the files do not tell; each may be repeated").add_argument
@@ -50,15 +53,17 @@ def configure(parser: ArgumentParser) -> None:
 
 def execute(args: Namespace) -> int:
     request = _request(args)
-    planned = plan(request, Questions(interactive=not args.non_interactive and os.isatty(0) and sys.stdout.isatty()))
+    interactive = not (args.non_interactive or args.json) and os.isatty(0) and sys.stdout.isatty()
+    planned = plan(request, Questions(interactive=interactive))
     output.report(summary.warnings(request, planned))
+    backups = []
     for path, backup in save(request.checkout, planned.files, back_up=request.force):
-        output.say(f"Wrote {path}" + (f"; the old one is {backup.relative_to(request.checkout)}" if backup else ""))
-    if not planned.files:
-        output.say("The files are up to date.")
-    for line in summary.describe(request, planned):
-        output.say(line)
-    return 0
+        if backup:
+            backups.append(str(backup.relative_to(request.checkout)))
+        if not args.json:
+            output.say(f"Wrote {path}" + (f"; the old one is {backups[-1]}" if backup else ""))
+    lines = [*([] if planned.files else ["The files are up to date."]), *summary.describe(request, planned)]
+    return output.answer(args, {"changed": list(planned.files), "backups": backups}, *lines)
 
 
 def _request(args: Namespace) -> Request:

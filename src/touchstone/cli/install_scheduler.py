@@ -20,13 +20,12 @@ def execute(args: Namespace) -> int:
     problems = timer.secret_problems() if timer.job.secrets.exists() else []
     if not any(loop.schedule for loop in timer.repository.settings.loop.values()):
         problems.append(Problem("nothing-scheduled", "no loop has a schedule; give one to each to be run", "warning"))
-    if args.json:
-        result = {"dry_run": args.dry_run, "changed": list(map(str, changed)), "problems": list(map(asdict, problems))}
-        output.say_json(timer_options.described(timer) | result)
-    else:
+    if not args.json:
         (_say_plan if args.dry_run else _say_done)(timer, changed)
         output.report(problems)
-    return 1 if any(problem.severity == "error" for problem in problems) else 0
+    result = {"dry_run": args.dry_run, "changed": list(map(str, changed)), "problems": list(map(asdict, problems))}
+    code = int(any(problem.severity == "error" for problem in problems))
+    return output.answer(args, timer_options.described(timer) | result, code=code)
 
 
 def _say_plan(timer: Timer, changed: list[Path]) -> None:

@@ -2,8 +2,9 @@
 
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
+from functools import partial
 
-from touchstone.cli import output
+from touchstone.cli import options, output
 from touchstone.cli.tables import say_table
 from touchstone.core.errors import Blocked
 from touchstone.core.inert import shorten
@@ -14,8 +15,7 @@ from touchstone.pipeline.repository import open_repository
 from touchstone.state.ledger import FindingRecord
 
 _ACTIONS = {
-    "list": "the declined and pinned findings",
-    "show": "one finding, with the maintainer's reason",
+    "show": "print one finding, with the maintainer's reason",
     "pin": "keep a finding in every prompt, however old",
     "unpin": "let it age like the others",
     "forget": "leave it out of prompts, and allow the same change to be proposed again",
@@ -23,26 +23,18 @@ _ACTIONS = {
 
 
 def configure(parser: ArgumentParser) -> None:
-    actions = parser.add_subparsers(dest="action", required=True, metavar="ACTION")
+    commands = options.Subcommands(parser)
+    commands.add("list", _list, "list the declined and pinned findings")
     for name, summary in _ACTIONS.items():
-        action = actions.add_parser(name, help=summary)
-        if name != "list":
-            action.add_argument("id", metavar="ID", help="a finding's id, or the start of one")
-        action.add_argument("--json", action="store_true", help="print JSON")
+        options.add_finding_argument(commands.add(name, partial(_act, name), summary))
 
 
-def execute(args: Namespace) -> int:
+def _act(action: str, args: Namespace) -> int:
     with open_desk(open_repository(args.config), create=False) as desk:
-        if args.action == "list":
-            _list([each for each in desk.ledger.findings() if _is_listed(each)], as_json=args.json)
-            return 0
         finding = desk.ledger.finding_named(args.id)
-        entry = _entry(finding if args.action == "show" else _changed(desk, finding, args.action))
-    if args.json:
-        output.say_json(entry)
-    else:
-        output.say("\n".join(f"{key}: {value}".replace("\n", "\n  | ") for key, value in entry.items() if value))
-    return 0
+        entry = _entry(finding if action == "show" else _changed(desk, finding, action))
+    lines = (f"{key}: {value}".replace("\n", "\n  | ") for key, value in entry.items() if value)
+    return output.answer(args, entry, *lines)
 
 
 def _changed(desk: Desk, finding: FindingRecord, action: str) -> FindingRecord:
@@ -64,13 +56,11 @@ def _entry(finding: FindingRecord) -> dict[str, object]:
     return {key: getattr(finding, key) for key in ("id", "loop", "state", "title", "url", "rejection", "memory")}
 
 
-def _list(findings: list[FindingRecord], *, as_json: bool) -> None:
-    if as_json:
-        output.say_json({"memories": list(map(_entry, findings))})
-    elif findings:
-        rows = (
-            (f.id, f.memory or f.state, f.title, shorten(" ".join((f.rejection or "").split()), 80)) for f in findings
-        )
-        say_table(("Finding", "State", "Title", "Reason"), rows)
-    else:
-        output.say("Nothing has been declined or pinned.")
+def _list(args: Namespace) -> int:
+    with open_desk(open_repository(args.config), create=False) as desk:
+        findings = list(filter(_is_listed, desk.ledger.findings()))
+    if args.json or not findings:
+        return output.answer(args, {"memories": list(map(_entry, findings))}, "Nothing has been declined or pinned.")
+    rows = ((f.id, f.memory or f.state, f.title, shorten(" ".join((f.rejection or "").split()), 80)) for f in findings)
+    say_table(("Finding", "State", "Title", "Reason"), rows)
+    return 0

@@ -5,10 +5,13 @@ import logging
 import sys
 import time
 import traceback
-from collections.abc import Iterable
+from argparse import Namespace
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict
 
 from touchstone.core.errors import Problem, TouchstoneError
+from touchstone.core.outcomes import RunResult, exit_code
 from touchstone.system.secrets import safe_to_show
 
 
@@ -20,10 +23,32 @@ def say_json(value: object) -> None:
     say(json.dumps(value, indent=2))
 
 
+def answer(args: Namespace, facts: Mapping[str, object], *lines: str, code: int = 0) -> int:
+    """A command's last words: `facts` under --json, and otherwise `lines`. Gives `code`, to exit with."""
+    if args.json:
+        say_json({"ok": code == 0, **facts})
+    elif lines:
+        say("\n".join(lines))
+    return code
+
+
+def answer_runs(args: Namespace, runs: Sequence[RunResult]) -> int:
+    return answer(args, {"runs": list(map(asdict, runs))}, *map(str, runs), code=exit_code(runs))
+
+
+def note(text: str) -> None:
+    """For a person, and no part of the answer."""
+    print(safe_to_show(text), file=sys.stderr, flush=True)
+
+
+def first_few(names: Sequence[str], most: int) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
 def report(problems: Iterable[Problem]) -> None:
     for problem in problems:
         level = "warning: " if problem.severity == "warning" else ""
-        print(safe_to_show(f"touchstone: {level}{problem}"), file=sys.stderr, flush=True)
+        note(f"touchstone: {level}{problem}")
 
 
 def refuse(error: TouchstoneError, *, as_json: bool) -> None:
@@ -42,16 +67,19 @@ def explain_unexpected(error: Exception) -> TouchstoneError:
     return TouchstoneError("runner-exception", f"this is a bug in Touchstone; please report it\n{details}")
 
 
-class _SafeFormatter(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
+class _Log(logging.Handler):
+    """Finds standard error anew for each record, as a spinner stands in for it while it is shown."""
+
+    def emit(self, record: logging.LogRecord) -> None:
         stamp = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(record.created))
-        # Indenting keeps a model's or a gate's lines from passing as log records.
-        return f"{stamp} " + safe_to_show(super().format(record)).replace("\n", "\n  | ")
+        # A log whose reader has gone must not end a run.
+        with suppress(OSError):
+            # Indenting keeps a model's or a gate's lines from passing as log records.
+            note(f"{stamp} " + safe_to_show(self.format(record)).replace("\n", "\n  | "))
 
 
 def start_logging() -> None:
-    handler = logging.StreamHandler(sys.stderr)
-    handler.setFormatter(_SafeFormatter())
+    """Debug records are for the spinner alone."""
     logger = logging.getLogger("touchstone")
-    logger.handlers = [handler]
-    logger.setLevel(logging.INFO)
+    logger.handlers = [_Log(logging.INFO)]
+    logger.setLevel(logging.DEBUG)

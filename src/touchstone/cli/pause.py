@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from touchstone.cli import output
+from touchstone.cli import options, output
 from touchstone.core.errors import TouchstoneError
 from touchstone.pipeline.desk import check_loop_exists, open_desk
 from touchstone.pipeline.holds import pause_subject
@@ -12,8 +12,8 @@ from touchstone.state.agenda import Hold
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("loop", nargs="?", metavar="LOOP", help="one loop (default: the whole repository)")
-    parser.add_argument("--reason", metavar="TEXT", help="shown in the log of each skipped wake")
+    options.add_pause_arguments(parser, with_reason=True)
+    options.add_json_option(parser)
 
 
 def execute(args: Namespace) -> int:
@@ -24,8 +24,8 @@ def execute(args: Namespace) -> int:
             raise
         # A freeze must hold for a member whose configuration arrives during it.
         member_state().pause_file.touch()
-        output.say("This member is paused until `touchstone unpause`. It has no usable configuration yet.")
-        return 0
+        said = "This member is paused until `touchstone unpause`. It has no usable configuration yet."
+        return output.answer(args, {"loops": []}, said)
     if args.loop:
         check_loop_exists(repository, args.loop)
     undo = f"`touchstone unpause {args.loop}`" if args.loop else "`touchstone unpause`"
@@ -34,5 +34,6 @@ def execute(args: Namespace) -> int:
         desk.agenda.place_hold(pause_subject(args.loop), Hold("paused", detail))
         desk.ledger.append("paused", args.loop, reason=args.reason)
         write_report(desk)
-    output.say(f"{args.loop or repository.name} is {detail}. A run that is going on stops after its present step.")
-    return 0
+    loops = [{"name": name, "paused": True} for name in ([args.loop] if args.loop else repository.settings.loop)]
+    said = f"{args.loop or repository.name} is {detail}. A run that is going on stops after its present step."
+    return output.answer(args, {"loops": loops}, said)

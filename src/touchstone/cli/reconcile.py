@@ -2,33 +2,35 @@
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
+from dataclasses import asdict
 
-from touchstone.cli import output
+from touchstone.cli import options, output
+from touchstone.cli.opening import open_and_warn
+from touchstone.cli.progress import working
 from touchstone.core.outcomes import OPEN_STATES
 from touchstone.pipeline.desk import Desk
 from touchstone.pipeline.lifecycle.reconcile import Reconciliation, reconcile
-from touchstone.pipeline.repository import open_repository
 from touchstone.pipeline.runner import run_loop, sole_runner
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print JSON")
+    options.add_json_option(parser)
 
 
 def execute(args: Namespace) -> int:
-    repository = open_repository(args.config, refresh=True)
-    output.report(repository.config.warnings)
-    with sole_runner(repository) as desk:
+    repository = open_and_warn(args, refresh=True)
+    with working("reading the pull requests"), sole_runner(repository) as desk:
         found = reconcile(desk, discover=True)
         lines = list(_lines(desk, found))
         runs = [run_loop(desk, loop) for loop in found.reanalyze]
-    if args.json:
-        follow_ups = [follow_up.model_dump(exclude={"evidence"}) for follow_up in found.follow_ups]
-        output.say_json({"loops": found.loops, "follow_ups": follow_ups, "reanalyze": found.reanalyze})
-    else:
-        output.say("\n".join([*lines, *map(str, runs)]) or "Nothing has changed.")
-    troubled = found.has("failed", "inconclusive", "partial_unresolved")
-    return int(troubled or any(run.outcome == "failed" for run in runs))
+    facts = {
+        "loops": found.loops,
+        "follow_ups": [follow_up.model_dump(exclude={"evidence"}) for follow_up in found.follow_ups],
+        "reanalyze": found.reanalyze,
+        "runs": list(map(asdict, runs)),
+    }
+    troubled = found.has("failed", "inconclusive", "partial_unresolved") or any(r.outcome == "failed" for r in runs)
+    return output.answer(args, facts, *([*lines, *map(str, runs)] or ["Nothing has changed."]), code=int(troubled))
 
 
 def _lines(desk: Desk, found: Reconciliation) -> Iterator[str]:

@@ -4,7 +4,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from touchstone.cli import output
+from touchstone.cli import options, output
 from touchstone.core.errors import TouchstoneError
 from touchstone.pipeline.repository import open_for_upkeep
 from touchstone.state.backup import SEALED_AS, restore_backup
@@ -13,6 +13,7 @@ from touchstone.system import sealing
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="a file from `touchstone backup`, or - for standard input")
+    options.add_json_option(parser)
 
 
 def execute(args: Namespace) -> int:
@@ -25,7 +26,8 @@ def execute(args: Namespace) -> int:
             replaced = restore_backup(repository.state, repository.name, content)
         except TouchstoneError as error:
             raise TouchstoneError(error.code, f"{error}. Nothing was changed", path=args.file) from None
-    output.say(f"Restored the state of {repository.name}.")
+    lines = [f"Restored the state of {repository.name}."]
     if replaced:
-        output.say(f"The database that it replaced is in {replaced}.")
-    return 0
+        lines.append(f"The database that it replaced is in {replaced}.")
+    facts = {"repository": repository.name, "backups": [str(replaced)] if replaced else []}
+    return output.answer(args, facts, *lines)

@@ -1,44 +1,38 @@
 """`touchstone resume`"""
 
 from argparse import ArgumentParser, Namespace
+from dataclasses import asdict
 
-from touchstone.cli import output
+from touchstone.cli import options, output
+from touchstone.cli.opening import open_and_warn
+from touchstone.cli.progress import working
 from touchstone.core.outcomes import exit_code
-from touchstone.pipeline.desk import Desk
-from touchstone.pipeline.handoffs import Progress
 from touchstone.pipeline.lifecycle.conversation import DECISIONS
 from touchstone.pipeline.lifecycle.resume import resume
 from touchstone.pipeline.pauses import answer_pause
-from touchstone.pipeline.repository import open_repository
 from touchstone.pipeline.runner import run_loop, run_task, sole_runner
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("finding", metavar="ID", help="the finding's id, the start of it, or its branch")
+    parser.add_argument("id", metavar="ID", help="a finding's id, the start of it, or its branch")
     parser.add_argument(
         "decision", choices=DECISIONS, help="let the draft or the paused run go on; reject it; or drop it and rerun"
     )
+    options.add_json_option(parser)
 
 
 def execute(args: Namespace) -> int:
-    repository = open_repository(args.config, refresh=True)
-    output.report(repository.config.warnings)
-    with sole_runner(repository) as desk:
-        if paused := answer_pause(desk, args.finding, args.decision):
-            return _go_on(desk, paused, args.decision)
-        finding = resume(desk, args.finding, args.decision)
-        output.say(f"{finding.loop}: {finding.url} is {'ready' if args.decision == 'approve' else 'closed'}")
-        if args.decision != "reanalyze":
-            return 0
-        result = run_loop(desk, finding.loop)
-    output.say(str(result))
-    return exit_code([result])
-
-
-def _go_on(desk: Desk, paused: Progress, decision: str) -> int:
-    if decision == "close":
-        output.say(f"{paused.task.loop}: {paused.ticket} is closed")
-        return 0
-    result = run_task(desk, paused.task)
-    output.say(str(result))
-    return exit_code([result])
+    repository = open_and_warn(args, refresh=True)
+    with working(f"{args.decision} {args.id}"), sole_runner(repository) as desk:
+        if paused := answer_pause(desk, args.id, args.decision):
+            decided = {"id": paused.ticket, "loop": paused.task.loop, "url": None}
+            closed = args.decision == "close"
+            lines = [f"{paused.task.loop}: {paused.ticket} is closed"] if closed else []
+            runs = [] if closed else [run_task(desk, paused.task)]
+        else:
+            finding = resume(desk, args.id, args.decision)
+            decided = {"id": finding.id, "loop": finding.loop, "url": finding.url}
+            lines = [f"{finding.loop}: {finding.url} is {'ready' if args.decision == 'approve' else 'closed'}"]
+            runs = [run_loop(desk, finding.loop)] if args.decision == "reanalyze" else []
+    facts = {**decided, "decision": args.decision, "runs": list(map(asdict, runs))}
+    return output.answer(args, facts, *lines, *map(str, runs), code=exit_code(runs))

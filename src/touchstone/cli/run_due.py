@@ -6,11 +6,12 @@ from pathlib import Path
 
 from touchstone.backends.timers import credentials
 from touchstone.backends.timers.log import rotate_log
-from touchstone.cli import output
+from touchstone.cli import options, output
+from touchstone.cli.opening import open_and_warn
+from touchstone.cli.progress import working
 from touchstone.core.errors import UsageError
 from touchstone.core.outcomes import exit_code
 from touchstone.pipeline.desk import check_loop_exists
-from touchstone.pipeline.repository import open_repository
 from touchstone.pipeline.resting import rest_if_idle
 from touchstone.pipeline.runner import sole_runner
 from touchstone.pipeline.wake import wake
@@ -25,6 +26,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--force", action="store_true", help="with --loop: run it even if it is not due")
     parser.add_argument("--secrets", type=Path, metavar="FILE", help="read NAME=value lines from this private file")
     parser.add_argument("--rotate-log", type=Path, metavar="FILE", help="first rename it to FILE.1, if it is over 1 MB")
+    options.add_json_option(parser)
 
 
 def execute(args: Namespace) -> int:
@@ -34,22 +36,23 @@ def execute(args: Namespace) -> int:
         rotate_log(args.rotate_log)
     if args.secrets:
         credentials.load(args.secrets.expanduser())
-    repository = open_repository(args.config, refresh=True)
-    output.report(repository.config.warnings)
+    repository = open_and_warn(args, refresh=True)
     if args.loop:
         check_loop_exists(repository, args.loop)
     watched = (repository.state.database, args.secrets and args.secrets.expanduser())
     stamps = {str(path): rest.stamp(str(path)) for path in watched if path}
     results = []
     try:
-        with sole_runner(repository) as desk:
+        with working("seeing what is due"), sole_runner(repository) as desk:
             for result in wake(desk, args.loop, force=args.force):
-                output.say(str(result))
+                if not args.json:
+                    output.say(str(result))
                 results.append(result)
-            if not (results or args.force):
+            # A wake that is answered from the note prints nothing on standard output.
+            if not (results or args.force or args.json):
                 rest_if_idle(desk, args.loop, stamps)
     except Busy:
         if args.force:
             raise
         log.info("skipped, as another run is going on; what is due will run at the next wake")
-    return exit_code(results)
+    return output.answer_runs(args, results) if args.json else exit_code(results)

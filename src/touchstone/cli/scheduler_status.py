@@ -19,8 +19,8 @@ def execute(args: Namespace) -> int:
     problems = timer.secret_problems() if installed else []
     if args.json:
         found = {"installed": installed, "current": not timer.outdated(), "problems": list(map(asdict, problems))}
-        output.say_json(timer_options.described(timer) | asdict(activity) | found)
-    elif installed:
+        return output.answer(args, timer_options.described(timer) | asdict(activity) | found)
+    if installed:
         _say(timer, activity)
         output.report(problems)
     else:

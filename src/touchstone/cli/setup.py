@@ -2,20 +2,19 @@
 
 from argparse import ArgumentParser, Namespace
 
-from touchstone.cli import output
+from touchstone.cli import options, output
+from touchstone.cli.opening import open_and_warn
 from touchstone.doctor.forge import labels_of
 from touchstone.pipeline.desk import open_desk
-from touchstone.pipeline.repository import open_repository
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("--dry-run", action="store_true", help="say what is missing, and make nothing")
-    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    options.add_dry_run_option(parser)
+    options.add_json_option(parser)
 
 
 def execute(args: Namespace) -> int:
-    repository = open_repository(args.config, refresh=not args.dry_run)
-    output.report(repository.config.warnings)
+    repository = open_and_warn(args, refresh=not args.dry_run)
     state, labels = repository.state, labels_of(repository.settings)
     is_new = not state.database.exists()
     with open_desk(repository, create=not args.dry_run):
@@ -24,11 +23,10 @@ def execute(args: Namespace) -> int:
     missing = forge.missing_labels(labels)
     for name in () if args.dry_run else missing:
         forge.create_label(name)
-    if args.json:
-        made = {"state_dir": is_new, "labels": missing}
-        output.say_json({"ok": True, "dry_run": args.dry_run, "state_dir": str(state.path), "created": made})
-        return 0
     verb = "Would make" if args.dry_run else "Made"
-    output.say(f"{verb} the state folder {state.path}" if is_new else f"The state folder is {state.path}")
-    output.say(f"{verb} the labels {', '.join(missing)}" if missing else "No label is missing")
-    return 0
+    return output.answer(
+        args,
+        {"dry_run": args.dry_run, "state_dir": str(state.path), "created": {"state_dir": is_new, "labels": missing}},
+        f"{verb} the state folder {state.path}" if is_new else f"The state folder is {state.path}",
+        f"{verb} the labels {', '.join(missing)}" if missing else "No label is missing",
+    )

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from datetime import datetime
 
 from touchstone.backends.timers.timer import glance
-from touchstone.cli import output
+from touchstone.cli import options, output
 from touchstone.cli.tables import say_table
 from touchstone.core.outcomes import OPEN_STATES
 from touchstone.pipeline.desk import open_desk
@@ -20,7 +20,7 @@ _FINDINGS_SHOWN = 20
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print everything, as JSON")
+    options.add_json_option(parser)
 
 
 def execute(args: Namespace) -> int:
@@ -31,27 +31,21 @@ def execute(args: Namespace) -> int:
         runs = [run for loop in loops for run in desk.ledger.last_runs(loop.name, 1)]
         findings = desk.ledger.findings()
         coverage = {loop.name: coverage_of(desk.ledger, loop.name) for loop in loops}
-    if args.json:
-        output.say_json(
-            {
-                "findings": [{k: v for k, v in asdict(each).items() if k != "fingerprint"} for each in findings],
-                "last_runs": [asdict(run) for run in runs],
-                "scheduler": glance(repository),
-                "loops": [
-                    {
-                        "name": loop.name,
-                        "next_due": loop.next_due and loop.next_due.isoformat(),
-                        "paused": bool(loop.pause),
-                        "coverage": coverage[loop.name],
-                    }
-                    for loop in loops
-                ],
-            }
-        )
-    else:
+    if not args.json:
         _say_loops(loops, {run.loop: run for run in runs}, coverage, now)
         _say_findings(findings)
-    return 0
+        return 0
+    facts = {
+        "findings": [{k: v for k, v in asdict(each).items() if k != "fingerprint"} for each in findings],
+        "last_runs": [asdict(run) for run in runs],
+        "scheduler": glance(repository),
+        "loops": [_as_json(loop) | {"coverage": coverage[loop.name]} for loop in loops],
+    }
+    return output.answer(args, facts)
+
+
+def _as_json(loop: Standing) -> dict[str, object]:
+    return {"name": loop.name, "next_due": loop.next_due and loop.next_due.isoformat(), "paused": bool(loop.pause)}
 
 
 def _say_loops(

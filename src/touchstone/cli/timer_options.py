@@ -4,16 +4,17 @@ from argparse import ArgumentParser
 from pathlib import Path
 
 from touchstone.backends.timers.timer import MANAGERS, NATIVE, Timer
+from touchstone.cli import options
 
 
 def add_common(parser: ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    options.add_json_option(parser)
     parser.add_argument("--scheduler", choices=MANAGERS, default=NATIVE, help="default: this system's")
 
 
 def add_changing(parser: ArgumentParser) -> None:
     add_common(parser)
-    parser.add_argument("--dry-run", action="store_true", help="show what would change, and change nothing")
+    options.add_dry_run_option(parser)
     parser.add_argument("--output", type=Path, metavar="FOLDER", help="use this folder, and call no service manager")
 
 

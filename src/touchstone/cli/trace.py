@@ -3,15 +3,15 @@
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 
-from touchstone.cli import output
+from touchstone.cli import options, output
 from touchstone.cli.tables import say_table
 from touchstone.pipeline.desk import open_desk
 from touchstone.pipeline.repository import open_repository
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("id", metavar="ID", help="a finding's id from `touchstone status`, or the start of one")
-    parser.add_argument("--json", action="store_true", help="print JSON")
+    options.add_finding_argument(parser)
+    options.add_json_option(parser)
 
 
 def execute(args: Namespace) -> int:
@@ -19,8 +19,7 @@ def execute(args: Namespace) -> int:
         finding = desk.ledger.finding_named(args.id)
         events = desk.ledger.events(finding.id)
     if args.json:
-        output.say_json({"finding": asdict(finding), "events": [asdict(event) for event in events]})
-        return 0
+        return output.answer(args, {"finding": asdict(finding), "events": [asdict(event) for event in events]})
     output.say(f"{finding.id}: {finding.title}\nIt is {finding.state}, from the {finding.loop} loop.\n")
     say_table(("When (UTC)", "Step", "What"), ((e.at[:19].replace("T", " "), e.kind, _told(e.data)) for e in events))
     return 0

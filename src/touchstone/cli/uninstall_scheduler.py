@@ -13,13 +13,9 @@ def configure(parser: ArgumentParser) -> None:
 def execute(args: Namespace) -> int:
     timer = open_timer(args.config, args.scheduler, args.output)
     removed = timer.uninstall(dry_run=args.dry_run)
-    if args.json:
-        output.say_json(timer_options.described(timer) | {"dry_run": args.dry_run, "changed": list(map(str, removed))})
-        return 0
-    for file in removed:
-        output.say(f"{'Would remove' if args.dry_run else 'Removed'} {file}")
-    if not removed:
-        output.say(f"{timer.job.name} is not installed.")
+    lines = [f"{'Would remove' if args.dry_run else 'Removed'} {file}" for file in removed]
+    lines = lines or [f"{timer.job.name} is not installed."]
     if timer.job.secrets.exists():
-        output.say(f"The credentials stay in {timer.job.secrets}")
-    return 0
+        lines.append(f"The credentials stay in {timer.job.secrets}")
+    result = {"dry_run": args.dry_run, "changed": list(map(str, removed))}
+    return output.answer(args, timer_options.described(timer) | result, *lines)

@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from touchstone.cli import output
+from touchstone.cli import options, output
 from touchstone.pipeline.desk import check_loop_exists, open_desk
 from touchstone.pipeline.holds import pause_of, pause_subject
 from touchstone.pipeline.reporting import write_report
@@ -10,7 +10,8 @@ from touchstone.pipeline.repository import in_container, member_state, open_for_
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("loop", nargs="?", metavar="LOOP", help="one loop (default: the whole repository)")
+    options.add_pause_arguments(parser, with_reason=False)
+    options.add_json_option(parser)
 
 
 def execute(args: Namespace) -> int:
@@ -25,7 +26,8 @@ def execute(args: Namespace) -> int:
         desk.agenda.lift_hold(pause_subject(args.loop))
         desk.ledger.append("unpaused", args.loop)
         write_report(desk)
-        for name in [args.loop] if args.loop else repository.settings.loop:
-            hold = pause_of(name, desk.agenda, repository.state)
-            output.say(f"{name}: still {hold.detail}" if hold else f"{name}: not paused")
-    return 0
+        names = [args.loop] if args.loop else list(repository.settings.loop)
+        holds = {name: pause_of(name, desk.agenda, repository.state) for name in names}
+    loops = [{"name": name, "paused": bool(hold)} for name, hold in holds.items()]
+    lines = (f"{name}: still {hold.detail}" if hold else f"{name}: not paused" for name, hold in holds.items())
+    return output.answer(args, {"loops": loops}, *lines)

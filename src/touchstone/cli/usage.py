@@ -2,16 +2,16 @@
 
 from argparse import ArgumentParser, Namespace
 
-from touchstone.cli.views import add_usage_options, say_usage
+from touchstone.cli import options
+from touchstone.cli.views import add_usage_options, answer_usage
 from touchstone.pipeline.reporting import local_view
 from touchstone.pipeline.repository import open_repository
 
 
 def configure(parser: ArgumentParser) -> None:
     add_usage_options(parser)
-    parser.add_argument("--json", action="store_true", help="print JSON")
+    options.add_json_option(parser)
 
 
 def execute(args: Namespace) -> int:
-    say_usage([local_view(open_repository(args.config))], args)
-    return 0
+    return answer_usage(args, [local_view(open_repository(args.config))])

@@ -4,11 +4,13 @@ import shlex
 import textwrap
 from argparse import ArgumentParser, Namespace
 
-from touchstone.cli import output
+from touchstone.cli import options, output
+from touchstone.cli.opening import open_and_warn
+from touchstone.cli.progress import working
+from touchstone.core.candidate import GateResult
 from touchstone.core.errors import Blocked, TouchstoneError, UsageError
 from touchstone.pipeline.desk import check_loop_exists
 from touchstone.pipeline.loop import targets_of
-from touchstone.pipeline.repository import open_repository
 from touchstone.pipeline.validation import validate
 
 _FINE = ("passed", "disabled")
@@ -17,12 +19,11 @@ _FINE = ("passed", "disabled")
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("loop", nargs="?", metavar="LOOP", help="only this loop's targets")
     parser.add_argument("--target", action="append", metavar="ID", help="only this target; may be repeated")
-    parser.add_argument("--json", action="store_true", help="print the results as JSON")
+    options.add_json_option(parser)
 
 
 def execute(args: Namespace) -> int:
-    repository = open_repository(args.config, refresh=True)
-    output.report(repository.config.warnings)
+    repository = open_and_warn(args, refresh=True)
     if args.loop:
         check_loop_exists(repository, args.loop)
     known = targets_of(repository.settings)
@@ -31,15 +32,18 @@ def execute(args: Namespace) -> int:
         raise UsageError("unknown-target", f'there is no target "{unknown[0]}"; the targets are: {", ".join(known)}')
     results = []
     try:
-        for result in validate(repository, {name: known[name] for name in names}):
-            results.append(result)
-            if not args.json:
-                output.say(f"{result.target}: {result.outcome}: {shlex.join(result.argv)}")
-            if not args.json and result.outcome not in _FINE:
-                output.say(textwrap.indent(result.output, "  | "))
+        with working("copying the files"):
+            for result in validate(repository, {name: known[name] for name in names}):
+                results.append(result)
+                if not args.json:
+                    _say(result)
     except TouchstoneError as error:
         raise Blocked(error.code, str(error)) if error.code == "install-failed" else error from None
-    ok = all(result.outcome in _FINE for result in results)
-    if args.json:
-        output.say_json({"ok": ok, "gates": [result.model_dump() for result in results]})
-    return 0 if ok else 3
+    code = 0 if all(result.outcome in _FINE for result in results) else Blocked.exit_code
+    return output.answer(args, {"gates": [result.model_dump() for result in results]}, code=code)
+
+
+def _say(result: GateResult) -> None:
+    output.say(f"{result.target}: {result.outcome}: {shlex.join(result.argv)}")
+    if result.outcome not in _FINE:
+        output.say(textwrap.indent(result.output, "  | "))

@@ -1,11 +1,11 @@
 """Prints the views that one repository and a fleet share."""
 
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import timedelta
 
-from touchstone.cli import output
+from touchstone.cli import options, output
 from touchstone.cli.tables import say_table
 from touchstone.core.report import REPORTED_DAYS, MemberView
 from touchstone.system import clock
@@ -17,11 +17,12 @@ _FIGURES = ("Tokens", "Cost", "Opened", "Merged", "Merge rate", "Cost per merge"
 
 
 def add_usage_options(parser: ArgumentParser) -> None:
-    parser.add_argument("--days", type=_days, default=30, metavar="N", help="the last N days (default: 30)")
+    days = options.whole_number(1, REPORTED_DAYS)
+    parser.add_argument("--days", type=days, default=30, metavar="N", help="the last N days (default: %(default)s)")
     parser.add_argument("--by", choices=(*_GROUPINGS, "brief"), help="only this table; brief compares versions")
 
 
-def say_usage(members: Sequence[MemberView], args: Namespace) -> None:
+def answer_usage(args: Namespace, members: Sequence[MemberView], code: int = 0) -> int:
     since = clock.now().date() - timedelta(days=args.days - 1)
     tables = {by: totals_by(by, members, since) for by in _GROUPINGS if args.by in (None, by)}
     versions = brief_versions(members, since) if args.by == "brief" else []
@@ -31,8 +32,8 @@ def say_usage(members: Sequence[MemberView], args: Namespace) -> None:
         if args.by == "brief":
             groups["by_brief"] = [version.as_json() for version in versions]
         unread = [member.name for member in members if member.report is None]
-        output.say_json({"since": since.isoformat(), "total": everything.as_json(), **groups, "unread": unread})
-        return
+        facts = {"since": since.isoformat(), "total": everything.as_json(), **groups, "unread": unread}
+        return output.answer(args, facts, code=code)
     read = sum(member.report is not None for member in members)
     figures = f"{everything.tokens:,} tokens; cost: {everything.cost_text}" if read else "unknown"
     output.say(
@@ -47,17 +48,17 @@ def say_usage(members: Sequence[MemberView], args: Namespace) -> None:
         output.say()
         names = ("Loop", "Phase", "Brief", "First used", "Last used", "Calls")
         say_table((*names, *_FIGURES, "Closed"), map(_version_row, versions))
+    return code
 
 
-def say_inbox(members: Sequence[MemberView], *, as_json: bool) -> None:
+def answer_inbox(args: Namespace, members: Sequence[MemberView], code: int = 0) -> int:
     items = inbox(members)
-    if as_json:
-        output.say_json({"items": [asdict(item) | {"since": item.since and item.since.isoformat()} for item in items]})
-    elif items:
-        rows = ((i.kind, i.member, i.finding or "", i.risk or "", i.proof or "", i.title, i.url or "") for i in items)
-        say_table(("To do", "Member", "Finding", "Risk", "Proof", "What", "Pull request"), rows)
-    else:
-        output.say("Nothing waits for you.")
+    if args.json or not items:
+        listed = [asdict(item) | {"since": item.since and item.since.isoformat()} for item in items]
+        return output.answer(args, {"items": listed}, "Nothing waits for you.", code=code)
+    rows = ((i.kind, i.member, i.finding or "", i.risk or "", i.proof or "", i.title, i.url or "") for i in items)
+    say_table(("To do", "Member", "Finding", "Risk", "Proof", "What", "Pull request"), rows)
+    return code
 
 
 def _version_row(version: BriefVersion) -> tuple[str, ...]:
@@ -70,9 +71,3 @@ def _figures(totals: Totals) -> tuple[str, ...]:
     per_merge = "-" if not totals.merged else "unknown" if each is None else f"${each:,.2f}"
     counts = (f"{totals.tokens:,}", totals.cost_text, str(totals.opened), str(totals.merged))
     return *counts, "-" if rate is None else f"{rate:.0%}", per_merge
-
-
-def _days(text: str) -> int:
-    if not text.isdecimal() or not 1 <= int(text) <= REPORTED_DAYS:
-        raise ArgumentTypeError(f"give a whole number from 1 to {REPORTED_DAYS}")
-    return int(text)

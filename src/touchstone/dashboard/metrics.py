@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import get_args
 
-from touchstone.core.outcomes import OPEN_STATES
 from touchstone.core.report import FINE, Health, MemberView, Report
 from touchstone.dashboard.charts import DAYS, first_day
 from touchstone.views.inbox import Kind, inbox
+from touchstone.views.standing import open_pull_requests
 from touchstone.views.usage import total
 
 METRICS = {
@@ -61,7 +61,7 @@ def _samples(member: MemberView, now: datetime) -> Iterator[_Sample]:
 
 def _reported(report: Report) -> Iterator[_Sample]:
     yield "report_timestamp_seconds", {}, report.written_at.timestamp()
-    yield "open_pull_requests", {}, sum(finding.state in OPEN_STATES for finding in report.findings)
+    yield "open_pull_requests", {}, open_pull_requests(report)
     for loop in report.loops:
         labels = {"loop": loop.name}
         yield "loop_paused", labels, loop.paused

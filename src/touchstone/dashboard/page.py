@@ -7,12 +7,12 @@ from datetime import datetime
 from functools import partial
 
 from touchstone.core import inert
-from touchstone.core.outcomes import OPEN_STATES
 from touchstone.core.report import FINE, LoopSummary, MemberView, Report, RunSummary
 from touchstone.dashboard import charts
 from touchstone.system.secrets import safe_to_show
 from touchstone.system.templates import render
 from touchstone.views.inbox import inbox
+from touchstone.views.standing import next_due, open_pull_requests
 from touchstone.views.usage import Totals, total, totals_by
 
 _RUNS_LISTED = 50
@@ -86,12 +86,12 @@ def _loop_rows(member: MemberView, now: datetime) -> list[_Row]:
 
 def _row(name: str, health: str, report: Report, loops: Sequence[LoopSummary], spend: Totals, now: datetime) -> _Row:
     last = max((loop.last_run for loop in loops if loop.last_run), key=lambda run: run.finished_at, default=None)
-    waiting = sum(found.state in OPEN_STATES for found in report.findings)
+    waiting = open_pull_requests(report)
     return _Row(name, health, charts.timeline(report.runs, now), last, _next_run(loops, now), waiting, spend.cost_text)
 
 
 def _next_run(loops: Sequence[LoopSummary], now: datetime) -> str:
-    due = min((loop.next_due for loop in loops if loop.next_due and not loop.paused), default=None)
+    due = next_due(loops)
     if due is None:
         return "paused" if any(loop.paused for loop in loops) else "by hand"
     return "due now" if due <= now else f"in {_span((due - now).total_seconds())}"

@@ -120,4 +120,4 @@ class _Handler(BaseHTTPRequestHandler):
         return HTTPStatus.NOT_FOUND, "plain", "No such page or member.\n"
 
     def log_message(self, format: str, *args: object) -> None:
-        log.debug(format, *args)
+        """Requests are not logged."""

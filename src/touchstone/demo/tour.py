@@ -4,11 +4,11 @@ import os
 import shlex
 import sys
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from touchstone.config.schema import ForgeSettings
-from touchstone.core.errors import TouchstoneError
+from touchstone.core.errors import Blocked, TouchstoneError
 from touchstone.demo.fleet import PROJECT_FILE, REPOSITORIES, create_fleet
 from touchstone.forges.base import PullRequest
 from touchstone.forges.connect import connect
@@ -16,15 +16,14 @@ from touchstone.system import process
 from touchstone.system.git import Git
 
 _COMMAND_SECONDS = 300
-_BLOCKED = 3
 
 
-def tour(folder: Path) -> Iterator[str]:
+def tour(folder: Path, doing: Callable[[str], None]) -> Iterator[str]:
     create_fleet(folder)
     yield f"Created {len(REPOSITORIES)} small repositories and {PROJECT_FILE} in {folder}."
     yield "The engine is ruff, removing unused imports. The forge is local: plain bare repositories."
     yield "\n1. The project file reaches each repository as a pull request, which the demo then merges.\n"
-    yield from _touchstone(folder, "sync", "--pr")
+    yield from _touchstone(folder, doing, "sync", "--pr")
     for name in REPOSITORIES:
         for pull in _open_pull_requests(folder, name):
             Git(folder / name).raw("pull", "--quiet", "--ff-only", "origin", pull.branch)
@@ -32,7 +31,7 @@ def tour(folder: Path) -> Iterator[str]:
     yield "\n2. Each repository wakes, as its container would."
     for name, (planted, _) in REPOSITORIES.items():
         yield f"\n   {name} {planted}.\n"
-        yield from _touchstone(folder, "--config", f"{name}/touchstone.toml", "run-due")
+        yield from _touchstone(folder, doing, "--config", f"{name}/touchstone.toml", "run-due")
     yield "\n3. These proposals now wait for you."
     for name in REPOSITORIES:
         for pull in _open_pull_requests(folder, name):
@@ -44,14 +43,15 @@ def tour(folder: Path) -> Iterator[str]:
     yield "                       docs/fleet-tutorial.md has each step."
 
 
-def _touchstone(folder: Path, *args: str) -> Iterator[str]:
+def _touchstone(folder: Path, doing: Callable[[str], None], *args: str) -> Iterator[str]:
     yield f"   $ touchstone {shlex.join(args)}"
+    doing(f"running touchstone {shlex.join(args)}")
     # The user's own Touchstone settings are for their repositories, not these.
     environment = {name: value for name, value in os.environ.items() if not name.startswith("TOUCHSTONE_")}
     done = process.run(
         [sys.executable, "-m", "touchstone", *args], env=environment, cwd=folder, timeout=_COMMAND_SECONDS
     )
-    if done.code not in (0, _BLOCKED):
+    if done.code not in (0, Blocked.exit_code):
         raise TouchstoneError("demo-failed", f"`touchstone {shlex.join(args)}` failed:\n{done.output}")
     yield _indented(done.stdout.decode(errors="replace").replace(f"{folder}/", ""))
 

@@ -1,5 +1,6 @@
 """Runs every check. To add one, write a function from a `Subject` to results, and give it a row in `CHECKS`."""
 
+import logging
 import tempfile
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,6 +13,8 @@ from touchstone.doctor.salvage import salvage
 from touchstone.doctor.subject import Subject
 from touchstone.pipeline.repository import Repository, open_repository
 from touchstone.system import folders
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,7 @@ def examine(explicit: Path | None, *, offline: bool, extra: Sequence[Check] = ()
 
 
 def _results(check: Check, subject: Subject) -> Iterator[Result]:
+    log.debug("checking: %s", check.id)
     try:
         yield from check.run(subject)
     except (TouchstoneError, OSError) as error:

@@ -9,11 +9,12 @@ from pydantic import ValidationError
 
 from touchstone.backends.actions.workflow import MARK, WORKFLOW_PATH, render_workflow
 from touchstone.backends.generated import read_text, replace
-from touchstone.cli import output
+from touchstone.cli import options, output
+from touchstone.cli.opening import open_and_warn
 from touchstone.config.locate import CONFIG_NAME
 from touchstone.config.schema import ActionsSettings, Settings
 from touchstone.core.errors import Blocked, ConfigError, Problem, UsageError
-from touchstone.pipeline.repository import Repository, open_repository
+from touchstone.pipeline.repository import Repository
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -21,11 +22,11 @@ def configure(parser: ArgumentParser) -> None:
     add("--check", action="store_true", help="write nothing; exit 3 if the workflow is not current")
     add("--action-repository", metavar="OWNER/NAME", help=f"where your copy of Touchstone is; saved in {CONFIG_NAME}")
     add("--action-sha", metavar="COMMIT", help=f"the commit of it to run; saved in {CONFIG_NAME}")
+    options.add_json_option(parser)
 
 
 def execute(args: Namespace) -> int:
-    repository = open_repository(args.config)
-    output.report(repository.config.warnings)
+    repository = open_and_warn(args, refresh=False)
     root, settings = _root(repository), repository.settings
     pins = _new_pins(args, settings)
     text = render_workflow(settings.model_copy(update={"actions": settings.actions.model_copy(update=pins)}))
@@ -34,19 +35,21 @@ def execute(args: Namespace) -> int:
     if args.check and found != text:
         state = "is missing" if found is None else "is not what the configuration gives"
         raise Blocked("workflow-drifted", f"{state}; run `touchstone actions init` and commit it", path=WORKFLOW_PATH)
+    changed, lines = [], []
     if not args.check:
         _refuse_foreign(file, found)
-        if pins:
-            _save(root / CONFIG_NAME, pins)
-    if found == text:
-        output.say(f"{WORKFLOW_PATH} is current")
-        return 0
-    file.parent.mkdir(parents=True, exist_ok=True)
-    replace(file, text)
-    output.say(f"Wrote {WORKFLOW_PATH}")
+    if pins and not args.check:
+        _save(root / CONFIG_NAME, pins)
+        changed.append(CONFIG_NAME)
+        lines.append(f"Saved {' and '.join(f'actions.{key}' for key in pins)} in {CONFIG_NAME}")
+    if found != text:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        replace(file, text)
+        changed.append(WORKFLOW_PATH)
+    lines.append(f"{WORKFLOW_PATH} is current" if found == text else f"Wrote {WORKFLOW_PATH}")
     if found is None:
-        output.say("Run `touchstone actions setup` for its secrets, then commit it to the default branch.")
-    return 0
+        lines.append("Run `touchstone actions setup` for its secrets, then commit it to the default branch.")
+    return output.answer(args, {"changed": changed}, *lines)
 
 
 def _root(repository: Repository) -> Path:
@@ -86,4 +89,3 @@ def _save(file: Path, pins: dict[str, str]) -> None:
     document = tomlkit.parse(file.read_text(encoding="utf-8-sig"))
     document.setdefault("actions", tomlkit.table()).update(pins)
     replace(file, tomlkit.dumps(document))
-    output.say(f"Saved {' and '.join(f'actions.{key}' for key in pins)} in {CONFIG_NAME}")

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from touchstone.cli import output
-from touchstone.cli.fleet.membership import add_forge_options, add_project_options, forge_hint
+from touchstone.cli.fleet.membership import add_forge_options, add_project_options, answer_edit, forge_hint
 from touchstone.fleet.discovery import from_address, from_checkout
 from touchstone.fleet.editing import add_member, default_forge
 
@@ -26,5 +26,5 @@ def execute(args: Namespace) -> int:
         found = from_address(args.repository, hint, args.slug)
     entry = ({"loops": args.loop} if args.loop else {}) | found.entry(shared)
     output.report(add_member(args.project, found.slug, entry, args.checkouts).warnings)
-    output.say(f"Added {found.slug}. Now run `touchstone sync --pr` and `touchstone sync --compose`.")
-    return 0
+    said = f"Added {found.slug}. Now run `touchstone sync --pr` and `touchstone sync --compose`."
+    return answer_edit(args, [found.slug], said)

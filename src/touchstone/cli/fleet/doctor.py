@@ -1,17 +1,16 @@
 """`touchstone fleet doctor`"""
 
-import textwrap
 from argparse import ArgumentParser, Namespace
-from collections import Counter
-from collections.abc import Sequence
 from dataclasses import asdict
 
 from pydantic import BaseModel, Field, ValidationError
 
 from touchstone.backends.roster import roster
-from touchstone.backends.steer import Reply, ask
-from touchstone.cli import output
-from touchstone.cli.fleet.options import add_jobs_option, add_json_option, add_member_options
+from touchstone.backends.steer import Reply
+from touchstone.cli import options, output
+from touchstone.cli.checks import any_failed, say_check, tally
+from touchstone.cli.fleet.members import ask_members
+from touchstone.cli.fleet.options import add_fleet_options, add_jobs_option
 from touchstone.core.inert import shorten
 from touchstone.doctor.results import Result, failed, from_message
 
@@ -21,24 +20,17 @@ class _Examination(BaseModel):
 
 
 def configure(parser: ArgumentParser) -> None:
-    add_member_options(parser)
-    parser.add_argument("--offline", action="store_true", help="contact neither the forge nor an engine's endpoint")
+    add_fleet_options(parser)
+    options.add_offline_option(parser)
     add_jobs_option(parser)
-    add_json_option(parser)
 
 
 def execute(args: Namespace) -> int:
     command = ["doctor", "--json", *(["--offline"] if args.offline else [])]
-    members = {}
-    for reply in ask(roster(args.project, args.member), command, args.jobs):
-        members[reply.member] = _checks(reply)
-        if not args.json:
-            _say(reply.member, members[reply.member])
-    fine = not any(check.level == "FAIL" for checks in members.values() for check in checks)
-    if args.json:
-        found = [{"member": name, "checks": [asdict(check) for check in checks]} for name, checks in members.items()]
-        output.say_json({"ok": fine, "members": found})
-    return 0 if fine else 1
+    replies = ask_members(args, roster(args.project, args.member), command, _say)
+    members = {reply.member: _checks(reply) for reply in replies}
+    found = [{"member": name, "checks": list(map(asdict, checks))} for name, checks in members.items()]
+    return output.answer(args, {"members": found}, code=int(any(map(any_failed, members.values()))))
 
 
 def _checks(reply: Reply) -> list[Result]:
@@ -52,11 +44,9 @@ def _checks(reply: Reply) -> list[Result]:
         return [failed("container", summary, "run `touchstone sync --compose`, then `docker compose up -d`")]
 
 
-def _say(member: str, checks: Sequence[Result]) -> None:
-    levels = Counter(check.level for check in checks)
-    output.say(f"{member}: {levels['PASS']} passed, {levels['WARN']} warned, {levels['FAIL']} failed")
+def _say(reply: Reply) -> None:
+    checks = _checks(reply)
+    output.say(f"{reply.member}: {tally(checks)}")
     for check in checks:
         if check.level != "PASS":
-            output.say(f"  {check.level}  " + " ".join(f"{check.id}: {check.summary}".split()))
-            if check.repair:
-                output.say(textwrap.indent(f"Fix: {check.repair}", " " * 8))
+            say_check(check, "  ")

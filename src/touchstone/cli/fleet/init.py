@@ -5,7 +5,8 @@ from collections import Counter
 from pathlib import Path
 
 from touchstone.cli import output
-from touchstone.cli.fleet.membership import add_forge_options, add_project_options, forge_hint
+from touchstone.cli.fleet.membership import add_forge_options, add_project_options, answer_edit, forge_hint
+from touchstone.cli.progress import working
 from touchstone.core.errors import Problem, UsageError
 from touchstone.fleet.discovery import Found, checkouts_in, from_checkout, in_organization
 from touchstone.fleet.editing import create_project
@@ -16,7 +17,7 @@ def configure(parser: ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group()
     source.add_argument("folder", nargs="?", type=Path, metavar="FOLDER", help="a folder of checkouts (default: here)")
     source.add_argument("--organization", metavar="NAME", help="an organization or a person on the forge")
-    parser.add_argument("--name", help="the fleet's name (default: the folder's or the organization's)")
+    parser.add_argument("--name", metavar="NAME", help="the fleet's name (default: the folder's or the organization's)")
     parser.add_argument("--engine", choices=("claude", "codex"), default="claude", help="default: claude")
     add_forge_options(parser)
     add_project_options(parser, existing=False)
@@ -25,16 +26,20 @@ def configure(parser: ArgumentParser) -> None:
 def execute(args: Namespace) -> int:
     if args.organization and args.provider == "gitea" and not args.forge_url:
         raise UsageError("bad-arguments", "Gitea needs its address; add --forge-url https://HOST")
-    found = in_organization(args.organization, forge_hint(args)) if args.organization else _in_folder(args)
+    with working("finding the repositories"):
+        found = in_organization(args.organization, forge_hint(args)) if args.organization else _in_folder(args)
     if not found:
         raise UsageError("no-members", "found no repository to add; name a folder of checkouts, or --organization")
     forge = _shared_forge(found)
     name = args.name or args.organization or args.project.absolute().parent.name
     project = create_project(args.project, name, args.engine, forge, {each.slug: each.entry(forge) for each in found})
     output.report(project.warnings)
-    output.say(f"Wrote {args.project}, with {len(found)} member{'' if len(found) == 1 else 's'}.")
-    output.say("Read it through, then run `touchstone sync --pr` and `touchstone sync --compose`.")
-    return 0
+    return answer_edit(
+        args,
+        [each.slug for each in found],
+        f"Wrote {args.project}, with {len(found)} member{'' if len(found) == 1 else 's'}.",
+        "Read it through, then run `touchstone sync --pr` and `touchstone sync --compose`.",
+    )
 
 
 def _in_folder(args: Namespace) -> list[Found]:

@@ -1,21 +1,21 @@
 """`touchstone fleet logs`"""
 
 import json
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 
 from touchstone.backends.member_logs import read_logs
 from touchstone.backends.roster import roster
-from touchstone.cli import output
-from touchstone.cli.fleet.options import add_member_options
+from touchstone.cli import options, output
+from touchstone.cli.fleet.options import add_fleet_options
 from touchstone.cli.fleet.relay import say_from
 from touchstone.core.errors import Problem
 
 
 def configure(parser: ArgumentParser) -> None:
-    add_member_options(parser)
+    add_fleet_options(parser)
     parser.add_argument("-f", "--follow", action="store_true", help="go on printing lines as they come")
-    parser.add_argument("--tail", type=_lines, default=50, metavar="N", help="each member's last N lines (default: 50)")
-    parser.add_argument("--json", action="store_true", help="print one JSON object for each line")
+    lines = options.whole_number(0)
+    parser.add_argument("--tail", type=lines, default=50, metavar="N", help="each member's last N lines (default: 50)")
 
 
 def execute(args: Namespace) -> int:
@@ -30,9 +30,3 @@ def execute(args: Namespace) -> int:
         else:
             say_from(line.member, width, line.text)
     return code
-
-
-def _lines(text: str) -> int:
-    if not text.isdecimal():
-        raise ArgumentTypeError("give a whole number")
-    return int(text)

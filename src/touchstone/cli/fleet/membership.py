@@ -1,10 +1,12 @@
-"""Options that `fleet init`, `add` and `remove` share."""
+"""What `fleet init`, `add` and `remove` share."""
 
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
+from collections.abc import Sequence
 
 from touchstone.adopt.questions import given, reader_of
-from touchstone.cli.fleet.options import add_project_option
+from touchstone.cli import output
+from touchstone.cli.fleet.options import add_checkouts_option, add_project_option
+from touchstone.cli.options import add_json_option
 from touchstone.config.document import Data
 from touchstone.config.values import ServerUrl
 
@@ -12,12 +14,17 @@ from touchstone.config.values import ServerUrl
 def add_project_options(parser: ArgumentParser, *, existing: bool = True) -> None:
     add_project_option(parser)
     if existing:
-        parser.add_argument("--checkouts", type=Path, metavar="FILE", help="as for `touchstone sync`")
+        add_checkouts_option(parser)
+    add_json_option(parser)
+
+
+def answer_edit(args: Namespace, slugs: Sequence[str], *lines: str) -> int:
+    return output.answer(args, {"changed": [str(args.project)], "members": [{"member": s} for s in slugs]}, *lines)
 
 
 def add_forge_options(parser: ArgumentParser) -> None:
     parser.add_argument("--provider", choices=("github", "gitea"), help="the kind of a server that is not github.com")
-    parser.add_argument("--forge-url", metavar="URL", help="that server's web address")
+    parser.add_argument("--forge-url", metavar="URL", help="the server's web address")
 
 
 def forge_hint(args: Namespace) -> Data:

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from touchstone.cli import output
-from touchstone.cli.fleet.membership import add_project_options
+from touchstone.cli.fleet.membership import add_project_options, answer_edit
 from touchstone.fleet.editing import remove_member
 
 
@@ -14,6 +14,9 @@ def configure(parser: ArgumentParser) -> None:
 
 def execute(args: Namespace) -> int:
     output.report(remove_member(args.project, args.member, args.checkouts).warnings)
-    output.say(f"Removed {args.member}. Its repository, state volume and secret file are as they were.")
-    output.say("To stop it, run `touchstone sync --compose`, then `docker compose up -d --remove-orphans`.")
-    return 0
+    return answer_edit(
+        args,
+        [args.member],
+        f"Removed {args.member}. Its repository, state volume and secret file are as they were.",
+        "To stop it, run `touchstone sync --compose`, then `docker compose up -d --remove-orphans`.",
+    )

@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 
-from touchstone.backends.survey import survey
 from touchstone.cli import output
-from touchstone.cli.fleet.options import add_json_option, add_member_options
+from touchstone.cli.fleet.members import read_members
+from touchstone.cli.fleet.options import add_fleet_options
 from touchstone.cli.fleet.troubles import troubles
 from touchstone.cli.tables import say_table
 from touchstone.core.inert import shorten
-from touchstone.core.outcomes import OPEN_STATES
 from touchstone.core.report import FINE, MemberView, RunSummary
 from touchstone.system import clock
+from touchstone.views.standing import next_due, open_pull_requests
 from touchstone.views.usage import Totals, total
 
 _SPEND_DAYS = 30
@@ -30,19 +30,17 @@ class _Figures:
 
 
 def configure(parser: ArgumentParser) -> None:
-    add_member_options(parser)
-    add_json_option(parser)
+    add_fleet_options(parser)
 
 
 def execute(args: Namespace) -> int:
-    members = survey(args.project, args.member)
+    members = read_members(args)
     since = clock.now().date() - timedelta(days=_SPEND_DAYS - 1)
-    fine = all(member.health in FINE for member in members)
+    code = 0 if all(member.health in FINE for member in members) else 1
     if args.json:
-        output.say_json({"ok": fine, "members": [_as_json(member, _figures(member, since)) for member in members]})
-    else:
-        _say(members, since)
-    return 0 if fine else 1
+        return output.answer(args, {"members": [_as_json(m, _figures(m, since)) for m in members]}, code=code)
+    _say(members, since)
+    return code
 
 
 def _figures(member: MemberView, since: date) -> _Figures:
@@ -50,8 +48,8 @@ def _figures(member: MemberView, since: date) -> _Figures:
         return _Figures()
     return _Figures(
         last_run=report.runs[0] if report.runs else None,
-        next_due=min((loop.next_due for loop in report.loops if loop.next_due and not loop.paused), default=None),
-        open_pull_requests=sum(finding.state in OPEN_STATES for finding in report.findings),
+        next_due=next_due(report.loops),
+        open_pull_requests=open_pull_requests(report),
         spend=total([member], since),
     )
 

@@ -15,7 +15,7 @@ def troubles(members: Iterable[MemberView]) -> list[str]:
     for member in members:
         for problem in member.problems if member.health not in FINE else ():
             affected[problem].append(member.name)
-    return [f"{_some_of(names)}: {problem}" for problem, names in affected.items()]
+    return [f"{output.first_few(names, _NAMED)}: {problem}" for problem, names in affected.items()]
 
 
 def report_gaps(members: Sequence[MemberView]) -> int:
@@ -23,7 +23,3 @@ def report_gaps(members: Sequence[MemberView]) -> int:
     gaps = troubles(member for member in members if member.report is None)
     output.report(Problem("member-unread", f"no report from {gap}", "warning") for gap in gaps)
     return 1 if gaps else 0
-
-
-def _some_of(names: Sequence[str]) -> str:
-    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED} more" if len(names) > _NAMED else "")

@@ -2,19 +2,17 @@
 
 from argparse import ArgumentParser, Namespace
 
-from touchstone.backends.survey import survey
-from touchstone.cli.fleet.options import add_json_option, add_member_options
+from touchstone.cli.fleet.members import read_members
+from touchstone.cli.fleet.options import add_fleet_options
 from touchstone.cli.fleet.troubles import report_gaps
-from touchstone.cli.views import add_usage_options, say_usage
+from touchstone.cli.views import add_usage_options, answer_usage
 
 
 def configure(parser: ArgumentParser) -> None:
-    add_member_options(parser)
+    add_fleet_options(parser)
     add_usage_options(parser)
-    add_json_option(parser)
 
 
 def execute(args: Namespace) -> int:
-    members = survey(args.project, args.member)
-    say_usage(members, args)
-    return report_gaps(members)
+    members = read_members(args)
+    return answer_usage(args, members, report_gaps(members))

@@ -1,0 +1,12 @@
+"""Opens the repository that a command acts on."""
+
+from argparse import Namespace
+
+from touchstone.cli import output
+from touchstone.pipeline.repository import Repository, open_repository
+
+
+def open_and_warn(args: Namespace, *, refresh: bool) -> Repository:
+    repository = open_repository(args.config, refresh=refresh)
+    output.report(repository.config.warnings)
+    return repository

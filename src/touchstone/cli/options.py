@@ -1,0 +1,60 @@
+"""Arguments that several commands take, so that each is spelled, checked and described one way."""
+
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable
+
+Execute = Callable[[Namespace], int]
+
+
+def add_json_option(parser: ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON in place of text")
+
+
+def add_offline_option(parser: ArgumentParser) -> None:
+    parser.add_argument("--offline", action="store_true", help="contact neither the forge nor an engine's endpoint")
+
+
+def add_dry_run_option(parser: ArgumentParser) -> None:
+    parser.add_argument("--dry-run", action="store_true", help="show what would change, and change nothing")
+
+
+def add_run_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("loop", metavar="LOOP", help="the loop's name in the configuration")
+    parser.add_argument("--dry-run", action="store_true", help="call the engine and run the gates, but publish nothing")
+
+
+def add_pause_arguments(parser: ArgumentParser, *, with_reason: bool) -> None:
+    parser.add_argument("loop", nargs="?", metavar="LOOP", help="one loop (default: the whole repository)")
+    if with_reason:
+        parser.add_argument("--reason", metavar="TEXT", help="shown in the log of each skipped wake")
+
+
+def add_finding_argument(parser: ArgumentParser) -> None:
+    parser.add_argument("id", metavar="ID", help="a finding's id, or the start of it")
+
+
+def add_kept_run_argument(parser: ArgumentParser) -> None:
+    parser.add_argument("id", metavar="ID", help="the id of a rehearsed, imported or paused run, or the start of it")
+
+
+class Subcommands:
+    """The commands below one such as `config`. The chosen one's function is left in `args.execute`."""
+
+    def __init__(self, parser: ArgumentParser) -> None:
+        self._chooser = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def add(self, name: str, execute: Execute, summary: str, *, has_json: bool = True) -> ArgumentParser:
+        parser = self._chooser.add_parser(name, help=summary, description=summary)
+        parser.set_defaults(execute=execute)
+        if has_json:
+            add_json_option(parser)
+        return parser
+
+
+def whole_number(least: int, most: int | None = None) -> Callable[[str], int]:
+    def read(text: str) -> int:
+        if not text.isdecimal() or int(text) < least or (most is not None and int(text) > most):
+            raise ArgumentTypeError(f"give a whole number from {least} {'up' if most is None else f'to {most}'}")
+        return int(text)
+
+    return read
