@@ -7,9 +7,12 @@ from collections import defaultdict
 
 import pytest
 
+from touchstone.backends.steer import Reply
 from touchstone.cli import dispatch, output
+from touchstone.cli.fleet import trace
 from touchstone.cli.guidance import examples
 from touchstone.cli.tree import arguments, walk, whole_parser
+from touchstone.core.report import MemberView
 
 COMMANDS = {p.prog.removeprefix("touchstone "): p for p, _ in walk(whole_parser()) if not p._subparsers}
 WITHOUT_JSON = {"completion", "config schema", "dashboard", "demo", "hosted", "worker"}
@@ -20,8 +23,6 @@ WORDED_BY_EACH = {
 }
 # The first two are touchstone-agent's; the dashboard has no default project where there is none.
 APART = {("init", "--output"), ("actions setup", "--organization"), ("dashboard", "--project")}
-# sync declares these two by hand.
-APART |= {("sync", "--member"), ("sync", "--json")}
 
 
 @pytest.fixture
@@ -107,6 +108,14 @@ def test_each_answer_is_one_object_whose_ok_follows_the_exit_code(call, make_mem
     assert "python" in ask("profile diff", 3)["diff"]
     assert ask("profile refresh --write")["changed"] == [".touchstone/generated.toml"]
     assert ask("fleet init")["changed"] == ["touchstone-project.toml"]
+
+
+def test_a_member_s_refusal_is_passed_on_in_words(call, monkeypatch):
+    refusal = {"ok": False, "problems": [{"code": "unknown-finding", "message": "there is no such finding"}]}
+    monkeypatch.setattr(trace, "read_members", lambda _: [MemberView(name="acme/api", health="healthy")])
+    monkeypatch.setattr(trace, "ask", lambda *_: [Reply("acme/api", 2, json.dumps(refusal), "")])
+    (problem,) = json.loads(call("fleet trace 3f9a --json")[1])["problems"]
+    assert problem["message"] == "acme/api: there is no such finding"
 
 
 def test_an_idle_wake_answers_under_json_every_time(make_member):

@@ -86,5 +86,5 @@ def test_build_tags_for_the_registry_survives_a_failure_and_repeats_nothing(comp
     assert "GNU Make" in fleet.docker("run", "--rm", "--pull=never", "--entrypoint=make", name, "--version").stdout
     del members["acme/a"]
     fleet.write_project(tomlkit.dumps(tables))
-    again = touchstone("image", "build", **where)
-    assert "(acme/b): current" in again.stdout and "RUN" not in again.stderr
+    again = touchstone("image", "build", "--json", **where)
+    assert [image["status"] for image in again.json()["images"]] == ["current"] and "RUN" not in again.stderr

@@ -8,11 +8,17 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 from types import FrameType, ModuleType
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from touchstone import __version__
 from touchstone.cli import actions, fleet, output
 from touchstone.core.errors import Interrupted, TouchstoneError, UsageError
+from touchstone.core.lazy import LazyModule
+
+if TYPE_CHECKING:
+    from touchstone.cli import guidance
+else:
+    guidance = LazyModule("touchstone.cli.guidance")
 
 # Each module has `configure(parser)`, and either `execute(args) -> int` or `options.Subcommands`.
 SECTIONS = {
@@ -74,13 +80,11 @@ SECTIONS = {
 COMMANDS = {name: summary for section in SECTIONS.values() for name, summary in section.items()}
 GROUPS = {"fleet": fleet.ACTIONS, "actions": actions.ACTIONS}
 DESCRIPTION = "Keeps repositories in repair, one reviewed pull request at a time."
-# Loaded only for --help or a mistake, so that no ordinary command pays for it.
-_GUIDANCE = "touchstone.cli.guidance"
 
 
 class Parser(argparse.ArgumentParser):
     def format_help(self) -> str:
-        return super().format_help() + str(importlib.import_module(_GUIDANCE).examples_section(self.prog))
+        return super().format_help() + guidance.examples_section(self.prog)
 
     def error(self, message: str) -> NoReturn:
         as_json = "--json" in sys.argv
@@ -158,7 +162,7 @@ def _chooser(name: str, description: str, sections: Mapping[str, Mapping[str, st
 
     def known(word: str) -> str:
         if word not in commands:
-            parser.error(importlib.import_module(_GUIDANCE).unknown_command(name, word, commands))
+            parser.error(guidance.unknown_command(name, word, commands))
         return word
 
     listing = "\n\n".join(

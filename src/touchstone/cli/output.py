@@ -7,7 +7,6 @@ import time
 import traceback
 from argparse import Namespace
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import asdict
 
 from touchstone.core.errors import Problem, TouchstoneError
@@ -72,10 +71,11 @@ class _Log(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         stamp = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(record.created))
-        # A log whose reader has gone must not end a run.
-        with suppress(OSError):
+        try:
             # Indenting keeps a model's or a gate's lines from passing as log records.
             note(f"{stamp} " + safe_to_show(self.format(record)).replace("\n", "\n  | "))
+        except Exception:
+            self.handleError(record)
 
 
 def start_logging() -> None:

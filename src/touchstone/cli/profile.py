@@ -1,6 +1,5 @@
 """`touchstone profile`"""
 
-import importlib
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -8,12 +7,16 @@ from typing import TYPE_CHECKING
 from touchstone.cli import detection, options, output
 from touchstone.config.locate import find_config
 from touchstone.core.errors import Blocked, UsageError
+from touchstone.core.lazy import LazyModule
 from touchstone.stacks.detect import detect
 from touchstone.stacks.tree import CheckoutTree
 from touchstone.system.git import work_tree_root
 
 if TYPE_CHECKING:
-    from touchstone.stacks.refresh import Refresh
+    from touchstone.stacks import refresh as refreshing
+else:
+    # It brings pydantic and tomlkit, which `profile detect` does without.
+    refreshing = LazyModule("touchstone.stacks.refresh")
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -43,8 +46,7 @@ def _detect(args: Namespace) -> int:
 
 
 def _refresh(args: Namespace) -> int:
-    # Loaded by name, to keep pydantic and tomlkit out of `profile detect`.
-    refresh: Refresh = importlib.import_module("touchstone.stacks.refresh").plan_refresh(find_config(args.config))
+    refresh = refreshing.plan_refresh(find_config(args.config))
     detection.warn(refresh.detection)
     if not refresh.has_drifted:
         return output.answer(args, {"changed": [], "diff": ""}, f"{refresh.name} is current.")

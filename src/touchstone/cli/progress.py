@@ -1,8 +1,15 @@
 """Tells a person at a terminal what long work is doing. Anywhere else it shows nothing, and loads nothing."""
 
-import pkgutil
-import sys
+import os
 from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING
+
+from touchstone.core.lazy import LazyModule
+
+if TYPE_CHECKING:
+    from touchstone.cli import spinner
+else:
+    spinner = LazyModule("touchstone.cli.spinner")
 
 
 class Work:
@@ -15,7 +22,4 @@ class Work:
 
 def working(text: str, total: int | None = None) -> AbstractContextManager[Work]:
     """Lines may be printed meanwhile. Do not nest these, or ask a question inside one."""
-    if not sys.stderr.isatty():
-        return nullcontext(Work())
-    shown: AbstractContextManager[Work] = pkgutil.resolve_name("touchstone.cli.spinner:spinning")(text, total)
-    return shown
+    return spinner.spinning(text, total) if os.isatty(2) else nullcontext(Work())
