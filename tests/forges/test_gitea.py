@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.gitea import eventually
-from tests.support.hosted import BOT
+from tests.support.hosted import BOT, unique_name
 from touchstone.core.errors import TouchstoneError
 from touchstone.forges.base import NewPullRequest
 
@@ -46,3 +46,18 @@ def test_a_deleted_authors_pull_request_is_not_ours(gitea_host, connect_to, tmp_
     gitea_host.api("DELETE", "/admin/users/leaver")
 
     assert [(pull.title, pull.ours) for pull in connect_to(repository).open_pull_requests()] == [("Theirs", False)]
+
+
+def test_an_organizations_label_is_found_beside_the_repositorys_namesake(gitea_host, connect_to, tmp_path):
+    repository, organization = gitea_host.create(tmp_path / "app", {"a": "1"}), unique_name()
+    gitea_host.api("POST", "/orgs", {"username": organization})
+    repository.api("POST", "/transfer", {"new_owner": organization})
+    repository.slug = f"{organization}/{repository.slug.partition('/')[2]}"
+    label = gitea_host.api("POST", f"/orgs/{organization}/labels", {"name": "fix", "color": "#eeeeee"})
+    number = repository.api("POST", "/issues", {"title": "Wanted", "labels": [label["id"]]})["number"]
+    repository.api("POST", "/issues", {"title": "Unlabelled"})
+    forge = connect_to(repository)
+
+    forge.create_label("fix")
+
+    assert forge.labelled_issues("fix") == [number]

@@ -2,10 +2,14 @@ from dataclasses import replace
 
 import pytest
 
-from tests.support.github.routing import error
+from tests.support.github.artifacts import Artifact, artifact_store
+from tests.support.github.routing import Reply, error
 from tests.support.hosted import BOT
-from touchstone.core.errors import TouchstoneError
+from touchstone.config.schema import ForgeSettings
+from touchstone.core.errors import TouchstoneError, Transient
+from touchstone.forges import github_artifacts
 from touchstone.forges.base import NewPullRequest
+from touchstone.forges.owners import repositories_of
 
 NEW = NewPullRequest("touchstone/fix", "main", "Fix it", "Because.")
 
@@ -101,3 +105,53 @@ def test_editing_marks_a_draft_in_its_title_where_there_are_no_drafts(github_hos
     for draft, shown in ((True, "WIP: Fix it"), (False, "Fix it")):
         forge.edit_pull_request(number, title="Fix it", body="", draft=draft)
         assert (forge.pull_request(number).draft, repository.pull_requests()[0].title) == (draft, shown)
+
+
+def test_an_app_makes_a_label_only_with_issues_and_applies_one_without(repository, connect_to):
+    number = repository.open_as_stranger("feature", "Theirs")
+    app, env = repository.install_app()
+    with pytest.raises(TouchstoneError, match=r'the label "new" is missing.*`touchstone setup`'):
+        connect_to(repository, env).add_labels(number, ["new"])
+
+    app.permissions["issues"] = "write"
+    repository.state.labels.append("old")
+    connect_to(repository, env).add_labels(number, ["old"])
+    assert not any("issues" in grant.permissions for grant in app.grants.values())
+    connect_to(repository, env).add_labels(number, ["new"])
+    assert repository.pull_requests()[0].labels == ("old", "new")
+
+
+@pytest.mark.parametrize("kind", ["RATE_LIMITED", "RATE_LIMIT"])
+def test_a_graphql_limit_is_a_reason_to_try_later(repository, connect_to, kind):
+    repository.server.fail("POST", "/graphql", Reply(200, {"errors": [{"type": kind, "message": "Exceeded"}]}))
+    with pytest.raises(Transient, match="Exceeded"):
+        connect_to(repository).issue(1, "fix")
+
+
+def test_a_comma_in_a_label_does_not_make_it_two(repository, connect_to):
+    repository.state.add_issue("Both halves").label("small", BOT).label("safe", BOT)
+    wanted = repository.state.add_issue("Whole").label("small,safe", BOT)
+    assert connect_to(repository).labelled_issues("small,safe") == [wanted.number]
+
+
+def test_a_persons_private_repositories_are_listed(github_host, repository, tmp_path, monkeypatch):
+    private, foreign = (github_host.create(tmp_path / name, {"a": "1"}) for name in ("private", "foreign"))
+    foreign.rename()
+    repository.state.settings["owner"] = {"type": "User"}
+    private.state.settings["private"] = foreign.state.settings["private"] = True
+    monkeypatch.setenv("GH_TOKEN", repository.env["GH_TOKEN"])
+    assert repositories_of(ForgeSettings(url=github_host.url), "acme") == sorted([repository.slug, private.slug])
+
+
+@pytest.mark.parametrize(("seconds", "newest", "pages"), [(range(20), 20, 2), (range(20, 0, -1), 1, 7)])
+def test_the_newest_artifact_is_found_by_its_time_without_reading_on_in_vain(
+    repository, connect_to, monkeypatch, seconds, newest, pages
+):
+    monkeypatch.setattr(github_artifacts, "_ENOUGH_OLDER", 4)
+    with artifact_store(repository.state) as store:
+        for number, second in enumerate(seconds, 1):
+            run = {"id": number, "head_branch": "main", "repository_id": 1, "head_repository_id": 1}
+            time = f"2026-01-01T00:00:{second:02}Z"
+            repository.state.artifacts.append(Artifact(number, "state", b"%d" % number, run, store, created_at=time))
+        assert connect_to(repository).newest_artifact("state", "main") == (newest, b"%d" % newest)
+    assert sum(request.path.endswith("/artifacts") for request in repository.server.requests) == pages

@@ -202,6 +202,7 @@ def test_a_run_publishes_although_its_token_expired_while_the_agent_worked(make_
     agent = proposes(f"touch {started}; until [ -e {go} ]; do sleep 0.05; done; {FIX}")
     member = make_member(agent, host=github_host, sandbox={"mode": "none"}, engine={"timeout_seconds": 120})
     app, member.env = member.repository.install_app()
+    member.repository.state.labels.append("touchstone:code")
 
     with member.start("run", "code") as run:
         wait_until(lambda: started.exists() or run.poll() is not None)

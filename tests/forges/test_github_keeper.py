@@ -85,3 +85,42 @@ def test_a_merge_whose_answer_is_lost_is_not_sent_again(repository, connect_to):
     connect_to(repository).merge(1, repository.branches()["topic"], "squash")
     assert repository.pull_requests()[0].state == "merged"
     assert sum(request.method == "PUT" for request in repository.server.requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "later_job", "event", "seen"),
+    [
+        ("cancelled", "success", "success", "push", ["success"]),
+        ("failure", "success", "success", "push", ["success"]),
+        ("cancelled", "success", None, "push", []),
+        ("cancelled", None, None, "push", ["pending"]),
+        ("cancelled", "startup_failure", None, "push", ["failure"]),
+        ("cancelled", "skipped", "skipped", "push", ["failure", "success"]),
+        ("failure", "success", "skipped", "push", ["failure", "success"]),
+        ("failure", "success", "success", "pull_request", ["failure", "success"]),
+    ],
+)
+def test_a_failure_stands_until_its_job_has_run_again(repository, connect_to, first, later, later_job, event, seen):
+    repository.add_check_run("test", "topic", first, suite=repository.add_workflow_run("ci.yml", "CI", "topic", first))
+    suite = repository.add_workflow_run("ci.yml", "CI", "topic", later, event=event)
+    if later_job:
+        repository.add_check_run("test", "topic", later_job, suite=suite)
+    forge, commit = connect_to(repository), repository.branches()["topic"]
+
+    assert sorted(check.state for check in forge.checks(commit)) == seen
+    assert forge.required_check_state("test", commit) == (seen[0] if seen else "missing")
+
+
+def test_a_token_without_checks_still_learns_why_a_job_failed(repository, connect_to, log_store):
+    suite = repository.add_workflow_run("ci.yml", "CI", "topic", "failure")
+    repository.add_check_run("test", "topic", "failure", log_url=log_store[0], suite=suite)
+    repository.server.fail(
+        "GET", "/check-runs", error(403, "Resource not accessible by personal access token"), times=2
+    )
+    forge, commit = connect_to(repository), repository.branches()["topic"]
+
+    others, job = forge.checks(commit)
+
+    assert (others.state, others.readable) == ("pending", False)
+    assert (job.name, job.state) == ("test", "failure") and job.detail.endswith("##[error]Exit 1")
+    assert forge.required_check_state("test", commit) == "failure"

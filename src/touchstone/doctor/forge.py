@@ -8,10 +8,16 @@ from touchstone.core.merge_policy import RepositoryFacts, repository_obstacles
 from touchstone.doctor.results import Result, attempt, failed, passed, warned
 from touchstone.doctor.subject import Subject
 from touchstone.forges.base import Adapter
+from touchstone.pipeline.issues.intake import tracker_of
 
 
 def labels_of(settings: Settings) -> list[str]:
-    return list(dict.fromkeys([*map(settings.label_of, settings.loop), settings.forge.escalation_label]))
+    applied = [*map(settings.label_of, settings.loop), settings.forge.escalation_label]
+    return list(dict.fromkeys([*applied, *_issue_labels(settings).values()]))
+
+
+def _issue_labels(settings: Settings) -> dict[str, str]:
+    return {name: loop.issue_label for name, loop in settings.loop.items() if loop.issue_label}
 
 
 def check_forge(subject: Subject) -> Iterator[Result]:
@@ -29,6 +35,10 @@ def check_forge(subject: Subject) -> Iterator[Result]:
         yield from attempt(f"forge.workflow.{name}", partial(_workflow, subject, forge, name))
     for name in (name for name, loop in subject.settings.loop.items() if loop.auto_merge):
         yield from attempt(f"forge.merge.{name}", partial(_merging, subject, forge, name))
+    for name, label in _issue_labels(subject.settings).items():
+        yield from attempt(f"forge.issues.{name}", partial(_issues, forge, name, label))
+    if settings.provider == "github":
+        yield from attempt("forge.checks", partial(_checks, subject, forge))
     if settings.provider != "local":
         yield from attempt("forge.labels", partial(_labels, subject, forge))
 
@@ -59,16 +69,33 @@ def _workflow(subject: Subject, forge: Adapter, name: str) -> Result:
 def _merging(subject: Subject, forge: Adapter, loop: str) -> Result:
     id, strategy = f"forge.merge.{loop}", subject.settings.loop[loop].auto_merge_strategy
     rules, workflows = forge.merge_rules(subject.default_branch), subject.repository.forge_settings.required_workflows
-    facts = RepositoryFacts(workflows, rules.protected, rules.allows_auto_merge, rules.strategies)
+    facts = RepositoryFacts(workflows, rules.protected, rules.allows_auto_merge, rules.strategies, rules.has_queue)
     if obstacles := list(repository_obstacles(strategy, facts)):
         causes, fixes = (obstacle.cause for obstacle in obstacles), (obstacle.fix for obstacle in obstacles)
         return failed(id, f"nothing would be merged: {'; '.join(causes)}", "; ".join(fixes))
     return passed(id, f'the repository lets an eligible change be merged, with "{strategy}"')
 
 
+def _issues(forge: Adapter, loop: str, label: str) -> Result:
+    waiting = tracker_of(forge, loop).labelled_issues(label)
+    return passed(f"forge.issues.{loop}", f'issues can be read; open ones labelled "{label}": {len(waiting)}')
+
+
+def _checks(subject: Subject, forge: Adapter) -> Result:
+    tip = subject.mirror.remote_commit(forge.remote(), f"refs/heads/{subject.default_branch}")
+    if tip is None:
+        return warned("forge.checks", "there is no commit whose checks could be read", "push the default branch")
+    if hidden := [check.name for check in forge.checks(tip) if not check.readable]:
+        merges = any(loop.auto_merge for loop in subject.settings.loop.values())
+        summary = f"failures may go unseen, and nothing would be merged: {' and '.join(hidden)}"
+        repair = "grant Checks and Commit statuses; a fine-grained token has no Checks, so use an App or a classic one"
+        return (failed if merges else warned)("forge.checks", summary, repair)
+    return passed("forge.checks", "commit statuses and check runs can be read")
+
+
 def _labels(subject: Subject, forge: Adapter) -> Result:
     labels = labels_of(subject.settings)
     if missing := forge.missing_labels(labels):
-        repair = "run `touchstone setup`, which also shows that the token may create them"
+        repair = "run `touchstone setup`; on GitHub, with a token that has write access to Issues"
         return warned("forge.labels", f"the repository lacks {', '.join(missing)}", repair)
     return passed("forge.labels", f"the repository has {', '.join(labels)}")

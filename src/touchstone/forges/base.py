@@ -55,11 +55,12 @@ class Remark:
 
 @dataclass(frozen=True)
 class Check:
-    """`detail` is what the forge can tell of a failure."""
+    """`detail` is what the forge can tell of a failure. One that is not `readable` stands for those that it hides."""
 
     name: str
     state: CheckState
     detail: str = ""
+    readable: bool = True
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,7 @@ class MergeRules:
     protected: bool
     allows_auto_merge: bool
     strategies: frozenset[str]
+    has_queue: bool = False
 
 
 class Forge(Protocol):

@@ -35,8 +35,8 @@ class _Event(BaseModel):
 
 class GiteaIssues(GiteaKeeper):
     def labelled_issues(self, label: str) -> list[int]:
-        """Gitea ignores a filter that names a label which it lacks."""
-        found = self._api.each(_Issue, "/issues", state="open", type="issues", labels=label)
+        """Gitea's own filter ignores a name that it lacks, and misses an organization's label that has a namesake."""
+        found = self._api.each(_Issue, "/issues", state="open", type="issues")
         return sorted({issue.number for issue in found if issue.carries(label)})
 
     def issue(self, number: int, label: str) -> Issue | None:

@@ -4,13 +4,12 @@ import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from urllib.parse import quote
 
 from pydantic import AliasPath, BaseModel, Field
 
 from touchstone.config.schema import ForgeSettings
 from touchstone.core.errors import Transient
-from touchstone.forges import github_checks, github_graphql, hosted
+from touchstone.forges import github_checks, github_graphql, github_labels, hosted
 from touchstone.forges.app_key import find_app_key
 from touchstone.forges.base import CheckState, NewPullRequest
 from touchstone.forges.cache import AnswerCache
@@ -98,16 +97,13 @@ class GitHub(GitHubIssues):
         return github_checks.commit_state(self._api, name, commit)
 
     def missing_labels(self, names: Sequence[str]) -> list[str]:
-        return [name for name in names if not self._api.find(Label, f"/labels/{quote(name, safe='')}")]
+        return github_labels.missing(self._api, names)
 
     def create_label(self, name: str) -> None:
-        if not self.missing_labels([name]):
-            return
-        try:
-            self._api.post(Label, "/labels", {"name": name, "color": hosted.LABEL_COLOUR})
-        except Refused as refusal:
-            if "already_exists" not in str(refusal):
-                raise
+        if self.missing_labels([name]):
+            if self._app and self._app.may_write_issues:
+                self._app.include_issues()
+            github_labels.create(self._api, name)
 
     def newest_artifact(self, name: str, branch: str) -> tuple[int, bytes] | None:
         return newest_artifact(self._api, name, branch)

@@ -1,6 +1,8 @@
 """A repository's Actions settings, reached as the operator. An App in the environment is never used."""
 
 import base64
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from urllib.parse import quote
 
@@ -9,7 +11,7 @@ from pydantic import AwareDatetime, BaseModel
 
 from touchstone.config.schema import ForgeSettings
 from touchstone.core.errors import TouchstoneError, UsageError
-from touchstone.forges import hosted
+from touchstone.forges import github_labels, hosted
 from touchstone.forges.github_site import api_roots, rest_api, site_of
 from touchstone.forges.refusals import Refused, token_fixes
 from touchstone.forges.tokens import TOKEN_VARIABLES, find_token
@@ -98,6 +100,14 @@ class Admin:
             self._api.send_once("POST", path, body)
         else:
             self._api.patch(f"{path}/{name}", body)
+
+    def create_labels(self, names: Sequence[str]) -> list[str]:
+        """Gives those that were missing."""
+        repository = replace(self._api, root=self.root + self._path)
+        missing = github_labels.missing(repository, names)
+        for name in missing:
+            github_labels.create(repository, name)
+        return missing
 
     def workflow_state(self, path: str) -> str | None:
         workflows = self._api.each(_Workflow, f"{self._path}/actions/workflows", under="workflows")

@@ -54,6 +54,10 @@ class App:
     def login(self) -> str:
         return f"{self._installed[0].app_slug}[bot]"
 
+    @property
+    def may_write_issues(self) -> bool:
+        return self._installed[0].permissions.get("issues") == "write"
+
     def token(self) -> str:
         with self._minting:
             # The wall clock, as a monotonic one stands still while the machine sleeps.
@@ -66,7 +70,7 @@ class App:
             return self._token.token
 
     def include_issues(self) -> None:
-        """Only a loop that works from issues asks, so no other needs the permission or gets a token that has it."""
+        """Only working from issues and making a label ask, so no other token has the permission."""
         if "issues" not in self._writes:
             writes = _WRITES | {"issues": "Issues"}
             _check(self._installed[0], writes)

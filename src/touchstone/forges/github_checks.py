@@ -10,22 +10,12 @@ from pydantic import BaseModel
 from touchstone.forges import hosted
 from touchstone.forges.api import Api
 from touchstone.forges.base import CheckState
+from touchstone.forges.github_check_runs import Run, actions_jobs, check_runs
 from touchstone.forges.hosted import Repository
 from touchstone.forges.refusals import Refused
 
 # How far back to look for a workflow's latest run.
 _MOST_RUNS = 500
-
-
-class Run(BaseModel):
-    """A workflow run or a check run."""
-
-    status: str
-    conclusion: str | None = None
-
-    @property
-    def state(self) -> CheckState:
-        return hosted.state_named(self.conclusion or "") if self.status == "completed" else "pending"
 
 
 class _Workflow(BaseModel):
@@ -115,5 +105,10 @@ def _status_state(api: Api, name: str, commit: str) -> CheckState:
 
 
 def _check_run_state(api: Api, name: str, commit: str) -> CheckState:
-    runs = api.each(Run, f"/commits/{commit}/check-runs", under="check_runs", check_name=name)
+    try:
+        runs = check_runs(api, commit, check_name=name)
+    except Refused as refusal:
+        runs = [job for job in actions_jobs(api, commit) if job.name == name] if refusal.status == 403 else []
+        if not runs:
+            raise
     return hosted.worst(run.state for run in runs)

@@ -27,6 +27,7 @@ _QUERY = """query($owner: String!, $name: String!, $number: Int!) {
 
 class _Listed(BaseModel):
     number: int
+    labels: list[Label]
     pull_request: dict[str, object] | None = None
 
 
@@ -62,8 +63,11 @@ class GitHubIssues(GitHubKeeper):
 
     def labelled_issues(self, label: str) -> list[int]:
         self._reach_issues()
-        found = self._api.with_fix(403, _ISSUES_FIX).each(_Listed, "/issues", state="open", labels=label)
-        return sorted({issue.number for issue in found if issue.pull_request is None})
+        # GitHub would take a comma for the end of one name.
+        filters = {} if "," in label else {"labels": label}
+        found = self._api.with_fix(403, _ISSUES_FIX).each(_Listed, "/issues", state="open", under=None, **filters)
+        issues = (issue for issue in found if issue.pull_request is None)
+        return sorted({issue.number for issue in issues if any(_is(held, label) for held in issue.labels)})
 
     def issue(self, number: int, label: str) -> Issue | None:
         self._reach_issues()

@@ -71,7 +71,8 @@ class GitHubKeeper(HostedForge):
         linear = [rule.type == "required_linear_history" for rule in rules]
         if any(linear) or any(each.required_linear_history.enabled for each in classic):
             strategies.discard("merge")
-        return MergeRules(protected or bool(rules), settings.allow_auto_merge, frozenset(strategies))
+        has_queue = any(rule.type == "merge_queue" for rule in rules)
+        return MergeRules(protected or bool(rules), settings.allow_auto_merge, frozenset(strategies), has_queue)
 
     def remove_label(self, number: int, label: str) -> None:
         self._api.delete(f"/issues/{number}/labels/{quote(label, safe='')}")

@@ -1,5 +1,6 @@
 """The rendered workflow's own commands, job by job."""
 
+import re
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -39,6 +40,8 @@ def member(make_member, github_host, model):
 @pytest.fixture
 def runner(member, tmp_path):
     _, app = member.repository.install_app(actions="read", checks="read", statuses="read")
+    # As `actions setup` leaves it.
+    member.repository.state.labels += ["touchstone:code", "touchstone:needs-review"]
     secrets = {**app, "MODEL_KEY": member.env["MODEL_KEY"], "TOUCHSTONE_STATE_KEY": "made-up-state-key-of-some-length"}
     with artifact_store(member.repository.state) as store:
         yield Runner(member, tmp_path / "jobs", store, secrets)
@@ -58,6 +61,8 @@ def test_a_run_opens_a_pull_request_and_later_runs_remember_it(runner, member, m
     pull = member.only_pull_request()
     assert (pull.author, pull.draft, member.changed_files(pull)) == ("acme-repairs[bot]", False, ["app.py"])
     assert first.environments["publish"] == "release"
+    first_lines = re.findall(r": exit \d+\]\n(.*)", first.log)
+    assert len(first_lines) == 10 and all(re.fullmatch("::stop-commands::[0-9a-f]{32}", row) for row in first_lines)
     assert not any(b"add()" in artifact.archive for artifact in runner.artifacts)
 
     second = runner.run()

@@ -108,6 +108,7 @@ def test_the_command_makes_the_least_app_as_the_operator_and_shows_no_secret(mak
         finally:
             child.kill()
 
+    assert member.repository.state.labels == ["touchstone:code", "touchstone:needs-review"]
     stored = person.secrets
     assert stored == {ID: str(person.app.id), KEY: apps.pem(), STATE: stored[STATE]} and len(stored[STATE]) >= 43
     assert person.target.startswith(f"{github_host.url}/organizations/acme/settings/apps/new?state=")

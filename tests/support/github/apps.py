@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import secrets
 import time
 from functools import cache
@@ -59,6 +60,11 @@ def live_grant(apps, token):
 
 
 def needs(request):
+    # Whatever its reference says, GitHub wants Issues for making a label.
+    if request.method == "POST" and re.fullmatch("/repos/[^/]+/[^/]+/labels", request.path):
+        return "issues", "write"
+    if request.path.endswith("/issues"):
+        return "issues", "read"
     names = (name for part, name in _PERMISSION_BY_PATH.items() if part in request.path)
     return next(names, "metadata"), "read" if request.method == "GET" else "write"
 

@@ -2,10 +2,11 @@
 
 import threading
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.support.github.routing import Reply, error, paged, route
+from tests.support.github.state import now
 
 _ARTIFACTS = "/repos/{owner}/{repo}/actions/artifacts"
 
@@ -20,12 +21,19 @@ class Artifact:
     run: dict
     store: str
     expired: bool = False
+    created_at: str = field(default_factory=now)
 
 
 @route("GET", _ARTIFACTS)
 def list_artifacts(request):
     found = [
-        {"id": each.id, "name": each.name, "expired": each.expired, "workflow_run": each.run}
+        {
+            "id": each.id,
+            "name": each.name,
+            "expired": each.expired,
+            "created_at": each.created_at,
+            "workflow_run": each.run,
+        }
         for each in reversed(request.repo.artifacts)
         if request.query.get("name", each.name) == each.name
     ]

@@ -130,8 +130,8 @@ class GitHubRepository(HostedRepository):
     def set_check(self, name, branch, state, detail=""):
         self.state.statuses[self.branches()[branch], name] = {"state": state, "description": detail or None}
 
-    def add_workflow_run(self, file, name, branch, conclusion, fork=False):
-        """A `conclusion` of None is a run in progress."""
+    def add_workflow_run(self, file, name, branch, conclusion, fork=False, event="push"):
+        """Gives the id of its check suite. A `conclusion` of None is a run in progress."""
         workflows, path = self.state.workflows, f".github/workflows/{file}"
         if path not in (workflow["path"] for workflow in workflows):
             workflows.append({"id": len(workflows) + 1, "name": name, "path": path, "state": "active"})
@@ -141,15 +141,18 @@ class GitHubRepository(HostedRepository):
             "head_sha": self.state.tips().get(branch, ""),
             "head_repository": {"id": _FORK_ID if fork else self.state.id},
         }
-        self.state.workflow_runs.append({"workflow_id": workflow_id, **source, **_progress(conclusion)})
+        number = len(self.state.workflow_runs) + 1
+        identity = {"id": number, "check_suite_id": 100 + number, "workflow_id": workflow_id, "event": event}
+        self.state.workflow_runs.append({**identity, **source, **_progress(conclusion)})
+        return identity["check_suite_id"]
 
-    def add_check_run(self, name, branch, conclusion, summary=None, annotations=(), log_url=None):
+    def add_check_run(self, name, branch, conclusion, summary=None, annotations=(), log_url=None, suite=1):
         """With a `log_url`, it is a job of Actions."""
         number = len(self.state.check_runs) + 1
         run = {"id": number, "name": name, "head_sha": self.branches()[branch], **_progress(conclusion)}
         output = {"summary": summary, "annotations_count": len(annotations)}
         app = {"slug": "github-actions", "owner": {"login": "github"}} if log_url else None
-        self.state.check_runs.append({**run, "output": output, "app": app})
+        self.state.check_runs.append({**run, "output": output, "app": app, "check_suite": {"id": suite}})
         self.state.annotations[number], self.state.logs[number] = list(annotations), log_url
 
 

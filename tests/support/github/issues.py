@@ -5,10 +5,14 @@ from tests.support.github.routing import paged, route
 
 @route("GET", "/repos/{owner}/{repo}/issues")
 def list_issues(request):
-    label = request.query["labels"]
-    issues = [{"number": i.number} for i in request.repo.issues if label in i.labels and not i.closed]
-    pulls = [{"number": p.number, "pull_request": {}} for p in request.repo.pulls if label in p.labels]
+    wanted = set(filter(None, request.query.get("labels", "").split(",")))
+    issues = [_listed(i) for i in request.repo.issues if wanted <= set(i.labels) and not i.closed]
+    pulls = [{**_listed(p), "pull_request": {}} for p in request.repo.pulls if wanted <= set(p.labels)]
     return paged(request, sorted(issues + pulls, key=lambda item: -item["number"]))
+
+
+def _listed(issue):
+    return {"number": issue.number, "labels": [{"name": name} for name in issue.labels]}
 
 
 def describe(server, repo, number):

@@ -134,8 +134,22 @@ def get_combined_status(request, ref):
 
 @route("GET", _REPO + "/commits/{ref}/check-runs")
 def list_check_runs(request, ref):
-    latest = {run["name"]: run for run in request.repo.check_runs if run["head_sha"] == ref}
+    """GitHub gives the latest of each name in each suite, and every workflow run has a suite of its own."""
+    latest = {(run["check_suite"]["id"], run["name"]): run for run in request.repo.check_runs if run["head_sha"] == ref}
     return paged(request, _filtered(latest.values(), "name", request.query.get("check_name")), "check_runs")
+
+
+@route("GET", _REPO + "/actions/runs")
+def list_runs(request):
+    runs = _filtered(reversed(request.repo.workflow_runs), "head_sha", request.query.get("head_sha"))
+    return paged(request, runs, "workflow_runs")
+
+
+@route("GET", _REPO + "/actions/runs/{run_id}/jobs")
+def list_jobs(request, run_id):
+    (suite,) = (run["check_suite_id"] for run in request.repo.workflow_runs if run["id"] == int(run_id))
+    runs = (run for run in request.repo.check_runs if run["check_suite"]["id"] == suite)
+    return paged(request, [{key: run[key] for key in ("id", "name", "status", "conclusion")} for run in runs], "jobs")
 
 
 def _filtered(items, key, wanted):
@@ -178,4 +192,22 @@ def _pull_json(request, pull):
 @route("GET", "/orgs/{org}/repos")
 def list_organization_repositories(request, org):
     owned = [repo for repo in request.repos if repo.slug.startswith(f"{org}/")]
-    return paged(request, [{"id": repo.id, "full_name": repo.slug, "fork": False} for repo in owned])
+    if any(repo.settings.get("owner", {}).get("type") == "User" for repo in owned):
+        return error(404, "Not Found")
+    return _listed(request, owned)
+
+
+@route("GET", "/users/{username}/repos")
+def list_public_repositories(request, username):
+    owned = [repo for repo in request.repos if repo.slug.startswith(f"{username}/")]
+    return _listed(request, [repo for repo in owned if not repo.settings.get("private")])
+
+
+@route("GET", "/user/repos")
+def list_reachable_repositories(request):
+    hidden = {"private": False, "public": True}.get(request.query.get("visibility"))
+    return _listed(request, [repo for repo in request.repos if repo.settings.get("private", False) != hidden])
+
+
+def _listed(request, repos):
+    return paged(request, [{"id": repo.id, "full_name": repo.slug, "fork": False} for repo in repos])

@@ -130,6 +130,8 @@ class Server(ThreadingHTTPServer):
     def _graphql(self, request):
         if request.login is None:
             return error(401, "Bad credentials")
+        if fault := self._take_fault(request):
+            return fault.reply
         resolvers = {
             "viewer": {"login": request.login},
             "repository": lambda _, owner, name, **__: {
@@ -158,9 +160,9 @@ class Server(ThreadingHTTPServer):
 def _conditional(request, reply, known):
     if request.method != "GET" or reply.status != 200:
         return reply
-    # GitHub's tag covers the body alone. Ours covers the link too when our short pages hide that a page is full.
+    # GitHub's tag covers the body and the token. Ours covers the link too when short pages hide that one is full.
     link = reply.headers.get("Link") if int(request.query.get("per_page", 30)) > 3 else None
-    etag = f'W/"{hashlib.sha256(json.dumps([reply.body, link]).encode()).hexdigest()}"'
+    etag = f'W/"{hashlib.sha256(json.dumps([reply.body, link, request.bearer]).encode()).hexdigest()}"'
     return (
         Reply(304, None, {"ETag": etag}) if etag == known else Reply(200, reply.body, {**reply.headers, "ETag": etag})
     )

@@ -16,7 +16,9 @@ from touchstone.cli import output
 from touchstone.cli.checks import any_failed, say_check
 from touchstone.cli.opening import open_and_warn
 from touchstone.cli.options import add_json_option, whole_number
+from touchstone.config.schema import Settings
 from touchstone.core.errors import Blocked, UsageError
+from touchstone.doctor.forge import labels_of
 from touchstone.forges.github_admin import Admin
 
 _Say = Callable[[str], None]
@@ -41,7 +43,7 @@ def execute(args: Namespace) -> int:
         message = f"{admin.repository.full_name} does not belong to an organization; leave out --organization"
         raise UsageError("conflicting-keys", message)
     if not args.check:
-        _set_up(args, admin, repository.settings.actions.approval_environment)
+        _set_up(args, admin, repository.settings)
     checks = list(check_setup(admin, repository.settings))
     for check in () if args.json else checks:
         say_check(check)
@@ -49,10 +51,10 @@ def execute(args: Namespace) -> int:
     return output.answer(args, {"checks": list(map(asdict, checks))}, code=code)
 
 
-def _set_up(args: Namespace, admin: Admin, environment: str | None) -> None:
+def _set_up(args: Namespace, admin: Admin, settings: Settings) -> None:
     say = output.note if args.json else output.say
     operator = Operator(say, partial(_show, say), partial(_ask, say), partial(_ask_hidden, say))
-    setup = Setup(admin, operator, environment, args.callback_timeout)
+    setup = Setup(admin, operator, settings.actions.approval_environment, args.callback_timeout)
     if args.app_id:
         if sys.stdin.isatty():
             raise UsageError("forge-app-incomplete", "--app-id reads the key from standard input; add `< KEY.pem`")
@@ -61,6 +63,9 @@ def _set_up(args: Namespace, admin: Admin, environment: str | None) -> None:
         setup.run(partial(ask_for_code, admin, operator, args.callback_port))
     else:
         setup.run(partial(receive_code, admin, operator, args.callback_port, args.callback_timeout))
+    # The App may apply labels, but not make them.
+    if made := admin.create_labels(labels_of(settings)):
+        say(f"Made the labels {', '.join(made)}")
 
 
 def _show(say: _Say, url: str) -> None:

@@ -47,7 +47,9 @@ def _facts(case: Case) -> MergeFacts:
         *conversation.unclear(case.remarks_on_head),
     ]
     return MergeFacts(
-        repository=RepositoryFacts(workflows, rules.protected, rules.allows_auto_merge, rules.strategies),
+        repository=RepositoryFacts(
+            workflows, rules.protected, rules.allows_auto_merge, rules.strategies, rules.has_queue
+        ),
         head=pull.head,
         published=case.finding.head,
         cleared=case.finding.cleared,
