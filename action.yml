@@ -19,13 +19,14 @@ runs:
   steps:
     # It runs from its source, as building it would need more packages. It stays off PATH, where it
     # would hide the repository's own Python. With -I, nothing in the checkout can pass for a module.
+    # The runner's Python is named in full, as the repository's tools may have put an older one on PATH.
     - name: Install Touchstone
       shell: bash
       env:
         AGENTS: ${{ inputs.agents }}
       run: |
         home=$RUNNER_TEMP/touchstone
-        python3 -I -m venv "$home"
+        /usr/bin/python3 -I -m venv "$home"
         locked() {
           "$home/bin/python" -I -m pip install --quiet --disable-pip-version-check --no-cache-dir \
             --require-hashes --only-binary :all: --no-deps -r "$GITHUB_ACTION_PATH/images/requirements/$1.txt"
