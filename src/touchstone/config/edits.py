@@ -21,7 +21,7 @@ Names = tuple[str, ...]
 
 @dataclass(frozen=True)
 class Set:
-    """A new key is written after its sibling `after`, or else at the top of the file."""
+    """A new key is written after its sibling `after`, or else last in its table. The root's go at the top."""
 
     key: Names
     value: str | int | bool | list[str]
@@ -36,9 +36,13 @@ class Set:
         if pair := pairs.get(self.key):
             return text[: pair.value_start] + value + text[pair.end :]
         newline = "\r\n" if "\r\n" in text else "\n"
-        if self.after is None:
+        table = self.key[:-1]
+        if self.after is None and not table:
             return f"{_written(self.key)} = {value}{newline}{text}"
-        sibling = pairs[(*self.key[:-1], self.after)]
+        siblings = [pair for key, pair in pairs.items() if key[:-1] == table]
+        if self.after is None and not siblings:
+            return _with_first_key(text, table, f"{_written(self.key[-1:])} = {value}", newline)
+        sibling = pairs[(*table, self.after)] if self.after else siblings[-1]
         added = f"{_written((*sibling.names[:-1], self.key[-1]))} = {value}"
         if sibling.inline:
             return f"{text[: sibling.end]}, {added}{text[sibling.end :]}"
@@ -100,6 +104,18 @@ def edited_data(data: Data, edits: Iterable[Edit]) -> Data:
 
 def edited_text(text: str, edits: Iterable[Edit]) -> str:
     return reduce(lambda current, edit: edit.rewrite(current), edits, text)
+
+
+def _with_first_key(text: str, table: Names, pair: str, newline: str) -> str:
+    if braces := index_pairs(text).get(table):
+        return f"{text[: braces.value_start]}{{ {pair} }}{text[braces.end :]}"
+    text += "" if text.endswith("\n") else newline
+    starts = index_lines(text)
+    # Only a subtable's header may have named it so far.
+    if table not in starts or any(key[:-1] == table and line == starts[table] for key, line in starts.items()):
+        return f"{text}{newline}[{_written(table)}]{newline}{pair}{newline}"
+    *before, after = text.split("\n", starts[table])
+    return "\n".join([*before, f"{pair}{newline}{after}"])
 
 
 def _table_of(data: Data, key: Names) -> Data:

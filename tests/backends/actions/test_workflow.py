@@ -112,6 +112,14 @@ def test_init_saves_its_pins_and_check_sees_drift(init, checkout):
     assert "-59/30 " in file.read_text()
 
 
+def test_init_saves_its_pins_above_the_next_tables_comment(init, checkout):
+    before, after = "version = 2\n[actions]\nwake_minutes = 30\n", '\n# Where it lives.\n[forge]\nslug = "acme/app"\n'
+    write_files(checkout, {"touchstone.toml": before + after})
+    init(*PINS)
+    pins = f'action_repository = "acme/touchstone"\naction_sha = "{SHA}"\n'
+    assert (checkout / "touchstone.toml").read_text() == before + pins + after
+
+
 def test_init_refuses_missing_pins_a_tag_and_someone_elses_workflow(init, checkout):
     assert "--action-repository OWNER/NAME" in init(expect=78).stderr
     assert "--action-sha: write a whole commit id" in init("--action-sha", "v1", expect=2).stderr
