@@ -17,7 +17,7 @@ from touchstone.backends import image_builder
 from touchstone.backends.docker_client import connect_docker
 from touchstone.backends.image import Image
 from touchstone.backends.member_images import reference
-from touchstone.backends.members import container_name
+from touchstone.backends.names import container_name
 from touchstone.core.errors import TouchstoneError
 from touchstone.core.limits import MIB
 

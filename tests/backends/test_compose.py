@@ -162,7 +162,7 @@ def test_a_local_member_without_an_origin_is_refused(operator):
 def test_a_server_on_loopback_is_pointed_out(operator):
     operator.declare({"acme/app": "app"}, 'overrides.engine.base_url = "http://localhost:8000"\n')
 
-    assert "http://localhost:8000 is the container itself" in operator.sync().stdout
+    assert "http://localhost:8000 is the container itself" in operator.sync().stderr
 
 
 def test_compose_reads_awkward_names_and_paths_as_they_were_meant(operator, docker):

@@ -52,7 +52,7 @@ def test_check_reports_drift_and_writes_nothing(operator):
     before = operator.snapshot()
     assert "out/k.yaml: absent" in sync("--check", expect=3).stdout
     assert operator.snapshot() == before
-    assert "out/k.yaml: written, 1 member" in sync(expect=0).stdout
+    assert "out/k.yaml: written" in sync(expect=0).stdout
     assert "out/k.yaml: current" in sync("--check", expect=0).stdout
     operator.declare({"acme/app": "repos/app", "acme/web": "repos/web"})
     assert "out/k.yaml: drifted" in sync("--check", expect=3).stdout
@@ -82,7 +82,7 @@ def test_adding_members_changes_no_other_and_wakes_are_spread(operator):
 def test_only_an_image_with_a_registry_or_a_prebuilt_name_is_pulled(operator):
     def images(more):
         operator.declare({"a/built": "repos/1", "a/ready": "repos/2"}, f'image.name = "r.example/ready:1"\n{more}')
-        warned = "image.registry" in "".join(render(operator).lines)
+        warned = any("image.registry" in warning.message for warning in render(operator).warnings)
         containers = (pod_of(job)["containers"][0] for job in objects(operator, "CronJob"))
         return warned, *((each["image"], each.get("imagePullPolicy")) for each in containers)
 
@@ -172,7 +172,7 @@ def test_the_api_server_admits_the_fleet_and_its_pods_as_restricted(operator, cl
 
 @pytest.mark.xdist_group("kubernetes")
 def test_the_printed_and_the_documented_commands_work(operator, cluster):
-    printed = "\n".join(render(operator).lines)
+    printed = "\n".join(render(operator).next_steps)
     commands = "\n".join(re.findall(r"^kubectl create secret.*?^EOF$|^kubectl apply[^\n]*", printed, re.M | re.S))
     values = {"ANTHROPIC_API_KEY": "made-up$HOME #key", "GH_TOKEN": "made-up-token"}
     cluster.enter_restricted_namespace()

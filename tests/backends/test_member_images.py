@@ -117,9 +117,9 @@ def test_a_missing_toolchain_is_named_with_its_package(operator, load):
     (operator.folder / "a").mkdir()
     (operator.folder / "a/touchstone.toml").write_text(f'version = 2\n[target.app]\npath = "."\nvalidation = {gates}\n')
 
-    lines = sync_compose(load(a=""), operator.folder / "compose.yaml", check=False).lines
+    warnings = sync_compose(load(a=""), operator.folder / "compose.yaml", check=False).warnings
 
-    (hint,) = (line for line in lines if "image lacks" in line)
+    (hint,) = (warning.message for warning in warnings if warning.code == "missing-toolchain")
     assert 'acme/a needs "go"' in hint and 'add "golang-go"' in hint
     assert not list(missing_toolchains(load(a='image.packages = ["golang-go"]')))
 

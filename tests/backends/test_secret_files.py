@@ -90,7 +90,7 @@ def test_a_fault_is_named_without_its_value_and_nothing_is_lost(operator, conten
 def test_a_readable_file_is_pointed_out(operator):
     save(operator, CLEAN.encode()).chmod(0o644)
 
-    assert "chmod 600" in operator.sync().stdout
+    assert "chmod 600" in operator.sync().stderr
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import pytest
 
 from touchstone.backends.health import TROUBLE_FILE, record_supervisor
 from touchstone.backends.member_logs import whole_lines
-from touchstone.backends.members import container_name
+from touchstone.backends.names import container_name
 from touchstone.backends.roster import roster
 from touchstone.backends.survey import survey
 from touchstone.backends.verdict import Evidence, judge

@@ -151,15 +151,15 @@ def test_neither_a_generated_file_nor_an_earlier_backup_is_replaced(file):
 def test_an_interrupted_migration_leaves_the_file_and_can_be_repeated(file, monkeypatch):
     write_files(file.parent, {"kept.toml": VERSION_1})
     file.symlink_to("kept.toml")
-    write = folders.write_privately
+    write = folders.replace
 
-    def fail_last(path, content):
-        if path.name == "kept.toml":
+    def fail_last(path, content, **options):
+        if path == file:
             raise OSError("the disk is full")
-        write(path, content)
+        write(path, content, **options)
 
     with monkeypatch.context() as patched, pytest.raises(OSError, match="full"):
-        patched.setattr(folders, "write_privately", fail_last)
+        patched.setattr(folders, "replace", fail_last)
         plan_version_2(file, "UTC", 0).write()
     assert file.read_text() == VERSION_1
     plan_version_2(file, "UTC", 0).write()

@@ -58,11 +58,12 @@ def test_the_loaded_rules_refuse_link_local_addresses_to_online_roles(container)
     entries = json.loads(run(container, "nft", "--json", "list", "table", "inet", "touchstone")[1])
     rules = [entry["rule"] for entry in entries["nftables"] if "rule" in entry]
     (jump,) = (rule["expr"] for rule in rules if {"jump": {"target": "online"}} in rule["expr"])
-    refused = json.dumps([r["expr"][0] for r in rules if r["chain"] == "online" and "reject" in r["expr"][1]])
+    refused = json.dumps([r["expr"][0] for r in rules if r["chain"] == "online" and "reject" in r["expr"][-1]])
 
     assert jump[0]["match"]["right"]["set"] == [role.value for role in Role if role.online]
     assert '{"addr": "169.254.0.0", "len": 16}' in refused
     assert '{"addr": "fe80::", "len": 10}' in refused
+    assert "100.100.100.200" in refused and "168.63.129.16" in refused
 
 
 def test_the_runner_cannot_change_the_rules(container):

@@ -9,18 +9,14 @@ from pathlib import Path
 from touchstone.core.errors import ConfigError, Problem
 from touchstone.system import folders
 
-_USUAL_MODE = 0o644
-
 
 def save(checkout: Path, files: Mapping[str, bytes], *, back_up: bool) -> Iterator[tuple[str, Path | None]]:
     """Gives each path once it is written, with its backup."""
     places = {path: _place(checkout, path) for path in files}
     for path, file in places.items():
-        mode = file.stat().st_mode if file.exists() else _USUAL_MODE
         backup = _back_up(file) if back_up and file.exists() else None
         file.parent.mkdir(parents=True, exist_ok=True)
-        folders.write_privately(file, files[path])
-        file.chmod(mode)
+        folders.replace(file, files[path])
         yield path, backup
 
 

@@ -2,23 +2,17 @@
 
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from touchstone.backends import compose_file, generated, secret_files
 from touchstone.backends.image import Image, context_refusals, write_contexts
 from touchstone.backends.member_images import plan_images
 from touchstone.backends.missing_toolchains import missing_toolchains
+from touchstone.backends.rendering import Rendering, compared, written
 from touchstone.backends.secret_files import Inspection, secret_file
-from touchstone.backends.services import Service, loopback_addresses, plan_services
+from touchstone.backends.services import Service, loopback_warnings, plan_services
 from touchstone.core.errors import ConfigError, Problem
 from touchstone.fleet.project import Project
-
-
-@dataclass(frozen=True)
-class Rendering:
-    lines: list[str]
-    drifted: bool
 
 
 def sync_compose(project: Project, path: Path, *, check: bool) -> Rendering:
@@ -29,21 +23,15 @@ def sync_compose(project: Project, path: Path, *, check: bool) -> Rendering:
         raise ConfigError(problems)
     images = plan_images(project)
     text = compose_file.render(project.name, services, images, path.parent.resolve())
-    warnings = [
-        f"warning: inside a container, {url} is the container itself; use an address that it can reach"
-        for url in loopback_addresses(project)
-    ]
-    warnings += [f"warning: {hint}" for hint in missing_toolchains(project)]
+    warnings = [*loopback_warnings(project, "container"), *missing_toolchains(project)]
     if check:
-        return _compare(path, text, images.contexts, warnings)
-    changed = generated.read_text(path) != text
+        # Git ignores the contexts and the secret files, so a fresh clone that lacks them has not drifted.
+        present = (image for image in images.contexts if (path.parent / image.context).exists())
+        stale = (path.parent / image.context for image in present if not image.is_written(path.parent))
+        return Rendering({path: compared(path, text), **dict.fromkeys(stale, "drifted")}, warnings)
     inspections = _write(path.parent, services, images.contexts)
-    if changed:
-        generated.replace(path, text)
-    members = f"{len(services)} member{'' if len(services) == 1 else 's'}"
-    warnings += [f"warning: {fault}" for inspection in inspections.values() for fault in inspection.faults]
-    summary = f"{path}: {'written' if changed else 'current'}, {members}"
-    return Rendering([summary, *warnings, *_next_steps(path, inspections)], drifted=False)
+    warnings += [Problem("secret-file", fault, "warning") for each in inspections.values() for fault in each.faults]
+    return Rendering({path: written(path, text)}, warnings, _next_steps(path, inspections))
 
 
 def _destination_refusals(path: Path, services: Sequence[Service]) -> list[Problem]:
@@ -52,19 +40,6 @@ def _destination_refusals(path: Path, services: Sequence[Service]) -> list[Probl
         *context_refusals(path.parent),
         *secret_files.folder_refusals(path.parent, (service.name for service in services)),
     ]
-
-
-def _compare(path: Path, text: str, images: Sequence[Image], warnings: list[str]) -> Rendering:
-    """Git ignores the context and the secret files, so a fresh clone that lacks them has not drifted."""
-    found = generated.read_text(path)
-    states = {path: "absent" if found is None else "current" if found == text else "drifted"}
-    for image in images:
-        context = path.parent / image.context
-        if context.exists() and not image.is_written(path.parent):
-            states[context] = "drifted"
-    drifted = set(states.values()) != {"current"}
-    advice = ["Run the same command without --check to bring it up to date."] if drifted else []
-    return Rendering([*(f"{file}: {state}" for file, state in states.items()), *warnings, *advice], drifted)
 
 
 def _write(folder: Path, services: Sequence[Service], images: Sequence[Image]) -> dict[Path, Inspection]:
@@ -90,7 +65,6 @@ def _next_steps(path: Path, inspections: dict[Path, Inspection]) -> list[str]:
     else:
         start = f"cd {shlex.quote(str(path.parent))} && docker compose"
     return [
-        "",
         *(["Fill in the secrets that are still blank:", *blank, ""] if blank else []),
         "Propose each member's configuration with `touchstone sync --pr`, and merge the proposals.",
         "Then start the fleet:",

@@ -9,7 +9,7 @@ from touchstone.backends import yaml_text
 from touchstone.backends.generated import MARK
 from touchstone.backends.image import BASE_VARIABLE, DEFAULT_BASE, NAME, NETWORK_VARIABLE, Image
 from touchstone.backends.member_images import FleetImages, reference
-from touchstone.backends.names import FLEET_LABEL, MEMBER_LABEL, compose_project_name
+from touchstone.backends.names import FLEET_LABEL, MEMBER_LABEL, compose_project_name, container_name
 from touchstone.backends.secret_files import secret_file
 from touchstone.backends.services import Mount, Service
 from touchstone.backends.supervisor import DEFAULT_INTERVAL_SECONDS, STOP_SECONDS
@@ -123,7 +123,7 @@ def _build(image: Image) -> Data:
 def _own(service: Service, folder: Path) -> Data:
     environment = {name: _literal(value) for name, value in service.environment.items()}
     return {
-        "container_name": f"touchstone-{service.name}",
+        "container_name": container_name(service.slug),
         "environment": {**environment, container.INTERVAL_VARIABLE: _INTERVAL},
         # Any other format would expand "$" in a secret.
         "env_file": [{"path": f"./{secret_file(service.name)}", "format": "raw"}],

@@ -29,14 +29,3 @@ def refuse_destination(file: Path, header: str, example: str) -> list[Problem]:
     if found.startswith(MARK) and not found.startswith(header):
         return [Problem("foreign-file", "this is another of Touchstone's files; give another PATH", path=str(file))]
     return refuse_foreign(file)
-
-
-def replace(file: Path, text: str) -> None:
-    """A reader, or a crash, finds the old text or the new one."""
-    file = file.resolve()
-    unfinished = file.with_name(f".{file.name}.{os.getpid()}.new")
-    try:
-        unfinished.write_text(text, encoding="utf-8")
-        unfinished.replace(file)
-    finally:
-        unfinished.unlink(missing_ok=True)

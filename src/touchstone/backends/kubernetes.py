@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from touchstone.backends import generated, yaml_text
-from touchstone.backends.compose import Rendering
 from touchstone.backends.kubernetes_network import closed_servers
 from touchstone.backends.kubernetes_objects import member_objects, object_name
 from touchstone.backends.member_images import image_references
+from touchstone.backends.rendering import Rendering, compared, written
 from touchstone.backends.secret_files import needed_variables
-from touchstone.backends.services import loopback_addresses
+from touchstone.backends.services import loopback_warnings
 from touchstone.core.errors import ConfigError, Problem
 from touchstone.fleet.project import Member, Project
 
@@ -21,18 +21,10 @@ def sync_kubernetes(project: Project, path: Path, *, check: bool) -> Rendering:
     """Render the fleet at `path`; with `check`, only compare. A refusal comes before any write."""
     if problems := [*_member_refusals(project), *generated.refuse_destination(path, _HEADER, "fleet.yaml")]:
         raise ConfigError(problems)
-    text, found, warnings = _render(project), generated.read_text(path), list(_warnings(project))
-    changed = found != text
+    text, warnings = _render(project), list(_warnings(project))
     if check:
-        state = "absent" if found is None else "drifted" if changed else "current"
-        advice = ["Run the same command without --check to bring it up to date."] if changed else []
-        return Rendering([f"{path}: {state}", *warnings, *advice], drifted=changed)
-    if changed:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        generated.replace(path, text)
-    count = len(project.members)
-    summary = f"{path}: {'written' if changed else 'current'}, {count} member{'' if count == 1 else 's'}"
-    return Rendering([summary, *warnings, *_next_steps(project, path)], drifted=False)
+        return Rendering({path: compared(path, text)}, warnings)
+    return Rendering({path: written(path, text)}, warnings, list(_next_steps(project, path)))
 
 
 def _member_refusals(project: Project) -> Iterator[Problem]:
@@ -62,15 +54,15 @@ def _is_pulled(project: Project, member: Member) -> bool:
     return bool(project.registry or member.toolchain.prebuilt)
 
 
-def _warnings(project: Project) -> Iterator[str]:
-    for url in loopback_addresses(project):
-        yield f"warning: inside a pod, {url} is the pod itself; use an address that it can reach"
+def _warnings(project: Project) -> Iterator[Problem]:
+    yield from loopback_warnings(project, "pod")
     if not all(_is_pulled(project, member) for member in project.members):
-        yield "warning: image.registry is not set, so pods pull nothing; set it, or load the images onto every node"
+        message = "image.registry is not set, so pods pull nothing; set it, or load the images onto every node"
+        yield Problem("registry-missing", message, "warning")
 
 
 def _next_steps(project: Project, path: Path) -> Iterator[str]:
-    yield "\nCreate each member's Secret once, with that member's values in your environment:\n"
+    yield "Create each member's Secret once, with that member's values in your environment:\n"
     for member in project.members:
         # On standard input, a value stays out of the process list. An unset one stops the command.
         yield f"kubectl create secret generic {object_name(member.slug)} --from-env-file=/dev/stdin <<EOF"

@@ -5,7 +5,8 @@ import re
 
 from touchstone.backends import kubernetes_pod
 from touchstone.backends.kubernetes_network import Data, egress
-from touchstone.backends.names import service_name
+from touchstone.backends.names import container_name
+from touchstone.backends.services import forge_variables
 from touchstone.backends.supervisor import DEFAULT_INTERVAL_SECONDS, STOP_SECONDS
 from touchstone.config.schema import Settings
 from touchstone.core import container
@@ -22,7 +23,7 @@ _USER = 65534
 
 def object_name(slug: str) -> str:
     """From the slug alone, so that adding a member renames none. A dot would spoil the pod's host name."""
-    name = f"touchstone-{service_name(slug)}"
+    name = container_name(slug)
     if len(name) <= _LONGEST_NAME and "." not in name:
         return name
     words = "-".join(re.findall("[a-z0-9]+", f"touchstone {slug.lower()}"))
@@ -110,7 +111,6 @@ def _pod(name: str, runner: Data) -> Data:
 
 
 def _container(member: Member, name: str, image: str, pull: bool) -> Data:
-    forge = {key: getattr(member.settings.forge, key) for key in container.FORGE_VARIABLES} | {"slug": member.slug}
     return {
         "name": "touchstone",
         "image": image,
@@ -119,11 +119,7 @@ def _container(member: Member, name: str, image: str, pull: bool) -> Data:
         "command": ["/opt/touchstone/bin/python", "-P", "-m", kubernetes_pod.__name__],
         "args": [kubernetes_pod.WAKE],
         # Kubernetes expands "$(NAME)", which could name a secret.
-        "env": [
-            {"name": container.FORGE_VARIABLES[key], "value": value.replace("$", "$$")}
-            for key, value in forge.items()
-            if value
-        ],
+        "env": [{"name": key, "value": value.replace("$", "$$")} for key, value in forge_variables(member).items()],
         "envFrom": [{"secretRef": {"name": name}}],
         "resources": {"requests": {"cpu": "250m", "memory": "512Mi"}, "limits": {"cpu": "1", "memory": "4Gi"}},
         "securityContext": {

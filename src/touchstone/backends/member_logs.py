@@ -9,7 +9,8 @@ from threading import Thread
 from docker import APIClient
 
 from touchstone.backends.docker_client import connect_docker
-from touchstone.backends.members import container_name, container_state, explaining_docker
+from touchstone.backends.members import container_state, explaining_docker
+from touchstone.backends.names import container_name
 from touchstone.core.errors import TouchstoneError
 
 _LONGEST_LINE = 1 << 16

@@ -9,15 +9,11 @@ from docker import APIClient
 from docker.errors import APIError, DockerException, NotFound
 from urllib3.exceptions import HTTPError
 
-from touchstone.backends.names import service_name
+from touchstone.backends.names import container_name, service_name
 from touchstone.core.errors import TouchstoneError
 
 MISSING = "container-missing"
 Answer = TypeVar("Answer")
-
-
-def container_name(slug: str) -> str:
-    return f"touchstone-{service_name(slug)}"
 
 
 def how_to_start(slug: str) -> str:

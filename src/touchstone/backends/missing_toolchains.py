@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 
 from touchstone.core import debian
+from touchstone.core.errors import Problem
 from touchstone.fleet.project import Member, Project
 
 
-def missing_toolchains(project: Project) -> Iterator[str]:
+def missing_toolchains(project: Project) -> Iterator[Problem]:
     for member in project.members:
         for program in _lacking(member):
-            yield f'a gate of {member.slug} needs "{program}", which its image lacks; {debian.how_to_add(program)}'
+            message = f'a gate of {member.slug} needs "{program}", which its image lacks; {debian.how_to_add(program)}'
+            yield Problem("missing-toolchain", message, "warning")
 
 
 def _lacking(member: Member) -> list[str]:

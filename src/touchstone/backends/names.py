@@ -3,8 +3,8 @@
 import hashlib
 import re
 
-# With "touchstone-" in front, a name still fits a DNS label.
 FLEET_LABEL, MEMBER_LABEL = "touchstone.fleet", "touchstone.member"
+# With "touchstone-" in front, a name still fits a DNS label.
 _LONGEST = 52
 _DIGEST_LENGTH = 12
 # The first hyphen of such a name is where the slash was, so no two share one. None holds "--".
@@ -16,6 +16,10 @@ def service_name(slug: str) -> str:
     """Forges ignore the case of a slug, and so does this."""
     slug = slug.lower()
     return slug.replace("/", "-") if _PLAIN_SLUG.fullmatch(slug) and len(slug) <= _LONGEST else _marked(slug)
+
+
+def container_name(slug: str) -> str:
+    return f"touchstone-{service_name(slug)}"
 
 
 def compose_project_name(name: str) -> str:

@@ -59,18 +59,27 @@ def plan_services(project: Project) -> tuple[list[Service], list[Problem]]:
     return services, problems
 
 
-def loopback_addresses(project: Project) -> list[str]:
-    """The configured servers that, inside a container, would be the container itself."""
+def loopback_warnings(project: Project, place: str) -> list[Problem]:
+    """One for each configured server that, inside a container or a pod, would be that `place` itself."""
     urls = set()
     for settings in (member.settings for member in project.members):
         urls |= {settings.forge.url, *(engine.base_url for engine in settings.engines_in_use())}
     hosts = {url: urlsplit(url).hostname or "" for url in urls if url}
-    return sorted(url for url, host in hosts.items() if host in ("localhost", "::1") or host.startswith("127."))
+    own = sorted(url for url, host in hosts.items() if host in ("localhost", "::1") or host.startswith("127."))
+    fix = "use an address that it can reach"
+    return [
+        Problem("loopback-address", f"inside a {place}, {url} is the {place} itself; {fix}", "warning") for url in own
+    ]
+
+
+def forge_variables(member: Member) -> dict[str, str]:
+    """With these a container finds the default branch, where its configuration is."""
+    forge = {key: getattr(member.settings.forge, key) for key in container.FORGE_VARIABLES} | {"slug": member.slug}
+    return {container.FORGE_VARIABLES[key]: value for key, value in forge.items() if value}
 
 
 def _service(member: Member) -> Service:
     settings = member.settings
-    forge = {key: getattr(settings.forge, key) for key in container.FORGE_VARIABLES} | {"slug": member.slug}
     mounts = [Mount(member.checkout, container.CHECKOUT)] if member.checkout else []
     if settings.forge.provider == "local":
         origin = member.url or (origin_url(member.checkout) if member.checkout else None)
@@ -82,7 +91,7 @@ def _service(member: Member) -> Service:
     return Service(
         name=service_name(member.slug),
         slug=member.slug,
-        environment={container.FORGE_VARIABLES[key]: value for key, value in forge.items() if value},
+        environment=forge_variables(member),
         mounts=mounts,
         secret_variables=needed_variables(settings),
     )

@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from docker import APIClient
 from docker.errors import NotFound
 
-from touchstone.backends.members import container_name, explaining_docker
+from touchstone.backends.members import explaining_docker
+from touchstone.backends.names import container_name
 from touchstone.core import container
 from touchstone.core.errors import TouchstoneError
 

@@ -9,7 +9,8 @@ from functools import partial
 from docker import APIClient
 
 from touchstone.backends.docker_client import connect_docker
-from touchstone.backends.members import concurrently, container_name, container_state, explaining_docker, why_down
+from touchstone.backends.members import concurrently, container_state, explaining_docker, why_down
+from touchstone.backends.names import container_name
 from touchstone.core.errors import TouchstoneError
 
 # An exec does not pass through the entry point, so it would keep the means to undo the network rules.

@@ -46,7 +46,7 @@ def configure(parser: ArgumentParser) -> None:
 def _load(args: Namespace) -> Project:
     project = load_project(args.project, args.checkouts)
     output.report(project.warnings)
-    output.report(Problem("missing-toolchain", hint, "warning") for hint in missing_toolchains(project))
+    output.report(missing_toolchains(project))
     return project
 
 

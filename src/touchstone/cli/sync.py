@@ -1,23 +1,36 @@
 """`touchstone sync`: check members against the project file, propose their files, or render Compose or Kubernetes."""
 
 import argparse
+from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from touchstone.backends.compose import Rendering, sync_compose
-from touchstone.backends.kubernetes import sync_kubernetes
-from touchstone.cli import output, sync_members
-from touchstone.cli.fleet.options import add_project_option
-from touchstone.fleet.project import load_project
+from touchstone.cli import output
+from touchstone.cli.fleet.options import add_checkouts_option, add_member_option, add_project_option
+from touchstone.cli.options import add_json_option
+from touchstone.core.errors import ConfigError, Problem
+from touchstone.core.lazy import LazyModule
+from touchstone.fleet.project import Project, load_project
+
+if TYPE_CHECKING:
+    from touchstone.backends import compose, kubernetes
+    from touchstone.cli import sync_members
+else:
+    compose = LazyModule("touchstone.backends.compose")
+    kubernetes = LazyModule("touchstone.backends.kubernetes")
+    sync_members = LazyModule("touchstone.cli.sync_members")
 
 _DRIFTED = 3
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_project_option(parser)
-    parser.add_argument("--checkouts", type=Path, metavar="FILE", help="maps checkout names to folders")
+    add_checkouts_option(parser)
     parser.add_argument("--check", action="store_true", help="write nothing, and exit 3 on drift (the default)")
     parser.add_argument("--pr", action="store_true", help="propose each member's files as a pull request")
-    sync_members.configure(parser)
+    parser.add_argument("--dry-run", action="store_true", help="with --pr, show what it would do; else, --check")
+    add_member_option(parser)
+    add_json_option(parser)
     rendering = parser.add_mutually_exclusive_group()
     rendering.add_argument(
         "--kubernetes", type=Path, metavar="PATH", help="render Kubernetes manifests; wins over --pr"
@@ -35,15 +48,24 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> int:
     project = load_project(args.project, args.checkouts)
     output.report(project.warnings)
-    sync_members.settle_options(args, renders=bool(args.compose or args.kubernetes))
-    if args.compose:
-        return _rendered(sync_compose(project, args.compose, check=args.check))
-    if args.kubernetes:
-        return _rendered(sync_kubernetes(project, args.kubernetes, check=args.check))
-    return sync_members.execute(project, args)
+    return _render(project, args) if args.compose or args.kubernetes else sync_members.execute(project, args)
 
 
-def _rendered(report: Rendering) -> int:
-    for line in report.lines:
-        output.say(line)
-    return _DRIFTED if report.drifted else 0
+def _render(project: Project, args: argparse.Namespace) -> int:
+    if args.member:
+        raise ConfigError([Problem("conflicting-options", "a rendered file holds the whole fleet; leave out --member")])
+    if args.pr:
+        message = "--pr is ignored when a file is rendered; run `touchstone sync --pr` on its own"
+        output.report([Problem("conflicting-options", message, "warning")])
+    render = compose.sync_compose if args.compose else kubernetes.sync_kubernetes
+    result = render(project, args.compose or args.kubernetes, check=args.check or args.dry_run)
+    if args.json:
+        files = [{"path": str(path), "status": state} for path, state in result.files.items()]
+        output.say_json({"ok": not result.drifted, "files": files, "problems": list(map(asdict, result.warnings))})
+    else:
+        output.say("\n".join(f"{path}: {state}" for path, state in result.files.items()))
+        output.report(result.warnings)
+        advice = ["Run the same command without --check to bring it up to date."] if result.drifted else []
+        if steps := advice or result.next_steps:
+            output.say("\n".join(["", *steps]))
+    return _DRIFTED if result.drifted else 0

@@ -1,5 +1,6 @@
 """One TOML file, read as people save it."""
 
+import codecs
 import re
 import tomllib
 from collections.abc import Iterator
@@ -69,6 +70,11 @@ def decode(content: bytes, path: str) -> str:
     if "\0" in text:
         raise _refusal("config-encoding", not_utf8, path)
     return text
+
+
+def encode(text: str, *, like: bytes) -> bytes:
+    """With a byte order mark if the file had one."""
+    return text.encode("utf-8-sig" if like.startswith(codecs.BOM_UTF8) else "utf-8")
 
 
 def parse(content: bytes, path: str) -> Document:

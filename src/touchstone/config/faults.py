@@ -60,6 +60,10 @@ def credential_faults(document: Document, *, by_name: bool = True) -> Iterator[F
         yield Fault("pasted-credential", key, _PASTED, document=document)
 
 
+def conflict(key: Key, message: str) -> Fault:
+    return Fault("conflicting-keys", key, message)
+
+
 def missing(key: Key, fix: str) -> Fault:
     return Fault("missing-key", key, f"missing key {quoted(key[-1])}; {fix}")
 

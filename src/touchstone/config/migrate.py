@@ -1,6 +1,5 @@
 """Plans a file's migration and checks its result, and only then writes it."""
 
-import codecs
 import hashlib
 import itertools
 import os
@@ -11,7 +10,7 @@ from pathlib import Path
 
 from touchstone import __version__
 from touchstone.config import versions
-from touchstone.config.document import Document, parse
+from touchstone.config.document import Document, encode, parse
 from touchstone.config.edits import Edit, Set, edited_data, edited_text
 from touchstone.config.faults import Fault, credential_faults, settle
 from touchstone.config.files import FolderFiles
@@ -54,11 +53,11 @@ class Migration:
     def write(self) -> Path:
         """Gives the backup. The file itself is replaced last, so an interrupted migration can be repeated."""
         backup = self._backup_place()
-        _write(backup, self.before, like=self.file)
+        folders.replace(backup, self.before, like=self.file)
         if self.generated:
             self.generated_file.parent.mkdir(exist_ok=True)
-            _write(self.generated_file, self.generated, like=self.file)
-        _write(self.file.resolve(), self.after, like=self.file)
+            folders.replace(self.generated_file, self.generated, like=self.file)
+        folders.replace(self.file, self.after)
         return backup
 
     def _backup_place(self) -> Path:
@@ -125,11 +124,5 @@ def _migration(file: Path, version: int, content: bytes, document: Document, edi
         for edit in edits
         if edit.note
     ]
-    after = text.encode("utf-8-sig" if content.startswith(codecs.BOM_UTF8) else "utf-8")
+    after = encode(text, like=content)
     return Migration(file, version, content, after, notes)
-
-
-def _write(file: Path, content: bytes, *, like: Path) -> None:
-    mode = like.stat().st_mode
-    folders.write_privately(file, content)
-    file.chmod(mode)

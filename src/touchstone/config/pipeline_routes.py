@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from touchstone.config.faults import Fault, quoted, suggest
+from touchstone.config.faults import Fault, conflict, quoted, suggest
 from touchstone.config.lines import Key
 from touchstone.config.pipeline_schema import Phase, PipelineFile, Transition
 
@@ -82,11 +82,11 @@ def _without_a_change(file: PipelineFile) -> Iterator[Fault]:
     for index, phase in enumerate(file.phases):
         if phase.output == "finding" and phase.mutation == "read-only" and not _follows_a_writer(file, phase):
             message = 'a finding is a change, so this phase must write; set mutation = "repository-write"'
-            yield Fault("conflicting-keys", ("phases", index, "mutation"), message)
+            yield conflict(("phases", index, "mutation"), message)
         for number, way in enumerate(phase.transitions):
             if way.pause and not way.target and not may_publish(file, phase, way):
                 message = "this end publishes nothing, so there is nothing to approve; remove this, or add a target"
-                yield Fault("conflicting-keys", ("phases", index, "transitions", number, "pause"), message)
+                yield conflict(("phases", index, "transitions", number, "pause"), message)
 
 
 def _follows_a_writer(file: PipelineFile, phase: Phase) -> bool:

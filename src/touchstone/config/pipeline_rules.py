@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
-from touchstone.config.faults import Fault, quoted, suggest
+from touchstone.config.faults import Fault, conflict, quoted, suggest
 from touchstone.config.lines import Key
 from touchstone.config.pipeline_routes import route_faults
 from touchstone.config.pipeline_schema import FIXED_OUTCOMES, REPAIR, Phase, PipelineFile
@@ -36,19 +36,19 @@ def unknown_engines(file: PipelineFile, engines: Collection[str]) -> Iterator[Fa
 def _misplaced_keys(key: Key, phase: Phase) -> Iterator[Fault]:
     for name, outputs in _OUTPUTS_TAKING.items():
         if name in phase.model_fields_set and phase.output not in outputs:
-            yield _conflict((*key, name), f"only output = {' or '.join(map(quoted, outputs))} takes this; remove it")
+            yield conflict((*key, name), f"only output = {' or '.join(map(quoted, outputs))} takes this; remove it")
     if phase.output == "verdict" and phase.mutation != "read-only":
-        yield _conflict((*key, "mutation"), "a reviewer cannot change files; remove this")
+        yield conflict((*key, "mutation"), "a reviewer cannot change files; remove this")
     elif phase.mutation == "allowlist" and not phase.allowlist:
         yield Fault("incomplete-keys", (*key, "mutation"), 'this needs its paths; add allowlist = ["docs/"]')
     elif phase.allowlist and phase.mutation != "allowlist":
-        yield _conflict((*key, "allowlist"), 'this needs mutation = "allowlist"; set that, or remove this')
+        yield conflict((*key, "allowlist"), 'this needs mutation = "allowlist"; set that, or remove this')
     for number, way in enumerate(phase.transitions):
         if way.target and "publish" in way.model_fields_set:
-            yield _conflict((*key, "transitions", number, "publish"), "only an end takes this; remove it or the target")
+            yield conflict((*key, "transitions", number, "publish"), "only an end takes this; remove it or the target")
         if way.max_traversals and not way.target:
             message = "an end is taken only once; remove this, or add a target"
-            yield _conflict((*key, "transitions", number, "max_traversals"), message)
+            yield conflict((*key, "transitions", number, "max_traversals"), message)
 
 
 def _outcomes(key: Key, phase: Phase, terminal: list[str]) -> Iterator[Fault]:
@@ -69,7 +69,3 @@ def _outcomes(key: Key, phase: Phase, terminal: list[str]) -> Iterator[Fault]:
         yield Fault(
             "missing-outcome", key, f"a {phase.output} may end as {' or '.join(lacking)}; add a transition for it"
         )
-
-
-def _conflict(key: Key, message: str) -> Fault:
-    return Fault("conflicting-keys", key, message)

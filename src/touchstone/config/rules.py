@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from touchstone.config.authority import gates
 from touchstone.config.briefs import BUILTIN, BUILTIN_BRIEFS, review_brief_path
 from touchstone.config.document import Data, array, decode, table
-from touchstone.config.faults import Fault, missing, quoted, suggest
+from touchstone.config.faults import Fault, conflict, missing, quoted, suggest
 from touchstone.config.files import Files
 from touchstone.config.lines import Key
 from touchstone.config.merge import ENGINE_COMMANDS
@@ -81,10 +81,6 @@ def _unplaced_targets(targets: Data) -> Iterator[Fault]:
             yield Fault("unknown-target", ("target", name), message)
 
 
-def _conflict(key: Key, message: str) -> Fault:
-    return Fault("conflicting-keys", key, message)
-
-
 def _incomplete(key: Key, message: str) -> Fault:
     return Fault("incomplete-keys", key, message)
 
@@ -108,15 +104,15 @@ def _engine(key: Key, engine: Data) -> Iterator[Fault]:
         yield _incomplete((*key, "name"), 'a command engine needs argv; add argv = ["program", "argument"]')
     for command in ENGINE_COMMANDS:
         if command in engine and name in ("claude", "codex"):
-            yield _conflict((*key, command), f'{name} takes no {command}; remove it, or set name = "command"')
+            yield conflict((*key, command), f'{name} takes no {command}; remove it, or set name = "command"')
     if engine.get("auth") == "subscription":
         if name == "command":
-            yield _conflict((*key, "auth"), "a command engine has no login; remove this")
+            yield conflict((*key, "auth"), "a command engine has no login; remove this")
         for other in sorted(engine.keys() & {"base_url", "api_key_env"}):
             message = f"a subscription's login goes only to its vendor; remove either this or {other}"
-            yield _conflict((*key, "auth"), message)
+            yield conflict((*key, "auth"), message)
     if name == "codex" and engine.get("wire_api") == "chat":
-        yield _conflict((*key, "wire_api"), 'Codex cannot use "chat"; use an endpoint that has "responses"')
+        yield conflict((*key, "wire_api"), 'Codex cannot use "chat"; use an endpoint that has "responses"')
 
 
 def _loop(name: str, loop: Data, engines: dict[str, Data]) -> Iterator[Fault]:
@@ -175,7 +171,7 @@ def _shell_gate(key: Key, gate: Data) -> Iterator[Fault]:
         yield _incomplete((*key, "shell"), "a shell gate needs risk_acknowledged = true; add it")
     argv = array(gate.get("argv"))
     if argv and posixpath.basename(str(argv[0])) not in _SHELLS:
-        yield _conflict((*key, "argv"), f"with shell = true, start it with one of {', '.join(_SHELLS)}")
+        yield conflict((*key, "argv"), f"with shell = true, start it with one of {', '.join(_SHELLS)}")
 
 
 def _git(git: Data) -> Iterator[Fault]:
@@ -205,4 +201,4 @@ def _harness(harness: Data) -> Iterator[Fault]:
             yield missing(("harness", name), f"this harness needs {', '.join(needed)}")
     for name in ("source", "ref"):
         if mode == "embedded" and name in harness:
-            yield _conflict(("harness", name), 'only mode = "external" takes this; remove it')
+            yield conflict(("harness", name), 'only mode = "external" takes this; remove it')

@@ -1,11 +1,10 @@
 """Files as they would be after a change, so that it can be loaded before it is written."""
 
-import codecs
 import posixpath
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from touchstone.config.document import decode
+from touchstone.config.document import decode, encode
 from touchstone.config.edits import Set
 from touchstone.config.files import Files
 
@@ -26,4 +25,4 @@ class StagedFiles:
 def with_link(content: bytes, key: str, layer: str) -> bytes:
     """A valid configuration with one line more, under `version`. Every other byte stays as it was."""
     text = Set((key,), layer, after="version").rewrite(decode(content, layer))
-    return text.encode("utf-8-sig" if content.startswith(codecs.BOM_UTF8) else "utf-8")
+    return encode(text, like=content)

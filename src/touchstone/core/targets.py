@@ -6,6 +6,9 @@ from typing import Protocol
 
 from touchstone.core.paths import is_under
 
+TEST = "application-test"
+"""The capability of a gate that runs a target's tests."""
+
 
 class Placed(Protocol):
     @property

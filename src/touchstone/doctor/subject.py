@@ -95,5 +95,5 @@ class Subject:
             return cell.run(command)
 
     def _fetch(self, remote: Remote, ref: str) -> Base | None:
-        commit = self.mirror.fetch(remote, ref, into="refs/heads/base", history=False)
+        commit = self.mirror.fetch(remote, ref, into="refs/heads/base", depth=1)
         return Base(self.mirror, commit) if commit else None

@@ -21,13 +21,7 @@ class Branch:
 
     @classmethod
     def fetch(cls, upstream: Upstream, name: str) -> "Branch":
-        mirror, remote, ref = upstream.mirror, upstream.forge.remote(), f"refs/heads/{name}"
-        shallow = ("fetch", "--quiet", "--no-tags", "--depth=2", "--", remote.url, f"+{ref}:{ref}")
-        done = mirror.git.signed_in(remote).attempt(*shallow)
-        if b"couldn't find remote ref" in done.stderr:
-            return cls(upstream, name, None)
-        # The ordinary fetch either works or says why not.
-        return cls(upstream, name, mirror.resolve(ref) if done.ok else mirror.fetch(remote, ref))
+        return cls(upstream, name, upstream.mirror.fetch(upstream.forge.remote(), f"refs/heads/{name}", depth=2))
 
     def has_other_work(self) -> bool:
         """We commit only onto the default branch, and whoever amends or rebases becomes the committer."""

@@ -7,6 +7,7 @@ from typing import Literal
 from touchstone.config.document import Document
 from touchstone.config.files import Files
 from touchstone.config.locate import CONFIG_NAME
+from touchstone.config.staged import with_link
 from touchstone.core.errors import TouchstoneError
 from touchstone.fleet.difference import Difference
 from touchstone.fleet.fragment import FRAGMENT_PATH
@@ -58,13 +59,7 @@ def _plain(files: Files, path: str) -> bytes | None:
 
 
 def _with_extends(own: Document, content: bytes) -> bytes:
-    """One line more, under `version`. Every other byte stays as it was."""
     if "extends" in own.data:
         message = f"it extends another file, which would be lost; move its settings here and set {EXTENDS_LINE}"
         raise TouchstoneError("extends-elsewhere", message, path=own.path, line=own.line_of(("extends",)))
-    newline = b"\r\n" if b"\r\n" in content else b"\n"
-    lines = content.splitlines(keepends=True)
-    after = own.line_of(("version",)) or 1
-    head = b"".join(lines[:after])
-    ending = b"" if head.endswith(b"\n") else newline
-    return head + ending + EXTENDS_LINE.encode() + newline + b"".join(lines[after:])
+    return with_link(content, "extends", FRAGMENT_PATH)

@@ -1,6 +1,5 @@
 """Writes and edits a project file. Nothing is saved unless the result loads."""
 
-import codecs
 import os
 import tomllib
 from collections.abc import Mapping
@@ -8,14 +7,13 @@ from pathlib import Path
 
 import tomlkit
 
-from touchstone.config.document import Data, decode, table
+from touchstone.config.document import Data, decode, encode, table
 from touchstone.config.edits import Retire, edited_data
 from touchstone.config.faults import quoted, suggest
 from touchstone.core.errors import UsageError
 from touchstone.fleet.places import read_document
 from touchstone.fleet.project import Project, check_project
-from touchstone.system import templates
-from touchstone.system.folders import write_privately
+from touchstone.system import folders, templates
 
 
 def create_project(path: Path, name: str, engine: str, forge: Data, members: Mapping[str, Data]) -> Project:
@@ -32,17 +30,17 @@ def create_project(path: Path, name: str, engine: str, forge: Data, members: Map
 
 
 def add_member(path: Path, slug: str, entry: Data, checkouts: Path | None) -> Project:
-    members, text, encoding = _read(path)
+    members, text, content = _read(path)
     if any(slug.lower() == known.lower() for known in members):
         raise UsageError("duplicate-member", f"{quoted(slug)} is a member already", path=str(path))
     newline = "\r\n" if "\r\n" in text else "\n"
     added = ("" if text.endswith("\n") else "\n") + _member_table(slug, entry)
-    return _save(path, (text + added.replace("\n", newline)).encode(encoding), checkouts)
+    return _save(path, encode(text + added.replace("\n", newline), like=content), checkouts)
 
 
 def remove_member(path: Path, slug: str, checkouts: Path | None) -> Project:
     """Only the member's own lines go. A comment on a line of its own may be about anything, so it stays."""
-    members, text, encoding = _read(path)
+    members, text, content = _read(path)
     name = next((known for known in members if known.lower() == slug.lower()), None)
     if name is None:
         raise UsageError("unknown-member", f"unknown member {quoted(slug)}{suggest(slug, members)}", path=str(path))
@@ -55,17 +53,17 @@ def remove_member(path: Path, slug: str, checkouts: Path | None) -> Project:
         raise UsageError(
             "edit-refused", f"{quoted(name)} is written in a form that needs editing by hand", path=str(path)
         )
-    return _save(path, kept.encode(encoding), checkouts)
+    return _save(path, encode(kept, like=content), checkouts)
 
 
 def default_forge(path: Path) -> Data:
     return table(table(read_document(path, "--project").data.get("defaults")).get("forge"))
 
 
-def _read(path: Path) -> tuple[Data, str, str]:
+def _read(path: Path) -> tuple[Data, str, bytes]:
     members = table(read_document(path, "--project").data.get("member"))
     content = path.read_bytes()
-    return members, decode(content, str(path)), "utf-8-sig" if content.startswith(codecs.BOM_UTF8) else "utf-8"
+    return members, decode(content, str(path)), content
 
 
 def _member_table(slug: str, entry: Data) -> str:
@@ -74,8 +72,5 @@ def _member_table(slug: str, entry: Data) -> str:
 
 def _save(path: Path, content: bytes, checkouts: Path | None) -> Project:
     project = check_project(path, content, checkouts)
-    file = path.resolve()
-    mode = file.stat().st_mode if file.exists() else 0o644
-    write_privately(file, content)
-    file.chmod(mode)
+    folders.replace(path, content)
     return project

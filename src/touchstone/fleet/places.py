@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from urllib.parse import unquote
 
 from touchstone.config.document import Data, Document, parse, table
 from touchstone.config.faults import Fault, credential_faults, quoted, suggest
@@ -14,6 +13,7 @@ from touchstone.config.typecheck import typecheck
 from touchstone.core.errors import ConfigError, Problem
 from touchstone.fleet.address import is_on_disk
 from touchstone.fleet.schema import CheckoutsFile
+from touchstone.system.git import path_of
 
 _WAYS = ("path", "checkout", "url")
 
@@ -78,10 +78,7 @@ class Places:
         return known.get(name)
 
     def _address(self, slug: str, url: str) -> str:
-        if not is_on_disk(url):
-            return url
-        path = unquote(url.removeprefix("file://")) if url.startswith("file://") else url
-        return self._claim(slug, "url", path)
+        return self._claim(slug, "url", path_of(url)) if is_on_disk(url) else url
 
     def _checkout(self, slug: str, way: str, written: str) -> Place:
         if "://" in written or written.startswith("git@"):

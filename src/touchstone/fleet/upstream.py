@@ -13,7 +13,7 @@ from touchstone.fleet.address import is_on_disk
 from touchstone.fleet.member import Member, resolve_member
 from touchstone.forges.base import Forge
 from touchstone.forges.connect import connect
-from touchstone.system.git import Remote, origin_url
+from touchstone.system.git import origin_url
 from touchstone.system.mirror import Mirror
 
 
@@ -36,7 +36,7 @@ def open_upstream(member: Member) -> Iterator[Upstream]:
     remote = forge.remote()
     with scratch_mirror() as mirror:
         branch = settings.default_branch or mirror.default_branch(remote)
-        files = CommitFiles(mirror, _fetch_tip(mirror, remote, branch))
+        files = CommitFiles(mirror, mirror.fetch_branch(remote, branch, depth=1))
         resolution = resolve_member(member.layers, member.delivery, files)
         settle(resolution.faults)
         assert resolution.settings
@@ -60,12 +60,3 @@ def checkout_origin(checkout: Path) -> str | None:
 def scratch_mirror() -> Iterator[Mirror]:
     with tempfile.TemporaryDirectory(prefix="touchstone-sync-") as scratch:
         yield Mirror.create(Path(scratch, "mirror.git"))
-
-
-def _fetch_tip(mirror: Mirror, remote: Remote, branch: str) -> str:
-    ref = f"refs/heads/{branch}"
-    shallow = ("fetch", "--quiet", "--no-tags", "--depth=1", "--", remote.url, f"+{ref}:{ref}")
-    if mirror.git.signed_in(remote).attempt(*shallow).ok:
-        return mirror.git.text("rev-parse", "--verify", ref)
-    # The ordinary fetch either works or says why not.
-    return mirror.fetch_branch(remote, branch)

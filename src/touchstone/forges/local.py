@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
-from urllib.parse import unquote
 
 from touchstone.config.schema import ForgeSettings
 from touchstone.core.errors import TouchstoneError
@@ -22,14 +21,14 @@ from touchstone.forges.base import (
     Remark,
 )
 from touchstone.forges.local_store import OUR_NAME, Comment, Proposal, ProposalStore
-from touchstone.system.git import Git, Remote
+from touchstone.system.git import Git, Remote, path_of
 
 
 def open_forge(settings: ForgeSettings, origin: str | None, cache: Path | None) -> "LocalForge":
     fix = 'with forge.provider = "local", origin must be the absolute path of a bare repository'
     if not origin:
         raise TouchstoneError("origin-unusable", f"the repository has no origin; {fix}")
-    path = Path(unquote(origin.removeprefix("file://")) if origin.startswith("file://") else origin)
+    path = Path(path_of(origin))
     if not path.is_absolute():
         # Not echoed: a URL may hold a password.
         raise TouchstoneError("origin-unusable", f"origin is a URL or a relative path; {fix}")

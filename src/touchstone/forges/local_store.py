@@ -1,6 +1,5 @@
 """The local forge's proposals: one JSON file each, inside the bare repository."""
 
-import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +9,7 @@ from typing import Literal
 from pydantic import AwareDatetime, BaseModel, ValidationError
 
 from touchstone.core.errors import TouchstoneError
+from touchstone.system import folders
 
 OUR_NAME = "touchstone"
 
@@ -47,9 +47,9 @@ class ProposalStore:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Hold this around every read and write. The lock is on the folder, so it needs no file."""
+        """Hold this around every read and write."""
         try:
-            with _flock(self._repository):
+            with folders.locked(self._repository):
                 try:
                     yield
                 finally:
@@ -82,23 +82,13 @@ def _parse(path: Path) -> Proposal:
         raise TouchstoneError("proposal-damaged", message, path=str(path)) from None
 
 
-@contextmanager
-def _flock(folder: Path) -> Iterator[None]:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
-
-
 def _return_to_owner(repository: Path) -> None:
     """What root wrote, the objects and refs of its pushes included, would lock the owner out."""
     owner = repository.stat()
     if os.geteuid() != 0 or owner.st_uid == 0:
         return
-    for _, folders, files, parent in os.fwalk(repository):
-        for name in folders + files:
+    for _, subfolders, files, parent in os.fwalk(repository):
+        for name in subfolders + files:
             try:
                 if os.stat(name, dir_fd=parent, follow_symlinks=False).st_uid == 0:
                     os.chown(name, owner.st_uid, owner.st_gid, dir_fd=parent, follow_symlinks=False)

@@ -1,7 +1,7 @@
 """What a phase works with: an engine, in a fresh copy and a fresh home."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
@@ -10,7 +10,7 @@ from touchstone.core.errors import Blocked
 from touchstone.core.paths import permits
 from touchstone.core.usage import Usage
 from touchstone.engines.base import Engine, Record
-from touchstone.pipeline.handoffs import Admission, Analysis
+from touchstone.pipeline.handoffs import Admission, Analysis, Attachments
 from touchstone.pipeline.loop import Loop
 from touchstone.pipeline.workbench import Workbench
 from touchstone.sandbox.cell import Cell, Role
@@ -29,7 +29,7 @@ class Analyst:
     engine: Callable[[], Engine]
     bench: Workbench
     admission: Admission
-    attachments: Sequence[tuple[str, str]]
+    attachments: Attachments
     report: Callable[[str, Record], None]
     spent: Usage = field(default_factory=Usage)
 

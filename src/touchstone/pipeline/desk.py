@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from touchstone.core.errors import UsageError
 from touchstone.core.slots import TRIES
 from touchstone.pipeline import holds
+from touchstone.pipeline.docket import Docket
 from touchstone.pipeline.repository import Repository
 from touchstone.state.agenda import Agenda
 from touchstone.state.database import Database, open_database
@@ -23,6 +24,10 @@ class Desk:
     @property
     def agenda(self) -> Agenda:
         return Agenda(self.database)
+
+    @property
+    def docket(self) -> Docket:
+        return Docket(self.database)
 
     @property
     def ledger(self) -> Ledger:

@@ -3,13 +3,12 @@
 import hashlib
 import json
 import os
-from collections.abc import Sequence
 from dataclasses import asdict
 
 from touchstone.config.briefs import read_brief
 from touchstone.core import coverage
 from touchstone.core.paths import is_under
-from touchstone.pipeline.handoffs import Focus
+from touchstone.pipeline.handoffs import Attachments, Focus
 from touchstone.pipeline.loop import Loop
 from touchstone.state.database import Database
 from touchstone.state.ledger import Ledger
@@ -29,8 +28,8 @@ class Coverage:
     def choose(self, mirror: Mirror, base: str) -> Focus:
         folders = [os.path.normpath(target.path) for target in self._loop.targets.values()]
         files = {
-            os.fsencode(path).decode(errors="replace"): f"{blob[:16]}{self._recipe}"
-            for path, blob in mirror.files(base).items()
+            os.fsencode(path).decode(errors="replace"): f"{entry.split()[1][:16]}{self._recipe}"
+            for path, entry in mirror.files(base).items()
             if coverage.is_worth_auditing(path) and any(is_under(path, folder) for folder in folders)
         }
         audited = self._audited()
@@ -43,10 +42,10 @@ class Coverage:
             pending=len(coverage.pending(files, audited)),
         )
 
-    def has_seen(self, attachments: Sequence[tuple[str, str]]) -> bool:
+    def has_seen(self, attachments: Attachments) -> bool:
         return not attachments or self._ledger.fact(f"attachments:{self._loop.name}") == _digest(attachments)
 
-    def note_audit(self, focus: Focus, attachments: Sequence[tuple[str, str]], *, found_something: bool) -> None:
+    def note_audit(self, focus: Focus, attachments: Attachments, *, found_something: bool) -> None:
         audited, now, done = self._audited(), clock.now().isoformat(), 0
         for path, content in focus.files.items():
             after = coverage.after_audit(content, audited.get(path), now, found_something=found_something)

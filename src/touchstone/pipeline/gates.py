@@ -9,11 +9,11 @@ from dataclasses import dataclass
 
 from touchstone.config.schema import Gate, Target
 from touchstone.core.candidate import GateOutcome, GateResult
+from touchstone.core.targets import TEST
 from touchstone.pipeline.loop import WHITESPACE_GATE
 from touchstone.pipeline.workbench import Workbench
 from touchstone.sandbox.cell import Command, Role
 from touchstone.sandbox.warden import NOT_STARTED
-from touchstone.stacks.model import TEST
 from touchstone.system.process import Completed
 from touchstone.system.working_copy import WorkingCopy
 

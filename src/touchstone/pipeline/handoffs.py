@@ -1,5 +1,6 @@
 """What each stage gives to the next."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal
 
@@ -12,6 +13,8 @@ from touchstone.pipeline.harness import Harness
 from touchstone.system.mirror import Identity
 
 Cause = Literal["checks-failed", "conflict", "changes-requested"]
+Attachments = Sequence[tuple[str, str]]
+"""Headings and texts."""
 
 
 class EarlierFinding(Value):

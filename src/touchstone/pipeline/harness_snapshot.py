@@ -1,6 +1,5 @@
 """Read-only copies of an external harness's commits, each in a folder named for its commit."""
 
-import fcntl
 import os
 import re
 import tempfile
@@ -39,7 +38,7 @@ def _find_or_fetch(source: Source, ref: str, store: Path) -> Path:
     name, commit = _advertised(mirror, source, ref)
     if (store / commit).is_dir():
         return store / commit
-    fetched = mirror.fetch(source.remote, name, into="refs/touchstone/harness", history=False)
+    fetched = mirror.fetch(source.remote, name, into="refs/touchstone/harness", depth=1)
     if fetched is None:
         raise _ref_missing(source, ref)
     if not (store / fetched).is_dir():
@@ -104,10 +103,6 @@ def _locked(store: Path) -> Iterator[None]:
     store.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     store.mkdir(exist_ok=True)
     store.chmod(0o711)
-    handle = os.open(store, os.O_RDONLY)
-    try:
-        fcntl.flock(handle, fcntl.LOCK_EX)
+    with folders.locked(store):
         _prune(store)
         yield
-    finally:
-        os.close(handle)

@@ -5,7 +5,7 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 from touchstone.config.harnesses import registered_checkout
 from touchstone.config.schema import ForgeSettings
@@ -14,7 +14,7 @@ from touchstone.core.errors import Blocked, TouchstoneError, Transient
 from touchstone.fleet.address import is_on_disk
 from touchstone.forges.connect import connect
 from touchstone.pipeline.repository import Repository, in_container
-from touchstone.system.git import Git, Remote, work_tree_root
+from touchstone.system.git import Git, Remote, path_of, work_tree_root
 
 log = logging.getLogger(__name__)
 
@@ -96,8 +96,7 @@ def _on_server(forge: ForgeSettings, slug: str) -> Remote:
 def _at_address(url: str, checkout: Path, forge: ForgeSettings, slug: str) -> Remote:
     """The forge's token goes to the forge alone, and a password in the address goes nowhere."""
     if is_on_disk(url):
-        path = unquote(url.removeprefix("file://")) if url.startswith("file://") else url
-        return Remote(os.path.normpath(checkout / path))
+        return Remote(os.path.normpath(checkout / path_of(url)))
     over_web = url.lower().startswith(("http://", "https://"))
     parts, ours = urlsplit(url if "://" in url else f"ssh://{url.replace(':', '/', 1)}"), urlsplit(_server(forge))
     if forge.provider != "local" and parts.hostname == ours.hostname and (not over_web or parts.port == ours.port):

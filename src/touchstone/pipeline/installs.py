@@ -1,5 +1,6 @@
 """Works out, from files alone, which locked installs the enabled gates need."""
 
+import fnmatch
 import hashlib
 import posixpath
 import re
@@ -8,8 +9,6 @@ import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
-from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from touchstone.config.schema import Gate, Target
@@ -42,8 +41,8 @@ class _Tree:
     mirror: Mirror
     commit: str
 
-    @cached_property
-    def files(self) -> dict[str, str]:
+    @property
+    def files(self) -> Mapping[str, str]:
         return self.mirror.files(self.commit)
 
     def text(self, path: str) -> str:
@@ -66,10 +65,11 @@ def plan_installs(targets: Mapping[str, Target], mirror: Mirror, commit: str) ->
 
 def digest_of(installs: Sequence[Install], mirror: Mirror, commit: str, location: Path) -> str:
     """Changes with all that could change the result: the lockfiles, the manifests, the commands and the tools."""
+    is_input = re.compile("|".join(map(fnmatch.translate, _INSTALL_INPUTS))).match
     inputs = {
-        path: blob
-        for path, blob in mirror.files(commit).items()
-        if "requirements/" in path or any(fnmatchcase(posixpath.basename(path), name) for name in _INSTALL_INPUTS)
+        path: entry
+        for path, entry in mirror.files(commit).items()
+        if "requirements/" in path or is_input(posixpath.basename(path))
     }
     programs = sorted({"node", "python3", *(install.commands[0][0] for install in installs)})
     tools = [(found, Path(found).stat().st_mtime_ns) for found in filter(None, map(shutil.which, programs))]

@@ -79,14 +79,13 @@ class Journal:
             analysis = paused.progress.analysis.model_copy(update={"waiting": None})
             progress = paused.progress.model_copy(update={"analysis": analysis})
             keep(self._state, paused.model_copy(update={"progress": progress}))
-            self._desk.agenda.drop_progress(progress.task.key)
+            self._desk.docket.drop_progress(progress.task)
 
     def _save(self, step: str, story: dict[str, object], **parts: Analysis | Publication) -> None:
         desk, progress = self._desk, self._attempt.progress.model_copy(update=parts)
         if not self._task.dry_run:
             with desk.database.transaction():
-                publishing = progress.publication is not None
-                desk.agenda.save_progress(self._task.key, progress.model_dump_json(), publishing=publishing)
+                desk.docket.save_progress(progress)
                 if story:
                     desk.ledger.append(step, self._loop.name, progress.finding, **story)
         self._attempt.progress = progress

@@ -26,7 +26,7 @@ def pause(desk: Desk, progress: Progress) -> Progress:
     heading = inert.line(title or f"A run of the {task.loop} loop", 120)
     parked = progress.model_copy(update={"ticket": ticket})
     with desk.database.transaction():
-        desk.agenda.save_progress(task.key, parked.model_dump_json(), publishing=False)
+        desk.docket.save_progress(parked)
         desk.ledger.save_finding(
             FindingRecord(ticket, task.loop, "paused", heading, risk, waiting_for=analysis.waiting)
         )
@@ -61,15 +61,15 @@ def answer_pause(desk: Desk, name: str, decision: str) -> Progress | None:
         desk.ledger.append("decision", task.loop, finding.id, decision=decision)
         if decision == "approve":
             released = progress.model_copy(update={"analysis": progress.analysis.model_copy(update={"waiting": None})})
-            desk.agenda.save_progress(task.key, released.model_dump_json(), publishing=False)
+            desk.docket.save_progress(released)
             desk.ledger.save_finding(replace(finding, state="proposed", waiting_for=None))
         else:
-            desk.agenda.drop_progress(task.key)
+            desk.docket.drop_progress(task)
             fingerprint = progress.analysis.candidate.fingerprint if progress.analysis.candidate else None
             closed = replace(finding, state="closed", waiting_for=None, fingerprint=fingerprint)
             desk.ledger.save_finding(replace(closed, memory="forgotten") if decision == "reanalyze" else closed)
         if decision != "close":
-            desk.agenda.request(task.key, task.model_dump_json())
+            desk.docket.request(task)
         elif progress.issue:
             set_aside(desk.ledger, progress.issue)
     return progress

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from touchstone.config.schema import Target
-from touchstone.core import debian
+from touchstone.core import debian, limits
 from touchstone.core.errors import Blocked, TouchstoneError
 from touchstone.pipeline.gates import enabled_gates
 from touchstone.pipeline.handoffs import Install, Prepared
@@ -19,7 +19,6 @@ from touchstone.sandbox.cell import Command, Role
 from touchstone.system import folders, process
 
 log = logging.getLogger(__name__)
-INSTALL_SECONDS = 1800
 _RECORD = "prepared.json"
 MIRRORS = ("PIP_INDEX_URL", "PIP_CERT", "UV_DEFAULT_INDEX", "npm_config_registry", "NPM_CONFIG_REGISTRY", "GOPROXY")
 
@@ -76,7 +75,7 @@ def _install(installs: Sequence[Install], bench: Workbench, base: str, store: Pa
             log.info("installing the locked dependencies of %s with %s", install.folder, install.manager)
             with bench.cell(copy, Role.INSTALLER, folder=install.folder) as cell:
                 for argv in install.commands:
-                    done = cell.run(Command(argv, INSTALL_SECONDS, install.folder, mirrors | install.variables))
+                    done = cell.run(Command(argv, limits.INSTALL_SECONDS, install.folder, mirrors | install.variables))
                     if not done.ok:
                         cause = "it ran out of time" if done.timed_out else done.output[-2_000:]
                         raise TouchstoneError("install-failed", f"`{shlex.join(argv)}` in {install.folder}:\n{cause}")

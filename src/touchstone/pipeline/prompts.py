@@ -1,7 +1,6 @@
 """Builds prompts from a brief, the loop's settings and the facts of the run."""
 
 import shlex
-from collections.abc import Sequence
 from itertools import islice
 from string import Template
 
@@ -10,7 +9,7 @@ from touchstone.config.pipeline_schema import Phase
 from touchstone.core.candidate import GateResult
 from touchstone.core.coverage import FOCUS_FILES
 from touchstone.pipeline.gates import enabled_gates
-from touchstone.pipeline.handoffs import Admission, Analysis
+from touchstone.pipeline.handoffs import Admission, Analysis, Attachments
 from touchstone.pipeline.loop import Loop
 from touchstone.system import templates
 
@@ -28,9 +27,6 @@ _UNSET = {
     "rules_clause": "",
     "loop_brief": "",
 }
-
-
-Attachments = Sequence[tuple[str, str]]
 
 
 def brief_of(loop: Loop, admission: Admission, phase: Phase) -> str:

@@ -85,8 +85,7 @@ def _patch_of(defect: Defect, mirror: Mirror, base: str) -> bytes:
         raise Unproven("The deliberate defect is in a test file.")
     if max(len(defect.find), len(defect.replace)) > _DEFECT_CHARACTERS:
         raise Unproven(f"The deliberate defect is longer than {_DEFECT_CHARACTERS} characters.")
-    entries = (entry.partition("\t") for entry in mirror.git.paths("ls-tree", "-r", "-z", base))
-    if not any(name == path and details.startswith((FILE, EXECUTABLE)) for details, _, name in entries):
+    if not mirror.files(base).get(path, "").startswith((FILE, EXECUTABLE)):
         raise Unproven("The deliberate defect is not in a file of the repository.")
     content = mirror.read_file(base, path) or b""
     ending = b"\r\n" if b"\r\n" in content else b"\n"

@@ -93,13 +93,13 @@ def record(
         task, finding = attempt.progress.task, attempt.progress.finding
         tried, waits = attempt.was_tried(error), attempt.progress.analysis.waiting
         if not task.dry_run and (tried or task.follow_up or waits or not settlement.keep_progress):
-            agenda.drop_request(task.key)
+            desk.docket.drop_request(task)
         if attempt.finding:
             ledger.save_finding(attempt.finding)
         elif task.follow_up and tried and (revised := ledger.finding(task.follow_up.finding)):
             ledger.save_finding(replace(revised, follow_ups=revised.follow_ups + 1))
         if not task.dry_run and not settlement.keep_progress:
-            agenda.drop_progress(task.key)
+            desk.docket.drop_progress(task)
             ledger.abandon_proposal(finding or "")
         if isinstance(error, Transient) and error.code in holds.COOLS_THE_ENGINE:
             holds.cool_down(attempt.engine or settings.engine_of(attempt.loop), error, agenda)

@@ -7,7 +7,7 @@ from touchstone.core.edits import Block, Edit, FilePair, Kind, changed_lines, ed
 from touchstone.core.fingerprint import decode, encode
 from touchstone.core.fingerprint_match import Matcher
 from touchstone.pipeline.handoffs import Rival
-from touchstone.system.changes import Changes, entries_of
+from touchstone.system.changes import Changes
 from touchstone.system.mirror import Mirror
 
 
@@ -27,7 +27,7 @@ def first_repeat(
     new = decode(fingerprint)
     if new is None or not earlier:
         return None
-    matcher = Matcher(new, entries_of(mirror, base), lambda path: mirror.read_file(base, path) or b"")
+    matcher = Matcher(new, mirror.files(base), lambda path: mirror.read_file(base, path) or b"")
     merged = set(merged)
     for key, text in earlier.items():
         if (old := decode(text)) and matcher.repeats(old, merged=key in merged):

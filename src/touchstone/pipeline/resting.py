@@ -43,5 +43,5 @@ def rest_if_idle(desk: Desk, only: str | None, stamps: dict[str, str | None]) ->
 
 
 def _is_occupied(desk: Desk) -> bool:
-    agenda, ledger = desk.agenda, desk.ledger
-    return bool(agenda.requests() or agenda.publications() or ledger.findings(*OPEN_STATES) or endings.untidied(ledger))
+    docket, ledger = desk.docket, desk.ledger
+    return bool(docket.requests() or docket.publications() or ledger.findings(*OPEN_STATES) or endings.untidied(ledger))

@@ -13,6 +13,7 @@ from touchstone.core.outcomes import Outcome, RunResult
 from touchstone.core.slots import Slot
 from touchstone.pipeline.desk import Desk, open_desk
 from touchstone.pipeline.handoffs import Progress, Task
+from touchstone.pipeline.issues.ending import close_the_matter
 from touchstone.pipeline.lease import RanElsewhere, Taken
 from touchstone.pipeline.pauses import Paused, pause_again, paused_error
 from touchstone.pipeline.record import Attempt, record, settle
@@ -20,6 +21,7 @@ from touchstone.pipeline.reporting import write_report
 from touchstone.pipeline.repository import Repository
 from touchstone.pipeline.run import Run
 from touchstone.pipeline.stages import STAGES, Stage
+from touchstone.pipeline.steps import take_steps
 from touchstone.system.secrets import safe_to_show
 
 log = logging.getLogger(__name__)
@@ -69,18 +71,18 @@ def run_loop(desk: Desk, loop: str, slot: Slot | None = None, *, dry_run: bool =
 
 
 def claim(desk: Desk, task: Task, slot: Slot | None) -> Attempt:
-    saved = None if task.dry_run else desk.agenda.progress(task.key)
+    saved = None if task.dry_run else desk.docket.progress(task)
     claimed = slot and slot.claimed()
     with desk.database.transaction():
         if claimed:
             desk.agenda.save_slot(task.loop, claimed)
         run = desk.ledger.start_run(task.loop, dry_run=task.dry_run)
-    return Attempt(run, claimed, Progress.model_validate_json(saved) if saved else Progress(task=task))
+    return Attempt(run, claimed, saved or Progress(task=task))
 
 
 def _outcome_of(run: Run) -> RunResult | TouchstoneError | None:
     try:
-        return run.go()
+        return take_steps(run)
     except TouchstoneError as error:
         return error
     except sqlite3.DatabaseError:
@@ -103,7 +105,7 @@ def _conclude(desk: Desk, attempt: Attempt, run: Run, end: RunResult | Touchston
     kept = run.journal.keep_unpublished() if error and given_up else None
     result = end if isinstance(end, RunResult) else _stopped(attempt, end)
     if not settlement.keep_progress and not isinstance(error, RanElsewhere | Taken):
-        run.leave_issue(result)
+        close_the_matter(desk, run.loop, attempt, run.access, result)
     detail = inert.shorten(safe_to_show(result.detail), _DETAIL_CHARACTERS)
     result = replace(result, detail=detail + (f"\nNothing was pushed. The patch is kept at {kept}" if kept else ""))
     # The forge hears first: if we die in between, it tells our next wake that the slot is finished.

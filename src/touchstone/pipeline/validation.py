@@ -37,7 +37,7 @@ def _commits(repository: Repository, mirror: Mirror) -> tuple[str, str]:
     if in_container() and (commit := mirror.resolve(CONFIGURATION_REF)):
         return commit, commit
     assert repository.checkout
-    base = mirror.fetch(Remote(str(repository.checkout)), "HEAD", into="refs/heads/main", history=False)
+    base = mirror.fetch(Remote(str(repository.checkout)), "HEAD", into="refs/heads/main", depth=1)
     if base is None:
         raise TouchstoneError("branch-missing", f"{repository.checkout} has no commit; make one first")
     return base, mirror.commit(mirror.tree_of_checkout(repository.checkout), base, "Uncommitted\n", clock.now())

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from touchstone.core.outcomes import RunResult
 from touchstone.pipeline.desk import Desk
-from touchstone.pipeline.handoffs import Progress, Task
+from touchstone.pipeline.handoffs import Task
 from touchstone.pipeline.holds import FORGE, pause_of
 from touchstone.pipeline.lifecycle.reconcile import reconcile
 from touchstone.pipeline.runner import run_loop, run_task
@@ -47,17 +47,16 @@ def look_after(desk: Desk, *, may_run_code: bool = True) -> None:
     if desk.agenda.hold(FORGE):
         return
     for follow_up in reconcile(desk, may_run_code=may_run_code).follow_ups:
-        task = Task(loop=follow_up.loop, follow_up=follow_up)
-        desk.agenda.request(task.key, task.model_dump_json())
+        desk.docket.request(Task(loop=follow_up.loop, follow_up=follow_up))
 
 
 def unfinished_publications(desk: Desk, only: str | None = None) -> list[Task]:
-    tasks = (Progress.model_validate_json(saved).task for saved in desk.agenda.publications())
+    tasks = (progress.task for progress in desk.docket.publications())
     return [task for task in tasks if _may_run(desk, task, only)]
 
 
 def requested_tasks(desk: Desk, only: str | None = None) -> list[Task]:
-    tasks = map(Task.model_validate_json, desk.agenda.requests())
+    tasks = desk.docket.requests()
     return [task for task in tasks if task.loop in desk.repository.settings.loop and _may_run(desk, task, only)]
 
 

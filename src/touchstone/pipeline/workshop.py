@@ -1,6 +1,6 @@
 """The stages that run untrusted code, behind one seam, so that they can run on another machine."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -12,14 +12,12 @@ from touchstone.pipeline.access import Access
 from touchstone.pipeline.analyst import Analyst
 from touchstone.pipeline.analyze import next_phase
 from touchstone.pipeline.attachments import gather_attachments
-from touchstone.pipeline.handoffs import Admission, Analysis
+from touchstone.pipeline.handoffs import Admission, Analysis, Attachments
 from touchstone.pipeline.loop import Loop
 from touchstone.pipeline.prepare import prepare
 from touchstone.pipeline.stages import Stage
 from touchstone.pipeline.verify import verify
 from touchstone.pipeline.workbench import Workbench
-
-Attachments = Sequence[tuple[str, str]]
 
 
 class Workshop(Protocol):

@@ -6,7 +6,6 @@ from typing import Literal
 from touchstone.core.errors import Problem
 
 Verdict = Literal["confirmed", "candidate", "unsupported"]
-TEST = "application-test"
 CHOSEN = "chosen"
 """The kind of evidence for a profile that only a person vouches for."""
 

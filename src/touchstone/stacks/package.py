@@ -3,7 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from touchstone.stacks.model import TEST, ProposedGate
+from touchstone.core.targets import TEST
+from touchstone.stacks.model import ProposedGate
 
 _SLOW_CAPABILITIES = (TEST, "application-build")
 

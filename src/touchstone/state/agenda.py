@@ -1,4 +1,4 @@
-"""What the runner has still to do: slots, unfinished work, and what is holding it back."""
+"""Each loop's slot, and what is holding the runner back."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -39,33 +39,6 @@ class Agenda:
             waits=slot.waits,
             retry_at=_text(slot.retry_at),
         )
-
-    def progress(self, task: str) -> str | None:
-        rows = self._database.rows("SELECT content FROM progress WHERE task = ?", task)
-        return rows[0]["content"] if rows else None
-
-    def unfinished(self) -> list[str]:
-        return [row["content"] for row in self._database.rows("SELECT content FROM progress")]
-
-    def publications(self) -> list[str]:
-        """The progress of every task that has only its publishing left."""
-        return [row["content"] for row in self._database.rows("SELECT content FROM progress WHERE publishing")]
-
-    def save_progress(self, task: str, content: str, *, publishing: bool) -> None:
-        self._database.put("progress", task=task, publishing=publishing, content=content)
-
-    def drop_progress(self, task: str) -> None:
-        self._database.execute("DELETE FROM progress WHERE task = ?", task)
-
-    def requests(self) -> list[str]:
-        """Tasks that were asked for outside any schedule. Each stays until a run has dealt with it."""
-        return [row["content"] for row in self._database.rows("SELECT content FROM requests ORDER BY rowid")]
-
-    def request(self, task: str, content: str) -> None:
-        self._database.put("requests", task=task, content=content)
-
-    def drop_request(self, task: str) -> None:
-        self._database.execute("DELETE FROM requests WHERE task = ?", task)
 
     def hold(self, subject: str) -> Hold | None:
         for row in self._database.rows("SELECT * FROM holds WHERE subject = ?", subject):

@@ -15,12 +15,6 @@ from touchstone.system.mirror import Mirror
 _MAX_TEXT_BYTES = limits.MIB
 
 
-def entries_of(mirror: Mirror, tree: str) -> dict[str, str]:
-    """Each file's mode and object, by path."""
-    rows = (row.partition("\t") for row in mirror.git.paths("ls-tree", "-r", "-z", tree))
-    return {path: " ".join(details.split()[::2]) for details, _, path in rows}
-
-
 class _Side(NamedTuple):
     """A file before or after. `name` is its object's."""
 

@@ -1,9 +1,10 @@
-"""Scratch folders and whole-file writes."""
+"""Scratch folders, locks and whole-file writes."""
 
+import fcntl
 import os
 import secrets
 import shutil
-import tempfile
+import stat
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
@@ -51,14 +52,39 @@ def remove(path: Path) -> None:
         attempt("rm", "-rf", "--")
 
 
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Wait for the folder's lock, which needs no file and ends with its holder."""
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(handle, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(handle)
+
+
 def write_privately(file: Path, content: bytes) -> None:
     """Replace `file` all at once, with one that only its owner may read."""
-    handle, name = tempfile.mkstemp(dir=file.parent, prefix=f".{file.name}.")
+    _write(file, content, 0o600)
+
+
+def replace(file: Path, content: bytes, *, like: Path | None = None) -> None:
+    """Replace a person's file all at once, through any link to it, keeping its mode or taking that of `like`."""
+    model = like or file
+    _write(file.resolve(), content, stat.S_IMODE(model.stat().st_mode) if model.exists() else None)
+
+
+def _write(file: Path, content: bytes, mode: int | None) -> None:
+    """With no `mode`, the umask decides."""
+    unfinished = file.with_name(f".{file.name}.{secrets.token_hex(4)}")
+    handle = os.open(unfinished, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666 if mode is None else 0o600)
     try:
-        with os.fdopen(handle, "wb") as unfinished:
-            unfinished.write(content)
-            unfinished.flush()
+        with os.fdopen(handle, "wb") as stream:
+            stream.write(content)
+            stream.flush()
+            if mode is not None:
+                os.fchmod(handle, mode)
             os.fsync(handle)
-        Path(name).replace(file)
+        unfinished.replace(file)
     finally:
-        Path(name).unlink(missing_ok=True)
+        unfinished.unlink(missing_ok=True)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from urllib.parse import unquote
 
 from touchstone.core import limits
 from touchstone.core.errors import TouchstoneError, Transient
@@ -95,6 +96,11 @@ class Git:
 
 def complaint(done: process.Completed) -> str:
     return "it timed out" if done.timed_out else " ".join(done.stderr.decode(errors="replace").split())[-600:]
+
+
+def path_of(url: str) -> str:
+    """Of a remote on this machine."""
+    return unquote(url.removeprefix("file://")) if url.startswith("file://") else url
 
 
 def origin_url(checkout: Path) -> str | None:

@@ -41,6 +41,7 @@ class Mirror:
     def __init__(self, folder: Path, timeout: float = TIMEOUT_SECONDS) -> None:
         self.folder = folder
         self.git = Git(folder, timeout=timeout).with_variables(GIT_DIR=folder)
+        self._listed: tuple[str, Mapping[str, str]] = "", {}
 
     @classmethod
     def create(cls, folder: Path) -> "Mirror":
@@ -61,9 +62,9 @@ class Mirror:
         listing = os.fsdecode(self._talk(remote, "ls-remote", "--", remote.url, ref).stdout)
         return next((row.split("\t")[0] for row in listing.splitlines() if row.endswith(f"\t{ref}")), None)
 
-    def fetch(self, remote: Remote, ref: str, into: str | None = None, *, history: bool = True) -> str | None:
+    def fetch(self, remote: Remote, ref: str, into: str | None = None, *, depth: int | None = None) -> str | None:
         """Bring one ref, such as `refs/heads/main`, and give its commit; None if the remote lacks it."""
-        options = ("--quiet", "--no-tags", "--update-shallow" if history else "--depth=1")
+        options = ("--quiet", "--no-tags", f"--depth={depth}" if depth else "--update-shallow")
         done = self.git.signed_in(remote).attempt("fetch", *options, "--", remote.url, f"+{ref}:{into or ref}")
         if b"couldn't find remote ref" in done.stderr:
             return None
@@ -103,8 +104,8 @@ class Mirror:
     def point(self, ref: str, commit: str) -> None:
         self.git.raw("update-ref", ref, commit)
 
-    def fetch_branch(self, remote: Remote, branch: str) -> str:
-        commit = self.fetch(remote, f"refs/heads/{branch}")
+    def fetch_branch(self, remote: Remote, branch: str, *, depth: int | None = None) -> str:
+        commit = self.fetch(remote, f"refs/heads/{branch}", depth=depth)
         if commit is None:
             message = f'{remote.url} has no branch "{branch}"; push it, or set forge.default_branch'
             raise TouchstoneError("branch-missing", message)
@@ -139,10 +140,12 @@ class Mirror:
         done = self.git.attempt("cat-file", "blob", f"{commit}:{path}")
         return done.stdout if done.ok else None
 
-    def files(self, tree: str) -> dict[str, str]:
-        """Each file's object, by path."""
-        entries = (entry.partition("\t") for entry in self.git.paths("ls-tree", "-r", "-z", tree))
-        return {path: details.split()[2] for details, _, path in entries}
+    def files(self, tree: str) -> Mapping[str, str]:
+        """Each file's mode and object, as `MODE OBJECT`, by path. `tree` is an id, so the last answer is kept."""
+        if self._listed[0] != tree:
+            rows = (row.partition("\t") for row in self.git.paths("ls-tree", "-r", "-z", tree))
+            self._listed = tree, {path: " ".join(details.split()[::2]) for details, _, path in rows}
+        return self._listed[1]
 
     def folders(self, tree: str) -> set[str]:
         return set(self.git.paths("ls-tree", "-r", "-d", "-z", "--name-only", tree))

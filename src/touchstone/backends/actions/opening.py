@@ -13,7 +13,7 @@ from touchstone.core.outcomes import OPEN_STATES, RunResult
 from touchstone.core.slots import Slot
 from touchstone.forges.github import GitHub
 from touchstone.pipeline.desk import Desk
-from touchstone.pipeline.handoffs import Progress, Task
+from touchstone.pipeline.handoffs import Task
 from touchstone.pipeline.lifecycle import endings, recheck
 from touchstone.pipeline.lifecycle.conversation import DECISIONS
 from touchstone.pipeline.lifecycle.resume import open_case
@@ -103,9 +103,9 @@ def _admit_one(station: Station, desk: Desk, results: list[RunResult]) -> Attemp
 
 def _withdraw(desk: Desk, name: str) -> bool:
     """A candidate that was refused at the approval environment has no pull request to close."""
-    for progress in map(Progress.model_validate_json, desk.agenda.publications()):
+    for progress in desk.docket.publications():
         if progress.publication and progress.publication.finding.startswith(name) and not progress.task.follow_up:
-            desk.agenda.drop_progress(progress.task.key)
+            desk.docket.drop_progress(progress.task)
             desk.ledger.save_finding(replace(desk.ledger.finding_named(name), state="closed"))
             return True
     return False

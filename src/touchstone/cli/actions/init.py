@@ -4,17 +4,19 @@ import os
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-import tomlkit
 from pydantic import ValidationError
 
 from touchstone.backends.actions.workflow import MARK, WORKFLOW_PATH, render_workflow
-from touchstone.backends.generated import read_text, replace
+from touchstone.backends.generated import read_text
 from touchstone.cli import options, output
 from touchstone.cli.opening import open_and_warn
+from touchstone.config.document import decode, encode
+from touchstone.config.edits import Set, edited_text
 from touchstone.config.locate import CONFIG_NAME
 from touchstone.config.schema import ActionsSettings, Settings
 from touchstone.core.errors import Blocked, ConfigError, Problem, UsageError
 from touchstone.pipeline.repository import Repository
+from touchstone.system import folders
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -44,7 +46,7 @@ def execute(args: Namespace) -> int:
         lines.append(f"Saved {' and '.join(f'actions.{key}' for key in pins)} in {CONFIG_NAME}")
     if found != text:
         file.parent.mkdir(parents=True, exist_ok=True)
-        replace(file, text)
+        folders.replace(file, text.encode())
         changed.append(WORKFLOW_PATH)
     lines.append(f"{WORKFLOW_PATH} is current" if found == text else f"Wrote {WORKFLOW_PATH}")
     if found is None:
@@ -86,6 +88,6 @@ def _refuse_foreign(file: Path, found: str | None) -> None:
 
 def _save(file: Path, pins: dict[str, str]) -> None:
     """`--check` and `doctor` must later render the same workflow without the flags."""
-    document = tomlkit.parse(file.read_text(encoding="utf-8-sig"))
-    document.setdefault("actions", tomlkit.table()).update(pins)
-    replace(file, tomlkit.dumps(document))
+    edits = [Set(("actions", key), value) for key, value in pins.items()]
+    content = file.read_bytes()
+    folders.replace(file, encode(edited_text(decode(content, str(file)), edits), like=content))

@@ -1,9 +1,7 @@
 """Codex's login. A refresh token works only once, so each renewal goes back into its owner's file."""
 
 import base64
-import fcntl
 import json
-import os
 import time
 from datetime import UTC, datetime
 
@@ -13,7 +11,7 @@ from touchstone.config.logins import login_file
 from touchstone.core.errors import Transient
 from touchstone.engines.broker.login import Login, is_token, remember_tokens
 from touchstone.engines.documents import Document, json_object, table
-from touchstone.system.folders import write_privately
+from touchstone.system.folders import locked, write_privately
 
 # Codex's public OAuth client, which the login was issued to.
 _CLIENT_ID = "app_EMoamEEZ73f0CkXaXp7hrann"
@@ -57,16 +55,12 @@ class CodexLogin(Login):
     def _renew(self, client: httpx2.Client, stale: str) -> None:
         """Every runner of this user takes the lock, and those that waited find the work done."""
         try:
-            folder = os.open(self._file.parent, os.O_RDONLY)
-            try:
-                fcntl.flock(folder, fcntl.LOCK_EX)
+            with locked(self._file.parent):
                 if (old := self._tokens())["access_token"] == stale:
                     # A failure to write must come before the refresh token is spent.
                     write_privately(probe := self._file.with_name(".touchstone-write-test"), b" " * 16_384)
                     probe.unlink()
                     self._save(old, self._exchange(client, old))
-            finally:
-                os.close(folder)
         except OSError as error:
             raise self.unusable(f"needs renewing, and cannot be written ({error.strerror})") from None
 

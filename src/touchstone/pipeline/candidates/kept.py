@@ -61,7 +61,7 @@ def kept_named(desk: Desk, start: str) -> Kept:
 def paused_runs(desk: Desk) -> dict[str, Kept]:
     return {
         progress.ticket: Kept(id=progress.ticket, origin="paused", progress=progress)
-        for progress in map(Progress.model_validate_json, desk.agenda.unfinished())
+        for progress in desk.docket.unfinished()
         if progress.ticket and progress.analysis.waiting
     }
 

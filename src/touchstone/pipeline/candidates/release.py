@@ -18,7 +18,7 @@ def publish_kept(desk: Desk, kept: Kept) -> RunResult:
         fix = f"`touchstone resume {kept.id} approve` lets it go on"
         raise Blocked("nothing-to-publish", f"{kept.id} has changed no file yet; {fix}")
     task = saved.task.model_copy(update={"dry_run": False, "candidate": kept.id})
-    if desk.agenda.progress(task.key) is None:
+    if desk.docket.progress(task) is None:
         if (finding := desk.ledger.finding(kept.id)) and finding.url and finding.memory != "forgotten":
             return RunResult(task.loop, "no_change", "already-proposed", f"it is in {finding.url}", kept.id)
         _request(desk, saved.model_copy(update={"task": task, "ticket": kept.id, "analysis": _ended(saved.analysis)}))
@@ -28,8 +28,8 @@ def publish_kept(desk: Desk, kept: Kept) -> RunResult:
 def _request(desk: Desk, progress: Progress) -> None:
     """From here a wake finishes it, should this process die."""
     with desk.database.transaction():
-        desk.agenda.save_progress(progress.task.key, progress.model_dump_json(), publishing=False)
-        desk.agenda.request(progress.task.key, progress.task.model_dump_json())
+        desk.docket.save_progress(progress)
+        desk.docket.request(progress.task)
 
 
 def _ended(analysis: Analysis) -> Analysis:

@@ -49,7 +49,7 @@ def import_parcel(desk: Desk, parcel: Parcel) -> bool:
         raise Blocked("candidate-exists", message)
     if not parcel.paused:
         keep(desk.repository.state, Kept(id=parcel.id, origin="imported", progress=progress))
-    elif desk.agenda.progress(progress.task.key):
+    elif desk.docket.progress(progress.task):
         message = f"the {parcel.loop} loop has an unfinished run here; finish or close it, then import this again"
         raise Blocked("run-unfinished", message)
     else:

@@ -20,7 +20,7 @@ def close_the_matter(desk: Desk, loop: Loop, attempt: Attempt, access: Access, r
     """An issue that was never worked on, or that met a fault of the operator's, keeps its turn."""
     progress, issue = attempt.progress, attempt.progress.issue
     worked = attempt.called_engine or progress.analysis.finished_phases or progress.publication
-    if not (issue and worked) or progress.task.dry_run or progress.task.candidate or result.outcome == "completed":
+    if not (issue and worked) or progress.task.dry_run or result.outcome == "completed":
         return
     # A kept candidate that `publish` refuses is still kept, and its paused run still waits.
     if progress.task.candidate or result.reason == WITHDRAWN or holds.is_misconfiguration(result.reason):

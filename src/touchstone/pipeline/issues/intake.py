@@ -50,8 +50,7 @@ class Intake:
                 log.info("%s: issue %d is left alone: %s", task.loop, number, refusal)
                 continue
             fresh = Progress(task=task.model_copy(update={"issue": number}), issue=self._freeze(issue))
-            stored = None if task.dry_run else self._desk.agenda.progress(fresh.task.key)
-            saved = Progress.model_validate_json(stored) if stored else None
+            saved = None if task.dry_run else self._desk.docket.progress(fresh.task)
             # What an interrupted run paid for is kept, unless the issue or the policy has moved on.
             if saved and saved.issue and saved.issue.model_copy(update={"base": self._base}) == fresh.issue:
                 return saved
@@ -110,5 +109,5 @@ class Intake:
 
     @cached_property
     def _in_hand(self) -> set[int]:
-        saved = map(Progress.model_validate_json, self._desk.agenda.unfinished())
+        saved = self._desk.docket.unfinished()
         return {each.task.issue for each in saved if each.task.issue and (each.analysis.waiting or each.publication)}

@@ -80,8 +80,7 @@ def _finish_closing(case: Case, how: Closing) -> None:
         endings.record_ending(desk.ledger, endings.closed(case.finding, how, conversation.last_words(case.remarks)))
         desk.ledger.set_fact(_closing(case), "")
         if how == "reanalyze":
-            task = Task(loop=case.finding.loop)
-            desk.agenda.request(task.key, task.model_dump_json())
+            desk.docket.request(Task(loop=case.finding.loop))
 
 
 def _closing(case: Case) -> str:

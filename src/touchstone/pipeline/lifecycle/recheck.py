@@ -7,13 +7,12 @@ from pydantic import TypeAdapter
 from touchstone.core.answers import Finding, Value
 from touchstone.core.candidate import Candidate
 from touchstone.core.errors import Blocked, Postponed, TouchstoneError
+from touchstone.pipeline import durations
 from touchstone.pipeline.access import Access
 from touchstone.pipeline.desk import Desk
-from touchstone.pipeline.gates import enabled_gates
 from touchstone.pipeline.handoffs import Admission
 from touchstone.pipeline.lifecycle.case import Case
 from touchstone.pipeline.loop import Loop
-from touchstone.pipeline.prepare import INSTALL_SECONDS
 from touchstone.pipeline.workshops import open_workshop
 from touchstone.state.ledger import Ledger
 from touchstone.system.git import TIMEOUT_SECONDS as GIT_SECONDS
@@ -87,8 +86,7 @@ def _checked(desk: Desk, recheck: Recheck) -> Recheck:
     config = replace(repository.config, settings=settings.model_copy(update={"loop": settings.loop | unproved}))
     loop = Loop(recheck.loop, config, repository.config_path)
     workshop = open_workshop(repository, loop, Access(repository, loop.name), lambda: loop.engine, lambda *_: None)
-    gate_seconds = sum(placed.gate.timeout_seconds for placed in enabled_gates(loop.all_targets))
-    desk.report_health(INSTALL_SECONDS + gate_seconds + GIT_SECONDS)
+    desk.report_health(durations.of_gates(loop) + GIT_SECONDS)
     admission = Admission(base_branch="", base=recheck.candidate.base)
     try:
         workshop.verify(admission, recheck.candidate)

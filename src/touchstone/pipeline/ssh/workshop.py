@@ -15,22 +15,23 @@ from touchstone.core.errors import Postponed
 from touchstone.core.usage import Usage
 from touchstone.engines.base import Record
 from touchstone.engines.broker.apis import Anthropic, OpenAi
-from touchstone.pipeline.gates import enabled_gates
-from touchstone.pipeline.handoffs import Admission, Analysis
+from touchstone.pipeline import durations
+from touchstone.pipeline.handoffs import Admission, Analysis, Attachments
 from touchstone.pipeline.loop import Loop
-from touchstone.pipeline.prepare import INSTALL_SECONDS
 from touchstone.pipeline.ssh.conversation import Conversation, bad_reply
 from touchstone.pipeline.ssh.distrust import Implausible, checked_analysis, checked_verification
 from touchstone.pipeline.ssh.host import Host
 from touchstone.pipeline.ssh.messages import Answer, Failure, Method, Request
 from touchstone.pipeline.ssh.shipping import ship
-from touchstone.pipeline.workshop import Attachments
 from touchstone.system import process
 from touchstone.system.mirror import Mirror
 from touchstone.system.secrets import read_secret
 
 _START_SECONDS = 300
-_URL_VARIABLES = {"claude": Anthropic.url_variable, "codex": OpenAi.url_variable}
+_ENDPOINT_VARIABLES = {
+    "claude": (Anthropic.url_variable, *Anthropic.account_variables),
+    "codex": (OpenAi.url_variable, *OpenAi.account_variables),
+}
 
 
 @dataclass
@@ -56,21 +57,22 @@ class SshWorkshop:
 
     def attachments(self, admission: Admission) -> Attachments:
         wanted = self.loop.settings.attachment
-        seconds = INSTALL_SECONDS + len(wanted) * limits.ATTACHMENT_SECONDS
+        seconds = durations.of_attachments(self.loop)
         given = self._ask("attachments", seconds, **self._shipment(admission)).attachments
         if [heading for heading, _ in given] != [attachment.heading for attachment in wanted]:
             raise bad_reply(self._host, "attachments that were not asked for")
         return [(heading, inert.shorten(text, 2 * limits.ATTACHMENT_CHARACTERS)) for heading, text in given]
 
     def step(self, admission: Admission, analysis: Analysis, attachments: Attachments) -> Analysis:
-        seconds = INSTALL_SECONDS + self.loop.engine.timeout_seconds + self._gate_seconds
+        assert admission.pipeline
+        seconds = durations.of_phase(self.loop, admission.pipeline.phase(analysis.at))
         parts = {"analysis": analysis, "attachments": attachments, **self._shipment(admission), **self._engine()}
         answer = self._ask("step", seconds, **parts)
         with self._doubting():
             return checked_analysis(answer.analysis, analysis, self._spent, admission, self.mirror)
 
     def verify(self, admission: Admission, candidate: Candidate) -> Verification:
-        seconds = INSTALL_SECONDS + self._gate_seconds * (2 * self.loop.settings.proof_runs + 2)
+        seconds = durations.of_verifying(self.loop)
         answer = self._ask("verify", seconds, candidate=candidate, **self._shipment(admission))
         with self._doubting():
             return checked_verification(answer.verification, self.loop, candidate, self.mirror)
@@ -124,7 +126,7 @@ class SshWorkshop:
         except Postponed as error:
             return {"spent": Failure.of(error)}
         # A key that is meant for a gateway must not go to the vendor instead.
-        variables = process.inherited(*filter(None, [_URL_VARIABLES.get(engine.name)]))
+        variables = process.inherited(*_ENDPOINT_VARIABLES.get(engine.name, ()))
         if engine.key_variable and (key := read_secret(engine.key_variable)):
             variables[engine.key_variable] = key
         return {"engine": engine.model_dump(include=set(EngineSettings.model_fields)), "variables": variables}
@@ -153,7 +155,3 @@ class SshWorkshop:
     @cached_property
     def _host(self) -> Host:
         return Host(self.settings, Path(self.loop.config.files.describe(".")).absolute())
-
-    @property
-    def _gate_seconds(self) -> int:
-        return sum(placed.gate.timeout_seconds for placed in enabled_gates(self.loop.all_targets))

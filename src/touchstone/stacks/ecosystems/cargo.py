@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from functools import partial
 
 from touchstone.config.document import Data, table
+from touchstone.core.targets import TEST
 from touchstone.stacks.folders import at_or_above, follow, join, parent
-from touchstone.stacks.model import TEST
 from touchstone.stacks.package import Package, Requirement, gate
 from touchstone.stacks.reader import dig, string, strings
 from touchstone.stacks.survey import Survey, Workspace

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from xml.etree.ElementTree import Element
 
+from touchstone.core.targets import TEST
 from touchstone.stacks.folders import ROOT, at_or_above, basename, follow, join, parent
-from touchstone.stacks.model import TEST
 from touchstone.stacks.package import Package, Requirement, gate
 from touchstone.stacks.survey import Survey, aside
 

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Collection, Iterator, Mapping
 
+from touchstone.core.targets import TEST
 from touchstone.stacks.folders import ROOT, at_or_above, basename, follow, join, parent
-from touchstone.stacks.model import TEST
 from touchstone.stacks.package import Package, Requirement, gate
 from touchstone.stacks.survey import Survey, aside
 

@@ -4,8 +4,9 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 
 from touchstone.config.document import Data, table
+from touchstone.core.targets import TEST
 from touchstone.stacks.folders import join
-from touchstone.stacks.model import TEST, ProposedGate
+from touchstone.stacks.model import ProposedGate
 from touchstone.stacks.package import gate
 from touchstone.stacks.reader import string
 from touchstone.stacks.survey import Survey

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Collection, Sequence
 
+from touchstone.core.targets import TEST
 from touchstone.stacks.folders import ROOT, basename, join, parent
-from touchstone.stacks.model import TEST, ProposedGate
+from touchstone.stacks.model import ProposedGate
 from touchstone.stacks.package import gate
 from touchstone.stacks.reader import dig
 from touchstone.stacks.survey import Survey

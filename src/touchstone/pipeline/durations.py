@@ -1,0 +1,25 @@
+"""The most seconds that each step of a run can take. Any of them may have to install dependencies first."""
+
+from touchstone.config.pipeline_schema import Phase
+from touchstone.core import limits
+from touchstone.pipeline.gates import enabled_gates
+from touchstone.pipeline.loop import Loop
+
+
+def of_attachments(loop: Loop) -> int:
+    return limits.INSTALL_SECONDS + len(loop.settings.attachment) * limits.ATTACHMENT_SECONDS
+
+
+def of_gates(loop: Loop, rounds: int = 1) -> int:
+    each = sum(placed.gate.timeout_seconds for placed in enabled_gates(loop.all_targets))
+    return limits.INSTALL_SECONDS + rounds * each
+
+
+def of_phase(loop: Loop, phase: Phase) -> int:
+    """A repair runs the gates first."""
+    return of_gates(loop) + loop.engine_for(phase).timeout_seconds
+
+
+def of_verifying(loop: Loop) -> int:
+    """The gates on the change and on its base, and then the proof's pairs."""
+    return of_gates(loop, 2 + 2 * loop.settings.proof_runs)
