@@ -7,10 +7,21 @@ from pathlib import Path
 from benchmarks import works
 from benchmarks.subject import Measure, Subject
 
-_COPY_EVENTS = """
-    WITH RECURSIVE copies(number) AS (SELECT 1 UNION ALL SELECT number + 1 FROM copies WHERE number < ?)
-    INSERT INTO events (at, kind, loop, finding, data)
-    SELECT at, kind, loop, finding, data FROM copies, (SELECT * FROM events ORDER BY id DESC LIMIT 1)
+# Four events and two calls to a run, a run every 20 minutes up to now, and a pull request from one in ten.
+_HISTORY = """
+    CREATE TEMP TABLE past AS
+        WITH RECURSIVE ages(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM ages WHERE n < {events} / 4)
+        SELECT {events} - n AS run, strftime('%Y-%m-%dT%H:%M:%S+00:00', 'now', -20 * n || ' minutes') AS at,
+            iif(n % 10, NULL, printf('%012x', n)) AS finding
+        FROM ages ORDER BY n DESC;
+    INSERT INTO runs SELECT run, 'code', 0, at, at, 'no_change', 'nothing-found', 'All is well.', finding FROM past;
+    INSERT INTO usage SELECT run, at, 'code', column1, 'codex', 'stub', 'a-brief', 90000, 400000, 8000, 0.5
+        FROM past, (VALUES ('audit'), ('review'));
+    INSERT INTO findings (id, loop, state, title, risk, draft, url, number, follow_ups, found_at, updated_at)
+        SELECT finding, 'code', 'merged', 'Make add() add', 'low', 0, 'https://forge.invalid/' || run, run, 0, at, at
+        FROM past WHERE finding IS NOT NULL;
+    INSERT INTO events (at, kind, loop, finding, data) SELECT at, column1, 'code', finding, '{{}}'
+        FROM past, (VALUES ('audit'), ('review'), ('verify'), ('run'));
 """
 
 
@@ -31,12 +42,9 @@ def full_wake(subject: Subject, events: int) -> Measure:
 
 
 def _with_ledger(subject: Subject, name: str, events: int) -> Path:
-    """The ledger is filled with copies of a real run's last event."""
     checkout = works.idle_member(subject, name)
-    with closing(sqlite3.connect(_database(checkout))) as connection, connection:
-        connection.execute(_COPY_EVENTS, (events,))
-        if connection.execute("SELECT count(*) FROM events").fetchone()[0] < events:
-            raise SystemExit("the first run left no event to copy")
+    with closing(sqlite3.connect(_database(checkout))) as connection:
+        connection.executescript(_HISTORY.format(events=events))
     return checkout
 
 

@@ -150,7 +150,7 @@ def test_a_member_still_loads_when_the_fleet_drops_its_loops(touchstone, fleet):
 def test_compose_wins_over_pr_and_exits_3_only_when_checking(touchstone, fleet):
     touchstone("sync", "--compose", "--check", expect=3)
     touchstone("sync", "--compose", "--dry-run", expect=3)
-    touchstone("sync", "--compose", "--member", "acme/api", expect=78)
+    touchstone("sync", "--compose", "--member", "acme/api", expect=2)
     assert not (fleet / "compose.yaml").exists()
     assert "--pr is ignored" in touchstone("sync", "--pr", "--compose", expect=0).stderr
     touchstone("sync", "--compose", "compose.yaml", "--check", expect=0)
@@ -170,7 +170,7 @@ def test_the_diff_is_of_settings_in_effect(touchstone, fleet):
 
 def test_members_are_chosen_by_name_or_pattern(touchstone, fleet):
     assert touchstone("sync", "--member", "Acme/w*", expect=0).stdout == "acme/web: current\n"
-    assert 'did you mean "acme/api"' in touchstone("sync", "--member", "acme/apy", expect=78).stderr
+    assert 'did you mean "acme/api"' in touchstone("sync", "--member", "acme/apy", expect=2).stderr
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,9 @@
+from fnmatch import fnmatchcase
+
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
+from pathspec import GitIgnoreSpec
 
 from touchstone.core.paths import permits, protects
 from touchstone.core.risk import ABSENT, FILE, SYMLINK, FileChange, PathPolicy, assess
@@ -68,3 +71,12 @@ def test_a_link_is_refused_if_it_may_lead_outside(target, refused):
     assessment = assess("low", [link], PathPolicy())
 
     assert (assessment.risk, bool(assessment.refusals)) == ("high", refused)
+
+
+@given(st.text("ab*?[]/.", min_size=1, max_size=6), st.lists(st.text("ab[].", min_size=1, max_size=3), min_size=1))
+def test_a_pattern_protects_all_that_it_matches_as_a_glob_or_in_gitignore(pattern, parts):
+    path = "/".join(parts)
+    assume(not pattern.startswith("./"))
+
+    if fnmatchcase(path, pattern) or GitIgnoreSpec.from_lines([pattern]).match_file(path):
+        assert protects([pattern], path)

@@ -4,11 +4,16 @@ import pytest
 
 from tests.support.git import write_files
 from touchstone.core.errors import TouchstoneError
-from touchstone.engines.programs import Program, find_program
+from touchstone.engines.programs import WHEELS, Program, find_program
+
+
+@pytest.fixture(autouse=True)
+def known_wheel(monkeypatch):
+    monkeypatch.setitem(WHEELS, "agent", ("makers_wheel", "bin/agent"))
 
 
 def find():
-    return find_program("agent", "makers_wheel", "bin/agent")
+    return find_program("agent")
 
 
 @pytest.fixture

@@ -45,7 +45,11 @@ def test_sigkill_before_any_step_ends_in_exactly_one_pull_request(fresh_member, 
         steps = (tmp_path / "steps").read_text().splitlines()
         assert set(steps) >= {"database write", "git fetch", "git push", "request", "confined command"}
         confined = [number for number, name in enumerate(steps, 1) if name == "confined command"]
-        _probe, audit, after_audit, *_ = confined
+        _probe, audit, *_ = confined
+        # The call's usage is written first, and then its result.
+        _usage, saving, *_ = (
+            number for number, name in enumerate(steps, 1) if number > audit and name == "database write"
+        )
         print(f"{len(steps)} steps")
 
         for number in range(1 + shard, len(steps) + 1, SHARDS):
@@ -53,7 +57,7 @@ def test_sigkill_before_any_step_ends_in_exactly_one_pull_request(fresh_member, 
             kill = {"TEST_STEPS": str(tmp_path / "more"), "TEST_KILL_AT": str(number)}
             first = member("run-due", at=WAKES[0], env=kill, expect=-signal.SIGKILL)
             # Only a kill between the audit's start and the saving of its result may cost a second one.
-            assert recovered(member, first, case) == (2 if audit <= number < after_audit else 1), case
+            assert recovered(member, first, case) == (2 if audit <= number <= saving else 1), case
 
 
 @pytest.mark.parametrize("shard", range(SHARDS))

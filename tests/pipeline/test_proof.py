@@ -15,7 +15,7 @@ from touchstone.core.candidate import Candidate
 from touchstone.core.errors import Blocked
 from touchstone.pipeline.gates import runs_tests
 from touchstone.pipeline.loop import Loop
-from touchstone.pipeline.verify import GateFailed, failing_gate, verify
+from touchstone.pipeline.verify import failing_gate, verify
 from touchstone.pipeline.workbench import Workbench
 from touchstone.sandbox.launch import Unconfined
 from touchstone.sandbox.sandbox import Sandbox
@@ -125,10 +125,10 @@ def test_a_test_that_fails_every_other_time_is_not_proven(case, stack, tmp_path)
 def test_a_test_that_always_fails_blocks_the_change(case, stack):
     arguments = case(stack, fix(stack, "1 == 2"))
 
-    with pytest.raises(GateFailed) as failure:
+    with pytest.raises(Blocked, match="ended as command-failed"):
         verify(*arguments)
 
-    assert failure.value.gate.argv == failing_gate(*arguments).argv == tuple(stack.argv)
+    assert failing_gate(*arguments).argv == tuple(stack.argv)
 
 
 def test_a_test_of_a_new_name_proves_nothing(case, stack):

@@ -276,6 +276,15 @@ def test_a_nested_target_keeps_the_enclosing_targets_gates_and_the_whitespace_ga
     assert "trailing whitespace" in member("run", "code", expect=3).stdout
 
 
+def test_the_whitespace_gate_heeds_the_repositorys_attributes(make_member):
+    files = {"docs/.gitattributes": "*.md whitespace=-trailing-space\n"}
+    member = make_member(proposes("echo 'A hard break  ' > docs/new.md"), files=files)
+    member("run", "code", "--dry-run", expect=0)
+
+    member.configure(proposes("echo 'A hard break  ' > new.md"))
+    assert "new.md:1: trailing whitespace" in member("run", "code", "--dry-run", expect=3).stdout
+
+
 def test_the_same_edit_in_another_place_is_proposed_once_the_first_is_merged(make_member):
     twice = "def one():\n    return a - b\n" + "\n" * 9 + "def two():\n    return a - b\n"
     member = make_member(proposes("sed -i.bak '2s/-/+/' app.py"), files={"app.py": twice})

@@ -15,7 +15,12 @@ def roster(project_file: Path, patterns: Sequence[str] = ()) -> list[str]:
     if not slugs:
         message = "it names no member; add one with `touchstone fleet add`, or name another file with --project"
         raise ConfigError([Problem("no-members", message, path=str(project_file))])
-    return sorted({slug for pattern in patterns or ["*"] for slug in _matching(pattern, slugs, project_file)})
+    return chosen(slugs, patterns, project_file)
+
+
+def chosen(slugs: Sequence[str], patterns: Sequence[str], project_file: Path) -> list[str]:
+    """With no pattern, all of them."""
+    return sorted({slug for pattern in patterns for slug in _matching(pattern, slugs, project_file)} or slugs)
 
 
 def _matching(pattern: str, slugs: Sequence[str], project_file: Path) -> list[str]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from touchstone.cli import output
 from touchstone.cli.fleet.options import add_checkouts_option, add_member_option, add_project_option
 from touchstone.cli.options import add_json_option
-from touchstone.core.errors import ConfigError, Problem
+from touchstone.core.errors import Problem, UsageError
 from touchstone.core.lazy import LazyModule
 from touchstone.fleet.project import Project, load_project
 
@@ -53,7 +53,7 @@ def execute(args: argparse.Namespace) -> int:
 
 def _render(project: Project, args: argparse.Namespace) -> int:
     if args.member:
-        raise ConfigError([Problem("conflicting-options", "a rendered file holds the whole fleet; leave out --member")])
+        raise UsageError("bad-arguments", "a rendered file holds the whole fleet; leave out --member")
     if args.pr:
         message = "--pr is ignored when a file is rendered; run `touchstone sync --pr` on its own"
         output.report([Problem("conflicting-options", message, "warning")])

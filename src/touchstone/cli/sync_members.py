@@ -3,15 +3,14 @@
 import argparse
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
-from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
+from touchstone.backends.roster import chosen
 from touchstone.cli import output
 from touchstone.cli.progress import working
-from touchstone.config.faults import quoted, suggest
 from touchstone.config.files import Files, FolderFiles
 from touchstone.config.schema import Settings
-from touchstone.core.errors import ConfigError, Problem, TouchstoneError
+from touchstone.core.errors import Problem, TouchstoneError
 from touchstone.core.lazy import LazyModule
 from touchstone.fleet.difference import Difference, diff_lines, differences
 from touchstone.fleet.drift import file_differences, standing
@@ -40,7 +39,8 @@ class _Result:
 
 
 def execute(project: Project, args: argparse.Namespace) -> int:
-    members = _chosen(project.members, args.member)
+    by_slug = {member.slug: member for member in project.members}
+    members = [by_slug[slug] for slug in chosen(list(by_slug), args.member, args.project)]
     proposing = args.pr and not args.check
     step = (lambda member: _propose(member, project.name, args.dry_run)) if proposing else _check
     results = []
@@ -55,17 +55,6 @@ def execute(project: Project, args: argparse.Namespace) -> int:
     if args.json:
         output.say_json({"ok": code == 0, "members": [asdict(result) for result in results]})
     return code
-
-
-def _chosen(members: list[Member], patterns: Sequence[str]) -> list[Member]:
-    slugs = [member.slug for member in members]
-    matches = {pattern: {slug for slug in slugs if fnmatchcase(slug.lower(), pattern.lower())} for pattern in patterns}
-    fix = "write it as owner/name, as the project file does"
-    if unknown := [pattern for pattern, found in matches.items() if not found]:
-        raise ConfigError(
-            [Problem("unknown-member", f"no member matches {quoted(p)}{suggest(p, slugs, fix)}") for p in unknown]
-        )
-    return [member for member in members if not patterns or any(member.slug in found for found in matches.values())]
 
 
 def _tell_of_wait(text: str) -> None:

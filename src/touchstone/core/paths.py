@@ -1,18 +1,25 @@
 """Path patterns. Protection matches generously; permission matches strictly."""
 
+import re
 import unicodedata
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from functools import cache
+from typing import TYPE_CHECKING
 
-from pathspec import GitIgnoreSpec
+from touchstone.core.lazy import LazyModule
+
+if TYPE_CHECKING:
+    import pathspec
+else:
+    pathspec = LazyModule("pathspec")
 
 
 def protects(patterns: Iterable[str], path: str) -> bool:
     """Ignores case, as some checkouts do, and takes a pattern as gitignore, shell glob or literal path."""
     name = _folded(path)
     return any(
-        is_under(name, pattern) or fnmatchcase(name, pattern) or _gitignore(pattern, name)
+        is_under(name, pattern) or (_may_match(pattern, name) and _matches(pattern, name))
         for pattern in (_tidy(_folded(pattern)) for pattern in patterns)
     )
 
@@ -38,6 +45,15 @@ def within(folder: str, pattern: str) -> str:
     return f"{_tidy(folder).strip('/')}/{depth}{_tidy(pattern).lstrip('/')}"
 
 
+def _may_match(pattern: str, path: str) -> bool:
+    """Spares compiling most patterns: a path that matches one has all of its plain parts."""
+    return all(part in path for part in re.split(r"(?s)\[.*|[*?/]", pattern))
+
+
+def _matches(pattern: str, path: str) -> bool:
+    return fnmatchcase(path, pattern) or _gitignore(pattern, path)
+
+
 def _is_bare_glob(pattern: str) -> bool:
     return "*" in pattern and "/" not in pattern
 
@@ -55,6 +71,6 @@ def _gitignore(pattern: str, path: str) -> bool:
 
 
 @cache
-def _spec(pattern: str) -> GitIgnoreSpec:
+def _spec(pattern: str) -> "pathspec.GitIgnoreSpec":
     # One pattern at a time, and with "!" and "#" as plain characters, so none can cancel another.
-    return GitIgnoreSpec.from_lines([f"\\{pattern}" if pattern.startswith(("!", "#")) else pattern])
+    return pathspec.GitIgnoreSpec.from_lines([f"\\{pattern}" if pattern.startswith(("!", "#")) else pattern])

@@ -17,10 +17,7 @@ from touchstone.engines.failures import excerpt
 from touchstone.engines.programs import find_program
 from touchstone.sandbox.cell import Command, Role
 
-_AGENTS = {
-    "claude": (Anthropic(), "claude_agent_sdk", "_bundled/claude"),
-    "codex": (OpenAi(), "codex_cli_bin", "bin/codex"),
-}
+_APIS = {"claude": Anthropic(), "codex": OpenAi()}
 _START_SECONDS = 60
 
 
@@ -36,8 +33,7 @@ def check_engines(subject: Subject) -> Iterator[Result]:
 
 
 def _agent(subject: Subject, id: str, engine: EngineSettings) -> Result:
-    _, package, place = _AGENTS[engine.name]
-    program = find_program(engine.name, package, place)
+    program = find_program(engine.name)
     command = Command([str(program.path), "--version"], _START_SECONDS, readable=[program.installation])
     done = subject.run_confined(command, Role.AGENT)
     if done is None:
@@ -50,7 +46,7 @@ def _agent(subject: Subject, id: str, engine: EngineSettings) -> Result:
 
 def _key(subject: Subject, id: str, engine: EngineSettings) -> Iterator[Result]:
     try:
-        endpoint = find_endpoint(_AGENTS[engine.name][0], engine)
+        endpoint = find_endpoint(_APIS[engine.name], engine)
     except TouchstoneError as error:
         fetchable = error.code == "engine-key-missing"
         yield from (_with_reference(found, engine) if fetchable else found for found in from_error(id, error))

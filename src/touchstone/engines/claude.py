@@ -31,7 +31,7 @@ _ALWAYS = (
 class ClaudeEngine(AgentEngine):
     def __init__(self, settings: EngineSettings) -> None:
         endpoint = find_endpoint(Anthropic(), settings)
-        super().__init__(settings, endpoint, find_program("claude", "claude_agent_sdk", "_bundled/claude"))
+        super().__init__(settings, endpoint, find_program("claude"))
 
     def launch(self, task: Task, cell: Cell, broker: Broker) -> Launch:
         # The variable tells Claude Code which kind of request to make.

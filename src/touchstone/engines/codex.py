@@ -24,7 +24,7 @@ _ALWAYS = ("exec", "--json", "--ephemeral", "--strict-config", "--ignore-rules",
 class CodexEngine(AgentEngine):
     def __init__(self, settings: EngineSettings) -> None:
         endpoint = find_endpoint(OpenAi(), settings)
-        super().__init__(settings, endpoint, find_program("codex", "codex_cli_bin", "bin/codex"))
+        super().__init__(settings, endpoint, find_program("codex"))
 
     def launch(self, task: Task, cell: Cell, broker: Broker) -> Launch:
         home = cell.home / ".codex"

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from touchstone.core.errors import TouchstoneError
 
+WHEELS = {"claude": ("claude_agent_sdk", "_bundled/claude"), "codex": ("codex_cli_bin", "bin/codex")}
+
 
 @dataclass(frozen=True)
 class Program:
@@ -16,7 +18,8 @@ class Program:
     installation: Path
 
 
-def find_program(name: str, package: str, place_in_package: str) -> Program:
+def find_program(name: str) -> Program:
+    package, place_in_package = WHEELS[name]
     spec = importlib.util.find_spec(package)
     for folder in (spec and spec.submodule_search_locations) or ():
         if (bundled := Path(folder, place_in_package)).is_file():

@@ -4,8 +4,10 @@ import logging
 import posixpath
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from functools import cache
 
 from touchstone.config.schema import Gate, Target
 from touchstone.core.candidate import GateOutcome, GateResult
@@ -54,16 +56,34 @@ def runs_tests(gate: Gate) -> bool:
     return bool(_TEST_COMMAND.search(" ".join(gate.argv)))
 
 
-def run_gate(placed: PlacedGate, copy: WorkingCopy, bench: Workbench) -> GateResult:
-    result = run_gate_in_full(placed, copy, bench)
+def run_gates(gates: Sequence[PlacedGate], bench: Workbench, base: str, tree: str) -> Generator[GateResult, None, None]:
+    """On one copy of `tree`, made when a gate first needs it. Close this, if it is not read to its end."""
+    with ExitStack() as stack:
+        copy = cache(lambda: stack.enter_context(bench.copy(base, tree)))
+        for placed in gates:
+            log.info("gate of %s: %s", placed.target, shlex.join(placed.gate.argv))
+            if placed.gate.argv == WHITESPACE_GATE.argv:
+                # It runs none of the repository's code, and a large repository is slow to copy.
+                done = bench.mirror.whitespace_check(base, tree)
+                outcome, output = _outcome(done), done.output
+            else:
+                outcome, output = _run(placed.gate, placed.folder, copy(), bench)
+            yield GateResult(target=placed.target, argv=tuple(placed.gate.argv), outcome=outcome, output=output)
+
+
+def until_failure(gates: Sequence[PlacedGate], bench: Workbench, base: str, tree: str) -> list[GateResult]:
+    """The last result is the first gate's that did not pass, if there is one."""
+    results = []
+    with closing(run_gates(gates, bench, base, tree)) as running:
+        for result in running:
+            results.append(result)
+            if result.outcome != "passed":
+                break
+    return results
+
+
+def shortened(result: GateResult) -> GateResult:
     return result.model_copy(update={"output": result.output[-_KEPT_CHARACTERS:]})
-
-
-def run_gate_in_full(placed: PlacedGate, copy: WorkingCopy, bench: Workbench) -> GateResult:
-    log.info("gate of %s: %s", placed.target, shlex.join(placed.gate.argv))
-    outcome, output = _run(placed.gate, placed.folder, copy, bench)
-    argv = tuple(placed.gate.argv)
-    return GateResult(target=placed.target, argv=argv, outcome=outcome, output=output)
 
 
 def _run(gate: Gate, folder: str, copy: WorkingCopy, bench: Workbench) -> tuple[GateOutcome, str]:

@@ -9,7 +9,7 @@ from touchstone.core.candidate import GateResult
 from touchstone.core.failures import classify
 from touchstone.core.proof import NO_TESTS, FailureKind, Proof
 from touchstone.core.targets import affected
-from touchstone.pipeline.gates import PlacedGate, enabled_gates, run_gate_in_full, runs_tests
+from touchstone.pipeline.gates import PlacedGate, enabled_gates, runs_tests, until_failure
 from touchstone.pipeline.loop import Loop
 from touchstone.pipeline.proof_claim import Claim, Unproven, check_named, claim_of, named_tests
 from touchstone.pipeline.proof_evidence import replay_commands, shown_output
@@ -101,14 +101,8 @@ class _Trial:
         return self._proven(*failures[0], runs)
 
     def _run(self, tree: str, gates: Sequence[PlacedGate]) -> _Run:
-        outputs = []
-        with self.bench.copy(self.base, tree) as copy:
-            for placed in gates:
-                result = run_gate_in_full(placed, copy, self.bench)
-                outputs.append(result.output)
-                if result.outcome != "passed":
-                    break
-        return _Run(placed, result, "\n".join(outputs))
+        results = until_failure(gates, self.bench, self.base, tree)
+        return _Run(gates[len(results) - 1], results[-1], "\n".join(result.output for result in results))
 
     def _surprise(self, number: int, red: bool) -> str:
         if number == 1:

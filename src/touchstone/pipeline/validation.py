@@ -1,11 +1,12 @@
 """Runs the gates on the repository as it stands, with no agent, just as verify would."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import closing
 
 from touchstone.config.schema import EngineSettings, Target
 from touchstone.core.candidate import GateResult
 from touchstone.core.errors import TouchstoneError
-from touchstone.pipeline.gates import enabled_gates, run_gate
+from touchstone.pipeline.gates import enabled_gates, run_gates, shortened
 from touchstone.pipeline.loop import targets_of
 from touchstone.pipeline.prepare import prepare
 from touchstone.pipeline.repository import CONFIGURATION_REF, Repository, in_container
@@ -25,8 +26,8 @@ def validate(repository: Repository, targets: Mapping[str, Target]) -> Iterator[
         everything = len(targets) == len(targets_of(repository.settings))
         cache = state.installed if everything else scratch / "installed"
         bench = Workbench(mirror, sandbox, prepare(targets, Workbench(mirror, sandbox), cache, present))
-        with bench.copy(base, mirror.tree_of(present)) as copy:
-            yield from (run_gate(placed, copy, bench) for placed in enabled_gates(targets))
+        with closing(run_gates(enabled_gates(targets), bench, base, mirror.tree_of(present))) as results:
+            yield from map(shortened, results)
     for name, target in targets.items():
         disabled = (gate for gate in target.validation if not gate.enabled)
         yield from (GateResult(target=name, argv=tuple(gate.argv), outcome="disabled") for gate in disabled)

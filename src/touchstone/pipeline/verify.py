@@ -1,12 +1,13 @@
 """Verify: judges a candidate from its patch alone, on a fresh copy of its base."""
 
 import shlex
+from collections.abc import Sequence
 
 from touchstone.core.candidate import Candidate, GateResult, Verification
 from touchstone.core.errors import Blocked
 from touchstone.core.risk import Assessment
 from touchstone.core.targets import affected
-from touchstone.pipeline.gates import PlacedGate, enabled_gates, run_gate
+from touchstone.pipeline.gates import PlacedGate, enabled_gates, shortened, until_failure
 from touchstone.pipeline.loop import Loop
 from touchstone.pipeline.proof import prove
 from touchstone.pipeline.screening import assessment_of, refuse_credentials
@@ -16,19 +17,13 @@ from touchstone.system.changes import Changes
 _SHOWN_LINES = 25
 
 
-class GateFailed(Blocked):
-    """The whole patch does not pass one of its gates."""
-
-    def __init__(self, gate: GateResult) -> None:
-        heading = f"the gate `{shlex.join(gate.argv)}` of {gate.target} ended as {gate.outcome}"
-        super().__init__("safety-gate", "\n".join([heading, *gate.output.splitlines()[-_SHOWN_LINES:]]))
-        self.gate = gate
-
-
 def verify(loop: Loop, bench: Workbench, candidate: Candidate) -> Verification:
     changes = Changes.of_patch(bench.mirror, candidate.base, candidate.patch)
     assessment = screened(loop, changes, candidate)
-    gates = tuple(_passing(gates_for(loop, changes), bench, changes))
+    gates = _results(loop, bench, changes)
+    if failed := _failed(gates):
+        heading = f"the gate `{shlex.join(failed.argv)}` of {failed.target} ended as {failed.outcome}"
+        raise Blocked("safety-gate", "\n".join([heading, *failed.output.splitlines()[-_SHOWN_LINES:]]))
     proof = prove(loop, bench, changes, candidate.finding)
     if loop.settings.require_proof and proof.status != "proven":
         raise Blocked("proof-required", f"loop.{loop.name}.require_proof is set, and there is no proof. {proof.reason}")
@@ -43,11 +38,7 @@ def failing_gate(loop: Loop, bench: Workbench, candidate: Candidate) -> GateResu
         screened(loop, changes, candidate)
     except Blocked:
         return None
-    try:
-        _passing(gates_for(loop, changes), bench, changes)
-    except GateFailed as failure:
-        return failure.gate
-    return None
+    return _failed(_results(loop, bench, changes))
 
 
 def screened(loop: Loop, changes: Changes, candidate: Candidate) -> Assessment:
@@ -63,11 +54,9 @@ def gates_for(loop: Loop, changes: Changes) -> list[PlacedGate]:
     return enabled_gates({name: loop.all_targets[name] for name in reached})
 
 
-def _passing(gates: list[PlacedGate], bench: Workbench, changes: Changes) -> list[GateResult]:
-    results = []
-    with bench.copy(changes.base, changes.tree) as copy:
-        for result in (run_gate(placed, copy, bench) for placed in gates):
-            if result.outcome != "passed":
-                raise GateFailed(result)
-            results.append(result)
-    return results
+def _results(loop: Loop, bench: Workbench, changes: Changes) -> tuple[GateResult, ...]:
+    return tuple(map(shortened, until_failure(gates_for(loop, changes), bench, changes.base, changes.tree)))
+
+
+def _failed(results: Sequence[GateResult]) -> GateResult | None:
+    return next((result for result in results if result.outcome != "passed"), None)

@@ -4,6 +4,7 @@ import os
 import stat
 import sys
 from collections.abc import Collection, Iterable, Iterator
+from functools import cache
 from pathlib import Path
 
 from touchstone.system import process
@@ -42,7 +43,7 @@ def readable(programs: Iterable[Path], private: Collection[Path]) -> set[Path]:
     for program in programs:
         _add_program(program, roots)
     return {
-        *_world_readable(Path("/etc").resolve()),
+        *_public_settings(),
         Path("/etc/resolv.conf").resolve(),
         *around({root.resolve() for root in roots}, private),
     }
@@ -82,22 +83,26 @@ def _add_program(program: Path, roots: set[Path]) -> None:
             _add_toolchain(folder, roots)
 
 
-def _world_readable(folder: Path) -> list[Path]:
+@cache
+def _public_settings() -> list[Path]:
+    return list(map(Path, _world_readable(os.path.realpath("/etc"))))
+
+
+def _world_readable(folder: str) -> list[str]:
     """`folder` itself when all in it is public. A runner that is root would otherwise share /etc/shadow."""
-    parts: list[Path] = []
+    parts: list[str] = []
     whole = True
     for entry in _entries(folder):
         if entry.is_symlink():
             continue
-        path = Path(entry.path)
         public = entry.stat().st_mode & stat.S_IROTH
-        found = [] if not public else _world_readable(path) if entry.is_dir() else [path]
-        whole &= found == [path]
+        found = [] if not public else _world_readable(entry.path) if entry.is_dir() else [entry.path]
+        whole &= found == [entry.path]
         parts += found
     return [folder] if whole else parts
 
 
-def _entries(folder: Path) -> list[os.DirEntry[str]]:
+def _entries(folder: Path | str) -> list[os.DirEntry[str]]:
     try:
         return list(os.scandir(folder))
     except OSError:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
+from touchstone.core import limits
 from touchstone.core.errors import TouchstoneError, Transient
 from touchstone.system.git import TIMEOUT_SECONDS, Git, Remote, complaint
 from touchstone.system.process import Completed
@@ -184,6 +185,18 @@ class Mirror:
         with self._index_at(base) as git:
             git.raw("apply", "--cached", "--whitespace=nowarn", stdin=patch)
             return git.text("write-tree")
+
+    def whitespace_check(self, base: str, tree: str) -> Completed:
+        """`git diff --check`, under the attributes in `tree`. With no files to read, git takes them from the index."""
+        with self._index_at(tree) as git:
+            empty = Path(git.variables["GIT_INDEX_FILE"]).with_name("empty")
+            empty.mkdir()
+            git = replace(git, folder=empty, settings={"core.whitespace": "cr-at-eol"}).with_variables(
+                GIT_WORK_TREE=empty
+            )
+            return git.attempt(
+                "diff-index", "--cached", "--check", "--find-renames", base, max_output=limits.OUTPUT_BYTES
+            )
 
     def merge(self, base: str, head: str) -> tuple[str, list[str]]:
         """The tree that merging gives, and the paths that conflict, which hold conflict markers in it."""

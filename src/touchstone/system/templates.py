@@ -26,6 +26,7 @@ def _environment() -> "jinja2.Environment":
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
+        optimized=False,  # Most are rendered once, so compiling is what takes the time.
     )
     environment.filters.update(
         prose=inert.prose, code_span=inert.code_span, code_block=inert.code_block, shorten=inert.shorten
