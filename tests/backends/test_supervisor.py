@@ -10,7 +10,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support.docker import wait_for
 from touchstone.backends import health
 from touchstone.backends.supervisor import first_wake_in, next_wake_in
 
@@ -20,6 +19,7 @@ DRIVER = """
 import json, sys
 from pathlib import Path
 from touchstone.backends.supervisor import Supervisor
+from tests.support.waiting import wait_until
 supervisor = Supervisor(json.loads(sys.argv[1]), Path.cwd(), 0.05, "acme/app")
 vars(supervisor).update(json.loads(sys.argv[2]))
 supervisor.serve()
@@ -79,7 +79,7 @@ def test_every_wake_is_logged_and_judged(supervise, tmp_path, codes, verdict):
     words = {0: "done", 1: "failed", 3: "blocked", 78: "refused"}
 
     assert wakes(supervisor, len(codes)) == [f"{words[code]} (exit {code})" for code in codes]
-    wait_for((tmp_path / "waiting").exists)
+    wait_until((tmp_path / "waiting").exists)
     checked = module(tmp_path, "health")
     assert (checked.stdout.strip(), checked.returncode) == (verdict, 0 if verdict == "healthy" else 1)
 
@@ -94,7 +94,7 @@ def test_it_survives_a_wake_that_cannot_start(supervise):
 def test_a_stop_reaches_the_wake_and_waits_for_its_cleanup(supervise, tmp_path, number):
     script = "trap 'sleep 0.2; touch cleaned; exit 143' TERM; touch waiting; while :; do sleep 0.05; done"
     supervisor = supervise(script)
-    wait_for((tmp_path / "waiting").exists)
+    wait_until((tmp_path / "waiting").exists)
 
     supervisor.send_signal(number)
 
@@ -106,7 +106,7 @@ def test_a_stop_reaches_the_wake_and_waits_for_its_cleanup(supervise, tmp_path, 
 @linux_only
 def test_a_wake_that_ignores_the_stop_is_killed(supervise, tmp_path):
     supervisor = supervise("trap '' TERM; touch waiting; exec sleep 600", stop_seconds=0.1)
-    wait_for((tmp_path / "waiting").exists)
+    wait_until((tmp_path / "waiting").exists)
 
     supervisor.terminate()
 
@@ -120,7 +120,7 @@ def test_a_wake_past_its_own_deadline_is_ended_and_reported(supervise, tmp_path)
     supervisor = supervise(f"{first} || touch waiting; exec sleep 600", **QUICK)
 
     assert wakes(supervisor, 1) == ["stuck (signal 15)"]
-    wait_for((tmp_path / "waiting").exists)
+    wait_until((tmp_path / "waiting").exists)
     assert "the last wake was stuck" in module(tmp_path, "health").stdout
 
 

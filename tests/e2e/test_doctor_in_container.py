@@ -2,7 +2,7 @@ import json
 
 import tomlkit
 
-from tests.support.docker import wait_for
+from tests.support.waiting import wait_until
 
 HELD = "touch /tmp/held; until [ -e /tmp/released ]; do sleep 0.1; done; test -e /tmp/held && echo more >> a.txt"
 OWN = 'version = 2\n[target.app]\npath = "."\nvalidation = [{ argv = ["absent"], enabled = true }]\n'
@@ -28,7 +28,9 @@ def test_doctor_examines_a_member_during_a_run_after_it_and_once_it_is_broken(co
         found = {check["id"]: f"{check['summary']} {check['repair']}" for check in checks}
         return found, {check["id"] for check in checks if check["level"] == level}
 
-    wait_for(lambda: fleet.exec(slug, "test", "-e", "/tmp/held", check=False).returncode == 0, lambda: fleet.logs(slug))
+    wait_until(
+        lambda: fleet.exec(slug, "test", "-e", "/tmp/held", check=False).returncode == 0, lambda: fleet.logs(slug)
+    )
     said, passed = examined("PASS")
     assert passed >= {"config", "generated", "forge.push", "engine.default", "isolation", "gates.programs", "state"}, (
         said

@@ -7,8 +7,8 @@ import threading
 
 import tomlkit
 
-from tests.support.docker import wait_for
 from tests.support.git import git, make_checkout
+from tests.support.waiting import wait_until
 from touchstone.backends.survey import survey
 
 BROKEN = {"mean.py": "def mean(values):\n    return sum(values) / 2\n"}
@@ -129,7 +129,7 @@ def test_a_stop_in_mid_run_is_clean_and_the_next_start_finishes_the_job(compose_
     model = fleet.model(steps, "made-up-key")
     repository = start_claude_member(fleet, reachable_gitea, model, "made-up-key")
     slug = repository.slug
-    wait_for(lambda: model.requests or "Z wake " in fleet.logs(slug), lambda: fleet.logs(slug))
+    wait_until(lambda: model.requests or "Z wake " in fleet.logs(slug), lambda: fleet.logs(slug))
     # The broker is up, and out of other members' reach. The second address is Docker's DNS.
     assert listening_addresses(fleet, slug) == {"127.0.0.1", "127.0.0.11"}
 
@@ -173,7 +173,7 @@ def test_a_blank_token_is_named_and_the_member_keeps_trying(compose_fleet, reach
 
     assert "GITEA_TOKEN" in (log := fleet.wait_for_wake(slug)), log
     assert "wake done" not in log
-    wait_for(lambda: survey(fleet.folder / "touchstone-project.toml")[0].health == "failing", seconds=20)
+    wait_until(lambda: survey(fleet.folder / "touchstone-project.toml")[0].health == "failing", seconds=20)
     assert fleet.docker.inspect(fleet.container(slug))["State"]["Running"]
 
 

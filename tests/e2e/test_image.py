@@ -6,7 +6,7 @@ import socket
 import pytest
 from testcontainers.core.container import DockerContainer
 
-from tests.support.docker import wait_for
+from tests.support.waiting import wait_until
 from touchstone.sandbox.cell import Role
 
 CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETUID", "NET_ADMIN", "SETPCAP"]
@@ -25,7 +25,7 @@ def container(image):
     wanted = DockerContainer(image, **options).with_env("TOUCHSTONE_CONTAINER_INTERVAL_SECONDS", "60")
     with wanted as started:
         running = started.get_wrapped_container()
-        wait_for(lambda: b"waking every 60 s" in running.logs(), running.logs)
+        wait_until(lambda: b"waking every 60 s" in running.logs(), running.logs)
         yield running
 
 
@@ -86,7 +86,7 @@ def test_nothing_starts_unless_the_rules_are_in_place_for_good(docker, image, mi
 def test_the_supervisor_as_pid_1_reaps_orphans(container):
     _, orphan = run(container, "sh", "-c", "sleep 0.2 >/dev/null 2>&1 & echo $!")
 
-    assert wait_for(lambda: run(container, "test", "-e", f"/proc/{int(orphan)}")[0] == 1, seconds=60)
+    assert wait_until(lambda: run(container, "test", "-e", f"/proc/{int(orphan)}")[0] == 1, seconds=60)
 
 
 def test_the_image_holds_no_unused_cli_and_names_no_engine(container):

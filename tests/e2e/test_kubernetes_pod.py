@@ -10,9 +10,10 @@ import pytest
 import tomlkit
 
 from tests.e2e.test_fleet import APPROVAL, BROKEN, FIX, LOOP
-from tests.support.docker import wait_for, write_certificate
+from tests.support.docker import write_certificate
 from tests.support.kubernetes import Pod, of_kind
 from tests.support.scripted_model import ScriptedModel
+from tests.support.waiting import wait_until
 from touchstone.backends.image import NAME, Image
 from touchstone.config.schema import VENDOR_KEY_VARIABLES
 
@@ -96,10 +97,10 @@ def test_orphans_are_reaped_and_a_deleted_pod_stops_cleanly(deploy, docker):
     member = deploy("claude", [{"text": "Reading.", "hold": release}])
     pod = member.pod
     pod.start()
-    wait_for(lambda: member.model.requests or not docker.inspect(pod.name)["State"]["Running"], pod.log)
+    wait_until(lambda: member.model.requests or not docker.inspect(pod.name)["State"]["Running"], pod.log)
 
     orphan = int(docker("exec", pod.name, "sh", "-c", "sleep 0.2 >/dev/null 2>&1 & echo $!").stdout)
-    wait_for(lambda: docker("exec", pod.name, "test", "-e", f"/proc/{orphan}", check=False).returncode, seconds=30)
+    wait_until(lambda: docker("exec", pod.name, "test", "-e", f"/proc/{orphan}", check=False).returncode, seconds=30)
     docker("kill", "--signal=TERM", pod.name)
 
     code, log = pod.finish()

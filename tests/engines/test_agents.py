@@ -11,8 +11,8 @@ import httpx2
 import pytest
 
 from tests.support.git import write_files
-from tests.support.member import wait_until
 from tests.support.scripted_model import NO_CREDIT, ScriptedModel
+from tests.support.waiting import wait_until
 from touchstone.config.schema import Budget, EngineSettings, Prices
 from touchstone.core.answers import Finding, NothingFound, Verdict
 from touchstone.core.errors import Interrupted, TouchstoneError, Transient

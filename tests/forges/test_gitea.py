@@ -1,7 +1,7 @@
 import pytest
 
-from tests.support.gitea import eventually
 from tests.support.hosted import BOT, unique_name
+from tests.support.waiting import wait_until
 from touchstone.core.errors import TouchstoneError
 from touchstone.forges.base import NewPullRequest
 
@@ -15,7 +15,7 @@ def test_a_workflow_answers_to_its_file_its_name_and_its_jobs(gitea_host, connec
     forge = connect_to(repository)
 
     # No runner is registered, so Gitea's own statuses stay pending.
-    eventually(lambda: len(repository.api("GET", "/commits/main/statuses")) == 2)
+    wait_until(lambda: len(repository.api("GET", "/commits/main/statuses")) == 2)
     for name in ("ci.yml", ".gitea/workflows/ci.yml", "Build", "Build / test", "test", "bare.yaml"):
         assert forge.check_state(name, "main") == "pending", name
     assert forge.check_state("absent.yml", "main") == "missing"

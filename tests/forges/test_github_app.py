@@ -8,7 +8,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from tests.support.github import apps
 from tests.support.github.routing import Reply, error
-from tests.support.member import FIX, proposes, wait_until
+from tests.support.member import FIX, proposes
+from tests.support.waiting import wait_until
 from touchstone.core.errors import TouchstoneError
 from touchstone.forges.base import NewPullRequest
 from touchstone.system import secrets

@@ -4,7 +4,8 @@ from datetime import UTC, datetime
 import pytest
 
 from tests.support.git import git
-from tests.support.member import FINDS_NOTHING, held, proposes, release, wait_until, wait_until_held
+from tests.support.member import FINDS_NOTHING, held, proposes, release, wait_until_held
+from tests.support.waiting import wait_until
 from touchstone.core.errors import Postponed
 from touchstone.core.slots import Slot
 from touchstone.pipeline import lease as leases

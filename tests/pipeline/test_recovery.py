@@ -16,6 +16,7 @@ from tests.support.member import (
     wait_until_held,
 )
 from tests.support.scripted_model import NO_CREDIT, ScriptedModel
+from tests.support.waiting import wait_until
 
 AT = "2027-03-01T{}:00Z".format
 WEEKLY = {"code": {"schedule": "weekly@MON,02:00"}}

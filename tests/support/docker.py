@@ -8,7 +8,6 @@ import json
 import os
 import ssl
 import subprocess
-import time
 import uuid
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
@@ -20,6 +19,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from tests.support.scripted_model import ScriptedModel
+from tests.support.waiting import wait_until
 from touchstone.backends.image import NAME, Image
 from touchstone.backends.names import service_name
 
@@ -33,15 +33,6 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "docker" in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group("docker"))
-
-
-def wait_for(condition, explain=str, seconds=240):
-    """The condition's first true value. The deadline only ends a test that has already failed."""
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, f"still waiting\n{explain()}"
-        time.sleep(0.25)
-    return value
 
 
 class Docker:
@@ -185,7 +176,7 @@ class ComposeFleet:
 
     def wait_for_wake(self, slug):
         """The member's log, once its present container has finished a wake."""
-        wait_for(lambda: "Z wake " in self.logs(slug), lambda: self.logs(slug))
+        wait_until(lambda: "Z wake " in self.logs(slug), lambda: self.logs(slug))
         return self.logs(slug)
 
 

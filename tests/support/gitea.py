@@ -9,7 +9,6 @@ import shutil
 import socket
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 import httpx2
@@ -17,6 +16,7 @@ import pytest
 
 from tests.support.git import commit_files, git
 from tests.support.hosted import BOT, MAINTAINER, OUTSIDER, STRANGER, HostedRepository, SeenPullRequest, unique_name
+from tests.support.waiting import wait_until
 
 BOT_SCOPES = ("write:repository", "write:issue", "read:user")
 _CONFIG = """\
@@ -41,15 +41,6 @@ MAX_RESPONSE_ITEMS = {page_size}
 [cron.update_checker]
 ENABLED = false
 """
-
-
-def eventually(question, seconds=120):
-    """Gitea finishes much of its work after it has answered."""
-    deadline = time.monotonic() + seconds
-    while not (answer := question()):
-        assert time.monotonic() < deadline, "Gitea did not get there in time"
-        time.sleep(0.1)
-    return answer
 
 
 class Gitea:
@@ -89,7 +80,7 @@ class Gitea:
         settings = {"provider": "gitea", "url": self.url}
         repository = GiteaRepository(self, slug, branch, settings, {"GITEA_TOKEN": self.tokens[BOT]})
         repository.check_out(folder, files, f"{self.url}/{slug}.git", self.tokens[MAINTAINER])
-        eventually(lambda: not repository.api("GET", "")["empty"])
+        wait_until(lambda: not repository.api("GET", "")["empty"])
         return repository
 
     def request(self, method, path, body=None, by=MAINTAINER):
@@ -148,7 +139,7 @@ class Gitea:
             with contextlib.suppress(httpx2.TransportError):
                 return self._client.get("/api/healthz").is_success
 
-        eventually(ready)
+        wait_until(ready)
 
     def _add_people(self):
         self.tokens[MAINTAINER] = self.mint_token(MAINTAINER, ["all"])
@@ -201,7 +192,7 @@ class GiteaRepository(HostedRepository):
             assert response.is_success or "try again later" in response.text, response.text
             return response.is_success
 
-        eventually(merged)
+        wait_until(merged)
 
     def close(self, number):
         self.api("PATCH", f"/pulls/{number}", {"state": "closed"})

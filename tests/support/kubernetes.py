@@ -13,7 +13,7 @@ import yaml
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from tests.support.docker import wait_for
+from tests.support.waiting import wait_until
 
 PROGRAMS = ("etcd", "kube-apiserver", "kubectl")
 
@@ -53,7 +53,7 @@ class Cluster:
             assert server.poll() is None, log.read_text()
             return self.shell("kubectl get --raw /readyz", check=False).returncode == 0
 
-        wait_for(ready, log.read_text)
+        wait_until(ready, log.read_text)
 
     def shell(self, script, *, cwd=None, env=None, stdin="", check=True):
         options = {"cwd": cwd or self.folder, "env": {**self.env, **(env or {})}, "input": stdin, "timeout": 240}

@@ -3,7 +3,6 @@
 import json
 import shlex
 import sqlite3
-import time
 import uuid
 from contextlib import closing, suppress
 from pathlib import Path
@@ -13,6 +12,7 @@ import tomlkit
 
 from tests.support.git import git
 from tests.support.local_forge import LocalHost
+from tests.support.waiting import wait_until
 
 SITE = Path(__file__).parent / "site"
 FILES = {"app.py": "def add(a, b):\n    return a - b\n", "README.md": "An app.\n"}
@@ -56,14 +56,6 @@ def gates(*scripts, path=".", **options):
 
 
 SHELL = {"shell": True, "risk_acknowledged": True}
-
-
-def wait_until(condition, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.05)
-    return value
 
 
 class Member:

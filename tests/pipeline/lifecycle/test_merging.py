@@ -4,7 +4,7 @@ from datetime import datetime
 import pytest
 
 from tests.support.git import git
-from tests.support.member import wait_until
+from tests.support.waiting import wait_until
 from touchstone.core.merge_policy import MergeFacts, MergePolicy, RepositoryFacts, merge_blockers
 from touchstone.forges.local import LocalForge
 

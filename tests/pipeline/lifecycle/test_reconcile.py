@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from tests.support.member import wait_until
+from tests.support.waiting import wait_until
 from touchstone.pipeline.marker import marker_of
 
 NO_REPAIRS = {"code": {"max_follow_ups": 0}}

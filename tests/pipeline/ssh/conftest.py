@@ -11,7 +11,7 @@ import subprocess
 import pytest
 
 from tests.support.cli import BIN
-from tests.support.member import wait_until
+from tests.support.waiting import wait_until
 
 
 def make_key(file):

@@ -13,6 +13,7 @@ from tests.support.member import (
     wait_until_held,
 )
 from tests.support.scripted_model import ScriptedModel
+from tests.support.waiting import wait_until
 
 KEY, TOKEN = "made-up-model-key", "made-up-forge-token"
 
