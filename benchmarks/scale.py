@@ -11,7 +11,7 @@ from benchmarks.subject import Measure, Subject
 _HISTORY = """
     CREATE TEMP TABLE past AS
         WITH RECURSIVE ages(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM ages WHERE n < {events} / 4)
-        SELECT {events} - n AS run, strftime('%Y-%m-%dT%H:%M:%S+00:00', 'now', -20 * n || ' minutes') AS at,
+        SELECT {events} - n AS run, strftime('%Y-%m-%dT%H:%M:%S+00:00', 'now', (-20 * n) || ' minutes') AS at,
             iif(n % 10, NULL, printf('%012x', n)) AS finding
         FROM ages ORDER BY n DESC;
     INSERT INTO runs SELECT run, 'code', 0, at, at, 'no_change', 'nothing-found', 'All is well.', finding FROM past;

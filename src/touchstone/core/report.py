@@ -82,6 +82,8 @@ class Report(Value):
     findings: tuple[FindingSummary, ...]
     tallies: tuple[Tally, ...]
     briefs: tuple[BriefTally, ...] = ()
+    tallied_to: str = ""
+    """Where the ledger stood when those two were added up."""
 
 
 class MemberView(Value):

@@ -1,6 +1,7 @@
 """Reads the ledger as a report."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -12,6 +13,7 @@ from touchstone.state.database import Database
 _RUNS = 200
 _DETAIL_CHARACTERS = 400
 _REFUSALS_SHOWN_FOR = timedelta(days=7)
+_TALLY_KEY = ("day", "loop", "engine")
 _SPEND = """
     SELECT substr(at, 1, 10) AS day, loop, engine, total(cost_usd) AS cost_usd,
         sum(input_tokens + cached_tokens + output_tokens) AS tokens,
@@ -26,20 +28,23 @@ _PULL_REQUESTS = """
         count(*) AS opened, sum(state = 'merged') AS merged, sum(state IN ('closed', 'reaped')) AS declined
     FROM findings f WHERE number IS NOT NULL AND found_at >= ? GROUP BY 1, 2, 3
 """
+_BRIEF_SPEND = """
+    SELECT substr(at, 1, 10) AS day, loop, engine, phase, coalesce(brief, 'unknown') AS brief, count(*) AS calls,
+        min(at) AS first_used, max(at) AS last_used, total(cost_usd) AS cost_usd,
+        sum(input_tokens + cached_tokens + output_tokens) AS tokens,
+        sum((input_tokens + cached_tokens + output_tokens) * (cost_usd IS NULL)) AS unpriced_tokens
+    FROM usage WHERE at >= ? GROUP BY 1, 2, 3, 4, 5
+"""
 # A pull request counts once for each phase, at that phase's first call for it: later ones only revise it.
-_BRIEFS = """
+_BRIEF_PULL_REQUESTS = """
     WITH firsts AS (
         SELECT min(u.rowid) AS call, f.state
         FROM usage u JOIN runs r ON r.id = u.run JOIN findings f ON f.id = r.finding
         WHERE f.number IS NOT NULL AND NOT r.dry_run GROUP BY f.id, u.phase
     )
-    SELECT substr(at, 1, 10) AS day, loop, engine, phase, coalesce(brief, 'unknown') AS brief, count(*) AS calls,
-        min(at) AS first_used, max(at) AS last_used, total(cost_usd) AS cost_usd,
-        sum(input_tokens + cached_tokens + output_tokens) AS tokens,
-        sum((input_tokens + cached_tokens + output_tokens) * (cost_usd IS NULL)) AS unpriced_tokens,
-        count(state) AS opened, sum(state IS 'merged') AS merged,
-        sum(state IS 'closed' OR state IS 'reaped') AS declined
-    FROM usage LEFT JOIN firsts ON call = usage.rowid WHERE at >= ? GROUP BY 1, 2, 3, 4, 5
+    SELECT substr(at, 1, 10) AS day, loop, engine, phase, coalesce(brief, 'unknown') AS brief,
+        count(*) AS opened, sum(state = 'merged') AS merged, sum(state IN ('closed', 'reaped')) AS declined
+    FROM firsts JOIN usage ON usage.rowid = call WHERE at >= ? GROUP BY 1, 2, 3, 4, 5
 """
 
 
@@ -61,17 +66,25 @@ def current_findings(database: Database, now: datetime) -> tuple[FindingSummary,
     return tuple(FindingSummary(**row) for row in rows)
 
 
+def position(database: Database, now: datetime) -> str:
+    """Changes whenever the tallies may have: each change to a run or a finding is also an event."""
+    (last,) = database.rows("SELECT (SELECT max(id) FROM events) AS event, (SELECT max(rowid) FROM usage) AS call")
+    return f"{now.date()} {last['event']} {last['call']}"
+
+
 def tallies(database: Database, now: datetime) -> tuple[Tally, ...]:
-    since = _first_reported_day(now)
-    joined: dict[tuple[str, str, str], dict[str, Any]] = defaultdict(dict)
-    for row in (*database.rows(_SPEND, since), *database.rows(_PULL_REQUESTS, since)):
-        joined[row["day"], row["loop"], row["engine"]] |= row
-    return tuple(Tally(**joined[key]) for key in sorted(joined))
+    return tuple(Tally(**row) for row in _joined(database, now, (_SPEND, _PULL_REQUESTS), _TALLY_KEY))
 
 
 def brief_tallies(database: Database, now: datetime) -> tuple[BriefTally, ...]:
-    return tuple(BriefTally(**row) for row in database.rows(_BRIEFS, _first_reported_day(now)))
+    key = (*_TALLY_KEY, "phase", "brief")
+    return tuple(BriefTally(**row) for row in _joined(database, now, (_BRIEF_SPEND, _BRIEF_PULL_REQUESTS), key))
 
 
-def _first_reported_day(now: datetime) -> str:
-    return (now - timedelta(days=REPORTED_DAYS)).date().isoformat()
+def _joined(database: Database, now: datetime, queries: Sequence[str], key: Sequence[str]) -> list[dict[str, Any]]:
+    """SQLite would join two such summaries by comparing every pair of rows."""
+    since = (now - timedelta(days=REPORTED_DAYS)).date().isoformat()
+    joined: dict[tuple[str, ...], dict[str, Any]] = defaultdict(dict)
+    for row in (row for query in queries for row in database.rows(query, since)):
+        joined[tuple(row[name] for name in key)] |= row
+    return [joined[each] for each in sorted(joined)]
