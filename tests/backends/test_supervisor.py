@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.support.waiting import wait_until
 from touchstone.backends import health
 from touchstone.backends.supervisor import first_wake_in, next_wake_in
 
@@ -19,7 +20,6 @@ DRIVER = """
 import json, sys
 from pathlib import Path
 from touchstone.backends.supervisor import Supervisor
-from tests.support.waiting import wait_until
 supervisor = Supervisor(json.loads(sys.argv[1]), Path.cwd(), 0.05, "acme/app")
 vars(supervisor).update(json.loads(sys.argv[2]))
 supervisor.serve()

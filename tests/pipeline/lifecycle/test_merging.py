@@ -53,7 +53,7 @@ def test_on_gitea_an_eligible_change_merges_once_its_check_passes(tended, gitea_
 
     site.repository.protect("main")
     site.repository.set_check("ci", site.member.only_pull_request().branch, "success")
-    wait_until(lambda: site.reconcile().has("merged"), 30)
+    wait_until(lambda: site.reconcile().has("merged"), seconds=30)
 
     assert site.member.only_pull_request().state == "merged"
     assert list(site.repository.branches()) == ["main"]

@@ -9,7 +9,6 @@ from tests.support.member import (
     lingering_child,
     proposes,
     release,
-    wait_until,
     wait_until_held,
 )
 from tests.support.scripted_model import ScriptedModel
