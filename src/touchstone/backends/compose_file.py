@@ -101,7 +101,8 @@ def _shared(image: Image) -> Data:
         "logging": {"driver": "json-file", "options": {"max-size": "10m", "max-file": "3"}},
         "healthcheck": {
             "test": ["CMD", _PYTHON, "-P", "-m", "touchstone.container", "health"],
-            "interval": "30s",
+            # Each check starts a process, and a host may have a thousand members.
+            "interval": "2m",
             "timeout": "20s",
             "start_period": "30s",
             "retries": 2,

@@ -58,9 +58,12 @@ def _read(file: str) -> bytes | None:
 class CommitFiles:
     mirror: Mirror
     commit: str
+    _seen: dict[str, bytes | None] = field(default_factory=dict, compare=False, repr=False)
 
     def read(self, path: str) -> bytes | None:
-        return self.mirror.read_file(self.commit, posixpath.normpath(path))
+        if path not in self._seen:
+            self._seen[path] = self.mirror.read_file(self.commit, posixpath.normpath(path))
+        return self._seen[path]
 
     def describe(self, path: str) -> str:
         return path

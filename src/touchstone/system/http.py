@@ -1,10 +1,12 @@
 """Requests to one server: with deadlines, and with a credential that goes nowhere else."""
 
 import contextlib
+import os
+import ssl
 import time
 from collections.abc import Callable, Mapping
 from email.utils import mktime_tz, parsedate_tz
-from functools import cached_property
+from functools import cache, cached_property
 
 import httpx2
 
@@ -78,10 +80,18 @@ class Server:
     @cached_property
     def _client(self) -> httpx2.Client:
         try:
-            return httpx2.Client(timeout=self._timeout, headers={"User-Agent": f"touchstone/{__version__}"})
+            headers = {"User-Agent": f"touchstone/{__version__}"}
+            trust = _trust(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
+            return httpx2.Client(timeout=self._timeout, headers=headers, verify=trust)
         except (OSError, ValueError, ImportError, httpx2.InvalidURL) as error:
             message = f"cannot use the network ({error}); check SSL_CERT_FILE and the proxy variables"
             raise TouchstoneError("network-misconfigured", message) from error
+
+
+@cache
+def _trust(*_sources: str | None) -> ssl.SSLContext:
+    """Loading the certificates takes longer than a request, and `sync` has a client for each member."""
+    return httpx2.create_ssl_context()
 
 
 def retry_after(response: Response) -> float | None:
