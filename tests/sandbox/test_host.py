@@ -54,6 +54,11 @@ def test_only_the_brokers_port_can_be_reached(run):
 
 
 @needs_landlock
+def test_the_place_of_zshs_here_documents_can_be_written(run):
+    assert run("import os; open(os.environ.get('TMPPREFIX', '/tmp/zsh') + 'document', 'x')").ok
+
+
+@needs_landlock
 def test_a_datagram_does_not_get_out(run):
     with socket.socket(type=socket.SOCK_DGRAM) as listener:
         listener.bind(("127.0.0.1", 0))

@@ -97,6 +97,8 @@ class Cell:
             **process.inherited("PATH", "TZ", *network),
             "HOME": str(self.home),
             "TMPDIR": str(self.tmp),
+            # zsh, which Claude Code prefers, ignores TMPDIR and would write each here-document in /tmp.
+            "TMPPREFIX": str(self.tmp / "zsh"),
             "LANG": "C.UTF-8",
             "CI": "true",
             "NO_COLOR": "1",
