@@ -70,7 +70,11 @@ def exits_then_waits(*codes):
         ((1, 1, 1), "the last 3 wakes failed"),
         ((1, 1, 1, 0), "healthy"),
         ((3, 3, 3), "healthy"),
-        ((78,), "the configuration was refused, or its proposal is not merged; `touchstone fleet logs` says which"),
+        (
+            (78,),
+            "the last wake refused the configuration, or its proposal was not merged; `touchstone fleet logs` says "
+            "which. Once that is put right, wait for the next wake or restart the container",
+        ),
         ((78, 0), "healthy"),
     ],
 )

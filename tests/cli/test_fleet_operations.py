@@ -101,7 +101,7 @@ def test_status_shows_what_it_can_and_fails_for_the_rest(fleet, owner):
         f"{owner}/gone missing ? ? ? ?",
         f"{owner}/whole healthy code: no_change (nothing-found) 2999-01-02 04:00 0 $1.50",
     ]
-    assert f"`docker compose up -d {owner}-gone`" in lines[6]
+    assert f"{owner}/gone: " in lines[6] and "`docker compose up -d`" in lines[6]
     assert fleet("status", "--json", "--member", "*/WHOLE", expect=0).json()["ok"]
 
 

@@ -40,6 +40,6 @@ def test_a_launcher_on_path_brings_its_package(npm_package):
 
 def test_a_missing_cli_says_how_to_install_it(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
-    with pytest.raises(TouchstoneError, match=r"\[agent\] extra") as caught:
+    with pytest.raises(TouchstoneError, match=r"pipx install --force '\.\[agent\]'") as caught:
         find()
     assert caught.value.code == "engine-missing"

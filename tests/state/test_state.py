@@ -2,11 +2,14 @@ import os
 import shutil
 import sqlite3
 import subprocess
+from argparse import Namespace
 from contextlib import closing
 
 import pytest
 
 from tests.support.member import FINDS_NOTHING, gates, held, proposes, release, wait_until_held
+from touchstone.cli import backup as backup_command
+from touchstone.core.errors import UsageError
 
 KEY = {"TOUCHSTONE_STATE_KEY": "a made-up key of some length"}
 
@@ -84,6 +87,14 @@ def test_a_bad_backup_is_refused_and_changes_nothing(member, tmp_path):
 
 def test_a_backup_never_overwrites_a_file(member):
     assert "exists already" in member("backup", "README.md", expect=2).stderr
+
+
+def test_a_backup_into_a_read_only_folder_says_how_to_get_one_out_of_a_container(tmp_path, monkeypatch):
+    # No mode keeps root out of a folder.
+    monkeypatch.setattr("os.access", lambda *_: False)
+
+    with pytest.raises(UsageError, match="backup - > FILE"):
+        backup_command.execute(Namespace(file=str(tmp_path / "saved"), json=False))
 
 
 def test_state_from_a_newer_version_is_refused_untouched(member):

@@ -13,6 +13,10 @@ SUPERVISOR_FILE = "supervisor.json"
 # A copy that exists only while wakes fail: Docker reports an absent file far faster than it reads one.
 TROUBLE_FILE = "supervisor-trouble.json"
 _FAILED_WAKES_ALLOWED = 2
+_REFUSED = (
+    "the last wake refused the configuration, or its proposal was not merged; `touchstone fleet logs` says which. "
+    "Once that is put right, wait for the next wake or restart the container"
+)
 
 
 def record_supervisor(state: Path, *, next_within: float, failed_wakes: int, last_wake: str | None) -> None:
@@ -53,7 +57,7 @@ def recorded_complaints(supervisor: dict[str, object], failing_loops: object) ->
     if supervisor.get("last_wake") == "stuck":
         found.append("the last wake was stuck, and was ended")
     if supervisor.get("last_wake") == "refused":
-        found.append("the configuration was refused, or its proposal is not merged; `touchstone fleet logs` says which")
+        found.append(_REFUSED)
     if isinstance(failed_wakes, int) and failed_wakes > _FAILED_WAKES_ALLOWED:
         found.append(f"the last {failed_wakes} wakes failed")
     if isinstance(failing_loops, list):

@@ -35,7 +35,8 @@ def container_state(docker: APIClient, slug: str) -> dict[str, Any]:
         try:
             return dict(docker.inspect_container(container_name(slug))["State"])
         except NotFound:
-            fix = f"run `touchstone sync --compose`, then {how_to_start(slug)}"
+            # Not this service alone: another one may carry its image's build.
+            fix = "run `touchstone sync --compose`, then `docker compose up -d`"
             raise TouchstoneError(MISSING, f"it has no container; {fix}") from None
 
 

@@ -1,5 +1,6 @@
 """`touchstone backup`"""
 
+import os
 import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -26,6 +27,9 @@ def execute(args: Namespace) -> int:
         raise UsageError("file-exists", "this exists already; name a new file", path=args.file)
     if not Path(args.file).parent.is_dir():
         raise UsageError("folder-missing", "its folder does not exist; create that first", path=args.file)
+    if args.file != "-" and not os.access(Path(args.file).parent, os.W_OK):
+        fix = "name another, or from a container use `docker compose exec -T SERVICE touchstone backup - > FILE`"
+        raise UsageError("folder-unwritable", f"its folder cannot be written; {fix}", path=args.file)
     repository = open_repository(args.config)
     content = make_backup(repository.state, repository.name)
     if args.encrypt:

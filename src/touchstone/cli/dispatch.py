@@ -115,7 +115,7 @@ def _parse() -> argparse.Namespace:
     parser = _CommandParser(prog=" ".join(["touchstone", *words]), description=summary)
     parser.set_defaults(execute=getattr(module, "execute", None), json=False)
     module.configure(parser)
-    return parser.parse_args(arguments, argparse.Namespace(config=chosen.config))
+    return parser.parse_args(arguments, argparse.Namespace(config=chosen.config, typed=" ".join(words)))
 
 
 def dispatch() -> int:
@@ -133,6 +133,8 @@ def dispatch() -> int:
         return 1
     except Exception as error:
         failure = error if isinstance(error, TouchstoneError) else output.explain_unexpected(error)
+        if failure.code == "config-missing":
+            failure = guidance.redirected_to_fleet(failure, args.typed)
         output.refuse(failure, as_json=args.json)
         return failure.exit_code
 

@@ -3,6 +3,10 @@
 from collections.abc import Sequence
 from difflib import get_close_matches
 
+from touchstone.cli import fleet
+from touchstone.cli.fleet.options import PROJECT_FILE
+from touchstone.core.errors import ConfigError, Problem, TouchstoneError
+
 _FIRST_STEPS = ("demo", "init", "doctor", "run code --dry-run", "fleet init ~/checkouts")
 # A command's examples are the lines that start with its name.
 _EXAMPLES = """
@@ -95,6 +99,17 @@ def examples(command: str) -> list[str]:
 
 def examples_section(command: str) -> str:
     return "\nExamples:\n" + "".join(f"  {line}\n" for line in examples(command))
+
+
+def redirected_to_fleet(missing: TouchstoneError, command: str) -> TouchstoneError:
+    """In a fleet's folder, the cure for an absent touchstone.toml is another command, and not `init`."""
+    if missing.problems[0].path or not PROJECT_FILE.exists():
+        return missing
+    fix = "run it in a checkout, or in a member through `docker compose exec SERVICE`"
+    if command in fleet.ACTIONS:
+        fix = f"use `touchstone fleet {command}`"
+    message = f"this is a fleet's folder, and `{command}` is for one repository; {fix}"
+    return ConfigError([Problem(missing.code, message)])
 
 
 def unknown_command(parent: str, word: str, commands: Sequence[str]) -> str:

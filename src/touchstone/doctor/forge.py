@@ -96,6 +96,6 @@ def _checks(subject: Subject, forge: Adapter) -> Result:
 def _labels(subject: Subject, forge: Adapter) -> Result:
     labels = labels_of(subject.settings)
     if missing := forge.missing_labels(labels):
-        repair = "run `touchstone setup`; on GitHub, with a token that has write access to Issues"
+        repair = "a run makes them, or `touchstone setup` does now; on GitHub, that takes write access to Issues"
         return warned("forge.labels", f"the repository lacks {', '.join(missing)}", repair)
     return passed("forge.labels", f"the repository has {', '.join(labels)}")

@@ -125,5 +125,6 @@ class AgentEngine(ABC):
             return report.failure if report.failure.code == "budget-exceeded" else trouble or report.failure
         # The start of truncated output, which we lack, may hold the calls that worked.
         if report.every_tool_failed and not done.truncated:
-            return contract.inconclusive(f"every tool call of {name} failed, so its answer rests on nothing")
+            where = "the errors are in the newest file of the state folder's run-logs/"
+            return contract.inconclusive(f"every tool call of {name} failed, so its answer rests on nothing; {where}")
         return None

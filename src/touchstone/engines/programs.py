@@ -27,7 +27,8 @@ def find_program(name: str) -> Program:
     if found := shutil.which(name):
         path = Path(found).resolve()
         return Program(path, _installation(path))
-    message = f"{name} is not installed; install Touchstone with its [{name}] extra, or put {name} on PATH"
+    install = f"run `pipx install --force '.[{name}]'` in Touchstone's clone"
+    message = f"{name} is not installed; {install}, or put {name} on PATH"
     raise TouchstoneError("engine-missing", message)
 
 

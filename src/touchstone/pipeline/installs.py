@@ -86,7 +86,7 @@ def _places(name: str, target: Target, tree: _Tree) -> Iterator[tuple[str, str]]
         holders = (str(up) for up in (path, *path.parents) if any(tree.has(str(up), file) for file in lockfiles))
         folder = next(holders, None) if lockfiles else str(path)
         if folder is None:
-            raise _unsupported(name, f"{manager} has no {lockfiles[0]} to install from; commit one")
+            raise _unsupported(name, f"{manager} has no {lockfiles[0]} to install from; commit and push one")
         berry = manager == "yarn" and "\n__metadata:" in tree.text(_join(folder, "yarn.lock"))
         yield "yarn-berry" if berry else manager, folder
 
@@ -135,9 +135,8 @@ def _pip_arguments(folder: str, tree: _Tree, cautious: str | None) -> list[str]:
     names = ["requirements.txt", *(form.format(kind) for kind in kinds for form in forms)]
     files = [name for name in names if tree.has(folder, name)]
     if cautious and not files:
-        raise _unsupported(
-            cautious, f"pip has no requirements.txt to install from; commit one, or {_accept(MANAGERS['pip'])}"
-        )
+        fix = f"commit and push one that pins every version, or {_accept(MANAGERS['pip'])}"
+        raise _unsupported(cautious, f"pip has no requirements.txt to install from; {fix}")
     for file in files if cautious else ():
         _check_pinned(_join(folder, file), tree, str(cautious), set())
     is_package = not cautious and any(tree.has(folder, name) for name in ("pyproject.toml", "setup.py"))

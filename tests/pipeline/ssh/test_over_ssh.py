@@ -44,6 +44,7 @@ def test_a_real_agent_on_the_host_ends_in_a_pull_request_and_only_its_key_travel
         (lambda sshd: sshd.trust_another_key(), "ssh-host-key", "has changed"),
         (lambda sshd: sshd.known_hosts.unlink(), "ssh-host-key", "ssh-keyscan"),
         (lambda sshd: (sshd.folder / "authorized").unlink(), "ssh-denied", "identity_file"),
+        (lambda sshd: sshd.identity.unlink(), "ssh-denied", "there is no key file"),
         (lambda sshd: sshd.install("exec /absent/touchstone"), "ssh-worker-missing", "execution.ssh.command"),
         (lambda sshd: sshd.install("echo touchstone-worker 0.0.0; cat"), "ssh-worker-version", "Touchstone 0.0.0"),
     ],

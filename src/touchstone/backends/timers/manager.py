@@ -55,5 +55,6 @@ def call(*argv: str, check: bool = True) -> process.Completed:
     if check and not done.ok:
         cause = "it gave no answer in time" if done.timed_out else done.output or f"exit {done.code}"
         fix = f"run this again in a login session of user {os.getuid()}, not under su or sudo"
+        fix += ". Where there is no such session, have cron call `touchstone run-due --secrets FILE`"
         raise TouchstoneError("scheduler-failed", f"`{' '.join(argv)}` failed: {cause}\nCorrect that, and {fix}")
     return done

@@ -73,11 +73,17 @@ class Host:
             fix = f"get it with `ssh-keyscan`, compare its fingerprint with the host's own, and add it to {file}"
             return TouchstoneError("ssh-host-key", f"the host key of {self.name} is unknown; {fix}")
         if _DENIED.search(stderr):
+            if self.settings.identity_file and not (key := self._path(self.settings.identity_file)).is_file():
+                cause = f"{self.name} refused the login, as there is no key file {key}"
+                return TouchstoneError("ssh-denied", f"{cause}; correct execution.ssh.identity_file")
             fix = "set execution.ssh.identity_file to a key that it accepts, or load one into your SSH agent"
             return TouchstoneError("ssh-denied", f"{self.name} refused the login ({said}); {fix}")
         return Transient("ssh-unavailable", f"the connection to {self.name} failed or was dropped ({said})")
 
+    def _path(self, path: str) -> Path:
+        return self.folder / expand_home(path)
+
     def _file(self, path: str) -> str:
         """An option's value is split at spaces, and has % expanded."""
-        escaped = re.sub(r'["\\]', r"\\\g<0>", str(self.folder / expand_home(path))).replace("%", "%%")
+        escaped = re.sub(r'["\\]', r"\\\g<0>", str(self._path(path))).replace("%", "%%")
         return f'"{escaped}"'
