@@ -18,8 +18,9 @@ NOT_RUN = {
     "touchstone init",
     "docker compose up -d",
     "docker compose logs -f",
-    "docker compose ps",
-    "docker compose exec acme-api touchstone status",
+    "touchstone fleet doctor",
+    "touchstone fleet status",
+    "touchstone fleet inbox",
 }
 AGENT = ["sh", "-c", proposes("sed -i 's/a - b/a + b/' web/add.js")]
 REVIEWER = ["sh", "-c", APPROVES]
