@@ -73,6 +73,7 @@ def test_compose_reads_those_files_alike(operator, docker, content):
         (CLEAN.replace("N=", "N = ").encode(), "acme-app.env:2: write NAME=value"),
         (f"{CLEAN}canary-on-its-own\n".encode(), "acme-app.env:3: write NAME=value"),
         (CLEAN.replace("key", "key # work").encode(), "acme-app.env:1: a comment here becomes part of"),
+        (CLEAN.replace("key", "key\u200b").encode(), "acme-app.env:1: this has a curly quote or an invisible"),
         (CLEAN.encode("utf-16"), "save it as UTF-8"),
         (b"GH_TOKEN=canary-token\n", "ANTHROPIC_API_KEY is needed and absent"),
         (b'GH_TOKEN=canary-token\nANTHROPIC_API_KEY=""\n', "acme-app.env: ANTHROPIC_API_KEY\n"),

@@ -14,6 +14,7 @@ from touchstone.core.errors import Problem
 from touchstone.core.lazy import LazyModule
 from touchstone.forges.connect import token_variables
 from touchstone.forges.tokens import APP_KEY_VARIABLE, APP_VARIABLES, TOKEN_VARIABLES
+from touchstone.system.secrets import MISTYPED, RETYPE
 
 if TYPE_CHECKING:
     import pathspec
@@ -104,7 +105,9 @@ def _parse(file: Path, text: str) -> tuple[dict[str, str], list[str]]:
     for number, line in enumerate(map(str.strip, text.split("\n")), start=1):
         if not line or line.startswith("#"):
             continue
-        if not _ASSIGNMENT.fullmatch(line):
+        if MISTYPED.search(line):
+            faults.append(f"{file}:{number}: {RETYPE}")
+        elif not _ASSIGNMENT.fullmatch(line):
             faults.append(f'{file}:{number}: write NAME=value, with no "export" and no space before the "="')
         if meant := _SHELL_STYLE.fullmatch(line):
             values[meant[1]] = meant[2].strip(" \t'\"")

@@ -1,10 +1,14 @@
 """Reads credentials, and remembers each so that it can be kept out of logs and patches."""
 
 import os
+import re
 from pathlib import Path
 
 from touchstone.core import credentials, inert
 
+MISTYPED = re.compile("[\u2018\u2019\u201c\u201d\u200b\ufeff]")
+"""What a word processor or a web page adds to a pasted secret."""
+RETYPE = "this has a curly quote or an invisible character; retype it"
 _known: set[str] = set()
 _files: set[Path] = set()
 

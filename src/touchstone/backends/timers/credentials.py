@@ -41,6 +41,8 @@ def read(file: Path) -> dict[str, str]:
         found = _LINE.fullmatch(line)
         if not found or "\0" in line:
             raise _refusal(file, "write NAME=value on one line, and close any quote", number)
+        if secrets.MISTYPED.search(line):
+            raise _refusal(file, secrets.RETYPE, number)
         if found["bare"] and re.search(r"\s#", line):
             raise _refusal(file, "this # may be a comment or part of the value; move it, or quote the value", number)
         if value := (found["quoted"] or found["bare"] or "").strip():
