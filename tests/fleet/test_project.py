@@ -73,6 +73,14 @@ def test_a_named_checkout_comes_from_the_checkouts_file(project, problems, tmp_p
     assert member.checkout == tmp_path / "web"
 
 
+def test_a_project_as_typed_gives_the_clean_ones_members(project, tmp_path):
+    (tmp_path / "mon d\u00e9p\u00f4t").symlink_to("api")
+    [clean] = project(f'timezone = "Europe/Berlin"\n{API}overrides.engine.model = "large"').members
+    typed = API.replace('"api"', '" ./mon d\u00e9p\u00f4t/ "')
+    [member] = project(f'timezone = "europe/berlin"\n{typed}overrides.engine.model = "large "').members
+    assert (member.checkout, member.fragment) == (tmp_path / "api", clean.fragment)
+
+
 def test_a_missing_folder_is_a_warning(project):
     assert [each.code for each in project('[member."acme/api"]\npath = "gone"').warnings] == ["checkout-missing"]
 

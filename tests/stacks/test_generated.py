@@ -2,8 +2,9 @@ import pytest
 
 from tests.support.git import write_files
 from touchstone.config.loader import load_file
+from touchstone.config.locate import GENERATED_PATH
 from touchstone.core.errors import ConfigError
-from touchstone.stacks.generated import GENERATED_PATH, render_generated
+from touchstone.stacks.generated import render_generated
 from touchstone.stacks.refresh import plan_refresh
 
 OWN = (
@@ -32,8 +33,8 @@ def adopt(scan, checkout):
 def test_the_generated_layer_loads_and_enables_only_the_whitespace_gate(adopt):
     config = load_file(adopt(FILES))
     targets = config.settings.target
-    assert list(targets) == ["root", "api", "desk", "engine", "tool", "the-web"]
-    assert targets["tool"].path == 'tool "é"'
+    assert list(targets) == ["root", "api", "desk", "engine", "tool-e", "the-web"]
+    assert targets["tool-e"].path == 'tool "é"'
     enabled = [gate.argv for target in targets.values() for gate in target.validation if gate.enabled]
     assert enabled == [["git", "diff", "--check"]] * 6
     assert "fastapi" in config.settings.loop["code"].context["project"]

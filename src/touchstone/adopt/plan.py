@@ -10,18 +10,19 @@ import tomlkit
 from touchstone.adopt.choices import Choices, Flags, choose
 from touchstone.adopt.questions import Questions
 from touchstone.adopt.stack import StackFlags, settle_stack
-from touchstone.config.document import Data, parse
+from touchstone.config.document import parse
 from touchstone.config.faults import settle
 from touchstone.config.files import FolderFiles
 from touchstone.config.loader import Config, load, version_fault
+from touchstone.config.locate import GENERATED_PATH
 from touchstone.config.staged import StagedFiles, with_link
 from touchstone.config.versions import outdated
 from touchstone.core.errors import ConfigError, Problem
 from touchstone.fleet.fragment import FRAGMENT_PATH
 from touchstone.fleet.member import MINIMAL_CONFIG
-from touchstone.stacks.generated import GENERATED_PATH, render_generated
+from touchstone.stacks.generated import render_generated
+from touchstone.stacks.known import generated_data, known_targets
 from touchstone.stacks.model import Detection
-from touchstone.stacks.refresh import known_targets
 from touchstone.system.templates import render
 
 
@@ -55,7 +56,7 @@ def plan(request: Request, questions: Questions) -> Plan:
         content = _render(choose(request.flags, request.checkout, questions))
     own = parse(content, files.describe(request.name))
     layer = posixpath.normpath(str(own.data["generated"]))
-    known = known_targets(own.data, _earlier(files, layer) if in_fleet else {})
+    known = known_targets(own.data, generated_data(files.read(layer) or b"") if in_fleet else {})
     detection = settle_stack(request.checkout, request.stack, known, questions)
     questions.settle()
     changes = {layer: render_generated(detection), request.name: content}
@@ -88,14 +89,6 @@ def _member_file(request: Request, files: FolderFiles) -> bytes | None:
     for key, layer in (("extends", FRAGMENT_PATH), ("generated", GENERATED_PATH)):
         content = content if key in own.data else with_link(content, key, layer)
     return content
-
-
-def _earlier(files: FolderFiles, layer: str) -> Data:
-    """Nothing, for a generated layer that is broken: it is about to be replaced."""
-    try:
-        return parse(files.read(layer) or b"", layer).data
-    except ConfigError:
-        return {}
 
 
 def _refuse_to_replace(request: Request, path: str, instead: str) -> None:

@@ -3,7 +3,6 @@
 import codecs
 import re
 import tomllib
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any
@@ -16,6 +15,8 @@ from touchstone.core.errors import ConfigError, Problem
 Data = dict[str, Any]
 
 _DEEPEST = 32
+_SPACES = " \t\r\n\u00a0\u200b\u3000\ufeff"
+_ARGUMENTS = ("argv", "review_argv", "command", "extra_args")
 _POSITION = re.compile(r" \(at (?:line (\d+), column \d+|end of document)\)$")
 # What the failing line looks like, and the fix. The line is never shown: it may hold a credential.
 _SYNTAX_FIXES = {
@@ -72,6 +73,14 @@ def decode(content: bytes, path: str) -> str:
     return text
 
 
+def plain_text(content: bytes, path: str) -> str:
+    """A brief or the like, with LF line endings."""
+    text = re.sub("\r\n?", "\n", decode(content, path))
+    if not text.strip():
+        raise _refusal("config-empty", "the file is empty; fill it in, or do without it", path)
+    return text
+
+
 def encode(text: str, *, like: bytes) -> bytes:
     """With a byte order mark if the file had one."""
     return text.encode("utf-8-sig" if like.startswith(codecs.BOM_UTF8) else "utf-8")
@@ -91,16 +100,27 @@ def parse(content: bytes, path: str) -> Document:
 @lru_cache(maxsize=32)
 def _parse_text(text: str) -> Data:
     data = tomllib.loads(text)
-    level: list[Any] = [data]
-    for _ in range(_DEEPEST):
-        level = [child for node in level for child in _children(node)]
-    if level:
-        raise RecursionError
+    _trim(data, ())
     return data
 
 
-def _children(node: object) -> Iterator[Any]:
-    return iter(node.values() if isinstance(node, dict) else array(node))
+def _trim(node: Any, key: Key) -> None:
+    """Remove the spaces around each value, before anything merges or compares it."""
+    if len(key) >= _DEEPEST - 1 and node:
+        raise RecursionError
+    for part, value in node.items() if isinstance(node, dict) else enumerate(node):
+        if isinstance(value, dict | list):
+            _trim(value, (*key, part))
+        elif isinstance(value, str) and (trimmed := value.strip(_SPACES)) != value and not _is_verbatim(node, key):
+            node[part] = trimmed
+
+
+def _is_verbatim(node: object, key: Key) -> bool:
+    """Arguments, variables and placeholders go to other programs, for which a space may count."""
+    match key:
+        case (*_, "ssh", "env") | (*_, "loop", _, "context"):
+            return True
+    return isinstance(node, list) and key[-1] in _ARGUMENTS
 
 
 def _syntax_error(error: str, text: str, path: str) -> ConfigError:

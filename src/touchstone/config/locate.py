@@ -7,6 +7,7 @@ from pathlib import Path
 from touchstone.core.errors import ConfigError, Problem
 
 CONFIG_NAME = "touchstone.toml"
+GENERATED_PATH = ".touchstone/generated.toml"
 
 
 def find_config(explicit: Path | None) -> Path:

@@ -15,10 +15,10 @@ from touchstone.config.edits import Edit, Set, edited_data, edited_text
 from touchstone.config.faults import Fault, credential_faults, settle
 from touchstone.config.files import FolderFiles
 from touchstone.config.loader import resolve, version_fault
+from touchstone.config.locate import GENERATED_PATH
 from touchstone.core.errors import ConfigError, Problem
 from touchstone.system import folders
 
-GENERATED_PATH = ".touchstone/generated.toml"
 _GENERATED = """\
 # Written by `touchstone config migrate-v2`. Your own settings belong in the file that names this one.
 
@@ -118,7 +118,7 @@ def _check(file: Path, version_1: Document, written: Document) -> None:
 
 def _migration(file: Path, version: int, content: bytes, document: Document, edits: Sequence[Edit]) -> Migration:
     text = edited_text(document.text, edits)
-    assert tomllib.loads(text) == edited_data(document.data, edits)
+    assert tomllib.loads(text) == edited_data(tomllib.loads(document.text), edits)
     notes = [
         Problem("migration-note", edit.note, "warning", document.path, document.line_of(edit.key))
         for edit in edits

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from touchstone.config.briefs import BUILTIN, BUILTIN_BRIEFS, builtin_text
-from touchstone.config.document import decode, parse
+from touchstone.config.document import parse, plain_text
 from touchstone.config.faults import Fault, quoted, settle, suggest
 from touchstone.config.files import Files
 from touchstone.config.pipeline_rules import broken_pipeline_rules, unknown_engines
@@ -109,7 +109,7 @@ def _schema(files: Files, reference: str, name: str) -> str:
 def _text(files: Files, path: str, code: str) -> str:
     if complaint := _path_complaint(files, path):
         raise ConfigError([Problem(code, complaint)])
-    return "\n".join(decode(files.read(path) or b"", path).splitlines())
+    return plain_text(files.read(path) or b"", path).rstrip()
 
 
 def _path_complaint(files: Files | None, path: str) -> str | None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from touchstone.config.authority import gates
 from touchstone.config.briefs import BUILTIN, BUILTIN_BRIEFS, review_brief_path
-from touchstone.config.document import Data, array, decode, table
+from touchstone.config.document import Data, array, plain_text, table
 from touchstone.config.faults import Fault, conflict, missing, quoted, suggest
 from touchstone.config.files import Files
 from touchstone.config.lines import Key
@@ -91,6 +91,12 @@ def _forge(forge: Data) -> Iterator[Fault]:
         yield missing(("forge", "slug"), 'add slug = "owner/name", or provider = "local"')
     if provider == "gitea" and "url" not in forge:
         yield _incomplete(("forge", "provider"), "Gitea needs forge.url; add the server's address")
+    if "url" in forge and "slug" in forge and _ends_in_slug(str(forge["url"]), str(forge["slug"])):
+        yield conflict(("forge", "url"), f"this is the repository's address; end it before {quoted(forge['slug'])}")
+
+
+def _ends_in_slug(url: str, slug: str) -> bool:
+    return url.lower().rstrip("/").removesuffix(".git").endswith(f"/{slug.lower()}")
 
 
 def _engines(pool: Data) -> dict[str, Data]:
@@ -147,7 +153,8 @@ def _brief(key: Key, reference: object, files: Files | None) -> Iterator[Fault]:
 def _unreadable_brief(reference: str, files: Files) -> str | None:
     for path in filter(None, (reference, review_brief_path(reference))):
         try:
-            decode(files.read(path) or b"", path)
+            if (content := files.read(path)) is not None:
+                plain_text(content, path)
         except ConfigError as error:
             return f"{quoted(path)}: {error.problems[0].message}"
     return None

@@ -14,6 +14,7 @@ from touchstone.config.values import (
     EndpointUrl,
     EnvironmentName,
     InsidePath,
+    Keyword,
     Label,
     LoopName,
     MergeWindow,
@@ -95,15 +96,15 @@ class EngineSettings(Table):
     """The agent CLI, or `command` for any program."""
     model: Text | None = None
     """The model. Unset, the CLI chooses."""
-    audit_effort: Text = "high"
+    audit_effort: Keyword = "high"
     """The reasoning effort of an audit."""
-    review_effort: Text = "high"
+    review_effort: Keyword = "high"
     """The reasoning effort of a review."""
     timeout_seconds: Positive = 2700
     """The longest that one audit or review may take."""
     extra_args: list[Text] = []
     """More arguments for the agent CLI."""
-    sandbox: Text = "workspace-write"
+    sandbox: Keyword = "workspace-write"
     """Codex's own sandbox. It is used only when Touchstone's is off."""
     budget: Budget = Budget()
     """Limits for one audit or review."""
@@ -308,7 +309,7 @@ class Gate(Table):
     """Whether it runs."""
     timeout_seconds: Positive = 300
     """The longest that it may take."""
-    capability: Text = "source-read"
+    capability: Keyword = "source-read"
     """What it does, such as `application-test`."""
     cwd: InsidePath = "."
     """Its folder, relative to the target."""

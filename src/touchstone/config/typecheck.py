@@ -80,8 +80,10 @@ def _wrong_type(key: Key, kind: str, value: object) -> str:
 def _invalid_value(error: ErrorDetails) -> str:
     if error["type"] == "literal_error":
         choices = re.findall(r"[\w-]+", error["ctx"]["expected"].replace(" or ", " "))
-        if not isinstance(error["input"], str) or error["input"] in choices:
+        if not isinstance(error["input"], str):
             return f"expected {error['ctx']['expected']}"
+        if error["input"] in choices:
+            return "this must be a number; write it without quotes"
         return f"unknown value {quoted(error['input'])}{suggest(error['input'], choices)}"
     message = error["msg"].removeprefix("Value error, ").replace("Input should", "this must")
     return _COMPLAINTS.get(error["type"], message)

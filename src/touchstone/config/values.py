@@ -7,7 +7,7 @@ from functools import cache
 from typing import Annotated
 from urllib.parse import SplitResult, urlsplit
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, StringConstraints
 
 from touchstone.config.faults import quoted, suggest
 from touchstone.core.schedule import DAYS, Schedule
@@ -17,6 +17,7 @@ TEXT_PATTERN = r"^[^\x00]*[^\s\x00][^\x00]*$"
 
 _SLUG = re.compile(r"\w[\w.-]*/(?!\.\.?$)[\w.-]+(?<!\.git)", re.ASCII)
 _BAD_IN_BRANCH = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|^[-/]|(^|/)\.|\.lock(/|$)|[/.]$|^@?$")
+_SPACED_PROGRAM = re.compile(r"^[^/]*\s|\s$")
 _CLOCK = r"((?:[01]\d|2[0-3]):[0-5]\d|24:00)"
 _WINDOW = re.compile(rf"({'|'.join(DAYS)})(?:-({'|'.join(DAYS)}))?,{_CLOCK}-{_CLOCK}", re.ASCII)
 
@@ -65,7 +66,7 @@ def _is_loopback(host: str) -> bool:
 def _slug(text: str) -> str:
     if is_slug(text):
         return text
-    ending = "/".join(re.split("[/:]", text.strip().rstrip("/").removesuffix(".git"))[-2:])
+    ending = "/".join(re.split("[/:]", text.replace(" ", "").rstrip("/").removesuffix(".git"))[-2:])
     hint = f" (did you mean {quoted(ending)}?)" if is_slug(ending) else ""
     raise ValueError(f'a repository is written as "owner/name"{hint}')
 
@@ -89,9 +90,11 @@ def _inside_path(text: str) -> str:
 
 
 def _label(text: str) -> str:
-    if len(text) > LABEL_LENGTH or not text.isprintable():
-        raise ValueError(f"a label is one line of at most {LABEL_LENGTH} characters; shorten it")
-    return text.strip()
+    if not text.isprintable():
+        raise ValueError("this has a line break or an invisible character; retype it")
+    if len(text) > LABEL_LENGTH:
+        raise ValueError(f"a label has at most {LABEL_LENGTH} characters; shorten it")
+    return text
 
 
 def _merge_window(text: str) -> str:
@@ -105,23 +108,29 @@ def _merge_window(text: str) -> str:
     return compact
 
 
-def _time_zone(text: str) -> str:
-    try:
-        zoneinfo.ZoneInfo(text)
-    except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
-        hint = suggest(text, _zone_names(), 'use an IANA name such as "Europe/Berlin"')
-        raise ValueError(f"unknown time zone {quoted(text)}{hint}") from None
-    return text
-
-
 @cache
-def _zone_names() -> list[str]:
-    return sorted(zoneinfo.available_timezones())
+def canonical_time_zone(text: str) -> str:
+    try:
+        return zoneinfo.ZoneInfo(text).key
+    except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
+        names = sorted(zoneinfo.available_timezones())
+    if meant := next((name for name in names if _letters(name) == _letters(text)), None):
+        return meant
+    # Abbreviations that look alike, as CEST and EST do, are hours apart.
+    hint = suggest(text, (name for name in names if "/" in name), 'use an IANA name such as "Europe/Berlin"', 0.75)
+    raise ValueError(f"unknown time zone {quoted(text)}{hint}")
+
+
+def _letters(zone: str) -> str:
+    return re.sub(r"[\s_]", "", zone.lower())
 
 
 def _argv(arguments: list[str]) -> list[str]:
-    if not arguments[0].strip() or any("\0" in argument for argument in arguments):
+    program = arguments[0]
+    if not program.strip() or any("\0" in argument for argument in arguments):
         raise ValueError("a command starts with its program and has no NUL character; correct it")
+    if _SPACED_PROGRAM.search(program):
+        raise ValueError(f'{quoted(program)} is no program; give each word its own item, as in ["npm", "test"]')
     return arguments
 
 
@@ -143,6 +152,7 @@ Digest = Annotated[str, _shaped("sha256:.+", 'write a digest as "sha256:<hex>"')
 EndpointUrl = Annotated[str, AfterValidator(_endpoint_url)]
 EnvironmentName = Annotated[str, _shaped(r"\w[\w ./-]*", 'name an environment with letters, digits, spaces and "_./-"')]
 InsidePath = Annotated[Text, AfterValidator(_inside_path)]
+Keyword = Annotated[Text, StringConstraints(to_lower=True)]
 Label = Annotated[Text, AfterValidator(_label)]
 LoopName = Annotated[str, AfterValidator(_loop_name)]
 MergeWindow = Annotated[str, AfterValidator(_merge_window)]
@@ -167,7 +177,7 @@ SshHost = Annotated[
     ),
 ]
 Slug = Annotated[str, AfterValidator(_slug)]
-TimeZoneName = Annotated[str, AfterValidator(_time_zone)]
+TimeZoneName = Annotated[str, AfterValidator(canonical_time_zone)]
 VariableName = Annotated[
     str, _shaped("[A-Z][A-Z0-9_]*", 'write the name of a variable, such as "LLM_API_KEY", never the key')
 ]

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from touchstone.config.document import parse, table
 from touchstone.config.files import CommitFiles
+from touchstone.config.locate import GENERATED_PATH
 from touchstone.core.errors import Blocked, ConfigError
 from touchstone.doctor.results import Result, from_error, from_message, passed, warned
 from touchstone.doctor.subject import Subject
@@ -13,8 +14,9 @@ from touchstone.pipeline.harness import inspect_harness, resolve_harness
 from touchstone.pipeline.holds import check_supported
 from touchstone.pipeline.loop import Loop
 from touchstone.stacks.detect import detect
-from touchstone.stacks.generated import GENERATED_PATH, render_generated
-from touchstone.stacks.refresh import Refresh, known_targets, plan_refresh
+from touchstone.stacks.generated import render_generated
+from touchstone.stacks.known import known_targets
+from touchstone.stacks.refresh import Refresh, plan_refresh
 from touchstone.stacks.tree import CommitTree
 
 _REFRESH = "`touchstone profile refresh --write`"

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
 
-from touchstone.config.locate import CONFIG_NAME
+from touchstone.config.locate import CONFIG_NAME, GENERATED_PATH
 from touchstone.core import inert
 from touchstone.fleet.delivery import FOLDER
 from touchstone.fleet.difference import Difference, diff_lines
@@ -13,7 +13,6 @@ from touchstone.fleet.fragment import FRAGMENT_PATH
 from touchstone.fleet.member import Member, own_document
 from touchstone.fleet.onboard import Onboarding
 from touchstone.fleet.upstream import Upstream
-from touchstone.stacks.generated import GENERATED_PATH
 from touchstone.system.templates import render
 
 WITHDRAWN = "withdrawn"

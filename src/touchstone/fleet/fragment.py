@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from touchstone.config.document import Data
-from touchstone.config.values import canonical_schedule
+from touchstone.config.values import canonical_schedule, canonical_time_zone
 from touchstone.core.lazy import LazyModule
 
 if TYPE_CHECKING:
@@ -14,6 +14,8 @@ else:
     tomlkit = LazyModule("tomlkit")
 
 FRAGMENT_PATH = ".touchstone/fleet.toml"
+# By the depth of a key's table, and its name.
+_CANONICAL = {(0, "timezone"): canonical_time_zone, (2, "schedule"): canonical_schedule}
 _HEADER = """\
 # Written by `touchstone sync` from the fleet's project file; edits here are replaced.
 # To change a setting for this repository alone, set it in touchstone.toml.
@@ -33,8 +35,8 @@ def _table_lines(path: tuple[str, ...], data: Data, *, in_array: bool = False) -
         header = ".".join(map(_key, path))
         yield f"\n[[{header}]]\n" if in_array else f"\n[{header}]\n"
     for name, value in pairs:
-        is_schedule = name == "schedule" and len(path) == 2
-        yield f"{_key(name)} = {_value(canonical_schedule(value) if is_schedule else value)}\n"
+        canonical = _CANONICAL.get((len(path), name))
+        yield f"{_key(name)} = {_value(canonical(value) if canonical else value)}\n"
     for name, value in items:
         if isinstance(value, dict):
             yield from _table_lines((*path, name), value)

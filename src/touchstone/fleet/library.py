@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from touchstone.config.briefs import review_brief_path
-from touchstone.config.document import decode, table
+from touchstone.config.document import plain_text, table
 from touchstone.config.faults import Fault, quoted
 from touchstone.config.files import FolderFiles
 from touchstone.config.layers import Layer, Stack
@@ -52,7 +52,7 @@ class _ProjectFolder:
         content = FolderFiles(self.folder).read(f"./{name}")
         if content is None:
             return None
-        text = decode(content, self.describe(name)).replace("\r\n", "\n")
+        text = plain_text(content, self.describe(name))
         if credentials.find_credentials(text):
             lines = enumerate(text.split("\n"), 1)
             number = next((number for number, line in lines if credentials.find_credentials(line)), None)

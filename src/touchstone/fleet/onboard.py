@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from touchstone.config.disabled_gates import enabling_lines
 from touchstone.config.faults import settle
 from touchstone.config.files import CommitFiles
-from touchstone.config.locate import CONFIG_NAME
+from touchstone.config.locate import CONFIG_NAME, GENERATED_PATH
 from touchstone.config.staged import StagedFiles, with_link
 from touchstone.fleet.drift import changes
 from touchstone.fleet.member import MINIMAL_CONFIG, Member, own_document, resolve_member
 from touchstone.stacks.detect import detect
-from touchstone.stacks.generated import GENERATED_PATH, render_generated
+from touchstone.stacks.generated import render_generated
 from touchstone.stacks.model import Detection
 from touchstone.stacks.tree import CommitTree
 

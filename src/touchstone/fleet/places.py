@@ -66,7 +66,7 @@ class Places:
         if not _is_text(written):
             return Place()
         if way == "url":
-            return Place(url=self._address(slug, written.strip()))
+            return Place(url=self._address(slug, written))
         return self._checkout(slug, way, written)
 
     def _mapped(self, slug: str, name: str) -> object:

@@ -71,7 +71,7 @@ def _project(path: Path, document: Document, checkouts: Path | None) -> Project:
         _member(slug, located[slug], layers[slug], resolutions[slug], toolchains[slug], deliveries[slug])
         for slug in sorted(entries)
     ]
-    registry = table(document.data.get("image")).get("registry", "").strip().rstrip("/")
+    registry = table(document.data.get("image")).get("registry", "").rstrip("/")
     return Project(document.data["name"], path.absolute(), warnings, members, registry or None)
 
 

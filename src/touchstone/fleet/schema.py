@@ -17,9 +17,9 @@ _REPOSITORY = rf"{_PART}(:\d+(?=/|$))?(/{_PART})*"
 
 def _written_like(pattern: str, kind: str, example: str) -> AfterValidator:
     def check(text: str) -> str:
-        if not re.fullmatch(pattern, text.strip(), re.ASCII):
+        if not re.fullmatch(pattern, text, re.ASCII):
             raise ValueError(f"{quoted(text)} is not {kind}; write it like {example}")
-        return text.strip()
+        return text
 
     return AfterValidator(check)
 

@@ -74,7 +74,7 @@ class SharedSettings:
             return {"slug": "reported/elsewhere"}
         url, server = entry.get("url"), None
         try:
-            server = implied_server(url.strip(), slug, forge) if isinstance(url, str) else None
+            server = implied_server(url, slug, forge) if isinstance(url, str) else None
         except ValueError as error:
             self._note("url-mismatch", (slug, "url"), str(error))
         if isinstance(url, str) and "provider" not in forge:

@@ -101,7 +101,8 @@ class Toolchains:
 def _split(text: str) -> tuple[str, str]:
     starts = list(_FROM.finditer(text))
     if not starts or starts[-1][1] != "touchstone":
-        raise ValueError('must build on Touchstone\'s image; start its last stage with "FROM touchstone", with no tag')
+        fix = 'start its last stage with "FROM touchstone" on one line, with no tag or comment'
+        raise ValueError(f"must build on Touchstone's image; {fix}")
     instructions = [line for line in map(str.strip, text.splitlines()) if line and not line.startswith("#")]
     if instructions[-1].endswith("\\"):
         raise ValueError("ends in a backslash; finish its last instruction")

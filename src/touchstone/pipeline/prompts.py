@@ -5,6 +5,7 @@ from itertools import islice
 from string import Template
 
 from touchstone.config.briefs import BUILTIN, BUILTIN_BRIEFS, builtin_text, read_brief, review_brief_path
+from touchstone.config.document import plain_text
 from touchstone.config.pipeline_schema import Phase
 from touchstone.core.candidate import GateResult
 from touchstone.core.coverage import FOCUS_FILES
@@ -38,7 +39,7 @@ def brief_of(loop: Loop, admission: Admission, phase: Phase) -> str:
     elif phase.output == "verdict":
         path = review_brief_path(loop.settings.brief)
         own = loop.config.files.read(path) if path else None
-        return own.decode("utf-8-sig") if own else builtin_text("review")
+        return plain_text(own, path) if path and own else builtin_text("review")
     else:
         reference, text = loop.settings.brief, _loop_brief(loop)
     audits = phase.output == "finding" and reference in (BUILTIN + name for name in BUILTIN_BRIEFS)
@@ -80,7 +81,7 @@ def document_prompt(
 
 
 def _loop_brief(loop: Loop) -> str:
-    return (read_brief(loop.config.files, loop.settings.brief) or b"").decode("utf-8-sig")
+    return plain_text(read_brief(loop.config.files, loop.settings.brief) or b"", loop.settings.brief)
 
 
 def _briefing(loop: Loop, admission: Admission, phase: Phase, analysis: Analysis) -> str:

@@ -12,6 +12,7 @@ from touchstone.stacks.identity import assign_ids
 from touchstone.stacks.matching import Site, match
 from touchstone.stacks.model import (
     CHOSEN,
+    WHITESPACE_GATE,
     Candidate,
     DetectedTarget,
     Detection,
@@ -26,7 +27,6 @@ from touchstone.stacks.survey import Survey
 from touchstone.stacks.tree import Tree
 
 PACKAGE_MANAGERS = ("npm", "pnpm", "yarn", "bun", "uv", "poetry", "pdm", "pip", "cargo", "go", "dotnet")
-WHITESPACE_GATE = ProposedGate(("git", "diff", "--check"), timeout_seconds=60, enabled=True)
 # A folder that has several packages is named after the first.
 _ECOSYSTEMS = (node.packages, python.packages, cargo.packages, go.packages, dotnet.packages)
 

@@ -13,7 +13,6 @@ from touchstone.stacks.model import DetectedTarget, Detection, ProposedGate
 from touchstone.stacks.profiles import GENERIC
 from touchstone.stacks.versions import series
 
-GENERATED_PATH = ".touchstone/generated.toml"
 _HEADER = (
     "# Written by Touchstone; `touchstone profile refresh --write` replaces it.\n"
     "# Make your changes, such as enabling a gate, in touchstone.toml.\n\n"

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Mapping
 
@@ -23,7 +24,8 @@ def assign_ids(names: Mapping[str, str], bound: Mapping[str, str]) -> dict[str, 
 
 
 def _slug(text: str) -> str:
-    return re.sub("[^a-z0-9]+", "-", text.lower()).strip("-")
+    unaccented = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", text))
+    return re.sub("[^a-z0-9]+", "-", unaccented.lower()).strip("-")
 
 
 def _from_path(folder: str) -> str:

@@ -50,6 +50,9 @@ class ProposedGate:
     enabled: bool = False
 
 
+WHITESPACE_GATE = ProposedGate(("git", "diff", "--check"), timeout_seconds=60, enabled=True)
+
+
 @dataclass(frozen=True)
 class DetectedTarget:
     id: str

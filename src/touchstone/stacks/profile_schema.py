@@ -13,6 +13,7 @@ from touchstone.config.schema import Positive, Table
 from touchstone.config.typecheck import typecheck
 from touchstone.config.values import Argv, InsidePath, Text
 from touchstone.core.errors import Problem
+from touchstone.stacks.model import WHITESPACE_GATE
 
 _KEYS_OF_KIND = {"file": ("path",), "dependency": ("ecosystem", "name"), "project": ("ecosystem",)}
 
@@ -77,6 +78,6 @@ def _broken_rules(profile: ProfileFile) -> Iterator[Fault]:
             if getattr(rule, key) is None:
                 yield missing(("detect", index, key), f"a rule of kind {quoted(rule.kind)} needs it")
     for index, gate in enumerate(profile.validation):
-        if gate.enabled and gate.argv != ["git", "diff", "--check"]:
+        if gate.enabled and tuple(gate.argv) != WHITESPACE_GATE.argv:
             message = "ignored in a profile; to run this gate, enable it in touchstone.toml"
             yield Fault("gate-not-allowed", ("validation", index, "enabled"), message, "warning")

@@ -7,6 +7,7 @@ import re
 import tomllib
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 from xml.etree import ElementTree
 
@@ -70,7 +71,7 @@ class Reader:
         return self._table(path, "INI", _parse_ini)
 
     def xml(self, path: str) -> list[ElementTree.Element]:
-        """Every element, with no namespace in its tag."""
+        """Every element, with no namespace, and with names in lower case, as MSBuild ignores theirs."""
         return self._load(path, "XML", _parse_xml) or []
 
     def python(self, path: str) -> list[ast.AST]:
@@ -103,13 +104,10 @@ class Reader:
 
 
 def _decode(content: bytes) -> str:
-    try:
-        text = content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        text = "\0"
-    if "\0" in text:
-        raise Unreadable("it is not UTF-8 text; save it as UTF-8")
-    return text.replace("\r\n", "\n")
+    with suppress(UnicodeDecodeError):
+        if b"\0" not in content:
+            return content.decode("utf-8-sig").replace("\r\n", "\n")
+    raise Unreadable("it is not UTF-8 text; save it as UTF-8")
 
 
 def _line_of(error: Exception) -> int | None:
@@ -128,7 +126,8 @@ def _parse_ini(text: str) -> Data:
 def _parse_xml(content: bytes) -> list[ElementTree.Element]:
     elements = list(ElementTree.fromstring(content).iter())
     for element in elements:
-        element.tag = element.tag.rpartition("}")[2]
+        element.tag = element.tag.rpartition("}")[2].lower()
+        element.attrib = {name.lower(): value for name, value in element.attrib.items()}
     return elements
 
 

@@ -6,16 +6,18 @@ import posixpath
 from dataclasses import dataclass
 from pathlib import Path
 
-from touchstone.config.document import Data, Document, array, parse, table
+from touchstone.config.document import Data, Document, parse, table
 from touchstone.config.faults import Fault, settle
 from touchstone.config.files import FolderFiles, expand_home
 from touchstone.config.loader import load, version_fault
+from touchstone.config.locate import GENERATED_PATH
 from touchstone.config.staged import StagedFiles
 from touchstone.core.errors import ConfigError, Problem
 from touchstone.stacks.detect import detect
-from touchstone.stacks.folders import ROOT, follow
-from touchstone.stacks.generated import GENERATED_PATH, render_generated
-from touchstone.stacks.model import CHOSEN, Detection, KnownTarget
+from touchstone.stacks.folders import ROOT
+from touchstone.stacks.generated import render_generated
+from touchstone.stacks.known import generated_data, known_targets
+from touchstone.stacks.model import Detection
 from touchstone.stacks.reader import dig, string, strings
 from touchstone.stacks.tree import CheckoutTree
 from touchstone.system.folders import write_privately
@@ -67,39 +69,24 @@ def plan_refresh(config: Path) -> Refresh:
     own = parse(files.read(config.name) or b"", str(config))
     name = _generated_name(own)
     current = files.read(name) or b""
+    earlier = generated_data(current)
     tree = CheckoutTree(_checkout(config, own.data))
     # A folder that has moved takes its id along, so that what the repository says of that id still holds.
-    known = known_targets(own.data, _data(current))
+    known = known_targets(own.data, earlier)
     detection = detect(tree, existing={name: at for name, at in known.items() if at.path in {ROOT, *tree.folders}})
     if detection.rivals:
         fix = f"remove the stale one, or set package_managers on that folder's target in {config.name}"
         raise ConfigError(Problem("rival-lockfiles", f"{rivals}; {fix}") for rivals in detection.rivals)
-    loops = table(own.data.get("loop"))
-    described = (loop for loop in table(_data(current).get("loop")) if loop in loops or "extends" in own.data)
-    names = described if _data(current) else (loop for loop in loops if dig(loops, loop, "brief"))
-    return Refresh(
-        config, name, detection, current, render_generated(detection, names, table(_data(current).get("loop")))
-    )
+    wanted = render_generated(detection, _described_loops(own.data, earlier), table(earlier.get("loop")))
+    return Refresh(config, name, detection, current, wanted)
 
 
-def known_targets(own: Data, generated: Data) -> dict[str, KnownTarget]:
-    """What `detect` must keep, from the data of a repository's own file and of its generated layer."""
-    written, earlier = table(own.get("target")), table(generated.get("target"))
-    in_loops = {name for loop in table(own.get("loop")).values() for name in strings(dig(loop, "targets"))}
-    by_path: dict[str, tuple[str, KnownTarget]] = {}
-    for name in {**earlier, **written}:
-        mine, before = table(written.get(name)), table(earlier.get(name))
-        chosen = [string(dig(row, "profile")) for row in array(before.get("evidence")) if dig(row, "kind") == CHOSEN]
-        if path := string(mine.get("path", before.get("path"))):
-            known = KnownTarget(
-                follow(ROOT, path),
-                profiles=tuple(strings(before.get("profiles"))),
-                declared_profiles=(*strings(mine.get("profiles")), *chosen),
-                package_managers=(*strings(mine.get("package_managers")), *strings(before.get("package_managers"))),
-                declared=name in written or name in in_loops,
-            )
-            by_path.setdefault(known.path, (name, known))
-    return dict(by_path.values())
+def _described_loops(own: Data, earlier: Data) -> list[str]:
+    """Those that the layer describes now, unless they are gone; for a new layer, the repository's own."""
+    loops = table(own.get("loop"))
+    if not earlier:
+        return [loop for loop in loops if dig(loops, loop, "brief")]
+    return [loop for loop in table(earlier.get("loop")) if loop in loops or "extends" in own]
 
 
 def _generated_name(own: Document) -> str:
@@ -120,20 +107,12 @@ def _checkout(config: Path, own: Data) -> Path:
     return config.parent / expand_home(string(dig(own, "project", "path")) or ROOT)
 
 
-def _data(generated: bytes) -> Data:
-    """Nothing, for a file that is broken, as by a merge: replacing it is the cure."""
-    try:
-        return parse(generated, GENERATED_PATH).data
-    except ConfigError:
-        return {}
-
-
 def _edges(generated: bytes) -> set[tuple[str, str]]:
-    targets = table(_data(generated).get("target"))
+    targets = table(generated_data(generated).get("target"))
     return {(name, other) for name in targets for other in (name, *strings(dig(targets, name, "dependencies")))}
 
 
 def _meaning(generated: bytes) -> Data:
     """Neither its layout nor the release of Touchstone that wrote it is drift."""
-    data = _data(generated)
+    data = generated_data(generated)
     return {**data, "metadata": dig(data, "metadata", "profile_versions")}

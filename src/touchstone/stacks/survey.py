@@ -4,23 +4,14 @@ import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from touchstone.stacks.folders import ROOT, above, basename, join, matches, relative, top_down
+from touchstone.stacks.asides import VENDORED, aside, kind_of
+from touchstone.stacks.folders import above, basename, join, matches, relative, top_down
 from touchstone.stacks.model import Exclusion, KnownTarget, RivalLockfiles
 from touchstone.stacks.reader import Reader
 from touchstone.stacks.tree import Tree
 
 MOST_PACKAGES = 5_000
-_VENDORED = "vendored or installed code"
-_FOLDER_KINDS = {
-    _VENDORED: "node_modules bower_components site-packages venv vendor vendored third_party third-party thirdparty",
-    "a test fixture": "fixture fixtures test-fixtures test_fixtures testdata test-data test_data testassets mocks",
-    "an example": "example examples sample samples demos playground playgrounds",
-    "a template": "template templates boilerplate",
-    "a fuzzer or benchmark": "fuzz bench benches benchmark benchmarks",
-}
-_KIND_OF = {name: kind for kind, names in _FOLDER_KINDS.items() for name in names.split()}
-TEST_FOLDERS = ("test", "tests", "__tests__", "spec")
-_NOT_IN_CONFIGURATION = re.compile(r"^~|^[A-Za-z]:|\\|^\s*$")
+_NOT_IN_CONFIGURATION = re.compile(r"^~|^[A-Za-z]:|\\|^\s|\s$")
 
 
 @dataclass(frozen=True)
@@ -75,13 +66,13 @@ class Survey:
         return folder in self.known and self.known[folder].declared
 
     def exclude(self, folder: str, reason: str) -> None:
-        if reason == _VENDORED:
-            folder = next(each for each in top_down([folder, *above(folder)]) if _kind(basename(each)) == _VENDORED)
+        if reason == VENDORED:
+            folder = next(each for each in top_down([folder, *above(folder)]) if kind_of(basename(each)) == VENDORED)
         self.excluded.add(Exclusion(folder, reason))
 
     def own_files(self, folder: str, others: Collection[str]) -> list[str]:
         """A package's files, relative to it, without those of other packages or of fixtures and the like."""
-        paths = self.tree.walk(folder, lambda child: child in others or bool(_kind(basename(child))))
+        paths = self.tree.walk(folder, lambda child: child in others or bool(kind_of(basename(child))))
         return [relative(path, folder) for path in paths]
 
     def chosen_manager(self, folder: str, among: Collection[str]) -> str | None:
@@ -101,21 +92,6 @@ class Survey:
 
     def warn_unlocked(self, manifest: str, fix: str) -> None:
         self.read.warn("no-lockfile", manifest, f"nothing locks its dependencies, which its gates need; {fix}")
-
-
-def aside(folder: str, *, tests_are_projects: bool = False) -> str | None:
-    """Why a folder's place says that it is not one of the repository's own projects."""
-    names = [] if folder == ROOT else folder.split("/")
-    if kind := next(filter(None, map(_kind, names)), None):
-        return kind
-    in_tests = not tests_are_projects and any(name.lower() in TEST_FOLDERS for name in names[:-1])
-    return "a test fixture" if in_tests else None
-
-
-def _kind(name: str) -> str | None:
-    if name.startswith("."):
-        return "in a hidden folder"
-    return "a template" if "{{" in name else _KIND_OF.get(name.lower().strip("_"))
 
 
 def _membership(folder: str, workspaces: Mapping[str, Workspace]) -> tuple[str | None, str | None]:

@@ -20,7 +20,7 @@ class Span:
     ceiling: Release | None
 
     def __str__(self) -> str:
-        return _written(self.lowest)
+        return ".".join(map(str, self.lowest))
 
     def holds(self, release: Release) -> bool:
         return _padded(self.lowest) <= _padded(release) and self.reaches(release)
@@ -76,7 +76,3 @@ def _ceiling(operator: str, release: Release) -> Release:
 
 def _padded(release: Release) -> Release:
     return (*release, 0, 0, 0, 0)[:4]
-
-
-def _written(release: Release) -> str:
-    return ".".join(map(str, release))

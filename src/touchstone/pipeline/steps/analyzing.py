@@ -41,7 +41,7 @@ def analyze_run(run: Run) -> RunResult | None:
 
 def _after_phase(run: Run, phase: Phase, before: Analysis, attachments: Attachments) -> Analysis:
     engine = run.attempt.engine = run.loop.engine_for(phase)
-    brief = brief_of(run.loop, run.admission, phase).replace("\r\n", "\n")
+    brief = brief_of(run.loop, run.admission, phase)
     run.attempt.brief = hashlib.sha256(brief.encode()).hexdigest()[:12]
     holds.check_engine_is_cool(engine, run.desk.agenda)
     run.next_step(durations.of_phase(run.loop, phase))

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from xml.etree.ElementTree import Element
 
 from touchstone.core.targets import TEST
+from touchstone.stacks.asides import aside
 from touchstone.stacks.folders import ROOT, at_or_above, basename, follow, join, parent
 from touchstone.stacks.package import Package, Requirement, gate
-from touchstone.stacks.survey import Survey, aside
+from touchstone.stacks.survey import Survey
 
 _PROJECTS = (".csproj", ".fsproj", ".vbproj")
 _SOLUTIONS = (".sln", ".slnx")
@@ -36,7 +37,7 @@ def packages(survey: Survey) -> Iterator[Package]:
 
 def _listed(survey: Survey, solution: str) -> list[str]:
     if solution.endswith(".slnx"):
-        paths = [element.get("Path", "") for element in survey.read.xml(solution) if element.tag == "Project"]
+        paths = [element.get("path", "") for element in survey.read.xml(solution) if element.tag == "project"]
     else:
         paths = _SOLUTION_ENTRY.findall(survey.read.text(solution))
     return [follow(parent(solution), path) for path in paths]
@@ -46,9 +47,9 @@ def _package(survey: Survey, path: str, folder_of: Mapping[str, str]) -> Package
     folder, name = parent(path), basename(path).rpartition(".")[0]
     own = survey.read.xml(path)
     shared = [element for file in _SHARED for element in _nearest(survey, folder, file)]
-    central = dict(_items(_nearest(survey, folder, _VERSIONS), "PackageVersion"))
-    wishes = {package: versions or central.get(package, "") for package, versions in _items(own, "PackageReference")}
-    references = (follow(folder, _OWN_FOLDER.sub("", each)).lower() for each, _ in _items(own, "ProjectReference"))
+    central = dict(_items(_nearest(survey, folder, _VERSIONS), "packageversion"))
+    wishes = {package: versions or central.get(package, "") for package, versions in _items(own, "packagereference")}
+    references = (follow(folder, _OWN_FOLDER.sub("", each)).lower() for each, _ in _items(own, "projectreference"))
     # Shared files apply under conditions that only MSBuild can judge, so there the name must agree.
     is_test = _marks_tests(own) or (bool(re.search(r"(?i)(?:tests?|specs?)$", name)) and _marks_tests(shared))
     is_alone = sum(each.endswith((*_PROJECTS, *_SOLUTIONS)) for each in survey.tree.names_in(folder)) == 1
@@ -73,13 +74,13 @@ def _nearest(survey: Survey, folder: str, name: str) -> list[Element]:
 def _items(elements: Sequence[Element], tag: str) -> Iterator[tuple[str, str]]:
     """What each item includes, with its version."""
     for element in (element for element in elements if element.tag == tag):
-        for included in filter(None, map(str.strip, element.get("Include", "").split(";"))):
-            yield included, element.get("Version") or element.findtext("Version") or ""
+        for included in filter(None, map(str.strip, element.get("include", "").split(";"))):
+            yield included, element.get("version") or element.findtext("version") or ""
 
 
 def _marks_tests(elements: Sequence[Element]) -> bool:
-    said = [(element.text or "").strip().lower() for element in elements if element.tag == "IsTestProject"]
+    said = [(element.text or "").strip().lower() for element in elements if element.tag == "istestproject"]
     if said:
         return "true" in said
-    has_sdk = any(element.get("Sdk", "").startswith("MSTest.Sdk") for element in elements)
-    return has_sdk or any(_TEST_PACKAGE.fullmatch(name.lower()) for name, _ in _items(elements, "PackageReference"))
+    has_sdk = any(element.get("sdk", "").startswith("MSTest.Sdk") for element in elements)
+    return has_sdk or any(_TEST_PACKAGE.fullmatch(name.lower()) for name, _ in _items(elements, "packagereference"))

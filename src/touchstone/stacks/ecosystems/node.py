@@ -64,8 +64,8 @@ def _workspace(survey: Survey, folder: str) -> Workspace | None:
         or strings(dig(own, "packages"))
         or strings(survey.read.json(join(folder, "lerna.json")).get("packages"))
     )
-    excluded = [pattern[1:] for pattern in patterns if pattern.startswith("!")]
-    return Workspace([each for pattern in patterns for each in _unbraced(pattern)], excluded) if patterns else None
+    globs = [each for pattern in patterns for each in _unbraced(pattern)]
+    return Workspace(globs, [each[1:] for each in globs if each.startswith("!")]) if globs else None
 
 
 def _unbraced(pattern: str) -> list[str]:

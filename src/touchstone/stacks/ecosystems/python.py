@@ -9,6 +9,7 @@ from glob import escape
 from packaging.utils import canonicalize_name
 
 from touchstone.config.document import Data, table
+from touchstone.stacks.asides import TEST_FOLDERS
 from touchstone.stacks.ecosystems.python_gates import python_gates
 from touchstone.stacks.ecosystems.python_requirements import (
     REQUIREMENTS_FILE,
@@ -20,7 +21,7 @@ from touchstone.stacks.ecosystems.python_requirements import (
 from touchstone.stacks.folders import ROOT, above, basename, join, parent, relative
 from touchstone.stacks.package import Package
 from touchstone.stacks.reader import dig, strings
-from touchstone.stacks.survey import TEST_FOLDERS, Survey, Workspace
+from touchstone.stacks.survey import Survey, Workspace
 
 _LOCKFILES = {"uv.lock": "uv", "poetry.lock": "poetry", "pdm.lock": "pdm"}
 _MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "Pipfile")

@@ -37,7 +37,7 @@ class Wants:
 
     def add_line(self, line: str, path: str, folder: str) -> bool:
         """Take a PEP 508 requirement, a path or an address; False if the line is none of them."""
-        line = re.sub(r"^(?:-e|--editable)[\s=]*", "", line.strip())
+        line = re.sub(r"^(?:-e|--editable)[\s=]*(.*)", lambda found: _unquoted(found[1]), line.strip())
         named = _NAMED.fullmatch(line)
         if named:
             self.add(named[1], path, "" if named[2].startswith("@") else named[2].strip())
@@ -131,7 +131,10 @@ def _read_files(wants: Wants, survey: Survey, folder: str) -> None:
         found = Wants()
         for number, line in _logical_lines(survey.read.text(path)):
             if include := _INCLUDE.fullmatch(line):
-                entry = (follow(parent(path), include[2]), installs and include[1] in ("-r", "--requirement"))
+                entry = (
+                    follow(parent(path), _unquoted(include[2])),
+                    installs and include[1] in ("-r", "--requirement"),
+                )
                 queue += [entry] if entry not in queue and len(queue) < _MOST_FILES else []
             elif not found.add_line(re.split(r"\s--?[a-zA-Z]", line)[0], path, folder):
                 message = 'this line was skipped, as it is no requirement; write it like "name==1.2"'
@@ -153,6 +156,11 @@ def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
         else:
             yield number, pending.strip()
             pending = ""
+
+
+def _unquoted(value: str) -> str:
+    """pip splits an option's line as a shell does, so a path there may be in quotes."""
+    return value[1:-1] if value[:1] in ("'", '"') and value.endswith(value[0]) else value
 
 
 def _without_comment(line: str) -> str:
