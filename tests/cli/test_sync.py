@@ -168,6 +168,15 @@ def test_the_diff_is_of_settings_in_effect(touchstone, fleet):
     assert [change["field"] for change in web["changes"]] == ["engine.model", "timezone"]
 
 
+def test_a_mistyped_gitea_address_is_one_fault(touchstone):
+    member = 'member."acme/api".url = "https://git.example/acme/apy.git"'
+    write_files(touchstone.home, {"p.toml": f'version = 1\nname = "a"\ndefaults.forge.provider = "gitea"\n{member}'})
+
+    problems = touchstone("sync", "--project", "p.toml", "--json", expect=78).json()["problems"]
+
+    assert [problem["code"] for problem in problems] == ["url-mismatch"]
+
+
 def test_members_are_chosen_by_name_or_pattern(touchstone, fleet):
     assert touchstone("sync", "--member", "Acme/w*", expect=0).stdout == "acme/web: current\n"
     assert 'did you mean "acme/api"' in touchstone("sync", "--member", "acme/apy", expect=2).stderr

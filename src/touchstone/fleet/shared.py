@@ -77,6 +77,7 @@ class SharedSettings:
             server = implied_server(url, slug, forge) if isinstance(url, str) else None
         except ValueError as error:
             self._note("url-mismatch", (slug, "url"), str(error))
+            return {"slug": slug, "url": forge.get("url", "https://reported.elsewhere")}
         if isinstance(url, str) and "provider" not in forge:
             self._warn_of_guess(slug, server or forge.get("url"))
         return {"slug": slug, "url": server} if server else {"slug": slug}
