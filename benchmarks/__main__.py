@@ -39,6 +39,8 @@ ROWS = {
     "supervisor": Row("Supervisor resident between wakes", works.supervisor, 6, "MiB"),
     "compose": Row("`sync --compose`, 1,000 members", works.compose, 2),
     "check": Row("`sync --check`, 1,000 members", works.check, 2),
+    "compose-synced": Row("`sync --compose`, the same once synced", partial(works.compose, synced=True), 2),
+    "check-synced": Row("`sync --check`, the same once synced", works.check_synced, 2),
     "detect": Row("`profile detect`, 500 packages", works.detect, 4),
     "run": Row("`run --dry-run` with an instant engine", works.rehearse, 2),
 }
@@ -49,6 +51,8 @@ SCALE_ROWS = {
     "status-large": Row("`status`, 100,000 ledger events", partial(scale.status, events=100_000)),
     "wake-small": Row("A full wake, 100 ledger events", partial(scale.full_wake, events=100)),
     "wake-large": Row("A full wake, 100,000 ledger events", partial(scale.full_wake, events=100_000)),
+    "wake-tallying": Row("The same, adding up the year", partial(scale.full_wake, events=100_000, tallying=True)),
+    "run-medium": Row("`run --dry-run`, 5,000 files", partial(works.rehearse, other_files=5_000)),
     "run-large": Row("`run --dry-run`, 50,000 files", partial(works.rehearse, other_files=50_000)),
     "broker-first": _broker_row("first byte, 50 kB request", "first byte", Exchange()),
     "broker-whole": _broker_row("whole stream, 100 events", "whole", Exchange()),

@@ -6,6 +6,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from benchmarks.subject import TIMEOUT_SECONDS, Subject
+from touchstone.config.locate import CONFIG_NAME
+from touchstone.fleet.fragment import FRAGMENT_PATH
+from touchstone.fleet.member import MINIMAL_CONFIG
+from touchstone.fleet.project import load_project
 
 _FINDING = {
     "status": "proposed",
@@ -90,8 +94,8 @@ def member(subject: Subject, name: str, files: Mapping[str, str]) -> Path:
     )
 
 
-def fleet(subject: Subject, name: str, size: int) -> Path:
-    """Every tenth member has an override. None has its fragment yet."""
+def fleet(subject: Subject, name: str, size: int, *, synced: bool = False) -> Path:
+    """Every tenth member has an override. Once `synced`, each has its own file and our fragment."""
     folder = subject.folder / name
     lines = [
         'version = 1\nname = "acme"\n[defaults.engine]\nname = "codex"\nmodel = "stub"',
@@ -103,6 +107,9 @@ def fleet(subject: Subject, name: str, size: int) -> Path:
         if number % 10 == 0:
             lines.append(f"overrides.loop.code.priority = {number + 1}")
     write(folder, {"project.toml": "\n".join(lines) + "\n"})
+    for each in load_project(folder / "project.toml", None).members if synced else ():
+        assert each.checkout
+        write(each.checkout, {CONFIG_NAME: MINIMAL_CONFIG.decode(), FRAGMENT_PATH: each.fragment.decode()})
     return folder
 
 

@@ -30,12 +30,15 @@ def status(subject: Subject, events: int) -> Measure:
     return lambda: subject.time(checkout, "status", "--json", worked=lambda output: "no_change" in output)
 
 
-def full_wake(subject: Subject, events: int) -> Measure:
-    checkout = _with_ledger(subject, f"woken-{events}", events)
+def full_wake(subject: Subject, events: int, *, tallying: bool = False) -> Measure:
+    """With `tallying`, each adds up the year again, as a wake does after a run and once a day."""
+    checkout = _with_ledger(subject, f"woken-{events}-{tallying}", events)
     database = _database(checkout)
 
     def worked(output: str) -> bool:
         database.touch()  # Keeps the next wake off the quick path.
+        if tallying:
+            database.with_name("report.json").write_text("{}")
         return not output
 
     return lambda: subject.time(checkout, "run-due", worked=worked)

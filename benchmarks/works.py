@@ -47,8 +47,8 @@ def _await_first_wake(process: subprocess.Popen[bytes], log: Path) -> None:
     time.sleep(0.2)
 
 
-def compose(subject: Subject, size: int = 1000) -> Measure:
-    folder = fixtures.fleet(subject, f"composed-{size}", size)
+def compose(subject: Subject, size: int = 1000, *, synced: bool = False) -> Measure:
+    folder = fixtures.fleet(subject, f"composed-{size}-{synced}", size, synced=synced)
     file = folder / "compose.yaml"
 
     def worked(_output: str) -> bool:
@@ -63,6 +63,14 @@ def check(subject: Subject, size: int = 1000) -> Measure:
     folder = fixtures.fleet(subject, f"checked-{size}", size)
     arguments = ("sync", "--project", "project.toml", "--check")
     return lambda: subject.time(folder, *arguments, code=3, worked=lambda output: output.count(": absent") == size)
+
+
+def check_synced(subject: Subject, size: int = 1000) -> Measure:
+    """The peer words its fragments differently, so having compared ours it finds each drifted."""
+    folder = fixtures.fleet(subject, f"synced-{size}", size, synced=True)
+    verdict, code = (": drifted", 3) if subject.is_peer else (": current", 0)
+    arguments = ("sync", "--project", "project.toml", "--check")
+    return lambda: subject.time(folder, *arguments, code=code, worked=lambda output: output.count(verdict) == size)
 
 
 def detect(subject: Subject, size: int = 500) -> Measure:

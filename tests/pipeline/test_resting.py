@@ -9,9 +9,9 @@ from tests.support.member import FINDS_NOTHING, proposes
 FIRST, LATER, TOMORROW = (f"2031-01-{day}:00:00+00:00" for day in ("01T23", "02T01", "02T02"))
 
 
-def wake(member, at=LATER, **env):
+def wake(member, at=LATER, *options, **env):
     """Its log, and whether it was the quick kind."""
-    done = member("run-due", at=at, env={"PYTHONPROFILEIMPORTTIME": "1", **env})
+    done = member("run-due", *options, at=at, env={"PYTHONPROFILEIMPORTTIME": "1", **env})
     log = [line for line in done.output.splitlines() if not line.startswith("import time")]
     return "\n".join(log), "pydantic" not in done.stderr
 
@@ -78,3 +78,13 @@ def test_a_retry_is_not_slept_through(make_member):
     assert wake(member, "2031-01-01T23:02:00+00:00")[1]
     wake(member, "2031-01-01T23:06:00+00:00")
     assert member.audits() == 2
+
+
+def test_a_secrets_file_with_an_apps_variables_leaves_the_wake_quick_until_it_changes(resting, tmp_path):
+    secrets = tmp_path / "secrets.env"
+    secrets.touch(mode=0o600)
+    secrets.write_text("TOUCHSTONE_APP_ID=7\n")
+
+    assert [wake(resting, at, "--secrets", secrets)[1] for at in (FIRST, LATER)] == [False, True]
+    secrets.write_text("TOUCHSTONE_APP_ID=8\n")
+    assert not wake(resting, LATER, "--secrets", secrets)[1]

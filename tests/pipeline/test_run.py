@@ -276,6 +276,12 @@ def test_a_nested_target_keeps_the_enclosing_targets_gates_and_the_whitespace_ga
     assert "trailing whitespace" in member("run", "code", expect=3).stdout
 
 
+def test_a_change_that_deletes_a_target_is_refused_with_only_the_whitespace_gate(make_member):
+    member = make_member(proposes("rm -r lib"), files={"lib/m.py": ""}, target={"lib": {"path": "lib"}})
+
+    assert "ended as target-missing" in member("run", "code", "--dry-run", expect=3).stdout
+
+
 def test_the_whitespace_gate_heeds_the_repositorys_attributes(make_member):
     files = {"docs/.gitattributes": "*.md whitespace=-trailing-space\n"}
     member = make_member(proposes("echo 'A hard break  ' > docs/new.md"), files=files)

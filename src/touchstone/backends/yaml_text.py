@@ -62,7 +62,7 @@ def _add(value: object, events: list[Event], anchors: set[str], start: Event = _
 @lru_cache(maxsize=4096)
 def _text(text: str) -> ScalarEvent:
     """Compose and kubectl read more words as numbers and booleans than PyYAML does, such as `1e3` and `y`."""
-    number = text.removeprefix("-").removeprefix("+").removeprefix(".")[:1].isdigit()
+    number = text.lstrip("+-._")[:1].isdigit()
     patterns = yaml.resolver.Resolver.yaml_implicit_resolvers.get(text[:1], ())
     ambiguous = number or len(text) <= 1 or any(pattern.match(text) for _, pattern in patterns)
     return ScalarEvent(None, _STRING, (not ambiguous, True), text, style='"' if ambiguous else None)

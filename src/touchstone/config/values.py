@@ -130,7 +130,8 @@ def _argv(arguments: list[str]) -> list[str]:
     if not program.strip() or any("\0" in argument for argument in arguments):
         raise ValueError("a command starts with its program and has no NUL character; correct it")
     if _SPACED_PROGRAM.search(program):
-        raise ValueError(f'{quoted(program)} is no program; give each word its own item, as in ["npm", "test"]')
+        path = ', or start a path that has a space with "./"' if "/" in program else ""
+        raise ValueError(f'{quoted(program)} is no program; give each word its own item, as in ["npm", "test"]{path}')
     return arguments
 
 

@@ -16,6 +16,7 @@ from touchstone.pipeline.loop import WHITESPACE_GATE
 from touchstone.pipeline.workbench import Workbench
 from touchstone.sandbox.cell import Command, Role
 from touchstone.sandbox.warden import NOT_STARTED
+from touchstone.system.mirror import Mirror
 from touchstone.system.process import Completed
 from touchstone.system.working_copy import WorkingCopy
 
@@ -63,9 +64,7 @@ def run_gates(gates: Sequence[PlacedGate], bench: Workbench, base: str, tree: st
         for placed in gates:
             log.info("gate of %s: %s", placed.target, shlex.join(placed.gate.argv))
             if placed.gate.argv == WHITESPACE_GATE.argv:
-                # It runs none of the repository's code, and a large repository is slow to copy.
-                done = bench.mirror.whitespace_check(base, tree)
-                outcome, output = _outcome(done), done.output
+                outcome, output = _check_whitespace(placed, bench.mirror, base, tree)
             else:
                 outcome, output = _run(placed.gate, placed.folder, copy(), bench)
             yield GateResult(target=placed.target, argv=tuple(placed.gate.argv), outcome=outcome, output=output)
@@ -84,6 +83,14 @@ def until_failure(gates: Sequence[PlacedGate], bench: Workbench, base: str, tree
 
 def shortened(result: GateResult) -> GateResult:
     return result.model_copy(update={"output": result.output[-_KEPT_CHARACTERS:]})
+
+
+def _check_whitespace(placed: PlacedGate, mirror: Mirror, base: str, tree: str) -> tuple[GateOutcome, str]:
+    """On the mirror: it runs none of the repository's code, and a large repository is slow to copy."""
+    if placed.folder != "." and placed.folder not in mirror.folders(tree):
+        return "target-missing", f"there is no folder {placed.folder}"
+    done = Mirror(mirror.folder, placed.gate.timeout_seconds).whitespace_check(base, tree)
+    return _outcome(done), done.output
 
 
 def _run(gate: Gate, folder: str, copy: WorkingCopy, bench: Workbench) -> tuple[GateOutcome, str]:

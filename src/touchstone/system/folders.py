@@ -41,7 +41,8 @@ def copy(source: Path, destination: Path) -> None:
 def remove(path: Path) -> None:
     """Untrusted code leaves folders that are read-only or too deep for `shutil`. Links are not followed."""
     with suppress(OSError, RecursionError):
-        shutil.rmtree(path)
+        # `rmtree` opens what it is given, and on a named pipe would wait for ever.
+        (shutil.rmtree if stat.S_ISDIR(path.lstat().st_mode) else os.unlink)(path)
         return
 
     def attempt(*argv: str) -> bool:

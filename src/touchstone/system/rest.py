@@ -11,6 +11,8 @@ import time
 import zlib
 
 _DECIDING_VARIABLES = ("TOUCHSTONE_", "XDG_", "HOME")
+_VARIABLES_AT_START = sorted(item for item in os.environ.items() if item[0].startswith(_DECIDING_VARIABLES))
+"""A wake adds those of its secrets file, which is watched as a file."""
 
 
 def goes_on() -> bool:
@@ -66,9 +68,8 @@ def _content(path: str) -> str:
 
 
 def _call() -> str:
-    variables = sorted(item for item in os.environ.items() if item[0].startswith(_DECIDING_VARIABLES))
     # A variable may hold a secret, so only a checksum is kept.
-    return ascii((__file__, os.getcwd(), sys.argv[1:], zlib.crc32(ascii(variables).encode())))
+    return ascii((__file__, os.getcwd(), sys.argv[1:], zlib.crc32(ascii(_VARIABLES_AT_START).encode())))
 
 
 def _note_file() -> str:
