@@ -71,7 +71,7 @@ SCALE_ROWS = {
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--peer", type=Path, help="the `touchstone` of touchstone-agent, in its virtual environment")
-    parser.add_argument("--rounds", type=int, default=5, help="samples of each command (default: %(default)s)")
+    parser.add_argument("--rounds", type=int, default=9, help="samples of each command (default: %(default)s)")
     parser.add_argument("--only", action="append", choices=ROWS, help="measure this row; may be repeated")
     parser.add_argument("--scale", nargs="*", choices=SCALE_ROWS, help="measure ours alone at large sizes, or these")
     args = parser.parse_args()

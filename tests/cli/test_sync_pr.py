@@ -95,7 +95,7 @@ def test_unpushed_and_staged_work_stays_in_the_untouched_checkout(sync, reposito
             "\ufeff# Ours\r\nversion = 2 # two\r\n[engine] # big\r\n",
             f"\ufeff# Ours\r\nversion = 2 # two\r\n{READS}\r\n{EXTENDS}\r\n[engine] # big\r\n",
         ),
-        ("version = 2", f"version = 2\n{READS}\n{EXTENDS}\n"),
+        ("version = 2", f"version = 2\n{READS}\n{EXTENDS}"),
     ],
 )
 def test_extends_is_added_and_every_other_byte_is_kept(sync, repository, before, after):

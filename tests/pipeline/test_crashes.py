@@ -21,6 +21,10 @@ def fresh_member(gitea_host, touchstone, tmp_path_factory):
     return make
 
 
+def is_read(call):
+    return call.startswith("GET") or call.endswith("/git-upload-pack")
+
+
 def recovered(member, first, case):
     """Checks the end state, and gives the number of audits that it took."""
     later = member("run-due", at=WAKES[1])
@@ -67,9 +71,11 @@ def test_a_502_on_any_forge_call_ends_in_exactly_one_pull_request(fresh_member, 
         fresh_member(proxy)("run-due", at=WAKES[0], expect=0)
     calls = proxy.requests
     assert any(call.startswith("POST") and call.endswith("/pulls") for call in calls)
-    print(f"{len(calls)} calls")
+    # A read has no effect, so failing it afterwards would be the same case again.
+    numbers = [number for number, call in enumerate(calls, 1) if not (after_effect and is_read(call))]
+    print(f"{len(numbers)} calls")
 
-    for number in range(1 + shard, len(calls) + 1, SHARDS):
+    for number in numbers[shard::SHARDS]:
         with FlakyProxy(gitea_host.url, number, after_effect) as proxy:
             member, case = fresh_member(proxy), f"502 on call {number}, {calls[number - 1]}"
             first = member("run-due", at=WAKES[0])

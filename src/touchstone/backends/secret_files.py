@@ -73,6 +73,8 @@ def prepare_folder(folder: Path) -> None:
 
 def create(file: Path, slug: str, variables: Sequence[str]) -> bool:
     """False when the file is there already, whatever it holds."""
+    if os.path.lexists(file):
+        return False
     advice = 'Put each value straight after its "=".' if variables else "It needs none yet."
     text = f"# The secrets of {slug}. {advice}\n" + "".join(f"{name}=\n" for name in variables)
     return _create(file, text + (_APP_ADVICE if _GITHUB_TOKEN in variables else ""))

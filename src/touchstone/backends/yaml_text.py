@@ -37,21 +37,19 @@ def dump(documents: Iterable[object], *, several: bool = False) -> str:
 
 
 def _add(value: object, events: list[Event], anchors: set[str], start: Event = _MAPPING_START) -> None:
-    if isinstance(value, str):
-        events.append(_text(value))
-    elif isinstance(value, dict):
+    if isinstance(value, dict):
         events.append(start)
         for key, item in value.items():
-            _add(key, events, anchors)
+            events.append(_scalar(key))
             _add(item, events, anchors)
         events.append(_MAPPING_END)
-    elif isinstance(value, list | tuple):
+    elif isinstance(value, list):
         events.append(_SEQUENCE_START)
         for item in value:
             _add(item, events, anchors)
         events.append(_SEQUENCE_END)
     elif not isinstance(value, Shared):
-        events.append(ScalarEvent(None, None, (True, False), str(value) if type(value) is int else _WORDS[value]))
+        events.append(_scalar(value))
     elif value.name in anchors:
         events.append(yaml.AliasEvent(value.name))
     else:
@@ -59,10 +57,16 @@ def _add(value: object, events: list[Event], anchors: set[str], start: Event = _
         _add(value.entries, events, anchors, yaml.MappingStartEvent(value.name, None, True))
 
 
-@lru_cache(maxsize=4096)
-def _text(text: str) -> ScalarEvent:
+@lru_cache(maxsize=4096, typed=True)
+def _scalar(value: object) -> ScalarEvent:
+    if isinstance(value, str):
+        style = '"' if _is_ambiguous(value) else None
+        return ScalarEvent(None, _STRING, (not style, True), value, style=style)
+    return ScalarEvent(None, None, (True, False), str(value) if type(value) is int else _WORDS[value])
+
+
+def _is_ambiguous(text: str) -> bool:
     """Compose and kubectl read more words as numbers and booleans than PyYAML does, such as `1e3` and `y`."""
     number = text.lstrip("+-._")[:1].isdigit()
     patterns = yaml.resolver.Resolver.yaml_implicit_resolvers.get(text[:1], ())
-    ambiguous = number or len(text) <= 1 or any(pattern.match(text) for _, pattern in patterns)
-    return ScalarEvent(None, _STRING, (not ambiguous, True), text, style='"' if ambiguous else None)
+    return number or len(text) <= 1 or any(pattern.match(text) for _, pattern in patterns)
