@@ -20,14 +20,15 @@ def standing(member: Member, files: Files) -> Standing:
     found = _plain(files, FRAGMENT_PATH)
     if found is None:
         return "absent"
-    own = own_document(files) if found == member.fragment and not _shared_changes(member, files) else None
+    own = own_document(files) if found == member.fragment and not _shared_changes(member, files, found) else None
     return "current" if own and extends_fragment(own) else "drifted"
 
 
 def changes(member: Member, files: Files) -> dict[str, bytes | None]:
     """The files to write, by path, to make the member current. None removes one."""
-    wanted = _shared_changes(member, files)
-    if _plain(files, FRAGMENT_PATH) != member.fragment:
+    found = _plain(files, FRAGMENT_PATH)
+    wanted = _shared_changes(member, files, found)
+    if found != member.fragment:
         wanted[FRAGMENT_PATH] = member.fragment
     own = own_document(files)
     if own is None:
@@ -39,12 +40,12 @@ def changes(member: Member, files: Files) -> dict[str, bytes | None]:
 
 def file_differences(member: Member, files: Files) -> list[Difference]:
     """Each of the fleet's briefs and pipelines that comes, changes or goes, by its digest."""
-    changed = sorted(_shared_changes(member, files).items())
+    changed = sorted(_shared_changes(member, files, _plain(files, FRAGMENT_PATH)).items())
     return [Difference(path, _digest(_plain(files, path)), _digest(content)) for path, content in changed]
 
 
-def _shared_changes(member: Member, files: Files) -> dict[str, bytes | None]:
-    leftovers = member.delivery.leftovers(_plain(files, FRAGMENT_PATH) or b"")
+def _shared_changes(member: Member, files: Files, fragment: bytes | None) -> dict[str, bytes | None]:
+    leftovers = member.delivery.leftovers(fragment or b"")
     wanted: dict[str, bytes | None] = {**dict.fromkeys(sorted(leftovers)), **member.delivery.contents}
     return {path: content for path, content in wanted.items() if _plain(files, path) != content}
 

@@ -154,8 +154,9 @@ class LocalForge:
     @contextmanager
     def _proposals(self) -> Iterator[list[Proposal]]:
         with self._store.locked():
-            tips = self._tips()
-            yield [self._refreshed(proposal, tips) for proposal in self._store.read()]
+            stored = self._store.read()
+            tips = self._tips() if any(proposal.state == "open" for proposal in stored) else {}
+            yield [self._refreshed(proposal, tips) for proposal in stored]
 
     def _refreshed(self, proposal: Proposal, tips: dict[str, str]) -> Proposal:
         """An ending is written down, so that a later branch of the same name cannot undo it."""

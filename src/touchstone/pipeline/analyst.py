@@ -63,7 +63,7 @@ class Analyst:
     def changes_allowed(self, phase: Phase, start: str | None, copy: WorkingCopy) -> Changes | None:
         """The whole change so far; None if this phase added nothing. Refuses what its policy does not allow."""
         mirror, base, tree = self.bench.mirror, self.admission.base, copy.final_tree()
-        whole = Changes(mirror, base, tree)
+        whole = Changes.between(mirror, base, tree)
         own = [change.path for change in (Changes(mirror, start, tree) if start else whole).files]
         if own and phase.mutation == "read-only":
             raise Blocked("read-only-violated", f"{phase.name} is read-only, and changed {own[0]}")

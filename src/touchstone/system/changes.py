@@ -37,7 +37,13 @@ class Changes:
     @lru_cache(maxsize=1)
     def of_patch(mirror: Mirror, base: str, patch: bytes) -> "Changes":
         """Each phase and stage asks about the same patch."""
-        return Changes(mirror, base, mirror.tree_with_patch(base, patch))
+        return Changes.between(mirror, base, mirror.tree_with_patch(base, patch))
+
+    @staticmethod
+    @lru_cache(maxsize=1)
+    def between(mirror: Mirror, base: str, tree: str) -> "Changes":
+        """Keeps what has been read of the change that a run is about."""
+        return Changes(mirror, base, tree)
 
     @cached_property
     def files(self) -> list[FileChange]:
@@ -84,7 +90,9 @@ class Changes:
     def pairs(self, only: Container[str] | None = None) -> list[FilePair]:
         """Each changed file before and after, with renames followed. `only` chooses among the old paths."""
         sides = [(old, new) for old, new in self._sides("--find-renames") if only is None or old.path in only]
-        texts = self._texts({side.name for pair in sides for side in pair if side.has_content})
+        wanted = {side.name for pair in sides for side in pair if side.has_content}
+        blobs = self._blobs if only is None else self._read(self._small(wanted))
+        texts = {name: blob for name, blob in blobs.items() if len(blob) <= _MAX_TEXT_BYTES and b"\0" not in blob}
 
         def version(side: _Side) -> Version:
             if side.mode == ABSENT:
@@ -113,12 +121,11 @@ class Changes:
     def _blobs(self) -> dict[str, bytes]:
         return self._read({side.name for _, *pair in self._entries for side in pair if side.has_content})
 
-    def _texts(self, objects: Iterable[str]) -> dict[str, bytes]:
-        """The contents of those objects that are text of a size worth comparing."""
+    def _small(self, objects: Iterable[str]) -> list[str]:
+        """Other people's changes have no limit on their size."""
         listed = "".join(f"{name}\n" for name in objects).encode()
         rows = self._git.text("cat-file", "--batch-check=%(objectname) %(objectsize)", stdin=listed).splitlines()
-        small = self._read([name for name, size in map(str.split, rows) if int(size) <= _MAX_TEXT_BYTES])
-        return {name: text for name, text in small.items() if b"\0" not in text}
+        return [name for name, size in map(str.split, rows) if int(size) <= _MAX_TEXT_BYTES]
 
     def _read(self, objects: Collection[str]) -> dict[str, bytes]:
         listed = "".join(f"{name}\n" for name in objects).encode()

@@ -2,7 +2,7 @@
 
 It confines the command, outlives it, and ends all that it started, even when the runner was killed.
 It starts for every command, so it uses the standard library only, and does without its slow modules:
-json, pathlib, typing and, unless there is a port to relay, socket and threading.
+contextlib, json, pathlib, typing and, unless there is a port to relay, socket and threading.
 """
 
 # Its own exit codes.

@@ -3,24 +3,22 @@
 from __future__ import annotations
 
 import _thread
-import contextlib
 import marshal
 import os
-import signal
 import sys
 
-from touchstone.core.lazy import LazyModule
 from touchstone.sandbox.warden import NOT_CONFINED, NOT_STARTED, kernel, landlock, namespaces, seccomp
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    import signal
     from collections.abc import Iterator
     from typing import NoReturn
 
-    from touchstone.sandbox.warden import relay
     from touchstone.sandbox.warden.order import LandlockRules, Order
+    from touchstone.sandbox.warden.relay import Relay
 else:
-    relay = LazyModule("touchstone.sandbox.warden.relay")
+    import _signal as signal  # The same, without the enums that take as long to load as all the rest.
 
 _LINUX = sys.platform == "linux"
 
@@ -50,7 +48,7 @@ def main() -> NoReturn:
             _finish(command, code if code >= 0 else 128 - code)
 
 
-def _become_command(order: Order, port: relay.Relay | None) -> NoReturn:
+def _become_command(order: Order, port: Relay | None) -> NoReturn:
     code, action = NOT_CONFINED, "confine"
     try:
         os.setsid()
@@ -68,7 +66,7 @@ def _become_command(order: Order, port: relay.Relay | None) -> NoReturn:
         os._exit(code)
 
 
-def _confine(order: Order, port: relay.Relay | None) -> None:
+def _confine(order: Order, port: Relay | None) -> None:
     if (user := order["user"]) is not None:
         os.setgroups([])
         os.setgid(user)
@@ -89,9 +87,13 @@ def _confine(order: Order, port: relay.Relay | None) -> None:
         kernel.prctl(kernel.PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
-def _relay_for(rules: LandlockRules | None) -> relay.Relay | None:
+def _relay_for(rules: LandlockRules | None) -> Relay | None:
     port = rules["port"] if rules and rules["namespaces"] and not rules["online"] else None
-    return relay.Relay(port) if port else None
+    if not port:
+        return None
+    from touchstone.sandbox.warden.relay import Relay  # noqa: PLC0415 - only an agent has a port
+
+    return Relay(port)
 
 
 def _stop_with_runner(lifeline: int) -> None:
@@ -102,21 +104,29 @@ def _stop_with_runner(lifeline: int) -> None:
 def _finish(command: int, code: int) -> NoReturn:
     """Orphans become the warden's children, so ending its children until it has none ends them all."""
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    with contextlib.suppress(ProcessLookupError, PermissionError):
+    try:
         os.killpg(command, signal.SIGKILL)
-    with contextlib.suppress(ChildProcessError):
+    except (ProcessLookupError, PermissionError):
+        pass
+    try:
         while _LINUX:
             while os.waitpid(-1, os.WNOHANG)[0]:
                 pass
             for child in _children():
                 os.kill(child, signal.SIGKILL)
+    except ChildProcessError:
+        pass
     os._exit(code)
 
 
 def _children() -> Iterator[int]:
     newest_first = sorted((int(entry.name) for entry in os.scandir("/proc") if entry.name.isdigit()), reverse=True)
-    for pid in newest_first:
-        with contextlib.suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb") as status:
-            parent = status.read().rpartition(b")")[2].split()[1]
-            if int(parent) == os.getpid():
-                yield pid
+    return (pid for pid in newest_first if _parent_of(pid) == os.getpid())
+
+
+def _parent_of(pid: int) -> int | None:
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as status:
+            return int(status.read().rpartition(b")")[2].split()[1])
+    except (OSError, IndexError):
+        return None
