@@ -91,15 +91,15 @@ def main() -> None:
         rows, names = (ROWS, args.only) if args.scale is None else (SCALE_ROWS, args.scale)
         for row in (rows[name] for name in names or rows):
             try:
-                print(_line(row, *_medians([row.prepare(subject) for subject in subjects], args.rounds)), flush=True)
+                print(_line(row, *_samples([row.prepare(subject) for subject in subjects], args.rounds)), flush=True)
             except container.LeftOut as reason:
                 print(f"| {row.title} | left out: {reason} | | | | |", flush=True)
 
 
-def _medians(measures: list[Measure], rounds: int) -> list[Sample]:
+def _samples(measures: list[Measure], rounds: int) -> list[tuple[Sample, ...]]:
     """The first round fills caches, and is not counted."""
     taken = [[measure() for measure in measures] for _ in range(rounds + 1)]
-    return [_median(samples) for samples in zip(*taken[1:], strict=True)]
+    return list(zip(*taken[1:], strict=True))
 
 
 def _median(samples: tuple[Sample, ...]) -> Sample:
@@ -107,12 +107,13 @@ def _median(samples: tuple[Sample, ...]) -> Sample:
     return Sample(statistics.median(sample.value for sample in samples), statistics.median(cpu) if cpu else None)
 
 
-def _line(row: Row, ours: Sample, peer: Sample | None = None) -> str:
+def _line(row: Row, ours: tuple[Sample, ...], peer: tuple[Sample, ...] | None = None) -> str:
+    """The share is taken round by round, as a shared machine's speed drifts."""
     if peer is None:
-        return f"| {row.title} | {_cell(ours, row.unit)} | | | | |"
-    times = peer.value / ours.value
+        return f"| {row.title} | {_cell(_median(ours), row.unit)} | | | | |"
+    times = statistics.median(theirs.value / own.value for own, theirs in zip(ours, peer, strict=True))
     verdict = f"1/{times:.2f} | 1/{row.divisor} | {'yes' if times >= row.divisor else 'no'}"
-    return f"| {row.title} | {_cell(ours, row.unit)} | {_cell(peer, row.unit)} | {verdict} |"
+    return f"| {row.title} | {_cell(_median(ours), row.unit)} | {_cell(_median(peer), row.unit)} | {verdict} |"
 
 
 def _cell(sample: Sample, unit: str) -> str:

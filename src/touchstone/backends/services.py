@@ -1,8 +1,7 @@
 """What Compose needs to know about each member, and the members that it cannot run."""
 
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import urlsplit
 
 from touchstone.backends.names import service_name
@@ -20,15 +19,13 @@ else:
     harness_source = LazyModule("touchstone.pipeline.harness_source")
 
 
-@dataclass(frozen=True)
-class Mount:
+class Mount(NamedTuple):
     source: Path
     target: str
     writable: bool = False
 
 
-@dataclass(frozen=True)
-class Service:
+class Service(NamedTuple):
     name: str
     slug: str
     environment: dict[str, str]

@@ -72,16 +72,16 @@ def _attempt(step: Callable[[Member], _Result], member: Member, failure: str) ->
 
 def _check(member: Member) -> _Result:
     if member.checkout:
-        hint = _PULL_HINT if (member.checkout / ".git").exists() else None
-        return _compare(member, FolderFiles(member.checkout), member.settings, hint)
+        return _compare(member, member.files or FolderFiles(member.checkout), member.settings)
     with upstream.open_upstream(member) as branch:
-        return _compare(member, branch.files, branch.settings, None)
+        return _compare(member, branch.files, branch.settings)
 
 
-def _compare(member: Member, files: Files, synced: Settings, hint: str | None) -> _Result:
+def _compare(member: Member, files: Files, synced: Settings) -> _Result:
     found = standing(member, files)
     if found == "current":
         return _Result(member.slug, found)
+    hint = _PULL_HINT if member.checkout and (member.checkout / ".git").exists() else None
     return _Result(member.slug, found, hint=hint, changes=differences(files, synced) + file_differences(member, files))
 
 

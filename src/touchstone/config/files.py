@@ -28,15 +28,16 @@ class Files(Protocol):
 class FolderFiles:
     folder: Path
     seen: dict[str, bytes | None] = field(default_factory=dict, compare=False, repr=False)
-    """What each file held when it was first read."""
+    """Each file is read once, so that all who ask see the same."""
 
     def read(self, path: str) -> bytes | None:
         file = os.path.join(self.folder, expand_home(path))
-        self.seen.setdefault(file, content := _read(file))
-        return content
+        if file not in self.seen:
+            self.seen[file] = _read(file)
+        return self.seen[file]
 
     def describe(self, path: str) -> str:
-        return str(self.folder / path)
+        return os.path.normpath(os.path.join(self.folder, path))
 
 
 def _read(file: str) -> bytes | None:

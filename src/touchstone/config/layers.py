@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from touchstone.config.document import Data, Document, array, table
 from touchstone.config.faults import Fault
@@ -28,8 +28,7 @@ class Layer:
         return fault.within(self.document, self.prefix)
 
 
-@dataclass(frozen=True)
-class _Holder:
+class _Holder(NamedTuple):
     layer: Layer
     key: Key
     value: Any

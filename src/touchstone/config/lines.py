@@ -3,7 +3,7 @@
 import re
 import tomllib
 from collections import Counter, deque
-from dataclasses import dataclass
+from typing import NamedTuple
 
 Key = tuple[str | int, ...]
 
@@ -19,8 +19,7 @@ _TOKEN = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Pair:
+class Pair(NamedTuple):
     """The offsets of one `name = value` in the text. `names` are the parts of its dotted name."""
 
     names: tuple[str, ...]

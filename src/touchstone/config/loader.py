@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import MappingProxyType
+from typing import NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -46,8 +47,7 @@ class Config:
         return next(reversed(self.stack.layers_setting(key)), None)
 
 
-@dataclass(frozen=True)
-class Resolution:
+class Resolution(NamedTuple):
     """`settings` is None when they cannot be built. Every fault has its document."""
 
     settings: Settings | None

@@ -34,21 +34,21 @@ class Phase(Table):
     """`builtin:<name>`, or a path beside this file. Unset, a finding has the loop's and a verdict the reviewer's."""
     engine: Text | None = None
     """A named engine. Unset, it is the loop's."""
-    inputs: list[PhaseWord] = Field(default_factory=list)
+    inputs: list[PhaseWord] = []
     """The earlier phases whose artifacts it is given."""
-    required_headings: list[Text] = Field(default_factory=list)
+    required_headings: list[Text] = []
     """For `markdown`: the headings that it must have, each with something under it."""
     json_schema: Text | None = None
     """For `json`: the path, beside this file, of the JSON Schema that it must pass."""
     mutation: Literal["read-only", "repository-write", "allowlist"] = "read-only"
     """What it may change."""
-    allowlist: list[Text] = Field(default_factory=list)
+    allowlist: list[Text] = []
     """For `allowlist`: the paths that it may change."""
     repair: bool = True
     """For `finding`: whether a failed gate gives it one chance to repair."""
-    approval_conditions: list[PhaseWord] = Field(default_factory=list)
+    approval_conditions: list[PhaseWord] = []
     """For a document: the reasons for which it may ask for a person's approval."""
-    stop_conditions: list[PhaseWord] = Field(default_factory=list)
+    stop_conditions: list[PhaseWord] = []
     """For a document: the reasons for which it may stop the run."""
     max_visits: Positive | None = None
     """How often one run may come here."""

@@ -4,8 +4,7 @@ import hashlib
 import posixpath
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from touchstone.config.briefs import BUILTIN, BUILTIN_BRIEFS, builtin_text
 from touchstone.config.document import parse, plain_text
@@ -29,8 +28,7 @@ _PHASE_BRIEFS = tuple(BUILTIN + name for name in (*BUILTIN_BRIEFS, "review"))
 _OUTSIDE = re.compile(r"^([/~]|[A-Za-z]:|\.\.(/|$))|\\")
 
 
-@dataclass(frozen=True)
-class Reading:
+class Reading(NamedTuple):
     """`file` is None when its types are wrong. Every fault has its document."""
 
     file: PipelineFile | None

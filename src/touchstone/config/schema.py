@@ -63,7 +63,7 @@ class ForgeSettings(Table):
     """The branch to audit and open pull requests against. Unset, it is the forge's default branch."""
     escalation_label: Label = "touchstone:needs-review"
     """The label on drafts."""
-    required_workflows: list[Text] = Field(default_factory=list)
+    required_workflows: list[Text] = []
     """Workflows or status checks whose latest run on the default branch must have succeeded."""
     reap_after_hours: Positive = 6
     """The age at which a ready pull request is closed, if its checks fail and no follow-up is left."""
@@ -102,7 +102,7 @@ class EngineSettings(Table):
     """The reasoning effort of a review."""
     timeout_seconds: Positive = 2700
     """The longest that one audit or review may take."""
-    extra_args: list[Text] = Field(default_factory=list)
+    extra_args: list[Text] = []
     """More arguments for the agent CLI."""
     sandbox: Keyword = "workspace-write"
     """Codex's own sandbox. It is used only when Touchstone's is off."""
@@ -159,7 +159,7 @@ class RepositoryBudget(Table):
 class SandboxSettings(Table):
     mode: Literal["auto", "none"] = "auto"
     """`none` runs agents and gates unconfined. Only the repository's own file may say so."""
-    readable_paths: list[Text] = Field(default_factory=list)
+    readable_paths: list[Text] = []
     """More folders that agents and gates may read on a host, such as a toolchain's."""
 
 
@@ -180,7 +180,7 @@ class SshSettings(Table):
     """The private key's file."""
     connect_timeout: Positive = 15
     """The seconds to wait for a connection."""
-    env: dict[ShellName, str] = Field(default_factory=dict)
+    env: dict[ShellName, str] = {}
     """Variables to set there. None may be named like a credential."""
 
 
@@ -264,17 +264,17 @@ class LoopSettings(Table):
     """A named engine."""
     model: Text | None = None
     """Replaces that engine's model."""
-    targets: list[Text] = Field(default_factory=list)
+    targets: list[Text] = []
     """The targets that it works on. Empty means all."""
-    protected_paths: list[Text] = Field(default_factory=list)
+    protected_paths: list[Text] = []
     """Touching one makes the change high risk: a glob, `folder/` or a file."""
-    confine_to: list[Text] = Field(default_factory=list)
+    confine_to: list[Text] = []
     """Writing outside these makes the change high risk."""
-    require_change_under: list[Text] = Field(default_factory=list)
+    require_change_under: list[Text] = []
     """A change with no file under these is dropped."""
-    context: dict[str, str] = Field(default_factory=dict)
+    context: dict[str, str] = {}
     """Values for the brief's `$placeholders`."""
-    attachment: list[Attachment] = Field(default_factory=list)
+    attachment: list[Attachment] = []
     """A command whose output joins the prompt."""
     drafts_hold_slot: bool = False
     """Whether one open draft stops the loop, as one ready pull request does."""
@@ -296,7 +296,7 @@ class LoopSettings(Table):
     """How it merges. `doctor` checks that the repository allows it."""
     auto_merge_delete_branch: bool = True
     """Whether the branch is deleted after the merge."""
-    auto_merge_window: list[MergeWindow] = Field(default_factory=list)
+    auto_merge_window: list[MergeWindow] = []
     """When it may merge, such as `MON-FRI,09:00-17:00`, in `timezone`. Empty means always."""
     auto_merge_max_files: Annotated[int, Field(ge=0)] = 0
     """The most files that such a change may touch; 0 for no limit."""
@@ -334,23 +334,23 @@ class Evidence(Table):
 class Target(Table):
     path: InsidePath
     """Its folder in the repository."""
-    profiles: list[Text] = Field(default_factory=list)
+    profiles: list[Text] = []
     """Its stack profiles."""
-    dependencies: list[Text] = Field(default_factory=list)
+    dependencies: list[Text] = []
     """The ids of the targets that it depends on."""
-    package_managers: list[PackageManager] = Field(default_factory=list)
+    package_managers: list[PackageManager] = []
     """Its package managers, one for each ecosystem."""
-    audit_context: list[str] | str = Field(default_factory=list)
+    audit_context: list[str] | str = []
     """What an audit should know about its stack."""
-    protected_paths: list[str] = Field(default_factory=list)
+    protected_paths: list[str] = []
     """Protected paths, relative to the target."""
-    source_paths: list[str] = Field(default_factory=list)
+    source_paths: list[str] = []
     """Where its source is, relative to the target."""
     naming: str = ""
     """Its naming conventions."""
-    evidence: list[Evidence] = Field(default_factory=list)
+    evidence: list[Evidence] = []
     """Why detection chose its profiles."""
-    validation: list[Gate] = Field(default_factory=list)
+    validation: list[Gate] = []
     """A gate: a check that a change must pass."""
 
 
@@ -359,9 +359,9 @@ class Metadata(Table):
     """The version of Touchstone that wrote it."""
     source_digest: Digest
     """The digest of what it was written from, as `sha256:<hex>`."""
-    profile_versions: dict[str, str] = Field(default_factory=dict)
+    profile_versions: dict[str, str] = {}
     """The version of each profile in use."""
-    package_managers: list[Text] = Field(default_factory=list)
+    package_managers: list[Text] = []
     """The package managers of all targets."""
 
 
@@ -394,9 +394,9 @@ class Settings(Table):
     """The project's rules for agents. It needs `mode` and `entrypoint`; an external one, all four keys."""
     actions: ActionsSettings = ActionsSettings()
     """The workflow for [GitHub Actions](actions.md). After a change, run `touchstone actions init`."""
-    loop: dict[LoopName, LoopSettings] = Field(default_factory=dict)
+    loop: dict[LoopName, LoopSettings] = {}
     """One concern, audited again and again."""
-    target: dict[Text, Target] = Field(default_factory=dict)
+    target: dict[Text, Target] = {}
     """A part of the repository with its own stack and gates. With none, the whole repository is one."""
     metadata: Metadata | None = None
     """What detection records about the generated layer."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from enum import IntEnum
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 from touchstone.core.edits_source import PROSE, Scope, Source, View
 from touchstone.core.test_paths import is_test_path
@@ -20,8 +21,7 @@ class Kind(IntEnum):
     WHOLE_FILE = 3
 
 
-@dataclass(frozen=True)
-class Version:
+class Version(NamedTuple):
     """One side of a changed file. `entry` is its mode and object; `text` is None unless it can be read as text."""
 
     path: str
@@ -29,8 +29,7 @@ class Version:
     text: bytes | None
 
 
-@dataclass(frozen=True)
-class FilePair:
+class FilePair(NamedTuple):
     old: Version
     new: Version
     created: bool

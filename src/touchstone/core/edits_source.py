@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 Scope = tuple[str, ...]
 
@@ -50,8 +50,7 @@ _SECTION = re.compile(r"\[ (.+) \]$")
 _KEY = re.compile(r"(?:- )?([^:]+) :(?: [{\[])?$")
 
 
-@dataclass(frozen=True)
-class Line:
+class Line(NamedTuple):
     tokens: tuple[str, ...]
     scope: Scope
 

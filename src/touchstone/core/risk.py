@@ -1,7 +1,7 @@
 """Judges a change by what it touches. An agent can raise its own risk, and never lower it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from touchstone.core.answers import Risk, Value
 from touchstone.core.paths import permits, protects
@@ -49,8 +49,7 @@ class FileChange(Value):
     link_target: str | None = None
 
 
-@dataclass(frozen=True)
-class PathPolicy:
+class PathPolicy(NamedTuple):
     configuration: Sequence[str] = ()
     protected: Sequence[str] = ()
     confine_to: Sequence[str] = ()

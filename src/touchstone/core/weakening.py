@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from touchstone.core.test_paths import is_named_as_test, is_test_path
 
@@ -40,8 +40,7 @@ _SELECTION = re.compile(
 _VITEST_SELECTION = re.compile(r"\b(?:in|ex)clude *: *\[[^\]]*\]")
 
 
-@dataclass(frozen=True)
-class Edit:
+class Edit(NamedTuple):
     """A file that is absent has no text."""
 
     path: str

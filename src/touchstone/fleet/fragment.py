@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from touchstone.config.document import Data
-from touchstone.config.values import canonical_schedule, canonical_time_zone
+from touchstone.config.values import canonical_schedule, canonical_time_zone, is_slug
 from touchstone.core.lazy import LazyModule
 
 if TYPE_CHECKING:
@@ -55,7 +55,8 @@ def _value(value: object) -> str:
 
 @lru_cache(maxsize=4096, typed=True)
 def _scalar(value: str | float | bool) -> str:
-    return tomlkit.item(value).as_string()
+    """Every member has its own slug, which needs no escapes."""
+    return f'"{value}"' if isinstance(value, str) and is_slug(value) else tomlkit.item(value).as_string()
 
 
 @lru_cache(maxsize=4096)

@@ -37,6 +37,8 @@ class Member:
     layers: tuple[Layer, ...] = field(default=(), repr=False, compare=False)
     toolchain: Toolchain = field(default_factory=Toolchain, repr=False)
     delivery: Delivery = field(default_factory=Delivery, repr=False)
+    files: Files | None = field(default=None, repr=False, compare=False)
+    """Those of its checkout, as they were checked."""
 
     @cached_property
     def fragment(self) -> bytes:

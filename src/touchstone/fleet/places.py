@@ -2,9 +2,9 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from touchstone.config.document import Data, Document, parse, table
 from touchstone.config.faults import Fault, credential_faults, quoted, suggest
@@ -18,12 +18,11 @@ from touchstone.system.git import path_of
 _WAYS = ("path", "checkout", "url")
 
 
-@dataclass(frozen=True)
-class Place:
+class Place(NamedTuple):
     checkout: Path | None = None
     url: str | None = None
-    exists: bool = False
-    """Whether the checkout is there to be read."""
+    files: FolderFiles | None = None
+    """Those of the checkout, if it is there."""
 
 
 def read_document(path: Path, option: str) -> Document:
@@ -88,7 +87,8 @@ class Places:
         if not (exists := os.path.isdir(folder)):
             message = f"there is no folder {folder}; clone the repository there, or set url instead"
             self._note(Fault("checkout-missing", (slug, way), message, "warning"))
-        return Place(checkout=Path(folder), exists=exists)
+        checkout = Path(folder)
+        return Place(checkout, files=FolderFiles(checkout) if exists else None)
 
     def _claim(self, slug: str, way: str, written: str) -> str:
         parent, name = os.path.split(os.path.join(self._folder, expand_home(written)))

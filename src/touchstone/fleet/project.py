@@ -7,7 +7,6 @@ from pathlib import Path
 
 from touchstone.config.document import Document, parse, table
 from touchstone.config.faults import Fault, credential_faults, quoted, settle
-from touchstone.config.files import FolderFiles
 from touchstone.config.layers import Layer
 from touchstone.config.loader import Resolution, version_fault
 from touchstone.config.typecheck import typecheck
@@ -92,9 +91,8 @@ def _resolve_all(
 ) -> tuple[dict[str, Resolution], list[Problem]]:
     resolutions, unreadable = {}, []
     for slug, place in located.items():
-        files = FolderFiles(place.checkout) if place.checkout and place.exists else None
         try:
-            resolutions[slug] = resolve_member(layers[slug], deliveries[slug], files)
+            resolutions[slug] = resolve_member(layers[slug], deliveries[slug], place.files)
         except ConfigError as error:
             unreadable += error.problems
     return resolutions, unreadable
@@ -128,4 +126,4 @@ def _member(
     slug: str, place: Place, layers: tuple[Layer, ...], resolution: Resolution, toolchain: Toolchain, delivery: Delivery
 ) -> Member:
     assert resolution.settings
-    return Member(slug, place.checkout, place.url, resolution.settings, layers, toolchain, delivery)
+    return Member(slug, place.checkout, place.url, resolution.settings, layers, toolchain, delivery, place.files)

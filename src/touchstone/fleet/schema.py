@@ -35,11 +35,11 @@ Registry = Annotated[str, _written_like(rf"{_REPOSITORY}/?", "a registry", '"reg
 
 
 class ImageEntry(Table):
-    packages: list[Package] = Field(default_factory=list)
+    packages: list[Package] = []
     """Debian packages to install. A member's are added to the fleet's."""
     dockerfile: Text | None = None
     """A Dockerfile whose last stage is `FROM touchstone`, relative to the project file."""
-    files: list[Text] = Field(default_factory=list)
+    files: list[Text] = []
     """The files that `dockerfile` may copy, relative to the project file."""
     name: ImageName | None = None
     """A prebuilt image, used in place of building."""
@@ -59,7 +59,7 @@ class MemberEntry(Table):
     """Its clone address, when it has no checkout."""
     loops: list[Text] | None = None
     """The loops of `defaults` that it runs. Unset, it runs them all."""
-    overrides: dict[str, Any] = Field(default_factory=dict)
+    overrides: dict[str, Any] = {}
     """Settings merged over `defaults`."""
     image: ImageEntry = ImageEntry()
     """What its image has besides the fleet's."""
@@ -79,7 +79,7 @@ class ProjectFile(Table):
     """It names the fleet."""
     budget: FleetBudget = FleetBudget()
     """Divided among the members."""
-    defaults: dict[str, Any] = Field(default_factory=dict)
+    defaults: dict[str, Any] = {}
     """Settings for every member."""
     image: FleetImage = FleetImage()
     """What every member's image has."""

@@ -3,8 +3,8 @@
 import posixpath
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from touchstone.config.document import Data, Document, table
 from touchstone.config.faults import Fault, quoted
@@ -16,8 +16,7 @@ _FROM = re.compile(r"^[ \t]*FROM[ \t]+(?:--\S+[ \t]+)*(\S+)(?:[ \t]+AS[ \t]+\S+)
 _BUILT = {"packages", "dockerfile", "files"}
 
 
-@dataclass(frozen=True)
-class Dockerfile:
+class Dockerfile(NamedTuple):
     """`preamble` is what comes before the first FROM; `files` are the names and contents that it may copy."""
 
     preamble: str
@@ -25,8 +24,7 @@ class Dockerfile:
     files: tuple[tuple[str, bytes], ...] = ()
 
 
-@dataclass(frozen=True)
-class Toolchain:
+class Toolchain(NamedTuple):
     """With nothing set, the base image. `prebuilt` names an image that replaces building."""
 
     packages: tuple[str, ...] = ()

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from touchstone.system.git import Remote
 
@@ -53,8 +53,7 @@ class Remark:
     commit: str | None = None
 
 
-@dataclass(frozen=True)
-class Check:
+class Check(NamedTuple):
     """`detail` is what the forge can tell of a failure. One that is not `readable` stands for those that it hides."""
 
     name: str
@@ -63,8 +62,7 @@ class Check:
     readable: bool = True
 
 
-@dataclass(frozen=True)
-class MergeRules:
+class MergeRules(NamedTuple):
     protected: bool
     allows_auto_merge: bool
     strategies: frozenset[str]

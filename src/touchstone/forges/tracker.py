@@ -1,14 +1,12 @@
 """What working from issues asks of a forge. The local forge has no issues, and is no tracker."""
 
-from dataclasses import dataclass
 from datetime import datetime
-from typing import Protocol, runtime_checkable
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from touchstone.forges.base import Remark
 
 
-@dataclass(frozen=True)
-class Labelling:
+class Labelling(NamedTuple):
     """The last time that a label was applied. `text_stands` only if title and body are known to be as they were."""
 
     id: str
@@ -18,8 +16,7 @@ class Labelling:
     text_stands: bool
 
 
-@dataclass(frozen=True)
-class Issue:
+class Issue(NamedTuple):
     """`labelling` is None unless it carries the label that was asked about, and the forge can tell who applied it."""
 
     number: int

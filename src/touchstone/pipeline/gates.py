@@ -6,8 +6,8 @@ import re
 import shlex
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 from touchstone.config.schema import Gate, Target
 from touchstone.core.candidate import GateOutcome, GateResult
@@ -32,8 +32,7 @@ _TEST_COMMAND = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class PlacedGate:
+class PlacedGate(NamedTuple):
     target: str
     folder: str
     gate: Gate

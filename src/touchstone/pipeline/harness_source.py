@@ -3,8 +3,8 @@
 import logging
 import os
 import re
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from touchstone.config.harnesses import registered_checkout
@@ -19,8 +19,7 @@ from touchstone.system.git import Git, Remote, path_of, work_tree_root
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Source:
+class Source(NamedTuple):
     """`refs` are what `harness.ref` may mean on the remote, likeliest first."""
 
     remote: Remote

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from touchstone.core.answers import Finding
 from touchstone.core.candidate import GateResult
@@ -52,8 +53,7 @@ def red_and_green(runs: int) -> Iterator[bool]:
         yield from (False, True) if pair % 2 else (True, False)
 
 
-@dataclass(frozen=True)
-class _Run:
+class _Run(NamedTuple):
     """The first gate that did not pass, or else the last. `output` is that of every gate that ran."""
 
     placed: PlacedGate

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from touchstone.core.answers import Defect, Finding
 from touchstone.core.risk import ABSENT, EXECUTABLE, FILE
@@ -19,8 +19,7 @@ class Unproven(Exception):
     """Why a claim does not hold, as a sentence that may be published."""
 
 
-@dataclass(frozen=True)
-class Claim:
+class Claim(NamedTuple):
     """The tests pass on the tree `before`, fail on `red` and pass on `green`. `red` lacks the files `left_out`."""
 
     before: str

@@ -1,7 +1,8 @@
 """Publish: one commit, one branch, one labelled pull request, however often it is tried."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from touchstone.core.errors import Blocked
 from touchstone.forges.base import BRANCH_PREFIX, Adapter, Forge, NewPullRequest, PullRequest
@@ -15,8 +16,7 @@ _BRANCH_NAMES = 100
 Push = Callable[[RefUpdate], bool]
 
 
-@dataclass(frozen=True)
-class Published:
+class Published(NamedTuple):
     """With `repeat`, the pull request is an earlier one for the same change, and nothing was written."""
 
     finding: FindingRecord

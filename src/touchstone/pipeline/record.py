@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from typing import NamedTuple
 
 from touchstone.config.schema import EngineSettings
 from touchstone.core.errors import Blocked, TouchstoneError, Transient
@@ -52,8 +53,7 @@ class Attempt:
         return base_is_failing or (self.was_tried(error) and (error.code == "budget-exceeded" or not _is_final(error)))
 
 
-@dataclass(frozen=True)
-class Settlement:
+class Settlement(NamedTuple):
     slot: Slot | None
     keep_progress: bool
 

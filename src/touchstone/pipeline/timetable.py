@@ -1,7 +1,7 @@
 """Where each loop stands against its schedule."""
 
-from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from touchstone.core.schedule import Schedule
@@ -11,8 +11,7 @@ from touchstone.pipeline.holds import pause_of
 from touchstone.state.agenda import Hold
 
 
-@dataclass(frozen=True)
-class Standing:
+class Standing(NamedTuple):
     """A loop without a schedule has no `slot` and no `next_due`."""
 
     name: str

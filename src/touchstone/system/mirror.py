@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
+from typing import NamedTuple
 
 from touchstone.core import limits
 from touchstone.core.errors import TouchstoneError, Transient
@@ -29,8 +30,7 @@ class Identity:
 BOT = Identity("Touchstone", "touchstone@noreply.invalid")
 
 
-@dataclass(frozen=True)
-class RefUpdate:
+class RefUpdate(NamedTuple):
     """Move `ref` to `new` only if it is still at `expected`; None means that it does not exist."""
 
     ref: str

@@ -8,8 +8,8 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from touchstone.core import limits
 
@@ -23,8 +23,7 @@ NETWORK_VARIABLES = (
 )
 
 
-@dataclass(frozen=True)
-class Completed:
+class Completed(NamedTuple):
     """When `truncated`, a stream passed the limit and only its end was kept."""
 
     code: int
