@@ -226,7 +226,7 @@ def test_forty_members_come_up_and_are_seen_and_steered_from_one_place(compose_f
     paused = command("pause", "--reason=-x $(freeze)", "--member", idle[0], "--member", stopped, expect=1).stdout
     assert ": -x $(freeze)" in paused and f"{stopped} | its container is stopped" in paused
 
-    seen = {member["name"]: member for member in command("status", "--json", expect=1).json()["members"]}
+    seen = {member["member"]: member for member in command("status", "--json", expect=1).json()["members"]}
     unusual = {bad_key: "failing", stopped: "down", idle[0]: "paused"}
     assert {name: member["health"] for name, member in seen.items()} == dict.fromkeys(slugs, "healthy") | unusual
     assert seen[bad_key]["last_run"]["reason"] in seen[bad_key]["problems"][1]

@@ -36,15 +36,16 @@ def test_only_members_that_use_the_files_get_them_and_can_load_them(members):
     api, web = members(files={"briefs/review.md": "Doubt.\n"})
     assert web.delivery.contents == {}
     assert api.delivery.contents.keys() == {f".touchstone/fleet/{name}" for name in (*FILES, "briefs/review.md")}
+    write_files(api.checkout, changes(api, FolderFiles(api.checkout)))
     files = FolderFiles(api.checkout)
-    write_files(api.checkout, changes(api, files))
     loop = load_file(api.checkout / "touchstone.toml").settings.loop["code"]
     assert files.read(loop.brief) == b"Look.\nFix.\n"
     assert load_pipeline(files, loop.pipeline).texts["../briefs/judge.md"] == "Judge."
 
     write_files(api.checkout, {BRIEF: b"Look.\r\nFix.\r\n"})
-    assert standing(api, files) == "current"
+    assert standing(api, FolderFiles(api.checkout)) == "current"
     write_files(api.checkout, {BRIEF: "Edited.\n"})
+    files = FolderFiles(api.checkout)
     assert (standing(api, files), [each.field for each in file_differences(api, files)]) == ("drifted", [BRIEF])
 
 

@@ -44,6 +44,10 @@ class StateFolder:
         return self.path / "installed-dependencies"
 
     @property
+    def templates(self) -> Path:
+        return self.path / "compiled-templates"
+
+    @property
     def patches(self) -> Path:
         return self.path / "kept-patches"
 

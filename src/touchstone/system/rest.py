@@ -72,9 +72,6 @@ def _call() -> str:
     return ascii((__file__, os.getcwd(), sys.argv[1:], zlib.crc32(ascii(_VARIABLES_AT_START).encode())))
 
 
-def cache_folder() -> str:
-    return os.path.join(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "touchstone")
-
-
 def _note_file() -> str:
-    return os.path.join(cache_folder(), f"rest-{zlib.crc32(ascii((os.getcwd(), sys.argv[1:])).encode()):08x}.json")
+    cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return os.path.join(cache, "touchstone", f"rest-{zlib.crc32(ascii((os.getcwd(), sys.argv[1:])).encode()):08x}.json")

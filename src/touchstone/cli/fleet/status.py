@@ -56,7 +56,8 @@ def _figures(member: MemberView, since: date) -> _Figures:
 
 def _as_json(member: MemberView, figures: _Figures) -> dict[str, object]:
     return {
-        **member.model_dump(mode="json", exclude={"report"}),
+        "member": member.name,
+        **member.model_dump(mode="json", exclude={"name", "report"}),
         "reported_at": member.report and member.report.written_at.isoformat(),
         "last_run": figures.last_run and figures.last_run.model_dump(mode="json"),
         "next_due": figures.next_due and figures.next_due.isoformat(),

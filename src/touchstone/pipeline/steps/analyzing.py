@@ -11,6 +11,7 @@ from touchstone.pipeline.handoffs import Analysis, Attachments
 from touchstone.pipeline.pauses import pause
 from touchstone.pipeline.prompts import brief_of
 from touchstone.pipeline.run import Run
+from touchstone.system import templates
 
 
 def analyze_run(run: Run) -> RunResult | None:
@@ -27,6 +28,7 @@ def analyze_run(run: Run) -> RunResult | None:
     if run.may_rest and focus and focus.total and not focus.pending and run.coverage.has_seen(attachments):
         run.coverage.note_standing(focus.total, 0, admission.base)
         return run.covered()
+    templates.keep_compiled(run.repository.state.templates)
     while not is_finished(analysis):
         analysis = _after_phase(run, pipeline.phase(analysis.at), analysis, attachments)
         _save(run, analysis, attachments)
