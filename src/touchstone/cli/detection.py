@@ -6,6 +6,7 @@ from dataclasses import asdict
 
 from touchstone.cli import output
 from touchstone.core.errors import Problem
+from touchstone.core.inert import first_few
 from touchstone.stacks.model import DetectedTarget, Detection
 
 _EXCLUSIONS_SHOWN = 5
@@ -52,7 +53,7 @@ def _exclusions(detection: Detection) -> list[str]:
     paths = defaultdict(list)
     for exclusion in detection.excluded:
         paths[exclusion.reason].append(exclusion.path)
-    return [f"Not a target ({reason}): {output.first_few(found, _EXCLUSIONS_SHOWN)}" for reason, found in paths.items()]
+    return [f"Not a target ({reason}): {first_few(found, _EXCLUSIONS_SHOWN)}" for reason, found in paths.items()]
 
 
 def warn(detection: Detection) -> None:

@@ -70,7 +70,7 @@ def _build(args: Namespace) -> int:
             members = [slug for slug, used in images.by_slug.items() if used is image]
             results.append(result := _provide(client, image, members, fresh=args.no_cache))
             if not args.json:
-                output.say(f"{result.image} ({output.first_few(members, 1)}): {result.status}")
+                output.say(f"{result.image} ({inert.first_few(members, 1)}): {result.status}")
                 output.report(result.problems)
             if project.registry and not result.problems:
                 tags.append(image_builder.tag_for(client, image, project.registry))

@@ -40,10 +40,6 @@ def note(text: str) -> None:
     print(safe_to_show(text), file=sys.stderr, flush=True)
 
 
-def first_few(names: Sequence[str], most: int) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
-
-
 def report(problems: Iterable[Problem]) -> None:
     for problem in problems:
         level = "warning: " if problem.severity == "warning" else ""

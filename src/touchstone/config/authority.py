@@ -9,6 +9,7 @@ from touchstone.config.faults import Fault
 from touchstone.config.layers import Layer
 from touchstone.config.lines import Key
 from touchstone.config.merge import same_entry
+from touchstone.core.targets import WHITESPACE_CHECK
 
 _OWN = "only the repository's own touchstone.toml may set this; move it there"
 NOT_GENERATED = dict.fromkeys(("generated", "extends", "sandbox"), _OWN)
@@ -20,7 +21,7 @@ NOT_IN_FRAGMENT = {
 }
 NOT_IN_PROJECT = {**NOT_IN_FRAGMENT, "project": _OWN, "state_dir": _OWN}
 
-_HARMLESS_GATE = ["git", "diff", "--check"]
+_HARMLESS_GATE = list(WHITESPACE_CHECK)
 _GATE_PERMISSIONS = ("enabled", "network", "allow_scripts", "allow_build_hooks")
 
 

@@ -1,7 +1,7 @@
 """Turns a project file into members, having checked every one's effective configuration."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from touchstone.config.layers import Layer
 from touchstone.config.loader import Resolution, version_fault
 from touchstone.config.typecheck import typecheck
 from touchstone.core.errors import ConfigError, Problem
+from touchstone.core.inert import first_few
 from touchstone.fleet.delivery import Delivery
 from touchstone.fleet.library import Library
 from touchstone.fleet.member import Member, resolve_member
@@ -112,14 +113,8 @@ def _once_each(resolutions: Mapping[str, Resolution], project: Document) -> Iter
     yield from others.values()
     for faults in affected.values():
         first = next(iter(faults.values()))
-        whom = f" (for {_some_of(faults)})" if len(faults) < len(resolutions) else ""
+        whom = f" (for {first_few(sorted(faults), _MEMBERS_NAMED)})" if len(faults) < len(resolutions) else ""
         yield replace(first, message=first.message + whom)
-
-
-def _some_of(slugs: Iterable[str]) -> str:
-    names = sorted(slugs)
-    others = len(names) - _MEMBERS_NAMED
-    return ", ".join(names[:_MEMBERS_NAMED]) + (f" and {others} more" if others > 0 else "")
 
 
 def _member(

@@ -11,8 +11,9 @@ from touchstone.config.pipelines import pipeline_paths
 from touchstone.config.schema import EngineSettings, Gate, LoopSettings, Settings, Target
 from touchstone.core.paths import within
 from touchstone.core.risk import PathPolicy
+from touchstone.core.targets import WHITESPACE_CHECK
 
-WHITESPACE_GATE = Gate(argv=["git", "diff", "--check"], enabled=True)
+WHITESPACE_GATE = Gate(argv=list(WHITESPACE_CHECK), enabled=True)
 
 
 def targets_of(settings: Settings) -> dict[str, Target]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from touchstone.core.errors import Problem
+from touchstone.core.targets import WHITESPACE_CHECK
 
 Verdict = Literal["confirmed", "candidate", "unsupported"]
 CHOSEN = "chosen"
@@ -50,7 +51,7 @@ class ProposedGate:
     enabled: bool = False
 
 
-WHITESPACE_GATE = ProposedGate(("git", "diff", "--check"), timeout_seconds=60, enabled=True)
+WHITESPACE_GATE = ProposedGate(WHITESPACE_CHECK, timeout_seconds=60, enabled=True)
 
 
 @dataclass(frozen=True)

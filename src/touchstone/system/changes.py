@@ -90,8 +90,10 @@ class Changes:
     def pairs(self, only: Container[str] | None = None) -> list[FilePair]:
         """Each changed file before and after, with renames followed. `only` chooses among the old paths."""
         sides = [(old, new) for old, new in self._sides("--find-renames") if only is None or old.path in only]
-        wanted = {side.name for pair in sides for side in pair if side.has_content}
-        blobs = self._blobs if only is None else self._read(self._small(wanted))
+        if only is None:
+            blobs = self._blobs
+        else:
+            blobs = self._read(self._small({side.name for pair in sides for side in pair if side.has_content}))
         texts = {name: blob for name, blob in blobs.items() if len(blob) <= _MAX_TEXT_BYTES and b"\0" not in blob}
 
         def version(side: _Side) -> Version:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from touchstone.cli import output
 from touchstone.core.errors import Problem
+from touchstone.core.inert import first_few
 from touchstone.core.report import FINE, MemberView
 
 _NAMED = 3
@@ -15,7 +16,7 @@ def troubles(members: Iterable[MemberView]) -> list[str]:
     for member in members:
         for problem in member.problems if member.health not in FINE else ():
             affected[problem].append(member.name)
-    return [f"{output.first_few(names, _NAMED)}: {problem}" for problem, names in affected.items()]
+    return [f"{first_few(names, _NAMED)}: {problem}" for problem, names in affected.items()]
 
 
 def report_gaps(members: Sequence[MemberView]) -> int:
