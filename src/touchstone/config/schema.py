@@ -80,15 +80,15 @@ class Prices(Table):
 
 class Budget(Table):
     audit: Dollars = 20.0
-    """The most that one audit may cost, in US dollars, where the price is known."""
+    """The most that one audit may cost, in US dollars."""
     review: Dollars = 4.0
-    """The most that one review may cost, in US dollars, where the price is known."""
+    """The most that one review may cost, in US dollars."""
     audit_tokens: Positive = 20_000_000
     """The most tokens that one audit may use, cached ones included."""
     review_tokens: Positive = 4_000_000
     """The most tokens that one review may use, cached ones included."""
     prices: Prices | None = None
-    """The model's prices, with which the broker enforces the limits in dollars."""
+    """The model's prices. Unset, they come from the [price table](engines.md)."""
 
 
 class EngineSettings(Table):
@@ -161,6 +161,8 @@ class SandboxSettings(Table):
     """`none` runs agents and gates unconfined. Only the repository's own file may say so."""
     readable_paths: list[Text] = []
     """More folders that agents and gates may read on a host, such as a toolchain's."""
+    max_disk_mib: Positive = 20_480
+    """The most that one command of an agent, an installer or a gate may add to the disk, in MiB."""
 
 
 class SshSettings(Table):
@@ -292,8 +294,8 @@ class LoopSettings(Table):
     """Records what it would have proposed, and writes nothing to the forge."""
     auto_merge: bool = False
     """Whether Touchstone merges its low-risk, approved pull requests once every condition holds."""
-    auto_merge_strategy: Literal["squash", "merge", "rebase"] = "squash"
-    """How it merges. `doctor` checks that the repository allows it."""
+    auto_merge_strategy: Literal["squash", "merge", "rebase", "fast-forward"] = "squash"
+    """How it merges. Unset, it is the first of these that the repository allows. `doctor` checks one that is set."""
     auto_merge_delete_branch: bool = True
     """Whether the branch is deleted after the merge."""
     auto_merge_window: list[MergeWindow] = []

@@ -51,6 +51,12 @@ MIGRATIONS = (
     CREATE TRIGGER events_never_go BEFORE DELETE ON events
         BEGIN SELECT RAISE(ABORT, 'the ledger is append-only'); END;
     """,
+    """
+    ALTER TABLE usage ADD COLUMN booked_tokens INTEGER;
+    ALTER TABLE usage ADD COLUMN booked_usd REAL;
+    ALTER TABLE findings ADD COLUMN trouble TEXT;
+    ALTER TABLE findings ADD COLUMN ended_at TEXT;
+    """,
 )
 _WAIT_SECONDS = 30
 

@@ -37,6 +37,10 @@ class FindingRecord:
     """A maintainer's reason for closing it."""
     memory: Literal["pinned", "forgotten"] | None = None
     """A pinned finding is in every prompt. A forgotten one is in none, and may be proposed again."""
+    trouble: str | None = None
+    """Why nobody should merge it as it stands, such as a failing check or a conflict."""
+    ended_at: str | None = None
+    """When the forge says that it was merged or closed, in ISO format and UTC."""
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ class Reconciliation:
     loops: dict[str, dict[str, list[str]]]
     follow_ups: list[FollowUp] = field(default_factory=list)
     reanalyze: list[str] = field(default_factory=list)
+    errors: list[TouchstoneError] = field(default_factory=list)
 
     def add(self, name: str, finding: FindingRecord) -> None:
         listed = self.loops.setdefault(finding.loop, _empty_lists())[name]
@@ -131,6 +132,7 @@ def _contained(desk: Desk, result: Reconciliation, name: str, *findings: Finding
     except (TouchstoneError, OSError) as error:
         if isinstance(error, Transient) and error.code == "forge-rate-limited" and error.retry_after:
             desk.agenda.place_hold(holds.FORGE, holds.hold_for(error))
+        result.errors.append(error if isinstance(error, TouchstoneError) else Transient("system-error", str(error)))
         log.warning("could not look after %s: %s", ", ".join(str(finding.url) for finding in findings), error)
         for finding in findings:
             result.add(name, finding)
