@@ -84,7 +84,7 @@ def serving(members, host="127.0.0.1", **access):
         thread = threading.Thread(target=dashboard.serve_forever, args=[0.01])
         thread.start()
         try:
-            yield dashboard.url
+            yield dashboard.link
         finally:
             dashboard.shutdown()
             thread.join()

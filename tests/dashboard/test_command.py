@@ -17,15 +17,61 @@ url = "https://forge.example/example-org/api.git"
 
 
 @contextlib.contextmanager
-def reading(child):
+def started(child):
+    """The link that it prints."""
     with child:
         try:
-            address = re.search(r"http://127\.0\.0\.1:\d+", child.stdout.readline())
+            address = re.search(r"http://127\.0\.0\.1:\S+", child.stdout.readline())
             assert address, child.stderr.read()
-            with httpx2.Client(base_url=address[0], trust_env=False) as client:
-                yield client
+            yield httpx2.URL(address[0])
         finally:
             child.terminate()
+
+
+@contextlib.contextmanager
+def reading(child):
+    with started(child) as link, httpx2.Client(base_url=link.join("/"), trust_env=False) as client:
+        client.get(link)
+        yield client
+
+
+def get(url, **request):
+    return httpx2.get(url, trust_env=False, **request)
+
+
+def test_with_no_password_only_the_printed_token_lets_a_reader_in(make_member):
+    member = make_member()
+    child = member.start("dashboard", "--port", "0", env={"TOUCHSTONE_DASHBOARD_PASSWORD": " "})
+    with started(child) as link, started(member.start("dashboard", "--port", "0")) as another:
+        token, anothers = link.params["token"], another.params["token"]
+        for url in map(link.join, ("/", "/metrics", "/style.css", "/nothing")):
+            for secret, admitted in ((token, True), (anothers, False), (token[:-1], False), ("", False)):
+                bearer = {"Authorization": f"Bearer {secret}".strip()}
+                answers = [get(url, auth=("", secret)), get(url, headers=bearer), get(url, params={"token": secret})]
+                assert [answer.status_code != 401 for answer in answers] == [admitted] * 3
+        assert "printed" in get(link.join("/")).text
+        child.terminate()
+        assert token not in child.stdout.read() + child.stderr.read()
+
+
+def test_the_link_leaves_a_cookie_and_an_address_without_the_token(make_member):
+    member = make_member()
+    with (
+        started(member.start("dashboard", "--port", "0")) as link,
+        started(member.start("dashboard", "--port", "0")) as another,
+        httpx2.Client(trust_env=False, follow_redirects=True) as browser,
+    ):
+        page = browser.get(link)
+        assert (page.status_code, page.url) == (200, link.join("/"))
+        cookie = page.history[0].headers["Set-Cookie"]
+        assert "HttpOnly" in cookie
+        assert link.params["token"] not in cookie + page.text
+        assert browser.get(another.join("/")).status_code == 401
+        assert browser.get(another.copy_add_param("member", "a/b")).url.query == b"member=a%2Fb"
+        assert [browser.get(each.join("/metrics")).status_code for each in (link, another)] == [200, 200]
+        pair = cookie.partition(";")[0]
+        assert get(link.join("/"), headers={"Cookie": f'odd={{"a": 1}}; {pair}'}).status_code == 200
+        assert get(link.join("/"), headers={"Cookie": pair[:-1]}).status_code == 401
 
 
 def test_a_repositorys_run_is_shown_behind_its_password(make_member):

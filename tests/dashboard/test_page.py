@@ -25,7 +25,7 @@ def test_every_fleet_fits_a_phone_and_loads_only_its_style_sheet(browser, size):
         assert read(browser, "html", "scrollWidth") == [375]
         assert len(read(browser, "#health tbody tr")) == size
         assert browser.execute_script("return performance.getEntriesByType('resource').map(e => e.name)") == [
-            url + "style.css"
+            url.partition("?")[0] + "style.css"
         ]
         assert all(read(browser, "svg", "ariaLabel"))
         assert browser.get_log("browser") == []

@@ -15,7 +15,7 @@ PASSWORD = "made-up: pässword"
 
 @pytest.fixture(scope="module")
 def client():
-    with httpx2.Client(trust_env=False) as client:
+    with httpx2.Client(trust_env=False, auth=("", PASSWORD)) as client:
         yield client
 
 
@@ -23,8 +23,15 @@ def client():
 def test_the_password_guards_every_path(client, path):
     with serving(fleet(1), password=PASSWORD) as url:
         assert client.get(url + path, auth=("anyone", PASSWORD)).status_code == 200
-        for wrong in ({}, {"auth": ("anyone", PASSWORD[:-1])}, {"headers": {"Authorization": "Basic a"}}):
-            answer = client.get(url + path, **wrong)
+        bearer = {"Authorization": f"Bearer {PASSWORD}".encode()}
+        assert client.get(url + path, auth=None, headers=bearer).status_code == 200
+        for wrong in (
+            {},
+            {"auth": ("anyone", PASSWORD[:-1])},
+            {"headers": {"Authorization": "Basic a"}},
+            {"params": {"token": PASSWORD}},
+        ):
+            answer = client.get(url + path, **{"auth": None, **wrong})
             assert (answer.status_code, answer.headers["WWW-Authenticate"][:5]) == (401, "Basic")
             assert "example-org" not in answer.text
 
@@ -44,8 +51,9 @@ def test_the_password_guards_every_path(client, path):
 )
 def test_only_known_host_names_are_answered(client, host, by_default, behind_a_proxy):
     request = {"headers": {"Host": host, "X-Forwarded-Host": "localhost"}, "auth": ("", PASSWORD)}
-    with serving([]) as plain, serving([], password=PASSWORD, names={"fleet.example"}) as proxied:
-        assert [client.get(url, **request).status_code for url in (plain, proxied)] == [by_default, behind_a_proxy]
+    with serving([], token=PASSWORD) as link, serving([], password=PASSWORD, names={"fleet.example"}) as proxied:
+        urls = (link.partition("?")[0], proxied)
+        assert [client.get(url, **request).status_code for url in urls] == [by_default, behind_a_proxy]
 
 
 @pytest.mark.parametrize(("address", "names"), [("0.0.0.0", []), ("::", []), ("127.0.0.1", ["fleet.example"])])
@@ -56,7 +64,7 @@ def test_going_beyond_this_machine_needs_a_password(address, names):
 
 
 def test_it_only_reads_and_allows_no_script(client):
-    with serving(fleet(2)) as url:
+    with serving(fleet(2), password=PASSWORD) as url:
         assert client.head(url).headers["Content-Security-Policy"].startswith("default-src 'none'; style-src 'self';")
         assert client.post(url).status_code == 501
         assert {client.get(url + path).status_code for path in ("dashboard.html.j2", "?member=a/b")} == {404}
@@ -70,7 +78,7 @@ def test_unreadable_state_is_named_and_then_recovers(client):
             raise faults.pop()
         return fleet(1)
 
-    with serving(cached(source)) as url:
+    with serving(cached(source), password=PASSWORD) as url:
         answer = client.get(url)
         assert (answer.status_code, "the database is damaged" in answer.text) == (503, True)
         assert "example-org/api" in client.get(url).text
@@ -79,7 +87,7 @@ def test_unreadable_state_is_named_and_then_recovers(client):
 @pytest.mark.parametrize(("seconds", "surveys"), [(3600, 1), (0, 2)])
 def test_a_survey_is_shared_until_it_is_old(client, seconds, surveys):
     made = []
-    with serving(cached(lambda: made.append(1) or [], seconds)) as url:
+    with serving(cached(lambda: made.append(1) or [], seconds), password=PASSWORD) as url:
         client.get(url)
         client.get(url + "metrics")
     assert len(made) == surveys
@@ -89,7 +97,7 @@ def test_prometheus_reads_the_metrics(client):
     name = 'odd "name"\\n\n} 1'
     tallies = [tally(29, tokens=9, unpriced_tokens=4, cost_usd=1.25, merged=2), tally(30, cost_usd=50)]
     busy = member(name, "failing", runs=[run(1, "failed", "r", "d")], findings=[finding()], tallies=tallies)
-    with serving([busy, MemberView(name="gone", health="missing")]) as url:
+    with serving([busy, MemberView(name="gone", health="missing")], password=PASSWORD) as url:
         families = list(text_string_to_metric_families(client.get(url + "metrics").text))
     found = {(s.name.removeprefix("touchstone_"), *s.labels.values()): s.value for f in families for s in f.samples}
     expected = {

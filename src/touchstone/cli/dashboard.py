@@ -41,7 +41,9 @@ def execute(args: Namespace) -> int:
     access = Access(read_secret(PASSWORD_VARIABLE), frozenset(args.allow_host))
     with Dashboard(source, access, args.host, args.port) as dashboard:
         source()  # A faulty configuration is reported here, rather than in the browser.
-        output.say(f"The dashboard is at {dashboard.url} (Ctrl-C stops it)")
+        output.say(f"The dashboard is at {dashboard.link} (Ctrl-C stops it)")
+        if not access.password:
+            output.say(f"The link is secret, and new at each start. For a lasting password, set {PASSWORD_VARIABLE}.")
         dashboard.serve_forever()
     return 0
 

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import hmac
 import re
+import secrets
 from dataclasses import dataclass, field
 from ipaddress import ip_address
 
@@ -21,10 +22,15 @@ def host_name(header: str) -> str | None:
 
 @dataclass(frozen=True)
 class Access:
+    """Every reader needs a secret: the password, or without one the token, which is new at each start."""
+
     password: str | None = field(default=None, repr=False)
     names: frozenset[str] = frozenset()
+    token: str = field(default_factory=secrets.token_hex, repr=False)
+    _session: str = field(default_factory=secrets.token_hex, init=False, repr=False)
 
     def check_exposure(self, address: str) -> None:
+        """The token is for this machine only, since a proxy would log the link that holds it."""
         if self.password or (ip_address(address).is_loopback and not self.names):
             return
         exposed = "--allow-host" if self.names else f"listening on {address}"
@@ -41,15 +47,33 @@ class Access:
         except ValueError:
             return False
 
+    def is_token(self, given: str) -> bool:
+        return not self.password and _same(given.encode(), self.token)
+
+    def cookie(self, host: str) -> str:
+        """With no Path, it covers the page's folder, under whatever prefix a proxy gives that."""
+        return f"{self._cookie_pair(host)}; HttpOnly; SameSite=Lax"
+
+    def has_cookie(self, header: str, host: str) -> bool:
+        # http.cookies gives up at the first odd cookie, and other programs on localhost leave many.
+        return any(_same(pair.strip().encode(), self._cookie_pair(host)) for pair in header.split(";"))
+
     def admits(self, authorization: str) -> bool:
-        """HTTP Basic, with any user name."""
-        if not self.password:
-            return True
-        scheme, _, encoded = authorization.partition(" ")
+        """A bearer token, or HTTP Basic with any user name."""
+        secret = self.password or self.token
+        scheme, _, given = authorization.partition(" ")
+        if scheme.lower() == "bearer":
+            return _same(given.strip().encode("latin-1"), secret)
         try:
-            given = base64.b64decode(encoded).partition(b":")[2]
+            return scheme.lower() == "basic" and _same(base64.b64decode(given).partition(b":")[2], secret)
         except ValueError:
             return False
-        # Digests have one length, so the comparison does not tell the password's.
-        same = hmac.compare_digest(hashlib.sha256(given).digest(), hashlib.sha256(self.password.encode()).digest())
-        return same and scheme.lower() == "basic"
+
+    def _cookie_pair(self, host: str) -> str:
+        # Browsers share cookies between ports, so two dashboards need two names.
+        return f"touchstone-{hashlib.sha256(host.encode()).hexdigest()[:8]}={self._session}"
+
+
+def _same(given: bytes, secret: str) -> bool:
+    # Digests have one length, so the comparison does not tell the secret's.
+    return hmac.compare_digest(hashlib.sha256(given).digest(), hashlib.sha256(secret.encode()).digest())

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
-from urllib.parse import parse_qs
+from urllib.parse import parse_qs, urlencode
 
 from touchstone.core.errors import TouchstoneError
 from touchstone.core.report import MemberView
@@ -30,6 +30,11 @@ _HEADERS = {
     "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
 }
+_ASK_FOR_PASSWORD = "Give the dashboard's password, with any user name.\n"
+_ASK_FOR_TOKEN = (
+    "Open the link that `touchstone dashboard` printed; it is new at each start.\n"
+    "Its token also serves as a password, with any user name.\n"
+)
 
 
 def cached(source: Source, seconds: float = 5) -> Source:
@@ -68,6 +73,11 @@ class Dashboard(ThreadingTCPServer):
         host, port = self.socket.getsockname()[:2]
         return f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
 
+    @property
+    def link(self) -> str:
+        """What a person should open."""
+        return self.url if self.access.password else f"{self.url}?token={self.access.token}"
+
 
 class _Handler(BaseHTTPRequestHandler):
     server: Dashboard
@@ -78,13 +88,12 @@ class _Handler(BaseHTTPRequestHandler):
             super().handle()
 
     def do_GET(self) -> None:
-        status, kind, text = self._answer()
+        headers = dict(_HEADERS)
+        status, kind, text = self._answer(headers)
         body = text.encode(errors="replace")
         self.send_response(status)
-        for name, value in _HEADERS.items():
+        for name, value in headers.items():
             self.send_header(name, value)
-        if status == HTTPStatus.UNAUTHORIZED:
-            self.send_header("WWW-Authenticate", 'Basic realm="Touchstone", charset="UTF-8"')
         self.send_header("Content-Type", f"text/{kind}; charset=utf-8")
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
@@ -93,31 +102,43 @@ class _Handler(BaseHTTPRequestHandler):
 
     do_HEAD = do_GET
 
-    def _answer(self) -> tuple[HTTPStatus, str, str]:
-        if not self.server.access.knows_host(self.headers.get("Host", "")):
+    def _answer(self, headers: dict[str, str]) -> tuple[HTTPStatus, str, str]:
+        """Adds to the response's `headers`."""
+        access, host = self.server.access, self.headers.get("Host", "")
+        if not access.knows_host(host):
             return HTTPStatus.FORBIDDEN, "plain", "Unknown host name. Start the dashboard with --allow-host NAME.\n"
-        if not self.server.access.admits(self.headers.get("Authorization", "")):
-            return HTTPStatus.UNAUTHORIZED, "plain", "Give the dashboard's password, with any user name.\n"
+        path, _, written = self.path.partition("?")
+        query = parse_qs(written)
+        tokens = query.pop("token", [])
+        if not (
+            any(map(access.is_token, tokens))
+            or access.has_cookie(self.headers.get("Cookie", ""), host)
+            or access.admits(self.headers.get("Authorization", ""))
+        ):
+            headers["WWW-Authenticate"] = 'Basic realm="Touchstone", charset="UTF-8"'
+            return HTTPStatus.UNAUTHORIZED, "plain", _ASK_FOR_PASSWORD if access.password else _ASK_FOR_TOKEN
+        if tokens and path == "/" and not access.password:
+            headers["Set-Cookie"] = access.cookie(host)
+            headers["Location"] = f"./?{urlencode(query, doseq=True)}" if query else "./"
+            return HTTPStatus.SEE_OTHER, "plain", "Signed in. Follow the redirect, and keep the cookie.\n"
         try:
-            return self._route()
+            return self._route(path, query.get("member"))
         except (TouchstoneError, OSError) as error:
             return HTTPStatus.SERVICE_UNAVAILABLE, "plain", safe_to_show(f"Cannot read the state: {error}\n")
         except Exception:
             log.exception("this is a bug in Touchstone; please report it")
             return HTTPStatus.INTERNAL_SERVER_ERROR, "plain", "The dashboard failed. Its log says why.\n"
 
-    def _route(self) -> tuple[HTTPStatus, str, str]:
-        path, _, query = self.path.partition("?")
+    def _route(self, path: str, wanted: list[str] | None) -> tuple[HTTPStatus, str, str]:
         if path == "/style.css":
             return HTTPStatus.OK, "css", (resource("templates") / "dashboard.css").read_text(encoding="utf-8")
         if path == "/metrics":
             return HTTPStatus.OK, "plain; version=0.0.4", render_metrics(self.server.source(), clock.now())
         if path == "/":
-            wanted = parse_qs(query).get("member")
             members = [member for member in self.server.source() if not wanted or member.name in wanted]
             if members or not wanted:
                 return HTTPStatus.OK, "html", render_page(members, clock.now(), filtered=bool(wanted))
         return HTTPStatus.NOT_FOUND, "plain", "No such page or member.\n"
 
     def log_message(self, format: str, *args: object) -> None:
-        """Requests are not logged."""
+        """Requests are not logged: an address may hold the token."""
