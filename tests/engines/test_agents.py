@@ -79,7 +79,7 @@ def test_an_audit_edits_the_copy_and_reports_its_finding_and_usage(agent):
     assert prompt in agent.sent and '"effort": "medium"' in agent.sent
     usage = agent.record.usage
     assert (usage.input_tokens, usage.cached_tokens, usage.output_tokens) == (3000, 600, 150)
-    assert usage.cost_usd > 0 if agent.name == "claude" else usage.cost_usd is None
+    assert usage.cost_usd > 0
     assert "new.txt" in agent.record.transcript
 
 
@@ -223,20 +223,21 @@ def test_a_budget_of_nothing_starts_nothing(agent):
     assert not agent.cell.confinement.commands
 
 
-@only_claude
-def test_claudes_own_estimate_limits_dollars_when_no_price_is_set(agent):
+def test_dollars_are_limited_with_no_model_and_no_prices_set(agent, caplog):
     failure = agent.failure([{**LOOK, "repeat": True}], budget=Budget(audit=0.001))
     assert (failure.code, len(agent.model.requests)) == ("budget-exceeded", 1)
+    assert 0.001 < agent.record.usage.cost_usd < 0.019 and "price table" not in caplog.text
 
 
-@only_claude
-def test_the_price_of_a_model_that_claude_does_not_know_stays_unknown(agent):
-    agent.run([CLEAN], model="house-model")
-    assert agent.record.usage == Usage(1000, 200, 50, None)
+def test_an_unlisted_model_counts_at_the_high_rate_and_the_limit_says_so(agent):
+    failure = agent.failure([{**LOOK, "repeat": True}], model="house-model", budget=Budget(audit=0.01))
+    assert agent.record.usage == Usage(1000, 200, 50, 0.01905)
+    assert failure.code == "budget-exceeded" and "'house-model'" in str(failure) and "budget.prices" in str(failure)
 
 
 def test_a_timeout_is_transient(agent):
     failure = agent.failure([{**CLEAN, "delay": 30}], timeout_seconds=1)
+    assert bool(agent.record.usage.cost_usd) >= bool(agent.model.requests) and agent.record.usage.cost_usd is not None
     assert isinstance(failure, Transient) and failure.code == "engine-timeout"
 
 
@@ -257,7 +258,7 @@ def test_an_interrupted_run_still_records_what_it_used(agent):
     finally:
         signal.signal(signal.SIGUSR1, previous)
         release.set()
-    assert agent.record.usage.tokens >= 1250
+    assert agent.record.usage.tokens >= 1250 and agent.record.usage.cost_usd > 0.001
 
 
 def test_another_holder_of_the_token_gets_only_the_clis_own_model(agent, tmp_path):

@@ -22,11 +22,13 @@ from touchstone.core.usage import Usage
 from touchstone.engines.broker.apis import Anthropic, OpenAi
 from touchstone.engines.broker.endpoint import Endpoint
 from touchstone.engines.broker.meter import Allowance, Tally
+from touchstone.engines.broker.prices import PriceList
 from touchstone.engines.broker.server import REQUEST_BYTES, Broker
 
 KEY = "canary-4f1d9c27b8e6a035"
 REQUEST = {"model": "m", "stream": True}
 TEXT = {"text": "Hello.", "repeat": True}
+FREE = PriceList("", Prices(input=0, output=0))
 both_apis = pytest.mark.parametrize("api", [Anthropic(), OpenAi()], ids=["anthropic", "openai"])
 
 
@@ -72,7 +74,7 @@ def test_an_unstreamed_reply_is_counted_and_token_counting_is_free():
     with brokered([TEXT]) as (_, broker):
         assert ask(broker, {"model": "m"})[0] == 200
         assert ask(broker, path="/v1/messages/count_tokens?beta=true") == (200, '{"input_tokens": 1000}')
-    assert broker.relay.usage == Usage(1000, 200, 50, None)
+    assert broker.relay.usage == Usage(1000, 200, 50, 0.01905)
 
 
 def test_an_earlier_calls_token_is_refused():
@@ -169,7 +171,7 @@ def test_a_cut_stream_is_estimated(api):
 
 
 def test_a_reply_that_reports_no_tokens_is_not_free():
-    tally = Tally(OpenAi(), request_bytes=4000)
+    tally = Tally(OpenAi(), FREE, REQUEST, request_bytes=4000)
     tally.add({"type": "response.completed", "response": {"usage": {"input_tokens": 0, "output_tokens": 0}}})
     assert tally.usage.tokens == 1000
 
@@ -229,7 +231,7 @@ def test_a_failed_response_is_named_by_its_code_alone(error, code):
 def test_a_compaction_at_the_endpoint_is_counted():
     answer = {"input_tokens": 23_000, "output_tokens": 1000}
     iterations = [{"type": "compaction", "input_tokens": 180_000, "output_tokens": 3500}, {"type": "message", **answer}]
-    tally = Tally(Anthropic(), request_bytes=0)
+    tally = Tally(Anthropic(), FREE, REQUEST, request_bytes=0)
     tally.add({"type": "message_delta", "usage": {**answer, "iterations": iterations}})
     assert tally.usage == Usage(203_000, 0, 4500)
 
@@ -260,7 +262,7 @@ def test_a_stream_in_arbitrary_chunks_arrives_intact_and_is_counted(encoding, pa
         threading.Thread(target=model.handle_request, daemon=True).start()
         with broker_for(f"http://127.0.0.1:{model.server_port}") as broker:
             assert ask(broker) == (200, stream)
-    assert (broker.relay.usage, broker.relay.trouble) == (Usage(7, 0, 3, None), None)
+    assert (broker.relay.usage, broker.relay.trouble) == (Usage(7, 0, 3, 0.00033), None)
 
 
 def test_a_proxy_serves_remote_endpoints_and_never_loopback(monkeypatch):

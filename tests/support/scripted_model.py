@@ -12,7 +12,8 @@ Each model request takes one step of the script:
     {"stream_error": {...}}           fail with an error event in a stream
 
 A step may add "delay" (seconds), "cut" (end the stream halfway), "hold" (a threading.Event to wait for
-halfway), "usage" ([input, cached, output]), "headers" or "repeat" (never advance). A final finding may leave out the
+halfway), "usage" ([input, cached, output]), "more_usage" and "served" (more keys for the reply's usage and for the
+reply), "headers" or "repeat" (never advance). A final finding may leave out the
 keys that the schema requires but a test does not care about: see `complete`. Past the end of the script
 every request is refused for lack of credit. Codex has no edit tool for a model outside its catalogue.
 
@@ -71,6 +72,8 @@ def anthropic_events(step, request, n):
         "content": [],
         "usage": {"input_tokens": fresh, "cache_read_input_tokens": cached, "output_tokens": 1},
     }
+    message["usage"] |= step.get("more_usage", {})
+    message |= step.get("served", {})
     return [
         {"type": "message_start", "message": message},
         {"type": "content_block_start", "index": 0, "content_block": block},
@@ -124,10 +127,11 @@ def openai_events(step, request, n):
         "input_tokens_details": {"cached_tokens": cached},
         "output_tokens": output,
         "total_tokens": fresh + cached + output,
+        **step.get("more_usage", {}),
     }
     return [
         {"type": "response.output_item.done", "item": openai_item(step, request, n)},
-        {"type": "response.completed", "response": {"id": f"resp_{n}", "usage": usage}},
+        {"type": "response.completed", "response": {"id": f"resp_{n}", "usage": usage, **step.get("served", {})}},
     ]
 
 

@@ -1,8 +1,9 @@
 """What driving Claude Code and Codex has in common."""
 
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from touchstone.config.schema import EngineSettings
 from touchstone.core.answers import Finding, NothingFound, Verdict
@@ -16,6 +17,8 @@ from touchstone.engines.documents import Document, json_object
 from touchstone.engines.programs import Program
 from touchstone.sandbox.cell import Cell, Command
 from touchstone.system.process import Completed
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -34,12 +37,11 @@ class Launch:
 
 @dataclass(frozen=True)
 class Report:
-    """What the CLI says of its run. `cost_usd` is its own estimate."""
+    """What the CLI says of its run."""
 
     answer: bytes | None
     failure: TouchstoneError | None
     every_tool_failed: bool
-    cost_usd: float | None = None
 
 
 def events(done: Completed) -> list[Document]:
@@ -92,16 +94,16 @@ class AgentEngine(ABC):
         if not task.allowance.dollars:
             raise task.allowance.out_of_dollars()
         broker = Broker(self._endpoint, task.allowance)
-        relay, estimate = broker.relay, None
+        relay = broker.relay
         try:
             with broker:
                 done = cell.run(self._command(self.launch(task, cell, broker), prompt, broker))
             record.transcript += done.output
             report = self.report(task, cell, broker, done)
-            estimate = report.cost_usd
         finally:
-            usage = relay.usage
-            record.usage += replace(usage, cost_usd=estimate) if usage.cost_usd is None else usage
+            record.usage += relay.usage
+            if advice := relay.prices.advice:
+                log.warning("%s", advice)
             record.transcript += "".join(f"\nbroker: {note}" for note in relay.notes.copy())
         if failure := relay.halt or self._failure(done, report, relay.trouble):
             raise failure
@@ -122,7 +124,7 @@ class AgentEngine(ABC):
         if done.timed_out:
             return failures.timed_out(name, self.settings.timeout_seconds)
         if report.failure:
-            return report.failure if report.failure.code == "budget-exceeded" else trouble or report.failure
+            return trouble or report.failure
         # The start of truncated output, which we lack, may hold the calls that worked.
         if report.every_tool_failed and not done.truncated:
             where = "the errors are in the newest file of the state folder's run-logs/"

@@ -1,7 +1,6 @@
 """Claude Code."""
 
 import json
-import math
 from collections.abc import Iterator, Sequence
 
 from touchstone.config.logins import CLAUDE_LOGIN_VARIABLE
@@ -61,8 +60,6 @@ class ClaudeEngine(AgentEngine):
             yield from ("--tools", _READING_TOOLS, "--restricted")
         if self.settings.model:
             yield from ("--model", self.settings.model)
-        if not task.allowance.prices:
-            yield from ("--max-budget-usd", str(task.allowance.dollars))
 
     def report(self, task: Task, cell: Cell, broker: Broker, done: Completed) -> Report:
         stream = events(done)
@@ -70,16 +67,13 @@ class ClaudeEngine(AgentEngine):
         answer = table(result, "structured_output")
         return Report(
             json.dumps(answer).encode() if answer else None,
-            _failure(task, done, result),
+            _failure(done, result),
             _every_tool_failed(stream),
-            _cost(result),
         )
 
 
-def _failure(task: Task, done: Completed, result: Document) -> TouchstoneError | None:
+def _failure(done: Completed, result: Document) -> TouchstoneError | None:
     cause = str(result.get("errors") or result.get("result") or done.stderr.decode(errors="replace"))
-    if result.get("subtype") == "error_max_budget_usd":
-        return task.allowance.out_of_dollars()
     api_failed = result.get("api_error_status") or result.get("terminal_reason") == "api_error"
     if result.get("is_error") and (done.ok or not api_failed):
         return contract.inconclusive(f"claude reported an error: {failures.excerpt(cause)}")
@@ -91,12 +85,3 @@ def _every_tool_failed(stream: Sequence[Document]) -> bool:
     answers = [block.get("id") for block in blocks if block.get("name") == "StructuredOutput"]
     results = [block for block in blocks if "tool_use_id" in block and block["tool_use_id"] not in answers]
     return bool(results) and all(block.get("is_error") for block in results)
-
-
-def _cost(result: Document) -> float | None:
-    """For a model that it does not know, Claude Code reports another model's price."""
-    models = table(result, "modelUsage")
-    if any(table(models, name).get("costBasis") == "unknown" for name in models):
-        return None
-    cost = result.get("total_cost_usd")
-    return cost if isinstance(cost, float | int) and 0 < cost < math.inf else None

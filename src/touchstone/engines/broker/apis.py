@@ -3,14 +3,37 @@
 import os
 import re
 from abc import ABC, abstractmethod
+from dataclasses import astuple, dataclass
 
-from touchstone.core.usage import Usage
 from touchstone.engines.documents import Document, table, tables
+
+# Past any budget, and still a number that can be priced and stored.
+_MOST_TOKENS = 10**10
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """One model request's tokens, by how they are billed. No token is in two of the counts."""
+
+    fresh: int = 0
+    cached: int = 0
+    output: int = 0
+    written: int = 0
+    """To the cache, for its default time."""
+    written_for_an_hour: int = 0
+
+    @property
+    def uncached(self) -> int:
+        return self.fresh + self.written + self.written_for_an_hour
+
+    @property
+    def total(self) -> int:
+        return sum(astuple(self))
 
 
 def _count(usage: Document, key: str) -> int:
     value = usage.get(key)
-    return max(value, 0) if isinstance(value, int) else 0
+    return min(max(value, 0), _MOST_TOKENS) if isinstance(value, int) else 0
 
 
 def setting(variable: str) -> str:
@@ -38,7 +61,8 @@ class Api(ABC):
     def key_header(self, key: str) -> dict[str, str]: ...
 
     @abstractmethod
-    def usage(self, reported: Document) -> Usage: ...
+    def tokens(self, reported: Document) -> list[Tokens]:
+        """One for each time that the model ran, since the price of each depends on its own length."""
 
     def credentials(self, key: str) -> dict[str, str]:
         account = {header: value for name, header in self.account_variables.items() if (value := setting(name))}
@@ -60,14 +84,16 @@ class Anthropic(Api):
     def key_header(self, key: str) -> dict[str, str]:
         return {"x-api-key": key}
 
-    def usage(self, reported: Document) -> Usage:
+    def tokens(self, reported: Document) -> list[Tokens]:
         # The top-level figures leave out a compaction at the endpoint, which is billed too.
-        itemised = sum(map(self._iteration, tables(reported, "iterations")), Usage())
-        return max(self._iteration(reported), itemised, key=lambda usage: usage.tokens)
+        itemised = [self._iteration(each) for each in tables(reported, "iterations")]
+        return max([self._iteration(reported)], itemised, key=lambda runs: sum(run.total for run in runs))
 
-    def _iteration(self, reported: Document) -> Usage:
-        fresh = _count(reported, "input_tokens") + _count(reported, "cache_creation_input_tokens")
-        return Usage(fresh, _count(reported, "cache_read_input_tokens"), _count(reported, "output_tokens"))
+    def _iteration(self, reported: Document) -> Tokens:
+        written = _count(reported, "cache_creation_input_tokens")
+        for_an_hour = min(_count(table(reported, "cache_creation"), "ephemeral_1h_input_tokens"), written)
+        fresh, cached = _count(reported, "input_tokens"), _count(reported, "cache_read_input_tokens")
+        return Tokens(fresh, cached, _count(reported, "output_tokens"), written - for_an_hour, for_an_hour)
 
 
 class OpenAi(Api):
@@ -91,7 +117,8 @@ class OpenAi(Api):
     def key_header(self, key: str) -> dict[str, str]:
         return {"authorization": f"Bearer {key}"}
 
-    def usage(self, reported: Document) -> Usage:
-        cached = _count(table(reported, "input_tokens_details"), "cached_tokens")
-        fresh = max(_count(reported, "input_tokens") - cached, 0)
-        return Usage(fresh, cached, _count(reported, "output_tokens"))
+    def tokens(self, reported: Document) -> list[Tokens]:
+        details = table(reported, "input_tokens_details")
+        cached, written = _count(details, "cached_tokens"), _count(details, "cache_write_tokens")
+        fresh = max(_count(reported, "input_tokens") - cached - written, 0)
+        return [Tokens(fresh, cached, _count(reported, "output_tokens"), written)]

@@ -6,10 +6,12 @@ from typing import Any
 from touchstone.config.schema import Budget, Prices
 from touchstone.core.errors import TouchstoneError
 from touchstone.core.usage import Usage
-from touchstone.engines.broker.apis import Api
+from touchstone.engines.broker.apis import Api, Tokens
+from touchstone.engines.broker.prices import PriceList
 from touchstone.engines.documents import Document, table
 
 _BYTES_PER_TOKEN = 4
+_TIER_KEYS = ("service_tier", "speed")
 _WORK_TOOLS = ("exec", "exec_command", "apply_patch")
 
 
@@ -30,31 +32,27 @@ class Allowance:
     def for_review(cls, budget: Budget) -> "Allowance":
         return cls("review", budget.review, budget.review_tokens, budget.prices)
 
-    def priced(self, usage: Usage) -> Usage:
-        if not (prices := self.prices):
-            return replace(usage, cost_usd=None if usage.tokens else 0.0)
-        cached = prices.input if prices.cached is None else prices.cached
-        cost = usage.input_tokens * prices.input + usage.cached_tokens * cached + usage.output_tokens * prices.output
-        return replace(usage, cost_usd=cost / 1_000_000)
-
-    def exhausted_by(self, usage: Usage) -> TouchstoneError | None:
+    def exhausted_by(self, usage: Usage, advice: str | None) -> TouchstoneError | None:
         if usage.tokens >= self.tokens:
             return self._exceeded(f"{self.tokens:,} tokens", f"{self.purpose}_tokens")
-        return self.out_of_dollars() if (usage.cost_usd or 0) >= self.dollars else None
+        return self.out_of_dollars(advice) if (usage.cost_usd or 0) >= self.dollars else None
 
-    def out_of_dollars(self) -> TouchstoneError:
-        return self._exceeded(f"${self.dollars:g}", self.purpose)
+    def out_of_dollars(self, advice: str | None = None) -> TouchstoneError:
+        return self._exceeded(f"${self.dollars:g}", self.purpose, advice)
 
-    def _exceeded(self, limit: str, key: str) -> TouchstoneError:
-        message = f"the {self.purpose} reached its limit of {limit}; raise the engine's budget.{key}"
-        return TouchstoneError("budget-exceeded", message)
+    def _exceeded(self, limit: str, key: str, advice: str | None = None) -> TouchstoneError:
+        fix = advice or f"raise the engine's budget.{key}"
+        return TouchstoneError("budget-exceeded", f"the {self.purpose} reached its limit of {limit}; {fix}")
 
 
 class Tally:
     """One reply. Until the endpoint gives its final figures, the missing ones are estimated from sizes."""
 
-    def __init__(self, api: Api, request_bytes: int) -> None:
+    def __init__(self, api: Api, prices: PriceList, request: Document, request_bytes: int) -> None:
         self._api = api
+        self._prices = prices
+        self._asked = _texts(request, "model", *_TIER_KEYS)
+        self._served: dict[str, str] = {}
         self._request_bytes = request_bytes
         self._generated_bytes = 0
         self._reported: dict[str, Any] = {}
@@ -66,7 +64,9 @@ class Tally:
         """Take one event of a stream, or the whole of an unstreamed reply."""
         kind = event.get("type")
         subject = table(event, "message") or table(event, "response") or event
+        self._served |= _texts(subject, "model", *_TIER_KEYS)
         if usage := table(subject, "usage"):
+            self._served |= _texts(usage, *_TIER_KEYS)
             self._reported |= {key: value for key, value in usage.items() if value}
             # Some gateways report zeros, which must not make a reply free.
             self.complete = bool(self._reported) and kind != "message_start"
@@ -77,12 +77,22 @@ class Tally:
 
     @property
     def usage(self) -> Usage:
-        known = self._api.usage(self._reported)
+        # A gateway may answer with a name of its own for the model that was asked for.
+        models = [names["model"] for names in (self._served, self._asked) if "model" in names]
+        tier = _texts(self._asked | self._served, *_TIER_KEYS)
+        return sum((self._prices.priced(tokens, models, tier) for tokens in self._tokens()), Usage())
+
+    def _tokens(self) -> list[Tokens]:
+        *earlier, last = known = self._api.tokens(self._reported)
         if self.complete or (self.error and not self._generated_bytes):
             return known
-        fresh = known.input_tokens if self._reported else self._request_bytes // _BYTES_PER_TOKEN
-        output = max(known.output_tokens, self._generated_bytes // _BYTES_PER_TOKEN)
-        return Usage(fresh, known.cached_tokens, output)
+        fresh = last.fresh if self._reported else self._request_bytes // _BYTES_PER_TOKEN
+        output = max(last.output, self._generated_bytes // _BYTES_PER_TOKEN)
+        return [*earlier, replace(last, fresh=fresh, output=output)]
+
+
+def _texts(document: Document, *keys: str) -> dict[str, str]:
+    return {key: value for key in keys if isinstance(value := document.get(key), str) and value}
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from touchstone.core.usage import Usage
 from touchstone.engines.broker import refusals
 from touchstone.engines.broker.endpoint import Endpoint
 from touchstone.engines.broker.meter import Account, Allowance, Tally
+from touchstone.engines.broker.prices import PriceList
 from touchstone.engines.documents import json_object
 from touchstone.system import secrets
 
@@ -40,6 +41,7 @@ class Relay:
         self.halt: TouchstoneError | None = None
         self.trouble: TouchstoneError | None = None
         self.notes: deque[str] = deque(maxlen=_NOTES_KEPT)
+        self.prices = PriceList(endpoint.url, allowance.prices)
         self._endpoint = endpoint
         self._allowance = allowance
         self._account = Account()
@@ -49,7 +51,7 @@ class Relay:
 
     @property
     def usage(self) -> Usage:
-        return self._allowance.priced(self._account.usage)
+        return self._account.usage
 
     @property
     def tool_calls(self) -> int:
@@ -62,7 +64,7 @@ class Relay:
 
     def forward(self, route: str, headers: Mapping[str, str], body: bytes, caller: Caller) -> bool:
         """False when the caller got no answer, and must be told to stop."""
-        self.halt = self.halt or self._allowance.exhausted_by(self.usage)
+        self.halt = self.halt or self._allowance.exhausted_by(self.usage, self.prices.advice)
         for tries in itertools.count(1):
             if self.halt or self._closed.is_set():
                 break
@@ -78,7 +80,7 @@ class Relay:
                 self.halt = failure
             else:
                 self._closed.wait(pause)
-                self.halt = self._allowance.exhausted_by(self.usage)
+                self.halt = self._allowance.exhausted_by(self.usage, self.prices.advice)
         return False
 
     def _attempt(
@@ -87,7 +89,7 @@ class Relay:
         api = self._endpoint.api
         billed = route.partition("?")[0] in api.billed_routes
         signed = {**headers, **self._endpoint.credentials(self._client), **_OWN_HEADERS}
-        tally = Tally(api, len(body))
+        tally = Tally(api, self.prices, json_object(body), len(body) if billed else 0)
         # It counts from now, in case the call ends while the model is thinking.
         self._account = self._account.followed_by(tally)
         try:
