@@ -78,10 +78,12 @@ def test_latest_and_following_are_neighbours_around_now(schedule, change, minute
     assert schedule.following(latest, zone) == following
 
 
-@given(schedules, st.sampled_from(CHANGES), st.lists(st.integers(0, 9 * 24 * 60), max_size=15))
-def test_slots_strictly_increase_however_the_clock_jumps(schedule, change, wakes):
-    recorded, ran = None, []
-    for minute in wakes:
+@given(schedules, st.sampled_from(CHANGES), st.lists(st.integers(-23 * 60, 9 * 24 * 60), max_size=15))
+def test_slots_strictly_increase_unless_the_clock_falls_back_by_a_day(schedule, change, wakes):
+    recorded, ran, furthest = None, [], 0
+    for jump in wakes:
+        minute = furthest + jump
+        furthest = max(furthest, minute)
         slot = current_slot(schedule, ZoneInfo(change[0]), recorded, utc(change[1]) + timedelta(minutes=minute))
         if not slot.done:
             ran.append(slot.due_at)

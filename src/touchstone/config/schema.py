@@ -142,9 +142,9 @@ class EnginePool(EngineSettings):
 
 
 class RepositoryBudget(Table):
-    daily_usd: Dollars | None = None
+    daily_usd: Dollars = 20.0
     """The most that all loops together may spend in a day of `timezone`, in US dollars."""
-    monthly_usd: Dollars | None = None
+    monthly_usd: Dollars = 100.0
     """The same, for a calendar month."""
     daily_tokens: Count | None = None
     """The most tokens in a day, cached ones included."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
 
 @dataclass(frozen=True)
@@ -25,8 +25,13 @@ class TouchstoneError(Exception):
 
     def __init__(self, code: str, message: str, *, path: str | None = None, line: int | None = None) -> None:
         super().__init__(message)
-        self.code = code
+        self.code = self.cause = code
         self.problems = [Problem(code, message, path=path, line=line)]
+
+    def caused_by(self, cause: str) -> Self:
+        """For a code that has several causes, of which only some need a person. `core/reasons.py` classes them."""
+        self.cause = cause
+        return self
 
     def __str__(self) -> str:
         return "\n".join(str(problem) for problem in self.problems)

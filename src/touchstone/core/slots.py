@@ -6,6 +6,9 @@ from datetime import datetime, timedelta, tzinfo
 from touchstone.core.schedule import Schedule
 
 TRIES = 3
+LONGEST_HOLD = timedelta(hours=6)
+"""The longest wait that a server may ask for. A stored one that ends later than this was set by a wrong clock."""
+_CLOCK_ERROR = timedelta(days=1)
 _FIRST_WAIT = timedelta(minutes=5)
 _LONGEST_WAIT = timedelta(hours=1)
 
@@ -21,9 +24,9 @@ class Slot:
     waits: int = 0
     retry_at: datetime | None = None
 
-    def covers(self, other: "Slot") -> bool:
-        """A clock that was set back names an earlier period, which has had its run."""
-        return self.schedule == other.schedule and self.due_at >= other.due_at
+    def covers(self, other: "Slot", now: datetime) -> bool:
+        """A clock that was set back names an earlier period, which has had its run. A slot far ahead was an error."""
+        return self.schedule == other.schedule and other.due_at <= self.due_at <= max(now + _CLOCK_ERROR, other.due_at)
 
     def claimed(self) -> "Slot":
         """The try is counted first, so that a run which kills its runner cannot recur for ever."""
@@ -39,17 +42,27 @@ class Slot:
         if self.tries >= TRIES:
             return self.finished()
         backoff = min(_FIRST_WAIT * 2 ** min(self.waits, TRIES + 1), _LONGEST_WAIT)
-        return replace(self, waits=self.waits + 1, retry_at=now + max(backoff, timedelta(seconds=at_least)))
+        return replace(self, waits=self.waits + 1, retry_at=now + max(backoff, bounded_wait(at_least)))
+
+
+def bounded_wait(seconds: float) -> timedelta:
+    return timedelta(seconds=int(min(seconds, LONGEST_HOLD.total_seconds())))
+
+
+def still_waits(until: datetime, now: datetime) -> bool:
+    return now < until <= now + LONGEST_HOLD
 
 
 def current_slot(schedule: Schedule, zone: tzinfo, recorded: Slot | None, now: datetime) -> Slot:
     """The recorded slot until a new period begins. A new or changed schedule is due at once."""
     latest = Slot(f"{schedule} {zone}", schedule.latest(now, zone))
-    return recorded if recorded and recorded.covers(latest) else latest
+    return recorded if recorded and recorded.covers(latest, now) else latest
 
 
 def next_due(slot: Slot, schedule: Schedule, zone: tzinfo, now: datetime) -> datetime:
     following = schedule.following(max(now, slot.due_at), zone)
     if slot.done or slot.tries >= TRIES:
         return following
+    if slot.retry_at and slot.retry_at > now + LONGEST_HOLD:
+        return now
     return min(slot.retry_at or slot.due_at, following)

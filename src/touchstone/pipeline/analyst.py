@@ -23,7 +23,7 @@ PHASE_VARIABLE = "TOUCHSTONE_PHASE"
 
 @dataclass
 class Analyst:
-    """`engine` gives one that is held to what is left of the budget. `report` hears of every call, however it ended."""
+    """`engine` is held to what is left of the budget. `book` hears of a call before it starts, and `report` after."""
 
     loop: Loop
     engine: Callable[[], Engine]
@@ -31,6 +31,7 @@ class Analyst:
     admission: Admission
     attachments: Attachments
     report: Callable[[str, Record], None]
+    book: Callable[[str, Phase], None]
     spent: Usage = field(default_factory=Usage)
 
     @property
@@ -48,10 +49,11 @@ class Analyst:
     def calling(
         self, name: str, phase: Phase, copy: WorkingCopy, *, writable: bool = True
     ) -> Iterator[tuple[Cell, Record]]:
-        log.info("%s: %s by %s", self.loop.name, name, self.loop.engine_for(phase).name)
         record = Record()
         with self.bench.cell(copy, Role.AGENT, writable=writable) as cell:
+            self.book(name, phase)
             try:
+                log.info("%s: %s by %s", self.loop.name, name, self.loop.engine_for(phase).name)
                 yield (
                     replace(cell, supplies=replace(cell.supplies, env={**cell.supplies.env, PHASE_VARIABLE: name})),
                     record,

@@ -32,6 +32,9 @@ class Docket:
         rows = self._database.rows("SELECT content FROM requests ORDER BY rowid")
         return [Task.model_validate_json(row["content"]) for row in rows]
 
+    def request_for(self, task: Task) -> Task | None:
+        return next((request for request in self.requests() if request.key == task.key), None)
+
     def request(self, task: Task) -> None:
         self._database.put("requests", task=task.key, content=task.model_dump_json())
 

@@ -1,11 +1,11 @@
 """Reasons not to start that need no forge: pauses, cooldowns and unsupported settings."""
 
 import hashlib
-from datetime import timedelta
 
 from touchstone.config.logins import login_file
 from touchstone.config.schema import EngineSettings
 from touchstone.core.errors import Blocked, Postponed, Transient
+from touchstone.core.slots import bounded_wait
 from touchstone.pipeline.loop import Loop
 from touchstone.pipeline.repository import in_container
 from touchstone.state.agenda import Agenda, Hold
@@ -43,7 +43,7 @@ def cool_down(engine: EngineSettings, error: Transient, agenda: Agenda) -> None:
 
 
 def hold_for(error: Transient) -> Hold:
-    return Hold(error.code, str(error), clock.now() + timedelta(seconds=int(error.retry_after)))
+    return Hold(error.code, str(error), clock.now() + bounded_wait(error.retry_after))
 
 
 def check_engine_is_cool(engine: EngineSettings, agenda: Agenda) -> None:

@@ -5,7 +5,6 @@ from pathlib import Path
 from touchstone.core import inert
 from touchstone.core.candidate import Candidate, Verification
 from touchstone.core.outcomes import FindingState
-from touchstone.engines.base import Record
 from touchstone.pipeline.candidates.kept import keep, keep_rehearsal, paused_runs
 from touchstone.pipeline.desk import Desk
 from touchstone.pipeline.handoffs import Analysis, Publication, Task
@@ -23,15 +22,6 @@ class Journal:
     def _task(self) -> Task:
         return self._attempt.progress.task
 
-    def note_call(self, phase: str, record: Record) -> None:
-        attempt, engine = self._attempt, self._attempt.engine or self._loop.engine
-        attempt.called_engine = True
-        attempt.spent_tokens |= record.usage.tokens > 0
-        self._desk.ledger.add_usage(
-            attempt.run, attempt.loop, phase, engine.name, engine.model, attempt.brief, record.usage
-        )
-        self._state.keep_log(f"{attempt.run:06}-{attempt.loop}-{phase}", record.transcript)
-
     def save_phase(self, analysis: Analysis) -> None:
         before, candidate, review = self._attempt.progress.analysis, analysis.candidate, analysis.review
         story: dict[str, object] = review.model_dump() if review else {}
@@ -40,6 +30,8 @@ class Journal:
         if candidate and candidate != before.candidate:
             story |= {"summary": candidate.finding.summary, "base": candidate.base[:12]}
         self._save(analysis.finished_phases[-1], story and story | {"spent": str(analysis.usage)}, analysis=analysis)
+        if self._attempt.request:
+            self._desk.docket.request(self._attempt.request)
 
     def intend(self, plan: Publication) -> None:
         """From here the slot's work is this publication, which every wake carries on until it is done."""

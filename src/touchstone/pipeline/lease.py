@@ -13,7 +13,7 @@ from pydantic import Field, ValidationError
 
 from touchstone.core.answers import Value
 from touchstone.core.errors import Blocked, Postponed, TouchstoneError
-from touchstone.core.slots import Slot
+from touchstone.core.slots import Slot, still_waits
 from touchstone.forges.base import Forge
 from touchstone.system import clock
 from touchstone.system.mirror import Mirror, RefUpdate
@@ -61,7 +61,7 @@ class Lease:
         if not publishing and self._finisher():
             raise RanElsewhere("already-ran", "this period's run has already been made, by this host or another")
         holder, expires = self._record.holder, self._record.expires
-        busy = holder not in (None, self._runner) and expires is not None and expires > clock.now()
+        busy = holder not in (None, self._runner) and expires is not None and still_waits(expires, clock.now())
         if busy or not self._swap(self._held()):
             raise Taken("lease-held", "another host is working on this repository")
         threading.Thread(target=self._keep_renewing, daemon=True).start()
@@ -99,7 +99,7 @@ class Lease:
 
     def _finisher(self) -> str | None:
         last = self._record.finished.get(self._loop)
-        return last.runner if last and self._slot and last.slot.covers(self._slot) else None
+        return last.runner if last and self._slot and last.slot.covers(self._slot, clock.now()) else None
 
     def _held(self, *, finished: bool = False) -> LeaseRecord:
         slots = dict(self._record.finished)

@@ -10,11 +10,12 @@ from touchstone.core.outcomes import RunResult
 from touchstone.core.slots import Slot
 from touchstone.pipeline import holds
 from touchstone.pipeline.desk import Desk
-from touchstone.pipeline.handoffs import Admission, Progress
+from touchstone.pipeline.handoffs import Admission, Progress, Task
 from touchstone.state.ledger import FindingRecord
 from touchstone.system import clock
 
 _PUBLICATION_PATIENCE = timedelta(days=7)
+_NO_FAULT_OF_THE_CALL = (*holds.COOLS_THE_ENGINE, "engine-unavailable", "engine-cooldown", "paused")
 
 
 @dataclass
@@ -32,17 +33,17 @@ class Attempt:
     called_engine: bool = False
     spent_tokens: bool = False
     finding: FindingRecord | None = None
+    request: Task | None = None
+    """What asked for this run, if neither a schedule nor a person did."""
+    booked_follow_up: bool = False
 
     @property
     def loop(self) -> str:
         return self.progress.task.loop
 
-    def was_costly(self, error: TouchstoneError | None) -> bool:
-        return self.spent_tokens or (self.called_engine and not isinstance(error, Transient))
-
     def was_tried(self, error: TouchstoneError | None) -> bool:
-        """With no slot to count its tries, a task that times out must still come to an end."""
-        return self.was_costly(error) or (error is not None and error.code == "engine-timeout")
+        """Whether it used up a try. Starting an engine does, unless the endpoint turned it away at no cost."""
+        return self.spent_tokens or (self.called_engine and not (error and error.code in _NO_FAULT_OF_THE_CALL))
 
     def keeps_its_approval(self, error: TouchstoneError) -> bool:
         """Whether a run that a person let go on should wait for them again, as its work was not at fault."""
@@ -59,22 +60,24 @@ class Settlement(NamedTuple):
 
 
 def settle(attempt: Attempt, error: TouchstoneError | None) -> Settlement:
-    """Only an attempt that may have cost money uses up a try, so an outage never costs a weekly slot."""
+    """The slot's try was booked at the start. It is given back if unused, so an outage never costs a weekly slot."""
     slot, plan, now = attempt.slot, attempt.progress.publication, clock.now()
     if attempt.progress.analysis.waiting:
         return Settlement(slot and slot.finished(), keep_progress=True)
     if error is None or _is_final(error):
         return Settlement(slot and slot.finished(), keep_progress=False)
     if plan:
-        return Settlement(slot and slot.finished(), keep_progress=now - plan.planned_at < _PUBLICATION_PATIENCE)
+        return Settlement(slot and slot.finished(), keep_progress=abs(now - plan.planned_at) < _PUBLICATION_PATIENCE)
+    tried = attempt.was_tried(error)
     if slot is None:
-        approved = attempt.progress.ticket is not None and not attempt.was_costly(error)
+        approved = attempt.progress.ticket is not None and not tried
         return Settlement(None, keep_progress=isinstance(error, Transient) or approved)
+    slot = slot if tried and error.code != "paused" else slot.released()
     if not attempt.asked_forge or error.code in ("interrupted", "paused", "lease-held", "budget-spent"):
-        return Settlement(slot.released(), keep_progress=True)
+        return Settlement(slot, keep_progress=True)
     # An engine's wait is its cooldown, which a new key lifts.
     wait = error.retry_after if isinstance(error, Transient) and error.code not in holds.COOLS_THE_ENGINE else 0
-    slot = (slot if attempt.was_costly(error) else slot.released()).failed(now, wait)
+    slot = slot.failed(now, wait)
     return Settlement(slot, keep_progress=not slot.done)
 
 
@@ -92,12 +95,14 @@ def record(
             agenda.save_slot(attempt.loop, settlement.slot)
         task, finding = attempt.progress.task, attempt.progress.finding
         tried, waits = attempt.was_tried(error), attempt.progress.analysis.waiting
-        if not task.dry_run and (tried or task.follow_up or waits or not settlement.keep_progress):
-            desk.docket.drop_request(task)
+        if attempt.request and (tried or task.follow_up or waits or not settlement.keep_progress):
+            desk.docket.drop_request(attempt.request)
+        elif attempt.request:
+            desk.docket.request(attempt.request)
         if attempt.finding:
             ledger.save_finding(attempt.finding)
-        elif task.follow_up and tried and (revised := ledger.finding(task.follow_up.finding)):
-            ledger.save_finding(replace(revised, follow_ups=revised.follow_ups + 1))
+        elif attempt.booked_follow_up and not tried and (revised := ledger.finding(finding or "")):
+            ledger.save_finding(replace(revised, follow_ups=revised.follow_ups - 1))
         if not task.dry_run and not settlement.keep_progress:
             desk.docket.drop_progress(task)
             ledger.abandon_proposal(finding or "")

@@ -3,7 +3,6 @@
 from collections.abc import Collection
 from functools import cached_property
 
-from touchstone.config.schema import EngineSettings
 from touchstone.core.errors import Blocked, Postponed
 from touchstone.core.outcomes import Outcome, RunResult
 from touchstone.pipeline import holds
@@ -16,7 +15,7 @@ from touchstone.pipeline.lease import Lease
 from touchstone.pipeline.loop import Loop
 from touchstone.pipeline.pauses import paused_error
 from touchstone.pipeline.record import Attempt
-from touchstone.pipeline.spending import within_budget
+from touchstone.pipeline.spending import Bookings
 from touchstone.pipeline.stages import STAGES, Stage
 from touchstone.pipeline.workshop import Workshop
 from touchstone.pipeline.workshops import open_workshop
@@ -31,11 +30,13 @@ class Run:
         self.loop = Loop(attempt.loop, desk.repository.config, desk.repository.config_path)
         self.access = Access(desk.repository, attempt.loop)
         self.journal = Journal(desk, attempt, self.loop)
+        self.bookings = Bookings(desk, attempt)
         self.lease: Lease | None = None
 
     @cached_property
     def workshop(self) -> Workshop:
-        return open_workshop(self.repository, self.loop, self.access, self.engine_settings, self.journal.note_call)
+        calls = self.bookings
+        return open_workshop(self.repository, self.loop, self.access, calls.engine_settings, calls.settle, calls.book)
 
     @cached_property
     def coverage(self) -> Coverage:
@@ -65,9 +66,6 @@ class Run:
         """A person who runs a loop by hand wants an audit."""
         started = self.attempt.progress.analysis.finished_phases or self.works_on_issues
         return self.attempt.slot is not None and self.loop.settings.skip_when_covered and not started
-
-    def engine_settings(self) -> EngineSettings:
-        return within_budget(self.attempt.engine or self.loop.engine, self.repository.settings, self.desk.ledger)
 
     def check_workshop(self) -> None:
         if not self.task.candidate:

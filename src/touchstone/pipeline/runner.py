@@ -36,12 +36,23 @@ def sole_runner(repository: Repository) -> Iterator[Desk]:
         pass
     with repository.state.locked(), open_desk(repository) as desk:
         for run, loop in desk.ledger.unfinished_runs().items():
-            desk.ledger.finish_run(run, RunResult(loop, "failed", "interrupted", "the runner was killed"))
+            _close_killed(desk, run, loop)
         if not repository.state.report.exists():
             write_report(desk)
         yield desk
         desk.report_health()
         write_report(desk)
+
+
+def _close_killed(desk: Desk, run: int, loop: str) -> None:
+    """An approved run that was killed during a call has used up its approval, and waits for another."""
+    killed = Transient("interrupted", "the runner was killed")
+    with desk.database.transaction():
+        desk.ledger.finish_run(run, RunResult(loop, "failed", killed.code, str(killed)))
+        for progress in desk.docket.unfinished():
+            approved = progress.ticket and not (progress.analysis.waiting or progress.publication)
+            if approved and not (progress.task.candidate or desk.docket.request_for(progress.task)):
+                pause_again(desk, progress, killed)
 
 
 def run_task(desk: Desk, task: Task, slot: Slot | None = None) -> RunResult:
@@ -77,7 +88,8 @@ def claim(desk: Desk, task: Task, slot: Slot | None) -> Attempt:
         if claimed:
             desk.agenda.save_slot(task.loop, claimed)
         run = desk.ledger.start_run(task.loop, dry_run=task.dry_run)
-    return Attempt(run, claimed, saved or Progress(task=task))
+    request = None if task.dry_run else desk.docket.request_for(task)
+    return Attempt(run, claimed, saved or Progress(task=task), request=request)
 
 
 def _outcome_of(run: Run) -> RunResult | TouchstoneError | None:

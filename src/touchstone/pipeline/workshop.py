@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from touchstone.config.pipeline_schema import Phase
 from touchstone.config.schema import EngineSettings
 from touchstone.core.candidate import Candidate, Verification
 from touchstone.engines.base import Engine, Record
@@ -37,13 +38,14 @@ class Workshop(Protocol):
 
 @dataclass
 class LocalWorkshop:
-    """`engine_settings` are held to what is left of the budget. `report` hears of every call, however it ended."""
+    """`engine_settings` are held to what is left of the budget. `book` and `report` hear of each call."""
 
     loop: Loop
     access: Access
     cache: Path
     engine_settings: Callable[[], EngineSettings]
     report: Callable[[str, Record], None]
+    book: Callable[[str, Phase], None]
     _prepared_for: str | None = None
 
     def is_independent(self) -> bool:
@@ -57,7 +59,8 @@ class LocalWorkshop:
 
     def step(self, admission: Admission, analysis: Analysis, attachments: Attachments) -> Analysis:
         bench = self._bench("analyze", admission)
-        return next_phase(Analyst(self.loop, self._engine, bench, admission, attachments, self.report), analysis)
+        analyst = Analyst(self.loop, self._engine, bench, admission, attachments, self.report, self.book)
+        return next_phase(analyst, analysis)
 
     def verify(self, admission: Admission, candidate: Candidate) -> Verification:
         return verify(self.loop, self._bench("verify", admission), candidate)

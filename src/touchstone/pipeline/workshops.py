@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from touchstone.config.pipeline_schema import Phase
 from touchstone.config.schema import EngineSettings
 from touchstone.core.lazy import LazyModule
 from touchstone.engines.base import Record
@@ -23,7 +24,8 @@ def open_workshop(
     access: Access,
     engine_settings: Callable[[], EngineSettings],
     report: Callable[[str, Record], None],
+    book: Callable[[str, Phase], None] = lambda *_: None,
 ) -> Workshop:
     if ssh := repository.settings.execution.remote:
-        return workshop.SshWorkshop(loop, ssh, access.mirror, engine_settings, report)
-    return LocalWorkshop(loop, access, repository.state.installed, engine_settings, report)
+        return workshop.SshWorkshop(loop, ssh, access.mirror, engine_settings, report, book)
+    return LocalWorkshop(loop, access, repository.state.installed, engine_settings, report, book)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from touchstone.core.slots import Slot
+from touchstone.core.slots import Slot, still_waits
 from touchstone.state.database import Database
 from touchstone.system import clock
 from touchstone.system.secrets import safe_to_show
@@ -43,7 +43,7 @@ class Agenda:
     def hold(self, subject: str) -> Hold | None:
         for row in self._database.rows("SELECT * FROM holds WHERE subject = ?", subject):
             until = _time(row["until"])
-            if until is None or until > clock.now():
+            if until is None or still_waits(until, clock.now()):
                 return Hold(row["reason"], row["detail"], until)
         return None
 

@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import asdict, dataclass, fields, replace
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Literal
 
 from touchstone.core.errors import UsageError
@@ -54,6 +54,16 @@ class RunRecord:
 
 
 @dataclass(frozen=True)
+class Call:
+    """One start of an engine. `brief` is the digest of its brief."""
+
+    phase: str
+    engine: str
+    model: str | None
+    brief: str | None
+
+
+@dataclass(frozen=True)
 class Event:
     at: str
     kind: str
@@ -77,6 +87,9 @@ class Ledger:
 
     def set_fact(self, name: str, value: str) -> None:
         self._database.put("facts", name=name, value=value)
+
+    def drop_fact(self, name: str) -> None:
+        self._database.execute("DELETE FROM facts WHERE name = ?", name)
 
     def start_run(self, loop: str, *, dry_run: bool) -> int:
         return self._database.put("runs", loop=loop, dry_run=dry_run, started_at=_now())
@@ -106,27 +119,29 @@ class Ledger:
         )
         return [RunRecord(**row) for row in rows]
 
-    def add_usage(
-        self, run: int, loop: str, phase: str, engine: str, model: str | None, brief: str | None, usage: Usage
-    ) -> None:
-        self._database.put(
-            "usage",
-            run=run,
-            at=_now(),
-            loop=loop,
-            phase=phase,
-            engine=engine,
-            model=model,
-            brief=brief,
-            **asdict(usage),
+    def book_call(self, run: int, loop: str, call: Call, *, tokens: int, dollars: float) -> int:
+        """Gives the booking's id. Until it is settled, the call counts as having used all of this."""
+        nothing = asdict(Usage(cost_usd=None))
+        return self._database.put(
+            "usage", run=run, at=_now(), loop=loop, **asdict(call), **nothing, booked_tokens=tokens, booked_usd=dollars
         )
 
-    def spent_since(self, start: datetime, *, unknown_cost: float) -> tuple[int, float]:
-        """Tokens and dollars. A call with no known price counts as `unknown_cost`."""
+    def settle_call(self, booking: int, usage: Usage) -> None:
+        self._database.execute(
+            "UPDATE usage SET input_tokens = ?, cached_tokens = ?, output_tokens = ?, cost_usd = ?, "
+            "booked_tokens = NULL, booked_usd = NULL WHERE rowid = ?",
+            *(usage.input_tokens, usage.cached_tokens, usage.output_tokens, usage.cost_usd, booking),
+        )
+
+    def cancel_call(self, booking: int) -> None:
+        self._database.execute("DELETE FROM usage WHERE rowid = ?", booking)
+
+    def spent_between(self, start: datetime, end: datetime) -> tuple[int, float]:
+        """Tokens and dollars, with what is booked and not settled."""
         (row,) = self._database.rows(
-            "SELECT total(input_tokens + cached_tokens + output_tokens) AS tokens, "
-            "total(coalesce(cost_usd, ?)) AS dollars FROM usage WHERE at >= ?",
-            *(unknown_cost, start.isoformat()),
+            "SELECT total(coalesce(booked_tokens, input_tokens + cached_tokens + output_tokens)) AS tokens, "
+            "total(coalesce(booked_usd, cost_usd)) AS dollars FROM usage WHERE at >= ? AND at < ?",
+            *(start.astimezone(UTC).isoformat(), end.astimezone(UTC).isoformat()),
         )
         return int(row["tokens"]), row["dollars"]
 

@@ -15,22 +15,29 @@ _DETAIL_CHARACTERS = 400
 _REFUSALS_SHOWN_FOR = timedelta(days=7)
 _TALLY_KEY = ("day", "loop", "engine")
 _SPEND = """
-    SELECT substr(at, 1, 10) AS day, loop, engine, total(cost_usd) AS cost_usd,
+    SELECT substr(at, 1, 10) AS day, loop, engine, total(coalesce(booked_usd, cost_usd)) AS cost_usd,
         sum(input_tokens + cached_tokens + output_tokens) AS tokens,
         sum((input_tokens + cached_tokens + output_tokens) * (cost_usd IS NULL)) AS unpriced_tokens
     FROM usage WHERE at >= ? GROUP BY 1, 2, 3
 """
-# A pull request counts on the day that it was found, for the engine that its loop last called.
-_PULL_REQUESTS = """
-    SELECT substr(found_at, 1, 10) AS day, loop,
-        coalesce((SELECT engine FROM usage WHERE loop = f.loop AND at <= f.found_at ORDER BY at DESC), 'unknown')
-            AS engine,
-        count(*) AS opened, sum(state = 'merged') AS merged, sum(state IN ('closed', 'reaped')) AS declined
-    FROM findings f WHERE number IS NOT NULL AND found_at >= ? GROUP BY 1, 2, 3
+# A pull request counts for the engine that its loop had last called when it was found.
+_ENGINE = "coalesce((SELECT engine FROM usage WHERE loop = f.loop AND at <= f.found_at ORDER BY at DESC), 'unknown')"
+_OPENED = f"""
+    SELECT substr(min(found_at, coalesce(ended_at, found_at)), 1, 10) AS day, loop, {_ENGINE} AS engine,
+        count(*) AS opened
+    FROM findings f WHERE number IS NOT NULL AND day >= ? GROUP BY 1, 2, 3
+"""
+# Where the forge gave no time, it ended when the ledger first heard so.
+_ENDED = f"""
+    SELECT substr(coalesce(ended_at, (
+            SELECT min(at) FROM events WHERE finding = f.id AND json_extract(data, '$.state') = f.state
+        ), updated_at), 1, 10) AS day, loop, {_ENGINE} AS engine,
+        sum(state = 'merged') AS merged, sum(state != 'merged') AS declined
+    FROM findings f WHERE number IS NOT NULL AND state IN ('merged', 'closed', 'reaped') AND day >= ? GROUP BY 1, 2, 3
 """
 _BRIEF_SPEND = """
     SELECT substr(at, 1, 10) AS day, loop, engine, phase, coalesce(brief, 'unknown') AS brief, count(*) AS calls,
-        min(at) AS first_used, max(at) AS last_used, total(cost_usd) AS cost_usd,
+        min(at) AS first_used, max(at) AS last_used, total(coalesce(booked_usd, cost_usd)) AS cost_usd,
         sum(input_tokens + cached_tokens + output_tokens) AS tokens,
         sum((input_tokens + cached_tokens + output_tokens) * (cost_usd IS NULL)) AS unpriced_tokens
     FROM usage WHERE at >= ? GROUP BY 1, 2, 3, 4, 5
@@ -73,7 +80,7 @@ def position(database: Database, now: datetime) -> str:
 
 
 def tallies(database: Database, now: datetime) -> tuple[Tally, ...]:
-    return tuple(Tally(**row) for row in _joined(database, now, (_SPEND, _PULL_REQUESTS), _TALLY_KEY))
+    return tuple(Tally(**row) for row in _joined(database, now, (_SPEND, _OPENED, _ENDED), _TALLY_KEY))
 
 
 def brief_tallies(database: Database, now: datetime) -> tuple[BriefTally, ...]:

@@ -9,6 +9,7 @@ from touchstone.core import inert
 from touchstone.core.answers import Value
 from touchstone.core.candidate import Candidate, Verification
 from touchstone.core.errors import Blocked, Postponed, TouchstoneError, Transient
+from touchstone.core.slots import LONGEST_HOLD
 from touchstone.core.usage import Usage
 from touchstone.pipeline.handoffs import Admission, Analysis
 
@@ -17,7 +18,6 @@ GREETING = GREETING_START + __version__.encode() + b"\n"
 HEARTBEAT_SECONDS = 5
 SILENCE_SECONDS = 90
 _MESSAGE_CHARACTERS = 20_000
-_LONGEST_WAIT_SECONDS = 7 * 24 * 3600
 _MOST_USAGE = 10**12
 
 Method = Literal["is_independent", "check_engine", "attachments", "step", "verify"]
@@ -40,6 +40,7 @@ def _plausible(usage: Usage) -> Usage:
 class Failure(Value):
     kind: Literal["postponed", "blocked", "transient", "failed"]
     code: Word
+    cause: Word | None = None
     message: str
     retry_after: Annotated[float, Field(ge=0)] = 0
 
@@ -47,13 +48,14 @@ class Failure(Value):
     def of(cls, error: TouchstoneError) -> Self:
         kind = next(name for name, kind in _KINDS.items() if isinstance(error, kind))
         wait = max(error.retry_after, 0) if isinstance(error, Transient) else 0
-        return cls.model_validate({"kind": kind, "code": error.code, "message": str(error), "retry_after": wait})
+        told = {"code": error.code, "cause": error.cause, "message": str(error)}
+        return cls.model_validate({"kind": kind, **told, "retry_after": wait})
 
     def error(self, prefix: str = "") -> TouchstoneError:
         error = _KINDS[self.kind](self.code, prefix + inert.shorten(self.message, _MESSAGE_CHARACTERS))
         if isinstance(error, Transient):
-            error.retry_after = min(self.retry_after, _LONGEST_WAIT_SECONDS)
-        return error
+            error.retry_after = min(self.retry_after, LONGEST_HOLD.total_seconds())
+        return error.caused_by(self.cause or self.code)
 
 
 class Request(Value):

@@ -54,7 +54,6 @@ def _workshop(request: Request, state: StateFolder, tell: Callable[[Event], None
     def engine_settings() -> EngineSettings:
         if request.spent:
             raise request.spent.error()
-        tell(Event(calling=request.method == "step"))
         return EngineSettings.model_validate(request.engine)
 
     def report(phase: str, record: Record) -> None:
@@ -65,7 +64,7 @@ def _workshop(request: Request, state: StateFolder, tell: Callable[[Event], None
     config = Config(settings, _SentFiles(request.files, workdir), [], Stack([]))
     access = Access(Repository(config, settings.forge, workdir, state, request.config_path), request.loop)
     loop = Loop(request.loop, config, request.config_path)
-    return LocalWorkshop(loop, access, state.installed, engine_settings, report)
+    return LocalWorkshop(loop, access, state.installed, engine_settings, report, lambda *_: tell(Event(calling=True)))
 
 
 def _answer(request: Request, workshop: LocalWorkshop, state: StateFolder) -> Answer:

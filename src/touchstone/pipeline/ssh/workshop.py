@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from touchstone.config.briefs import BUILTIN, review_brief_path
+from touchstone.config.pipeline_schema import REPAIR, Phase
 from touchstone.config.pipelines import pipeline_paths
 from touchstone.config.schema import EngineSettings, SshSettings
 from touchstone.core import inert, limits
@@ -36,13 +37,14 @@ _ENDPOINT_VARIABLES = {
 
 @dataclass
 class SshWorkshop:
-    """`engine_settings` and `report` are as for `LocalWorkshop`."""
+    """`engine_settings`, `report` and `book` are as for `LocalWorkshop`."""
 
     loop: Loop
     settings: SshSettings
     mirror: Mirror
     engine_settings: Callable[[], EngineSettings]
     report: Callable[[str, Record], None]
+    book: Callable[[str, Phase], None] = lambda *_: None
     _independent: bool | None = None
     _shipped: tuple[Admission, str | None] | None = None
     _spent: Usage = field(default_factory=Usage)
@@ -65,9 +67,11 @@ class SshWorkshop:
 
     def step(self, admission: Admission, analysis: Analysis, attachments: Attachments) -> Analysis:
         assert admission.pipeline
-        seconds = durations.of_phase(self.loop, admission.pipeline.phase(analysis.at))
+        phase = admission.pipeline.phase(analysis.at)
         parts = {"analysis": analysis, "attachments": attachments, **self._shipment(admission), **self._engine()}
-        answer = self._ask("step", seconds, **parts)
+        if "engine" in parts:
+            self.book(REPAIR if analysis.repairing else phase.name, phase)
+        answer = self._ask("step", durations.of_phase(self.loop, phase), **parts)
         with self._doubting():
             return checked_analysis(answer.analysis, analysis, self._spent, admission, self.mirror)
 
@@ -116,8 +120,7 @@ class SshWorkshop:
             if call:
                 self.report(call.phase, Record(call.usage, call.transcript))
             elif calling and answer is None:
-                unknown = Usage(cost_usd=0.0 if self.loop.engine.name == "command" else None)
-                self.report("lost", Record(unknown, "The host did not say how this call ended."))
+                self.report("lost", Record(Usage(cost_usd=None), "The host did not say how this call ended."))
         return answer
 
     def _engine(self) -> dict[str, object]:

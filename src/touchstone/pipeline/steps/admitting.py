@@ -52,7 +52,7 @@ def _begin(run: Run) -> None:
     holds.check_supported(run.loop)
     if not run.task.candidate:
         holds.check_engine_is_cool(run.loop.engine, run.desk.agenda)
-        run.engine_settings()
+        run.bookings.engine_settings()
     if "analyze" in run.stages:
         run.check_workshop()
     run.attempt.asked_forge = True

@@ -3,6 +3,7 @@
 import hashlib
 
 from touchstone.config.pipeline_schema import Phase
+from touchstone.core.errors import Postponed, TouchstoneError
 from touchstone.core.outcomes import RunResult
 from touchstone.pipeline import durations, holds
 from touchstone.pipeline.analyze import carried_over, is_finished
@@ -47,11 +48,29 @@ def _after_phase(run: Run, phase: Phase, before: Analysis, attachments: Attachme
     run.attempt.brief = hashlib.sha256(brief.encode()).hexdigest()[:12]
     holds.check_engine_is_cool(engine, run.desk.agenda)
     run.next_step(durations.of_phase(run.loop, phase))
-    after = run.workshop.step(run.admission, before, attachments)
+    try:
+        after = run.workshop.step(run.admission, before, attachments)
+    except TouchstoneError as error:
+        raise _explained(run, error, before) from None
+    finally:
+        run.bookings.cancel_unused()
     if not run.is_rehearsal:
         return after
     passed = (*run.attempt.progress.analysis.unapproved, *filter(None, [after.waiting]))
     return after.model_copy(update={"waiting": None, "unapproved": passed})
+
+
+def _explained(run: Run, error: TouchstoneError, before: Analysis) -> TouchstoneError:
+    """When the repository's budget ended a call, the phases that are paid for wait for the next day or month."""
+    if error.code != "budget-exceeded":
+        return error
+    try:
+        run.bookings.engine_settings()
+    except Postponed as spent:
+        message = f"the engine was stopped, as {spent}"
+        kind = Postponed(spent.code, message) if before.finished_phases else TouchstoneError(error.code, message)
+        return kind.caused_by(error.code)
+    return error
 
 
 def _save(run: Run, analysis: Analysis, attachments: Attachments) -> None:
