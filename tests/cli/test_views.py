@@ -1,3 +1,5 @@
+import sqlite3
+from contextlib import closing
 from datetime import UTC, datetime
 
 from tests.support.member import FINDING, FINDS_NOTHING, FIX, proposes
@@ -21,6 +23,11 @@ def test_usage_and_trace_follow_a_change_from_its_audit_to_its_merge(make_member
 
         member.configure(engine={"budget": None})("run", "code", expect=0)
 
+    assert 4 < member("usage", "--json").json()["by_engine"][0]["cost_usd"] < 4.01
+    # Earlier releases stored no cost for a model without `prices`.
+    with closing(sqlite3.connect(member.state / "state.sqlite")) as connection, connection:
+        connection.execute("UPDATE usage SET cost_usd = NULL WHERE cost_usd < 1")
+    (member.state / "report.json").unlink()
     assert member("usage", "--json").json()["by_engine"][0]["cost_usd"] is None
     assert "$4.00 + unknown" in member("usage", expect=0).stdout
     finding = member.status()["findings"][0]["id"]

@@ -139,7 +139,7 @@ def test_a_finding_file_serves_when_the_answer_is_prose(agent):
         [LOOK, {"text": "All is well.", "repeat": True}],
         [LOOK, {"final": {"status": "fine"}, "repeat": True}],
         [LOOK, {"final": {**FINDING, "title": " "}}],
-        [{"shell": "exit 3"}, {"shell": "no-such-program"}, CLEAN],
+        [{"shell": "./app.txt"}, {"shell": "no-such-program"}, CLEAN],
     ],
     ids=["prose", "invalid", "blank", "tools failing"],
 )
@@ -190,6 +190,7 @@ def test_a_long_run_is_compacted_through_the_broker(agent):
         ({"status": 401}, "engine-auth", 3600),
         (NO_CREDIT, "engine-no-credit", 3600),
         ({"status": 429, "headers": {"retry-after": "600"}}, "engine-rate-limited", 600),
+        ({"status": 429, "headers": {"retry-after": "31536000"}}, "engine-rate-limited", 3600),
         ({"status": 503}, "engine-unavailable", 60),
     ],
 )
@@ -200,9 +201,86 @@ def test_a_refusal_is_named_after_one_request(agent, step, code, cooldown):
     assert agent.record.usage == Usage()
 
 
+HICCUPS = {
+    "claude": [{"type": "overloaded_error", "message": "Overloaded"}, {"type": "rate_limit_error", "message": "Later"}],
+    "codex": [{"code": "server_is_overloaded", "message": "Busy"}, {"code": "rate_limit_exceeded", "message": "Later"}],
+}
+SOON = {"headers": {"retry-after": "0.1"}}
+
+
+@pytest.mark.parametrize("begun", [{}, {"after": {"shell": "echo dropped >> log"}}], ids=["at once", "after output"])
+def test_an_error_inside_a_stream_is_waited_out_and_nothing_is_done_twice(agent, begun):
+    overloaded, limited = ({"stream_error": error, **begun, **SOON} for error in HICCUPS[agent.name])
+    work = {"shell": "echo done >> log"}
+    steps = [overloaded, work, overloaded, limited, overloaded, limited, work, limited, {"final": FINDING}]
+    assert agent.run(steps) == Finding(**FINDING)
+    assert (agent.cell.repo / "log").read_text() == "done\ndone\n"
+    bodies = [request["body"] for request in agent.model.requests]
+    assert len(bodies) == len(steps) and bodies[2] == bodies[6]
+    assert begun or agent.record.usage.tokens == 3 * 1250
+
+
+def test_a_stream_that_keeps_failing_ends_the_call_for_a_short_time(agent):
+    failure = agent.failure([LOOK, {"stream_error": HICCUPS[agent.name][0], "repeat": True, **SOON}])
+    assert (failure.code, failure.retry_after, len(agent.model.requests)) == ("engine-unavailable", 60, 6)
+
+
+def test_a_review_waits_from_its_first_request(agent):
+    assert agent.run([{"status": 529, **SOON}, APPROVE], call="review").verdict == "approve"
+
+
+def test_an_audit_whose_only_command_fails_keeps_its_answer(agent):
+    assert agent.run([{"shell": "grep -q absent app.txt || exit 2"}, CLEAN]).status == "none"
+
+
+def test_a_reviewer_that_finds_nothing_keeps_its_verdict(agent):
+    looks = {
+        "claude": {"tool": "Read", "input": {"file_path": "absent.txt"}},
+        "codex": {"shell": "grep absent app.txt"},
+    }
+    assert agent.run([looks[agent.name], APPROVE], call="review").verdict == "approve"
+
+
+@only_codex
+@pytest.mark.parametrize(
+    ("arguments", "starts"),
+    [('cmd: "tail -f app.txt", yield_time_ms: 300', True), ('cmd: "ls", workdir: "/absent"', False)],
+)
+def test_a_command_counts_once_it_has_started(agent, arguments, starts):
+    steps = [{"tool": "exec", "input": f"text(await tools.exec_command({{{arguments}}}))"}, CLEAN]
+    assert agent.run(steps).status == "none" if starts else agent.failure(steps).code == "contract-inconclusive"
+
+
+QUOTA = {"type": "insufficient_quota", "code": "insufficient_quota", "message": "You exceeded your current quota."}
+BALANCE = {"type": "invalid_request_error", "message": "Your credit balance is too low to access the Anthropic API."}
+DISABLED = {"type": "invalid_request_error", "message": "This organization has been disabled."}
+
+
+@pytest.mark.parametrize(
+    ("agent", "step", "code"),
+    [
+        ("claude", {"status": 401, "error": {"type": "authentication_error"}}, "engine-auth"),
+        ("claude", {"status": 400, "error": DISABLED}, "engine-auth"),
+        ("claude", {"stream_error": {"type": "permission_error"}}, "engine-auth"),
+        ("claude", {"status": 400, "error": BALANCE}, "engine-no-credit"),
+        ("claude", {"stream_error": {"type": "billing_error"}}, "engine-no-credit"),
+        ("codex", {"status": 401, "error": {"code": "invalid_api_key"}}, "engine-auth"),
+        ("codex", {"status": 429, "error": {"code": "access_terminated"}}, "engine-auth"),
+        ("codex", {"status": 429, "error": QUOTA}, "engine-no-credit"),
+        ("codex", {"status": 429, "error": {"code": "billing_not_active"}}, "engine-no-credit"),
+        ("codex", {"stream_error": QUOTA}, "engine-no-credit"),
+    ],
+    indirect=["agent"],
+)
+def test_a_refused_key_and_an_empty_account_stop_a_paid_run_and_name_the_variable(agent, step, code):
+    failure = agent.failure([LOOK, {**step, "repeat": True}])
+    fix = "put a current key in MODEL_KEY" if code == "engine-auth" else "add credit or raise"
+    assert (failure.code, len(agent.model.requests)) == (code, 2)
+    assert "the key in MODEL_KEY" in str(failure) and fix in str(failure)
+
+
 def test_a_paid_run_survives_a_short_rate_limit_and_a_cut_stream(agent):
-    limited = {"status": 429, "headers": {"retry-after": "0.1"}}
-    assert agent.run([LOOK, limited, {**LOOK, "cut": True}, LOOK, CLEAN]).status == "none"
+    assert agent.run([LOOK, {"status": 429, **SOON}, {**LOOK, "cut": True, **SOON}, LOOK, CLEAN]).status == "none"
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from tests.support.scripted_model import ScriptedModel
+from tests.support.waiting import wait_until
 from touchstone.config.schema import Budget, Prices
 from touchstone.core.usage import Usage
 from touchstone.engines.broker.apis import Anthropic, OpenAi
@@ -28,6 +29,7 @@ from touchstone.engines.broker.server import REQUEST_BYTES, Broker
 KEY = "canary-4f1d9c27b8e6a035"
 REQUEST = {"model": "m", "stream": True}
 TEXT = {"text": "Hello.", "repeat": True}
+AT_ONCE = {"headers": {"retry-after": "0"}}
 FREE = PriceList("", Prices(input=0, output=0))
 both_apis = pytest.mark.parametrize("api", [Anthropic(), OpenAi()], ids=["anthropic", "openai"])
 
@@ -43,12 +45,16 @@ def brokered(steps, api=None, **budget):
         yield model, broker
 
 
-def send(broker, body=REQUEST, path=None, method="POST", headers=None):
+def post(broker, body=REQUEST, path=None, method="POST", headers=None):
     connection = http.client.HTTPConnection("127.0.0.1", broker.port, timeout=20)
     data = body if isinstance(body, str) else json.dumps(body)
     headers = {"x-api-key": broker.token, **(headers or {})}
     connection.request(method, path or f"/v1{broker.api.billed_routes[0]}", data, headers)
-    return connection.getresponse()
+    return connection
+
+
+def send(*args, **options):
+    return post(*args, **options).getresponse()
 
 
 def ask(broker, *args, **options):
@@ -152,22 +158,22 @@ def test_an_echoed_key_is_redacted(status):
 
 
 @both_apis
-def test_a_stream_is_passed_on_as_it_comes_and_counted_though_abandoned(api):
+def test_a_reply_is_counted_though_abandoned(api):
     release = threading.Event()
     with brokered([{**TEXT, "hold": release}], api, audit_tokens=1250) as (model, broker):
-        with send(broker) as reply:
-            assert reply.readline().startswith(b"event: ")
+        with contextlib.closing(post(broker)):
+            wait_until(lambda: model.requests)
         release.set()
         assert ask(broker)[0] == 429
     assert (broker.relay.usage.tokens, len(model.requests)) == (1250, 1)
 
 
 @both_apis
-def test_a_cut_stream_is_estimated(api):
-    with brokered([{**TEXT, "cut": True}], api) as (_, broker):
+def test_a_cut_stream_is_estimated_each_time(api):
+    with brokered([{**TEXT, "cut": True, **AT_ONCE}], api) as (model, broker):
         ask(broker, {**REQUEST, "padding": "word " * 1000})
-    assert broker.relay.usage.tokens >= 1200
-    assert broker.relay.trouble.code == "engine-unavailable"
+    assert broker.relay.usage.tokens >= 5 * 1200 and broker.relay.usage.cost_usd > 0.07
+    assert (broker.relay.halt.code, len(model.requests)) == ("engine-unavailable", 5)
 
 
 def test_a_reply_that_reports_no_tokens_is_not_free():
@@ -191,7 +197,7 @@ def test_concurrent_requests_overshoot_the_budget_by_at_most_one_reply():
     [
         ({"status": 429, "headers": {"retry-after": "0"}}, "engine-rate-limited", 5),
         ({"status": 529, "headers": {"retry-after": "0"}}, "engine-unavailable", 5),
-        ({"status": 429, "headers": {"retry-after": "61"}}, "engine-rate-limited", 1),
+        ({"status": 429, "headers": {"retry-after": "241"}}, "engine-rate-limited", 1),
         ({"status": 400, "error": {"message": "Your credit balance is too low"}}, "engine-no-credit", 1),
         ({"status": 429, "error": {"details": {"error_code": "enforced_spend_limit_reached"}}}, "engine-no-credit", 1),
         ({"status": 402}, "engine-no-credit", 1),
@@ -207,7 +213,8 @@ def test_a_paid_run_waits_only_for_what_is_short_and_only_so_often(step, code, r
 def test_a_refusal_inside_a_stream_is_recognised_and_redacted():
     failed = {"stream_error": {"code": "insufficient_quota", "message": f"nothing left for {KEY}"}}
     with brokered([failed], OpenAi()) as (_, broker):
-        assert "nothing left for <redacted>" in ask(broker)[1]
+        assert KEY not in ask(broker)[1]
+    assert "nothing left for <redacted>" in str(broker.relay.halt)
     assert (broker.relay.halt.code, broker.relay.usage) == ("engine-no-credit", Usage())
 
 
@@ -220,12 +227,24 @@ def test_a_refusal_inside_a_stream_is_recognised_and_redacted():
         ("usage_not_included", "engine-no-credit"),
         ("slow_down", "engine-rate-limited"),
         ("server_is_overloaded", "engine-unavailable"),
+        ("rate_limit_exceeded", "engine-rate-limited"),
+        ("invalid_api_key", "engine-auth"),
+        (402, "engine-no-credit"),
+        (429, "engine-rate-limited"),
+        (502, "engine-unavailable"),
     ],
 )
 def test_a_failed_response_is_named_by_its_code_alone(error, code):
-    with brokered([{"stream_error": {"code": error}}], OpenAi()) as (_, broker):
+    with brokered([{"stream_error": {"code": error}, "repeat": True, **AT_ONCE}], OpenAi()) as (_, broker):
         ask(broker)
-    assert broker.relay.trouble.code == code
+    assert broker.relay.halt.code == code
+
+
+def test_a_fault_of_the_request_inside_a_stream_reaches_the_cli_redacted():
+    failed = {"stream_error": {"code": "context_length_exceeded", "message": f"too long for {KEY}"}}
+    with brokered([failed], OpenAi()) as (model, broker):
+        assert "too long for <redacted>" in ask(broker)[1]
+    assert (broker.relay.halt, len(model.requests)) == (None, 1)
 
 
 def test_a_compaction_at_the_endpoint_is_counted():
@@ -262,7 +281,7 @@ def test_a_stream_in_arbitrary_chunks_arrives_intact_and_is_counted(encoding, pa
         threading.Thread(target=model.handle_request, daemon=True).start()
         with broker_for(f"http://127.0.0.1:{model.server_port}") as broker:
             assert ask(broker) == (200, stream)
-    assert (broker.relay.usage, broker.relay.trouble) == (Usage(7, 0, 3, 0.00033), None)
+    assert (broker.relay.usage, broker.relay.halt) == (Usage(7, 0, 3, 0.00033), None)
 
 
 def test_a_proxy_serves_remote_endpoints_and_never_loopback(monkeypatch):

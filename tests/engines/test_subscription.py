@@ -1,6 +1,7 @@
 """Made-up logins, with a scripted server in each vendor's place."""
 
 import base64
+import importlib.metadata
 import importlib.util
 import json
 import stat
@@ -132,6 +133,8 @@ def test_a_signed_in_cli_opens_a_pull_request_and_never_sees_the_login(engine, r
     headers = requests[0]["headers"]
     assert headers["authorization"] == f"Bearer {LIVE}" and "x-api-key" not in headers
     assert "oauth" in headers["anthropic-beta"] if engine == "claude" else headers["chatgpt-account-id"] == "acme"
+    assert engine == "claude" or headers["version"] == importlib.metadata.version("openai-codex-cli-bin")
+    assert member.query("SELECT count(*) FROM usage WHERE cost_usd BETWEEN 0.001 AND 0.019") == [(2,)]
     assert member.query("SELECT output_tokens FROM usage WHERE phase = 'audit'") == [(100,)]
 
 

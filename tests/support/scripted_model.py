@@ -9,7 +9,7 @@ Each model request takes one step of the script:
     {"text": "..."}                   give plain text and end the turn
     {"tool": NAME, "input": ...}      call any tool (for Codex, a str input is a custom tool call)
     {"status": 429, "error": {...}, "headers": {...}}    fail with an HTTP error
-    {"stream_error": {...}}           fail with an error event in a stream
+    {"stream_error": {...}}           fail with an error event in a stream; with "after": STEP, once its output is sent
 
 A step may add "delay" (seconds), "cut" (end the stream halfway), "hold" (a threading.Event to wait for
 halfway), "usage" ([input, cached, output]), "more_usage" and "served" (more keys for the reply's usage and for the
@@ -138,6 +138,14 @@ def openai_events(step, request, n):
 ROUTES = {"messages": anthropic_events, "responses": openai_events}
 
 
+def failing_events(route, step, request, n):
+    error = step["stream_error"]
+    begun = ROUTES[route](step["after"], request, n) if "after" in step else []
+    if route == "messages":
+        return [*begun[:-2], {"type": "error", "error": error}]
+    return [*begun[:-1], {"type": "response.failed", "response": {"id": f"resp_{n}", "error": error}}]
+
+
 class Handler(BaseHTTPRequestHandler):
     def log_message(self, *args):
         pass
@@ -161,7 +169,7 @@ class Handler(BaseHTTPRequestHandler):
         if "status" in step:
             return self.fail(step)
         if "stream_error" in step:
-            return self.stream(step, [{"type": "error", "error": step["stream_error"]}])
+            return self.stream(step, failing_events(route, step, body, n))
         events = ROUTES[route](step, body, n)
         if route == "messages" and not body.get("stream"):
             return self.reply(200, anthropic_message(events))

@@ -19,6 +19,8 @@ from touchstone.sandbox.cell import Cell, Command
 from touchstone.system.process import Completed
 
 log = logging.getLogger(__name__)
+# A shell's exit codes for a program that it cannot execute, and for one that it cannot find.
+NOT_STARTED = (126, 127)
 
 
 @dataclass(frozen=True)
@@ -37,11 +39,11 @@ class Launch:
 
 @dataclass(frozen=True)
 class Report:
-    """What the CLI says of its run."""
+    """What the CLI says of its run. `no_tool_ran` when tools were called, and none of them could start."""
 
     answer: bytes | None
     failure: TouchstoneError | None
-    every_tool_failed: bool
+    no_tool_ran: bool
 
 
 def events(done: Completed) -> list[Document]:
@@ -105,7 +107,7 @@ class AgentEngine(ABC):
             if advice := relay.prices.advice:
                 log.warning("%s", advice)
             record.transcript += "".join(f"\nbroker: {note}" for note in relay.notes.copy())
-        if failure := relay.halt or self._failure(done, report, relay.trouble):
+        if failure := relay.halt or self._failure(done, report):
             raise failure
         return report.answer
 
@@ -119,14 +121,16 @@ class AgentEngine(ABC):
             readable=[self._program.installation],
         )
 
-    def _failure(self, done: Completed, report: Report, trouble: TouchstoneError | None) -> TouchstoneError | None:
+    def _failure(self, done: Completed, report: Report) -> TouchstoneError | None:
         name = self.settings.name
         if done.timed_out:
             return failures.timed_out(name, self.settings.timeout_seconds)
         if report.failure:
-            return trouble or report.failure
+            return report.failure
         # The start of truncated output, which we lack, may hold the calls that worked.
-        if report.every_tool_failed and not done.truncated:
+        if report.no_tool_ran and not done.truncated:
             where = "the errors are in the newest file of the state folder's run-logs/"
-            return contract.inconclusive(f"every tool call of {name} failed, so its answer rests on nothing; {where}")
+            return contract.inconclusive(
+                f"every tool call of {name} failed to start, so its answer rests on nothing; {where}"
+            )
         return None

@@ -1,13 +1,14 @@
 """Claude Code."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 
 from touchstone.config.logins import CLAUDE_LOGIN_VARIABLE
 from touchstone.config.schema import EngineSettings
 from touchstone.core.errors import TouchstoneError
 from touchstone.engines import contract, failures
-from touchstone.engines.agent import AgentEngine, Launch, Report, Task, events
+from touchstone.engines.agent import NOT_STARTED, AgentEngine, Launch, Report, Task, events
 from touchstone.engines.broker.apis import Anthropic
 from touchstone.engines.broker.endpoint import find_endpoint
 from touchstone.engines.broker.server import Broker
@@ -18,6 +19,7 @@ from touchstone.system.process import Completed
 
 _READING_TOOLS = "Read,Glob,Grep"
 _WRITING_TOOLS = f"Bash,Edit,Write,{_READING_TOOLS}"
+_ANSWERED = re.compile("(<tool_use_error>)?((File|Path|Directory) does not exist|EISDIR|File content .* exceeds)")
 _ALWAYS = (
     *("-p", "--output-format", "stream-json", "--verbose", "--no-session-persistence"),
     # With any source on, a repository's settings can run hooks and redirect the endpoint.
@@ -48,6 +50,9 @@ class ClaudeEngine(AgentEngine):
             "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
             # After its answer it would wait for a background command, and then start a turn that replaces the answer.
             "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
+            # The broker is silent until a reply is whole. If the CLI gave up and asked again, both would be paid for.
+            "API_TIMEOUT_MS": str(self.settings.timeout_seconds * 1000),
+            "API_FORCE_IDLE_TIMEOUT": "0",
             "BASH_MAX_TIMEOUT_MS": str(self.settings.timeout_seconds * 1000),
         }
         return Launch([*_ALWAYS, *self._options(task), *self.settings.extra_args], env)
@@ -68,7 +73,7 @@ class ClaudeEngine(AgentEngine):
         return Report(
             json.dumps(answer).encode() if answer else None,
             _failure(done, result),
-            _every_tool_failed(stream),
+            _no_tool_ran(stream),
         )
 
 
@@ -80,8 +85,16 @@ def _failure(done: Completed, result: Document) -> TouchstoneError | None:
     return None if done.ok else failures.exited("claude", done, cause)
 
 
-def _every_tool_failed(stream: Sequence[Document]) -> bool:
+def _no_tool_ran(stream: Sequence[Document]) -> bool:
     blocks = [block for event in stream for block in tables(table(event, "message"), "content")]
     answers = [block.get("id") for block in blocks if block.get("name") == "StructuredOutput"]
     results = [block for block in blocks if "tool_use_id" in block and block["tool_use_id"] not in answers]
-    return bool(results) and all(block.get("is_error") for block in results)
+    return bool(results) and not any(map(_ran, results))
+
+
+def _ran(result: Document) -> bool:
+    """Claude Code also marks as errors a command's non-zero exit and a look for a file that is not there."""
+    text = str(result.get("content"))
+    if exited := re.match(r"Exit code (\d+)", text):
+        return int(exited[1]) not in NOT_STARTED
+    return not result.get("is_error") or bool(_ANSWERED.match(text))

@@ -6,11 +6,11 @@ import tomlkit
 
 from touchstone.config.schema import EngineSettings
 from touchstone.engines import failures
-from touchstone.engines.agent import AgentEngine, Launch, Report, Task, events
+from touchstone.engines.agent import NOT_STARTED, AgentEngine, Launch, Report, Task, events
 from touchstone.engines.broker.apis import OpenAi
-from touchstone.engines.broker.endpoint import SILENCE_SECONDS, find_endpoint
+from touchstone.engines.broker.endpoint import find_endpoint
 from touchstone.engines.broker.server import Broker
-from touchstone.engines.documents import table
+from touchstone.engines.documents import Document, table
 from touchstone.engines.programs import find_program
 from touchstone.sandbox.cell import Cell
 from touchstone.system.process import Completed
@@ -49,15 +49,25 @@ class CodexEngine(AgentEngine):
 
     def report(self, task: Task, cell: Cell, broker: Broker, done: Completed) -> Report:
         stream = events(done)
-        items = [table(event, "item") for event in stream if event.get("type") == "item.completed"]
-        outcomes = [item.get("status") for item in items if item.get("type") in _TOOL_ITEMS]
-        # Codex prints nothing about a call that could not start, but the broker saw it asked for.
-        every_tool_failed = bool(outcomes or broker.relay.tool_calls) and "completed" not in outcomes
+        # Each item's last event says how it stood when the run ended.
+        items = {str(item.get("id")): item for event in stream if (item := table(event, "item"))}
+        calls = [item for item in items.values() if item.get("type") in _TOOL_ITEMS]
+        # Codex prints nothing about some calls that could not start, but the broker saw them asked for.
+        no_tool_ran = bool(calls or broker.relay.tool_calls) and not any(map(_ran, calls))
         if done.ok:
-            return Report(cell.read(cell.out / _ANSWER_FILE), None, every_tool_failed)
+            return Report(cell.read(cell.out / _ANSWER_FILE), None, no_tool_ran)
         said = table(stream[-1], "error").get("message") if stream else None
         cause = str(said or done.stderr.decode(errors="replace"))
-        return Report(None, failures.exited("codex", done, cause), every_tool_failed)
+        return Report(None, failures.exited("codex", done, cause), no_tool_ran)
+
+
+def _ran(call: Document) -> bool:
+    """Codex calls every non-zero exit a failure. Its code is -1 when it could make no process."""
+    code = call.get("exit_code")
+    if call.get("status") == "failed" and isinstance(code, int):
+        its_sandbox_failed = str(call.get("aggregated_output")).startswith("bwrap: ")
+        return code > 0 and code not in NOT_STARTED and not its_sandbox_failed
+    return call.get("status") in ("completed", "in_progress")
 
 
 def _configuration(task: Task, cell: Cell, broker: Broker) -> dict[str, object]:
@@ -68,8 +78,6 @@ def _configuration(task: Task, cell: Cell, broker: Broker) -> dict[str, object]:
         "env_key": _TOKEN_VARIABLE,
         "request_max_retries": 1,
         "stream_max_retries": 3,
-        # If Codex gave up first, its retry would wait for the abandoned reply, and both would be paid for.
-        "stream_idle_timeout_ms": (SILENCE_SECONDS + 10) * 1000,
     }
     return {
         "model_provider": "broker",

@@ -3,6 +3,7 @@
 import os
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import astuple, dataclass
 
 from touchstone.engines.documents import Document, table, tables
@@ -64,6 +65,10 @@ class Api(ABC):
     def tokens(self, reported: Document) -> list[Tokens]:
         """One for each time that the model ran, since the price of each depends on its own length."""
 
+    def implied_headers(self, sent: Mapping[str, str]) -> dict[str, str]:
+        """Those that the CLI sends to its vendor, and leaves out when it talks to the broker."""
+        return {}
+
     def credentials(self, key: str) -> dict[str, str]:
         account = {header: value for name, header in self.account_variables.items() if (value := setting(name))}
         return {**self.key_header(key), **account}
@@ -103,7 +108,7 @@ class OpenAi(Api):
     billed_routes = ("/responses", "/responses/compact")
     free_routes = ("/responses/input_tokens",)
     passed_headers = (
-        *("user-agent", "originator", "session-id", "thread-id", "x-client-request-id"),
+        *("user-agent", "originator", "version", "session-id", "thread-id", "x-client-request-id"),
         *("x-codex-", "x-openai-internal-codex-"),
     )
     # Codex sends the first back, to stay with one server. By the second it reckons how full its context is.
@@ -116,6 +121,11 @@ class OpenAi(Api):
 
     def key_header(self, key: str) -> dict[str, str]:
         return {"authorization": f"Bearer {key}"}
+
+    def implied_headers(self, sent: Mapping[str, str]) -> dict[str, str]:
+        # Without it, a subscription is refused the newer models.
+        version = re.match(r"[^/]+/(\d[\w.+-]*)", sent.get("user-agent", ""))
+        return {"version": version[1]} if version else {}
 
     def tokens(self, reported: Document) -> list[Tokens]:
         details = table(reported, "input_tokens_details")

@@ -17,8 +17,8 @@ from touchstone.engines.broker.login import ClaudeLogin, Login
 from touchstone.system.secrets import read_secret
 
 # A model may think for minutes before its next byte.
-SILENCE_SECONDS = 600
-_TIMEOUT = httpx2.Timeout(SILENCE_SECONDS, connect=10)
+_SILENCE_SECONDS = 600
+_TIMEOUT = httpx2.Timeout(_SILENCE_SECONDS, connect=10)
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from touchstone.engines.documents import Document, table
 
 _BYTES_PER_TOKEN = 4
 _TIER_KEYS = ("service_tier", "speed")
+_LAST_EVENTS = ("message_delta", "message_stop", "response.completed", "response.incomplete")
 _WORK_TOOLS = ("exec", "exec_command", "apply_patch")
 
 
@@ -46,7 +47,10 @@ class Allowance:
 
 
 class Tally:
-    """One reply. Until the endpoint gives its final figures, the missing ones are estimated from sizes."""
+    """One reply. Until the endpoint gives its final figures, the missing ones are estimated from sizes.
+
+    `complete` says that it gave them, and `ended` that the stream reached its last event.
+    """
 
     def __init__(self, api: Api, prices: PriceList, request: Document, request_bytes: int) -> None:
         self._api = api
@@ -57,6 +61,7 @@ class Tally:
         self._generated_bytes = 0
         self._reported: dict[str, Any] = {}
         self.complete = False
+        self.ended = False
         self.tool_calls = 0
         self.error: Document = {}
 
@@ -70,6 +75,7 @@ class Tally:
             self._reported |= {key: value for key, value in usage.items() if value}
             # Some gateways report zeros, which must not make a reply free.
             self.complete = bool(self._reported) and kind != "message_start"
+        self.ended |= kind in _LAST_EVENTS
         if delta := event.get("delta"):
             self._generated_bytes += len(str(delta).encode(errors="replace"))
         self.tool_calls += table(event, "item").get("name") in _WORK_TOOLS
@@ -100,16 +106,11 @@ class Account:
     """The replies of one call. Only the `latest` can still grow."""
 
     earlier_usage: Usage = field(default_factory=Usage)
-    earlier_tool_calls: int = 0
     latest: Tally | None = None
 
     @property
     def usage(self) -> Usage:
         return self.earlier_usage + self.latest.usage if self.latest else self.earlier_usage
 
-    @property
-    def tool_calls(self) -> int:
-        return self.earlier_tool_calls + (self.latest.tool_calls if self.latest else 0)
-
     def followed_by(self, tally: Tally) -> "Account":
-        return Account(self.usage, self.tool_calls, tally)
+        return Account(self.usage, tally)

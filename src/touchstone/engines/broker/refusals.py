@@ -1,7 +1,7 @@
 """Tells an endpoint's refusals apart, and decides which are worth waiting out."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from touchstone.core.errors import TouchstoneError, Transient
 from touchstone.engines.broker.endpoint import Endpoint
@@ -14,14 +14,31 @@ _COOLDOWN_SECONDS = {
     "engine-rate-limited": 60,
     "engine-unavailable": 60,
 }
-_LONGEST_COOLDOWN = 24 * _HOUR
-_LONGEST_PAUSE = 60
+_LONGEST_COOLDOWN = _HOUR
+_PATIENCE_SECONDS = 240
 _PAUSES = (2, 8, 20, 45)
+_ADD_CREDIT = "add credit or raise its spending limit, or put another key in {}"
 _NO_CREDIT = re.compile(
-    "insufficient_quota|billing_error|billing_hard_limit|credit.balance|API usage limits|usage_not_included"
-    "|(usage|spend)_limit_(reached|exceeded)",
+    "insufficient_quota|billing_(error|hard_limit|not_active)|credit.balance|API usage limits|usage_not_included"
+    "|(usage|spend)_limit_(reached|exceeded)|exceeded your current quota|budget_exceeded|key limit exceeded",
     re.IGNORECASE,
 )
+# These also come with status 400 or 429, or inside a stream.
+_KEY_REFUSED = re.compile(
+    "authentication_error|permission_error|invalid_api_key|account_deactivated|access_terminated"
+    "|organization has been (disabled|restricted)",
+    re.IGNORECASE,
+)
+# The status that an error inside a stream stands for. Gateways give it as a number.
+_IN_A_STREAM = {
+    401: re.compile(r'"code": "?40[13]\b'),
+    402: re.compile(r'"code": "?402\b'),
+    429: re.compile(r'rate.limit|slow_down|too.many.requests|"code": "?429\b', re.IGNORECASE),
+    503: re.compile(
+        r'overloaded|at capacity|(server|api|timeout|internal)_error|service.unavailable|"code": "?5\d\d\b',
+        re.IGNORECASE,
+    ),
+}
 
 
 def classify(endpoint: Endpoint, status: int, text: str, asked_wait: float | None = None) -> TouchstoneError | None:
@@ -32,14 +49,18 @@ def classify(endpoint: Endpoint, status: int, text: str, asked_wait: float | Non
     if 300 <= status < 400:
         message = f"{url} answered with a redirect, which is never followed; set base_url to the final address"
         return TouchstoneError("engine-failed", message)
+    if status == 200:
+        status = next((meant for meant, pattern in _IN_A_STREAM.items() if pattern.search(text)), status)
+    # The fix comes before the endpoint's words, which may be long.
     if status == 402 or _NO_CREDIT.search(text):
-        code, message = "engine-no-credit", f"the account of {source} has no credit left {said}"
-    elif status in (401, 403):
-        code, message = "engine-auth", f"{url} refused {credential} {said}"
-        message += f"; {login.fix}" if login else ""
-    elif status == 429 or (status == 200 and re.search("rate_limit|slow_down", text)):
+        fix = "wait until its allowance is renewed, or use an API key" if login else _ADD_CREDIT.format(source)
+        code, message = "engine-no-credit", f"the account of {credential} has no credit left; {fix} {said}"
+    elif status in (401, 403) or _KEY_REFUSED.search(text):
+        fix = login.fix if login else f"put a current key in {source}, then run `touchstone doctor`"
+        code, message = "engine-auth", f"{url} refused {credential}; {fix} {said}"
+    elif status == 429:
         code, message = "engine-rate-limited", f"{url} is rate-limiting {credential} {said}"
-    elif status >= 500 or (status == 200 and re.search("overloaded|server_error|api_error", text)):
+    elif status >= 500 or status == 408:
         code, message = "engine-unavailable", f"{url} is failing {said}"
     else:
         return None
@@ -56,9 +77,9 @@ def asked_wait(headers: Mapping[str, str]) -> float | None:
     return min(float(text), _LONGEST_COOLDOWN) if re.fullmatch(r"\d+(\.\d+)?", text) else None
 
 
-def pause_before_retry(failure: TouchstoneError, asked: float | None, tries: int, paid: bool) -> float | None:
-    """None to give up. A run that has cost nothing yet is cheaper to start again later."""
-    curable = failure.code in ("engine-rate-limited", "engine-unavailable")
-    if not (curable and paid) or tries > len(_PAUSES) or (asked or 0) > _LONGEST_PAUSE:
+def pause_before_retry(failure: TouchstoneError, asked: float | None, earlier: Sequence[float]) -> float | None:
+    """None to give up. `earlier` are the pauses that this request has had."""
+    if failure.code not in ("engine-rate-limited", "engine-unavailable") or len(earlier) >= len(_PAUSES):
         return None
-    return _PAUSES[tries - 1] if asked is None else asked
+    pause = _PAUSES[len(earlier)] if asked is None else asked
+    return pause if sum(earlier) + pause <= _PATIENCE_SECONDS else None

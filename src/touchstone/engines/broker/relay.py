@@ -1,6 +1,5 @@
 """Forwards one engine call's requests to the endpoint, and keeps its account."""
 
-import itertools
 import json
 import re
 import threading
@@ -10,7 +9,7 @@ from typing import Protocol
 
 import httpx2
 
-from touchstone.core import credentials
+from touchstone.core import credentials, limits
 from touchstone.core.errors import TouchstoneError
 from touchstone.core.usage import Usage
 from touchstone.engines.broker import refusals
@@ -21,6 +20,7 @@ from touchstone.engines.documents import json_object
 from touchstone.system import secrets
 
 _NOTES_KEPT = 200
+_REPLY_BYTES = 64 * limits.MIB
 _EVENT = re.compile(rb"^(?:data:)?[ \t]*(\{.*)", re.MULTILINE)
 # An endpoint that compresses a stream may hold events back until it has a block of them.
 _OWN_HEADERS = {"content-type": "application/json", "accept-encoding": "identity"}
@@ -35,11 +35,15 @@ class Caller(Protocol):
 
 
 class Relay:
-    """One request at a time. `halt` is why it forwards no more; `trouble`, what spoiled the last reply."""
+    """One request at a time. `halt` is why it forwards no more.
+
+    The CLI gets a reply only once it is whole. It so never acts on part of one, and a reply that fails midway can be
+    asked for again without its knowing. `tool_calls` is how many commands and edits an OpenAI model asked of it.
+    """
 
     def __init__(self, endpoint: Endpoint, allowance: Allowance) -> None:
         self.halt: TouchstoneError | None = None
-        self.trouble: TouchstoneError | None = None
+        self.tool_calls = 0
         self.notes: deque[str] = deque(maxlen=_NOTES_KEPT)
         self.prices = PriceList(endpoint.url, allowance.prices)
         self._endpoint = endpoint
@@ -48,15 +52,12 @@ class Relay:
         self._closed = threading.Event()
         self._client = endpoint.client()
         self._recovered = False
+        # An audit that the endpoint has not begun is cheaper to start again later. A review follows paid work.
+        self._worth_waiting = allowance.purpose == "review"
 
     @property
     def usage(self) -> Usage:
         return self._account.usage
-
-    @property
-    def tool_calls(self) -> int:
-        """How many commands and edits an OpenAI model asked for."""
-        return self._account.tool_calls
 
     def close(self) -> None:
         self._closed.set()
@@ -64,23 +65,24 @@ class Relay:
 
     def forward(self, route: str, headers: Mapping[str, str], body: bytes, caller: Caller) -> bool:
         """False when the caller got no answer, and must be told to stop."""
-        self.halt = self.halt or self._allowance.exhausted_by(self.usage, self.prices.advice)
-        for tries in itertools.count(1):
-            if self.halt or self._closed.is_set():
+        pauses: list[float] = []
+        while not self._closed.is_set():
+            self.halt = self.halt or self._allowance.exhausted_by(self.usage, self.prices.advice)
+            if self.halt:
                 break
             try:
                 failure, asked = self._attempt(route, headers, body, caller)
-            except TouchstoneError as login_failure:
-                failure, asked = login_failure, None
+            except TouchstoneError as error:
+                failure, asked = error, None
             if failure is None:
                 return True
             self.notes.append(str(failure))
-            pause = refusals.pause_before_retry(failure, asked, tries, paid=self.usage.tokens > 0)
+            pause = refusals.pause_before_retry(failure, asked, pauses) if self._worth_waiting else None
             if pause is None:
                 self.halt = failure
-            else:
-                self._closed.wait(pause)
-                self.halt = self._allowance.exhausted_by(self.usage, self.prices.advice)
+                break
+            pauses.append(pause)
+            self._closed.wait(pause)
         return False
 
     def _attempt(
@@ -88,21 +90,22 @@ class Relay:
     ) -> tuple[TouchstoneError | None, float | None]:
         api = self._endpoint.api
         billed = route.partition("?")[0] in api.billed_routes
-        signed = {**headers, **self._endpoint.credentials(self._client), **_OWN_HEADERS}
+        signed = {**api.implied_headers(headers), **headers, **self._endpoint.credentials(self._client), **_OWN_HEADERS}
         tally = Tally(api, self.prices, json_object(body), len(body) if billed else 0)
         # It counts from now, in case the call ends while the model is thinking.
         self._account = self._account.followed_by(tally)
         try:
             with self._client.stream("POST", self._endpoint.url + route, headers=signed, content=body) as reply:
                 if billed and reply.is_success:
-                    self._pass_on(reply, tally, caller)
-                    return None, None
+                    self._worth_waiting = True
+                    return self._pass_on(reply, tally, caller), refusals.asked_wait(reply.headers)
                 tally.complete = True
                 if reply.status_code == 401 and self._recover():
                     return self._attempt(route, headers, body, caller)
                 return self._refusal(reply, billed, caller)
         except httpx2.HTTPError as error:
             tally.complete |= isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError)
+            self._worth_waiting |= not tally.complete
             cause = f"cannot be reached ({type(error).__name__}: {error})"
             return refusals.unavailable(self._endpoint, cause), None
 
@@ -119,39 +122,51 @@ class Relay:
         asked = refusals.asked_wait(reply.headers)
         if billed and (failure := refusals.classify(self._endpoint, reply.status_code, text, asked)):
             return failure, asked
-        self.trouble = None
         caller.begin(reply.status_code, {"content-type": "application/json"})
         caller.write(text.encode())
         return None, None
 
-    def _pass_on(self, reply: httpx2.Response, tally: Tally, caller: Caller) -> None:
-        """Reads to the end even if the caller leaves, since only the end says what the reply cost."""
+    def _pass_on(self, reply: httpx2.Response, tally: Tally, caller: Caller) -> TouchstoneError | None:
+        """Gives what spoiled the reply, if it was not the request's fault, and then passes nothing on."""
         streamed = "event-stream" in reply.headers.get("content-type", "text/event-stream")
-        self.trouble = None
+        body = self._read(reply, tally, streamed)
+        if tally.error:
+            if failure := refusals.classify(self._endpoint, 200, self._without_key(json.dumps(tally.error))):
+                return failure
+            body = self._without_key(body.decode(errors="replace")).encode()
+        elif not (tally.ended if streamed else json_object(body)):
+            return refusals.unavailable(self._endpoint, "ended its reply early, or does not speak this API")
+        self.tool_calls += tally.tool_calls
         kind = "text/event-stream" if streamed else "application/json"
         caller.begin(reply.status_code, {**self._returned_headers(reply), "content-type": kind})
+        caller.write(body)
+        return None
+
+    def _read(self, reply: httpx2.Response, tally: Tally, streamed: bool) -> bytes:
+        """Counts as it reads, since the call may end at any moment."""
+        parts, chunks = [], self._chunks(reply)
         try:
-            for part in _whole_lines(reply.iter_bytes()) if streamed else [reply.read()]:
-                if self._closed.is_set():
-                    return
+            for part in _whole_lines(chunks) if streamed else [b"".join(chunks)]:
                 for event in _EVENT.findall(part) if streamed else [part]:
                     tally.add(json_object(event))
-                caller.write(self._without_key(part.decode(errors="replace")).encode() if tally.error else part)
+                parts.append(part)
         except httpx2.HTTPError as error:
             self.notes.append(f"a reply broke off ({type(error).__name__})")
-        self._judge(tally)
+        return b"".join(parts)
+
+    def _chunks(self, reply: httpx2.Response) -> Iterator[bytes]:
+        size = 0
+        for chunk in reply.iter_bytes():
+            if self._closed.is_set():
+                return
+            if (size := size + len(chunk)) > _REPLY_BYTES:
+                message = f"{self._endpoint.url} sent a reply of more than {_REPLY_BYTES:,} bytes; check base_url"
+                raise TouchstoneError("engine-failed", message)
+            yield chunk
 
     def _returned_headers(self, reply: httpx2.Response) -> dict[str, str]:
         found = {name: reply.headers.get(name, "") for name in self._endpoint.api.returned_headers}
         return {name: self._without_key(value) for name, value in found.items() if value and value.isascii()}
-
-    def _judge(self, tally: Tally) -> None:
-        if tally.error:
-            self.trouble = refusals.classify(self._endpoint, 200, self._without_key(json.dumps(tally.error)))
-            if self.trouble and self.trouble.code == "engine-no-credit":
-                self.halt = self.trouble
-        elif not tally.complete:
-            self.trouble = refusals.unavailable(self._endpoint, "ended its reply early, or does not speak this API")
 
     def _redacted(self, body: bytes) -> str:
         # Writing JSON afresh undoes any escaping that would hide the key.
