@@ -87,6 +87,7 @@ class LocalRepository(HostedRepository):
         base = record.pop("base")
         record.pop("comments", None)
         record.pop("opened_at")
+        record.pop("ended_at", None)
         if record["state"] == "open":
             tip = self.branches().get(record["branch"])
             record["head"] = tip or record["head"]

@@ -37,6 +37,7 @@ class PullRequest:
     draft: bool
     labels: tuple[str, ...]
     ours: bool
+    ended_at: datetime | None = None
 
 
 @dataclass(frozen=True)

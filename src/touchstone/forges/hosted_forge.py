@@ -31,7 +31,8 @@ class Pull(BaseModel):
     number: int
     html_url: str
     state: str
-    merged_at: str | None
+    merged_at: AwareDatetime | None
+    closed_at: AwareDatetime | None = None
     title: str
     body: str | None
     draft: bool = False
@@ -169,6 +170,7 @@ class HostedForge(ABC):
             draft=pull.draft or marked,
             labels=tuple(dict.fromkeys(label.name for label in pull.labels or ())),
             ours=could_be_ours and pull.user is not None and self._is_ours(pull.user.login),
+            ended_at=None if pull.state == "open" else pull.merged_at or pull.closed_at,
         )
 
     @abstractmethod

@@ -21,6 +21,7 @@ from touchstone.forges.base import (
     Remark,
 )
 from touchstone.forges.local_store import OUR_NAME, Comment, Proposal, ProposalStore
+from touchstone.system import clock
 from touchstone.system.git import Git, Remote, path_of
 
 
@@ -80,7 +81,7 @@ class LocalForge:
     def close_pull_request(self, number: int) -> None:
         with self._proposals() as proposals:
             if (proposal := self._numbered(proposals, number)).state == "open":
-                self._store.write(proposal.model_copy(update={"state": "closed"}))
+                self._store.write(proposal.model_copy(update={"state": "closed", "ended_at": clock.now()}))
 
     def comment(self, number: int, body: str) -> None:
         with self._proposals() as proposals:
@@ -128,7 +129,7 @@ class LocalForge:
             if proposal.head != head:
                 raise TouchstoneError("merge-refused", f"the head of proposal {number} is no longer {head}")
             local_merge.merge(self._git, proposal, strategy)
-            self._store.write(proposal.model_copy(update={"state": "merged"}))
+            self._store.write(proposal.model_copy(update={"state": "merged", "ended_at": clock.now()}))
 
     def remove_label(self, number: int, label: str) -> None:
         with self._proposals() as proposals:
@@ -166,7 +167,8 @@ class LocalForge:
         state = "open" if proposal.branch in tips else "closed"
         if self._contains(proposal.base, head):
             state = "merged"
-        current = proposal.model_copy(update={"head": head, "state": state})
+        ended_at = None if state == "open" else clock.now()
+        current = proposal.model_copy(update={"head": head, "state": state, "ended_at": ended_at})
         if current != proposal:
             self._store.write(current)
         return current

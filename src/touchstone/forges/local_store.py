@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
@@ -35,6 +36,8 @@ class Proposal(BaseModel, frozen=True):
     labels: tuple[str, ...] = ()
     comments: tuple[Comment, ...] = ()
     author: str = OUR_NAME
+    ended_at: AwareDatetime | None = None
+    """When the ending was first seen, as git does not record when a push was made."""
 
 
 class ProposalStore:
@@ -76,10 +79,13 @@ class ProposalStore:
 
 def _parse(path: Path) -> Proposal:
     try:
-        return Proposal.model_validate_json(path.read_bytes())
+        proposal = Proposal.model_validate_json(path.read_bytes())
     except ValidationError as error:
         message = f"this proposal is damaged ({error.errors()[0]['msg']}); repair or delete the file"
         raise TouchstoneError("proposal-damaged", message, path=str(path)) from None
+    if proposal.state == "open" or proposal.ended_at:
+        return proposal
+    return proposal.model_copy(update={"ended_at": datetime.fromtimestamp(int(path.stat().st_mtime), UTC)})
 
 
 def _return_to_owner(repository: Path) -> None:

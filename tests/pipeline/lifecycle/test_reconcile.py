@@ -157,3 +157,37 @@ def test_another_hosts_revision_is_taken_up_and_is_not_cleared(tended):
 
     found = site.finding()
     assert (found.head, found.risk, found.follow_ups, found.cleared) == (revised, "high", 1, pull.head)
+
+
+def test_what_is_wrong_with_an_open_pull_request_is_recorded_until_it_is_mended(tended):
+    site = tended(loop=NO_REPAIRS)
+    pull = site.open()
+
+    def trouble():
+        site.member("reconcile")
+        return site.finding().trouble
+
+    site.repository.set_check("unit tests", pull.branch, "failure")
+    assert trouble() == "Checks are failing on it (unit tests); push a fix to its branch, or close it."
+    site.repository.set_check("unit tests", pull.branch, "success")
+    assert trouble() is None
+
+    site.member("pause", expect=0)
+    site.repository.push({"app.py": "add = sum\n"})
+    assert trouble().startswith("It conflicts with main in app.py")
+    site.repository.close(pull.number)
+    assert trouble() is None
+
+
+def test_an_ending_has_the_forges_time_unless_that_is_in_the_future(tended, github_host):
+    site = tended(host=github_host)
+    merged, closed = site.open("aaa"), site.open("bbb", files={"new.txt": b"new\n"})
+    site.repository.merge(merged.number)
+    site.repository.close(closed.number)
+    site.repository.state.numbered(merged.number).ended_at = "2025-03-04T23:30:00-02:00"
+    site.repository.state.numbered(closed.number).ended_at = "2999-01-01T00:00:00Z"
+
+    site.member("reconcile", at="2026-05-06T07:08:09+00:00", expect=0)
+
+    assert site.finding("aaa").ended_at == "2025-03-05T01:30:00+00:00"
+    assert site.finding("bbb").ended_at.startswith("2026-05-06T07:08")

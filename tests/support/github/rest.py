@@ -2,7 +2,7 @@
 
 from tests.support.git import git
 from tests.support.github.routing import Reply, error, invalid, paged, route
-from tests.support.github.state import Said
+from tests.support.github.state import Said, now
 
 _REPO = "/repos/{owner}/{repo}"
 
@@ -170,6 +170,7 @@ def _head_label(repo, pull):
 
 def _pull_json(request, pull):
     repo = request.repo
+    ended_at = pull.ended_at = None if pull.state == "open" else pull.ended_at or now()
     home = {"id": repo.id, "full_name": repo.slug}
     source = {None: home, "deleted": None}.get(pull.fork, {"id": pull.fork, "full_name": f"{pull.author}/fork"})
     return {
@@ -178,7 +179,8 @@ def _pull_json(request, pull):
         "html_url": f"{request.server}/{repo.slug}/pull/{pull.number}",
         "state": _open_or_closed(pull),
         "created_at": pull.created_at,
-        "merged_at": "2026-01-02T00:00:00Z" if pull.state == "merged" else None,
+        "merged_at": ended_at if pull.state == "merged" else None,
+        "closed_at": ended_at,
         "title": pull.title,
         "body": pull.body,
         "draft": pull.draft,

@@ -41,6 +41,7 @@ class Pull:
     comments: list[Said] = field(default_factory=list)
     reviews: list[Said] = field(default_factory=list)
     created_at: str = field(default_factory=now)
+    ended_at: str | None = None
 
 
 @dataclass

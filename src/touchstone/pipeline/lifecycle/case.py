@@ -9,6 +9,7 @@ from touchstone.core.errors import Transient
 from touchstone.forges.base import Adapter, Check, PullRequest, Remark
 from touchstone.pipeline.desk import Desk
 from touchstone.pipeline.lifecycle import conversation
+from touchstone.pipeline.lifecycle.lineage import Lineage
 from touchstone.pipeline.loop import Loop
 from touchstone.state.ledger import FindingRecord
 from touchstone.system.changes import Changes
@@ -82,7 +83,14 @@ class Case:
 
     @cached_property
     def conflicts(self) -> list[str]:
-        return self.site.mirror.merge(self.site.base, self._fetched_head)[1]
+        if self.lineage.is_ours:
+            return self.lineage.on_base[1]
+        return [] if self.lineage.has_strays else self.site.mirror.merge(self.site.base, self._fetched_head)[1]
+
+    @cached_property
+    def lineage(self) -> Lineage:
+        site = self.site
+        return Lineage(site.mirror, site.forge.remote(), self.finding.head or "", self._fetched_head, site.base)
 
     @cached_property
     def changes(self) -> Changes:

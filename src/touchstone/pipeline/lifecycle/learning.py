@@ -54,13 +54,15 @@ def _inheriting(found: FindingRecord, known: FindingRecord) -> FindingRecord:
 
 
 def _updated(known: FindingRecord, pull: PullRequest, forge: Adapter) -> FindingRecord:
-    now = replace(known, state=state_of(pull), draft=pull.draft)
+    ended_at = known.ended_at if known.state == pull.state else None
+    now = replace(known, state=state_of(pull), draft=pull.draft, ended_at=ended_at)
     if marker := marker_of(pull):
         now = _with_revision(now, finding_record(pull, marker), pull)
     if pull.state == "closed":
         remarks = forge.remarks(pull.number)
-        return endings.closed(now, conversation.closed_by_us(remarks, pull.head), conversation.last_words(remarks))
-    return replace(now, waiting_for=None) if pull.state == "merged" else now
+        how = conversation.closed_by_us(remarks, pull.head)
+        return endings.closed(now, how, conversation.last_words(remarks), pull.ended_at)
+    return endings.merged(now, pull.ended_at) if pull.state == "merged" else now
 
 
 def _with_revision(known: FindingRecord, marked: FindingRecord, pull: PullRequest) -> FindingRecord:

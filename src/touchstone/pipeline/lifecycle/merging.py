@@ -14,18 +14,21 @@ from touchstone.system.secrets import safe_to_show
 _REASON_CHARACTERS = 500
 
 
-def merge_if_eligible(case: Case) -> None:
+def merge_if_eligible(case: Case) -> str | None:
+    """Gives the trouble that a person must deal with, if the forge refuses."""
     settings, ledger = case.loop.settings, case.site.desk.ledger
     if not settings.auto_merge or settings.issue_label:
         ledger.save_finding(replace(case.finding, waiting_for=None))
-        return
+        return None
     policy = MergePolicy(settings.auto_merge_strategy, settings.auto_merge_window, settings.auto_merge_max_files)
-    if reasons := merge_blockers(policy, _facts(case)) or _merge(case, policy.strategy):
+    blockers = merge_blockers(policy, _facts(case))
+    if reasons := blockers or _merge(case, policy.strategy):
         lines = (inert.line(safe_to_show(reason), _REASON_CHARACTERS) for reason in reasons)
         ledger.save_finding(replace(case.finding, waiting_for="\n".join(lines)))
-    else:
-        ledger.append("decision", case.finding.loop, case.finding.id, decision="merge")
-        endings.record_ending(ledger, replace(case.finding, state="merged", waiting_for=None))
+        return None if blockers else f"It is not merged, as {reasons[0]}; meet that rule, or merge it yourself."
+    ledger.append("decision", case.finding.loop, case.finding.id, decision="merge")
+    endings.record_ending(ledger, endings.merged(case.finding))
+    return None
 
 
 def _merge(case: Case, strategy: str) -> list[str]:

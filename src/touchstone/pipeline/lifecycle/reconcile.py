@@ -11,7 +11,7 @@ from touchstone.forges.base import PullRequest
 from touchstone.pipeline import holds
 from touchstone.pipeline.desk import Desk
 from touchstone.pipeline.handoffs import FollowUp
-from touchstone.pipeline.lifecycle import decisions, endings, merging, repairs
+from touchstone.pipeline.lifecycle import decisions, endings, merging, repairs, troubles
 from touchstone.pipeline.lifecycle.case import Case, Site
 from touchstone.pipeline.lifecycle.learning import learn
 from touchstone.state.ledger import FindingRecord
@@ -79,9 +79,13 @@ def _tend_all(site: Site, live: list[PullRequest], result: Reconciliation) -> No
         pull = pulls.get(finding.number or 0)
         if desk.agenda.hold(holds.FORGE):
             result.add("inconclusive", finding)
-        elif pull and finding.loop in desk.repository.settings.loop and _may_write(desk, finding.loop):
+        elif pull and finding.loop in desk.repository.settings.loop:
             with _contained(desk, result, "inconclusive", finding):
-                _tend(Case(site, finding, pull), result)
+                case = Case(site, finding, pull)
+                if _may_write(desk, finding.loop):
+                    _tend(case, result)
+                else:
+                    troubles.note(case, troubles.trouble_of(case))
     for finding in endings.untidied(desk.ledger):
         result.add(finding.state, finding)
         if _may_write(desk, finding.loop):
@@ -100,13 +104,17 @@ def _tend(case: Case, result: Reconciliation) -> None:
             result.reanalyze.append(finding.loop)
         return
     # What was verified against one branch says nothing of another, and that choice was a person's.
-    if case.pull.base != case.site.base_branch or repairs.reap_if_hopeless(case):
+    if case.pull.base != case.site.base_branch:
+        troubles.note(case, troubles.trouble_of(case))
+        return
+    if repairs.reap_if_hopeless(case):
         return
     if case.own_failures:
         result.add("failed", finding)
     if follow_up := repairs.follow_up_due(case):
         result.follow_ups.append(follow_up)
-    merging.merge_if_eligible(case)
+    refusal = merging.merge_if_eligible(case)
+    troubles.note(case, troubles.trouble_of(case, repair_due=follow_up is not None) or refusal)
 
 
 def _restore_labels(case: Case) -> bool:

@@ -1,0 +1,96 @@
+"""What a pull request's branch holds, compared with the one commit that we published on it."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+
+from touchstone.system.git import Remote
+from touchstone.system.mirror import Mirror
+
+_MOST_MERGES = 50
+_ANY_TIME = datetime(2000, 1, 1, tzinfo=UTC)
+
+
+@dataclass(frozen=True)
+class Lineage:
+    """`head` is the branch's last commit and `base` the default branch's. Both are in the mirror."""
+
+    mirror: Mirror
+    remote: Remote
+    published: str
+    head: str
+    base: str
+
+    @cached_property
+    def is_ours(self) -> bool:
+        """The branch is as we left it, or has only been brought up to date with the default branch."""
+        if self.head == self.published:
+            return True
+        return self._taken_in is not None and all(map(self._is_on_base, self._taken_in))
+
+    @cached_property
+    def has_strays(self) -> bool:
+        """Merging would bring in commits that the branch was built on and the default branch no longer has."""
+        inherited = self._taken_in or []
+        if self._parent and is_ancestor(self.mirror, self._parent, self.head):
+            inherited = [*inherited, self._parent]
+        return not all(map(self._is_on_base, inherited))
+
+    @property
+    def has_merges(self) -> bool:
+        return len(_parents(self.mirror, self.head)) > 1
+
+    @cached_property
+    def on_base(self) -> tuple[str, list[str]]:
+        """The default branch plus the published change, as a tree, and the paths that conflict."""
+        return self._replayed(self.base)
+
+    def _replayed(self, onto: str) -> tuple[str, list[str]]:
+        # A commit with the files of `onto` beside ours, so that the merge takes our commit's change alone.
+        sibling = self.mirror.commit(self.mirror.tree_of(onto), self._parent, "Default branch\n", _ANY_TIME)
+        return self.mirror.merge(sibling, self.published)
+
+    @cached_property
+    def _taken_in(self) -> list[str] | None:
+        """The commits that were merged into the branch, or that it was rebased onto. None if anyone edited it."""
+        mirror, commit = self.mirror, self.head
+        taken: list[str] = []
+        while commit != self.published:
+            parents = _parents(mirror, commit)
+            if len(parents) == 1 and self._is_copy(commit, parents[0]):
+                return [*taken, parents[0]]
+            if len(parents) != 2 or len(taken) == _MOST_MERGES or not self._is_plain_merge(commit, *parents):
+                return None
+            commit, taken = parents[0], [*taken, parents[1]]
+        return taken
+
+    def _is_copy(self, commit: str, parent: str) -> bool:
+        mirror = self.mirror
+        if self._parent is None or mirror.message(commit).strip() != mirror.message(self.published).strip():
+            return False
+        return self._replayed(parent) == (mirror.tree_of(commit), [])
+
+    def _is_plain_merge(self, commit: str, first: str, second: str) -> bool:
+        related = self.mirror.git.optional("merge-base", first, second) is not None
+        return related and self.mirror.merge(first, second) == (self.mirror.tree_of(commit), [])
+
+    @cached_property
+    def _parent(self) -> str | None:
+        """The commit that the change was made on. After a rebase, only the forge may still have ours."""
+        mirror = self.mirror
+        if mirror.resolve(self.published) is None:
+            mirror.git.signed_in(self.remote).attempt(
+                "fetch", "--quiet", "--no-tags", "--", self.remote.url, self.published
+            )
+        return mirror.resolve(f"{self.published}^")
+
+    def _is_on_base(self, commit: str) -> bool:
+        return is_ancestor(self.mirror, commit, self.base)
+
+
+def is_ancestor(mirror: Mirror, commit: str, of: str) -> bool:
+    return mirror.git.attempt("merge-base", "--is-ancestor", commit, of).ok
+
+
+def _parents(mirror: Mirror, commit: str) -> list[str]:
+    return mirror.git.text("rev-parse", f"{commit}^@").split()
