@@ -102,7 +102,7 @@ def _locked(store: Path) -> Iterator[None]:
     """`harness resolve` may come during a run, so this is not the runner's lock."""
     store.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     store.mkdir(exist_ok=True)
-    store.chmod(0o711)
+    store.chmod(folders.private_mode())
     with folders.locked(store):
         _prune(store)
         yield

@@ -9,11 +9,17 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
+from touchstone.core import container
 from touchstone.core.errors import Transient
 from touchstone.system import process
 
 _SECONDS = 900
 _TOOLS = {"PATH": os.defpath}
+
+
+def private_mode() -> int:
+    """For a folder that confined commands read. They run as this user, except in a container that has root."""
+    return 0o711 if os.environ.get(container.MARKER_VARIABLE) and os.geteuid() == 0 else 0o700
 
 
 @contextmanager

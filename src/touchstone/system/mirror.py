@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from touchstone.core import limits
 from touchstone.core.errors import TouchstoneError, Transient
+from touchstone.system import folders
 from touchstone.system.git import TIMEOUT_SECONDS, Git, Remote, complaint
 from touchstone.system.process import Completed
 
@@ -46,11 +47,12 @@ class Mirror:
 
     @classmethod
     def create(cls, folder: Path) -> "Mirror":
-        """Open the mirror, making it if need be. Working copies borrow its objects, so all may read it."""
+        """Open the mirror, making it if need be. Working copies borrow its objects, so its folder alone is private."""
         if not folder.exists():
             unfinished = folder.with_suffix(".new")
             unfinished.mkdir(parents=True, exist_ok=True)
             Git(unfinished).raw("init", "--quiet", "--bare", "--template=", "--shared=0644")
+            unfinished.chmod(folders.private_mode())
             unfinished.rename(folder)
         return cls(folder)
 
