@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from touchstone.backends import compose_file, generated, secret_files
+from touchstone.backends import compose_file, generated, secret_files, volumes
 from touchstone.backends.image import Image, context_refusals, write_contexts
 from touchstone.backends.member_images import plan_images
 from touchstone.backends.missing_toolchains import missing_toolchains
@@ -21,9 +21,12 @@ def sync_compose(project: Project, path: Path, *, check: bool) -> Rendering:
     problems += _destination_refusals(path, services)
     if problems:
         raise ConfigError(problems)
+    name, notes = volumes.compose_project(project, path)
+    if problems := [*(note for note in notes if note.severity == "error"), *volumes.compose_refusals(project, path)]:
+        raise ConfigError(problems)
     images = plan_images(project)
-    text = compose_file.render(project.name, services, images, path.parent.resolve())
-    warnings = [*loopback_warnings(project, "container"), *missing_toolchains(project)]
+    text = compose_file.render(project.name, name, services, images, path.parent.resolve())
+    warnings = [*notes, *loopback_warnings(project, "container"), *missing_toolchains(project)]
     if check:
         # Git ignores the contexts and the secret files, so a fresh clone that lacks them has not drifted.
         present = (image for image in images.contexts if (path.parent / image.context).exists())

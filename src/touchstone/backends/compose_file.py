@@ -9,7 +9,7 @@ from touchstone.backends import yaml_text
 from touchstone.backends.generated import MARK
 from touchstone.backends.image import BASE_VARIABLE, DEFAULT_BASE, NAME, NETWORK_VARIABLE, Image
 from touchstone.backends.member_images import FleetImages, reference
-from touchstone.backends.names import FLEET_LABEL, MEMBER_LABEL, compose_project_name, container_name
+from touchstone.backends.names import FLEET_LABEL, MEMBER_LABEL, container_name
 from touchstone.backends.secret_files import secret_file
 from touchstone.backends.services import Mount, Service
 from touchstone.backends.supervisor import DEFAULT_INTERVAL_SECONDS, STOP_SECONDS
@@ -26,7 +26,9 @@ _PYTHON = "/opt/touchstone/bin/python"
 Data = dict[Any, object]
 
 
-def render(project_name: str, services: Sequence[Service], images: FleetImages, folder: Path) -> str:
+def render(
+    project_name: str, compose_project: str, services: Sequence[Service], images: FleetImages, folder: Path
+) -> str:
     """`folder` is where the file will be. There is one network: Docker runs out of them after about 30."""
     shared = yaml_text.Shared("member", _shared(images.base))
     entries = {
@@ -35,10 +37,10 @@ def render(project_name: str, services: Sequence[Service], images: FleetImages, 
     }
     _assign_images(entries, {service.name: images.by_slug[service.slug] for service in services}, images)
     document = {
-        "name": compose_project_name(project_name),
+        "name": compose_project,
         "x-member": shared,
         "services": entries,
-        "volumes": {_volume(service): None for service in services},
+        "volumes": {service.volume: None for service in services},
     }
     return HEADER + yaml_text.dump([document])
 
@@ -128,12 +130,8 @@ def _own(service: Service, folder: Path) -> Data:
         "environment": {**environment, container.INTERVAL_VARIABLE: _INTERVAL},
         # Any other format would expand "$" in a secret.
         "env_file": [{"path": f"./{secret_file(service.name)}", "format": "raw"}],
-        "volumes": [f"{_volume(service)}:{container.STATE}", *(_bind(m, folder) for m in service.mounts)],
+        "volumes": [f"{service.volume}:{container.STATE}", *(_bind(m, folder) for m in service.mounts)],
     }
-
-
-def _volume(service: Service) -> str:
-    return f"touchstone-state-{service.name}"
 
 
 def _bind(mount: Mount, folder: Path) -> Data:

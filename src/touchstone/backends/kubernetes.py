@@ -4,9 +4,9 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
-from touchstone.backends import generated, yaml_text
+from touchstone.backends import generated, volumes, yaml_text
 from touchstone.backends.kubernetes_network import closed_servers
-from touchstone.backends.kubernetes_objects import member_objects, object_name
+from touchstone.backends.kubernetes_objects import claim_name, member_objects, object_name
 from touchstone.backends.member_images import image_references
 from touchstone.backends.rendering import Rendering, compared, written
 from touchstone.backends.secret_files import needed_variables
@@ -20,6 +20,8 @@ _HEADER = f"{generated.MARK} Do not edit: change the project file, or patch this
 def sync_kubernetes(project: Project, path: Path, *, check: bool) -> Rendering:
     """Render the fleet at `path`; with `check`, only compare. A refusal comes before any write."""
     if problems := [*_member_refusals(project), *generated.refuse_destination(path, _HEADER, "fleet.yaml")]:
+        raise ConfigError(problems)
+    if problems := volumes.kubernetes_refusals(project, path, claim_name):
         raise ConfigError(problems)
     text, warnings = _render(project), list(_warnings(project))
     if check:

@@ -30,6 +30,10 @@ def object_name(slug: str) -> str:
     return f"{words[: _LONGEST_NAME - _DIGEST_LENGTH - 2].rstrip('-')}--{_digest(slug)[:_DIGEST_LENGTH]}"
 
 
+def claim_name(member: Member) -> str:
+    return member.volume or object_name(member.slug)
+
+
 def member_objects(member: Member, image: str, *, pull: bool) -> list[Data]:
     """The policy comes first, so that no pod ever starts without it."""
     name = object_name(member.slug)
@@ -48,7 +52,11 @@ def member_objects(member: Member, image: str, *, pull: bool) -> list[Data]:
         {
             "apiVersion": version,
             "kind": kind,
-            "metadata": {"name": name, "labels": _labels(name), "annotations": {"touchstone/repository": member.slug}},
+            "metadata": {
+                "name": claim_name(member) if spec is claim else name,
+                "labels": _labels(name),
+                "annotations": {"touchstone/repository": member.slug},
+            },
             "spec": spec,
         }
         for version, kind, spec in kinds
@@ -77,7 +85,7 @@ def _cron_job(member: Member, name: str, runner: Data) -> Data:
                 # The runner decides when to try again.
                 "backoffLimit": 0,
                 "activeDeadlineSeconds": _deadline(member.settings),
-                "template": {"metadata": {"labels": _labels(name)}, "spec": _pod(name, runner)},
+                "template": {"metadata": {"labels": _labels(name)}, "spec": _pod(member, name, runner)},
             },
         },
     }
@@ -88,7 +96,7 @@ def _deadline(settings: Settings) -> int:
     return _HOUR + sum(2 * settings.engine_of(loop).timeout_seconds + _HOUR for loop in settings.loop)
 
 
-def _pod(name: str, runner: Data) -> Data:
+def _pod(member: Member, name: str, runner: Data) -> Data:
     return {
         "restartPolicy": "Never",
         "automountServiceAccountToken": False,
@@ -104,7 +112,7 @@ def _pod(name: str, runner: Data) -> Data:
         },
         "containers": [runner],
         "volumes": [
-            {"name": "state", "persistentVolumeClaim": {"claimName": name}},
+            {"name": "state", "persistentVolumeClaim": {"claimName": claim_name(member)}},
             {"name": "tmp", "emptyDir": {"sizeLimit": "512Mi"}},
         ],
     }

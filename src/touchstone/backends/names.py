@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import unicodedata
 
 FLEET_LABEL, MEMBER_LABEL = "touchstone.fleet", "touchstone.member"
 # With "touchstone-" in front, a name still fits a DNS label.
@@ -20,6 +21,15 @@ def service_name(slug: str) -> str:
 
 def container_name(slug: str) -> str:
     return f"touchstone-{service_name(slug)}"
+
+
+def volume_name(slug: str) -> str:
+    return f"touchstone-state-{service_name(slug)}"
+
+
+def normalized(name: str) -> str:
+    """An accent may be saved as part of its letter or after it, and the name is the same."""
+    return unicodedata.normalize("NFC", name)
 
 
 def compose_project_name(name: str) -> str:

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import urlsplit
 
-from touchstone.backends.names import service_name
+from touchstone.backends.names import service_name, volume_name
 from touchstone.backends.secret_files import needed_variables
 from touchstone.core import container
 from touchstone.core.errors import Problem, TouchstoneError
@@ -31,6 +31,7 @@ class Service(NamedTuple):
     environment: dict[str, str]
     mounts: list[Mount]
     secret_variables: list[str]
+    volume: str
 
 
 def plan_services(project: Project) -> tuple[list[Service], list[Problem]]:
@@ -91,4 +92,5 @@ def _service(member: Member) -> Service:
         environment=forge_variables(member),
         mounts=mounts,
         secret_variables=needed_variables(settings),
+        volume=member.volume or volume_name(member.slug),
     )

@@ -39,6 +39,7 @@ class Member:
     delivery: Delivery = field(default_factory=Delivery, repr=False)
     files: Files | None = field(default=None, repr=False, compare=False)
     """Those of its checkout, as they were checked."""
+    volume: str | None = None
 
     @cached_property
     def fragment(self) -> bytes:

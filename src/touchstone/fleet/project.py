@@ -34,6 +34,7 @@ class Project:
     warnings: list[Problem]
     members: list[Member]
     registry: str | None = None
+    compose_project: str | None = None
 
 
 def load_project(path: Path, checkouts: Path | None) -> Project:
@@ -68,11 +69,15 @@ def _project(path: Path, document: Document, checkouts: Path | None) -> Project:
     ]
     warnings = settle(faults, dict.fromkeys([*library.problems, *unreadable]))
     members = [
-        _member(slug, located[slug], layers[slug], resolutions[slug], toolchains[slug], deliveries[slug])
+        replace(
+            _member(slug, located[slug], layers[slug], resolutions[slug], toolchains[slug], deliveries[slug]),
+            volume=entries[slug].get("volume"),
+        )
         for slug in sorted(entries)
     ]
     registry = table(document.data.get("image")).get("registry", "").rstrip("/")
-    return Project(document.data["name"], path.absolute(), warnings, members, registry or None)
+    name, compose_project = document.data["name"], document.data.get("compose_project")
+    return Project(name, path.absolute(), warnings, members, registry or None, compose_project)
 
 
 def _file_faults(document: Document) -> Iterator[Fault]:

@@ -32,6 +32,8 @@ ImageName = Annotated[
     ),
 ]
 Registry = Annotated[str, _written_like(rf"{_REPOSITORY}/?", "a registry", '"registry.example/team"')]
+Volume = Annotated[str, _written_like(r"[a-z0-9]([a-z0-9.-]*[a-z0-9])?", "a volume's name", '"touchstone-acme-app"')]
+ComposeProject = Annotated[str, _written_like(r"[a-z0-9][a-z0-9_-]*", "a Compose project's name", '"touchstone-acme"')]
 
 
 class ImageEntry(Table):
@@ -63,6 +65,8 @@ class MemberEntry(Table):
     """Settings merged over `defaults`."""
     image: ImageEntry = ImageEntry()
     """What its image has besides the fleet's."""
+    volume: Volume | None = None
+    """Its state volume in Compose, or its claim in Kubernetes. Unset, the name comes from its slug."""
 
 
 class FleetBudget(Table):
@@ -77,6 +81,8 @@ class ProjectFile(Table):
     """The format's version."""
     name: Text
     """It names the fleet."""
+    compose_project: ComposeProject | None = None
+    """The Compose project, whose name is part of every volume's. Unset, it comes from `name`."""
     budget: FleetBudget = FleetBudget()
     """Divided among the members."""
     defaults: dict[str, Any] = {}
