@@ -57,7 +57,7 @@ def merge_blockers(policy: MergePolicy, facts: MergeFacts) -> list[str]:
         f"it changes {facts.files} files, over auto_merge_max_files": 0 < policy.max_files < facts.files,
         "it conflicts with the base branch": facts.conflicts,
         "a maintainer has asked for changes": facts.changes_requested,
-        "the time is outside auto_merge_window": not _in_window(policy.windows, facts.now),
+        "the time is outside auto_merge_window": not in_window(policy.windows, facts.now),
     }
     return [
         *(reason for reason, unmet in conditions.items() if unmet),
@@ -89,7 +89,7 @@ def _unfinished_checks(facts: MergeFacts) -> Iterator[str]:
             yield f'the check "{name}" {words.get(state, "has not run")}'
 
 
-def _in_window(windows: Sequence[str], now: datetime) -> bool:
+def in_window(windows: Sequence[str], now: datetime) -> bool:
     return not windows or any(_covers(window, now) for window in windows)
 
 

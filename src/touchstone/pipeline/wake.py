@@ -42,12 +42,14 @@ def wake(desk: Desk, only: str | None = None, *, force: bool = False) -> Iterato
             opened = result.outcome == "completed"
 
 
-def look_after(desk: Desk, *, may_run_code: bool = True) -> None:
-    """Tend the open pull requests, and put the repairs that they need on the agenda."""
+def look_after(desk: Desk, *, may_run_code: bool = True) -> bool:
+    """Tend the open pull requests, and put the repairs that they need on the agenda. False if some of it must wait."""
     if desk.agenda.hold(FORGE):
-        return
-    for follow_up in reconcile(desk, may_run_code=may_run_code).follow_ups:
+        return False
+    result = reconcile(desk, may_run_code=may_run_code)
+    for follow_up in result.follow_ups:
         desk.docket.request(Task(loop=follow_up.loop, follow_up=follow_up))
+    return not result.errors
 
 
 def unfinished_publications(desk: Desk, only: str | None = None) -> list[Task]:
