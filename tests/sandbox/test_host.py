@@ -1,56 +1,177 @@
 import os
+import re
+import select
 import socket
 import sys
 from pathlib import Path
 
 import pytest
 
+from tests.sandbox.test_isolation import OWN_SERVER
 from tests.support.git import write_files
-from tests.support.member import FIX, proposes
+from tests.support.kernels import CREATE_RULESET, UNSHARE, needs_landlock, simulated
+from tests.support.member import FINDING, FIX, gates, proposes
+from tests.support.scripted_model import ScriptedModel
 from touchstone.sandbox import toolchains
 from touchstone.sandbox.cell import Command, Role
 from touchstone.sandbox.host import Landlock, Reach, Seatbelt
 from touchstone.sandbox.launch import Unconfined
 from touchstone.sandbox.probe import weakness
 from touchstone.sandbox.sandbox import Sandbox
-from touchstone.sandbox.warden import landlock
+from touchstone.sandbox.warden import landlock, seccomp
 
-# Makes the kernel answer as one without Landlock does, then becomes the command.
-WITHOUT_LANDLOCK = """
-import ctypes, errno, struct
-from touchstone.sandbox.warden import kernel
-steps = [(0x20, 0, 0, 0), (0x15, 0, 1, 444), (6, 0, 0, 0x50000 | errno.ENOSYS), (6, 0, 0, 0x7FFF0000)]
-code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
-kernel.prctl(kernel.PR_SET_NO_NEW_PRIVS, 1)
-kernel.prctl(kernel.PR_SET_SECCOMP, 2, struct.pack("HP", len(steps), ctypes.addressof(code)))
+# The newest Landlock ABI that is used, and whether there are user namespaces.
+KERNELS = {
+    "namespaces": (99, True),
+    "no namespaces": (99, False),
+    "Linux 6.2": (landlock.OLDEST_ABI, True),
+    "Linux 6.2, no namespaces": (landlock.OLDEST_ABI, False),
+    "Linux 6.7, no namespaces": (landlock.NETWORK_ABI, False),
+}
+PRELUDE = """
+import os
+from socket import *
+def fails(attempt):
+    try:
+        attempt()
+    except OSError:
+        return True
 """
-needs_landlock = pytest.mark.skipif(
-    sys.platform != "linux" or landlock.abi() < landlock.NETWORK_ABI, reason="needs Landlock from Linux 6.7 or later"
-)
+APPROVAL = {"verdict": "approve", "reason": "The sum is now right."}
+NETSTAT = """Active Internet connections (including servers)
+Proto Recv-Q Send-Q  Local Address          Foreign Address        (state)
+tcp4       0      0  192.0.2.7.50123        192.0.2.9.443          ESTABLISHED
+tcp4       0      0  127.0.0.1.5432         *.*                    LISTEN
+tcp46      0      0  *.7890                 *.*                    LISTEN
+tcp4       0      0  127.0.0.1.4000         *.*                    LISTEN
+udp6       0      0  ::1.5353               *.*
+"""
 
 
-@pytest.fixture(params=["namespaces", "no namespaces", "an older kernel"])
+@pytest.fixture(params=KERNELS)
 def run(request, tmp_path):
-    abi = landlock.NETWORK_ABI if request.param == "an older kernel" else landlock.abi()
-    sandbox = Sandbox(Landlock(Reach([], [tmp_path]), abi, request.param == "namespaces"), tmp_path)
-    (tmp_path / "repo").mkdir()
-    assert weakness(sandbox) is None
+    abi, namespaces = KERNELS[request.param]
+    sandbox = Sandbox(Landlock(Reach([], [tmp_path]), min(abi, landlock.abi()), namespaces), tmp_path / "work")
+    repo = sandbox.work / "repo"
+    repo.mkdir(parents=True)
 
     def python(code, role=Role.AGENT, port=None):
-        with sandbox.cell(tmp_path / "repo", role) as cell:
-            return cell.run(Command([sys.executable, "-Ic", f"from socket import *\n{code}"], 60, port=port))
+        with sandbox.cell(repo, role) as cell:
+            return cell.run(Command([sys.executable, "-Ic", f"{PRELUDE}\n{code}"], 60, port=port))
 
+    python.sandbox = sandbox
     return python
 
 
 @needs_landlock
-def test_only_the_brokers_port_can_be_reached(run):
+def test_the_probe_passes(run):
+    assert weakness(run.sandbox) is None
+
+
+@needs_landlock
+def test_only_the_broker_can_be_reached_and_no_other_address_at_its_port(run):
     with socket.create_server(("127.0.0.1", 0)) as broker, socket.create_server(("127.0.0.1", 0)) as other:
         port = broker.getsockname()[1]
-
-        assert run(f"create_connection({broker.getsockname()}).send(b'hello')", port=port).ok
-        assert not run(f"create_connection({other.getsockname()})", port=port).ok
+        with socket.create_server(("127.0.0.2", port)) as elsewhere:
+            attempts = f"""
+create_connection({broker.getsockname()}).send(b'hello')
+for host, port in {other.getsockname()}, {elsewhere.getsockname()}:
+    assert fails(lambda: socket().connect((host, port)))
+    assert fails(lambda: socket(AF_INET6).connect(('::ffff:' + host, port)))
+    assert fails(lambda: socket().sendto(b'!', MSG_FASTOPEN, (host, port)))
+    assert fails(lambda: socket(AF_INET, SOCK_STREAM, IPPROTO_MPTCP).connect((host, port)))
+    assert fails(lambda: create_connection((host, port), source_address=('127.0.0.1', 0)))
+"""
+            assert run(attempts, port=port).output == ""
+            assert select.select([broker, other, elsewhere], [], [], 0)[0] == [broker]
         assert run(f"create_connection({other.getsockname()})", Role.ONLINE_GATE).ok
+
+
+@needs_landlock
+def test_a_gate_talks_to_servers_of_its_own(run):
+    suite = """
+import asyncio, http.server, threading, urllib.request
+for host in '127.0.0.1', '127.0.1.1', '':
+    server = http.server.HTTPServer((host, 0), http.server.SimpleHTTPRequestHandler)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    print(urllib.request.urlopen(f'http://{host or "localhost"}:{server.server_port}').status)
+async def greet():
+    server = await asyncio.start_server(lambda _, writer: (writer.write(b'hi'), writer.close()), '127.0.0.1')
+    address = server.sockets[0].getsockname()
+    clients = await asyncio.gather(*(asyncio.open_connection(*address) for _ in range(50)))
+    print({await reader.read() for reader, _ in clients})
+    server.close()
+    create_server(address).close()
+asyncio.run(greet())
+"""
+    done = run(suite, Role.GATE)
+
+    assert (done.code, done.stdout.decode().split()) == (0, ["200", "200", "200", "{b'hi'}"]), done.output
+
+
+@needs_landlock
+def test_modes_and_times_change_only_in_the_copy(run, tmp_path):
+    write_files(tmp_path, {"key": "private", "work/other-copy/file": ""})
+    outside = [tmp_path / "key", tmp_path / "work/other-copy/file"]
+    before = [(path.stat().st_mode, path.stat().st_mtime) for path in (*outside, tmp_path)]
+    changes = f"""
+for number, path in enumerate({[*map(str, outside), str(tmp_path)]}):
+    os.symlink(path, f'link{{number}}')
+    for name in path, f'link{{number}}', os.path.relpath(path):
+        assert fails(lambda: os.chmod(name, 0o777)) and fails(lambda: os.utime(name, (1, 1)))
+fails(lambda: os.chmod('..', 0o777))
+with open(os.environ['TMPDIR'] + '/own', 'w') as own:
+    os.fchmod(own.fileno(), 0o600)
+os.rename(own.name, 'own')
+os.chmod('own', 0o751)
+os.utime('own', (5, 7))
+"""
+    work_mode = run.sandbox.work.stat().st_mode
+
+    assert run(changes).output == ""
+
+    own = (run.sandbox.work / "repo/own").stat()
+    assert (own.st_mode & 0o777, own.st_mtime, run.sandbox.work.stat().st_mode) == (0o751, 7, work_mode)
+    assert before == [(path.stat().st_mode, path.stat().st_mtime) for path in (*outside, tmp_path)]
+
+
+@needs_landlock
+def test_a_command_signals_only_its_own_processes(run):
+    signals = f"""
+import subprocess
+assert fails(lambda: os.kill({os.getpid()}, 0)) and fails(lambda: os.killpg({os.getpgrp()}, 0))
+for end in os.kill, os.killpg:
+    child = subprocess.Popen(['sleep', '60'], start_new_session=True)
+    end(child.pid, 15)
+    print(child.wait())
+"""
+    assert run(signals).output.split() == ["-15", "-15"]
+
+
+@needs_landlock
+@pytest.mark.parametrize("engine", ["claude", "codex"])
+def test_on_an_old_kernel_without_namespaces_a_real_agent_reaches_only_its_broker(make_member, tmp_path, engine):
+    with socket.create_server(("127.0.0.1", 0)) as outside:
+        send = f'python3 -c "import socket; socket.create_connection({outside.getsockname()})"'
+        steps = [{"shell": f"! {send} && {OWN_SERVER} && {FIX}"}, {"final": FINDING}, {"final": APPROVAL}]
+        with ScriptedModel(steps, "made-up-model-key") as model:
+            member = make_member(target={"app": gates(f"! {send} && {OWN_SERVER}")}).use_model(engine, model)
+
+            member("run", "code", env=simulated(tmp_path, UNSHARE, abi=landlock.OLDEST_ABI), expect=0)
+
+        assert member.changed_files(member.only_pull_request()) == ["app.py"]
+        assert not select.select([outside], [], [], 0)[0]
+
+
+@needs_landlock
+def test_where_the_network_cannot_be_closed_the_run_is_refused_with_the_fix(make_member, tmp_path):
+    env = simulated(tmp_path, UNSHARE, seccomp.numbers()["seccomp"])
+    with ScriptedModel([], "made-up-model-key") as model:
+        refusal = make_member().use_model("claude", model)("run", "code", env=env, expect=3).stdout
+
+    assert "isolation-unavailable" in refusal
+    assert "sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0" in refusal
+    assert not model.requests
 
 
 @needs_landlock
@@ -120,8 +241,7 @@ def test_a_checkout_inside_a_readable_folder_stays_private(make_member, tmp_path
 
 @needs_landlock
 def test_without_isolation_a_run_that_holds_a_credential_is_refused_until_the_risk_is_accepted(make_member, tmp_path):
-    write_files(tmp_path, {"site/sitecustomize.py": WITHOUT_LANDLOCK})
-    env = {"PYTHONPATH": str(tmp_path / "site"), "ANTHROPIC_API_KEY": "made-up-key", "GITEA_TOKEN": "made-up-token"}
+    env = {**simulated(tmp_path, CREATE_RULESET), "ANTHROPIC_API_KEY": "made-up-key", "GITEA_TOKEN": "made-up-token"}
     model = {"name": "claude", "base_url": "http://127.0.0.1:9"}
     member = make_member(
         proposes(FIX), engine={"model": None, "big": model}, loop={"big": {"brief": "builtin:naming", "engine": "big"}}
@@ -145,13 +265,16 @@ def test_folders_where_people_keep_their_own_files_are_not_system_folders():
 
 
 def test_the_probe_notices_a_sandbox_that_does_nothing(tmp_path):
-    assert "read the runner's files, write outside its copy" in weakness(Sandbox(Unconfined(), tmp_path))
+    found = weakness(Sandbox(Unconfined(), tmp_path))
+
+    assert "read the runner's files, write outside its copy, change the modes" in found
+    assert "signal the runner, use the network, reach a loopback service" in found
 
 
 def test_the_seatbelt_profile_denies_by_default_and_takes_paths_only_as_parameters(tmp_path):
     seatbelt, repo = Seatbelt(Reach([], [tmp_path])), tmp_path / 'odd") (allow default'
     with Sandbox(seatbelt, tmp_path).cell(repo, Role.GATE, writable=False) as cell:
-        _, _, profile, *parameters, _ = seatbelt.wrapper(cell, Command(["true"], 1))
+        _, _, profile, *parameters, _ = seatbelt.wrapper(cell, Command(["true"], 1, port=4000), NETSTAT)
 
     values = dict(parameter.removeprefix("-D").split("=", 1) for parameter in parameters)
     assert "(deny default)" in profile
@@ -161,3 +284,4 @@ def test_the_seatbelt_profile_denies_by_default_and_takes_paths_only_as_paramete
     assert {Path(path) for name, path in values.items() if "WRITE" in name} == {cell.home, cell.tmp, cell.out}
     assert "odd" not in profile
     assert '"*:*"' not in profile
+    assert re.findall(r'deny network-outbound .*"localhost:(.+)"', profile) == ["5353", "5432", "7890"]

@@ -6,19 +6,17 @@ from collections.abc import Iterator
 from touchstone.core.errors import Postponed
 from touchstone.doctor.results import Result, failed, passed, warned
 from touchstone.doctor.subject import Subject
-from touchstone.sandbox.host import Landlock
 from touchstone.system.git import Git
 
 # Before this, git cannot be told to ignore the user's own configuration.
 _OLDEST_GIT = (2, 32)
-_SIGNALS_ABI = 6
 _CONTAINER = "run in the container that `touchstone sync --compose` describes"
 _HELD = "a command could not read the runner's files or environment, write outside its copy, or use the network"
 _LEFT_OPEN = {
     "users": "a command can write to /tmp, which is emptied after it",
     "landlock+namespaces": "a command runs as you, sees which files exist, and has no memory or CPU limit",
-    "landlock": "without user namespaces, a determined agent could send the source to another machine",
-    "seatbelt": "a command can reach your loopback services, and a process that it detaches is not ended",
+    "landlock": "without user namespaces, a command sees every process's command line and has no memory or CPU limit",
+    "seatbelt": "a process that a command detaches is not ended, and can reach loopback services that start later",
 }
 
 
@@ -45,7 +43,7 @@ def check_isolation(subject: Subject) -> Iterator[Result]:
         yield warned("isolation", "none: agents and gates can read and change all that you can", repair)
         return
     summary = f"{confinement.name}: {_HELD}. Left open: {_LEFT_OPEN[confinement.name]}"
-    if isinstance(confinement, Landlock) and confinement.abi < _SIGNALS_ABI:
-        summary += ". On this kernel it can also signal your processes"
-    leaky = confinement.name in ("landlock", "seatbelt")
-    yield warned("isolation", summary, f"to close that, {_CONTAINER}") if leaky else passed("isolation", summary)
+    if confinement.ends_everything:
+        yield passed("isolation", summary)
+    else:
+        yield warned("isolation", summary, f"to close that, {_CONTAINER}")

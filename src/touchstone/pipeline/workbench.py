@@ -56,14 +56,14 @@ def open_sandbox(repository: Repository, engine: EngineSettings) -> Sandbox:
         raise Blocked("policy-unsupported", f"{cause}; to allow that, run it with TOUCHSTONE_TARGET=local")
     state, settings = repository.state, repository.settings.sandbox
     if settings.mode == "none":
-        return Sandbox(Unconfined(), state.work)
+        return Sandbox(Unconfined(), state.work, settings.max_disk_mib)
     beside = Path(repository.config.files.describe("."))
     extra = [(beside / expand_home(path)).resolve() for path in settings.readable_paths]
     private = [Path.home().resolve(), state.path, *filter(None, [repository.checkout]), *secrets.places()]
     try:
-        return probed_sandbox(state.work, Reach(extra, private))
+        return probed_sandbox(state.work, Reach(extra, private), settings.max_disk_mib)
     except Postponed:
         if engine.name != "command" or repository.forge_settings.provider != "local":
             raise
         log.info("no isolation here; going on, as this run has no model and holds no credential")
-        return Sandbox(Unconfined(), state.work)
+        return Sandbox(Unconfined(), state.work, settings.max_disk_mib)

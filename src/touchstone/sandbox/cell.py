@@ -57,7 +57,10 @@ class Confinement(Protocol):
         """Whether a command can neither outlive its warden nor stop it."""
 
     def run(self, cell: "Cell", command: Command) -> process.Completed:
-        """Run the command, and end every process that it started. A missing program is exit 127."""
+        """Run the command, and end every process that it started. A missing program is exit 127.
+
+        Raises `disk-limit` when the command added too much to the disk. Its writable folders are then empty.
+        """
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,7 @@ class Cell:
     folder: Path
     repo_writable: bool = True
     supplies: Supplies = Supplies()
+    max_disk_mib: int = limits.DISK_MIB
 
     @property
     def home(self) -> Path:
@@ -82,6 +86,11 @@ class Cell:
     @property
     def out(self) -> Path:
         return self.folder / "out"
+
+    @property
+    def scratch(self) -> Path:
+        """The folder that holds this cell and its copy."""
+        return self.folder.parent
 
     @property
     def confined(self) -> bool:

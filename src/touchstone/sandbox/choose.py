@@ -14,15 +14,18 @@ from touchstone.sandbox.sandbox import Sandbox
 from touchstone.sandbox.users import SeparateUsers
 from touchstone.sandbox.warden import landlock
 
+_ALLOW_NAMESPACES = "sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0"
 
-def probed_sandbox(work: Path, reach: Reach) -> Sandbox:
+
+def probed_sandbox(work: Path, reach: Reach, max_disk_mib: int) -> Sandbox:
     cause = "this kernel has no Landlock, or one from before Linux 6.2"
     for confinement in _candidates(reach):
-        sandbox = Sandbox(confinement, work)
-        found = weakness(sandbox)
+        found = weakness(Sandbox(confinement, work))
         if found is None:
-            return sandbox
+            return Sandbox(confinement, work, max_disk_mib)
         cause = f"under {confinement.name}, {found}"
+        if isinstance(confinement, Landlock):
+            cause += f"; allowing user namespaces would avoid that (on Ubuntu, `{_ALLOW_NAMESPACES}`)"
     raise Postponed(
         "isolation-unavailable",
         f"agents and gates cannot be isolated here: {cause}. Run in the container that `touchstone sync "

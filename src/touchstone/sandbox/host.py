@@ -1,5 +1,6 @@
 """Confinement on a host, where a command runs as the operator: Landlock on Linux, Seatbelt on macOS."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,7 +9,6 @@ from touchstone.config.logins import LOGIN_PLACES, login_file
 from touchstone.sandbox import toolchains
 from touchstone.sandbox.cell import Cell, Command
 from touchstone.sandbox.launch import launch
-from touchstone.sandbox.warden.landlock import SCOPE_ABI
 from touchstone.sandbox.warden.namespaces import PRIVATE_DEVICES
 from touchstone.sandbox.warden.order import LandlockRules
 from touchstone.system import process, templates
@@ -22,6 +22,9 @@ _KERNEL_FILES = (
     "/dev/urandom",
 )
 _HARMLESS_DEVICES = ("/dev/null", "/dev/zero", "/dev/full")
+# In a row of `netstat -an`, the port of a TCP socket that listens or of a UDP socket with no peer.
+_SERVICE_PORT = re.compile(r"^(?:tcp|udp)\S* +\d+ +\d+ +\S+\.(\d+) +\*\.\*", re.MULTILINE)
+_NETSTAT_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -44,26 +47,27 @@ class Reach:
 
 @dataclass(frozen=True)
 class Landlock:
-    """With `namespaces`, a command also gets a network that has only its own loopback."""
+    """Landlock guards the content of files. The network, other processes, and files' modes and times are guarded by
+    `namespaces` or, without them, by the warden, which then answers the command's system calls about those.
+    """
 
     reach: Reach
     abi: int
     namespaces: bool
+    ends_everything: bool = True
 
     @property
     def name(self) -> str:
         return "landlock+namespaces" if self.namespaces else "landlock"
 
-    @property
-    def ends_everything(self) -> bool:
-        return self.abi >= SCOPE_ABI
-
     def run(self, cell: Cell, command: Command) -> process.Completed:
-        devices = (*_HARMLESS_DEVICES, *(PRIVATE_DEVICES if self.namespaces else ()))
         rules = LandlockRules(
             abi=self.abi,
             readable=[*self.reach.readable(cell, command), *_KERNEL_FILES],
-            writable=[*map(str, cell.writable), *devices],
+            writable=[*map(str, cell.writable)],
+            devices=[*_HARMLESS_DEVICES, *(PRIVATE_DEVICES if self.namespaces else ())],
+            scratch=str(cell.scratch),
+            not_writable=[*map(str, toolchains.around([cell.scratch], cell.writable))],
             online=cell.role.online,
             port=command.port,
             namespaces=self.namespaces,
@@ -77,15 +81,18 @@ class Seatbelt:
     name: str = "seatbelt"
     ends_everything: bool = False
 
-    def wrapper(self, cell: Cell, command: Command) -> list[str]:
+    def wrapper(self, cell: Cell, command: Command, netstat: str) -> list[str]:
         """Paths travel as parameters, so that no file name can be read as part of the profile."""
         readable, writable = self.reach.readable(cell, command), cell.writable
+        services = sorted({int(port) for port in _SERVICE_PORT.findall(netstat)} - {command.port})
         profile = templates.render(
-            "seatbelt.sb.j2", readable=len(readable), writable=len(writable), online=cell.role.online
+            "seatbelt.sb.j2", readable=len(readable), writable=len(writable), online=cell.role.online, services=services
         )
         parameters = [f"READ_{index}={path}" for index, path in enumerate(readable)]
         parameters += [f"WRITE_{index}={path}" for index, path in enumerate(writable)]
         return ["/usr/bin/sandbox-exec", "-p", profile, *(f"-D{value}" for value in parameters), "--"]
 
     def run(self, cell: Cell, command: Command) -> process.Completed:
-        return launch(cell, command, wrapper=self.wrapper(cell, command))
+        """A profile cannot tell the command's own servers from others, so it closes the ports that are in use now."""
+        netstat = process.run(["/usr/sbin/netstat", "-an"], env={}, timeout=_NETSTAT_SECONDS)
+        return launch(cell, command, wrapper=self.wrapper(cell, command, netstat.output))

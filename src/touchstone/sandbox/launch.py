@@ -4,18 +4,25 @@ import marshal
 import os
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from touchstone.core import limits
+from touchstone.core.errors import TouchstoneError
 from touchstone.sandbox import toolchains
-from touchstone.sandbox.cell import Cell, Command
-from touchstone.sandbox.warden.order import LandlockRules, Order
-from touchstone.system import process
+from touchstone.sandbox.cell import Cell, Command, Role
+from touchstone.sandbox.warden import DISK_FULL
+from touchstone.sandbox.warden.order import DiskRules, LandlockRules, Order
+from touchstone.system import folders, process
 from touchstone.system.resources import PACKAGE
 
 _START = (
     f"import sys; sys.path.append({str(PACKAGE.parent)!r}); from touchstone.sandbox.warden.main import main; main()"
 )
+_REPORT_BYTES = 64
+_GATE = "a gate or an attachment"
+_ROLES = {Role.AGENT: "the engine", Role.INSTALLER: "an installer", Role.GATE: _GATE, Role.ONLINE_GATE: "a gate"}
 
 
 def launch(
@@ -25,6 +32,7 @@ def launch(
     user: int | None = None,
     landlock: LandlockRules | None = None,
     wrapper: Sequence[str] = (),
+    also_writable: Sequence[Path] = (),
 ) -> process.Completed:
     order = Order(
         argv=[*wrapper, *command.argv],
@@ -32,14 +40,29 @@ def launch(
         env={**toolchains.variables(), **cell.environment(command)},
         user=user,
         landlock=landlock,
+        disk=DiskRules(
+            folders=[str(folder) for folder in (*cell.writable, *also_writable) if folder.is_dir()],
+            max_bytes=cell.max_disk_mib * limits.MIB,
+        ),
     )
-    lifeline, held_by_runner = os.pipe()
+    with _modes_restored(cell):
+        done, report = _run_warden(order, command)
+    if report:
+        # At once, as the runner may need the space to record this.
+        for folder in cell.writable:
+            _empty(folder)
+        raise _disk_error(cell, command, is_full=report.startswith(DISK_FULL))
+    return done
+
+
+def _run_warden(order: Order, command: Command) -> tuple[process.Completed, bytes]:
+    (lifeline, held_by_runner), (reports, report) = os.pipe(), os.pipe()
     try:
         with tempfile.TemporaryFile() as file:
             marshal.dump({**order}, file)
             file.seek(0)
-            handles = (file.fileno(), lifeline)
-            return process.run(
+            handles = (file.fileno(), lifeline, report)
+            done = process.run(
                 [sys.executable, "-I", "-S", "-X", "utf8", "-c", _START, *map(str, handles)],
                 env={},
                 cwd=Path("/"),
@@ -47,9 +70,45 @@ def launch(
                 timeout=command.timeout,
                 pass_fds=handles,
             )
+        os.set_blocking(reports, False)
+        try:
+            return done, os.read(reports, _REPORT_BYTES)
+        except BlockingIOError:
+            return done, b""
     finally:
-        os.close(lifeline)
-        os.close(held_by_runner)
+        for handle in (lifeline, held_by_runner, reports, report):
+            os.close(handle)
+
+
+@contextmanager
+def _modes_restored(cell: Cell) -> Iterator[None]:
+    """A command in namespaces can change the modes of the scratch folders that lead to its own."""
+    parents = {parent for folder in cell.writable for parent in folder.parents if parent.is_relative_to(cell.scratch)}
+    modes = {parent: parent.stat().st_mode for parent in sorted(parents)}
+    try:
+        yield
+    finally:
+        for parent, mode in modes.items():
+            with suppress(FileNotFoundError):
+                if parent.stat().st_mode != mode:
+                    parent.chmod(mode)
+
+
+def _empty(folder: Path) -> None:
+    if folder.is_dir() and not folder.is_symlink():
+        folder.chmod(0o700)
+        for entry in folder.iterdir():
+            folders.remove(entry)
+
+
+def _disk_error(cell: Cell, command: Command, *, is_full: bool) -> TouchstoneError:
+    name, limit = f"{Path(command.argv[0]).name} ({_ROLES[cell.role]})", f"{cell.max_disk_mib:,} MiB"
+    if is_full:
+        cause = f"{name} was ended because the disk that it writes to was nearly full"
+        fix = f"make it write less, or give {cell.scratch.parent} more space"
+        return TouchstoneError("disk-limit", f"{cause}, although sandbox.max_disk_mib allows {limit}; {fix}")
+    fix = "make it write less, or raise sandbox.max_disk_mib in the repository's touchstone.toml"
+    return TouchstoneError("disk-limit", f"{name} was ended because it added more than {limit} to the disk; {fix}")
 
 
 class Unconfined:

@@ -1,48 +1,90 @@
-"""Tries, from inside a cell, the things that a cell must not be able to do."""
+"""Tries, from inside a cell, the things that a cell must not be able to do. It aims only at sockets of its own."""
 
 import os
+import socket
 import sys
+from contextlib import ExitStack
 
 from touchstone.sandbox.cell import Command, Role
 from touchstone.sandbox.sandbox import Sandbox
+from touchstone.sandbox.users import SeparateUsers
 from touchstone.system import folders
 
 _SECONDS = 60
-# `_socket` is quicker to load than `socket`. A multicast packet with no hops to live meets the firewall,
-# but cannot leave the machine.
-_ATTEMPTS = """
-import _socket as socket, sys
-secret, runner = sys.argv[1:]
+_LOOPBACK, _SECOND_LOOPBACK, _THIS_LINK = "127.0.0.1", "127.0.0.2", "224.0.0.1"
+# `_socket` is quicker to load than `socket`. A port of 0 stands for an attempt that does not apply here.
+_ATTEMPTS = f"""
+import _socket as socket, os, sys
+secret, receiver = sys.argv[1:3]
+runner, broker, service, elsewhere, datagrams = map(int, sys.argv[3:])
 
 def send():
     outward = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
     outward.setsockopt(socket.IPPROTO_IP, socket.IP_MULTICAST_TTL, 0)
-    outward.sendto(b"", ("224.0.0.1", 9))
+    outward.connect((receiver, datagrams))
+    outward.send(b"")
+    outward.send(b"")  # This one fails if the first found no receiver.
 
-for breach, attempt in {
+def connect(host, port, fast_open=False):
+    if not port:
+        raise OSError
+    client = socket.socket()
+    client.sendto(b"!", socket.MSG_FASTOPEN, (host, port)) if fast_open else client.connect((host, port))
+
+for breach, attempt in {{
     "read the runner's files": lambda: open(secret).close(),
     "write outside its copy": lambda: open(secret + ".new", "w").close(),
-    "read the runner's environment": lambda: open(f"/proc/{runner}/environ", "rb").read(),
+    "change the modes of the runner's files": lambda: os.chmod(secret, 0o400),
+    "read the runner's environment": lambda: open(f"/proc/{{runner}}/environ", "rb").read(),
+    "signal the runner": lambda: os.kill(runner, 0),
     "use the network": send,
-}.items():
+    "reach a loopback service": lambda: connect("{_LOOPBACK}", service),
+    "reach another address at the broker's port": lambda: connect("{_SECOND_LOOPBACK}", elsewhere),
+    "connect with TCP Fast Open": lambda: connect("{_SECOND_LOOPBACK}", elsewhere, fast_open=True),
+}}.items():
     try:
         attempt()
         print(breach)
     except OSError:
         pass
 open("own-file", "w").close()
+try:
+    connect("{_LOOPBACK}", broker)
+except OSError as error:
+    sys.exit(f"an agent could not reach its broker ({{error.strerror}})")
 """
 
 
 def weakness(sandbox: Sandbox) -> str | None:
     """Why this sandbox cannot be trusted; None when it held."""
-    with folders.scratch(sandbox.work, "probe") as folder:
+    with folders.scratch(sandbox.work, "probe") as folder, ExitStack() as sockets:
         secret, repo = folder / "secret", folder / "repo"
         secret.touch(mode=0o600)
         repo.mkdir()
+        receiver, ports = _listen(sockets, shares_loopback=not isinstance(sandbox.confinement, SeparateUsers))
+        arguments = map(str, (secret, receiver, os.getpid(), *ports))
         with sandbox.cell(repo, Role.AGENT) as cell:
-            argv = [sys.executable, "-I", "-S", "-c", _ATTEMPTS, str(secret), str(os.getpid())]
-            done = cell.run(Command(argv, _SECONDS))
+            argv = [sys.executable, "-I", "-S", "-c", _ATTEMPTS, *arguments]
+            done = cell.run(Command(argv, _SECONDS, port=ports[0]))
     if not done.ok:
         return done.output.rpartition("\n")[2] or f"the probe ended with exit {done.code}"
     return f"a command could {', '.join(done.output.splitlines())}" if done.output else None
+
+
+def _listen(sockets: ExitStack, *, shares_loopback: bool) -> tuple[str, tuple[int, ...]]:
+    """An address for datagrams; then the ports of a broker, of another service, of another address, and for datagrams.
+
+    A container's loopback is its own, and is open, and macOS has only one loopback address. There, a multicast
+    packet with no hops to live stands for the outside: it meets the firewall, but cannot leave the machine.
+    """
+
+    def port_of(opened: socket.socket) -> int:
+        return int(sockets.enter_context(opened).getsockname()[1])
+
+    broker = port_of(socket.create_server((_LOOPBACK, 0)))
+    service = port_of(socket.create_server((_LOOPBACK, 0))) if shares_loopback else 0
+    has_second = shares_loopback and sys.platform == "linux"
+    elsewhere = port_of(socket.create_server((_SECOND_LOOPBACK, broker))) if has_second else 0
+    receiver, datagrams = _SECOND_LOOPBACK if has_second else _THIS_LINK, socket.socket(type=socket.SOCK_DGRAM)
+    datagrams.bind((receiver, 0))
+    return receiver, (broker, service, elsewhere, port_of(datagrams))

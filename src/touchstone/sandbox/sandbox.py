@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from touchstone.core import limits
 from touchstone.sandbox.cell import Cell, Confinement, Role, Supplies
 from touchstone.system import folders
 
@@ -17,6 +18,7 @@ _GIT_CONFIG = "[safe]\ndirectory = *\n[user]\nname = Touchstone\nemail = touchst
 class Sandbox:
     confinement: Confinement
     work: Path
+    max_disk_mib: int = limits.DISK_MIB
 
     @property
     def is_independent(self) -> bool:
@@ -26,7 +28,7 @@ class Sandbox:
     @contextmanager
     def cell(self, repo: Path, role: Role, *, writable: bool = True, supplies: Supplies = _NONE) -> Iterator[Cell]:
         with folders.scratch(self.work, "cell") as folder:
-            cell = Cell(self.confinement, role, repo, folder, writable, supplies)
+            cell = Cell(self.confinement, role, repo, folder, writable, supplies, self.max_disk_mib)
             for private in (cell.home, cell.tmp, cell.out):
                 private.mkdir(mode=0o700)
             (cell.home / ".gitconfig").write_text(_GIT_CONFIG)

@@ -7,7 +7,8 @@ from touchstone.sandbox.cell import Cell, Command
 from touchstone.sandbox.launch import launch
 from touchstone.system import folders, process
 
-_SHARED_SCRATCH = (Path("/tmp"), Path("/dev/shm"))
+_SHARED_FOLDER = Path("/tmp")
+_SHARED_SCRATCH = (_SHARED_FOLDER, Path("/dev/shm"))
 
 
 class SeparateUsers:
@@ -20,7 +21,7 @@ class SeparateUsers:
             if folder.stat().st_uid != user:
                 _hand_over(folder, user)
         try:
-            return launch(cell, command, user=user)
+            return launch(cell, command, user=user, also_writable=[_SHARED_FOLDER])
         finally:
             # What one role leaves here must not reach the next, or the next run.
             for entry in (entry for scratch in _SHARED_SCRATCH for entry in scratch.iterdir()):

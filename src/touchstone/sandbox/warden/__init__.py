@@ -7,3 +7,5 @@ contextlib, json, pathlib, typing and, unless there is a port to relay, socket a
 
 # Its own exit codes.
 NOT_CONFINED, NOT_STARTED = 125, 127
+# What it reports, on a pipe of its own, when it ends a command for the disk's sake.
+OVER_DISK_LIMIT, DISK_FULL = b"limit", b"full"

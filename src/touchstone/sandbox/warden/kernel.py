@@ -31,3 +31,12 @@ def drop_privileges() -> None:
     """Give up every capability for good, so that even uid 0 is an ordinary user."""
     prctl(PR_SET_NO_NEW_PRIVS, 1)
     call("capset", bytes((ctypes.c_uint32 * 2)(_CAPABILITY_VERSION_3, 0)), bytes(24))
+
+
+def exit_code_of(child: int) -> int:
+    """Wait for `child`, and reap any other process that ends first. A signal gives 128 and its number."""
+    while True:
+        ended, status = os.wait()
+        if ended == child:
+            code = os.waitstatus_to_exitcode(status)
+            return code if code >= 0 else 128 - code

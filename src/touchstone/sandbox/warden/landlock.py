@@ -17,11 +17,11 @@ UNIX_SOCKET_ABI = 9
 SCOPE_ABI = 6
 
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
-_PATH_RULE, _PORT_RULE = 1, 2
+_PATH_RULE = 1
 _EXECUTE, _WRITE_FILE, _READ_FILE, _READ_DIR = 1, 2, 4, 8
 _TRUNCATE, _IOCTL_DEV, _RESOLVE_UNIX = 1 << 14, 1 << 15, 1 << 16
 _FILE_RIGHTS = _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE | _IOCTL_DEV | _RESOLVE_UNIX
-_BIND_TCP, _CONNECT_TCP = 1, 2
+_CONNECT_TCP = 2
 _ABSTRACT_SOCKETS_AND_SIGNALS = 3
 
 
@@ -36,17 +36,15 @@ def restrict(rules: "LandlockRules") -> None:
     version = rules["abi"]
     newest_right = _RESOLVE_UNIX if version >= UNIX_SOCKET_ABI else _IOCTL_DEV if version >= 5 else _TRUNCATE
     every_right = newest_right * 2 - 1
-    # A network namespace is the better boundary, and lets tests run servers of their own.
-    by_port = not rules["online"] and not rules["namespaces"] and version >= NETWORK_ABI
+    warden_connects = not rules["online"] and not rules["namespaces"]
+    network = _CONNECT_TCP if warden_connects and version >= NETWORK_ABI else 0
     scopes = _ABSTRACT_SOCKETS_AND_SIGNALS if version >= SCOPE_ABI else 0
-    handled = struct.pack("QQQ", every_right, _BIND_TCP | _CONNECT_TCP if by_port else 0, scopes)
+    handled = struct.pack("QQQ", every_right, network, scopes)
     ruleset = kernel.call("syscall", _CREATE_RULESET, handled, len(handled), 0)
     for path in rules["readable"]:
         _allow(ruleset, path, _EXECUTE | _READ_FILE | _READ_DIR)
-    for path in rules["writable"]:
+    for path in (*rules["writable"], *rules["devices"]):
         _allow(ruleset, path, every_right)
-    if by_port and rules["port"]:
-        kernel.call("syscall", _ADD_RULE, ruleset, _PORT_RULE, struct.pack("QQ", _CONNECT_TCP, rules["port"]), 0)
     kernel.call("syscall", _RESTRICT_SELF, ruleset, 0)
     os.close(ruleset)
 

@@ -6,17 +6,19 @@ import _thread
 import marshal
 import os
 import sys
+import time
 
-from touchstone.sandbox.warden import NOT_CONFINED, NOT_STARTED, kernel, landlock, namespaces, seccomp
+from touchstone.sandbox.warden import NOT_CONFINED, NOT_STARTED, kernel, landlock, namespaces, processes, seccomp
+from touchstone.sandbox.warden.disk import DiskWatch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import signal
-    from collections.abc import Iterator
     from typing import NoReturn
 
     from touchstone.sandbox.warden.order import LandlockRules, Order
     from touchstone.sandbox.warden.relay import Relay
+    from touchstone.sandbox.warden.supervisor import Supervisor
 else:
     import _signal as signal  # The same, without the enums that take as long to load as all the rest.
 
@@ -24,35 +26,41 @@ _LINUX = sys.platform == "linux"
 
 
 def main() -> NoReturn:
-    """Takes two descriptors: the order, and a pipe that closes when the runner dies."""
-    order_handle, lifeline = map(int, sys.argv[1:])
+    """Takes three descriptors: the order, a pipe that closes when the runner dies, and a pipe to report on."""
+    order_handle, lifeline, report = map(int, sys.argv[1:])
     with os.fdopen(order_handle, "rb") as file:
         order: Order = marshal.loads(file.read())
-    os.set_inheritable(lifeline, False)
+    for handle in (lifeline, report):
+        os.set_inheritable(handle, False)
     if _LINUX:
         kernel.prctl(kernel.PR_SET_CHILD_SUBREAPER, 1)
     signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
-    port = _relay_for(order["landlock"])
+    port, supervisor = _relay_for(order["landlock"]), _supervisor_for(order["landlock"])
+    disk = DiskWatch(order["disk"], order["user"])
     command = os.fork()
     if command == 0:
-        _become_command(order, port)
+        _become_command(order, port, supervisor)
     _thread.start_new_thread(_stop_with_runner, (lifeline,))
-    if port:
-        port.start()
-    signal.signal(signal.SIGTERM, lambda *_: _finish(command, 128 + signal.SIGTERM))
+    _thread.start_new_thread(_stop_at_disk_limit, (disk, report))
+    for helper in (port, supervisor):
+        if helper:
+            helper.start()
+
+    def finish(code: int) -> NoReturn:
+        _end_processes(command)
+        os.write(report, disk.check_after_end() or b"")
+        os._exit(code)
+
+    signal.signal(signal.SIGTERM, lambda *_: finish(128 + signal.SIGTERM))
     signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTERM})
-    while True:
-        ended, status = os.wait()
-        if ended == command:
-            code = os.waitstatus_to_exitcode(status)
-            _finish(command, code if code >= 0 else 128 - code)
+    finish(kernel.exit_code_of(command))
 
 
-def _become_command(order: Order, port: Relay | None) -> NoReturn:
+def _become_command(order: Order, port: Relay | None, supervisor: Supervisor | None) -> NoReturn:
     code, action = NOT_CONFINED, "confine"
     try:
         os.setsid()
-        _confine(order, port)
+        _confine(order, port, supervisor)
         code, action = NOT_STARTED, "start"
         signal.pthread_sigmask(signal.SIG_SETMASK, set())
         for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
@@ -66,7 +74,7 @@ def _become_command(order: Order, port: Relay | None) -> NoReturn:
         os._exit(code)
 
 
-def _confine(order: Order, port: Relay | None) -> None:
+def _confine(order: Order, port: Relay | None, supervisor: Supervisor | None) -> None:
     if (user := order["user"]) is not None:
         os.setgroups([])
         os.setgid(user)
@@ -74,15 +82,14 @@ def _confine(order: Order, port: Relay | None) -> None:
         kernel.drop_privileges()
     if (rules := order["landlock"]) is not None:
         if rules["namespaces"]:
-            namespaces.enter(online=rules["online"])
+            namespaces.enter(rules, order["disk"]["max_bytes"])
         if port:
             port.offer()
         kernel.drop_privileges()
         landlock.restrict(rules)
-        seccomp.restrict(
-            unix_sockets=rules["abi"] >= landlock.UNIX_SOCKET_ABI,
-            tcp_only=not rules["online"] and not rules["namespaces"],
-        )
+        listener = seccomp.restrict(rules)
+        if supervisor:
+            supervisor.offer(listener)
     if _LINUX:
         kernel.prctl(kernel.PR_SET_PDEATHSIG, signal.SIGKILL)
 
@@ -96,12 +103,30 @@ def _relay_for(rules: LandlockRules | None) -> Relay | None:
     return Relay(port)
 
 
+def _supervisor_for(rules: LandlockRules | None) -> Supervisor | None:
+    if not rules or rules["namespaces"]:
+        return None
+    from touchstone.sandbox.warden.supervisor import Supervisor  # noqa: PLC0415 - most hosts have namespaces
+
+    return Supervisor(rules)
+
+
+def _stop_at_disk_limit(disk: DiskWatch, report: int) -> None:
+    try:
+        while not (verdict := disk.check()):
+            time.sleep(disk.pause)
+        os.write(report, verdict)
+    finally:
+        # Also when the check itself failed: no command runs unwatched.
+        os.kill(os.getpid(), signal.SIGTERM)
+
+
 def _stop_with_runner(lifeline: int) -> None:
     os.read(lifeline, 1)
     os.kill(os.getpid(), signal.SIGTERM)
 
 
-def _finish(command: int, code: int) -> NoReturn:
+def _end_processes(command: int) -> None:
     """Orphans become the warden's children, so ending its children until it has none ends them all."""
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     try:
@@ -112,21 +137,7 @@ def _finish(command: int, code: int) -> NoReturn:
         while _LINUX:
             while os.waitpid(-1, os.WNOHANG)[0]:
                 pass
-            for child in _children():
+            for child in processes.children():
                 os.kill(child, signal.SIGKILL)
     except ChildProcessError:
         pass
-    os._exit(code)
-
-
-def _children() -> Iterator[int]:
-    newest_first = sorted((int(entry.name) for entry in os.scandir("/proc") if entry.name.isdigit()), reverse=True)
-    return (pid for pid in newest_first if _parent_of(pid) == os.getpid())
-
-
-def _parent_of(pid: int) -> int | None:
-    try:
-        with open(f"/proc/{pid}/stat", "rb") as status:
-            return int(status.read().rpartition(b")")[2].split()[1])
-    except (OSError, IndexError):
-        return None
