@@ -1,6 +1,7 @@
 """`touchstone backup`"""
 
 import os
+import stat
 import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -35,8 +36,16 @@ def execute(args: Namespace) -> int:
     if args.encrypt:
         content = sealing.seal(content, SEALED_AS)
     if args.file == "-":
+        _close_to_others(sys.stdout.fileno())
         sys.stdout.buffer.write(content)
         return 0
     folders.write_privately(Path(args.file), content)
     facts = {"repository": repository.name, "changed": [args.file]}
     return output.answer(args, facts, f"Saved the state of {repository.name} in {args.file}.")
+
+
+def _close_to_others(handle: int) -> None:
+    """A shell makes the file of a redirection under its own umask, and a backup holds source code."""
+    found = os.fstat(handle)
+    if stat.S_ISREG(found.st_mode) and found.st_uid == os.geteuid():
+        os.fchmod(handle, 0o600)

@@ -18,6 +18,7 @@ def configure(parser: ArgumentParser) -> None:
     export.add_argument("file", metavar="FILE", type=Path, help="a new file")
     taking = commands.add("import", _import, "take such a file in; nothing runs, and nothing is published")
     taking.add_argument("file", metavar="FILE", type=Path, help="a file from `touchstone context export`")
+    taking.add_argument("--renamed-from", metavar="NAME", help="the repository's name when the file was made")
 
 
 def _export(args: Namespace) -> int:
@@ -30,7 +31,7 @@ def _export(args: Namespace) -> int:
 
 def _import(args: Namespace) -> int:
     repository = open_for_upkeep(args.config)
-    parcel = read_parcel(repository, args.file)
+    parcel = read_parcel(repository, args.file, args.renamed_from)
     with sole_runner(repository) as desk:
         is_new = import_parcel(desk, parcel)
     done = "is imported" if is_new else "was here already"

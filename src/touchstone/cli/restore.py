@@ -5,29 +5,39 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from touchstone.cli import options, output
-from touchstone.core.errors import TouchstoneError
+from touchstone.core.errors import TouchstoneError, UsageError
 from touchstone.pipeline.repository import open_for_upkeep
-from touchstone.state.backup import SEALED_AS, restore_backup
+from touchstone.pipeline.restoring import report_again, restore
+from touchstone.state.backup import SEALED_AS
 from touchstone.system import sealing
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="a file from `touchstone backup`, or - for standard input")
+    parser.add_argument(
+        "file", metavar="FILE", nargs="?", help="a file from `touchstone backup`, or - for standard input"
+    )
+    parser.add_argument("--renamed-from", metavar="NAME", help="the repository's name when the backup was made")
+    parser.add_argument("--empty", action="store_true", help="in place of FILE: start a new database, with the pauses")
     options.add_json_option(parser)
 
 
 def execute(args: Namespace) -> int:
-    content = sys.stdin.buffer.read() if args.file == "-" else Path(args.file).read_bytes()
+    if args.empty == (args.file is not None):
+        raise UsageError("bad-arguments", "name the backup's FILE, or with no backup give --empty, but not both")
+    content = None if args.empty else sys.stdin.buffer.read() if args.file == "-" else Path(args.file).read_bytes()
     repository = open_for_upkeep(args.config)
     with repository.state.locked():
         try:
-            if sealing.is_sealed(content):
+            if content and sealing.is_sealed(content):
                 content = sealing.unseal(content, SEALED_AS)
-            replaced = restore_backup(repository.state, repository.name, content)
+            replaced = restore(repository, content, args.renamed_from or repository.name)
         except TouchstoneError as error:
             raise TouchstoneError(error.code, f"{error}. Nothing was changed", path=args.file) from None
-    lines = [f"Restored the state of {repository.name}."]
+        pauses = report_again(repository)
+    afresh = f"{repository.name} has a new database. Its next run finds its pull requests again on the forge."
+    lines = [afresh if args.empty else f"Restored the state of {repository.name}."]
     if replaced:
-        lines.append(f"The database that it replaced is in {replaced}.")
+        lines.append(f"What it replaced is in {replaced}.")
+    lines += [f"{loop}: {pause.detail}" for loop, pause in pauses.items()]
     facts = {"repository": repository.name, "backups": [str(replaced)] if replaced else []}
     return output.answer(args, facts, *lines)

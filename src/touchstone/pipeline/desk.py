@@ -11,7 +11,7 @@ from touchstone.pipeline import holds
 from touchstone.pipeline.docket import Docket
 from touchstone.pipeline.repository import Repository
 from touchstone.state.agenda import Agenda
-from touchstone.state.database import Database, open_database
+from touchstone.state.database import Database
 from touchstone.state.ledger import Ledger
 from touchstone.system import clock, folders
 
@@ -54,7 +54,7 @@ class Desk:
 
 @contextmanager
 def open_desk(repository: Repository, *, create: bool = True) -> Iterator[Desk]:
-    with open_database(repository.state.database, create=create) as database:
+    with repository.state.open(repository.name, create=create) as database:
         yield Desk(repository, database)
 
 

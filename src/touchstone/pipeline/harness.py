@@ -42,6 +42,8 @@ def resolve_harness(repository: Repository, mirror: Mirror, base: str) -> Harnes
 def inspect_harness(repository: Repository, folder: Path, store: Path | None = None) -> Harness | None:
     """The harness outside a run. An embedded one is read where the configuration was: in `folder`, on a host."""
     settings = repository.settings.harness
+    if settings.mode == "external" and store is None:
+        repository.state.make()
     if settings.mode != "embedded":
         return _external(repository, store or repository.state.path / _SNAPSHOTS) if settings.mode else None
     mirror = Mirror(repository.state.mirror)

@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import logging
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from touchstone.core.errors import ConfigError, Problem
 from touchstone.forges.base import Adapter
 from touchstone.forges.connect import connect
 from touchstone.state.folder import Busy, StateFolder
+from touchstone.state.owner import owner_of
 from touchstone.system.git import origin_url, work_tree_root
 from touchstone.system.mirror import Mirror
 
@@ -74,10 +76,13 @@ def open_repository(explicit: Path | None, *, refresh: bool = False) -> Reposito
     if checkout is None:
         message = f"project.path: {folder} is not in a git checkout; point it at one"
         raise ConfigError([Problem("checkout-missing", message, path=str(file))])
-    state = file.parent / expand_home(settings.state_dir) if settings.state_dir else _default_state(settings, checkout)
+    if settings.state_dir:
+        state = StateFolder((file.parent / expand_home(settings.state_dir)).resolve())
+    else:
+        state = _default_state(settings, checkout)
     located = file.parent.resolve() / file.name
     inside = located.relative_to(checkout).as_posix() if located.is_relative_to(checkout) else None
-    return Repository(config, settings.forge, checkout, StateFolder(state.resolve()), inside)
+    return Repository(config, settings.forge, checkout, state, inside)
 
 
 def open_for_upkeep(explicit: Path | None) -> Repository:
@@ -88,10 +93,25 @@ def open_for_upkeep(explicit: Path | None) -> Repository:
         return open_repository(explicit, refresh=True)
 
 
-def _default_state(settings: Settings, checkout: Path) -> Path:
-    identity = settings.forge.slug or str(checkout)
-    name = f"{identity.rpartition('/')[2]}-{hashlib.sha256(os.fsencode(identity)).hexdigest()[:10]}"
-    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "touchstone", name)
+def _default_state(settings: Settings, checkout: Path) -> StateFolder:
+    slug = settings.forge.slug
+    parent = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "touchstone")
+    folder = parent / _folder_name(slug or str(checkout))
+    if slug and not folder.exists():
+        folder = next(_in_other_letter_case(slug, parent), folder)
+    return StateFolder(folder.resolve(), named_after=(slug or checkout.name, checkout))
+
+
+def _folder_name(identity: str) -> str:
+    return f"{identity.rpartition('/')[2]}-{hashlib.sha256(os.fsencode(identity)).hexdigest()[:10]}"
+
+
+def _in_other_letter_case(slug: str, parent: Path) -> Iterator[Path]:
+    """A forge ignores letter case, so such a folder is this repository's."""
+    start = f"{slug.rpartition('/')[2].lower()}-"
+    for folder in sorted(each for each in parent.glob("*") if each.name.lower().startswith(start)):
+        if (owner := owner_of(folder)) and owner.repository.lower() == slug.lower():
+            yield folder
 
 
 def _member(refresh: bool) -> Repository:

@@ -100,25 +100,41 @@ class Database:
 
 
 @contextmanager
-def open_database(file: Path, *, create: bool = True) -> Iterator[Database]:
-    """Without `create`, a missing file reads as an empty database and stays missing."""
-    if create and not file.exists():
-        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        file.touch(mode=0o600)
-    location = file if file.exists() else ":memory:"
+def open_database(file: Path, *, create: bool = True, expected: bool = False) -> Iterator[Database]:
+    """Without `create`, a missing file reads as an empty database and stays missing.
+
+    An `expected` database has been written before, so one that is missing or empty is damaged, and not new.
+    """
     try:
+        if expected and not file.is_file():
+            raise _Damaged("the file is gone")
+        if create and not file.exists():
+            file.touch(mode=0o600)
+        location = file if file.exists() else ":memory:"
         with closing(sqlite3.connect(location, timeout=_WAIT_SECONDS, isolation_level=None)) as connection:
             connection.row_factory = sqlite3.Row
+            if location == file:
+                _check_whole(connection, file, expected)
             _migrate(connection, file)
             yield Database(connection)
     except sqlite3.DatabaseError as error:
         raise _explain(error, file) from error
 
 
+def _check_whole(connection: sqlite3.Connection, file: Path, expected: bool) -> None:
+    """SQLite takes a file of under two bytes for a new one, and reads zeros for the rest of a page that is cut."""
+    connection.execute("BEGIN")
+    with connection:
+        if _version(connection) == 0 and expected:
+            raise _Damaged("the file is empty")
+        if file.stat().st_size % connection.execute("PRAGMA page_size").fetchone()[0]:
+            raise _Damaged("the file is cut short")
+
+
 def _explain(error: sqlite3.DatabaseError, file: Path) -> TouchstoneError:
     name = getattr(error, "sqlite_errorname", "")
     if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
-        fix = "restore a backup with `touchstone restore`, or move the file away to start afresh from the forge"
+        fix = "put a backup back with `touchstone restore FILE`, or with none, run `touchstone restore --empty`"
         return TouchstoneError("state-damaged", f"the database is damaged ({error}); {fix}", path=str(file))
     fix = "check that its disk has room and that this user may write there; nothing recorded was lost"
     return TouchstoneError("state-unwritable", f"cannot use the database ({error}); {fix}", path=str(file))

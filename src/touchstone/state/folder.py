@@ -3,18 +3,28 @@
 import fcntl
 import os
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
+import stat
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from touchstone.core.errors import Blocked
 from touchstone.core.report import REPORT_FILE
+from touchstone.state.database import Database, open_database
+from touchstone.state.owner import OWNER_FILE, owner_of, record_owner, refuse_if_renamed
 from touchstone.system import folders
 from touchstone.system.secrets import safe_to_show
 
-_KEPT_FILES = 100
+KEPT_FILES = 100
 _LOG_CHARACTERS = 1_000_000
+_READ_BY_CONFINED_COMMANDS = ("mirror.git", "work", "harness-snapshots")
+_MADE_AFTER_THE_DATABASE = (OWNER_FILE, "runner-id", "kept-candidates", "kept-patches", "run-logs")
+_OTHER_ENTRIES = (
+    *("*state.sqlite*", f"*{REPORT_FILE}*", "*health.json*", "supervisor*.json*", "runner.lock", "PAUSED"),
+    *("installed-dependencies", "compiled-templates", "forge-cache", "mirror.new", "replaced-*", "lost+found"),
+)
 
 
 class Busy(Blocked):
@@ -26,6 +36,8 @@ class StateFolder:
     path: Path
     runner: str | None = None
     """The name of a runner that outlives its folders."""
+    named_after: tuple[str, Path] | None = None
+    """For a default folder, its repository's name and checkout."""
 
     @property
     def database(self) -> Path:
@@ -67,10 +79,40 @@ class StateFolder:
     def pause_file(self) -> Path:
         return self.path / "PAUSED"
 
+    @property
+    def was_used(self) -> bool:
+        """Whether it has had a database, whatever has become of that."""
+        return any((self.path / name).exists() for name in _MADE_AFTER_THE_DATABASE) or bool(owner_of(self.path))
+
+    def make(self) -> None:
+        """Make the folder if need be, and close what is ours in it to other users."""
+        self._check_not_renamed()
+        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        ours = (*_READ_BY_CONFINED_COMMANDS, *_MADE_AFTER_THE_DATABASE, *_OTHER_ENTRIES)
+        is_shared = bool(self.path.stat().st_mode & stat.S_ISVTX) or not all(
+            any(fnmatchcase(entry.name, pattern) for pattern in ours) for entry in self.path.iterdir()
+        )
+        # A folder with the user's own files keeps its mode, as does a pod's volume, which is root's.
+        for name in (*_READ_BY_CONFINED_COMMANDS, *([] if is_shared else ["."])):
+            _set_mode(self.path / name, folders.private_mode())
+        _set_mode(self.database, 0o600)
+
+    @contextmanager
+    def open(self, repository: str, *, create: bool = True) -> Iterator[Database]:
+        """Without `create`, a new folder reads as an empty database, and nothing is made."""
+        if create:
+            self.make()
+        else:
+            self._check_not_renamed()
+        with open_database(self.database, create=create, expected=self.was_used) as database:
+            if create:
+                record_owner(self.path, repository, self.named_after[1] if self.named_after else None)
+            yield database
+
     @contextmanager
     def locked(self) -> Iterator[None]:
         """The kernel frees the lock when its holder dies, so whatever is half done in here is abandoned."""
-        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.make()
         handle = os.open(self.path / "runner.lock", os.O_CREAT | os.O_RDWR, 0o600)
         try:
             try:
@@ -95,23 +137,40 @@ class StateFolder:
         return self._keep(self.patches, finding, ".patch", patch)
 
     def keep_candidate(self, name: str, content: bytes) -> None:
-        self._keep(self.candidates, name, ".json", content)
+        self.candidates.mkdir(mode=0o700, exist_ok=True)
+        folders.write_privately(self.candidates / f"{name}.json", content)
 
     def keep_log(self, name: str, text: str) -> Path:
         return self._keep(self.path / "run-logs", name, ".log", safe_to_show(text)[-_LOG_CHARACTERS:].encode())
 
     def _keep(self, folder: Path, stem: str, suffix: str, content: bytes) -> Path:
         folder.mkdir(mode=0o700, exist_ok=True)
-        older = sorted(folder.glob(f"*{suffix}"), key=lambda file: file.stat().st_mtime_ns, reverse=True)
-        for file in older[_KEPT_FILES - 1 :]:
+        kept = folder / f"{stem}{suffix}"
+        for file in newest_first(each for each in folder.glob(f"*{suffix}") if each != kept)[KEPT_FILES - 1 :]:
             file.unlink()
-        folders.write_privately(folder / f"{stem}{suffix}", content)
-        return folder / f"{stem}{suffix}"
+        folders.write_privately(kept, content)
+        return kept
+
+    def _check_not_renamed(self) -> None:
+        if self.named_after and not self.path.exists():
+            refuse_if_renamed(self.path, *self.named_after)
 
     def _clear_abandoned(self) -> None:
-        self.work.mkdir(mode=0o711, exist_ok=True)
+        self.work.mkdir(mode=0o700, exist_ok=True)
+        _set_mode(self.work, folders.private_mode())
         # The state folder may be one that the user also keeps things in, so only our own names go.
         ours = ("work/copy-*", "work/cell-*", "work/probe-*", "mirror.new", "mirror.git/tmp_index*")
         for pattern in (*ours, "mirror.git/*.lock", "mirror.git/refs/**/*.lock"):
             for leftover in list(self.path.glob(pattern)):
                 folders.remove(leftover)
+
+
+def newest_first(files: Iterable[Path]) -> list[Path]:
+    return sorted(files, key=lambda file: file.stat().st_mtime_ns, reverse=True)
+
+
+def _set_mode(path: Path, mode: int) -> None:
+    with suppress(FileNotFoundError):
+        found = path.stat()
+        if found.st_mode & 0o777 != mode and found.st_uid == os.geteuid():
+            path.chmod(mode)

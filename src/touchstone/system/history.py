@@ -13,7 +13,8 @@ def first_commit(checkout: Path) -> str | None:
     return Git(checkout).optional("rev-list", "--max-parents=0", "--first-parent", "HEAD", "--")
 
 
-def committed_slugs(checkout: Path, *files: str) -> set[str]:
-    """Every `slug` that these configuration files have had."""
+def committed_slugs(checkout: Path) -> set[str]:
+    """Every `slug` that its configuration has had, in lower case."""
     options = ("--format=", "--patch", "--unified=0", "--no-textconv", "--no-ext-diff", "--no-show-signature")
-    return set(_SLUG_LINE.findall(Git(checkout).optional("log", *options, "--", *files) or ""))
+    changes = Git(checkout).optional("log", *options, "--", "touchstone.toml", ".touchstone/*.toml")
+    return set(_SLUG_LINE.findall((changes or "").lower()))

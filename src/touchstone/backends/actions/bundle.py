@@ -63,11 +63,11 @@ class Bundle:
             (folder / name).write_bytes(text)
 
 
-def file_in_artifact(artifact: bytes, name: str) -> bytes:
+def file_in_artifact(artifact: bytes, name: str, default: bytes | None = None) -> bytes:
     """GitHub wraps an artifact in a zip. Nothing is extracted, so no name in it can lead anywhere."""
     try:
         with zipfile.ZipFile(io.BytesIO(artifact)) as archive:
-            return archive.read(name)
+            return archive.read(name) if default is None or name in archive.namelist() else default
     except (zipfile.BadZipFile, KeyError):
         raise refused(name, "the artifact does not hold it") from None
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from touchstone.backends.actions import jobs
 from touchstone.backends.actions.bundle import Bundle, Manifest, file_in_artifact
-from touchstone.backends.actions.station import STATE_FILE, Station, rules_of
+from touchstone.backends.actions.station import NAME_FILE, STATE_FILE, Station, rules_of
 from touchstone.core.errors import Postponed, TouchstoneError, UsageError
 from touchstone.core.outcomes import OPEN_STATES, RunResult
 from touchstone.core.slots import Slot
@@ -80,9 +80,10 @@ def _restore_state(station: Station) -> bool:
         if (found := forge.newest_artifact(jobs.STATE_ARTIFACT, branch)) is None:
             return False
         run, artifact = found
-        station.restore(
-            Bundle.opened(file_in_artifact(artifact, STATE_FILE), station.state_binding(str(run)), STATE_FILE)
-        )
+        # The name is not secret or sealed. Run ids are unique across repositories, so another's state stays refused.
+        name = file_in_artifact(artifact, NAME_FILE, repository.name.encode()).decode(errors="replace")
+        binding = station.state_binding(name, str(run))
+        station.restore(Bundle.opened(file_in_artifact(artifact, STATE_FILE), binding, STATE_FILE), name)
     return True
 
 

@@ -22,6 +22,8 @@ from touchstone.system.mirror import Mirror
 from touchstone.system.secrets import read_secret
 
 STATE_FILE = "state.sealed"
+# Beside it, the repository's name at the time, since artifacts outlive a rename.
+NAME_FILE = "repository"
 
 
 @dataclass
@@ -104,8 +106,8 @@ class Station:
                 return sender, self._with_rules_here(bundle)
         return None
 
-    def restore(self, bundle: Bundle) -> None:
-        restore_backup(self.repository.state, self.repository.name, bundle.state)
+    def restore(self, bundle: Bundle, name: str | None = None) -> None:
+        restore_backup(self.repository.state, name or self.repository.name, bundle.state)
         if bundle.objects and self.head:
             self.mirror.unpack(bundle.objects)
 
@@ -114,15 +116,16 @@ class Station:
         (self.folder / "out").mkdir(exist_ok=True)
         if self.job == "snapshot":
             (self.folder / "out" / STATE_FILE).write_bytes(
-                Bundle(Manifest(), state).sealed(self.state_binding(self.run))
+                Bundle(Manifest(), state).sealed(self.state_binding(self.repository.name, self.run))
             )
+            (self.folder / "out" / NAME_FILE).write_text(self.repository.name)
         else:
             sealed = replace(bundle, state=state).sealed(self._binding(self.job))
             (self.folder / "out" / f"{self.job}.sealed").write_bytes(sealed)
 
-    def state_binding(self, run: str) -> str:
+    def state_binding(self, name: str, run: str) -> str:
         """Without the configuration, which state outlives. With its run, so that an old one cannot pass for new."""
-        return f"state {self.repository.name.casefold()} {run}"
+        return f"state {name.casefold()} {run}"
 
     def tell_workflow(self, **outputs: bool | str) -> None:
         with Path(os.environ.get("GITHUB_OUTPUT", os.devnull)).open("a") as file:

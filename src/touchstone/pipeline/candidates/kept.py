@@ -1,5 +1,6 @@
 """Finds and keeps the runs that stopped short of publishing."""
 
+from contextlib import suppress
 from typing import Literal
 
 from pydantic import ValidationError
@@ -9,7 +10,7 @@ from touchstone.core.candidate import Verification
 from touchstone.core.errors import TouchstoneError, UsageError
 from touchstone.pipeline.desk import Desk
 from touchstone.pipeline.handoffs import Progress
-from touchstone.state.folder import StateFolder
+from touchstone.state.folder import KEPT_FILES, StateFolder, newest_first
 from touchstone.system.secrets import safe_to_show
 
 _GATE_LOG_CHARACTERS = 20_000
@@ -39,7 +40,21 @@ def keep_rehearsal(desk: Desk, progress: Progress, verification: Verification, n
     if (earlier := kept_as(desk, name)) and earlier.progress.analysis.candidate != candidate:
         name = candidate.digest[:12]
     keep(desk.repository.state, Kept(id=name, origin="rehearsed", progress=progress, verification=verification))
+    _remove_old(desk, name)
     return name
+
+
+def _remove_old(desk: Desk, newest: str) -> None:
+    """Only a dry run's or a published one: a shadow loop never finds its change again, and an import cannot."""
+    state = desk.repository.state
+    others = newest_first(file for file in state.candidates.glob("*.json") if file.stem != newest)
+    for file in others[KEPT_FILES - 1 :]:
+        finding = desk.ledger.finding(file.stem)
+        if finding and finding.state == "shadowed":
+            continue
+        with suppress(TouchstoneError):
+            if (finding and finding.url) or ((kept := _stored(state, file.stem)) and kept.origin == "rehearsed"):
+                file.unlink()
 
 
 def kept_as(desk: Desk, name: str) -> Kept | None:

@@ -1,5 +1,6 @@
 """Exports a kept run, and takes one in without replacing anything."""
 
+import shlex
 from pathlib import Path
 
 from touchstone.config.pipelines import load_pipeline
@@ -10,6 +11,7 @@ from touchstone.pipeline.candidates.parcel import MOST_BYTES, Parcel, pack, parc
 from touchstone.pipeline.desk import Desk, check_loop_exists
 from touchstone.pipeline.pauses import pause
 from touchstone.pipeline.repository import Repository
+from touchstone.state.backup import is_same_name
 from touchstone.system import folders
 
 
@@ -22,12 +24,13 @@ def export_kept(repository: Repository, kept: Kept, file: Path) -> None:
     folders.write_privately(file, pack(parcel_of(kept, repository.name)))
 
 
-def read_parcel(repository: Repository, file: Path) -> Parcel:
+def read_parcel(repository: Repository, file: Path, renamed_from: str | None = None) -> Parcel:
     _learn_secrets(repository)
     with file.open("rb") as stream:
         parcel = unpack(stream.read(MOST_BYTES + 1), str(file))
-    if parcel.repository.casefold() != repository.name.casefold():
-        message = f"this comes from {parcel.repository}, not from {repository.name}; import it there"
+    if not is_same_name(parcel.repository, renamed_from or repository.name):
+        fix = f"import it there, or if the repository was renamed, add --renamed-from {shlex.quote(parcel.repository)}"
+        message = f"this comes from {parcel.repository}, not from {renamed_from or repository.name}; {fix}"
         raise TouchstoneError("context-foreign", message, path=str(file))
     check_loop_exists(repository, parcel.loop)
     pipeline = load_pipeline(repository.config.files, repository.settings.loop[parcel.loop].pipeline)

@@ -1,0 +1,52 @@
+"""Replaces a repository's state, and keeps its pauses: people pause before they restore."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from touchstone.core.errors import TouchstoneError
+from touchstone.core.report import Report
+from touchstone.pipeline.desk import open_desk
+from touchstone.pipeline.holds import pause_of, pause_subject
+from touchstone.pipeline.reporting import write_report
+from touchstone.pipeline.repository import Repository
+from touchstone.state.agenda import Hold
+from touchstone.state.backup import restore_backup, start_empty
+from touchstone.state.folder import StateFolder
+
+
+def restore(repository: Repository, backup: bytes | None, name: str) -> Path | None:
+    """The caller holds the folder's lock. `name` is the repository's in `backup`. With none, the state starts empty."""
+    state, pauses = repository.state, _pauses(repository)
+    return start_empty(state, pauses) if backup is None else restore_backup(state, name, backup, pauses)
+
+
+def report_again(repository: Repository) -> dict[str, Hold]:
+    """Replace the report, whose totals came from the earlier database. Gives each paused loop's pause."""
+    state = repository.state
+    with open_desk(repository) as desk:
+        state.report.unlink(missing_ok=True)
+        write_report(desk)
+        return {loop: pause for loop in repository.settings.loop if (pause := pause_of(loop, desk.agenda, state))}
+
+
+def _pauses(repository: Repository) -> dict[str, Hold]:
+    with suppress(TouchstoneError), open_desk(repository, create=False) as desk:
+        rows = desk.database.rows("SELECT * FROM holds WHERE until IS NULL")
+        return {row["subject"]: Hold(row["reason"], row["detail"]) for row in rows}
+    return {pause_subject(loop): _pause(loop) for loop in _reported_pauses(repository.state)}
+
+
+def _reported_pauses(state: StateFolder) -> list[str | None]:
+    """None stands for all loops. With the report lost too, any of them may have been paused."""
+    try:
+        loops = Report.model_validate_json(state.report.read_bytes()).loops
+    except (OSError, ValidationError):
+        return [None]
+    return [None] if loops and all(loop.paused for loop in loops) else [loop.name for loop in loops if loop.paused]
+
+
+def _pause(loop: str | None) -> Hold:
+    undo = f"`touchstone unpause {loop}`" if loop else "`touchstone unpause`"
+    return Hold("paused", f"paused until {undo}, as it may have been when its database was lost")
