@@ -137,13 +137,6 @@ def test_a_limit_on_visits_bounds_a_cycle(tmp_path):
     assert load_pipeline(files, "flows/mine.toml").phase("judge").max_visits == 2
 
 
-def test_a_budget_in_dollars_needs_the_prices_of_a_phases_engine(tmp_path):
-    engines = '[budget]\ndaily_usd = 5\n[engine]\nname = "claude"\n[engine.other]\nname = "codex"\n[forge]'
-
-    with pytest.raises(ConfigError, match=r"engine\.other\.budget\.prices"):
-        load(saved(tmp_path, ("[forge]", engines), (VERDICT, f'{VERDICT}\nengine = "other"')))
-
-
 def test_files_saved_on_windows_are_the_same_pipeline(tmp_path):
     windows = saved(tmp_path / "windows", encode=lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"))
 

@@ -83,12 +83,6 @@ def test_a_runaway_agent_stops_within_one_reply_of_the_days_budget_and_none_star
         assert len(model.requests) == 5
 
 
-def test_a_budget_in_dollars_needs_a_price(make_member):
-    member = make_member(engine={"name": "codex", "argv": None, "review_argv": None}, budget={"daily_usd": 5})
-
-    assert "budget.prices" in member("run", "code", expect=78).stderr
-
-
 @given(st.decimals(0, 10_000, places=3), st.integers(1, 9))
 def test_the_shares_of_a_fleets_budget_never_sum_above_it(tmp_path_factory, whole, count):
     members = "".join(f'member."a/r{n}".url = "https://github.com/a/r{n}.git"\n' for n in range(count))

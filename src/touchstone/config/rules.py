@@ -35,40 +35,26 @@ def broken_rules(data: Data, files: Files | None) -> Iterator[Fault]:
     for key, gate in gates(data):
         yield from _shell_gate(key, gate)
     yield from _unplaced_targets(table(data.get("target")))
-    faults, phase_engines = _pipelines(table(data.get("loop")), files, engines)
-    yield from faults
-    yield from _unpriced_engines(data, engines, phase_engines)
+    yield from _pipelines(table(data.get("loop")), files, engines)
     yield from _git(table(data.get("git")))
     yield from _execution(table(data.get("execution")))
     yield from _harness(table(data.get("harness")))
 
 
-def _pipelines(loops: Data, files: Files | None, engines: dict[str, Data]) -> tuple[list[Fault], set[str]]:
-    """Their faults, and the engines that their phases name. The built-in ones cost nothing to check."""
-    faults, references = [], set()
+def _pipelines(loops: Data, files: Files | None, engines: dict[str, Data]) -> Iterator[Fault]:
+    """The built-in ones cost nothing to check."""
+    references = set()
     for name, loop in loops.items():
         reference = table(loop).get("pipeline")
         if not isinstance(reference, str) or "\0" in reference or reference in BUILTIN_PIPELINES:
             continue
         if complaint := reference_complaint(files, reference):
-            faults.append(Fault("unknown-pipeline", ("loop", name, "pipeline"), complaint))
+            yield Fault("unknown-pipeline", ("loop", name, "pipeline"), complaint)
         else:
             references.add(reference)
-    readings = [read_pipeline(files, reference, engines) for reference in sorted(references)] if files else []
-    named = {phase.engine for each in readings if each.file for phase in each.file.phases if phase.engine}
-    return [*faults, *(fault for each in readings for fault in each.faults)], named
-
-
-def _unpriced_engines(data: Data, engines: dict[str, Data], phase_engines: set[str]) -> Iterator[Fault]:
-    """Claude Code reports its own cost. Codex does not, so a limit in dollars could never be reached."""
-    limit = next((key for key in table(data.get("budget")) if key.endswith("_usd")), None)
-    used = {str(table(loop).get("engine", "default")) for loop in table(data.get("loop")).values()}
-    for name in sorted((used | phase_engines) & engines.keys()) if limit else ():
-        if engines[name].get("name", "codex") == "codex" and "prices" not in table(engines[name].get("budget")):
-            key = "engine" if name == "default" else f"engine.{name}"
-            yield _incomplete(
-                ("budget", str(limit)), f"Codex's cost is unknown; set {key}.budget.prices, or budget in tokens"
-            )
+    if files:
+        for reference in sorted(references):
+            yield from read_pipeline(files, reference, engines).faults
 
 
 def _unplaced_targets(targets: Data) -> Iterator[Fault]:
