@@ -8,7 +8,6 @@ from touchstone.config.document import Data, array, table
 from touchstone.config.faults import Fault
 from touchstone.config.layers import Layer
 from touchstone.config.lines import Key
-from touchstone.config.merge import same_entry
 from touchstone.core.targets import WHITESPACE_CHECK
 
 _OWN = "only the repository's own touchstone.toml may set this; move it there"
@@ -45,12 +44,17 @@ def disarm_gates(generated: Layer, own: Layer) -> tuple[Layer, list[Fault]]:
     if not any(_permissions(gate) for _, gate in gates(generated.data)):
         return generated, []
     data = copy.deepcopy(generated.data)
+    answered = {
+        (at[1], repr(gate.get("argv")), name)
+        for at, gate in gates(own.data)
+        for name in _GATE_PERMISSIONS
+        if name in gate
+    }
     warnings = []
     for key, gate in gates(data):
-        answers = [other for at, other in gates(own.data) if at[1] == key[1] and same_entry(gate, other)]
         for name in _permissions(gate):
             del gate[name]
-            if not any(name in answer for answer in answers):
+            if (key[1], repr(gate.get("argv")), name) not in answered:
                 message = f"ignored in the generated layer; to allow it, set it on this gate in {own.name}"
                 warnings.append(generated.place(Fault("gate-not-allowed", (*key, name), message, "warning")))
     return replace(generated, data=data), warnings

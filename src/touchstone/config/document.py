@@ -2,11 +2,11 @@
 
 import codecs
 import re
-import tomllib
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any
 
+from touchstone.config import bounded_toml
 from touchstone.config.lines import Key, index_lines
 from touchstone.config.pasted import hide
 from touchstone.core import limits
@@ -14,13 +14,14 @@ from touchstone.core.errors import ConfigError, Problem
 
 Data = dict[str, Any]
 
-_DEEPEST = 32
+_INTEGERS = range(-(2**63), 2**63)
 _SPACES = " \t\r\n\u00a0\u200b\u3000\ufeff"
 _ARGUMENTS = ("argv", "review_argv", "command", "extra_args")
 _POSITION = re.compile(r" \(at (?:line (\d+), column \d+|end of document)\)$")
 # What the failing line looks like, and the fix. The line is never shown: it may hold a credential.
 _SYNTAX_FIXES = {
     r"\r.": "save the file with LF or CRLF line endings",
+    r"^[\w./-]+\.toml$": "it looks like a symbolic link that was saved as text; put the file itself here",
     r"^```": "remove the Markdown fence around the file",
     r"^[^\"']*[\u201c\u201d\u2018\u2019]": "replace the curly quotes with straight ones",
     r"[\u00a0\u200b\u3000\ufeff]": "the line has an invisible character or a special space; retype it",
@@ -90,29 +91,36 @@ def parse(content: bytes, path: str) -> Document:
     text = decode(content, path)
     try:
         return Document(path, text, _parse_text(text))
-    except RecursionError:
-        raise _refusal("config-syntax", f"values nest over {_DEEPEST} deep; flatten them", path) from None
+    except bounded_toml.OverLimit as error:
+        raise _refusal("config-syntax", str(error), path, error.line) from None
+    except _HugeInteger as error:
+        message = "a whole number is over TOML's limit of 64 bits; write a smaller one"
+        raise _refusal("config-syntax", message, path, index_lines(text).get(error.args[0])) from None
     except ValueError as error:
         raise _syntax_error(str(error), text, path) from None
+
+
+class _HugeInteger(Exception):
+    """Its argument is the key."""
 
 
 # Most members of a fleet hold the same few files.
 @lru_cache(maxsize=32)
 def _parse_text(text: str) -> Data:
-    data = tomllib.loads(text)
+    data = bounded_toml.loads(text)
     _trim(data, ())
     return data
 
 
 def _trim(node: Any, key: Key) -> None:
     """Remove the spaces around each value, before anything merges or compares it."""
-    if len(key) >= _DEEPEST - 1 and node:
-        raise RecursionError
     for part, value in node.items() if isinstance(node, dict) else enumerate(node):
         if isinstance(value, dict | list):
             _trim(value, (*key, part))
         elif isinstance(value, str) and (trimmed := value.strip(_SPACES)) != value and not _is_verbatim(node, key):
             node[part] = trimmed
+        elif isinstance(value, int) and value not in _INTEGERS:
+            raise _HugeInteger((*key, part))
 
 
 def _is_verbatim(node: object, key: Key) -> bool:

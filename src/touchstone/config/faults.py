@@ -3,9 +3,10 @@
 import difflib
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import islice
 from typing import Literal
 
 from touchstone.config.document import Document
@@ -14,7 +15,8 @@ from touchstone.config.pasted import hide, pasted_credentials
 from touchstone.core import inert
 from touchstone.core.errors import ConfigError, Problem
 
-_BARE_NAME = re.compile(r"[A-Za-z0-9_-]+")
+_BARE_NAME = re.compile(r"[A-Za-z0-9_-]{1,120}")
+_MOST_FAULTS = 200
 _MOST_CHOICES = 12
 _PASTED = (
     "this looks like a credential; remove it and revoke it. "
@@ -55,9 +57,17 @@ def settle(faults: Iterable[Fault], unreadable: Iterable[Problem] = ()) -> list[
     return problems
 
 
-def credential_faults(document: Document, *, by_name: bool = True) -> Iterator[Fault]:
-    for key in pasted_credentials(document.data, by_name=by_name):
-        yield Fault("pasted-credential", key, _PASTED, document=document)
+def first_faults(errors: Iterable[Fault]) -> list[Fault]:
+    """Wording and placing a fault can take a pass over the file, so only so many are looked for."""
+    found = list(islice(errors, _MOST_FAULTS + 1))
+    if len(found) > _MOST_FAULTS:
+        found[-1] = replace(found[-1], message=f"{found[-1].message} (further faults are not shown)")
+    return found
+
+
+def credential_faults(document: Document, *, by_name: bool = True) -> list[Fault]:
+    keys = pasted_credentials(document.data, by_name=by_name)
+    return first_faults(Fault("pasted-credential", key, _PASTED, document=document) for key in keys)
 
 
 def conflict(key: Key, message: str) -> Fault:

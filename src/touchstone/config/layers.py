@@ -83,6 +83,7 @@ def _descend(holder: _Holder, part: str | int, merged: object) -> _Holder | None
         steps = [part] if part in table(holder.value) else []
     else:
         # Merging moves an array's items, so they are found by what they are.
-        matches = [index for index, item in enumerate(array(holder.value)) if same_entry(merged, item)]
-        steps = [part] if part in matches else matches
+        items = array(holder.value)
+        in_place = part < len(items) and same_entry(merged, items[part])
+        steps = [part] if in_place else [index for index, item in enumerate(items) if same_entry(merged, item)]
     return _Holder(holder.layer, (*holder.key, steps[0]), holder.value[steps[0]]) if steps else None

@@ -2,15 +2,15 @@
 
 import re
 import tomllib
-from collections import Counter, deque
+from collections import Counter
 from typing import NamedTuple
 
 Key = tuple[str | int, ...]
 
 _TOKEN = re.compile(
-    r'"""(?:\\.|[^\\])*?"{3,5}'
+    r'""".*?(?<!\\)"{3,5}'
     r"|'''.*?'{3,5}"
-    r'|"(?:\\.|[^"\\])*"'
+    r'|".*?(?<!\\)"'
     r"|'[^']*'"
     r"|#[^\n]*"
     r"|[\n\[\]{},=]"
@@ -41,7 +41,11 @@ def index_pairs(text: str) -> dict[Key, Pair]:
 
 class _Scanner:
     def __init__(self, text: str) -> None:
-        self._tokens = deque(token for token in _TOKEN.finditer(text + "\n") if token[0][0] != "#")
+        # With escaped backslashes masked, a string is matched without memory for each of its characters.
+        masked = text.replace("\\\\", "__") + "\n"
+        self._text = text
+        self._tokens = (token for token in _TOKEN.finditer(masked) if token[0][0] != "#")
+        self._advance()
         self._offset = 0
         self._line = 1
         self.lines: dict[Key, int] = {}
@@ -50,7 +54,7 @@ class _Scanner:
 
     def scan(self) -> "_Scanner":
         table: Key = ()
-        while self._tokens:
+        while self._next:
             if self._accept("["):
                 table = self._header()
             elif not self._accept("\n"):
@@ -77,11 +81,11 @@ class _Scanner:
         return key
 
     def _pair(self, table: Key, *, inline: bool = False) -> None:
-        start = self._tokens[0].start()
+        start = self._start
         names = self._names_until("=")
         name_end = self._offset
         self._take()
-        value_start = self._tokens[0].start()
+        value_start = self._start
         self._value((*table, *names))
         self.pairs[(*table, *names)] = Pair(tuple(names), start, name_end, value_start, self._offset, inline)
 
@@ -100,9 +104,12 @@ class _Scanner:
                 self._take()
 
     def _names_until(self, end: str) -> list[str]:
-        written = ""
+        start = self._start
         while self._next != end:
-            written += self._take()
+            self._take()
+        written = self._text[start : self._offset]
+        if "'" not in written and '"' not in written:
+            return [name.strip() for name in written.split(".")]
         names, node = [], tomllib.loads(f"{written} = {{}}")
         while node:
             ((name, node),) = node.items()
@@ -121,12 +128,16 @@ class _Scanner:
     def _accept(self, token: str) -> bool:
         return self._next == token and bool(self._take())
 
-    @property
-    def _next(self) -> str:
-        return self._tokens[0][0]
-
     def _take(self) -> str:
-        token = self._tokens.popleft()
-        self._line += token[0].count("\n")
-        self._offset = token.end()
-        return token[0]
+        taken = self._next
+        if not taken:
+            raise IndexError("the text is not TOML")
+        self._line += taken.count("\n")
+        self._offset = self._start + len(taken)
+        self._advance()
+        return taken
+
+    def _advance(self) -> None:
+        """At the end of the text, `_next` is empty."""
+        token = next(self._tokens, None)
+        self._next, self._start = (token[0], token.start()) if token else ("", 0)

@@ -13,7 +13,7 @@ from touchstone.config import authority, versions
 from touchstone.config.document import Document, parse, table
 from touchstone.config.edits import edited_data
 from touchstone.config.environment import environment_layers
-from touchstone.config.faults import Fault, credential_faults, quoted, settle
+from touchstone.config.faults import Fault, credential_faults, first_faults, quoted, settle
 from touchstone.config.files import Files, FolderFiles
 from touchstone.config.layers import Layer, LayerKind, Stack
 from touchstone.config.locate import CONFIG_NAME
@@ -98,7 +98,7 @@ def resolve(
     # What seems to be missing is probably in the layer that is.
     settings, found = typecheck(Settings, stack.data, partial=not complete)
     if complete:
-        found += broken_rules(stack.data, files)
+        found += first_faults(broken_rules(stack.data, files))
         unplaced = {(*fault.key, "path") for fault in found if fault.code == "unknown-target"}
         found = [fault for fault in found if fault.key not in unplaced]
     return Resolution(settings, stack, [*faults, *map(stack.place, found)])
@@ -156,7 +156,7 @@ def _linked_layer(own: Layer, key: str, kind: LayerKind, files: Files | None, fa
 
 def _forget_dropped_loops(stack: Stack) -> list[Fault]:
     """Remove what is left of loops that the fleet no longer defines, and warn of a person's leftovers."""
-    warnings = []
+    warnings, dropped = [], set()
     for name, loop in table(stack.data.get("loop")).items():
         # An unknown key may be a misspelt `brief`, and must be reported.
         if not isinstance(loop, dict) or "brief" in loop or loop.keys() - LoopSettings.model_fields.keys():
@@ -164,8 +164,10 @@ def _forget_dropped_loops(stack: Stack) -> list[Fault]:
         layers = stack.layers_setting(("loop", name))
         in_fleet = any(layer.kind == "fragment" for layer in stack.layers)
         if {layer.kind for layer in layers} <= ({"generated", "repository"} if in_fleet else {"generated"}):
-            stack.data["loop"] = {key: value for key, value in stack.data["loop"].items() if key != name}
+            dropped.add(name)
             if layers[-1].kind == "repository":
                 message = "ignored, as the fleet has no such loop; remove this table, or give it a brief"
                 warnings.append(layers[-1].place(Fault("loop-dropped", ("loop", name), message, "warning")))
+    if dropped:
+        stack.data["loop"] = {name: loop for name, loop in stack.data["loop"].items() if name not in dropped}
     return warnings

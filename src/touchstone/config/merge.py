@@ -1,5 +1,7 @@
 """How a stronger layer changes a weaker one. Neither is modified."""
 
+from collections import Counter, defaultdict, deque
+from collections.abc import Hashable
 from typing import Any
 
 from touchstone.config.document import Data
@@ -38,12 +40,28 @@ def _merge_values(name: str, weak: object, strong: object) -> object:
 
 def _merge_arrays(weak: list[Any], strong: list[Any]) -> list[Any]:
     merged = list(weak)
-    unmatched = list(range(len(weak)))
+    unmatched: defaultdict[Hashable, deque[int]] = defaultdict(deque)
+    for index, item in enumerate(weak):
+        if _is_gate(item):
+            unmatched[_frozen(item["argv"])].append(index)
+    present = Counter(map(_frozen, weak))
     for item in strong:
-        index = next((index for index in unmatched if same_entry(item, weak[index])), None)
-        if index is not None and isinstance(item, dict) and "argv" in item:
+        if _is_gate(item) and (places := unmatched[_frozen(item["argv"])]):
+            index = places.popleft()
             merged[index] = merge(weak[index], item)
-            unmatched.remove(index)
-        elif item not in merged:
+            present[_frozen(weak[index])] -= 1
+            present[_frozen(merged[index])] += 1
+        elif not present[frozen := _frozen(item)]:
             merged.append(item)
+            present[frozen] += 1
     return merged
+
+
+def _is_gate(item: object) -> bool:
+    return isinstance(item, dict) and "argv" in item
+
+
+def _frozen(value: object) -> Hashable:
+    if isinstance(value, dict):
+        return frozenset((name, _frozen(item)) for name, item in value.items())
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value

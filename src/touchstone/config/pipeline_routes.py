@@ -1,8 +1,9 @@
 """Rules about the ways through a pipeline."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 
-from touchstone.config.faults import Fault, conflict, quoted, suggest
+from touchstone.config.faults import Fault, conflict, first_faults, quoted, suggest
 from touchstone.config.lines import Key
 from touchstone.config.pipeline_schema import Phase, PipelineFile, Transition
 
@@ -11,7 +12,8 @@ Ways = Mapping[str, list[str]]
 
 def route_faults(file: PipelineFile) -> list[Fault]:
     """While a name is wrong the routes are unknown, and faults in them would only be its echoes."""
-    return list(_naming(file)) or [*_dead_ends(file), *_cycles(file), *_inputs(file), *_without_a_change(file)]
+    routes = chain(_dead_ends(file), _cycles(file), _inputs(file), _without_a_change(file))
+    return first_faults(_naming(file)) or first_faults(routes)
 
 
 def may_publish(file: PipelineFile, phase: Phase, end: Transition) -> bool:
@@ -67,12 +69,13 @@ def _cycles(file: PipelineFile) -> Iterator[Fault]:
 
 def _inputs(file: PipelineFile) -> Iterator[Fault]:
     onward = _onward(file)
+    reached_before = {name: _reach({**onward, name: []}, [file.start]) for name in onward}
     for index, phase in enumerate(file.phases):
         for number, name in enumerate(phase.inputs):
             key = ("phases", index, "inputs", number)
             if name not in onward:
                 yield _unknown(key, name, onward)
-            elif phase.name in _reach({**onward, name: []}, [file.start]):
+            elif phase.name in reached_before[name]:
                 fix = f"remove this input, or lead every route through {name}"
                 yield Fault("missing-input", key, f"a run can come to {phase.name} before {name} has finished; {fix}")
 

@@ -52,7 +52,7 @@ class Phase(Table):
     """For a document: the reasons for which it may stop the run."""
     max_visits: Positive | None = None
     """How often one run may come here."""
-    transitions: Annotated[list[Transition], Field(min_length=1)]
+    transitions: Annotated[list[Transition], Field(min_length=1, max_length=50)]
     """One for each outcome."""
 
 
@@ -63,7 +63,7 @@ class PipelineFile(Table):
     """The first phase."""
     terminal_outcomes: Annotated[list[PhaseWord], Field(min_length=1)]
     """The outcomes that may end a run."""
-    phases: Annotated[list[Phase], Field(min_length=1)]
+    phases: Annotated[list[Phase], Field(min_length=1, max_length=100)]
     """Each is a table, [[phases]]."""
 
 

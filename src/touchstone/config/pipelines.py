@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from touchstone.config.briefs import BUILTIN, BUILTIN_BRIEFS, builtin_text
 from touchstone.config.document import parse, plain_text
-from touchstone.config.faults import Fault, quoted, settle, suggest
+from touchstone.config.faults import Fault, first_faults, quoted, settle, suggest
 from touchstone.config.files import Files
 from touchstone.config.pipeline_rules import broken_pipeline_rules, unknown_engines
 from touchstone.config.pipeline_schema import Pipeline, PipelineFile
@@ -73,7 +73,7 @@ def read_pipeline(files: Files, reference: str, engines: Collection[str] | None 
     file, faults = typecheck(PipelineFile, document.data)
     texts: dict[str, str] = {}
     if file:
-        faults += [*broken_pipeline_rules(file), *_gather_texts(files, reference, file, texts)]
+        faults += [*first_faults(broken_pipeline_rules(file)), *_gather_texts(files, reference, file, texts)]
         faults += unknown_engines(file, engines) if engines else ()
     return Reading(file, dict(sorted(texts.items())), [fault.within(document) for fault in faults])
 

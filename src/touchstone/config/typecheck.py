@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from touchstone.config.document import Data
-from touchstone.config.faults import Fault, missing, quoted, suggest
+from touchstone.config.faults import Fault, first_faults, missing, quoted, suggest
 from touchstone.config.lines import Key
 from touchstone.config.meanings import meanings
 from touchstone.config.schema import EnginePool, EngineSettings
@@ -45,7 +45,7 @@ def typecheck(model: type[Model], data: Data, *, partial: bool = False) -> tuple
         return model.model_validate(data), []
     except ValidationError as failure:
         errors = (error for error in failure.errors(include_url=False) if not (partial and error["type"] == "missing"))
-        return None, [_fault(model, data, error) for error in errors]
+        return None, first_faults(_fault(model, data, error) for error in errors)
 
 
 def _fault(model: type[BaseModel], data: Data, error: ErrorDetails) -> Fault:
@@ -85,6 +85,8 @@ def _invalid_value(error: ErrorDetails) -> str:
         if error["input"] in choices:
             return "this must be a number; write it without quotes"
         return f"unknown value {quoted(error['input'])}{suggest(error['input'], choices)}"
+    if error["type"] == "too_long":
+        return f"this is over the limit of {error['ctx']['max_length']} entries; shorten it"
     message = error["msg"].removeprefix("Value error, ").replace("Input should", "this must")
     return _COMPLAINTS.get(error["type"], message)
 

@@ -114,7 +114,8 @@ def canonical_time_zone(text: str) -> str:
         return zoneinfo.ZoneInfo(text).key
     except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
         names = sorted(zoneinfo.available_timezones())
-    if meant := next((name for name in names if _letters(name) == _letters(text)), None):
+    letters = _letters(text)
+    if meant := next((name for name in names if _letters(name) == letters), None):
         return meant
     # Abbreviations that look alike, as CEST and EST do, are hours apart.
     hint = suggest(text, (name for name in names if "/" in name), 'use an IANA name such as "Europe/Berlin"', 0.75)

@@ -5,12 +5,13 @@ import hashlib
 import posixpath
 import re
 import shutil
-import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+from touchstone.config import bounded_toml
+from touchstone.config.document import table
 from touchstone.config.schema import Gate, Target
 from touchstone.core.errors import Blocked
 from touchstone.core.paths import is_under
@@ -120,11 +121,11 @@ def _test_selections(folders: Sequence[str], tree: _Tree) -> list[str]:
     """Test runners are often in an extra or a group that is not installed by default."""
     options = set()
     for folder in dict.fromkeys(folders):
-        with suppress(tomllib.TOMLDecodeError):
-            project = tomllib.loads(tree.text(_join(folder, "pyproject.toml")))
-            extras = project.get("project", {}).get("optional-dependencies", {})
+        with suppress(ValueError):
+            project = bounded_toml.loads(tree.text(_join(folder, "pyproject.toml")))
+            extras = table(table(project.get("project")).get("optional-dependencies"))
             options |= {f"--extra={name}" for name in _FOR_TESTING if name in extras}
-            options |= {f"--group={name}" for name in _FOR_TESTING if name in project.get("dependency-groups", {})}
+            options |= {f"--group={name}" for name in _FOR_TESTING if name in table(project.get("dependency-groups"))}
     return sorted(options)
 
 

@@ -4,7 +4,6 @@ import ast
 import configparser
 import json
 import re
-import tomllib
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,6 +12,7 @@ from xml.etree import ElementTree
 
 import yaml
 
+from touchstone.config import bounded_toml
 from touchstone.config.document import Data, array, table
 from touchstone.core.errors import Problem
 from touchstone.stacks.tree import LOCKFILE_BYTES, MANIFEST_BYTES, Tree, Unreadable
@@ -61,7 +61,7 @@ class Reader:
         return self._table(path, "JSON", json.loads, limit)
 
     def toml(self, path: str) -> Data:
-        return self._table(path, "TOML", tomllib.loads)
+        return self._table(path, "TOML", bounded_toml.loads)
 
     def yaml(self, path: str) -> Data:
         # The base loader leaves every value as text, so version 1.10 does not become 1.1.
@@ -96,6 +96,8 @@ class Reader:
                 self._parsed[path, language] = parse(self._tree.read(path, limit))
             except Unreadable as error:
                 self.warn("manifest-unreadable", path, f"skipped, as {error}")
+            except bounded_toml.OverLimit as error:
+                self.warn("manifest-unreadable", path, f"skipped, as {error}", error.line)
             except _SYNTAX_ERRORS as error:
                 # The parser's own words may quote the line, and the line may hold a credential.
                 message = f"skipped, as it is not valid {language}; correct its syntax"
