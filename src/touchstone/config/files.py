@@ -3,13 +3,18 @@
 import os
 import posixpath
 import stat
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
+from touchstone.config.links import Route, follow
+from touchstone.config.pasted import hide
 from touchstone.core import limits
 from touchstone.core.errors import ConfigError, Problem
 from touchstone.system.mirror import Mirror
+
+_LONGEST_LINK = 4096
 
 
 def expand_home(path: str) -> str:
@@ -48,23 +53,107 @@ def _read(file: str) -> bytes | None:
         # One byte more than the limit is enough to refuse the file.
         with open(file, "rb") as stream:
             return stream.read(min(found.st_size, limits.CONFIG_BYTES) + 1)
-    except (FileNotFoundError, NotADirectoryError, ValueError):
+    except ValueError:
         return None
     except OSError as error:
+        refuse_broken_link(file)
+        if isinstance(error, FileNotFoundError | NotADirectoryError):
+            return None
         message = f"cannot be read ({error.strerror}); check the path and its permissions"
         raise ConfigError([Problem("config-unreadable", message, path=os.path.normpath(file))]) from None
 
 
+def refuse_broken_link(file: str) -> None:
+    """For a file on disk that could not be found."""
+    _unbroken(follow(_Disk(), str(Path(file).absolute())), file)
+
+
+class _Disk:
+    def holds(self, path: str) -> bool:
+        return True
+
+    def exists(self, path: str) -> bool:
+        return os.path.lexists(path)
+
+    def link_at(self, path: str) -> str | None:
+        return os.readlink(path) if os.path.islink(path) else None
+
+
+class _Entry(NamedTuple):
+    mode: str
+    kind: str
+    id: str
+    size: str
+
+
 @dataclass(frozen=True)
 class CommitFiles:
+    """Follows links as a checkout would, but only within the commit."""
+
     mirror: Mirror
     commit: str
-    _seen: dict[str, bytes | None] = field(default_factory=dict, compare=False, repr=False)
+    _folders: dict[str, dict[str, _Entry]] = field(default_factory=dict, compare=False, repr=False)
+    _blobs: dict[str, bytes] = field(default_factory=dict, compare=False, repr=False)
 
     def read(self, path: str) -> bytes | None:
-        if path not in self._seen:
-            self._seen[path] = self.mirror.read_file(self.commit, posixpath.normpath(path))
-        return self._seen[path]
+        entry = self._entry(self.real_path(path))
+        return self._content(entry) if entry and entry.kind == "blob" else None
 
     def describe(self, path: str) -> str:
         return path
+
+    def real_path(self, path: str) -> str:
+        """Where the file is, or would be written. Raises if a link on the way is broken."""
+        return _unbroken(follow(self, posixpath.normpath(path)), path).end
+
+    def holds(self, path: str) -> bool:
+        return not f"{path}/".startswith(("/", "../")) or not path
+
+    def exists(self, path: str) -> bool:
+        return self._entry(path) is not None
+
+    def link_at(self, path: str) -> str | None:
+        entry = self._entry(path)
+        return os.fsdecode(self._content(entry)[:_LONGEST_LINK]) if entry and entry.mode == "120000" else None
+
+    def _entry(self, path: str) -> _Entry | None:
+        entry: _Entry | None = _Entry("040000", "tree", self.commit, "-")
+        for name in path.split("/") if path != "." else ():
+            if entry is None or entry.kind != "tree":
+                return None
+            entry = self._listing(entry.id).get(name)
+        return entry
+
+    def _listing(self, tree: str) -> dict[str, _Entry]:
+        if tree not in self._folders:
+            rows = (row.partition("\t") for row in self.mirror.git.paths("ls-tree", "-z", "--long", tree))
+            self._folders[tree] = {name: _Entry(*facts.split()) for facts, _, name in rows}
+        return self._folders[tree]
+
+    def _content(self, entry: _Entry) -> bytes:
+        if int(entry.size) > limits.CONFIG_BYTES:
+            # Its length alone gets it refused, so it is not brought into memory.
+            return b"?" * (limits.CONFIG_BYTES + 1)
+        if entry.id not in self._blobs:
+            self._blobs[entry.id] = self.mirror.git.raw("cat-file", "blob", entry.id)
+        return self._blobs[entry.id]
+
+
+def link_paths(files: Files, config_path: str, paths: Iterable[str]) -> list[str]:
+    """The links that `paths` go through, and where they end. All are relative to the repository's root."""
+    if isinstance(files, CommitFiles):
+        root, routes = "", [follow(files, path) for path in paths]
+    elif isinstance(files, FolderFiles):
+        root = os.path.join((files.folder.resolve() / "_").parents[config_path.count("/")], "")
+        routes = [follow(_Disk(), root + path) for path in paths]
+    else:
+        return []
+    steps = (step for route in routes if route.links for step in (*route.links, route.end))
+    return [step.removeprefix(root) for step in steps if step.startswith(root) and step not in (".", "/")]
+
+
+def _unbroken(route: Route, path: str) -> Route:
+    if route.fault:
+        message = f"{route.fault}; point it at a file in the repository, or put the file itself there"
+        raise ConfigError([Problem("config-link", hide(message), path=os.path.normpath(path))])
+    return route

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from touchstone.config.briefs import BUILTIN, review_brief_path
+from touchstone.config.files import link_paths
 from touchstone.config.loader import Config
 from touchstone.config.pipeline_schema import Phase
 from touchstone.config.pipelines import pipeline_paths
 from touchstone.config.schema import EngineSettings, Gate, LoopSettings, Settings, Target
 from touchstone.core.paths import within
-from touchstone.core.risk import PathPolicy
+from touchstone.core.risk import OWN_CONFIGURATION, PathPolicy
 from touchstone.core.targets import WHITESPACE_CHECK
 
 WHITESPACE_GATE = Gate(argv=list(WHITESPACE_CHECK), enabled=True)
@@ -80,10 +81,7 @@ class Loop:
             None, (settings.generated, settings.extends, *briefs, *map(review_brief_path, briefs), *pipelines)
         )
         folder = posixpath.dirname(self.config_path)
-        return [
-            f"/{path}"
-            for path in (
-                self.config_path,
-                *(posixpath.normpath(posixpath.join(folder, name)) for name in beside),
-            )
-        ]
+        paths = [self.config_path, *(posixpath.normpath(posixpath.join(folder, name)) for name in beside)]
+        # What a link leads to is read as configuration just as much as the link is.
+        linked = link_paths(self.config.files, self.config_path, [*paths, *OWN_CONFIGURATION])
+        return [f"/{path}" for path in dict.fromkeys([*paths, *linked])]
