@@ -88,8 +88,10 @@ def _compare(member: Member, files: Files, synced: Settings) -> _Result:
 def _propose(member: Member, fleet: str, dry_run: bool) -> _Result:
     proposal = propose.propose(member, fleet, dry_run=dry_run)
     status = _WOULD.get(proposal.outcome, proposal.outcome) if dry_run else proposal.outcome
-    hint = "the drift is gone, but a person has committed to it" if status == "left open" else None
-    return _Result(member.slug, status, proposal.url, hint, proposal.differences)
+    hints = [f"{'would close' if dry_run else 'closed'} the duplicate {url}" for url in proposal.duplicates]
+    if status == "left open":
+        hints.append("the drift is gone, but a person has committed to it")
+    return _Result(member.slug, status, proposal.url, "; ".join(hints) or None, proposal.differences)
 
 
 def _show(result: _Result, *, with_diff: bool) -> None:

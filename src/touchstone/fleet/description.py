@@ -15,8 +15,8 @@ from touchstone.fleet.onboard import Onboarding
 from touchstone.fleet.upstream import Upstream
 from touchstone.system.templates import render
 
-WITHDRAWN = "withdrawn"
-_MARK = re.compile(r"\s*<!-- touchstone-sync: (\w+) -->\s*\Z")
+WITHDRAWN, DUPLICATE = "withdrawn", "duplicate"
+_MARK = re.compile(r"<!-- touchstone-sync: (\w+) -->\s*\Z")
 _LIST_CHARACTERS, _LINE_CHARACTERS = 15_000, 500
 
 
@@ -25,7 +25,7 @@ def content_id(member: Member) -> str:
 
 
 def mark_of(body: str) -> str | None:
-    """A content id, or WITHDRAWN."""
+    """A content id, WITHDRAWN or DUPLICATE."""
     match = _MARK.search(body)
     return match[1] if match else None
 

@@ -13,7 +13,7 @@ from touchstone.fleet.address import is_on_disk
 from touchstone.fleet.member import Member, resolve_member
 from touchstone.forges.base import Forge
 from touchstone.forges.connect import connect
-from touchstone.system.git import origin_url
+from touchstone.system.git import TIMEOUT_SECONDS, origin_url
 from touchstone.system.mirror import Mirror
 
 
@@ -29,12 +29,13 @@ class Upstream:
 
 
 @contextmanager
-def open_upstream(member: Member) -> Iterator[Upstream]:
+def open_upstream(member: Member, git_seconds: float = TIMEOUT_SECONDS) -> Iterator[Upstream]:
     """Raises ConfigError if the branch's files would not load once they were synced."""
     settings = member.settings.forge
     forge = connect(settings, local_origin(member) if settings.provider == "local" else None)
     remote = forge.remote()
-    with scratch_mirror() as mirror:
+    with scratch_mirror() as made:
+        mirror = Mirror(made.folder, git_seconds)
         branch = settings.default_branch or mirror.default_branch(remote)
         files = CommitFiles(mirror, mirror.fetch_branch(remote, branch, depth=1))
         resolution = resolve_member(member.layers, member.delivery, files)
