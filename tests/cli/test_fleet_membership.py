@@ -84,3 +84,23 @@ def test_a_refused_edit_changes_nothing(touchstone, args, code, cause):
     assert cause in touchstone("fleet", *args, expect=code).stderr
 
     assert (touchstone.home / PROJECT).read_bytes() == BY_HAND.encode()
+
+
+@pytest.mark.parametrize("provider", ["gitea", "github"])
+def test_add_refuses_a_repository_that_the_forge_lacks(request, touchstone, tmp_path, provider):
+    host = request.getfixturevalue(f"{provider}_host")
+    real = host.create(tmp_path / "api", {"a.txt": "a"})
+    (touchstone.home / PROJECT).write_bytes(BY_HAND.encode())
+    checkout_of(tmp_path / "stale", f"{host.url}/{real.slug}-old.git")
+
+    def add(name, env=real.env):
+        return touchstone("fleet", "add", name, "--provider", provider, "--forge-url", host.url, env=env)
+
+    for name in (f"{real.slug}x", f"{host.url}/nobody/api.git", tmp_path / "stale"):
+        refusal = add(name)
+        assert refusal.code == 2 and f"does not exist on {host.url}" in refusal.stderr
+    assert (touchstone.home / PROJECT).read_bytes() == BY_HAND.encode()
+
+    assert add(real.slug).stderr == ""
+    assert "could not check that acme/unseen exists" in add("acme/unseen", env={}).stderr
+    assert {real.slug, "acme/unseen"} < written(touchstone)["member"].keys()

@@ -8,6 +8,7 @@ import tomlkit
 
 from tests.support.git import commit_files, git, write_files
 from touchstone.config.loader import load_file
+from touchstone.forges.base import NewPullRequest
 
 FRAGMENT = ".touchstone/fleet.toml"
 GENERATED = ".touchstone/generated.toml"
@@ -284,3 +285,85 @@ def test_a_dry_run_says_what_would_happen_and_writes_nothing(sync, repository):
 def test_a_checkout_that_is_behind_is_told_to_pull(sync, repository):
     first = sync(repository, mode="--check", expect=3).stdout.splitlines()[0]
     assert first.startswith(f"{repository.slug}: absent (") and "git pull" in first
+
+
+def test_syncs_that_run_at_once_leave_one_proposal_and_all_succeed(sync, gitea_host, touchstone, tmp_path):
+    repositories = [gitea_host.create(tmp_path / name, {"README.md": "Hello\n"}) for name in ("api", "web")]
+    sync(*repositories, mode="--check", expect=3)
+
+    children = [touchstone.start("sync", "--pr", env=repositories[0].env) for _ in range(3)]
+    said = [child.communicate() for child in children]
+
+    assert [child.returncode for child in children] == [0, 0, 0], said
+    for repository in repositories:
+        [pull] = [pull for pull in repository.pull_requests() if pull.state == "open"]
+        assert repository.branches().keys() == {"main", pull.branch}
+        assert all(f"{repository.slug}/pulls/" in stdout for stdout, _ in said)
+
+
+@pytest.fixture
+def open_twin(connect_to):
+    """Opens what a second sync would have, had its project file differed."""
+
+    def opened(repository):
+        [first], branch = repository.pull_requests(), "touchstone/fleet-0123456789ab"
+        repository.switch_to(first.branch)
+        git(repository.clone, "push", "--quiet", "origin", f"HEAD:refs/heads/{branch}")
+        connect_to(repository).create_pull_request(NewPullRequest(branch, "main", first.title, first.body))
+        return branch
+
+    return opened
+
+
+def test_a_duplicate_is_closed_and_that_is_no_refusal(sync, open_twin, forge_host, tmp_path):
+    repository = forge_host.create(tmp_path / "api", {"README.md": "Hello\n"})
+    sync(repository)
+    twin = open_twin(repository)
+
+    assert "would close the duplicate" in sync(repository, options=["--dry-run"]).stdout
+    assert "closed the duplicate" in sync(repository).stdout
+    assert [pull.state for pull in repository.pull_requests()] == ["open", "closed"]
+    assert twin not in repository.branches()
+
+    repository.merge(1)
+    repository.push({FRAGMENT: "# Emptied by hand\n"})
+    assert ": opened " in sync(repository).stdout
+
+
+def test_a_duplicate_does_not_hide_that_the_proposal_was_declined(sync, open_twin, repository):
+    sync(repository)
+    open_twin(repository)
+    sync(repository)
+
+    repository.close(1)
+
+    assert ": declined " in sync(repository).stdout
+
+
+def test_of_two_proposals_the_one_with_a_persons_commit_is_kept(sync, open_twin, repository):
+    sync(repository)
+    twin = open_twin(repository)
+    theirs = repository.push({"theirs.txt": "mine"}, twin)
+
+    sync(repository)
+
+    assert [pull.state for pull in repository.pull_requests()] == ["closed", "open"]
+    assert repository.branches()[twin] == theirs
+
+
+@pytest.mark.parametrize(("by", "mode"), [("url", "--compose"), ("path", "--kubernetes")])
+def test_rendering_gives_the_step_that_a_members_settings_still_need(sync, gitea_host, tmp_path, by, mode):
+    repository = gitea_host.create(tmp_path / "api", {"README.md": "Hello\n"})
+
+    def advice(**options):
+        return sync(repository, by=by, mode=mode, options=[tmp_path / "out.yaml"], **options).stdout
+
+    assert f"Propose the settings of {repository.slug} " in advice()
+    assert list(repository.branches()) == ["main"]
+    sync(repository)
+    waiting = advice()
+    assert f"{repository.slug}/pulls/1" in waiting and "--pr" not in waiting
+    repository.merge(1)
+    merged = advice()
+    assert "Every member has" in merged and "--pr" not in merged
+    assert ("were not checked" if by == "url" else "git pull") in advice(signed_in=False)

@@ -1,6 +1,7 @@
 """`touchstone sync`: check members against the project file, propose their files, or render Compose or Kubernetes."""
 
 import argparse
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,10 +16,12 @@ from touchstone.fleet.project import Project, load_project
 if TYPE_CHECKING:
     from touchstone.backends import compose, kubernetes
     from touchstone.cli import sync_members
+    from touchstone.fleet import readiness
 else:
     compose = LazyModule("touchstone.backends.compose")
     kubernetes = LazyModule("touchstone.backends.kubernetes")
     sync_members = LazyModule("touchstone.cli.sync_members")
+    readiness = LazyModule("touchstone.fleet.readiness")
 
 _DRIFTED = 3
 
@@ -66,6 +69,12 @@ def _render(project: Project, args: argparse.Namespace) -> int:
         output.say("\n".join(f"{path}: {state}" for path, state in result.files.items()))
         output.report(result.warnings)
         advice = ["Run the same command without --check to bring it up to date."] if result.drifted else []
-        if steps := advice or result.next_steps:
+        if steps := advice or _next_steps(project, result.next_steps):
             output.say("\n".join(["", *steps]))
     return _DRIFTED if result.drifted else 0
+
+
+def _next_steps(project: Project, steps: Sequence[str]) -> list[str]:
+    """A renderer cannot know how the members stand, so its step about their settings is made exact here."""
+    exact = (readiness.settings_steps(project) if "`touchstone sync --pr`" in step else [step] for step in steps)
+    return [line for lines in exact for line in lines]

@@ -24,7 +24,8 @@ class Found:
 
     def entry(self, default_forge: Data) -> Data:
         """Its table in a project whose `[defaults.forge]` is `default_forge`."""
-        implied = {"provider": "github", "url": _GITHUB}
+        # On any other server an unstated provider is a guess, which loading warns of.
+        implied = {"provider": "github" if self.forge.get("url") == _GITHUB else None, "url": _GITHUB}
         differences = {key: value for key, value in self.forge.items() if value != default_forge.get(key, implied[key])}
         return self.place | ({"overrides": {"forge": differences}} if differences else {})
 

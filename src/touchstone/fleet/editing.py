@@ -12,7 +12,7 @@ from touchstone.config.edits import Retire, edited_data
 from touchstone.config.faults import quoted, suggest
 from touchstone.core.errors import UsageError
 from touchstone.fleet.places import read_document
-from touchstone.fleet.project import Project, check_project
+from touchstone.fleet.project import Member, Project, check_project
 from touchstone.system import folders, templates
 
 
@@ -29,13 +29,23 @@ def create_project(path: Path, name: str, engine: str, forge: Data, members: Map
     return _save(path, text.encode(), None)
 
 
+def preview_member(path: Path, slug: str, entry: Data, checkouts: Path | None) -> Member:
+    """The member that `add_member` would add."""
+    project = check_project(path, _with_member(path, slug, entry), checkouts)
+    return next(member for member in project.members if member.slug == slug)
+
+
 def add_member(path: Path, slug: str, entry: Data, checkouts: Path | None) -> Project:
+    return _save(path, _with_member(path, slug, entry), checkouts)
+
+
+def _with_member(path: Path, slug: str, entry: Data) -> bytes:
     members, text, content = _read(path)
     if any(slug.lower() == known.lower() for known in members):
         raise UsageError("duplicate-member", f"{quoted(slug)} is a member already", path=str(path))
     newline = "\r\n" if "\r\n" in text else "\n"
     added = ("" if text.endswith("\n") else "\n") + _member_table(slug, entry)
-    return _save(path, encode(text + added.replace("\n", newline), like=content), checkouts)
+    return encode(text + added.replace("\n", newline), like=content)
 
 
 def remove_member(path: Path, slug: str, checkouts: Path | None) -> Project:

@@ -6,7 +6,8 @@ from pathlib import Path
 from touchstone.cli import output
 from touchstone.cli.fleet.membership import add_forge_options, add_project_options, answer_edit, forge_hint
 from touchstone.fleet.discovery import from_address, from_checkout
-from touchstone.fleet.editing import add_member, default_forge
+from touchstone.fleet.editing import add_member, default_forge, preview_member
+from touchstone.fleet.existence import confirm_exists
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -25,6 +26,7 @@ def execute(args: Namespace) -> int:
     else:
         found = from_address(args.repository, hint, args.slug)
     entry = ({"loops": args.loop} if args.loop else {}) | found.entry(shared)
+    output.report(confirm_exists(preview_member(args.project, found.slug, entry, args.checkouts)))
     output.report(add_member(args.project, found.slug, entry, args.checkouts).warnings)
     said = f"Added {found.slug}. Now run `touchstone sync --pr` and `touchstone sync --compose`."
     return answer_edit(args, [found.slug], said)
