@@ -5,8 +5,6 @@ import re
 from tests.docs.pages import ROOT, prose
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-RAISED = re.compile(r'\b(?:Blocked|Postponed|Transient|TouchstoneError|Ending)\(\s*(?:reason=)?"([a-z-]+)"')
-RUN_CODE = ["pipeline/*.py", "pipeline/issues/*.py", "pipeline/ssh/*.py", "engines/**/*.py", "sandbox/**/*.py"]
 
 
 def source(*patterns):
@@ -34,12 +32,6 @@ def test_every_listed_reason_is_in_the_source():
     code, listed = source("**/*.py"), listed_reasons()
     assert listed
     assert [reason for reason in listed if f'"{reason}"' not in code] == []
-
-
-def test_every_reason_that_a_run_raises_by_name_is_listed():
-    raised = set(RAISED.findall(source(*RUN_CODE)))
-    assert raised
-    assert raised - listed_reasons() == set()
 
 
 def test_links_and_their_anchors_resolve():

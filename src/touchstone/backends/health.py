@@ -7,6 +7,8 @@ import json
 import time
 from pathlib import Path
 
+from touchstone.core.container import SETBACKS_FILE
+
 NOT_REPORTING = "the supervisor is not reporting"
 _RUNNER_FILE = "health.json"
 SUPERVISOR_FILE = "supervisor.json"
@@ -35,6 +37,8 @@ def wake_deadline(state: Path, started: float, unannounced_seconds: float) -> fl
         written = (state / _RUNNER_FILE).stat().st_mtime
     except OSError:
         written = 0
+    # A record from the future was made by a wrong clock, and would keep a stuck wake from being ended.
+    written = written if written <= time.time() + 60 else 0
     busy_until = _read(state / _RUNNER_FILE).get("busy_until")
     if written >= started and isinstance(busy_until, int | float):
         return busy_until
@@ -48,10 +52,17 @@ def complaints(state: Path) -> list[str]:
     found = []
     if not isinstance(next_by, float) or time.monotonic() > next_by:
         found.append(f"{NOT_REPORTING}; is {state} writable, and the disk not full?")
-    return found + recorded_complaints(supervisor, _read(state / _RUNNER_FILE).get("failing_loops"))
+    found += supervisor_complaints(supervisor)
+    failing_loops = _read(state / _RUNNER_FILE).get("failing_loops")
+    if isinstance(failing_loops, list):
+        found += [f"the loop {json.dumps(loop)} keeps failing" for loop in failing_loops]
+    for setback in _read(state / SETBACKS_FILE).values():
+        if isinstance(setback, dict) and setback.get("needs_person"):
+            found.append(f"the last wake failed: {setback.get('cause')}")
+    return found
 
 
-def recorded_complaints(supervisor: dict[str, object], failing_loops: object) -> list[str]:
+def supervisor_complaints(supervisor: dict[str, object]) -> list[str]:
     """Those that need no clock, and so can be drawn on another machine."""
     found, failed_wakes = [], supervisor.get("failed_wakes")
     if supervisor.get("last_wake") == "stuck":
@@ -60,8 +71,6 @@ def recorded_complaints(supervisor: dict[str, object], failing_loops: object) ->
         found.append(_REFUSED)
     if isinstance(failed_wakes, int) and failed_wakes > _FAILED_WAKES_ALLOWED:
         found.append(f"the last {failed_wakes} wakes failed")
-    if isinstance(failing_loops, list):
-        found += [f"the loop {json.dumps(loop)} keeps failing" for loop in failing_loops]
     return found
 
 

@@ -16,8 +16,10 @@ from touchstone.backends.placement import STRAY, strays
 from touchstone.backends.roster import roster
 from touchstone.backends.state_files import damaged, read_state_file
 from touchstone.backends.verdict import Evidence, judge
+from touchstone.core.container import SETBACKS_FILE
 from touchstone.core.errors import TouchstoneError
 from touchstone.core.report import REPORT_FILE, MemberView, Report
+from touchstone.state.setbacks import WAKE_SETBACKS
 
 _AT_ONCE = 8
 _PATIENCE_SECONDS = 20
@@ -63,7 +65,8 @@ def _view(docker: APIClient, slug: str) -> MemberView:
         supervisor = read(health.SUPERVISOR_FILE, _RECORD.validate_json)
         # A first wake may have ended meanwhile.
         report = read(REPORT_FILE, Report.model_validate_json)
-    return judge(slug, Evidence(state, supervisor or {}, report, unread))
+    setbacks = read(SETBACKS_FILE, WAKE_SETBACKS.validate_json)
+    return judge(slug, Evidence(state, supervisor or {}, report, unread, setbacks or {}))
 
 
 def _first_fault(error: ValidationError) -> str:

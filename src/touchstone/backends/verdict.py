@@ -1,17 +1,22 @@
 """A member's health, from what Docker and the member itself say."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from touchstone.backends import health
 from touchstone.backends.members import why_down
+from touchstone.backends.names import service_name
+from touchstone.backends.secret_files import secret_file
 from touchstone.core.inert import shorten
-from touchstone.core.report import Health, LoopSummary, MemberView, Report
+from touchstone.core.report import Health, MemberView, Repair, Report, Setback
+from touchstone.system import clock
+from touchstone.views.commands import ComposeMember
+from touchstone.views.health import assess
 
 _LONGEST_PROBLEM = 300
 _MOST_PROBLEMS = 20
 _SEE_LOGS = "see `touchstone fleet logs`"
+_FIRST_WAKE = "it has not finished its first wake"
 
 
 @dataclass(frozen=True)
@@ -22,29 +27,38 @@ class Evidence:
     supervisor: dict[str, object]
     report: Report | None
     unread: list[str]
+    setbacks: dict[str, Setback] = field(default_factory=dict)
 
 
 def judge(slug: str, evidence: Evidence) -> MemberView:
-    verdict, problems = _verdict(slug, evidence)
+    verdict, problems, repairs = _verdict(slug, evidence)
+    repairs = repairs[:_MOST_PROBLEMS]
     lines = [shorten(" ".join(text.split()), _LONGEST_PROBLEM) for text in (*problems, *evidence.unread)]
-    return MemberView(name=slug, health=verdict, problems=tuple(lines[:_MOST_PROBLEMS]), report=evidence.report)
+    told = (*lines[:_MOST_PROBLEMS], *(repair.problem for repair in repairs))
+    return MemberView(name=slug, health=verdict, problems=told, repairs=tuple(repairs), report=evidence.report)
 
 
-def _verdict(slug: str, evidence: Evidence) -> tuple[Health, list[str]]:
+def _verdict(slug: str, evidence: Evidence) -> tuple[Health, list[str], list[Repair]]:
     if down := why_down(slug, evidence.container):
-        return "down", [down]
-    loops = evidence.report.loops if evidence.report else ()
-    complaints = health.recorded_complaints(evidence.supervisor, [loop.name for loop in loops if loop.failing])
-    silence = _silence(evidence.container)
+        return "down", [down], []
+    report, service = evidence.report, service_name(slug)
+    member = ComposeMember(slug, service, secret_file(service))
+    recorded, repairs = assess(report, evidence.setbacks.values(), clock.now(), member)
+    complaints, silence = health.supervisor_complaints(evidence.supervisor), _silence(evidence.container)
     if silence or evidence.supervisor.get("last_wake") == "stuck":
-        return "stuck", [*silence, *complaints]
+        return "stuck", [*silence, *complaints], repairs
+    # The supervisor knows only that wakes fail, and the runner knows why.
+    if recorded == "failing":
+        return "failing", [], repairs
     if complaints:
-        return "failing", [*complaints, *_causes(loops)]
+        return "failing", complaints, repairs
     if evidence.unread:
-        return "unknown", []
-    if evidence.report is None:
-        return _without_report(evidence.supervisor)
-    return "paused" if loops and all(loop.paused for loop in loops) else "healthy", []
+        return "unknown", [], repairs
+    if report is None:
+        return *_without_report(evidence), []
+    if recorded == "healthy" and not report.runs and any(loop.next_due for loop in report.loops):
+        return "starting", [_FIRST_WAKE], []
+    return recorded, [], repairs
 
 
 def _silence(container: dict[str, Any]) -> list[str]:
@@ -58,14 +72,10 @@ def _silence(container: dict[str, Any]) -> list[str]:
     return [f"{health.NOT_REPORTING}; {_SEE_LOGS}"] if health.NOT_REPORTING in last["Output"] else []
 
 
-def _causes(loops: Sequence[LoopSummary]) -> list[str]:
-    runs = [loop.last_run for loop in loops if loop.failing and loop.last_run]
-    return [f"{run.loop}: {run.reason}: {run.detail}" for run in runs]
-
-
-def _without_report(supervisor: dict[str, object]) -> tuple[Health, list[str]]:
-    if supervisor.get("failed_wakes"):
-        return "failing", [f"its wake failed before it could report; {_SEE_LOGS}"]
-    if supervisor.get("last_wake"):
+def _without_report(evidence: Evidence) -> tuple[Health, list[str]]:
+    if evidence.supervisor.get("failed_wakes"):
+        causes = [f"{each.cause}: {each.detail}" for each in evidence.setbacks.values()]
+        return "failing", [f"its wake failed before it could report; {_SEE_LOGS}", *causes]
+    if evidence.supervisor.get("last_wake"):
         return "unknown", [f"it has woken but left no report; {_SEE_LOGS}"]
-    return "starting", ["it has not finished its first wake"]
+    return "starting", [_FIRST_WAKE]

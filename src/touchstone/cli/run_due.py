@@ -1,5 +1,6 @@
 """`touchstone run-due`"""
 
+import contextlib
 import logging
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -9,12 +10,14 @@ from touchstone.backends.timers.log import rotate_log
 from touchstone.cli import options, output
 from touchstone.cli.opening import open_and_warn
 from touchstone.cli.progress import working
-from touchstone.core.errors import UsageError
+from touchstone.core.errors import TouchstoneError, UsageError
 from touchstone.core.outcomes import exit_code
 from touchstone.pipeline.desk import check_loop_exists
+from touchstone.pipeline.repository import in_container, member_state, open_repository
 from touchstone.pipeline.resting import rest_if_idle
 from touchstone.pipeline.runner import sole_runner
 from touchstone.pipeline.wake import wake
+from touchstone.state import setbacks
 from touchstone.state.folder import Busy
 from touchstone.system import rest
 
@@ -34,6 +37,23 @@ def execute(args: Namespace) -> int:
         raise UsageError("bad-arguments", "--force needs --loop, to say which loop to run")
     if args.rotate_log:
         rotate_log(args.rotate_log)
+    try:
+        return _wake(args)
+    except UsageError:
+        raise
+    except Exception as error:
+        _note_failure(args, error if isinstance(error, TouchstoneError) else output.explain_unexpected(error))
+        raise
+
+
+def _note_failure(args: Namespace, error: TouchstoneError) -> None:
+    """Nobody reads a wake's output. On a host with no usable configuration, every command says so itself."""
+    with contextlib.suppress(TouchstoneError, OSError):
+        state = member_state() if in_container() and not args.config else open_repository(args.config).state
+        setbacks.note_wake(state.setbacks, "wake", error)
+
+
+def _wake(args: Namespace) -> int:
     if args.secrets:
         credentials.load(args.secrets.expanduser())
     repository = open_and_warn(args, refresh=True)
@@ -48,6 +68,7 @@ def execute(args: Namespace) -> int:
                 if not args.json:
                     output.say(str(result))
                 results.append(result)
+            setbacks.note_wake(repository.state.setbacks, "wake", None)
             # A wake that is answered from the note prints nothing on standard output.
             if not (results or args.force or args.json):
                 rest_if_idle(desk, args.loop, stamps)

@@ -9,8 +9,10 @@ from touchstone.backends.timers.timer import glance
 from touchstone.cli import options, output
 from touchstone.cli.tables import say_table
 from touchstone.core.outcomes import OPEN_STATES
+from touchstone.core.report import MemberView
 from touchstone.pipeline.desk import open_desk
 from touchstone.pipeline.focus import coverage_of
+from touchstone.pipeline.reporting import local_view
 from touchstone.pipeline.repository import open_repository
 from touchstone.pipeline.timetable import Standing, standings
 from touchstone.state.ledger import FindingRecord, RunRecord
@@ -31,11 +33,14 @@ def execute(args: Namespace) -> int:
         runs = [run for loop in loops for run in desk.ledger.last_runs(loop.name, 1)]
         findings = desk.ledger.findings()
         coverage = {loop.name: coverage_of(desk.ledger, loop.name) for loop in loops}
+    view = local_view(repository)
     if not args.json:
         _say_loops(loops, {run.loop: run for run in runs}, coverage, now)
+        _say_health(view)
         _say_findings(findings)
         return 0
     facts = {
+        **view.model_dump(mode="json", include={"health", "problems", "repairs"}),
         "findings": [{k: v for k, v in asdict(each).items() if k != "fingerprint"} for each in findings],
         "last_runs": [asdict(run) for run in runs],
         "scheduler": glance(repository),
@@ -60,6 +65,12 @@ def _say_loops(
     say_table(("Loop", "Next run", "Audited", "Last run", "Detail"), rows)
 
 
+def _say_health(view: MemberView) -> None:
+    output.say(f"\nHealth: {view.health}")
+    for repair in view.repairs:
+        output.say(f"Repair: {repair.problem}\n  Next: {repair.next}")
+
+
 def _next(loop: Standing, now: datetime) -> str:
     if loop.pause:
         return "paused"
@@ -77,6 +88,8 @@ def _say_findings(findings: list[FindingRecord]) -> None:
     rows = [(f.id, f.state, f.risk, f.proof or "", f.title, f.url or "") for f in waiting_first[:_FINDINGS_SHOWN]]
     say_table(("Finding", "State", "Risk", "Proof", "Title", "Pull request"), rows)
     for finding in findings:
+        if finding.trouble and finding.state in OPEN_STATES:
+            output.say(f"{finding.id} cannot be merged as it stands: {finding.trouble}")
         if finding.waiting_for and finding.state in OPEN_STATES:
             output.say(f"{finding.id} is not merged for you: {'; '.join(finding.waiting_for.splitlines())}")
     if len(findings) > _FINDINGS_SHOWN:

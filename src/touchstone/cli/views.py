@@ -9,7 +9,7 @@ from touchstone.cli import options, output
 from touchstone.cli.tables import say_table
 from touchstone.core.report import REPORTED_DAYS, MemberView
 from touchstone.system import clock
-from touchstone.views.inbox import inbox
+from touchstone.views.inbox import Item, inbox
 from touchstone.views.usage import BriefVersion, Grouping, Totals, brief_versions, total, totals_by
 
 _GROUPINGS: tuple[Grouping, ...] = ("member", "loop", "engine")
@@ -56,9 +56,13 @@ def answer_inbox(args: Namespace, members: Sequence[MemberView], code: int = 0) 
     if args.json or not items:
         listed = [asdict(item) | {"since": item.since and item.since.isoformat()} for item in items]
         return output.answer(args, {"items": listed}, "Nothing waits for you.", code=code)
-    rows = ((i.kind, i.member, i.finding or "", i.risk or "", i.proof or "", i.title, i.url or "") for i in items)
+    rows = ((i.kind, i.member, i.finding or "", i.risk or "", i.proof or "", _what(i), i.url or "") for i in items)
     say_table(("To do", "Member", "Finding", "Risk", "Proof", "What", "Pull request"), rows)
     return code
+
+
+def _what(item: Item) -> str:
+    return f"{item.title}\n{'Next: ' if item.kind == 'repair' else ''}{item.next}" if item.next else item.title
 
 
 def _version_row(version: BriefVersion) -> tuple[str, ...]:

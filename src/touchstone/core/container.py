@@ -1,6 +1,7 @@
 """What the image, the Compose file and the runner agree on."""
 
 STATE = "/state"
+SETBACKS_FILE = "wake-setbacks.json"
 # Only the runner may enter /runner, which keeps a checkout's untracked files from the agent.
 CHECKOUT = "/runner/repository"
 LOCAL_ORIGIN = "/runner/origin.git"

@@ -68,6 +68,7 @@ class ConfigError(TouchstoneError):
         found = list(dict.fromkeys(problems))
         super().__init__(found[0].code, found[0].message)
         self.problems = found
+        self.cause = "config-refused"
 
 
 class Interrupted(BaseException):

@@ -23,6 +23,12 @@ def shorten(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1].rstrip() + "…"
 
 
+def gist(text: str, limit: int) -> str:
+    """On one line. A long message keeps both its ends, as a program's output gives the cause last."""
+    words, half = " ".join(text.split()), (limit - 3) // 2
+    return words if len(words) <= limit else f"{words[:half]} … {words[-half:]}"
+
+
 def first_few(names: Sequence[str], most: int) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 

@@ -3,14 +3,17 @@
 from datetime import UTC, date, datetime
 from typing import Annotated, Literal
 
-from pydantic import AwareDatetime, Field
+from pydantic import AwareDatetime, Field, computed_field
 
+from touchstone.core import reasons
 from touchstone.core.answers import Value
 
 REPORT_FILE = "report.json"
 REPORTED_DAYS = 366
 
-Health = Literal["healthy", "starting", "paused", "failing", "stuck", "down", "missing", "unknown"]
+Health = Literal[
+    "healthy", "starting", "paused", "failing", "overdue", "not-started", "stuck", "down", "missing", "unknown"
+]
 FINE: tuple[Health, ...] = ("healthy", "starting", "paused")
 # A report comes from a container, so it holds only what can be sorted, added up and printed.
 Moment = Annotated[AwareDatetime, Field(ge=datetime(1970, 1, 1, tzinfo=UTC), lt=datetime(9000, 1, 1, tzinfo=UTC))]
@@ -27,12 +30,28 @@ class RunSummary(Value):
     finding: str | None
 
 
+class Setback(Value):
+    """Why the latest runs or wakes failed. `times` counts those in a row whose causes are of this one's class."""
+
+    cause: str
+    detail: str
+    times: Count = 1
+    since: Moment
+    finding: str | None = None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def needs_person(self) -> bool:
+        return reasons.needs_person(self.cause, self.times)
+
+
 class LoopSummary(Value):
     name: str
     next_due: Moment | None
     paused: bool
     failing: bool
     last_run: RunSummary | None
+    setback: Setback | None = None
 
 
 class FindingSummary(Value):
@@ -45,6 +64,7 @@ class FindingSummary(Value):
     url: str | None
     proof: str | None
     found_at: Moment
+    trouble: str | None = None
 
 
 class Tally(Value):
@@ -84,12 +104,26 @@ class Report(Value):
     briefs: tuple[BriefTally, ...] = ()
     tallied_to: str = ""
     """Where the ledger stood when those two were added up."""
+    wake_seconds: Annotated[int, Field(gt=0, lt=10**8)] = 3600
+    """How often the runner is woken, or at least how often it is expected to be."""
+
+
+class Repair(Value):
+    """One thing that a person must put right, and the next step."""
+
+    reason: str
+    problem: str
+    next: str
+    loops: tuple[str, ...] = ()
+    finding: str | None = None
+    since: Moment | None = None
 
 
 class MemberView(Value):
-    """`problems` say why it is not healthy, or why it has no report."""
+    """`problems` say why it is not healthy, or why it has no report. Each repair's problem is among them."""
 
     name: str
     health: Health
     problems: tuple[str, ...] = ()
+    repairs: tuple[Repair, ...] = ()
     report: Report | None = None

@@ -14,6 +14,7 @@ from touchstone.views.usage import total
 METRICS = {
     "member_ok": "1 if the member is healthy, starting or paused.",
     "member_health": "1 for the member's present health, and 0 for each other.",
+    "member_repair": "1 for each reason that the member needs a person.",
     "inbox_items": "What waits for a person.",
     "report_timestamp_seconds": "When the member last reported.",
     "open_pull_requests": "Touchstone's open pull requests.",
@@ -46,6 +47,8 @@ def _samples(member: MemberView, now: datetime) -> Iterator[_Sample]:
     yield "member_ok", {}, member.health in FINE
     for health in get_args(Health):
         yield "member_health", {"health": health}, member.health == health
+    for reason in sorted({repair.reason for repair in member.repairs}):
+        yield "member_repair", {"reason": reason}, 1
     waiting = Counter(item.kind for item in inbox([member]))
     for kind in get_args(Kind):
         yield "inbox_items", {"kind": kind}, waiting[kind]

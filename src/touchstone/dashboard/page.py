@@ -16,7 +16,7 @@ from touchstone.views.standing import next_due, open_pull_requests
 from touchstone.views.usage import Totals, total, totals_by
 
 _RUNS_LISTED = 50
-_TEXT_LIMIT = 400
+_TEXT_LIMIT = 500
 
 
 @dataclass(frozen=True)
@@ -71,8 +71,7 @@ def _loop_rows(member: MemberView, now: datetime) -> list[_Row]:
     spend = totals_by("loop", [member], charts.first_day(now))
     rows = []
     for loop in member.report.loops:
-        # A member that is failing has loops that are not; one that is down takes them all with it.
-        otherwise = "healthy" if member.health == "failing" else member.health
+        otherwise = "healthy" if _only_loops_fail(member) else member.health
         health = "paused" if loop.paused else "failing" if loop.failing else otherwise
         own = member.report.model_copy(
             update={
@@ -82,6 +81,11 @@ def _loop_rows(member: MemberView, now: datetime) -> list[_Row]:
         )
         rows.append(_row(loop.name, health, own, [loop], spend.get(loop.name, Totals.of([])), now))
     return rows
+
+
+def _only_loops_fail(member: MemberView) -> bool:
+    """A fault of the whole member, such as a revoked token, stops every loop."""
+    return member.health == "failing" and sum(bool(repair.loops) for repair in member.repairs) == len(member.problems)
 
 
 def _row(name: str, health: str, report: Report, loops: Sequence[LoopSummary], spend: Totals, now: datetime) -> _Row:

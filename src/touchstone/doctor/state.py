@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from touchstone.core import limits
+from touchstone.core import limits, reasons
 from touchstone.doctor.results import Result, failed, passed, warned
 from touchstone.doctor.subject import Subject
 from touchstone.pipeline import holds
@@ -44,7 +44,7 @@ def _holds(subject: Subject, agenda: Agenda) -> Iterator[Result]:
             yield warned(f"state.paused.{loop}", f"{loop} is {pause.detail}", repair)
     for name, engine in subject.engines.items():
         if cooldown := holds.cooldown_of(engine, agenda):
-            needs_us = cooldown.reason in holds.NEEDS_THE_OPERATOR
+            needs_us = reasons.needs_person(cooldown.reason)
             repair = "replace the key, or see to its account and wait" if needs_us else "wait"
             yield warned(f"state.cooldown.{name}", _resting(f"the engine {name}", cooldown), repair)
     if cooldown := agenda.hold(holds.FORGE):

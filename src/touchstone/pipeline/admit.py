@@ -57,7 +57,8 @@ def check_workflow(name: str, branch: str, forge: Forge) -> None:
     if state == "pending":
         raise Postponed("checks-pending", f'"{name}" is still running on {branch}')
     if state == "failure":
-        raise Blocked("safety-gate", f'"{name}" is failing on {branch}; no change is proposed until it passes')
+        message = f'"{name}" is failing on {branch}; no change is proposed until it passes'
+        raise Blocked("safety-gate", message).caused_by("base-checks-failing")
     if state == "missing":
         raise Postponed("checks-missing", f'"{name}" has no run on {branch}; check forge.required_workflows')
 

@@ -6,10 +6,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from touchstone.core.errors import UsageError
-from touchstone.core.slots import TRIES
+from touchstone.core.report import Setback
 from touchstone.pipeline import holds
 from touchstone.pipeline.docket import Docket
 from touchstone.pipeline.repository import Repository
+from touchstone.state import setbacks
 from touchstone.state.agenda import Agenda
 from touchstone.state.database import Database
 from touchstone.state.ledger import Ledger
@@ -44,12 +45,13 @@ class Desk:
             folders.write_privately(file, content)
 
     def is_failing(self, loop: str) -> bool:
-        if holds.pause_of(loop, self.agenda, self.repository.state):
-            return False
-        cooldown = holds.cooldown_of(self.repository.settings.engine_of(loop), self.agenda)
-        runs = self.ledger.last_runs(loop, TRIES, rehearsals=False)
-        failures = sum(run.outcome == "failed" or holds.is_misconfiguration(run.reason) for run in runs)
-        return failures == TRIES or (cooldown is not None and cooldown.reason in holds.NEEDS_THE_OPERATOR)
+        setback = self.setback_of(loop)
+        return bool(setback and setback.needs_person)
+
+    def setback_of(self, loop: str) -> Setback | None:
+        """A loop that a person has paused needs nothing of them."""
+        paused = holds.pause_of(loop, self.agenda, self.repository.state)
+        return None if paused else setbacks.of_loop(self.database, loop)
 
 
 @contextmanager

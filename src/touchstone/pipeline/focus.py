@@ -79,6 +79,18 @@ def reopen(database: Database, loop: str) -> None:
     database.execute("DELETE FROM facts WHERE name = ?", _standing(loop))
 
 
+def take_back_last_audit(database: Database, loop: str) -> None:
+    """Its files are pending again, so that a finding lost through no fault of its own is found again."""
+    database.execute(
+        "DELETE FROM coverage WHERE loop = ?1 AND at = (SELECT max(at) FROM coverage WHERE loop = ?1)", loop
+    )
+    ledger = Ledger(database)
+    if standing := _stored(ledger, loop):
+        (done,) = database.rows("SELECT count(*) AS files FROM coverage WHERE loop = ? AND NOT passes_left", loop)
+        audited = min(int(standing["audited"]), done["files"])
+        ledger.set_fact(_standing(loop), json.dumps({**standing, "audited": audited, "covered": None}))
+
+
 def _standing(loop: str) -> str:
     return f"coverage:{loop}"
 

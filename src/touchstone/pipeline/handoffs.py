@@ -110,6 +110,8 @@ class Admission(Value):
     harness: Harness | None = None
     pipeline: Pipeline | None = None
     issue: FrozenIssue | None = None
+    gates_first: bool = False
+    """Whether the gates must pass on the base before an engine is called."""
 
 
 class Install(Value):

@@ -13,15 +13,8 @@ from touchstone.state.folder import StateFolder
 from touchstone.system import clock
 from touchstone.system.secrets import read_secret
 
-NEEDS_THE_OPERATOR = ("engine-auth", "engine-no-credit")
-COOLS_THE_ENGINE = (*NEEDS_THE_OPERATOR, "engine-rate-limited")
+COOLS_THE_ENGINE = ("engine-auth", "engine-no-credit", "engine-rate-limited")
 FORGE = "forge"
-_MISCONFIGURED = ("isolation-unavailable", "policy-unsupported", "target-missing", "checks-missing", "gate-unavailable")
-
-
-def is_misconfiguration(reason: str) -> bool:
-    """The operator's to mend. Until then the loop is failing, and its slot waits."""
-    return reason in _MISCONFIGURED or reason.startswith("harness-")
 
 
 def pause_subject(loop: str | None) -> str:
@@ -48,8 +41,9 @@ def hold_for(error: Transient) -> Hold:
 
 def check_engine_is_cool(engine: EngineSettings, agenda: Agenda) -> None:
     if hold := cooldown_of(engine, agenda):
-        message = f"the engine rests until {hold.until:%Y-%m-%d %H:%M} UTC, or until its key changes: {hold.detail}"
-        raise Postponed("engine-cooldown", message)
+        until = f"until {hold.until:%Y-%m-%d %H:%M} UTC, or until its key changes"
+        message = f"{hold.detail}; the engine is not called {until}"
+        raise Postponed("engine-cooldown", message).caused_by(hold.reason)
 
 
 def check_supported(loop: Loop) -> None:

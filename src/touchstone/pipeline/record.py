@@ -5,11 +5,13 @@ from datetime import timedelta
 from typing import NamedTuple
 
 from touchstone.config.schema import EngineSettings
+from touchstone.core import reasons
 from touchstone.core.errors import Blocked, TouchstoneError, Transient
 from touchstone.core.outcomes import RunResult
 from touchstone.core.slots import Slot
 from touchstone.pipeline import holds
 from touchstone.pipeline.desk import Desk
+from touchstone.pipeline.focus import take_back_last_audit
 from touchstone.pipeline.handoffs import Admission, Progress, Task
 from touchstone.state.ledger import FindingRecord
 from touchstone.system import clock
@@ -45,12 +47,17 @@ class Attempt:
         """Whether it used up a try. Starting an engine does, unless the endpoint turned it away at no cost."""
         return self.spent_tokens or (self.called_engine and not (error and error.code in _NO_FAULT_OF_THE_CALL))
 
+    def holds_an_audits_work(self) -> bool:
+        progress = self.progress
+        is_audit = not (progress.task.follow_up or progress.task.issue or progress.task.candidate or progress.imported)
+        return is_audit and bool(progress.analysis.finished_phases or progress.publication)
+
     def keeps_its_approval(self, error: TouchstoneError) -> bool:
         """Whether a run that a person let go on should wait for them again, as its work was not at fault."""
         progress = self.progress
         if not progress.ticket or progress.publication or progress.task.candidate or progress.analysis.waiting:
             return False
-        base_is_failing = error.code == "safety-gate" and self.admission is None
+        base_is_failing = error.cause == "base-checks-failing"
         return base_is_failing or (self.was_tried(error) and (error.code == "budget-exceeded" or not _is_final(error)))
 
 
@@ -83,7 +90,7 @@ def settle(attempt: Attempt, error: TouchstoneError | None) -> Settlement:
 
 def _is_final(error: TouchstoneError) -> bool:
     refused = isinstance(error, Blocked) and not isinstance(error, Transient)
-    return error.code == "budget-exceeded" or (refused and not holds.is_misconfiguration(error.code))
+    return error.code == "budget-exceeded" or (refused and not reasons.is_set_up_fault(error.code))
 
 
 def record(
@@ -106,8 +113,11 @@ def record(
         if not task.dry_run and not settlement.keep_progress:
             desk.docket.drop_progress(task)
             ledger.abandon_proposal(finding or "")
+            if error and reasons.is_trouble(error.cause) and attempt.holds_an_audits_work():
+                ledger.allow_again(finding or "")
+                take_back_last_audit(desk.database, attempt.loop)
         if isinstance(error, Transient) and error.code in holds.COOLS_THE_ENGINE:
             holds.cool_down(attempt.engine or settings.engine_of(attempt.loop), error, agenda)
         if isinstance(error, Transient) and error.code == "forge-rate-limited":
             agenda.place_hold(holds.FORGE, holds.hold_for(error))
-        ledger.finish_run(attempt.run, result)
+        ledger.finish_run(attempt.run, result, error.cause if error else None)

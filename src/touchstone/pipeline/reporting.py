@@ -1,59 +1,74 @@
 """A repository's report: made from its state, and kept in a file for the fleet's views."""
 
+import os
+from datetime import datetime
+
 from pydantic import ValidationError
 
-from touchstone.core.report import Health, LoopSummary, MemberView, Report
+from touchstone.core import container
+from touchstone.core.report import LoopSummary, MemberView, Report
 from touchstone.pipeline.desk import Desk, open_desk
 from touchstone.pipeline.repository import Repository
-from touchstone.pipeline.timetable import standings
-from touchstone.state import summaries
+from touchstone.pipeline.timetable import Standing, standings
+from touchstone.state import setbacks, summaries
 from touchstone.state.folder import StateFolder
 from touchstone.system import clock, folders
+from touchstone.views.health import assess, not_started
 
 
-def make_report(desk: Desk) -> Report:
+def make_report(desk: Desk, written_at: datetime) -> Report:
     now, database = clock.now(), desk.database
-    loops = (
-        LoopSummary(
-            name=loop.name,
-            next_due=loop.next_due,
-            paused=loop.pause is not None,
-            failing=desk.is_failing(loop.name),
-            last_run=next(iter(summaries.latest_runs(database, loop.name, 1)), None),
-        )
-        for loop in standings(desk, now)
-    )
     tallied_to = summaries.position(database, now)
-    earlier = _earlier(desk.repository.state, tallied_to)
+    stored = _stored(desk.repository.state)
+    # Most wakes need not add up a year again.
+    earlier = stored if stored and stored.tallied_to == tallied_to else None
+    interval = os.environ.get(container.INTERVAL_VARIABLE, "").strip()
     return Report(
         repository=desk.repository.name,
-        written_at=now,
-        loops=tuple(loops),
+        written_at=written_at,
+        loops=tuple(_summary(desk, loop) for loop in standings(desk, written_at)),
         runs=summaries.latest_runs(database),
         findings=summaries.current_findings(database, now),
         tallied_to=tallied_to,
         tallies=earlier.tallies if earlier else summaries.tallies(database, now),
         briefs=earlier.briefs if earlier else summaries.brief_tallies(database, now),
+        wake_seconds=min(max(int(interval) if interval.isdecimal() else 0, 3600), 10**7),
     )
 
 
-def _earlier(state: StateFolder, tallied_to: str) -> Report | None:
-    """The last report, if its tallies still hold. Most wakes then need not add up a year again."""
+def _summary(desk: Desk, loop: Standing) -> LoopSummary:
+    setback = desk.setback_of(loop.name)
+    return LoopSummary(
+        name=loop.name,
+        next_due=loop.next_due,
+        paused=loop.pause is not None,
+        failing=bool(setback and setback.needs_person),
+        last_run=next(iter(summaries.latest_runs(desk.database, loop.name, 1)), None),
+        setback=setback,
+    )
+
+
+def _stored(state: StateFolder) -> Report | None:
     try:
-        report = Report.model_validate_json(state.report.read_bytes())
+        return Report.model_validate_json(state.report.read_bytes())
     except (OSError, ValidationError):
         return None
-    return report if report.tallied_to == tallied_to else None
 
 
 def write_report(desk: Desk) -> None:
-    folders.write_privately(desk.repository.state.report, make_report(desk).model_dump_json().encode())
+    folders.write_privately(desk.repository.state.report, make_report(desk, clock.now()).model_dump_json().encode())
 
 
 def local_view(repository: Repository) -> MemberView:
+    """Today's ledger, with the loops as they stood when the runner last worked: a reader's look is no sign of life."""
+    now, state = clock.now(), repository.state
     with open_desk(repository, create=False) as desk:
-        report = make_report(desk)
-    problems = tuple(f'the loop "{loop.name}" keeps failing' for loop in report.loops if loop.failing)
-    paused = bool(report.loops) and all(loop.paused for loop in report.loops)
-    health: Health = "failing" if problems else "paused" if paused else "healthy"
-    return MemberView(name=repository.name, health=health, problems=problems, report=report)
+        stored, last_runs = _stored(state), summaries.latest_runs(desk.database, count=1)
+        times = [*([stored.written_at] if stored else []), *(run.finished_at for run in last_runs)]
+        report = make_report(desk, min(max(times, default=now), now))
+        has_run = desk.ledger.has_run()
+    health, repairs = assess(report, setbacks.of_wakes(state.setbacks).values(), now)
+    if health in ("healthy", "overdue") and not has_run:
+        health, repairs = "not-started", [not_started(report)]
+    problems = tuple(repair.problem for repair in repairs)
+    return MemberView(name=repository.name, health=health, problems=problems, repairs=tuple(repairs), report=report)

@@ -10,7 +10,7 @@ from touchstone.pipeline.desk import Desk
 from touchstone.pipeline.lifecycle import endings
 from touchstone.pipeline.repository import in_container
 from touchstone.pipeline.timetable import standings
-from touchstone.pipeline.wake import reason_to_wait
+from touchstone.pipeline.wake import reason_to_wait, stopped_by_workflows
 from touchstone.system import clock, rest
 from touchstone.system.secrets import safe_to_show
 
@@ -32,7 +32,8 @@ def rest_if_idle(desk: Desk, only: str | None, stamps: dict[str, str | None]) ->
     assert repository.checkout
     markers = (folder / ".git" for folder in (repository.checkout, Path.cwd(), *Path.cwd().parents))
     present = {str(path): path.exists() for path in (*usual_places(), *markers, repository.state.report)}
-    absent = [repository.state.pause_file, *(path for path, content in files.seen.items() if content is None)]
+    unread = (path for path, content in files.seen.items() if content is None)
+    absent = [repository.state.pause_file, repository.state.setbacks, *unread]
     rest.begin(
         until.timestamp(),
         [safe_to_show(f"{loop.name}: {reason_to_wait(loop, now)}") for loop in loops],
@@ -44,4 +45,5 @@ def rest_if_idle(desk: Desk, only: str | None, stamps: dict[str, str | None]) ->
 
 def _is_occupied(desk: Desk) -> bool:
     docket, ledger = desk.docket, desk.ledger
-    return bool(docket.requests() or docket.publications() or ledger.findings(*OPEN_STATES) or endings.untidied(ledger))
+    tasks = docket.requests() or docket.publications()
+    return bool(tasks or ledger.findings(*OPEN_STATES) or endings.untidied(ledger) or stopped_by_workflows(desk))

@@ -7,7 +7,7 @@ from touchstone.core.candidate import Candidate, GateResult, Verification
 from touchstone.core.errors import Blocked
 from touchstone.core.risk import Assessment
 from touchstone.core.targets import affected
-from touchstone.pipeline.gates import PlacedGate, enabled_gates, shortened, until_failure
+from touchstone.pipeline.gates import PlacedGate, enabled_gates, runs_tests, shortened, until_failure
 from touchstone.pipeline.loop import Loop
 from touchstone.pipeline.proof import prove
 from touchstone.pipeline.screening import assessment_of, refuse_credentials
@@ -22,13 +22,29 @@ def verify(loop: Loop, bench: Workbench, candidate: Candidate) -> Verification:
     assessment = screened(loop, changes, candidate)
     gates = _results(loop, bench, changes)
     if failed := _failed(gates):
-        heading = f"the gate `{shlex.join(failed.argv)}` of {failed.target} ended as {failed.outcome}"
-        raise Blocked("safety-gate", "\n".join([heading, *failed.output.splitlines()[-_SHOWN_LINES:]]))
+        # The earlier gates too, as one may build what a later one tests.
+        on_base = _failed(until_failure(gates_for(loop, changes)[: len(gates)], bench, changes.base, changes.base))
+        raise _refusal(failed, on_base=on_base is not None and on_base.argv == failed.argv)
     proof = prove(loop, bench, changes, candidate.finding)
     if loop.settings.require_proof and proof.status != "proven":
-        raise Blocked("proof-required", f"loop.{loop.name}.require_proof is set, and there is no proof. {proof.reason}")
+        message = f"loop.{loop.name}.require_proof is set, and there is no proof. {proof.reason}"
+        provable = any(runs_tests(placed.gate) for placed in enabled_gates(loop.all_targets))
+        raise Blocked("proof-required", message).caused_by("proof-required" if provable else "no-test-gate")
     paths = tuple(change.path for change in changes.files)
     return Verification(digest=candidate.digest, assessment=assessment, paths=paths, gates=gates, proof=proof)
+
+
+def check_base_gates(loop: Loop, bench: Workbench, base: str) -> None:
+    """Raises if one of the loop's gates fails with no change at all."""
+    if failed := _failed(until_failure(enabled_gates(loop.targets), bench, base, base)):
+        raise _refusal(failed, on_base=True)
+
+
+def _refusal(failed: GateResult, *, on_base: bool) -> Blocked:
+    heading = f"the gate `{shlex.join(failed.argv)}` of {failed.target} ended as {failed.outcome}"
+    heading += ", and fails on the default branch with no change" if on_base else ""
+    refusal = Blocked("safety-gate", "\n".join([heading, *failed.output.splitlines()[-_SHOWN_LINES:]]))
+    return refusal.caused_by("base-gate-failing") if on_base else refusal
 
 
 def failing_gate(loop: Loop, bench: Workbench, candidate: Candidate) -> GateResult | None:

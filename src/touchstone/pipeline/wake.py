@@ -4,6 +4,8 @@ import logging
 from collections.abc import Iterator
 from datetime import datetime
 
+from touchstone.core import reasons
+from touchstone.core.errors import TouchstoneError
 from touchstone.core.outcomes import RunResult
 from touchstone.pipeline.desk import Desk
 from touchstone.pipeline.handoffs import Task
@@ -11,7 +13,9 @@ from touchstone.pipeline.holds import FORGE, pause_of
 from touchstone.pipeline.lifecycle.reconcile import reconcile
 from touchstone.pipeline.runner import run_loop, run_task
 from touchstone.pipeline.timetable import Standing, standings
+from touchstone.state import setbacks
 from touchstone.system import clock
+from touchstone.system.mirror import Mirror
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +28,7 @@ def wake(desk: Desk, only: str | None = None, *, force: bool = False) -> Iterato
         opened |= result.outcome == "completed"
         unfinished.append(task.loop)
     look_after(desk)
+    recheck_failing_workflows(desk)
     for task in requested_tasks(desk, only):
         if task.loop not in unfinished:
             yield run_task(desk, task)
@@ -49,7 +54,31 @@ def look_after(desk: Desk, *, may_run_code: bool = True) -> bool:
     result = reconcile(desk, may_run_code=may_run_code)
     for follow_up in result.follow_ups:
         desk.docket.request(Task(loop=follow_up.loop, follow_up=follow_up))
+    troubles = (error for error in result.errors if reasons.is_trouble(error.cause))
+    worst = max(troubles, key=lambda error: reasons.needs_person(error.cause), default=None)
+    setbacks.note_wake(desk.repository.state.setbacks, "pull-requests", worst)
     return not result.errors
+
+
+def stopped_by_workflows(desk: Desk) -> list[str]:
+    found = ((loop, desk.setback_of(loop)) for loop in desk.repository.settings.loop)
+    return [loop for loop, setback in found if setback and setback.cause == "base-checks-failing"]
+
+
+def recheck_failing_workflows(desk: Desk) -> None:
+    """A failing workflow uses up its slot, so without this the loop would read as failing until its next one."""
+    loops, repository = stopped_by_workflows(desk), desk.repository
+    if not loops or desk.agenda.hold(FORGE):
+        return
+    try:
+        forge, settings = repository.forge(), repository.forge_settings
+        branch = settings.default_branch or Mirror.create(repository.state.mirror).default_branch(forge.remote())
+        passing = all(forge.check_state(name, branch) == "success" for name in settings.required_workflows)
+    except TouchstoneError as error:
+        log.warning("could not ask whether the required workflows pass again: %s", error)
+        return
+    for loop in loops if passing else ():
+        setbacks.mark_mended(desk.database, loop)
 
 
 def unfinished_publications(desk: Desk, only: str | None = None) -> list[Task]:

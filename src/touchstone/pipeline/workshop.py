@@ -17,7 +17,7 @@ from touchstone.pipeline.handoffs import Admission, Analysis, Attachments
 from touchstone.pipeline.loop import Loop
 from touchstone.pipeline.prepare import prepare
 from touchstone.pipeline.stages import Stage
-from touchstone.pipeline.verify import verify
+from touchstone.pipeline.verify import check_base_gates, verify
 from touchstone.pipeline.workbench import Workbench
 
 
@@ -59,6 +59,8 @@ class LocalWorkshop:
 
     def step(self, admission: Admission, analysis: Analysis, attachments: Attachments) -> Analysis:
         bench = self._bench("analyze", admission)
+        if admission.gates_first and not analysis.finished_phases:
+            check_base_gates(self.loop, bench, admission.base)
         analyst = Analyst(self.loop, self._engine, bench, admission, attachments, self.report, self.book)
         return next_phase(analyst, analysis)
 

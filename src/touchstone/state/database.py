@@ -54,6 +54,7 @@ MIGRATIONS = (
     """
     ALTER TABLE usage ADD COLUMN booked_tokens INTEGER;
     ALTER TABLE usage ADD COLUMN booked_usd REAL;
+    ALTER TABLE runs ADD COLUMN cause TEXT;
     ALTER TABLE findings ADD COLUMN trouble TEXT;
     ALTER TABLE findings ADD COLUMN ended_at TEXT;
     """,

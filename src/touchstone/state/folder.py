@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from touchstone.core.container import SETBACKS_FILE
 from touchstone.core.errors import Blocked
 from touchstone.core.report import REPORT_FILE
 from touchstone.state.database import Database, open_database
@@ -70,6 +71,10 @@ class StateFolder:
     @property
     def report(self) -> Path:
         return self.path / REPORT_FILE
+
+    @property
+    def setbacks(self) -> Path:
+        return self.path / SETBACKS_FILE
 
     @property
     def health(self) -> Path:

@@ -94,28 +94,33 @@ class Ledger:
     def start_run(self, loop: str, *, dry_run: bool) -> int:
         return self._database.put("runs", loop=loop, dry_run=dry_run, started_at=_now())
 
-    def finish_run(self, run: int, result: RunResult) -> None:
-        values = (_now(), result.outcome, result.reason, safe_to_show(result.detail), result.finding, run)
+    def finish_run(self, run: int, result: RunResult, cause: str | None = None) -> None:
+        """`cause` is for a reason that has several."""
+        values = (_now(), result.outcome, result.reason, cause, safe_to_show(result.detail), result.finding, run)
         with self._database.transaction():
             self._database.execute(
-                "UPDATE runs SET finished_at = ?, outcome = ?, reason = ?, detail = ?, finding = ? WHERE id = ?",
+                "UPDATE runs SET finished_at = ?, outcome = ?, reason = ?, cause = ?, detail = ?, finding = ? "
+                "WHERE id = ?",
                 *values,
             )
             self.append(
                 "run", result.loop, result.finding, outcome=result.outcome, reason=result.reason, detail=result.detail
             )
 
+    def has_run(self) -> bool:
+        """A dry run does not count."""
+        return bool(self._database.rows("SELECT 1 FROM runs WHERE NOT dry_run LIMIT 1"))
+
     def unfinished_runs(self) -> dict[int, str]:
         return {
             row["id"]: row["loop"] for row in self._database.rows("SELECT id, loop FROM runs WHERE outcome IS NULL")
         }
 
-    def last_runs(self, loop: str, count: int, *, rehearsals: bool = True) -> list[RunRecord]:
+    def last_runs(self, loop: str, count: int) -> list[RunRecord]:
         """Newest first."""
         rows = self._database.rows(
-            f"SELECT {_RUN_COLUMNS} FROM runs WHERE loop = ? AND outcome IS NOT NULL AND dry_run <= ? "
-            "ORDER BY id DESC LIMIT ?",
-            *(loop, rehearsals, count),
+            f"SELECT {_RUN_COLUMNS} FROM runs WHERE loop = ? AND outcome IS NOT NULL ORDER BY id DESC LIMIT ?",
+            *(loop, count),
         )
         return [RunRecord(**row) for row in rows]
 
@@ -160,6 +165,12 @@ class Ledger:
         finding = self.finding(finding_id)
         if finding and finding.state == "proposed":
             self.save_finding(replace(finding, state="failed"))
+
+    def allow_again(self, finding_id: str) -> None:
+        """Let a change that failed be found and proposed again."""
+        finding = self.finding(finding_id)
+        if finding and finding.state == "failed":
+            self.save_finding(replace(finding, memory="forgotten"))
 
     def finding(self, finding_id: str) -> FindingRecord | None:
         return next(iter(self._findings("WHERE id = ?", finding_id)), None)

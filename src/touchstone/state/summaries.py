@@ -67,8 +67,9 @@ def latest_runs(database: Database, loop: str | None = None, count: int = _RUNS)
 
 def current_findings(database: Database, now: datetime) -> tuple[FindingSummary, ...]:
     rows = database.rows(
-        "SELECT * FROM findings WHERE state IN (?, ?, 'proposed', 'paused') OR (state = 'failed' AND updated_at >= ?)",
-        *(*OPEN_STATES, (now - _REFUSALS_SHOWN_FOR).isoformat()),
+        "SELECT * FROM findings WHERE state IN (?, ?, 'proposed', 'paused') "
+        "OR (state = 'failed' AND updated_at BETWEEN ? AND ?)",
+        *(*OPEN_STATES, (now - _REFUSALS_SHOWN_FOR).isoformat(), (now + _REFUSALS_SHOWN_FOR).isoformat()),
     )
     return tuple(FindingSummary(**row) for row in rows)
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal, get_args
 
-from touchstone.core.report import FINE, MemberView
+from touchstone.core.outcomes import OPEN_STATES
+from touchstone.core.report import FINE, Health, MemberView
 
 # Most useful first: a broken member does no work, and a ready pull request takes a minute and frees its loop.
-Kind = Literal["repair", "merge", "decide", "unpublished"]
+Kind = Literal["repair", "merge", "fix", "decide", "unpublished"]
 _KINDS: dict[str, Kind] = {
     "awaiting_checks": "merge",
     "awaiting_human": "decide",
@@ -28,6 +29,8 @@ class Item:
     proof: str | None = None
     url: str | None = None
     since: datetime | None = None
+    next: str | None = None
+    """For a repair, the next step; for a pull request to fix, what is wrong with it."""
 
 
 def inbox(members: Iterable[MemberView]) -> list[Item]:
@@ -37,10 +40,22 @@ def inbox(members: Iterable[MemberView]) -> list[Item]:
 
 def _items(member: MemberView) -> Iterator[Item]:
     if member.health not in FINE:
-        yield Item("repair", member.name, f"{member.health}: {'; '.join(member.problems)}".removesuffix(": "))
+        yield from _repairs(member)
     for found in member.report.findings if member.report else ():
         if kind := _KINDS.get(found.state):
-            yield Item(kind, member.name, found.title, found.id, found.risk, found.proof, found.url, found.found_at)
+            trouble = found.trouble if found.state in OPEN_STATES else None
+            facts = (found.title, found.id, found.risk, found.proof, found.url, found.found_at)
+            yield Item("fix" if trouble and kind == "merge" else kind, member.name, *facts, trouble)
+
+
+def _repairs(member: MemberView) -> Iterator[Item]:
+    explained = {repair.problem for repair in member.repairs}
+    if (others := [problem for problem in member.problems if problem not in explained]) or not explained:
+        yield Item("repair", member.name, f"{member.health}: {'; '.join(others)}".removesuffix(": "))
+    for repair in member.repairs:
+        state = repair.reason.replace("-", " ") if repair.reason in get_args(Health) else "failing"
+        title = f"{state}: {repair.problem}"
+        yield Item("repair", member.name, title, repair.finding, since=repair.since, next=repair.next)
 
 
 def _usefulness(item: Item) -> tuple[int, bool, int, datetime, str]:

@@ -12,11 +12,18 @@ _NAMED = 3
 
 
 def troubles(members: Iterable[MemberView]) -> list[str]:
-    affected = defaultdict(list)
-    for member in members:
-        for problem in member.problems if member.health not in FINE else ():
+    affected, steps = defaultdict(list), dict[str, str]()
+    for member in (member for member in members if member.health not in FINE):
+        for problem in member.problems:
             affected[problem].append(member.name)
-    return [f"{first_few(names, _NAMED)}: {problem}" for problem, names in affected.items()]
+        steps = {repair.problem: repair.next for repair in member.repairs} | steps
+    return [_told(problem, names, steps.get(problem)) for problem, names in affected.items()]
+
+
+def _told(problem: str, names: Sequence[str], step: str | None) -> str:
+    """A step names one member, so for several it is given for the first."""
+    label = "Next" if len(names) == 1 else f"Next, for {names[0]} and likewise the others"
+    return f"{first_few(names, _NAMED)}: {problem}" + (f"\n  {label}: {step}" if step else "")
 
 
 def report_gaps(members: Sequence[MemberView]) -> int:

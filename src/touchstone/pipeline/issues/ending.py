@@ -2,9 +2,9 @@
 
 import logging
 
+from touchstone.core import reasons
 from touchstone.core.errors import TouchstoneError
 from touchstone.core.outcomes import RunResult
-from touchstone.pipeline import holds
 from touchstone.pipeline.access import Access
 from touchstone.pipeline.desk import Desk
 from touchstone.pipeline.issues import giving_up
@@ -23,7 +23,7 @@ def close_the_matter(desk: Desk, loop: Loop, attempt: Attempt, access: Access, r
     if not (issue and worked) or progress.task.dry_run or result.outcome == "completed":
         return
     # A kept candidate that `publish` refuses is still kept, and its paused run still waits.
-    if progress.task.candidate or result.reason == WITHDRAWN or holds.is_misconfiguration(result.reason):
+    if progress.task.candidate or result.reason == WITHDRAWN or reasons.is_set_up_fault(result.reason):
         return
     giving_up.set_aside(desk.ledger, issue, shadow=loop.settings.shadow)
     if loop.settings.shadow:

@@ -28,9 +28,16 @@ def admit_run(run: Run) -> RunResult | None:
             loop.config.files, DEFAULT_PIPELINE if run.task.follow_up else loop.settings.pipeline
         ),
         "issue": run.attempt.progress.issue,
+        "gates_first": _gates_keep_failing(run),
     }
     run.attempt.admission = admission.model_copy(update=parts)
     return None
+
+
+def _gates_keep_failing(run: Run) -> bool:
+    """An agent may be out to mend a failing gate, so it gets two tries, and more from a person who runs it by hand."""
+    setback = run.desk.setback_of(run.loop.name) if run.attempt.slot else None
+    return bool(setback and setback.cause == "base-gate-failing" and setback.times > 1)
 
 
 def _is_still_covered(run: Run) -> bool:

@@ -1,0 +1,88 @@
+"""Why a loop, or the wake as a whole, is not getting its work done."""
+
+import contextlib
+import json
+from itertools import takewhile
+from pathlib import Path
+from typing import Literal
+
+from pydantic import TypeAdapter, ValidationError
+
+from touchstone.core import inert, reasons
+from touchstone.core.errors import TouchstoneError
+from touchstone.core.report import Setback
+from touchstone.state.database import Database
+from touchstone.state.ledger import Ledger
+from touchstone.system import clock, folders
+from touchstone.system.secrets import safe_to_show
+
+Subject = Literal["wake", "pull-requests"]
+WAKE_SETBACKS = TypeAdapter(dict[str, Setback])
+_DETAIL_CHARACTERS = 400
+# A run for a change that has since been merged, closed or discarded is no longer a setback.
+_TELLING_RUNS = """
+    SELECT coalesce(cause, reason) AS cause, detail, finished_at, finding, f.state
+    FROM runs r LEFT JOIN findings f ON f.id = r.finding
+    WHERE r.loop = ? AND r.id > ? AND outcome IS NOT NULL AND NOT dry_run
+        AND coalesce(cause, reason) NOT IN (SELECT value FROM json_each(?))
+    ORDER BY r.id DESC LIMIT ?
+"""
+
+
+def of_loop(database: Database, loop: str) -> Setback | None:
+    """Drawn from the ledger alone, so that every reader sees the same, whatever their environment."""
+    after = int(Ledger(database).fact(f"mended:{loop}") or 0)
+    not_tried = json.dumps(reasons.causes_of(reasons.Kind.NOT_TRIED))
+    runs = database.rows(_TELLING_RUNS, loop, after, not_tried, max(reasons.PATIENCE.values()))
+    if (
+        not runs
+        or not reasons.is_trouble((last := runs[0])["cause"])
+        or last["state"] in ("merged", "closed", "reaped")
+    ):
+        return None
+    alike = list(takewhile(lambda run: _are_alike(run["cause"], last["cause"]), runs))
+    return Setback(
+        cause=last["cause"],
+        detail=inert.gist(last["detail"], _DETAIL_CHARACTERS),
+        times=len(alike),
+        since=alike[-1]["finished_at"],
+        finding=last["finding"] if last["state"] == "proposed" else None,
+    )
+
+
+def mark_mended(database: Database, loop: str) -> None:
+    """For a fault that is seen to be over without a run."""
+    (last,) = database.rows("SELECT coalesce(max(id), 0) AS id FROM runs WHERE outcome IS NOT NULL")
+    Ledger(database).set_fact(f"mended:{loop}", str(last["id"]))
+
+
+def of_wakes(file: Path) -> dict[str, Setback]:
+    try:
+        return WAKE_SETBACKS.validate_json(file.read_bytes())
+    except (OSError, ValidationError):
+        return {}
+
+
+def note_wake(file: Path, subject: Subject, error: TouchstoneError | None) -> None:
+    """In a file, as a wake may fail before it can open the database. The file exists only while there is a setback."""
+    setbacks = of_wakes(file)
+    before = setbacks.pop(subject, None)
+    if error and reasons.is_trouble(error.cause):
+        before = before if before and _are_alike(before.cause, error.cause) else None
+        setbacks[subject] = Setback(
+            cause=error.cause,
+            detail=inert.gist(safe_to_show(str(error)), _DETAIL_CHARACTERS),
+            times=before.times + 1 if before else 1,
+            since=before.since if before else clock.now(),
+        )
+    # The error that is being noted matters more than a failure to note it.
+    with contextlib.suppress(OSError, TouchstoneError):
+        if setbacks:
+            file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            folders.write_privately(file, WAKE_SETBACKS.dump_json(setbacks))
+        else:
+            file.unlink(missing_ok=True)
+
+
+def _are_alike(one: str, other: str) -> bool:
+    return reasons.reason(one).kind is reasons.reason(other).kind
