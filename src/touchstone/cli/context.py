@@ -18,7 +18,7 @@ def configure(parser: ArgumentParser) -> None:
     export.add_argument("file", metavar="FILE", type=Path, help="a new file")
     taking = commands.add("import", _import, "take such a file in; nothing runs, and nothing is published")
     taking.add_argument("file", metavar="FILE", type=Path, help="a file from `touchstone context export`")
-    taking.add_argument("--renamed-from", metavar="NAME", help="the repository's name when the file was made")
+    taking.add_argument("--renamed-from", metavar="NAME", help="the repository's name when FILE was made")
 
 
 def _export(args: Namespace) -> int:

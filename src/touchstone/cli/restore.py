@@ -16,7 +16,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "file", metavar="FILE", nargs="?", help="a file from `touchstone backup`, or - for standard input"
     )
-    parser.add_argument("--renamed-from", metavar="NAME", help="the repository's name when the backup was made")
+    parser.add_argument("--renamed-from", metavar="NAME", help="the repository's name when FILE was made")
     parser.add_argument("--empty", action="store_true", help="in place of FILE: start a new database, with the pauses")
     options.add_json_option(parser)
 
