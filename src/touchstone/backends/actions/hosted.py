@@ -1,25 +1,26 @@
 """The install step, and the jobs after prepare. Each does one stage of the same run that a host does whole."""
 
 import logging
+import os
 from dataclasses import replace
 from typing import cast
 
-from touchstone.backends.actions import jobs
+from touchstone.backends.actions import jobs, tending
+from touchstone.backends.actions.booking import book_analysis
 from touchstone.backends.actions.bundle import Bundle, Manifest
 from touchstone.backends.actions.opening import open_run
 from touchstone.backends.actions.station import Station, nothing_received
 from touchstone.config.schema import EngineSettings
 from touchstone.core.errors import Blocked, TouchstoneError
-from touchstone.core.outcomes import OPEN_STATES, RunResult
+from touchstone.core.outcomes import RunResult
 from touchstone.pipeline.desk import Desk, open_desk
-from touchstone.pipeline.lifecycle import endings, recheck
+from touchstone.pipeline.lifecycle import recheck
 from touchstone.pipeline.lifecycle.conversation import Decision
 from touchstone.pipeline.lifecycle.resume import resume
 from touchstone.pipeline.loop import targets_of
 from touchstone.pipeline.prepare import prepare
 from touchstone.pipeline.runner import advance, give_up, sole_runner
 from touchstone.pipeline.ssh.messages import Failure
-from touchstone.pipeline.wake import look_after
 from touchstone.pipeline.workbench import Workbench, open_sandbox
 
 log = logging.getLogger(__name__)
@@ -49,12 +50,22 @@ def do_job(station: Station) -> list[RunResult]:
         received = station.receive()
         if received is None:
             raise nothing_received(station.job)
+        if received[0] == "prepare" and station.job != "analysis":
+            _book_lost_analysis(station, received[1].manifest)
         if station.job != "snapshot":
             return _do_stage(station, *received)
     # A job that died left its run open, and this closes it. What it had saved goes on in the next workflow run.
     with sole_runner(station.repository):
-        station.hand_on(received[1])
+        station.keep_state()
     return []
+
+
+def _book_lost_analysis(station: Station, manifest: Manifest) -> None:
+    if manifest.attempt and manifest.attempt.admission:
+        log.warning("%s: the analysis job left no bundle, which uses up a try", manifest.attempt.loop)
+        may_have_started = os.environ.get(jobs.ANALYSIS_STEP_VARIABLE) != "skipped"
+        with open_desk(station.repository) as desk:
+            book_analysis(desk, replace(manifest.attempt), may_have_started=may_have_started)
 
 
 def _do_stage(station: Station, sender: jobs.Job, bundle: Bundle) -> list[RunResult]:
@@ -73,16 +84,16 @@ def _do_stage(station: Station, sender: jobs.Job, bundle: Bundle) -> list[RunRes
             if job == "verify":
                 recheck.run_waiting_rechecks(desk, obstacle)
             if job == "publish":
-                _tend(desk, bundle.manifest)
+                _carry_out_decision(desk, bundle.manifest)
+                tending.tend(desk, station.head)
         finally:
             station.hand_on(replace(bundle, manifest=bundle.manifest.model_copy(update={"attempt": attempt})))
         planned = attempt.progress.publication if attempt else None
-        to_tend = bundle.manifest.decision or desk.ledger.findings(*OPEN_STATES) or endings.untidied(desk.ledger)
+        to_tend = bundle.manifest.decision or tending.is_due(desk)
         station.tell_workflow(
             analysis=False,
             verify=job == "analysis" and bool(attempt or recheck.waiting_rechecks(desk.ledger)),
             publish=job != "publish" and bool(planned or to_tend),
-            snapshot=True,
             candidate=planned.finding if planned else "",
         )
     return results
@@ -94,7 +105,7 @@ def _is_ready_for(job: jobs.Job, bundle: Bundle) -> bool:
     return job != "verify" or bool(attempt and attempt.progress.analysis.concluded)
 
 
-def _tend(desk: Desk, manifest: Manifest) -> None:
+def _carry_out_decision(desk: Desk, manifest: Manifest) -> None:
     if manifest.decision:
         name, decision = manifest.decision
         try:
@@ -102,4 +113,3 @@ def _tend(desk: Desk, manifest: Manifest) -> None:
         except Blocked as refusal:
             raise Blocked(refusal.code, f"{decision} was refused: {refusal}") from None
         log.info("%s: %s is done for %s", finding.loop, decision, finding.url)
-    look_after(desk, may_run_code=False)

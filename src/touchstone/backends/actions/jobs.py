@@ -21,6 +21,7 @@ JOBS: Mapping[Job, Stage] = {
 READ_TOKEN = TOKEN_VARIABLES["github"]
 FOLDER_VARIABLE = "TOUCHSTONE_HOSTED_FOLDER"
 CANDIDATE_VARIABLE, DECISION_VARIABLE = "TOUCHSTONE_CANDIDATE_ID", "TOUCHSTONE_DECISION"
+ANALYSIS_STEP_VARIABLE = "TOUCHSTONE_ANALYSIS_STEP"
 STATE_ARTIFACT = "touchstone-state"
 
 
@@ -34,6 +35,11 @@ def secrets_of(job: Job, settings: Settings) -> list[str]:
     if Power.CALL_MODEL in powers:
         held += sorted({name for engine in settings.engines_in_use() if (name := engine.key_variable)})
     return held
+
+
+def state_folder(job: Job) -> str:
+    """Where a job leaves the state for the next run. Prepare's `out` holds its bundle."""
+    return "kept" if job == "prepare" else "out"
 
 
 def runs_code(job: Job) -> bool:

@@ -1,63 +1,98 @@
-"""The prepare job: restores the state, and admits at most one task."""
+"""The prepare job: restores the state, admits at most one task, and saves the state if that changed it."""
 
 import logging
 import os
 from collections.abc import Iterator
 from dataclasses import replace
+from datetime import datetime, timedelta
 
-from touchstone.backends.actions import jobs
+from touchstone.backends.actions import jobs, tending
+from touchstone.backends.actions.booking import book_analysis
 from touchstone.backends.actions.bundle import Bundle, Manifest, file_in_artifact
 from touchstone.backends.actions.station import NAME_FILE, STATE_FILE, Station, rules_of
 from touchstone.core.errors import Postponed, TouchstoneError, UsageError
-from touchstone.core.outcomes import OPEN_STATES, RunResult
+from touchstone.core.outcomes import RunResult
 from touchstone.core.slots import Slot
 from touchstone.forges.github import GitHub
-from touchstone.pipeline.desk import Desk
+from touchstone.pipeline.desk import Desk, open_desk
 from touchstone.pipeline.handoffs import Task
-from touchstone.pipeline.lifecycle import endings, recheck
+from touchstone.pipeline.lifecycle import recheck
 from touchstone.pipeline.lifecycle.conversation import DECISIONS
 from touchstone.pipeline.lifecycle.resume import open_case
 from touchstone.pipeline.pauses import answer_pause
 from touchstone.pipeline.record import Attempt
+from touchstone.pipeline.repository import Repository
 from touchstone.pipeline.runner import advance, claim, give_up, sole_runner
 from touchstone.pipeline.wake import due_loops, requested_tasks, unfinished_publications
+from touchstone.state.ledger import Ledger
+from touchstone.system import clock
 
 log = logging.getLogger(__name__)
 _PUBLICATION_FIRST = "publication-went-first"
+_RENEWED, _RENEW_EVERY = "state-renewed-at", timedelta(hours=12)
 
 
 def open_run(station: Station) -> list[RunResult]:
     decision = _decision()
     restored = _restore_state(station)
+    before = _contents(station.repository)
     with sole_runner(station.repository) as desk:
         if not restored:
             log.info("no earlier state was found, so this is a clean start")
             desk.ledger.append("clean-start", None)
+        _renew(desk.ledger)
         withdrawn = decision is not None and bool(
             answer_pause(desk, *decision) or (decision[1] == "close" and _withdraw(desk, decision[0]))
         )
         decision = None if withdrawn else decision
         if decision and decision[1] == "approve":
             recheck.ask_for_recheck(open_case(desk, decision[0]))
+        tending.check_for_changes(desk, station.head)
         results: list[RunResult] = []
         attempt = None if decision else _admit_one(station, desk, results)
-        waiting = recheck.waiting_rechecks(desk.ledger)
-        to_tend = bool(decision or desk.ledger.findings(*OPEN_STATES) or endings.untidied(desk.ledger))
+        admission = attempt.admission if attempt else None
+        later = {
+            "analysis": admission is not None,
+            "verify": bool(recheck.waiting_rechecks(desk.ledger)),
+            "publish": bool(decision or tending.is_due(desk) or (attempt and not admission)),
+        }
+    changed = any(later.values()) or _contents(station.repository) != before
+    if changed:
+        _save(station, Manifest(attempt=attempt, decision=decision))
+    candidate = (attempt and attempt.progress.publication and attempt.progress.finding) or ""
+    station.tell_workflow(**later, snapshot=changed, candidate=candidate)
+    return results
+
+
+def _save(station: Station, manifest: Manifest) -> None:
+    """The next job gets the state as it is. The next run gets it as it should be if no later job is heard from."""
+    attempt = manifest.attempt
     admission = attempt.admission if attempt else None
     wanted = [
         *(rival.head for rival in (admission.rivals if admission else ())),
         *([admission.revision.tree] if admission and admission.revision else []),
     ]
     objects = station.mirror.pack(wanted, station.head) if wanted else b""
-    station.hand_on(Bundle(Manifest(attempt=attempt, decision=decision), b"", objects, rules_of(admission)))
-    station.tell_workflow(
-        analysis=admission is not None,
-        verify=bool(waiting),
-        publish=to_tend or (attempt is not None and admission is None),
-        snapshot=bool(attempt or results or to_tend or withdrawn or not restored),
-        candidate=(attempt and attempt.progress.publication and attempt.progress.finding) or "",
-    )
-    return results
+    station.hand_on(Bundle(manifest, b"", objects, rules_of(admission)))
+    if attempt and admission:
+        with open_desk(station.repository) as desk:
+            book_analysis(desk, replace(attempt))
+    station.keep_state()
+
+
+def _contents(repository: Repository) -> dict[str, set[tuple[object, ...]]]:
+    """By rows, as writing the same value again changes the file."""
+    with open_desk(repository, create=False) as desk:
+        rows = desk.database.rows
+        tables = [row["name"] for row in rows("SELECT name FROM sqlite_master WHERE type = 'table'")]
+        return {table: {tuple(row.values()) for row in rows(f"SELECT * FROM {table}")} for table in tables}
+
+
+def _renew(ledger: Ledger) -> None:
+    """GitHub deletes an artifact after a day at the soonest, so even a state that stays the same is saved again."""
+    last, now = ledger.fact(_RENEWED), clock.now()
+    if last is None or abs(now - datetime.fromisoformat(last)) >= _RENEW_EVERY:
+        ledger.set_fact(_RENEWED, now.isoformat())
 
 
 def _decision() -> tuple[str, str] | None:

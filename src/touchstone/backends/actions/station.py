@@ -17,6 +17,7 @@ from touchstone.pipeline.loop import targets_of
 from touchstone.pipeline.repository import Repository, open_repository
 from touchstone.state.backup import make_backup, restore_backup
 from touchstone.state.folder import StateFolder
+from touchstone.system import folders
 from touchstone.system.git import Remote
 from touchstone.system.mirror import Mirror
 from touchstone.system.secrets import read_secret
@@ -112,16 +113,19 @@ class Station:
             self.mirror.unpack(bundle.objects)
 
     def hand_on(self, bundle: Bundle) -> None:
+        self._write(bundle, self.folder / "out" / f"{self.job}.sealed", self._binding(self.job))
+
+    def keep_state(self) -> None:
+        """For the next run of the workflow."""
+        file = self.folder / jobs.state_folder(self.job) / STATE_FILE
+        self._write(Bundle(Manifest(), b""), file, self.state_binding(self.repository.name, self.run))
+        file.with_name(NAME_FILE).write_text(self.repository.name)
+
+    def _write(self, bundle: Bundle, file: Path, binding: str) -> None:
         state = make_backup(self.repository.state, self.repository.name)
-        (self.folder / "out").mkdir(exist_ok=True)
-        if self.job == "snapshot":
-            (self.folder / "out" / STATE_FILE).write_bytes(
-                Bundle(Manifest(), state).sealed(self.state_binding(self.repository.name, self.run))
-            )
-            (self.folder / "out" / NAME_FILE).write_text(self.repository.name)
-        else:
-            sealed = replace(bundle, state=state).sealed(self._binding(self.job))
-            (self.folder / "out" / f"{self.job}.sealed").write_bytes(sealed)
+        file.parent.mkdir(exist_ok=True)
+        # In one step, as whatever is there gets uploaded even if the job is cancelled now.
+        folders.write_privately(file, replace(bundle, state=state).sealed(binding))
 
     def state_binding(self, name: str, run: str) -> str:
         """Without the configuration, which state outlives. With its run, so that an old one cannot pass for new."""

@@ -27,7 +27,7 @@ _ON_DEFAULT_BRANCH = "github.event_name == 'schedule' || github.ref_name == gith
 
 @dataclass(frozen=True)
 class _JobPlan:
-    """`condition`, `environment` and the values of `variables` are GitHub's expressions."""
+    """`condition`, `environment` and the values of `outputs` and `variables` are GitHub's expressions."""
 
     name: Job
     needs: list[Job]
@@ -35,7 +35,8 @@ class _JobPlan:
     environment: str | None
     timeout_minutes: int
     reads: tuple[str, ...]
-    outputs: list[str]
+    outputs: dict[str, str]
+    state_folder: str
     runs_code: bool
     agents: list[str]
     variables: dict[str, str]
@@ -92,6 +93,11 @@ def _plan(job: Job, settings: Settings) -> _JobPlan:
         variables[jobs.READ_TOKEN] = "github.token"
     if job in ("prepare", "publish"):
         variables |= {jobs.CANDIDATE_VARIABLE: "inputs.candidate_id", jobs.DECISION_VARIABLE: "inputs.decision"}
+    outputs = {name: f"steps.stage.outputs.{name}" for name in [*later[:-1], "candidate"] if "publish" in later}
+    if job == "analysis":
+        outputs["step"] = "steps.stage.outcome"
+    if job == "snapshot":
+        variables[jobs.ANALYSIS_STEP_VARIABLE] = "needs.analysis.outputs.step || needs.analysis.result"
     engines = {engine.name for engine in settings.engines_in_use()} - {"command"}
     return _JobPlan(
         name=job,
@@ -100,7 +106,8 @@ def _plan(job: Job, settings: Settings) -> _JobPlan:
         environment=_approval(settings, earlier) if Power.WRITE_FORGE in powers else None,
         timeout_minutes=_TIMEOUT_MINUTES[job],
         reads=_FORGE_READS if reads_forge else ("contents",),
-        outputs=[*later, "candidate"] if "publish" in later else [],
+        outputs=outputs,
+        state_folder=jobs.state_folder(job),
         runs_code=jobs.runs_code(job),
         agents=sorted(engines) if Power.CALL_MODEL in powers else [],
         variables=variables,
@@ -111,9 +118,10 @@ def _condition(job: Job, earlier: list[Job]) -> str:
     """The latest job that ran decides. One that died has said nothing, which means no."""
     if not earlier:
         return _ON_DEFAULT_BRANCH
-    wanted = f"needs.prepare.outputs.{job} == 'true'"
     if job == "snapshot":
-        return f"always() && {wanted}"
+        any_other = " || ".join(f"needs.prepare.outputs.{other} == 'true'" for other in earlier[1:])
+        return f"always() && ({any_other})"
+    wanted = f"needs.prepare.outputs.{job} == 'true'"
     for other in earlier[1:]:
         wanted = f"(needs.{other}.outputs.{job} == 'true' || needs.{other}.result == 'skipped' && {wanted})"
     return f"!cancelled() && {wanted}"
