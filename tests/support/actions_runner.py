@@ -142,6 +142,8 @@ class _Job:
             **{"HOME": str(home), "RUNNER_TEMP": str(temporary), "GITHUB_ACTIONS": "true"},
             **{"GITHUB_REPOSITORY": runner.repository.slug, "GITHUB_RUN_ID": str(run.id), "GITHUB_SHA": run.commit},
             **{"GITHUB_RUN_ATTEMPT": "1", "GITHUB_REF_NAME": runner.repository.default_branch},
+            "GITHUB_EVENT_NAME": context["github"]["event_name"],
+            "GITHUB_STEP_SUMMARY": str(runner.folder / f"{run.id}-summary.md"),
             **({"TEST_NOW": runner.at.isoformat()} if runner.at else {}),
         }
 

@@ -5,6 +5,7 @@ from secrets import token_hex
 
 from touchstone.backends.actions.hosted import do_job, install
 from touchstone.backends.actions.jobs import JOBS
+from touchstone.backends.actions.repairs import show_on_the_runs_page, standing_repairs
 from touchstone.backends.actions.station import Station
 from touchstone.cli import output
 
@@ -20,8 +21,11 @@ def execute(args: Namespace) -> int:
     if args.stage == "install":
         install(Station.open(args.for_stage, args.config))
         return 0
-    results = do_job(Station.open(args.stage, args.config))
-    for result in results:
-        output.say(str(result))
-    # A blocked run is no fault, and must not turn the workflow red.
-    return int(any(result.outcome == "failed" for result in results))
+    station = Station.open(args.stage, args.config)
+    results = do_job(station)
+    repairs = standing_repairs(station.repository) if station.is_last else []
+    for text in (*map(str, results), *repairs):
+        output.say(text)
+    show_on_the_runs_page(repairs)
+    # A blocked run that needs nobody is no fault, and must not turn the workflow red.
+    return int(bool(repairs) or any(result.outcome == "failed" for result in results))

@@ -11,9 +11,13 @@ import pytest
 from tests.support.actions_runner import Runner, Stop
 from tests.support.github import apps
 from tests.support.github.artifacts import artifact_store
+from tests.support.github.routing import error
 from tests.support.member import APPROVES, FINDING, FIX, gates, proposes
 from tests.support.scripted_model import ScriptedModel
+from touchstone.backends.actions.repairs import next_step
 from touchstone.backends.actions.workflow import WORKFLOW_PATH
+from touchstone.core.reasons import REASONS
+from touchstone.core.report import Repair
 
 ALL = ["prepare", "analysis", "verify", "publish", "snapshot"]
 TENDING = ["prepare", "publish", "snapshot"]
@@ -203,3 +207,26 @@ def test_a_state_that_stays_the_same_is_saved_again_before_it_can_expire(runner,
         assert_ran(runner.run(at=datetime.now(UTC) + timedelta(hours=hours)), ["prepare"])
         saved.append(sum(artifact.name == "touchstone-state" for artifact in runner.artifacts))
     assert saved == [1, 1, 2]
+
+
+def test_what_needs_a_person_fails_every_run_until_it_is_mended(runner, member, github_host):
+    key, runner.secrets["MODEL_KEY"] = runner.secrets["MODEL_KEY"], "made-up-revoked-key"
+    assert_ran(runner.run(), ["prepare"], failed=["analysis", "snapshot"])
+    assert_ran(runner.run(), [], failed=["prepare"])
+    summary = (runner.folder / "2-summary.md").read_text()
+    assert "engine-auth" in summary and "MODEL_KEY" in summary and "gh secret set" in summary
+
+    runner.secrets["MODEL_KEY"] = key
+    assert_ran(runner.run(inputs={"candidate_id": ""}), ALL)
+
+    member.repository.comment(member.only_pull_request().number, "/touchstone dance")
+    github_host.fail("POST", f"{member.repository.slug}/issues/\\d+/comments", error(403, "Resource not accessible"))
+    denied = runner.run()
+    assert_ran(denied, ["prepare", "publish"], failed=["snapshot"])
+    assert "Repair: forge-denied" in denied.log
+    assert_ran(runner.run(), TENDING)
+
+
+def test_every_next_step_can_be_followed_on_actions():
+    steps = [next_step(Repair(reason=code, problem="", next="", finding="abc")) for code in REASONS]
+    assert not [step for step in steps if re.search("{|touchstone (?!actions)", step)]

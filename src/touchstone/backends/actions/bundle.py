@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 from pydantic import BaseModel
 
 from touchstone.core.errors import TouchstoneError
+from touchstone.core.report import Setback
 from touchstone.pipeline.record import Attempt
 from touchstone.system import sealing
 
@@ -15,10 +16,14 @@ _MANIFEST, _STATE, _OBJECTS, _RULES = "manifest.json", "state.zip", "objects.pac
 
 
 class Manifest(BaseModel):
-    """`attempt` is the run that is under way; `decision`, an operator's, with the finding that it is about."""
+    """`attempt` is the run that is under way; `decision`, an operator's, with the finding that it is about.
+
+    `setbacks` are those that belong to no loop, which the database does not hold.
+    """
 
     attempt: Attempt | None = None
     decision: tuple[str, str] | None = None
+    setbacks: dict[str, Setback] = {}
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from touchstone.core.outcomes import RunResult
 from touchstone.core.slots import Slot
 from touchstone.forges.github import GitHub
 from touchstone.pipeline.desk import Desk, open_desk
+from touchstone.pipeline.discarding import discard_publication
 from touchstone.pipeline.handoffs import Task
 from touchstone.pipeline.lifecycle import recheck
 from touchstone.pipeline.lifecycle.conversation import DECISIONS
@@ -23,7 +24,7 @@ from touchstone.pipeline.pauses import answer_pause
 from touchstone.pipeline.record import Attempt
 from touchstone.pipeline.repository import Repository
 from touchstone.pipeline.runner import advance, claim, give_up, sole_runner
-from touchstone.pipeline.wake import due_loops, requested_tasks, unfinished_publications
+from touchstone.pipeline.wake import due_loops, recheck_failing_workflows, requested_tasks, unfinished_publications
 from touchstone.state.ledger import Ledger
 from touchstone.system import clock
 
@@ -41,13 +42,12 @@ def open_run(station: Station) -> list[RunResult]:
             log.info("no earlier state was found, so this is a clean start")
             desk.ledger.append("clean-start", None)
         _renew(desk.ledger)
-        withdrawn = decision is not None and bool(
-            answer_pause(desk, *decision) or (decision[1] == "close" and _withdraw(desk, decision[0]))
-        )
-        decision = None if withdrawn else decision
+        if decision and (answer_pause(desk, *decision) or _withdraw(desk, *decision)):
+            decision = None
         if decision and decision[1] == "approve":
             recheck.ask_for_recheck(open_case(desk, decision[0]))
-        tending.check_for_changes(desk, station.head)
+        tending.check_for_changes(desk, station.head, by_hand=_is_by_hand())
+        recheck_failing_workflows(desk)
         results: list[RunResult] = []
         attempt = None if decision else _admit_one(station, desk, results)
         admission = attempt.admission if attempt else None
@@ -106,6 +106,11 @@ def _decision() -> tuple[str, str] | None:
     return (candidate, decision) if candidate else None
 
 
+def _is_by_hand() -> bool:
+    """With nothing to decide on."""
+    return os.environ.get("GITHUB_EVENT_NAME") == "workflow_dispatch" and _decision() is None
+
+
 def _restore_state(station: Station) -> bool:
     repository, forge = station.repository, station.repository.forge()
     if not isinstance(forge, GitHub):
@@ -137,14 +142,14 @@ def _admit_one(station: Station, desk: Desk, results: list[RunResult]) -> Attemp
     return None
 
 
-def _withdraw(desk: Desk, name: str) -> bool:
-    """A candidate that was refused at the approval environment has no pull request to close."""
-    for progress in desk.docket.publications():
-        if progress.publication and progress.publication.finding.startswith(name) and not progress.task.follow_up:
-            desk.docket.drop_progress(progress.task)
-            desk.ledger.save_finding(replace(desk.ledger.finding_named(name), state="closed"))
-            return True
-    return False
+def _withdraw(desk: Desk, name: str, decision: str) -> bool:
+    """A candidate that the approval environment or the forge's rules refused has no pull request to close."""
+    if decision == "approve":
+        return False
+    discarded = discard_publication(desk, name, allow_again=decision == "reanalyze")
+    if discarded and decision == "reanalyze":
+        desk.docket.request(Task(loop=discarded.loop))
+    return discarded is not None
 
 
 def _tasks(desk: Desk) -> Iterator[tuple[Task, Slot | None]]:
@@ -155,5 +160,10 @@ def _tasks(desk: Desk) -> Iterator[tuple[Task, Slot | None]]:
     desk.ledger.set_fact(_PUBLICATION_FIRST, "yes" if unfinished and not went_first else "")
     yield from ((task, None) for task in unfinished if not went_first)
     yield from ((task, None) for task in requested_tasks(desk) if task.key not in keys)
-    yield from ((Task(loop=loop.name), loop.slot) for loop in due_loops(desk) if loop.name not in keys)
+    due = due_loops(desk)
+    if _is_by_hand():
+        # Whoever has mended a fault need not wait for the loop's next slot.
+        failing = set(filter(desk.is_failing, desk.repository.settings.loop)) - keys - {loop.name for loop in due}
+        yield from ((Task(loop=name), None) for name in sorted(failing))
+    yield from ((Task(loop=loop.name), loop.slot) for loop in due if loop.name not in keys)
     yield from ((task, None) for task in unfinished if went_first)

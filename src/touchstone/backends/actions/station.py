@@ -17,6 +17,7 @@ from touchstone.pipeline.loop import targets_of
 from touchstone.pipeline.repository import Repository, open_repository
 from touchstone.state.backup import make_backup, restore_backup
 from touchstone.state.folder import StateFolder
+from touchstone.state.setbacks import WAKE_SETBACKS, of_wakes
 from touchstone.system import folders
 from touchstone.system.git import Remote
 from touchstone.system.mirror import Mirror
@@ -33,6 +34,8 @@ class Station:
     repository: Repository
     folder: Path
     run: str
+    is_last: bool = True
+    """Whether no job of this run follows."""
 
     @classmethod
     def open(cls, job: Job, config: Path | None) -> "Station":
@@ -109,6 +112,8 @@ class Station:
 
     def restore(self, bundle: Bundle, name: str | None = None) -> None:
         restore_backup(self.repository.state, name or self.repository.name, bundle.state)
+        if bundle.manifest.setbacks:
+            folders.write_privately(self.repository.state.setbacks, WAKE_SETBACKS.dump_json(bundle.manifest.setbacks))
         if bundle.objects and self.head:
             self.mirror.unpack(bundle.objects)
 
@@ -123,15 +128,17 @@ class Station:
 
     def _write(self, bundle: Bundle, file: Path, binding: str) -> None:
         state = make_backup(self.repository.state, self.repository.name)
+        manifest = bundle.manifest.model_copy(update={"setbacks": of_wakes(self.repository.state.setbacks)})
         file.parent.mkdir(exist_ok=True)
         # In one step, as whatever is there gets uploaded even if the job is cancelled now.
-        folders.write_privately(file, replace(bundle, state=state).sealed(binding))
+        folders.write_privately(file, replace(bundle, manifest=manifest, state=state).sealed(binding))
 
     def state_binding(self, name: str, run: str) -> str:
         """Without the configuration, which state outlives. With its run, so that an old one cannot pass for new."""
         return f"state {name.casefold()} {run}"
 
     def tell_workflow(self, **outputs: bool | str) -> None:
+        self.is_last = self.job == "prepare" and not any(outputs[job] for job in ("analysis", "verify", "publish"))
         with Path(os.environ.get("GITHUB_OUTPUT", os.devnull)).open("a") as file:
             file.writelines(f"{name}={str(value).lower()}\n" for name, value in outputs.items())
 

@@ -18,6 +18,7 @@ from touchstone.pipeline.holds import FORGE
 from touchstone.pipeline.lifecycle import endings
 from touchstone.pipeline.lifecycle.case import Case, Site
 from touchstone.pipeline.wake import look_after
+from touchstone.state import setbacks
 from touchstone.system import clock
 
 log = logging.getLogger(__name__)
@@ -35,16 +36,17 @@ class _Tended(Value):
 def is_due(desk: Desk) -> bool:
     ledger = desk.ledger
     waiting = endings.untidied(ledger) or (ledger.findings(*OPEN_STATES) and not ledger.fact(_FACT))
-    return bool(waiting) and not desk.agenda.hold(FORGE)
+    failed = "pull-requests" in setbacks.of_wakes(desk.repository.state.setbacks)
+    return bool(waiting or failed) and not desk.agenda.hold(FORGE)
 
 
-def check_for_changes(desk: Desk, head: str) -> None:
+def check_for_changes(desk: Desk, head: str, *, by_hand: bool) -> None:
     """Makes tending due if anything has changed. `head` is the default branch's commit."""
     saved = desk.ledger.fact(_FACT)
     if not saved or desk.agenda.hold(FORGE):
         return
     last = _Tended.model_validate_json(saved)
-    if abs(clock.now() - last.at) >= _AT_LEAST_EVERY or _digest(desk, head) != last.digest:
+    if by_hand or abs(clock.now() - last.at) >= _AT_LEAST_EVERY or _digest(desk, head) != last.digest:
         desk.ledger.drop_fact(_FACT)
         return
     # A follow-up that could not start has lost its request. The same facts would ask for it again.
