@@ -3,6 +3,7 @@ import sys
 
 import pytest
 
+from tests.support.member import FINDS_NOTHING, gates
 from touchstone.backends import kubernetes_pod
 
 # `python -P -m touchstone` then finds this command, while the pod's process keeps the real package.
@@ -27,3 +28,19 @@ def test_only_a_blocked_wake_has_its_exit_code_changed(tmp_path, command, ending
     done = subprocess.run(argv, env={"TOUCHSTONE_STATE": str(tmp_path)}, capture_output=True, text=True)
 
     assert (done.returncode, done.stderr) == (expected, "")
+
+
+def test_every_wake_fails_while_a_loop_needs_a_person(make_member, touchstone):
+    missing = {"path": ".", "validation": [{"argv": ["no-such-compiler"], "enabled": True}]}
+    member = make_member(FINDS_NOTHING, target={"app": missing})
+    env = {**touchstone.env, **member.environment(), "TOUCHSTONE_STATE": str(member.state)}
+
+    def wake():
+        argv = [sys.executable, "-m", kubernetes_pod.__name__, "run-due"]
+        return subprocess.run(argv, cwd=member.checkout, env=env, capture_output=True, text=True)
+
+    for done in wake(), wake():
+        assert done.returncode == 1
+        assert "loop code needs a person (gate-unavailable)" in done.stderr
+    member.configure(target={"app": gates("true")})("run", "code", expect=0)
+    assert wake().returncode == 0

@@ -2,6 +2,8 @@
 
 import sys
 
+from pydantic import ValidationError
+
 from touchstone.backends.supervisor import (
     DEFAULT_INTERVAL_SECONDS,
     Supervisor,
@@ -9,6 +11,7 @@ from touchstone.backends.supervisor import (
     state_folder,
     touchstone_command,
 )
+from touchstone.core.report import REPORT_FILE, Report
 
 WAKE = "run-due"
 _FAILED, _BLOCKED = 1, 3
@@ -29,8 +32,25 @@ class _Once(Supervisor):
 
 def main(arguments: list[str]) -> int:
     code = _Once(touchstone_command(*arguments), state_folder(), DEFAULT_INTERVAL_SECONDS, "").run()
-    # A blocked wake waits for a person or a limit, and a failed Job should mean a fault.
-    return 0 if code == _BLOCKED and arguments[:1] == [WAKE] else code
+    if arguments[:1] != [WAKE] or code not in (0, _BLOCKED):
+        return code
+    # Operators alert on failed Jobs, so a wake fails for as long as a loop needs a person, and not for a mere limit.
+    faults = _faults()
+    for fault in faults:
+        print(f"touchstone: {fault}", file=sys.stderr)
+    return _FAILED if faults else 0
+
+
+def _faults() -> list[str]:
+    try:
+        report = Report.model_validate_json((state_folder() / REPORT_FILE).read_bytes())
+    except (OSError, ValidationError):
+        return []
+    return [
+        f"loop {loop.name} needs a person ({loop.setback.cause}): {loop.setback.detail}"
+        for loop in report.loops
+        if loop.setback and loop.setback.needs_person and not loop.paused
+    ]
 
 
 if __name__ == "__main__":
