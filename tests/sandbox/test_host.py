@@ -110,6 +110,16 @@ asyncio.run(greet())
 
 
 @needs_landlock
+def test_a_server_is_open_to_no_interface_but_loopback(run):
+    interfaces = """
+server = create_server(('127.0.0.1', 0))
+fails(lambda: server.setsockopt(SOL_SOCKET, SO_BINDTODEVICE, b''))
+print(server.getsockopt(SOL_SOCKET, SO_BINDTODEVICE, 16).decode().strip('\\0') or if_nameindex()[-1][1])
+"""
+    assert run(interfaces).output == "lo"
+
+
+@needs_landlock
 def test_modes_and_times_change_only_in_the_copy(run, tmp_path):
     write_files(tmp_path, {"key": "private", "work/other-copy/file": ""})
     outside = [tmp_path / "key", tmp_path / "work/other-copy/file"]

@@ -31,6 +31,7 @@ from touchstone.config.values import (
     VariableName,
     VersionNumber,
 )
+from touchstone.core.limits import DISK_MIB
 
 Positive = Annotated[int, Field(gt=0)]
 Count = Annotated[int, Field(ge=0)]
@@ -161,7 +162,7 @@ class SandboxSettings(Table):
     """`none` runs agents and gates unconfined. Only the repository's own file may say so."""
     readable_paths: list[Text] = []
     """More folders that agents and gates may read on a host, such as a toolchain's."""
-    max_disk_mib: Positive = 20_480
+    max_disk_mib: Positive = DISK_MIB
     """The most that one command of an agent, an installer or a gate may add to the disk, in MiB."""
 
 

@@ -82,7 +82,8 @@ _CLASSES: dict[str, Reason] = {
     "engine-timeout": Reason(Kind.FAULT, f"raise engine.timeout_seconds or narrow the brief, {_RUN}"),
     "budget-exceeded": Reason(Kind.FAULT, f"raise that limit or narrow the brief, {_RUN}"),
     "publication": Reason(Kind.FAULT, f"delete the stale branches, {_RUN}"),
-    "system-error git-failed disk-limit candidate-damaged": Reason(Kind.FAULT, f"correct that, {_CHECK}"),
+    "disk-limit": Reason(Kind.FAULT, f"make that command write less, or give it more space, {_RUN}"),
+    "system-error git-failed candidate-damaged": Reason(Kind.FAULT, f"correct that, {_CHECK}"),
     "runner-exception": Reason(Kind.FAULT, "report it, with the traceback: {logs}"),
 }
 REASONS = {code: reason for codes, reason in _CLASSES.items() for code in codes.split()}
