@@ -7,13 +7,15 @@ import json
 import stat
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
-from tests.engines.test_broker import TEXT, ask
+from tests.engines.test_broker import TEXT, ask, post
 from tests.support import scripted_model
 from tests.support.member import FINDING, FIX
 from tests.support.scripted_model import ScriptedModel
+from tests.support.waiting import wait_until
 from touchstone.config.schema import Budget, EngineSettings
 from touchstone.core.errors import TouchstoneError
 from touchstone.engines.broker.apis import Anthropic, OpenAi
@@ -198,6 +200,14 @@ def test_a_failed_damaged_or_foreign_renewal_leaves_the_file_alone(folder, vendo
     before, vendor.renew = file.read_bytes(), lambda: (status, answer)
     assert call().code == code
     assert file.read_bytes() == before and len(vendor.requests) == 1
+
+
+def test_a_call_that_ends_during_a_renewal_keeps_the_new_login(folder, vendor):
+    file = sign_in(folder, "codex", STALE)
+    vendor.renew = lambda: time.sleep(0.5) or (200, RENEWED)
+    with Broker(endpoint("codex"), Allowance.for_audit(Budget())) as broker, closing(post(broker)):
+        wait_until(lambda: vendor.renewals)
+    assert json.loads(file.read_text())["tokens"]["refresh_token"] == RENEWED["refresh_token"]
 
 
 def test_a_login_made_during_a_renewal_is_kept(folder, vendor):

@@ -52,6 +52,7 @@ class Relay:
         self._closed = threading.Event()
         self._client = endpoint.client()
         self._recovered = False
+        self._signing = threading.Lock()
         # An audit that the endpoint has not begun is cheaper to start again later. A review follows paid work.
         self._worth_waiting = allowance.purpose == "review"
 
@@ -60,8 +61,10 @@ class Relay:
         return self._account.usage
 
     def close(self) -> None:
+        """Waits for a renewal that is under way: its refresh token is spent, so dropping it would lose the login."""
         self._closed.set()
-        self._client.close()
+        with self._signing:
+            self._client.close()
 
     def forward(self, route: str, headers: Mapping[str, str], body: bytes, caller: Caller) -> bool:
         """False when the caller got no answer, and must be told to stop."""
@@ -90,7 +93,9 @@ class Relay:
     ) -> tuple[TouchstoneError | None, float | None]:
         api = self._endpoint.api
         billed = route.partition("?")[0] in api.billed_routes
-        signed = {**api.implied_headers(headers), **headers, **self._endpoint.credentials(self._client), **_OWN_HEADERS}
+        with self._signing:
+            credential = self._endpoint.credentials(self._client)
+        signed = {**api.implied_headers(headers), **headers, **credential, **_OWN_HEADERS}
         tally = Tally(api, self.prices, json_object(body), len(body) if billed else 0)
         # It counts from now, in case the call ends while the model is thinking.
         self._account = self._account.followed_by(tally)
@@ -112,7 +117,8 @@ class Relay:
     def _recover(self) -> bool:
         """Once a call, so that no caller can have a login renewed again and again."""
         login, tried, self._recovered = self._endpoint.login, self._recovered, True
-        return login is not None and not tried and login.recover(self._client)
+        with self._signing:
+            return login is not None and not tried and login.recover(self._client)
 
     def _refusal(
         self, reply: httpx2.Response, billed: bool, caller: Caller
