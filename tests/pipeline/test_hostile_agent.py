@@ -108,7 +108,8 @@ def test_planted_hooks_monitors_and_filters_never_run_in_the_runner(arena):
         done
     """
 
-    member.configure(proposes(f"{FIX}\n{plant}"))("run", "code", expect=0)
+    member.configure(proposes(f"{FIX}\n{plant}"))("run", "code", expect=3)
+    member.configure(proposes(f"{FIX}\n{plant}\nrm -rf vendor/x vendor/.git"))("run", "code", expect=0)
 
     assert not (member.state / "sprung").exists()
     assert member.changed_files(member.only_pull_request()) == ["app.py"]

@@ -1,9 +1,10 @@
 """What the runner concludes about a candidate without running anything."""
 
-import re
 from collections.abc import Iterator
 
+from touchstone.core import written_files
 from touchstone.core.answers import Finding
+from touchstone.core.conflict_markers import count_markers
 from touchstone.core.credentials import find_credentials
 from touchstone.core.errors import Blocked
 from touchstone.core.risk import Assessment, assess
@@ -13,16 +14,14 @@ from touchstone.pipeline.proof_claim import holds_defect
 from touchstone.system import secrets
 from touchstone.system.changes import Changes
 
-# A line of equals signs alone also underlines a heading.
-_CONFLICT_MARKER = re.compile(r"^(?:<{7}|>{7})(?: |\r?$)", re.MULTILINE)
-
 
 def assessment_of(loop: Loop, changes: Changes, finding: Finding) -> Assessment:
     by_path = assess(finding.risk, changes.files, loop.policy)
     paths = [change.path for change in changes.files if bears_on_tests(change.path)]
     edits = [Edit(path, changes.old_text(path), changes.new_text(path)) for path in paths]
-    escalations = (*by_path.escalations, *weakenings(edits))
-    refusals = (*by_path.refusals, *_conflicts(changes))
+    flipped = (f"{path} changes only its line endings" for path in changes.with_flipped_endings())
+    escalations = (*by_path.escalations, *weakenings(edits), *written_files.escalations(changes.written), *flipped)
+    refusals = (*by_path.refusals, *_conflicts(changes), *written_files.refusals(changes.written))
     if finding.defect and holds_defect(changes, finding.defect):
         refusals += (f"{finding.defect.path} still holds the deliberate defect",)
     risk = "high" if escalations or refusals else by_path.risk
@@ -30,11 +29,11 @@ def assessment_of(loop: Loop, changes: Changes, finding: Finding) -> Assessment:
 
 
 def _conflicts(changes: Changes) -> Iterator[str]:
-    if _CONFLICT_MARKER.search(changes.new_contents()):
-        for path in (change.path for change in changes.files):
-            old, new = (len(_CONFLICT_MARKER.findall(read(path))) for read in (changes.old_text, changes.new_text))
-            if new > old:
-                yield f"{path} holds a conflict marker"
+    sources = {file.new.path: file.old.path for file in changes.written if file.old}
+    for path in (file.new.path for file in changes.written if b"\0" not in file.content):
+        found = count_markers(path, changes.new_text(path))
+        if found and (path not in sources or found > count_markers(path, changes.old_text(sources[path]))):
+            yield f"{path} holds a conflict marker"
 
 
 def refuse_credentials(changes: Changes, finding: Finding) -> None:

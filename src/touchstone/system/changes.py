@@ -1,16 +1,18 @@
 """The difference between a commit and a tree, both in the mirror."""
 
-import io
 import os
-from collections.abc import Collection, Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from touchstone.core import limits
 from touchstone.core.edits import FilePair, Version
 from touchstone.core.errors import Blocked
-from touchstone.core.risk import ABSENT, SUBMODULE, SYMLINK, FileChange
+from touchstone.core.line_endings import differ_only_in_endings
+from touchstone.core.risk import ABSENT, EXECUTABLE, FILE, SUBMODULE, SYMLINK, FileChange
+from touchstone.core.written_files import PathFacts, WrittenFile
 from touchstone.system.mirror import Mirror
+from touchstone.system.tree_rules import rules_of
 
 _MAX_TEXT_BYTES = limits.MIB
 
@@ -29,7 +31,7 @@ class _Side(NamedTuple):
 
 class Changes:
     def __init__(self, mirror: Mirror, base: str, tree: str) -> None:
-        self._git = mirror.git
+        self._mirror, self._git = mirror, mirror.git
         self.base = base
         self.tree = tree
 
@@ -66,7 +68,9 @@ class Changes:
 
     def patch_of(self, paths: Iterable[str]) -> bytes:
         options = ("--patch", "--binary", "--full-index", "--no-renames")
-        return self._git.raw("--literal-pathspecs", "diff-tree", *options, self.base, self.tree, "--", *paths)
+        chosen = set(paths)
+        names = (old.path for path, old, _ in self._entries if path in chosen)
+        return self._git.raw("--literal-pathspecs", "diff-tree", *options, self.base, self.tree, "--", *names)
 
     def old_text(self, path: str) -> str:
         """Of one of `files`; empty where there was no such file."""
@@ -74,6 +78,35 @@ class Changes:
 
     def new_text(self, path: str) -> str:
         return self._text(self._by_path[path][1])
+
+    def with_flipped_endings(self) -> list[str]:
+        """The files in which nothing else changed."""
+        edited = ((path, old, new) for path, old, new in self._entries if old.has_content and new.has_content)
+        return [p for p, old, new in edited if differ_only_in_endings(self._blobs[old.name], self._blobs[new.name])]
+
+    @cached_property
+    def written(self) -> list[WrittenFile]:
+        """The regular files that have a new content or a new path, with what the rules of `tree` say of them."""
+        sides = [(old, new) for old, new in self._sides("--find-renames") if new.mode in (FILE, EXECUTABLE)]
+        sides = [(old, new) for old, new in sides if (old.name, old.path) != (new.name, new.path)]
+        paths = {side.path for pair in sides for side in pair}
+        if not paths:
+            return []
+        with rules_of(self._mirror, self.tree) as rules:
+            attributes = rules.attributes(paths)
+            ignored = (
+                rules.ignoring(paths) if any(old.mode == ABSENT or old.path != new.path for old, new in sides) else {}
+            )
+
+        def facts(side: _Side) -> PathFacts:
+            return PathFacts(_as_text(side.path), attributes[side.path].get("filter"), side.path in ignored)
+
+        return [
+            WrittenFile(
+                facts(old) if old.has_content else None, facts(new), self._blobs[new.name], old.name == new.name
+            )
+            for old, new in sides
+        ]
 
     def readable_diff(self) -> str:
         return self._diff().decode(errors="backslashreplace")
@@ -93,7 +126,9 @@ class Changes:
         if only is None:
             blobs = self._blobs
         else:
-            blobs = self._read(self._small({side.name for pair in sides for side in pair if side.has_content}))
+            blobs = self._mirror.read_objects(
+                self._small({side.name for pair in sides for side in pair if side.has_content})
+            )
         texts = {name: blob for name, blob in blobs.items() if len(blob) <= _MAX_TEXT_BYTES and b"\0" not in blob}
 
         def version(side: _Side) -> Version:
@@ -113,7 +148,7 @@ class Changes:
     @cached_property
     def _entries(self) -> list[tuple[str, _Side, _Side]]:
         """Each file's path as text, and the file before and after."""
-        return [(os.fsencode(old.path).decode(errors="replace"), old, new) for old, new in self._sides("--no-renames")]
+        return [(_as_text(old.path), old, new) for old, new in self._sides("--no-renames")]
 
     @cached_property
     def _by_path(self) -> dict[str, tuple[_Side, _Side]]:
@@ -121,21 +156,13 @@ class Changes:
 
     @cached_property
     def _blobs(self) -> dict[str, bytes]:
-        return self._read({side.name for _, *pair in self._entries for side in pair if side.has_content})
+        return self._mirror.read_objects({side.name for _, *pair in self._entries for side in pair if side.has_content})
 
     def _small(self, objects: Iterable[str]) -> list[str]:
         """Other people's changes have no limit on their size."""
         listed = "".join(f"{name}\n" for name in objects).encode()
         rows = self._git.text("cat-file", "--batch-check=%(objectname) %(objectsize)", stdin=listed).splitlines()
         return [name for name, size in map(str.split, rows) if int(size) <= _MAX_TEXT_BYTES]
-
-    def _read(self, objects: Collection[str]) -> dict[str, bytes]:
-        listed = "".join(f"{name}\n" for name in objects).encode()
-        output, contents = io.BytesIO(self._git.raw("cat-file", "--batch=%(objectsize)", stdin=listed)), {}
-        for name in objects:
-            contents[name] = output.read(int(output.readline()))
-            output.readline()
-        return contents
 
     def _text(self, side: _Side) -> str:
         return self._blobs.get(side.name, b"").decode("utf-8-sig", errors="replace")
@@ -145,3 +172,7 @@ class Changes:
 
     def _diff(self, *options: str) -> bytes:
         return self._git.raw("diff-tree", "--patch", "--find-renames", *options, self.base, self.tree)
+
+
+def _as_text(path: str) -> str:
+    return os.fsencode(path).decode(errors="replace")

@@ -82,6 +82,7 @@ class Git:
         environment = {
             **process.inherited("PATH", "TMPDIR", *process.NETWORK_VARIABLES),
             "GIT_CONFIG_NOSYSTEM": "1",
+            "GIT_ATTR_NOSYSTEM": "1",
             "GIT_CONFIG_GLOBAL": str(resource("gitconfig")),
             "GIT_CONFIG_COUNT": str(len(settings)),
             "GIT_TERMINAL_PROMPT": "0",

@@ -1,9 +1,10 @@
 """The runner's own bare copy of a repository. Every commit is made here and pushed from here."""
 
+import io
 import os
 import re
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from touchstone.core import limits
+from touchstone.core.conflict_markers import count_markers
 from touchstone.core.errors import TouchstoneError, Transient
 from touchstone.system import folders
 from touchstone.system.git import TIMEOUT_SECONDS, Git, Remote, complaint
@@ -20,6 +22,7 @@ _REFUSED = re.compile(
     r"Authentication failed|could not read Username|returned error: 40[134]"
     r"|not found|does not appear to be a git repository"
 )
+_MARKER_REPORT = re.compile(rb"^(.*):\d+: leftover conflict marker\n", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -143,6 +146,27 @@ class Mirror:
         done = self.git.attempt("cat-file", "blob", f"{commit}:{path}")
         return done.stdout if done.ok else None
 
+    def read_objects(self, names: Collection[str]) -> dict[str, bytes]:
+        if not names:
+            return {}
+        listed = "".join(f"{name}\n" for name in names).encode()
+        output, contents = io.BytesIO(self.git.raw("cat-file", "--batch=%(objectsize)", stdin=listed)), {}
+        for name in names:
+            contents[name] = output.read(int(output.readline()))
+            output.readline()
+        return contents
+
+    def write_objects(self, contents: Mapping[str, bytes]) -> dict[str, str]:
+        """Stores each content as it is, and gives its object under the same key."""
+        if not contents:
+            return {}
+        with tempfile.TemporaryDirectory(dir=self.folder, prefix="tmp_index") as scratch:
+            for number, content in enumerate(contents.values()):
+                Path(scratch, str(number)).write_bytes(content)
+            listed = "".join(f"{Path(scratch).name}/{number}\n" for number in range(len(contents))).encode()
+            names = self.git.text("hash-object", "-w", "--no-filters", "--stdin-paths", stdin=listed)
+        return dict(zip(contents, names.split(), strict=True))
+
     def files(self, tree: str) -> Mapping[str, str]:
         """Each file's mode and object, as `MODE OBJECT`, by path. `tree` is an id, so the last answer is kept."""
         if self._listed[0] != tree:
@@ -161,13 +185,15 @@ class Mirror:
 
     def tree_with_files(self, base: str | None, files: Mapping[str, bytes | None]) -> str:
         """None removes a file."""
+        objects = self.write_objects({path: content for path, content in files.items() if content is not None})
+        removed = {path: ("0", "0" * len(base)) for path in files if path not in objects} if base else {}
+        return self.tree_with_entries(base, removed | {path: ("100644", name) for path, name in objects.items()})
+
+    def tree_with_entries(self, base: str | None, entries: Mapping[str, tuple[str, str]]) -> str:
+        """Each entry is a mode and an object. A mode of zero removes the file."""
         with self._index_at(base) as git:
-            for path, content in files.items():
-                if content is None:
-                    git.raw("update-index", "-z", "--index-info", stdin=os.fsencode(f"0 {'0' * 40}\t{path}\0"))
-                    continue
-                blob = git.text("hash-object", "-w", "--stdin", stdin=content)
-                git.raw("update-index", "--add", "--cacheinfo", f"100644,{blob},{path}")
+            if rows := "".join(f"{mode} {name}\t{path}\0" for path, (mode, name) in entries.items()):
+                git.raw("update-index", "-z", "--index-info", stdin=os.fsencode(rows))
             return git.text("write-tree")
 
     def tree_of_checkout(self, checkout: Path) -> str:
@@ -196,9 +222,19 @@ class Mirror:
             git = replace(git, folder=empty, settings={"core.whitespace": "cr-at-eol"}).with_variables(
                 GIT_WORK_TREE=empty
             )
-            return git.attempt(
+            done = git.attempt(
                 "diff-index", "--cached", "--check", "--find-renames", base, max_output=limits.OUTPUT_BYTES
             )
+        return self._without_false_markers(done, tree)
+
+    def _without_false_markers(self, done: Completed, tree: str) -> Completed:
+        """Git takes the underline of a seven-letter heading for a conflict marker."""
+        if done.timed_out or done.truncated or not (paths := set(_MARKER_REPORT.findall(done.stdout))):
+            return done
+        texts = {path: self.read_file(tree, os.fsdecode(path)) or b"" for path in paths}
+        real = {path for path, text in texts.items() if count_markers(os.fsdecode(path), text.decode(errors="replace"))}
+        rest = _MARKER_REPORT.sub(lambda report: report[0] if report[1] in real else b"", done.stdout)
+        return done._replace(stdout=rest, code=done.code if rest or done.code != 2 else 0)
 
     def merge(self, base: str, head: str) -> tuple[str, list[str]]:
         """The tree that merging gives, and the paths that conflict, which hold conflict markers in it."""
