@@ -93,7 +93,7 @@ def test_a_snapshot_is_of_the_remote_and_the_registered_checkout_is_untouched(ap
     assert Harness.model_validate_json(harness.model_dump_json()) == harness
 
 
-def test_a_snapshot_is_readable_by_all_and_has_no_link_that_leaves_it(app, rules):
+def test_a_snapshot_is_read_only_in_a_private_folder_and_has_no_link_that_leaves_it(app, rules):
     links = {"in": "rules/index.md", "up": "..", "absolute": app / "AGENTS.md", "chain": "absolute", "loop": "loop"}
     for name, target in links.items():
         (rules / name).symlink_to(target)
@@ -105,7 +105,7 @@ def test_a_snapshot_is_readable_by_all_and_has_no_link_that_leaves_it(app, rules
         os.umask(umask)
     assert sorted(path.name for path in folder.iterdir()) == ["in", "rules"]
     modes = [stat.S_IMODE(path.stat().st_mode) for path in (folder.parent, folder, folder / "rules", folder / "in")]
-    assert modes == [0o711, 0o555, 0o555, 0o444]
+    assert modes == [0o700, 0o555, 0o555, 0o444]
     assert refusal(app, external(entrypoint="absolute")).code == "harness-entrypoint-missing"
 
 

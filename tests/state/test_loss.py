@@ -7,6 +7,7 @@ import shutil
 import stat
 import subprocess
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -195,6 +196,18 @@ def test_a_backup_that_is_redirected_to_a_file_is_private(make_member, tmp_path)
     subprocess.run(["sh", "-c", script], cwd=member.checkout, env=member.touchstone.env, check=True)
 
     assert stat.S_IMODE((tmp_path / "saved").stat().st_mode) == 0o600
+
+
+def test_a_publication_that_is_given_up_keeps_its_patch(make_member):
+    member = make_member(loop={"code": {"schedule": None}})
+    hook = Path(member.repository.origin, "hooks/pre-receive")
+    hook.write_text("#!/bin/sh\n! grep -q refs/heads/\n")
+    hook.chmod(0o755)
+    member("run", "code", at="2030-01-01T00:00Z")
+
+    ended = member("run-due", at="2030-01-09T00:00Z")
+
+    assert "+    return a + b" in Path(re.search(r"kept at (\S+)", ended.stdout)[1]).read_text()
 
 
 def test_old_dry_runs_make_room_but_shadowed_and_imported_candidates_stay(make_member):

@@ -56,6 +56,8 @@ class Journal:
 
     def keep_unpublished(self) -> Path | None:
         """What was paid for and will not be published is still the operator's."""
+        if plan := self._attempt.progress.publication:
+            return self._state.keep_patch(plan.finding, plan.patch)
         candidate = self._attempt.progress.analysis.candidate
         if candidate is None or self._task.candidate:
             return None

@@ -119,7 +119,8 @@ def _conclude(desk: Desk, attempt: Attempt, run: Run, end: RunResult | Touchston
     if not settlement.keep_progress and not isinstance(error, RanElsewhere | Taken):
         close_the_matter(desk, run.loop, attempt, run.access, result)
     detail = inert.shorten(safe_to_show(result.detail), _DETAIL_CHARACTERS)
-    result = replace(result, detail=detail + (f"\nNothing was pushed. The patch is kept at {kept}" if kept else ""))
+    unpushed = "" if attempt.progress.publication else "Nothing was pushed. "
+    result = replace(result, detail=detail + (f"\n{unpushed}The patch is kept at {kept}" if kept else ""))
     # The forge hears first: if we die in between, it tells our next wake that the slot is finished.
     if run.lease:
         run.lease.release(finished=not settlement.keep_progress or isinstance(error, Paused))

@@ -9,7 +9,7 @@ from touchstone.core.answers import Value
 from touchstone.core.candidate import Verification
 from touchstone.core.errors import TouchstoneError, UsageError
 from touchstone.pipeline.desk import Desk
-from touchstone.pipeline.handoffs import Progress
+from touchstone.pipeline.handoffs import EarlierFinding, Progress
 from touchstone.state.folder import KEPT_FILES, StateFolder, newest_first
 from touchstone.system.secrets import safe_to_show
 
@@ -55,6 +55,12 @@ def _remove_old(desk: Desk, newest: str) -> None:
         with suppress(TouchstoneError):
             if (finding and finding.url) or ((kept := _stored(state, file.stem)) and kept.origin == "rehearsed"):
                 file.unlink()
+
+
+def without_lost(earlier: tuple[EarlierFinding, ...], desk: Desk) -> tuple[EarlierFinding, ...]:
+    """A shadowed change whose candidate is gone, as after restoring an early backup, may be found again."""
+    folder = desk.repository.state.candidates
+    return tuple(each for each in earlier if each.state != "shadowed" or (folder / f"{each.id}.json").exists())
 
 
 def kept_as(desk: Desk, name: str) -> Kept | None:

@@ -5,6 +5,7 @@ from touchstone.core.errors import Blocked
 from touchstone.core.outcomes import RunResult
 from touchstone.pipeline import holds
 from touchstone.pipeline.admit import admit, admit_checkout
+from touchstone.pipeline.candidates.kept import without_lost
 from touchstone.pipeline.handoffs import Admission
 from touchstone.pipeline.harness import resolve_harness
 from touchstone.pipeline.issues.intake import Intake
@@ -28,6 +29,7 @@ def admit_run(run: Run) -> RunResult | None:
             loop.config.files, DEFAULT_PIPELINE if run.task.follow_up else loop.settings.pipeline
         ),
         "issue": run.attempt.progress.issue,
+        "earlier": without_lost(admission.earlier, run.desk),
         "gates_first": _gates_keep_failing(run),
     }
     run.attempt.admission = admission.model_copy(update=parts)
