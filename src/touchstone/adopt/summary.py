@@ -7,7 +7,7 @@ from pathlib import Path
 from touchstone.adopt.plan import Plan, Request
 from touchstone.config.disabled_gates import enabling_lines
 from touchstone.config.locate import CONFIG_NAME
-from touchstone.config.schema import Settings
+from touchstone.config.schema import RepositoryBudget, Settings
 from touchstone.core.errors import Problem, TouchstoneError
 from touchstone.fleet.upstream import checkout_origin
 from touchstone.forges.connect import connect
@@ -38,6 +38,8 @@ def describe(request: Request, plan: Plan) -> Iterator[str]:
         yield f"  Left out: {name}"
     if settings.forge.provider != "local":
         yield f"\nPull requests go to {settings.forge.url or 'https://github.com'}/{settings.forge.slug}."
+    if any(engine.name != "command" for engine in settings.engine.members.values()):
+        yield _spending(settings.budget)
     if lines := list(enabling_lines(settings, plan.config.stack)):
         yield "\nThese checks (gates) run your code, so they are off. For a change to have to pass one,"
         yield f"add its lines to the end of {request.name}:\n"
@@ -46,6 +48,13 @@ def describe(request: Request, plan: Plan) -> Iterator[str]:
     steps = list(_steps(request, plan))
     width = max(len(command) for command, _ in steps)
     yield from (f"  {command:<{width}}  # {purpose}" for command, purpose in steps)
+
+
+def _spending(budget: RepositoryBudget) -> str:
+    share = budget.fleet_share_usd
+    monthly = budget.monthly_usd if share is None else min(budget.monthly_usd, share)
+    daily = min(budget.daily_usd, monthly)
+    return f"\nModel calls stop at ${daily:,.2f} a day and ${monthly:,.2f} a month; [budget] sets these."
 
 
 def _steps(request: Request, plan: Plan) -> Iterator[tuple[str, str]]:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from pydantic import TypeAdapter, ValidationError
 
 from touchstone.config import authority, versions
+from touchstone.config.budgets import unreachable_limits
 from touchstone.config.document import Document, parse, table
 from touchstone.config.edits import edited_data
 from touchstone.config.environment import environment_layers
@@ -101,6 +102,8 @@ def resolve(
         found += first_faults(broken_rules(stack.data, files))
         unplaced = {(*fault.key, "path") for fault in found if fault.code == "unknown-target"}
         found = [fault for fault in found if fault.key not in unplaced]
+    if settings:
+        found += unreachable_limits(settings)
     return Resolution(settings, stack, [*faults, *map(stack.place, found)])
 
 
