@@ -167,3 +167,26 @@ def test_a_launch_agent_is_reloaded_only_when_it_changes_and_bounds_its_log(memb
 
     member("uninstall-scheduler", *launchd, expect=0)
     assert (changing_calls(member), Path(file).exists()) == ([f"bootout {target}"], False)
+
+
+@pytest.mark.parametrize("scheduler", ["systemd", "launchd"])
+def test_a_timer_and_its_secrets_are_still_found_after_the_slug_changes(member, scheduler):
+    member.configure(forge={"provider": "github", "slug": "acme/app"})
+    before = install(member, "--scheduler", scheduler)
+    member.configure(forge={"slug": "acme/shop"})
+
+    after = install(member, "--scheduler", scheduler)
+    member("uninstall-scheduler", "--scheduler", scheduler, expect=0)
+
+    assert (after["files"], after["secrets"]) == (before["files"], before["secrets"])
+    assert not any(map(os.path.exists, before["files"]))
+
+
+def test_a_log_that_cron_made_becomes_private(member, tmp_path):
+    log = tmp_path / "wakes.log"
+    log.touch()
+    log.chmod(0o644)
+
+    member("run-due", "--rotate-log", log, expect=0)
+
+    assert log.stat().st_mode & 0o777 == 0o600

@@ -1,5 +1,6 @@
 """A launch agent, for macOS."""
 
+import html
 import os
 import plistlib
 import re
@@ -37,6 +38,9 @@ class Launchd:
         }
         declaration, _, rest = plistlib.dumps(agent).decode().partition("\n")
         return [f"{declaration}\n<!-- {MARK} -->\n{rest}"]
+
+    def argument(self, word: str) -> str:
+        return f"<string>{html.escape(word, quote=False)}</string>"
 
     def logs(self, name: str) -> str:
         return shlex.join(["tail", str(_log_file(name))])

@@ -32,6 +32,9 @@ class Manager(Protocol):
     def render(self, job: Job) -> list[str]:
         """The text of each of `file_names`."""
 
+    def argument(self, word: str) -> str:
+        """One of the job's arguments, as the first of its files spells it."""
+
     def logs(self, name: str) -> str:
         """The command that shows them."""
 

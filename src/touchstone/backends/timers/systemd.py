@@ -25,13 +25,16 @@ class Systemd:
             "systemd.service.j2",
             mark=MARK,
             name=job.name,
-            # systemd expands $ in a command, and not in Environment=.
-            command=" ".join(_quoted(word).replace("$", "$$") for word in job.argv),
+            command=" ".join(map(self.argument, job.argv)),
             environment=[_quoted(f"{name}={value}") for name, value in job.environment.items()],
             stop_seconds=STOP_SECONDS,
         )
         minutes = ",".join(f"{minute:02}" for minute in job.minutes)
         return [service, templates.render("systemd.timer.j2", mark=MARK, name=job.name, minutes=minutes)]
+
+    def argument(self, word: str) -> str:
+        # systemd expands $ in a command, and not in Environment=.
+        return _quoted(word).replace("$", "$$")
 
     def logs(self, name: str) -> str:
         return f"journalctl --user-unit {name}.service"

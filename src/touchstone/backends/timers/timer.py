@@ -2,7 +2,7 @@
 
 import os
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from touchstone.backends import secret_files
@@ -113,14 +113,25 @@ def open_timer(config: Path | None, kind: str, output: Path | None = None) -> Ti
         raise UsageError("bad-arguments", "a member's container wakes itself; timers are for a checkout on a host")
     repository = open_repository(config)
     job = job_for(repository, find_config(config))
-    return Timer(repository, job, MANAGERS[kind], output and output.expanduser().absolute())
+    manager, output = MANAGERS[kind], output and output.expanduser().absolute()
+    name = _name_in_use(manager, output or manager.folder(), job.name, job.config)
+    return Timer(repository, replace(job, name=name), manager, output)
+
+
+def _name_in_use(manager: Manager, folder: Path, name: str, config: Path) -> str:
+    """A timer keeps its name when the slug changes. Under a new one it would go on running, out of reach."""
+    usual = folder / manager.file_names(name)[0]
+    files = () if os.path.lexists(usual) else sorted(folder.glob(f"touchstone-*{usual.suffix}"))
+    argument = manager.argument(str(config.parent.resolve() / config.name))
+    return next((file.stem for file in files if is_ours(file) and argument in (read_text(file) or "")), name)
 
 
 def glance(repository: Repository) -> dict[str, object] | None:
     """What the files alone tell, with no process started."""
     if in_container():
         return None
-    manager, name = MANAGERS[NATIVE], job_name(repository)
+    manager, config = MANAGERS[NATIVE], Path(repository.config.own.document.path)
+    name = _name_in_use(manager, manager.folder(), job_name(repository), config)
     installed = all(is_ours(manager.folder() / file) for file in manager.file_names(name))
     return {"scheduler": NATIVE, "name": name, "installed": installed}
 
