@@ -66,3 +66,13 @@ def test_tests_that_need_a_runner_which_nothing_installs_are_pointed_out(tmp_pat
     folder = make_checkout(tmp_path / "py", {"requirements.txt": "six==1.16.0\n", "test_a.py": "def test_a(): ...\n"})
 
     assert "need pytest" in touchstone("profile", "detect", cwd=folder, expect=0).stderr
+
+
+def test_a_refresh_does_not_follow_a_link_out_of_the_repository(checkout, touchstone, tmp_path):
+    outside = (checkout / ".touchstone").rename(tmp_path / "outside")
+    (checkout / ".touchstone").symlink_to(outside)
+    write_files(outside, {"generated.toml": "# Another project's\n"})
+
+    assert "symbolic link" in touchstone("profile", "refresh", "--write", cwd=checkout, expect=78).stderr
+
+    assert (outside / "generated.toml").read_text() == "# Another project's\n"

@@ -59,6 +59,9 @@ class Refresh:
             message = "not written, as the configuration would not load with it; correct what follows first"
             raise ConfigError([Problem("refresh-refused", message, path=self.name), *error.problems]) from None
         file = folder / self.name
+        if not file.parent.resolve().is_relative_to(folder.resolve()):
+            message = "not written, as a symbolic link leads its folder out of the repository; remove the link"
+            raise ConfigError([Problem("refresh-refused", message, path=self.name)])
         file.parent.mkdir(parents=True, exist_ok=True)
         write_privately(file, self.wanted)
         file.chmod(0o644)
