@@ -104,3 +104,23 @@ def test_add_refuses_a_repository_that_the_forge_lacks(request, touchstone, tmp_
     assert add(real.slug).stderr == ""
     assert "could not check that acme/unseen exists" in add("acme/unseen", env={}).stderr
     assert {real.slug, "acme/unseen"} < written(touchstone)["member"].keys()
+
+
+@pytest.mark.parametrize("forge", ['provider = "github"', 'provider = "gitea", url = "https://git.example.invalid"'])
+def test_a_fleets_provider_is_not_applied_to_another_server(touchstone, forge):
+    project = f'version = 1\nname = "ours"\ndefaults.forge = {{ {forge} }}\nmember."acme/old".path = "old"\n'
+    (touchstone.home / PROJECT).write_text(project)
+    address = "https://elsewhere.example.invalid/acme/new.git"
+
+    assert "--provider" in touchstone("fleet", "add", address, expect=2).stderr
+
+    touchstone("fleet", "add", address, "--provider", "gitea", "--forge-url", address.rsplit("/", 2)[0], expect=0)
+
+
+def test_init_leaves_out_a_checkout_from_another_server_than_the_one_named(touchstone):
+    checkout_of(touchstone.home / "code/api", "git@git.example.invalid:acme/api.git")
+    checkout_of(touchstone.home / "code/library", "https://example.invalid/someone/library.git")
+
+    touchstone("fleet", "init", "code", "--provider", "gitea", "--forge-url", "https://git.example.invalid", expect=0)
+
+    assert list(written(touchstone)["member"]) == ["acme/api"]

@@ -6,7 +6,9 @@ from pathlib import Path
 import pytest
 import tomlkit
 
+from tests.support.flaky_proxy import FlakyProxy
 from tests.support.git import commit_files, git, write_files
+from tests.support.hosted import STRANGER
 from touchstone.config.loader import load_file
 from touchstone.forges.base import NewPullRequest
 
@@ -367,3 +369,36 @@ def test_rendering_gives_the_step_that_a_members_settings_still_need(sync, gitea
     merged = advice()
     assert "Every member has" in merged and "--pr" not in merged
     assert ("were not checked" if by == "url" else "git pull") in advice(signed_in=False)
+
+
+def test_a_new_account_takes_over_a_proposal_and_respects_its_refusal(sync, gitea_host, tmp_path):
+    repository = gitea_host.create(tmp_path / "api", {"README.md": "Hello\n"})
+    sync(repository)
+
+    repository.env = {"GITEA_TOKEN": gitea_host.tokens[STRANGER]}
+    assert ": updated " in sync(repository, model="small").stdout
+    repository.close(1)
+
+    assert ": declined " in sync(repository, model="small").stdout
+    assert len(repository.pull_requests()) == 1
+
+
+def test_a_copy_of_a_proposal_in_a_fork_is_left_alone(sync, gitea_host, tmp_path):
+    repository = gitea_host.create(tmp_path / "api", {"README.md": "Hello\n"})
+    sync(repository)
+    [ours] = repository.pull_requests()
+    repository.open_as_stranger("touchstone/fleet-0123456789ab", ours.title, ours.body, fork=True)
+
+    assert "duplicate" not in sync(repository).stdout
+    assert [pull.state for pull in repository.pull_requests()] == ["open", "open"]
+
+
+@pytest.mark.parametrize("mode", ["--check", "--pr", "--compose"])
+def test_the_token_for_github_is_not_sent_to_a_server_of_unknown_kind(touchstone, github_host, mode):
+    with FlakyProxy(github_host.url) as server:
+        project = f'version = 1\nname = "acme"\nmember."acme/api".url = "{server.url}/acme/api.git"'
+        write_files(touchstone.home, {"touchstone-project.toml": project})
+
+        result = touchstone("sync", mode, env={"GH_TOKEN": "made-up-token"})
+
+    assert server.requests == [] and f"no token was sent to {server.url}" in result.output

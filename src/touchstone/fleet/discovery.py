@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from touchstone.adopt.origin import Origin, find_origin, read_origin
 from touchstone.config.document import Data
@@ -65,6 +66,11 @@ def in_organization(owner: str, hint: Data) -> list[Found]:
     return [from_address(slug, forge) for slug in repositories_of(ForgeSettings.model_validate(forge), owner)]
 
 
+def fleets_server(default_forge: Data) -> Data:
+    """`[defaults.forge]` as a hint. With no address, GitHub means github.com."""
+    return ({"url": _GITHUB} if default_forge.get("provider", "github") == "github" else {}) | default_forge
+
+
 def _slug(slug: str | None, subject: str) -> str:
     if slug is None or not is_slug(slug):
         raise UsageError("member-unnamed", f"{subject} does not give an owner/name; add it with `fleet add --slug`")
@@ -75,10 +81,19 @@ def _forge(origin: Origin, hint: Data, subject: str) -> Data:
     """`hint` settles what the address cannot: the kind of an unknown server, and its web address behind SSH."""
     if origin.provider == "local":
         return {"provider": "local"}
-    provider = origin.provider or (hint.get("provider", "github" if "url" in hint else None))
+    # The provider decides which token is sent, so one that was given for a server is not applied to another.
+    hinted = hint.get("provider", "github" if "url" in hint else None) if _may_be_at(origin, hint.get("url")) else None
+    provider = origin.provider or hinted
     guessed = origin.over_ssh and origin.provider is None and origin.host in hint.get("url", "")
     url = hint["url"].rstrip("/") if guessed else origin.server
     if provider in (None, "local") or url is None:
         fix = "add --provider github or --provider gitea, and --forge-url https://HOST"
         raise UsageError("forge-unknown", f"cannot tell which forge {subject} is on; {fix}")
     return {"provider": provider, "url": url}
+
+
+def _may_be_at(origin: Origin, server: str | None) -> bool:
+    if server is None:
+        return True
+    is_alias = origin.over_ssh and "." not in origin.host
+    return origin.host in server if is_alias else origin.host.strip("[]") == urlsplit(server).hostname

@@ -18,13 +18,20 @@ class Sole(NamedTuple):
     """The addresses of its duplicates."""
 
 
-def is_proposal(pull: PullRequest) -> bool:
-    return pull.ours and bool(_OUR_BRANCH.fullmatch(pull.branch))
+def is_proposal(pull: PullRequest, forge: Forge) -> bool:
+    """Ours, or that of another operator's account, or of ours before it was replaced."""
+    if not _OUR_BRANCH.fullmatch(pull.branch):
+        return False
+    # A fork's branch can have the same name, and the second question leaves forks out.
+    return pull.ours or bool(
+        mark_of(pull.body) and pull.number in {p.number for p in forge.pull_requests_from(pull.branch)}
+    )
 
 
 def keep_one(upstream: Upstream, *, dry_run: bool) -> Sole:
     """Keeps the oldest that a person has committed to, or else the oldest, so that all who run this agree."""
-    pulls = _open_proposals(upstream.forge)
+    found = (pull for pull in upstream.forge.open_pull_requests() if is_proposal(pull, upstream.forge))
+    pulls = sorted(found, key=lambda pull: pull.number)
     if len(pulls) < 2:
         return Sole(next(iter(pulls), None))
     branches = {name: Branch.fetch(upstream, name) for name in {pull.branch for pull in pulls}}
@@ -39,17 +46,6 @@ def keep_one(upstream: Upstream, *, dry_run: bool) -> Sole:
         for name in branches.keys() - edited - {kept.branch}:
             branches[name].delete()
     return Sole(kept, tuple(pull.url for pull in spare))
-
-
-def _open_proposals(forge: Forge) -> list[PullRequest]:
-    """Ours, and those that another operator's account opened from the same branches; oldest first."""
-    pulls = forge.open_pull_requests()
-    found = {pull.number: pull for pull in pulls if is_proposal(pull)}
-    shared = {pull.branch for pull in found.values()} & {pull.branch for pull in pulls if not pull.ours}
-    # A fork's branch can have the same name, and this second question leaves forks out.
-    twins = (pull for name in shared for pull in forge.pull_requests_from(name))
-    found |= {pull.number: pull for pull in twins if pull.state == "open" and mark_of(pull.body)}
-    return [found[number] for number in sorted(found)]
 
 
 def _close(forge: Forge, pull: PullRequest, kept: PullRequest) -> None:

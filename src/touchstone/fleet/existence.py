@@ -4,8 +4,7 @@ from http import HTTPStatus
 
 from touchstone.core.errors import Problem, TouchstoneError, UsageError
 from touchstone.fleet.member import Member
-from touchstone.fleet.upstream import local_origin
-from touchstone.forges.connect import connect
+from touchstone.fleet.upstream import forge_of
 from touchstone.forges.refusals import Refused
 
 
@@ -13,7 +12,7 @@ def confirm_exists(member: Member) -> list[Problem]:
     """Raises if the forge has no such repository. Gives a warning if the forge cannot be asked."""
     settings = member.settings.forge
     try:
-        connect(settings, local_origin(member) if settings.provider == "local" else None).account()
+        forge_of(member).account()
     except TouchstoneError as error:
         if isinstance(error, Refused) and error.status == HTTPStatus.NOT_FOUND:
             message = (

@@ -70,11 +70,11 @@ def _bring_in_step(member: Member, fleet: str, upstream: Upstream, pull: PullReq
 
 
 def _refusal(member: Member, forge: Forge) -> PullRequest | None:
-    """Our last proposal, if a person closed it while it held these settings."""
+    """The last proposal, if a person closed it while it held these settings."""
     content = content_id(member)
     recent = islice(forge.newest_pull_requests(), _PULL_REQUESTS_SEARCHED)
-    proposals = filter(is_proposal, chain(recent, forge.pull_requests_from(PREFIX + content)))
-    last = next((pull for pull in proposals if mark_of(pull.body) != DUPLICATE), None)
+    pulls = chain(recent, forge.pull_requests_from(PREFIX + content))
+    last = next((pull for pull in pulls if mark_of(pull.body) != DUPLICATE and is_proposal(pull, forge)), None)
     if last is None or last.state != "closed":
         return None
     return last if (mark_of(last.body) or last.branch.removeprefix(PREFIX)) == content else None

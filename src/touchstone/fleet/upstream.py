@@ -6,12 +6,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from touchstone.config.document import table
 from touchstone.config.faults import settle
 from touchstone.config.files import CommitFiles
 from touchstone.config.schema import Settings
-from touchstone.fleet.address import is_on_disk
+from touchstone.core.errors import TouchstoneError
+from touchstone.fleet.address import is_githubs_own, is_on_disk
 from touchstone.fleet.member import Member, resolve_member
-from touchstone.forges.base import Forge
+from touchstone.forges.base import Adapter, Forge
 from touchstone.forges.connect import connect
 from touchstone.system.git import TIMEOUT_SECONDS, origin_url
 from touchstone.system.mirror import Mirror
@@ -32,7 +34,7 @@ class Upstream:
 def open_upstream(member: Member, git_seconds: float = TIMEOUT_SECONDS) -> Iterator[Upstream]:
     """Raises ConfigError if the branch's files would not load once they were synced."""
     settings = member.settings.forge
-    forge = connect(settings, local_origin(member) if settings.provider == "local" else None)
+    forge = forge_of(member)
     remote = forge.remote()
     with scratch_mirror() as made:
         mirror = Mirror(made.folder, git_seconds)
@@ -42,6 +44,21 @@ def open_upstream(member: Member, git_seconds: float = TIMEOUT_SECONDS) -> Itera
         settle(resolution.faults)
         assert resolution.settings
         yield Upstream(forge, mirror, branch, files.commit, files, resolution.settings)
+
+
+def forge_of(member: Member) -> Adapter:
+    """A clone address alone does not show that its server should have the token for GitHub."""
+    settings = member.settings.forge
+    stated = {
+        key
+        for layer in member.layers
+        if layer.prefix != ("member", member.slug)
+        for key in table(layer.data.get("forge"))
+    }
+    if settings.url and not is_githubs_own(settings.url) and not stated & {"provider", "url"}:
+        fix = 'set forge.provider to "github" or "gitea" in the project file'
+        raise TouchstoneError("provider-assumed", f"no token was sent to {settings.url}, as its kind is unknown; {fix}")
+    return connect(settings, local_origin(member) if settings.provider == "local" else None)
 
 
 def local_origin(member: Member) -> str | None:

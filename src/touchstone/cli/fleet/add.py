@@ -5,7 +5,7 @@ from pathlib import Path
 
 from touchstone.cli import output
 from touchstone.cli.fleet.membership import add_forge_options, add_project_options, answer_edit, forge_hint
-from touchstone.fleet.discovery import from_address, from_checkout
+from touchstone.fleet.discovery import fleets_server, from_address, from_checkout
 from touchstone.fleet.editing import add_member, default_forge, preview_member
 from touchstone.fleet.existence import confirm_exists
 
@@ -20,7 +20,8 @@ def configure(parser: ArgumentParser) -> None:
 
 def execute(args: Namespace) -> int:
     shared = default_forge(args.project)
-    hint, checkout = shared | forge_hint(args), Path(args.repository)
+    hint = (shared if args.provider else fleets_server(shared)) | forge_hint(args)
+    checkout = Path(args.repository)
     if (checkout / ".git").exists():
         found = from_checkout(checkout, args.project.absolute().parent, hint, args.slug)
     else:
