@@ -80,6 +80,7 @@ def test_a_lost_database_stops_all_work_and_starting_again_keeps_the_pause(make_
 
     assert "code: paused until `touchstone unpause code`" in member("restore", "--empty", expect=0).stdout
     assert paused(member) == ["code"] and member.pushed_nothing()
+    assert "damaged" not in member("status").output
 
 
 def test_a_pause_that_is_newer_than_the_backup_outlives_a_lost_database(make_member, tmp_path):

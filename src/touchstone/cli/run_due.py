@@ -48,8 +48,12 @@ def execute(args: Namespace) -> int:
 
 def _note_failure(args: Namespace, error: TouchstoneError) -> None:
     """Nobody reads a wake's output. On a host with no usable configuration, every command says so itself."""
+    if error.code == "state-too-new" and not in_container():
+        return  # Every command says this too, and a newer version's folder is left as it is.
     with contextlib.suppress(TouchstoneError, OSError):
         state = member_state() if in_container() and not args.config else open_repository(args.config).state
+        # This refuses to make the folder of a renamed repository, which would then pass for a new one.
+        state.make()
         setbacks.note_wake(state.setbacks, "wake", error)
 
 

@@ -11,6 +11,7 @@ from touchstone.pipeline.desk import open_desk
 from touchstone.pipeline.holds import pause_of, pause_subject
 from touchstone.pipeline.reporting import write_report
 from touchstone.pipeline.repository import Repository
+from touchstone.state import setbacks
 from touchstone.state.agenda import Hold
 from touchstone.state.backup import restore_backup, start_empty
 from touchstone.state.folder import StateFolder
@@ -23,8 +24,10 @@ def restore(repository: Repository, backup: bytes | None, name: str) -> Path | N
 
 
 def report_again(repository: Repository) -> dict[str, Hold]:
-    """Replace the report, whose totals came from the earlier database. Gives each paused loop's pause."""
+    """Replace what was reported about the earlier database. Gives each paused loop's pause."""
     state = repository.state
+    if (setback := setbacks.of_wakes(state.setbacks).get("wake")) and setback.cause == "state-damaged":
+        setbacks.note_wake(state.setbacks, "wake", None)
     with open_desk(repository) as desk:
         state.report.unlink(missing_ok=True)
         write_report(desk)

@@ -25,6 +25,7 @@ _MADE_AFTER_THE_DATABASE = (OWNER_FILE, "runner-id", "kept-candidates", "kept-pa
 _OTHER_ENTRIES = (
     *("*state.sqlite*", f"*{REPORT_FILE}*", "*health.json*", "supervisor*.json*", "runner.lock", "PAUSED"),
     *("installed-dependencies", "compiled-templates", "forge-cache", "mirror.new", "replaced-*", "lost+found"),
+    f"*{SETBACKS_FILE}*",
 )
 
 

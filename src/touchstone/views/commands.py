@@ -24,9 +24,10 @@ def spelled_out(step: str, member: ComposeMember | None, loop: str | None = None
     commands = _in_fleet(member, loop) if member else _on_host(loop)
     touchstone = f"docker compose exec {member.service} touchstone" if member else "touchstone"
     discard = f"to start afresh instead, `{touchstone} resume {shlex.quote(finding or '')} reanalyze`"
+    restore = f"docker compose exec -T {member.service} touchstone restore - <" if member else "touchstone restore"
     return step.format(
         **commands,
-        restore=f"`{touchstone} restore FILE`",
+        restore=f"`{restore} FILE`, or with none, `{touchstone} restore --empty`",
         discard=discard if finding else f"check it with {commands['doctor']}",
     )
 
