@@ -1,14 +1,12 @@
 """A configuration file, or a folder on the way to one, that is a symbolic link."""
 
-from pathlib import Path
-
 import pytest
 import tomlkit
 
 from tests.support.git import commit_files, git, write_files
 from tests.support.member import proposes
-from touchstone.config.files import CommitFiles
-from touchstone.config.loader import load
+from touchstone.pipeline.repository import CONFIGURATION_REF
+from touchstone.system.git import Remote
 from touchstone.system.mirror import Mirror
 
 FRAGMENT = ".touchstone/fleet.toml"
@@ -38,7 +36,7 @@ def sync(touchstone, repository):
     return lambda mode, expect: touchstone("sync", mode, expect=expect)
 
 
-def test_sync_writes_through_links_and_keeps_them(sync, repository):
+def test_sync_writes_through_links_and_keeps_them(sync, repository, touchstone, tmp_path):
     links = {"touchstone.toml": "etc/current.toml", "etc/current.toml": "../ops/ours.toml", ".touchstone": "ops"}
     push_links(repository, links, {"ops/ours.toml": 'version = 2\ntimezone = "Asia/Tokyo"\n'})
 
@@ -48,10 +46,10 @@ def test_sync_writes_through_links_and_keeps_them(sync, repository):
     sync("--check", expect=0)
     repository.switch_to(repository.default_branch)
     assert all((repository.clone / name).is_symlink() for name in links)
-    # A container reads its settings from the commit in this way.
-    mirror = Mirror(Path(repository.origin))
-    settings = load(CommitFiles(mirror, repository.branches()["main"])).settings
-    assert (settings.timezone, list(settings.loop)) == ("Asia/Tokyo", ["code"])
+    Mirror.create(tmp_path / "state/mirror.git").fetch(Remote(repository.origin), "HEAD", into=CONFIGURATION_REF)
+    container = {"TOUCHSTONE_CONTAINER": "1", "TOUCHSTONE_STATE": str(tmp_path / "state")}
+    shown = touchstone("config", "show", "--json", env=container, expect=0).json()
+    assert (shown["timezone"]["value"], shown["loop.code.brief"]["value"]) == ("Asia/Tokyo", "builtin:naming")
 
 
 @pytest.mark.parametrize(
@@ -84,6 +82,13 @@ def test_doctor_and_a_run_name_a_broken_link_before_any_engine_is_called(make_me
     assert cause in member("doctor", expect=1).stdout
     assert cause in member("run", "code", expect=78).stderr
     assert not member.state.exists()
+
+
+def test_a_broken_link_to_a_layers_folder_is_named(touchstone):
+    write_files(touchstone.home, {"touchstone.toml": f'version = 2\nextends = "{FRAGMENT}"'})
+    (touchstone.home / ".touchstone").symlink_to("unmounted")
+
+    assert 'link to "unmounted", which does not exist' in touchstone("config", "check", expect=78).stderr
 
 
 def test_a_link_that_was_checked_out_as_text_is_named(touchstone):

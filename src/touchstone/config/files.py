@@ -65,7 +65,12 @@ def _read(file: str) -> bytes | None:
 
 def refuse_broken_link(file: str) -> None:
     """For a file on disk that could not be found."""
-    _unbroken(follow(_Disk(), str(Path(file).absolute())), file)
+    # Most such files are only absent, and a large fleet has thousands.
+    nearest = file
+    while not os.path.lexists(nearest) and (parent := os.path.dirname(nearest)) != nearest:
+        nearest = parent
+    if os.path.islink(nearest):
+        _unbroken(follow(_Disk(), str(Path(file).absolute())), file)
 
 
 class _Disk:
