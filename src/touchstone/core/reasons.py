@@ -49,6 +49,7 @@ _CLASSES: dict[str, Reason] = {
     "forge-unavailable harness-unavailable engine-unavailable ssh-unavailable ssh-timeout": Reason(
         Kind.RETRIED, f"check that the server is up and its address is right, {_CHECK}"
     ),
+    "mirror-damaged": Reason(Kind.RETRIED, f"check the disk of the state folder, and delete its mirror.git, {_RUN}"),
     "interrupted": Reason(Kind.RETRIED, "find what stops the runner, such as a lack of memory: {logs}"),
     "contract-inconclusive read-only-violated allowlist-violated artifact-invalid": Reason(
         Kind.RETRIED, f"read the engine's log in the state folder's run-logs/, and correct the brief, {_RUN}"
@@ -72,6 +73,8 @@ _CLASSES: dict[str, Reason] = {
     "config-refused isolation-unavailable engine-login-unusable network-misconfigured origin-unusable proposal-damaged "
     "lease-damaged ssh-host-key ssh-denied ssh-worker-missing ssh-worker-version ssh-bad-reply "
     "ssh-push-failed state-unwritable state-too-new state-elsewhere": Reason(Kind.SET_UP, f"correct that, {_CHECK}"),
+    "branch-in-the-way": Reason(Kind.SET_UP, f'rename or delete the branch "touchstone" on the forge, {_RUN}'),
+    "forge-untrusted": Reason(Kind.SET_UP, f"renew the forge's certificate, or trust its authority, {_CHECK}"),
     "disk-full": Reason(Kind.SET_UP, f"make room on the disk of the state folder, {_CHECK}"),
     "state-damaged": Reason(Kind.SET_UP, "restore a backup: {restore}"),
     "push-rejected": Reason(Kind.SET_UP, "change the forge's rule, and the next wake publishes it; {discard}"),

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from touchstone.core.errors import ConfigError, TouchstoneError
-from touchstone.doctor import configuration, engines, forge, gates, machine, ssh, state
+from touchstone.doctor import configuration, engines, forge, gates, machine, mirror, ssh, state
 from touchstone.doctor.results import Result, from_error, warned
 from touchstone.doctor.salvage import salvage
 from touchstone.doctor.subject import Subject
@@ -41,6 +41,7 @@ CHECKS = (
     Check("gates", gates.check_gates, local=True),
     Check("ssh", ssh.check_ssh),
     Check("state", state.check_state),
+    Check("mirror", mirror.check_mirror),
 )
 
 

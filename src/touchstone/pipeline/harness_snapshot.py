@@ -16,7 +16,7 @@ from touchstone.system.mirror import Mirror
 
 # An unfinished run may still name an earlier one.
 _KEPT = 3
-_COMMIT = re.compile("[0-9a-f]{40}")
+_COMMIT = re.compile("[0-9a-f]{40}|[0-9a-f]{64}")
 _UNFINISHED = "unfinished-"
 
 

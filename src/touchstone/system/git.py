@@ -13,7 +13,7 @@ from touchstone.system import process
 from touchstone.system.resources import resource
 
 TIMEOUT_SECONDS = 1800
-_MAX_OUTPUT = 512 * limits.MIB
+MAX_OUTPUT = 512 * limits.MIB
 _DISK_FULL = re.compile(rb"^(?!remote:).*(No space left on device|Out of diskspace)", re.MULTILINE)
 _NEVER_RUN_REPOSITORY_CODE = {"core.hooksPath": os.devnull, "core.fsmonitor": "false"}
 
@@ -42,7 +42,7 @@ class Git:
         header = {f"http.{remote.url}.extraheader": f"Authorization: {remote.authorization}"}
         return replace(self, settings={**self.settings, **header})
 
-    def attempt(self, *args: str, stdin: bytes = b"", max_output: int = _MAX_OUTPUT) -> process.Completed:
+    def attempt(self, *args: str, stdin: bytes = b"", max_output: int = MAX_OUTPUT) -> process.Completed:
         try:
             done = process.run(
                 ["git", "-C", str(self.folder), *args],
@@ -62,7 +62,7 @@ class Git:
         if not done.ok:
             raise TouchstoneError("git-failed", f"git {args[0]} failed in {self.folder}: {complaint(done)}")
         if done.truncated:
-            raise TouchstoneError("git-failed", f"git {args[0]} gave more than {_MAX_OUTPUT // limits.MIB} MiB")
+            raise TouchstoneError("git-failed", f"git {args[0]} gave more than {MAX_OUTPUT // limits.MIB} MiB")
         return done.stdout
 
     def text(self, *args: str, stdin: bytes = b"") -> str:

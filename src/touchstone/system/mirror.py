@@ -14,14 +14,17 @@ from typing import NamedTuple
 from touchstone.core import limits
 from touchstone.core.conflict_markers import count_markers
 from touchstone.core.errors import TouchstoneError, Transient
-from touchstone.system import folders
-from touchstone.system.git import TIMEOUT_SECONDS, Git, Remote, complaint
+from touchstone.system import mirror_repair
+from touchstone.system.git import MAX_OUTPUT, TIMEOUT_SECONDS, Git, Remote, complaint
 from touchstone.system.process import Completed
+from touchstone.system.remote_errors import remote_error
 
-_REFUSED = re.compile(
-    r"Authentication failed|could not read Username|returned error: 40[134]"
-    r"|not found|does not appear to be a git repository"
+_SIGN_OF_DAMAGE = re.compile(
+    rb"corrupt|is empty|inflate|packfile|packed|index file|(?:unable|failed) to (?:read|unpack)|not a git repository"
+    rb"|bad (?:object|tree|config|shallow|ref)|broken|invalid (?:object|shallow)|missing (?:blob|tree)|unresolved delta"
+    rb"|did not send all|[Cc]ould not read [0-9a-f]{40}|not a tree"
 )
+_REF_IN_THE_WAY = re.compile(rb"'(refs/[^']+)' exists; cannot create")
 _MARKER_REPORT = re.compile(rb"^(.*):\d+: leftover conflict marker\n", re.MULTILINE)
 
 
@@ -42,21 +45,34 @@ class RefUpdate(NamedTuple):
     expected: str | None = None
 
 
+class MirrorDamaged(Transient):
+    """The damage came, or showed, after the mirror was opened."""
+
+
+@dataclass(frozen=True)
+class _MirrorGit(Git):
+    """Where git's complaint may mean damage, the mirror is examined, so that nothing else is blamed."""
+
+    mirror: Path = Path()
+
+    def attempt(self, *args: str, stdin: bytes = b"", max_output: int = MAX_OUTPUT) -> Completed:
+        done = super().attempt(*args, stdin=stdin, max_output=max_output)
+        if not done.ok and _SIGN_OF_DAMAGE.search(done.stderr):
+            _raise_if_damaged(self.mirror)
+        return done
+
+
 class Mirror:
     def __init__(self, folder: Path, timeout: float = TIMEOUT_SECONDS) -> None:
         self.folder = folder
-        self.git = Git(folder, timeout=timeout).with_variables(GIT_DIR=folder)
+        self.git = _MirrorGit(folder, timeout=timeout, mirror=folder).with_variables(GIT_DIR=folder)
         self._listed: tuple[str, Mapping[str, str]] = "", {}
+        self._has_fetched = False
 
     @classmethod
     def create(cls, folder: Path) -> "Mirror":
-        """Open the mirror, making it if need be. Working copies borrow its objects, so its folder alone is private."""
-        if not folder.exists():
-            unfinished = folder.with_suffix(".new")
-            unfinished.mkdir(parents=True, exist_ok=True)
-            Git(unfinished).raw("init", "--quiet", "--bare", "--template=", "--shared=0644")
-            unfinished.chmod(folders.private_mode())
-            unfinished.rename(folder)
+        """Open the mirror, making or mending it if need be. No other process may be writing to it."""
+        (mirror_repair.mend if folder.exists() else mirror_repair.make)(folder)
         return cls(folder)
 
     def default_branch(self, remote: Remote) -> str:
@@ -71,15 +87,18 @@ class Mirror:
     def fetch(self, remote: Remote, ref: str, into: str | None = None, *, depth: int | None = None) -> str | None:
         """Bring one ref, such as `refs/heads/main`, and give its commit; None if the remote lacks it."""
         options = ("--quiet", "--no-tags", f"--depth={depth}" if depth else "--update-shallow")
-        done = self.git.signed_in(remote).attempt("fetch", *options, "--", remote.url, f"+{ref}:{into or ref}")
+        done = self._fetch(remote, *options, "--", remote.url, f"+{ref}:{into or ref}")
         if b"couldn't find remote ref" in done.stderr:
+            # Git stopped before it compared the formats, and our next step may be to make that ref.
+            if not self._has_fetched:
+                self._take_object_format(remote)
             return None
         _check_remote(done, remote)
         return self.resolve(into or ref)
 
     def fetch_objects(self, remote: Remote, refs: Sequence[str]) -> None:
         """Bring what the refs hold, and keep no ref to it. One that has just gone is passed over."""
-        done = self.git.signed_in(remote).attempt("fetch", "--quiet", "--no-tags", "--", remote.url, *refs)
+        done = self._fetch(remote, "--quiet", "--no-tags", "--", remote.url, *refs)
         if gone := re.search(r"couldn't find remote ref (\S+)", complaint(done)):
             if 0 < len(rest := [ref for ref in refs if ref != gone[1]]) < len(refs):
                 self.fetch_objects(remote, rest)
@@ -105,7 +124,10 @@ class Mirror:
 
     def resolve(self, name: str) -> str | None:
         """The commit that a ref or an id names, if the mirror has it."""
-        return self.git.optional("rev-parse", "--verify", "--quiet", f"{name}^{{commit}}")
+        try:
+            return self.git.optional("rev-parse", "--verify", "--quiet", f"{name}^{{commit}}")
+        except MirrorDamaged:
+            return None
 
     def point(self, ref: str, commit: str) -> None:
         self.git.raw("update-ref", ref, commit)
@@ -130,7 +152,7 @@ class Mirror:
             return True
         if found != [update.expected for update in updates]:
             return False
-        raise _remote_error(done, remote)
+        raise remote_error(done, remote)
 
     def delete_branch(self, remote: Remote, branch: str, expected: str) -> bool:
         """True once the branch is gone. False when it has moved from `expected`, and is kept."""
@@ -139,7 +161,7 @@ class Mirror:
         done = self.git.signed_in(remote).attempt("push", guard, "--", remote.url, f":{ref}")
         found = None if done.ok else self.remote_commit(remote, ref)
         if found == expected:
-            raise _remote_error(done, remote)
+            raise remote_error(done, remote)
         return found is None
 
     def read_file(self, commit: str, path: str) -> bytes | None:
@@ -152,7 +174,10 @@ class Mirror:
         listed = "".join(f"{name}\n" for name in names).encode()
         output, contents = io.BytesIO(self.git.raw("cat-file", "--batch=%(objectsize)", stdin=listed)), {}
         for name in names:
-            contents[name] = output.read(int(output.readline()))
+            if not (size := output.readline().strip()).isdigit():
+                _raise_if_damaged(self.folder)
+                raise TouchstoneError("git-failed", f"{self.folder} has no object {name}")
+            contents[name] = output.read(int(size))
             output.readline()
         return contents
 
@@ -259,6 +284,28 @@ class Mirror:
             git.raw("read-tree", commit or "--empty")
             yield git
 
+    def _fetch(self, remote: Remote, *args: str) -> Completed:
+        """Tries once more after removing an obstacle of the mirror's own."""
+        git = self.git.signed_in(remote)
+        done = git.attempt("fetch", *args)
+        if in_the_way := _REF_IN_THE_WAY.search(done.stderr):
+            # The default branch was `release`, and is now `release/2`, or the other way round.
+            self.git.raw("update-ref", "-d", os.fsdecode(in_the_way[1]))
+        if in_the_way or (b"mismatched algorithms" in done.stderr and self._take_object_format(remote)):
+            done = git.attempt("fetch", *args)
+        self._has_fetched |= done.ok
+        mirror_repair.note_objects(self.folder)
+        return done
+
+    def _take_object_format(self, remote: Remote) -> bool:
+        """Start again if the remote names objects by another hash, and say whether it does."""
+        first = self._talk(remote, "ls-remote", "--heads", "--", remote.url).stdout.partition(b"\t")[0]
+        theirs = {40: mirror_repair.SHA1, 64: mirror_repair.SHA256}.get(len(first))
+        if theirs is None or theirs == mirror_repair.object_format_of(self.folder):
+            return False
+        mirror_repair.make(self.folder, theirs)
+        return True
+
     def _talk(self, remote: Remote, *args: str) -> Completed:
         done = self.git.signed_in(remote).attempt(*args)
         _check_remote(done, remote)
@@ -267,14 +314,10 @@ class Mirror:
 
 def _check_remote(done: Completed, remote: Remote) -> None:
     if not done.ok:
-        raise _remote_error(done, remote)
+        raise remote_error(done, remote)
 
 
-def _remote_error(done: Completed, remote: Remote) -> TouchstoneError:
-    cause = complaint(done)
-    if _REFUSED.search(cause):
-        fix = "check forge.slug, and that the token may read and write the repository"
-        return TouchstoneError("forge-denied", f"git was refused by {remote.url}; {fix} ({cause})")
-    if "[remote rejected]" in cause:
-        return TouchstoneError("push-rejected", f"{remote.url} rejected the push: {cause}")
-    return Transient("forge-unavailable", f"git could not reach {remote.url}: {cause}")
+def _raise_if_damaged(folder: Path) -> None:
+    if folder.exists() and (damage := mirror_repair.find_damage(folder)):
+        mirror_repair.distrust(folder)
+        raise MirrorDamaged("mirror-damaged", f"{folder} is damaged, as {damage}; the next run mends it")

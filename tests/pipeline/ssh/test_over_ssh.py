@@ -12,6 +12,7 @@ from tests.support.member import (
     wait_until_held,
 )
 from tests.support.scripted_model import ScriptedModel
+from tests.support.sha256 import convert_to_sha256
 from tests.support.waiting import wait_until
 
 KEY, TOKEN = "made-up-model-key", "made-up-forge-token"
@@ -131,3 +132,16 @@ def test_an_approval_runs_its_gates_on_the_host(make_member, sshd):
     member("resume", member.status()["findings"][0]["id"], "approve", expect=0)
 
     assert not member.only_pull_request().draft
+
+
+def test_the_hosts_mirror_mends_itself_and_takes_sha256(make_member, sshd):
+    member = sshd.serve(make_member(proposes(f"{FIX}; mkdir -p tests/data; echo x > tests/data/a.log; touch run.log")))
+    convert_to_sha256(member)
+    member("run", "code", "--dry-run", expect=0)
+    for file in sshd.state.glob("mirror.git/objects/??/*"):
+        file.chmod(0o644)
+        file.write_bytes(b"")
+
+    member("run", "code", expect=0)
+
+    assert member.changed_files(member.only_pull_request()) == ["app.py", "tests/data/a.log"]
