@@ -66,8 +66,10 @@ def test_a_new_context_replaces_the_old_one(tmp_path):
     assert new.is_written(tmp_path) and not (tmp_path / old.context).exists()
 
 
-def test_no_secret_or_reference_reaches_the_file(operator):
-    operator.declare({"acme/app": "app"}, 'overrides.engine.api_key_ref = "op://vault/item/key"\n')
+def test_no_secret_or_reference_reaches_the_file(operator, github_host):
+    # With a token, sync asks the forge how the member stands.
+    forge = f'overrides.forge.url = "{github_host.url}"\n'
+    operator.declare({"acme/app": "app"}, f'{forge}overrides.engine.api_key_ref = "op://vault/item/key"\n')
     operator.sync(env={"ANTHROPIC_API_KEY": "made-up-canary", "GH_TOKEN": "made-up-canary"})
 
     assert not re.search("canary|op://|API_KEY|TOKEN", (operator.folder / "compose.yaml").read_text())
