@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+import uuid
 
 import pytest
 import yaml
@@ -88,6 +89,24 @@ def test_another_repository_may_take_a_members_place(operator):
     operator.sync()
 
     assert volumes(operator) == {"acme/other": "touchstone-fleet_touchstone-state-acme-other"}
+
+
+def test_a_renamed_fleet_still_owns_the_containers_that_have_its_old_name(touchstone, docker):
+    slug, project = f"t{uuid.uuid4().hex[:8]}/app", touchstone.home / PROJECT
+    name = f"touchstone-{slug.replace('/', '-')}"
+    labels = ("touchstone.fleet=Zoe\u0308", f"touchstone.member={slug}", f"com.docker.compose.project={name}")
+
+    def is_ours(settings):
+        project.write_text(f'{settings}\n[member."{slug}"]\npath = "absent"\n')
+        return "belongs to the fleet" not in touchstone("fleet", "status", env=docker.env).output
+
+    try:
+        options = (f"--label={label}" for label in labels)
+        docker("create", "--network=none", "--name", name, *options, docker.env["TOUCHSTONE_BASE_IMAGE"], "true")
+        assert is_ours('name = "Zo\u00eb"') and is_ours(f'name = "new"\ncompose_project = "{name}"')
+        assert not is_ours('name = "new"')
+    finally:
+        docker("rm", "--force", name, check=False)
 
 
 def test_two_members_never_share_a_volume(operator):
