@@ -64,7 +64,9 @@ def test_checks_labels_and_rules_are_read_as_they_stand(opened):
         forge.remove_label(pull.number, "a/b c")
     assert repository.pull_requests()[0].labels == ("kept",)
 
-    assert forge.merge_rules("main") == MergeRules(False, True, STRATEGIES)
+    lacking = {"fast-forward"} if repository.forge_settings["provider"] == "github" else set()
+    assert forge.merge_rules("main") == MergeRules(False, True, STRATEGIES - lacking)
+    assert (forge.has_branch(BRANCH), forge.has_branch("touchstone/none")) == (True, False)
     repository.protect("main")
     assert forge.merge_rules("main").protected
     assert not forge.merge_rules(BRANCH).protected

@@ -93,6 +93,20 @@ def test_a_short_rate_limit_is_waited_out(github_host, repository, forge, waits,
     assert len(repository.pull_requests()) == 1
 
 
+@pytest.mark.parametrize(
+    "reply",
+    [
+        error(429, "Slow down", {"Retry-After": "9" * 400}),
+        error(403, "API rate limit exceeded", {"X-RateLimit-Remaining": "0", "X-RateLimit-Reset": 99_999_999_999}),
+        error(503, "Down", {"Retry-After": "Fri, 01 Jan 2100 00:00:00 GMT"}),
+    ],
+)
+def test_no_stated_wait_is_longer_than_six_hours(github_host, forge, reply):
+    github_host.fail("GET", "/pulls", reply)
+
+    assert failure(forge.open_pull_requests).retry_after == 6 * 3600
+
+
 def test_a_long_rate_limit_says_when_to_come_back(github_host, forge, waits):
     headers = {"X-RateLimit-Remaining": "0", "X-RateLimit-Reset": int(time.time()) + 3000}
     github_host.fail("GET", "/pulls", error(403, "API rate limit exceeded", headers))

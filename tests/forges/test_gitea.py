@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.gitea import BOT_SCOPES
 from tests.support.hosted import BOT, unique_name
 from tests.support.waiting import wait_until
 from touchstone.core.errors import TouchstoneError
@@ -61,3 +62,21 @@ def test_an_organizations_label_is_found_beside_the_repositorys_namesake(gitea_h
     forge.create_label("fix")
 
     assert forge.labelled_issues("fix") == [number]
+
+
+@pytest.mark.parametrize("scopes", [["all"], BOT_SCOPES])
+def test_setup_and_a_run_use_the_organizations_label(gitea_host, make_member, scopes):
+    member, organization = make_member(host=gitea_host), unique_name()
+    repository = member.repository
+    gitea_host.api("POST", "/orgs", {"username": organization})
+    repository.api("POST", "/transfer", {"new_owner": organization})
+    repository.slug = f"{organization}/{repository.slug.partition('/')[2]}"
+    shared = gitea_host.api("POST", f"/orgs/{organization}/labels", {"name": "touchstone:code", "color": "#eeeeee"})
+    member.configure(forge={"slug": repository.slug}).env["GITEA_TOKEN"] = gitea_host.mint_token(BOT, scopes)
+
+    made = member("setup", "--json", expect=0).json()["created"]["labels"]
+    member("run", "code", expect=0)
+
+    assert made == (["touchstone:needs-review"] if scopes == ["all"] else [])
+    assert [label["name"] for label in repository.listing("/labels?")] == made
+    assert [label["id"] for label in repository.api("GET", "/pulls/1")["labels"]] == [shared["id"]]

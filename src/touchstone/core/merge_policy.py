@@ -6,6 +6,8 @@ from datetime import datetime
 
 from touchstone.core.schedule import DAYS
 
+_PREFERRED = ("squash", "merge", "rebase", "fast-forward")
+
 
 @dataclass(frozen=True)
 class MergePolicy:
@@ -25,7 +27,10 @@ class RepositoryFacts:
 
 @dataclass(frozen=True)
 class MergeFacts:
-    """`cleared` is the commit that passed the gates and the review. `now` is in the configured time zone."""
+    """`cleared` is the commit that passed the gates and the review. `now` is in the configured time zone.
+
+    `head` is the branch's last commit, leaving out what only brought it up to date.
+    """
 
     repository: RepositoryFacts
     head: str
@@ -45,6 +50,10 @@ class MergeFacts:
 class Obstacle:
     cause: str
     fix: str
+
+
+def strategy_for(wanted: str | None, allowed: frozenset[str]) -> str:
+    return wanted or next((strategy for strategy in _PREFERRED if strategy in allowed), _PREFERRED[0])
 
 
 def merge_blockers(policy: MergePolicy, facts: MergeFacts) -> list[str]:

@@ -40,7 +40,7 @@ _CLASSES: dict[str, Reason] = {
     # These refuse one change, which the inbox lists by itself.
     "safety-gate proof-required branch-taken pull-request-gone issue-refused policy-changed pipeline-changed "
     "phase-stopped cycle-exhausted base-moved nothing-to-publish patch-invalid head-changed merge-refused "
-    "gates-pending": Reason(Kind.FINE),
+    "gates-pending base-rewritten": Reason(Kind.FINE),
     "paused budget-spent already-running lease-lost engine-cooldown": Reason(Kind.NOT_TRIED),
     "checks-pending": Reason(Kind.WAITING, f"cancel or finish the workflow on the forge, {_RUN}"),
     "lease-held ssh-busy": Reason(Kind.WAITING, f"see why the other host's run does not end, {_RUN}"),

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from touchstone.config.schema import Settings
-from touchstone.core.merge_policy import RepositoryFacts, repository_obstacles
+from touchstone.core.merge_policy import RepositoryFacts, repository_obstacles, strategy_for
 from touchstone.doctor.results import Result, attempt, failed, passed, warned
 from touchstone.doctor.subject import Subject
 from touchstone.forges.base import Adapter
@@ -67,9 +67,11 @@ def _workflow(subject: Subject, forge: Adapter, name: str) -> Result:
 
 
 def _merging(subject: Subject, forge: Adapter, loop: str) -> Result:
-    id, strategy = f"forge.merge.{loop}", subject.settings.loop[loop].auto_merge_strategy
+    id, settings = f"forge.merge.{loop}", subject.settings.loop[loop]
     rules, workflows = forge.merge_rules(subject.default_branch), subject.repository.forge_settings.required_workflows
     facts = RepositoryFacts(workflows, rules.protected, rules.allows_auto_merge, rules.strategies, rules.has_queue)
+    wanted = settings.auto_merge_strategy if "auto_merge_strategy" in settings.model_fields_set else None
+    strategy = strategy_for(wanted, rules.strategies)
     if obstacles := list(repository_obstacles(strategy, facts)):
         causes, fixes = (obstacle.cause for obstacle in obstacles), (obstacle.fix for obstacle in obstacles)
         return failed(id, f"nothing would be merged: {'; '.join(causes)}", "; ".join(fixes))
@@ -98,4 +100,4 @@ def _labels(subject: Subject, forge: Adapter) -> Result:
     if missing := forge.missing_labels(labels):
         repair = "a run makes them, or `touchstone setup` does now; on GitHub, that takes write access to Issues"
         return warned("forge.labels", f"the repository lacks {', '.join(missing)}", repair)
-    return passed("forge.labels", f"the repository has {', '.join(labels)}")
+    return passed("forge.labels", f"a pull request can be given {', '.join(labels)}")

@@ -5,12 +5,21 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, NamedTuple, Protocol
 
+from touchstone.core.errors import TouchstoneError
 from touchstone.system.git import Remote
 
 BRANCH_PREFIX = "touchstone/"
-STRATEGIES = frozenset({"merge", "squash", "rebase"})
+STRATEGIES = frozenset({"merge", "squash", "rebase", "fast-forward"})
 MOST_DETAIL = 6000
 CheckState = Literal["success", "failure", "pending", "missing"]
+
+
+class Behind(TouchstoneError):
+    """A merge is refused until the branch is up to date with its base."""
+
+
+class Undecided(TouchstoneError):
+    """A merge is refused until the forge has worked out whether it may be made."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +47,9 @@ class PullRequest:
     labels: tuple[str, ...]
     ours: bool
     ended_at: datetime | None = None
+    author: str = ""
+    internal: bool = False
+    """Its branch is in this repository, so someone with write access pushed it."""
 
 
 @dataclass(frozen=True)
@@ -138,8 +150,16 @@ class Keeper(Protocol):
 
     def merge_rules(self, branch: str) -> MergeRules: ...
 
-    def merge(self, number: int, head: str, strategy: str) -> None:
-        """Merge now, and only if the head is still `head`. Otherwise raise `merge-refused`, with the forge's reason."""
+    def merge(self, number: int, head: str, strategy: str, message: str = "") -> None:
+        """Merge now, if the head is still `head` and no rule is bypassed. Otherwise raise `merge-refused`.
+
+        A squash gets `message`.
+        """
+
+    def closed_with_news(self, cursor: str | None) -> tuple[list[PullRequest], str]:
+        """The closed ones that may have had a remark since the call that gave `cursor`, and the next cursor."""
+
+    def has_branch(self, branch: str) -> bool: ...
 
     def remove_label(self, number: int, label: str) -> None:
         """Safe to repeat."""

@@ -1,5 +1,6 @@
 """Gitea."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -12,11 +13,12 @@ from touchstone.forges.base import CheckState, NewPullRequest
 from touchstone.forges.gitea_issues import GiteaIssues
 from touchstone.forges.hosted import Label
 from touchstone.forges.hosted_forge import End, Pull
-from touchstone.forges.refusals import token_fixes
+from touchstone.forges.refusals import Refused, token_fixes
 from touchstone.forges.titles import write_title
 from touchstone.forges.tokens import TOKEN_VARIABLES, find_token
 from touchstone.system import http
 
+log = logging.getLogger(__name__)
 _TOKEN_NEEDS = "the scopes write:repository, write:issue and read:user, and an account with write access"
 
 
@@ -67,11 +69,28 @@ class Gitea(GiteaIssues):
 
     def missing_labels(self, names: Sequence[str]) -> list[str]:
         known = {label.name for label in self._api.numbered(Label, "/labels")}
-        return [name for name in names if name not in known]
+        lacking = [name for name in names if name not in known]
+        shared = self._organization_labels() if lacking else set()
+        if shared is None:
+            why = "the token may not read the organization's labels (read:organization)"
+            log.warning("%s, so %s will be made only when a pull request lacks one", why, ", ".join(lacking))
+        return [name for name in lacking if shared is not None and name not in shared]
 
     def create_label(self, name: str) -> None:
         if self.missing_labels([name]):
             self._post_label(name)
+
+    def _organization_labels(self) -> set[str] | None:
+        """None if they are hidden from us. A pull request can be given one even then."""
+        owner = self._repository.full_name.split("/")[0]
+        try:
+            next(self._api.each(Label, "/teams"), None)
+            return {label.name for label in self._rest.numbered(Label, f"/orgs/{owner}/labels")}
+        except Refused as refusal:
+            if refusal.status not in (403, 404, 405):
+                raise
+            # Only an organization's repository has teams.
+            return set() if refusal.status == 405 else None
 
     def _token(self) -> str:
         return self._credential

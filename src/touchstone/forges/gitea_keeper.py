@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from touchstone.core.errors import TouchstoneError, Transient
 from touchstone.forges import gitea_checks, remarks
-from touchstone.forges.base import Check, CheckState, MergeRules, Remark
+from touchstone.forges.base import Behind, Check, CheckState, MergeRules, Remark, Undecided
 from touchstone.forges.gitea_writers import Writers
 from touchstone.forges.hosted import Protection
 from touchstone.forges.hosted_forge import HostedForge
@@ -23,6 +23,8 @@ class _Settings(BaseModel):
     allow_merge_commits: bool
     allow_squash_merge: bool
     allow_rebase: bool
+    allow_rebase_explicit: bool = False
+    allow_fast_forward_only_merge: bool = False
 
 
 class _Label(BaseModel):
@@ -36,6 +38,8 @@ class _Standing(BaseModel):
 
 
 class GiteaKeeper(HostedForge):
+    _last_updated_first = (("sort", "recentupdate"),)
+
     def remarks(self, number: int) -> list[Remark]:
         path = f"/pulls/{number}/reviews"
         reviews = list(self._api.numbered(Said, path))
@@ -54,7 +58,8 @@ class GiteaKeeper(HostedForge):
         allowed = {
             "merge": settings.allow_merge_commits,
             "squash": settings.allow_squash_merge,
-            "rebase": settings.allow_rebase,
+            "rebase": settings.allow_rebase or settings.allow_rebase_explicit,
+            "fast-forward": settings.allow_fast_forward_only_merge,
         }
         protected = self._api.get(Protection, f"/branches/{quote(branch)}").protected
         return MergeRules(protected, allows_auto_merge=True, strategies=frozenset(filter(allowed.get, allowed)))
@@ -64,14 +69,28 @@ class GiteaKeeper(HostedForge):
             if held.name == label:
                 self._api.delete(f"/issues/{number}/labels/{held.id}")
 
-    def _send_merge(self, number: int, head: str, strategy: str) -> None:
+    def _send_merge(self, number: int, head: str, strategy: str, subject: str, body: str) -> None:
+        """Without `force_merge`, Gitea holds an administrator to the branch's rules too."""
+        # Gitea trims each field, which would take the indent from the body's first line.
+        wording = {"MergeTitleField": f"{subject}\n\n{body}"} if subject else {}
         try:
-            self._merge_once_checked(number, head, strategy)
+            self._merge_once_checked(number, {"Do": self._style(strategy), "head_commit_id": head, **wording})
+        except Refused as refusal:
+            if "behind the base branch" in str(refusal):
+                raise Behind("merge-refused", str(refusal)) from None
+            if "try again later" in str(refusal):
+                raise Undecided("merge-refused", "Gitea has yet to work out whether it may be merged") from None
+            raise
         except Transient as error:
             # Gitea answers 500 to a conflict that it has yet to notice.
             if "answered 500" in str(error) and self._turns_unmergeable(number):
                 raise TouchstoneError("merge-refused", f"pull request {number} does not merge into its base") from None
             raise
+
+    def _style(self, strategy: str) -> str:
+        if strategy == "rebase" and not self._api.get(_Settings, "").allow_rebase:
+            return "rebase-merge"
+        return "fast-forward-only" if strategy == "fast-forward" else strategy
 
     def _turns_unmergeable(self, number: int) -> bool:
         for pause in _CHECKING_PAUSES:
@@ -81,8 +100,8 @@ class GiteaKeeper(HostedForge):
                 return not standing.merged
         return False
 
-    def _merge_once_checked(self, number: int, head: str, strategy: str) -> None:
-        request = ("POST", f"/pulls/{number}/merge", {"Do": strategy, "head_commit_id": head})
+    def _merge_once_checked(self, number: int, fields: dict[str, str]) -> None:
+        request = ("POST", f"/pulls/{number}/merge", fields)
         for pause in _CHECKING_PAUSES:
             try:
                 return self._api.send_once(*request)

@@ -6,7 +6,8 @@ from urllib.parse import quote
 
 from pydantic import BaseModel
 
-from touchstone.forges import github_results, hosted, remarks
+from touchstone.forges import github_merging, github_results, hosted, remarks
+from touchstone.forges.api import Api
 from touchstone.forges.base import Check, MergeRules, Remark
 from touchstone.forges.hosted import Protection
 from touchstone.forges.hosted_forge import HostedForge
@@ -38,6 +39,9 @@ class _ClassicProtection(BaseModel):
 
 
 class GitHubKeeper(HostedForge):
+    _graphql: Api
+    _last_updated_first = (("sort", "updated"), ("direction", "desc"))
+
     def remarks(self, number: int) -> list[Remark]:
         reviews = list(self._api.each(Said, f"/pulls/{number}/reviews"))
         lines = self._api.each(LineComment, f"/pulls/{number}/comments") if reviews else ()
@@ -77,8 +81,10 @@ class GitHubKeeper(HostedForge):
     def remove_label(self, number: int, label: str) -> None:
         self._api.delete(f"/issues/{number}/labels/{quote(label, safe='')}")
 
-    def _send_merge(self, number: int, head: str, strategy: str) -> None:
-        self._api.send_once("PUT", f"/pulls/{number}/merge", {"sha": head, "merge_method": strategy})
+    def _send_merge(self, number: int, head: str, strategy: str, subject: str, body: str) -> None:
+        github_merging.check_rules_are_met(self._api, self._graphql, self._repository.full_name, number, head)
+        wording = {"commit_title": subject, "commit_message": body} if subject else {}
+        self._api.send_once("PUT", f"/pulls/{number}/merge", {"sha": head, "merge_method": strategy, **wording})
 
     def _may_write(self, login: str) -> bool:
         """Asked, since `author_association` calls a member or a collaborator so even if they may only read."""

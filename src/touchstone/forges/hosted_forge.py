@@ -3,8 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
+from itertools import islice, takewhile
+from urllib.parse import quote
 
 from pydantic import AwareDatetime, BaseModel
 
@@ -12,11 +14,15 @@ from touchstone.core.errors import TouchstoneError, Transient
 from touchstone.forges import hosted, remarks
 from touchstone.forges.api import Api
 from touchstone.forges.base import BRANCH_PREFIX, NewPullRequest, PullRequest, Remark
-from touchstone.forges.hosted import Account, Label, Repository
+from touchstone.forges.hosted import Account, Label, Protection, Repository
 from touchstone.forges.refusals import Refused
 from touchstone.forges.remarks import Said
 from touchstone.forges.titles import read_title
+from touchstone.system import clock
 from touchstone.system.git import Remote
+
+_FIRST_LOOK, _MOST_NEWS = 50, 1_000
+_SETTLED_AFTER = timedelta(minutes=10)
 
 
 class End(BaseModel):
@@ -33,6 +39,7 @@ class Pull(BaseModel):
     state: str
     merged_at: AwareDatetime | None
     closed_at: AwareDatetime | None = None
+    updated_at: AwareDatetime
     title: str
     body: str | None
     draft: bool = False
@@ -52,6 +59,7 @@ class _Comment(BaseModel):
 
 class HostedForge(ABC):
     _pull_shape: type[Pull]
+    _last_updated_first: tuple[tuple[str, str], ...]
 
     def __init__(self, url: str, slug: str, rest: Api) -> None:
         self._url, self._slug, self._rest = url, slug, rest
@@ -109,12 +117,29 @@ class HostedForge(ABC):
     def head_ref(self, pull: PullRequest) -> str:
         return f"refs/pull/{pull.number}/head"
 
-    def merge(self, number: int, head: str, strategy: str) -> None:
+    def closed_with_news(self, cursor: str | None) -> tuple[list[PullRequest], str]:
+        """The cursor is a time of the server's, and never ahead of ours."""
+        since, now = datetime.fromisoformat(cursor) if cursor else None, clock.now()
+        closed = self._pulls(state="closed", **dict(self._last_updated_first))
+        listed = islice(closed, _MOST_NEWS if since else _FIRST_LOOK)
+        news = list(takewhile(lambda pull: since is None or pull.updated_at >= since, listed))
+        if not news:
+            return [], cursor or ""
+        # Times are in whole seconds, so a second that may not be over is read again.
+        newest = news[0].updated_at
+        following = newest + timedelta(seconds=1) if now - newest > _SETTLED_AFTER else min(newest, now)
+        return [self._view(pull) for pull in news if not pull.merged_at], following.isoformat()
+
+    def has_branch(self, branch: str) -> bool:
+        return self._api.find(Protection, f"/branches/{quote(branch, safe='')}") is not None
+
+    def merge(self, number: int, head: str, strategy: str, message: str = "") -> None:
         # A server takes an empty head for leave to merge any.
         if not head:
             raise TouchstoneError("merge-refused", f"no commit was named for pull request {number}")
         try:
-            self._send_merge(number, head, strategy)
+            subject, _, body = (message if strategy == "squash" else "").partition("\n")
+            self._send_merge(number, head, strategy, subject, body.strip("\n"))
         except Refused as refusal:
             raise TouchstoneError("merge-refused", str(refusal)) from None
         except Transient as error:
@@ -171,6 +196,8 @@ class HostedForge(ABC):
             labels=tuple(dict.fromkeys(label.name for label in pull.labels or ())),
             ours=could_be_ours and pull.user is not None and self._is_ours(pull.user.login),
             ended_at=None if pull.state == "open" else pull.merged_at or pull.closed_at,
+            author=pull.user.login if pull.user else "",
+            internal=self._is_internal(pull),
         )
 
     @abstractmethod
@@ -183,7 +210,8 @@ class HostedForge(ABC):
     def _create(self, new: NewPullRequest) -> Pull: ...
 
     @abstractmethod
-    def _send_merge(self, number: int, head: str, strategy: str) -> None: ...
+    def _send_merge(self, number: int, head: str, strategy: str, subject: str, body: str) -> None:
+        """With no `subject`, the server words the commit."""
 
     @abstractmethod
     def _may_write(self, login: str) -> bool: ...

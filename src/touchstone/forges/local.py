@@ -60,8 +60,8 @@ class LocalForge:
             return [self._view(proposal) for proposal in proposals if proposal.branch == branch]
 
     def pull_request(self, number: int) -> PullRequest:
-        with self._proposals() as proposals:
-            return self._view(self._numbered(proposals, number))
+        with self._proposal(number) as proposal:
+            return self._view(proposal)
 
     def create_pull_request(self, new: NewPullRequest) -> PullRequest:
         with self._proposals() as proposals:
@@ -74,24 +74,21 @@ class LocalForge:
             return self._view(proposal)
 
     def edit_pull_request(self, number: int, *, title: str, body: str, draft: bool) -> None:
-        with self._proposals() as proposals:
-            proposal = self._numbered(proposals, number)
+        with self._proposal(number) as proposal:
             self._store.write(proposal.model_copy(update={"title": title, "body": body, "draft": draft}))
 
     def close_pull_request(self, number: int) -> None:
-        with self._proposals() as proposals:
-            if (proposal := self._numbered(proposals, number)).state == "open":
+        with self._proposal(number) as proposal:
+            if proposal.state == "open":
                 self._store.write(proposal.model_copy(update={"state": "closed", "ended_at": clock.now()}))
 
     def comment(self, number: int, body: str) -> None:
-        with self._proposals() as proposals:
-            proposal = self._numbered(proposals, number)
+        with self._proposal(number) as proposal:
             comment = Comment(body=body, at=_now(), notes_before=len(local_notes.noted(self._git, number)))
             self._store.write(proposal.model_copy(update={"comments": (*proposal.comments, comment)}))
 
     def add_labels(self, number: int, labels: Sequence[str]) -> None:
-        with self._proposals() as proposals:
-            proposal = self._numbered(proposals, number)
+        with self._proposal(number) as proposal:
             combined = tuple(dict.fromkeys([*proposal.labels, *labels]))
             self._store.write(proposal.model_copy(update={"labels": combined}))
 
@@ -100,15 +97,25 @@ class LocalForge:
         return self.required_check_state(name, f"refs/heads/{branch}")
 
     def opened_at(self, number: int) -> datetime:
-        with self._proposals() as proposals:
-            return self._numbered(proposals, number).opened_at
+        return self._store.read_one(number).opened_at
 
     def head_ref(self, pull: PullRequest) -> str:
         return f"refs/heads/{pull.branch}"
 
     def remarks(self, number: int) -> list[Remark]:
-        with self._proposals() as proposals:
-            return local_notes.remarks(self._git, self._numbered(proposals, number))
+        return local_notes.remarks(self._git, self._store.read_one(number))
+
+    def closed_with_news(self, cursor: str | None) -> tuple[list[PullRequest], str]:
+        edits, seen = local_notes.last_edits(self._git), set((cursor or "").split())
+        noted = (number for edit, number in edits.items() if edit not in seen and self._store.path(number).exists())
+        news = [self._view(self._store.read_one(number)) for number in noted]
+        # The notes of an open one are left unseen, to be read once it is closed.
+        still_open = {pull.number for pull in news if pull.state == "open"}
+        following = " ".join(edit for edit, number in edits.items() if number not in still_open)
+        return [pull for pull in news if pull.state == "closed"], following
+
+    def has_branch(self, branch: str) -> bool:
+        return branch in self._tips()
 
     def checks(self, commit: str) -> list[Check]:
         return local_notes.checks(self._git, commit)
@@ -120,20 +127,18 @@ class LocalForge:
         protected = self._git.optional("config", "--local", "--get-all", "touchstone.protected") or ""
         return MergeRules(branch in protected.split(), allows_auto_merge=True, strategies=STRATEGIES)
 
-    def merge(self, number: int, head: str, strategy: str) -> None:
-        with self._proposals() as proposals:
-            proposal = self._numbered(proposals, number)
+    def merge(self, number: int, head: str, strategy: str, message: str = "") -> None:
+        with self._proposal(number) as proposal:
             if proposal.state != "open" or proposal.draft:
                 standing = "a draft" if proposal.state == "open" else proposal.state
                 raise TouchstoneError("merge-refused", f"proposal {number} is {standing}")
             if proposal.head != head:
                 raise TouchstoneError("merge-refused", f"the head of proposal {number} is no longer {head}")
-            local_merge.merge(self._git, proposal, strategy)
+            local_merge.merge(self._git, proposal, strategy, message)
             self._store.write(proposal.model_copy(update={"state": "merged", "ended_at": clock.now()}))
 
     def remove_label(self, number: int, label: str) -> None:
-        with self._proposals() as proposals:
-            proposal = self._numbered(proposals, number)
+        with self._proposal(number) as proposal:
             kept = tuple(name for name in proposal.labels if name != label)
             self._store.write(proposal.model_copy(update={"labels": kept}))
 
@@ -159,19 +164,31 @@ class LocalForge:
             tips = self._tips() if any(proposal.state == "open" for proposal in stored) else {}
             yield [self._refreshed(proposal, tips) for proposal in stored]
 
+    @contextmanager
+    def _proposal(self, number: int) -> Iterator[Proposal]:
+        with self._store.locked():
+            stored = self._store.read_one(number)
+            yield self._refreshed(stored, self._tips()) if stored.state == "open" else stored
+
     def _refreshed(self, proposal: Proposal, tips: dict[str, str]) -> Proposal:
         """An ending is written down, so that a later branch of the same name cannot undo it."""
         if proposal.state != "open":
             return proposal
         head = tips.get(proposal.branch, proposal.head)
         state = "open" if proposal.branch in tips else "closed"
-        if self._contains(proposal.base, head):
+        # As on a server, a proposal follows its base when that is renamed.
+        base = proposal.base if proposal.base in tips else self._default_branch(tips) or proposal.base
+        if self._contains(base, head):
             state = "merged"
         ended_at = None if state == "open" else clock.now()
-        current = proposal.model_copy(update={"head": head, "state": state, "ended_at": ended_at})
+        current = proposal.model_copy(update={"head": head, "base": base, "state": state, "ended_at": ended_at})
         if current != proposal:
             self._store.write(current)
         return current
+
+    def _default_branch(self, tips: dict[str, str]) -> str | None:
+        branch = (self._git.optional("symbolic-ref", "HEAD") or "").removeprefix("refs/heads/")
+        return branch if branch in tips else None
 
     def _contains(self, base: str, head: str) -> bool:
         """Whether the base has every commit of `head`, or a copy such as a rebase makes."""
@@ -191,17 +208,11 @@ class LocalForge:
             raise TouchstoneError("forge-rejected", f'"{new.branch}" has nothing that "{new.base}" lacks')
         return tips[new.branch]
 
-    def _numbered(self, proposals: list[Proposal], number: int) -> Proposal:
-        for proposal in proposals:
-            if proposal.number == number:
-                return proposal
-        raise TouchstoneError("forge-denied", f"{self._repository} has no proposal {number}")
-
     def _view(self, proposal: Proposal) -> PullRequest:
         return PullRequest(
             url=self._store.path(proposal.number).as_uri(),
             ours=proposal.author == OUR_NAME and proposal.branch.startswith(BRANCH_PREFIX),
-            **proposal.model_dump(exclude={"author", "comments", "opened_at"}),
+            **proposal.model_dump(exclude={"comments", "opened_at"}),
         )
 
 

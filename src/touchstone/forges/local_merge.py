@@ -1,5 +1,7 @@
 """Merges in a bare repository, where there is no work tree."""
 
+import os
+
 from touchstone.core.errors import TouchstoneError
 from touchstone.forges.local_store import OUR_NAME, Proposal
 from touchstone.system.git import Git, complaint
@@ -7,17 +9,20 @@ from touchstone.system.git import Git, complaint
 _ADDRESS = f"{OUR_NAME}@localhost"
 
 
-def merge(git: Git, proposal: Proposal, strategy: str) -> None:
+def merge(git: Git, proposal: Proposal, strategy: str, message: str) -> None:
     git = git.with_variables(
         GIT_AUTHOR_NAME=OUR_NAME, GIT_AUTHOR_EMAIL=_ADDRESS, GIT_COMMITTER_NAME=OUR_NAME, GIT_COMMITTER_EMAIL=_ADDRESS
     )
     base, head = git.text("rev-parse", f"refs/heads/{proposal.base}"), proposal.head
     if strategy == "merge":
-        message = f"Merge proposal {proposal.number}: {proposal.title}\n".encode()
-        result = git.text("commit-tree", _merged_tree(git, base, head), "-p", base, "-p", head, stdin=message)
+        words = f"Merge proposal {proposal.number}: {proposal.title}\n".encode()
+        result = git.text("commit-tree", _merged_tree(git, base, head), "-p", base, "-p", head, stdin=words)
     elif strategy == "squash":
-        message = git.raw("log", "--reverse", "--format=%B", f"{base}..{head}").rstrip() + b"\n"
-        result = _commit_as_author_of(git, head, _merged_tree(git, base, head), base, message)
+        words = os.fsencode(message) or git.raw("log", "--reverse", "--format=%B", f"{base}..{head}")
+        first = git.text("rev-list", "--first-parent", f"{base}..{head}").split()[-1]
+        result = _commit_as_author_of(git, first, _merged_tree(git, base, head), base, words.rstrip() + b"\n")
+    elif strategy == "fast-forward":
+        result = head
     else:
         result = _rebased(git, base, head)
     # A push, so that the repository's hooks have their say and a base that has moved is kept.

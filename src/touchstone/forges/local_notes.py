@@ -59,6 +59,12 @@ def noted(git: Git, number: int) -> list[Remark]:
     return found
 
 
+def last_edits(git: Git) -> dict[str, int]:
+    """The number of each proposal that has notes, by a word that changes with them."""
+    rows = git.text("for-each-ref", "--format=%(refname:lstrip=3):%(objectname:short=12)", "refs/notes/proposals")
+    return {row: int(number) for row in rows.split() if (number := row.split(":")[0]).isdecimal()}
+
+
 def _additions(git: Git, edit: str) -> Iterator[tuple[str, str]]:
     """The commit that an edit noted, and the text that it added."""
     for row in git.text("diff-tree", "-r", "-M", "--root", "--no-commit-id", "--diff-filter=AM", edit).splitlines():

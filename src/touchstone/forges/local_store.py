@@ -50,7 +50,7 @@ class ProposalStore:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Hold this around every read and write."""
+        """Hold this around every write, and every read that may lead to one."""
         try:
             with folders.locked(self._repository):
                 try:
@@ -65,6 +65,11 @@ class ProposalStore:
         """Newest first."""
         proposals = [_parse(path) for path in self._folder.glob("[0-9]*.json")]
         return sorted(proposals, key=lambda proposal: -proposal.number)
+
+    def read_one(self, number: int) -> Proposal:
+        if not self.path(number).exists():
+            raise TouchstoneError("forge-denied", f"{self._repository} has no proposal {number}")
+        return _parse(self.path(number))
 
     def write(self, proposal: Proposal) -> None:
         self._folder.mkdir(parents=True, exist_ok=True)

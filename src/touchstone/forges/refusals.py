@@ -10,6 +10,7 @@ from touchstone.core.errors import TouchstoneError, Transient
 from touchstone.system import http, secrets
 
 _UNSTATED_WAIT_SECONDS = 60
+_LONGEST_WAIT_SECONDS = 6 * 3600
 _LIMITED = re.compile(r"rate limit|abuse detection|submitted too quickly", re.IGNORECASE)
 
 
@@ -35,7 +36,7 @@ def checked(response: http.Response, fixes: Mapping[int, str]) -> http.Response:
     status = response.status_code
     cause = f"{_place(response)} answered {status} ({_explanation(response)})"
     if status >= 500 or status == 408:
-        raise Transient("forge-unavailable", cause, retry_after=http.retry_after(response) or 0)
+        raise Transient("forge-unavailable", cause, retry_after=_stated_wait(response) or 0)
     if status in fixes:
         raise Refused("forge-denied", f"{cause}; {fixes[status]}", status)
     if response.is_redirect:
@@ -72,12 +73,18 @@ def _explanation(response: http.Response) -> str:
 
 def limit_wait(response: http.Response, waited: float) -> float | None:
     """How long a rate limit lasts, longer each time if it does not say; None when the answer is not one."""
-    status, stated = response.status_code, http.retry_after(response)
+    status, stated = response.status_code, _stated_wait(response)
     if status not in (403, 422, 429):
         return None
     if status == 429 or (status == 403 and stated is not None) or _LIMITED.search(_explanation(response)):
         return _UNSTATED_WAIT_SECONDS + waited if stated is None else max(stated, 1)
     return None
+
+
+def _stated_wait(response: http.Response) -> float | None:
+    """A wrong clock or header on the server must not stop work for long."""
+    stated = http.retry_after(response)
+    return None if stated is None else min(stated, _LONGEST_WAIT_SECONDS)
 
 
 def not_a_forge(response: http.Response) -> TouchstoneError:

@@ -9,6 +9,7 @@ from touchstone.core.outcomes import OPEN_STATES
 from touchstone.forges.base import Adapter, Forge, PullRequest
 from touchstone.pipeline.handoffs import Admission, EarlierFinding, FollowUp, Revision, Rival, Task
 from touchstone.pipeline.lifecycle.learning import learn
+from touchstone.pipeline.lifecycle.lineage import Lineage
 from touchstone.pipeline.loop import Loop
 from touchstone.pipeline.marker import marker_of
 from touchstone.state.ledger import FindingRecord, Ledger
@@ -25,7 +26,7 @@ def admit(
     """A run that a person has `approved` has had its place in the queue."""
     remote = forge.remote()
     branch = settings.default_branch or mirror.default_branch(remote)
-    open_pulls = learn(forge, ledger)
+    open_pulls = learn(forge, mirror, ledger)
     if task.candidate or not (task.dry_run or task.follow_up or loop.settings.shadow):
         if task.candidate or not approved:
             queue = ledger.findings(*OPEN_STATES, *(() if task.candidate else ("paused",)))
@@ -76,14 +77,16 @@ def _revision(follow_up: FollowUp, base: str, forge: Forge, mirror: Mirror, ledg
     finding = ledger.finding(follow_up.finding)
     if not (finding and finding.state in OPEN_STATES and finding.number and finding.branch and finding.head):
         raise Blocked("pull-request-gone", "the pull request is no longer open")
-    if mirror.fetch(forge.remote(), f"refs/heads/{finding.branch}", "refs/touchstone/revising") != finding.head:
+    remote = forge.remote()
+    tip = mirror.fetch(remote, f"refs/heads/{finding.branch}", "refs/touchstone/revising")
+    if tip is None or not (lineage := Lineage(mirror, remote, finding.head, tip, base)).is_ours:
         raise Blocked("branch-taken", f"a person has pushed to {finding.branch}, so it is left alone")
-    tree, conflicts = mirror.merge(base, finding.head)
+    tree, conflicts = lineage.on_base
     return Revision(
         follow_up=follow_up,
         number=finding.number,
         branch=finding.branch,
-        head=finding.head,
+        head=tip,
         count=finding.follow_ups + 1,
         title=finding.title,
         risk=finding.risk,

@@ -27,12 +27,23 @@ class Marker(Value):
 
 
 def marker_of(pull: PullRequest) -> Marker | None:
+    return marker_in(pull.body) if pull.ours else None
+
+
+def marker_in(body: str) -> Marker | None:
     """Ours is the last one: a model's text comes before it, and a review bot's additions hold none."""
-    found = _MARKER.findall(pull.body) if pull.ours else []
+    found = _MARKER.findall(body)
     try:
         return Marker.model_validate_json(found[-1]) if found else None
     except ValidationError:
         return None
+
+
+def with_commit(body: str, commit: str) -> str:
+    if (marker := marker_in(body)) is None:
+        return body
+    *_, last = _MARKER.finditer(body)
+    return f"{body[: last.start()]}{marker.model_copy(update={'commit': commit})}{body[last.end() :]}"
 
 
 def state_of(pull: PullRequest) -> FindingState:

@@ -34,7 +34,7 @@ def plan_publication(
     lost_proof = bool(admission.revision and admission.revision.claimed_proof) and verification.proof.status != "proven"
     issue = admission.issue.number if admission.issue else admission.revision.issue if admission.revision else None
     draft = needs_a_person(verification, review) or lost_proof or issue is not None or bool(analysis.unapproved)
-    author, co_author = _authors(settings.git)
+    author, co_author = authors(settings.git)
     body = templates.render(
         "pull-request.md.j2",
         loop=loop.name,
@@ -77,7 +77,7 @@ def plan_publication(
     )
 
 
-def _authors(git: GitSettings) -> tuple[Identity, Identity | None]:
+def authors(git: GitSettings) -> tuple[Identity, Identity | None]:
     bot = Identity(git.author_name, git.author_email) if git.author_name and git.author_email else BOT
     operator = Identity(git.operator_name, git.operator_email) if git.operator_name and git.operator_email else None
     return (operator, bot) if operator and git.author == "operator" else (bot, operator)

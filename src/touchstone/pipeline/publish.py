@@ -8,6 +8,7 @@ from touchstone.core.errors import Blocked
 from touchstone.forges.base import BRANCH_PREFIX, Adapter, Forge, NewPullRequest, PullRequest
 from touchstone.pipeline.handoffs import Publication, Revision
 from touchstone.pipeline.lifecycle import conversation
+from touchstone.pipeline.lifecycle.lineage import is_ancestor
 from touchstone.pipeline.marker import Marker, finding_record, marker_of
 from touchstone.state.ledger import FindingRecord
 from touchstone.system.mirror import Mirror, RefUpdate
@@ -43,12 +44,14 @@ def publish(plan: Publication, forge: Adapter, mirror: Mirror, push: Push) -> Pu
         return _revise(plan, plan.revision, marker, forge, mirror, push)
     for branch in _branch_names(plan.finding):
         earlier = forge.pull_requests_from(branch)
-        if ours := next((pull for pull in earlier if pull.ours and _stands(pull, commit)), None):
+        if ours := next((pull for pull in earlier if pull.ours and _stands(pull, commit, forge)), None):
             return _finish(ours, plan, marker, forge)
         if earlier:
             continue
         ref = f"refs/heads/{branch}"
         tip = mirror.remote_commit(forge.remote(), ref)
+        if tip is None:
+            _check_base(plan, forge, mirror)
         if tip == commit or (tip is None and push(RefUpdate(ref, commit))):
             new = NewPullRequest(branch, plan.base_branch, plan.title, _body(plan, marker), plan.draft)
             if (pull := forge.create_pull_request(new)).ours:
@@ -69,6 +72,8 @@ def _revise(
         plan = plan.model_copy(update={"draft": True, "cleared": False})
     ref = f"refs/heads/{revision.branch}"
     tip = mirror.remote_commit(forge.remote(), ref)
+    if tip == revision.head:
+        _check_base(plan, forge, mirror)
     if tip != marker.commit and not (tip == revision.head and push(RefUpdate(ref, marker.commit, revision.head))):
         raise Blocked("branch-taken", f"a person has pushed to {revision.branch}, so it is left alone")
     forge.edit_pull_request(revision.number, title=plan.title, body=_body(plan, marker), draft=plan.draft)
@@ -80,14 +85,24 @@ def _revise(
     return _finish(forge.pull_request(revision.number), plan, marker, forge)
 
 
+def _check_base(plan: Publication, forge: Forge, mirror: Mirror) -> None:
+    """Our push would put a dropped commit back on the forge, and it may have been dropped for holding a secret."""
+    tip = mirror.fetch(forge.remote(), f"refs/heads/{plan.base_branch}")
+    if tip is None or not is_ancestor(mirror, plan.base, tip):
+        cause = f"{plan.base_branch} was rewritten or renamed after this change was made"
+        raise Blocked("base-rewritten", f"{cause}, so it is not pushed; the loop's next run starts afresh")
+
+
 def _body(plan: Publication, marker: Marker) -> str:
     return f"{plan.body}\n{marker}\n"
 
 
-def _stands(pull: PullRequest, commit: str) -> bool:
+def _stands(pull: PullRequest, commit: str, forge: Adapter) -> bool:
     """Whether a finished one forbids this change was settled before the review."""
     marker = marker_of(pull)
-    return pull.state == "open" or (marker is not None and marker.commit == commit)
+    if pull.state == "open" or marker is None or marker.commit != commit:
+        return pull.state == "open"
+    return conversation.closed_by_us(forge.remarks(pull.number), pull.head) != "reanalyze"
 
 
 def _branch_names(finding: str) -> Iterator[str]:

@@ -7,7 +7,7 @@ from touchstone.config.files import FolderFiles
 from touchstone.config.locate import usual_places
 from touchstone.core.outcomes import OPEN_STATES
 from touchstone.pipeline.desk import Desk
-from touchstone.pipeline.lifecycle import endings
+from touchstone.pipeline.lifecycle import closed_requests, endings
 from touchstone.pipeline.repository import in_container
 from touchstone.pipeline.timetable import standings
 from touchstone.pipeline.wake import reason_to_wait, stopped_by_workflows
@@ -46,4 +46,5 @@ def rest_if_idle(desk: Desk, only: str | None, stamps: dict[str, str | None]) ->
 def _is_occupied(desk: Desk) -> bool:
     docket, ledger = desk.docket, desk.ledger
     tasks = docket.requests() or docket.publications()
-    return bool(tasks or ledger.findings(*OPEN_STATES) or endings.untidied(ledger) or stopped_by_workflows(desk))
+    watched = ledger.findings(*OPEN_STATES) or endings.untidied(ledger) or closed_requests.are_likely(ledger)
+    return bool(tasks or watched or stopped_by_workflows(desk))

@@ -191,3 +191,12 @@ def test_an_ending_has_the_forges_time_unless_that_is_in_the_future(tended, gith
 
     assert site.finding("aaa").ended_at == "2025-03-05T01:30:00+00:00"
     assert site.finding("bbb").ended_at.startswith("2026-05-06T07:08")
+
+
+def test_an_opening_time_in_the_future_does_not_put_off_reaping(tended, github_host, hours_pass):
+    site = tended(host=github_host, loop=NO_REPAIRS)
+    site.repository.set_check("ci", site.open().branch, "failure")
+    site.repository.state.pulls[0].created_at = "2999-01-01T00:00:00Z"
+    hours_pass(7)
+
+    assert site.reconcile().has("reaped")

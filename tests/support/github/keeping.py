@@ -10,9 +10,9 @@ from tests.support.hosted import BOT, MAINTAINER, STRANGER
 _REPO = "/repos/{owner}/{repo}"
 _PERMISSIONS = {MAINTAINER: "admin", BOT: "write", STRANGER: "write"}
 _MERGES = {
-    "merge": lambda base, head: [("merge", "--no-ff", "--no-edit", head)],
-    "squash": lambda base, head: [("merge", "--squash", head), ("commit", "--no-edit")],
-    "rebase": lambda base, head: [("rebase", base, head)],
+    "merge": lambda base, head, message: [("merge", "--no-ff", "--no-edit", head)],
+    "squash": lambda base, head, message: [("merge", "--squash", head), ("commit", "--message", message)],
+    "rebase": lambda base, head, message: [("rebase", base, head)],
 }
 
 
@@ -89,16 +89,18 @@ def merge(request, pull_number):
     pull = _pull(request, pull_number)
     if request.body.get("sha", pull.head) != pull.head:
         return error(409, "Head branch was modified. Review and try the merge again.")
-    if pull.state != "open" or pull.draft or not _merged(request.repo, pull, request.body.get("merge_method", "merge")):
+    if pull.state != "open" or pull.draft or not _merged(request.repo, pull, request.body):
         return error(405, "Pull Request is not mergeable")
     pull.state = "merged"
     return Reply(200, {"merged": True, "sha": request.repo.tips()[pull.base]})
 
 
-def _merged(repo, pull, method):
+def _merged(repo, pull, fields):
+    """As for an administrator's token, no rule of the base branch stands in the way."""
+    message = f"{fields.get('commit_title', f'{pull.title} (#{pull.number})')}\n\n{fields.get('commit_message', '')}"
     with tempfile.TemporaryDirectory() as clone:
         git(clone, "clone", "--quiet", "--branch", pull.base, repo.folder, ".")
-        for step in _MERGES[method](pull.base, pull.head):
+        for step in _MERGES[fields.get("merge_method", "merge")](pull.base, pull.head, message):
             if subprocess.run(["git", *step], cwd=clone, env=ENVIRONMENT, capture_output=True).returncode:
                 return False
         git(clone, "push", "--quiet", "origin", f"HEAD:refs/heads/{pull.base}")

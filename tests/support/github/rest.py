@@ -33,7 +33,10 @@ def list_pulls(request):
     # GitHub ignores a head that names no owner.
     if ":" in head:
         pulls = [pull for pull in pulls if _head_label(request.repo, pull) == head]
-    return paged(request, [_pull_json(request, pull) for pull in reversed(pulls)])
+    listed = [_pull_json(request, pull) for pull in reversed(pulls)]
+    if request.query.get("sort") == "updated":
+        listed.sort(key=lambda pull: pull["updated_at"], reverse=request.query.get("direction") == "desc")
+    return paged(request, listed)
 
 
 @route("GET", _REPO + "/pulls/{pull_number}")
@@ -43,7 +46,13 @@ def get_pull(request, pull_number):
     if pull is None:
         return error(404, "Not Found")
     user = {"login": pull.author or "ghost"}
-    return Reply(200, {**_pull_json(request, pull), "user": user, "merged": pull.state == "merged"})
+    standing = {"merged": pull.state == "merged", "mergeable_state": _mergeable_state(request.repo, pull)}
+    return Reply(200, {**_pull_json(request, pull), "user": user, **standing})
+
+
+def _mergeable_state(repo, pull):
+    is_behind = repo.strict and git(repo.folder, "rev-list", f"{pull.head}..refs/heads/{pull.base}")
+    return "behind" if is_behind else pull.mergeable_state
 
 
 @route("POST", _REPO + "/pulls")
@@ -181,6 +190,7 @@ def _pull_json(request, pull):
         "created_at": pull.created_at,
         "merged_at": ended_at if pull.state == "merged" else None,
         "closed_at": ended_at,
+        "updated_at": max(pull.created_at, ended_at or "", *(said.at for said in pull.comments)),
         "title": pull.title,
         "body": pull.body,
         "draft": pull.draft,

@@ -135,7 +135,10 @@ class Server(ThreadingHTTPServer):
         resolvers = {
             "viewer": {"login": request.login},
             "repository": lambda _, owner, name, **__: {
-                "issue": lambda _, number: issues.describe(self.url, self.repo_named(f"{owner}/{name}"), number)
+                "issue": lambda _, number: issues.describe(self.url, self.repo_named(f"{owner}/{name}"), number),
+                "pullRequest": lambda _, number: {
+                    "reviewDecision": self.repo_named(f"{owner}/{name}").numbered(number).review_decision
+                },
             },
             "convertPullRequestToDraft": lambda _, input: self._set_draft(input["pullRequestId"], True),
             "markPullRequestReadyForReview": lambda _, input: self._set_draft(input["pullRequestId"], False),

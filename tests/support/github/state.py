@@ -42,6 +42,8 @@ class Pull:
     reviews: list[Said] = field(default_factory=list)
     created_at: str = field(default_factory=now)
     ended_at: str | None = None
+    mergeable_state: str = "clean"
+    review_decision: str | None = None
 
 
 @dataclass
@@ -120,6 +122,7 @@ class Repo:
     inherited_secrets: list[str] = field(default_factory=list)
     variables: dict[str, str] = field(default_factory=dict)
     protected: set[str] = field(default_factory=set)
+    strict: bool = False
     rules: dict[str, list[dict]] = field(default_factory=dict)
     settings: dict = field(default_factory=lambda: {"allow_auto_merge": True})
 

@@ -15,7 +15,7 @@ from touchstone.core.outcomes import OPEN_STATES
 from touchstone.pipeline.desk import Desk
 from touchstone.pipeline.handoffs import Task
 from touchstone.pipeline.holds import FORGE
-from touchstone.pipeline.lifecycle import endings
+from touchstone.pipeline.lifecycle import closed_requests, endings
 from touchstone.pipeline.lifecycle.case import Case, Site
 from touchstone.pipeline.wake import look_after
 from touchstone.state import setbacks
@@ -23,6 +23,7 @@ from touchstone.system import clock
 
 log = logging.getLogger(__name__)
 _FACT = "pull-requests-tended"
+_ASKED = "closed-pull-request-asks"
 # The workflow's token cannot see a change to the repository's merge settings.
 _AT_LEAST_EVERY = timedelta(days=1)
 
@@ -37,11 +38,12 @@ def is_due(desk: Desk) -> bool:
     ledger = desk.ledger
     waiting = endings.untidied(ledger) or (ledger.findings(*OPEN_STATES) and not ledger.fact(_FACT))
     failed = "pull-requests" in setbacks.of_wakes(desk.repository.state.setbacks)
-    return bool(waiting or failed) and not desk.agenda.hold(FORGE)
+    return bool(waiting or failed or ledger.fact(_ASKED)) and not desk.agenda.hold(FORGE)
 
 
 def check_for_changes(desk: Desk, head: str, *, by_hand: bool) -> None:
     """Makes tending due if anything has changed. `head` is the default branch's commit."""
+    _look_at_closed(desk)
     saved = desk.ledger.fact(_FACT)
     if not saved or desk.agenda.hold(FORGE):
         return
@@ -56,11 +58,20 @@ def check_for_changes(desk: Desk, head: str, *, by_hand: bool) -> None:
 
 def tend(desk: Desk, head: str) -> None:
     desk.ledger.drop_fact(_FACT)
+    desk.ledger.drop_fact(_ASKED)
     # Read first, so that what happens meanwhile counts as a change.
     digest = None if desk.agenda.hold(FORGE) else _digest(desk, head)
     if look_after(desk, may_run_code=False) and digest and desk.ledger.findings(*OPEN_STATES):
         follow_ups = tuple(task for task in desk.docket.requests() if task.follow_up)
         desk.ledger.set_fact(_FACT, _Tended(digest=digest, at=clock.now(), follow_ups=follow_ups).model_dump_json())
+
+
+def _look_at_closed(desk: Desk) -> None:
+    try:
+        if not desk.agenda.hold(FORGE) and closed_requests.find(Site(desk))[0]:
+            desk.ledger.set_fact(_ASKED, "yes")
+    except TouchstoneError as error:
+        log.info("cannot read the comments on closed pull requests: %s", error)
 
 
 def _digest(desk: Desk, head: str) -> str | None:

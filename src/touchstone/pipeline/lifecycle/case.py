@@ -45,6 +45,13 @@ class Site:
     def failing_on_base(self) -> set[str]:
         return {check.name for check in self.forge.checks(self.base) if check.state == "failure"}
 
+    def base_has_moved(self) -> bool:
+        return self.mirror.remote_commit(self.forge.remote(), f"refs/heads/{self.base_branch}") != self.base
+
+    def forget_base(self) -> None:
+        """After a merge of ours, so that the next pull request is judged against its result."""
+        vars(self).pop("base", None)
+
 
 @dataclass(frozen=True)
 class Case:
@@ -59,7 +66,8 @@ class Case:
 
     @property
     def untouched(self) -> bool:
-        return self.pull.head == self.finding.head
+        """Bringing the branch up to date, as the forge's "Update branch" does, is not an edit."""
+        return self.pull.head == self.finding.head or self.lineage.is_ours
 
     @cached_property
     def remarks(self) -> list[Remark]:
@@ -69,8 +77,9 @@ class Case:
     def remarks_on_head(self) -> Sequence[Remark]:
         if self.untouched and not self.finding.follow_ups:
             return self.remarks
-        committed = int(self.site.mirror.git.text("log", "-1", "--format=%ct", self._fetched_head))
-        return conversation.since_push(self.remarks, self.pull.head, datetime.fromtimestamp(committed, UTC))
+        head = self.lineage.published if self.lineage.is_ours else self._fetched_head
+        committed = int(self.site.mirror.git.text("log", "-1", "--format=%ct", head))
+        return conversation.since_push(self.remarks, head, datetime.fromtimestamp(committed, UTC))
 
     @cached_property
     def checks(self) -> list[Check]:

@@ -25,9 +25,12 @@ _REJECTION_CHARACTERS = 1_000
 
 
 class Note(Value):
-    """`answers` is the id of the remark that asked for it; for a push, of the last that the revision had seen."""
+    """`answers` is the id of the remark that asked for it; for a push, of the last that the revision had seen.
 
-    did: Literal["approve", "refuse", "push"] | Closing
+    For an update, it is the commit that was replaced.
+    """
+
+    did: Literal["approve", "refuse", "push", "update"] | Closing
     head: str
     answers: str | None = None
 
@@ -59,6 +62,13 @@ def unanswered(remarks: Sequence[Remark]) -> list[tuple[Remark, Decision]]:
     return asked
 
 
+def asking_to_reanalyze(remarks: Sequence[Remark]) -> Remark | None:
+    """On a closed pull request, only the last decision since our last answer stands."""
+    answers = (index + 1 for index, remark in enumerate(remarks) if any(n.did == "reanalyze" for n in notes([remark])))
+    asked = unanswered(remarks[max(answers, default=0) :])
+    return asked[-1][0] if asked and asked[-1][1] == "reanalyze" else None
+
+
 def unclear(remarks: Sequence[Remark]) -> list[Remark]:
     """Those that give a command, and none that we know."""
     return [
@@ -71,6 +81,9 @@ def unclear(remarks: Sequence[Remark]) -> list[Remark]:
 
 def since_push(remarks: Sequence[Remark], head: str, committed: datetime) -> Sequence[Remark]:
     """Our note of the push marks the moment. Without one, the commit's time is the nearest that is known."""
+    for note in reversed(list(notes(remarks))):
+        if (note.did, note.head) == ("update", head) and note.answers:
+            head = note.answers
     for index, remark in enumerate(remarks):
         if any((note.did, note.head) == ("push", head) for note in notes([remark])):
             return remarks[index + 1 :]

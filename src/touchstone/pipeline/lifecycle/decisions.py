@@ -5,11 +5,12 @@ from dataclasses import replace
 
 from touchstone.core import inert
 from touchstone.core.errors import Blocked, Postponed
-from touchstone.forges.base import Remark
+from touchstone.forges.base import PullRequest, Remark
 from touchstone.pipeline.handoffs import Task
 from touchstone.pipeline.lifecycle import conversation, endings, recheck
 from touchstone.pipeline.lifecycle.case import Case, Site
 from touchstone.pipeline.lifecycle.conversation import Closing, Decision, Note
+from touchstone.state.ledger import FindingRecord, Ledger
 
 _CLOSING_WORDS = {
     "close": "Closed as asked. This change will not be proposed again.",
@@ -46,6 +47,24 @@ def answer_comments(case: Case) -> bool:
         else:
             return True
     return False
+
+
+def reanalyze_closed(site: Site, finding: FindingRecord, pull: PullRequest | None, answers: str | None = None) -> None:
+    """The ledger has the request as met, so a forge that refuses our answer cannot cause a second audit."""
+    desk = site.desk
+    with desk.database.transaction():
+        desk.ledger.append("decision", finding.loop, finding.id, decision="reanalyze")
+        desk.ledger.save_finding(replace(finding, memory="forgotten"))
+        desk.docket.request(Task(loop=finding.loop))
+        if pull and answers:
+            desk.ledger.set_fact(f"reanalyzed:{pull.number}", answers)
+    if pull:
+        words = "The loop will look again at the default branch as it is now, and may propose this change again."
+        conversation.say(site.forge, pull.number, words, Note(did="reanalyze", head=pull.head, answers=answers))
+
+
+def has_reanalyzed(ledger: Ledger, pull: PullRequest, request: str) -> bool:
+    return ledger.fact(f"reanalyzed:{pull.number}") == request
 
 
 def refuse_once(case: Case, remarks: Sequence[Remark], words: str) -> None:
@@ -90,6 +109,9 @@ def _closing(case: Case) -> str:
 def _approve(case: Case, answers: str | None) -> None:
     forge, desk, number = case.site.forge, case.site.desk, case.pull.number
     _check_parked(case)
+    if case.lineage.has_strays:
+        cause = f"{case.pull.url} holds commits that {case.site.base_branch} no longer has"
+        raise Blocked("safety-gate", f"{cause}; approve it again once a wake has rebuilt it")
     _check_health(case.site)
     recheck.require_passing_gates(case)
     # The gates take a while, and a forge marks a pull request ready whatever its head.

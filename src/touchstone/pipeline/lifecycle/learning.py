@@ -6,21 +6,24 @@ from itertools import islice, takewhile
 from touchstone.core.errors import TouchstoneError
 from touchstone.core.outcomes import OPEN_STATES
 from touchstone.forges.base import Adapter, PullRequest
-from touchstone.pipeline.lifecycle import conversation, endings
+from touchstone.pipeline.lifecycle import conversation, endings, predecessors
 from touchstone.pipeline.marker import finding_record, marker_of, state_of
 from touchstone.state.ledger import FindingRecord, Ledger
+from touchstone.system.mirror import Mirror
 
 _NEWEST_SEEN = "newest-pull-request"
 _HISTORY = 5_000
 
 
-def learn(forge: Adapter, ledger: Ledger) -> list[PullRequest]:
+def learn(forge: Adapter, mirror: Mirror, ledger: Ledger) -> list[PullRequest]:
     """Gives every open pull request, whoever opened it."""
     live = {pull.number: pull for pull in forge.open_pull_requests()}
     for finding in ledger.findings(*OPEN_STATES):
         assert finding.number
-        pull = live.get(finding.number) or _unless_deleted(forge, finding.number)
+        pull = live.get(finding.number) or unless_deleted(forge, finding.number)
         now = _updated(finding, pull, forge) if pull else endings.closed(finding, None, None)
+        if pull and now.state == "closed" and _went_with_its_base(pull, forge):
+            now = replace(now, memory="forgotten")
         if now.state in OPEN_STATES:
             ledger.save_finding(now)
         else:
@@ -28,11 +31,19 @@ def learn(forge: Adapter, ledger: Ledger) -> list[PullRequest]:
     # Another host, or this one before it lost its state, may have opened some.
     seen = int(ledger.fact(_NEWEST_SEEN) or 0)
     unseen = list(takewhile(lambda pull: pull.number > seen, islice(forge.newest_pull_requests(), _HISTORY)))
-    for pull in {pull.number: pull for pull in (*reversed(unseen), *live.values())}.values():
+    pulls = {pull.number: pull for pull in (*reversed(unseen), *live.values())}
+    for pull in pulls.values():
         _take_in(pull, forge, ledger)
+    ended = (unless_deleted(forge, number) for number in predecessors.awaited(ledger) if number not in pulls)
+    predecessors.learn_from(pulls | {pull.number: pull for pull in ended if pull}, forge, mirror, ledger)
     if unseen:
         ledger.set_fact(_NEWEST_SEEN, str(unseen[0].number))
     return list(live.values())
+
+
+def _went_with_its_base(pull: PullRequest, forge: Adapter) -> bool:
+    """A server may close a pull request when its base is deleted, and then nobody has declined it."""
+    return not forge.has_branch(pull.base) and not conversation.closed_by_us(forge.remarks(pull.number), pull.head)
 
 
 def _take_in(pull: PullRequest, forge: Adapter, ledger: Ledger) -> None:
@@ -73,7 +84,7 @@ def _with_revision(known: FindingRecord, marked: FindingRecord, pull: PullReques
     return replace(counted, head=marked.head, risk=marked.risk, proof=marked.proof, fingerprint=marked.fingerprint)
 
 
-def _unless_deleted(forge: Adapter, number: int) -> PullRequest | None:
+def unless_deleted(forge: Adapter, number: int) -> PullRequest | None:
     """The forge has just listed the others, so a refusal is about this one."""
     try:
         return forge.pull_request(number)

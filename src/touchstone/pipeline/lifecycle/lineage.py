@@ -1,11 +1,12 @@
 """What a pull request's branch holds, compared with the one commit that we published on it."""
 
+import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 
 from touchstone.system.git import Remote
-from touchstone.system.mirror import Mirror
+from touchstone.system.mirror import Identity, Mirror
 
 _MOST_MERGES = 50
 _ANY_TIME = datetime(2000, 1, 1, tzinfo=UTC)
@@ -45,6 +46,27 @@ class Lineage:
         """The default branch plus the published change, as a tree, and the paths that conflict."""
         return self._replayed(self.base)
 
+    @cached_property
+    def merges_exactly(self) -> bool:
+        """Whether a merge gives the default branch plus the published change, in the same files, and nothing else."""
+        mirror, (tree, conflicts) = self.mirror, self.on_base
+        if conflicts or self.has_strays or not self.is_ours or mirror.merge(self.base, self.head) != (tree, []):
+            return False
+        # Git follows a rename, which may lead to a path that the change was not allowed.
+        return self._paths(self.base, tree) == self._paths(f"{self.published}^", self.published)
+
+    @cached_property
+    def author(self) -> Identity:
+        return Identity(*self.mirror.git.text("log", "-1", "--format=%an%x00%ae", self.published).split("\0"))
+
+    def copy_with(self, tree: str, parent: str) -> str:
+        """A commit with the published one's message, author and date."""
+        when = datetime.fromtimestamp(int(self.mirror.git.text("log", "-1", "--format=%at", self.published)), UTC)
+        return self.mirror.commit(tree, parent, f"{self.mirror.message(self.published)}\n", when, self.author)
+
+    def _paths(self, old: str, new: str) -> list[str]:
+        return self.mirror.git.paths("diff-tree", "-r", "-z", "--name-only", "--no-renames", old, new)
+
     def _replayed(self, onto: str) -> tuple[str, list[str]]:
         # A commit with the files of `onto` beside ours, so that the merge takes our commit's change alone.
         sibling = self.mirror.commit(self.mirror.tree_of(onto), self._parent, "Default branch\n", _ANY_TIME)
@@ -78,6 +100,8 @@ class Lineage:
     def _parent(self) -> str | None:
         """The commit that the change was made on. After a rebase, only the forge may still have ours."""
         mirror = self.mirror
+        if not is_commit_id(self.published):
+            return None
         if mirror.resolve(self.published) is None:
             mirror.git.signed_in(self.remote).attempt(
                 "fetch", "--quiet", "--no-tags", "--", self.remote.url, self.published
@@ -86,6 +110,11 @@ class Lineage:
 
     def _is_on_base(self, commit: str) -> bool:
         return is_ancestor(self.mirror, commit, self.base)
+
+
+def is_commit_id(text: str) -> bool:
+    """A marker can be edited, so what it names is checked before git is given it."""
+    return re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", text) is not None
 
 
 def is_ancestor(mirror: Mirror, commit: str, of: str) -> bool:

@@ -1,13 +1,16 @@
-"""Merges the very commit that was reviewed, or records why not."""
+"""Merges the default branch plus the change that was reviewed, or records why not."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from zoneinfo import ZoneInfo
 
 from touchstone.core import inert
-from touchstone.core.errors import TouchstoneError
-from touchstone.core.merge_policy import MergeFacts, MergePolicy, RepositoryFacts, merge_blockers
-from touchstone.pipeline.lifecycle import conversation, endings
+from touchstone.core.errors import Postponed, TouchstoneError
+from touchstone.core.merge_policy import MergeFacts, MergePolicy, RepositoryFacts, merge_blockers, strategy_for
+from touchstone.forges.base import Behind, Undecided
+from touchstone.pipeline.lifecycle import conversation, endings, updating
 from touchstone.pipeline.lifecycle.case import Case
+from touchstone.pipeline.lifecycle.lineage import is_ancestor
 from touchstone.system import clock
 from touchstone.system.secrets import safe_to_show
 
@@ -15,31 +18,73 @@ _REASON_CHARACTERS = 500
 
 
 def merge_if_eligible(case: Case) -> str | None:
-    """Gives the trouble that a person must deal with, if the forge refuses."""
-    settings, ledger = case.loop.settings, case.site.desk.ledger
+    """Gives the trouble, if only a person can take it further."""
+    settings, site = case.loop.settings, case.site
     if not settings.auto_merge or settings.issue_label:
-        ledger.save_finding(replace(case.finding, waiting_for=None))
+        _wait(case, ())
         return None
-    policy = MergePolicy(settings.auto_merge_strategy, settings.auto_merge_window, settings.auto_merge_max_files)
-    blockers = merge_blockers(policy, _facts(case))
-    if reasons := blockers or _merge(case, policy.strategy):
-        lines = (inert.line(safe_to_show(reason), _REASON_CHARACTERS) for reason in reasons)
-        ledger.save_finding(replace(case.finding, waiting_for="\n".join(lines)))
-        return None if blockers else f"It is not merged, as {reasons[0]}; meet that rule, or merge it yourself."
-    ledger.append("decision", case.finding.loop, case.finding.id, decision="merge")
-    endings.record_ending(ledger, endings.merged(case.finding))
-    return None
+    facts = _facts(case)
+    wanted = settings.auto_merge_strategy if "auto_merge_strategy" in settings.model_fields_set else None
+    strategy = strategy_for(wanted, facts.repository.strategies)
+    policy = MergePolicy(strategy, settings.auto_merge_window, settings.auto_merge_max_files)
+    if blockers := merge_blockers(policy, facts):
+        _wait(case, blockers)
+        return None
+    if not (case.lineage.merges_exactly and _suits(case, strategy)):
+        return _bring_up_to_date(case)
+    if not updating.is_cleared(case):
+        _wait(case, ["the gates have yet to pass on its updated branch"])
+        if trouble := updating.verify_update(case):
+            return trouble
+    if site.base_has_moved():
+        _wait(case, [f"{site.base_branch} has just moved"])
+        return None
+    return _merge(case, strategy)
 
 
-def _merge(case: Case, strategy: str) -> list[str]:
-    """Gives the forge's refusal, if there is one."""
+def _suits(case: Case, strategy: str) -> bool:
+    """Those who choose these two strategies want a history without merge commits."""
+    if strategy in ("rebase", "fast-forward") and case.lineage.has_merges:
+        return False
+    return strategy != "fast-forward" or is_ancestor(case.site.mirror, case.site.base, case.pull.head)
+
+
+def _bring_up_to_date(case: Case) -> str | None:
+    _wait(case, [f"its branch must be brought up to date with {case.site.base_branch}"])
+    return updating.rebuild(case)
+
+
+def _merge(case: Case, strategy: str) -> str | None:
+    site, ledger = case.site, case.site.desk.ledger
     try:
-        case.site.forge.merge(case.pull.number, case.pull.head, strategy)
+        site.forge.merge(case.pull.number, case.pull.head, strategy, site.mirror.message(case.lineage.published))
+    except Behind:
+        if not is_ancestor(site.mirror, site.base, case.pull.head):
+            return _bring_up_to_date(case)
+        return _ask_again(case, "the forge has yet to see that its branch is up to date")
+    except Undecided as wait:
+        return _ask_again(case, str(wait))
     except TouchstoneError as error:
         if error.code not in ("merge-refused", "forge-denied"):
             raise
-        return [f"the forge refused the merge: {error}"]
-    return []
+        _wait(case, [f"the forge refused the merge: {error}"])
+        return f"The forge refused the merge ({inert.line(str(error), _REASON_CHARACTERS)}); meet that rule."
+    ledger.append("decision", case.finding.loop, case.finding.id, decision="merge")
+    endings.record_ending(ledger, endings.merged(case.finding))
+    site.forget_base()
+    return None
+
+
+def _ask_again(case: Case, reason: str) -> str:
+    _wait(case, [reason])
+    if case.finding.waiting_for != reason:
+        raise Postponed("merge-refused", f"{reason}; the next wake asks again")
+    return f"It is not merged, as {reason}; look at it on the forge."
+
+
+def _wait(case: Case, reasons: Sequence[str]) -> None:
+    lines = (inert.line(safe_to_show(reason), _REASON_CHARACTERS) for reason in reasons)
+    case.site.desk.ledger.save_finding(replace(case.finding, waiting_for="\n".join(lines) or None))
 
 
 def _facts(case: Case) -> MergeFacts:
@@ -53,7 +98,7 @@ def _facts(case: Case) -> MergeFacts:
         repository=RepositoryFacts(
             workflows, rules.protected, rules.allows_auto_merge, rules.strategies, rules.has_queue
         ),
-        head=pull.head,
+        head=case.lineage.published if case.untouched else pull.head,
         published=case.finding.head,
         cleared=case.finding.cleared,
         risk=case.finding.risk,

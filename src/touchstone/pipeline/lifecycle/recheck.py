@@ -1,4 +1,4 @@
-"""Runs the gates again before a draft is approved. A process that may not run code leaves that to another."""
+"""Runs the gates again on a published change. A process that may not run code leaves that to another."""
 
 from dataclasses import replace
 
@@ -11,10 +11,11 @@ from touchstone.pipeline import durations
 from touchstone.pipeline.access import Access
 from touchstone.pipeline.desk import Desk
 from touchstone.pipeline.handoffs import Admission
-from touchstone.pipeline.lifecycle.case import Case
+from touchstone.pipeline.lifecycle.case import Case, Site
 from touchstone.pipeline.loop import Loop
 from touchstone.pipeline.workshops import open_workshop
 from touchstone.state.ledger import Ledger
+from touchstone.system.changes import Changes
 from touchstone.system.git import TIMEOUT_SECONDS as GIT_SECONDS
 
 _FACT = "recheck"
@@ -26,6 +27,8 @@ class Recheck(Value):
     candidate: Candidate
     done: bool = False
     refusal: str | None = None
+    risk: str | None = None
+    independent: bool = False
 
 
 _BY_FINDING = TypeAdapter(dict[str, Recheck])
@@ -39,14 +42,31 @@ def require_passing_gates(case: Case) -> None:
         if not case.site.may_run_code:
             ask_for_recheck(case)
             raise Postponed("gates-pending", "the gates will run again at the next wake, and the approval then")
-        recheck = _checked(desk, _recheck_of(case))
+        recheck = _checked(desk, recheck_of(case, case.changes))
     _save(desk.ledger, name, None)
     if recheck.refusal:
         raise Blocked("safety-gate", recheck.refusal)
 
 
 def ask_for_recheck(case: Case) -> None:
-    _save(case.site.desk.ledger, case.finding.id, _recheck_of(case))
+    _save(case.site.desk.ledger, case.finding.id, recheck_of(case, case.changes))
+
+
+def take(ledger: Ledger, name: str, head: str) -> Recheck | None:
+    """Remove the one that was left to another process, and give it if it is of this commit."""
+    if recheck := _saved(ledger).get(name):
+        _save(ledger, name, None)
+    return recheck if recheck and recheck.head == head else None
+
+
+def finish(site: Site, name: str, recheck: Recheck) -> Recheck | None:
+    """None when it is left to another process."""
+    if recheck.done:
+        return recheck
+    if site.may_run_code:
+        return _checked(site.desk, recheck)
+    _save(site.desk.ledger, name, recheck)
+    return None
 
 
 def waiting_rechecks(ledger: Ledger) -> dict[str, Recheck]:
@@ -70,8 +90,8 @@ def _save(ledger: Ledger, finding: str, recheck: Recheck | None) -> None:
     ledger.set_fact(_FACT, _BY_FINDING.dump_json(others | ({finding: recheck} if recheck else {})).decode())
 
 
-def _recheck_of(case: Case) -> Recheck:
-    record, changes = case.finding, case.changes
+def recheck_of(case: Case, changes: Changes) -> Recheck:
+    record = case.finding
     wording = dict.fromkeys(("title", "commit_subject", "summary", "rationale"), record.title)
     finding = Finding.model_validate({"status": "proposed", "risk": record.risk, **wording})
     candidate = Candidate(
@@ -89,9 +109,9 @@ def _checked(desk: Desk, recheck: Recheck) -> Recheck:
     desk.report_health(durations.of_gates(loop) + GIT_SECONDS)
     admission = Admission(base_branch="", base=recheck.candidate.base)
     try:
-        workshop.verify(admission, recheck.candidate)
+        risk = workshop.verify(admission, recheck.candidate).assessment.risk
     except Blocked as refusal:
         if isinstance(refusal, Postponed):
             raise
         return recheck.model_copy(update={"done": True, "refusal": str(refusal)})
-    return recheck.model_copy(update={"done": True})
+    return recheck.model_copy(update={"done": True, "risk": risk, "independent": workshop.is_independent()})

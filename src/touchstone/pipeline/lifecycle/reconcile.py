@@ -11,9 +11,10 @@ from touchstone.forges.base import PullRequest
 from touchstone.pipeline import holds
 from touchstone.pipeline.desk import Desk
 from touchstone.pipeline.handoffs import FollowUp
-from touchstone.pipeline.lifecycle import decisions, endings, merging, repairs, troubles
+from touchstone.pipeline.lifecycle import closed_requests, decisions, endings, merging, repairs, troubles, updating
 from touchstone.pipeline.lifecycle.case import Case, Site
 from touchstone.pipeline.lifecycle.learning import learn
+from touchstone.pipeline.lifecycle.lineage import Lineage
 from touchstone.state.ledger import FindingRecord
 
 log = logging.getLogger(__name__)
@@ -39,17 +40,20 @@ class Reconciliation:
 
 
 def reconcile(desk: Desk, *, discover: bool = False, may_run_code: bool = True) -> Reconciliation:
-    """With nothing open it asks the forge nothing, unless it is to `discover` what the ledger does not know."""
+    """With nothing open it only looks for comments on what was closed, unless it is to `discover` the rest."""
     site, ledger = Site(desk, may_run_code), desk.ledger
     result = Reconciliation({name: _empty_lists() for name in desk.repository.settings.loop})
     before = [*ledger.findings(*OPEN_STATES), *(f for f in endings.untidied(ledger) if _may_write(desk, f.loop))]
     if discover:
-        _tend_all(site, learn(site.forge, ledger), result)
+        _tend_all(site, learn(site.forge, site.mirror, ledger), result)
     elif before:
         with _contained(desk, result, "inconclusive", *before):
             if hold := desk.agenda.hold(holds.FORGE):
                 raise Transient(hold.reason, hold.detail)
-            _tend_all(site, learn(site.forge, ledger), result)
+            _tend_all(site, learn(site.forge, site.mirror, ledger), result)
+    if not (desk.agenda.hold(holds.FORGE) or (result.errors and not discover)):
+        with _contained(desk, result, "inconclusive"):
+            _answer_closed(site, result)
     for finding in filter(None, (ledger.finding(earlier.id) for earlier in before)):
         if finding.state in ("merged", "closed", "reaped"):
             result.add(finding.state, finding)
@@ -65,12 +69,35 @@ def delete_finished_branch(site: Site, finding: FindingRecord, live: list[PullRe
     in_use = any(pull.branch == finding.branch and pull.number != finding.number for pull in live)
     if finding.branch and finding.head and not kept and not in_use:
         try:
-            site.mirror.delete_branch(site.forge.remote(), finding.branch, finding.head)
+            _delete_if_ours(site, finding.branch, finding.head)
         except TouchstoneError as error:
             if error.code != "push-rejected":
                 raise
             log.warning("%s: the forge keeps the branch %s: %s", finding.loop, finding.branch, error)
     endings.mark_tidied(site.desk.ledger, finding)
+
+
+def _delete_if_ours(site: Site, branch: str, published: str) -> None:
+    mirror, remote = site.mirror, site.forge.remote()
+    if not mirror.delete_branch(remote, branch, published):
+        tip = mirror.fetch(remote, f"refs/heads/{branch}", "refs/touchstone/tended")
+        if tip and Lineage(mirror, remote, published, tip, site.base).is_ours:
+            mirror.delete_branch(remote, branch, tip)
+
+
+def _answer_closed(site: Site, result: Reconciliation) -> None:
+    desk = site.desk
+    if not any(_may_write(desk, loop) for loop in desk.repository.settings.loop):
+        return
+    requests, cursor = closed_requests.find(site)
+    allowed = [request for request in requests if _may_write(desk, request.finding.loop)]
+    for finding, pull, remark in allowed:
+        if finding.loop not in result.reanalyze:
+            result.reanalyze.append(finding.loop)
+        with _contained(desk, result, "inconclusive", finding):
+            decisions.reanalyze_closed(site, finding, pull, remark)
+    if allowed == requests:
+        closed_requests.mark_read(desk.ledger, cursor)
 
 
 def _tend_all(site: Site, live: list[PullRequest], result: Reconciliation) -> None:
@@ -107,14 +134,21 @@ def _tend(case: Case, result: Reconciliation) -> None:
     if case.pull.base != case.site.base_branch:
         troubles.note(case, troubles.trouble_of(case))
         return
-    if repairs.reap_if_hopeless(case):
+    if not case.lineage.has_strays and repairs.reap_if_hopeless(case):
         return
     if case.own_failures:
         result.add("failed", finding)
     if follow_up := repairs.follow_up_due(case):
         result.follow_ups.append(follow_up)
-    refusal = merging.merge_if_eligible(case)
-    troubles.note(case, troubles.trouble_of(case, repair_due=follow_up is not None) or refusal)
+    trouble = troubles.trouble_of(case, repair_due=follow_up is not None)
+    if not case.lineage.has_strays:
+        troubles.note(case, merging.merge_if_eligible(case) or trouble)
+        return
+    troubles.note(case, trouble)
+    # A follow-up rebuilds it too.
+    if case.untouched and not (follow_up or case.conflicts) and (failure := updating.rebuild(case)):
+        rest = failure[0].lower() + failure[1:]
+        troubles.note(case, f"It holds commits that {case.site.base_branch} no longer has, and {rest}")
 
 
 def _restore_labels(case: Case) -> bool:
@@ -141,7 +175,8 @@ def _contained(desk: Desk, result: Reconciliation, name: str, *findings: Finding
         if isinstance(error, Transient) and error.code == "forge-rate-limited" and error.retry_after:
             desk.agenda.place_hold(holds.FORGE, holds.hold_for(error))
         result.errors.append(error if isinstance(error, TouchstoneError) else Transient("system-error", str(error)))
-        log.warning("could not look after %s: %s", ", ".join(str(finding.url) for finding in findings), error)
+        urls = ", ".join(str(finding.url) for finding in findings)
+        log.warning("could not look after %s: %s", urls or "the closed pull requests", error)
         for finding in findings:
             result.add(name, finding)
 

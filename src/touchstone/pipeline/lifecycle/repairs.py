@@ -1,6 +1,6 @@
 """Asks for a follow-up while one is left, and gives up on a failing pull request when none is."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from touchstone.core import inert
 from touchstone.pipeline.handoffs import Cause, FollowUp
@@ -16,7 +16,8 @@ def follow_up_due(case: Case) -> FollowUp | None:
     """A maintainer's wish comes first, as meeting it may change all the rest."""
     if not case.untouched:
         return None
-    reviews = [review for review in conversation.standing_requests(case.remarks) if review.commit == case.finding.head]
+    present = (case.finding.head, case.pull.head)
+    reviews = [review for review in conversation.standing_requests(case.remarks) if review.commit in present]
     requests = list(dict.fromkeys([*reviews, *conversation.asking_to_revise(case.remarks)]))
     if not _follow_up_left(case):
         words = "No follow-up is left, so this was not done. Push to the branch, or comment `/touchstone reanalyze`."
@@ -26,7 +27,8 @@ def follow_up_due(case: Case) -> FollowUp | None:
         return _follow_up(case, "changes-requested", [request.body for request in requests])
     if case.conflicts:
         return _follow_up(case, "conflict", ["\n".join(case.conflicts)])
-    if failures := case.own_failures:
+    # The fault may be in a commit that was dropped, so the checks get to run on the rebuilt branch first.
+    if (failures := case.own_failures) and not case.lineage.has_strays:
         return _follow_up(case, "checks-failed", [f"{check.name}\n{check.detail}" for check in failures])
     return None
 
@@ -43,12 +45,19 @@ def reap_if_hopeless(case: Case) -> bool:
         return False
     hours = case.site.desk.repository.forge_settings.reap_after_hours
     reopened = conversation.closed_by_us(case.remarks, case.pull.head) is not None
-    if reopened or clock.now() - case.site.forge.opened_at(case.pull.number) < timedelta(hours=hours):
+    if reopened or clock.now() - _opened_at(case) < timedelta(hours=hours):
         return False
     names = ", ".join(inert.code_span(inert.shorten(check.name, 100)) for check in case.own_failures[:10])
     words = f"Closed, because checks are failing ({names}), no repair is left, and it has been open for over {hours} h."
     decisions.close(case, "reap", words)
     return True
+
+
+def _opened_at(case: Case) -> datetime:
+    """The forge's clock may be ahead, so the time at which the ledger first had it counts too."""
+    events = case.site.desk.ledger.events(case.finding.id)
+    known = (datetime.fromisoformat(event.at) for event in events if event.data.get("url") == case.pull.url)
+    return min([case.site.forge.opened_at(case.pull.number), *known])
 
 
 def _follow_up_left(case: Case) -> bool:
