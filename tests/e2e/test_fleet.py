@@ -7,6 +7,7 @@ import threading
 
 import tomlkit
 
+from tests.dashboard.test_command import reading
 from tests.support.git import git, make_checkout
 from tests.support.waiting import wait_until
 from touchstone.backends.survey import survey
@@ -177,6 +178,57 @@ def test_a_blank_token_is_named_and_the_member_keeps_trying(compose_fleet, reach
     assert fleet.docker.inspect(fleet.container(slug))["State"]["Running"]
 
 
+def enable_gate(repository, *argv):
+    repository.switch_to(repository.default_branch)
+    own = tomlkit.parse((repository.clone / "touchstone.toml").read_text()).unwrap()
+    own["target"] = {"app": {"path": ".", "validation": [{"argv": argv, "enabled": True}]}}
+    repository.push({"touchstone.toml": tomlkit.dumps(own)})
+
+
+def test_after_one_wake_three_faults_are_named_with_their_fixes(compose_fleet, reachable_gitea):
+    fleet, gitea = compose_fleet, reachable_gitea
+    test = "import unittest, mean\n\nclass T(unittest.TestCase):\n    def test(self): assert mean.mean([1, 3]) == 2\n"
+    names = ("key", "token", "toolchain", "works")
+    repositories = {name: gitea.create(fleet.folder / name, BROKEN | {"test_mean.py": test}) for name in names}
+    key, token, toolchain, works = (repository.slug for repository in repositories.values())
+    fixer = {"name": "command", "argv": ["sh", "-c", FIX]}
+
+    claude = {"name": "claude", "base_url": fleet.model([], "made-up-key").url}
+    members = {
+        repository.slug: {"path": name, "overrides": {"engine": claude if name == "key" else fixer}}
+        for name, repository in repositories.items()
+    }
+    write_project(fleet, gitea_settings(gitea), members)
+    propose_and_merge(fleet, list(repositories.values()))
+    enable_gate(repositories["toolchain"], "cargo", "test")
+    enable_gate(repositories["works"], "python3", "-m", "unittest")
+    fleet.sync("--compose")
+    for slug in members:
+        fleet.fill_secrets(slug, **({"GITEA_TOKEN": "0" * 40} if slug == token else repositories["key"].env))
+    fleet.fill_secrets(key, ANTHROPIC_API_KEY="a-refused-key")
+    fleet.override([key])
+
+    fleet.up()
+    for slug in members:
+        fleet.wait_for_wake(slug)
+
+    status = fleet.touchstone("fleet", "status", cwd=fleet.folder, env=fleet.docker.env, expect=1).stdout
+    with reading(fleet.touchstone.start("dashboard", "--port", "0", cwd=fleet.folder, env=fleet.docker.env)) as client:
+        page, metrics = client.get("/").text, client.get("/metrics").text
+    told = {
+        key: ("engine-auth", "ANTHROPIC_API_KEY", f"secrets/{fleet.secret_file(key).name}"),
+        token: ("forge-denied", "GITEA_TOKEN", f"secrets/{fleet.secret_file(token).name}"),
+        toolchain: ("gate-unavailable", "image.packages", "touchstone sync --compose"),
+    }
+    for slug, words in told.items():
+        assert [word for word in words if word not in status or word not in page] == [], status
+        assert f'touchstone_member_repair{{member="{slug}",reason="{words[0]}"}} 1' in metrics
+        assert fleet.health(slug).returncode == 1
+    assert "3 failing, 1 healthy." in status
+    assert f'touchstone_member_ok{{member="{works}"}} 1' in metrics
+    assert "python3 -m unittest" in repositories["works"].pull_requests()[-1].body
+
+
 def test_a_missing_checkout_is_not_created(compose_fleet, reachable_gitea):
     fleet = compose_fleet
     member = {"path": "absent", "overrides": {"engine": {"name": "command", "argv": ["true"]}}}
@@ -229,7 +281,7 @@ def test_forty_members_come_up_and_are_seen_and_steered_from_one_place(compose_f
     seen = {member["member"]: member for member in command("status", "--json", expect=1).json()["members"]}
     unusual = {bad_key: "failing", stopped: "down", idle[0]: "paused"}
     assert {name: member["health"] for name, member in seen.items()} == dict.fromkeys(slugs, "healthy") | unusual
-    assert seen[bad_key]["last_run"]["reason"] in seen[bad_key]["problems"][1]
+    assert seen[bad_key]["last_run"]["reason"] in seen[bad_key]["problems"][0]
     assert (seen[worker]["open_pull_requests"], seen[stopped]["open_pull_requests"]) == (1, 0)
     waiting = [(item["kind"], item["member"]) for item in command("inbox", "--json").json()["items"]]
     assert waiting == [("repair", bad_key), ("repair", stopped), ("decide", worker)]
