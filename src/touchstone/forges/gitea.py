@@ -49,9 +49,10 @@ def open_forge(settings: ForgeSettings, origin: str | None, cache: Path | None) 
 
 class Gitea(GiteaIssues):
     _pull_shape = _Pull
+    _credential_name = TOKEN_VARIABLES["gitea"]
 
     def __init__(self, url: str, slug: str, token: str) -> None:
-        super().__init__(url, slug, site_api(url, token, token_fixes(TOKEN_VARIABLES["gitea"], _TOKEN_NEEDS)))
+        super().__init__(url, slug, site_api(url, token, token_fixes(self._credential_name, _TOKEN_NEEDS)))
         self._credential = token
 
     def edit_pull_request(self, number: int, *, title: str, body: str, draft: bool) -> None:

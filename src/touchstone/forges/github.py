@@ -63,7 +63,8 @@ class GitHub(GitHubIssues):
         self._app = app = credential if isinstance(credential, App) else None
         rest, graphql = api_roots(url)
         renew = app.forget_token if app else None
-        fixes = token_fixes("the App" if app else TOKEN_VARIABLES["github"], _TOKEN_NEEDS)
+        self._credential_name = "the App" if app else TOKEN_VARIABLES["github"]
+        fixes = token_fixes(self._credential_name, _TOKEN_NEEDS)
         if app:
             fixes[401] = "a new token was refused too; check the App's installation"
         account = f"app {credential.id}" if isinstance(credential, App) else credential

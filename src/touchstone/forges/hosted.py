@@ -80,9 +80,9 @@ def host_of(url: str) -> str:
     return urlsplit(url).netloc.lower()
 
 
-def git_remote(url: str, slug: str, token: str) -> Remote:
+def git_remote(url: str, slug: str, token: str, credential_name: str) -> Remote:
     basic = secrets.remember(base64.b64encode(f"x-access-token:{token}".encode()).decode())
-    return Remote(f"{url}/{slug}.git", f"Basic {basic}")
+    return Remote(f"{url}/{slug}.git", f"Basic {basic}", credential_name)
 
 
 def check_can_push(remote: Remote, fix: str) -> None:

@@ -59,13 +59,14 @@ class _Comment(BaseModel):
 
 class HostedForge(ABC):
     _pull_shape: type[Pull]
+    _credential_name: str
     _last_updated_first: tuple[tuple[str, str], ...]
 
     def __init__(self, url: str, slug: str, rest: Api) -> None:
         self._url, self._slug, self._rest = url, slug, rest
 
     def remote(self) -> Remote:
-        return hosted.git_remote(self._url, self._slug, self._token())
+        return hosted.git_remote(self._url, self._slug, self._token(), self._credential_name)
 
     def open_pull_requests(self) -> list[PullRequest]:
         return [self._view(pull) for pull in self._pulls(state="open")]

@@ -24,6 +24,7 @@ class Remote:
 
     url: str
     authorization: str | None = field(default=None, repr=False)
+    credential_name: str = "the token"
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,7 @@ def remote_error(done: Completed, remote: Remote) -> TouchstoneError:
         message = f"{url} limits how often git may ask ({cause})"
         return Transient("forge-rate-limited", message, retry_after=_RATE_LIMIT_SECONDS)
     if _DENIED.search(said):
-        fix = "check forge.slug, and that the token may read and write the repository"
+        fix = f"check that {remote.credential_name} is current and may read and write the repository, and forge.slug"
         return TouchstoneError("forge-denied", f"git was refused by {url}; {fix} ({cause})")
     if _UNTRUSTED.search(said):
         fix = "renew it, or name its authority's file in GIT_SSL_CAINFO and SSL_CERT_FILE"

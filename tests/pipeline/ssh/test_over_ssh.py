@@ -70,7 +70,7 @@ def test_a_dropped_connection_ends_the_agent_and_is_retried(make_member, sshd):
         runner.communicate(timeout=120)
 
     assert member.last_run() == ("failed", "ssh-unavailable")
-    assert member.query("SELECT phase FROM usage") == [("lost",)]
+    assert member.query("SELECT phase, cost_usd FROM usage") == [("audit", None)]
     wait_until(lambda: not is_running(marker) and not any(sshd.state.glob("work/c*")))
 
     with member.start("run-due", at="2030-01-01T05:00:00Z") as runner:
