@@ -120,6 +120,36 @@ def test_a_wanted_fixture_joins_the_change_and_what_a_test_run_leaves_does_not(m
     assert list(published(member)[1]) == wanted
 
 
+@pytest.mark.parametrize(
+    ("script", "added"),
+    [
+        ("mkdir dist; cp *.py dist; cp old.py dist/index.py", []),
+        ("echo x > bin/tool", []),
+        ("echo x > run.log; git add --all", []),
+        ("echo x > session.log; git add session.log", ["session.log"]),
+        ("mkdir lib/sub; echo x > lib/sub/b.py", ["lib/sub/b.py"]),
+    ],
+    ids=["a build's copies", "beside a placeholder", "staged with all else", "staged by name", "an ignored package"],
+)
+def test_a_doubtful_file_joins_only_on_evidence(make_member, script, added):
+    files = {"old.py": LINES, "bin/.gitkeep": "", "lib/a.py": "a\n"}
+    member = make_member(proposes(f"{FIX}; {script}; rm old.py"), files=files)
+    add_later(member, {".gitignore": "dist/\nbin/\nlib/\n"})
+
+    draft, changed = published(member)
+
+    assert (draft, set(changed)) == (bool(added), {"app.py", "old.py", *added})
+
+
+def test_validate_does_not_check_a_file_that_only_an_attribute_would_change(make_member):
+    member = make_member(files={"legacy.bat": "trailing \r\n"})
+    add_later(member, {".gitattributes": "*.bat text eol=crlf\n"})
+    member("validate", expect=0)
+
+    (member.checkout / "README.md").write_text("trailing \n")
+    assert "legacy.bat" not in member("validate", expect=3).output
+
+
 def test_a_repair_keeps_the_files_of_the_first_try(make_member):
     first = r"sed -i 's/\r//; s/a/A/' dos.txt; mkdir -p tests/data; echo x > tests/data/in.log"
     agent = proposes(f'if [ "$TOUCHSTONE_PHASE" = audit ]; then {first}; else sed -i "s/\\r//" dos.txt; {FIX}; fi')

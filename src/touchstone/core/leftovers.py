@@ -35,6 +35,15 @@ def is_leftover(path: str) -> bool:
     return bool(_LEFTOVER.search(path))
 
 
+def is_build_output(path: str) -> bool:
+    """By its name, which says so only of a file that is also ignored."""
+    return bool(_BUILD_OUTPUT.search(path))
+
+
+def is_test_data(path: str) -> bool:
+    return is_test_path(path) and bool(_DATA_FOLDER.search(path))
+
+
 def names_in(text: str) -> set[str]:
     """The file names that a text may refer to, and each `folder/module` that it may import."""
     names = set()
@@ -46,7 +55,8 @@ def names_in(text: str) -> set[str]:
 
 
 def kinds_of(paths: Iterable[str]) -> set[tuple[str, str]]:
-    return {_kind(path) for path in paths}
+    """Each file's folder and suffix. A file with no suffix, such as `.gitkeep`, is of no kind."""
+    return {(posixpath.dirname(path), suffix) for path in paths if (suffix := posixpath.splitext(path)[1])}
 
 
 @dataclass(frozen=True)
@@ -59,17 +69,19 @@ class Evidence:
     """The result of `names_in` for what the change adds."""
     tracked_kinds: Container[tuple[str, str]]
     """The result of `kinds_of` for tracked files that are themselves ignored or named like leftovers."""
+    staged_by_name: bool
+    """Some of the change is not staged, so `git add --all` was not used."""
     ignore_rules_edited: bool
 
     def wants(self, path: str, rule: str | None) -> bool:
         """`rule` is the pattern that ignores the file, if one does."""
-        output = rule is not None and bool(_BUILD_OUTPUT.search(path))
-        if rule and path in self.staged and not self.ignore_rules_edited:
+        if path in self.staged and rule and not self.ignore_rules_edited:
             return True  # That took `git add --force`.
         if is_cache(path) or self._is_backup(path):
             return False
         folder, name = posixpath.split(path)
-        if folder and _kind(path) in self.tracked_kinds:
+        output = rule is not None and is_build_output(path)
+        if self._has_tracked_kind(path, or_above=rule is not None and "*" not in rule and not output):
             return True
         if output or (rule and posixpath.basename(rule) == name):
             return False
@@ -77,15 +89,18 @@ class Evidence:
             return True
         if rule:
             # A rule such as `tests/data/*.out` was written for this very place, and `*.log` was not.
-            general = "/" not in rule.removeprefix("**/") and rule.startswith("*")
-            return general and is_test_path(path) and bool(_DATA_FOLDER.search(path))
+            return rule.startswith("*") and "/" not in rule.removeprefix("**/") and is_test_data(path)
         in_source = folder.partition("/")[0] not in ("", "scratch", "tmp")
-        return in_source and (path in self.staged or bool(_DATA_FOLDER.search(path)))
+        if path in self.staged:
+            return in_source or self.staged_by_name
+        return in_source and bool(_DATA_FOLDER.search(path))
+
+    def _has_tracked_kind(self, path: str, *, or_above: bool) -> bool:
+        folder, suffix = posixpath.dirname(path), posixpath.splitext(path)[1]
+        while folder and (folder, suffix) not in self.tracked_kinds:
+            folder = posixpath.dirname(folder) if or_above else ""
+        return bool(folder)
 
     def _is_backup(self, path: str) -> bool:
         match = _BACKUP.fullmatch(path)
         return match is not None and (match[1] or "") + (match[2] or match[3]) in self.existing
-
-
-def _kind(path: str) -> tuple[str, str]:
-    return posixpath.dirname(path), posixpath.splitext(path)[1]

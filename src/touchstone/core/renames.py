@@ -14,7 +14,7 @@ def pair_renames(removed: Mapping[str, bytes], added: Iterable[tuple[str, bytes]
     for path, content in removed.items():
         lines = _lines(content)
         weights[path] = sum(map(len, lines))
-        by_content[content].append(path)
+        by_content[_identity(path, content)].append(path)
         for line in lines:
             by_line[line].append(path)
     ranked = []
@@ -25,8 +25,7 @@ def pair_renames(removed: Mapping[str, bytes], added: Iterable[tuple[str, bytes]
                 shared[old] += len(line)
         weight = sum(map(len, lines))
         scores = {old: size / max(weight, weights[old]) for old, size in shared.most_common(_MOST_HOLDERS)}
-        # All empty files are alike, so only the name can link two of them.
-        scores |= {old: 2.0 for old in by_content.get(content, ()) if content or _same_name(old, path)}
+        scores |= dict.fromkeys(by_content.get(_identity(path, content), ()), 2.0)
         ranked += [(-score, not _same_name(old, path), path, old) for old, score in scores.items() if score >= 0.5]
     pairs: dict[str, str] = {}
     used = set()
@@ -35,6 +34,11 @@ def pair_renames(removed: Mapping[str, bytes], added: Iterable[tuple[str, bytes]
             pairs[path] = old
             used.add(old)
     return pairs
+
+
+def _identity(path: str, content: bytes) -> bytes | str:
+    """All empty files are alike, so only the name can link two of them."""
+    return content or posixpath.basename(path)
 
 
 def _lines(content: bytes) -> set[bytes]:

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from touchstone.core.leftovers import is_cache, is_leftover
-from touchstone.core.test_paths import is_test_path
+from touchstone.core.leftovers import is_cache, is_leftover, is_test_data
 
 _LFS_POINTER = re.compile(rb"version https://\S+\n(?:ext-.*\n)*oid sha256:[0-9a-f]{64}\nsize \d+\n")
 
@@ -17,7 +16,7 @@ class PathFacts(NamedTuple):
 
     @property
     def is_unusual(self) -> bool:
-        return self.ignored or is_cache(self.path) or (is_leftover(self.path) and not is_test_path(self.path))
+        return self.ignored or is_cache(self.path) or (is_leftover(self.path) and not is_test_data(self.path))
 
 
 class WrittenFile(NamedTuple):

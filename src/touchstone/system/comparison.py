@@ -57,15 +57,17 @@ class Comparison:
         new = sorted(path for path, state in now.items() if state.mode != FOLDER and path not in snapshot.files)
         self._refuse_writes_in_submodules(new)
         new = [path for path in new if now[path].mode != SPECIAL]
-        ignored = self._rules.ignoring(new) if new else {}
-        doubtful = {path for path in new if _is_doubtful(path, ignored) and path not in snapshot.folders}
+        # A folder that cannot be listed is judged as a file in it would be.
+        names = {path: f"{path}/file" if now[path].mode == UNREADABLE else path for path in new}
+        ignored = self._rules.ignoring(names.values()) if new else {}
+        doubtful = {path for path in new if _is_doubtful(names[path], ignored)} - snapshot.folders
         gone = sorted(path for path in self._submodules if path not in now)
         written = self._read({*changed, *new} - doubtful - set(removed), beside=len(removed))
         old = self._stored(removed)
         renamed = self._pair(old, ((path, written[path]) for path in new if path in written))
         if doubtful := {path for path in doubtful if now[path].mode in STORABLE}:
             unexplained = {path: old[path] for path in old.keys() - renamed.values()}
-            renamed |= self._renamed_to(doubtful, unexplained)
+            renamed |= self._renamed_to(doubtful, ignored, unexplained)
             wanted = self._wanted(doubtful, ignored, written, removed, renamed)
             written = self._read({*written, *wanted}, beside=len(removed))
             _log_left_out(doubtful - wanted)
@@ -84,21 +86,28 @@ class Comparison:
         alike = ((path, stored.get(hashlib.sha256(content).digest(), content)) for path, content in added)
         return pair_renames(removed, alike) if removed else {}
 
-    def _renamed_to(self, doubtful: Collection[str], removed: Mapping[str, bytes]) -> dict[str, str]:
-        """A cache may hold a copy of any source file, so there only the very file that was removed counts."""
+    def _renamed_to(
+        self, doubtful: Collection[str], ignored: Collection[str], removed: Mapping[str, bytes]
+    ) -> dict[str, str]:
+        """A cache or a build may hold a copy of any source, so there only the very file that was removed counts."""
         if not removed:
             return {}
         now, then = self._now, self._snapshot.files
         inodes, largest = {then[path].inode for path in removed}, max(then[path].size for path in removed)
-        likely = [path for path in doubtful if now[path].inode in inodes or not leftovers.is_cache(path)]
+        built = {path for path in doubtful if path in ignored and leftovers.is_build_output(path)}
+        sources = {posixpath.basename(path) for path in self._known if path in now}
+        copied_to = {posixpath.dirname(path) for path in built if posixpath.basename(path) in sources}
+        copies = {path for path in doubtful if leftovers.is_cache(path) or posixpath.dirname(path) in copied_to}
+        likely = [path for path in doubtful if path not in copies or now[path].inode in inodes or path in self._staged]
         pairs = self._pair(removed, ((path, self._content(path)) for path in likely if now[path].size <= 2 * largest))
         # A file that was also rewritten is known by what `git mv` staged, or by its name.
         rest = sorted(removed.keys() - pairs.values())
         by_object = {self._tracked[path].split()[1]: path for path in rest}
         by_name = {posixpath.basename(path): path for path in rest}
         for path in sorted(set(likely) - pairs.keys()):
-            name = posixpath.basename(path)
-            source = by_object.get(self._staged.get(path, "")) or by_name.get(name)
+            source = by_object.get(self._staged.get(path, ""))
+            if not (source or path in built or path in copies):
+                source = by_name.get(posixpath.basename(path))
             if source and source not in pairs.values():
                 pairs[path] = source
         return pairs
@@ -112,14 +121,16 @@ class Comparison:
         renamed: Mapping[str, str],
     ) -> set[str]:
         moved = [path for path in doubtful if path in renamed]
-        kinds = leftovers.kinds_of(path for path in doubtful if not leftovers.is_cache(path))
-        alike = [path for path in self._known if leftovers.kinds_of([path]) <= kinds] if kinds else []
+        suffixes = {posixpath.splitext(path)[1] for path in doubtful if not leftovers.is_cache(path)}
+        alike = [path for path in self._known if posixpath.splitext(path)[1] in suffixes]
         also_ignored = self._rules.ignoring(alike) if alike else {}
         evidence = leftovers.Evidence(
             existing={*self._tracked, *written},
             staged=self._staged,
-            named=self._newly_named(written) if kinds else (),
-            tracked_kinds=leftovers.kinds_of([*moved, *(path for path in alike if _is_doubtful(path, also_ignored))]),
+            named=self._newly_named(written) if suffixes else (),
+            tracked_kinds=leftovers.kinds_of(path for path in alike if _is_doubtful(path, also_ignored))
+            | leftovers.kinds_of(path for path in moved if not leftovers.is_build_output(path)),
+            staged_by_name=not written or not all(map(self._is_staged, written)),
             ignore_rules_edited=any(map(_holds_ignore_rules, [*written, *removed])),
         )
         return {*moved, *(path for path in doubtful if evidence.wants(path, ignored.get(path)))}
@@ -130,6 +141,9 @@ class Comparison:
             if b"\0" not in content:
                 names |= _names(path, content) - _names(path, old.get(path, b""))
         return names
+
+    def _is_staged(self, path: str) -> bool:
+        return path in self._staged and not self._tracked.get(path, "").endswith(self._staged[path])
 
     @cached_property
     def _staged(self) -> dict[str, str]:

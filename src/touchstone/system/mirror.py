@@ -228,7 +228,14 @@ class Mirror:
         with self._index_at(None) as git:
             inside = replace(git, folder=checkout).with_variables(GIT_WORK_TREE=checkout)
             inside.raw("update-index", "--add", "-z", "--stdin", stdin=os.fsencode("\0".join([*present, ""])))
-            return git.text("write-tree")
+            tree = git.text("write-tree")
+        # An attribute would convert a file that was stored before it was set, although nobody has touched it.
+        rows = (row.partition("\t") for row in Git(checkout).paths("ls-files", "-z", "--stage"))
+        theirs, ours = {path: details.split()[1] for details, _, path in rows}, self.files(tree)
+        differing = [path for path, entry in ours.items() if not entry.endswith(theirs.get(path, entry))]
+        raw = self.write_objects({p: (checkout / p).read_bytes() for p in differing if not (checkout / p).is_symlink()})
+        untouched = {path: (ours[path].split()[0], name) for path, name in raw.items() if name == theirs[path]}
+        return self.tree_with_entries(tree, untouched) if untouched else tree
 
     def applies(self, base: str, patch: bytes) -> bool:
         with self._index_at(base) as git:
