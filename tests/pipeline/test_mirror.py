@@ -114,6 +114,19 @@ def test_an_unpublished_change_outlives_the_mirror_and_doctor_names_the_damage(m
     assert not list(mirror.rglob("*.lock"))
 
 
+def test_a_branch_with_the_name_of_our_prefix_is_named_before_any_engine_is_called(make_member, forge_host):
+    member = make_member(host=forge_host)
+    member.repository.ensure_branch("touchstone")
+
+    assert 'a branch named "touchstone"' in member("doctor", expect=1).stdout
+    member("run-due", expect=1)
+    assert (member.last_run(), member.audits()) == (("failed", "branch-in-the-way"), 0)
+
+    member.repository.delete_branch("touchstone")
+    member("run", "code", expect=0)
+    assert member.only_pull_request()
+
+
 def test_a_repository_that_moves_to_sha256_goes_on_working(make_member):
     member = make_member(FINDS_NOTHING)
     member("run", "code", expect=0)

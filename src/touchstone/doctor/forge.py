@@ -8,6 +8,7 @@ from touchstone.core.merge_policy import RepositoryFacts, repository_obstacles, 
 from touchstone.doctor.results import Result, attempt, failed, passed, warned
 from touchstone.doctor.subject import Subject
 from touchstone.forges.base import Adapter
+from touchstone.pipeline.branch_prefix import check_branch_prefix
 from touchstone.pipeline.issues.intake import tracker_of
 
 
@@ -52,6 +53,7 @@ def _branch(subject: Subject, forge: Adapter) -> Result:
     branch = subject.default_branch
     if subject.mirror.remote_commit(forge.remote(), f"refs/heads/{branch}") is None:
         return failed("forge.branch", f'the forge has no branch "{branch}"', "push it, or set forge.default_branch")
+    check_branch_prefix(subject.mirror, forge.remote())
     return passed("forge.branch", f'pull requests open against "{branch}"')
 
 

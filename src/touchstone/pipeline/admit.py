@@ -7,6 +7,7 @@ from touchstone.config.schema import ForgeSettings
 from touchstone.core.errors import Blocked, Postponed, TouchstoneError
 from touchstone.core.outcomes import OPEN_STATES
 from touchstone.forges.base import Adapter, Forge, PullRequest
+from touchstone.pipeline.branch_prefix import check_branch_prefix
 from touchstone.pipeline.handoffs import Admission, EarlierFinding, FollowUp, Revision, Rival, Task
 from touchstone.pipeline.lifecycle.learning import learn
 from touchstone.pipeline.lifecycle.lineage import Lineage
@@ -31,6 +32,7 @@ def admit(
         if task.candidate or not approved:
             queue = ledger.findings(*OPEN_STATES, *(() if task.candidate else ("paused",)))
             _check_queue(loop, [finding for finding in queue if finding.loop == loop.name])
+        check_branch_prefix(mirror, remote)
         for workflow in settings.required_workflows:
             check_workflow(workflow, branch, forge)
     base = mirror.fetch_branch(remote, branch)
