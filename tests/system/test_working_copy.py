@@ -120,7 +120,7 @@ def contents_of(mirror, tree):
     return {path: (mode, blobs[name]) for path, (mode, name) in entries.items()}
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", [*range(20), 103])
 def test_the_patch_holds_exactly_the_edits(tmp_path, seed):
     rng, mirror = random.Random(seed), Mirror.create(tmp_path / "mirror.git")
     stored = random_tree(rng)

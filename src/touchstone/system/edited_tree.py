@@ -1,6 +1,7 @@
 """Stores an agent's edits in the mirror, in the form that the repository keeps its files in."""
 
 import hashlib
+import re
 from collections.abc import Mapping
 
 from touchstone.core.line_endings import restore_endings
@@ -11,6 +12,7 @@ from touchstone.system.mirror import Mirror
 from touchstone.system.tree_rules import TreeRules
 
 _ENCODING = "working-tree-encoding"
+_ID = re.compile(rb"\$Id(?::[^$\n]*)?\$")
 
 
 def edited_tree(mirror: Mirror, tree: str, rules: TreeRules, snapshot: Snapshot, edits: Edits, *, first: bool) -> str:
@@ -30,6 +32,7 @@ def edited_tree(mirror: Mirror, tree: str, rules: TreeRules, snapshot: Snapshot,
     old = {path: blobs[name] for path, name in earlier.items()}
     as_stored = {path for path in old if hashlib.sha256(old[path]).digest() == snapshot.digests[sources[path]]}
     converted = _converted(mirror, rules, {path: written[path] for path in files}, {p: old[p] for p in as_stored})
+    converted |= {path: _with_old_ids(old[path], converted[path]) for path in converted.keys() & old.keys()}
     restored = {path: restore_endings(old[path], converted.get(path, written[path])) for path in old}
     only_endings = first and not edits.removed and restored == old and len(old) == len(edits.written)
     objects |= mirror.write_objects(written | converted | ({} if only_endings else restored))
@@ -66,3 +69,11 @@ def _converted(
             objects[path] = name
     contents = mirror.read_objects(set(objects.values()))
     return {path: contents[name] for path, name in objects.items()}
+
+
+def _with_old_ids(old: bytes, converted: bytes) -> bytes:
+    """Git empties every `$Id: ... $`, even one that was stored with its text."""
+    ids, parts = _ID.findall(old), converted.split(b"$Id$")
+    if len(parts) != len(ids) + 1:
+        return converted
+    return b"".join(part + id for part, id in zip(parts, [*ids, b""], strict=True))
