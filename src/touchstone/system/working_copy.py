@@ -1,7 +1,7 @@
 """A throwaway copy of a commit, for code that we do not trust.
 
 Its `.git` is for that code's convenience. Once the code has run, the runner reads the copy's files
-itself and runs no git there, so nothing planted in that `.git` takes effect.
+itself and gives that `.git` to no program, so nothing planted there takes effect.
 """
 
 import os
