@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support.actions_runner import Runner, Stop
+from tests.support.git import git
 from tests.support.github import apps
 from tests.support.github.artifacts import artifact_store
 from tests.support.github.routing import error
@@ -122,6 +123,23 @@ def test_a_dispatch_approves_a_draft(runner, member):
 
     decided = runner.run(inputs={"candidate_id": candidate, "decision": "approve"})
     assert decided.ended("failure") == [] and not member.only_pull_request().draft, decided.log
+
+
+def test_a_rewritten_base_and_a_comment_on_a_closed_pull_request_are_dealt_with(runner, member):
+    repository = member.repository
+    repository.push({"keys.pem": "by mistake\n"})
+    assert_ran(runner.run(), ALL)
+    git(repository.clone, "push", "--quiet", "--force", "origin", "HEAD~1:refs/heads/main")
+
+    assert_ran(runner.run(), TENDING)
+    assert_ran(runner.run(), ["prepare", "verify", "publish", "snapshot"])
+    assert member.show(member.only_pull_request(), "--no-patch", "--format=%P") == repository.branches()["main"]
+
+    repository.close(1)
+    assert_ran(runner.run(), TENDING)
+    repository.comment(1, "/touchstone reanalyze")
+    assert_ran(runner.run(), TENDING)
+    assert "will look again" in repository.comments(1)[-1]
 
 
 THINKS = [{"text": "Hm.", "hold": threading.Event(), "repeat": True}]
