@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.hosted import BOT, MAINTAINER, OUTSIDER, STRANGER, unique_name
+from touchstone.core.errors import TouchstoneError
 
 
 @pytest.fixture
@@ -37,3 +38,12 @@ def test_a_team_that_only_reads_is_never_trusted_though_it_may_be_assigned(organ
 
     repository.api("PUT", f"/collaborators/{BOT}", {"permission": "admin"})
     assert trusted() == {MAINTAINER, STRANGER}
+
+
+def test_an_objection_from_someone_who_might_write_holds_a_merge(organization, connect_to):
+    repository, add_team, _ = organization
+    add_team(OUTSIDER, "read")
+    repository.request_changes(1, "Not like this.")
+
+    with pytest.raises(TouchstoneError, match="maintainer may have objected"):
+        connect_to(repository, slug=repository.slug).merge(1, repository.branches()["topic"], "squash")

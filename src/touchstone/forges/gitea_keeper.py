@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from touchstone.core.errors import TouchstoneError, Transient
 from touchstone.forges import gitea_checks, remarks
 from touchstone.forges.base import Behind, Check, CheckState, MergeRules, Remark, Undecided
-from touchstone.forges.gitea_writers import Writers
+from touchstone.forges.gitea_writers import FIX, Writers
 from touchstone.forges.hosted import Protection
 from touchstone.forges.hosted_forge import HostedForge
 from touchstone.forges.refusals import Refused
@@ -71,6 +71,7 @@ class GiteaKeeper(HostedForge):
 
     def _send_merge(self, number: int, head: str, strategy: str, subject: str, body: str) -> None:
         """Without `force_merge`, Gitea holds an administrator to the branch's rules too."""
+        self._check_nobody_is_unheard(number)
         # Gitea trims each field, which would take the indent from the body's first line.
         wording = {"MergeTitleField": f"{subject}\n\n{body}"} if subject else {}
         try:
@@ -86,6 +87,16 @@ class GiteaKeeper(HostedForge):
             if "answered 500" in str(error) and self._turns_unmergeable(number):
                 raise TouchstoneError("merge-refused", f"pull request {number} does not merge into its base") from None
             raise
+
+    def _check_nobody_is_unheard(self, number: int) -> None:
+        """Where we cannot tell who may write, an objection that we ignore could be a maintainer's."""
+        ignored = [remark for remark in self.remarks(number) if not remark.trusted]
+        objections = [
+            each for each in ignored if each.kind == "changes_requested" or "/touchstone" in each.body.lower()
+        ]
+        if objections and self._writers.are_hidden:
+            cause = f"{objections[0].author} may have objected, and Touchstone cannot tell who may write"
+            raise TouchstoneError("merge-refused", f"{cause}; {FIX}")
 
     def _style(self, strategy: str) -> str:
         if strategy == "rebase" and not self._api.get(_Settings, "").allow_rebase:

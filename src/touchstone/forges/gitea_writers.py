@@ -11,6 +11,7 @@ from touchstone.forges.hosted import Account
 from touchstone.forges.refusals import Refused
 
 log = logging.getLogger(__name__)
+FIX = "make its account an administrator of the repository, or an organization member with read:organization"
 
 
 class _Team(BaseModel):
@@ -27,6 +28,7 @@ class Writers:
     def __init__(self, site: Api, repository: Api) -> None:
         self._site, self._repository = site, repository
         self._known: dict[str, bool] = {}
+        self.are_hidden = False
 
     def include(self, login: str) -> bool:
         if login not in self._known:
@@ -51,10 +53,8 @@ class Writers:
             if assignees & doubtful:
                 doubtful -= self._members([team for team in teams if team.writes])
         except Refused as refusal:
-            fix = (
-                "make its account an administrator of the repository, or an organization member with read:organization"
-            )
-            log.warning("Touchstone cannot tell who may write, so it ignores comments (%s); %s", refusal.status, fix)
+            self.are_hidden = True
+            log.warning("Touchstone cannot tell who may write, so it ignores comments (%s); %s", refusal.status, FIX)
             return set()
         return assignees - doubtful
 

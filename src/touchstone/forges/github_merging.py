@@ -20,7 +20,7 @@ _UNMET = {
     "draft": "it is a draft",
 }
 _QUERY = """query($owner: String!, $name: String!, $number: Int!) {
-  repository(owner: $owner, name: $name) { pullRequest(number: $number) { reviewDecision } }
+  repository(owner: $owner, name: $name) { pullRequest(number: $number) { reviewDecision mergeQueue { id } } }
 }"""
 
 
@@ -32,6 +32,7 @@ class _Standing(BaseModel):
 
 class _Reviews(BaseModel):
     decision: str | None = Field(validation_alias=AliasPath("repository", "pullRequest", "reviewDecision"))
+    queue: object = Field(validation_alias=AliasPath("repository", "pullRequest", "mergeQueue"))
 
 
 def check_rules_are_met(repository: Api, graphql: Api, slug: str, number: int, head: str) -> None:
@@ -40,6 +41,8 @@ def check_rules_are_met(repository: Api, graphql: Api, slug: str, number: int, h
         raise TouchstoneError("merge-refused", f"pull request {number} is no longer open at {head[:12]}")
     owner, name = slug.split("/")
     reviews = github_graphql.ask(graphql, _Reviews, _QUERY, owner=owner, name=name, number=number)
+    if reviews and reviews.queue:
+        raise TouchstoneError("merge-refused", "the base branch has a merge queue, which Touchstone does not use")
     if reviews and reviews.decision not in (None, "APPROVED"):
         raise _unmet(str(reviews.decision))
     if reviews is None or standing.mergeable_state == "unknown":

@@ -227,6 +227,7 @@ def test_the_gates_of_a_rebuild_can_be_left_to_another_process(tended):
     [
         ({"review_decision": "REVIEW_REQUIRED"}, "needs an approving review"),
         ({"mergeable_state": "blocked"}, "a rule of the base branch is not met"),
+        ({"merge_queue": {"id": "MQ_1"}}, "has a merge queue"),
     ],
 )
 def test_on_github_no_rule_is_bypassed_and_a_squash_has_the_commits_message(tended, github_host, standing, words):
@@ -239,7 +240,7 @@ def test_on_github_no_rule_is_bypassed_and_a_squash_has_the_commits_message(tend
     wake_when_green(site, pull)
     assert (state.state, words in site.member.status()["findings"][0]["trouble"]) == ("open", True)
 
-    vars(state).update(review_decision="APPROVED", mergeable_state="clean")
+    vars(state).update(review_decision="APPROVED", mergeable_state="clean", merge_queue=None)
     wake_when_green(site, pull)
 
     site.repository.switch_to("main")

@@ -136,9 +136,7 @@ class Server(ThreadingHTTPServer):
             "viewer": {"login": request.login},
             "repository": lambda _, owner, name, **__: {
                 "issue": lambda _, number: issues.describe(self.url, self.repo_named(f"{owner}/{name}"), number),
-                "pullRequest": lambda _, number: {
-                    "reviewDecision": self.repo_named(f"{owner}/{name}").numbered(number).review_decision
-                },
+                "pullRequest": lambda _, number: _standing(self.repo_named(f"{owner}/{name}").numbered(number)),
             },
             "convertPullRequestToDraft": lambda _, input: self._set_draft(input["pullRequestId"], True),
             "markPullRequestReadyForReview": lambda _, input: self._set_draft(input["pullRequestId"], False),
@@ -158,6 +156,10 @@ class Server(ThreadingHTTPServer):
             raise _Unprocessable("Draft pull requests are not supported in this repository.")
         repo.numbered(number).draft = draft
         return {}
+
+
+def _standing(pull):
+    return {"reviewDecision": pull.review_decision, "mergeQueue": pull.merge_queue}
 
 
 def _conditional(request, reply, known):

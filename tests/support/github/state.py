@@ -44,6 +44,7 @@ class Pull:
     ended_at: str | None = None
     mergeable_state: str = "clean"
     review_decision: str | None = None
+    merge_queue: dict | None = None
 
 
 @dataclass
