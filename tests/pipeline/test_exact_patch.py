@@ -141,6 +141,33 @@ def test_a_doubtful_file_joins_only_on_evidence(make_member, script, added):
     assert (draft, set(changed)) == (bool(added), {"app.py", "old.py", *added})
 
 
+@pytest.mark.parametrize(
+    ("path", "reference"),
+    [
+        ("lib/rates.py", "from lib import rates"),
+        ("shop/build/steps.py", "import shop.build.steps"),
+        ("tests/runs/a.log", "'runs'"),
+    ],
+)
+def test_a_file_that_the_change_imports_or_reads_joins_it(make_member, path, reference):
+    script = f'mkdir -p $(dirname {path}); echo x > {path}; echo "{reference}" >> app.py'
+    member = make_member(proposes(script), files={".gitignore": "lib/\nbuild/\n"})
+
+    assert set(published(member)[1]) == {"app.py", path}
+
+
+def test_an_ignored_file_that_the_code_only_names_is_not_pushed_and_the_draft_says_so(make_member):
+    script = (
+        """echo 'read(".env.test", "shop.sqlite")' >> app.py; mkdir lib; touch .env.test shop.sqlite lib/plugin.py"""
+    )
+    member = make_member(proposes(script), files={".gitignore": ".env.*\n*.sqlite\nlib/\n"})
+
+    draft, changed = published(member)
+
+    assert (draft, list(changed)) == (True, ["app.py"])
+    assert "may need them: .env.test, lib/plugin.py, shop.sqlite." in member.only_pull_request().body
+
+
 def test_validate_does_not_check_a_file_that_only_an_attribute_would_change(make_member):
     member = make_member(files={"legacy.bat": "trailing \r\n"})
     add_later(member, {".gitattributes": "*.bat text eol=crlf\n"})

@@ -61,6 +61,7 @@ def test_a_refused_key_shows_everywhere_until_a_run_works(make_member, refusal, 
         ({"target": {"app": gates("true", path="moved")}}, "target-missing", "moved"),
         ({"engine": {"name": "codex", "argv": None, "review_argv": None}}, "engine-key-missing", "OPENAI_API_KEY"),
         ({"engine": {"argv": ["sh", "-c", "exit 7"]}}, "engine-failed", "touchstone run code"),
+        ({"engine": {"argv": ["sh", "-c", "git init -q tools"]}}, "change-unreadable", "tools"),
         ({"target": {"app": gates("./chek.sh")}}, "base-gate-failing", "chek.sh"),
         ({"loop": {"code": {"require_proof": True}}}, "no-test-gate", "require_proof"),
     ],
@@ -147,6 +148,24 @@ def test_a_pull_request_with_a_failing_check_is_not_offered_for_merging(make_mem
     (item,) = member("inbox", "--json", at=AT("09:16")).json()["items"]
     assert item["kind"] == "fix"
     assert "lint" in item["next"]
+
+
+def test_a_pull_request_with_a_standing_objection_is_not_offered_for_merging(make_member):
+    member = make_member(loop={"code": {"max_follow_ups": 0}})
+    member("run-due", expect=0)
+    member.repository.request_changes(member.only_pull_request().number, "This breaks callers.")
+    member("run-due", expect=0)
+
+    (item,) = member("inbox", "--json").json()["items"]
+    assert (item["kind"], "asked for changes" in item["next"]) == ("fix", True)
+
+
+def test_a_budget_of_zero_is_a_repair_as_no_wait_ends_it(make_member):
+    with ScriptedModel([]) as model:
+        member = make_member(budget={"monthly_usd": 0}).use_model("claude", model)
+        member("run-due", at=AT("09:00"), expect=3)
+
+    assert "raise budget.monthly_usd" in repairs(member, AT("09:01"))["no-budget"]
 
 
 def refuse_branches(member):

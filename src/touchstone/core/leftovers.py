@@ -4,7 +4,6 @@ import posixpath
 import re
 from collections.abc import Container, Iterable
 from dataclasses import dataclass
-from itertools import pairwise
 
 from touchstone.core.test_paths import is_test_path
 
@@ -24,6 +23,11 @@ _DATA_FOLDER = re.compile(
     r"|resources|assets|cases|corpus|docs?)_*/"
 )
 _WORD = re.compile(r"[\w.@+~/-]+")
+_SOURCE = re.compile(
+    r"\.(?:pyi?|rb|php|go|rs|java|kt|scala|swift|cs|c|cc|cpp|h|hpp|exs?|lua|sh|vue|(?<!\.d\.)[cm]?tsx?)\Z"
+)
+# A build writes these too, so in a build's folder the suffix shows nothing.
+_SOURCE_OR_OUTPUT = re.compile(r"\.(?:[cm]?jsx?|s?css)\Z")
 
 
 def is_cache(path: str) -> bool:
@@ -45,12 +49,11 @@ def is_test_data(path: str) -> bool:
 
 
 def names_in(text: str) -> set[str]:
-    """The file names that a text may refer to, and each `folder/module` that it may import."""
+    """The names of the files, folders and modules that a text may refer to."""
     names = set()
     for word in set(_WORD.findall(text)):
         names.add(word.rstrip(".").rpartition("/")[2])
-        steps = re.split(r"[./]", word)
-        names.update(map("/".join, pairwise(steps)))
+        names.update(re.split(r"[./]", word))
     return names
 
 
@@ -59,11 +62,17 @@ def kinds_of(paths: Iterable[str]) -> set[tuple[str, str]]:
     return {(posixpath.dirname(path), suffix) for path in paths if (suffix := posixpath.splitext(path)[1])}
 
 
+def _is_exact(rule: str, name: str) -> bool:
+    return posixpath.basename(rule) == name
+
+
 @dataclass(frozen=True)
 class Evidence:
     """What shows that a file is meant, although it is ignored or is named like a leftover."""
 
     existing: Container[str]
+    existing_names: Container[str]
+    """The last part of each path in `existing`."""
     staged: Container[str]
     named: Container[str]
     """The result of `names_in` for what the change adds."""
@@ -83,17 +92,40 @@ class Evidence:
         output = rule is not None and is_build_output(path)
         if self._has_tracked_kind(path, or_above=rule is not None and "*" not in rule and not output):
             return True
-        if output or (rule and posixpath.basename(rule) == name):
-            return False
-        if name in self.named or f"{posixpath.basename(folder)}/{name.partition('.')[0]}" in self.named:
-            return True
         if rule:
-            # A rule such as `tests/data/*.out` was written for this very place, and `*.log` was not.
-            return rule.startswith("*") and "/" not in rule.removeprefix("**/") and is_test_data(path)
+            return not _is_exact(rule, name) and self._overrides(rule, path)
+        if self._is_named(path):
+            return True
         in_source = folder.partition("/")[0] not in ("", "scratch", "tmp")
         if path in self.staged:
             return in_source or self.staged_by_name
         return in_source and bool(_DATA_FOLDER.search(path))
+
+    def may_be_needed(self, path: str, rule: str | None) -> bool:
+        """For an ignored file that stays out: whether the change might be broken without it."""
+        if rule is None or is_cache(path) or self._is_backup(path) or _is_exact(rule, posixpath.basename(path)):
+            return False
+        return not is_build_output(path) and (self._is_source(path) or self._is_named(path))
+
+    def _overrides(self, rule: str, path: str) -> bool:
+        """Code also names the files that it writes, such as `.env.local`, so outside the tests a name is not enough."""
+        if "*" not in rule and self._is_source(path):
+            steps = path.split("/")
+            module = steps[-1].partition(".")[0]
+            return steps[-2] in self.named and (module in self.named or module in ("__init__", "index", "mod"))
+        # A rule such as `tests/data/*.out` was written for this very place, and `*.log` was not.
+        is_general = rule.startswith("*") and "/" not in rule.removeprefix("**/") and not is_build_output(path)
+        return is_general and is_test_path(path) and (is_test_data(path) or self._is_named(path))
+
+    def _is_source(self, path: str) -> bool:
+        if is_build_output(path):
+            return bool(_SOURCE.search(path)) and posixpath.basename(path) not in self.existing_names
+        return bool(_SOURCE.search(path) or _SOURCE_OR_OUTPUT.search(path))
+
+    def _is_named(self, path: str) -> bool:
+        """A test may name only the folder of its inputs."""
+        *folders, name = path.split("/")
+        return name in self.named or (len(folders) > 1 and is_test_path(path) and folders[-1] in self.named)
 
     def _has_tracked_kind(self, path: str, *, or_above: bool) -> bool:
         folder, suffix = posixpath.dirname(path), posixpath.splitext(path)[1]

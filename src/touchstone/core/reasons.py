@@ -66,7 +66,7 @@ _CLASSES: dict[str, Reason] = {
     "state-key-missing envelope-refused": Reason(Kind.SET_UP, "correct the secret: {secret}"),
     "gate-unavailable engine-missing git-missing ssh-missing": Reason(Kind.SET_UP, "{install}"),
     "install-failed": Reason(Kind.SET_UP, f"make that command work on a new clone, {_RUN}"),
-    "policy-unsupported target-missing checks-missing branch-missing engine-endpoint-invalid "
+    "no-budget policy-unsupported target-missing checks-missing branch-missing engine-endpoint-invalid "
     "forge-unnamed forge-rejected other-repository secret-misplaced harness-entrypoint-missing "
     "harness-checkout-missing harness-identity-mismatch harness-source-missing harness-ref-missing "
     "harness-too-large harness-unusable": Reason(Kind.SET_UP, "{configure}"),
@@ -84,6 +84,7 @@ _CLASSES: dict[str, Reason] = {
     "engine-failed": Reason(Kind.FAULT, f"read the engine's log in the state folder's run-logs/, {_RUN}"),
     "engine-timeout": Reason(Kind.FAULT, f"raise engine.timeout_seconds or narrow the brief, {_RUN}"),
     "budget-exceeded": Reason(Kind.FAULT, f"raise that limit or narrow the brief, {_RUN}"),
+    "change-unreadable": Reason(Kind.FAULT, f"tell the agent in the brief to leave that path alone, {_RUN}"),
     "publication": Reason(Kind.FAULT, f"delete the stale branches, {_RUN}"),
     "disk-limit": Reason(Kind.FAULT, f"make that command write less, or give it more space, {_RUN}"),
     "system-error git-failed candidate-damaged": Reason(Kind.FAULT, f"correct that, {_CHECK}"),

@@ -1,7 +1,7 @@
 """What a phase works with: an engine, in a fresh copy and a fresh home."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
@@ -33,6 +33,7 @@ class Analyst:
     report: Callable[[str, Record], None]
     book: Callable[[str, Phase], None]
     spent: Usage = field(default_factory=Usage)
+    left_out: Sequence[str] = ()
 
     @property
     def pipeline(self) -> Pipeline:
@@ -65,6 +66,7 @@ class Analyst:
     def changes_allowed(self, phase: Phase, start: str | None, copy: WorkingCopy) -> Changes | None:
         """The whole change so far; None if this phase added nothing. Refuses what its policy does not allow."""
         mirror, base, tree = self.bench.mirror, self.admission.base, copy.final_tree()
+        self.left_out = copy.left_out
         whole = Changes.between(mirror, base, tree)
         own = [change.path for change in (Changes(mirror, start, tree) if start else whole).files]
         if own and phase.mutation == "read-only":

@@ -1,7 +1,10 @@
 """Turns what an engine left in its copy into a candidate, or into a reason to stop."""
 
+from collections.abc import Sequence
+
 from touchstone.core.answers import Finding
 from touchstone.core.candidate import Candidate
+from touchstone.core.inert import first_few
 from touchstone.core.paths import permits
 from touchstone.core.risk import ABSENT
 from touchstone.core.test_paths import is_test_path
@@ -26,6 +29,17 @@ def candidate_of(changes: Changes, finding: Finding, revision: Revision | None) 
         finding = finding.model_copy(update={"tests": tuple(tests)})
     name = revision.follow_up.finding if revision else finding_id(fingerprint)
     return Candidate(base=changes.base, patch=patch, finding=finding, finding_id=name, fingerprint=fingerprint)
+
+
+def noting_left_out(finding: Finding, paths: Sequence[str]) -> Finding:
+    """A change that may lack a file is for a person to judge, so its risk is at least medium."""
+    if not paths:
+        return finding
+    note = (
+        f"Touchstone left out new files that .gitignore ignores, and the change may need them: {first_few(paths, 5)}."
+    )
+    risk = max(finding.risk, "medium", key=_RISKS.index)
+    return finding.model_copy(update={"risk": risk, "rationale": f"{note}\n\n{finding.rationale}"})
 
 
 def unexplained(loop: Loop, revision: Revision | None) -> Finding:

@@ -13,7 +13,7 @@ from touchstone.core.errors import Blocked, TouchstoneError, Transient
 from touchstone.engines import contract
 from touchstone.pipeline import prompts
 from touchstone.pipeline.analyst import Analyst
-from touchstone.pipeline.authoring import candidate_of, reason_to_drop, unexplained
+from touchstone.pipeline.authoring import candidate_of, noting_left_out, reason_to_drop, unexplained
 from touchstone.pipeline.handoffs import Analysis, Ending
 from touchstone.pipeline.screening import assessment_of, refuse_credentials_in
 from touchstone.pipeline.verify import failing_gate
@@ -118,7 +118,7 @@ def _write(
 
 def _concluded(analyst: Analyst, analysis: Analysis, changes: Changes, finding: Finding) -> Conclusions:
     """A review was of the patch as it was then."""
-    candidate = candidate_of(changes, finding, analyst.admission.revision)
+    candidate = candidate_of(changes, noting_left_out(finding, analyst.left_out), analyst.admission.revision)
     ending = reason_to_drop(candidate, changes, analyst.loop, analyst.admission, analyst.bench.mirror)
     same_patch = analysis.candidate is not None and analysis.candidate.patch == candidate.patch
     return {

@@ -30,17 +30,19 @@ def within_budget(engine: EngineSettings, settings: Settings, ledger: Ledger) ->
             if (limit := getattr(settings.budget, f"{scope}_{unit}")) is not None:
                 left[unit] = min(left[unit], round(limit - used, 6))
             if left[unit] <= 0:
-                raise _spent(scope, unit, used)
+                raise _spent(scope, unit, used, limit)
     each, tokens, dollars = engine.budget, left["tokens"], left["usd"]
     caps = {"audit": min(each.audit, dollars), "review": min(each.review, dollars)}
     caps |= {"audit_tokens": min(each.audit_tokens, tokens), "review_tokens": min(each.review_tokens, tokens)}
     return engine.model_copy(update={"budget": each.model_copy(update=caps)})
 
 
-def _spent(scope: str, unit: str, used: float) -> Postponed:
+def _spent(scope: str, unit: str, used: float, limit: float) -> Postponed:
     amount = f"${used:.2f}" if unit == "usd" else f"{used:,} tokens"
     period = "daily" if scope == "daily" else "monthly"
     key = f"the project file's budget.monthly_{unit}" if scope == "fleet_share" else f"budget.{scope}_{unit}"
+    if limit <= 0:
+        return Postponed("budget-spent", f"the {period} budget is zero; raise {key}").caused_by("no-budget")
     return Postponed("budget-spent", f"the {period} budget is spent ({amount}); wait, or raise {key}")
 
 

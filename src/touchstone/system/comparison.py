@@ -29,12 +29,16 @@ _NAMES_LOGGED = 10
 
 @dataclass(frozen=True)
 class Edits:
-    """`written` has the content of each edited or new file, and `renamed` the old path of some of the new ones."""
+    """`written` has the content of each edited or new file, and `renamed` the old path of some of the new ones.
+
+    `left_out` are ignored files that are not in the change, although it may need them.
+    """
 
     removed: Sequence[str]
     written: Mapping[str, bytes]
     renamed: Mapping[str, str]
     states: Mapping[str, FileState]
+    left_out: Sequence[str]
 
 
 class Comparison:
@@ -65,13 +69,16 @@ class Comparison:
         written = self._read({*changed, *new} - doubtful - set(removed), beside=len(removed))
         old = self._stored(removed)
         renamed = self._pair(old, ((path, written[path]) for path in new if path in written))
+        left_out: list[str] = []
         if doubtful := {path for path in doubtful if now[path].mode in STORABLE}:
             unexplained = {path: old[path] for path in old.keys() - renamed.values()}
             renamed |= self._renamed_to(doubtful, ignored, unexplained)
-            wanted = self._wanted(doubtful, ignored, written, removed, renamed)
+            evidence = self._evidence(doubtful, written, removed, renamed)
+            wanted = {path for path in doubtful if path in renamed or evidence.wants(path, ignored.get(path))}
+            left_out = sorted(path for path in doubtful - wanted if evidence.may_be_needed(path, ignored.get(path)))
             written = self._read({*written, *wanted}, beside=len(removed))
             _log_left_out(doubtful - wanted)
-        return Edits([*removed, *gone], written, renamed, now)
+        return Edits([*removed, *gone], written, renamed, now, [_shown(path) for path in left_out])
 
     def _refuse_writes_in_submodules(self, new: Iterable[str]) -> None:
         for path in new if self._submodules else ():
@@ -112,20 +119,21 @@ class Comparison:
                 pairs[path] = source
         return pairs
 
-    def _wanted(
+    def _evidence(
         self,
         doubtful: Collection[str],
-        ignored: Mapping[str, str],
         written: Mapping[str, bytes],
         removed: Collection[str],
         renamed: Mapping[str, str],
-    ) -> set[str]:
+    ) -> leftovers.Evidence:
         moved = [path for path in doubtful if path in renamed]
         suffixes = {posixpath.splitext(path)[1] for path in doubtful if not leftovers.is_cache(path)}
         alike = [path for path in self._known if posixpath.splitext(path)[1] in suffixes]
         also_ignored = self._rules.ignoring(alike) if alike else {}
-        evidence = leftovers.Evidence(
-            existing={*self._tracked, *written},
+        existing = {*self._tracked, *written}
+        return leftovers.Evidence(
+            existing=existing,
+            existing_names=set(map(posixpath.basename, existing)),
             staged=self._staged,
             named=self._newly_named(written) if suffixes else (),
             tracked_kinds=leftovers.kinds_of(path for path in alike if _is_doubtful(path, also_ignored))
@@ -133,7 +141,6 @@ class Comparison:
             staged_by_name=not written or not all(map(self._is_staged, written)),
             ignore_rules_edited=any(map(_holds_ignore_rules, [*written, *removed])),
         )
-        return {*moved, *(path for path in doubtful if evidence.wants(path, ignored.get(path)))}
 
     def _newly_named(self, written: Mapping[str, bytes]) -> set[str]:
         old, names = self._stored(path for path in written if path in self._snapshot.files), set()
@@ -175,7 +182,7 @@ class Comparison:
 
 
 def refusal(path: str, fault: str) -> Blocked:
-    return Blocked("safety-gate", f"{_shown(path)} {fault}; nothing was pushed")
+    return Blocked("safety-gate", f"{_shown(path)} {fault}; nothing was pushed").caused_by("change-unreadable")
 
 
 def _is_doubtful(path: str, ignored: Collection[str]) -> bool:

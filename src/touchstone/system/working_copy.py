@@ -28,6 +28,8 @@ class WorkingCopy:
         self.tools = folder / "tools"
         self._mirror, self._tree, self._is_base = mirror, tree or base, tree is None
         self._installed: list[str] = []
+        self.left_out: Sequence[str] = ()
+        """After `final_tree`: ignored files that are not in it, although the change may need them."""
         self._handed_over = Snapshot(self.path)
         self._git = replace(mirror.git, folder=self.path).with_variables(
             GIT_WORK_TREE=self.path, GIT_INDEX_FILE=folder / "index"
@@ -65,6 +67,7 @@ class WorkingCopy:
         mirror, tree, then = self._mirror, self._tree, self._handed_over
         with rules_of(mirror, tree) as rules:
             edits = Comparison(mirror, tree, rules, then, {FINDING_FILE, *self._installed}).edits()
+            self.left_out = edits.left_out
             return edited_tree(mirror, tree, rules, then, edits, first=self._is_base)
 
 

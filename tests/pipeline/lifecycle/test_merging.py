@@ -104,6 +104,13 @@ def test_the_branch_can_be_kept(eligible):
     assert "touchstone/fix-abc123" in eligible.repository.branches()
 
 
+def test_a_path_that_has_since_been_protected_is_not_merged(eligible):
+    eligible.member.configure(loop={"code": {"protected_paths": ["*.py"]}})
+
+    assert not eligible.reconcile().has("merged")
+    assert eligible.finding().waiting_for == "its risk is high"
+
+
 def test_nothing_is_merged_on_the_forges_word_alone(eligible):
     eligible.lose_state()
 

@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 from touchstone.core import inert
 from touchstone.core.errors import Postponed, TouchstoneError
 from touchstone.core.merge_policy import MergeFacts, MergePolicy, RepositoryFacts, merge_blockers, strategy_for
+from touchstone.core.risk import assess
 from touchstone.forges.base import Behind, Undecided
 from touchstone.pipeline.lifecycle import conversation, endings, updating
 from touchstone.pipeline.lifecycle.case import Case
@@ -101,7 +102,8 @@ def _facts(case: Case) -> MergeFacts:
         head=case.lineage.published if case.untouched else pull.head,
         published=case.finding.head,
         cleared=case.finding.cleared,
-        risk=case.finding.risk,
+        # The paths that are protected may have changed since it was verified.
+        risk="high" if assess("low", case.changes.files, case.loop.policy).risk == "high" else case.finding.risk,
         draft=pull.draft,
         files=len(case.changes.files),
         conflicts=bool(case.conflicts),

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from touchstone.core import inert
+from touchstone.pipeline.lifecycle import conversation
 from touchstone.pipeline.lifecycle.case import Case
 from touchstone.system.secrets import safe_to_show
 
@@ -24,6 +25,8 @@ def trouble_of(case: Case, *, repair_due: bool = False) -> str | None:
     elif case.own_failures:
         cause = f"Checks are failing on it ({_some([check.name for check in case.own_failures])})"
         fix = "push a fix to its branch, or close it"
+    elif conversation.standing_requests(case.remarks):
+        cause, fix = "A maintainer has asked for changes", "make them, withdraw the request, or close it"
     elif failing := [check.name for check in case.checks if check.state == "failure"]:
         return f"Checks are failing on it and on {base} ({_some(failing)}); fix {base}, then run them again."
     else:
