@@ -17,6 +17,7 @@ from touchstone.state.ledger import FindingRecord
 from touchstone.system import clock
 
 _PUBLICATION_PATIENCE = timedelta(days=7)
+_MAY_RECUR_WITH_THE_CHANGE = ("engine-failed", "engine-timeout", "budget-exceeded", "disk-limit")
 _NO_FAULT_OF_THE_CALL = (*holds.COOLS_THE_ENGINE, "engine-unavailable", "engine-cooldown", "paused")
 
 
@@ -114,7 +115,8 @@ def record(
             desk.docket.drop_progress(task)
             ledger.abandon_proposal(finding or "")
             if error and reasons.is_trouble(error.cause) and attempt.holds_an_audits_work():
-                ledger.allow_again(finding or "")
+                if error.cause not in _MAY_RECUR_WITH_THE_CHANGE:
+                    ledger.allow_again(finding or "")
                 take_back_last_audit(desk.database, attempt.loop)
         if isinstance(error, Transient) and error.code in holds.COOLS_THE_ENGINE:
             holds.cool_down(attempt.engine or settings.engine_of(attempt.loop), error, agenda)
