@@ -3,6 +3,7 @@ import re
 import select
 import socket
 import sys
+import threading
 from pathlib import Path
 
 import pytest
@@ -68,13 +69,18 @@ def test_the_probe_passes(run):
     assert weakness(run.sandbox) is None
 
 
+def greet(server):
+    with server.accept()[0] as client:
+        client.sendall(b"hello")
+
+
 @needs_landlock
 def test_only_the_broker_can_be_reached_and_no_other_address_at_its_port(run):
     with socket.create_server(("127.0.0.1", 0)) as broker, socket.create_server(("127.0.0.1", 0)) as other:
         port = broker.getsockname()[1]
         with socket.create_server(("127.0.0.2", port)) as elsewhere:
             attempts = f"""
-create_connection({broker.getsockname()}).send(b'hello')
+assert create_connection({broker.getsockname()}).recv(5) == b'hello'
 for host, port in {other.getsockname()}, {elsewhere.getsockname()}:
     assert fails(lambda: socket().connect((host, port)))
     assert fails(lambda: socket(AF_INET6).connect(('::ffff:' + host, port)))
@@ -82,8 +88,9 @@ for host, port in {other.getsockname()}, {elsewhere.getsockname()}:
     assert fails(lambda: socket(AF_INET, SOCK_STREAM, IPPROTO_MPTCP).connect((host, port)))
     assert fails(lambda: create_connection((host, port), source_address=('127.0.0.1', 0)))
 """
+            threading.Thread(target=greet, args=[broker], daemon=True).start()
             assert run(attempts, port=port).output == ""
-            assert select.select([broker, other, elsewhere], [], [], 0)[0] == [broker]
+            assert select.select([other, elsewhere], [], [], 0)[0] == []
         assert run(f"create_connection({other.getsockname()})", Role.ONLINE_GATE).ok
 
 

@@ -34,7 +34,7 @@ class Item:
 
 
 def inbox(members: Iterable[MemberView]) -> list[Item]:
-    """Within a kind: the proven, then the least risky, then the oldest."""
+    """Within a kind: the proven, then the least risky, then the oldest. Repairs are by member."""
     return sorted((item for member in members for item in _items(member)), key=_usefulness)
 
 
@@ -60,5 +60,5 @@ def _repairs(member: MemberView) -> Iterator[Item]:
 
 def _usefulness(item: Item) -> tuple[int, bool, int, datetime, str]:
     risk = _RISKS.index(item.risk) if item.risk in _RISKS else len(_RISKS)
-    since = item.since or datetime.min.replace(tzinfo=UTC)
+    since = item.since if item.since and item.kind != "repair" else datetime.min.replace(tzinfo=UTC)
     return get_args(Kind).index(item.kind), item.proof != "proven", risk, since, item.member
