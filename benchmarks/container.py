@@ -13,13 +13,13 @@ from docker import DockerClient
 
 from benchmarks import fixtures
 from benchmarks.subject import TIMEOUT_SECONDS, Measure, Sample, Subject
-from touchstone.backends import image_builder
-from touchstone.backends.docker_client import connect_docker
-from touchstone.backends.image import Image
-from touchstone.backends.member_images import reference
-from touchstone.backends.names import container_name
 from touchstone.core.errors import TouchstoneError
 from touchstone.core.limits import MIB
+from touchstone.deploy.images import builder
+from touchstone.deploy.images.image import Image
+from touchstone.deploy.images.member_images import reference
+from touchstone.fleet.names import container_name
+from touchstone.fleet.operations.docker_client import connect_docker
 
 Figure = Literal["resident", "cgroup"]
 
@@ -93,10 +93,10 @@ def _engine() -> Iterator[DockerClient]:
 @contextmanager
 def _built(client: DockerClient, agent_clis: Sequence[str]) -> Iterator[str]:
     image = Image.of_installed_package(agent_clis)
-    if image_builder.is_built(client, image):
+    if builder.is_built(client, image):
         yield reference(image)
         return
-    image_builder.build(client, image, lambda *_: None, fresh=False)
+    builder.build(client, image, lambda *_: None, fresh=False)
     try:
         yield reference(image)
     finally:

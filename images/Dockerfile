@@ -7,7 +7,7 @@ RUN apt-get update \
       ca-certificates git nftables passwd python3 python3-venv tzdata util-linux \
  && rm -rf /var/lib/apt/lists/* /var/cache/apt/*.bin /var/cache/apt/archives/*.deb
 
-# The ids are those of `Role` in touchstone/sandbox/cell.py.
+# The ids are those of `Role` in touchstone/ports/sandbox.py.
 RUN set -e; \
     for role in agent:10001 gate:10002 installer:10003 online-gate:10004; do \
       groupadd --gid "${role#*:}" "${role%:*}"; \

@@ -2,7 +2,7 @@
 
 import sys
 
-from touchstone.backends.supervisor import main
+from touchstone.deploy.compose.supervisor import main
 
 if __name__ == "__main__":
     sys.exit(main(sys.argv[1:]))

@@ -7,12 +7,12 @@ from collections import defaultdict
 
 import pytest
 
-from touchstone.backends.steer import Reply
 from touchstone.cli import dispatch, output
 from touchstone.cli.fleet import trace
 from touchstone.cli.guidance import examples
 from touchstone.cli.tree import arguments, walk, whole_parser
-from touchstone.core.report import MemberView
+from touchstone.core.reporting.report import MemberView
+from touchstone.fleet.operations.commands import Reply
 
 COMMANDS = {p.prog.removeprefix("touchstone "): p for p, _ in walk(whole_parser()) if not p._subparsers}
 WITHOUT_JSON = {"completion", "config schema", "dashboard", "demo", "hosted", "worker"}

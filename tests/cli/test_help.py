@@ -53,5 +53,7 @@ def test_an_ordinary_command_loads_neither_help_nor_completion(tmp_path):
     program = "import sys; from touchstone.cli.main import main; main(); print(*sys.modules)"
     command = [sys.executable, "-c", program, "config", "schema"]
     loaded = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout.split()
-    assert "touchstone.cli.config" in loaded
-    assert not {"shtab", "touchstone.cli.guidance", "touchstone.cli.tree", "touchstone.cli.run"} & set(loaded)
+    assert "touchstone.cli.configure.config" in loaded
+    assert not {"shtab", "touchstone.cli.guidance", "touchstone.cli.tree", "touchstone.cli.repository.run"} & set(
+        loaded
+    )

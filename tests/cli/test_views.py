@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 
 from tests.support.member import FINDING, FINDS_NOTHING, FIX, proposes
 from tests.support.scripted_model import ScriptedModel
-from touchstone.core.report import FindingSummary, MemberView, Report
-from touchstone.views.inbox import inbox
+from touchstone.core.reporting.inbox import inbox
+from touchstone.core.reporting.report import FindingSummary, MemberView, Report
 
 APPROVE = {"final": {"verdict": "approve", "reason": "It adds."}}
 NOTHING = {"final": {"status": "none", "summary": "Fine."}}

@@ -18,7 +18,7 @@ import sys
 from datetime import UTC, datetime
 from pathlib import Path
 
-from tests.pipeline.ssh.conftest import Server
+from tests.executors.ssh.conftest import Server
 from tests.support.actions_runner import Runner
 from tests.support.cli import BIN, Touchstone
 from tests.support.git import git

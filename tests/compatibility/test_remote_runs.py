@@ -7,8 +7,8 @@ import pytest
 
 from tests.support.git import git
 from tests.support.github.artifacts import Artifact, artifact_store
-from touchstone.backends.actions.bundle import Bundle
-from touchstone.pipeline.ssh.messages import Event
+from touchstone.deploy.actions.bundle import Bundle
+from touchstone.executors.ssh.messages import Event
 
 
 def lines_of(file):

@@ -1,6 +1,6 @@
 import pytest
 
-from touchstone.config.pipelines import load_pipeline
+from touchstone.config.phases.loader import load_pipeline
 
 CLEAN = """\
 timezone = "<America/New_York>"

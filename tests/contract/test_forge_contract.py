@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.hosted import BOT
 from touchstone.core.errors import TouchstoneError, Transient
-from touchstone.forges.base import NewPullRequest
+from touchstone.ports.forge import NewPullRequest
 from touchstone.system.mirror import Mirror, RefUpdate
 
 BRANCH = "touchstone/fix"

@@ -7,7 +7,7 @@ import pytest
 from tests.support.git import git
 from tests.support.hosted import OUTSIDER
 from touchstone.core.errors import TouchstoneError
-from touchstone.forges.base import STRATEGIES, Check, MergeRules, NewPullRequest
+from touchstone.ports.forge import STRATEGIES, Check, MergeRules, NewPullRequest
 
 BRANCH = "touchstone/fix"
 

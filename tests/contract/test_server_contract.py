@@ -3,7 +3,7 @@
 import pytest
 
 from touchstone.core.errors import TouchstoneError
-from touchstone.forges.base import NewPullRequest
+from touchstone.ports.forge import NewPullRequest
 from touchstone.system import secrets
 from touchstone.system.mirror import Mirror
 

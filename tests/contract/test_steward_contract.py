@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.hosted import BOT
 from touchstone.core.errors import TouchstoneError
-from touchstone.forges.base import NewPullRequest
+from touchstone.ports.forge import NewPullRequest
 
 FILES = {"README.md": "Hi.\n"}
 

@@ -5,7 +5,7 @@ import random
 import threading
 from datetime import timedelta
 
-from touchstone.core.report import FindingSummary, LoopSummary, MemberView, Report, RunSummary, Tally
+from touchstone.core.reporting.report import FindingSummary, LoopSummary, MemberView, Report, RunSummary, Tally
 from touchstone.dashboard.access import Access
 from touchstone.dashboard.server import Dashboard
 from touchstone.system import clock

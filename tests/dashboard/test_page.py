@@ -2,7 +2,7 @@ import pytest
 
 from tests.dashboard.chromium import start_chromium, visit
 from tests.dashboard.fleets import finding, fleet, member, run, serving, tally
-from touchstone.core.report import MemberView
+from touchstone.core.reporting.report import MemberView
 
 pytestmark = pytest.mark.xdist_group("chromium")
 

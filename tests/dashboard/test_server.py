@@ -4,7 +4,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.dashboard.fleets import finding, fleet, member, run, serving, tally
 from touchstone.core.errors import TouchstoneError, UsageError
-from touchstone.core.report import MemberView
+from touchstone.core.reporting.report import MemberView
 from touchstone.dashboard.access import Access
 from touchstone.dashboard.metrics import METRICS
 from touchstone.dashboard.server import cached

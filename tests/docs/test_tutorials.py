@@ -7,7 +7,7 @@ from pathlib import Path
 
 import tomlkit
 
-from tests.backends.timers.test_timers import LAUNCHCTL, SYSTEMCTL
+from tests.deploy.timers.test_timers import LAUNCHCTL, SYSTEMCTL
 from tests.docs.pages import blocks
 from tests.support.member import APPROVES, FILES, proposes
 

@@ -5,7 +5,7 @@ import json
 import tomlkit
 
 from tests.e2e.test_fleet import BROKEN, FIX, LOOP, gitea_settings, propose_and_merge, write_project
-from touchstone.backends.names import service_name
+from touchstone.fleet.names import service_name
 
 ENGINE = {"engine": {"name": "command", "argv": ["sh", "-c", FIX]}}
 GATED = {

@@ -10,7 +10,7 @@ import tomlkit
 from tests.dashboard.test_command import reading
 from tests.support.git import git, make_checkout
 from tests.support.waiting import wait_until
-from touchstone.backends.survey import survey
+from touchstone.fleet.operations.survey import survey
 
 BROKEN = {"mean.py": "def mean(values):\n    return sum(values) / 2\n"}
 FIX = "sed -i 's,/ 2,/ len(values),' mean.py"

@@ -7,7 +7,7 @@ import pytest
 from testcontainers.core.container import DockerContainer
 
 from tests.support.waiting import wait_until
-from touchstone.sandbox.cell import Role
+from touchstone.ports.sandbox import Role
 
 CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETUID", "NET_ADMIN", "SETPCAP"]
 NET_ADMIN_AND_SETPCAP = 1 << 12 | 1 << 8

@@ -14,8 +14,8 @@ from tests.support.docker import write_certificate
 from tests.support.kubernetes import Pod, of_kind
 from tests.support.scripted_model import ScriptedModel
 from tests.support.waiting import wait_until
-from touchstone.backends.image import NAME, Image
 from touchstone.config.schema import VENDOR_KEY_VARIABLES
+from touchstone.deploy.images.image import NAME, Image
 
 KEY = "made-up-model-key"
 FINDING = {

@@ -3,7 +3,7 @@ import itertools
 import pytest
 
 from tests.support.git import make_checkout
-from touchstone.sandbox.cell import Cell, Role
+from touchstone.ports.sandbox import Cell, Role
 from touchstone.system import process
 
 

@@ -17,8 +17,8 @@ from touchstone.config.schema import Budget, EngineSettings, Prices
 from touchstone.core.answers import Finding, NothingFound, Verdict
 from touchstone.core.errors import Interrupted, TouchstoneError, Transient
 from touchstone.core.usage import Usage
-from touchstone.engines.base import Record
 from touchstone.engines.registry import make_engine
+from touchstone.ports.engine import Record
 
 KEY = "canary-4f1d9c27b8e6a035"
 PACKAGES = {"claude": "claude_agent_sdk", "codex": "codex_cli_bin"}

@@ -5,8 +5,8 @@ import pytest
 from touchstone.config.schema import EngineSettings
 from touchstone.core.answers import NothingFound, Verdict
 from touchstone.core.errors import TouchstoneError, Transient
-from touchstone.engines.base import Record
 from touchstone.engines.registry import make_engine
+from touchstone.ports.engine import Record
 
 FINDING = {
     "status": "proposed",

@@ -79,7 +79,8 @@ def test_a_subscription_and_another_host_have_listed_prices(url, model):
 
 
 def test_the_table_is_loaded_only_with_an_agent():
-    modules = "touchstone.cli.main, touchstone.cli.run_due, touchstone.pipeline.wake, touchstone.engines.command"
+    modules = "touchstone.cli.main, touchstone.cli.repository.run_due"
+    modules += ", touchstone.worker.wake, touchstone.engines.command.engine"
     subprocess.run(
         [sys.executable, "-c", f"import sys, {modules}; sys.exit('genai_prices' in sys.modules)"], check=True
     )

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.git import write_files
 from touchstone.core.errors import TouchstoneError
-from touchstone.engines.programs import WHEELS, Program, find_program
+from touchstone.engines.common.programs import WHEELS, Program, find_program
 
 
 @pytest.fixture(autouse=True)

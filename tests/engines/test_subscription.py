@@ -19,11 +19,11 @@ from tests.support.waiting import wait_until
 from touchstone.config.schema import Budget, EngineSettings
 from touchstone.core.errors import TouchstoneError
 from touchstone.engines.broker.apis import Anthropic, OpenAi
-from touchstone.engines.broker.codex_login import CodexLogin
 from touchstone.engines.broker.endpoint import find_endpoint
 from touchstone.engines.broker.login import ClaudeLogin
 from touchstone.engines.broker.meter import Allowance
 from touchstone.engines.broker.server import Broker
+from touchstone.engines.codex.login import CodexLogin
 from touchstone.system import secrets
 
 APIS = {"claude": Anthropic(), "codex": OpenAi()}

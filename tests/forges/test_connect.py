@@ -7,7 +7,7 @@ import pytest
 from touchstone.config.schema import ForgeSettings
 from touchstone.core.errors import TouchstoneError
 from touchstone.forges.connect import connect, token_variables
-from touchstone.forges.github_site import api_roots
+from touchstone.forges.github.site import api_roots
 
 GITHUB = ForgeSettings(slug="acme/app")
 GITEA = ForgeSettings(provider="gitea", slug="acme/app", url="https://git.example.invalid")
@@ -39,7 +39,7 @@ def test_each_provider_names_its_token_variable():
 
 
 def test_choosing_a_forge_loads_no_http_client():
-    script = "import sys, touchstone.forges.connect, touchstone.forges.local; print('httpx2' in sys.modules)"
+    script = "import sys, touchstone.forges.connect, touchstone.forges.local.client; print('httpx2' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
 
 

@@ -9,10 +9,10 @@ import pytest
 from tests.support.kernels import needs_landlock
 from tests.support.member import FIX, gates, proposes
 from touchstone.core.errors import TouchstoneError
-from touchstone.sandbox.cell import Command, Role
+from touchstone.ports.sandbox import Command, Role
 from touchstone.sandbox.host import Landlock, Reach
-from touchstone.sandbox.sandbox import Sandbox
-from touchstone.sandbox.warden import landlock
+from touchstone.sandbox.launcher import landlock
+from touchstone.sandbox.sessions import Sandbox
 
 LIMIT = {"max_disk_mib": 4}
 # It would run until its timeout, and writes little enough to be harmless if nothing ends it.

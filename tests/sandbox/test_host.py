@@ -13,13 +13,13 @@ from tests.support.git import write_files
 from tests.support.kernels import CREATE_RULESET, UNSHARE, needs_landlock, simulated
 from tests.support.member import FINDING, FIX, gates, proposes
 from tests.support.scripted_model import ScriptedModel
+from touchstone.ports.sandbox import Command, Role
 from touchstone.sandbox import toolchains
-from touchstone.sandbox.cell import Command, Role
 from touchstone.sandbox.host import Landlock, Reach, Seatbelt
 from touchstone.sandbox.launch import Unconfined
+from touchstone.sandbox.launcher import landlock, seccomp
 from touchstone.sandbox.probe import weakness
-from touchstone.sandbox.sandbox import Sandbox
-from touchstone.sandbox.warden import landlock, seccomp
+from touchstone.sandbox.sessions import Sandbox
 
 # The newest Landlock ABI that is used, and whether there are user namespaces.
 KERNELS = {

@@ -1,6 +1,6 @@
 import pytest
 
-from touchstone.config.document import parse
+from touchstone.config.toml.document import parse
 from touchstone.core.errors import ConfigError
 from touchstone.stacks.profile_schema import check
 from touchstone.system.resources import resource

@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from tests.support.member import FINDS_NOTHING, gates, held, proposes, release, wait_until_held
-from touchstone.cli import backup as backup_command
+from touchstone.cli.repository import backup as backup_command
 from touchstone.core.errors import UsageError
 
 KEY = {"TOUCHSTONE_STATE_KEY": "a made-up key of some length"}

@@ -21,7 +21,7 @@ from tests.support.github.artifacts import Artifact
 from tests.support.github.state import App, Grant
 from tests.support.member import SITE
 from tests.support.waiting import wait_until
-from touchstone.backends.actions.bundle import Bundle, file_in_artifact
+from touchstone.deploy.actions.bundle import Bundle, file_in_artifact
 
 ACTION = yaml.safe_load((Path(__file__).parents[2] / "action.yml").read_text())
 _EXPRESSION = re.compile(r"\$\{\{ (.*?) \}\}")

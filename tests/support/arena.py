@@ -12,8 +12,8 @@ from tests.support.git import commit_files, git
 from tests.support.local_forge import LocalHost
 from tests.support.member import APPROVES, FILES, Member, proposes
 from tests.support.scripted_model import ScriptedModel
-from touchstone.backends.names import service_name
 from touchstone.core.container import CHECKOUT, STATE
+from touchstone.fleet.names import service_name
 
 
 class HostMember(Member):

@@ -20,8 +20,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from tests.support.scripted_model import ScriptedModel
 from tests.support.waiting import wait_until
-from touchstone.backends.image import NAME, Image
-from touchstone.backends.names import service_name
+from touchstone.deploy.images.image import NAME, Image
+from touchstone.fleet.names import service_name
 
 REQUIRED = ("DOCKER_HOST", "TOUCHSTONE_BASE_IMAGE")
 PASSED_ON = (*REQUIRED, "PATH", "HOME", "DOCKER_CONFIG", "TOUCHSTONE_BUILD_NETWORK")

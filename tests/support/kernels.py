@@ -6,13 +6,13 @@ import sys
 import pytest
 
 from tests.support.git import write_files
-from touchstone.sandbox.warden import landlock
+from touchstone.sandbox.launcher import landlock
 
 CREATE_RULESET = 444
 UNSHARE = 272 if os.uname().machine == "x86_64" else 97
 SITE = """
 import ctypes, errno, struct
-from touchstone.sandbox.warden import kernel, landlock
+from touchstone.sandbox.launcher import kernel, landlock
 steps = [(0x20, 0, 0, 0)]
 for number in {calls}:
     steps += [(0x15, 0, 1, number), (6, 0, 0, 0x50000 | errno.ENOSYS)]

@@ -1,1 +1,1 @@
-"""What wakes `run-due`, and where."""
+"""Holds only the module name that deployed Kubernetes manifests start."""

@@ -3,15 +3,15 @@
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 
-from touchstone.backends.survey import survey
+from touchstone.app.repository import open_repository
 from touchstone.cli import options, output
 from touchstone.cli.fleet.options import PROJECT_FILE
 from touchstone.core.errors import UsageError
 from touchstone.dashboard.access import PASSWORD_VARIABLE, Access, host_name
 from touchstone.dashboard.server import Dashboard, Source, cached
-from touchstone.pipeline.reporting import local_view
-from touchstone.pipeline.repository import open_repository
+from touchstone.fleet.operations.survey import survey
 from touchstone.system.secrets import read_secret
+from touchstone.worker.reporting import local_view
 
 
 def configure(parser: ArgumentParser) -> None:

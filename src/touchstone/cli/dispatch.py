@@ -78,6 +78,13 @@ SECTIONS = {
     },
 }
 COMMANDS = {name: summary for section in SECTIONS.values() for name, summary in section.items()}
+# Where each command's module is. The others are in this folder.
+_FOLDERS = {
+    "configure": "init setup doctor config profile harness validate graph",
+    "repository": "run run-due status inbox usage trace inspect publish resume reconcile memory context pause unpause "
+    "backup restore",
+    "deploy": "sync image install-scheduler scheduler-status uninstall-scheduler hosted worker",
+}
 GROUPS = {"fleet": fleet.ACTIONS, "actions": actions.ACTIONS}
 DESCRIPTION = "Keeps repositories in repair, one reviewed pull request at a time."
 
@@ -140,7 +147,8 @@ def dispatch() -> int:
 
 
 def command_module(words: list[str]) -> ModuleType:
-    return importlib.import_module(".".join(["touchstone.cli", *words]).replace("-", "_"))
+    folder = [name for name, commands in _FOLDERS.items() if words[0] in commands.split()]
+    return importlib.import_module(".".join(["touchstone.cli", *folder, *words]).replace("-", "_"))
 
 
 def add_global_options(parser: argparse.ArgumentParser) -> None:

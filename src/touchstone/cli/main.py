@@ -6,11 +6,11 @@ import importlib
 import os
 import sys
 
-from touchstone.system import rest
+from touchstone.system import idle_cache
 
 
 def main() -> int:
-    if "run-due" in sys.argv and rest.goes_on():
+    if "run-due" in sys.argv and idle_cache.goes_on():
         return 0
     # Nearly all that a command allocates lives to its end, so looking often for cycles, or at exit, finds little.
     gc.set_threshold(200_000)

@@ -2,8 +2,8 @@
 
 from argparse import Namespace
 
+from touchstone.app.repository import Repository, open_repository
 from touchstone.cli import output
-from touchstone.pipeline.repository import Repository, open_repository
 
 
 def open_and_warn(args: Namespace, *, refresh: bool) -> Repository:

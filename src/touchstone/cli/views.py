@@ -7,10 +7,10 @@ from datetime import timedelta
 
 from touchstone.cli import options, output
 from touchstone.cli.tables import say_table
-from touchstone.core.report import REPORTED_DAYS, MemberView
+from touchstone.core.reporting.inbox import Item, inbox
+from touchstone.core.reporting.report import REPORTED_DAYS, MemberView
+from touchstone.core.reporting.totals import BriefVersion, Grouping, Totals, brief_versions, total, totals_by
 from touchstone.system import clock
-from touchstone.views.inbox import Item, inbox
-from touchstone.views.usage import BriefVersion, Grouping, Totals, brief_versions, total, totals_by
 
 _GROUPINGS: tuple[Grouping, ...] = ("member", "loop", "engine")
 _FIGURES = ("Tokens", "Cost", "Opened", "Merged", "Merge rate", "Cost per merge")

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from touchstone.config.document import Data
-from touchstone.config.faults import dotted, quoted, suggest
-from touchstone.config.lines import Key
+from touchstone.config.checks.faults import dotted, quoted, suggest
 from touchstone.config.loader import Config
+from touchstone.config.toml.document import Data
+from touchstone.config.toml.lines import Key
 from touchstone.core.errors import ConfigError, Problem
 
 DEFAULT = "default"

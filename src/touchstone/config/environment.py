@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from touchstone.config.document import Document
 from touchstone.config.files import expand_home
 from touchstone.config.layers import Layer
+from touchstone.config.toml.document import Document
 
 VARIABLES = {
     "TOUCHSTONE_REPO": "project.path",

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from touchstone.config.checks.pasted import hide
 from touchstone.config.links import Route, follow
-from touchstone.config.pasted import hide
 from touchstone.core import limits
 from touchstone.core.errors import ConfigError, Problem
 from touchstone.system.mirror import Mirror

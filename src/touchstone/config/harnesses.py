@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 from pydantic import Field
 
-from touchstone.config.document import Document, parse
-from touchstone.config.faults import settle
+from touchstone.config.checks.faults import settle
+from touchstone.config.checks.typecheck import typecheck
 from touchstone.config.files import FolderFiles
 from touchstone.config.schema import Table
-from touchstone.config.typecheck import typecheck
+from touchstone.config.toml.document import Document, parse
 from touchstone.config.values import AbsolutePath, Slug
 from touchstone.core.lazy import LazyModule
 from touchstone.system import folders

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any, Literal, NamedTuple
 
-from touchstone.config.document import Data, Document, array, table
-from touchstone.config.faults import Fault
-from touchstone.config.lines import Key
+from touchstone.config.checks.faults import Fault
 from touchstone.config.merge import merge, same_entry
+from touchstone.config.toml.document import Data, Document, array, table
+from touchstone.config.toml.lines import Key
 
 LayerKind = Literal["generated", "fragment", "repository", "environment"]
 

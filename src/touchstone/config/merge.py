@@ -4,7 +4,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Hashable
 from typing import Any
 
-from touchstone.config.document import Data
+from touchstone.config.toml.document import Data
 
 ENGINE_COMMANDS = ("argv", "review_argv")
 _COMMAND_LINES = (*ENGINE_COMMANDS, "command")

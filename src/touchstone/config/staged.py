@@ -4,9 +4,9 @@ import posixpath
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from touchstone.config.document import decode, encode
-from touchstone.config.edits import Set
 from touchstone.config.files import Files
+from touchstone.config.toml.document import decode, encode
+from touchstone.config.toml.edits import Set
 
 
 @dataclass(frozen=True)

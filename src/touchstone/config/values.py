@@ -9,7 +9,7 @@ from urllib.parse import SplitResult, urlsplit
 
 from pydantic import AfterValidator, Field, StringConstraints
 
-from touchstone.config.faults import quoted, suggest
+from touchstone.config.checks.faults import quoted, suggest
 from touchstone.core.schedule import DAYS, Schedule
 
 LABEL_LENGTH = 50

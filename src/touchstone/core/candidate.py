@@ -4,8 +4,8 @@ import hashlib
 from typing import Literal
 
 from touchstone.core.answers import Finding, Value
+from touchstone.core.patches.risk import Assessment
 from touchstone.core.proof import NO_TESTS, Proof
-from touchstone.core.risk import Assessment
 
 GateOutcome = Literal[
     "passed",

@@ -29,7 +29,7 @@ class TouchstoneError(Exception):
         self.problems = [Problem(code, message, path=path, line=line)]
 
     def caused_by(self, cause: str) -> Self:
-        """For a code that has several causes, of which only some need a person. `core/reasons.py` classes them."""
+        """For a code that has several causes, of which only some need a person."""
         self.cause = cause
         return self
 

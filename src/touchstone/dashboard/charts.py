@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 
-from touchstone.core.report import MemberView, RunSummary
-from touchstone.views.usage import Totals, totals_by
+from touchstone.core.reporting.report import MemberView, RunSummary
+from touchstone.core.reporting.totals import Totals, totals_by
 
 DAYS = 30
 _WEEKS = 8

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import get_args
 
-from touchstone.core.report import FINE, Health, MemberView, Report
+from touchstone.core.reporting.inbox import Kind, inbox
+from touchstone.core.reporting.report import FINE, Health, MemberView, Report
+from touchstone.core.reporting.standing import open_pull_requests
+from touchstone.core.reporting.totals import total
 from touchstone.dashboard.charts import DAYS, first_day
-from touchstone.views.inbox import Kind, inbox
-from touchstone.views.standing import open_pull_requests
-from touchstone.views.usage import total
 
 METRICS = {
     "member_ok": "1 if the member is healthy, starting or paused.",

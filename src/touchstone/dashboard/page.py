@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 
-from touchstone.core import inert
-from touchstone.core.report import FINE, LoopSummary, MemberView, Report, RunSummary
+from touchstone.core import sanitize
+from touchstone.core.reporting.inbox import inbox
+from touchstone.core.reporting.report import FINE, LoopSummary, MemberView, Report, RunSummary
+from touchstone.core.reporting.standing import next_due, open_pull_requests
+from touchstone.core.reporting.totals import Totals, total, totals_by
 from touchstone.dashboard import charts
 from touchstone.system.secrets import safe_to_show
 from touchstone.system.templates import render
-from touchstone.views.inbox import inbox
-from touchstone.views.standing import next_due, open_pull_requests
-from touchstone.views.usage import Totals, total, totals_by
 
 _RUNS_LISTED = 50
 _TEXT_LIMIT = 500
@@ -113,7 +113,7 @@ def _span(seconds: float) -> str:
 
 
 def _text(words: str) -> str:
-    return inert.shorten(safe_to_show(words), _TEXT_LIMIT)
+    return sanitize.shorten(safe_to_show(words), _TEXT_LIMIT)
 
 
 def _is_link(url: str) -> bool:

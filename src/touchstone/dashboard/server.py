@@ -12,7 +12,7 @@ from socketserver import ThreadingTCPServer
 from urllib.parse import parse_qs, urlencode
 
 from touchstone.core.errors import TouchstoneError
-from touchstone.core.report import MemberView
+from touchstone.core.reporting.report import MemberView
 from touchstone.dashboard.access import Access
 from touchstone.dashboard.metrics import render_metrics
 from touchstone.dashboard.page import render_page

@@ -10,8 +10,8 @@ from pathlib import Path
 from touchstone.config.schema import ForgeSettings
 from touchstone.core.errors import Blocked, TouchstoneError
 from touchstone.demo.fleet import PROJECT_FILE, REPOSITORIES, create_fleet
-from touchstone.forges.base import PullRequest
 from touchstone.forges.connect import connect
+from touchstone.ports.forge import PullRequest
 from touchstone.system import process
 from touchstone.system.git import Git
 

@@ -6,16 +6,16 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from touchstone.config.document import Data, parse
+from touchstone.app.repository import Repository, in_container
 from touchstone.config.environment import environment_layers
 from touchstone.config.files import FolderFiles
 from touchstone.config.layers import Stack
 from touchstone.config.loader import Config, resolve
 from touchstone.config.locate import find_config
 from touchstone.config.schema import Settings
+from touchstone.config.toml.document import Data, parse
 from touchstone.core import container
 from touchstone.core.errors import TouchstoneError
-from touchstone.pipeline.repository import Repository, in_container
 from touchstone.state.folder import StateFolder
 from touchstone.system.git import work_tree_root
 

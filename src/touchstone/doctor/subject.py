@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from touchstone.app.repository import CONFIGURATION_REF, Repository, in_container
 from touchstone.config.schema import EngineSettings, Settings
 from touchstone.core.errors import Postponed, TouchstoneError
-from touchstone.pipeline.repository import CONFIGURATION_REF, Repository, in_container
-from touchstone.pipeline.workbench import open_sandbox
-from touchstone.sandbox.cell import Command, Role
-from touchstone.sandbox.sandbox import Sandbox
+from touchstone.pipeline.workspace import open_sandbox
+from touchstone.ports.sandbox import Command, Role
+from touchstone.sandbox.sessions import Sandbox
 from touchstone.state.folder import StateFolder
 from touchstone.system import folders
 from touchstone.system.git import Remote

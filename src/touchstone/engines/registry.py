@@ -4,12 +4,12 @@ import pkgutil
 from collections.abc import Callable
 
 from touchstone.config.schema import EngineSettings
-from touchstone.engines.base import Engine
+from touchstone.ports.engine import Engine
 
 ADAPTERS = {
-    "claude": "touchstone.engines.claude:ClaudeEngine",
-    "codex": "touchstone.engines.codex:CodexEngine",
-    "command": "touchstone.engines.command:CommandEngine",
+    "claude": "touchstone.engines.claude.engine:ClaudeEngine",
+    "codex": "touchstone.engines.codex.engine:CodexEngine",
+    "command": "touchstone.engines.command.engine:CommandEngine",
 }
 
 

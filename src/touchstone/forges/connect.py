@@ -4,13 +4,13 @@ from importlib import import_module
 from pathlib import Path
 
 from touchstone.config.schema import ForgeSettings
-from touchstone.forges.base import Adapter
-from touchstone.forges.tokens import TOKEN_VARIABLES
+from touchstone.forges.common.tokens import TOKEN_VARIABLES
+from touchstone.ports.forge import Adapter
 
 _ADAPTERS = {
-    "github": "touchstone.forges.github",
-    "gitea": "touchstone.forges.gitea",
-    "local": "touchstone.forges.local",
+    "github": "touchstone.forges.github.client",
+    "gitea": "touchstone.forges.gitea.client",
+    "local": "touchstone.forges.local.client",
 }
 
 

@@ -5,10 +5,12 @@ from urllib.parse import quote
 from pydantic import BaseModel
 
 from touchstone.config.schema import ForgeSettings
-from touchstone.forges import gitea, github_site, hosted
-from touchstone.forges.api import Api
-from touchstone.forges.refusals import Refused, token_fixes
-from touchstone.forges.tokens import TOKEN_VARIABLES, find_token
+from touchstone.forges.common import hosted
+from touchstone.forges.common.api import Api
+from touchstone.forges.common.refusals import Refused, token_fixes
+from touchstone.forges.common.tokens import TOKEN_VARIABLES, find_token
+from touchstone.forges.gitea import client
+from touchstone.forges.github import site
 
 
 class _Listed(BaseModel):
@@ -22,14 +24,14 @@ class _Listed(BaseModel):
 def repositories_of(settings: ForgeSettings, owner: str) -> list[str]:
     """Those that can take a pull request of their own: no forks, mirrors, or archived or empty ones."""
     on_github = settings.provider == "github"
-    url = github_site.site_of(settings) if on_github else gitea.site_of(settings)
+    url = site.site_of(settings) if on_github else client.site_of(settings)
     token = find_token(settings.provider, hosted.host_of(url))
     fixes = token_fixes(TOKEN_VARIABLES[settings.provider], "read access to the organization and its repositories")
     fixes[404] = f'check the name "{owner}", and that the token may see it'
     if on_github:
-        api = github_site.rest_api(github_site.api_roots(url)[0], lambda: token, fixes)
+        api = site.rest_api(site.api_roots(url)[0], lambda: token, fixes)
     else:
-        api = gitea.site_api(url, token, fixes)
+        api = client.site_api(url, token, fixes)
     try:
         listed = list(api.each(_Listed, f"/orgs/{quote(owner, safe='')}/repos"))
     except Refused as refusal:

@@ -3,16 +3,16 @@
 import logging
 from pathlib import Path
 
+from touchstone.config.loop import Loop
 from touchstone.config.schema import ForgeSettings
 from touchstone.core.errors import Blocked, Postponed, TouchstoneError
 from touchstone.core.outcomes import OPEN_STATES
-from touchstone.forges.base import Adapter, Forge, PullRequest
+from touchstone.core.run_state import Admission, EarlierFinding, FollowUp, Revision, Rival, Task
 from touchstone.pipeline.branch_prefix import check_branch_prefix
-from touchstone.pipeline.handoffs import Admission, EarlierFinding, FollowUp, Revision, Rival, Task
-from touchstone.pipeline.lifecycle.learning import learn
-from touchstone.pipeline.lifecycle.lineage import Lineage
-from touchstone.pipeline.loop import Loop
-from touchstone.pipeline.marker import marker_of
+from touchstone.pipeline.history.learning import learn
+from touchstone.pipeline.history.lineage import Lineage
+from touchstone.ports.forge import Adapter, Forge, PullRequest
+from touchstone.ports.marker import marker_of
 from touchstone.state.ledger import FindingRecord, Ledger
 from touchstone.system.git import Remote
 from touchstone.system.mirror import Mirror

@@ -1,7 +1,7 @@
 """Checks that the forge can take branches with our prefix."""
 
 from touchstone.core.errors import TouchstoneError
-from touchstone.forges.base import BRANCH_PREFIX
+from touchstone.ports.forge import BRANCH_PREFIX
 from touchstone.system.git import Remote
 from touchstone.system.mirror import Mirror
 

@@ -1,9 +1,9 @@
 """The most seconds that each step of a run can take. Any of them may have to install dependencies first."""
 
-from touchstone.config.pipeline_schema import Phase
+from touchstone.config.loop import Loop
 from touchstone.core import limits
-from touchstone.pipeline.gates import enabled_gates
-from touchstone.pipeline.loop import Loop
+from touchstone.core.phase_graph import Phase
+from touchstone.pipeline.verify.gates import enabled_gates
 
 
 def of_attachments(loop: Loop) -> int:

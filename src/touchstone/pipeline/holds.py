@@ -2,14 +2,14 @@
 
 import hashlib
 
+from touchstone.app.repository import in_container
 from touchstone.config.logins import login_file
+from touchstone.config.loop import Loop
 from touchstone.config.schema import EngineSettings
 from touchstone.core.errors import Blocked, Postponed, Transient
 from touchstone.core.slots import bounded_wait
-from touchstone.pipeline.loop import Loop
-from touchstone.pipeline.repository import in_container
-from touchstone.state.agenda import Agenda, Hold
 from touchstone.state.folder import StateFolder
+from touchstone.state.schedule import Agenda, Hold
 from touchstone.system import clock
 from touchstone.system.secrets import read_secret
 

@@ -3,13 +3,13 @@
 import shlex
 import textwrap
 
+from touchstone.config.loop import Loop
 from touchstone.config.schema import GitSettings
-from touchstone.core import inert
+from touchstone.core import sanitize
 from touchstone.core.answers import Finding
 from touchstone.core.candidate import Verification, needs_a_person
+from touchstone.core.run_state import Admission, Analysis, Publication
 from touchstone.core.slots import Slot
-from touchstone.pipeline.handoffs import Admission, Analysis, Publication
-from touchstone.pipeline.loop import Loop
 from touchstone.system import clock, templates
 from touchstone.system.mirror import BOT, Identity
 from touchstone.system.secrets import safe_to_show
@@ -69,8 +69,8 @@ def plan_publication(
         author=author,
         planned_at=clock.now(),
         message=_commit_message(candidate.finding, candidate.finding_id, co_author),
-        title=inert.line(candidate.finding.title, _TITLE_WIDTH) or f"A change from the {loop.name} loop",
-        body=inert.shorten(body, _BODY_CHARACTERS),
+        title=sanitize.line(candidate.finding.title, _TITLE_WIDTH) or f"A change from the {loop.name} loop",
+        body=sanitize.shorten(body, _BODY_CHARACTERS),
         draft=draft,
         gates=tuple(shlex.join(gate.argv) for gate in verification.gates),
         labels=(settings.label_of(loop.name), *([settings.forge.escalation_label] if draft else [])),
@@ -86,7 +86,7 @@ def authors(git: GitSettings) -> tuple[Identity, Identity | None]:
 def _commit_message(finding: Finding, finding_id: str, co_author: Identity | None) -> str:
     # Indented, the model's lines cannot pass as trailers such as Signed-off-by or Co-authored-by.
     summary = textwrap.fill(
-        inert.line(finding.summary, 2_000),
+        sanitize.line(finding.summary, 2_000),
         _SUBJECT_WIDTH,
         initial_indent="  ",
         subsequent_indent="  ",
@@ -94,5 +94,5 @@ def _commit_message(finding: Finding, finding_id: str, co_author: Identity | Non
         break_on_hyphens=False,
     )
     credit = f"Co-authored-by: {co_author.name} <{co_author.email}>\n" if co_author else ""
-    subject = inert.line(finding.commit_subject, _SUBJECT_WIDTH)
+    subject = sanitize.line(finding.commit_subject, _SUBJECT_WIDTH)
     return f"{subject}\n\n{summary}\n\nTouchstone-Finding: {finding_id}\n{credit}"

@@ -5,11 +5,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from touchstone.core.errors import Blocked
-from touchstone.forges.base import BRANCH_PREFIX, Adapter, Forge, NewPullRequest, PullRequest
-from touchstone.pipeline.handoffs import Publication, Revision
-from touchstone.pipeline.lifecycle import conversation
-from touchstone.pipeline.lifecycle.lineage import is_ancestor
-from touchstone.pipeline.marker import Marker, finding_record, marker_of
+from touchstone.core.run_state import Publication, Revision
+from touchstone.pipeline.history import conversation
+from touchstone.pipeline.history.lineage import is_ancestor
+from touchstone.ports.forge import BRANCH_PREFIX, Adapter, Forge, NewPullRequest, PullRequest
+from touchstone.ports.marker import Marker, finding_record, marker_of
 from touchstone.state.ledger import FindingRecord
 from touchstone.system.mirror import Mirror, RefUpdate
 

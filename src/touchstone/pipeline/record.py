@@ -5,15 +5,15 @@ from datetime import timedelta
 from typing import NamedTuple
 
 from touchstone.config.schema import EngineSettings
-from touchstone.core import reasons
 from touchstone.core.errors import Blocked, TouchstoneError, Transient
 from touchstone.core.outcomes import RunResult
+from touchstone.core.reporting import reasons
+from touchstone.core.run_state import Admission, Progress, Task
 from touchstone.core.slots import Slot
 from touchstone.pipeline import holds
-from touchstone.pipeline.desk import Desk
-from touchstone.pipeline.focus import take_back_last_audit
-from touchstone.pipeline.handoffs import Admission, Progress, Task
+from touchstone.pipeline.coverage import take_back_last_audit
 from touchstone.state.ledger import FindingRecord
+from touchstone.state.store import Desk
 from touchstone.system import clock
 
 _PUBLICATION_PATIENCE = timedelta(days=7)

@@ -3,23 +3,23 @@
 from collections.abc import Collection
 from functools import cached_property
 
+from touchstone.app.access import Access
+from touchstone.app.executors import open_workshop
+from touchstone.config.loop import Loop
+from touchstone.coordination.git_lease import Lease
+from touchstone.coordination.local_budget import Bookings
 from touchstone.core.errors import Blocked, Postponed
 from touchstone.core.outcomes import Outcome, RunResult
+from touchstone.core.run_state import Admission, Publication, Task
+from touchstone.executors.local import Workshop
 from touchstone.pipeline import holds
-from touchstone.pipeline.access import Access
-from touchstone.pipeline.desk import Desk
-from touchstone.pipeline.focus import Coverage
-from touchstone.pipeline.handoffs import Admission, Publication, Task
-from touchstone.pipeline.journal import Journal
-from touchstone.pipeline.lease import Lease
-from touchstone.pipeline.loop import Loop
-from touchstone.pipeline.pauses import paused_error
+from touchstone.pipeline.coverage import Coverage
 from touchstone.pipeline.record import Attempt
-from touchstone.pipeline.spending import Bookings
+from touchstone.pipeline.recorder import Journal
 from touchstone.pipeline.stages import STAGES, Stage
-from touchstone.pipeline.workshop import Workshop
-from touchstone.pipeline.workshops import open_workshop
+from touchstone.state.store import Desk
 from touchstone.system.git import TIMEOUT_SECONDS as GIT_SECONDS
+from touchstone.worker.saved_runs.pauses import paused_error
 
 
 class Run:

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from touchstone.core import container
 from touchstone.core.errors import Postponed
-from touchstone.sandbox.cell import Confinement
+from touchstone.ports.sandbox import Confinement
 from touchstone.sandbox.host import Landlock, Reach, Seatbelt
+from touchstone.sandbox.launcher import landlock
 from touchstone.sandbox.probe import weakness
-from touchstone.sandbox.sandbox import Sandbox
+from touchstone.sandbox.sessions import Sandbox
 from touchstone.sandbox.users import SeparateUsers
-from touchstone.sandbox.warden import landlock
 
 _ALLOW_NAMESPACES = "sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0"
 

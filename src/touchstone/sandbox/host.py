@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from touchstone.config.logins import LOGIN_PLACES, login_file
+from touchstone.ports.sandbox import Cell, Command
 from touchstone.sandbox import toolchains
-from touchstone.sandbox.cell import Cell, Command
 from touchstone.sandbox.launch import launch
-from touchstone.sandbox.warden.namespaces import PRIVATE_DEVICES
-from touchstone.sandbox.warden.order import LandlockRules
+from touchstone.sandbox.launcher.launch_request import LandlockRules
+from touchstone.sandbox.launcher.namespaces import PRIVATE_DEVICES
 from touchstone.system import process, templates
 
 _KERNEL_FILES = (

@@ -10,15 +10,15 @@ from pathlib import Path
 
 from touchstone.core import limits
 from touchstone.core.errors import TouchstoneError
+from touchstone.ports.sandbox import Cell, Command, Role
 from touchstone.sandbox import toolchains
-from touchstone.sandbox.cell import Cell, Command, Role
-from touchstone.sandbox.warden import DISK_FULL
-from touchstone.sandbox.warden.order import DiskRules, LandlockRules, Order
+from touchstone.sandbox.launcher import DISK_FULL
+from touchstone.sandbox.launcher.launch_request import DiskRules, LandlockRules, Order
 from touchstone.system import folders, process
 from touchstone.system.resources import PACKAGE
 
 _START = (
-    f"import sys; sys.path.append({str(PACKAGE.parent)!r}); from touchstone.sandbox.warden.main import main; main()"
+    f"import sys; sys.path.append({str(PACKAGE.parent)!r}); from touchstone.sandbox.launcher.main import main; main()"
 )
 _REPORT_BYTES = 64
 _GATE = "a gate or an attachment"

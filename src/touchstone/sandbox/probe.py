@@ -5,8 +5,8 @@ import socket
 import sys
 from contextlib import ExitStack
 
-from touchstone.sandbox.cell import Command, Role
-from touchstone.sandbox.sandbox import Sandbox
+from touchstone.ports.sandbox import Command, Role
+from touchstone.sandbox.sessions import Sandbox
 from touchstone.sandbox.users import SeparateUsers
 from touchstone.system import folders
 

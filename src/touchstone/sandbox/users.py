@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from touchstone.sandbox.cell import Cell, Command
+from touchstone.ports.sandbox import Cell, Command
 from touchstone.sandbox.launch import launch
 from touchstone.system import folders, process
 

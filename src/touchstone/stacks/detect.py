@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from types import MappingProxyType
 
-from touchstone.config.faults import quoted, suggest
+from touchstone.config.checks.faults import quoted, suggest
 from touchstone.core.errors import ConfigError, Problem
 from touchstone.stacks.ecosystems import cargo, dotnet, go, node, python
 from touchstone.stacks.folders import ROOT, top_down

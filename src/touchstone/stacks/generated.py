@@ -8,7 +8,7 @@ import tomlkit
 from tomlkit.items import Array, InlineTable
 
 from touchstone import __version__
-from touchstone.config.document import Data, table
+from touchstone.config.toml.document import Data, table
 from touchstone.stacks.model import DetectedTarget, Detection, ProposedGate
 from touchstone.stacks.profiles import GENERIC
 from touchstone.stacks.versions import series

@@ -1,7 +1,7 @@
 """What a repository's configuration already says of its targets."""
 
-from touchstone.config.document import Data, array, parse, table
 from touchstone.config.locate import GENERATED_PATH
+from touchstone.config.toml.document import Data, array, parse, table
 from touchstone.core.errors import ConfigError
 from touchstone.stacks.folders import ROOT, follow
 from touchstone.stacks.model import CHOSEN, KnownTarget

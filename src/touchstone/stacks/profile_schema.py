@@ -7,10 +7,10 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 from pydantic import AfterValidator, BaseModel
 
-from touchstone.config.document import Document
-from touchstone.config.faults import Fault, credential_faults, missing, quoted, settle
+from touchstone.config.checks.faults import Fault, credential_faults, missing, quoted, settle
+from touchstone.config.checks.typecheck import typecheck
 from touchstone.config.schema import Positive, Table
-from touchstone.config.typecheck import typecheck
+from touchstone.config.toml.document import Document
 from touchstone.config.values import Argv, InsidePath, Text
 from touchstone.core.errors import Problem
 from touchstone.stacks.model import WHITESPACE_GATE

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from touchstone.config.document import Data, Document, parse
+from touchstone.config.toml.document import Data, Document, parse
 from touchstone.core.errors import ConfigError, Problem
 from touchstone.core.lazy import LazyModule
 from touchstone.stacks.folders import join

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from touchstone.stacks.asides import VENDORED, aside, kind_of
 from touchstone.stacks.folders import above, basename, join, matches, relative, top_down
+from touchstone.stacks.ignored_folders import VENDORED, aside, kind_of
 from touchstone.stacks.model import Exclusion, KnownTarget, RivalLockfiles
 from touchstone.stacks.reader import Reader
 from touchstone.stacks.tree import Tree

@@ -15,9 +15,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from touchstone.core.errors import TouchstoneError
-from touchstone.state.agenda import Agenda, Hold
 from touchstone.state.database import open_database
 from touchstone.state.folder import StateFolder
+from touchstone.state.schedule import Agenda, Hold
 from touchstone.system import clock, folders
 
 SEALED_AS = "backup"

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from touchstone.core.container import SETBACKS_FILE
 from touchstone.core.errors import Blocked
-from touchstone.core.report import REPORT_FILE
+from touchstone.core.reporting.report import REPORT_FILE
 from touchstone.state.database import Database, open_database
 from touchstone.state.owner import OWNER_FILE, owner_of, record_owner, refuse_if_renamed
 from touchstone.system import folders

@@ -11,7 +11,7 @@ from urllib.parse import unquote_to_bytes, urlsplit
 from pydantic import BaseModel, ValidationError
 
 from touchstone.core.errors import TouchstoneError
-from touchstone.core.report import REPORT_FILE
+from touchstone.core.reporting.report import REPORT_FILE
 from touchstone.system import folders
 from touchstone.system.history import committed_slugs, first_commit
 from touchstone.system.mirror import Mirror

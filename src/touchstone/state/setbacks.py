@@ -8,9 +8,10 @@ from typing import Literal
 
 from pydantic import TypeAdapter, ValidationError
 
-from touchstone.core import inert, reasons
+from touchstone.core import sanitize
 from touchstone.core.errors import TouchstoneError
-from touchstone.core.report import Setback
+from touchstone.core.reporting import reasons
+from touchstone.core.reporting.report import Setback
 from touchstone.state.database import Database
 from touchstone.state.ledger import Ledger
 from touchstone.system import clock, folders
@@ -43,7 +44,7 @@ def of_loop(database: Database, loop: str) -> Setback | None:
     alike = list(takewhile(lambda run: _are_alike(run["cause"], last["cause"]), runs))
     return Setback(
         cause=last["cause"],
-        detail=inert.gist(last["detail"], _DETAIL_CHARACTERS),
+        detail=sanitize.gist(last["detail"], _DETAIL_CHARACTERS),
         times=len(alike),
         since=alike[-1]["finished_at"],
         finding=last["finding"] if last["state"] == "proposed" else None,
@@ -71,7 +72,7 @@ def note_wake(file: Path, subject: Subject, error: TouchstoneError | None) -> No
         before = before if before and _are_alike(before.cause, error.cause) else None
         setbacks[subject] = Setback(
             cause=error.cause,
-            detail=inert.gist(safe_to_show(str(error)), _DETAIL_CHARACTERS),
+            detail=sanitize.gist(safe_to_show(str(error)), _DETAIL_CHARACTERS),
             times=before.times + 1 if before else 1,
             since=before.since if before else clock.now(),
         )

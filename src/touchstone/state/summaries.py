@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
-from touchstone.core import inert
+from touchstone.core import sanitize
 from touchstone.core.outcomes import OPEN_STATES
-from touchstone.core.report import REPORTED_DAYS, BriefTally, FindingSummary, RunSummary, Tally
+from touchstone.core.reporting.report import REPORTED_DAYS, BriefTally, FindingSummary, RunSummary, Tally
 from touchstone.state.database import Database
 
 _RUNS = 200
@@ -61,7 +61,7 @@ def latest_runs(database: Database, loop: str | None = None, count: int = _RUNS)
         f"SELECT * FROM runs WHERE outcome IS NOT NULL {condition} ORDER BY id DESC LIMIT ?", *values, count
     )
     return tuple(
-        RunSummary.model_validate(row | {"detail": inert.shorten(row["detail"], _DETAIL_CHARACTERS)}) for row in rows
+        RunSummary.model_validate(row | {"detail": sanitize.shorten(row["detail"], _DETAIL_CHARACTERS)}) for row in rows
     )
 
 

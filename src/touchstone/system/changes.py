@@ -6,13 +6,13 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from touchstone.core import limits
-from touchstone.core.edits import FilePair, Version
 from touchstone.core.errors import Blocked
-from touchstone.core.line_endings import differ_only_in_endings
-from touchstone.core.risk import ABSENT, EXECUTABLE, FILE, SUBMODULE, SYMLINK, FileChange
-from touchstone.core.written_files import PathFacts, WrittenFile
+from touchstone.core.patches.line_endings import differ_only_in_endings
+from touchstone.core.patches.risk import ABSENT, EXECUTABLE, FILE, SUBMODULE, SYMLINK, FileChange
+from touchstone.core.patches.written_files import PathFacts, WrittenFile
+from touchstone.core.repeats.edits import FilePair, Version
+from touchstone.system.copies.tree_rules import rules_of
 from touchstone.system.mirror import Mirror
-from touchstone.system.tree_rules import rules_of
 
 _MAX_TEXT_BYTES = limits.MIB
 

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from touchstone.core import limits
-from touchstone.core.conflict_markers import count_markers
 from touchstone.core.errors import TouchstoneError, Transient
+from touchstone.core.patches.conflict_markers import count_markers
 from touchstone.system import mirror_repair
 from touchstone.system.git import MAX_OUTPUT, TIMEOUT_SECONDS, Git, Remote, complaint
 from touchstone.system.process import Completed

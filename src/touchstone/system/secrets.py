@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from touchstone.core import credentials, inert
+from touchstone.core import credentials, sanitize
 
 MISTYPED = re.compile("[\u2018\u2019\u201c\u201d\u200b\ufeff]")
 """What a word processor or a web page adds to a pasted secret."""
@@ -46,4 +46,4 @@ def read_secret(variable: str) -> str | None:
 
 def safe_to_show(text: str) -> str:
     """Text for a terminal, a log or the ledger."""
-    return credentials.redact(inert.printable(text), known())
+    return credentials.redact(sanitize.printable(text), known())

@@ -4,7 +4,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from touchstone.core import inert
+from touchstone.core import sanitize
 from touchstone.core.lazy import LazyModule
 from touchstone.system.resources import resource
 
@@ -38,6 +38,6 @@ def _environment() -> "jinja2.Environment":
         keep_trailing_newline=True,
     )
     environment.filters.update(
-        prose=inert.prose, code_span=inert.code_span, code_block=inert.code_block, shorten=inert.shorten
+        prose=sanitize.prose, code_span=sanitize.code_span, code_block=sanitize.code_block, shorten=sanitize.shorten
     )
     return environment

@@ -6,16 +6,16 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from touchstone.backends.actions.workflow import MARK, WORKFLOW_PATH, render_workflow
-from touchstone.backends.generated import read_text
+from touchstone.app.repository import Repository
 from touchstone.cli import options, output
 from touchstone.cli.opening import open_and_warn
-from touchstone.config.document import decode, encode
-from touchstone.config.edits import Set, edited_text
 from touchstone.config.locate import CONFIG_NAME
 from touchstone.config.schema import ActionsSettings, Settings
+from touchstone.config.toml.document import decode, encode
+from touchstone.config.toml.edits import Set, edited_text
 from touchstone.core.errors import Blocked, ConfigError, Problem, UsageError
-from touchstone.pipeline.repository import Repository
+from touchstone.deploy.actions.workflow import MARK, WORKFLOW_PATH, render_workflow
+from touchstone.deploy.generated import read_text
 from touchstone.system import folders
 
 

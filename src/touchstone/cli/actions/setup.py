@@ -9,17 +9,17 @@ from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
 
-from touchstone.backends.actions.setup import Setup
-from touchstone.backends.actions.setup_browser import Operator, ask_for_code, receive_code
-from touchstone.backends.actions.setup_checks import check_setup
 from touchstone.cli import output
 from touchstone.cli.checks import any_failed, say_check
 from touchstone.cli.opening import open_and_warn
 from touchstone.cli.options import add_json_option, whole_number
 from touchstone.config.schema import Settings
 from touchstone.core.errors import Blocked, UsageError
-from touchstone.doctor.forge import labels_of
-from touchstone.forges.github_admin import Admin
+from touchstone.deploy.actions.setup import Setup
+from touchstone.deploy.actions.setup_browser import Operator, ask_for_code, receive_code
+from touchstone.deploy.actions.setup_checks import check_setup
+from touchstone.doctor.checks.forge import labels_of
+from touchstone.forges.github.admin import Admin
 
 _Say = Callable[[str], None]
 

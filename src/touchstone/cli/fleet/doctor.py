@@ -5,14 +5,14 @@ from dataclasses import asdict
 
 from pydantic import BaseModel, Field, ValidationError
 
-from touchstone.backends.roster import roster
-from touchstone.backends.steer import Reply
 from touchstone.cli import options, output
 from touchstone.cli.checks import any_failed, say_check, tally
 from touchstone.cli.fleet.members import ask_members
 from touchstone.cli.fleet.options import add_fleet_options, add_jobs_option
-from touchstone.core.inert import shorten
+from touchstone.core.sanitize import shorten
 from touchstone.doctor.results import Result, failed, from_message
+from touchstone.fleet.operations.commands import Reply
+from touchstone.fleet.operations.roster import roster
 
 
 class _Examination(BaseModel):

@@ -8,8 +8,8 @@ from touchstone.cli import output
 from touchstone.cli.fleet.membership import add_forge_options, add_project_options, answer_edit, forge_hint
 from touchstone.cli.progress import working
 from touchstone.core.errors import Problem, UsageError
-from touchstone.fleet.discovery import Found, checkouts_in, from_checkout, in_organization
-from touchstone.fleet.editing import create_project
+from touchstone.fleet.project.discovery import Found, checkouts_in, from_checkout, in_organization
+from touchstone.fleet.project.editing import create_project
 from touchstone.system.git import origin_url
 
 

@@ -3,12 +3,12 @@
 import json
 from argparse import ArgumentParser, Namespace
 
-from touchstone.backends.member_logs import read_logs
-from touchstone.backends.roster import roster
 from touchstone.cli import options, output
 from touchstone.cli.fleet.options import add_fleet_options
 from touchstone.cli.fleet.relay import say_from
 from touchstone.core.errors import Problem
+from touchstone.fleet.operations.logs import read_logs
+from touchstone.fleet.operations.roster import roster
 
 
 def configure(parser: ArgumentParser) -> None:

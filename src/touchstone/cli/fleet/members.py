@@ -3,10 +3,10 @@
 from argparse import Namespace
 from collections.abc import Callable, Sequence
 
-from touchstone.backends.steer import Reply, ask
-from touchstone.backends.survey import survey
 from touchstone.cli.progress import working
-from touchstone.core.report import MemberView
+from touchstone.core.reporting.report import MemberView
+from touchstone.fleet.operations.commands import Reply, ask
+from touchstone.fleet.operations.survey import survey
 
 
 def read_members(args: Namespace) -> list[MemberView]:

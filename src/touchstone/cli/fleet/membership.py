@@ -3,12 +3,12 @@
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 
-from touchstone.adopt.questions import given, reader_of
 from touchstone.cli import output
 from touchstone.cli.fleet.options import add_checkouts_option, add_project_option
 from touchstone.cli.options import add_json_option
-from touchstone.config.document import Data
+from touchstone.config.toml.document import Data
 from touchstone.config.values import ServerUrl
+from touchstone.onboarding.questions import given, reader_of
 
 
 def add_project_options(parser: ArgumentParser, *, existing: bool = True) -> None:

@@ -6,13 +6,13 @@ from contextlib import closing
 from dataclasses import asdict
 from functools import partial
 
-from touchstone.backends.docker_client import connect_docker
-from touchstone.backends.placement import STRAY, strays
-from touchstone.backends.roster import roster
-from touchstone.backends.steer import Reply
 from touchstone.cli import output
 from touchstone.cli.fleet.members import ask_members
 from touchstone.core.errors import Blocked, Problem
+from touchstone.fleet.operations.commands import Reply
+from touchstone.fleet.operations.docker_client import connect_docker
+from touchstone.fleet.operations.placement import STRAY, strays
+from touchstone.fleet.operations.roster import roster
 
 
 def relay(args: Namespace, command: Sequence[str]) -> int:

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from touchstone.cli import output
 from touchstone.cli.fleet.membership import add_project_options, answer_edit
-from touchstone.fleet.editing import remove_member
+from touchstone.fleet.project.editing import remove_member
 
 
 def configure(parser: ArgumentParser) -> None:

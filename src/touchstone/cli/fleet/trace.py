@@ -4,12 +4,12 @@ from argparse import ArgumentParser, Namespace
 
 from pydantic import BaseModel, ValidationError
 
-from touchstone.backends.steer import Reply, ask
 from touchstone.cli import options, output
 from touchstone.cli.fleet.members import read_members
 from touchstone.cli.fleet.options import add_fleet_options
 from touchstone.core.errors import Problem, TouchstoneError, UsageError
-from touchstone.core.report import MemberView
+from touchstone.core.reporting.report import MemberView
+from touchstone.fleet.operations.commands import Reply, ask
 
 
 class _Refusal(BaseModel):

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 
 from touchstone.cli import output
 from touchstone.core.errors import Problem
-from touchstone.core.inert import first_few
-from touchstone.core.report import FINE, MemberView
+from touchstone.core.reporting.report import FINE, MemberView
+from touchstone.core.sanitize import first_few
 
 _NAMED = 3
 

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import astuple, dataclass
 
-from touchstone.engines.documents import Document, table, tables
+from touchstone.engines.common.documents import Document, table, tables
 
 # Past any budget, and still a number that can be priced and stored.
 _MOST_TOKENS = 10**10

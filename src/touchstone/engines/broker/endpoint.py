@@ -12,8 +12,8 @@ from touchstone.config.values import EndpointUrl
 from touchstone.core import container
 from touchstone.core.errors import TouchstoneError
 from touchstone.engines.broker.apis import Api, setting
-from touchstone.engines.broker.codex_login import CodexLogin
 from touchstone.engines.broker.login import ClaudeLogin, Login
+from touchstone.engines.codex.login import CodexLogin
 from touchstone.system.secrets import read_secret
 
 # A model may think for minutes before its next byte.

@@ -9,7 +9,7 @@ import httpx2
 from touchstone.config.logins import CLAUDE_LOGIN_VARIABLE, login_file
 from touchstone.core.errors import TouchstoneError
 from touchstone.engines.broker.apis import Anthropic
-from touchstone.engines.documents import Document, json_object, table
+from touchstone.engines.common.documents import Document, json_object, table
 from touchstone.system import secrets
 
 

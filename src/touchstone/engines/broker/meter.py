@@ -8,7 +8,7 @@ from touchstone.core.errors import TouchstoneError
 from touchstone.core.usage import Usage
 from touchstone.engines.broker.apis import Api, Tokens
 from touchstone.engines.broker.prices import PriceList
-from touchstone.engines.documents import Document, table
+from touchstone.engines.common.documents import Document, table
 
 _BYTES_PER_TOKEN = 4
 _TIER_KEYS = ("service_tier", "speed")

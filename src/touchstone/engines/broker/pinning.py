@@ -1,6 +1,6 @@
 """Holds a call to the model, and the price tier, that the CLI chose before any untrusted code ran."""
 
-from touchstone.engines.documents import Document, tables
+from touchstone.engines.common.documents import Document, tables
 
 _PRICE_OPTIONS = (
     *("model", "service_tier", "speed", "inference_geo"),

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from touchstone.core.errors import TouchstoneError, Transient
 from touchstone.engines.broker.endpoint import Endpoint
-from touchstone.engines.failures import excerpt
+from touchstone.engines.common.failures import excerpt
 
 _HOUR = 3600
 _COOLDOWN_SECONDS = {

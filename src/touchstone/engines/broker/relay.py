@@ -16,7 +16,7 @@ from touchstone.engines.broker import refusals
 from touchstone.engines.broker.endpoint import Endpoint
 from touchstone.engines.broker.meter import Account, Allowance, Tally
 from touchstone.engines.broker.prices import PriceList
-from touchstone.engines.documents import json_object
+from touchstone.engines.common.documents import json_object
 from touchstone.system import secrets
 
 _NOTES_KEPT = 200

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from touchstone.engines.documents import Document
+from touchstone.engines.common.documents import Document
 
 _FORBIDDEN_OPTIONS = (
     *("mcp_servers", "container", "plugins", "web_search_options"),

@@ -17,7 +17,7 @@ from touchstone.engines.broker.endpoint import Endpoint
 from touchstone.engines.broker.meter import Allowance
 from touchstone.engines.broker.pinning import Pin
 from touchstone.engines.broker.relay import Relay
-from touchstone.engines.documents import json_object
+from touchstone.engines.common.documents import json_object
 
 REQUEST_BYTES = 32 * limits.MIB
 # Parsed, a body of empty lists takes twenty times its size.

@@ -1,16 +1,16 @@
 """A run's first step: whether it starts, and with what."""
 
-from touchstone.config.pipelines import DEFAULT_PIPELINE, load_pipeline
+from touchstone.config.phases.loader import DEFAULT_PIPELINE, load_pipeline
+from touchstone.context.harness.resolve import resolve_harness
 from touchstone.core.errors import Blocked
 from touchstone.core.outcomes import RunResult
+from touchstone.core.run_state import Admission
 from touchstone.pipeline import holds
 from touchstone.pipeline.admit import admit, admit_checkout
-from touchstone.pipeline.candidates.kept import without_lost
-from touchstone.pipeline.handoffs import Admission
-from touchstone.pipeline.harness import resolve_harness
-from touchstone.pipeline.issues.intake import Intake
 from touchstone.pipeline.run import Run
 from touchstone.pipeline.stages import Power
+from touchstone.sources.issues import Intake
+from touchstone.state.saved_runs import without_lost
 
 
 def admit_run(run: Run) -> RunResult | None:

@@ -2,17 +2,17 @@
 
 import hashlib
 
-from touchstone.config.pipeline_schema import Phase
 from touchstone.core.errors import Postponed, TouchstoneError
 from touchstone.core.outcomes import RunResult
+from touchstone.core.phase_graph import Phase
+from touchstone.core.run_state import Analysis, Attachments
 from touchstone.pipeline import durations, holds
-from touchstone.pipeline.analyze import carried_over, is_finished
-from touchstone.pipeline.candidates.recheck import check_base, rechecked
-from touchstone.pipeline.handoffs import Analysis, Attachments
-from touchstone.pipeline.pauses import pause
-from touchstone.pipeline.prompts import brief_of
+from touchstone.pipeline.analyze.graph import carried_over, is_finished
+from touchstone.pipeline.analyze.prompts import brief_of
+from touchstone.pipeline.analyze.recheck import check_base, rechecked
 from touchstone.pipeline.run import Run
 from touchstone.system import templates
+from touchstone.worker.saved_runs.pauses import pause
 
 
 def analyze_run(run: Run) -> RunResult | None:

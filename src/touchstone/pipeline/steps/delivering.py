@@ -1,8 +1,8 @@
 """A run's last steps: its candidate is verified, and then published."""
 
 from touchstone.core.outcomes import RunResult
+from touchstone.core.run_state import Admission
 from touchstone.pipeline import durations
-from touchstone.pipeline.handoffs import Admission
 from touchstone.pipeline.proposal import plan_publication
 from touchstone.pipeline.publish import publish
 from touchstone.pipeline.run import Run

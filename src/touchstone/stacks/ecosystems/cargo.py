@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from touchstone.config.document import Data, table
+from touchstone.config.toml.document import Data, table
 from touchstone.core.targets import TEST
 from touchstone.stacks.folders import at_or_above, follow, join, parent
 from touchstone.stacks.package import Package, Requirement, gate

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from xml.etree.ElementTree import Element
 
 from touchstone.core.targets import TEST
-from touchstone.stacks.asides import aside
 from touchstone.stacks.folders import ROOT, at_or_above, basename, follow, join, parent
+from touchstone.stacks.ignored_folders import aside
 from touchstone.stacks.package import Package, Requirement, gate
 from touchstone.stacks.survey import Survey
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 
 from touchstone.core.targets import TEST
-from touchstone.stacks.asides import aside
 from touchstone.stacks.folders import ROOT, at_or_above, basename, follow, join, parent
+from touchstone.stacks.ignored_folders import aside
 from touchstone.stacks.package import Package, Requirement, gate
 from touchstone.stacks.survey import Survey
 

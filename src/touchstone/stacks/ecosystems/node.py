@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 
-from touchstone.config.document import Data, table
-from touchstone.config.faults import quoted
+from touchstone.config.checks.faults import quoted
+from touchstone.config.toml.document import Data, table
 from touchstone.stacks.ecosystems.node_gates import delegates_tests, node_gates
 from touchstone.stacks.ecosystems.node_locks import LOCKFILES, Lock
 from touchstone.stacks.folders import ROOT, above, follow, join, parent, relative

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterator, Mapping
 
-from touchstone.config.document import Data, table
+from touchstone.config.toml.document import Data, table
 from touchstone.core.targets import TEST
 from touchstone.stacks.folders import join
 from touchstone.stacks.model import ProposedGate

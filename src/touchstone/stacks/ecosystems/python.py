@@ -8,8 +8,7 @@ from glob import escape
 
 from packaging.utils import canonicalize_name
 
-from touchstone.config.document import Data, table
-from touchstone.stacks.asides import TEST_FOLDERS
+from touchstone.config.toml.document import Data, table
 from touchstone.stacks.ecosystems.python_gates import python_gates
 from touchstone.stacks.ecosystems.python_requirements import (
     REQUIREMENTS_FILE,
@@ -19,6 +18,7 @@ from touchstone.stacks.ecosystems.python_requirements import (
     source_folders,
 )
 from touchstone.stacks.folders import ROOT, above, basename, join, parent, relative
+from touchstone.stacks.ignored_folders import TEST_FOLDERS
 from touchstone.stacks.package import Package
 from touchstone.stacks.reader import dig, strings
 from touchstone.stacks.survey import Survey, Workspace

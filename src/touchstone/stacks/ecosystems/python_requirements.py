@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 from packaging.utils import canonicalize_name
 
-from touchstone.config.document import Data, array, table
+from touchstone.config.toml.document import Data, array, table
 from touchstone.stacks.folders import follow, join, parent
 from touchstone.stacks.package import Requirement
 from touchstone.stacks.reader import dig, string, strings

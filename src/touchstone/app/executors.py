@@ -1,0 +1,31 @@
+"""Chooses where a loop's untrusted stages run."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from touchstone.app.access import Access
+from touchstone.app.repository import Repository
+from touchstone.config.loop import Loop
+from touchstone.config.schema import EngineSettings
+from touchstone.core.lazy import LazyModule
+from touchstone.core.phase_graph import Phase
+from touchstone.executors.local import LocalWorkshop, Workshop
+from touchstone.ports.engine import Record
+
+if TYPE_CHECKING:
+    from touchstone.executors.ssh import executor as workshop
+else:
+    workshop = LazyModule("touchstone.executors.ssh.executor")
+
+
+def open_workshop(
+    repository: Repository,
+    loop: Loop,
+    access: Access,
+    engine_settings: Callable[[], EngineSettings],
+    report: Callable[[str, Record], None],
+    book: Callable[[str, Phase], None] = lambda *_: None,
+) -> Workshop:
+    if ssh := repository.settings.execution.remote:
+        return workshop.SshWorkshop(loop, ssh, access.mirror, engine_settings, report, book)
+    return LocalWorkshop(loop, access, repository.state.installed, engine_settings, report, book)

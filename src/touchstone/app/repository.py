@@ -1,0 +1,154 @@
+"""Finds a repository's configuration, checkout and state, on a host or in a container."""
+
+import contextlib
+import hashlib
+import logging
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from touchstone.config.files import CommitFiles, FolderFiles, expand_home
+from touchstone.config.loader import Config, load, load_file
+from touchstone.config.locate import CONFIG_NAME, find_config
+from touchstone.config.schema import ForgeSettings, Settings
+from touchstone.core import container
+from touchstone.core.errors import ConfigError, Problem
+from touchstone.forges.connect import connect
+from touchstone.ports.forge import Adapter
+from touchstone.state.folder import Busy, StateFolder
+from touchstone.state.owner import owner_of
+from touchstone.system.git import origin_url, work_tree_root
+from touchstone.system.mirror import Mirror
+
+log = logging.getLogger(__name__)
+CONFIGURATION_REF = "refs/touchstone/configuration"
+
+
+@dataclass(frozen=True)
+class Repository:
+    """`config_path` is the configuration's path inside the repository; None when it is kept elsewhere."""
+
+    config: Config
+    forge_settings: ForgeSettings
+    checkout: Path | None
+    state: StateFolder
+    config_path: str | None
+
+    @property
+    def settings(self) -> Settings:
+        return self.config.settings
+
+    @property
+    def name(self) -> str:
+        return self.forge_settings.slug or (self.checkout or self.state.path).name
+
+    def forge(self) -> Adapter:
+        if self.forge_settings.provider != "local":
+            return connect(self.forge_settings, None, self.state.path / "forge-cache")
+        if in_container():
+            return connect(self.forge_settings, container.LOCAL_ORIGIN)
+        assert self.checkout
+        origin = origin_url(self.checkout)
+        relative = origin is not None and ":" not in origin
+        return connect(self.forge_settings, str(self.checkout / str(origin)) if relative else origin)
+
+
+def in_container() -> bool:
+    return bool(os.environ.get(container.MARKER_VARIABLE))
+
+
+def member_state() -> StateFolder:
+    return StateFolder(Path(os.environ.get("TOUCHSTONE_STATE", container.STATE)))
+
+
+def open_repository(explicit: Path | None, *, refresh: bool = False) -> Repository:
+    """`refresh` lets a container fetch its configuration; otherwise the last one fetched serves."""
+    if in_container() and explicit is None:
+        return _member(refresh)
+    file = find_config(explicit)
+    config = load_file(file)
+    settings = config.settings
+    folder = (file.parent / expand_home(settings.project.path)).resolve()
+    checkout = work_tree_root(folder)
+    if checkout is None:
+        message = f"project.path: {folder} is not in a git checkout; point it at one"
+        raise ConfigError([Problem("checkout-missing", message, path=str(file))])
+    if settings.state_dir:
+        state = StateFolder((file.parent / expand_home(settings.state_dir)).resolve())
+    else:
+        state = _default_state(settings, checkout)
+    located = file.parent.resolve() / file.name
+    inside = located.relative_to(checkout).as_posix() if located.is_relative_to(checkout) else None
+    return Repository(config, settings.forge, checkout, state, inside)
+
+
+def open_for_upkeep(explicit: Path | None) -> Repository:
+    """Asks the forge only if it must, as on a new volume, so that state can be tended during an outage."""
+    try:
+        return open_repository(explicit)
+    except ConfigError:
+        return open_repository(explicit, refresh=True)
+
+
+def _default_state(settings: Settings, checkout: Path) -> StateFolder:
+    slug = settings.forge.slug
+    parent = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "touchstone")
+    folder = parent / _folder_name(slug or str(checkout))
+    if slug and not folder.exists():
+        folder = next(_in_other_letter_case(slug, parent), folder)
+    return StateFolder(folder.resolve(), named_after=(slug or checkout.name, checkout))
+
+
+def _folder_name(identity: str) -> str:
+    return f"{identity.rpartition('/')[2]}-{hashlib.sha256(os.fsencode(identity)).hexdigest()[:10]}"
+
+
+def _in_other_letter_case(slug: str, parent: Path) -> Iterator[Path]:
+    """A forge ignores letter case, so such a folder is this repository's."""
+    start = f"{slug.rpartition('/')[2].lower()}-"
+    for folder in sorted(each for each in parent.glob("*") if each.name.lower().startswith(start)):
+        if (owner := owner_of(folder)) and owner.repository.lower() == slug.lower():
+            yield folder
+
+
+def _member(refresh: bool) -> Repository:
+    """The environment's engine and model are ignored here: only the default branch speaks for a member."""
+    state = member_state()
+    forge = _member_forge()
+    if refresh:
+        with contextlib.suppress(Busy), state.locked():
+            mirror, remote = Mirror.create(state.mirror), connect(forge, container.LOCAL_ORIGIN).remote()
+            branch = forge.default_branch or mirror.default_branch(remote)
+            mirror.point(CONFIGURATION_REF, mirror.fetch_branch(remote, branch))
+    # A pod has no checkout, and its user may not look for one.
+    checkout = Path(container.CHECKOUT) if os.access(container.CHECKOUT, os.F_OK) else None
+    found = Repository(_member_config(state, checkout), forge, checkout, state, CONFIG_NAME)
+    # The token was issued for the forge in the Compose file, so the repository cannot send it elsewhere.
+    branch_setting = {"default_branch": found.settings.forge.default_branch or forge.default_branch}
+    address = {key: getattr(forge, key) for key in container.FORGE_VARIABLES} | branch_setting
+    return replace(found, forge_settings=found.settings.forge.model_copy(update=address))
+
+
+def _member_config(state: StateFolder, checkout: Path | None) -> Config:
+    mirror = Mirror(state.mirror)
+    commit = mirror.resolve(CONFIGURATION_REF)
+    if commit and mirror.read_file(commit, CONFIG_NAME) is not None:
+        return load(CommitFiles(mirror, commit))
+    if checkout and (checkout / CONFIG_NAME).exists():
+        log.info("the default branch has no %s yet, so the mounted checkout's is used", CONFIG_NAME)
+        return load(FolderFiles(checkout))
+    message = f"no {CONFIG_NAME} has come from the default branch; merge the pull request of `touchstone sync --pr`"
+    raise ConfigError([Problem("config-missing", message)])
+
+
+def _member_forge() -> ForgeSettings:
+    values = {key: os.environ[name] for key, name in container.FORGE_VARIABLES.items() if os.environ.get(name)}
+    try:
+        return ForgeSettings.model_validate(values)
+    except ValidationError as error:
+        names = (container.FORGE_VARIABLES[str(fault["loc"][0])] for fault in error.errors())
+        fix = "render the Compose file again with `touchstone sync --compose`"
+        raise ConfigError(Problem("invalid-value", f"{name} is not valid; {fix}") for name in names) from None

@@ -1,0 +1,55 @@
+"""Replaces a repository's state, and keeps its pauses: people pause before they restore."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from touchstone.app.repository import Repository
+from touchstone.core.errors import TouchstoneError
+from touchstone.core.reporting.report import Report
+from touchstone.pipeline.holds import pause_of, pause_subject
+from touchstone.state import setbacks
+from touchstone.state.backup import restore_backup, start_empty
+from touchstone.state.folder import StateFolder
+from touchstone.state.schedule import Hold
+from touchstone.state.store import open_desk
+from touchstone.worker.reporting import write_report
+
+
+def restore(repository: Repository, backup: bytes | None, name: str) -> Path | None:
+    """The caller holds the folder's lock. `name` is the repository's in `backup`. With none, the state starts empty."""
+    state, pauses = repository.state, _pauses(repository)
+    return start_empty(state, pauses) if backup is None else restore_backup(state, name, backup, pauses)
+
+
+def report_again(repository: Repository) -> dict[str, Hold]:
+    """Replace what was reported about the earlier database. Gives each paused loop's pause."""
+    state = repository.state
+    if (setback := setbacks.of_wakes(state.setbacks).get("wake")) and setback.cause == "state-damaged":
+        setbacks.note_wake(state.setbacks, "wake", None)
+    with open_desk(repository) as desk:
+        state.report.unlink(missing_ok=True)
+        write_report(desk)
+        return {loop: pause for loop in repository.settings.loop if (pause := pause_of(loop, desk.agenda, state))}
+
+
+def _pauses(repository: Repository) -> dict[str, Hold]:
+    with suppress(TouchstoneError), open_desk(repository, create=False) as desk:
+        rows = desk.database.rows("SELECT * FROM holds WHERE until IS NULL")
+        return {row["subject"]: Hold(row["reason"], row["detail"]) for row in rows}
+    return {pause_subject(loop): _pause(loop) for loop in _reported_pauses(repository.state)}
+
+
+def _reported_pauses(state: StateFolder) -> list[str | None]:
+    """None stands for all loops. With the report lost too, any of them may have been paused."""
+    try:
+        loops = Report.model_validate_json(state.report.read_bytes()).loops
+    except (OSError, ValidationError):
+        return [None]
+    return [None] if loops and all(loop.paused for loop in loops) else [loop.name for loop in loops if loop.paused]
+
+
+def _pause(loop: str | None) -> Hold:
+    undo = f"`touchstone unpause {loop}`" if loop else "`touchstone unpause`"
+    return Hold("paused", f"paused until {undo}, as it may have been when its database was lost")

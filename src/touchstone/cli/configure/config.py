@@ -1,0 +1,91 @@
+"""`touchstone config`"""
+
+import json
+from argparse import ArgumentParser, Namespace
+from dataclasses import asdict
+
+from touchstone.app.inspection import inspect
+from touchstone.app.repository import in_container
+from touchstone.cli import options, output
+from touchstone.cli.configure import migration
+from touchstone.config.documentation.json_schema import layer_schema
+from touchstone.config.documentation.reference import reference_page
+from touchstone.config.effective import DEFAULT, Entry
+from touchstone.config.harnesses import registry_file
+from touchstone.core.errors import Blocked
+
+
+def configure(parser: ArgumentParser) -> None:
+    commands = options.Subcommands(parser)
+    add = commands.add
+    add("path", _path, "print the files that the configuration comes from")
+    add("check", _check, "check every layer, and resolve the harness")
+    show = add("show", _show, "print the values that the layers set, each with its source")
+    show.add_argument("--effective", action="store_true", help="add the defaults")
+    explain = add("explain", _explain, "print one value and where it is set")
+    explain.add_argument("field", metavar="FIELD", help="a dotted key, such as engine.model")
+    schema = add("schema", _schema, "print a JSON Schema for editors", has_json=False)
+    schema.add_argument("--markdown", action="store_true", help="print the reference page instead")
+    migration.add_commands(commands)
+
+
+def _path(args: Namespace) -> int:
+    config = inspect(args.config).config
+    names = {"project": config.own.name, "generated": config.settings.generated, "fleet": config.settings.extends}
+    paths = {role: name and config.files.describe(name) for role, name in names.items()}
+    paths["harness_registry"] = None if in_container() else str(registry_file())
+    if args.json:
+        output.say_json(paths)
+    else:
+        output.say("\n".join(f"{role}: {path or 'none'}" for role, path in paths.items()))
+    return 0
+
+
+def _check(args: Namespace) -> int:
+    inspection = inspect(args.config)
+    output.report(inspection.warnings)
+    detail = f"{inspection.config.own.document.path} is valid"
+    try:
+        harness = inspection.harness()
+    except Blocked as error:
+        if not args.json:
+            raise
+        problems = list(map(asdict, error.problems))
+        facts = {"status": "blocked", "reason": error.code, "detail": str(error), "problems": problems}
+        return output.answer(args, facts, code=error.exit_code)
+    if harness:
+        detail += f"; its harness is {harness.source or harness.entrypoint} ({harness.revision[:12]})"
+    return output.answer(args, {"status": "ok", "reason": "valid", "detail": detail}, detail)
+
+
+def _show(args: Namespace) -> int:
+    inspection = inspect(args.config)
+    output.report(inspection.config.warnings)
+    entries = [entry for entry in inspection.effective().entries() if args.effective or entry.source != DEFAULT]
+    if args.json:
+        output.say_json({entry.field: {"value": entry.value, "source": entry.source} for entry in entries})
+    else:
+        output.say("\n".join(map(_line, entries)))
+    return 0
+
+
+def _explain(args: Namespace) -> int:
+    entry = inspect(args.config).effective().explain(args.field)
+    if args.json:
+        output.say_json({"field": entry.field, "value": entry.value, "source": entry.source})
+    else:
+        output.say(_line(entry))
+    return 0
+
+
+def _line(entry: Entry) -> str:
+    value = "unset" if entry.value is None else json.dumps(entry.value, ensure_ascii=False)
+    return f"{entry.field} = {value}  # {', over '.join(entry.places) or entry.source}"
+
+
+def _schema(args: Namespace) -> int:
+    if args.markdown:
+        output.say(reference_page().removesuffix("\n"))
+    else:
+        output.say_json(layer_schema())
+    return 0

@@ -1,0 +1,1 @@
+"""Commands that deploy runners, and those that a deployment calls."""

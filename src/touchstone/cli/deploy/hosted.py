@@ -1,0 +1,31 @@
+"""`touchstone hosted`"""
+
+from argparse import ArgumentParser, Namespace
+from secrets import token_hex
+
+from touchstone.cli import output
+from touchstone.deploy.actions.hosted import do_job, install
+from touchstone.deploy.actions.jobs import JOBS
+from touchstone.deploy.actions.repairs import show_on_the_runs_page, standing_repairs
+from touchstone.deploy.actions.station import Station
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("stage", choices=("install", *JOBS), metavar="STAGE", help=f"install, {', '.join(JOBS)}")
+    parser.add_argument("--for-stage", choices=JOBS, default="analysis", help="the job that `install` is for")
+
+
+def execute(args: Namespace) -> int:
+    # A runner obeys `##[command]` anywhere in a line, and our log quotes models, gates and installers.
+    output.say(f"::stop-commands::{token_hex(16)}")
+    if args.stage == "install":
+        install(Station.open(args.for_stage, args.config))
+        return 0
+    station = Station.open(args.stage, args.config)
+    results = do_job(station)
+    repairs = standing_repairs(station.repository) if station.is_last else []
+    for text in (*map(str, results), *repairs):
+        output.say(text)
+    show_on_the_runs_page(repairs)
+    # A blocked run that needs nobody is no fault, and must not turn the workflow red.
+    return int(bool(repairs) or any(result.outcome == "failed" for result in results))

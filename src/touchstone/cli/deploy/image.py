@@ -1,0 +1,98 @@
+"""`touchstone image`"""
+
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import asdict, dataclass
+from functools import partial
+
+from docker import DockerClient
+
+from touchstone.cli import options, output
+from touchstone.cli.fleet.options import add_checkouts_option, add_project_option
+from touchstone.cli.progress import Work, working
+from touchstone.cli.tables import say_table
+from touchstone.core import sanitize
+from touchstone.core.errors import Problem, TouchstoneError
+from touchstone.deploy.images import builder
+from touchstone.deploy.images.image import Image
+from touchstone.deploy.images.member_images import image_references, plan_images, reference
+from touchstone.deploy.images.missing_toolchains import missing_toolchains
+from touchstone.fleet.operations.docker_client import connect_docker
+from touchstone.fleet.project.loader import Project, load_project
+from touchstone.system.secrets import safe_to_show
+
+_INSTRUCTION_WIDTH = 60
+
+
+@dataclass(frozen=True)
+class _Result:
+    image: str
+    members: Sequence[str]
+    status: str
+    problems: Sequence[Problem] = ()
+
+
+def configure(parser: ArgumentParser) -> None:
+    add = options.Subcommands(parser).add
+    build = add("build", _build, "build the images that are absent, and tag them for image.registry")
+    for command in (build, add("list", _list, "print each member's image; needs no Docker")):
+        add_project_option(command)
+        add_checkouts_option(command)
+    build.add_argument("--no-cache", action="store_true", help="build every image anew, for Debian's updates")
+
+
+def _load(args: Namespace) -> Project:
+    project = load_project(args.project, args.checkouts)
+    output.report(project.warnings)
+    output.report(missing_toolchains(project))
+    return project
+
+
+def _list(args: Namespace) -> int:
+    references = image_references(_load(args))
+    if args.json:
+        return output.answer(args, {"members": [{"member": slug, "image": name} for slug, name in references.items()]})
+    say_table(("Member", "Image"), references.items())
+    return 0
+
+
+def _build(args: Namespace) -> int:
+    project = _load(args)
+    images = plan_images(project)
+    if not images.in_use:
+        said = "Every member has a prebuilt image, so there is nothing to build."
+        return output.answer(args, {"images": [], "tags": []}, said)
+    results, tags = [], []
+    with closing(connect_docker()) as client:
+        for image in images.in_use:
+            members = [slug for slug, used in images.by_slug.items() if used is image]
+            results.append(result := _provide(client, image, members, fresh=args.no_cache))
+            if not args.json:
+                output.say(f"{result.image} ({sanitize.first_few(members, 1)}): {result.status}")
+                output.report(result.problems)
+            if project.registry and not result.problems:
+                tags.append(builder.tag_for(client, image, project.registry))
+    lines = ["\nTagged for the registry. Push them with:", *(f"  docker push {tag}" for tag in tags)] if tags else []
+    facts = {"images": list(map(asdict, results)), "tags": tags}
+    return output.answer(args, facts, *lines, code=int(any(result.problems for result in results)))
+
+
+def _provide(client: DockerClient, image: Image, members: list[str], *, fresh: bool) -> _Result:
+    """One image's failure does not stop the others."""
+    if not fresh and builder.is_built(client, image):
+        return _Result(reference(image), members, "current")
+    try:
+        with working(f"{members[0]}: sending the files to Docker") as work:
+            builder.build(client, image, partial(_tell_step, work, members[0]), fresh=fresh)
+    except TouchstoneError as error:
+        problem = Problem(error.code, f"the image of {members[0]} was not built: {error}")
+        return _Result(reference(image), members, "failed", [problem])
+    return _Result(reference(image), members, "built")
+
+
+def _tell_step(work: Work, member: str, number: int, steps: int, instruction: str) -> None:
+    """A build takes minutes, so a log gets each step too."""
+    step = f"[{number}/{steps}] {member}: {sanitize.shorten(safe_to_show(instruction), _INSTRUCTION_WIDTH)}"
+    (work.doing if sys.stderr.isatty() else output.note)(step)

@@ -1,0 +1,81 @@
+"""`touchstone sync`: check members against the project file, propose their files, or render Compose or Kubernetes."""
+
+import argparse
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from touchstone.cli import output
+from touchstone.cli.fleet.options import add_checkouts_option, add_member_option, add_project_option
+from touchstone.cli.options import add_json_option
+from touchstone.core.errors import Problem, UsageError
+from touchstone.core.lazy import LazyModule
+from touchstone.fleet.project.loader import Project, load_project
+
+if TYPE_CHECKING:
+    from touchstone.cli.deploy import sync_members
+    from touchstone.deploy.compose import render as compose
+    from touchstone.deploy.kubernetes import render as kubernetes
+    from touchstone.fleet.sync import readiness
+else:
+    compose = LazyModule("touchstone.deploy.compose.render")
+    kubernetes = LazyModule("touchstone.deploy.kubernetes.render")
+    sync_members = LazyModule("touchstone.cli.deploy.sync_members")
+    readiness = LazyModule("touchstone.fleet.sync.readiness")
+
+_DRIFTED = 3
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_project_option(parser)
+    add_checkouts_option(parser)
+    parser.add_argument("--check", action="store_true", help="write nothing, and exit 3 on drift (the default)")
+    parser.add_argument("--pr", action="store_true", help="propose each member's files as a pull request")
+    parser.add_argument("--dry-run", action="store_true", help="with --pr, show what it would do; else, --check")
+    add_member_option(parser)
+    add_json_option(parser)
+    rendering = parser.add_mutually_exclusive_group()
+    rendering.add_argument(
+        "--kubernetes", type=Path, metavar="PATH", help="render Kubernetes manifests; wins over --pr"
+    )
+    rendering.add_argument(
+        "--compose",
+        type=Path,
+        nargs="?",
+        const=Path("compose.yaml"),
+        metavar="PATH",
+        help="render the Compose file (default: %(const)s); wins over --pr",
+    )
+
+
+def execute(args: argparse.Namespace) -> int:
+    project = load_project(args.project, args.checkouts)
+    output.report(project.warnings)
+    return _render(project, args) if args.compose or args.kubernetes else sync_members.execute(project, args)
+
+
+def _render(project: Project, args: argparse.Namespace) -> int:
+    if args.member:
+        raise UsageError("bad-arguments", "a rendered file holds the whole fleet; leave out --member")
+    if args.pr:
+        message = "--pr is ignored when a file is rendered; run `touchstone sync --pr` on its own"
+        output.report([Problem("conflicting-options", message, "warning")])
+    render = compose.sync_compose if args.compose else kubernetes.sync_kubernetes
+    result = render(project, args.compose or args.kubernetes, check=args.check or args.dry_run)
+    if args.json:
+        files = [{"path": str(path), "status": state} for path, state in result.files.items()]
+        output.say_json({"ok": not result.drifted, "files": files, "problems": list(map(asdict, result.warnings))})
+    else:
+        output.say("\n".join(f"{path}: {state}" for path, state in result.files.items()))
+        output.report(result.warnings)
+        advice = ["Run the same command without --check to bring it up to date."] if result.drifted else []
+        if steps := advice or _next_steps(project, result.next_steps):
+            output.say("\n".join(["", *steps]))
+    return _DRIFTED if result.drifted else 0
+
+
+def _next_steps(project: Project, steps: Sequence[str]) -> list[str]:
+    """A renderer cannot know how the members stand, so its step about their settings is made exact here."""
+    exact = (readiness.settings_steps(project) if "`touchstone sync --pr`" in step else [step] for step in steps)
+    return [line for lines in exact for line in lines]

@@ -1,0 +1,36 @@
+"""`touchstone worker`"""
+
+import sys
+from argparse import ArgumentParser, Namespace
+
+from touchstone.app.ssh_worker import serve
+from touchstone.cli import output
+from touchstone.core.errors import TouchstoneError
+from touchstone.executors.ssh import lifeline
+from touchstone.executors.ssh.messages import GREETING, Answer, Event, Failure
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.epilog = "The request comes on standard input. When that closes, the work stops."
+
+
+def execute(_: Namespace) -> int:
+    _write(GREETING)
+    request = lifeline.receive()
+    lifeline.watch(request.seconds)
+    try:
+        answer = serve(request, _tell)
+    except Exception as error:
+        failure = error if isinstance(error, TouchstoneError) else output.explain_unexpected(error)
+        answer = Answer(failure=Failure.of(failure))
+    _tell(Event(answer=answer))
+    return 0
+
+
+def _tell(event: Event) -> None:
+    _write(event.model_dump_json().encode() + b"\n")
+
+
+def _write(line: bytes) -> None:
+    sys.stdout.buffer.write(line)
+    sys.stdout.buffer.flush()

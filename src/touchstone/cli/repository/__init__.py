@@ -1,0 +1,1 @@
+"""Commands that run a repository's loops and act on the results."""

@@ -1,0 +1,66 @@
+"""`touchstone memory`"""
+
+from argparse import ArgumentParser, Namespace
+from dataclasses import replace
+from functools import partial
+
+from touchstone.app.repository import open_repository
+from touchstone.cli import options, output
+from touchstone.cli.tables import say_table
+from touchstone.core.errors import Blocked
+from touchstone.core.outcomes import OPEN_STATES
+from touchstone.core.sanitize import shorten
+from touchstone.pipeline.coverage import reopen
+from touchstone.state.ledger import FindingRecord
+from touchstone.state.store import Desk, open_desk
+
+_ACTIONS = {
+    "show": "print one finding, with the maintainer's reason",
+    "pin": "keep a finding in every prompt, however old",
+    "unpin": "let it age like the others",
+    "forget": "leave it out of prompts, and allow the same change to be proposed again",
+}
+
+
+def configure(parser: ArgumentParser) -> None:
+    commands = options.Subcommands(parser)
+    commands.add("list", _list, "list the declined and pinned findings")
+    for name, summary in _ACTIONS.items():
+        options.add_finding_argument(commands.add(name, partial(_act, name), summary))
+
+
+def _act(action: str, args: Namespace) -> int:
+    with open_desk(open_repository(args.config), create=False) as desk:
+        finding = desk.ledger.finding_named(args.id)
+        entry = _entry(finding if action == "show" else _changed(desk, finding, action))
+    lines = (f"{key}: {value}".replace("\n", "\n  | ") for key, value in entry.items() if value)
+    return output.answer(args, entry, *lines)
+
+
+def _changed(desk: Desk, finding: FindingRecord, action: str) -> FindingRecord:
+    if action == "forget" and finding.state in OPEN_STATES:
+        raise Blocked("still-open", f"{finding.url} is open; close it first, or use `touchstone resume ID reanalyze`")
+    changed = replace(finding, memory="pinned" if action == "pin" else "forgotten" if action == "forget" else None)
+    with desk.database.transaction():
+        desk.ledger.save_finding(changed)
+        if action == "forget":
+            reopen(desk.database, finding.loop)
+    return changed
+
+
+def _is_listed(finding: FindingRecord) -> bool:
+    return finding.memory == "pinned" or (finding.state in ("closed", "reaped") and finding.memory is None)
+
+
+def _entry(finding: FindingRecord) -> dict[str, object]:
+    return {key: getattr(finding, key) for key in ("id", "loop", "state", "title", "url", "rejection", "memory")}
+
+
+def _list(args: Namespace) -> int:
+    with open_desk(open_repository(args.config), create=False) as desk:
+        findings = list(filter(_is_listed, desk.ledger.findings()))
+    if args.json or not findings:
+        return output.answer(args, {"memories": list(map(_entry, findings))}, "Nothing has been declined or pinned.")
+    rows = ((f.id, f.memory or f.state, f.title, shorten(" ".join((f.rejection or "").split()), 80)) for f in findings)
+    say_table(("Finding", "State", "Title", "Reason"), rows)
+    return 0

@@ -1,0 +1,39 @@
+"""`touchstone pause`"""
+
+from argparse import ArgumentParser, Namespace
+
+from touchstone.app.repository import in_container, member_state, open_for_upkeep
+from touchstone.cli import options, output
+from touchstone.core.errors import TouchstoneError
+from touchstone.pipeline.holds import pause_subject
+from touchstone.state.schedule import Hold
+from touchstone.state.store import check_loop_exists, open_desk
+from touchstone.worker.reporting import write_report
+
+
+def configure(parser: ArgumentParser) -> None:
+    options.add_pause_arguments(parser, with_reason=True)
+    options.add_json_option(parser)
+
+
+def execute(args: Namespace) -> int:
+    try:
+        repository = open_for_upkeep(args.config)
+    except TouchstoneError:
+        if args.loop or not in_container():
+            raise
+        # A freeze must hold for a member whose configuration arrives during it.
+        member_state().pause_file.touch()
+        said = "This member is paused until `touchstone unpause`. It has no usable configuration yet."
+        return output.answer(args, {"loops": []}, said)
+    if args.loop:
+        check_loop_exists(repository, args.loop)
+    undo = f"`touchstone unpause {args.loop}`" if args.loop else "`touchstone unpause`"
+    detail = f"paused until {undo}" + (f": {args.reason}" if args.reason else "")
+    with open_desk(repository) as desk, desk.database.transaction():
+        desk.agenda.place_hold(pause_subject(args.loop), Hold("paused", detail))
+        desk.ledger.append("paused", args.loop, reason=args.reason)
+        write_report(desk)
+    loops = [{"name": name, "paused": True} for name in ([args.loop] if args.loop else repository.settings.loop)]
+    said = f"{args.loop or repository.name} is {detail}. A run that is going on stops after its present step."
+    return output.answer(args, {"loops": loops}, said)

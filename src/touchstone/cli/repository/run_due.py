@@ -1,0 +1,83 @@
+"""`touchstone run-due`"""
+
+import contextlib
+import logging
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from touchstone.app.repository import in_container, member_state, open_repository
+from touchstone.cli import options, output
+from touchstone.cli.opening import open_and_warn
+from touchstone.cli.progress import working
+from touchstone.core.errors import TouchstoneError, UsageError
+from touchstone.core.outcomes import exit_code
+from touchstone.deploy.timers import credentials
+from touchstone.deploy.timers.log import rotate_log
+from touchstone.state import setbacks
+from touchstone.state.folder import Busy
+from touchstone.state.store import check_loop_exists
+from touchstone.system import idle_cache
+from touchstone.worker.idle import rest_if_idle
+from touchstone.worker.runner import sole_runner
+from touchstone.worker.wake import wake
+
+log = logging.getLogger(__name__)
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("--loop", metavar="LOOP", help="consider only this loop")
+    parser.add_argument("--force", action="store_true", help="with --loop: run it even if it is not due")
+    parser.add_argument("--secrets", type=Path, metavar="FILE", help="read NAME=value lines from this private file")
+    parser.add_argument("--rotate-log", type=Path, metavar="FILE", help="first rename it to FILE.1, if it is over 1 MB")
+    options.add_json_option(parser)
+
+
+def execute(args: Namespace) -> int:
+    if args.force and not args.loop:
+        raise UsageError("bad-arguments", "--force needs --loop, to say which loop to run")
+    if args.rotate_log:
+        rotate_log(args.rotate_log)
+    try:
+        return _wake(args)
+    except UsageError:
+        raise
+    except Exception as error:
+        _note_failure(args, error if isinstance(error, TouchstoneError) else output.explain_unexpected(error))
+        raise
+
+
+def _note_failure(args: Namespace, error: TouchstoneError) -> None:
+    """Nobody reads a wake's output. On a host with no usable configuration, every command says so itself."""
+    if error.code == "state-too-new" and not in_container():
+        return  # Every command says this too, and a newer version's folder is left as it is.
+    with contextlib.suppress(TouchstoneError, OSError):
+        state = member_state() if in_container() and not args.config else open_repository(args.config).state
+        # This refuses to make the folder of a renamed repository, which would then pass for a new one.
+        state.make()
+        setbacks.note_wake(state.setbacks, "wake", error)
+
+
+def _wake(args: Namespace) -> int:
+    if args.secrets:
+        credentials.load(args.secrets.expanduser())
+    repository = open_and_warn(args, refresh=True)
+    if args.loop:
+        check_loop_exists(repository, args.loop)
+    watched = (repository.state.database, args.secrets and args.secrets.expanduser())
+    stamps = {str(path): idle_cache.stamp(str(path)) for path in watched if path}
+    results = []
+    try:
+        with working("seeing what is due"), sole_runner(repository) as desk:
+            for result in wake(desk, args.loop, force=args.force):
+                if not args.json:
+                    output.say(str(result))
+                results.append(result)
+            setbacks.note_wake(repository.state.setbacks, "wake", None)
+            # A wake that is answered from the note prints nothing on standard output.
+            if not (results or args.force or args.json):
+                rest_if_idle(desk, args.loop, stamps)
+    except Busy:
+        if args.force:
+            raise
+        log.info("skipped, as another run is going on; what is due will run at the next wake")
+    return output.answer_runs(args, results) if args.json else exit_code(results)

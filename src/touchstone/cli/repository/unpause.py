@@ -1,0 +1,33 @@
+"""`touchstone unpause`"""
+
+from argparse import ArgumentParser, Namespace
+
+from touchstone.app.repository import in_container, member_state, open_for_upkeep
+from touchstone.cli import options, output
+from touchstone.pipeline.holds import pause_of, pause_subject
+from touchstone.state.store import check_loop_exists, open_desk
+from touchstone.worker.reporting import write_report
+
+
+def configure(parser: ArgumentParser) -> None:
+    options.add_pause_arguments(parser, with_reason=False)
+    options.add_json_option(parser)
+
+
+def execute(args: Namespace) -> int:
+    if in_container() and not args.loop:
+        member_state().pause_file.unlink(missing_ok=True)
+    repository = open_for_upkeep(args.config)
+    if args.loop:
+        check_loop_exists(repository, args.loop)
+    else:
+        repository.state.pause_file.unlink(missing_ok=True)
+    with open_desk(repository) as desk, desk.database.transaction():
+        desk.agenda.lift_hold(pause_subject(args.loop))
+        desk.ledger.append("unpaused", args.loop)
+        write_report(desk)
+        names = [args.loop] if args.loop else list(repository.settings.loop)
+        holds = {name: pause_of(name, desk.agenda, repository.state) for name in names}
+    loops = [{"name": name, "paused": bool(hold)} for name, hold in holds.items()]
+    lines = (f"{name}: still {hold.detail}" if hold else f"{name}: not paused" for name, hold in holds.items())
+    return output.answer(args, {"loops": loops}, *lines)

@@ -1,0 +1,1 @@
+"""Finds faults in a configuration, and words them."""

@@ -1,0 +1,197 @@
+"""Rules between keys. They read unchecked data, so that their faults are reported beside the schema's."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+
+from touchstone.config.briefs import BUILTIN, BUILTIN_BRIEFS, review_brief_path
+from touchstone.config.checks.authority import gates
+from touchstone.config.checks.faults import Fault, conflict, missing, quoted, suggest
+from touchstone.config.files import Files
+from touchstone.config.merge import ENGINE_COMMANDS
+from touchstone.config.phases.loader import BUILTIN_PIPELINES, read_pipeline, reference_complaint
+from touchstone.config.toml.document import Data, array, plain_text, table
+from touchstone.config.toml.lines import Key
+from touchstone.config.values import LABEL_LENGTH
+from touchstone.core.errors import ConfigError
+
+_BUILTINS = tuple(BUILTIN + name for name in BUILTIN_BRIEFS)
+_SHELLS = ("sh", "bash", "dash", "zsh", "pwsh", "cmd")
+_SECRET_VARIABLE = re.compile("TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|API_KEY|PRIVATE_KEY|CREDENTIAL")
+_LONGEST_UNLABELLED = LABEL_LENGTH - len("touchstone:")
+
+
+def broken_rules(data: Data, files: Files | None) -> Iterator[Fault]:
+    """Without `files` the repository is out of reach, and its briefs, pipelines and targets go unchecked."""
+    engines = _engines(table(data.get("engine")))
+    yield from _forge(table(data.get("forge")))
+    for name, engine in engines.items():
+        yield from _engine(("engine",) if name == "default" else ("engine", name), engine)
+    for name, loop in table(data.get("loop")).items():
+        yield from _loop(name, table(loop), engines)
+        yield from _brief(("loop", name, "brief"), table(loop).get("brief"), files)
+    if files is not None:
+        yield from _target_references(data)
+    for key, gate in gates(data):
+        yield from _shell_gate(key, gate)
+    yield from _unplaced_targets(table(data.get("target")))
+    yield from _pipelines(table(data.get("loop")), files, engines)
+    yield from _git(table(data.get("git")))
+    yield from _execution(table(data.get("execution")))
+    yield from _harness(table(data.get("harness")))
+
+
+def _pipelines(loops: Data, files: Files | None, engines: dict[str, Data]) -> Iterator[Fault]:
+    """The built-in ones cost nothing to check."""
+    references = set()
+    for name, loop in loops.items():
+        reference = table(loop).get("pipeline")
+        if not isinstance(reference, str) or "\0" in reference or reference in BUILTIN_PIPELINES:
+            continue
+        if complaint := reference_complaint(files, reference):
+            yield Fault("unknown-pipeline", ("loop", name, "pipeline"), complaint)
+        else:
+            references.add(reference)
+    if files:
+        for reference in sorted(references):
+            yield from read_pipeline(files, reference, engines).faults
+
+
+def _unplaced_targets(targets: Data) -> Iterator[Fault]:
+    """A table with no path was most likely meant for a detected target."""
+    placed = [name for name, target in targets.items() if "path" in table(target)]
+    for name in targets if placed else ():
+        if name not in placed:
+            known = ", ".join(map(quoted, placed[:20]))
+            message = f"there is no such target; use one of {known}, or give this new one a path"
+            yield Fault("unknown-target", ("target", name), message)
+
+
+def _incomplete(key: Key, message: str) -> Fault:
+    return Fault("incomplete-keys", key, message)
+
+
+def _forge(forge: Data) -> Iterator[Fault]:
+    provider = forge.get("provider", "github")
+    if provider in ("github", "gitea") and "slug" not in forge:
+        yield missing(("forge", "slug"), 'add slug = "owner/name", or provider = "local"')
+    if provider == "gitea" and "url" not in forge:
+        yield _incomplete(("forge", "provider"), "Gitea needs forge.url; add the server's address")
+    if "url" in forge and "slug" in forge and _ends_in_slug(str(forge["url"]), str(forge["slug"])):
+        yield conflict(("forge", "url"), f"this is the repository's address; end it before {quoted(forge['slug'])}")
+
+
+def _ends_in_slug(url: str, slug: str) -> bool:
+    return url.lower().rstrip("/").removesuffix(".git").endswith(f"/{slug.lower()}")
+
+
+def _engines(pool: Data) -> dict[str, Data]:
+    named = {name: value for name, value in pool.items() if isinstance(value, dict) and name != "budget"}
+    return {**named, "default": pool}
+
+
+def _engine(key: Key, engine: Data) -> Iterator[Fault]:
+    name = engine.get("name", "codex")
+    if name == "command" and "argv" not in engine:
+        yield _incomplete((*key, "name"), 'a command engine needs argv; add argv = ["program", "argument"]')
+    for command in ENGINE_COMMANDS:
+        if command in engine and name in ("claude", "codex"):
+            yield conflict((*key, command), f'{name} takes no {command}; remove it, or set name = "command"')
+    if engine.get("auth") == "subscription":
+        if name == "command":
+            yield conflict((*key, "auth"), "a command engine has no login; remove this")
+        for other in sorted(engine.keys() & {"base_url", "api_key_env"}):
+            message = f"a subscription's login goes only to its vendor; remove either this or {other}"
+            yield conflict((*key, "auth"), message)
+    if name == "codex" and engine.get("wire_api") == "chat":
+        yield conflict((*key, "wire_api"), 'Codex cannot use "chat"; use an endpoint that has "responses"')
+
+
+def _loop(name: str, loop: Data, engines: dict[str, Data]) -> Iterator[Fault]:
+    engine = loop.get("engine", "default")
+    if isinstance(engine, str) and engine not in engines:
+        hint = suggest(engine, engines, "declare it as a table under [engine]")
+        yield Fault("unknown-engine", ("loop", name, "engine"), f"unknown engine {quoted(engine)}{hint}")
+    if "label" not in loop and len(name) > _LONGEST_UNLABELLED:
+        fix = f"add a label, or shorten the name to {_LONGEST_UNLABELLED} characters"
+        yield _incomplete(("loop", name), f"its default label is too long for a forge; {fix}")
+    # A layer that turns auto-merge off cannot remove a weaker layer's keys.
+    if "auto_merge" not in loop:
+        for option in (option for option in loop if option.startswith("auto_merge_")):
+            yield _incomplete(("loop", name, option), "this needs auto_merge = true; add that, or remove this")
+
+
+def _brief(key: Key, reference: object, files: Files | None) -> Iterator[Fault]:
+    if not isinstance(reference, str) or "\0" in reference or reference in _BUILTINS:
+        return
+    if not reference.startswith(BUILTIN) and files and files.read(reference) is not None:
+        if complaint := _unreadable_brief(reference, files):
+            yield Fault("unreadable-brief", key, complaint)
+    elif reference.startswith(BUILTIN) or not set("./") & set(reference):
+        # Every choice starts alike, so only a closer match than usual means anything.
+        hint = suggest(BUILTIN + reference.split(":")[-1].strip(), _BUILTINS, closeness=0.8)
+        yield Fault("unknown-brief", key, f"unknown brief {quoted(reference)}{hint}")
+    elif files:
+        message = f"there is no file {quoted(reference)}; add it, or correct the path"
+        yield Fault("unknown-brief", key, message)
+
+
+def _unreadable_brief(reference: str, files: Files) -> str | None:
+    for path in filter(None, (reference, review_brief_path(reference))):
+        try:
+            if (content := files.read(path)) is not None:
+                plain_text(content, path)
+        except ConfigError as error:
+            return f"{quoted(path)}: {error.problems[0].message}"
+    return None
+
+
+def _target_references(data: Data) -> Iterator[Fault]:
+    known = table(data.get("target"))
+    for section, field in (("loop", "targets"), ("target", "dependencies")):
+        for name, entry in table(data.get(section)).items():
+            for index, target in enumerate(array(table(entry).get(field))):
+                if isinstance(target, str) and target not in known:
+                    hint = suggest(target, known, "declare it under [target] in the repository")
+                    key = (section, name, field, index)
+                    yield Fault("unknown-target", key, f"unknown target {quoted(target)}{hint}")
+
+
+def _shell_gate(key: Key, gate: Data) -> Iterator[Fault]:
+    if gate.get("shell") is not True:
+        return
+    if gate.get("risk_acknowledged") is not True:
+        yield _incomplete((*key, "shell"), "a shell gate needs risk_acknowledged = true; add it")
+    argv = array(gate.get("argv"))
+    if argv and posixpath.basename(str(argv[0])) not in _SHELLS:
+        yield conflict((*key, "argv"), f"with shell = true, start it with one of {', '.join(_SHELLS)}")
+
+
+def _git(git: Data) -> Iterator[Fault]:
+    for role in ("author", "operator"):
+        name, email = f"{role}_name", f"{role}_email"
+        for given, partner in ((name, email), (email, name)):
+            if given in git and partner not in git:
+                yield _incomplete(("git", given), f"this goes together with {partner}; add it")
+    if git.get("author") == "operator" and not git.keys() & {"operator_name", "operator_email"}:
+        yield _incomplete(("git", "author"), '"operator" needs operator_name and operator_email; add them')
+
+
+def _execution(execution: Data) -> Iterator[Fault]:
+    if execution.get("target") == "ssh" and "ssh" not in execution:
+        yield _incomplete(("execution", "target"), '"ssh" needs an [execution.ssh] table; add it')
+    for variable in table(table(execution.get("ssh")).get("env")):
+        if _SECRET_VARIABLE.search(variable.upper()):
+            message = "this is named like a credential; set it on the remote host instead"
+            yield Fault("pasted-credential", ("execution", "ssh", "env", variable), message)
+
+
+def _harness(harness: Data) -> Iterator[Fault]:
+    mode = harness.get("mode")
+    needed = ("mode", "entrypoint", *(("source", "ref") if mode == "external" else ()))
+    for name in needed if harness else ():
+        if name not in harness:
+            yield missing(("harness", name), f"this harness needs {', '.join(needed)}")
+    for name in ("source", "ref"):
+        if mode == "embedded" and name in harness:
+            yield conflict(("harness", name), 'only mode = "external" takes this; remove it')

@@ -1,0 +1,87 @@
+"""One loop's view of the configuration."""
+
+import posixpath
+from dataclasses import dataclass
+from functools import cached_property
+
+from touchstone.config.briefs import BUILTIN, review_brief_path
+from touchstone.config.files import link_paths
+from touchstone.config.loader import Config
+from touchstone.config.phases.loader import pipeline_paths
+from touchstone.config.schema import EngineSettings, Gate, LoopSettings, Settings, Target
+from touchstone.core.patches.risk import OWN_CONFIGURATION, PathPolicy
+from touchstone.core.paths import within
+from touchstone.core.phase_graph import Phase
+from touchstone.core.targets import WHITESPACE_CHECK
+
+WHITESPACE_GATE = Gate(argv=list(WHITESPACE_CHECK), enabled=True)
+
+
+def targets_of(settings: Settings) -> dict[str, Target]:
+    """With none configured, the repository is one. Each has the whitespace gate unless it lists that itself."""
+    return {name: _completed(target) for name, target in (settings.target or {"repository": Target(path=".")}).items()}
+
+
+def _completed(target: Target) -> Target:
+    # `pnpm test`, typed beside the detected `pnpm run test`, needs the same dependencies.
+    installed = {word for gate in target.validation if gate.preparation != "none" for word in gate.argv}
+    gates = [
+        gate.model_copy(update={"preparation": "locked-install"})
+        if "preparation" not in gate.model_fields_set and gate.argv[0] in installed
+        else gate
+        for gate in target.validation
+    ]
+    listed = any(gate.argv == WHITESPACE_GATE.argv for gate in gates)
+    return target.model_copy(update={"validation": gates if listed else [WHITESPACE_GATE, *gates]})
+
+
+@dataclass(frozen=True)
+class Loop:
+    name: str
+    config: Config
+    config_path: str | None
+
+    @property
+    def settings(self) -> LoopSettings:
+        return self.config.settings.loop[self.name]
+
+    @property
+    def engine(self) -> EngineSettings:
+        return self.config.settings.engine_of(self.name)
+
+    def engine_for(self, phase: Phase) -> EngineSettings:
+        return self.config.settings.engine.members[phase.engine] if phase.engine else self.engine
+
+    @cached_property
+    def all_targets(self) -> dict[str, Target]:
+        return targets_of(self.config.settings)
+
+    @property
+    def targets(self) -> dict[str, Target]:
+        chosen = self.settings.targets
+        return {name: target for name, target in self.all_targets.items() if not chosen or name in chosen}
+
+    @cached_property
+    def policy(self) -> PathPolicy:
+        of_targets = [within(t.path, pattern) for t in self.all_targets.values() for pattern in t.protected_paths]
+        harness = self.config.settings.harness
+        rules = [harness.entrypoint] if harness.mode == "embedded" and harness.entrypoint else []
+        protected = [*self.settings.protected_paths, *of_targets, *rules]
+        return PathPolicy(self._configuration_files(), protected, self.settings.confine_to)
+
+    def _configuration_files(self) -> list[str]:
+        if self.config_path is None:
+            return []
+        settings = self.config.settings
+        briefs = [loop.brief for loop in settings.loop.values() if not loop.brief.startswith(BUILTIN)]
+        pipelines = [
+            path for loop in settings.loop.values() for path in pipeline_paths(self.config.files, loop.pipeline)
+        ]
+        beside = filter(
+            None, (settings.generated, settings.extends, *briefs, *map(review_brief_path, briefs), *pipelines)
+        )
+        folder = posixpath.dirname(self.config_path)
+        paths = [self.config_path, *(posixpath.normpath(posixpath.join(folder, name)) for name in beside)]
+        # What a link leads to is read as configuration just as much as the link is.
+        linked = link_paths(self.config.files, self.config_path, [*paths, *OWN_CONFIGURATION])
+        return [f"/{path}" for path in dict.fromkeys([*paths, *linked])]

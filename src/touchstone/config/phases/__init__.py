@@ -1,0 +1,1 @@
+"""Reads and checks pipeline files, which describe the phases of the analyze stage."""

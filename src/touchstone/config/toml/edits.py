@@ -1,0 +1,128 @@
+"""Changes that apply alike to a file's data and to its text, where every other character stays as it was."""
+
+import copy
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import reduce
+from typing import TYPE_CHECKING
+
+from touchstone.config.toml.document import Data
+from touchstone.config.toml.lines import index_lines, index_pairs
+from touchstone.core.lazy import LazyModule
+
+if TYPE_CHECKING:
+    import tomlkit
+else:
+    tomlkit = LazyModule("tomlkit")
+
+Names = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Set:
+    """A new key is written after its sibling `after`, or else last in its table. The root's go at the top."""
+
+    key: Names
+    value: str | int | bool | list[str]
+    after: str | None = None
+    note: str = ""
+
+    def change(self, data: Data) -> None:
+        _table_of(data, self.key)[self.key[-1]] = self.value
+
+    def rewrite(self, text: str) -> str:
+        pairs, value = index_pairs(text), tomlkit.item(self.value).as_string()
+        if pair := pairs.get(self.key):
+            return text[: pair.value_start] + value + text[pair.end :]
+        newline = "\r\n" if "\r\n" in text else "\n"
+        table = self.key[:-1]
+        if self.after is None and not table:
+            return f"{_written(self.key)} = {value}{newline}{text}"
+        siblings = [pair for key, pair in pairs.items() if key[:-1] == table]
+        if self.after is None and not siblings:
+            return _with_first_key(text, table, f"{_written(self.key[-1:])} = {value}", newline)
+        sibling = pairs[(*table, self.after)] if self.after else siblings[-1]
+        added = f"{_written((*sibling.names[:-1], self.key[-1]))} = {value}"
+        if sibling.inline:
+            return f"{text[: sibling.end]}, {added}{text[sibling.end :]}"
+        indent = text[text.rfind("\n", 0, sibling.start) + 1 : sibling.start]
+        end = sibling.end + len(text[sibling.end :].partition("\n")[0].removesuffix("\r"))
+        return f"{text[:end]}{newline}{indent}{added}{text[end:]}"
+
+
+@dataclass(frozen=True)
+class Move:
+    """Gives a top-level value another key, on the same line."""
+
+    name: str
+    key: Names
+    note: str = ""
+
+    def change(self, data: Data) -> None:
+        _table_of(data, self.key)[self.key[-1]] = data.pop(self.name)
+
+    def rewrite(self, text: str) -> str:
+        pair = index_pairs(text)[(self.name,)]
+        return text[: pair.start] + _written(self.key) + text[pair.name_end :]
+
+
+@dataclass(frozen=True)
+class Retire:
+    """Turns a value or a table into a comment. An inline table has no room for one, so there it is removed."""
+
+    key: Names
+    note: str = ""
+
+    def change(self, data: Data) -> None:
+        del _table_of(data, self.key)[self.key[-1]]
+
+    def rewrite(self, text: str) -> str:
+        pairs = index_pairs(text)
+        if (pair := pairs.get(self.key)) and pair.inline:
+            before, after = text[: pair.start], text[pair.end :]
+            if comma := re.match(r"\s*,\s*", after):
+                return before + after[comma.end() :]
+            return before.rstrip().removesuffix(",") + after
+        starts = index_lines(text)
+        retired = {line for key, line in starts.items() if key[: len(self.key)] == self.key}
+        for key, pair in pairs.items():
+            if key[: len(self.key)] == self.key:
+                retired.update(range(text.count("\n", 0, pair.start) + 1, text.count("\n", 0, pair.end) + 2))
+        return "\n".join(f"# {line}" if number in retired else line for number, line in enumerate(text.split("\n"), 1))
+
+
+Edit = Set | Move | Retire
+
+
+def edited_data(data: Data, edits: Iterable[Edit]) -> Data:
+    changed = copy.deepcopy(data)
+    for edit in edits:
+        edit.change(changed)
+    return changed
+
+
+def edited_text(text: str, edits: Iterable[Edit]) -> str:
+    return reduce(lambda current, edit: edit.rewrite(current), edits, text)
+
+
+def _with_first_key(text: str, table: Names, pair: str, newline: str) -> str:
+    if braces := index_pairs(text).get(table):
+        return f"{text[: braces.value_start]}{{ {pair} }}{text[braces.end :]}"
+    text += "" if text.endswith("\n") else newline
+    starts = index_lines(text)
+    # Only a subtable's header may have named it so far.
+    if table not in starts or any(key[:-1] == table and line == starts[table] for key, line in starts.items()):
+        return f"{text}{newline}[{_written(table)}]{newline}{pair}{newline}"
+    *before, after = text.split("\n", starts[table])
+    return "\n".join([*before, f"{pair}{newline}{after}"])
+
+
+def _table_of(data: Data, key: Names) -> Data:
+    for name in key[:-1]:
+        data = data.setdefault(name, {})
+    return data
+
+
+def _written(names: Names) -> str:
+    return ".".join(tomlkit.key(name).as_string() for name in names)

@@ -1,0 +1,105 @@
+"""The project's rules for agents: a file of the repository, or a snapshot of another repository."""
+
+import logging
+import os
+import posixpath
+from pathlib import Path
+
+from touchstone.app.repository import CONFIGURATION_REF, Repository, in_container
+from touchstone.config.schema import HarnessSettings
+from touchstone.context.harness.snapshot import take_snapshot
+from touchstone.context.harness.source import find_source
+from touchstone.core.answers import Value
+from touchstone.core.errors import Blocked, Postponed, TouchstoneError, Transient
+from touchstone.system.git import Git
+from touchstone.system.mirror import Mirror
+
+log = logging.getLogger(__name__)
+_SNAPSHOTS = "harness-snapshots"
+
+
+class Harness(Value):
+    entrypoint: str
+    """Relative to the repository when embedded; absolute, inside `folder`, when external."""
+    folder: str | None
+    revision: str
+    source: str | None = None
+
+
+def resolve_harness(repository: Repository, mirror: Mirror, base: str) -> Harness | None:
+    """The harness of a run on `base`; None when none is configured."""
+    settings = repository.settings.harness
+    if settings.mode is None:
+        return None
+    if settings.mode == "external":
+        return _external(repository, repository.state.path / _SNAPSHOTS)
+    entrypoint = _entrypoint(settings)
+    if not _has_file(mirror.git, base, entrypoint):
+        raise _entrypoint_missing(entrypoint, f"the default branch, at {base[:12]},", "push it")
+    return Harness(entrypoint=entrypoint, folder=None, revision=base)
+
+
+def inspect_harness(repository: Repository, folder: Path, store: Path | None = None) -> Harness | None:
+    """The harness outside a run. An embedded one is read where the configuration was: in `folder`, on a host."""
+    settings = repository.settings.harness
+    if settings.mode == "external" and store is None:
+        repository.state.make()
+    if settings.mode != "embedded":
+        return _external(repository, store or repository.state.path / _SNAPSHOTS) if settings.mode else None
+    mirror = Mirror(repository.state.mirror)
+    if in_container() and (commit := mirror.resolve(CONFIGURATION_REF)):
+        return resolve_harness(repository, mirror, commit)
+    entrypoint = _entrypoint(settings)
+    file = Path(os.path.realpath(folder / entrypoint))
+    if not (file.is_file() and file.is_relative_to(folder.resolve())):
+        raise _entrypoint_missing(entrypoint, str(folder), "add it")
+    git = Git(folder)
+    head = git.optional("rev-parse", "--verify", "--quiet", "HEAD")
+    if not (head and _has_file(git, head, entrypoint)):
+        log.warning("%s is not committed, and a run needs it on the default branch", entrypoint)
+        head = "uncommitted"
+    return Harness(entrypoint=entrypoint, folder=None, revision=head)
+
+
+def _external(repository: Repository, store: Path) -> Harness:
+    settings = repository.settings.harness
+    assert settings.source and settings.ref
+    try:
+        snapshot = take_snapshot(find_source(repository, settings.source, settings.ref), settings.ref, store)
+    except Blocked:
+        raise
+    except TouchstoneError as error:
+        raise _unfetched(settings, error) from None
+    entrypoint = _entrypoint(settings)
+    if not (snapshot / entrypoint).is_file():
+        raise _entrypoint_missing(entrypoint, f"{settings.source}, at {snapshot.name[:12]},", "push it")
+    return Harness(
+        entrypoint=str(snapshot / entrypoint), folder=str(snapshot), revision=snapshot.name, source=settings.source
+    )
+
+
+def _unfetched(settings: HarnessSettings, error: TouchstoneError) -> TouchstoneError:
+    subject = f"the harness {settings.source}"
+    if "not our ref" in str(error):
+        return Blocked("harness-ref-missing", f"{subject} has no commit {settings.ref}; correct harness.ref")
+    if error.code == "forge-denied":
+        fix = "check harness.source, and that the forge's token may read that repository"
+        return Blocked("harness-denied", f"{subject} is absent or private; {fix}")
+    if isinstance(error, Transient):
+        return Postponed("harness-unavailable", f"{subject} cannot be fetched now: {error}")
+    return Blocked("harness-unusable", f"{subject} cannot be read: {error}")
+
+
+def _entrypoint(settings: HarnessSettings) -> str:
+    assert settings.entrypoint
+    return posixpath.normpath(settings.entrypoint)
+
+
+def _has_file(git: Git, commit: str, path: str) -> bool:
+    question = os.fsencode(f"{commit}:{path}\n")
+    return git.text("cat-file", "--batch-check=%(objecttype)", "--follow-symlinks", stdin=question) == "blob"
+
+
+def _entrypoint_missing(entrypoint: str, place: str, fix: str) -> Blocked:
+    message = f'{place} has no file "{entrypoint}" of its own; {fix}, or correct harness.entrypoint'
+    return Blocked("harness-entrypoint-missing", message)

@@ -1,0 +1,1 @@
+"""Adapters that limit spending and keep two hosts from doing the same work."""

@@ -1,0 +1,133 @@
+"""Keeps two hosts from running one repository at once, or one slot twice.
+
+The lease is a commit at a ref on the forge, replaced only by compare-and-swap. A branch is pushed
+in the same atomic push that renews it, so a holder that has been replaced cannot publish.
+"""
+
+import logging
+import secrets
+import threading
+from datetime import datetime, timedelta
+
+from pydantic import Field, ValidationError
+
+from touchstone.core.answers import Value
+from touchstone.core.errors import Blocked, Postponed, TouchstoneError
+from touchstone.core.slots import Slot, still_waits
+from touchstone.ports.forge import Forge
+from touchstone.system import clock
+from touchstone.system.mirror import Mirror, RefUpdate
+
+log = logging.getLogger(__name__)
+LEASE_REF = "refs/touchstone/lease"
+TERM = timedelta(minutes=10)
+RENEWAL_SECONDS = 120.0
+_RELEASE_SECONDS = 8
+
+
+class Taken(Postponed):
+    """Another host holds the lease."""
+
+
+class RanElsewhere(Blocked):
+    """The slot has had its run."""
+
+
+class FinishedSlot(Value):
+    slot: Slot
+    runner: str
+
+
+class LeaseRecord(Value):
+    holder: str | None = None
+    expires: datetime | None = None
+    finished: dict[str, FinishedSlot] = Field(default_factory=dict)
+    # Git takes a push of the commit that is already there for a success, so no two may be alike.
+    nonce: str = ""
+
+
+class Lease:
+    def __init__(self, forge: Forge, mirror: Mirror, runner: str, loop: str, slot: Slot | None) -> None:
+        self._forge, self._mirror, self._runner = forge, mirror, runner
+        self._loop, self._slot = loop, slot
+        self._commit: str | None = None
+        self._record = LeaseRecord()
+        self._writing = threading.Lock()
+        self._released = threading.Event()
+
+    def acquire(self, *, publishing: bool) -> None:
+        """Our own lease is taken back at once: the state folder's lock shows that its run has died."""
+        self._read()
+        if not publishing and self._finisher():
+            raise RanElsewhere("already-ran", "this period's run has already been made, by this host or another")
+        holder, expires = self._record.holder, self._record.expires
+        busy = holder not in (None, self._runner) and expires is not None and still_waits(expires, clock.now())
+        if busy or not self._swap(self._held()):
+            raise Taken("lease-held", "another host is working on this repository")
+        threading.Thread(target=self._keep_renewing, daemon=True).start()
+
+    def check(self) -> None:
+        if self._record.holder != self._runner:
+            raise Postponed("lease-lost", "another host took over while this one was stalled")
+
+    def push(self, branch: RefUpdate) -> bool:
+        """Push a branch and mark the slot finished, both or neither. False if the branch has been taken."""
+        if self._finisher() not in (None, self._runner):
+            raise RanElsewhere("already-ran", "another host made this period's run, so this change is dropped")
+        with self._writing:
+            return self._update(self._held(finished=True), branch) or self._update(self._held(finished=True), branch)
+
+    def release(self, *, finished: bool) -> None:
+        self._released.set()
+        self._mirror = Mirror(self._mirror.folder, _RELEASE_SECONDS)
+        if self._record.holder != self._runner or not self._writing.acquire(timeout=_RELEASE_SECONDS):
+            return
+        try:
+            self._update(self._held(finished=finished).model_copy(update={"holder": None, "expires": None}))
+        except TouchstoneError as error:
+            log.info("the lease was not released, and will expire by itself: %s", error)
+        finally:
+            self._writing.release()
+
+    def _keep_renewing(self) -> None:
+        while not self._released.wait(RENEWAL_SECONDS) and self._record.holder == self._runner:
+            try:
+                with self._writing:
+                    self._update(self._held())
+            except TouchstoneError as error:
+                log.info("the lease was not renewed: %s", error)
+
+    def _finisher(self) -> str | None:
+        last = self._record.finished.get(self._loop)
+        return last.runner if last and self._slot and last.slot.covers(self._slot, clock.now()) else None
+
+    def _held(self, *, finished: bool = False) -> LeaseRecord:
+        slots = dict(self._record.finished)
+        if finished and self._slot and not self._finisher():
+            slots[self._loop] = FinishedSlot(slot=self._slot.finished(), runner=self._runner)
+        return LeaseRecord(holder=self._runner, expires=clock.now() + TERM, finished=slots, nonce=secrets.token_hex(8))
+
+    def _update(self, record: LeaseRecord, *others: RefUpdate) -> bool:
+        """A miss may only mean that an earlier write took effect unseen, so the forge is asked who holds it."""
+        self.check()
+        if self._swap(record, *others):
+            return True
+        self._read()
+        self.check()
+        return False
+
+    def _swap(self, record: LeaseRecord, *others: RefUpdate) -> bool:
+        empty = self._mirror.tree_with_files(None, {})
+        commit = self._mirror.commit(empty, None, record.model_dump_json(), clock.now())
+        swapped = self._mirror.push(self._forge.remote(), [RefUpdate(LEASE_REF, commit, self._commit), *others])
+        if swapped:
+            self._commit, self._record = commit, record
+        return swapped
+
+    def _read(self) -> None:
+        self._commit = self._mirror.fetch(self._forge.remote(), LEASE_REF)
+        try:
+            self._record = LeaseRecord.model_validate_json(self._mirror.message(self._commit) if self._commit else "{}")
+        except ValidationError:
+            message = f"{LEASE_REF} on the forge is not a lease; delete it with `git push origin :{LEASE_REF}`"
+            raise TouchstoneError("lease-damaged", message) from None

@@ -1,0 +1,98 @@
+"""Holds a repository to its budgets. Each engine call is booked before it starts, and settled when it ends."""
+
+import math
+from dataclasses import replace
+from datetime import timedelta
+from zoneinfo import ZoneInfo
+
+from touchstone.config.schema import EngineSettings, Settings
+from touchstone.core.errors import Postponed
+from touchstone.core.phase_graph import Phase
+from touchstone.pipeline.record import Attempt
+from touchstone.ports.engine import Record
+from touchstone.state.ledger import Call, Ledger
+from touchstone.state.store import Desk
+from touchstone.system import clock
+
+
+def within_budget(engine: EngineSettings, settings: Settings, ledger: Ledger) -> EngineSettings:
+    """The engine, with no call allowed more than is left. Refuses when nothing is."""
+    if engine.name == "command":
+        return engine
+    today = clock.now().astimezone(ZoneInfo(settings.timezone)).replace(hour=0, minute=0, second=0)
+    month = today.replace(day=1)
+    # A period has an end too, so that a call which was stamped by a wrong clock does not count in every month.
+    daily = ledger.spent_between(today, today + timedelta(days=1))
+    monthly = ledger.spent_between(month, (month + timedelta(days=31)).replace(day=1))
+    left = {"tokens": math.inf, "usd": math.inf}
+    for scope, spent in (("daily", daily), ("monthly", monthly), ("fleet_share", monthly)):
+        for unit, used in zip(left, spent, strict=True):
+            if (limit := getattr(settings.budget, f"{scope}_{unit}")) is not None:
+                left[unit] = min(left[unit], round(limit - used, 6))
+            if left[unit] <= 0:
+                raise _spent(scope, unit, used, limit)
+    each, tokens, dollars = engine.budget, left["tokens"], left["usd"]
+    caps = {"audit": min(each.audit, dollars), "review": min(each.review, dollars)}
+    caps |= {"audit_tokens": min(each.audit_tokens, tokens), "review_tokens": min(each.review_tokens, tokens)}
+    return engine.model_copy(update={"budget": each.model_copy(update=caps)})
+
+
+def _spent(scope: str, unit: str, used: float, limit: float) -> Postponed:
+    amount = f"${used:.2f}" if unit == "usd" else f"{used:,} tokens"
+    period = "daily" if scope == "daily" else "monthly"
+    key = f"the project file's budget.monthly_{unit}" if scope == "fleet_share" else f"budget.{scope}_{unit}"
+    if limit <= 0:
+        return Postponed("budget-spent", f"the {period} budget is zero; raise {key}").caused_by("no-budget")
+    return Postponed("budget-spent", f"the {period} budget is spent ({amount}); wait, or raise {key}")
+
+
+class Bookings:
+    """The engine calls of one run. If the runner is killed during one, its try and all its money stay booked."""
+
+    def __init__(self, desk: Desk, attempt: Attempt) -> None:
+        self._desk, self._attempt = desk, attempt
+        self._open: int | None = None
+
+    def engine_settings(self) -> EngineSettings:
+        settings = self._desk.repository.settings
+        return within_budget(
+            self._attempt.engine or settings.engine_of(self._attempt.loop), settings, self._desk.ledger
+        )
+
+    def book(self, name: str, phase: Phase) -> None:
+        """`name` is the phase's, or that of its repair."""
+        attempt, engine = self._attempt, self.engine_settings()
+        budget = engine.budget
+        most = (
+            (budget.review_tokens, budget.review) if phase.output == "verdict" else (budget.audit_tokens, budget.audit)
+        )
+        tokens, dollars = (0, 0.0) if engine.name == "command" else most
+        call = Call(name, engine.name, engine.model, attempt.brief)
+        with self._desk.database.transaction():
+            self._open = self._desk.ledger.book_call(attempt.run, attempt.loop, call, tokens=tokens, dollars=dollars)
+            self._book_try()
+
+    def settle(self, name: str, record: Record) -> None:
+        """A call whose cost is unknown, as when its host was lost, stays booked in full."""
+        attempt, booking, self._open = self._attempt, self._open, None
+        attempt.called_engine = True
+        attempt.spent_tokens |= record.usage.tokens > 0
+        if booking is not None and record.usage.cost_usd is not None:
+            self._desk.ledger.settle_call(booking, record.usage)
+        self._desk.repository.state.keep_log(f"{attempt.run:06}-{attempt.loop}-{name}", record.transcript)
+
+    def cancel_unused(self) -> None:
+        """A phase on another machine is booked before it is known whether it needs its engine."""
+        if self._open is not None:
+            self._desk.ledger.cancel_call(self._open)
+            self._open = None
+
+    def _book_try(self) -> None:
+        """A slot's try is booked when the run starts. A request's is the request, which returns when the phase ends."""
+        attempt, ledger = self._attempt, self._desk.ledger
+        if attempt.request:
+            self._desk.docket.drop_request(attempt.request)
+        follow_up = attempt.progress.task.follow_up
+        if follow_up and not attempt.booked_follow_up and (revised := ledger.finding(follow_up.finding)):
+            ledger.save_finding(replace(revised, follow_ups=revised.follow_ups + 1))
+            attempt.booked_follow_up = True

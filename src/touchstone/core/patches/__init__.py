@@ -1,0 +1,1 @@
+"""Judgements about the files in a patch."""

@@ -1,0 +1,1 @@
+"""Fingerprints a patch, to recognise the same change on another base."""

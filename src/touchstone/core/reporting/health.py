@@ -1,0 +1,70 @@
+"""A member's health and what a person must repair, from what the member has recorded. Every view draws on this."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime, timedelta
+
+from touchstone.core import sanitize
+from touchstone.core.reporting.next_steps import ComposeMember, next_step, spelled_out
+from touchstone.core.reporting.report import Health, LoopSummary, Repair, Report, Setback
+from touchstone.core.reporting.standing import next_due
+
+# A run can take hours, and an idle host writes its report only this often.
+_GRACE = timedelta(hours=6)
+_LONGEST_DETAIL = 300
+
+
+def assess(
+    report: Report | None, of_wakes: Iterable[Setback], now: datetime, member: ComposeMember | None = None
+) -> tuple[Health, list[Repair]]:
+    """`of_wakes` are the setbacks that belong to no loop."""
+    loops = report.loops if report else ()
+    repairs = [_repair(setback, (), member) for setback in of_wakes if setback.needs_person]
+    repairs += (each for each in _loop_repairs(loops, member) if each.reason not in {r.reason for r in repairs})
+    late = list(_overdue(report, now, member)) if report else []
+    if repairs or late:
+        return "failing" if repairs else "overdue", repairs + late
+    return "paused" if loops and all(loop.paused for loop in loops) else "healthy", []
+
+
+def not_started(report: Report) -> Repair:
+    by_hand = [loop.name for loop in report.loops if loop.next_due is None]
+    step = "{run}" if by_hand and len(by_hand) == len(report.loops) else "{wake}"
+    return Repair(reason="not-started", problem="it has never run", next=spelled_out(step, None, *by_hand[:1]))
+
+
+def _loop_repairs(loops: Iterable[LoopSummary], member: ComposeMember | None) -> list[Repair]:
+    """Loops that share a key or a toolchain fail alike, and one repair mends them all."""
+    alike: dict[str, list[tuple[str, Setback]]] = defaultdict(list)
+    for loop in loops:
+        if loop.failing and (setback := loop.setback or _from_last_run(loop)):
+            alike[f"{setback.cause} {setback.finding}"].append((loop.name, setback))
+    return [_repair(group[0][1], tuple(name for name, _ in group), member) for group in alike.values()]
+
+
+def _from_last_run(loop: LoopSummary) -> Setback:
+    """The first version of the report says only that a loop is failing."""
+    if (run := loop.last_run) is None:
+        return Setback(cause="unknown", detail="it keeps failing", since=datetime.fromtimestamp(0, UTC))
+    return Setback(cause=run.reason, detail=run.detail, since=run.finished_at)
+
+
+def _repair(setback: Setback, loops: tuple[str, ...], member: ComposeMember | None) -> Repair:
+    cause, detail = sanitize.gist(setback.cause, 60), sanitize.gist(setback.detail, _LONGEST_DETAIL)
+    return Repair(
+        reason=cause,
+        problem=": ".join(filter(None, (sanitize.gist(sanitize.first_few(loops, 3), 100), cause, detail))),
+        next=next_step(setback.cause, next(iter(loops), None), setback.finding, member),
+        loops=loops,
+        finding=setback.finding,
+        since=setback.since,
+    )
+
+
+def _overdue(report: Report, now: datetime, member: ComposeMember | None) -> Iterator[Repair]:
+    if (due := next_due(report.loops)) is None:
+        return
+    expected = max(due, report.written_at)
+    if now > expected + _GRACE + timedelta(seconds=2 * report.wake_seconds):
+        problem = f"no wake has ended since {report.written_at.astimezone(UTC):%Y-%m-%d %H:%M} UTC, and a run is due"
+        yield Repair(reason="overdue", problem=problem, next=spelled_out("{wake}", member), since=expected)

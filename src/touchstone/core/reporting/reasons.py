@@ -1,0 +1,115 @@
+"""Classes every reason that a run can end with: whether it needs a person, and what that person does next."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+
+class Kind(Enum):
+    FINE = auto()
+    """The loop works, whether or not this run had anything to publish."""
+    NOT_TRIED = auto()
+    """The run stopped before it could tell, so the loop is as well or as ill as before."""
+    WAITING = auto()
+    """It passes by itself, perhaps after hours."""
+    RETRIED = auto()
+    """It usually passes with the next try."""
+    SET_UP = auto()
+    """A person must mend the set-up. The slot waits for that."""
+    FAULT = auto()
+    """A person must look, and the slot does not wait."""
+
+
+PATIENCE = {Kind.WAITING: 24, Kind.RETRIED: 3, Kind.SET_UP: 1, Kind.FAULT: 1}
+"""How many such runs in a row it takes to need a person."""
+
+
+@dataclass(frozen=True)
+class Reason:
+    """`step` names commands in braces, such as `{run}`, which each view spells out for its reader."""
+
+    kind: Kind
+    step: str = ""
+
+
+_CHECK = "then {doctor}"
+_RUN = "then {run}"
+_CLASSES: dict[str, Reason] = {
+    "pull-request-opened pull-request-revised draft-opened dry-run shadow nothing-found pipeline-ended covered "
+    "already-proposed competing-pull-request outside-scope no-issue issue-withdrawn open-pull-request "
+    "awaiting-approval already-ran": Reason(Kind.FINE),
+    # These refuse one change, which the inbox lists by itself.
+    "safety-gate proof-required branch-taken pull-request-gone issue-refused policy-changed pipeline-changed "
+    "phase-stopped cycle-exhausted base-moved nothing-to-publish patch-invalid head-changed merge-refused "
+    "gates-pending base-rewritten": Reason(Kind.FINE),
+    "paused budget-spent already-running lease-lost engine-cooldown": Reason(Kind.NOT_TRIED),
+    "checks-pending": Reason(Kind.WAITING, f"cancel or finish the workflow on the forge, {_RUN}"),
+    "lease-held ssh-busy": Reason(Kind.WAITING, f"see why the other host's run does not end, {_RUN}"),
+    "engine-rate-limited": Reason(Kind.WAITING, "raise the account's rate limit, or use another key: {secret}"),
+    "forge-rate-limited": Reason(Kind.WAITING, "use a token that nothing else uses: {secret}"),
+    "forge-unavailable harness-unavailable engine-unavailable ssh-unavailable ssh-timeout": Reason(
+        Kind.RETRIED, f"check that the server is up and its address is right, {_CHECK}"
+    ),
+    "mirror-damaged": Reason(Kind.RETRIED, f"check the disk of the state folder, and delete its mirror.git, {_RUN}"),
+    "interrupted": Reason(Kind.RETRIED, "find what stops the runner, such as a lack of memory: {logs}"),
+    "contract-inconclusive read-only-violated allowlist-violated artifact-invalid": Reason(
+        Kind.RETRIED, f"read the engine's log in the state folder's run-logs/, and correct the brief, {_RUN}"
+    ),
+    "credential-found": Reason(Kind.RETRIED, f"if it is real, replace it and take it out of the repository, {_RUN}"),
+    "change-too-large": Reason(Kind.RETRIED, f"put build output in .gitignore, or narrow the brief, {_RUN}"),
+    "bundle-refused environment-unattested": Reason(
+        Kind.RETRIED, "run the workflow again: `gh workflow run touchstone.yml`"
+    ),
+    "engine-key-missing engine-auth": Reason(Kind.SET_UP, "set a key that works: {secret}"),
+    "engine-no-credit": Reason(Kind.SET_UP, "add credit to the account, or use another key: {secret}"),
+    "forge-token-missing forge-token-malformed forge-app-incomplete forge-app-malformed forge-denied "
+    "harness-denied": Reason(Kind.SET_UP, "set a token that may use the repository: {secret}"),
+    "state-key-missing envelope-refused": Reason(Kind.SET_UP, "correct the secret: {secret}"),
+    "gate-unavailable engine-missing git-missing ssh-missing": Reason(Kind.SET_UP, "{install}"),
+    "install-failed": Reason(Kind.SET_UP, f"make that command work on a new clone, {_RUN}"),
+    "no-budget policy-unsupported target-missing checks-missing branch-missing engine-endpoint-invalid "
+    "forge-unnamed forge-rejected other-repository secret-misplaced harness-entrypoint-missing "
+    "harness-checkout-missing harness-identity-mismatch harness-source-missing harness-ref-missing "
+    "harness-too-large harness-unusable": Reason(Kind.SET_UP, "{configure}"),
+    "config-refused isolation-unavailable engine-login-unusable network-misconfigured origin-unusable proposal-damaged "
+    "lease-damaged ssh-host-key ssh-denied ssh-worker-missing ssh-worker-version ssh-bad-reply "
+    "ssh-push-failed state-unwritable state-too-new state-elsewhere": Reason(Kind.SET_UP, f"correct that, {_CHECK}"),
+    "branch-in-the-way": Reason(Kind.SET_UP, f'rename or delete the branch "touchstone" on the forge, {_RUN}'),
+    "forge-untrusted": Reason(Kind.SET_UP, f"renew the forge's certificate, or trust its authority, {_CHECK}"),
+    "disk-full": Reason(Kind.SET_UP, f"make room on the disk of the state folder, {_CHECK}"),
+    "state-damaged": Reason(Kind.SET_UP, "restore a backup: {restore}"),
+    "push-rejected": Reason(Kind.SET_UP, "change the forge's rule, and the next wake publishes it; {discard}"),
+    "base-checks-failing": Reason(Kind.FAULT, "make the workflow pass, and wait for a wake or {run}"),
+    "base-gate-failing": Reason(Kind.FAULT, f"correct the gate or the default branch, {_RUN}"),
+    "no-test-gate": Reason(Kind.FAULT, f"enable a gate that runs the tests, or remove require_proof, {_RUN}"),
+    "engine-failed": Reason(Kind.FAULT, f"read the engine's log in the state folder's run-logs/, {_RUN}"),
+    "engine-timeout": Reason(Kind.FAULT, f"raise engine.timeout_seconds or narrow the brief, {_RUN}"),
+    "budget-exceeded": Reason(Kind.FAULT, f"raise that limit or narrow the brief, {_RUN}"),
+    "change-unreadable": Reason(Kind.FAULT, f"tell the agent in the brief to leave that path alone, {_RUN}"),
+    "publication": Reason(Kind.FAULT, f"delete the stale branches, {_RUN}"),
+    "disk-limit": Reason(Kind.FAULT, f"make that command write less, or give it more space, {_RUN}"),
+    "system-error git-failed candidate-damaged": Reason(Kind.FAULT, f"correct that, {_CHECK}"),
+    "runner-exception": Reason(Kind.FAULT, "report it, with the traceback: {logs}"),
+}
+REASONS = {code: reason for codes, reason in _CLASSES.items() for code in codes.split()}
+_UNKNOWN = Reason(Kind.FAULT, f"correct that, {_CHECK}")
+
+
+def reason(cause: str) -> Reason:
+    """A member may run a newer version, and a reason that is unknown here must not pass as healthy."""
+    return REASONS.get(cause, _UNKNOWN)
+
+
+def causes_of(kind: Kind) -> list[str]:
+    return [code for code, each in REASONS.items() if each.kind is kind]
+
+
+def is_trouble(cause: str) -> bool:
+    return reason(cause).kind in PATIENCE
+
+
+def is_set_up_fault(cause: str) -> bool:
+    return reason(cause).kind is Kind.SET_UP
+
+
+def needs_person(cause: str, times: int = 1) -> bool:
+    return is_trouble(cause) and times >= PATIENCE[reason(cause).kind]

@@ -1,0 +1,104 @@
+"""Tokens, cost and merge rate."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
+from datetime import date, datetime
+from typing import Literal
+
+from touchstone.core.reporting.report import MemberView, Tally
+
+Grouping = Literal["member", "loop", "engine", "day"]
+
+
+@dataclass(frozen=True)
+class Totals:
+    tokens: int
+    unpriced_tokens: int
+    priced_cost_usd: float
+    opened: int
+    merged: int
+    declined: int
+
+    @classmethod
+    def of(cls, tallies: Sequence[Tally]) -> "Totals":
+        return cls(
+            tokens=sum(tally.tokens for tally in tallies),
+            unpriced_tokens=sum(tally.unpriced_tokens for tally in tallies),
+            priced_cost_usd=round(sum(tally.cost_usd for tally in tallies), 6),
+            opened=sum(tally.opened for tally in tallies),
+            merged=sum(tally.merged for tally in tallies),
+            declined=sum(tally.declined for tally in tallies),
+        )
+
+    @property
+    def cost_usd(self) -> float | None:
+        """None when any of it has no known price."""
+        return None if self.unpriced_tokens else self.priced_cost_usd
+
+    @property
+    def merge_rate(self) -> float | None:
+        """Of the pull requests that were decided; None when none was."""
+        return self.merged / (self.merged + self.declined) if self.merged + self.declined else None
+
+    @property
+    def cost_per_merged_usd(self) -> float | None:
+        return self.cost_usd / self.merged if self.merged and self.cost_usd is not None else None
+
+    @property
+    def cost_text(self) -> str:
+        if self.cost_usd is not None:
+            return f"${self.cost_usd:,.2f}"
+        return f"${self.priced_cost_usd:,.2f} + unknown" if self.priced_cost_usd else "unknown"
+
+    def as_json(self) -> dict[str, object]:
+        return asdict(self) | {name: getattr(self, name) for name in ("cost_usd", "merge_rate", "cost_per_merged_usd")}
+
+
+@dataclass(frozen=True)
+class BriefVersion:
+    loop: str
+    phase: str
+    brief: str
+    calls: int
+    first_used: datetime
+    last_used: datetime
+    totals: Totals
+
+    def as_json(self) -> dict[str, object]:
+        names = {"loop": self.loop, "phase": self.phase, "brief": self.brief, "calls": self.calls}
+        used = {"first_used": self.first_used.isoformat(), "last_used": self.last_used.isoformat()}
+        return {**names, **used, **self.totals.as_json()}
+
+
+def brief_versions(members: Iterable[MemberView], since: date) -> list[BriefVersion]:
+    """The versions of one phase's brief are together, oldest first."""
+    groups = defaultdict(list)
+    for tally in (each for m in members if m.report for each in m.report.briefs if each.day >= since):
+        groups[tally.loop, tally.phase, tally.brief].append(tally)
+    versions = (
+        BriefVersion(
+            *key,
+            calls=sum(tally.calls for tally in tallies),
+            first_used=min(tally.first_used for tally in tallies),
+            last_used=max(tally.last_used for tally in tallies),
+            totals=Totals.of(tallies),
+        )
+        for key, tallies in groups.items()
+    )
+    return sorted(versions, key=lambda version: (version.loop, version.phase, version.first_used))
+
+
+def total(members: Iterable[MemberView], since: date) -> Totals:
+    return Totals.of([tally for _, tally in _tallies(members, since)])
+
+
+def totals_by(grouping: Grouping, members: Iterable[MemberView], since: date) -> dict[str, Totals]:
+    groups = defaultdict(list)
+    for member, tally in _tallies(members, since):
+        groups[member if grouping == "member" else str(getattr(tally, grouping))].append(tally)
+    return {name: Totals.of(groups[name]) for name in sorted(groups)}
+
+
+def _tallies(members: Iterable[MemberView], since: date) -> list[tuple[str, Tally]]:
+    return [(m.name, tally) for m in members if m.report for tally in m.report.tallies if tally.day >= since]

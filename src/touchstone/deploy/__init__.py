@@ -1,0 +1,1 @@
+"""What wakes `run-due`, and where."""

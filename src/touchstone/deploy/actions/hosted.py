@@ -1,0 +1,115 @@
+"""The install step, and the jobs after prepare. Each does one stage of the same run that a host does whole."""
+
+import logging
+import os
+from dataclasses import replace
+from typing import cast
+
+from touchstone.config.loop import targets_of
+from touchstone.config.schema import EngineSettings
+from touchstone.core.errors import Blocked, TouchstoneError
+from touchstone.core.outcomes import RunResult
+from touchstone.deploy.actions import jobs, tending
+from touchstone.deploy.actions.booking import book_analysis
+from touchstone.deploy.actions.bundle import Bundle, Manifest
+from touchstone.deploy.actions.opening import open_run
+from touchstone.deploy.actions.station import Station, nothing_received
+from touchstone.executors.ssh.messages import Failure
+from touchstone.pipeline.history.conversation import Decision
+from touchstone.pipeline.prepare.stage import prepare
+from touchstone.pipeline.workspace import Workbench, open_sandbox
+from touchstone.state.store import Desk, open_desk
+from touchstone.worker.pull_requests import recheck
+from touchstone.worker.pull_requests.resume import resume
+from touchstone.worker.runner import advance, give_up, sole_runner
+
+log = logging.getLogger(__name__)
+
+
+def install(station: Station) -> None:
+    station.refuse_secrets(beyond=[])
+    if not jobs.runs_code(station.job):
+        return
+    repository = station.repository
+    with repository.state.locked():
+        try:
+            bench = Workbench(station.mirror, open_sandbox(repository, EngineSettings()))
+            prepare(targets_of(repository.settings), bench, repository.state.installed, station.head)
+            station.attestation_file.write_text(station.attestation())
+        except TouchstoneError as error:
+            # Only the stage's step can open the state, to record this without it costing the slot.
+            log.warning("%s", error)
+            station.obstacle_file.write_text(Failure.of(error).model_dump_json())
+
+
+def do_job(station: Station) -> list[RunResult]:
+    station.refuse_secrets(beyond=jobs.secrets_of(station.job, station.repository.settings))
+    if station.job == "prepare":
+        return open_run(station)
+    with station.repository.state.locked():
+        received = station.receive()
+        if received is None:
+            raise nothing_received(station.job)
+        if received[0] == "prepare" and station.job != "analysis":
+            _book_lost_analysis(station, received[1].manifest)
+        if station.job != "snapshot":
+            return _do_stage(station, *received)
+    # A job that died left its run open, and this closes it. What it had saved goes on in the next workflow run.
+    with sole_runner(station.repository):
+        station.keep_state()
+    return []
+
+
+def _book_lost_analysis(station: Station, manifest: Manifest) -> None:
+    if manifest.attempt and manifest.attempt.admission:
+        log.warning("%s: the analysis job left no bundle, which uses up a try", manifest.attempt.loop)
+        may_have_started = os.environ.get(jobs.ANALYSIS_STEP_VARIABLE) != "skipped"
+        with open_desk(station.repository) as desk:
+            book_analysis(desk, replace(manifest.attempt), may_have_started=may_have_started)
+
+
+def _do_stage(station: Station, sender: jobs.Job, bundle: Bundle) -> list[RunResult]:
+    job, attempt, results = station.job, bundle.manifest.attempt, list[RunResult]()
+    failed = station.obstacle_file
+    obstacle = Failure.model_validate_json(failed.read_bytes()).error() if failed.exists() else None
+    if jobs.runs_code(job) and not obstacle:
+        station.check_attestation()
+    if attempt and sender == "analysis" and attempt.progress.publication:
+        raise nothing_received(job)
+    with open_desk(station.repository) as desk:
+        try:
+            if attempt and _is_ready_for(job, bundle):
+                end = give_up(desk, attempt, obstacle) if obstacle else advance(desk, attempt, [jobs.JOBS[job]])
+                results, attempt = ([end], None) if end else ([], attempt)
+            if job == "verify":
+                recheck.run_waiting_rechecks(desk, obstacle)
+            if job == "publish":
+                _carry_out_decision(desk, bundle.manifest)
+                tending.tend(desk, station.head)
+        finally:
+            station.hand_on(replace(bundle, manifest=bundle.manifest.model_copy(update={"attempt": attempt})))
+        planned = attempt.progress.publication if attempt else None
+        to_tend = bundle.manifest.decision or tending.is_due(desk)
+        station.tell_workflow(
+            analysis=False,
+            verify=job == "analysis" and bool(attempt or recheck.waiting_rechecks(desk.ledger)),
+            publish=job != "publish" and bool(planned or to_tend),
+            candidate=planned.finding if planned else "",
+        )
+    return results
+
+
+def _is_ready_for(job: jobs.Job, bundle: Bundle) -> bool:
+    """An earlier job may have died, and then its stage is not done."""
+    attempt = bundle.manifest.attempt
+    return job != "verify" or bool(attempt and attempt.progress.analysis.concluded)
+
+
+def _carry_out_decision(desk: Desk, manifest: Manifest) -> None:
+    if manifest.decision:
+        name, decision = manifest.decision
+        try:
+            finding = resume(desk, name, cast(Decision, decision), may_run_code=False)
+        except Blocked as refusal:
+            raise Blocked(refusal.code, f"{decision} was refused: {refusal}") from None
+        log.info("%s: %s is done for %s", finding.loop, decision, finding.url)

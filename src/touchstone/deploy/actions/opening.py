@@ -1,0 +1,169 @@
+"""The prepare job: restores the state, admits at most one task, and saves the state if that changed it."""
+
+import logging
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from touchstone.app.repository import Repository
+from touchstone.core.errors import Postponed, TouchstoneError, UsageError
+from touchstone.core.outcomes import RunResult
+from touchstone.core.run_state import Task
+from touchstone.core.slots import Slot
+from touchstone.deploy.actions import jobs, tending
+from touchstone.deploy.actions.booking import book_analysis
+from touchstone.deploy.actions.bundle import Bundle, Manifest, file_in_artifact
+from touchstone.deploy.actions.station import NAME_FILE, STATE_FILE, Station, rules_of
+from touchstone.forges.github.client import GitHub
+from touchstone.pipeline.history.conversation import DECISIONS
+from touchstone.pipeline.record import Attempt
+from touchstone.state.ledger import Ledger
+from touchstone.state.store import Desk, open_desk
+from touchstone.system import clock
+from touchstone.worker.pull_requests import recheck
+from touchstone.worker.pull_requests.resume import open_case
+from touchstone.worker.runner import advance, claim, give_up, sole_runner
+from touchstone.worker.saved_runs.discarding import discard_publication
+from touchstone.worker.saved_runs.pauses import answer_pause
+from touchstone.worker.wake import due_loops, recheck_failing_workflows, requested_tasks, unfinished_publications
+
+log = logging.getLogger(__name__)
+_PUBLICATION_FIRST = "publication-went-first"
+_RENEWED, _RENEW_EVERY = "state-renewed-at", timedelta(hours=12)
+
+
+def open_run(station: Station) -> list[RunResult]:
+    decision = _decision()
+    restored = _restore_state(station)
+    before = _contents(station.repository)
+    with sole_runner(station.repository) as desk:
+        if not restored:
+            log.info("no earlier state was found, so this is a clean start")
+            desk.ledger.append("clean-start", None)
+        _renew(desk.ledger)
+        if decision and (answer_pause(desk, *decision) or _withdraw(desk, *decision)):
+            decision = None
+        if decision and decision[1] == "approve":
+            recheck.ask_for_recheck(open_case(desk, decision[0]))
+        tending.check_for_changes(desk, station.head, by_hand=_is_by_hand())
+        recheck_failing_workflows(desk)
+        results: list[RunResult] = []
+        attempt = None if decision else _admit_one(station, desk, results)
+        admission = attempt.admission if attempt else None
+        later = {
+            "analysis": admission is not None,
+            "verify": bool(recheck.waiting_rechecks(desk.ledger)),
+            "publish": bool(decision or tending.is_due(desk) or (attempt and not admission)),
+        }
+    changed = any(later.values()) or _contents(station.repository) != before
+    if changed:
+        _save(station, Manifest(attempt=attempt, decision=decision))
+    candidate = (attempt and attempt.progress.publication and attempt.progress.finding) or ""
+    station.tell_workflow(**later, snapshot=changed, candidate=candidate)
+    return results
+
+
+def _save(station: Station, manifest: Manifest) -> None:
+    """The next job gets the state as it is. The next run gets it as it should be if no later job is heard from."""
+    attempt = manifest.attempt
+    admission = attempt.admission if attempt else None
+    wanted = [
+        *(rival.head for rival in (admission.rivals if admission else ())),
+        *([admission.revision.tree] if admission and admission.revision else []),
+    ]
+    objects = station.mirror.pack(wanted, station.head) if wanted else b""
+    station.hand_on(Bundle(manifest, b"", objects, rules_of(admission)))
+    if attempt and admission:
+        with open_desk(station.repository) as desk:
+            book_analysis(desk, replace(attempt))
+    station.keep_state()
+
+
+def _contents(repository: Repository) -> dict[str, set[tuple[object, ...]]]:
+    """By rows, as writing the same value again changes the file."""
+    with open_desk(repository, create=False) as desk:
+        rows = desk.database.rows
+        tables = [row["name"] for row in rows("SELECT name FROM sqlite_master WHERE type = 'table'")]
+        return {table: {tuple(row.values()) for row in rows(f"SELECT * FROM {table}")} for table in tables}
+
+
+def _renew(ledger: Ledger) -> None:
+    """GitHub deletes an artifact after a day at the soonest, so even a state that stays the same is saved again."""
+    last, now = ledger.fact(_RENEWED), clock.now()
+    if last is None or abs(now - datetime.fromisoformat(last)) >= _RENEW_EVERY:
+        ledger.set_fact(_RENEWED, now.isoformat())
+
+
+def _decision() -> tuple[str, str] | None:
+    candidate, decision = (
+        os.environ.get(name, "").strip() for name in (jobs.CANDIDATE_VARIABLE, jobs.DECISION_VARIABLE)
+    )
+    if not candidate and decision in DECISIONS:
+        raise UsageError("bad-arguments", f"to {decision}, give the finding's id as candidate_id")
+    if candidate and decision not in DECISIONS:
+        raise UsageError("bad-arguments", f"with a candidate_id, the decision is one of {', '.join(DECISIONS)}")
+    return (candidate, decision) if candidate else None
+
+
+def _is_by_hand() -> bool:
+    """With nothing to decide on."""
+    return os.environ.get("GITHUB_EVENT_NAME") == "workflow_dispatch" and _decision() is None
+
+
+def _restore_state(station: Station) -> bool:
+    repository, forge = station.repository, station.repository.forge()
+    if not isinstance(forge, GitHub):
+        raise TouchstoneError("policy-unsupported", 'GitHub Actions needs forge.provider = "github"')
+    with repository.state.locked():
+        branch = repository.forge_settings.default_branch or station.mirror.default_branch(forge.remote())
+        if (found := forge.newest_artifact(jobs.STATE_ARTIFACT, branch)) is None:
+            return False
+        run, artifact = found
+        # The name is not secret or sealed. Run ids are unique across repositories, so another's state stays refused.
+        name = file_in_artifact(artifact, NAME_FILE, repository.name.encode()).decode(errors="replace")
+        binding = station.state_binding(name, str(run))
+        station.restore(Bundle.opened(file_in_artifact(artifact, STATE_FILE), binding, STATE_FILE), name)
+    return True
+
+
+def _admit_one(station: Station, desk: Desk, results: list[RunResult]) -> Attempt | None:
+    head = station.head
+    for task, slot in _tasks(desk):
+        attempt = claim(desk, task, slot)
+        if result := advance(desk, attempt, ["admit"]):
+            results.append(result)
+        elif attempt.admission and attempt.admission.base != head:
+            # Later jobs install for, and are configured by, the workflow's own commit.
+            moved = Postponed("base-moved", "this workflow is not running on the default branch's last commit")
+            results.append(give_up(desk, attempt, moved))
+        else:
+            return attempt
+    return None
+
+
+def _withdraw(desk: Desk, name: str, decision: str) -> bool:
+    """A candidate that the approval environment or the forge's rules refused has no pull request to close."""
+    if decision == "approve":
+        return False
+    discarded = discard_publication(desk, name, allow_again=decision == "reanalyze")
+    if discarded and decision == "reanalyze":
+        desk.docket.request(Task(loop=discarded.loop))
+    return discarded is not None
+
+
+def _tasks(desk: Desk) -> Iterator[tuple[Task, Slot | None]]:
+    """An unfinished publication goes first, but not twice running, or one that keeps failing would stop all else."""
+    unfinished = unfinished_publications(desk)
+    keys = {task.key for task in unfinished}
+    went_first = desk.ledger.fact(_PUBLICATION_FIRST) == "yes"
+    desk.ledger.set_fact(_PUBLICATION_FIRST, "yes" if unfinished and not went_first else "")
+    yield from ((task, None) for task in unfinished if not went_first)
+    yield from ((task, None) for task in requested_tasks(desk) if task.key not in keys)
+    due = due_loops(desk)
+    if _is_by_hand():
+        # Whoever has mended a fault need not wait for the loop's next slot.
+        failing = set(filter(desk.is_failing, desk.repository.settings.loop)) - keys - {loop.name for loop in due}
+        yield from ((Task(loop=name), None) for name in sorted(failing))
+    yield from ((Task(loop=loop.name), loop.slot) for loop in due if loop.name not in keys)
+    yield from ((task, None) for task in unfinished if went_first)

@@ -1,0 +1,157 @@
+"""The text of the Compose file."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from touchstone.core import container
+from touchstone.deploy import yaml_text
+from touchstone.deploy.compose.secret_files import secret_file
+from touchstone.deploy.compose.services import Mount, Service
+from touchstone.deploy.compose.supervisor import DEFAULT_INTERVAL_SECONDS, STOP_SECONDS
+from touchstone.deploy.generated import MARK
+from touchstone.deploy.images.image import BASE_VARIABLE, DEFAULT_BASE, NAME, NETWORK_VARIABLE, Image
+from touchstone.deploy.images.member_images import FleetImages, reference
+from touchstone.fleet.names import FLEET_LABEL, MEMBER_LABEL, container_name
+
+HEADER = f"{MARK} Do not edit: change the project file, or add a compose.override.yaml.\n"
+# The entry point gives up the last two as soon as the network rules are loaded.
+_CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETUID", "NET_ADMIN", "SETPCAP"]
+_INTERVAL = f"${{{container.INTERVAL_VARIABLE}:-{DEFAULT_INTERVAL_SECONDS}}}"
+# A member's service always has a hyphen in its name.
+_BASE_SERVICE = "base"
+_PYTHON = "/opt/touchstone/bin/python"
+
+Data = dict[Any, object]
+
+
+def render(
+    project_name: str, compose_project: str, services: Sequence[Service], images: FleetImages, folder: Path
+) -> str:
+    """`folder` is where the file will be. There is one network: Docker runs out of them after about 30."""
+    shared = yaml_text.Shared("member", _shared(images.base))
+    entries = {
+        service.name: {yaml_text.MERGE: shared, **_own(service, folder), **_labels(project_name, service)}
+        for service in services
+    }
+    _assign_images(entries, {service.name: images.by_slug[service.slug] for service in services}, images)
+    document = {
+        "name": compose_project,
+        "x-member": shared,
+        "services": entries,
+        "volumes": {service.volume: None for service in services},
+    }
+    return HEADER + yaml_text.dump([document])
+
+
+def _labels(project_name: str, service: Service) -> Data:
+    return {"labels": {FLEET_LABEL: project_name.replace("$", "$$"), MEMBER_LABEL: service.slug}}
+
+
+def _assign_images(entries: dict[str, Data], used: Mapping[str, Image | str], images: FleetImages) -> None:
+    """Compose builds before it starts anything, so one service's build serves all that share its image."""
+    builders: dict[str, str] = {}
+    for name, image in used.items():
+        if isinstance(image, str):
+            entries[name] |= _prebuilt(image)
+            continue
+        builders.setdefault(image.tag, name)
+        if image is not images.base:
+            entries[name]["image"] = reference(image)
+    if images.derived:
+        # The classic builder would build the base's layers once for each image, side by side, unless made to wait.
+        entries[_BASE_SERVICE] = {"image": _base_name(images.base), "pull_policy": "never", "scale": 0}
+        builders[images.base.tag] = _BASE_SERVICE
+    for image in images.contexts:
+        entries[builders[image.tag]]["build"] = _build(image)
+    for image in images.derived:
+        entries[builders[image.tag]]["depends_on"] = [_BASE_SERVICE]
+
+
+def _prebuilt(name: str) -> Data:
+    """Whatever user and entry point the image ends with, the container starts by fencing in the roles."""
+    return {
+        "image": name,
+        "pull_policy": "missing",
+        "user": "0:0",
+        "entrypoint": ["/bin/sh", "/etc/touchstone/entrypoint.sh"],
+        "command": [_PYTHON, "-P", "-m", "touchstone.container"],
+    }
+
+
+def _base_name(image: Image) -> str:
+    return f"{NAME}:${{TOUCHSTONE_VERSION:-{image.tag}}}"
+
+
+def _shared(image: Image) -> Data:
+    return {
+        "image": _base_name(image),
+        "pull_policy": "never",
+        "restart": "unless-stopped",
+        "init": True,
+        "stop_grace_period": f"{STOP_SECONDS + 15}s",
+        "read_only": True,
+        "tmpfs": ["/tmp:mode=1777,size=512m"],
+        "cap_drop": ["ALL"],
+        "cap_add": _CAPABILITIES,
+        "security_opt": ["no-new-privileges:true"],
+        # Docker refuses more CPUs than the host has.
+        "cpus": "${TOUCHSTONE_CPUS:-1}",
+        "mem_limit": "${TOUCHSTONE_MEMORY:-4g}",
+        "pids_limit": 2048,
+        "logging": {"driver": "json-file", "options": {"max-size": "10m", "max-file": "3"}},
+        "healthcheck": {
+            "test": ["CMD", _PYTHON, "-P", "-m", "touchstone.container", "health"],
+            # Each check starts a process, and a host may have a thousand members.
+            "interval": "2m",
+            "timeout": "20s",
+            "start_period": "30s",
+            "retries": 2,
+        },
+    }
+
+
+def _build(image: Image) -> Data:
+    return {
+        "context": f"./{image.context}",
+        "network": f"${{{NETWORK_VARIABLE}:-default}}",
+        "args": {
+            "BASE_IMAGE": f"${{{BASE_VARIABLE}:-{DEFAULT_BASE}}}",
+            "AGENT_CLIS": " ".join(image.agent_clis),
+        },
+    }
+
+
+def _own(service: Service, folder: Path) -> Data:
+    environment = {name: _literal(value) for name, value in service.environment.items()}
+    return {
+        "container_name": container_name(service.slug),
+        "environment": {**environment, container.INTERVAL_VARIABLE: _INTERVAL},
+        # Any other format would expand "$" in a secret.
+        "env_file": [{"path": f"./{secret_file(service.name)}", "format": "raw"}],
+        "volumes": [f"{service.volume}:{container.STATE}", *(_bind(m, folder) for m in service.mounts)],
+    }
+
+
+def _bind(mount: Mount, folder: Path) -> Data:
+    return {
+        "type": "bind",
+        "source": _literal(_host_path(mount.source, folder)),
+        "target": mount.target,
+        "read_only": not mount.writable,
+        "bind": {"create_host_path": False},
+    }
+
+
+def _host_path(path: Path, folder: Path) -> str:
+    """Relative, so that the two can move together, unless they share only the root."""
+    if (inside := str(path).removeprefix(f"{folder}/")) != str(path):
+        return f"./{inside}"
+    if path.parts[:2] != folder.parts[:2]:
+        return str(path)
+    return os.path.relpath(path, folder)
+
+
+def _literal(text: str) -> str:
+    return text.replace("$", "$$")

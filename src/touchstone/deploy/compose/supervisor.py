@@ -1,0 +1,178 @@
+"""Wakes `run-due` at a fixed interval.
+
+One copy stays in memory for every member, so it does without argparse, dataclasses, logging and subprocess.
+"""
+
+import contextlib
+import os
+import signal
+import sys
+import time
+import zlib
+from pathlib import Path
+
+from touchstone.core import container
+from touchstone.system import container_health
+
+DEFAULT_INTERVAL_SECONDS = 900
+STOP_SECONDS = 45
+_INTERVALS = range(60, 31 * 24 * 3600 + 1)
+_REFUSED = 78
+_NOT_FAILURES = {0: "done", 3: "blocked"}
+_ENDINGS = {**_NOT_FAILURES, _REFUSED: "refused"}
+_STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT}
+_SIGNALS = {*_STOP_SIGNALS, signal.SIGCHLD}
+
+
+def main(arguments: list[str]) -> int:
+    state = state_folder()
+    if arguments == ["health"]:
+        complaints = container_health.complaints(state)
+        print("; ".join(complaints) or "healthy")
+        return 1 if complaints else 0
+    if arguments:
+        print("usage: python -m touchstone.container [health]", file=sys.stderr)
+        return 2
+    text = os.environ.get(container.INTERVAL_VARIABLE, "").strip() or str(DEFAULT_INTERVAL_SECONDS)
+    if not text.isdecimal() or int(text) not in _INTERVALS:
+        wanted = f"a whole number of seconds from {_INTERVALS[0]} to {_INTERVALS[-1]}"
+        print(f"touchstone: {container.INTERVAL_VARIABLE} is {text!r}; set it to {wanted}", file=sys.stderr)
+        return _REFUSED
+    slug = os.environ.get(container.FORGE_VARIABLES["slug"], "")
+    Supervisor(touchstone_command("run-due"), state, int(text), slug).serve()
+    return 0
+
+
+def state_folder() -> Path:
+    return Path(os.environ.get("TOUCHSTONE_STATE") or container.STATE)
+
+
+def touchstone_command(*arguments: str) -> list[str]:
+    # -P keeps files in the working folder from being imported.
+    return [sys.executable, "-P", "-m", "touchstone", *arguments]
+
+
+def hold_signals() -> None:
+    """Blocked signals wait until they are asked for, so none is lost, even by PID 1."""
+    signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
+
+
+def first_wake_in(slug: str, interval: float) -> float:
+    """Soon, so that a new member shows life, but not the whole fleet at once."""
+    return _share(slug) * min(interval / 30, 60)
+
+
+def next_wake_in(slug: str, interval: float, now: float) -> float:
+    """Each member has its own place in the interval, whenever it was started."""
+    return interval - (now - _share(slug) * interval) % interval
+
+
+def _share(slug: str) -> float:
+    # Similar slugs have related checksums; the multiplication scatters them.
+    return zlib.crc32(slug.encode(errors="replace")) * 2654435761 % 2**32 / 2**32
+
+
+class Supervisor:
+    stop_seconds: float = STOP_SECONDS
+    look_seconds: float = 30
+    overdue_seconds: float = 600
+    unannounced_seconds: float = 2 * 3600
+
+    def __init__(self, command: list[str], state: Path, interval: float, slug: str) -> None:
+        self.command, self.state, self.interval, self.slug = command, state, interval, slug
+        self._stopping = False
+        self._failed_wakes = 0
+        self._last_wake: str | None = None
+
+    def serve(self) -> None:
+        hold_signals()
+        pause = first_wake_in(self.slug, self.interval)
+        _log(f"waking every {self.interval} s; first in {pause:.0f} s")
+        self._wait(pause)
+        while not self._stopping:
+            outcome = self._wake()
+            _return_to_owner(Path(container.LOCAL_ORIGIN))
+            pause = next_wake_in(self.slug, self.interval, time.time())
+            _log(outcome if self._stopping else f"{outcome}; next in {pause:.0f} s")
+            if not self._stopping:
+                self._wait(pause)
+        _log("stopped")
+
+    def _wake(self) -> str:
+        try:
+            code, stuck = self._run()
+        except OSError as error:
+            self._failed_wakes += 1
+            return f"wake could not start: {error}"
+        self._failed_wakes = 0 if code in _NOT_FAILURES and not stuck else self._failed_wakes + 1
+        self._last_wake = "stuck" if stuck else _ENDINGS.get(code, "failed")
+        word = "interrupted" if self._stopping else self._last_wake
+        return f"wake {word} ({f'exit {code}' if code >= 0 else f'signal {-code}'})"
+
+    def _run(self) -> tuple[int, bool]:
+        """The wake's exit code, and whether it had to be ended for being stuck."""
+        started = time.time()
+        child = os.posix_spawn(self.command[0], self.command, os.environ, setsid=True, setsigmask=())
+        while (code := self._wait(self.look_seconds, child)) is None:
+            if self._stopping:
+                return self._end(child), False
+            deadline = container_health.wake_deadline(self.state, started, self.unannounced_seconds)
+            if time.time() > deadline + self.overdue_seconds:
+                self._last_wake = "stuck"
+                return self._end(child), True
+        return code, False
+
+    def _end(self, child: int) -> int:
+        os.kill(child, signal.SIGTERM)
+        code = self._wait(self.stop_seconds, child, until_stopped=False)
+        while code is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(child, signal.SIGKILL)
+            code = self._wait(self.look_seconds, child, until_stopped=False)
+        return code
+
+    def _wait(self, seconds: float, child: int | None = None, *, until_stopped: bool = True) -> int | None:
+        """Wait for the time to pass, or for the child's exit code."""
+        self._report(seconds)
+        end = time.monotonic() + seconds
+        while (code := _reap().get(child)) is None and (left := end - time.monotonic()) > 0:
+            arrived = signal.sigtimedwait(_SIGNALS, left)
+            self._stopping |= arrived is not None and arrived.si_signo in _STOP_SIGNALS
+            if self._stopping and until_stopped:
+                break
+        return code
+
+    def _report(self, busy_seconds: float) -> None:
+        try:
+            container_health.record_supervisor(
+                self.state,
+                next_within=busy_seconds + 2 * self.look_seconds,
+                failed_wakes=self._failed_wakes,
+                last_wake=self._last_wake,
+            )
+        except OSError as error:
+            _log(f"cannot record health: {error}")
+
+
+def _return_to_owner(origin: Path) -> None:
+    """What root pushes to a mounted origin is root's, and would make its owner's next push fail."""
+    if not os.path.ismount(origin) or (owner := origin.stat()).st_uid == 0:
+        return
+    for _, folders, files, parent in os.fwalk(origin):
+        for name in (*folders, *files):
+            with contextlib.suppress(OSError):
+                if os.lstat(name, dir_fd=parent).st_uid == 0:
+                    os.chown(name, owner.st_uid, owner.st_gid, dir_fd=parent, follow_symlinks=False)
+
+
+def _reap() -> dict[int | None, int]:
+    """The exit codes of the children that have ended. Those of PID 1 include every orphan."""
+    codes: dict[int | None, int] = {}
+    with contextlib.suppress(ChildProcessError):
+        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            codes[ended[0]] = os.waitstatus_to_exitcode(ended[1])
+    return codes
+
+
+def _log(message: str) -> None:
+    print(time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()), message, file=sys.stderr, flush=True)

@@ -1,0 +1,1 @@
+"""The container images of a fleet's members."""

@@ -1,0 +1,106 @@
+"""An image: a build context made from the installed package, and named by its content."""
+
+import hashlib
+import io
+import os
+import re
+import shutil
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from touchstone import __version__
+from touchstone.core.errors import Problem
+from touchstone.deploy.generated import IGNORE_EVERYTHING, refuse_foreign
+from touchstone.system.resources import PACKAGE, resource
+
+NAME = "touchstone"
+CONTEXTS = ".touchstone-image"
+BASE_VARIABLE, DEFAULT_BASE = "TOUCHSTONE_BASE_IMAGE", "debian:trixie-slim"
+NETWORK_VARIABLE = "TOUCHSTONE_BUILD_NETWORK"
+_DIGEST_LENGTH = 12
+_CONTEXT_NAME = re.compile(rf"[0-9a-f]{{{_DIGEST_LENGTH}}}(\.new)?")
+_LITTER = {"__pycache__", ".DS_Store"}
+
+
+@dataclass(frozen=True)
+class Image:
+    """`files` is the build context."""
+
+    agent_clis: tuple[str, ...]
+    files: Mapping[str, bytes]
+
+    @classmethod
+    def of_installed_package(cls, agent_clis: Iterable[str]) -> "Image":
+        images = resource("images")
+        files = {
+            **_read_tree(images),
+            **_read_tree(PACKAGE, "touchstone/"),
+            **_read_tree(images, "touchstone/resources/images/"),
+            **_read_tree(resource("templates"), "touchstone/resources/templates/"),
+        }
+        return cls(tuple(sorted(set(agent_clis))), files)
+
+    @cached_property
+    def digest(self) -> str:
+        listing = "".join(
+            f"{hashlib.sha256(content).hexdigest()} {name}\n" for name, content in sorted(self.files.items())
+        )
+        return hashlib.sha256(listing.encode()).hexdigest()[:_DIGEST_LENGTH]
+
+    @property
+    def tag(self) -> str:
+        return "-".join((__version__, *self.agent_clis, self.digest))
+
+    @property
+    def context(self) -> str:
+        """Named by the digest, so that a newer Compose file can never build from an older context."""
+        return f"{CONTEXTS}/{self.digest}"
+
+    def is_written(self, folder: Path) -> bool:
+        return _read_tree(folder / self.context) == self.files
+
+    def write(self, folder: Path) -> None:
+        contexts = folder / CONTEXTS
+        contexts.mkdir(exist_ok=True)
+        (contexts / ".gitignore").write_text(IGNORE_EVERYTHING)
+        unfinished = contexts / f"{self.digest}.new"
+        for earlier in filter(Path.exists, (unfinished, folder / self.context)):
+            shutil.rmtree(earlier)
+        for name, content in self.files.items():
+            (unfinished / name).parent.mkdir(parents=True, exist_ok=True)
+            (unfinished / name).write_bytes(content)
+        # COPY keeps modes, and the umask must not decide what a gate can read.
+        for path in unfinished.rglob("*"):
+            path.chmod(0o755 if path.is_dir() else 0o644)
+        unfinished.rename(folder / self.context)
+
+
+def write_contexts(folder: Path, images: Sequence[Image]) -> None:
+    """Write these contexts, in place of any earlier ones."""
+    wanted = {image.digest for image in images}
+    for earlier in (folder / CONTEXTS).glob("*"):
+        if _CONTEXT_NAME.fullmatch(earlier.name) and earlier.name not in wanted:
+            shutil.rmtree(earlier)
+    for image in images:
+        if not image.is_written(folder):
+            image.write(folder)
+
+
+def context_refusals(folder: Path) -> list[Problem]:
+    contexts = folder / CONTEXTS
+    if contexts.exists() and not contexts.is_dir():
+        return refuse_foreign(contexts)
+    return refuse_foreign(contexts / ".gitignore")
+
+
+def _read_tree(root: Path, prefix: str = "") -> dict[str, bytes]:
+    files: dict[str, bytes] = {}
+    for entry in os.scandir(root) if root.is_dir() else ():
+        if entry.name not in _LITTER and entry.is_dir(follow_symlinks=False):
+            files |= _read_tree(root / entry.name, f"{prefix}{entry.name}/")
+        elif entry.name not in _LITTER and entry.is_file():
+            with io.FileIO(entry) as file:
+                files[prefix + entry.name] = file.read()
+    return files

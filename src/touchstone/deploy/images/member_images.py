@@ -1,0 +1,61 @@
+"""Each member's image: the base, one derived from it, or a prebuilt one."""
+
+from dataclasses import dataclass
+
+from touchstone.deploy.images.image import NAME, Image
+from touchstone.fleet.project.loader import Project
+from touchstone.fleet.project.toolchain import Toolchain
+from touchstone.system.templates import render
+
+
+@dataclass(frozen=True)
+class FleetImages:
+    """`by_slug` has a member's image, or the name of its prebuilt one."""
+
+    base: Image
+    by_slug: dict[str, Image | str]
+
+    @property
+    def in_use(self) -> list[Image]:
+        """Each image that a member needs built, once, and the base first."""
+        built = {image.tag: image for image in self.by_slug.values() if isinstance(image, Image)}
+        return sorted(built.values(), key=lambda image: image is not self.base)
+
+    @property
+    def derived(self) -> list[Image]:
+        return [image for image in self.in_use if image is not self.base]
+
+    @property
+    def contexts(self) -> list[Image]:
+        """Those in use, with the base that they start from."""
+        return [self.base, *self.derived] if self.in_use else []
+
+
+def plan_images(project: Project) -> FleetImages:
+    built = [member.settings for member in project.members if not member.toolchain.prebuilt]
+    engines = {engine.name for settings in built for engine in settings.engines_in_use()}
+    base = Image.of_installed_package(engines - {"command"})
+    images = {each: each.prebuilt or _derive(base, each) for each in {member.toolchain for member in project.members}}
+    return FleetImages(base, {member.slug: images[member.toolchain] for member in project.members})
+
+
+def image_references(project: Project) -> dict[str, str]:
+    """By slug, the name under which a cluster finds each member's image."""
+    images = plan_images(project).by_slug
+    return {slug: reference(image, project.registry) for slug, image in images.items()}
+
+
+def reference(image: Image | str, registry: str | None = None) -> str:
+    if isinstance(image, str):
+        return image
+    return f"{registry}/{NAME}:{image.tag}" if registry else f"{NAME}:{image.tag}"
+
+
+def _derive(base: Image, toolchain: Toolchain) -> Image:
+    """The base's instructions come first in the same Dockerfile, so no builder has to find another image."""
+    if toolchain == Toolchain():
+        return base
+    own = toolchain.dockerfile
+    text = render("derived.Dockerfile.j2", base=base.files["Dockerfile"].decode(), packages=toolchain.packages, own=own)
+    files = {f"files/{name}": content for name, content in (own.files if own else ())}
+    return Image(base.agent_clis, {**base.files, **files, "Dockerfile": text.encode()})

@@ -1,0 +1,53 @@
+"""A pod's main process: runs one `touchstone` command, reaps orphans, and ends a wake that is stuck."""
+
+import sys
+
+from pydantic import ValidationError
+
+from touchstone.core.reporting.report import REPORT_FILE, Report
+from touchstone.deploy.compose.supervisor import (
+    DEFAULT_INTERVAL_SECONDS,
+    Supervisor,
+    hold_signals,
+    state_folder,
+    touchstone_command,
+)
+
+WAKE = "run-due"
+_FAILED, _BLOCKED = 1, 3
+
+
+class _Once(Supervisor):
+    def run(self) -> int:
+        hold_signals()
+        code, stuck = self._run()
+        if stuck:
+            print("touchstone: the wake was stuck, and was ended", file=sys.stderr)
+            return _FAILED
+        return code if code >= 0 else 128 - code
+
+    def _report(self, busy_seconds: float) -> None:
+        """The Job's status is the record. A heartbeat would be stale between pods."""
+
+
+def main(arguments: list[str]) -> int:
+    code = _Once(touchstone_command(*arguments), state_folder(), DEFAULT_INTERVAL_SECONDS, "").run()
+    if arguments[:1] != [WAKE] or code not in (0, _BLOCKED):
+        return code
+    # Operators alert on failed Jobs, so a wake fails for as long as a loop needs a person, and not for a mere limit.
+    faults = _faults()
+    for fault in faults:
+        print(f"touchstone: {fault}", file=sys.stderr)
+    return _FAILED if faults else 0
+
+
+def _faults() -> list[str]:
+    try:
+        report = Report.model_validate_json((state_folder() / REPORT_FILE).read_bytes())
+    except (OSError, ValidationError):
+        return []
+    return [
+        f"loop {loop.name} needs a person ({loop.setback.cause}): {loop.setback.detail}"
+        for loop in report.loops
+        if loop.setback and loop.setback.needs_person and not loop.paused
+    ]

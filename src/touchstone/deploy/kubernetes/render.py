@@ -1,0 +1,76 @@
+"""`sync --kubernetes`: one file of manifests, and the commands that make the Secrets."""
+
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+
+from touchstone.core.errors import ConfigError, Problem
+from touchstone.deploy import generated, volumes, yaml_text
+from touchstone.deploy.compose.secret_files import needed_variables
+from touchstone.deploy.compose.services import loopback_warnings
+from touchstone.deploy.images.member_images import image_references
+from touchstone.deploy.kubernetes.network import closed_servers
+from touchstone.deploy.kubernetes.objects import claim_name, member_objects, object_name
+from touchstone.deploy.rendering import Rendering, compared, written
+from touchstone.fleet.project.loader import Member, Project
+
+_HEADER = f"{generated.MARK} Do not edit: change the project file, or patch this with Kustomize.\n"
+
+
+def sync_kubernetes(project: Project, path: Path, *, check: bool) -> Rendering:
+    """Render the fleet at `path`; with `check`, only compare. A refusal comes before any write."""
+    if problems := [*_member_refusals(project), *generated.refuse_destination(path, _HEADER, "fleet.yaml")]:
+        raise ConfigError(problems)
+    if problems := volumes.kubernetes_refusals(project, path, claim_name):
+        raise ConfigError(problems)
+    text, warnings = _render(project), list(_warnings(project))
+    if check:
+        return Rendering({path: compared(path, text)}, warnings)
+    return Rendering({path: written(path, text)}, warnings, list(_next_steps(project, path)))
+
+
+def _member_refusals(project: Project) -> Iterator[Problem]:
+    for member in project.members:
+        reasons = [
+            f"{url} is a link-local or metadata address, which pods may not reach; use another"
+            for url in closed_servers(member.settings)
+        ]
+        if member.settings.forge.provider == "local":
+            reasons.append("a pod cannot reach the local forge; move this member to GitHub or Gitea, or use --compose")
+        for reason in reasons:
+            yield Problem("forge-unreachable", f'member."{member.slug}": {reason}', path=str(project.path))
+
+
+def _render(project: Project) -> str:
+    images = image_references(project)
+    objects = (
+        each
+        for member in project.members
+        for each in member_objects(member, images[member.slug], pull=_is_pulled(project, member))
+    )
+    return _HEADER + yaml_text.dump(objects, several=True)
+
+
+def _is_pulled(project: Project, member: Member) -> bool:
+    """A name without a registry would be looked up in a public one, which is not the operator's."""
+    return bool(project.registry or member.toolchain.prebuilt)
+
+
+def _warnings(project: Project) -> Iterator[Problem]:
+    yield from loopback_warnings(project, "pod")
+    if not all(_is_pulled(project, member) for member in project.members):
+        message = "image.registry is not set, so pods pull nothing; set it, or load the images onto every node"
+        yield Problem("registry-missing", message, "warning")
+
+
+def _next_steps(project: Project, path: Path) -> Iterator[str]:
+    yield "Create each member's Secret once, with that member's values in your environment:\n"
+    for member in project.members:
+        # On standard input, a value stays out of the process list. An unset one stops the command.
+        yield f"kubectl create secret generic {object_name(member.slug)} --from-env-file=/dev/stdin <<EOF"
+        yield from (f"{name}=${{{name}:?}}" for name in needed_variables(member.settings))
+        yield "EOF"
+    yield "\nBuild the images with `touchstone image build`, and put them where the cluster finds them."
+    yield "Propose each member's configuration with `touchstone sync --pr`, and merge the proposals."
+    yield "Then start the fleet:\n"
+    yield f"kubectl apply -f {shlex.quote(str(path))}"

@@ -1,0 +1,142 @@
+"""One repository's timer: its files, and installing and removing them."""
+
+import os
+import sys
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from touchstone.app.repository import Repository, in_container, open_repository
+from touchstone.config.locate import find_config
+from touchstone.core.errors import ConfigError, Problem, TouchstoneError, UsageError
+from touchstone.deploy.compose import secret_files
+from touchstone.deploy.generated import read_text
+from touchstone.deploy.timers import credentials
+from touchstone.deploy.timers.job import MARK, Job, job_for, job_name
+from touchstone.deploy.timers.launchd import Launchd
+from touchstone.deploy.timers.manager import Manager
+from touchstone.deploy.timers.systemd import Systemd
+from touchstone.system import folders
+
+MANAGERS: dict[str, Manager] = {"systemd": Systemd(), "launchd": Launchd()}
+NATIVE = "launchd" if sys.platform == "darwin" else "systemd"
+
+
+@dataclass(frozen=True)
+class Timer:
+    """With `output`, the files are kept there and the service manager is never called."""
+
+    repository: Repository
+    job: Job
+    manager: Manager
+    output: Path | None
+
+    @property
+    def files(self) -> list[Path]:
+        return [(self.output or self.manager.folder()) / name for name in self.manager.file_names(self.job.name)]
+
+    @property
+    def installed(self) -> bool:
+        return all(map(is_ours, self.files))
+
+    @property
+    def variables(self) -> list[str]:
+        return [*secret_files.needed_variables(self.repository.settings), *self.job.withheld]
+
+    def texts(self) -> dict[Path, str]:
+        for value in (*self.job.argv, *self.job.environment.values()):
+            if any(character < " " or "\ud800" <= character <= "\udfff" for character in value):
+                message = f"{value!a} holds a control character or a byte that is not UTF-8; rename it"
+                raise TouchstoneError("scheduler-path-unusable", message)
+        return dict(zip(self.files, self.manager.render(self.job), strict=True))
+
+    def outdated(self) -> dict[Path, str]:
+        return {file: text for file, text in self.texts().items() if read_text(file) != text}
+
+    def install(self, *, dry_run: bool) -> list[Path]:
+        """The files that change."""
+        self._refuse_foreign_files()
+        self._refuse_secrets_in_checkout()
+        changes = self.outdated()
+        if dry_run:
+            return list(changes)
+        if not self.output:
+            self.manager.activity(self.job.name)  # If it does not answer, nothing is written.
+        self.job.secrets.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        secret_files.create(self.job.secrets, self.job.name, self.variables)
+        for file, text in changes.items():
+            file.parent.mkdir(parents=True, exist_ok=True)
+            folders.write_privately(file, text.encode())
+        if not self.output:
+            self.manager.activate(self.job.name, changed=bool(changes))
+        return list(changes)
+
+    def uninstall(self, *, dry_run: bool) -> list[Path]:
+        """The files that go. The secrets and the state stay."""
+        self._refuse_foreign_files()
+        present = list(filter(is_ours, self.files))
+        if dry_run or not present:
+            return present
+        if not self.output:
+            self.manager.deactivate(self.job.name)
+        for file in present:
+            file.unlink()
+        if not self.output:
+            self.manager.forget(self.job.name)
+        return present
+
+    def secret_problems(self) -> list[Problem]:
+        try:
+            lacking = credentials.lacking(self.job.secrets, self.variables)
+        except ConfigError as error:
+            return error.problems
+        place = str(self.job.secrets)
+        return [
+            Problem("secret-blank", f'{name} has no value; put it after "{name}="', "warning", place)
+            for name in lacking
+        ]
+
+    def _refuse_foreign_files(self) -> None:
+        for file in self.files:
+            if os.path.lexists(file) and not is_ours(file):
+                message = "Touchstone did not generate this and will not touch it; move it, or unmask the unit"
+                raise TouchstoneError("foreign-file", message, path=str(file))
+
+    def _refuse_secrets_in_checkout(self) -> None:
+        checkout = self.repository.checkout
+        if checkout and self.job.secrets.resolve().is_relative_to(checkout):
+            message = "the secrets would be inside the checkout; set XDG_CONFIG_HOME to a folder outside it"
+            raise TouchstoneError("secrets-in-checkout", message, path=str(self.job.secrets))
+
+
+def open_timer(config: Path | None, kind: str, output: Path | None = None) -> Timer:
+    if in_container():
+        raise UsageError("bad-arguments", "a member's container wakes itself; timers are for a checkout on a host")
+    repository = open_repository(config)
+    job = job_for(repository, find_config(config))
+    manager, output = MANAGERS[kind], output and output.expanduser().absolute()
+    name = _name_in_use(manager, output or manager.folder(), job.name, job.config)
+    return Timer(repository, replace(job, name=name), manager, output)
+
+
+def _name_in_use(manager: Manager, folder: Path, name: str, config: Path) -> str:
+    """A timer keeps its name when the slug changes. Under a new one it would go on running, out of reach."""
+    usual = folder / manager.file_names(name)[0]
+    files = () if os.path.lexists(usual) else sorted(folder.glob(f"touchstone-*{usual.suffix}"))
+    argument = manager.argument(str(config.parent.resolve() / config.name))
+    return next((file.stem for file in files if is_ours(file) and argument in (read_text(file) or "")), name)
+
+
+def glance(repository: Repository) -> dict[str, object] | None:
+    """What the files alone tell, with no process started."""
+    if in_container():
+        return None
+    manager, config = MANAGERS[NATIVE], Path(repository.config.own.document.path)
+    name = _name_in_use(manager, manager.folder(), job_name(repository), config)
+    installed = all(is_ours(manager.folder() / file) for file in manager.file_names(name))
+    return {"scheduler": NATIVE, "name": name, "installed": installed}
+
+
+def is_ours(file: Path) -> bool:
+    if not os.access(file, os.R_OK) or file.is_symlink():
+        return False
+    return any(MARK in line for line in (read_text(file) or "").splitlines()[:2])

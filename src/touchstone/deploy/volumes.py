@@ -1,0 +1,88 @@
+"""Keeps a renamed fleet or member from starting on an empty volume. The last rendering says which are in use."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+
+import yaml
+
+from touchstone.core import container
+from touchstone.core.errors import Problem
+from touchstone.core.sanitize import first_few
+from touchstone.deploy import generated
+from touchstone.fleet.names import compose_project_name, normalized, volume_name
+from touchstone.fleet.project.loader import Member, Project
+from touchstone.system.history import first_commit
+
+# Patterns, since parsing a large fleet's file takes longer than rendering it, and fails on a merge conflict.
+_PROJECT = re.compile(r'^name: "?([\w-]+)"?$', re.MULTILINE)
+_VOLUME = re.compile(
+    rf'^ +- "?([\w.-]+):{container.STATE}"?$(?:\n +- type: bind\n +source: (.+)\n +target: {container.CHECKOUT}$)?',
+    re.MULTILINE,
+)
+_CLAIM = re.compile(r'^ +claimName: "?([\w.-]+)"?$', re.MULTILINE)
+_NAMED = 5
+
+
+def compose_project(project: Project, file: Path) -> tuple[str, list[Problem]]:
+    """Its name, with an error if that would leave the volumes behind, or a warning if only `file` records it."""
+    if project.compose_project:
+        return project.compose_project, []
+    name, found = compose_project_name(normalized(project.name)), _PROJECT.search(generated.read_text(file) or "")
+    if not found or found[1] == name:
+        return name, []
+    fix = f'add compose_project = "{found[1]}" below `name`'
+    if found[1] in map(compose_project_name, (project.name, unicodedata.normalize("NFD", project.name))):
+        message = f"name: only {file} records what this fleet's volumes are called; {fix}"
+        return found[1], [Problem("fleet-renamed", message, "warning", str(project.path))]
+    message = (
+        f"name: the state is in the volumes of {found[1]}, and {name} would start without it. "
+        f"If the fleet was renamed, {fix}. If this is another fleet, delete {file}"
+    )
+    return name, [Problem("fleet-renamed", message, path=str(project.path))]
+
+
+def compose_refusals(project: Project, file: Path) -> list[Problem]:
+    earlier = dict(_VOLUME.findall(generated.read_text(file) or ""))
+    return list(_refusals(project, file, earlier, lambda member: member.volume or volume_name(member.slug)))
+
+
+def kubernetes_refusals(project: Project, file: Path, claim_name: Callable[[Member], str]) -> list[Problem]:
+    earlier = dict.fromkeys(_CLAIM.findall(generated.read_text(file) or ""), "")
+    return list(_refusals(project, file, earlier, claim_name))
+
+
+def _refusals(
+    project: Project, file: Path, earlier: Mapping[str, str], volume_of: Callable[[Member], str]
+) -> Iterator[Problem]:
+    """`earlier` has each volume of the last rendering, with its member's checkout as written there, if any."""
+    used: dict[str, Member] = {}
+    for member in project.members:
+        if (other := used.setdefault(volume := volume_of(member), member)) is not member:
+            message = f'member."{member.slug}": {other.slug} has the volume {volume} too; give one another `volume`'
+            yield Problem("volume-shared", message, path=str(project.path))
+    joined = [member for volume, member in used.items() if volume not in earlier and not member.volume]
+    left = {volume: _checkout(source, file) for volume, source in earlier.items() if joined and volume not in used}
+    histories = {volume: checkout and _history(checkout) for volume, checkout in left.items()}
+    for member in joined if left else ():
+        history = member.checkout and _history(member.checkout)
+        if fitting := [volume for volume, its in histories.items() if not (its and history) or its == history]:
+            line = f'volume = "{fitting[0]}"' if len(fitting) == 1 else "its old volume's name, as `volume`,"
+            message = (
+                f'member."{member.slug}": it would start with no state, and nothing would use '
+                f"{first_few(fitting, _NAMED)}. If it was renamed, add {line} to its table. "
+                f"If no member was renamed, delete {file}"
+            )
+            yield Problem("member-renamed", message, path=str(project.path))
+
+
+def _checkout(source: str, file: Path) -> Path | None:
+    """None if it had none, or it has been moved."""
+    path = file.parent / yaml.safe_load(source).replace("$$", "$") if source else None
+    return path if path and path.is_dir() else None
+
+
+def _history(checkout: Path) -> str:
+    """The same for two checkouts of one repository."""
+    return ((checkout / ".git").exists() and first_commit(checkout)) or str(checkout.resolve())

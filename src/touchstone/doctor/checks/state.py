@@ -1,0 +1,56 @@
+"""The state folder, and whatever in it is holding runs back. The runner's lock is never taken."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from touchstone.core import limits
+from touchstone.core.reporting import reasons
+from touchstone.doctor.results import Result, failed, passed, warned
+from touchstone.doctor.subject import Subject
+from touchstone.pipeline import holds
+from touchstone.state.schedule import Agenda, Hold
+from touchstone.state.store import open_desk
+
+_LOW_ROOM = 1024 * limits.MIB
+
+
+def check_state(subject: Subject) -> Iterator[Result]:
+    folder = subject.repository.state.path
+    nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+    if not nearest.is_dir() or not os.access(nearest, os.R_OK | os.W_OK | os.X_OK):
+        repair = "make it writable for this user, or set state_dir to another folder"
+        yield failed("state", f"{nearest} is not a folder that can be written", repair)
+        return
+    with open_desk(subject.repository, create=False) as desk:
+        held = list(_holds(subject, desk.agenda))
+    yield _folder(folder, nearest)
+    yield from held or [passed("state.holds", "nothing is paused or cooling down")]
+
+
+def _folder(folder: Path, nearest: Path) -> Result:
+    if (free := shutil.disk_usage(nearest).free) < _LOW_ROOM:
+        summary = f"the disk of {folder} has {free // limits.MIB} MiB free"
+        return warned("state", summary, "make room: a run needs several copies of the repository")
+    return passed("state", f"{folder} can be {'written' if folder == nearest else 'made'}")
+
+
+def _holds(subject: Subject, agenda: Agenda) -> Iterator[Result]:
+    state = subject.repository.state
+    for loop in subject.settings.loop:
+        if pause := holds.pause_of(loop, agenda, state):
+            undo = "touchstone unpause" + ("" if agenda.hold(holds.pause_subject(None)) else f" {loop}")
+            repair = f"delete {state.pause_file}" if state.pause_file.exists() else f"run `{undo}`"
+            yield warned(f"state.paused.{loop}", f"{loop} is {pause.detail}", repair)
+    for name, engine in subject.engines.items():
+        if cooldown := holds.cooldown_of(engine, agenda):
+            needs_us = reasons.needs_person(cooldown.reason)
+            repair = "replace the key, or see to its account and wait" if needs_us else "wait"
+            yield warned(f"state.cooldown.{name}", _resting(f"the engine {name}", cooldown), repair)
+    if cooldown := agenda.hold(holds.FORGE):
+        yield warned("state.forge-cooldown", _resting("the forge", cooldown), "wait")
+
+
+def _resting(what: str, hold: Hold) -> str:
+    return f"{what} is left alone until {hold.until:%Y-%m-%d %H:%M} UTC: {hold.detail}"

@@ -1,0 +1,101 @@
+"""Claude Code."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+
+from touchstone.config.logins import CLAUDE_LOGIN_VARIABLE
+from touchstone.config.schema import EngineSettings
+from touchstone.core.errors import TouchstoneError
+from touchstone.engines.broker.apis import Anthropic
+from touchstone.engines.broker.endpoint import find_endpoint
+from touchstone.engines.broker.server import Broker
+from touchstone.engines.common import failures
+from touchstone.engines.common.agent import NOT_STARTED, AgentEngine, Launch, Report, Task, events
+from touchstone.engines.common.documents import Document, table, tables
+from touchstone.engines.common.programs import find_program
+from touchstone.ports import engine_answers
+from touchstone.ports.sandbox import Cell
+from touchstone.system.process import Completed
+
+_READING_TOOLS = "Read,Glob,Grep"
+_WRITING_TOOLS = f"Bash,Edit,Write,{_READING_TOOLS}"
+_ANSWERED = re.compile("(<tool_use_error>)?((File|Path|Directory) does not exist|EISDIR|File content .* exceeds)")
+_ALWAYS = (
+    *("-p", "--output-format", "stream-json", "--verbose", "--no-session-persistence"),
+    # With any source on, a repository's settings can run hooks and redirect the endpoint.
+    *("--setting-sources", "", "--strict-mcp-config", "--disable-slash-commands"),
+    # Unlike bypassPermissions, this mode is open to root.
+    *("--permission-mode", "dontAsk"),
+)
+
+
+class ClaudeEngine(AgentEngine):
+    def __init__(self, settings: EngineSettings) -> None:
+        endpoint = find_endpoint(Anthropic(), settings)
+        super().__init__(settings, endpoint, find_program("claude"))
+
+    def launch(self, task: Task, cell: Cell, broker: Broker) -> Launch:
+        # The variable tells Claude Code which kind of request to make.
+        variable = CLAUDE_LOGIN_VARIABLE if self.settings.auth == "subscription" else "ANTHROPIC_API_KEY"
+        # Keeps the repository's own tests from finding the token and spending the budget.
+        shell_setup = cell.home / "shell-setup.sh"
+        with shell_setup.open("x") as file:
+            file.write(f"unset {variable} ANTHROPIC_BASE_URL\n")
+        env = {
+            "ANTHROPIC_BASE_URL": broker.url,
+            variable: broker.token,
+            "CLAUDE_ENV_FILE": str(shell_setup),
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+            "CLAUDE_CODE_MAX_RETRIES": "2",
+            "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
+            # After its answer it would wait for a background command, and then start a turn that replaces the answer.
+            "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
+            # The broker is silent until a reply is whole. If the CLI gave up and asked again, both would be paid for.
+            "API_TIMEOUT_MS": str(self.settings.timeout_seconds * 1000),
+            "API_FORCE_IDLE_TIMEOUT": "0",
+            "BASH_MAX_TIMEOUT_MS": str(self.settings.timeout_seconds * 1000),
+        }
+        return Launch([*_ALWAYS, *self._options(task), *self.settings.extra_args], env)
+
+    def _options(self, task: Task) -> Iterator[str]:
+        yield from ("--json-schema", json.dumps(task.schema), "--effort", task.effort)
+        if task.writes:
+            yield from ("--tools", _WRITING_TOOLS, "--allowedTools", _WRITING_TOOLS)
+        else:
+            yield from ("--tools", _READING_TOOLS, "--restricted")
+        if self.settings.model:
+            yield from ("--model", self.settings.model)
+
+    def report(self, task: Task, cell: Cell, broker: Broker, done: Completed) -> Report:
+        stream = events(done)
+        result = next((event for event in reversed(stream) if event.get("type") == "result"), {})
+        answer = table(result, "structured_output")
+        return Report(
+            json.dumps(answer).encode() if answer else None,
+            _failure(done, result),
+            _no_tool_ran(stream),
+        )
+
+
+def _failure(done: Completed, result: Document) -> TouchstoneError | None:
+    cause = str(result.get("errors") or result.get("result") or done.stderr.decode(errors="replace"))
+    api_failed = result.get("api_error_status") or result.get("terminal_reason") == "api_error"
+    if result.get("is_error") and (done.ok or not api_failed):
+        return engine_answers.inconclusive(f"claude reported an error: {failures.excerpt(cause)}")
+    return None if done.ok else failures.exited("claude", done, cause)
+
+
+def _no_tool_ran(stream: Sequence[Document]) -> bool:
+    blocks = [block for event in stream for block in tables(table(event, "message"), "content")]
+    answers = [block.get("id") for block in blocks if block.get("name") == "StructuredOutput"]
+    results = [block for block in blocks if "tool_use_id" in block and block["tool_use_id"] not in answers]
+    return bool(results) and not any(map(_ran, results))
+
+
+def _ran(result: Document) -> bool:
+    """Claude Code also marks as errors a command's non-zero exit and a look for a file that is not there."""
+    text = str(result.get("content"))
+    if exited := re.match(r"Exit code (\d+)", text):
+        return int(exited[1]) not in NOT_STARTED
+    return not result.get("is_error") or bool(_ANSWERED.match(text))

@@ -1,0 +1,97 @@
+"""Codex."""
+
+import json
+
+import tomlkit
+
+from touchstone.config.schema import EngineSettings
+from touchstone.engines.broker.apis import OpenAi
+from touchstone.engines.broker.endpoint import find_endpoint
+from touchstone.engines.broker.server import Broker
+from touchstone.engines.common import failures
+from touchstone.engines.common.agent import NOT_STARTED, AgentEngine, Launch, Report, Task, events
+from touchstone.engines.common.documents import Document, table
+from touchstone.engines.common.programs import find_program
+from touchstone.ports.sandbox import Cell
+from touchstone.system.process import Completed
+
+_TOKEN_VARIABLE = "TOUCHSTONE_BROKER_TOKEN"
+_ANSWER_FILE = "answer.json"
+_TOOL_ITEMS = ("command_execution", "file_change")
+_ALWAYS = ("exec", "--json", "--ephemeral", "--strict-config", "--ignore-rules", "--skip-git-repo-check")
+
+
+class CodexEngine(AgentEngine):
+    def __init__(self, settings: EngineSettings) -> None:
+        endpoint = find_endpoint(OpenAi(), settings)
+        super().__init__(settings, endpoint, find_program("codex"))
+
+    def launch(self, task: Task, cell: Cell, broker: Broker) -> Launch:
+        home = cell.home / ".codex"
+        home.mkdir()
+        (home / "config.toml").write_text(tomlkit.dumps(_configuration(task, cell, broker)), encoding="utf-8")
+        (home / "schema.json").write_text(json.dumps(task.schema), encoding="utf-8")
+        arguments = [
+            *_ALWAYS,
+            *("--sandbox", self._sandbox(task, cell)),
+            *("--output-schema", str(home / "schema.json")),
+            *("--output-last-message", str(cell.out / _ANSWER_FILE)),
+            *(("--model", self.settings.model) if self.settings.model else ()),
+            *self.settings.extra_args,
+            "-",
+        ]
+        return Launch(arguments, {"CODEX_HOME": str(home), _TOKEN_VARIABLE: broker.token})
+
+    def _sandbox(self, task: Task, cell: Cell) -> str:
+        if cell.confined:
+            return "danger-full-access"  # Codex's own sandbox cannot start inside ours.
+        return self.settings.sandbox if task.writes else "read-only"
+
+    def report(self, task: Task, cell: Cell, broker: Broker, done: Completed) -> Report:
+        stream = events(done)
+        # Each item's last event says how it stood when the run ended.
+        items = {str(item.get("id")): item for event in stream if (item := table(event, "item"))}
+        calls = [item for item in items.values() if item.get("type") in _TOOL_ITEMS]
+        # Codex prints nothing about some calls that could not start, but the broker saw them asked for.
+        no_tool_ran = bool(calls or broker.relay.tool_calls) and not any(map(_ran, calls))
+        if done.ok:
+            return Report(cell.read(cell.out / _ANSWER_FILE), None, no_tool_ran)
+        said = table(stream[-1], "error").get("message") if stream else None
+        cause = str(said or done.stderr.decode(errors="replace"))
+        return Report(None, failures.exited("codex", done, cause), no_tool_ran)
+
+
+def _ran(call: Document) -> bool:
+    """Codex calls every non-zero exit a failure. Its code is -1 when it could make no process."""
+    code = call.get("exit_code")
+    if call.get("status") == "failed" and isinstance(code, int):
+        its_sandbox_failed = str(call.get("aggregated_output")).startswith("bwrap: ")
+        return code > 0 and code not in NOT_STARTED and not its_sandbox_failed
+    return call.get("status") in ("completed", "in_progress")
+
+
+def _configuration(task: Task, cell: Cell, broker: Broker) -> dict[str, object]:
+    provider = {
+        "name": "broker",
+        "base_url": f"{broker.url}/v1",
+        "wire_api": "responses",
+        "env_key": _TOKEN_VARIABLE,
+        "request_max_retries": 1,
+        "stream_max_retries": 3,
+    }
+    return {
+        "model_provider": "broker",
+        "model_reasoning_effort": task.effort,
+        "approval_policy": "never",
+        "check_for_update_on_startup": False,
+        "web_search": "disabled",
+        # A login shell would replace PATH, and lose the toolchains.
+        "allow_login_shell": False,
+        "analytics": {"enabled": False},
+        "agents": {"enabled": False},
+        "skills": {"include_instructions": False},
+        "shell_environment_policy": {"exclude": [_TOKEN_VARIABLE]},
+        "features": dict.fromkeys(("plugins", "apps", "hooks", "unbounded_connection_retries"), False),
+        "projects": {str(cell.repo.resolve()): {"trust_level": "untrusted"}},
+        "model_providers": {"broker": provider},
+    }

@@ -1,0 +1,76 @@
+"""Any program as the engine: a linter's fixer, a codemod, another agent."""
+
+import os
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from touchstone.config.schema import EngineSettings
+from touchstone.core.answers import Finding, NothingFound, Verdict
+from touchstone.core.errors import TouchstoneError
+from touchstone.engines.common import failures
+from touchstone.ports import engine_answers
+from touchstone.ports.engine import Record
+from touchstone.ports.sandbox import Cell, Command
+
+RESULT_VARIABLE = "TOUCHSTONE_RESULT"
+
+
+class CommandEngine:
+    def __init__(self, settings: EngineSettings) -> None:
+        if not settings.argv:
+            raise TouchstoneError("engine-missing", 'a "command" engine needs argv, the program to run')
+        self._argv = settings.argv
+        self._review_argv = settings.review_argv or []
+        self._timeout = settings.timeout_seconds
+        for program in (self._argv[0], *self._review_argv[:1]):
+            _require(program)
+
+    @property
+    def can_review(self) -> bool:
+        return bool(self._review_argv)
+
+    def audit(self, prompt: str, cell: Cell, record: Record) -> Finding | NothingFound | None:
+        if answer := self._run(self._argv, prompt, cell, record):
+            return engine_answers.parse_finding(answer, f"${RESULT_VARIABLE}")
+        return engine_answers.finding_in_repository(cell)
+
+    def compose(self, prompt: str, schema: Mapping[str, object], cell: Cell, record: Record) -> bytes:
+        return self._run(self._argv, prompt, cell, record)
+
+    def review(self, prompt: str, cell: Cell, record: Record) -> Verdict:
+        if answer := self._run(self._review_argv, prompt, cell, record):
+            return engine_answers.parse_verdict(answer, f"${RESULT_VARIABLE}")
+        raise engine_answers.inconclusive(f"{self._review_argv[0]} wrote no verdict to ${RESULT_VARIABLE}")
+
+    def _run(self, argv: Sequence[str], prompt: str, cell: Cell, record: Record) -> bytes:
+        result = cell.out / "result.json"
+        command = Command(
+            argv,
+            self._timeout,
+            env={RESULT_VARIABLE: str(result)},
+            stdin=prompt.encode(errors="replace"),
+            readable=_named_files(argv),
+        )
+        done = cell.run(command)
+        record.transcript += done.output
+        if done.timed_out:
+            raise failures.timed_out(argv[0], self._timeout)
+        if not done.ok:
+            raise failures.exited(argv[0], done, done.output)
+        return (cell.read(result) or b"").strip()
+
+
+def _require(program: str) -> None:
+    in_working_copy = "/" in program and not program.startswith("/")
+    if not in_working_copy and not shutil.which(program):
+        message = (
+            f"the engine's program {program!r} was not found or is not executable; "
+            "install it, or in a container add it to the member's image"
+        )
+        raise TouchstoneError("engine-missing", message)
+
+
+def _named_files(argv: Sequence[str]) -> list[Path]:
+    # Unlike Path.is_file, this is false for an inline script too long to be a name.
+    return [Path(word) for word in argv if word.startswith("/") and os.path.isfile(word)]  # noqa: PTH113

@@ -1,0 +1,137 @@
+"""What driving Claude Code and Codex has in common."""
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from touchstone.config.schema import EngineSettings
+from touchstone.core.answers import Finding, NothingFound, Verdict
+from touchstone.core.errors import TouchstoneError
+from touchstone.engines.broker.endpoint import Endpoint
+from touchstone.engines.broker.meter import Allowance
+from touchstone.engines.broker.server import Broker
+from touchstone.engines.common import failures
+from touchstone.engines.common.documents import Document, json_object
+from touchstone.engines.common.programs import Program
+from touchstone.ports import engine_answers
+from touchstone.ports.engine import Record
+from touchstone.ports.sandbox import Cell, Command
+from touchstone.system.process import Completed
+
+log = logging.getLogger(__name__)
+# A shell's exit codes for a program that it cannot execute, and for one that it cannot find.
+NOT_STARTED = (126, 127)
+
+
+@dataclass(frozen=True)
+class Task:
+    schema: Mapping[str, object]
+    effort: str
+    allowance: Allowance
+    writes: bool
+
+
+@dataclass(frozen=True)
+class Launch:
+    arguments: Sequence[str]
+    env: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Report:
+    """What the CLI says of its run. `no_tool_ran` when tools were called, and none of them could start."""
+
+    answer: bytes | None
+    failure: TouchstoneError | None
+    no_tool_ran: bool
+
+
+def events(done: Completed) -> list[Document]:
+    """Truncation may have left half a line at the start."""
+    return [event for line in done.stdout.split(b"\n") if (event := json_object(line))]
+
+
+class AgentEngine(ABC):
+    can_review = True
+
+    def __init__(self, settings: EngineSettings, endpoint: Endpoint, program: Program) -> None:
+        self.settings = settings
+        self._endpoint = endpoint
+        self._program = program
+
+    @abstractmethod
+    def launch(self, task: Task, cell: Cell, broker: Broker) -> Launch:
+        """Write the CLI's configuration into the cell, and say how to start it."""
+
+    @abstractmethod
+    def report(self, task: Task, cell: Cell, broker: Broker, done: Completed) -> Report: ...
+
+    def audit(self, prompt: str, cell: Cell, record: Record) -> Finding | NothingFound:
+        allowance = Allowance.for_audit(self.settings.budget)
+        task = Task(engine_answers.FINDING_SCHEMA, self.settings.audit_effort, allowance, writes=True)
+        answer = self._ask(task, prompt, cell, record)
+        try:
+            return engine_answers.parse_finding(self._required(answer), f"{self.settings.name}'s answer")
+        except TouchstoneError:
+            if finding := engine_answers.finding_in_repository(cell):
+                return finding
+            raise
+
+    def compose(self, prompt: str, schema: Mapping[str, object], cell: Cell, record: Record) -> bytes:
+        task = Task(schema, self.settings.audit_effort, Allowance.for_audit(self.settings.budget), writes=True)
+        return self._required(self._ask(task, prompt, cell, record))
+
+    def review(self, prompt: str, cell: Cell, record: Record) -> Verdict:
+        allowance = Allowance.for_review(self.settings.budget)
+        task = Task(engine_answers.VERDICT_SCHEMA, self.settings.review_effort, allowance, writes=False)
+        answer = self._ask(task, prompt, cell, record)
+        return engine_answers.parse_verdict(self._required(answer), f"{self.settings.name}'s answer")
+
+    def _required(self, answer: bytes | None) -> bytes:
+        if not answer:
+            raise engine_answers.inconclusive(f"{self.settings.name} ended without a structured answer")
+        return answer
+
+    def _ask(self, task: Task, prompt: str, cell: Cell, record: Record) -> bytes | None:
+        if not task.allowance.dollars:
+            raise task.allowance.out_of_dollars()
+        broker = Broker(self._endpoint, task.allowance)
+        relay = broker.relay
+        try:
+            with broker:
+                done = cell.run(self._command(self.launch(task, cell, broker), prompt, broker))
+            record.transcript += done.output
+            report = self.report(task, cell, broker, done)
+        finally:
+            record.usage += relay.usage
+            if advice := relay.prices.advice:
+                log.warning("%s", advice)
+            record.transcript += "".join(f"\nbroker: {note}" for note in relay.notes.copy())
+        if failure := relay.halt or self._failure(done, report):
+            raise failure
+        return report.answer
+
+    def _command(self, launch: Launch, prompt: str, broker: Broker) -> Command:
+        return Command(
+            [str(self._program.path), *launch.arguments],
+            self.settings.timeout_seconds,
+            env=launch.env,
+            stdin=prompt.encode(errors="replace"),
+            port=broker.port,
+            readable=[self._program.installation],
+        )
+
+    def _failure(self, done: Completed, report: Report) -> TouchstoneError | None:
+        name = self.settings.name
+        if done.timed_out:
+            return failures.timed_out(name, self.settings.timeout_seconds)
+        if report.failure:
+            return report.failure
+        # The start of truncated output, which we lack, may hold the calls that worked.
+        if report.no_tool_ran and not done.truncated:
+            where = "the errors are in the newest file of the state folder's run-logs/"
+            return engine_answers.inconclusive(
+                f"every tool call of {name} failed to start, so its answer rests on nothing; {where}"
+            )
+        return None

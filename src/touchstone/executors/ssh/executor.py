@@ -1,0 +1,160 @@
+"""The workshop on another machine. Each method is one call of its worker."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from touchstone.config.briefs import BUILTIN, review_brief_path
+from touchstone.config.loop import Loop
+from touchstone.config.phases.loader import pipeline_paths
+from touchstone.config.schema import EngineSettings, SshSettings
+from touchstone.core import limits, sanitize
+from touchstone.core.candidate import Candidate, Verification
+from touchstone.core.errors import Postponed
+from touchstone.core.phase_graph import REPAIR, Phase
+from touchstone.core.run_state import Admission, Analysis, Attachments
+from touchstone.core.usage import Usage
+from touchstone.engines.broker.apis import Anthropic, OpenAi
+from touchstone.executors.ssh.connection import Conversation, bad_reply
+from touchstone.executors.ssh.host import Host
+from touchstone.executors.ssh.messages import Answer, Failure, Method, Request
+from touchstone.executors.ssh.shipping import ship
+from touchstone.executors.ssh.validate_reply import Implausible, checked_analysis, checked_verification
+from touchstone.pipeline import durations
+from touchstone.ports.engine import Record
+from touchstone.system import process
+from touchstone.system.mirror import Mirror
+from touchstone.system.secrets import read_secret
+
+_START_SECONDS = 300
+_ENDPOINT_VARIABLES = {
+    "claude": (Anthropic.url_variable, *Anthropic.account_variables),
+    "codex": (OpenAi.url_variable, *OpenAi.account_variables),
+}
+
+
+@dataclass
+class SshWorkshop:
+    """`engine_settings`, `report` and `book` are as for `LocalWorkshop`."""
+
+    loop: Loop
+    settings: SshSettings
+    mirror: Mirror
+    engine_settings: Callable[[], EngineSettings]
+    report: Callable[[str, Record], None]
+    book: Callable[[str, Phase], None] = lambda *_: None
+    _independent: bool | None = None
+    _shipped: tuple[Admission, str | None] | None = None
+    _spent: Usage = field(default_factory=Usage)
+
+    def is_independent(self) -> bool:
+        if self._independent is None:
+            self._independent = self._ask("is_independent", 0).independent
+        return self._independent
+
+    def check_engine(self) -> None:
+        self._ask("check_engine", 0, **self._engine())
+
+    def attachments(self, admission: Admission) -> Attachments:
+        wanted = self.loop.settings.attachment
+        seconds = durations.of_attachments(self.loop)
+        given = self._ask("attachments", seconds, **self._shipment(admission)).attachments
+        if [heading for heading, _ in given] != [attachment.heading for attachment in wanted]:
+            raise bad_reply(self._host, "attachments that were not asked for")
+        return [(heading, sanitize.shorten(text, 2 * limits.ATTACHMENT_CHARACTERS)) for heading, text in given]
+
+    def step(self, admission: Admission, analysis: Analysis, attachments: Attachments) -> Analysis:
+        assert admission.pipeline
+        phase = admission.pipeline.phase(analysis.at)
+        parts = {"analysis": analysis, "attachments": attachments, **self._shipment(admission), **self._engine()}
+        if "engine" in parts:
+            self.book(REPAIR if analysis.repairing else phase.name, phase)
+        answer = self._ask("step", durations.of_phase(self.loop, phase), **parts)
+        with self._doubting():
+            return checked_analysis(answer.analysis, analysis, self._spent, admission, self.mirror)
+
+    def verify(self, admission: Admission, candidate: Candidate) -> Verification:
+        seconds = durations.of_verifying(self.loop)
+        answer = self._ask("verify", seconds, candidate=candidate, **self._shipment(admission))
+        with self._doubting():
+            return checked_verification(answer.verification, self.loop, candidate, self.mirror)
+
+    def _ask(self, method: Method, seconds: float, **parts: object) -> Answer:
+        request = Request.model_validate(
+            {
+                "method": method,
+                "seconds": self.settings.timeout_seconds or _START_SECONDS + seconds,
+                "state_dir": self.settings.state_dir,
+                "workdir": self.settings.workdir,
+                # What is unset has to stay so: some defaults depend on it.
+                "settings": self.loop.config.settings.model_dump(
+                    mode="json", exclude_unset=True, exclude={"execution"}
+                ),
+                "files": self._briefs(),
+                "loop": self.loop.name,
+                "config_path": self.loop.config_path,
+                **parts,
+            }
+        )
+        conversation = Conversation(self._host, request)
+        try:
+            conversation.hold()
+        finally:
+            answer = self._hear(conversation)
+        if answer is None:
+            raise conversation.trouble()
+        if answer.failure:
+            raise answer.failure.error(f"on {self._host.name}: ")
+        return answer
+
+    def _hear(self, conversation: Conversation) -> Answer | None:
+        """Reports the engine's call, even one whose end was never heard."""
+        calling, call, answer = False, None, None
+        try:
+            for event in conversation.events():
+                calling, call, answer = calling or event.calling, call or event.call, event.answer
+        finally:
+            self._spent = call.usage if call else Usage()
+            if call:
+                self.report(call.phase, Record(call.usage, call.transcript))
+            elif calling and answer is None:
+                self.report("lost", Record(Usage(cost_usd=None), "The host did not say how this call ended."))
+        return answer
+
+    def _engine(self) -> dict[str, object]:
+        try:
+            engine = self.engine_settings()
+        except Postponed as error:
+            return {"spent": Failure.of(error)}
+        # A key that is meant for a gateway must not go to the vendor instead.
+        variables = process.inherited(*_ENDPOINT_VARIABLES.get(engine.name, ()))
+        if engine.key_variable and (key := read_secret(engine.key_variable)):
+            variables[engine.key_variable] = key
+        return {"engine": engine.model_dump(include=set(EngineSettings.model_fields)), "variables": variables}
+
+    def _shipment(self, admission: Admission) -> dict[str, object]:
+        if self._shipped is None or self._shipped[0] != admission:
+            self.is_independent()  # Any call makes the mirror there.
+            self._shipped = (admission, ship(self._host, self.mirror, admission))
+        return {"admission": admission, "harness_commit": self._shipped[1]}
+
+    def _briefs(self) -> dict[str, bytes]:
+        brief, config = self.loop.settings.brief, self.loop.config
+        paths = [] if brief.startswith(BUILTIN) else list(filter(None, (brief, review_brief_path(brief))))
+        paths += [
+            path for loop in config.settings.loop.values() for path in pipeline_paths(config.files, loop.pipeline)
+        ]
+        return {path: content for path in paths if (content := self.loop.config.files.read(path)) is not None}
+
+    @contextmanager
+    def _doubting(self) -> Iterator[None]:
+        try:
+            yield
+        except Implausible as fault:
+            raise bad_reply(self._host, str(fault)) from None
+
+    @cached_property
+    def _host(self) -> Host:
+        return Host(self.settings, Path(self.loop.config.files.describe(".")).absolute())

@@ -1,0 +1,101 @@
+"""What the runner and its worker say to each other: one JSON object to a line."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field
+
+from touchstone import __version__
+from touchstone.core import sanitize
+from touchstone.core.answers import Value
+from touchstone.core.candidate import Candidate, Verification
+from touchstone.core.errors import Blocked, Postponed, TouchstoneError, Transient
+from touchstone.core.run_state import Admission, Analysis
+from touchstone.core.slots import LONGEST_HOLD
+from touchstone.core.usage import Usage
+
+GREETING_START = b"touchstone-worker "
+GREETING = GREETING_START + __version__.encode() + b"\n"
+HEARTBEAT_SECONDS = 5
+SILENCE_SECONDS = 90
+_MESSAGE_CHARACTERS = 20_000
+_MOST_USAGE = 10**12
+
+Method = Literal["is_independent", "check_engine", "attachments", "step", "verify"]
+Word = Annotated[str, Field(pattern=r"^\w[\w.-]{0,99}$")]
+_KINDS: dict[str, type[TouchstoneError]] = {
+    "postponed": Postponed,
+    "blocked": Blocked,
+    "transient": Transient,
+    "failed": TouchstoneError,
+}
+
+
+def _plausible(usage: Usage) -> Usage:
+    amounts = (usage.input_tokens, usage.cached_tokens, usage.output_tokens, usage.cost_usd or 0)
+    if not all(0 <= amount < _MOST_USAGE for amount in amounts):
+        raise ValueError("no call uses this much, or this little")
+    return usage
+
+
+class Failure(Value):
+    kind: Literal["postponed", "blocked", "transient", "failed"]
+    code: Word
+    cause: Word | None = None
+    message: str
+    retry_after: Annotated[float, Field(ge=0)] = 0
+
+    @classmethod
+    def of(cls, error: TouchstoneError) -> Self:
+        kind = next(name for name, kind in _KINDS.items() if isinstance(error, kind))
+        wait = max(error.retry_after, 0) if isinstance(error, Transient) else 0
+        told = {"code": error.code, "cause": error.cause, "message": str(error)}
+        return cls.model_validate({"kind": kind, **told, "retry_after": wait})
+
+    def error(self, prefix: str = "") -> TouchstoneError:
+        error = _KINDS[self.kind](self.code, prefix + sanitize.shorten(self.message, _MESSAGE_CHARACTERS))
+        if isinstance(error, Transient):
+            error.retry_after = min(self.retry_after, LONGEST_HOLD.total_seconds())
+        return error.caused_by(self.cause or self.code)
+
+
+class Request(Value):
+    """`spent` stands in for `engine` once the budget is spent, and matters only if the engine is wanted."""
+
+    method: Method
+    seconds: float
+    state_dir: str
+    workdir: str
+    settings: dict[str, Any]
+    files: dict[str, bytes]
+    loop: str
+    config_path: str | None
+    engine: dict[str, Any] | None = None
+    spent: Failure | None = None
+    variables: dict[str, str] = Field(default={}, repr=False)
+    admission: Admission | None = None
+    harness_commit: str | None = None
+    analysis: Analysis | None = None
+    attachments: tuple[tuple[str, str], ...] = ()
+    candidate: Candidate | None = None
+
+
+class Call(Value):
+    phase: Word
+    usage: Annotated[Usage, AfterValidator(_plausible)]
+    transcript: str
+
+
+class Answer(Value):
+    failure: Failure | None = None
+    independent: bool = False
+    attachments: tuple[tuple[str, str], ...] = ()
+    analysis: Analysis | None = None
+    verification: Verification | None = None
+
+
+class Event(Value):
+    """`calling` comes before an engine's call, so that the runner knows of one whose end it never hears."""
+
+    calling: bool = False
+    call: Call | None = None
+    answer: Answer | None = None

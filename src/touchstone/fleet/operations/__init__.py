@@ -1,0 +1,1 @@
+"""Reads and controls members' containers through Docker."""

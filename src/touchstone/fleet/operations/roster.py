@@ -1,0 +1,32 @@
+"""Members' names, with none of the checks that a missing checkout or a broken setting would fail."""
+
+from collections.abc import Sequence
+from difflib import get_close_matches
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from touchstone.config.toml.document import table
+from touchstone.core.errors import ConfigError, Problem, UsageError
+from touchstone.fleet.project.places import read_document
+
+
+def roster(project_file: Path, patterns: Sequence[str] = ()) -> list[str]:
+    slugs = sorted(table(read_document(project_file, "--project").data.get("member")))
+    if not slugs:
+        message = "it names no member; add one with `touchstone fleet add`, or name another file with --project"
+        raise ConfigError([Problem("no-members", message, path=str(project_file))])
+    return chosen(slugs, patterns, project_file)
+
+
+def chosen(slugs: Sequence[str], patterns: Sequence[str], project_file: Path) -> list[str]:
+    """With no pattern, all of them."""
+    return sorted({slug for pattern in patterns for slug in _matching(pattern, slugs, project_file)} or slugs)
+
+
+def _matching(pattern: str, slugs: Sequence[str], project_file: Path) -> list[str]:
+    found = [slug for slug in slugs if fnmatchcase(slug.lower(), pattern.strip().lower())]
+    if not found:
+        close = get_close_matches(pattern, slugs, n=1)
+        hint = f'did you mean "{close[0]}"?' if close else 'give a slug, or a pattern such as "acme/*"'
+        raise UsageError("unknown-member", f'no member matches "{pattern}"; {hint}', path=str(project_file))
+    return found

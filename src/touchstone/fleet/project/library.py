@@ -1,0 +1,113 @@
+"""The briefs and pipelines beside a project file, which a loop names as `fleet:<path>`."""
+
+import posixpath
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from touchstone.config.briefs import review_brief_path
+from touchstone.config.checks.faults import Fault, quoted
+from touchstone.config.files import FolderFiles
+from touchstone.config.layers import Layer, Stack
+from touchstone.config.phases.loader import DEFAULT_PIPELINE, pipeline_paths
+from touchstone.config.toml.document import plain_text, table
+from touchstone.core import credentials
+from touchstone.core.errors import ConfigError, Problem
+from touchstone.fleet.project.delivery import FOLDER, Delivery
+
+_PREFIX = "fleet:"
+# What takes the place of a file at fault, so that no member reports it again.
+_STAND_INS = {"brief": "builtin:code-audit", "pipeline": DEFAULT_PIPELINE}
+
+
+@dataclass(frozen=True)
+class _ProjectFolder:
+    """Reads each file once, as text with plain line endings. What lies outside the folder is not found."""
+
+    folder: Path
+    contents: dict[str, bytes | None] = field(default_factory=dict)
+    refusals: dict[str, ConfigError] = field(default_factory=dict)
+
+    def read(self, path: str) -> bytes | None:
+        name = posixpath.normpath(path)
+        if name not in self.contents and name not in self.refusals:
+            try:
+                self.contents[name] = self._clean(name) if self._holds(name) else None
+            except ConfigError as error:
+                self.refusals[name] = error
+        if name in self.refusals:
+            raise self.refusals[name]
+        return self.contents[name]
+
+    def describe(self, path: str) -> str:
+        return str(self.folder / path)
+
+    def _holds(self, name: str) -> bool:
+        if not name.isprintable() or {"", "..", ".git"} & set(name.lower().split("/")):
+            return False
+        file = self.folder / name
+        return file.exists() and file.resolve().is_relative_to(self.folder.resolve())
+
+    def _clean(self, name: str) -> bytes | None:
+        content = FolderFiles(self.folder).read(f"./{name}")
+        if content is None:
+            return None
+        text = plain_text(content, self.describe(name))
+        if credentials.find_credentials(text):
+            lines = enumerate(text.split("\n"), 1)
+            number = next((number for number, line in lines if credentials.find_credentials(line)), None)
+            message = "this looks like a credential, and members would be sent it; remove it and revoke it"
+            raise ConfigError([Problem("pasted-credential", message, path=self.describe(name), line=number)])
+        return text.encode()
+
+
+class Library:
+    """Notes what is wrong with a name in `faults`, and what is wrong inside a file in `problems`."""
+
+    def __init__(self, folder: Path) -> None:
+        self.faults: list[Fault] = []
+        self.problems: list[Problem] = []
+        self._files = _ProjectFolder(folder)
+        self._parts: dict[tuple[str, str], dict[str, bytes]] = {}
+
+    def adopt(self, layer: Layer) -> Layer:
+        """The layer with each `fleet:` name replaced by the path that the file has in a member."""
+        loops = table(layer.data.get("loop"))
+        adopted = {
+            name: {**loop, key: self._path_in_member(layer, name, key)}
+            for name, loop in loops.items()
+            for key in _STAND_INS
+            if str(table(loop).get(key)).startswith(_PREFIX)
+        }
+        return self.adopt(replace(layer, data={**layer.data, "loop": loops | adopted})) if adopted else layer
+
+    def delivery(self, layers: Sequence[Layer]) -> Delivery:
+        """What a fragment of these layers needs."""
+        loops = table(Stack(layers).data.get("loop")) if self._parts else {}
+        named = ((key, str(table(loop).get(key))) for loop in loops.values() for key in _STAND_INS)
+        parts = (part for each in named for part in self._parts.get(each, {}).items())
+        return Delivery({FOLDER + name: content for name, content in parts}, self._files.folder)
+
+    def _path_in_member(self, layer: Layer, loop: str, key: str) -> str:
+        name: str = posixpath.normpath(layer.data["loop"][loop][key].removeprefix(_PREFIX).strip())
+        path = FOLDER + name
+        try:
+            if (key, path) not in self._parts:
+                self._parts[key, path] = self._read(key, name)
+        except ConfigError as error:
+            # A pipeline repeats a refusal at its own line, which hides the place to correct.
+            refused = [problem for each in self._files.refusals.values() for problem in each.problems]
+            self.problems += [*refused, *(p for p in error.problems if all(p.code != r.code for r in refused))]
+            return _STAND_INS[key]
+        if self._parts[key, path]:
+            return path
+        message = f"the project's folder has no file {quoted(name)}; put it there, or correct the path"
+        self.faults.append(layer.place(Fault(f"unknown-{key}", ("loop", loop, key), message)))
+        return _STAND_INS[key]
+
+    def _read(self, key: str, name: str) -> dict[str, bytes]:
+        """The file and those that come with it; nothing if it is absent."""
+        if self._files.read(name) is None:
+            return {}
+        others = pipeline_paths(self._files, name) if key == "pipeline" else [review_brief_path(name) or name]
+        return {path: content for path in (name, *others) if (content := self._files.read(path)) is not None}

@@ -1,0 +1,1 @@
+"""Brings each member's repository in line with the project file."""

@@ -1,0 +1,138 @@
+"""Keeps one pull request in step with a member's drift. Every step can be repeated."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+from typing import Literal
+
+from touchstone.config.files import CommitFiles
+from touchstone.fleet.project.fragment import FRAGMENT_PATH
+from touchstone.fleet.project.member import Member
+from touchstone.fleet.sync.branch import PREFIX, TITLE, Branch
+from touchstone.fleet.sync.description import DUPLICATE, WITHDRAWN, content_id, describe, mark_of, marked
+from touchstone.fleet.sync.difference import Difference, differences
+from touchstone.fleet.sync.drift import file_differences
+from touchstone.fleet.sync.duplicates import is_proposal, keep_one
+from touchstone.fleet.sync.onboard import proposed_files
+from touchstone.fleet.sync.upstream import Upstream, open_upstream
+from touchstone.ports.forge import Forge, NewPullRequest, PullRequest
+from touchstone.system.git import TIMEOUT_SECONDS
+
+Outcome = Literal["current", "opened", "updated", "already open", "declined", "closed", "left open"]
+
+_PULL_REQUESTS_SEARCHED = 2000
+_WHY_CLOSED = "The default branch now has the fleet's settings, so this is no longer needed."
+
+
+@dataclass(frozen=True)
+class Proposal:
+    outcome: Outcome
+    url: str | None = None
+    differences: Sequence[Difference] = ()
+    duplicates: Sequence[str] = ()
+    """The addresses of those that were closed."""
+
+
+@dataclass(frozen=True)
+class _Offer:
+    """What the member should be asked to merge."""
+
+    member: Member
+    files: dict[str, bytes | None]
+    body: str
+
+
+def propose(member: Member, fleet: str, *, dry_run: bool = False, git_seconds: float = TIMEOUT_SECONDS) -> Proposal:
+    """A dry run gives the outcome that a real one would, and writes nothing."""
+    with open_upstream(member, git_seconds) as upstream:
+        pull, closed = keep_one(upstream, dry_run=dry_run)
+        proposal = _bring_in_step(member, fleet, upstream, pull, dry_run)
+        if proposal.outcome == "opened" and not dry_run:
+            # Of two that open one at once, the later to finish sees both.
+            pull, closed = keep_one(upstream, dry_run=False)
+            if pull and pull.url != proposal.url:
+                proposal = _bring_in_step(member, fleet, upstream, pull, dry_run)
+        return replace(proposal, duplicates=closed)
+
+
+def _bring_in_step(member: Member, fleet: str, upstream: Upstream, pull: PullRequest | None, dry_run: bool) -> Proposal:
+    wanted, onboarding = proposed_files(member, upstream.files)
+    if not wanted:
+        return Proposal(_withdraw(upstream, pull, dry_run), pull.url) if pull else Proposal("current")
+    found = differences(upstream.files, upstream.settings) + file_differences(member, upstream.files)
+    offer = _Offer(member, wanted, marked(describe(fleet, upstream, wanted, onboarding, found), content_id(member)))
+    if pull:
+        return Proposal(_update(upstream, pull, offer, dry_run), pull.url, found)
+    if refusal := _refusal(member, upstream.forge):
+        return Proposal("declined", refusal.url, found)
+    return Proposal(*_open(upstream, offer, dry_run), found)
+
+
+def _refusal(member: Member, forge: Forge) -> PullRequest | None:
+    """The last proposal, if a person closed it while it held these settings."""
+    content = content_id(member)
+    recent = islice(forge.newest_pull_requests(), _PULL_REQUESTS_SEARCHED)
+    pulls = chain(recent, forge.pull_requests_from(PREFIX + content))
+    last = next((pull for pull in pulls if mark_of(pull.body) != DUPLICATE and is_proposal(pull, forge)), None)
+    if last is None or last.state != "closed":
+        return None
+    return last if (mark_of(last.body) or last.branch.removeprefix(PREFIX)) == content else None
+
+
+def _open(upstream: Upstream, offer: _Offer, dry_run: bool) -> tuple[Outcome, str | None]:
+    name, anothers = _unspent_branch(offer.member, upstream.forge)
+    if anothers:
+        return "already open", anothers.url
+    branch = Branch.fetch(upstream, name)
+    if branch.has_other_work():
+        raise branch.taken()
+    tree = branch.tree_for(offer.files)
+    if dry_run:
+        return "opened", None
+    if not branch.makes(tree):
+        branch.write(tree)
+    return "opened", upstream.forge.create_pull_request(NewPullRequest(name, upstream.branch, TITLE, offer.body)).url
+
+
+def _unspent_branch(member: Member, forge: Forge) -> tuple[str, PullRequest | None]:
+    """A branch with no finished pull request, and the open one that another operator's account made from it."""
+    digest = hashlib.sha256(member.fragment)
+    while True:
+        name = PREFIX + digest.hexdigest()[:12]
+        earlier = forge.pull_requests_from(name)
+        still_open = next((pull for pull in earlier if pull.state == "open"), None)
+        if still_open or not earlier:
+            return name, still_open
+        digest.update(name.encode())
+
+
+def _update(upstream: Upstream, pull: PullRequest, offer: _Offer, dry_run: bool) -> Outcome:
+    branch = Branch.fetch(upstream, pull.branch)
+    described = mark_of(pull.body) == content_id(offer.member)
+    if branch.head and branch.has_other_work():
+        if described or CommitFiles(upstream.mirror, branch.head).read(FRAGMENT_PATH) == offer.member.fragment:
+            return "already open"
+        raise branch.taken()
+    committed = branch.makes(tree := branch.tree_for(offer.files))
+    if committed and described:
+        return "already open"
+    if not dry_run:
+        if not committed:
+            branch.write(tree)
+        upstream.forge.edit_pull_request(pull.number, title=pull.title, body=offer.body, draft=pull.draft)
+    return "updated"
+
+
+def _withdraw(upstream: Upstream, pull: PullRequest, dry_run: bool) -> Outcome:
+    forge, branch = upstream.forge, Branch.fetch(upstream, pull.branch)
+    if branch.has_other_work():
+        return "left open"
+    if not dry_run:
+        # Marked first, so that no interruption can leave it looking like the member's refusal.
+        if mark_of(pull.body) != WITHDRAWN:
+            forge.edit_pull_request(pull.number, title=pull.title, body=marked(pull.body, WITHDRAWN), draft=pull.draft)
+            forge.comment(pull.number, _WHY_CLOSED)
+        forge.close_pull_request(pull.number)
+        branch.delete()
+    return "closed"

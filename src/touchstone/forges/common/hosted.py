@@ -1,0 +1,99 @@
+"""The shapes and small helpers that the GitHub and Gitea adapters share."""
+
+import base64
+import re
+from collections.abc import Iterable
+from urllib.parse import quote, urlsplit
+
+from pydantic import BaseModel
+
+from touchstone.core import sanitize
+from touchstone.core.errors import TouchstoneError, Transient
+from touchstone.forges.common.api import Api
+from touchstone.ports.forge import MOST_DETAIL, Check, CheckState
+from touchstone.system import http, secrets
+from touchstone.system.git import Remote
+
+LABEL_COLOUR = "c5def5"
+WRITING = ("owner", "admin", "write")
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_WORST_FIRST: tuple[CheckState, ...] = ("failure", "pending", "success")
+_STATES: dict[str, CheckState] = {
+    "pending": "pending",
+    "success": "success",
+    "neutral": "success",
+    "skipped": "success",
+}
+
+
+class Account(BaseModel):
+    login: str
+
+
+class Label(BaseModel):
+    name: str
+
+
+class Repository(BaseModel):
+    id: int
+    full_name: str
+
+
+class _Permission(BaseModel):
+    permission: str
+
+
+class Protection(BaseModel):
+    protected: bool
+
+
+def check(name: str, state: CheckState, detail: str | None) -> Check:
+    return Check(name, state, sanitize.shorten(readable(detail or ""), MOST_DETAIL) if state == "failure" else "")
+
+
+def readable(output: str) -> str:
+    return secrets.safe_to_show(_COLOUR.sub("", output))
+
+
+def state_named(word: str) -> CheckState:
+    """An ending that we do not know is not a success."""
+    return _STATES.get(word, "failure")
+
+
+def worst(states: Iterable[CheckState]) -> CheckState:
+    found = set(states)
+    return next((state for state in _WORST_FIRST if state in found), "missing")
+
+
+def may_write(repository: Api, login: str) -> bool:
+    answer = repository.find(_Permission, f"/collaborators/{quote(login, safe='')}/permission")
+    return answer is not None and answer.permission in WRITING
+
+
+def required(value: str | None, key: str, provider: str) -> str:
+    if value is None:
+        raise TouchstoneError("forge-unnamed", f'set forge.{key}, which the provider "{provider}" needs')
+    return value
+
+
+def host_of(url: str) -> str:
+    return urlsplit(url).netloc.lower()
+
+
+def git_remote(url: str, slug: str, token: str, credential_name: str) -> Remote:
+    basic = secrets.remember(base64.b64encode(f"x-access-token:{token}".encode()).decode())
+    return Remote(f"{url}/{slug}.git", f"Basic {basic}", credential_name)
+
+
+def check_can_push(remote: Remote, fix: str) -> None:
+    """Asks what a push asks first. The API tells only the account's rights, and a token may have fewer."""
+    server = http.Server(lambda: {"Authorization": remote.authorization or ""})
+    try:
+        status = server.send("GET", f"{remote.url}/info/refs", {"service": "git-receive-pack"}).status_code
+    except http.Unreachable as error:
+        raise Transient("forge-unavailable", f"cannot reach {remote.url}: {error}") from error
+    if status in (401, 403, 404):
+        message = f"{remote.url} would refuse a push ({status}); {fix}, and the repository must not be archived"
+        raise TouchstoneError("forge-denied", message)
+    if status != 200:
+        raise Transient("forge-unavailable", f"{remote.url} answered {status} when asked about a push")

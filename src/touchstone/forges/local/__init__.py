@@ -1,0 +1,1 @@
+"""A bare git repository as the forge."""

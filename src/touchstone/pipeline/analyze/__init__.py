@@ -1,0 +1,1 @@
+"""The analyze stage: engines make a change and review it."""

@@ -1,0 +1,76 @@
+"""What a phase works with: an engine, in a fresh copy and a fresh home."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+
+from touchstone.config.loop import Loop
+from touchstone.core.errors import Blocked
+from touchstone.core.paths import permits
+from touchstone.core.phase_graph import Phase, Pipeline
+from touchstone.core.run_state import Admission, Analysis, Attachments
+from touchstone.core.usage import Usage
+from touchstone.pipeline.workspace import Workbench
+from touchstone.ports.engine import Engine, Record
+from touchstone.ports.sandbox import Cell, Role
+from touchstone.system.changes import Changes
+from touchstone.system.copies.working_copy import WorkingCopy
+
+log = logging.getLogger(__name__)
+PHASE_VARIABLE = "TOUCHSTONE_PHASE"
+
+
+@dataclass
+class Analyst:
+    """`engine` is held to what is left of the budget. `book` hears of a call before it starts, and `report` after."""
+
+    loop: Loop
+    engine: Callable[[], Engine]
+    bench: Workbench
+    admission: Admission
+    attachments: Attachments
+    report: Callable[[str, Record], None]
+    book: Callable[[str, Phase], None]
+    spent: Usage = field(default_factory=Usage)
+    left_out: Sequence[str] = ()
+
+    @property
+    def pipeline(self) -> Pipeline:
+        assert self.admission.pipeline
+        return self.admission.pipeline
+
+    def tree_before(self, analysis: Analysis) -> str | None:
+        """The files as earlier phases left them; None for the base."""
+        if candidate := analysis.candidate:
+            return Changes.of_patch(self.bench.mirror, candidate.base, candidate.patch).tree
+        return self.admission.revision.tree if self.admission.revision else None
+
+    @contextmanager
+    def calling(
+        self, name: str, phase: Phase, copy: WorkingCopy, *, writable: bool = True
+    ) -> Iterator[tuple[Cell, Record]]:
+        record = Record()
+        with self.bench.cell(copy, Role.AGENT, writable=writable) as cell:
+            self.book(name, phase)
+            try:
+                log.info("%s: %s by %s", self.loop.name, name, self.loop.engine_for(phase).name)
+                yield (
+                    replace(cell, supplies=replace(cell.supplies, env={**cell.supplies.env, PHASE_VARIABLE: name})),
+                    record,
+                )
+            finally:
+                self.spent += record.usage
+                self.report(name, record)
+
+    def changes_allowed(self, phase: Phase, start: str | None, copy: WorkingCopy) -> Changes | None:
+        """The whole change so far; None if this phase added nothing. Refuses what its policy does not allow."""
+        mirror, base, tree = self.bench.mirror, self.admission.base, copy.final_tree()
+        self.left_out = copy.left_out
+        whole = Changes.between(mirror, base, tree)
+        own = [change.path for change in (Changes(mirror, start, tree) if start else whole).files]
+        if own and phase.mutation == "read-only":
+            raise Blocked("read-only-violated", f"{phase.name} is read-only, and changed {own[0]}")
+        if phase.mutation == "allowlist" and (outside := [path for path in own if not permits(phase.allowlist, path)]):
+            raise Blocked("allowlist-violated", f"{phase.name} changed {outside[0]}, which is not on its allowlist")
+        return whole if own else None

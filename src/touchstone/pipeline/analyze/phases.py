@@ -1,0 +1,180 @@
+"""What each kind of phase does: make a change, repair it, review it, or write a document."""
+
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from touchstone.core import limits
+from touchstone.core.answers import Finding, NothingFound
+from touchstone.core.candidate import Candidate, Review
+from touchstone.core.errors import Blocked, TouchstoneError, Transient
+from touchstone.core.phase_graph import REPAIR, Phase
+from touchstone.core.run_state import Analysis, Ending
+from touchstone.pipeline.analyze import prompts
+from touchstone.pipeline.analyze.artifacts import artifact_fault
+from touchstone.pipeline.analyze.authoring import candidate_of, noting_left_out, reason_to_drop, unexplained
+from touchstone.pipeline.analyze.phase_context import Analyst
+from touchstone.pipeline.verify.checks import failing_gate
+from touchstone.pipeline.verify.screening import assessment_of, refuse_credentials_in
+from touchstone.ports import engine_answers
+from touchstone.system.changes import Changes
+
+log = logging.getLogger(__name__)
+Conclusions = Mapping[str, Candidate | Ending | Review | None]
+
+
+@dataclass(frozen=True)
+class PhaseEnd:
+    """`conclusions` replace those fields of the analysis. `approval` says why a person must look first."""
+
+    outcome: str
+    artifact: str = ""
+    conclusions: Conclusions = field(default_factory=dict)
+    approval: str | None = None
+
+
+def _finding(analyst: Analyst, phase: Phase, analysis: Analysis) -> PhaseEnd:
+    prompt = prompts.audit_prompt(analyst.loop, analyst.admission, phase, analysis, analyst.attachments)
+    answer, changes = _write(analyst, phase, phase.name, prompt, analysis)
+    if isinstance(answer, NothingFound):
+        return PhaseEnd("none", answer.summary)
+    if answer and changes is None and (earlier := analysis.candidate):
+        changes = Changes.of_patch(analyst.bench.mirror, earlier.base, earlier.patch)
+    if changes is None or not changes.files:
+        if answer:
+            raise TouchstoneError("contract-inconclusive", "the engine reported a finding, but changed no file")
+        return PhaseEnd("none", "the command changed no file")
+    finding = answer or unexplained(analyst.loop, analyst.admission.revision)
+    return PhaseEnd("proposed", _told(finding), _concluded(analyst, analysis, changes, finding))
+
+
+def repair(analyst: Analyst, phase: Phase, analysis: Analysis) -> PhaseEnd:
+    """One chance, before any review, so that a reviewer reads only the final change. Verify has the last word."""
+    loop, candidate = analyst.loop, analysis.candidate
+    assert candidate
+    if (gate := failing_gate(loop, analyst.bench, candidate)) is None:
+        return PhaseEnd("proposed")
+    unrepaired = PhaseEnd(
+        "proposed", "", {"review": Review(verdict="skipped", reason="A gate failed before the review.")}
+    )
+    try:
+        answer, changes = _write(
+            analyst, phase, REPAIR, prompts.repair_prompt(loop, analyst.admission, phase, analysis, gate), analysis
+        )
+    except TouchstoneError as error:
+        if isinstance(error, Transient | Blocked):
+            raise
+        log.info("%s: the repair failed: %s", loop.name, error)
+        return unrepaired
+    if isinstance(answer, NothingFound) or changes is None or not changes.files:
+        return unrepaired
+    finding = answer or candidate.finding
+    return PhaseEnd("proposed", _told(finding), _concluded(analyst, analysis, changes, finding))
+
+
+def _verdict(analyst: Analyst, phase: Phase, analysis: Analysis) -> PhaseEnd:
+    review = _review(analyst, phase, analysis)
+    # A second opinion on the same patch cannot undo a rejection.
+    standing = analysis.review if analysis.review and analysis.review.verdict == "reject" else review
+    return PhaseEnd(review.verdict, review.reason, {"review": standing})
+
+
+def _document(analyst: Analyst, phase: Phase, analysis: Analysis) -> PhaseEnd:
+    loop, start, engine = analyst.loop, analyst.tree_before(analysis), analyst.engine()
+    prompt = prompts.document_prompt(loop, analyst.admission, phase, analysis, analyst.attachments)
+    with analyst.bench.copy(analyst.admission.base, start) as copy:
+        with analyst.calling(phase.name, phase, copy) as (cell, record):
+            raw = engine.compose(prompt, engine_answers.document_schema(phase), cell, record)
+        changes = analyst.changes_allowed(phase, start, copy)
+    answer = engine_answers.parse_document(raw, phase)
+    refuse_credentials_in(answer.artifact, f"the artifact of {phase.name}")
+    if answer.stop:
+        raise Blocked("phase-stopped", f"{phase.name} stopped the run ({answer.stop}): {answer.artifact}")
+    schema = (
+        analyst.pipeline.texts[phase.json_schema] if phase.json_schema else "{}" if phase.output == "json" else None
+    )
+    if fault := artifact_fault(answer.artifact, phase.required_headings, schema):
+        raise Blocked("artifact-invalid", f"the artifact of {phase.name} is refused: {fault}")
+    conclusions: Conclusions = {}
+    if changes:
+        finding = analysis.candidate.finding if analysis.candidate else _of_document(analyst, phase, answer.artifact)
+        conclusions = _concluded(analyst, analysis, changes, finding) if changes.files else {"candidate": None}
+    approval = answer.approval and f"{phase.name} asks for approval ({answer.approval})"
+    return PhaseEnd(answer.outcome, answer.artifact, conclusions, approval)
+
+
+def _write(
+    analyst: Analyst, phase: Phase, name: str, prompt: str, analysis: Analysis
+) -> tuple[Finding | NothingFound | None, Changes | None]:
+    """The edits of an engine that found nothing are dropped, but can still break its policy."""
+    start, engine = analyst.tree_before(analysis), analyst.engine()
+    with analyst.bench.copy(analyst.admission.base, start) as copy:
+        with analyst.calling(name, phase, copy) as (cell, record):
+            answer = engine.audit(prompt, cell, record)
+        if isinstance(answer, NothingFound) and phase.mutation == "repository-write":
+            return answer, None
+        return answer, analyst.changes_allowed(phase, start, copy)
+
+
+def _concluded(analyst: Analyst, analysis: Analysis, changes: Changes, finding: Finding) -> Conclusions:
+    """A review was of the patch as it was then."""
+    candidate = candidate_of(changes, noting_left_out(finding, analyst.left_out), analyst.admission.revision)
+    ending = reason_to_drop(candidate, changes, analyst.loop, analyst.admission, analyst.bench.mirror)
+    same_patch = analysis.candidate is not None and analysis.candidate.patch == candidate.patch
+    return {
+        "candidate": None if ending else candidate,
+        "ending": ending,
+        "review": analysis.review if same_patch else None,
+    }
+
+
+def _review(analyst: Analyst, phase: Phase, analysis: Analysis) -> Review:
+    loop, bench, candidate = analyst.loop, analyst.bench, analysis.candidate
+    if candidate is None:
+        return Review(verdict="skipped", reason="There is no change to review.")
+    if analysis.review and analysis.review.verdict == "skipped":
+        return analysis.review
+    changes = Changes.of_patch(bench.mirror, candidate.base, candidate.patch)
+    diff = changes.readable_diff()
+    if reason := _reason_to_skip_review(analyst, candidate, changes, diff):
+        return Review(verdict="skipped", reason=reason)
+    engine = analyst.engine()
+    if not engine.can_review:
+        return Review(verdict="skipped", reason="The engine has no reviewer.")
+    with (
+        bench.copy(candidate.base, changes.tree, installed=False) as copy,
+        analyst.calling(phase.name, phase, copy, writable=False) as (cell, record),
+    ):
+        verdict = engine.review(prompts.review_prompt(loop, analyst.admission, phase, analysis, diff), cell, record)
+    return Review(verdict=verdict.verdict, reason=verdict.reason)
+
+
+def _reason_to_skip_review(analyst: Analyst, candidate: Candidate, changes: Changes, diff: str) -> str | None:
+    if assessment_of(analyst.loop, changes, candidate.finding).risk != "low":
+        return "Only low-risk changes are reviewed by an agent. This one is for a person."
+    if len(diff) > limits.REVIEW_CHARACTERS:
+        return f"The diff is too large to review: {len(diff):,} characters, over {limits.REVIEW_CHARACTERS:,}."
+    if b"\nGIT binary patch\n" in candidate.patch:
+        return "The change holds a binary file, which a reviewer cannot read."
+    return None
+
+
+def _of_document(analyst: Analyst, phase: Phase, text: str) -> Finding:
+    """Nobody rated this change, so it is not low risk."""
+    rationale = f"The {phase.name} phase of the loop's pipeline made this change."
+    return unexplained(analyst.loop, None).model_copy(
+        update={"risk": "medium", "summary": text, "rationale": rationale}
+    )
+
+
+def _told(finding: Finding) -> str:
+    told = finding.without_quoted_defect()
+    return f"{told.title}\n\n{told.summary}\n\n{told.rationale}"
+
+
+OUTPUTS: Mapping[str, Callable[[Analyst, Phase, Analysis], PhaseEnd]] = {
+    "finding": _finding,
+    "verdict": _verdict,
+    "markdown": _document,
+    "json": _document,
+}

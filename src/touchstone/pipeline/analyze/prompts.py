@@ -1,0 +1,125 @@
+"""Builds prompts from a brief, the loop's settings and the facts of the run."""
+
+import shlex
+from itertools import islice
+from string import Template
+
+from touchstone.config.briefs import BUILTIN, BUILTIN_BRIEFS, builtin_text, read_brief, review_brief_path
+from touchstone.config.loop import Loop
+from touchstone.config.toml.document import plain_text
+from touchstone.core.candidate import GateResult
+from touchstone.core.phase_graph import Phase
+from touchstone.core.run_state import Admission, Analysis, Attachments
+from touchstone.pipeline.analyze.focus import FOCUS_FILES
+from touchstone.pipeline.verify.gates import enabled_gates
+from touchstone.system import templates
+
+_EARLIER_FINDINGS_SHOWN = 30
+_UNSET = {
+    "project": "this repository",
+    "protected": "CI definitions, secrets, database migrations and schemas, and the files that instruct agents",
+    "ledger": "This project declares no list of known problems.",
+    "register": "This project declares no register of accepted exceptions.",
+    "naming": "This project declares no naming conventions, so follow those that its code keeps.",
+    "rules": "the files that tell contributors and agents how to work here",
+    "decisions": "any records of design decisions",
+    "spec": "the project's own documentation",
+    "writable": "those instruction files",
+    "rules_clause": "",
+    "loop_brief": "",
+}
+
+
+def brief_of(loop: Loop, admission: Admission, phase: Phase) -> str:
+    """Before its placeholders are filled."""
+    if phase.brief:
+        assert admission.pipeline
+        reference, text = phase.brief, admission.pipeline.texts[phase.brief]
+        text = text.replace("$loop_brief", _loop_brief(loop))
+    elif phase.output == "verdict":
+        path = review_brief_path(loop.settings.brief)
+        own = loop.config.files.read(path) if path else None
+        return plain_text(own, path) if path and own else builtin_text("review")
+    else:
+        reference, text = loop.settings.brief, _loop_brief(loop)
+    audits = phase.output == "finding" and reference in (BUILTIN + name for name in BUILTIN_BRIEFS)
+    return f"{text}\n{builtin_text('method')}" if audits else text
+
+
+def audit_prompt(loop: Loop, admission: Admission, phase: Phase, analysis: Analysis, attachments: Attachments) -> str:
+    task = templates.render("task.md.j2", gate=None, revision=admission.revision) if admission.revision else None
+    return _writing_prompt(loop, admission, _briefing(loop, admission, phase, analysis), attachments, task)
+
+
+def repair_prompt(loop: Loop, admission: Admission, phase: Phase, analysis: Analysis, gate: GateResult) -> str:
+    assert analysis.candidate
+    task = templates.render("task.md.j2", gate=gate, command=shlex.join(gate.argv), finding=analysis.candidate.finding)
+    return _writing_prompt(loop, admission, _briefing(loop, admission, phase, analysis), (), task)
+
+
+def review_prompt(loop: Loop, admission: Admission, phase: Phase, analysis: Analysis, diff: str) -> str:
+    """The reviewer gets the claim, the change and its declared inputs, and nothing of the author's session."""
+    assert analysis.candidate
+    brief, finding = _briefing(loop, admission, phase, analysis), analysis.candidate.finding
+    return templates.render("review-prompt.md.j2", brief=brief, finding=finding, diff=diff, harness=admission.harness)
+
+
+def document_prompt(
+    loop: Loop, admission: Admission, phase: Phase, analysis: Analysis, attachments: Attachments
+) -> str:
+    assert admission.pipeline
+    return templates.render(
+        "document-prompt.md.j2",
+        brief=_briefing(loop, admission, phase, analysis),
+        phase=phase,
+        schema=admission.pipeline.texts.get(phase.json_schema or ""),
+        harness=admission.harness,
+        known=[earlier.title for earlier in admission.earlier[:_EARLIER_FINDINGS_SHOWN]],
+        focus=_focus(admission) if not analysis.finished_phases else [],
+        attachments=attachments,
+    )
+
+
+def _loop_brief(loop: Loop) -> str:
+    return plain_text(read_brief(loop.config.files, loop.settings.brief) or b"", loop.settings.brief)
+
+
+def _briefing(loop: Loop, admission: Admission, phase: Phase, analysis: Analysis) -> str:
+    latest = {artifact.phase: artifact for artifact in analysis.artifacts}
+    names = dict.fromkeys([*phase.inputs, *_sent_back_by(phase, analysis)])
+    inputs = [latest[name] for name in names if name in latest]
+    changed = analysis.candidate is not None and phase.output != "verdict"
+    context = templates.render("context.md.j2", issue=admission.issue, inputs=inputs, phase=phase, changed=changed)
+    return f"{_filled(brief_of(loop, admission, phase), loop)}\n\n{context}".strip()
+
+
+def _sent_back_by(phase: Phase, analysis: Analysis) -> list[str]:
+    """On a second visit a phase must learn why, though it cannot declare an input that its first visit lacks."""
+    visits_before = analysis.finished_phases.count(phase.name) - analysis.repairing
+    return [analysis.taken[-1].partition(":")[0]] if visits_before else []
+
+
+def _writing_prompt(loop: Loop, admission: Admission, brief: str, attachments: Attachments, task: str | None) -> str:
+    return templates.render(
+        "audit-prompt.md.j2",
+        brief="\n\n".join(filter(None, (brief, task))),
+        targets=loop.targets if loop.config.settings.target else {},
+        gates=[(placed.folder, shlex.join(placed.gate.argv)) for placed in enabled_gates(loop.targets)],
+        harness=admission.harness,
+        policy=loop.policy,
+        required=loop.settings.require_change_under,
+        focus=[] if task else _focus(admission),
+        earlier=admission.earlier[:_EARLIER_FINDINGS_SHOWN],
+        attachments=attachments,
+    )
+
+
+def _focus(admission: Admission) -> list[str]:
+    return list(islice(admission.focus.files, FOCUS_FILES)) if admission.focus else []
+
+
+def _filled(brief: str, loop: Loop) -> str:
+    given = {name: text for name, text in loop.settings.context.items() if text.strip() or name not in _UNSET}
+    conventions = dict.fromkeys(target.naming for target in loop.targets.values() if target.naming.strip())
+    detected = {"naming": "\n".join(conventions)} if conventions else {}
+    return Template("\n".join(brief.splitlines())).safe_substitute(_UNSET | detected | given).strip()

@@ -1,0 +1,1 @@
+"""Reads from the forge what became of earlier pull requests."""

@@ -1,0 +1,52 @@
+"""Records that a pull request has ended, and keeps its branch in mind until that is cleared away."""
+
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from touchstone.core.outcomes import FindingState
+from touchstone.pipeline.history.conversation import Closing
+from touchstone.state.ledger import FindingRecord, Ledger
+from touchstone.system import clock
+
+_UNTIDIED = "untidied-findings"
+
+
+def merged(finding: FindingRecord, at: datetime | None = None) -> FindingRecord:
+    return _ended(finding, "merged", at)
+
+
+def closed(
+    finding: FindingRecord, how: Closing | None, rejection: str | None, at: datetime | None = None
+) -> FindingRecord:
+    """With no `how`, a person closed it on the forge."""
+    ended = _ended(finding, "reaped" if how == "reap" else "closed", at)
+    if how == "reanalyze":
+        return replace(ended, memory="forgotten")
+    if how == "close" and finding.memory == "forgotten":
+        ended = replace(ended, memory=None)
+    return ended if how == "reap" else replace(ended, rejection=rejection or finding.rejection)
+
+
+def record_ending(ledger: Ledger, finding: FindingRecord) -> None:
+    ledger.set_fact(_UNTIDIED, " ".join(sorted({*_ids(ledger), finding.id})))
+    ledger.save_finding(finding)
+
+
+def untidied(ledger: Ledger) -> list[FindingRecord]:
+    found = filter(None, map(ledger.finding, _ids(ledger)))
+    return [finding for finding in found if finding.state in ("merged", "closed", "reaped")]
+
+
+def mark_tidied(ledger: Ledger, finding: FindingRecord) -> None:
+    ledger.set_fact(_UNTIDIED, " ".join(other for other in _ids(ledger) if other != finding.id))
+
+
+def _ended(finding: FindingRecord, state: FindingState, at: datetime | None) -> FindingRecord:
+    """`at` is the forge's time, which may be ahead of ours."""
+    now = clock.now()
+    ended_at = finding.ended_at or min(at or now, now).astimezone(UTC).isoformat()
+    return replace(finding, state=state, waiting_for=None, trouble=None, ended_at=ended_at)
+
+
+def _ids(ledger: Ledger) -> list[str]:
+    return (ledger.fact(_UNTIDIED) or "").split()

@@ -1,0 +1,94 @@
+"""Brings the ledger up to date with the forge, which it only reads."""
+
+from dataclasses import replace
+from itertools import islice, takewhile
+
+from touchstone.core.errors import TouchstoneError
+from touchstone.core.outcomes import OPEN_STATES
+from touchstone.pipeline.history import conversation, endings, predecessors
+from touchstone.ports.forge import Adapter, PullRequest
+from touchstone.ports.marker import finding_record, marker_of, state_of
+from touchstone.state.ledger import FindingRecord, Ledger
+from touchstone.system.mirror import Mirror
+
+_NEWEST_SEEN = "newest-pull-request"
+_HISTORY = 5_000
+
+
+def learn(forge: Adapter, mirror: Mirror, ledger: Ledger) -> list[PullRequest]:
+    """Gives every open pull request, whoever opened it."""
+    live = {pull.number: pull for pull in forge.open_pull_requests()}
+    for finding in ledger.findings(*OPEN_STATES):
+        assert finding.number
+        pull = live.get(finding.number) or unless_deleted(forge, finding.number)
+        now = _updated(finding, pull, forge) if pull else endings.closed(finding, None, None)
+        if pull and now.state == "closed" and _went_with_its_base(pull, forge):
+            now = replace(now, memory="forgotten")
+        if now.state in OPEN_STATES:
+            ledger.save_finding(now)
+        else:
+            endings.record_ending(ledger, now)
+    # Another host, or this one before it lost its state, may have opened some.
+    seen = int(ledger.fact(_NEWEST_SEEN) or 0)
+    unseen = list(takewhile(lambda pull: pull.number > seen, islice(forge.newest_pull_requests(), _HISTORY)))
+    pulls = {pull.number: pull for pull in (*reversed(unseen), *live.values())}
+    for pull in pulls.values():
+        _take_in(pull, forge, ledger)
+    ended = (unless_deleted(forge, number) for number in predecessors.awaited(ledger) if number not in pulls)
+    predecessors.learn_from(pulls | {pull.number: pull for pull in ended if pull}, forge, mirror, ledger)
+    if unseen:
+        ledger.set_fact(_NEWEST_SEEN, str(unseen[0].number))
+    return list(live.values())
+
+
+def _went_with_its_base(pull: PullRequest, forge: Adapter) -> bool:
+    """A server may close a pull request when its base is deleted, and then nobody has declined it."""
+    return not forge.has_branch(pull.base) and not conversation.closed_by_us(forge.remarks(pull.number), pull.head)
+
+
+def _take_in(pull: PullRequest, forge: Adapter, ledger: Ledger) -> None:
+    marker = marker_of(pull)
+    if marker is None:
+        return
+    found, known = finding_record(pull, marker), ledger.finding(marker.finding)
+    if known and known.number == pull.number:
+        if pull.state != "closed":
+            ledger.save_finding(_updated(known, pull, forge))
+    elif known is None or (known.number or 0) < pull.number:
+        ledger.save_finding(_updated(_inheriting(found, known) if known else found, pull, forge))
+
+
+def _inheriting(found: FindingRecord, known: FindingRecord) -> FindingRecord:
+    """Forgetting lets a change come once more. The answer that it gets this time is to be remembered."""
+    memory = None if known.number and known.memory == "forgotten" else known.memory
+    return replace(found, memory=memory, cleared=known.cleared, follow_ups=max(found.follow_ups, known.follow_ups))
+
+
+def _updated(known: FindingRecord, pull: PullRequest, forge: Adapter) -> FindingRecord:
+    ended_at = known.ended_at if known.state == pull.state else None
+    now = replace(known, state=state_of(pull), draft=pull.draft, ended_at=ended_at)
+    if marker := marker_of(pull):
+        now = _with_revision(now, finding_record(pull, marker), pull)
+    if pull.state == "closed":
+        remarks = forge.remarks(pull.number)
+        how = conversation.closed_by_us(remarks, pull.head)
+        return endings.closed(now, how, conversation.last_words(remarks), pull.ended_at)
+    return endings.merged(now, pull.ended_at) if pull.state == "merged" else now
+
+
+def _with_revision(known: FindingRecord, marked: FindingRecord, pull: PullRequest) -> FindingRecord:
+    """A marker can also be behind the ledger, between our own push and the edit that follows it."""
+    counted = replace(known, follow_ups=max(known.follow_ups, marked.follow_ups))
+    if marked.head == known.head or (marked.head != pull.head and marked.follow_ups <= known.follow_ups):
+        return counted
+    return replace(counted, head=marked.head, risk=marked.risk, proof=marked.proof, fingerprint=marked.fingerprint)
+
+
+def unless_deleted(forge: Adapter, number: int) -> PullRequest | None:
+    """The forge has just listed the others, so a refusal is about this one."""
+    try:
+        return forge.pull_request(number)
+    except TouchstoneError as error:
+        if error.code != "forge-denied":
+            raise
+        return None

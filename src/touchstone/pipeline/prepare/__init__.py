@@ -1,0 +1,1 @@
+"""The prepare stage: installs the dependencies that the gates need."""

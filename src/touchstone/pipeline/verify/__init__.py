@@ -1,0 +1,1 @@
+"""The verify stage: the runner checks a patch on a fresh copy."""

@@ -1,0 +1,109 @@
+"""Runs enabled gates in a working copy."""
+
+import logging
+import posixpath
+import re
+import shlex
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import ExitStack, closing
+from functools import cache
+from typing import NamedTuple
+
+from touchstone.config.loop import WHITESPACE_GATE
+from touchstone.config.schema import Gate, Target
+from touchstone.core.candidate import GateOutcome, GateResult
+from touchstone.core.targets import TEST
+from touchstone.pipeline.workspace import Workbench
+from touchstone.ports.sandbox import Command, Role
+from touchstone.sandbox.launcher import NOT_STARTED
+from touchstone.system.copies.working_copy import WorkingCopy
+from touchstone.system.mirror import Mirror
+from touchstone.system.process import Completed
+
+log = logging.getLogger(__name__)
+_KEPT_CHARACTERS = 20_000
+_TEST_COMMAND = re.compile(
+    r"(?:^|[;&|] *|\s-\w*c |\s-m |\b(?:run|exec|npx|bunx|uvx|yarn|pnpm) (?:-\S+ )*)(?:\S*/)?"
+    r"(?:pytest|py\.test|unittest|tox|nox|jest|vitest|mocha|ava|rspec|phpunit|ctest)(?: |$)"
+    r"|\b(?:node|tsx)\b.* --test(?: |$)"
+    r"|\b(?:npm|pnpm|yarn|bun|deno|go|cargo|dotnet|make|just|mvnw?|gradlew?|mix|swift|manage\.py) "
+    r"(?:[^;&|]* )?(?:tests?|nextest)(?:[: ]|$)"
+    r"|(?:^|\b(?:python[\d.]*|node|sh|bash) )(?:\S*/)?(?:run[_-]?)?tests?(?:[_-]\w+)?\.(?:py|sh|[cm]?js)(?: |$)"
+)
+
+
+class PlacedGate(NamedTuple):
+    target: str
+    folder: str
+    gate: Gate
+
+
+def enabled_gates(targets: Mapping[str, Target]) -> list[PlacedGate]:
+    """The whitespace gate reads the whole change from any folder, so it is listed once."""
+    gates = [
+        PlacedGate(name, posixpath.normpath(posixpath.join(target.path, gate.cwd)), gate)
+        for name, target in targets.items()
+        for gate in target.validation
+        if gate.enabled
+    ]
+    whitespace = [placed for placed in gates if placed.gate.argv == WHITESPACE_GATE.argv]
+    return [*whitespace[:1], *(placed for placed in gates if placed.gate.argv != WHITESPACE_GATE.argv)]
+
+
+def runs_tests(gate: Gate) -> bool:
+    if "capability" in gate.model_fields_set:
+        return gate.capability == TEST
+    return bool(_TEST_COMMAND.search(" ".join(gate.argv)))
+
+
+def run_gates(gates: Sequence[PlacedGate], bench: Workbench, base: str, tree: str) -> Generator[GateResult, None, None]:
+    """On one copy of `tree`, made when a gate first needs it. Close this, if it is not read to its end."""
+    with ExitStack() as stack:
+        copy = cache(lambda: stack.enter_context(bench.copy(base, tree)))
+        for placed in gates:
+            log.info("gate of %s: %s", placed.target, shlex.join(placed.gate.argv))
+            if placed.gate.argv == WHITESPACE_GATE.argv:
+                outcome, output = _check_whitespace(placed, bench.mirror, base, tree)
+            else:
+                outcome, output = _run(placed.gate, placed.folder, copy(), bench)
+            yield GateResult(target=placed.target, argv=tuple(placed.gate.argv), outcome=outcome, output=output)
+
+
+def until_failure(gates: Sequence[PlacedGate], bench: Workbench, base: str, tree: str) -> list[GateResult]:
+    """The last result is the first gate's that did not pass, if there is one."""
+    results = []
+    with closing(run_gates(gates, bench, base, tree)) as running:
+        for result in running:
+            results.append(result)
+            if result.outcome != "passed":
+                break
+    return results
+
+
+def shortened(result: GateResult) -> GateResult:
+    return result.model_copy(update={"output": result.output[-_KEPT_CHARACTERS:]})
+
+
+def _check_whitespace(placed: PlacedGate, mirror: Mirror, base: str, tree: str) -> tuple[GateOutcome, str]:
+    """On the mirror: it runs none of the repository's code, and a large repository is slow to copy."""
+    if placed.folder != "." and placed.folder not in mirror.folders(tree):
+        return "target-missing", f"there is no folder {placed.folder}"
+    done = Mirror(mirror.folder, placed.gate.timeout_seconds).whitespace_check(base, tree)
+    return _outcome(done), done.output
+
+
+def _run(gate: Gate, folder: str, copy: WorkingCopy, bench: Workbench) -> tuple[GateOutcome, str]:
+    if not (copy.path / folder).is_dir():
+        return "target-missing", f"there is no folder {folder}"
+    already = copy.changed_tracked_files()
+    with bench.cell(copy, Role.ONLINE_GATE if gate.network else Role.GATE, folder=folder) as cell:
+        done = cell.run(Command(gate.argv, gate.timeout_seconds, cwd=folder))
+    if done.ok and (changed := [path for path in copy.changed_tracked_files() if path not in already]):
+        return "tracked-files-changed", "it changed " + ", ".join(changed)
+    return _outcome(done), done.output
+
+
+def _outcome(done: Completed) -> GateOutcome:
+    if done.timed_out:
+        return "timeout"
+    return "passed" if done.ok else "command-unavailable" if done.code == NOT_STARTED else "command-failed"

@@ -1,0 +1,134 @@
+"""Checks that a finding's tests fail without its change and pass with it, every time."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from touchstone.config.loop import Loop
+from touchstone.core.answers import Finding
+from touchstone.core.candidate import GateResult
+from touchstone.core.proof import NO_TESTS, FailureKind, Proof
+from touchstone.core.targets import affected
+from touchstone.pipeline.verify.failures import classify
+from touchstone.pipeline.verify.gates import PlacedGate, enabled_gates, runs_tests, until_failure
+from touchstone.pipeline.verify.proof_claim import Claim, Unproven, check_named, claim_of, named_tests
+from touchstone.pipeline.verify.proof_evidence import replay_commands, shown_output
+from touchstone.pipeline.workspace import Workbench
+from touchstone.system.changes import Changes
+from touchstone.system.secrets import safe_to_show
+
+log = logging.getLogger(__name__)
+_PROVES: dict[FailureKind, str] = {
+    "assertion": "The failure was an assertion.",
+    "error": "The failure was an error raised while a test ran, not an assertion.",
+    "unclassified": "The failure is unclassified: the output does not tell whether it was an assertion.",
+}
+_PROVES_NOTHING: dict[FailureKind, str] = {
+    "load": "the tests failed to load or used a name that is missing",
+    "timeout": "the tests timed out",
+    "outside-tests": "the gate failed, but not because a test did",
+}
+
+
+def prove(loop: Loop, bench: Workbench, changes: Changes, finding: Finding) -> Proof:
+    tests = named_tests(finding)
+    if not tests:
+        return NO_TESTS
+    reached = enabled_gates({name: loop.all_targets[name] for name in affected(loop.all_targets, tests)})
+    gates = [placed for placed in reached if runs_tests(placed.gate)]
+    try:
+        check_named(tests, changes)
+        if not gates:
+            return Proof(status="not_applicable", reason="No enabled test gate reaches the named tests.")
+        claim = claim_of(bench.mirror, changes, finding)
+    except Unproven as doubt:
+        return Proof(status="not_proven", reason=safe_to_show(str(doubt)))
+    return _Trial(bench, changes.base, claim, tests).judge(gates, loop.settings.proof_runs)
+
+
+def red_and_green(runs: int) -> Iterator[bool]:
+    """True for a run that must fail. Plain alternation would be fooled by a test that fails every other time."""
+    for pair in range(runs):
+        yield from (False, True) if pair % 2 else (True, False)
+
+
+class _Run(NamedTuple):
+    """The first gate that did not pass, or else the last. `output` is that of every gate that ran."""
+
+    placed: PlacedGate
+    result: GateResult
+    output: str
+
+    @property
+    def passed(self) -> bool:
+        return self.result.outcome == "passed"
+
+
+@dataclass(frozen=True)
+class _Trial:
+    bench: Workbench
+    base: str
+    claim: Claim
+    tests: Sequence[str]
+
+    @property
+    def when_red(self) -> str:
+        return "with the deliberate defect" if self.claim.by_defect else "without the fix"
+
+    @property
+    def when_green(self) -> str:
+        return "without it" if self.claim.by_defect else "with it"
+
+    def judge(self, gates: Sequence[PlacedGate], runs: int) -> Proof:
+        before = self._run(self.claim.before, gates)
+        if not before.passed:
+            where = self.when_red if self.claim.by_defect else "on the base"
+            return self._unproven(f"The existing tests already do not pass {where}.", before)
+        failures: list[tuple[_Run, FailureKind]] = []
+        for number, red in enumerate(red_and_green(runs), start=1):
+            log.info("proof: run %d of %d", number, 2 * runs)
+            run = self._run(self.claim.red if red else self.claim.green, gates)
+            if run.passed == red:
+                return self._unproven(self._surprise(number, red), run)
+            if red:
+                kind = _kind_of(run.result, before.output)
+                if kind in _PROVES_NOTHING:
+                    reason = f"{self.when_red.capitalize()}, {_PROVES_NOTHING[kind]}, which proves nothing."
+                    return self._unproven(reason, run, kind)
+                failures.append((run, kind))
+                gates = [run.placed]
+        return self._proven(*failures[0], runs)
+
+    def _run(self, tree: str, gates: Sequence[PlacedGate]) -> _Run:
+        results = until_failure(gates, self.bench, self.base, tree)
+        return _Run(gates[len(results) - 1], results[-1], "\n".join(result.output for result in results))
+
+    def _surprise(self, number: int, red: bool) -> str:
+        if number == 1:
+            return f"The tests pass even {self.when_red}."
+        if red:
+            return f"The tests are flaky: {self.when_red} they failed at first, and passed in run {number}."
+        return f"The tests are flaky: on the whole change they passed at first, and did not in run {number}."
+
+    def _proven(self, run: _Run, kind: FailureKind, runs: int) -> Proof:
+        start = "The existing tests miss a deliberate defect." if self.claim.by_defect else "The base passes its tests."
+        count = f"{runs} of {runs} runs"
+        result = f"The named tests failed in {count} {self.when_red}, and passed in {count} {self.when_green}."
+        replay = replay_commands(self.base, self.claim, run.placed, self.tests)
+        reason = f"{start} {result} {_PROVES[kind]}"
+        return Proof(status="proven", reason=reason, failure=kind, output=self._shown(run), replay=replay)
+
+    def _unproven(self, reason: str, run: _Run, kind: FailureKind | None = None) -> Proof:
+        replay = replay_commands(self.base, self.claim, run.placed, self.tests)
+        return Proof(status="not_proven", reason=reason, failure=kind, output=self._shown(run), replay=replay)
+
+    def _shown(self, run: _Run) -> str:
+        # A traceback quotes source, and so could quote the defect.
+        return "" if run.passed or self.claim.by_defect else shown_output(run.result.output, self.bench.sandbox.work)
+
+
+def _kind_of(result: GateResult, passing_output: str) -> FailureKind:
+    if result.outcome == "command-failed":
+        return classify(result.output, passing_output)
+    return "timeout" if result.outcome == "timeout" else "outside-tests"

@@ -1,0 +1,1 @@
+"""The interfaces between the pipeline and its adapters."""

@@ -1,0 +1,112 @@
+"""The JSON that an engine answers with: what we ask for, and how we read it."""
+
+from typing import Annotated, TypeVar
+
+from pydantic import Field, TypeAdapter, ValidationError
+
+from touchstone.core.answers import Document, Finding, NothingFound, Verdict
+from touchstone.core.errors import TouchstoneError
+from touchstone.core.phase_graph import Phase
+from touchstone.ports.sandbox import Cell
+from touchstone.system.copies.working_copy import FINDING_FILE
+
+Answer = TypeVar("Answer")
+_FINDING: TypeAdapter[Finding | NothingFound] = TypeAdapter(
+    Annotated[Finding | NothingFound, Field(discriminator="status")]
+)
+
+
+def _strict_object(**properties: object) -> dict[str, object]:
+    """OpenAI's strict mode wants one flat object in which every property is required."""
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }
+
+
+def _text(description: str) -> dict[str, str]:
+    return {"type": "string", "description": description}
+
+
+FINDING_SCHEMA = _strict_object(
+    status={
+        **_text("proposed: you changed files. none: you did not, and only summary is read."),
+        "enum": ["proposed", "none"],
+    },
+    risk={**_text("The harm if the change is wrong."), "enum": ["low", "medium", "high"]},
+    title=_text("The defect, in one line."),
+    commit_subject=_text("Imperative, at most 72 characters."),
+    summary=_text("What you changed, or what you examined if you changed nothing."),
+    rationale=_text("The evidence for the defect, and why this change is right."),
+    tests={
+        "type": "array",
+        "items": {"type": "string"},
+        "description": "The test files in your change that show the defect. It may be empty.",
+    },
+    defect={
+        "description": "For a change to tests alone: a small fault that only the new tests catch. Otherwise null.",
+        "anyOf": [
+            _strict_object(
+                path=_text("A file that is not a test."),
+                find=_text("Text that is in that file exactly once."),
+                replace=_text("The faulty text to put in its place."),
+            ),
+            {"type": "null"},
+        ],
+    },
+)
+VERDICT_SCHEMA = _strict_object(
+    verdict={"type": "string", "enum": ["approve", "reject"]},
+    reason=_text("Why, for the maintainer who decides."),
+)
+
+
+def document_schema(phase: Phase) -> dict[str, object]:
+    return _strict_object(
+        outcome={"type": "string", "enum": [transition.outcome for transition in phase.transitions]},
+        artifact=_text("Your document."),
+        approval={"type": ["string", "null"], "enum": [*phase.approval_conditions, None]},
+        stop={"type": ["string", "null"], "enum": [*phase.stop_conditions, None]},
+    )
+
+
+def parse_document(answer: bytes, phase: Phase) -> Document:
+    document = _parse(TypeAdapter(Document), answer, f"the answer of {phase.name} is not valid")
+    declared: dict[str, list[str | None]] = {
+        "outcome": [transition.outcome for transition in phase.transitions],
+        "approval": [*phase.approval_conditions, None],
+        "stop": [*phase.stop_conditions, None],
+    }
+    for key, choices in declared.items():
+        if getattr(document, key) not in choices:
+            raise inconclusive(f"{phase.name} gave the {key} {getattr(document, key)!r:.80}, which it does not declare")
+    return document
+
+
+def inconclusive(message: str) -> TouchstoneError:
+    return TouchstoneError("contract-inconclusive", message)
+
+
+def parse_finding(answer: bytes, source: str) -> Finding | NothingFound:
+    finding = _parse(_FINDING, answer, f"{source} is not a valid finding")
+    return finding.without_quoted_defect() if isinstance(finding, Finding) else finding
+
+
+def parse_verdict(answer: bytes, source: str) -> Verdict:
+    return _parse(TypeAdapter(Verdict), answer, f"{source} is not a valid verdict")
+
+
+def finding_in_repository(cell: Cell) -> Finding | NothingFound | None:
+    """Briefs written for touchstone-agent have the agent leave its finding in a file."""
+    answer = cell.read(cell.repo / FINDING_FILE)
+    return None if answer is None else parse_finding(answer, FINDING_FILE)
+
+
+def _parse(kind: TypeAdapter[Answer], answer: bytes, complaint: str) -> Answer:
+    try:
+        return kind.validate_json(answer.decode("utf-8-sig", errors="replace"))
+    except ValidationError as error:
+        faults = (": ".join([*map(str, fault["loc"][-1:]), fault["msg"][:200]]) for fault in error.errors())
+        raise inconclusive(f"{complaint} ({'; '.join(faults)})") from None

@@ -1,0 +1,143 @@
+"""The warden's life: start the command confined, wait, then end every process that is left."""
+
+from __future__ import annotations
+
+import _thread
+import marshal
+import os
+import sys
+import time
+
+from touchstone.sandbox.launcher import NOT_CONFINED, NOT_STARTED, kernel, landlock, namespaces, processes, seccomp
+from touchstone.sandbox.launcher.disk import DiskWatch
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+    from typing import NoReturn
+
+    from touchstone.sandbox.launcher.launch_request import LandlockRules, Order
+    from touchstone.sandbox.launcher.relay import Relay
+    from touchstone.sandbox.launcher.supervisor import Supervisor
+else:
+    import _signal as signal  # The same, without the enums that take as long to load as all the rest.
+
+_LINUX = sys.platform == "linux"
+
+
+def main() -> NoReturn:
+    """Takes three descriptors: the order, a pipe that closes when the runner dies, and a pipe to report on."""
+    order_handle, lifeline, report = map(int, sys.argv[1:])
+    with os.fdopen(order_handle, "rb") as file:
+        order: Order = marshal.loads(file.read())
+    for handle in (lifeline, report):
+        os.set_inheritable(handle, False)
+    if _LINUX:
+        kernel.prctl(kernel.PR_SET_CHILD_SUBREAPER, 1)
+    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+    port, supervisor = _relay_for(order["landlock"]), _supervisor_for(order["landlock"])
+    disk = DiskWatch(order["disk"], order["user"])
+    command = os.fork()
+    if command == 0:
+        _become_command(order, port, supervisor)
+    _thread.start_new_thread(_stop_with_runner, (lifeline,))
+    _thread.start_new_thread(_stop_at_disk_limit, (disk, report))
+    for helper in (port, supervisor):
+        if helper:
+            helper.start()
+
+    def finish(code: int) -> NoReturn:
+        _end_processes(command)
+        os.write(report, disk.check_after_end() or b"")
+        os._exit(code)
+
+    signal.signal(signal.SIGTERM, lambda *_: finish(128 + signal.SIGTERM))
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTERM})
+    finish(kernel.exit_code_of(command))
+
+
+def _become_command(order: Order, port: Relay | None, supervisor: Supervisor | None) -> NoReturn:
+    code, action = NOT_CONFINED, "confine"
+    try:
+        os.setsid()
+        _confine(order, port, supervisor)
+        code, action = NOT_STARTED, "start"
+        signal.pthread_sigmask(signal.SIG_SETMASK, set())
+        for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+            signal.signal(ignored_by_python, signal.SIG_DFL)
+        os.chdir(order["cwd"])
+        os.execvpe(order["argv"][0], order["argv"], order["env"])
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or error
+        print(f"cannot {action} {order['argv'][0]}: {reason}", file=sys.stderr, flush=True)
+    finally:
+        os._exit(code)
+
+
+def _confine(order: Order, port: Relay | None, supervisor: Supervisor | None) -> None:
+    if (user := order["user"]) is not None:
+        os.setgroups([])
+        os.setgid(user)
+        os.setuid(user)
+        kernel.drop_privileges()
+    if (rules := order["landlock"]) is not None:
+        if rules["namespaces"]:
+            namespaces.enter(rules, order["disk"]["max_bytes"])
+        if port:
+            port.offer()
+        kernel.drop_privileges()
+        landlock.restrict(rules)
+        listener = seccomp.restrict(rules)
+        if supervisor:
+            supervisor.offer(listener)
+    if _LINUX:
+        kernel.prctl(kernel.PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def _relay_for(rules: LandlockRules | None) -> Relay | None:
+    port = rules["port"] if rules and rules["namespaces"] and not rules["online"] else None
+    if not port:
+        return None
+    from touchstone.sandbox.launcher.relay import Relay  # noqa: PLC0415 - only an agent has a port
+
+    return Relay(port)
+
+
+def _supervisor_for(rules: LandlockRules | None) -> Supervisor | None:
+    if not rules or rules["namespaces"]:
+        return None
+    from touchstone.sandbox.launcher.supervisor import Supervisor  # noqa: PLC0415 - most hosts have namespaces
+
+    return Supervisor(rules)
+
+
+def _stop_at_disk_limit(disk: DiskWatch, report: int) -> None:
+    try:
+        while not (verdict := disk.check()):
+            time.sleep(disk.pause)
+        os.write(report, verdict)
+    finally:
+        # Also when the check itself failed: no command runs unwatched.
+        os.kill(os.getpid(), signal.SIGTERM)
+
+
+def _stop_with_runner(lifeline: int) -> None:
+    os.read(lifeline, 1)
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
+def _end_processes(command: int) -> None:
+    """Orphans become the warden's children, so ending its children until it has none ends them all."""
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    try:
+        os.killpg(command, signal.SIGKILL)
+    except (ProcessLookupError, PermissionError):
+        pass
+    try:
+        while _LINUX:
+            while os.waitpid(-1, os.WNOHANG)[0]:
+                pass
+            for child in processes.children():
+                os.kill(child, signal.SIGKILL)
+    except ChildProcessError:
+        pass

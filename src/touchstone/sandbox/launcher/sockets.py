@@ -1,0 +1,131 @@
+"""Makes and connects the TCP sockets of an offline command that shares the machine's network.
+
+Landlock's rules name ports and not addresses, and before Linux 6.7 it has none. So the command makes and connects
+no socket itself. Its sockets are tied to the loopback device, and reach only the broker and its own servers.
+"""
+
+from __future__ import annotations
+
+import _socket
+import _thread
+import errno
+import os
+
+from touchstone.sandbox.launcher import kernel, landlock
+from touchstone.sandbox.launcher.calls import Call, refusal
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from touchstone.sandbox.launcher.launch_request import LandlockRules
+
+# Addresses are compared as IPv6. One of all zeros also means this machine.
+_IPV4 = bytes(10) + b"\xff\xff"
+_BROKER = _IPV4 + bytes([127, 0, 0, 1])
+_LOCAL = (_IPV4 + bytes([127]), _IPV4 + bytes(4), bytes(15) + b"\1", bytes(16))
+_ADDRESS_BYTES = 128
+_SO_BINDTODEVICE = 25
+_LISTENING = "0A"
+# The warden does not learn when a socket is closed unused, so it keeps only the newest.
+_MOST_HELD = 256
+
+
+class Sockets:
+    """Sockets are known by inode.
+
+    The warden holds its copy of one only until that is connected, bound or listening, so that the command's `close`
+    really closes it.
+    """
+
+    def __init__(self, rules: LandlockRules) -> None:
+        self._rules = rules
+        self._held: dict[int, _socket.socket] = {}
+        self._released: set[int] = set()
+        self._connected: set[int] = set()
+
+    def create(self, call: Call) -> None:
+        made = self._new(call.integer(0), call.integer(1))
+        self._held[os.fstat(made.fileno()).st_ino] = made
+        call.finish_with(made.fileno(), call.integer(1))
+        if len(self._held) > _MOST_HELD:
+            self._release(next(iter(self._held)))
+
+    def bind_or_listen(self, call: Call) -> None:
+        self._release(_inode(call))
+        call.proceed()
+
+    def connect(self, call: Call) -> None:
+        inode = _inode(call)
+        address = call.memory(1, min(max(call.integer(2), 0), _ADDRESS_BYTES))
+        family = int.from_bytes(address[:2], "little")
+        if inode in self._connected:
+            raise refusal(errno.EISCONN)
+        if family in (kernel.AF_INET, kernel.AF_INET6):
+            host = _IPV4 + address[4:8] if family == kernel.AF_INET else address[8:24]
+            self._check(inode, host, int.from_bytes(address[2:4], "big"))
+            if inode in self._held or inode in self._released:
+                _thread.start_new_thread(self._connect, (call, self._take(call, inode, family), address))
+                return
+        # What is left is not TCP. Were a TCP socket swapped in, Landlock would refuse it.
+        if self._rules["abi"] < landlock.NETWORK_ABI:
+            raise refusal(errno.EACCES)
+        call.proceed()
+
+    def _check(self, inode: int, host: bytes, port: int) -> None:
+        if host == _BROKER and port == self._rules["port"]:
+            return
+        is_local = host.startswith(_LOCAL)
+        if not (is_local and (listeners := set(_listeners(port))) and listeners <= self._released):
+            self._release(inode)
+            raise refusal(errno.ECONNREFUSED if is_local else errno.ENETUNREACH)
+
+    def _take(self, call: Call, inode: int, family: int) -> _socket.socket:
+        """The caller's socket. One that the warden no longer holds is replaced by a new one."""
+        if inode in self._held:
+            return self._held.pop(inode)
+        with open(f"/proc/{call.thread}/fdinfo/{call.integer(0)}") as details:
+            flags = int(details.read().partition("flags:")[2].split()[0], 8)
+        made = self._new(family, flags)
+        call.replace(call.integer(0), made.fileno(), flags)
+        return made
+
+    def _connect(self, call: Call, socket: _socket.socket, address: bytes) -> None:
+        inode, result = os.fstat(socket.fileno()).st_ino, 0
+        try:
+            kernel.call("connect", socket.fileno(), address, len(address))
+        except OSError as error:
+            result = error.errno or errno.EIO
+        socket.close()
+        (self._connected if result in (0, errno.EINPROGRESS) else self._released).add(inode)
+        call.finish(result)
+
+    def _new(self, family: int, flags: int) -> _socket.socket:
+        made = _socket.socket(family, kernel.SOCK_STREAM | flags & os.O_NONBLOCK)
+        # Undoing this takes a capability, so no packet of this socket can leave the machine or arrive from another.
+        made.setsockopt(_socket.SOL_SOCKET, _SO_BINDTODEVICE, b"lo")
+        return made
+
+    def _release(self, inode: int) -> None:
+        if inode in self._held:
+            self._held.pop(inode).close()
+            self._released.add(inode)
+
+
+def _inode(call: Call) -> int:
+    try:
+        return os.stat(f"/proc/{call.thread}/fd/{call.integer(0)}").st_ino
+    except FileNotFoundError:
+        raise refusal(errno.EBADF) from None
+
+
+def _listeners(port: int) -> Iterator[int]:
+    """Every socket that listens on `port`, at any address. The kernel lists listeners first."""
+    for table in filter(os.path.exists, ("/proc/net/tcp", "/proc/net/tcp6")):
+        with open(table) as rows:
+            next(rows)
+            for fields in map(str.split, rows):
+                if fields[3] != _LISTENING:
+                    break
+                if fields[1].endswith(f":{port:04X}"):
+                    yield int(fields[9])

@@ -1,0 +1,35 @@
+"""Makes cells under one confinement."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from touchstone.core import limits
+from touchstone.ports.sandbox import Cell, Confinement, Role, Supplies
+from touchstone.system import folders
+
+_NONE = Supplies()
+# A read-only copy belongs to the runner, and git distrusts another user's repository.
+_GIT_CONFIG = "[safe]\ndirectory = *\n[user]\nname = Touchstone\nemail = touchstone@noreply.invalid\n"
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    confinement: Confinement
+    work: Path
+    max_disk_mib: int = limits.DISK_MIB
+
+    @property
+    def is_independent(self) -> bool:
+        """Whether nothing that an agent started can still be running, or reach a copy, when the gates run."""
+        return self.confinement.ends_everything
+
+    @contextmanager
+    def cell(self, repo: Path, role: Role, *, writable: bool = True, supplies: Supplies = _NONE) -> Iterator[Cell]:
+        with folders.scratch(self.work, "cell") as folder:
+            cell = Cell(self.confinement, role, repo, folder, writable, supplies, self.max_disk_mib)
+            for private in (cell.home, cell.tmp, cell.out):
+                private.mkdir(mode=0o700)
+            (cell.home / ".gitconfig").write_text(_GIT_CONFIG)
+            yield cell

@@ -1,0 +1,1 @@
+"""Adapters that give a loop reported problems to work on."""

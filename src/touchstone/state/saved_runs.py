@@ -1,0 +1,98 @@
+"""Finds and keeps the runs that stopped short of publishing."""
+
+from contextlib import suppress
+from typing import Literal
+
+from pydantic import ValidationError
+
+from touchstone.core.answers import Value
+from touchstone.core.candidate import Verification
+from touchstone.core.errors import TouchstoneError, UsageError
+from touchstone.core.run_state import EarlierFinding, Progress
+from touchstone.state.folder import KEPT_FILES, StateFolder, newest_first
+from touchstone.state.store import Desk
+from touchstone.system.secrets import safe_to_show
+
+_GATE_LOG_CHARACTERS = 20_000
+
+
+class Kept(Value):
+    """`verification` is what this machine saw at the time. It is for reading: publishing verifies again."""
+
+    id: str
+    origin: Literal["rehearsed", "imported", "paused"]
+    progress: Progress
+    verification: Verification | None = None
+
+
+def keep(state: StateFolder, kept: Kept) -> None:
+    if verification := kept.verification:
+        logs = ((gate, safe_to_show(gate.output)[-_GATE_LOG_CHARACTERS:]) for gate in verification.gates)
+        gates = tuple(gate.model_copy(update={"output": log}) for gate, log in logs)
+        kept = kept.model_copy(update={"verification": verification.model_copy(update={"gates": gates})})
+    state.keep_candidate(kept.id, kept.model_dump_json().encode())
+
+
+def keep_rehearsal(desk: Desk, progress: Progress, verification: Verification, name: str) -> str:
+    """Gives its id. An id that a person may have inspected never comes to mean another change."""
+    candidate = progress.analysis.candidate
+    assert candidate
+    if (earlier := kept_as(desk, name)) and earlier.progress.analysis.candidate != candidate:
+        name = candidate.digest[:12]
+    keep(desk.repository.state, Kept(id=name, origin="rehearsed", progress=progress, verification=verification))
+    _remove_old(desk, name)
+    return name
+
+
+def _remove_old(desk: Desk, newest: str) -> None:
+    """Only a dry run's or a published one: a shadow loop never finds its change again, and an import cannot."""
+    state = desk.repository.state
+    others = newest_first(file for file in state.candidates.glob("*.json") if file.stem != newest)
+    for file in others[KEPT_FILES - 1 :]:
+        finding = desk.ledger.finding(file.stem)
+        if finding and finding.state == "shadowed":
+            continue
+        with suppress(TouchstoneError):
+            if (finding and finding.url) or ((kept := _stored(state, file.stem)) and kept.origin == "rehearsed"):
+                file.unlink()
+
+
+def without_lost(earlier: tuple[EarlierFinding, ...], desk: Desk) -> tuple[EarlierFinding, ...]:
+    """A shadowed change whose candidate is gone, as after restoring an early backup, may be found again."""
+    folder = desk.repository.state.candidates
+    return tuple(each for each in earlier if each.state != "shadowed" or (folder / f"{each.id}.json").exists())
+
+
+def kept_as(desk: Desk, name: str) -> Kept | None:
+    return paused_runs(desk).get(name) or _stored(desk.repository.state, name)
+
+
+def kept_named(desk: Desk, start: str) -> Kept:
+    """By its id, or the start of it."""
+    names = sorted({*paused_runs(desk), *(file.stem for file in desk.repository.state.candidates.glob("*.json"))})
+    fitting = [name for name in names if start.strip() and name.startswith(start.strip())]
+    if len(fitting) > 1:
+        raise UsageError("unknown-candidate", f'"{start}" fits several candidates: {", ".join(fitting)}')
+    if kept := next((kept_as(desk, name) for name in fitting), None):
+        return kept
+    known = f"these are: {', '.join(names)}" if names else "`touchstone run LOOP --dry-run` makes one"
+    raise UsageError("unknown-candidate", f'"{start}" is not a rehearsed, imported or paused run here; {known}')
+
+
+def paused_runs(desk: Desk) -> dict[str, Kept]:
+    return {
+        progress.ticket: Kept(id=progress.ticket, origin="paused", progress=progress)
+        for progress in desk.docket.unfinished()
+        if progress.ticket and progress.analysis.waiting
+    }
+
+
+def _stored(state: StateFolder, name: str) -> Kept | None:
+    file = state.candidates / f"{name}.json"
+    try:
+        return Kept.model_validate_json(file.read_bytes())
+    except FileNotFoundError:
+        return None
+    except ValidationError:
+        message = "this kept candidate cannot be read; delete it, and rehearse or import it again"
+        raise TouchstoneError("candidate-damaged", message, path=str(file)) from None

@@ -1,0 +1,1 @@
+"""Throwaway working copies, and what an agent changed in one."""

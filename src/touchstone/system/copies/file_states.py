@@ -1,0 +1,101 @@
+"""Records a folder's files, to tell later by their content which of them changed. Links are never followed."""
+
+import hashlib
+import os
+import stat
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from touchstone.core.patches.risk import EXECUTABLE, FILE, SYMLINK
+
+FOLDER, REPOSITORY, SPECIAL, UNREADABLE = "folder", "repository", "special", "unreadable"
+STORABLE = (FILE, EXECUTABLE, SYMLINK)
+_CHUNK_BYTES = 1 << 16
+
+
+class FileState(NamedTuple):
+    """`mode` is git's, or one of the words above. No program can set `changed_at`, the inode's change time."""
+
+    mode: str
+    size: int = 0
+    inode: int = 0
+    changed_at: int = 0
+
+
+class Snapshot:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        found = dict(walk(root, lambda _: True))
+        self.folders = {path for path, state in found.items() if state.mode == FOLDER}
+        self.files = {path: state for path, state in found.items() if state.mode in STORABLE}
+        self.digests = {path: digest(root, path, state) for path, state in self.files.items()}
+        # A second write within one tick of the file system's clock leaves the change time as it was.
+        self._last_tick = max((state.changed_at for state in self.files.values()), default=0)
+
+    def same_content(self, path: str, now: FileState) -> bool:
+        then = self.files[path]
+        if now.mode not in STORABLE or now.size != then.size or (now.mode == SYMLINK) != (then.mode == SYMLINK):
+            return False
+        if now == then and then.changed_at < self._last_tick:
+            return True
+        try:
+            return digest(self.root, path, now) == self.digests[path]
+        except OSError:
+            return False
+
+    def is_unchanged(self, path: str, now: FileState | None) -> bool:
+        return now is not None and now.mode == self.files[path].mode and self.same_content(path, now)
+
+
+def walk(root: Path, enters: Callable[[str], bool]) -> Iterator[tuple[str, FileState]]:
+    """All but the root's own `.git`. A folder that cannot be listed comes a second time, as unreadable."""
+    pending = [""]
+    while pending:
+        prefix = pending.pop()
+        try:
+            with os.scandir(f"{root}/{prefix}") as entries:
+                states = [(prefix + entry.name, _state(entry)) for entry in entries]
+        except OSError:
+            yield prefix.rstrip("/") or ".", FileState(UNREADABLE)
+            continue
+        for path, state in states:
+            if state.mode == FOLDER and enters(path):
+                pending.append(f"{path}/")
+            if path != ".git":
+                yield path, state
+
+
+def read(root: Path, path: str, state: FileState) -> bytes:
+    return b"".join(_chunks(root, path, state))
+
+
+def digest(root: Path, path: str, state: FileState) -> bytes:
+    hasher = hashlib.sha256()
+    for chunk in _chunks(root, path, state):
+        hasher.update(chunk)
+    return hasher.digest()
+
+
+def _chunks(root: Path, path: str, state: FileState) -> Iterator[bytes]:
+    if state.mode == SYMLINK:
+        yield os.readlink(os.fsencode(f"{root}/{path}"))  # noqa: PTH115 - a Path would tidy the target
+        return
+    handle, left = os.open(f"{root}/{path}", os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), state.size
+    try:
+        while left and (chunk := os.read(handle, min(left, _CHUNK_BYTES))):
+            left -= len(chunk)
+            yield chunk
+    finally:
+        os.close(handle)
+
+
+def _state(entry: os.DirEntry[str]) -> FileState:
+    if entry.name == ".git":
+        return FileState(REPOSITORY)
+    status = entry.stat(follow_symlinks=False)
+    if stat.S_ISREG(status.st_mode):
+        mode = EXECUTABLE if status.st_mode & stat.S_IXUSR else FILE
+    else:
+        mode = {stat.S_IFDIR: FOLDER, stat.S_IFLNK: SYMLINK}.get(stat.S_IFMT(status.st_mode), SPECIAL)
+    return FileState(mode, status.st_size, status.st_ino, status.st_ctime_ns)

@@ -1,0 +1,1 @@
+"""What a wake does: it runs the jobs that are due, and looks after open pull requests."""

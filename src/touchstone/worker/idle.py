@@ -1,0 +1,51 @@
+"""Decides, after a wake that did nothing, how long later wakes may skip their work."""
+
+from datetime import timedelta
+from pathlib import Path
+
+from touchstone.app.repository import in_container
+from touchstone.config.files import FolderFiles
+from touchstone.config.locate import usual_places
+from touchstone.core.outcomes import OPEN_STATES
+from touchstone.pipeline.history import endings
+from touchstone.state.store import Desk
+from touchstone.system import clock, idle_cache
+from touchstone.system.secrets import safe_to_show
+from touchstone.worker.pull_requests import closed_requests
+from touchstone.worker.schedule import standings
+from touchstone.worker.wake import reason_to_wait, stopped_by_workflows
+
+# So that the report stays fresh, and a timer's log is rotated.
+_LONGEST_REST = timedelta(hours=6)
+
+
+def rest_if_idle(desk: Desk, only: str | None, stamps: dict[str, str | None]) -> None:
+    """`stamps` were taken before the wake read those files, so a write during it ends the rest at once."""
+    repository, now = desk.repository, clock.now()
+    files = repository.config.files
+    # A container must ask the forge whether its configuration has changed.
+    if in_container() or not isinstance(files, FolderFiles) or repository.config.warnings or _is_occupied(desk):
+        return
+    loops = [loop for loop in standings(desk, now) if only in (None, loop.name)]
+    if not loops or any(loop.pause for loop in loops):
+        return
+    until = min([now + _LONGEST_REST, *(loop.next_due for loop in loops if loop.next_due)])
+    assert repository.checkout
+    markers = (folder / ".git" for folder in (repository.checkout, Path.cwd(), *Path.cwd().parents))
+    present = {str(path): path.exists() for path in (*usual_places(), *markers, repository.state.report)}
+    unread = (path for path, content in files.seen.items() if content is None)
+    absent = [repository.state.pause_file, repository.state.setbacks, *unread]
+    idle_cache.begin(
+        until.timestamp(),
+        [safe_to_show(f"{loop.name}: {reason_to_wait(loop, now)}") for loop in loops],
+        contents={path: content for path, content in files.seen.items() if content is not None},
+        stamps=stamps,
+        present=present | dict.fromkeys(map(str, absent), False),
+    )
+
+
+def _is_occupied(desk: Desk) -> bool:
+    docket, ledger = desk.docket, desk.ledger
+    tasks = docket.requests() or docket.publications()
+    watched = ledger.findings(*OPEN_STATES) or endings.untidied(ledger) or closed_requests.are_likely(ledger)
+    return bool(tasks or watched or stopped_by_workflows(desk))

@@ -1,0 +1,186 @@
+"""Looks after our pull requests: sees what became of them, and does what each now needs."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from touchstone.core.errors import TouchstoneError, Transient
+from touchstone.core.outcomes import OPEN_STATES
+from touchstone.core.run_state import FollowUp
+from touchstone.pipeline import holds
+from touchstone.pipeline.history import endings
+from touchstone.pipeline.history.learning import learn
+from touchstone.pipeline.history.lineage import Lineage
+from touchstone.ports.forge import PullRequest
+from touchstone.state.ledger import FindingRecord
+from touchstone.state.store import Desk
+from touchstone.worker.pull_requests import closed_requests, decisions, merging, repairs, troubles, updating
+from touchstone.worker.pull_requests.open_pull_request import Case, Site
+
+log = logging.getLogger(__name__)
+LISTS = ("merged", "closed", "failed", "reaped", "inconclusive", "partial_resolved", "partial_unresolved")
+
+
+@dataclass
+class Reconciliation:
+    """`loops` holds, for each loop, the ids of the findings in each of `LISTS`."""
+
+    loops: dict[str, dict[str, list[str]]]
+    follow_ups: list[FollowUp] = field(default_factory=list)
+    reanalyze: list[str] = field(default_factory=list)
+    errors: list[TouchstoneError] = field(default_factory=list)
+
+    def add(self, name: str, finding: FindingRecord) -> None:
+        listed = self.loops.setdefault(finding.loop, _empty_lists())[name]
+        if finding.id not in listed:
+            listed.append(finding.id)
+
+    def has(self, *names: str) -> bool:
+        return any(lists[name] for lists in self.loops.values() for name in names)
+
+
+def reconcile(desk: Desk, *, discover: bool = False, may_run_code: bool = True) -> Reconciliation:
+    """With nothing open it only looks for comments on what was closed, unless it is to `discover` the rest."""
+    site, ledger = Site(desk, may_run_code), desk.ledger
+    result = Reconciliation({name: _empty_lists() for name in desk.repository.settings.loop})
+    before = [*ledger.findings(*OPEN_STATES), *(f for f in endings.untidied(ledger) if _may_write(desk, f.loop))]
+    if discover:
+        _tend_all(site, learn(site.forge, site.mirror, ledger), result)
+    elif before:
+        with _contained(desk, result, "inconclusive", *before):
+            if hold := desk.agenda.hold(holds.FORGE):
+                raise Transient(hold.reason, hold.detail)
+            _tend_all(site, learn(site.forge, site.mirror, ledger), result)
+    if not (desk.agenda.hold(holds.FORGE) or (result.errors and not discover)):
+        with _contained(desk, result, "inconclusive"):
+            _answer_closed(site, result)
+    for finding in filter(None, (ledger.finding(earlier.id) for earlier in before)):
+        if finding.state in ("merged", "closed", "reaped"):
+            result.add(finding.state, finding)
+    for finding in ledger.findings("proposed"):
+        result.add("partial_unresolved", finding)
+    return result
+
+
+def delete_finished_branch(site: Site, finding: FindingRecord, live: list[PullRequest]) -> None:
+    """A branch stays if it has moved from our commit, or if another open pull request is from it."""
+    settings = site.desk.repository.settings.loop.get(finding.loop)
+    kept = finding.state == "merged" and settings is not None and not settings.auto_merge_delete_branch
+    in_use = any(pull.branch == finding.branch and pull.number != finding.number for pull in live)
+    if finding.branch and finding.head and not kept and not in_use:
+        try:
+            _delete_if_ours(site, finding.branch, finding.head)
+        except TouchstoneError as error:
+            if error.code != "push-rejected":
+                raise
+            log.warning("%s: the forge keeps the branch %s: %s", finding.loop, finding.branch, error)
+    endings.mark_tidied(site.desk.ledger, finding)
+
+
+def _delete_if_ours(site: Site, branch: str, published: str) -> None:
+    mirror, remote = site.mirror, site.forge.remote()
+    if not mirror.delete_branch(remote, branch, published):
+        tip = mirror.fetch(remote, f"refs/heads/{branch}", "refs/touchstone/tended")
+        if tip and Lineage(mirror, remote, published, tip, site.base).is_ours:
+            mirror.delete_branch(remote, branch, tip)
+
+
+def _answer_closed(site: Site, result: Reconciliation) -> None:
+    desk = site.desk
+    if not any(_may_write(desk, loop) for loop in desk.repository.settings.loop):
+        return
+    requests, cursor = closed_requests.find(site)
+    allowed = [request for request in requests if _may_write(desk, request.finding.loop)]
+    for finding, pull, remark in allowed:
+        if finding.loop not in result.reanalyze:
+            result.reanalyze.append(finding.loop)
+        with _contained(desk, result, "inconclusive", finding):
+            decisions.reanalyze_closed(site, finding, pull, remark)
+    if allowed == requests:
+        closed_requests.mark_read(desk.ledger, cursor)
+
+
+def _tend_all(site: Site, live: list[PullRequest], result: Reconciliation) -> None:
+    desk, pulls = site.desk, {pull.number: pull for pull in live}
+    for finding in reversed(desk.ledger.findings(*OPEN_STATES)):
+        pull = pulls.get(finding.number or 0)
+        if desk.agenda.hold(holds.FORGE):
+            result.add("inconclusive", finding)
+        elif pull and finding.loop in desk.repository.settings.loop:
+            with _contained(desk, result, "inconclusive", finding):
+                case = Case(site, finding, pull)
+                if _may_write(desk, finding.loop):
+                    _tend(case, result)
+                else:
+                    troubles.note(case, troubles.trouble_of(case))
+    for finding in endings.untidied(desk.ledger):
+        result.add(finding.state, finding)
+        if _may_write(desk, finding.loop):
+            with _contained(desk, result, "inconclusive", finding):
+                delete_finished_branch(site, finding, live)
+
+
+def _tend(case: Case, result: Reconciliation) -> None:
+    desk, finding = case.site.desk, case.finding
+    with _contained(desk, result, "partial_unresolved", finding):
+        if _restore_labels(case):
+            result.add("partial_resolved", finding)
+    if decisions.finish_interrupted_closing(case) or decisions.answer_comments(case):
+        now = desk.ledger.finding(finding.id)
+        if now and now.state == "closed" and now.memory == "forgotten" and finding.loop not in result.reanalyze:
+            result.reanalyze.append(finding.loop)
+        return
+    # What was verified against one branch says nothing of another, and that choice was a person's.
+    if case.pull.base != case.site.base_branch:
+        troubles.note(case, troubles.trouble_of(case))
+        return
+    if not case.lineage.has_strays and repairs.reap_if_hopeless(case):
+        return
+    if case.own_failures:
+        result.add("failed", finding)
+    if follow_up := repairs.follow_up_due(case):
+        result.follow_ups.append(follow_up)
+    trouble = troubles.trouble_of(case, repair_due=follow_up is not None)
+    if not case.lineage.has_strays:
+        troubles.note(case, merging.merge_if_eligible(case) or trouble)
+        return
+    troubles.note(case, trouble)
+    # A follow-up rebuilds it too.
+    if case.untouched and not (follow_up or case.conflicts) and (failure := updating.rebuild(case)):
+        rest = failure[0].lower() + failure[1:]
+        troubles.note(case, f"It holds commits that {case.site.base_branch} no longer has, and {rest}")
+
+
+def _restore_labels(case: Case) -> bool:
+    settings = case.site.desk.repository.settings
+    wanted = [settings.label_of(case.finding.loop), *([settings.forge.escalation_label] if case.pull.draft else [])]
+    # A forge takes labels that differ only in case for the same one.
+    present = {label.casefold() for label in case.pull.labels}
+    if missing := [label for label in wanted if label.casefold() not in present]:
+        case.site.forge.add_labels(case.pull.number, missing)
+    return bool(missing)
+
+
+def _may_write(desk: Desk, loop: str) -> bool:
+    settings = desk.repository.settings.loop.get(loop)
+    return not (settings and settings.shadow) and not holds.pause_of(loop, desk.agenda, desk.repository.state)
+
+
+@contextmanager
+def _contained(desk: Desk, result: Reconciliation, name: str, *findings: FindingRecord) -> Iterator[None]:
+    """One pull request's trouble must not stop the others, or the wake."""
+    try:
+        yield
+    except (TouchstoneError, OSError) as error:
+        if isinstance(error, Transient) and error.code == "forge-rate-limited" and error.retry_after:
+            desk.agenda.place_hold(holds.FORGE, holds.hold_for(error))
+        result.errors.append(error if isinstance(error, TouchstoneError) else Transient("system-error", str(error)))
+        urls = ", ".join(str(finding.url) for finding in findings)
+        log.warning("could not look after %s: %s", urls or "the closed pull requests", error)
+        for finding in findings:
+            result.add(name, finding)
+
+
+def _empty_lists() -> dict[str, list[str]]:
+    return {name: [] for name in LISTS}

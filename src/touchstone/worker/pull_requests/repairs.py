@@ -1,0 +1,70 @@
+"""Asks for a follow-up while one is left, and gives up on a failing pull request when none is."""
+
+from datetime import datetime, timedelta
+
+from touchstone.core import sanitize
+from touchstone.core.run_state import Cause, FollowUp
+from touchstone.pipeline.history import conversation
+from touchstone.system import clock
+from touchstone.system.secrets import safe_to_show
+from touchstone.worker.pull_requests import decisions
+from touchstone.worker.pull_requests.open_pull_request import Case
+
+_EVIDENCE_CHARACTERS = 8_000
+
+
+def follow_up_due(case: Case) -> FollowUp | None:
+    """A maintainer's wish comes first, as meeting it may change all the rest."""
+    if not case.untouched:
+        return None
+    present = (case.finding.head, case.pull.head)
+    reviews = [review for review in conversation.standing_requests(case.remarks) if review.commit in present]
+    requests = list(dict.fromkeys([*reviews, *conversation.asking_to_revise(case.remarks)]))
+    if not _follow_up_left(case):
+        words = "No follow-up is left, so this was not done. Push to the branch, or comment `/touchstone reanalyze`."
+        decisions.refuse_once(case, requests[-1:], words)
+        return None
+    if requests:
+        return _follow_up(case, "changes-requested", [request.body for request in requests])
+    if case.conflicts:
+        return _follow_up(case, "conflict", ["\n".join(case.conflicts)])
+    # The fault may be in a commit that was dropped, so the checks get to run on the rebuilt branch first.
+    if (failures := case.own_failures) and not case.lineage.has_strays:
+        return _follow_up(case, "checks-failed", [f"{check.name}\n{check.detail}" for check in failures])
+    return None
+
+
+def _follow_up(case: Case, cause: Cause, evidence: list[str]) -> FollowUp:
+    seen = case.remarks[-1].id if case.remarks else None
+    return FollowUp(
+        finding=case.finding.id, loop=case.finding.loop, cause=cause, evidence=_bounded(evidence), seen=seen
+    )
+
+
+def reap_if_hopeless(case: Case) -> bool:
+    if case.pull.draft or not case.untouched or _follow_up_left(case) or not case.own_failures:
+        return False
+    hours = case.site.desk.repository.forge_settings.reap_after_hours
+    reopened = conversation.closed_by_us(case.remarks, case.pull.head) is not None
+    if reopened or clock.now() - _opened_at(case) < timedelta(hours=hours):
+        return False
+    names = ", ".join(sanitize.code_span(sanitize.shorten(check.name, 100)) for check in case.own_failures[:10])
+    words = f"Closed, because checks are failing ({names}), no repair is left, and it has been open for over {hours} h."
+    decisions.close(case, "reap", words)
+    return True
+
+
+def _opened_at(case: Case) -> datetime:
+    """The forge's clock may be ahead, so the time at which the ledger first had it counts too."""
+    events = case.site.desk.ledger.events(case.finding.id)
+    known = (datetime.fromisoformat(event.at) for event in events if event.data.get("url") == case.pull.url)
+    return min([case.site.forge.opened_at(case.pull.number), *known])
+
+
+def _follow_up_left(case: Case) -> bool:
+    return case.finding.follow_ups < case.loop.settings.max_follow_ups
+
+
+def _bounded(parts: list[str]) -> str:
+    share = max(_EVIDENCE_CHARACTERS // len(parts), 1)
+    return "\n\n".join(sanitize.shorten(safe_to_show(part).strip(), share) for part in parts)

@@ -1,0 +1,74 @@
+"""A repository's report: made from its state, and kept in a file for the fleet's views."""
+
+import os
+from datetime import datetime
+
+from pydantic import ValidationError
+
+from touchstone.app.repository import Repository
+from touchstone.core import container
+from touchstone.core.reporting.health import assess, not_started
+from touchstone.core.reporting.report import LoopSummary, MemberView, Report
+from touchstone.state import setbacks, summaries
+from touchstone.state.folder import StateFolder
+from touchstone.state.store import Desk, open_desk
+from touchstone.system import clock, folders
+from touchstone.worker.schedule import Standing, standings
+
+
+def make_report(desk: Desk, written_at: datetime) -> Report:
+    now, database = clock.now(), desk.database
+    tallied_to = summaries.position(database, now)
+    stored = _stored(desk.repository.state)
+    # Most wakes need not add up a year again.
+    earlier = stored if stored and stored.tallied_to == tallied_to else None
+    interval = os.environ.get(container.INTERVAL_VARIABLE, "").strip()
+    return Report(
+        repository=desk.repository.name,
+        written_at=written_at,
+        loops=tuple(_summary(desk, loop) for loop in standings(desk, written_at)),
+        runs=summaries.latest_runs(database),
+        findings=summaries.current_findings(database, now),
+        tallied_to=tallied_to,
+        tallies=earlier.tallies if earlier else summaries.tallies(database, now),
+        briefs=earlier.briefs if earlier else summaries.brief_tallies(database, now),
+        wake_seconds=min(max(int(interval) if interval.isdecimal() else 0, 3600), 10**7),
+    )
+
+
+def _summary(desk: Desk, loop: Standing) -> LoopSummary:
+    setback = desk.setback_of(loop.name)
+    return LoopSummary(
+        name=loop.name,
+        next_due=loop.next_due,
+        paused=loop.pause is not None,
+        failing=bool(setback and setback.needs_person),
+        last_run=next(iter(summaries.latest_runs(desk.database, loop.name, 1)), None),
+        setback=setback,
+    )
+
+
+def _stored(state: StateFolder) -> Report | None:
+    try:
+        return Report.model_validate_json(state.report.read_bytes())
+    except (OSError, ValidationError):
+        return None
+
+
+def write_report(desk: Desk) -> None:
+    folders.write_privately(desk.repository.state.report, make_report(desk, clock.now()).model_dump_json().encode())
+
+
+def local_view(repository: Repository) -> MemberView:
+    """Today's ledger, with the loops as they stood when the runner last worked: a reader's look is no sign of life."""
+    now, state = clock.now(), repository.state
+    with open_desk(repository, create=False) as desk:
+        stored, last_runs = _stored(state), summaries.latest_runs(desk.database, count=1)
+        times = [*([stored.written_at] if stored else []), *(run.finished_at for run in last_runs)]
+        report = make_report(desk, min(max(times, default=now), now))
+        has_run = desk.ledger.has_run()
+    health, repairs = assess(report, setbacks.of_wakes(state.setbacks).values(), now)
+    if health in ("healthy", "overdue") and not has_run:
+        health, repairs = "not-started", [not_started(report)]
+    problems = tuple(repair.problem for repair in repairs)
+    return MemberView(name=repository.name, health=health, problems=problems, repairs=tuple(repairs), report=report)

@@ -1,0 +1,136 @@
+"""The file that carries work to another machine. It has no place for a verdict, a proof, a cost or an issue's text."""
+
+from collections.abc import Iterator
+from typing import Annotated, Literal
+
+from pydantic import ConfigDict, Field, ValidationError
+
+from touchstone.core import limits, sanitize
+from touchstone.core.answers import Finding, Value
+from touchstone.core.candidate import Candidate
+from touchstone.core.credentials import find_credentials
+from touchstone.core.errors import Blocked, TouchstoneError
+from touchstone.core.run_state import Analysis, Artifact, Progress, Task
+from touchstone.state.saved_runs import Kept
+from touchstone.system import secrets
+
+MOST_BYTES = 16 * limits.MIB
+Name = Annotated[str, Field(min_length=1, max_length=300)]
+Hash = Annotated[str, Field(pattern=r"^(?:[0-9a-f]{40}|[0-9a-f]{64})$")]
+
+
+class _Strict(Value):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class Change(_Strict):
+    finding: Finding
+    patch: bytes = Field(min_length=1, max_length=limits.PATCH_BYTES)
+
+
+class Parcel(_Strict):
+    """`next_phase` is None when the pipeline has reached its end."""
+
+    version: Literal[1]
+    repository: Name
+    id: str = Field(pattern=r"^[0-9a-f]{12}$")
+    loop: Name
+    issue: int | None = Field(gt=0)
+    base: Hash
+    pipeline: Hash
+    paused: bool
+    next_phase: Name | None
+    finished_phases: tuple[Name, ...] = Field(min_length=1, max_length=1_000)
+    taken: tuple[Name, ...] = Field(max_length=1_000)
+    artifacts: tuple[Artifact, ...] = Field(max_length=1_000)
+    change: Change | None
+
+    def progress(self) -> Progress:
+        analysis = Analysis(
+            base=self.base,
+            pin=self.pipeline,
+            at=self.next_phase,
+            concluded=self.next_phase is None,
+            waiting="it was paused on the machine that it came from" if self.paused else None,
+            taken=self.taken,
+            artifacts=self.artifacts,
+            finished_phases=self.finished_phases,
+            candidate=self._candidate(self.change) if self.change else None,
+        )
+        return Progress(task=Task(loop=self.loop, issue=self.issue), ticket=self.id, analysis=analysis, imported=True)
+
+    def _candidate(self, change: Change) -> Candidate:
+        """Nobody here rated it, so it is not low risk. A run takes its fingerprint from the patch."""
+        finding = change.finding.model_copy(update={"risk": "high" if change.finding.risk == "high" else "medium"})
+        return Candidate(base=self.base, patch=change.patch, finding=finding, finding_id=self.id, fingerprint="")
+
+
+def parcel_of(kept: Kept, repository: str) -> Parcel:
+    analysis, candidate = kept.progress.analysis, kept.progress.analysis.candidate
+    assert analysis.base and analysis.pin
+    return Parcel(
+        version=1,
+        repository=repository,
+        id=kept.id,
+        loop=kept.progress.task.loop,
+        issue=kept.progress.task.issue,
+        base=analysis.base,
+        pipeline=analysis.pin,
+        paused=analysis.waiting is not None,
+        next_phase=None if analysis.concluded else analysis.at,
+        finished_phases=analysis.finished_phases,
+        taken=analysis.taken,
+        artifacts=analysis.artifacts,
+        change=Change(finding=candidate.finding, patch=candidate.patch) if candidate else None,
+    )
+
+
+def pack(parcel: Parcel) -> bytes:
+    content = f"{parcel.model_dump_json(indent=2)}\n".encode()
+    _check_size(content, None)
+    _refuse_credentials(parcel, None)
+    return content
+
+
+def unpack(content: bytes, path: str) -> Parcel:
+    _check_size(content, path)
+    try:
+        parcel = Parcel.model_validate_json(content.decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise _invalid("it is not UTF-8 text", path) from None
+    except ValidationError as error:
+        faults = error.errors()
+        if any(fault["loc"] == ("version",) and fault["type"] == "literal_error" for fault in faults):
+            message = "this file's format is not version 1; use the same release of Touchstone on both machines"
+            raise TouchstoneError("context-version", message, path=path) from None
+        place = ".".join(map(str, faults[0]["loc"])) or "the file"
+        raise _invalid(sanitize.line(f"{place}: {faults[0]['msg']}", 200), path) from None
+    if parcel.change is None and not (parcel.paused and parcel.next_phase):
+        raise _invalid("it holds neither a change nor a paused run", path)
+    _refuse_credentials(parcel, path)
+    return parcel
+
+
+def _invalid(cause: str, path: str) -> TouchstoneError:
+    message = f"this is not a whole file from `touchstone context export` ({cause}); export it again"
+    return TouchstoneError("context-invalid", message, path=path)
+
+
+def _check_size(content: bytes, path: str | None) -> None:
+    if len(content) > MOST_BYTES:
+        raise Blocked("context-too-large", f"a context file is at most {MOST_BYTES // limits.MIB} MiB", path=path)
+
+
+def _refuse_credentials(parcel: Parcel, path: str | None) -> None:
+    for field, value in parcel.model_dump().items():
+        if find_credentials("\n".join(_texts(value)), secrets.known()):
+            message = f"there is a credential in its {field}, so it is not carried between machines"
+            raise Blocked("credential-found", message, path=path)
+
+
+def _texts(value: object) -> Iterator[str]:
+    if isinstance(value, dict | tuple):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from _texts(part)
+    else:
+        yield value.decode(errors="replace") if isinstance(value, bytes) else str(value)

@@ -1,0 +1,131 @@
+"""All that is known of a kept run, as data and as text."""
+
+import shlex
+import textwrap
+from collections.abc import Iterator
+
+from touchstone.config.loop import Loop
+from touchstone.core import sanitize
+from touchstone.core.answers import Finding, Value
+from touchstone.core.candidate import GateResult, Review
+from touchstone.core.patches.risk import Assessment
+from touchstone.core.proof import Proof
+from touchstone.core.run_state import Artifact
+from touchstone.core.usage import Usage
+from touchstone.pipeline.verify.screening import assessment_of
+from touchstone.state.saved_runs import Kept
+from touchstone.state.store import Desk
+from touchstone.system.changes import Changes
+from touchstone.system.mirror import Mirror
+
+
+class Dossier(Value):
+    """None stands for what has not happened on this machine."""
+
+    id: str
+    loop: str
+    origin: str
+    imported: bool
+    base: str | None
+    issue: str | None
+    waiting_for: str | None
+    skipped_approvals: tuple[str, ...]
+    pull_request: str | None
+    finding: Finding | None
+    assessment: Assessment | None
+    review: Review | None
+    gates: tuple[GateResult, ...] | None
+    proof: Proof | None
+    usage: Usage
+    artifacts: tuple[Artifact, ...]
+    diff: str | None
+
+
+def dossier_of(desk: Desk, kept: Kept) -> Dossier:
+    progress, analysis, verification = kept.progress, kept.progress.analysis, kept.verification
+    candidate, record = analysis.candidate, desk.ledger.finding(kept.id)
+    return Dossier(
+        id=kept.id,
+        loop=progress.task.loop,
+        origin=kept.origin,
+        imported=progress.imported,
+        base=analysis.base,
+        issue=progress.issue.url if progress.issue else None,
+        waiting_for=analysis.waiting,
+        skipped_approvals=analysis.unapproved,
+        pull_request=record.url if record else None,
+        finding=candidate.finding if candidate else None,
+        assessment=verification.assessment if verification else _assessment(desk, kept),
+        review=analysis.review,
+        gates=verification.gates if verification else None,
+        proof=verification.proof if verification else None,
+        usage=analysis.usage,
+        artifacts=analysis.artifacts,
+        diff=candidate.patch.decode(errors="backslashreplace") if candidate else None,
+    )
+
+
+def _assessment(desk: Desk, kept: Kept) -> Assessment | None:
+    """It runs no code, and needs only the base."""
+    repository, name, candidate = desk.repository, kept.progress.task.loop, kept.progress.analysis.candidate
+    mirror = Mirror(repository.state.mirror)
+    if not (candidate and name in repository.settings.loop and mirror.resolve(candidate.base)):
+        return None
+    if not mirror.applies(candidate.base, candidate.patch):
+        return None
+    changes = Changes.of_patch(mirror, candidate.base, candidate.patch)
+    return assessment_of(Loop(name, repository.config, repository.config_path), changes, candidate.finding)
+
+
+def told(dossier: Dossier) -> str:
+    """Others' words are set off by a margin, so that none passes as ours."""
+    heading = f"{dossier.id}: {dossier.origin}, from the {dossier.loop} loop, on {str(dossier.base)[:12]}"
+    sections = (f"{sanitize.line(title, 200)}\n{_set_off(text)}" for title, text in _sections(dossier) if text)
+    return "\n\n".join((heading, *sections, _next_step(dossier)))
+
+
+def _sections(dossier: Dossier) -> Iterator[tuple[str, str | None]]:
+    finding, review, proof = dossier.finding, dossier.review, dossier.proof
+    yield "Imported", "Its words and its patch come from another machine." if dossier.imported else None
+    yield "Waits because", dossier.waiting_for
+    yield "Approvals that the rehearsal skipped", "\n".join(dossier.skipped_approvals)
+    yield "Issue", dossier.issue
+    if finding:
+        yield "Finding", f"{finding.title}\n\n{finding.summary}\n\n{finding.rationale}"
+        yield _risk(finding, dossier.assessment)
+        yield (f"Review: {review.verdict}", review.reason) if review else ("Review", "There has been none here.")
+        yield from _gates(dossier.gates)
+    if proof:
+        yield f"Proof: {proof.status}", "\n\n".join(filter(None, (proof.reason, proof.output, proof.replay)))
+    yield "Cost on this machine", str(dossier.usage)
+    yield from ((f"Artifact of {artifact.phase}", artifact.text) for artifact in dossier.artifacts)
+    yield "Diff", dossier.diff or "No file has been changed yet."
+
+
+def _risk(finding: Finding, assessment: Assessment | None) -> tuple[str, str]:
+    if assessment is None:
+        return f"Risk: at least {finding.risk}", "The patch is assessed when it is published."
+    reasons = "\n".join((*assessment.refusals, *assessment.escalations))
+    return f"Risk: {assessment.risk}", reasons or "Nothing in the patch raises it."
+
+
+def _gates(gates: tuple[GateResult, ...] | None) -> Iterator[tuple[str, str]]:
+    if not gates:
+        yield "Gates", "The gates and the proof run when it is published." if gates is None else "None applies."
+    for gate in gates or ():
+        yield f"Gate of {gate.target}: {gate.outcome}", f"$ {shlex.join(gate.argv)}\n{gate.output}"
+
+
+def _next_step(dossier: Dossier) -> str:
+    if dossier.pull_request:
+        return f"It is in {dossier.pull_request}"
+    steps = [f"Publish it as it is with `touchstone publish {dossier.id}`."] if dossier.diff else []
+    if dossier.waiting_for:
+        steps.append(f"Let it go on with `touchstone resume {dossier.id} approve`, or `close` it.")
+    return "\n".join(steps)
+
+
+def _set_off(text: str) -> str:
+    """A hidden character is spelled out, not dropped: it would be published."""
+    shown = "".join(each if each.isprintable() or each in "\n\t" else ascii(each)[1:-1] for each in text.rstrip("\n"))
+    return textwrap.indent(shown, "  | ", lambda _: True)

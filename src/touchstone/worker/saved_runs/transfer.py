@@ -1,0 +1,66 @@
+"""Exports a kept run, and takes one in without replacing anything."""
+
+import shlex
+from pathlib import Path
+
+from touchstone.app.access import Access
+from touchstone.app.repository import Repository
+from touchstone.config.phases.loader import load_pipeline
+from touchstone.core.errors import Blocked, TouchstoneError, UsageError
+from touchstone.state.backup import is_same_name
+from touchstone.state.saved_runs import Kept, keep, kept_as
+from touchstone.state.store import Desk, check_loop_exists
+from touchstone.system import folders
+from touchstone.worker.saved_runs.export_file import MOST_BYTES, Parcel, pack, parcel_of, unpack
+from touchstone.worker.saved_runs.pauses import pause
+
+
+def export_kept(repository: Repository, kept: Kept, file: Path) -> None:
+    if file.exists():
+        raise UsageError("file-exists", "this exists already; name a new file", path=str(file))
+    if not file.parent.is_dir():
+        raise UsageError("folder-missing", "its folder does not exist; create that first", path=str(file))
+    _learn_secrets(repository)
+    folders.write_privately(file, pack(parcel_of(kept, repository.name)))
+
+
+def read_parcel(repository: Repository, file: Path, renamed_from: str | None = None) -> Parcel:
+    _learn_secrets(repository)
+    with file.open("rb") as stream:
+        parcel = unpack(stream.read(MOST_BYTES + 1), str(file))
+    if not is_same_name(parcel.repository, renamed_from or repository.name):
+        fix = f"import it there, or if the repository was renamed, add --renamed-from {shlex.quote(parcel.repository)}"
+        message = f"this comes from {parcel.repository}, not from {renamed_from or repository.name}; {fix}"
+        raise TouchstoneError("context-foreign", message, path=str(file))
+    check_loop_exists(repository, parcel.loop)
+    pipeline = load_pipeline(repository.config.files, repository.settings.loop[parcel.loop].pipeline)
+    phases = (None, *(phase.name for phase in pipeline.file.phases))
+    if parcel.pipeline != pipeline.digest or parcel.next_phase not in phases:
+        message = f"the {parcel.loop} loop has another pipeline here; give both machines the same configuration"
+        raise Blocked("pipeline-changed", message, path=str(file))
+    return parcel
+
+
+def import_parcel(desk: Desk, parcel: Parcel) -> bool:
+    """False if it was here already."""
+    progress, present, finding = parcel.progress(), kept_as(desk, parcel.id), desk.ledger.finding(parcel.id)
+    if present and (present.progress == progress or parcel_of(present, parcel.repository) == parcel):
+        return False
+    if present or (finding and finding.state not in ("failed", "shadowed")):
+        command = "inspect" if present else "trace"
+        message = f"another record here has the id {parcel.id}, and stays; see `touchstone {command} {parcel.id}`"
+        raise Blocked("candidate-exists", message)
+    if not parcel.paused:
+        keep(desk.repository.state, Kept(id=parcel.id, origin="imported", progress=progress))
+    elif desk.docket.progress(progress.task):
+        message = f"the {parcel.loop} loop has an unfinished run here; finish or close it, then import this again"
+        raise Blocked("run-unfinished", message)
+    else:
+        pause(desk, progress)
+    return True
+
+
+def _learn_secrets(repository: Repository) -> None:
+    """A key or a token is recognised only once it has been read."""
+    for loop in repository.settings.loop:
+        Access(repository, loop).has_forge_token()

@@ -1,0 +1,39 @@
+"""Where each loop stands against its schedule."""
+
+from datetime import datetime
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+from touchstone.core.schedule import Schedule
+from touchstone.core.slots import Slot, current_slot, next_due
+from touchstone.pipeline.holds import pause_of
+from touchstone.state.schedule import Hold
+from touchstone.state.store import Desk
+
+
+class Standing(NamedTuple):
+    """A loop without a schedule has no `slot` and no `next_due`."""
+
+    name: str
+    pause: Hold | None
+    slot: Slot | None = None
+    next_due: datetime | None = None
+
+
+def standings(desk: Desk, now: datetime) -> list[Standing]:
+    """In running order: the lowest priority number, then the most overdue, then by name."""
+    loops = desk.repository.settings.loop
+    found = (_standing(desk, name, now) for name in loops)
+    return sorted(
+        found, key=lambda loop: (loops[loop.name].priority, loop.slot.due_at if loop.slot else now, loop.name)
+    )
+
+
+def _standing(desk: Desk, name: str, now: datetime) -> Standing:
+    settings = desk.repository.settings
+    pause = pause_of(name, desk.agenda, desk.repository.state)
+    if (text := settings.loop[name].schedule) is None:
+        return Standing(name, pause)
+    schedule, zone = Schedule.parse(text), ZoneInfo(settings.timezone)
+    slot = current_slot(schedule, zone, desk.agenda.slot(name), now)
+    return Standing(name, pause, slot, next_due(slot, schedule, zone, now).astimezone(zone))

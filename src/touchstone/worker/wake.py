@@ -1,0 +1,111 @@
+"""One wake: finish what was being published, look after what is open, then run the loops that are due."""
+
+import logging
+from collections.abc import Iterator
+from datetime import datetime
+
+from touchstone.core.errors import TouchstoneError
+from touchstone.core.outcomes import RunResult
+from touchstone.core.reporting import reasons
+from touchstone.core.run_state import Task
+from touchstone.pipeline.holds import FORGE, pause_of
+from touchstone.state import setbacks
+from touchstone.state.store import Desk
+from touchstone.system import clock
+from touchstone.system.mirror import Mirror
+from touchstone.worker.pull_requests.reconcile import reconcile
+from touchstone.worker.runner import run_loop, run_task
+from touchstone.worker.schedule import Standing, standings
+
+log = logging.getLogger(__name__)
+
+
+def wake(desk: Desk, only: str | None = None, *, force: bool = False) -> Iterator[RunResult]:
+    """Ends at its first pull request, so that one change is active at a time. The other loops stay due."""
+    opened, unfinished = False, []
+    for task in unfinished_publications(desk, only):
+        yield (result := run_task(desk, task))
+        opened |= result.outcome == "completed"
+        unfinished.append(task.loop)
+    look_after(desk)
+    recheck_failing_workflows(desk)
+    for task in requested_tasks(desk, only):
+        if task.loop not in unfinished:
+            yield run_task(desk, task)
+    now = clock.now()
+    loops = [loop for loop in standings(desk, now) if only in (None, loop.name)]
+    if not loops:
+        log.info("there is no loop to run")
+    for loop in (loop for loop in loops if loop.name not in unfinished):
+        waiting = reason_to_wait(loop, now)
+        if waiting and not force:
+            log.info("%s: %s", loop.name, waiting)
+        elif opened:
+            log.info("%s: due, and runs at the next wake, as this one has opened a pull request", loop.name)
+        else:
+            yield (result := run_loop(desk, loop.name, None if waiting else loop.slot))
+            opened = result.outcome == "completed"
+
+
+def look_after(desk: Desk, *, may_run_code: bool = True) -> bool:
+    """Tend the open pull requests, and put the repairs that they need on the agenda. False if some of it must wait."""
+    if desk.agenda.hold(FORGE):
+        return False
+    result = reconcile(desk, may_run_code=may_run_code)
+    for follow_up in result.follow_ups:
+        desk.docket.request(Task(loop=follow_up.loop, follow_up=follow_up))
+    troubles = (error for error in result.errors if reasons.is_trouble(error.cause))
+    worst = max(troubles, key=lambda error: reasons.needs_person(error.cause), default=None)
+    setbacks.note_wake(desk.repository.state.setbacks, "pull-requests", worst)
+    return not result.errors
+
+
+def stopped_by_workflows(desk: Desk) -> list[str]:
+    found = ((loop, desk.setback_of(loop)) for loop in desk.repository.settings.loop)
+    return [loop for loop, setback in found if setback and setback.cause == "base-checks-failing"]
+
+
+def recheck_failing_workflows(desk: Desk) -> None:
+    """A failing workflow uses up its slot, so without this the loop would read as failing until its next one."""
+    loops, repository = stopped_by_workflows(desk), desk.repository
+    if not loops or desk.agenda.hold(FORGE):
+        return
+    try:
+        forge, settings = repository.forge(), repository.forge_settings
+        branch = settings.default_branch or Mirror.create(repository.state.mirror).default_branch(forge.remote())
+        passing = all(forge.check_state(name, branch) == "success" for name in settings.required_workflows)
+    except TouchstoneError as error:
+        log.warning("could not ask whether the required workflows pass again: %s", error)
+        return
+    for loop in loops if passing else ():
+        setbacks.mark_mended(desk.database, loop)
+
+
+def unfinished_publications(desk: Desk, only: str | None = None) -> list[Task]:
+    tasks = (progress.task for progress in desk.docket.publications())
+    return [task for task in tasks if _may_run(desk, task, only)]
+
+
+def requested_tasks(desk: Desk, only: str | None = None) -> list[Task]:
+    tasks = desk.docket.requests()
+    return [task for task in tasks if task.loop in desk.repository.settings.loop and _may_run(desk, task, only)]
+
+
+def due_loops(desk: Desk) -> list[Standing]:
+    now = clock.now()
+    return [loop for loop in standings(desk, now) if reason_to_wait(loop, now) is None]
+
+
+def _may_run(desk: Desk, task: Task, only: str | None) -> bool:
+    return only in (None, task.loop) and not pause_of(task.loop, desk.agenda, desk.repository.state)
+
+
+def reason_to_wait(loop: Standing, now: datetime) -> str | None:
+    if loop.pause:
+        return loop.pause.detail
+    if loop.slot is None or loop.next_due is None:
+        return "it has no schedule, so it runs only by hand"
+    if loop.next_due <= now:
+        return None
+    why = "waiting to try again" if loop.slot.retry_at else "not due"
+    return f"{why}; the next run is due at {loop.next_due:%Y-%m-%d %H:%M %Z}"

@@ -1,0 +1,110 @@
+"""No model call that cannot pay for itself."""
+
+import tomllib
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support.member import FINDS_NOTHING, SHELL, proposes
+from tests.support.scripted_model import ScriptedModel
+from touchstone.app.repository import open_repository
+from touchstone.fleet.project.loader import check_project
+from touchstone.system import clock
+from touchstone.worker.runner import sole_runner
+from touchstone.worker.wake import wake
+
+NOTHING = {"final": {"status": "none", "summary": "Fine."}}
+HOURLY = {"code": {"schedule": "hourly"}}
+AT = "2027-03-{}:00Z".format
+
+
+def focus_of(request):
+    return (
+        str(request["body"])
+        .partition("## Start here")[2]
+        .partition("```text\\n")[2]
+        .partition("\\n```")[0]
+        .split("\\n")
+    )
+
+
+def test_thirty_days_of_hourly_wakes_stop_calling_the_model_once_all_is_covered(make_member, monkeypatch):
+    files = {f"src/m{number:02}.py": "" for number in range(88)} | {"logo.png": "", "uv.lock": ""}
+    with ScriptedModel([{**NOTHING, "repeat": True}]) as model:
+        member = make_member(files=files, loop=HOURLY).use_model("codex", model)
+        monkeypatch.setenv("MODEL_KEY", member.env["MODEL_KEY"])
+        repository, start = open_repository(member.checkout / "touchstone.toml"), datetime(2027, 3, 1, tzinfo=UTC)
+
+        def wake_for(hours):
+            with sole_runner(repository) as desk:
+                for hour in hours:
+                    monkeypatch.setattr(clock, "now", lambda hour=hour: start + timedelta(hours=hour))
+                    yield from (result.reason for result in wake(desk))
+
+        assert list(wake_for(range(720))) == ["nothing-found"] * 3 + ["covered"] * 717
+        assert sorted(path for request in model.requests for path in focus_of(request)) == sorted(
+            ["README.md", "app.py", *(path for path in files if path.startswith("src/"))]
+        )
+        assert member.status()["loops"][0]["coverage"] == {"files": 90, "audited": 90}
+
+        member.repository.push({"logo.png": "new"})
+        assert list(wake_for([720])) == ["covered"]
+        member.repository.push({"src/m50.py": "x = 1\n"})
+        assert list(wake_for([721, 722])) == ["nothing-found", "covered"]
+        assert focus_of(model.requests[3]) == ["src/m50.py"]
+
+
+def test_a_covered_loop_still_runs_by_hand_or_for_a_new_brief_or_attachment(make_member):
+    member = make_member(FINDS_NOTHING, loop=HOURLY)
+    attachment = [{"heading": "News", "command": ["echo", "one"]}]
+
+    def audited(hour, **loop):
+        member.configure(loop={"code": loop})("run-due", at=AT(f"01T{hour:02}:05"), expect=0)
+        return member.last_run()[1] != "covered"
+
+    assert [audited(1), audited(2), audited(3, brief="builtin:naming")] == [True, False, True]
+    assert [audited(4, attachment=attachment), audited(5)] == [True, False]
+    assert "nothing-found" in member("run", "code", expect=0).stdout
+
+
+@pytest.mark.parametrize("engine", ["claude", "codex"])
+def test_a_runaway_agent_stops_within_one_reply_of_the_days_budget_and_none_starts_after(make_member, engine):
+    with ScriptedModel([{"shell": "true", "usage": [1000, 0, 0], "repeat": True}]) as model:
+        member = make_member(loop=HOURLY, budget={"daily_tokens": 3500}).use_model(engine, model)
+
+        assert "budget-exceeded" in member("run-due", at=AT("01T09:05"), expect=1).stdout
+        assert "the daily budget is spent" in member("run-due", at=AT("01T10:05"), expect=3).stdout
+        assert len(model.requests) == 4
+
+        member.configure(budget={"monthly_tokens": 5000})("run-due", at=AT("02T00:05"), expect=1)
+        assert "the monthly budget is spent" in member("run", "code", at=AT("31T23:00"), expect=3).stdout
+        assert len(model.requests) == 5
+
+
+@given(st.decimals(0, 10_000, places=3), st.integers(1, 9))
+def test_the_shares_of_a_fleets_budget_never_sum_above_it(tmp_path_factory, whole, count):
+    members = "".join(f'member."a/r{n}".url = "https://github.com/a/r{n}.git"\n' for n in range(count))
+    text = f'version = 1\nname = "a"\nbudget.monthly_usd = {whole}\ndefaults.engine.name = "claude"\n{members}'
+
+    project = check_project(tmp_path_factory.getbasetemp() / "project.toml", text.encode(), None)
+
+    cents = sum(round(tomllib.loads(m.fragment.decode())["budget"]["fleet_share_usd"] * 100) for m in project.members)
+    assert whole * 100 - count <= cents <= whole * 100
+
+
+def test_a_member_cannot_raise_its_share(make_member):
+    assert "only the fleet" in make_member(budget={"fleet_share_usd": 999})("run", "code", expect=78).stderr
+
+
+@pytest.mark.parametrize(("repair", "code"), [("sed -i.bak 's/a \\* b/a + b/' app.py", 0), ("echo x >> README.md", 3)])
+def test_a_failed_gate_gives_the_agent_one_chance_to_repair(make_member, repair, code):
+    gate = {"argv": ["sh", "-c", "grep -q 'a + b' app.py || ! echo wrong-$((6 * 7))"], "enabled": True, **SHELL}
+    agent = proposes(f"if grep -q wrong-42; then {repair}; else sed -i.bak 's/a - b/a * b/' app.py; fi")
+    member = make_member(agent, target={"app": {"path": ".", "validation": [gate]}})
+
+    member("run", "code", expect=code)
+
+    assert member.query("SELECT phase FROM usage ORDER BY rowid")[:3] == [("audit",), ("repair",), ("review",)]
+    assert [("a + b" in member.show(pull)) for pull in member.pull_requests()] == [True] * (code == 0)

@@ -1,0 +1,130 @@
+from datetime import UTC, datetime
+
+import pytest
+
+from tests.support.member import REJECTS, gates
+from touchstone.core.errors import Blocked, Transient
+from touchstone.forges.local.client import LocalForge
+from touchstone.pipeline.history import conversation
+from touchstone.pipeline.history.conversation import Note
+from touchstone.ports.forge import Remark
+from touchstone.worker.pull_requests.resume import resume
+
+NOON = datetime(2026, 1, 5, 12, tzinfo=UTC)
+OUR_NOTE = '<!-- touchstone-note {"did": "refuse", "head": "0"} -->'
+
+
+def remark(body, *, trusted=True, ours=False):
+    return Remark(body, "comment", body, "someone", ours, trusted, NOON)
+
+
+def test_resume_approves_a_parked_draft_once(make_member):
+    member = make_member(reviewer=REJECTS, target={"app": gates("grep -q 'a + b' app.py")})
+    member("run", "code", expect=0)
+    branch = member.only_pull_request().branch
+
+    member("resume", f"code-{branch}", "approve", expect=0)
+
+    pull = member.only_pull_request()
+    assert (pull.draft, pull.labels) == (False, ("touchstone:code",))
+    member("resume", branch, "approve", expect=3)
+
+
+def test_resume_reanalyze_lets_the_same_change_come_again(make_member):
+    member = make_member(reviewer=REJECTS)
+    member("run", "code", expect=0)
+
+    member("resume", member.only_pull_request().branch, "reanalyze", expect=0)
+
+    assert [pull.state for pull in member.pull_requests()] == ["closed", "open"]
+
+
+@pytest.mark.parametrize(("trouble", "words"), [("push", "pushed to"), ("gate", "the gate"), ("health", "not passed")])
+def test_an_approval_is_refused(tended, trouble, words):
+    gate = gates("false" if trouble == "gate" else "true")
+    site = tended(target={"app": gate}, forge={"required_workflows": ["ci"]})
+    pull = site.open(draft=True)
+    site.repository.set_check("ci", "main", "failure" if trouble == "health" else "success")
+    if trouble == "push":
+        site.repository.push({"theirs.txt": "mine\n"}, pull.branch)
+
+    with site.desk() as desk, pytest.raises(Blocked, match=words):
+        resume(desk, "abc", "approve")
+    assert site.member.only_pull_request().draft
+
+
+def test_an_approval_from_before_the_push_is_refused_once_and_a_new_one_counts(tended):
+    site = tended()
+    pull = site.open(draft=True, follow_ups=1)
+    site.repository.comment(pull.number, "/touchstone approve")
+    with site.desk() as desk:
+        conversation.say(desk.repository.forge(), pull.number, "Revised.", Note(did="push", head=pull.head))
+    site.reconcile()
+    site.lose_state()
+    site.reconcile(discover=True)
+    _, refusal = site.replies(pull)
+    assert "before the last push" in refusal
+    assert site.member.only_pull_request().draft
+
+    site.repository.comment(pull.number, "Read it.\r\n/touchstone approve")
+    site.reconcile()
+    assert not site.member.only_pull_request().draft
+
+
+def test_a_comment_can_ask_to_reanalyze_which_lost_state_does_not_make_a_rejection(tended):
+    site = tended()
+    site.repository.comment(site.open().number, "It is stale.\n/touchstone reanalyze")
+    assert site.reconcile().reanalyze == ["code"]
+
+    site.lose_state()
+    assert site.reconcile(discover=True).reanalyze == []
+    found = site.finding()
+    assert (found.state, found.memory, found.rejection) == ("closed", "forgotten", None)
+
+
+def test_a_closing_that_an_outage_cut_short_is_finished_without_a_second_answer(tended, monkeypatch):
+    def unavailable(*_):
+        raise Transient("forge-unavailable", "down")
+
+    site = tended()
+    pull = site.open()
+    site.repository.comment(pull.number, "/touchstone close")
+    with monkeypatch.context() as outage:
+        outage.setattr(LocalForge, "close_pull_request", unavailable)
+        assert site.reconcile().has("inconclusive")
+
+    assert site.reconcile().has("closed")
+    assert len(site.replies(pull)) == 1
+
+
+@pytest.mark.parametrize(
+    ("said", "decisions"),
+    [
+        (remark("Fine.\r\n/Touchstone  Approve \r\n"), ["approve"]),
+        (remark("/touchstone approve", trusted=False), []),
+        (remark("/touchstone approve", ours=True), ["approve"]),
+        (remark(f"/touchstone approve\n{OUR_NOTE}", ours=True), []),
+        (remark("/touchstone close this is wrong"), ["close"]),
+        (remark("> /touchstone approve"), []),
+        (remark("Type\n```\n/touchstone approve\n```"), []),
+        (remark("/touchstone approve if it passes"), []),
+    ],
+)
+def test_a_decision_is_a_maintainers_line_of_its_own(said, decisions):
+    assert [decision for _, decision in conversation.unanswered([said])] == decisions
+
+
+def test_a_rejection_is_bounded_and_holds_only_maintainers_words():
+    said = [
+        remark("x" * 5_000),
+        remark("Key ghp_" + "a1B2" * 9),
+        remark("No", trusted=False),
+        remark(f"No {OUR_NOTE}", ours=True),
+    ]
+
+    words = conversation.last_words(said)
+
+    assert len(words) <= 1_000
+    assert "Key" in words
+    assert "a1B2" not in words
+    assert "No" not in words
