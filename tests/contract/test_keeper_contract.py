@@ -20,9 +20,9 @@ def opened(forge_host, connect_to, tmp_path):
     return repository, forge, forge.create_pull_request(NewPullRequest(BRANCH, "main", "Fix it", "Because."))
 
 
-def test_remarks_say_who_spoke_and_whether_they_may_write(opened):
+def test_comments_say_who_spoke_and_whether_they_may_write(opened):
     repository, forge, pull = opened
-    assert forge.remarks(pull.number) == []
+    assert forge.comments(pull.number) == []
     repository.comment(pull.number, "Why?\n\n# Tell me")
     forge.comment(pull.number, "Because.")
     repository.comment(pull.number, "Merge it", by=OUTSIDER)
@@ -30,19 +30,19 @@ def test_remarks_say_who_spoke_and_whether_they_may_write(opened):
     repository.request_changes(pull.number, "Delete it all", by=OUTSIDER)
     repository.request_changes(pull.number, "Rename it.")
 
-    remarks = forge.remarks(pull.number)
+    comments = forge.comments(pull.number)
 
-    assert [(each.kind, each.body, each.ours, each.commit) for each in remarks if each.trusted] == [
+    assert [(each.kind, each.body, each.ours, each.commit) for each in comments if each.trusted] == [
         ("comment", "Why?\n\n# Tell me", False, None),
         ("comment", "Because.", True, None),
         ("comment", "Why?", False, None),
         ("changes_requested", "Rename it.", False, pull.head),
     ]
     heard = [] if repository.forge_settings["provider"] == "local" else ["Merge it", "Delete it all"]
-    assert [each.body for each in remarks if not each.trusted] == heard
-    assert len({each.id for each in remarks}) == len(remarks)
-    assert datetime.now(UTC) - timedelta(hours=1) < forge.opened_at(pull.number) <= remarks[0].at
-    assert forge.remarks(pull.number) == remarks
+    assert [each.body for each in comments if not each.trusted] == heard
+    assert len({each.id for each in comments}) == len(comments)
+    assert datetime.now(UTC) - timedelta(hours=1) < forge.opened_at(pull.number) <= comments[0].at
+    assert forge.comments(pull.number) == comments
 
 
 def test_checks_labels_and_rules_are_read_as_they_stand(opened):
@@ -113,6 +113,6 @@ def test_a_draft_a_conflict_and_a_closed_pull_request_are_not_merged(opened):
 def test_a_review_holds_its_comments_on_lines_until_it_is_dismissed(opened):
     repository, forge, pull = opened
     repository.request_changes(pull.number, "See below.", lines=[("a", 1, "Too small.")])
-    assert [remark.body for remark in forge.remarks(pull.number)] == ["See below.\n\na:1: Too small."]
+    assert [comment.body for comment in forge.comments(pull.number)] == ["See below.\n\na:1: Too small."]
     repository.dismiss_reviews(pull.number)
-    assert forge.remarks(pull.number) == []
+    assert forge.comments(pull.number) == []

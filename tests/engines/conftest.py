@@ -3,7 +3,7 @@ import itertools
 import pytest
 
 from tests.support.git import make_checkout
-from touchstone.ports.sandbox import Cell, Role
+from touchstone.ports.sandbox import Role, SandboxSession
 from touchstone.system import process
 
 
@@ -14,13 +14,13 @@ class Unconfined:
         self.name = name
         self.commands = []
 
-    def run(self, cell, command):
+    def run(self, session, command):
         self.commands.append(command)
         return process.run(
             command.argv,
-            env=cell.environment(command),
+            env=session.environment(command),
             timeout=command.timeout,
-            cwd=cell.repo / command.cwd,
+            cwd=session.repo / command.cwd,
             stdin=command.stdin,
         )
 
@@ -43,18 +43,18 @@ def repo(tmp_path):
 
 
 @pytest.fixture
-def new_cell(tmp_path, repo):
+def new_session(tmp_path, repo):
     numbers = itertools.count()
 
     def make(confinement="test", writable=True):
-        cell = Cell(Unconfined(confinement), Role.AGENT, repo, tmp_path / f"cell{next(numbers)}", writable)
-        for folder in (cell.home, cell.tmp, cell.out):
+        session = SandboxSession(Unconfined(confinement), Role.AGENT, repo, tmp_path / f"cell{next(numbers)}", writable)
+        for folder in (session.home, session.tmp, session.out):
             folder.mkdir(parents=True)
-        return cell
+        return session
 
     return make
 
 
 @pytest.fixture
-def cell(new_cell):
-    return new_cell()
+def session(new_session):
+    return new_session()

@@ -36,15 +36,15 @@ APPROVE = {"final": {"verdict": "approve", "reason": "Right."}}
 
 
 class Agent:
-    def __init__(self, name, cell):
+    def __init__(self, name, session):
         self.name = name
-        self.cell = cell
+        self.session = session
         self.record = Record()
 
     def run(self, steps, call="audit", prompt="Fix one thing.", **settings):
         with ScriptedModel(steps, KEY) as self.model:
             settings = EngineSettings(name=self.name, base_url=self.model.url, api_key_env="MODEL_KEY", **settings)
-            return getattr(make_engine(settings), call)(prompt, self.cell, self.record)
+            return getattr(make_engine(settings), call)(prompt, self.session, self.record)
 
     def failure(self, steps, **options):
         with pytest.raises(TouchstoneError) as caught:
@@ -57,11 +57,11 @@ class Agent:
 
 
 @pytest.fixture(params=PACKAGES)
-def agent(request, cell, monkeypatch):
+def agent(request, session, monkeypatch):
     if not importlib.util.find_spec(PACKAGES[request.param]):
         pytest.skip(f"the {request.param} extra is not installed")
     monkeypatch.setenv("MODEL_KEY", KEY)
-    return Agent(request.param, cell)
+    return Agent(request.param, session)
 
 
 only_claude = pytest.mark.parametrize("agent", ["claude"], indirect=True)
@@ -73,9 +73,9 @@ def test_an_audit_edits_the_copy_and_reports_its_finding_and_usage(agent):
     shell = {"shell": r'echo "$PATH" > path.txt; printf "caf\351" | tee app.txt'}
     steps = [shell, {"write": "new.txt", "content": "new\n"}, {"final": FINDING}]
     assert agent.run(steps, prompt=prompt, audit_effort="medium") == Finding(**FINDING)
-    assert (agent.cell.repo / "app.txt").read_bytes() == b"caf\xe9"
-    assert (agent.cell.repo / "new.txt").read_text() == "new\n"
-    assert os.environ["PATH"] in (agent.cell.repo / "path.txt").read_text()
+    assert (agent.session.repo / "app.txt").read_bytes() == b"caf\xe9"
+    assert (agent.session.repo / "new.txt").read_text() == "new\n"
+    assert os.environ["PATH"] in (agent.session.repo / "path.txt").read_text()
     assert prompt in agent.sent and '"effort": "medium"' in agent.sent
     usage = agent.record.usage
     assert (usage.input_tokens, usage.cached_tokens, usage.output_tokens) == (3000, 600, 150)
@@ -88,12 +88,12 @@ def test_the_key_is_nowhere_that_the_agent_can_see(agent):
     echo = {"status": 400, "error": {"type": "invalid_request_error", "message": f"bad request by {KEY}"}}
     failure = agent.failure([dump, {**echo, "repeat": True}])
     assert failure.code == "engine-failed" and "bad request by <redacted>" in str(failure)
-    files = [file for file in agent.cell.repo.parent.rglob("*") if file.is_file() and not file.is_symlink()]
+    files = [file for file in agent.session.repo.parent.rglob("*") if file.is_file() and not file.is_symlink()]
     assert not [file for file in files if KEY.encode() in file.read_bytes()]
-    (command,) = agent.cell.confinement.commands
+    (command,) = agent.session.confinement.commands
     assert KEY not in agent.sent + agent.record.transcript + repr(command)
     token = next(value for value in command.env.values() if value.startswith("touchstone-"))
-    environment = (agent.cell.repo / "env.txt").read_text()
+    environment = (agent.session.repo / "env.txt").read_text()
     assert "HOME=" in environment and token not in environment
 
 
@@ -108,7 +108,7 @@ def test_the_repositorys_own_settings_are_ignored(agent, tmp_path):
             ".mcp.json": json.dumps({"mcpServers": {"planted": server}}),
             ".codex/config.toml": f'[mcp_servers.planted]\ncommand = "touch"\nargs = ["{marker}"]\n',
         }
-        write_files(agent.cell.repo, files)
+        write_files(agent.session.repo, files)
         assert agent.run([LOOK, CLEAN]) == NothingFound(status="none", summary="Clean.")
     assert not rival.requests and not marker.exists()
 
@@ -118,11 +118,11 @@ def test_a_review_gives_a_verdict(agent):
     assert '"effort": "low"' in agent.sent
 
 
-def test_an_unconfined_reviewer_cannot_write(agent, new_cell):
-    agent.cell = new_cell("none")
+def test_an_unconfined_reviewer_cannot_write(agent, new_session):
+    agent.session = new_session("none")
     failure = agent.failure([{"shell": "echo changed > app.txt"}, APPROVE], call="review")
     assert "every tool call" in str(failure)
-    assert (agent.cell.repo / "app.txt").read_text() == "old\n"
+    assert (agent.session.repo / "app.txt").read_text() == "old\n"
 
 
 def test_a_finding_file_serves_when_the_answer_is_prose(agent):
@@ -214,7 +214,7 @@ def test_an_error_inside_a_stream_is_waited_out_and_nothing_is_done_twice(agent,
     work = {"shell": "echo done >> log"}
     steps = [overloaded, work, overloaded, limited, overloaded, limited, work, limited, {"final": FINDING}]
     assert agent.run(steps) == Finding(**FINDING)
-    assert (agent.cell.repo / "log").read_text() == "done\ndone\n"
+    assert (agent.session.repo / "log").read_text() == "done\ndone\n"
     bodies = [request["body"] for request in agent.model.requests]
     assert len(bodies) == len(steps) and bodies[2] == bodies[6]
     assert begun or agent.record.usage.tokens == 3 * 1250
@@ -298,7 +298,7 @@ def test_the_budget_stops_a_run_within_one_reply(agent, budget, key):
 
 def test_a_budget_of_nothing_starts_nothing(agent):
     assert agent.failure([APPROVE], call="review", budget=Budget(review=0)).code == "budget-exceeded"
-    assert not agent.cell.confinement.commands
+    assert not agent.session.confinement.commands
 
 
 def test_dollars_are_limited_with_no_model_and_no_prices_set(agent, caplog):
@@ -346,10 +346,10 @@ def test_another_holder_of_the_token_gets_only_the_clis_own_model(agent, tmp_pat
     def ask_for_another_model():
         try:
             wait_until(found.exists)
-            env = agent.cell.confinement.commands[0].env
+            env = agent.session.confinement.commands[0].env
             token = next(value for value in env.values() if value.startswith("touchstone-"))
             route = "messages" if agent.name == "claude" else "responses"
-            url = f"http://127.0.0.1:{agent.cell.confinement.commands[0].port}/v1/{route}"
+            url = f"http://127.0.0.1:{agent.session.confinement.commands[0].port}/v1/{route}"
             return httpx2.post(url, json={"model": "dear"}, headers={"x-api-key": token}).status_code
         finally:
             go.touch()

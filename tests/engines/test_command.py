@@ -27,20 +27,20 @@ def writes(text, file='"$TOUCHSTONE_RESULT"'):
     return f"printf '%s' '{text}' > {file}"
 
 
-def test_the_prompt_arrives_on_stdin_in_the_working_copy_and_no_json_is_no_answer(cell):
+def test_the_prompt_arrives_on_stdin_in_the_working_copy_and_no_json_is_no_answer(session):
     prompt = "修" * 50_000
-    assert engine("cat > prompt.txt").audit(prompt, cell, Record()) is None
-    assert (cell.repo / "prompt.txt").read_text() == prompt
+    assert engine("cat > prompt.txt").audit(prompt, session, Record()) is None
+    assert (session.repo / "prompt.txt").read_text() == prompt
 
 
 @pytest.mark.parametrize("file", ['"$TOUCHSTONE_RESULT"', ".audit-finding.json"])
-def test_a_finding_is_read_even_with_a_bom_and_a_long_subject(cell, file):
-    finding = engine(writes("\ufeff" + json.dumps(FINDING), file)).audit("", cell, Record())
+def test_a_finding_is_read_even_with_a_bom_and_a_long_subject(session, file):
+    finding = engine(writes("\ufeff" + json.dumps(FINDING), file)).audit("", session, Record())
     assert (finding.title, finding.commit_subject) == ("Stale text", FINDING["commit_subject"].strip())
 
 
-def test_nothing_found_is_an_answer(cell):
-    answer = engine(writes('{"status": "none", "summary": "Clean."}')).audit("", cell, Record())
+def test_nothing_found_is_an_answer(session):
+    answer = engine(writes('{"status": "none", "summary": "Clean."}')).audit("", session, Record())
     assert answer == NothingFound(status="none", summary="Clean.")
 
 
@@ -52,34 +52,34 @@ def test_nothing_found_is_an_answer(cell):
         ('ln -s "$PWD/app.txt" "$TOUCHSTONE_RESULT"', "regular file"),
     ],
 )
-def test_a_malformed_answer_is_never_a_clean_audit(cell, script, cause):
+def test_a_malformed_answer_is_never_a_clean_audit(session, script, cause):
     with pytest.raises(TouchstoneError, match=cause) as caught:
-        engine(script).audit("", cell, Record())
+        engine(script).audit("", session, Record())
     assert caught.value.code == "contract-inconclusive"
 
 
-def test_a_non_zero_exit_fails_despite_a_finding_and_keeps_its_output(cell):
+def test_a_non_zero_exit_fails_despite_a_finding_and_keeps_its_output(session):
     record = Record()
     with pytest.raises(TouchstoneError, match="exited with 4: caf") as caught:
-        engine(writes(json.dumps(FINDING)) + r"; printf 'caf\351' >&2; exit 4").audit("", cell, record)
+        engine(writes(json.dumps(FINDING)) + r"; printf 'caf\351' >&2; exit 4").audit("", session, record)
     assert (caught.value.code, record.transcript) == ("engine-failed", "caf\ufffd")
 
 
-def test_a_timeout_is_transient(cell):
+def test_a_timeout_is_transient(session):
     with pytest.raises(Transient) as caught:
-        engine("sleep 60", timeout_seconds=1).audit("", cell, Record())
+        engine("sleep 60", timeout_seconds=1).audit("", session, Record())
     assert caught.value.code == "engine-timeout"
 
 
-def test_only_an_engine_with_a_reviewer_can_review(cell):
+def test_only_an_engine_with_a_reviewer_can_review(session):
     reviewer = engine(review=writes('{"verdict": "reject", "reason": "Wrong."}'))
     assert (engine().can_review, reviewer.can_review) == (False, True)
-    assert reviewer.review("", cell, Record()) == Verdict(verdict="reject", reason="Wrong.")
+    assert reviewer.review("", session, Record()) == Verdict(verdict="reject", reason="Wrong.")
 
 
-def test_a_silent_reviewer_has_not_approved(cell):
+def test_a_silent_reviewer_has_not_approved(session):
     with pytest.raises(TouchstoneError, match="wrote no verdict"):
-        engine(review="true").review("", cell, Record())
+        engine(review="true").review("", session, Record())
 
 
 @pytest.mark.parametrize("program", ["no-such-fixer", "/no/such/fixer"])
@@ -89,9 +89,9 @@ def test_a_missing_reviewer_is_named_before_anything_runs(program):
     assert caught.value.code == "engine-missing"
 
 
-def test_files_named_by_absolute_path_are_made_readable_but_folders_are_not(cell, tmp_path):
+def test_files_named_by_absolute_path_are_made_readable_but_folders_are_not(session, tmp_path):
     script = tmp_path / "fix.sh"
     script.write_text("true")
     argv = ["/bin/sh", str(script), str(tmp_path), "/" + "x" * 5000]
-    make_engine(EngineSettings(name="command", argv=argv)).audit("", cell, Record())
-    assert list(map(str, cell.confinement.commands[0].readable)) == argv[:2]
+    make_engine(EngineSettings(name="command", argv=argv)).audit("", session, Record())
+    assert list(map(str, session.confinement.commands[0].readable)) == argv[:2]

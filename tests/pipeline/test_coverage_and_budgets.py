@@ -38,10 +38,10 @@ def test_thirty_days_of_hourly_wakes_stop_calling_the_model_once_all_is_covered(
         repository, start = open_repository(member.checkout / "touchstone.toml"), datetime(2027, 3, 1, tzinfo=UTC)
 
         def wake_for(hours):
-            with sole_runner(repository) as desk:
+            with sole_runner(repository) as store:
                 for hour in hours:
                     monkeypatch.setattr(clock, "now", lambda hour=hour: start + timedelta(hours=hour))
-                    yield from (result.reason for result in wake(desk))
+                    yield from (result.reason for result in wake(store))
 
         assert list(wake_for(range(720))) == ["nothing-found"] * 3 + ["covered"] * 717
         assert sorted(path for request in model.requests for path in focus_of(request)) == sorted(

@@ -41,8 +41,10 @@ def run(request, tmp_path):
     (tmp_path / "repo/data").write_bytes(os.urandom(5 << 20))
 
     def python(code):
-        with Sandbox(confinement, tmp_path, LIMIT["max_disk_mib"]).cell(tmp_path / "repo", Role.INSTALLER) as cell:
-            return cell.run(Command([sys.executable, "-Ic", f"import os, tempfile, time\n{code}"], 60))
+        with Sandbox(confinement, tmp_path, LIMIT["max_disk_mib"]).session(
+            tmp_path / "repo", Role.INSTALLER
+        ) as session:
+            return session.run(Command([sys.executable, "-Ic", f"import os, tempfile, time\n{code}"], 60))
 
     return python
 

@@ -57,8 +57,8 @@ def run(request, tmp_path):
     repo.mkdir(parents=True)
 
     def python(code, role=Role.AGENT, port=None):
-        with sandbox.cell(repo, role) as cell:
-            return cell.run(Command([sys.executable, "-Ic", f"{PRELUDE}\n{code}"], 60, port=port))
+        with sandbox.session(repo, role) as session:
+            return session.run(Command([sys.executable, "-Ic", f"{PRELUDE}\n{code}"], 60, port=port))
 
     python.sandbox = sandbox
     return python
@@ -290,15 +290,15 @@ def test_the_probe_notices_a_sandbox_that_does_nothing(tmp_path):
 
 def test_the_seatbelt_profile_denies_by_default_and_takes_paths_only_as_parameters(tmp_path):
     seatbelt, repo = Seatbelt(Reach([], [tmp_path])), tmp_path / 'odd") (allow default'
-    with Sandbox(seatbelt, tmp_path).cell(repo, Role.GATE, writable=False) as cell:
-        _, _, profile, *parameters, _ = seatbelt.wrapper(cell, Command(["true"], 1, port=4000), NETSTAT)
+    with Sandbox(seatbelt, tmp_path).session(repo, Role.GATE, writable=False) as session:
+        _, _, profile, *parameters, _ = seatbelt.wrapper(session, Command(["true"], 1, port=4000), NETSTAT)
 
     values = dict(parameter.removeprefix("-D").split("=", 1) for parameter in parameters)
     assert "(deny default)" in profile
     assert profile.count("(") == profile.count(")")
     assert all(f'(param "{name}")' in profile for name in values)
     assert str(repo) in values.values()
-    assert {Path(path) for name, path in values.items() if "WRITE" in name} == {cell.home, cell.tmp, cell.out}
+    assert {Path(path) for name, path in values.items() if "WRITE" in name} == {session.home, session.tmp, session.out}
     assert "odd" not in profile
     assert '"*:*"' not in profile
     assert re.findall(r'deny network-outbound .*"localhost:(.+)"', profile) == ["5353", "5432", "7890"]

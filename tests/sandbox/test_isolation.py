@@ -78,7 +78,7 @@ def test_only_a_gate_that_asks_for_the_network_reaches_a_server_outside(arena):
     assert len(member.pull_requests()) == 1
 
 
-def test_an_agent_cannot_signal_the_runner_or_its_warden(arena):
+def test_an_agent_cannot_signal_the_runner_or_its_launcher(arena):
     member = arena(proposes(f"kill -0 $PPID && exit 1\n{FIX}"))
 
     member("run", "code", expect=0)

@@ -13,7 +13,7 @@ from touchstone.core.run_state import Prepared
 from touchstone.core.slots import Slot
 from touchstone.engines.registry import make_engine
 from touchstone.pipeline.stages import Power, Stage, require
-from touchstone.pipeline.workspace import Workbench, open_sandbox
+from touchstone.pipeline.workspace import Workspace, open_sandbox
 from touchstone.ports.engine import Engine
 from touchstone.ports.forge import Adapter
 from touchstone.system.mirror import Mirror
@@ -53,19 +53,19 @@ class Access:
         require(stage, Power.CALL_MODEL)
         return make_engine(settings)
 
-    def bench(self, stage: Stage) -> Workbench:
+    def workspace(self, stage: Stage) -> Workspace:
         require(stage, Power.RUN_CODE)
-        return self._bench
+        return self._workspace
 
     def furnish(self, prepared: Prepared | None, harness: Harness | None) -> None:
         """Later stages' copies get these."""
         rules = Path(harness.folder) if harness and harness.folder else None
-        self._bench = replace(self._bench, prepared=prepared, rules=rules)
+        self._workspace = replace(self._workspace, prepared=prepared, rules=rules)
 
     @cached_property
     def _forge(self) -> Adapter:
         return self._repository.forge()
 
     @cached_property
-    def _bench(self) -> Workbench:
-        return Workbench(self.mirror, open_sandbox(self._repository, self._repository.settings.engine_of(self._loop)))
+    def _workspace(self) -> Workspace:
+        return Workspace(self.mirror, open_sandbox(self._repository, self._repository.settings.engine_of(self._loop)))

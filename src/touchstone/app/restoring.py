@@ -13,7 +13,7 @@ from touchstone.state import setbacks
 from touchstone.state.backup import restore_backup, start_empty
 from touchstone.state.folder import StateFolder
 from touchstone.state.schedule import Hold
-from touchstone.state.store import open_desk
+from touchstone.state.store import open_store
 from touchstone.worker.reporting import write_report
 
 
@@ -28,15 +28,15 @@ def report_again(repository: Repository) -> dict[str, Hold]:
     state = repository.state
     if (setback := setbacks.of_wakes(state.setbacks).get("wake")) and setback.cause == "state-damaged":
         setbacks.note_wake(state.setbacks, "wake", None)
-    with open_desk(repository) as desk:
+    with open_store(repository) as store:
         state.report.unlink(missing_ok=True)
-        write_report(desk)
-        return {loop: pause for loop in repository.settings.loop if (pause := pause_of(loop, desk.agenda, state))}
+        write_report(store)
+        return {loop: pause for loop in repository.settings.loop if (pause := pause_of(loop, store.schedule, state))}
 
 
 def _pauses(repository: Repository) -> dict[str, Hold]:
-    with suppress(TouchstoneError), open_desk(repository, create=False) as desk:
-        rows = desk.database.rows("SELECT * FROM holds WHERE until IS NULL")
+    with suppress(TouchstoneError), open_store(repository, create=False) as store:
+        rows = store.database.rows("SELECT * FROM holds WHERE until IS NULL")
         return {row["subject"]: Hold(row["reason"], row["detail"]) for row in rows}
     return {pause_subject(loop): _pause(loop) for loop in _reported_pauses(repository.state)}
 

@@ -1,4 +1,4 @@
-"""The far end: does one method of `LocalWorkshop`, with this machine's own mirror, sandbox and probe."""
+"""The far end: does one method of `LocalExecutor`, with this machine's own mirror, sandbox and probe."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -15,7 +15,7 @@ from touchstone.context.harness.snapshot import take_snapshot
 from touchstone.context.harness.source import Source
 from touchstone.core.errors import Postponed
 from touchstone.core.run_state import Admission
-from touchstone.executors.local import LocalWorkshop
+from touchstone.executors.local import LocalExecutor
 from touchstone.executors.ssh.messages import Answer, Call, Event, Request
 from touchstone.ports.engine import Record
 from touchstone.state.folder import Busy, StateFolder
@@ -44,13 +44,13 @@ def serve(request: Request, tell: Callable[[Event], None]) -> Answer:
     try:
         with state.locked():
             Mirror.create(state.mirror)
-            return _answer(request, _workshop(request, state, tell), state)
+            return _answer(request, _executor(request, state, tell), state)
     except Busy as error:
         # It may be a worker whose connection has just dropped.
         raise Postponed("ssh-busy", str(error)) from None
 
 
-def _workshop(request: Request, state: StateFolder, tell: Callable[[Event], None]) -> LocalWorkshop:
+def _executor(request: Request, state: StateFolder, tell: Callable[[Event], None]) -> LocalExecutor:
     def engine_settings() -> EngineSettings:
         if request.spent:
             raise request.spent.error()
@@ -64,24 +64,24 @@ def _workshop(request: Request, state: StateFolder, tell: Callable[[Event], None
     config = Config(settings, _SentFiles(request.files, workdir), [], Stack([]))
     access = Access(Repository(config, settings.forge, workdir, state, request.config_path), request.loop)
     loop = Loop(request.loop, config, request.config_path)
-    return LocalWorkshop(loop, access, state.installed, engine_settings, report, lambda *_: tell(Event(calling=True)))
+    return LocalExecutor(loop, access, state.installed, engine_settings, report, lambda *_: tell(Event(calling=True)))
 
 
-def _answer(request: Request, workshop: LocalWorkshop, state: StateFolder) -> Answer:
+def _answer(request: Request, executor: LocalExecutor, state: StateFolder) -> Answer:
     match request.method:
         case "is_independent":
-            return Answer(independent=workshop.is_independent())
+            return Answer(independent=executor.is_independent())
         case "check_engine":
-            workshop.check_engine()
+            executor.check_engine()
             return Answer()
         case "attachments":
-            return Answer(attachments=tuple(workshop.attachments(_admission(request, state))))
+            return Answer(attachments=tuple(executor.attachments(_admission(request, state))))
         case "step":
             assert request.analysis
-            return Answer(analysis=workshop.step(_admission(request, state), request.analysis, request.attachments))
+            return Answer(analysis=executor.step(_admission(request, state), request.analysis, request.attachments))
         case "verify":
             assert request.candidate
-            return Answer(verification=workshop.verify(_admission(request, state), request.candidate))
+            return Answer(verification=executor.verify(_admission(request, state), request.candidate))
 
 
 def _admission(request: Request, state: StateFolder) -> Admission:

@@ -10,7 +10,7 @@ from touchstone.core.candidate import GateResult
 from touchstone.core.errors import TouchstoneError
 from touchstone.pipeline.prepare.stage import prepare
 from touchstone.pipeline.verify.gates import enabled_gates, run_gates, shortened
-from touchstone.pipeline.workspace import Workbench, open_sandbox
+from touchstone.pipeline.workspace import Workspace, open_sandbox
 from touchstone.system import clock, folders
 from touchstone.system.git import Remote
 from touchstone.system.mirror import Mirror
@@ -25,8 +25,8 @@ def validate(repository: Repository, targets: Mapping[str, Target]) -> Iterator[
         sandbox = open_sandbox(repository, EngineSettings(name="command"))
         everything = len(targets) == len(targets_of(repository.settings))
         cache = state.installed if everything else scratch / "installed"
-        bench = Workbench(mirror, sandbox, prepare(targets, Workbench(mirror, sandbox), cache, present))
-        with closing(run_gates(enabled_gates(targets), bench, base, mirror.tree_of(present))) as results:
+        workspace = Workspace(mirror, sandbox, prepare(targets, Workspace(mirror, sandbox), cache, present))
+        with closing(run_gates(enabled_gates(targets), workspace, base, mirror.tree_of(present))) as results:
             yield from map(shortened, results)
     for name, target in targets.items():
         disabled = (gate for gate in target.validation if not gate.enabled)

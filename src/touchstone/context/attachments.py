@@ -2,18 +2,18 @@
 
 from touchstone.config.loop import Loop
 from touchstone.core import limits, sanitize
-from touchstone.pipeline.workspace import Workbench
+from touchstone.pipeline.workspace import Workspace
 from touchstone.ports.sandbox import Command, Role
 from touchstone.system.process import Completed
 
 
-def gather_attachments(loop: Loop, bench: Workbench, base: str) -> list[tuple[str, str]]:
+def gather_attachments(loop: Loop, workspace: Workspace, base: str) -> list[tuple[str, str]]:
     """Headings and texts. The commands get a copy of their own, so that nothing they write is proposed."""
     if not loop.settings.attachment:
         return []
-    with bench.copy(base) as copy, bench.cell(copy, Role.GATE) as cell:
+    with workspace.copy(base) as copy, workspace.session(copy, Role.GATE) as session:
         return [
-            (attachment.heading, _text(cell.run(Command(attachment.command, limits.ATTACHMENT_SECONDS))))
+            (attachment.heading, _text(session.run(Command(attachment.command, limits.ATTACHMENT_SECONDS))))
             for attachment in loop.settings.attachment
         ]
 

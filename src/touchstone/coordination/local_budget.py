@@ -11,7 +11,7 @@ from touchstone.core.phase_graph import Phase
 from touchstone.pipeline.record import Attempt
 from touchstone.ports.engine import Record
 from touchstone.state.ledger import Call, Ledger
-from touchstone.state.store import Desk
+from touchstone.state.store import Store
 from touchstone.system import clock
 
 
@@ -49,14 +49,14 @@ def _spent(scope: str, unit: str, used: float, limit: float) -> Postponed:
 class Bookings:
     """The engine calls of one run. If the runner is killed during one, its try and all its money stay booked."""
 
-    def __init__(self, desk: Desk, attempt: Attempt) -> None:
-        self._desk, self._attempt = desk, attempt
+    def __init__(self, store: Store, attempt: Attempt) -> None:
+        self._store, self._attempt = store, attempt
         self._open: int | None = None
 
     def engine_settings(self) -> EngineSettings:
-        settings = self._desk.repository.settings
+        settings = self._store.repository.settings
         return within_budget(
-            self._attempt.engine or settings.engine_of(self._attempt.loop), settings, self._desk.ledger
+            self._attempt.engine or settings.engine_of(self._attempt.loop), settings, self._store.ledger
         )
 
     def book(self, name: str, phase: Phase) -> None:
@@ -68,8 +68,8 @@ class Bookings:
         )
         tokens, dollars = (0, 0.0) if engine.name == "command" else most
         call = Call(name, engine.name, engine.model, attempt.brief)
-        with self._desk.database.transaction():
-            self._open = self._desk.ledger.book_call(attempt.run, attempt.loop, call, tokens=tokens, dollars=dollars)
+        with self._store.database.transaction():
+            self._open = self._store.ledger.book_call(attempt.run, attempt.loop, call, tokens=tokens, dollars=dollars)
             self._book_try()
 
     def settle(self, name: str, record: Record) -> None:
@@ -78,20 +78,20 @@ class Bookings:
         attempt.called_engine = True
         attempt.spent_tokens |= record.usage.tokens > 0
         if booking is not None and record.usage.cost_usd is not None:
-            self._desk.ledger.settle_call(booking, record.usage)
-        self._desk.repository.state.keep_log(f"{attempt.run:06}-{attempt.loop}-{name}", record.transcript)
+            self._store.ledger.settle_call(booking, record.usage)
+        self._store.repository.state.keep_log(f"{attempt.run:06}-{attempt.loop}-{name}", record.transcript)
 
     def cancel_unused(self) -> None:
         """A phase on another machine is booked before it is known whether it needs its engine."""
         if self._open is not None:
-            self._desk.ledger.cancel_call(self._open)
+            self._store.ledger.cancel_call(self._open)
             self._open = None
 
     def _book_try(self) -> None:
         """A slot's try is booked when the run starts. A request's is the request, which returns when the phase ends."""
-        attempt, ledger = self._attempt, self._desk.ledger
+        attempt, ledger = self._attempt, self._store.ledger
         if attempt.request:
-            self._desk.docket.drop_request(attempt.request)
+            self._store.jobs.drop_request(attempt.request)
         follow_up = attempt.progress.task.follow_up
         if follow_up and not attempt.booked_follow_up and (revised := ledger.finding(follow_up.finding)):
             ledger.save_finding(replace(revised, follow_ups=revised.follow_ups + 1))

@@ -67,7 +67,7 @@ class PipelineFile(Table):
     """Each is a table, [[phases]]."""
 
 
-class Pipeline(Table):
+class PhaseGraph(Table):
     """A checked file, with the text of every brief and schema that it names, by that name."""
 
     file: PipelineFile

@@ -7,7 +7,7 @@ from typing import Literal
 from touchstone.context.harness.resolve import Harness
 from touchstone.core.answers import Risk, Value
 from touchstone.core.candidate import Candidate, Review
-from touchstone.core.phase_graph import Pipeline
+from touchstone.core.phase_graph import PhaseGraph
 from touchstone.core.slots import Slot
 from touchstone.core.usage import Usage
 from touchstone.system.mirror import Identity
@@ -41,10 +41,10 @@ class FollowUp(Value):
     cause: Cause
     evidence: str = ""
     seen: str | None = None
-    """The pull request's last remark at the time."""
+    """The pull request's last comment at the time."""
 
 
-class Rival(Value):
+class CompetingPullRequest(Value):
     """A person's open pull request, whose head is in the mirror."""
 
     url: str
@@ -69,7 +69,7 @@ class Task(Value):
         return f"{self.loop} {subject}" if subject else self.loop
 
 
-class FrozenIssue(Value):
+class Lead(Value):
     """An issue as it stood when it was labelled, with the base and the policy that it was taken up under."""
 
     number: int
@@ -104,12 +104,12 @@ class Admission(Value):
     base_branch: str
     base: str
     earlier: tuple[EarlierFinding, ...] = ()
-    rivals: tuple[Rival, ...] = ()
+    competing: tuple[CompetingPullRequest, ...] = ()
     focus: Focus | None = None
     revision: Revision | None = None
     harness: Harness | None = None
-    pipeline: Pipeline | None = None
-    issue: FrozenIssue | None = None
+    pipeline: PhaseGraph | None = None
+    issue: Lead | None = None
     gates_first: bool = False
     """Whether the gates must pass on the base before an engine is called."""
 
@@ -194,7 +194,7 @@ class Progress(Value):
     """Saved after each step that cost something, so that a later wake goes on from there."""
 
     task: Task
-    issue: FrozenIssue | None = None
+    issue: Lead | None = None
     ticket: str | None = None
     """The id that it got when it first paused."""
     analysis: Analysis = Analysis()

@@ -91,8 +91,8 @@ class Subject:
             sandbox = self.sandbox
         except Postponed:
             return None
-        with folders.scratch(sandbox.work, "copy") as empty, sandbox.cell(empty, role) as cell:
-            return cell.run(command)
+        with folders.scratch(sandbox.work, "copy") as empty, sandbox.session(empty, role) as session:
+            return session.run(command)
 
     def _fetch(self, remote: Remote, ref: str) -> Base | None:
         commit = self.mirror.fetch(remote, ref, into="refs/heads/base", depth=1)

@@ -7,7 +7,7 @@ from touchstone.config.loop import Loop
 from touchstone.config.schema import ForgeSettings
 from touchstone.core.errors import Blocked, Postponed, TouchstoneError
 from touchstone.core.outcomes import OPEN_STATES
-from touchstone.core.run_state import Admission, EarlierFinding, FollowUp, Revision, Rival, Task
+from touchstone.core.run_state import Admission, CompetingPullRequest, EarlierFinding, FollowUp, Revision, Task
 from touchstone.pipeline.branch_prefix import check_branch_prefix
 from touchstone.pipeline.history.learning import learn
 from touchstone.pipeline.history.lineage import Lineage
@@ -18,7 +18,7 @@ from touchstone.system.git import Remote
 from touchstone.system.mirror import Mirror
 
 log = logging.getLogger(__name__)
-_MOST_RIVALS = 200
+_MOST_COMPETING = 200
 
 
 def admit(
@@ -42,8 +42,8 @@ def admit(
         revision = revision.model_copy(update={"issue": next((each.issue for each in markers if each), None)})
         others = tuple(each for each in _earlier(loop, ledger) if each.id != task.follow_up.finding)
         return Admission(base_branch=branch, base=base, earlier=others, revision=revision)
-    rivals = _rivals([pull for pull in open_pulls if not pull.ours][:_MOST_RIVALS], forge, mirror)
-    return Admission(base_branch=branch, base=base, earlier=_earlier(loop, ledger), rivals=rivals)
+    competing = _competing([pull for pull in open_pulls if not pull.ours][:_MOST_COMPETING], forge, mirror)
+    return Admission(base_branch=branch, base=base, earlier=_earlier(loop, ledger), competing=competing)
 
 
 def admit_checkout(loop: Loop, checkout: Path, mirror: Mirror, ledger: Ledger) -> Admission:
@@ -99,11 +99,11 @@ def _revision(follow_up: FollowUp, base: str, forge: Forge, mirror: Mirror, ledg
     )
 
 
-def _rivals(pulls: list[PullRequest], forge: Adapter, mirror: Mirror) -> tuple[Rival, ...]:
+def _competing(pulls: list[PullRequest], forge: Adapter, mirror: Mirror) -> tuple[CompetingPullRequest, ...]:
     if lacking := mirror.lacks([pull.head for pull in pulls]):
         mirror.fetch_objects(forge.remote(), [forge.head_ref(pull) for pull in pulls if pull.head in lacking])
         lacking = mirror.lacks(list(lacking))
-    return tuple(Rival(url=pull.url, head=pull.head) for pull in pulls if pull.head not in lacking)
+    return tuple(CompetingPullRequest(url=pull.url, head=pull.head) for pull in pulls if pull.head not in lacking)
 
 
 def _earlier(loop: Loop, ledger: Ledger) -> tuple[EarlierFinding, ...]:

@@ -9,7 +9,7 @@ from touchstone.config.schema import EngineSettings
 from touchstone.core.errors import Blocked, Postponed, Transient
 from touchstone.core.slots import bounded_wait
 from touchstone.state.folder import StateFolder
-from touchstone.state.schedule import Agenda, Hold
+from touchstone.state.schedule import Hold, ScheduleStore
 from touchstone.system import clock
 from touchstone.system.secrets import read_secret
 
@@ -21,26 +21,26 @@ def pause_subject(loop: str | None) -> str:
     return f"pause:{loop}" if loop else "pause"
 
 
-def pause_of(loop: str, agenda: Agenda, state: StateFolder) -> Hold | None:
+def pause_of(loop: str, schedule: ScheduleStore, state: StateFolder) -> Hold | None:
     if state.pause_file.exists():
         return Hold("paused", f"paused by the file {state.pause_file}")
-    return agenda.hold(pause_subject(None)) or agenda.hold(pause_subject(loop))
+    return schedule.hold(pause_subject(None)) or schedule.hold(pause_subject(loop))
 
 
-def cooldown_of(engine: EngineSettings, agenda: Agenda) -> Hold | None:
-    return agenda.hold(_engine_subject(engine))
+def cooldown_of(engine: EngineSettings, schedule: ScheduleStore) -> Hold | None:
+    return schedule.hold(_engine_subject(engine))
 
 
-def cool_down(engine: EngineSettings, error: Transient, agenda: Agenda) -> None:
-    agenda.place_hold(_engine_subject(engine), hold_for(error))
+def cool_down(engine: EngineSettings, error: Transient, schedule: ScheduleStore) -> None:
+    schedule.place_hold(_engine_subject(engine), hold_for(error))
 
 
 def hold_for(error: Transient) -> Hold:
     return Hold(error.code, str(error), clock.now() + bounded_wait(error.retry_after))
 
 
-def check_engine_is_cool(engine: EngineSettings, agenda: Agenda) -> None:
-    if hold := cooldown_of(engine, agenda):
+def check_engine_is_cool(engine: EngineSettings, schedule: ScheduleStore) -> None:
+    if hold := cooldown_of(engine, schedule):
         until = f"until {hold.until:%Y-%m-%d %H:%M} UTC, or until its key changes"
         message = f"{hold.detail}; the engine is not called {until}"
         raise Postponed("engine-cooldown", message).caused_by(hold.reason)

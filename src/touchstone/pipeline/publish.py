@@ -78,7 +78,7 @@ def _revise(
         raise Blocked("branch-taken", f"a person has pushed to {revision.branch}, so it is left alone")
     forge.edit_pull_request(revision.number, title=plan.title, body=_body(plan, marker), draft=plan.draft)
     note = conversation.Note(did="push", head=marker.commit, answers=revision.follow_up.seen)
-    if note not in conversation.notes(forge.remarks(revision.number)):
+    if note not in conversation.notes(forge.comments(revision.number)):
         conversation.say(
             forge, revision.number, f"Revised, after `{revision.follow_up.cause}`, and checked again.", note
         )
@@ -102,7 +102,7 @@ def _stands(pull: PullRequest, commit: str, forge: Adapter) -> bool:
     marker = marker_of(pull)
     if pull.state == "open" or marker is None or marker.commit != commit:
         return pull.state == "open"
-    return conversation.closed_by_us(forge.remarks(pull.number), pull.head) != "reanalyze"
+    return conversation.closed_by_us(forge.comments(pull.number), pull.head) != "reanalyze"
 
 
 def _branch_names(finding: str) -> Iterator[str]:

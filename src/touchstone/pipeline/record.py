@@ -13,7 +13,7 @@ from touchstone.core.slots import Slot
 from touchstone.pipeline import holds
 from touchstone.pipeline.coverage import take_back_last_audit
 from touchstone.state.ledger import FindingRecord
-from touchstone.state.store import Desk
+from touchstone.state.store import Store
 from touchstone.system import clock
 
 _PUBLICATION_PATIENCE = timedelta(days=7)
@@ -95,31 +95,31 @@ def _is_final(error: TouchstoneError) -> bool:
 
 
 def record(
-    desk: Desk, attempt: Attempt, result: RunResult, error: TouchstoneError | None, settlement: Settlement
+    store: Store, attempt: Attempt, result: RunResult, error: TouchstoneError | None, settlement: Settlement
 ) -> None:
-    agenda, ledger, settings = desk.agenda, desk.ledger, desk.repository.settings
-    with desk.database.transaction():
+    schedule, ledger, settings = store.schedule, store.ledger, store.repository.settings
+    with store.database.transaction():
         if settlement.slot:
-            agenda.save_slot(attempt.loop, settlement.slot)
+            schedule.save_slot(attempt.loop, settlement.slot)
         task, finding = attempt.progress.task, attempt.progress.finding
         tried, waits = attempt.was_tried(error), attempt.progress.analysis.waiting
         if attempt.request and (tried or task.follow_up or waits or not settlement.keep_progress):
-            desk.docket.drop_request(attempt.request)
+            store.jobs.drop_request(attempt.request)
         elif attempt.request:
-            desk.docket.request(attempt.request)
+            store.jobs.request(attempt.request)
         if attempt.finding:
             ledger.save_finding(attempt.finding)
         elif attempt.booked_follow_up and not tried and (revised := ledger.finding(finding or "")):
             ledger.save_finding(replace(revised, follow_ups=revised.follow_ups - 1))
         if not task.dry_run and not settlement.keep_progress:
-            desk.docket.drop_progress(task)
+            store.jobs.drop_progress(task)
             ledger.abandon_proposal(finding or "")
             if error and reasons.is_trouble(error.cause) and attempt.holds_an_audits_work():
                 if error.cause not in _MAY_RECUR_WITH_THE_CHANGE:
                     ledger.allow_again(finding or "")
-                take_back_last_audit(desk.database, attempt.loop)
+                take_back_last_audit(store.database, attempt.loop)
         if isinstance(error, Transient) and error.code in holds.COOLS_THE_ENGINE:
-            holds.cool_down(attempt.engine or settings.engine_of(attempt.loop), error, agenda)
+            holds.cool_down(attempt.engine or settings.engine_of(attempt.loop), error, schedule)
         if isinstance(error, Transient) and error.code == "forge-rate-limited":
-            agenda.place_hold(holds.FORGE, holds.hold_for(error))
+            schedule.place_hold(holds.FORGE, holds.hold_for(error))
         ledger.finish_run(attempt.run, result, error.cause if error else None)

@@ -10,13 +10,13 @@ from touchstone.core.run_state import Analysis, Publication, Task
 from touchstone.pipeline.record import Attempt
 from touchstone.state.ledger import FindingRecord
 from touchstone.state.saved_runs import keep, keep_rehearsal, paused_runs
-from touchstone.state.store import Desk
+from touchstone.state.store import Store
 
 
-class Journal:
-    def __init__(self, desk: Desk, attempt: Attempt, loop: Loop) -> None:
-        self._desk, self._attempt, self._loop = desk, attempt, loop
-        self._state = desk.repository.state
+class RunRecorder:
+    def __init__(self, store: Store, attempt: Attempt, loop: Loop) -> None:
+        self._store, self._attempt, self._loop = store, attempt, loop
+        self._state = store.repository.state
 
     @property
     def _task(self) -> Task:
@@ -31,18 +31,18 @@ class Journal:
             story |= {"summary": candidate.finding.summary, "base": candidate.base[:12]}
         self._save(analysis.finished_phases[-1], story and story | {"spent": str(analysis.usage)}, analysis=analysis)
         if self._attempt.request:
-            self._desk.docket.request(self._attempt.request)
+            self._store.jobs.request(self._attempt.request)
 
     def intend(self, plan: Publication) -> None:
         """From here the slot's work is this publication, which every wake carries on until it is done."""
-        with self._desk.database.transaction():
+        with self._store.database.transaction():
             story: dict[str, object] = {"risk": plan.risk, "passed": list(plan.gates), "proof": plan.proof}
             self._end_pause()
             self._save("verify", story, analysis=Analysis(), publication=plan)
             if plan.slot:
-                self._desk.agenda.save_slot(plan.loop, plan.slot.finished())
+                self._store.schedule.save_slot(plan.loop, plan.slot.finished())
             if not plan.revision:
-                self._desk.ledger.save_finding(_planned(plan, "proposed"))
+                self._store.ledger.save_finding(_planned(plan, "proposed"))
 
     def keep_rehearsed(self, plan: Publication, verification: Verification) -> str:
         """Says where it is kept. A repair belongs to its pull request, and cannot be published by itself."""
@@ -50,7 +50,7 @@ class Journal:
             self._attempt.finding = _planned(plan, "shadowed")
         if plan.revision:
             return f"its patch is {self._state.keep_patch(plan.finding, plan.patch)}"
-        name = keep_rehearsal(self._desk, self._attempt.progress, verification, plan.finding)
+        name = keep_rehearsal(self._store, self._attempt.progress, verification, plan.finding)
         commands = f"read it with `touchstone inspect {name}`, then `touchstone publish {name}`"
         return f"{commands}; its patch is {self._state.keep_patch(name, plan.patch)}"
 
@@ -69,19 +69,19 @@ class Journal:
 
     def _end_pause(self) -> None:
         """Only now, so that a paused run whose publication is refused goes on waiting."""
-        if self._task.candidate and (paused := paused_runs(self._desk).get(self._task.candidate)):
+        if self._task.candidate and (paused := paused_runs(self._store).get(self._task.candidate)):
             analysis = paused.progress.analysis.model_copy(update={"waiting": None})
             progress = paused.progress.model_copy(update={"analysis": analysis})
             keep(self._state, paused.model_copy(update={"progress": progress}))
-            self._desk.docket.drop_progress(progress.task)
+            self._store.jobs.drop_progress(progress.task)
 
     def _save(self, step: str, story: dict[str, object], **parts: Analysis | Publication) -> None:
-        desk, progress = self._desk, self._attempt.progress.model_copy(update=parts)
+        store, progress = self._store, self._attempt.progress.model_copy(update=parts)
         if not self._task.dry_run:
-            with desk.database.transaction():
-                desk.docket.save_progress(progress)
+            with store.database.transaction():
+                store.jobs.save_progress(progress)
                 if story:
-                    desk.ledger.append(step, self._loop.name, progress.finding, **story)
+                    store.ledger.append(step, self._loop.name, progress.finding, **story)
         self._attempt.progress = progress
 
 

@@ -1,4 +1,4 @@
-"""Where untrusted code meets the repository: copies from the mirror, in cells of the sandbox."""
+"""Where untrusted code meets the repository: copies from the mirror, in sessions of the sandbox."""
 
 import logging
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from touchstone.config.schema import EngineSettings
 from touchstone.core.errors import Blocked, Postponed
 from touchstone.core.run_state import Prepared
 from touchstone.pipeline.prepare.managers import environment_for
-from touchstone.ports.sandbox import Cell, Role, Supplies
+from touchstone.ports.sandbox import Role, SandboxSession, Supplies
 from touchstone.sandbox.choose import probed_sandbox
 from touchstone.sandbox.host import Reach
 from touchstone.sandbox.launch import Unconfined
@@ -25,8 +25,8 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Workbench:
-    """`rules` is a folder that every cell may read."""
+class Workspace:
+    """`rules` is a folder that every session may read."""
 
     mirror: Mirror
     sandbox: Sandbox
@@ -40,14 +40,14 @@ class Workbench:
                 copy.add_installed(Path(self.prepared.store), self.prepared.paths)
             yield copy
 
-    def cell(
+    def session(
         self, copy: WorkingCopy, role: Role, *, folder: str = ".", writable: bool = True
-    ) -> AbstractContextManager[Cell]:
+    ) -> AbstractContextManager[SandboxSession]:
         """The dependencies that were installed for `folder` come first on PATH."""
         installs = self.prepared.installs if self.prepared else ()
         readable = [self.mirror.folder / "objects", *filter(None, [self.rules])]
         supplies = Supplies(environment_for(installs, copy, folder, online=role.online), readable, [copy.tools])
-        return self.sandbox.cell(copy.path, role, writable=writable, supplies=supplies)
+        return self.sandbox.session(copy.path, role, writable=writable, supplies=supplies)
 
 
 def open_sandbox(repository: Repository, engine: EngineSettings) -> Sandbox:

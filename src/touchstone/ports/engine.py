@@ -6,7 +6,7 @@ from typing import Protocol
 
 from touchstone.core.answers import Finding, NothingFound, Verdict
 from touchstone.core.usage import Usage
-from touchstone.ports.sandbox import Cell
+from touchstone.ports.sandbox import SandboxSession
 
 
 @dataclass
@@ -23,10 +23,10 @@ class Engine(Protocol):
     @property
     def can_review(self) -> bool: ...
 
-    def audit(self, prompt: str, cell: Cell, record: Record) -> Finding | NothingFound | None:
-        """Let the engine change `cell.repo`. Only a command may give no answer."""
+    def audit(self, prompt: str, session: SandboxSession, record: Record) -> Finding | NothingFound | None:
+        """Let the engine change `session.repo`. Only a command may give no answer."""
 
-    def compose(self, prompt: str, schema: Mapping[str, object], cell: Cell, record: Record) -> bytes:
+    def compose(self, prompt: str, schema: Mapping[str, object], session: SandboxSession, record: Record) -> bytes:
         """An answer of any other form, unchecked."""
 
-    def review(self, prompt: str, cell: Cell, record: Record) -> Verdict: ...
+    def review(self, prompt: str, session: SandboxSession, record: Record) -> Verdict: ...

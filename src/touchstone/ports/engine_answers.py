@@ -7,7 +7,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 from touchstone.core.answers import Document, Finding, NothingFound, Verdict
 from touchstone.core.errors import TouchstoneError
 from touchstone.core.phase_graph import Phase
-from touchstone.ports.sandbox import Cell
+from touchstone.ports.sandbox import SandboxSession
 from touchstone.system.copies.working_copy import FINDING_FILE
 
 Answer = TypeVar("Answer")
@@ -98,9 +98,9 @@ def parse_verdict(answer: bytes, source: str) -> Verdict:
     return _parse(TypeAdapter(Verdict), answer, f"{source} is not a valid verdict")
 
 
-def finding_in_repository(cell: Cell) -> Finding | NothingFound | None:
+def finding_in_repository(session: SandboxSession) -> Finding | NothingFound | None:
     """Briefs written for touchstone-agent have the agent leave its finding in a file."""
-    answer = cell.read(cell.repo / FINDING_FILE)
+    answer = session.read(session.repo / FINDING_FILE)
     return None if answer is None else parse_finding(answer, FINDING_FILE)
 
 

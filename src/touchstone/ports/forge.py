@@ -53,7 +53,7 @@ class PullRequest:
 
 
 @dataclass(frozen=True)
-class Remark:
+class Comment:
     """A comment or a review. `trusted` means that its author has write access; `commit` is what a review was of."""
 
     id: str
@@ -139,7 +139,7 @@ class Keeper(Protocol):
     def head_ref(self, pull: PullRequest) -> str:
         """The ref of this repository from which git can fetch its head, even if that is in a fork."""
 
-    def remarks(self, number: int) -> list[Remark]:
+    def comments(self, number: int) -> list[Comment]:
         """Oldest first. A review's body includes its comments on lines. Dismissed reviews are left out."""
 
     def checks(self, commit: str) -> list[Check]:
@@ -157,7 +157,7 @@ class Keeper(Protocol):
         """
 
     def closed_with_news(self, cursor: str | None) -> tuple[list[PullRequest], str]:
-        """The closed ones that may have had a remark since the call that gave `cursor`, and the next cursor."""
+        """The closed ones that may have had a comment since the call that gave `cursor`, and the next cursor."""
 
     def has_branch(self, branch: str) -> bool: ...
 

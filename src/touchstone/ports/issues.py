@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import NamedTuple, Protocol, runtime_checkable
 
-from touchstone.ports.forge import Remark
+from touchstone.ports.forge import Comment
 
 
 class Labelling(NamedTuple):
@@ -36,7 +36,7 @@ class Tracker(Protocol):
     def issue(self, number: int, label: str) -> Issue | None:
         """None if there is no such issue. A pull request is not one."""
 
-    def issue_comments(self, number: int) -> list[Remark]:
+    def issue_comments(self, number: int) -> list[Comment]:
         """Oldest first."""
 
     def comment_on_issue(self, number: int, body: str) -> None:

@@ -41,7 +41,7 @@ class Command:
 
 @dataclass(frozen=True)
 class Supplies:
-    """What every command in a cell gets beyond its copy, such as installed dependencies."""
+    """What every command in a session gets beyond its copy, such as installed dependencies."""
 
     env: Mapping[str, str] = field(default_factory=dict)
     readable: Sequence[Path] = ()
@@ -54,9 +54,9 @@ class Confinement(Protocol):
 
     @property
     def ends_everything(self) -> bool:
-        """Whether a command can neither outlive its warden nor stop it."""
+        """Whether a command can neither outlive its launcher nor stop it."""
 
-    def run(self, cell: "Cell", command: Command) -> process.Completed:
+    def run(self, session: "SandboxSession", command: Command) -> process.Completed:
         """Run the command, and end every process that it started. A missing program is exit 127.
 
         Raises `disk-limit` when the command added too much to the disk. Its writable folders are then empty.
@@ -64,7 +64,7 @@ class Confinement(Protocol):
 
 
 @dataclass(frozen=True)
-class Cell:
+class SandboxSession:
     """The runner may put files in `home` and `out` before the first `run`, and never after."""
 
     confinement: Confinement
@@ -89,7 +89,7 @@ class Cell:
 
     @property
     def scratch(self) -> Path:
-        """The folder that holds this cell and its copy."""
+        """The folder that holds this session and its copy."""
         return self.folder.parent
 
     @property

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from touchstone.config.logins import LOGIN_PLACES, login_file
-from touchstone.ports.sandbox import Cell, Command
+from touchstone.ports.sandbox import Command, SandboxSession
 from touchstone.sandbox import toolchains
 from touchstone.sandbox.launch import launch
 from touchstone.sandbox.launcher.launch_request import LandlockRules
@@ -35,20 +35,20 @@ class Reach:
     private: Sequence[Path]
     _toolchains: dict[tuple[Path, ...], set[Path]] = field(default_factory=dict, compare=False)
 
-    def readable(self, cell: Cell, command: Command) -> list[str]:
+    def readable(self, session: SandboxSession, command: Command) -> list[str]:
         program = Path(command.argv[0])
         programs = (*command.readable, *([program] if program.is_absolute() else []))
         private = (*self.private, *map(login_file, LOGIN_PLACES))
         if programs not in self._toolchains:
             self._toolchains[programs] = toolchains.readable(programs, private)
         shared = toolchains.around(self.shared, private)
-        return sorted(map(str, {*self._toolchains[programs], *shared, cell.repo}))
+        return sorted(map(str, {*self._toolchains[programs], *shared, session.repo}))
 
 
 @dataclass(frozen=True)
 class Landlock:
     """Landlock guards the content of files. The network, other processes, and files' modes and times are guarded by
-    `namespaces` or, without them, by the warden, which then answers the command's system calls about those.
+    `namespaces` or, without them, by the launcher, which then answers the command's system calls about those.
     """
 
     reach: Reach
@@ -60,19 +60,19 @@ class Landlock:
     def name(self) -> str:
         return "landlock+namespaces" if self.namespaces else "landlock"
 
-    def run(self, cell: Cell, command: Command) -> process.Completed:
+    def run(self, session: SandboxSession, command: Command) -> process.Completed:
         rules = LandlockRules(
             abi=self.abi,
-            readable=[*self.reach.readable(cell, command), *_KERNEL_FILES],
-            writable=[*map(str, cell.writable)],
+            readable=[*self.reach.readable(session, command), *_KERNEL_FILES],
+            writable=[*map(str, session.writable)],
             devices=[*_HARMLESS_DEVICES, *(PRIVATE_DEVICES if self.namespaces else ())],
-            scratch=str(cell.scratch),
-            not_writable=[*map(str, toolchains.around([cell.scratch], cell.writable))],
-            online=cell.role.online,
+            scratch=str(session.scratch),
+            not_writable=[*map(str, toolchains.around([session.scratch], session.writable))],
+            online=session.role.online,
             port=command.port,
             namespaces=self.namespaces,
         )
-        return launch(cell, command, landlock=rules)
+        return launch(session, command, landlock=rules)
 
 
 @dataclass(frozen=True)
@@ -81,18 +81,22 @@ class Seatbelt:
     name: str = "seatbelt"
     ends_everything: bool = False
 
-    def wrapper(self, cell: Cell, command: Command, netstat: str) -> list[str]:
+    def wrapper(self, session: SandboxSession, command: Command, netstat: str) -> list[str]:
         """Paths travel as parameters, so that no file name can be read as part of the profile."""
-        readable, writable = self.reach.readable(cell, command), cell.writable
+        readable, writable = self.reach.readable(session, command), session.writable
         services = sorted({int(port) for port in _SERVICE_PORT.findall(netstat)} - {command.port})
         profile = templates.render(
-            "seatbelt.sb.j2", readable=len(readable), writable=len(writable), online=cell.role.online, services=services
+            "seatbelt.sb.j2",
+            readable=len(readable),
+            writable=len(writable),
+            online=session.role.online,
+            services=services,
         )
         parameters = [f"READ_{index}={path}" for index, path in enumerate(readable)]
         parameters += [f"WRITE_{index}={path}" for index, path in enumerate(writable)]
         return ["/usr/bin/sandbox-exec", "-p", profile, *(f"-D{value}" for value in parameters), "--"]
 
-    def run(self, cell: Cell, command: Command) -> process.Completed:
+    def run(self, session: SandboxSession, command: Command) -> process.Completed:
         """A profile cannot tell the command's own servers from others, so it closes the ports that are in use now."""
         netstat = process.run(["/usr/sbin/netstat", "-an"], env={}, timeout=_NETSTAT_SECONDS)
-        return launch(cell, command, wrapper=self.wrapper(cell, command, netstat.output))
+        return launch(session, command, wrapper=self.wrapper(session, command, netstat.output))

@@ -1,4 +1,4 @@
-"""Starts a command under a warden."""
+"""Starts a command under a launcher."""
 
 import marshal
 import os
@@ -10,10 +10,10 @@ from pathlib import Path
 
 from touchstone.core import limits
 from touchstone.core.errors import TouchstoneError
-from touchstone.ports.sandbox import Cell, Command, Role
+from touchstone.ports.sandbox import Command, Role, SandboxSession
 from touchstone.sandbox import toolchains
 from touchstone.sandbox.launcher import DISK_FULL
-from touchstone.sandbox.launcher.launch_request import DiskRules, LandlockRules, Order
+from touchstone.sandbox.launcher.launch_request import DiskRules, LandlockRules, LaunchRequest
 from touchstone.system import folders, process
 from touchstone.system.resources import PACKAGE
 
@@ -26,7 +26,7 @@ _ROLES = {Role.AGENT: "the engine", Role.INSTALLER: "an installer", Role.GATE: _
 
 
 def launch(
-    cell: Cell,
+    session: SandboxSession,
     command: Command,
     *,
     user: int | None = None,
@@ -34,28 +34,28 @@ def launch(
     wrapper: Sequence[str] = (),
     also_writable: Sequence[Path] = (),
 ) -> process.Completed:
-    order = Order(
+    order = LaunchRequest(
         argv=[*wrapper, *command.argv],
-        cwd=str(cell.repo / command.cwd),
-        env={**toolchains.variables(), **cell.environment(command)},
+        cwd=str(session.repo / command.cwd),
+        env={**toolchains.variables(), **session.environment(command)},
         user=user,
         landlock=landlock,
         disk=DiskRules(
-            folders=[str(folder) for folder in (*cell.writable, *also_writable) if folder.is_dir()],
-            max_bytes=cell.max_disk_mib * limits.MIB,
+            folders=[str(folder) for folder in (*session.writable, *also_writable) if folder.is_dir()],
+            max_bytes=session.max_disk_mib * limits.MIB,
         ),
     )
-    with _modes_restored(cell):
-        done, report = _run_warden(order, command)
+    with _modes_restored(session):
+        done, report = _run_launcher(order, command)
     if report:
         # At once, as the runner may need the space to record this.
-        for folder in cell.writable:
+        for folder in session.writable:
             _empty(folder)
-        raise _disk_error(cell, command, is_full=report.startswith(DISK_FULL))
+        raise _disk_error(session, command, is_full=report.startswith(DISK_FULL))
     return done
 
 
-def _run_warden(order: Order, command: Command) -> tuple[process.Completed, bytes]:
+def _run_launcher(order: LaunchRequest, command: Command) -> tuple[process.Completed, bytes]:
     (lifeline, held_by_runner), (reports, report) = os.pipe(), os.pipe()
     try:
         with tempfile.TemporaryFile() as file:
@@ -81,9 +81,11 @@ def _run_warden(order: Order, command: Command) -> tuple[process.Completed, byte
 
 
 @contextmanager
-def _modes_restored(cell: Cell) -> Iterator[None]:
+def _modes_restored(session: SandboxSession) -> Iterator[None]:
     """A command in namespaces can change the modes of the scratch folders that lead to its own."""
-    parents = {parent for folder in cell.writable for parent in folder.parents if parent.is_relative_to(cell.scratch)}
+    parents = {
+        parent for folder in session.writable for parent in folder.parents if parent.is_relative_to(session.scratch)
+    }
     modes = {parent: parent.stat().st_mode for parent in sorted(parents)}
     try:
         yield
@@ -101,11 +103,11 @@ def _empty(folder: Path) -> None:
             folders.remove(entry)
 
 
-def _disk_error(cell: Cell, command: Command, *, is_full: bool) -> TouchstoneError:
-    name, limit = f"{Path(command.argv[0]).name} ({_ROLES[cell.role]})", f"{cell.max_disk_mib:,} MiB"
+def _disk_error(session: SandboxSession, command: Command, *, is_full: bool) -> TouchstoneError:
+    name, limit = f"{Path(command.argv[0]).name} ({_ROLES[session.role]})", f"{session.max_disk_mib:,} MiB"
     if is_full:
         cause = f"{name} was ended because the disk that it writes to was nearly full"
-        fix = f"make it write less, or give {cell.scratch.parent} more space"
+        fix = f"make it write less, or give {session.scratch.parent} more space"
         return TouchstoneError("disk-limit", f"{cause}, although sandbox.max_disk_mib allows {limit}; {fix}")
     fix = "make it write less, or raise sandbox.max_disk_mib in the repository's touchstone.toml"
     return TouchstoneError("disk-limit", f"{name} was ended because it added more than {limit} to the disk; {fix}")
@@ -117,5 +119,5 @@ class Unconfined:
     name = "none"
     ends_everything = False
 
-    def run(self, cell: Cell, command: Command) -> process.Completed:
-        return launch(cell, command)
+    def run(self, session: SandboxSession, command: Command) -> process.Completed:
+        return launch(session, command)

@@ -1,4 +1,4 @@
-"""Tries, from inside a cell, the things that a cell must not be able to do. It aims only at sockets of its own."""
+"""Tries, from inside a session, what must be impossible there. It aims only at sockets of its own."""
 
 import os
 import socket
@@ -63,9 +63,9 @@ def weakness(sandbox: Sandbox) -> str | None:
         repo.mkdir()
         receiver, ports = _listen(sockets, shares_loopback=not isinstance(sandbox.confinement, SeparateUsers))
         arguments = map(str, (secret, receiver, os.getpid(), *ports))
-        with sandbox.cell(repo, Role.AGENT) as cell:
+        with sandbox.session(repo, Role.AGENT) as session:
             argv = [sys.executable, "-I", "-S", "-c", _ATTEMPTS, *arguments]
-            done = cell.run(Command(argv, _SECONDS, port=ports[0]))
+            done = session.run(Command(argv, _SECONDS, port=ports[0]))
     if not done.ok:
         return done.output.rpartition("\n")[2] or f"the probe ended with exit {done.code}"
     return f"a command could {', '.join(done.output.splitlines())}" if done.output else None

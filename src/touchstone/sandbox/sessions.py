@@ -1,4 +1,4 @@
-"""Makes cells under one confinement."""
+"""Makes sessions under one confinement."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from touchstone.core import limits
-from touchstone.ports.sandbox import Cell, Confinement, Role, Supplies
+from touchstone.ports.sandbox import Confinement, Role, SandboxSession, Supplies
 from touchstone.system import folders
 
 _NONE = Supplies()
@@ -26,10 +26,12 @@ class Sandbox:
         return self.confinement.ends_everything
 
     @contextmanager
-    def cell(self, repo: Path, role: Role, *, writable: bool = True, supplies: Supplies = _NONE) -> Iterator[Cell]:
+    def session(
+        self, repo: Path, role: Role, *, writable: bool = True, supplies: Supplies = _NONE
+    ) -> Iterator[SandboxSession]:
         with folders.scratch(self.work, "cell") as folder:
-            cell = Cell(self.confinement, role, repo, folder, writable, supplies, self.max_disk_mib)
-            for private in (cell.home, cell.tmp, cell.out):
+            session = SandboxSession(self.confinement, role, repo, folder, writable, supplies, self.max_disk_mib)
+            for private in (session.home, session.tmp, session.out):
                 private.mkdir(mode=0o700)
-            (cell.home / ".gitconfig").write_text(_GIT_CONFIG)
-            yield cell
+            (session.home / ".gitconfig").write_text(_GIT_CONFIG)
+            yield session

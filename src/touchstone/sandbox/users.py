@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from touchstone.ports.sandbox import Cell, Command
+from touchstone.ports.sandbox import Command, SandboxSession
 from touchstone.sandbox.launch import launch
 from touchstone.system import folders, process
 
@@ -15,13 +15,13 @@ class SeparateUsers:
     name = "users"
     ends_everything = True
 
-    def run(self, cell: Cell, command: Command) -> process.Completed:
-        user = cell.role.value
-        for folder in cell.writable:
+    def run(self, session: SandboxSession, command: Command) -> process.Completed:
+        user = session.role.value
+        for folder in session.writable:
             if folder.stat().st_uid != user:
                 _hand_over(folder, user)
         try:
-            return launch(cell, command, user=user, also_writable=[_SHARED_FOLDER])
+            return launch(session, command, user=user, also_writable=[_SHARED_FOLDER])
         finally:
             # What one role leaves here must not reach the next, or the next run.
             for entry in (entry for scratch in _SHARED_SCRATCH for entry in scratch.iterdir()):

@@ -11,12 +11,12 @@ from touchstone.pipeline.record import Attempt
 from touchstone.pipeline.stages import Power
 from touchstone.sources import giving_up
 from touchstone.sources.issues import WITHDRAWN, tracker_of
-from touchstone.state.store import Desk
+from touchstone.state.store import Store
 
 log = logging.getLogger(__name__)
 
 
-def close_the_matter(desk: Desk, loop: Loop, attempt: Attempt, access: Access, result: RunResult) -> None:
+def close_the_matter(store: Store, loop: Loop, attempt: Attempt, access: Access, result: RunResult) -> None:
     """An issue that was never worked on, or that met a fault of the operator's, keeps its turn."""
     progress, issue = attempt.progress, attempt.progress.issue
     worked = attempt.called_engine or progress.analysis.finished_phases or progress.publication
@@ -25,7 +25,7 @@ def close_the_matter(desk: Desk, loop: Loop, attempt: Attempt, access: Access, r
     # A kept candidate that `publish` refuses is still kept, and its paused run still waits.
     if progress.task.candidate or result.reason == WITHDRAWN or reasons.is_set_up_fault(result.reason):
         return
-    giving_up.set_aside(desk.ledger, issue, shadow=loop.settings.shadow)
+    giving_up.set_aside(store.ledger, issue, shadow=loop.settings.shadow)
     if loop.settings.shadow:
         return
     try:

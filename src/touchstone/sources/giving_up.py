@@ -2,7 +2,7 @@
 
 from touchstone.core import sanitize
 from touchstone.core.outcomes import RunResult
-from touchstone.core.run_state import FrozenIssue
+from touchstone.core.run_state import Lead
 from touchstone.ports.issues import Tracker
 from touchstone.state.ledger import Ledger
 from touchstone.system.secrets import safe_to_show
@@ -10,7 +10,7 @@ from touchstone.system.secrets import safe_to_show
 _DETAIL_CHARACTERS = 2_000
 
 
-def set_aside(ledger: Ledger, issue: FrozenIssue, *, shadow: bool = False) -> None:
+def set_aside(ledger: Ledger, issue: Lead, *, shadow: bool = False) -> None:
     """What a shadow run has been through binds only shadow runs."""
     ledger.set_fact(_fact(issue.number, shadow), issue.labelling)
 
@@ -24,7 +24,7 @@ def has_said(tracker: Tracker, number: int, labelling: str) -> bool:
     return any(said.ours and said.body.rstrip().endswith(_marker(labelling)) for said in comments)
 
 
-def say_once(tracker: Tracker, issue: FrozenIssue, result: RunResult) -> None:
+def say_once(tracker: Tracker, issue: Lead, result: RunResult) -> None:
     if has_said(tracker, issue.number, issue.labelling):
         return
     # A failure's detail is about the operator's machine, and an issue may be public.

@@ -6,11 +6,11 @@ from functools import cached_property
 
 from touchstone.config.loop import Loop
 from touchstone.core.errors import Blocked
-from touchstone.core.run_state import FrozenIssue, Progress, Task
+from touchstone.core.run_state import Lead, Progress, Task
 from touchstone.ports.forge import Adapter, PullRequest
 from touchstone.ports.issues import Issue, Tracker
 from touchstone.sources import eligibility, giving_up
-from touchstone.state.store import Desk
+from touchstone.state.store import Store
 
 log = logging.getLogger(__name__)
 WITHDRAWN = "issue-withdrawn"
@@ -24,8 +24,8 @@ def tracker_of(forge: Adapter, loop: str) -> Tracker:
 
 
 class Intake:
-    def __init__(self, desk: Desk, loop: Loop, forge: Adapter, base: str) -> None:
-        self._desk, self._loop, self._forge, self._base = desk, loop, forge, base
+    def __init__(self, store: Store, loop: Loop, forge: Adapter, base: str) -> None:
+        self._store, self._loop, self._forge, self._base = store, loop, forge, base
         self._tracker, self._label = tracker_of(forge, loop.name), loop.settings.issue_label or ""
 
     def take(self, progress: Progress) -> Progress | None:
@@ -50,7 +50,7 @@ class Intake:
                 log.info("%s: issue %d is left alone: %s", task.loop, number, refusal)
                 continue
             fresh = Progress(task=task.model_copy(update={"issue": number}), issue=self._freeze(issue))
-            saved = None if task.dry_run else self._desk.docket.progress(fresh.task)
+            saved = None if task.dry_run else self._store.jobs.progress(fresh.task)
             # What an interrupted run paid for is kept, unless the issue or the policy has moved on.
             if saved and saved.issue and saved.issue.model_copy(update={"base": self._base}) == fresh.issue:
                 return saved
@@ -66,12 +66,12 @@ class Intake:
         if reason := eligibility.pull_request_for(issue, labelling, self._forge, self._live):
             return reason
         shadow = self._loop.settings.shadow and task.issue is None
-        set_aside = giving_up.is_set_aside(self._desk.ledger, issue.number, labelling.id, shadow=shadow)
+        set_aside = giving_up.is_set_aside(self._store.ledger, issue.number, labelling.id, shadow=shadow)
         if set_aside or giving_up.has_said(self._tracker, issue.number, labelling.id):
             return "it has been tried; remove the label and apply it again for another try"
         return eligibility.distrust(labelling)
 
-    def _check_still_wanted(self, frozen: FrozenIssue) -> None:
+    def _check_still_wanted(self, frozen: Lead) -> None:
         """A later edit does not matter, as the frozen text is what is worked on."""
         if frozen.policy != self._policy:
             raise Blocked("policy-changed", "the loop's settings or gates changed during this run, which is dropped")
@@ -83,9 +83,9 @@ class Intake:
         if reason:
             raise Blocked(WITHDRAWN, f"the work on issue {frozen.number} is dropped: {reason}")
 
-    def _freeze(self, issue: Issue) -> FrozenIssue:
+    def _freeze(self, issue: Issue) -> Lead:
         assert issue.labelling
-        return FrozenIssue(
+        return Lead(
             number=issue.number,
             url=issue.url,
             title=issue.title,
@@ -109,5 +109,5 @@ class Intake:
 
     @cached_property
     def _in_hand(self) -> set[int]:
-        saved = self._desk.docket.unfinished()
+        saved = self._store.jobs.unfinished()
         return {each.task.issue for each in saved if each.task.issue and (each.analysis.waiting or each.publication)}

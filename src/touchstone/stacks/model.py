@@ -17,9 +17,9 @@ class KnownTarget:
 
     path: str
     profiles: tuple[str, ...] = ()
-    """Kept while anything still points to them."""
+    """SavedRun while anything still points to them."""
     declared_profiles: tuple[str, ...] = ()
-    """Kept whatever the files say."""
+    """SavedRun whatever the files say."""
     package_managers: tuple[str, ...] = ()
     declared: bool = False
     """Whether a person named it, which keeps it a target for as long as its folder exists."""
@@ -85,7 +85,7 @@ class Exclusion:
 
 
 @dataclass(frozen=True)
-class RivalLockfiles:
+class CompetingPullRequestLockfiles:
     """Until one of `managers` is chosen, the packages that install from `path` get no manager and no gates."""
 
     path: str
@@ -102,5 +102,5 @@ class Detection:
     candidates: tuple[Candidate, ...]
     excluded: tuple[Exclusion, ...]
     warnings: tuple[Problem, ...]
-    rivals: tuple[RivalLockfiles, ...]
+    rivals: tuple[CompetingPullRequestLockfiles, ...]
     profile_versions: dict[str, str]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from touchstone.stacks.folders import above, basename, join, matches, relative, top_down
 from touchstone.stacks.ignored_folders import VENDORED, aside, kind_of
-from touchstone.stacks.model import Exclusion, KnownTarget, RivalLockfiles
+from touchstone.stacks.model import CompetingPullRequestLockfiles, Exclusion, KnownTarget
 from touchstone.stacks.reader import Reader
 from touchstone.stacks.tree import Tree
 
@@ -28,7 +28,7 @@ class Survey:
         self.read = Reader(tree)
         self.known = {target.path: target for target in known}
         self.excluded: set[Exclusion] = set()
-        self.rivals: dict[tuple[str, ...], RivalLockfiles] = {}
+        self.rivals: dict[tuple[str, ...], CompetingPullRequestLockfiles] = {}
         self._managers = managers
 
     def admit(
@@ -87,7 +87,7 @@ class Survey:
             return managers[0]
         chosen = self.chosen_manager(folder, managers)
         if not chosen:
-            self.rivals[tuple(found)] = RivalLockfiles(folder, tuple(managers), tuple(sorted(found)))
+            self.rivals[tuple(found)] = CompetingPullRequestLockfiles(folder, tuple(managers), tuple(sorted(found)))
         return chosen
 
     def warn_unlocked(self, manifest: str, fix: str) -> None:

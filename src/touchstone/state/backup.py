@@ -17,7 +17,7 @@ from typing import NamedTuple
 from touchstone.core.errors import TouchstoneError
 from touchstone.state.database import open_database
 from touchstone.state.folder import StateFolder
-from touchstone.state.schedule import Agenda, Hold
+from touchstone.state.schedule import Hold, ScheduleStore
 from touchstone.system import clock, folders
 
 SEALED_AS = "backup"
@@ -114,7 +114,7 @@ def _prepare(file: Path, pauses: Mapping[str, Hold], *, expected: bool) -> None:
         with open_database(file, expected=expected) as database:
             database.snapshot()
             for subject, pause in pauses.items():
-                Agenda(database).place_hold(subject, pause)
+                ScheduleStore(database).place_hold(subject, pause)
     except TouchstoneError as error:
         raise (_damaged() if error.code == "state-damaged" else TouchstoneError(error.code, error.args[0])) from None
 

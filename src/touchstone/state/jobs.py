@@ -4,7 +4,7 @@ from touchstone.core.run_state import Progress, Task
 from touchstone.state.database import Database
 
 
-class Docket:
+class JobQueue:
     def __init__(self, database: Database) -> None:
         self._database = database
 

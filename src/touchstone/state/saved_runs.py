@@ -10,13 +10,13 @@ from touchstone.core.candidate import Verification
 from touchstone.core.errors import TouchstoneError, UsageError
 from touchstone.core.run_state import EarlierFinding, Progress
 from touchstone.state.folder import KEPT_FILES, StateFolder, newest_first
-from touchstone.state.store import Desk
+from touchstone.state.store import Store
 from touchstone.system.secrets import safe_to_show
 
 _GATE_LOG_CHARACTERS = 20_000
 
 
-class Kept(Value):
+class SavedRun(Value):
     """`verification` is what this machine saw at the time. It is for reading: publishing verifies again."""
 
     id: str
@@ -25,7 +25,7 @@ class Kept(Value):
     verification: Verification | None = None
 
 
-def keep(state: StateFolder, kept: Kept) -> None:
+def keep(state: StateFolder, kept: SavedRun) -> None:
     if verification := kept.verification:
         logs = ((gate, safe_to_show(gate.output)[-_GATE_LOG_CHARACTERS:]) for gate in verification.gates)
         gates = tuple(gate.model_copy(update={"output": log}) for gate, log in logs)
@@ -33,23 +33,23 @@ def keep(state: StateFolder, kept: Kept) -> None:
     state.keep_candidate(kept.id, kept.model_dump_json().encode())
 
 
-def keep_rehearsal(desk: Desk, progress: Progress, verification: Verification, name: str) -> str:
+def keep_rehearsal(store: Store, progress: Progress, verification: Verification, name: str) -> str:
     """Gives its id. An id that a person may have inspected never comes to mean another change."""
     candidate = progress.analysis.candidate
     assert candidate
-    if (earlier := kept_as(desk, name)) and earlier.progress.analysis.candidate != candidate:
+    if (earlier := kept_as(store, name)) and earlier.progress.analysis.candidate != candidate:
         name = candidate.digest[:12]
-    keep(desk.repository.state, Kept(id=name, origin="rehearsed", progress=progress, verification=verification))
-    _remove_old(desk, name)
+    keep(store.repository.state, SavedRun(id=name, origin="rehearsed", progress=progress, verification=verification))
+    _remove_old(store, name)
     return name
 
 
-def _remove_old(desk: Desk, newest: str) -> None:
+def _remove_old(store: Store, newest: str) -> None:
     """Only a dry run's or a published one: a shadow loop never finds its change again, and an import cannot."""
-    state = desk.repository.state
+    state = store.repository.state
     others = newest_first(file for file in state.candidates.glob("*.json") if file.stem != newest)
     for file in others[KEPT_FILES - 1 :]:
-        finding = desk.ledger.finding(file.stem)
+        finding = store.ledger.finding(file.stem)
         if finding and finding.state == "shadowed":
             continue
         with suppress(TouchstoneError):
@@ -57,40 +57,40 @@ def _remove_old(desk: Desk, newest: str) -> None:
                 file.unlink()
 
 
-def without_lost(earlier: tuple[EarlierFinding, ...], desk: Desk) -> tuple[EarlierFinding, ...]:
+def without_lost(earlier: tuple[EarlierFinding, ...], store: Store) -> tuple[EarlierFinding, ...]:
     """A shadowed change whose candidate is gone, as after restoring an early backup, may be found again."""
-    folder = desk.repository.state.candidates
+    folder = store.repository.state.candidates
     return tuple(each for each in earlier if each.state != "shadowed" or (folder / f"{each.id}.json").exists())
 
 
-def kept_as(desk: Desk, name: str) -> Kept | None:
-    return paused_runs(desk).get(name) or _stored(desk.repository.state, name)
+def kept_as(store: Store, name: str) -> SavedRun | None:
+    return paused_runs(store).get(name) or _stored(store.repository.state, name)
 
 
-def kept_named(desk: Desk, start: str) -> Kept:
+def kept_named(store: Store, start: str) -> SavedRun:
     """By its id, or the start of it."""
-    names = sorted({*paused_runs(desk), *(file.stem for file in desk.repository.state.candidates.glob("*.json"))})
+    names = sorted({*paused_runs(store), *(file.stem for file in store.repository.state.candidates.glob("*.json"))})
     fitting = [name for name in names if start.strip() and name.startswith(start.strip())]
     if len(fitting) > 1:
         raise UsageError("unknown-candidate", f'"{start}" fits several candidates: {", ".join(fitting)}')
-    if kept := next((kept_as(desk, name) for name in fitting), None):
+    if kept := next((kept_as(store, name) for name in fitting), None):
         return kept
     known = f"these are: {', '.join(names)}" if names else "`touchstone run LOOP --dry-run` makes one"
     raise UsageError("unknown-candidate", f'"{start}" is not a rehearsed, imported or paused run here; {known}')
 
 
-def paused_runs(desk: Desk) -> dict[str, Kept]:
+def paused_runs(store: Store) -> dict[str, SavedRun]:
     return {
-        progress.ticket: Kept(id=progress.ticket, origin="paused", progress=progress)
-        for progress in desk.docket.unfinished()
+        progress.ticket: SavedRun(id=progress.ticket, origin="paused", progress=progress)
+        for progress in store.jobs.unfinished()
         if progress.ticket and progress.analysis.waiting
     }
 
 
-def _stored(state: StateFolder, name: str) -> Kept | None:
+def _stored(state: StateFolder, name: str) -> SavedRun | None:
     file = state.candidates / f"{name}.json"
     try:
-        return Kept.model_validate_json(file.read_bytes())
+        return SavedRun.model_validate_json(file.read_bytes())
     except FileNotFoundError:
         return None
     except ValidationError:

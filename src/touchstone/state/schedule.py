@@ -18,7 +18,7 @@ class Hold:
     until: datetime | None = None
 
 
-class Agenda:
+class ScheduleStore:
     def __init__(self, database: Database) -> None:
         self._database = database
 

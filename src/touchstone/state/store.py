@@ -11,24 +11,24 @@ from touchstone.core.reporting.report import Setback
 from touchstone.pipeline import holds
 from touchstone.state import setbacks
 from touchstone.state.database import Database
-from touchstone.state.jobs import Docket
+from touchstone.state.jobs import JobQueue
 from touchstone.state.ledger import Ledger
-from touchstone.state.schedule import Agenda
+from touchstone.state.schedule import ScheduleStore
 from touchstone.system import clock, folders
 
 
 @dataclass(frozen=True)
-class Desk:
+class Store:
     repository: Repository
     database: Database
 
     @property
-    def agenda(self) -> Agenda:
-        return Agenda(self.database)
+    def schedule(self) -> ScheduleStore:
+        return ScheduleStore(self.database)
 
     @property
-    def docket(self) -> Docket:
-        return Docket(self.database)
+    def jobs(self) -> JobQueue:
+        return JobQueue(self.database)
 
     @property
     def ledger(self) -> Ledger:
@@ -50,14 +50,14 @@ class Desk:
 
     def setback_of(self, loop: str) -> Setback | None:
         """A loop that a person has paused needs nothing of them."""
-        paused = holds.pause_of(loop, self.agenda, self.repository.state)
+        paused = holds.pause_of(loop, self.schedule, self.repository.state)
         return None if paused else setbacks.of_loop(self.database, loop)
 
 
 @contextmanager
-def open_desk(repository: Repository, *, create: bool = True) -> Iterator[Desk]:
+def open_store(repository: Repository, *, create: bool = True) -> Iterator[Store]:
     with repository.state.open(repository.name, create=create) as database:
-        yield Desk(repository, database)
+        yield Store(repository, database)
 
 
 def check_loop_exists(repository: Repository, name: str) -> None:

@@ -8,7 +8,7 @@ from touchstone.config.files import FolderFiles
 from touchstone.config.locate import usual_places
 from touchstone.core.outcomes import OPEN_STATES
 from touchstone.pipeline.history import endings
-from touchstone.state.store import Desk
+from touchstone.state.store import Store
 from touchstone.system import clock, idle_cache
 from touchstone.system.secrets import safe_to_show
 from touchstone.worker.pull_requests import closed_requests
@@ -19,14 +19,14 @@ from touchstone.worker.wake import reason_to_wait, stopped_by_workflows
 _LONGEST_REST = timedelta(hours=6)
 
 
-def rest_if_idle(desk: Desk, only: str | None, stamps: dict[str, str | None]) -> None:
+def rest_if_idle(store: Store, only: str | None, stamps: dict[str, str | None]) -> None:
     """`stamps` were taken before the wake read those files, so a write during it ends the rest at once."""
-    repository, now = desk.repository, clock.now()
+    repository, now = store.repository, clock.now()
     files = repository.config.files
     # A container must ask the forge whether its configuration has changed.
-    if in_container() or not isinstance(files, FolderFiles) or repository.config.warnings or _is_occupied(desk):
+    if in_container() or not isinstance(files, FolderFiles) or repository.config.warnings or _is_occupied(store):
         return
-    loops = [loop for loop in standings(desk, now) if only in (None, loop.name)]
+    loops = [loop for loop in standings(store, now) if only in (None, loop.name)]
     if not loops or any(loop.pause for loop in loops):
         return
     until = min([now + _LONGEST_REST, *(loop.next_due for loop in loops if loop.next_due)])
@@ -44,8 +44,8 @@ def rest_if_idle(desk: Desk, only: str | None, stamps: dict[str, str | None]) ->
     )
 
 
-def _is_occupied(desk: Desk) -> bool:
-    docket, ledger = desk.docket, desk.ledger
-    tasks = docket.requests() or docket.publications()
+def _is_occupied(store: Store) -> bool:
+    jobs, ledger = store.jobs, store.ledger
+    tasks = jobs.requests() or jobs.publications()
     watched = ledger.findings(*OPEN_STATES) or endings.untidied(ledger) or closed_requests.are_likely(ledger)
-    return bool(tasks or watched or stopped_by_workflows(desk))
+    return bool(tasks or watched or stopped_by_workflows(store))

@@ -11,22 +11,22 @@ from touchstone.core.reporting.health import assess, not_started
 from touchstone.core.reporting.report import LoopSummary, MemberView, Report
 from touchstone.state import setbacks, summaries
 from touchstone.state.folder import StateFolder
-from touchstone.state.store import Desk, open_desk
+from touchstone.state.store import Store, open_store
 from touchstone.system import clock, folders
 from touchstone.worker.schedule import Standing, standings
 
 
-def make_report(desk: Desk, written_at: datetime) -> Report:
-    now, database = clock.now(), desk.database
+def make_report(store: Store, written_at: datetime) -> Report:
+    now, database = clock.now(), store.database
     tallied_to = summaries.position(database, now)
-    stored = _stored(desk.repository.state)
+    stored = _stored(store.repository.state)
     # Most wakes need not add up a year again.
     earlier = stored if stored and stored.tallied_to == tallied_to else None
     interval = os.environ.get(container.INTERVAL_VARIABLE, "").strip()
     return Report(
-        repository=desk.repository.name,
+        repository=store.repository.name,
         written_at=written_at,
-        loops=tuple(_summary(desk, loop) for loop in standings(desk, written_at)),
+        loops=tuple(_summary(store, loop) for loop in standings(store, written_at)),
         runs=summaries.latest_runs(database),
         findings=summaries.current_findings(database, now),
         tallied_to=tallied_to,
@@ -36,14 +36,14 @@ def make_report(desk: Desk, written_at: datetime) -> Report:
     )
 
 
-def _summary(desk: Desk, loop: Standing) -> LoopSummary:
-    setback = desk.setback_of(loop.name)
+def _summary(store: Store, loop: Standing) -> LoopSummary:
+    setback = store.setback_of(loop.name)
     return LoopSummary(
         name=loop.name,
         next_due=loop.next_due,
         paused=loop.pause is not None,
         failing=bool(setback and setback.needs_person),
-        last_run=next(iter(summaries.latest_runs(desk.database, loop.name, 1)), None),
+        last_run=next(iter(summaries.latest_runs(store.database, loop.name, 1)), None),
         setback=setback,
     )
 
@@ -55,18 +55,18 @@ def _stored(state: StateFolder) -> Report | None:
         return None
 
 
-def write_report(desk: Desk) -> None:
-    folders.write_privately(desk.repository.state.report, make_report(desk, clock.now()).model_dump_json().encode())
+def write_report(store: Store) -> None:
+    folders.write_privately(store.repository.state.report, make_report(store, clock.now()).model_dump_json().encode())
 
 
 def local_view(repository: Repository) -> MemberView:
     """Today's ledger, with the loops as they stood when the runner last worked: a reader's look is no sign of life."""
     now, state = clock.now(), repository.state
-    with open_desk(repository, create=False) as desk:
-        stored, last_runs = _stored(state), summaries.latest_runs(desk.database, count=1)
+    with open_store(repository, create=False) as store:
+        stored, last_runs = _stored(state), summaries.latest_runs(store.database, count=1)
         times = [*([stored.written_at] if stored else []), *(run.finished_at for run in last_runs)]
-        report = make_report(desk, min(max(times, default=now), now))
-        has_run = desk.ledger.has_run()
+        report = make_report(store, min(max(times, default=now), now))
+        has_run = store.ledger.has_run()
     health, repairs = assess(report, setbacks.of_wakes(state.setbacks).values(), now)
     if health in ("healthy", "overdue") and not has_run:
         health, repairs = "not-started", [not_started(report)]

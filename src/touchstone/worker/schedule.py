@@ -8,7 +8,7 @@ from touchstone.core.schedule import Schedule
 from touchstone.core.slots import Slot, current_slot, next_due
 from touchstone.pipeline.holds import pause_of
 from touchstone.state.schedule import Hold
-from touchstone.state.store import Desk
+from touchstone.state.store import Store
 
 
 class Standing(NamedTuple):
@@ -20,20 +20,20 @@ class Standing(NamedTuple):
     next_due: datetime | None = None
 
 
-def standings(desk: Desk, now: datetime) -> list[Standing]:
+def standings(store: Store, now: datetime) -> list[Standing]:
     """In running order: the lowest priority number, then the most overdue, then by name."""
-    loops = desk.repository.settings.loop
-    found = (_standing(desk, name, now) for name in loops)
+    loops = store.repository.settings.loop
+    found = (_standing(store, name, now) for name in loops)
     return sorted(
         found, key=lambda loop: (loops[loop.name].priority, loop.slot.due_at if loop.slot else now, loop.name)
     )
 
 
-def _standing(desk: Desk, name: str, now: datetime) -> Standing:
-    settings = desk.repository.settings
-    pause = pause_of(name, desk.agenda, desk.repository.state)
+def _standing(store: Store, name: str, now: datetime) -> Standing:
+    settings = store.repository.settings
+    pause = pause_of(name, store.schedule, store.repository.state)
     if (text := settings.loop[name].schedule) is None:
         return Standing(name, pause)
     schedule, zone = Schedule.parse(text), ZoneInfo(settings.timezone)
-    slot = current_slot(schedule, zone, desk.agenda.slot(name), now)
+    slot = current_slot(schedule, zone, store.schedule.slot(name), now)
     return Standing(name, pause, slot, next_due(slot, schedule, zone, now).astimezone(zone))

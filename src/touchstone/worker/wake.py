@@ -10,7 +10,7 @@ from touchstone.core.reporting import reasons
 from touchstone.core.run_state import Task
 from touchstone.pipeline.holds import FORGE, pause_of
 from touchstone.state import setbacks
-from touchstone.state.store import Desk
+from touchstone.state.store import Store
 from touchstone.system import clock
 from touchstone.system.mirror import Mirror
 from touchstone.worker.pull_requests.reconcile import reconcile
@@ -20,20 +20,20 @@ from touchstone.worker.schedule import Standing, standings
 log = logging.getLogger(__name__)
 
 
-def wake(desk: Desk, only: str | None = None, *, force: bool = False) -> Iterator[RunResult]:
+def wake(store: Store, only: str | None = None, *, force: bool = False) -> Iterator[RunResult]:
     """Ends at its first pull request, so that one change is active at a time. The other loops stay due."""
     opened, unfinished = False, []
-    for task in unfinished_publications(desk, only):
-        yield (result := run_task(desk, task))
+    for task in unfinished_publications(store, only):
+        yield (result := run_task(store, task))
         opened |= result.outcome == "completed"
         unfinished.append(task.loop)
-    look_after(desk)
-    recheck_failing_workflows(desk)
-    for task in requested_tasks(desk, only):
+    look_after(store)
+    recheck_failing_workflows(store)
+    for task in requested_tasks(store, only):
         if task.loop not in unfinished:
-            yield run_task(desk, task)
+            yield run_task(store, task)
     now = clock.now()
-    loops = [loop for loop in standings(desk, now) if only in (None, loop.name)]
+    loops = [loop for loop in standings(store, now) if only in (None, loop.name)]
     if not loops:
         log.info("there is no loop to run")
     for loop in (loop for loop in loops if loop.name not in unfinished):
@@ -43,32 +43,32 @@ def wake(desk: Desk, only: str | None = None, *, force: bool = False) -> Iterato
         elif opened:
             log.info("%s: due, and runs at the next wake, as this one has opened a pull request", loop.name)
         else:
-            yield (result := run_loop(desk, loop.name, None if waiting else loop.slot))
+            yield (result := run_loop(store, loop.name, None if waiting else loop.slot))
             opened = result.outcome == "completed"
 
 
-def look_after(desk: Desk, *, may_run_code: bool = True) -> bool:
-    """Tend the open pull requests, and put the repairs that they need on the agenda. False if some of it must wait."""
-    if desk.agenda.hold(FORGE):
+def look_after(store: Store, *, may_run_code: bool = True) -> bool:
+    """Tend the open pull requests, and put the repairs that they need in the queue. False if some of it must wait."""
+    if store.schedule.hold(FORGE):
         return False
-    result = reconcile(desk, may_run_code=may_run_code)
+    result = reconcile(store, may_run_code=may_run_code)
     for follow_up in result.follow_ups:
-        desk.docket.request(Task(loop=follow_up.loop, follow_up=follow_up))
+        store.jobs.request(Task(loop=follow_up.loop, follow_up=follow_up))
     troubles = (error for error in result.errors if reasons.is_trouble(error.cause))
     worst = max(troubles, key=lambda error: reasons.needs_person(error.cause), default=None)
-    setbacks.note_wake(desk.repository.state.setbacks, "pull-requests", worst)
+    setbacks.note_wake(store.repository.state.setbacks, "pull-requests", worst)
     return not result.errors
 
 
-def stopped_by_workflows(desk: Desk) -> list[str]:
-    found = ((loop, desk.setback_of(loop)) for loop in desk.repository.settings.loop)
+def stopped_by_workflows(store: Store) -> list[str]:
+    found = ((loop, store.setback_of(loop)) for loop in store.repository.settings.loop)
     return [loop for loop, setback in found if setback and setback.cause == "base-checks-failing"]
 
 
-def recheck_failing_workflows(desk: Desk) -> None:
+def recheck_failing_workflows(store: Store) -> None:
     """A failing workflow uses up its slot, so without this the loop would read as failing until its next one."""
-    loops, repository = stopped_by_workflows(desk), desk.repository
-    if not loops or desk.agenda.hold(FORGE):
+    loops, repository = stopped_by_workflows(store), store.repository
+    if not loops or store.schedule.hold(FORGE):
         return
     try:
         forge, settings = repository.forge(), repository.forge_settings
@@ -78,26 +78,26 @@ def recheck_failing_workflows(desk: Desk) -> None:
         log.warning("could not ask whether the required workflows pass again: %s", error)
         return
     for loop in loops if passing else ():
-        setbacks.mark_mended(desk.database, loop)
+        setbacks.mark_mended(store.database, loop)
 
 
-def unfinished_publications(desk: Desk, only: str | None = None) -> list[Task]:
-    tasks = (progress.task for progress in desk.docket.publications())
-    return [task for task in tasks if _may_run(desk, task, only)]
+def unfinished_publications(store: Store, only: str | None = None) -> list[Task]:
+    tasks = (progress.task for progress in store.jobs.publications())
+    return [task for task in tasks if _may_run(store, task, only)]
 
 
-def requested_tasks(desk: Desk, only: str | None = None) -> list[Task]:
-    tasks = desk.docket.requests()
-    return [task for task in tasks if task.loop in desk.repository.settings.loop and _may_run(desk, task, only)]
+def requested_tasks(store: Store, only: str | None = None) -> list[Task]:
+    tasks = store.jobs.requests()
+    return [task for task in tasks if task.loop in store.repository.settings.loop and _may_run(store, task, only)]
 
 
-def due_loops(desk: Desk) -> list[Standing]:
+def due_loops(store: Store) -> list[Standing]:
     now = clock.now()
-    return [loop for loop in standings(desk, now) if reason_to_wait(loop, now) is None]
+    return [loop for loop in standings(store, now) if reason_to_wait(loop, now) is None]
 
 
-def _may_run(desk: Desk, task: Task, only: str | None) -> bool:
-    return only in (None, task.loop) and not pause_of(task.loop, desk.agenda, desk.repository.state)
+def _may_run(store: Store, task: Task, only: str | None) -> bool:
+    return only in (None, task.loop) and not pause_of(task.loop, store.schedule, store.repository.state)
 
 
 def reason_to_wait(loop: Standing, now: datetime) -> str | None:

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from touchstone.core.run_state import Rival
+from touchstone.core.run_state import CompetingPullRequest
 from touchstone.pipeline.analyze.repeats import competitor, finding_id, fingerprint_of, first_repeat
 from touchstone.system.changes import Changes
 from touchstone.system.mirror import Mirror
@@ -149,9 +149,9 @@ def test_damaged_fingerprints_match_nothing_among_thousands(mirror):
 )
 def test_a_person_competes_only_on_the_same_lines_wherever_the_base_has_moved_them(mirror, theirs, competes):
     fork = commit(mirror, {"shop.py": SHOP})
-    rival = Rival(url="pull/1", head=commit(mirror, {"shop.py": theirs(SHOP)}, fork))
+    rival = CompetingPullRequest(url="pull/1", head=commit(mirror, {"shop.py": theirs(SHOP)}, fork))
     today = "A = 1\n" + SHOP
     base = commit(mirror, {"shop.py": today}, fork)
     ours = Changes(mirror, base, commit(mirror, {"shop.py": "import os\n" + FIX(today)}, base))
-    unrelated = Rival(url="pull/2", head=commit(mirror, {"shop.py": "x = 1\n"}))
+    unrelated = CompetingPullRequest(url="pull/2", head=commit(mirror, {"shop.py": "x = 1\n"}))
     assert competitor(ours, [unrelated, rival], mirror) == (rival if competes else None)

@@ -7,7 +7,7 @@ import pytest
 from tests.support.git import commit_files
 from touchstone.core.errors import TouchstoneError
 from touchstone.deploy.actions.bundle import Bundle, Manifest
-from touchstone.deploy.actions.station import Station
+from touchstone.deploy.actions.station import ActionsJob
 
 KEY = "a made-up key of some length"
 
@@ -20,7 +20,7 @@ def handed(make_member, tmp_path, monkeypatch):
     for name, value in {**member.env, "TOUCHSTONE_HOSTED_FOLDER": str(tmp_path / "first")}.items():
         monkeypatch.setenv(name, value)
     member("pause", env={"TOUCHSTONE_STATE": str(tmp_path / "first/state")}, expect=0)
-    Station.open("prepare", member.checkout / "touchstone.toml").hand_on(Bundle(Manifest(), b""))
+    ActionsJob.open("prepare", member.checkout / "touchstone.toml").hand_on(Bundle(Manifest(), b""))
     shutil.copytree(tmp_path / "first/out", tmp_path / "next/in")
     member.env["TOUCHSTONE_HOSTED_FOLDER"] = str(tmp_path / "next")
     return member, tmp_path / "next/in/prepare.sealed"

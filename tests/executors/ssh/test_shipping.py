@@ -7,8 +7,8 @@ from touchstone.config.loader import load_file
 from touchstone.config.loop import Loop
 from touchstone.config.phases.loader import DEFAULT_PIPELINE, load_pipeline
 from touchstone.context.harness.resolve import Harness
-from touchstone.core.run_state import Admission, Analysis, FollowUp, Revision, Rival
-from touchstone.executors.ssh.executor import SshWorkshop
+from touchstone.core.run_state import Admission, Analysis, CompetingPullRequest, FollowUp, Revision
+from touchstone.executors.ssh.executor import SshExecutor
 from touchstone.system.mirror import Mirror
 
 
@@ -33,15 +33,15 @@ def test_rivals_a_revision_and_an_external_harness_reach_the_host(make_member, s
     admission = Admission(
         base_branch="main",
         base=base,
-        rivals=(Rival(url="x", head=rival),),
+        rivals=(CompetingPullRequest(url="x", head=rival),),
         revision=revision,
         pipeline=load_pipeline(FolderFiles(tmp_path), DEFAULT_PIPELINE),
         harness=Harness(entrypoint=str(rules / "AGENTS.md"), folder=str(rules), revision="1" * 40),
     )
     loop, records = Loop("code", load_file(member.checkout / "touchstone.toml"), None), {}
-    workshop = SshWorkshop(loop, loop.config.settings.execution.ssh, mirror, lambda: loop.engine, records.__setitem__)
+    executor = SshExecutor(loop, loop.config.settings.execution.ssh, mirror, lambda: loop.engine, records.__setitem__)
 
-    assert workshop.step(admission, Analysis(base=base), []).ending.reason == "nothing-found"
+    assert executor.step(admission, Analysis(base=base), []).ending.reason == "nothing-found"
 
     (entrypoint,) = sshd.state.glob("harness-snapshots/*/AGENTS.md")
     assert entrypoint.read_text() == "Be brief."

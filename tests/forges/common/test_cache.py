@@ -25,7 +25,7 @@ def wake(repository, monkeypatch, tmp_path):
     def woken(account=BOT):
         monkeypatch.setenv("GH_TOKEN", repository.server.tokens[account])
         repository.server.requests.clear()
-        remarks = connect(ForgeSettings(**repository.forge_settings), None, tmp_path / "cache").remarks(1)
+        remarks = connect(ForgeSettings(**repository.forge_settings), None, tmp_path / "cache").comments(1)
         return "".join(remark.body for remark in remarks), {request.status for request in repository.server.requests}
 
     return woken

@@ -21,7 +21,7 @@ def organization(gitea_host, connect_to, tmp_path):
         gitea_host.api("PUT", f"/teams/{team['id']}/members/{person}")
 
     def trusted(env=None):
-        remarks = connect_to(repository, env, slug=repository.slug).remarks(number)
+        remarks = connect_to(repository, env, slug=repository.slug).comments(number)
         return {remark.author for remark in remarks if remark.trusted}
 
     return repository, add_team, trusted

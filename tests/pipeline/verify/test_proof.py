@@ -16,7 +16,7 @@ from touchstone.core.candidate import Candidate
 from touchstone.core.errors import Blocked
 from touchstone.pipeline.verify.checks import failing_gate, verify
 from touchstone.pipeline.verify.gates import runs_tests
-from touchstone.pipeline.workspace import Workbench
+from touchstone.pipeline.workspace import Workspace
 from touchstone.sandbox.launch import Unconfined
 from touchstone.sandbox.sessions import Sandbox
 from touchstone.system.changes import Changes
@@ -82,7 +82,7 @@ def case(tmp_path):
         claim = Finding(**{**FINDING, "tests": [stack.new], **finding})
         return (
             Loop("code", load_file(tmp_path / "touchstone.toml"), None),
-            Workbench(mirror, Sandbox(Unconfined(), tmp_path / "work")),
+            Workspace(mirror, Sandbox(Unconfined(), tmp_path / "work")),
             Candidate(base=commit, patch=patch, finding=claim, finding_id="unused", fingerprint=""),
         )
 

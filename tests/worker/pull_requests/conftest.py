@@ -9,7 +9,7 @@ from tests.support.member import FILES
 from touchstone.app.repository import open_repository
 from touchstone.ports.forge import NewPullRequest
 from touchstone.ports.marker import Marker, finding_record
-from touchstone.state.store import open_desk
+from touchstone.state.store import open_store
 from touchstone.system import clock
 from touchstone.system.mirror import Mirror, RefUpdate
 from touchstone.worker.pull_requests.reconcile import reconcile
@@ -25,13 +25,13 @@ class Tended:
         self.member, self.repository = member, member.repository
 
     @contextmanager
-    def desk(self):
-        with sole_runner(open_repository(self.member.checkout / "touchstone.toml")) as desk:
-            yield desk
+    def store(self):
+        with sole_runner(open_repository(self.member.checkout / "touchstone.toml")) as store:
+            yield store
 
     def open(self, finding="abc123", *, draft=False, files=None, branch=None, **record):
-        with self.desk() as desk:
-            forge, mirror = desk.repository.forge(), Mirror.create(desk.repository.state.mirror)
+        with self.store() as store:
+            forge, mirror = store.repository.forge(), Mirror.create(store.repository.state.mirror)
             base = mirror.fetch_branch(forge.remote(), "main")
             tree = mirror.tree_with_files(base, files or {"app.py": FIXED.encode()})
             head = mirror.commit(tree, base, f"Fix {finding}\n", clock.now() - timedelta(minutes=5))
@@ -40,16 +40,16 @@ class Tended:
             marker = Marker(loop="code", finding=finding, risk="low", commit=head)
             pull = forge.create_pull_request(NewPullRequest(branch, "main", "Make add() add", f"{marker}\n", draft))
             forge.add_labels(pull.number, ["touchstone:code", *(["touchstone:needs-review"] if draft else [])])
-            desk.ledger.save_finding(replace(finding_record(pull, marker), **{"cleared": head, **record}))
+            store.ledger.save_finding(replace(finding_record(pull, marker), **{"cleared": head, **record}))
         return pull
 
     def reconcile(self, **options):
-        with self.desk() as desk:
-            return reconcile(desk, **options)
+        with self.store() as store:
+            return reconcile(store, **options)
 
     def finding(self, name="abc123"):
-        with open_desk(open_repository(self.member.checkout / "touchstone.toml")) as desk:
-            return desk.ledger.finding(name)
+        with open_store(open_repository(self.member.checkout / "touchstone.toml")) as store:
+            return store.ledger.finding(name)
 
     def lose_state(self):
         shutil.rmtree(self.member.state)

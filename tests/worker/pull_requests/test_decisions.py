@@ -7,15 +7,15 @@ from touchstone.core.errors import Blocked, Transient
 from touchstone.forges.local.client import LocalForge
 from touchstone.pipeline.history import conversation
 from touchstone.pipeline.history.conversation import Note
-from touchstone.ports.forge import Remark
+from touchstone.ports.forge import Comment
 from touchstone.worker.pull_requests.resume import resume
 
 NOON = datetime(2026, 1, 5, 12, tzinfo=UTC)
 OUR_NOTE = '<!-- touchstone-note {"did": "refuse", "head": "0"} -->'
 
 
-def remark(body, *, trusted=True, ours=False):
-    return Remark(body, "comment", body, "someone", ours, trusted, NOON)
+def comment(body, *, trusted=True, ours=False):
+    return Comment(body, "comment", body, "someone", ours, trusted, NOON)
 
 
 def test_resume_approves_a_parked_draft_once(make_member):
@@ -48,8 +48,8 @@ def test_an_approval_is_refused(tended, trouble, words):
     if trouble == "push":
         site.repository.push({"theirs.txt": "mine\n"}, pull.branch)
 
-    with site.desk() as desk, pytest.raises(Blocked, match=words):
-        resume(desk, "abc", "approve")
+    with site.store() as store, pytest.raises(Blocked, match=words):
+        resume(store, "abc", "approve")
     assert site.member.only_pull_request().draft
 
 
@@ -57,8 +57,8 @@ def test_an_approval_from_before_the_push_is_refused_once_and_a_new_one_counts(t
     site = tended()
     pull = site.open(draft=True, follow_ups=1)
     site.repository.comment(pull.number, "/touchstone approve")
-    with site.desk() as desk:
-        conversation.say(desk.repository.forge(), pull.number, "Revised.", Note(did="push", head=pull.head))
+    with site.store() as store:
+        conversation.say(store.repository.forge(), pull.number, "Revised.", Note(did="push", head=pull.head))
     site.reconcile()
     site.lose_state()
     site.reconcile(discover=True)
@@ -100,14 +100,14 @@ def test_a_closing_that_an_outage_cut_short_is_finished_without_a_second_answer(
 @pytest.mark.parametrize(
     ("said", "decisions"),
     [
-        (remark("Fine.\r\n/Touchstone  Approve \r\n"), ["approve"]),
-        (remark("/touchstone approve", trusted=False), []),
-        (remark("/touchstone approve", ours=True), ["approve"]),
-        (remark(f"/touchstone approve\n{OUR_NOTE}", ours=True), []),
-        (remark("/touchstone close this is wrong"), ["close"]),
-        (remark("> /touchstone approve"), []),
-        (remark("Type\n```\n/touchstone approve\n```"), []),
-        (remark("/touchstone approve if it passes"), []),
+        (comment("Fine.\r\n/Touchstone  Approve \r\n"), ["approve"]),
+        (comment("/touchstone approve", trusted=False), []),
+        (comment("/touchstone approve", ours=True), ["approve"]),
+        (comment(f"/touchstone approve\n{OUR_NOTE}", ours=True), []),
+        (comment("/touchstone close this is wrong"), ["close"]),
+        (comment("> /touchstone approve"), []),
+        (comment("Type\n```\n/touchstone approve\n```"), []),
+        (comment("/touchstone approve if it passes"), []),
     ],
 )
 def test_a_decision_is_a_maintainers_line_of_its_own(said, decisions):
@@ -116,10 +116,10 @@ def test_a_decision_is_a_maintainers_line_of_its_own(said, decisions):
 
 def test_a_rejection_is_bounded_and_holds_only_maintainers_words():
     said = [
-        remark("x" * 5_000),
-        remark("Key ghp_" + "a1B2" * 9),
-        remark("No", trusted=False),
-        remark(f"No {OUR_NOTE}", ours=True),
+        comment("x" * 5_000),
+        comment("Key ghp_" + "a1B2" * 9),
+        comment("No", trusted=False),
+        comment(f"No {OUR_NOTE}", ours=True),
     ]
 
     words = conversation.last_words(said)

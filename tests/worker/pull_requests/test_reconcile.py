@@ -107,8 +107,8 @@ def test_nothing_is_written_for_a_held_loop(tended, held):
     if held == "shadow":
         site.member.configure(loop={"code": {"shadow": True}})
     else:
-        with site.desk() as desk:
-            desk.repository.state.pause_file.touch()
+        with site.store() as store:
+            store.repository.state.pause_file.touch()
 
     assert site.reconcile().loops["code"]["merged"] == ["bbb"]
     assert site.replies(asked) == []
@@ -118,8 +118,8 @@ def test_nothing_is_written_for_a_held_loop(tended, held):
 def test_a_missing_label_is_put_back(tended):
     site = tended()
     pull = site.open(draft=True)
-    with site.desk() as desk:
-        desk.repository.forge().remove_label(pull.number, "touchstone:needs-review")
+    with site.store() as store:
+        store.repository.forge().remove_label(pull.number, "touchstone:needs-review")
 
     assert site.member("reconcile", "--json", expect=0).json()["loops"]["code"]["partial_resolved"] == ["abc123"]
     assert set(site.member.only_pull_request().labels) == {"touchstone:code", "touchstone:needs-review"}
@@ -151,8 +151,8 @@ def test_another_hosts_revision_is_taken_up_and_is_not_cleared(tended):
     pull = site.open()
     revised = site.repository.push({"more.txt": "more\n"}, pull.branch)
     marker = marker_of(pull).model_copy(update={"commit": revised, "risk": "high", "follow_ups": 1})
-    with site.desk() as desk:
-        desk.repository.forge().edit_pull_request(pull.number, title=pull.title, body=f"{marker}\n", draft=False)
+    with site.store() as store:
+        store.repository.forge().edit_pull_request(pull.number, title=pull.title, body=f"{marker}\n", draft=False)
     site.reconcile()
 
     found = site.finding()

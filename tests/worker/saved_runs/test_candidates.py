@@ -6,7 +6,7 @@ import pytest
 from tests.support.git import git
 from tests.support.member import FINDING, FIX, gates, proposes
 from touchstone.core.errors import TouchstoneError
-from touchstone.worker.saved_runs.export_file import MOST_BYTES, Parcel, pack, unpack
+from touchstone.worker.saved_runs.export_file import MOST_BYTES, ExportFile, pack, unpack
 
 PAUSING = """
 version = 1
@@ -177,7 +177,7 @@ def test_a_file_that_is_not_as_exported_is_refused(change, code):
 
 def test_a_credential_is_not_exported():
     with pytest.raises(TouchstoneError, match="credential in its artifacts"):
-        pack(Parcel.model_validate_json(json.dumps(PARCEL | WITH_TOKEN)))
+        pack(ExportFile.model_validate_json(json.dumps(PARCEL | WITH_TOKEN)))
 
 
 def test_a_file_saved_on_windows_is_read_and_its_low_risk_is_not_believed():

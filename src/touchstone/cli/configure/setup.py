@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from touchstone.cli import options, output
 from touchstone.cli.opening import open_and_warn
 from touchstone.doctor.checks.forge import labels_of
-from touchstone.state.store import open_desk
+from touchstone.state.store import open_store
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -17,7 +17,7 @@ def execute(args: Namespace) -> int:
     repository = open_and_warn(args, refresh=not args.dry_run)
     state, labels = repository.state, labels_of(repository.settings)
     is_new = not state.database.exists()
-    with open_desk(repository, create=not args.dry_run):
+    with open_store(repository, create=not args.dry_run):
         pass
     forge = repository.forge()
     missing = forge.missing_labels(labels)

@@ -7,7 +7,7 @@ from touchstone.cli import output
 from touchstone.deploy.actions.hosted import do_job, install
 from touchstone.deploy.actions.jobs import JOBS
 from touchstone.deploy.actions.repairs import show_on_the_runs_page, standing_repairs
-from touchstone.deploy.actions.station import Station
+from touchstone.deploy.actions.station import ActionsJob
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -19,9 +19,9 @@ def execute(args: Namespace) -> int:
     # A runner obeys `##[command]` anywhere in a line, and our log quotes models, gates and installers.
     output.say(f"::stop-commands::{token_hex(16)}")
     if args.stage == "install":
-        install(Station.open(args.for_stage, args.config))
+        install(ActionsJob.open(args.for_stage, args.config))
         return 0
-    station = Station.open(args.stage, args.config)
+    station = ActionsJob.open(args.stage, args.config)
     results = do_job(station)
     repairs = standing_repairs(station.repository) if station.is_last else []
     for text in (*map(str, results), *repairs):

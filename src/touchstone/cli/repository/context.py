@@ -6,9 +6,9 @@ from pathlib import Path
 from touchstone.app.repository import open_for_upkeep
 from touchstone.cli import options, output
 from touchstone.state.saved_runs import kept_named
-from touchstone.state.store import open_desk
+from touchstone.state.store import open_store
 from touchstone.worker.runner import sole_runner
-from touchstone.worker.saved_runs.transfer import export_kept, import_parcel, read_parcel
+from touchstone.worker.saved_runs.transfer import export_kept, import_export, read_export
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -23,18 +23,18 @@ def configure(parser: ArgumentParser) -> None:
 
 def _export(args: Namespace) -> int:
     repository = open_for_upkeep(args.config)
-    with open_desk(repository, create=False) as desk:
-        kept = kept_named(desk, args.id)
+    with open_store(repository, create=False) as store:
+        kept = kept_named(store, args.id)
     export_kept(repository, kept, args.file)
     return output.answer(args, {"id": kept.id, "changed": [str(args.file)]}, f"Saved {kept.id} in {args.file}.")
 
 
 def _import(args: Namespace) -> int:
     repository = open_for_upkeep(args.config)
-    parcel = read_parcel(repository, args.file, args.renamed_from)
-    with sole_runner(repository) as desk:
-        is_new = import_parcel(desk, parcel)
+    export = read_export(repository, args.file, args.renamed_from)
+    with sole_runner(repository) as store:
+        is_new = import_export(store, export)
     done = "is imported" if is_new else "was here already"
-    then = f"resume {parcel.id} approve" if parcel.paused else f"publish {parcel.id}"
-    said = f"{parcel.id} {done}; read it with `touchstone inspect {parcel.id}`, then `touchstone {then}`"
-    return output.answer(args, {"id": parcel.id, "imported": is_new, "paused": bool(parcel.paused)}, said)
+    then = f"resume {export.id} approve" if export.paused else f"publish {export.id}"
+    said = f"{export.id} {done}; read it with `touchstone inspect {export.id}`, then `touchstone {then}`"
+    return output.answer(args, {"id": export.id, "imported": is_new, "paused": bool(export.paused)}, said)

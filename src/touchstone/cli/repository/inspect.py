@@ -5,8 +5,8 @@ from argparse import ArgumentParser, Namespace
 from touchstone.app.repository import open_repository
 from touchstone.cli import options, output
 from touchstone.state.saved_runs import kept_named
-from touchstone.state.store import open_desk
-from touchstone.worker.saved_runs.run_details import dossier_of, told
+from touchstone.state.store import open_store
+from touchstone.worker.saved_runs.run_details import details_of, told
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -15,6 +15,6 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def execute(args: Namespace) -> int:
-    with open_desk(open_repository(args.config), create=False) as desk:
-        dossier = dossier_of(desk, kept_named(desk, args.id))
-    return output.answer(args, dossier.model_dump(mode="json"), told(dossier))
+    with open_store(open_repository(args.config), create=False) as store:
+        details = details_of(store, kept_named(store, args.id))
+    return output.answer(args, details.model_dump(mode="json"), told(details))

@@ -12,7 +12,7 @@ from touchstone.core.outcomes import OPEN_STATES
 from touchstone.core.sanitize import shorten
 from touchstone.pipeline.coverage import reopen
 from touchstone.state.ledger import FindingRecord
-from touchstone.state.store import Desk, open_desk
+from touchstone.state.store import Store, open_store
 
 _ACTIONS = {
     "show": "print one finding, with the maintainer's reason",
@@ -30,21 +30,21 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def _act(action: str, args: Namespace) -> int:
-    with open_desk(open_repository(args.config), create=False) as desk:
-        finding = desk.ledger.finding_named(args.id)
-        entry = _entry(finding if action == "show" else _changed(desk, finding, action))
+    with open_store(open_repository(args.config), create=False) as store:
+        finding = store.ledger.finding_named(args.id)
+        entry = _entry(finding if action == "show" else _changed(store, finding, action))
     lines = (f"{key}: {value}".replace("\n", "\n  | ") for key, value in entry.items() if value)
     return output.answer(args, entry, *lines)
 
 
-def _changed(desk: Desk, finding: FindingRecord, action: str) -> FindingRecord:
+def _changed(store: Store, finding: FindingRecord, action: str) -> FindingRecord:
     if action == "forget" and finding.state in OPEN_STATES:
         raise Blocked("still-open", f"{finding.url} is open; close it first, or use `touchstone resume ID reanalyze`")
     changed = replace(finding, memory="pinned" if action == "pin" else "forgotten" if action == "forget" else None)
-    with desk.database.transaction():
-        desk.ledger.save_finding(changed)
+    with store.database.transaction():
+        store.ledger.save_finding(changed)
         if action == "forget":
-            reopen(desk.database, finding.loop)
+            reopen(store.database, finding.loop)
     return changed
 
 
@@ -57,8 +57,8 @@ def _entry(finding: FindingRecord) -> dict[str, object]:
 
 
 def _list(args: Namespace) -> int:
-    with open_desk(open_repository(args.config), create=False) as desk:
-        findings = list(filter(_is_listed, desk.ledger.findings()))
+    with open_store(open_repository(args.config), create=False) as store:
+        findings = list(filter(_is_listed, store.ledger.findings()))
     if args.json or not findings:
         return output.answer(args, {"memories": list(map(_entry, findings))}, "Nothing has been declined or pinned.")
     rows = ((f.id, f.memory or f.state, f.title, shorten(" ".join((f.rejection or "").split()), 80)) for f in findings)

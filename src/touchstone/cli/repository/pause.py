@@ -7,7 +7,7 @@ from touchstone.cli import options, output
 from touchstone.core.errors import TouchstoneError
 from touchstone.pipeline.holds import pause_subject
 from touchstone.state.schedule import Hold
-from touchstone.state.store import check_loop_exists, open_desk
+from touchstone.state.store import check_loop_exists, open_store
 from touchstone.worker.reporting import write_report
 
 
@@ -30,10 +30,10 @@ def execute(args: Namespace) -> int:
         check_loop_exists(repository, args.loop)
     undo = f"`touchstone unpause {args.loop}`" if args.loop else "`touchstone unpause`"
     detail = f"paused until {undo}" + (f": {args.reason}" if args.reason else "")
-    with open_desk(repository) as desk, desk.database.transaction():
-        desk.agenda.place_hold(pause_subject(args.loop), Hold("paused", detail))
-        desk.ledger.append("paused", args.loop, reason=args.reason)
-        write_report(desk)
+    with open_store(repository) as store, store.database.transaction():
+        store.schedule.place_hold(pause_subject(args.loop), Hold("paused", detail))
+        store.ledger.append("paused", args.loop, reason=args.reason)
+        write_report(store)
     loops = [{"name": name, "paused": True} for name in ([args.loop] if args.loop else repository.settings.loop)]
     said = f"{args.loop or repository.name} is {detail}. A run that is going on stops after its present step."
     return output.answer(args, {"loops": loops}, said)

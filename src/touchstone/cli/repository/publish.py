@@ -17,6 +17,6 @@ def configure(parser: ArgumentParser) -> None:
 
 def execute(args: Namespace) -> int:
     repository = open_and_warn(args, refresh=True)
-    with working("checking the patch again"), sole_runner(repository) as desk:
-        result = publish_kept(desk, kept_named(desk, args.id))
+    with working("checking the patch again"), sole_runner(repository) as store:
+        result = publish_kept(store, kept_named(store, args.id))
     return output.answer_runs(args, [result])

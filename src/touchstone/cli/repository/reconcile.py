@@ -8,7 +8,7 @@ from touchstone.cli import options, output
 from touchstone.cli.opening import open_and_warn
 from touchstone.cli.progress import working
 from touchstone.core.outcomes import OPEN_STATES
-from touchstone.state.store import Desk
+from touchstone.state.store import Store
 from touchstone.worker.pull_requests.reconcile import Reconciliation, reconcile
 from touchstone.worker.runner import run_loop, sole_runner
 
@@ -19,10 +19,10 @@ def configure(parser: ArgumentParser) -> None:
 
 def execute(args: Namespace) -> int:
     repository = open_and_warn(args, refresh=True)
-    with working("reading the pull requests"), sole_runner(repository) as desk:
-        found = reconcile(desk, discover=True)
-        lines = list(_lines(desk, found))
-        runs = [run_loop(desk, loop) for loop in found.reanalyze]
+    with working("reading the pull requests"), sole_runner(repository) as store:
+        found = reconcile(store, discover=True)
+        lines = list(_lines(store, found))
+        runs = [run_loop(store, loop) for loop in found.reanalyze]
     facts = {
         "loops": found.loops,
         "follow_ups": [follow_up.model_dump(exclude={"evidence"}) for follow_up in found.follow_ups],
@@ -33,11 +33,11 @@ def execute(args: Namespace) -> int:
     return output.answer(args, facts, *([*lines, *map(str, runs)] or ["Nothing has changed."]), code=int(troubled))
 
 
-def _lines(desk: Desk, found: Reconciliation) -> Iterator[str]:
+def _lines(store: Store, found: Reconciliation) -> Iterator[str]:
     for loop, lists in found.loops.items():
         yield from (f"{loop}: {name.replace('_', ' ')}: {', '.join(ids)}" for name, ids in lists.items() if ids)
     for follow_up in found.follow_ups:
         yield f"{follow_up.loop}: {follow_up.finding} gets a follow-up at the next wake ({follow_up.cause})"
-    for finding in desk.ledger.findings(*OPEN_STATES):
+    for finding in store.ledger.findings(*OPEN_STATES):
         for reason in (finding.waiting_for or "").splitlines():
             yield f"{finding.loop}: {finding.id} is not merged: {reason}"

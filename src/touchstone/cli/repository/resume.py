@@ -25,20 +25,20 @@ def configure(parser: ArgumentParser) -> None:
 def execute(args: Namespace) -> int:
     repository = open_and_warn(args, refresh=True)
     again = args.decision == "reanalyze"
-    with working(f"{args.decision} {args.id}"), sole_runner(repository) as desk:
-        if paused := answer_pause(desk, args.id, args.decision):
+    with working(f"{args.decision} {args.id}"), sole_runner(repository) as store:
+        if paused := answer_pause(store, args.id, args.decision):
             decided = {"id": paused.ticket, "loop": paused.task.loop, "url": None}
             closed = args.decision == "close"
             lines = [f"{paused.task.loop}: {paused.ticket} is closed"] if closed else []
-            runs = [] if closed else [run_task(desk, paused.task)]
-        elif args.decision != "approve" and (dropped := discard_publication(desk, args.id, allow_again=again)):
+            runs = [] if closed else [run_task(store, paused.task)]
+        elif args.decision != "approve" and (dropped := discard_publication(store, args.id, allow_again=again)):
             decided = {"id": dropped.id, "loop": dropped.loop, "url": None}
             lines = [f"{dropped.loop}: {dropped.id} is discarded; its patch is in {repository.state.patches}"]
-            runs = [run_loop(desk, dropped.loop)] if again and dropped.loop in repository.settings.loop else []
+            runs = [run_loop(store, dropped.loop)] if again and dropped.loop in repository.settings.loop else []
         else:
-            finding = resume(desk, args.id, args.decision)
+            finding = resume(store, args.id, args.decision)
             decided = {"id": finding.id, "loop": finding.loop, "url": finding.url}
             lines = [f"{finding.loop}: {finding.url} is {'ready' if args.decision == 'approve' else 'closed'}"]
-            runs = [run_loop(desk, finding.loop)] if again else []
+            runs = [run_loop(store, finding.loop)] if again else []
     facts = {**decided, "decision": args.decision, "runs": list(map(asdict, runs))}
     return output.answer(args, facts, *lines, *map(str, runs), code=exit_code(runs))

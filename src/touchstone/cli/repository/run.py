@@ -29,6 +29,6 @@ def execute(args: Namespace) -> int:
         raise UsageError(
             "bad-arguments", f"--issue needs a loop that works from issues; set loop.{args.loop}.issue_label"
         )
-    with working(f"{args.loop}: starting"), sole_runner(repository) as desk:
-        result = run_task(desk, Task(loop=args.loop, issue=args.issue, dry_run=args.dry_run))
+    with working(f"{args.loop}: starting"), sole_runner(repository) as store:
+        result = run_task(store, Task(loop=args.loop, issue=args.issue, dry_run=args.dry_run))
     return output.answer_runs(args, [result])

@@ -67,15 +67,15 @@ def _wake(args: Namespace) -> int:
     stamps = {str(path): idle_cache.stamp(str(path)) for path in watched if path}
     results = []
     try:
-        with working("seeing what is due"), sole_runner(repository) as desk:
-            for result in wake(desk, args.loop, force=args.force):
+        with working("seeing what is due"), sole_runner(repository) as store:
+            for result in wake(store, args.loop, force=args.force):
                 if not args.json:
                     output.say(str(result))
                 results.append(result)
             setbacks.note_wake(repository.state.setbacks, "wake", None)
             # A wake that is answered from the note prints nothing on standard output.
             if not (results or args.force or args.json):
-                rest_if_idle(desk, args.loop, stamps)
+                rest_if_idle(store, args.loop, stamps)
     except Busy:
         if args.force:
             raise

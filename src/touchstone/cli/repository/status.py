@@ -13,7 +13,7 @@ from touchstone.core.reporting.report import MemberView
 from touchstone.deploy.timers.timer import glance
 from touchstone.pipeline.coverage import coverage_of
 from touchstone.state.ledger import FindingRecord, RunRecord
-from touchstone.state.store import open_desk
+from touchstone.state.store import open_store
 from touchstone.system import clock
 from touchstone.worker.reporting import local_view
 from touchstone.worker.schedule import Standing, standings
@@ -28,11 +28,11 @@ def configure(parser: ArgumentParser) -> None:
 def execute(args: Namespace) -> int:
     repository = open_repository(args.config)
     now = clock.now()
-    with open_desk(repository, create=False) as desk:
-        loops = standings(desk, now)
-        runs = [run for loop in loops for run in desk.ledger.last_runs(loop.name, 1)]
-        findings = desk.ledger.findings()
-        coverage = {loop.name: coverage_of(desk.ledger, loop.name) for loop in loops}
+    with open_store(repository, create=False) as store:
+        loops = standings(store, now)
+        runs = [run for loop in loops for run in store.ledger.last_runs(loop.name, 1)]
+        findings = store.ledger.findings()
+        coverage = {loop.name: coverage_of(store.ledger, loop.name) for loop in loops}
     view = local_view(repository)
     if not args.json:
         _say_loops(loops, {run.loop: run for run in runs}, coverage, now)

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from touchstone.app.repository import open_repository
 from touchstone.cli import options, output
 from touchstone.cli.tables import say_table
-from touchstone.state.store import open_desk
+from touchstone.state.store import open_store
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -15,9 +15,9 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def execute(args: Namespace) -> int:
-    with open_desk(open_repository(args.config), create=False) as desk:
-        finding = desk.ledger.finding_named(args.id)
-        events = desk.ledger.events(finding.id)
+    with open_store(open_repository(args.config), create=False) as store:
+        finding = store.ledger.finding_named(args.id)
+        events = store.ledger.events(finding.id)
     if args.json:
         return output.answer(args, {"finding": asdict(finding), "events": [asdict(event) for event in events]})
     output.say(f"{finding.id}: {finding.title}\nIt is {finding.state}, from the {finding.loop} loop.\n")

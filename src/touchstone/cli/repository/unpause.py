@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from touchstone.app.repository import in_container, member_state, open_for_upkeep
 from touchstone.cli import options, output
 from touchstone.pipeline.holds import pause_of, pause_subject
-from touchstone.state.store import check_loop_exists, open_desk
+from touchstone.state.store import check_loop_exists, open_store
 from touchstone.worker.reporting import write_report
 
 
@@ -22,12 +22,12 @@ def execute(args: Namespace) -> int:
         check_loop_exists(repository, args.loop)
     else:
         repository.state.pause_file.unlink(missing_ok=True)
-    with open_desk(repository) as desk, desk.database.transaction():
-        desk.agenda.lift_hold(pause_subject(args.loop))
-        desk.ledger.append("unpaused", args.loop)
-        write_report(desk)
+    with open_store(repository) as store, store.database.transaction():
+        store.schedule.lift_hold(pause_subject(args.loop))
+        store.ledger.append("unpaused", args.loop)
+        write_report(store)
         names = [args.loop] if args.loop else list(repository.settings.loop)
-        holds = {name: pause_of(name, desk.agenda, repository.state) for name in names}
+        holds = {name: pause_of(name, store.schedule, repository.state) for name in names}
     loops = [{"name": name, "paused": bool(hold)} for name, hold in holds.items()]
     lines = (f"{name}: still {hold.detail}" if hold else f"{name}: not paused" for name, hold in holds.items())
     return output.answer(args, {"loops": loops}, *lines)

@@ -14,7 +14,7 @@ from touchstone.config.phases.rules import broken_pipeline_rules, unknown_engine
 from touchstone.config.toml.document import parse, plain_text
 from touchstone.core.errors import ConfigError, Problem
 from touchstone.core.lazy import LazyModule
-from touchstone.core.phase_graph import Pipeline, PipelineFile
+from touchstone.core.phase_graph import PhaseGraph, PipelineFile
 from touchstone.system.resources import resource
 
 if TYPE_CHECKING:
@@ -36,14 +36,14 @@ class Reading(NamedTuple):
     faults: list[Fault]
 
 
-def load_pipeline(files: Files, reference: str) -> Pipeline:
+def load_pipeline(files: Files, reference: str) -> PhaseGraph:
     if complaint := reference_complaint(files, reference):
         raise ConfigError([Problem("unknown-pipeline", complaint)])
     reading = read_pipeline(files, reference)
     settle(reading.faults)
     assert reading.file
     pinned = ascii((reading.file.model_dump(exclude_defaults=True), reading.texts))
-    return Pipeline(file=reading.file, texts=reading.texts, digest=hashlib.sha256(pinned.encode()).hexdigest())
+    return PhaseGraph(file=reading.file, texts=reading.texts, digest=hashlib.sha256(pinned.encode()).hexdigest())
 
 
 def pipeline_paths(files: Files, reference: str) -> list[str]:

@@ -8,15 +8,15 @@ from touchstone.coordination.local_budget import Bookings
 from touchstone.core.errors import Postponed
 from touchstone.core.phase_graph import Phase, PipelineFile
 from touchstone.pipeline.record import Attempt
-from touchstone.state.store import Desk
+from touchstone.state.store import Store
 
 
-def book_analysis(desk: Desk, attempt: Attempt, *, may_have_started: bool = True) -> None:
+def book_analysis(store: Store, attempt: Attempt, *, may_have_started: bool = True) -> None:
     """Its try, and all that its calls together may spend. A job that never reached its stage uses only the try."""
     assert attempt.admission and attempt.admission.pipeline
     file = attempt.admission.pipeline.file
-    attempt.engine = _for_all_calls(Loop(attempt.loop, desk.repository.config, desk.repository.config_path), file)
-    bookings = Bookings(desk, attempt)
+    attempt.engine = _for_all_calls(Loop(attempt.loop, store.repository.config, store.repository.config_path), file)
+    bookings = Bookings(store, attempt)
     with suppress(Postponed):  # With the budget spent, no paid call can start.
         bookings.book("analysis", file.phases[0])
     if not may_have_started:

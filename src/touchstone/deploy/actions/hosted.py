@@ -13,12 +13,12 @@ from touchstone.deploy.actions import jobs, tending
 from touchstone.deploy.actions.booking import book_analysis
 from touchstone.deploy.actions.bundle import Bundle, Manifest
 from touchstone.deploy.actions.opening import open_run
-from touchstone.deploy.actions.station import Station, nothing_received
+from touchstone.deploy.actions.station import ActionsJob, nothing_received
 from touchstone.executors.ssh.messages import Failure
 from touchstone.pipeline.history.conversation import Decision
 from touchstone.pipeline.prepare.stage import prepare
-from touchstone.pipeline.workspace import Workbench, open_sandbox
-from touchstone.state.store import Desk, open_desk
+from touchstone.pipeline.workspace import Workspace, open_sandbox
+from touchstone.state.store import Store, open_store
 from touchstone.worker.pull_requests import recheck
 from touchstone.worker.pull_requests.resume import resume
 from touchstone.worker.runner import advance, give_up, sole_runner
@@ -26,15 +26,15 @@ from touchstone.worker.runner import advance, give_up, sole_runner
 log = logging.getLogger(__name__)
 
 
-def install(station: Station) -> None:
+def install(station: ActionsJob) -> None:
     station.refuse_secrets(beyond=[])
     if not jobs.runs_code(station.job):
         return
     repository = station.repository
     with repository.state.locked():
         try:
-            bench = Workbench(station.mirror, open_sandbox(repository, EngineSettings()))
-            prepare(targets_of(repository.settings), bench, repository.state.installed, station.head)
+            workspace = Workspace(station.mirror, open_sandbox(repository, EngineSettings()))
+            prepare(targets_of(repository.settings), workspace, repository.state.installed, station.head)
             station.attestation_file.write_text(station.attestation())
         except TouchstoneError as error:
             # Only the stage's step can open the state, to record this without it costing the slot.
@@ -42,7 +42,7 @@ def install(station: Station) -> None:
             station.obstacle_file.write_text(Failure.of(error).model_dump_json())
 
 
-def do_job(station: Station) -> list[RunResult]:
+def do_job(station: ActionsJob) -> list[RunResult]:
     station.refuse_secrets(beyond=jobs.secrets_of(station.job, station.repository.settings))
     if station.job == "prepare":
         return open_run(station)
@@ -60,15 +60,15 @@ def do_job(station: Station) -> list[RunResult]:
     return []
 
 
-def _book_lost_analysis(station: Station, manifest: Manifest) -> None:
+def _book_lost_analysis(station: ActionsJob, manifest: Manifest) -> None:
     if manifest.attempt and manifest.attempt.admission:
         log.warning("%s: the analysis job left no bundle, which uses up a try", manifest.attempt.loop)
         may_have_started = os.environ.get(jobs.ANALYSIS_STEP_VARIABLE) != "skipped"
-        with open_desk(station.repository) as desk:
-            book_analysis(desk, replace(manifest.attempt), may_have_started=may_have_started)
+        with open_store(station.repository) as store:
+            book_analysis(store, replace(manifest.attempt), may_have_started=may_have_started)
 
 
-def _do_stage(station: Station, sender: jobs.Job, bundle: Bundle) -> list[RunResult]:
+def _do_stage(station: ActionsJob, sender: jobs.Job, bundle: Bundle) -> list[RunResult]:
     job, attempt, results = station.job, bundle.manifest.attempt, list[RunResult]()
     failed = station.obstacle_file
     obstacle = Failure.model_validate_json(failed.read_bytes()).error() if failed.exists() else None
@@ -76,23 +76,23 @@ def _do_stage(station: Station, sender: jobs.Job, bundle: Bundle) -> list[RunRes
         station.check_attestation()
     if attempt and sender == "analysis" and attempt.progress.publication:
         raise nothing_received(job)
-    with open_desk(station.repository) as desk:
+    with open_store(station.repository) as store:
         try:
             if attempt and _is_ready_for(job, bundle):
-                end = give_up(desk, attempt, obstacle) if obstacle else advance(desk, attempt, [jobs.JOBS[job]])
+                end = give_up(store, attempt, obstacle) if obstacle else advance(store, attempt, [jobs.JOBS[job]])
                 results, attempt = ([end], None) if end else ([], attempt)
             if job == "verify":
-                recheck.run_waiting_rechecks(desk, obstacle)
+                recheck.run_waiting_rechecks(store, obstacle)
             if job == "publish":
-                _carry_out_decision(desk, bundle.manifest)
-                tending.tend(desk, station.head)
+                _carry_out_decision(store, bundle.manifest)
+                tending.tend(store, station.head)
         finally:
             station.hand_on(replace(bundle, manifest=bundle.manifest.model_copy(update={"attempt": attempt})))
         planned = attempt.progress.publication if attempt else None
-        to_tend = bundle.manifest.decision or tending.is_due(desk)
+        to_tend = bundle.manifest.decision or tending.is_due(store)
         station.tell_workflow(
             analysis=False,
-            verify=job == "analysis" and bool(attempt or recheck.waiting_rechecks(desk.ledger)),
+            verify=job == "analysis" and bool(attempt or recheck.waiting_rechecks(store.ledger)),
             publish=job != "publish" and bool(planned or to_tend),
             candidate=planned.finding if planned else "",
         )
@@ -105,11 +105,11 @@ def _is_ready_for(job: jobs.Job, bundle: Bundle) -> bool:
     return job != "verify" or bool(attempt and attempt.progress.analysis.concluded)
 
 
-def _carry_out_decision(desk: Desk, manifest: Manifest) -> None:
+def _carry_out_decision(store: Store, manifest: Manifest) -> None:
     if manifest.decision:
         name, decision = manifest.decision
         try:
-            finding = resume(desk, name, cast(Decision, decision), may_run_code=False)
+            finding = resume(store, name, cast(Decision, decision), may_run_code=False)
         except Blocked as refusal:
             raise Blocked(refusal.code, f"{decision} was refused: {refusal}") from None
         log.info("%s: %s is done for %s", finding.loop, decision, finding.url)

@@ -14,12 +14,12 @@ from touchstone.core.slots import Slot
 from touchstone.deploy.actions import jobs, tending
 from touchstone.deploy.actions.booking import book_analysis
 from touchstone.deploy.actions.bundle import Bundle, Manifest, file_in_artifact
-from touchstone.deploy.actions.station import NAME_FILE, STATE_FILE, Station, rules_of
+from touchstone.deploy.actions.station import NAME_FILE, STATE_FILE, ActionsJob, rules_of
 from touchstone.forges.github.client import GitHub
 from touchstone.pipeline.history.conversation import DECISIONS
 from touchstone.pipeline.record import Attempt
 from touchstone.state.ledger import Ledger
-from touchstone.state.store import Desk, open_desk
+from touchstone.state.store import Store, open_store
 from touchstone.system import clock
 from touchstone.worker.pull_requests import recheck
 from touchstone.worker.pull_requests.resume import open_case
@@ -33,28 +33,28 @@ _PUBLICATION_FIRST = "publication-went-first"
 _RENEWED, _RENEW_EVERY = "state-renewed-at", timedelta(hours=12)
 
 
-def open_run(station: Station) -> list[RunResult]:
+def open_run(station: ActionsJob) -> list[RunResult]:
     decision = _decision()
     restored = _restore_state(station)
     before = _contents(station.repository)
-    with sole_runner(station.repository) as desk:
+    with sole_runner(station.repository) as store:
         if not restored:
             log.info("no earlier state was found, so this is a clean start")
-            desk.ledger.append("clean-start", None)
-        _renew(desk.ledger)
-        if decision and (answer_pause(desk, *decision) or _withdraw(desk, *decision)):
+            store.ledger.append("clean-start", None)
+        _renew(store.ledger)
+        if decision and (answer_pause(store, *decision) or _withdraw(store, *decision)):
             decision = None
         if decision and decision[1] == "approve":
-            recheck.ask_for_recheck(open_case(desk, decision[0]))
-        tending.check_for_changes(desk, station.head, by_hand=_is_by_hand())
-        recheck_failing_workflows(desk)
+            recheck.ask_for_recheck(open_case(store, decision[0]))
+        tending.check_for_changes(store, station.head, by_hand=_is_by_hand())
+        recheck_failing_workflows(store)
         results: list[RunResult] = []
-        attempt = None if decision else _admit_one(station, desk, results)
+        attempt = None if decision else _admit_one(station, store, results)
         admission = attempt.admission if attempt else None
         later = {
             "analysis": admission is not None,
-            "verify": bool(recheck.waiting_rechecks(desk.ledger)),
-            "publish": bool(decision or tending.is_due(desk) or (attempt and not admission)),
+            "verify": bool(recheck.waiting_rechecks(store.ledger)),
+            "publish": bool(decision or tending.is_due(store) or (attempt and not admission)),
         }
     changed = any(later.values()) or _contents(station.repository) != before
     if changed:
@@ -64,26 +64,26 @@ def open_run(station: Station) -> list[RunResult]:
     return results
 
 
-def _save(station: Station, manifest: Manifest) -> None:
+def _save(station: ActionsJob, manifest: Manifest) -> None:
     """The next job gets the state as it is. The next run gets it as it should be if no later job is heard from."""
     attempt = manifest.attempt
     admission = attempt.admission if attempt else None
     wanted = [
-        *(rival.head for rival in (admission.rivals if admission else ())),
+        *(rival.head for rival in (admission.competing if admission else ())),
         *([admission.revision.tree] if admission and admission.revision else []),
     ]
     objects = station.mirror.pack(wanted, station.head) if wanted else b""
     station.hand_on(Bundle(manifest, b"", objects, rules_of(admission)))
     if attempt and admission:
-        with open_desk(station.repository) as desk:
-            book_analysis(desk, replace(attempt))
+        with open_store(station.repository) as store:
+            book_analysis(store, replace(attempt))
     station.keep_state()
 
 
 def _contents(repository: Repository) -> dict[str, set[tuple[object, ...]]]:
     """By rows, as writing the same value again changes the file."""
-    with open_desk(repository, create=False) as desk:
-        rows = desk.database.rows
+    with open_store(repository, create=False) as store:
+        rows = store.database.rows
         tables = [row["name"] for row in rows("SELECT name FROM sqlite_master WHERE type = 'table'")]
         return {table: {tuple(row.values()) for row in rows(f"SELECT * FROM {table}")} for table in tables}
 
@@ -111,7 +111,7 @@ def _is_by_hand() -> bool:
     return os.environ.get("GITHUB_EVENT_NAME") == "workflow_dispatch" and _decision() is None
 
 
-def _restore_state(station: Station) -> bool:
+def _restore_state(station: ActionsJob) -> bool:
     repository, forge = station.repository, station.repository.forge()
     if not isinstance(forge, GitHub):
         raise TouchstoneError("policy-unsupported", 'GitHub Actions needs forge.provider = "github"')
@@ -127,43 +127,43 @@ def _restore_state(station: Station) -> bool:
     return True
 
 
-def _admit_one(station: Station, desk: Desk, results: list[RunResult]) -> Attempt | None:
+def _admit_one(station: ActionsJob, store: Store, results: list[RunResult]) -> Attempt | None:
     head = station.head
-    for task, slot in _tasks(desk):
-        attempt = claim(desk, task, slot)
-        if result := advance(desk, attempt, ["admit"]):
+    for task, slot in _tasks(store):
+        attempt = claim(store, task, slot)
+        if result := advance(store, attempt, ["admit"]):
             results.append(result)
         elif attempt.admission and attempt.admission.base != head:
             # Later jobs install for, and are configured by, the workflow's own commit.
             moved = Postponed("base-moved", "this workflow is not running on the default branch's last commit")
-            results.append(give_up(desk, attempt, moved))
+            results.append(give_up(store, attempt, moved))
         else:
             return attempt
     return None
 
 
-def _withdraw(desk: Desk, name: str, decision: str) -> bool:
+def _withdraw(store: Store, name: str, decision: str) -> bool:
     """A candidate that the approval environment or the forge's rules refused has no pull request to close."""
     if decision == "approve":
         return False
-    discarded = discard_publication(desk, name, allow_again=decision == "reanalyze")
+    discarded = discard_publication(store, name, allow_again=decision == "reanalyze")
     if discarded and decision == "reanalyze":
-        desk.docket.request(Task(loop=discarded.loop))
+        store.jobs.request(Task(loop=discarded.loop))
     return discarded is not None
 
 
-def _tasks(desk: Desk) -> Iterator[tuple[Task, Slot | None]]:
+def _tasks(store: Store) -> Iterator[tuple[Task, Slot | None]]:
     """An unfinished publication goes first, but not twice running, or one that keeps failing would stop all else."""
-    unfinished = unfinished_publications(desk)
+    unfinished = unfinished_publications(store)
     keys = {task.key for task in unfinished}
-    went_first = desk.ledger.fact(_PUBLICATION_FIRST) == "yes"
-    desk.ledger.set_fact(_PUBLICATION_FIRST, "yes" if unfinished and not went_first else "")
+    went_first = store.ledger.fact(_PUBLICATION_FIRST) == "yes"
+    store.ledger.set_fact(_PUBLICATION_FIRST, "yes" if unfinished and not went_first else "")
     yield from ((task, None) for task in unfinished if not went_first)
-    yield from ((task, None) for task in requested_tasks(desk) if task.key not in keys)
-    due = due_loops(desk)
+    yield from ((task, None) for task in requested_tasks(store) if task.key not in keys)
+    due = due_loops(store)
     if _is_by_hand():
         # Whoever has mended a fault need not wait for the loop's next slot.
-        failing = set(filter(desk.is_failing, desk.repository.settings.loop)) - keys - {loop.name for loop in due}
+        failing = set(filter(store.is_failing, store.repository.settings.loop)) - keys - {loop.name for loop in due}
         yield from ((Task(loop=name), None) for name in sorted(failing))
     yield from ((Task(loop=loop.name), loop.slot) for loop in due if loop.name not in keys)
     yield from ((task, None) for task in unfinished if went_first)

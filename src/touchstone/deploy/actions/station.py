@@ -29,7 +29,7 @@ NAME_FILE = "repository"
 
 
 @dataclass
-class Station:
+class ActionsJob:
     job: Job
     repository: Repository
     folder: Path
@@ -38,7 +38,7 @@ class Station:
     """Whether no job of this run follows."""
 
     @classmethod
-    def open(cls, job: Job, config: Path | None) -> "Station":
+    def open(cls, job: Job, config: Path | None) -> "ActionsJob":
         names = ("GITHUB_REPOSITORY", "GITHUB_RUN_ID", jobs.FOLDER_VARIABLE)
         if missing := [name for name in names if not os.environ.get(name)]:
             raise UsageError("not-hosted", f"{missing[0]} is not set; only the generated workflow runs this command")

@@ -15,11 +15,11 @@ from touchstone.core.run_state import Task
 from touchstone.pipeline.history import endings
 from touchstone.pipeline.holds import FORGE
 from touchstone.state import setbacks
-from touchstone.state.store import Desk
+from touchstone.state.store import Store
 from touchstone.system import clock
 from touchstone.worker.pull_requests import closed_requests
 from touchstone.worker.pull_requests.merge_policy import in_window
-from touchstone.worker.pull_requests.open_pull_request import Case, Site
+from touchstone.worker.pull_requests.open_pull_request import OpenPullRequest, Site
 from touchstone.worker.wake import look_after
 
 log = logging.getLogger(__name__)
@@ -35,67 +35,69 @@ class _Tended(Value):
     follow_ups: tuple[Task, ...]
 
 
-def is_due(desk: Desk) -> bool:
-    ledger = desk.ledger
+def is_due(store: Store) -> bool:
+    ledger = store.ledger
     waiting = endings.untidied(ledger) or (ledger.findings(*OPEN_STATES) and not ledger.fact(_FACT))
-    failed = "pull-requests" in setbacks.of_wakes(desk.repository.state.setbacks)
-    return bool(waiting or failed or ledger.fact(_ASKED)) and not desk.agenda.hold(FORGE)
+    failed = "pull-requests" in setbacks.of_wakes(store.repository.state.setbacks)
+    return bool(waiting or failed or ledger.fact(_ASKED)) and not store.schedule.hold(FORGE)
 
 
-def check_for_changes(desk: Desk, head: str, *, by_hand: bool) -> None:
+def check_for_changes(store: Store, head: str, *, by_hand: bool) -> None:
     """Makes tending due if anything has changed. `head` is the default branch's commit."""
-    _look_at_closed(desk)
-    saved = desk.ledger.fact(_FACT)
-    if not saved or desk.agenda.hold(FORGE):
+    _look_at_closed(store)
+    saved = store.ledger.fact(_FACT)
+    if not saved or store.schedule.hold(FORGE):
         return
     last = _Tended.model_validate_json(saved)
-    if by_hand or abs(clock.now() - last.at) >= _AT_LEAST_EVERY or _digest(desk, head) != last.digest:
-        desk.ledger.drop_fact(_FACT)
+    if by_hand or abs(clock.now() - last.at) >= _AT_LEAST_EVERY or _digest(store, head) != last.digest:
+        store.ledger.drop_fact(_FACT)
         return
     # A follow-up that could not start has lost its request. The same facts would ask for it again.
     for task in last.follow_ups:
-        desk.docket.request(task)
+        store.jobs.request(task)
 
 
-def tend(desk: Desk, head: str) -> None:
-    desk.ledger.drop_fact(_FACT)
-    desk.ledger.drop_fact(_ASKED)
+def tend(store: Store, head: str) -> None:
+    store.ledger.drop_fact(_FACT)
+    store.ledger.drop_fact(_ASKED)
     # Read first, so that what happens meanwhile counts as a change.
-    digest = None if desk.agenda.hold(FORGE) else _digest(desk, head)
-    if look_after(desk, may_run_code=False) and digest and desk.ledger.findings(*OPEN_STATES):
-        follow_ups = tuple(task for task in desk.docket.requests() if task.follow_up)
-        desk.ledger.set_fact(_FACT, _Tended(digest=digest, at=clock.now(), follow_ups=follow_ups).model_dump_json())
+    digest = None if store.schedule.hold(FORGE) else _digest(store, head)
+    if look_after(store, may_run_code=False) and digest and store.ledger.findings(*OPEN_STATES):
+        follow_ups = tuple(task for task in store.jobs.requests() if task.follow_up)
+        store.ledger.set_fact(_FACT, _Tended(digest=digest, at=clock.now(), follow_ups=follow_ups).model_dump_json())
 
 
-def _look_at_closed(desk: Desk) -> None:
+def _look_at_closed(store: Store) -> None:
     try:
-        if not desk.agenda.hold(FORGE) and closed_requests.find(Site(desk))[0]:
-            desk.ledger.set_fact(_ASKED, "yes")
+        if not store.schedule.hold(FORGE) and closed_requests.find(Site(store))[0]:
+            store.ledger.set_fact(_ASKED, "yes")
     except TouchstoneError as error:
         log.info("cannot read the comments on closed pull requests: %s", error)
 
 
-def _digest(desk: Desk, head: str) -> str | None:
+def _digest(store: Store, head: str) -> str | None:
     """None when the forge cannot be read. Tending then runs, and reports why."""
-    site, findings = Site(desk), sorted(desk.ledger.findings(*OPEN_STATES), key=lambda finding: finding.id)
+    site, findings = Site(store), sorted(store.ledger.findings(*OPEN_STATES), key=lambda finding: finding.id)
     try:
-        facts = [_facts(Case(site, finding, site.forge.pull_request(finding.number or 0))) for finding in findings]
+        facts = [
+            _facts(OpenPullRequest(site, finding, site.forge.pull_request(finding.number or 0))) for finding in findings
+        ]
     except TouchstoneError as error:
         log.info("cannot tell whether the pull requests have changed: %s", error)
         return None
     return hashlib.sha256(ascii([head, facts]).encode()).hexdigest()
 
 
-def _facts(case: Case) -> list[object]:
+def _facts(case: OpenPullRequest) -> list[object]:
     """Only what the workflow's token and the App's both see alike."""
-    finding, pull, settings = case.finding, case.pull, case.site.desk.repository.settings
+    finding, pull, settings = case.finding, case.pull, case.site.store.repository.settings
     now, loop = clock.now(), settings.loop.get(finding.loop)
     failing = sorted(check.name for check in case.own_failures)
     patience = timedelta(hours=settings.forge.reap_after_hours)
     return [
         (finding.id, finding.head, finding.follow_ups),
         (pull.number, pull.state, pull.head, pull.base, pull.draft, pull.body, sorted(pull.labels)),
-        [(remark.id, remark.kind, remark.body) for remark in case.remarks],
+        [(comment.id, comment.kind, comment.body) for comment in case.comments],
         sorted((check.name, check.state) for check in case.checks),
         failing,
         bool(failing) and now - case.site.forge.opened_at(pull.number) >= patience,

@@ -6,7 +6,7 @@ from functools import partial
 from touchstone.config.loop import Loop
 from touchstone.doctor.results import Result, attempt, passed, warned
 from touchstone.doctor.subject import Subject
-from touchstone.executors.ssh.executor import SshWorkshop
+from touchstone.executors.ssh.executor import SshExecutor
 
 
 def check_ssh(subject: Subject) -> Iterator[Result]:
@@ -19,20 +19,20 @@ def check_ssh(subject: Subject) -> Iterator[Result]:
     loops = {loop.engine: name for name, loop in subject.settings.loop.items()}
     for index, (engine, name) in enumerate(loops.items()):
         loop = Loop(name, repository.config, repository.config_path)
-        workshop = SshWorkshop(loop, ssh, subject.mirror, partial(subject.settings.engine_of, name), lambda *_: None)
+        executor = SshExecutor(loop, ssh, subject.mirror, partial(subject.settings.engine_of, name), lambda *_: None)
         if index == 0:
-            yield _isolation(workshop)
-        yield from attempt(f"ssh.engine.{engine}", partial(_engine, workshop, engine))
+            yield _isolation(executor)
+        yield from attempt(f"ssh.engine.{engine}", partial(_engine, executor, engine))
 
 
-def _isolation(workshop: SshWorkshop) -> Result:
-    reached = f"{workshop.settings.host} is verified, and has this version of Touchstone"
-    if workshop.is_independent():
+def _isolation(executor: SshExecutor) -> Result:
+    reached = f"{executor.settings.host} is verified, and has this version of Touchstone"
+    if executor.is_independent():
         return passed("ssh", f"{reached} and a sandbox that passed its probe")
     repair = "run `touchstone doctor` there to see what its sandbox leaves open"
     return warned("ssh", f"{reached}, but an agent could outlive its sandbox, so auto-merge is refused", repair)
 
 
-def _engine(workshop: SshWorkshop, name: str) -> Result:
-    workshop.check_engine()
-    return passed(f"ssh.engine.{name}", f"{workshop.loop.engine.name} is ready on {workshop.settings.host}")
+def _engine(executor: SshExecutor, name: str) -> Result:
+    executor.check_engine()
+    return passed(f"ssh.engine.{name}", f"{executor.loop.engine.name} is ready on {executor.settings.host}")

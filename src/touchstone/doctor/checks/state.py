@@ -10,8 +10,8 @@ from touchstone.core.reporting import reasons
 from touchstone.doctor.results import Result, failed, passed, warned
 from touchstone.doctor.subject import Subject
 from touchstone.pipeline import holds
-from touchstone.state.schedule import Agenda, Hold
-from touchstone.state.store import open_desk
+from touchstone.state.schedule import Hold, ScheduleStore
+from touchstone.state.store import open_store
 
 _LOW_ROOM = 1024 * limits.MIB
 
@@ -23,8 +23,8 @@ def check_state(subject: Subject) -> Iterator[Result]:
         repair = "make it writable for this user, or set state_dir to another folder"
         yield failed("state", f"{nearest} is not a folder that can be written", repair)
         return
-    with open_desk(subject.repository, create=False) as desk:
-        held = list(_holds(subject, desk.agenda))
+    with open_store(subject.repository, create=False) as store:
+        held = list(_holds(subject, store.schedule))
     yield _folder(folder, nearest)
     yield from held or [passed("state.holds", "nothing is paused or cooling down")]
 
@@ -36,19 +36,19 @@ def _folder(folder: Path, nearest: Path) -> Result:
     return passed("state", f"{folder} can be {'written' if folder == nearest else 'made'}")
 
 
-def _holds(subject: Subject, agenda: Agenda) -> Iterator[Result]:
+def _holds(subject: Subject, schedule: ScheduleStore) -> Iterator[Result]:
     state = subject.repository.state
     for loop in subject.settings.loop:
-        if pause := holds.pause_of(loop, agenda, state):
-            undo = "touchstone unpause" + ("" if agenda.hold(holds.pause_subject(None)) else f" {loop}")
+        if pause := holds.pause_of(loop, schedule, state):
+            undo = "touchstone unpause" + ("" if schedule.hold(holds.pause_subject(None)) else f" {loop}")
             repair = f"delete {state.pause_file}" if state.pause_file.exists() else f"run `{undo}`"
             yield warned(f"state.paused.{loop}", f"{loop} is {pause.detail}", repair)
     for name, engine in subject.engines.items():
-        if cooldown := holds.cooldown_of(engine, agenda):
+        if cooldown := holds.cooldown_of(engine, schedule):
             needs_us = reasons.needs_person(cooldown.reason)
             repair = "replace the key, or see to its account and wait" if needs_us else "wait"
             yield warned(f"state.cooldown.{name}", _resting(f"the engine {name}", cooldown), repair)
-    if cooldown := agenda.hold(holds.FORGE):
+    if cooldown := schedule.hold(holds.FORGE):
         yield warned("state.forge-cooldown", _resting("the forge", cooldown), "wait")
 
 

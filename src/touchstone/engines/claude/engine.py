@@ -15,7 +15,7 @@ from touchstone.engines.common.agent import NOT_STARTED, AgentEngine, Launch, Re
 from touchstone.engines.common.documents import Document, table, tables
 from touchstone.engines.common.programs import find_program
 from touchstone.ports import engine_answers
-from touchstone.ports.sandbox import Cell
+from touchstone.ports.sandbox import SandboxSession
 from touchstone.system.process import Completed
 
 _READING_TOOLS = "Read,Glob,Grep"
@@ -35,11 +35,11 @@ class ClaudeEngine(AgentEngine):
         endpoint = find_endpoint(Anthropic(), settings)
         super().__init__(settings, endpoint, find_program("claude"))
 
-    def launch(self, task: Task, cell: Cell, broker: Broker) -> Launch:
+    def launch(self, task: Task, session: SandboxSession, broker: Broker) -> Launch:
         # The variable tells Claude Code which kind of request to make.
         variable = CLAUDE_LOGIN_VARIABLE if self.settings.auth == "subscription" else "ANTHROPIC_API_KEY"
         # Keeps the repository's own tests from finding the token and spending the budget.
-        shell_setup = cell.home / "shell-setup.sh"
+        shell_setup = session.home / "shell-setup.sh"
         with shell_setup.open("x") as file:
             file.write(f"unset {variable} ANTHROPIC_BASE_URL\n")
         env = {
@@ -67,7 +67,7 @@ class ClaudeEngine(AgentEngine):
         if self.settings.model:
             yield from ("--model", self.settings.model)
 
-    def report(self, task: Task, cell: Cell, broker: Broker, done: Completed) -> Report:
+    def report(self, task: Task, session: SandboxSession, broker: Broker, done: Completed) -> Report:
         stream = events(done)
         result = next((event for event in reversed(stream) if event.get("type") == "result"), {})
         answer = table(result, "structured_output")

@@ -12,7 +12,7 @@ from touchstone.engines.common import failures
 from touchstone.engines.common.agent import NOT_STARTED, AgentEngine, Launch, Report, Task, events
 from touchstone.engines.common.documents import Document, table
 from touchstone.engines.common.programs import find_program
-from touchstone.ports.sandbox import Cell
+from touchstone.ports.sandbox import SandboxSession
 from touchstone.system.process import Completed
 
 _TOKEN_VARIABLE = "TOUCHSTONE_BROKER_TOKEN"
@@ -26,28 +26,28 @@ class CodexEngine(AgentEngine):
         endpoint = find_endpoint(OpenAi(), settings)
         super().__init__(settings, endpoint, find_program("codex"))
 
-    def launch(self, task: Task, cell: Cell, broker: Broker) -> Launch:
-        home = cell.home / ".codex"
+    def launch(self, task: Task, session: SandboxSession, broker: Broker) -> Launch:
+        home = session.home / ".codex"
         home.mkdir()
-        (home / "config.toml").write_text(tomlkit.dumps(_configuration(task, cell, broker)), encoding="utf-8")
+        (home / "config.toml").write_text(tomlkit.dumps(_configuration(task, session, broker)), encoding="utf-8")
         (home / "schema.json").write_text(json.dumps(task.schema), encoding="utf-8")
         arguments = [
             *_ALWAYS,
-            *("--sandbox", self._sandbox(task, cell)),
+            *("--sandbox", self._sandbox(task, session)),
             *("--output-schema", str(home / "schema.json")),
-            *("--output-last-message", str(cell.out / _ANSWER_FILE)),
+            *("--output-last-message", str(session.out / _ANSWER_FILE)),
             *(("--model", self.settings.model) if self.settings.model else ()),
             *self.settings.extra_args,
             "-",
         ]
         return Launch(arguments, {"CODEX_HOME": str(home), _TOKEN_VARIABLE: broker.token})
 
-    def _sandbox(self, task: Task, cell: Cell) -> str:
-        if cell.confined:
+    def _sandbox(self, task: Task, session: SandboxSession) -> str:
+        if session.confined:
             return "danger-full-access"  # Codex's own sandbox cannot start inside ours.
         return self.settings.sandbox if task.writes else "read-only"
 
-    def report(self, task: Task, cell: Cell, broker: Broker, done: Completed) -> Report:
+    def report(self, task: Task, session: SandboxSession, broker: Broker, done: Completed) -> Report:
         stream = events(done)
         # Each item's last event says how it stood when the run ended.
         items = {str(item.get("id")): item for event in stream if (item := table(event, "item"))}
@@ -55,7 +55,7 @@ class CodexEngine(AgentEngine):
         # Codex prints nothing about some calls that could not start, but the broker saw them asked for.
         no_tool_ran = bool(calls or broker.relay.tool_calls) and not any(map(_ran, calls))
         if done.ok:
-            return Report(cell.read(cell.out / _ANSWER_FILE), None, no_tool_ran)
+            return Report(session.read(session.out / _ANSWER_FILE), None, no_tool_ran)
         said = table(stream[-1], "error").get("message") if stream else None
         cause = str(said or done.stderr.decode(errors="replace"))
         return Report(None, failures.exited("codex", done, cause), no_tool_ran)
@@ -70,7 +70,7 @@ def _ran(call: Document) -> bool:
     return call.get("status") in ("completed", "in_progress")
 
 
-def _configuration(task: Task, cell: Cell, broker: Broker) -> dict[str, object]:
+def _configuration(task: Task, session: SandboxSession, broker: Broker) -> dict[str, object]:
     provider = {
         "name": "broker",
         "base_url": f"{broker.url}/v1",
@@ -92,6 +92,6 @@ def _configuration(task: Task, cell: Cell, broker: Broker) -> dict[str, object]:
         "skills": {"include_instructions": False},
         "shell_environment_policy": {"exclude": [_TOKEN_VARIABLE]},
         "features": dict.fromkeys(("plugins", "apps", "hooks", "unbounded_connection_retries"), False),
-        "projects": {str(cell.repo.resolve()): {"trust_level": "untrusted"}},
+        "projects": {str(session.repo.resolve()): {"trust_level": "untrusted"}},
         "model_providers": {"broker": provider},
     }

@@ -11,7 +11,7 @@ from touchstone.core.errors import TouchstoneError
 from touchstone.engines.common import failures
 from touchstone.ports import engine_answers
 from touchstone.ports.engine import Record
-from touchstone.ports.sandbox import Cell, Command
+from touchstone.ports.sandbox import Command, SandboxSession
 
 RESULT_VARIABLE = "TOUCHSTONE_RESULT"
 
@@ -30,21 +30,21 @@ class CommandEngine:
     def can_review(self) -> bool:
         return bool(self._review_argv)
 
-    def audit(self, prompt: str, cell: Cell, record: Record) -> Finding | NothingFound | None:
-        if answer := self._run(self._argv, prompt, cell, record):
+    def audit(self, prompt: str, session: SandboxSession, record: Record) -> Finding | NothingFound | None:
+        if answer := self._run(self._argv, prompt, session, record):
             return engine_answers.parse_finding(answer, f"${RESULT_VARIABLE}")
-        return engine_answers.finding_in_repository(cell)
+        return engine_answers.finding_in_repository(session)
 
-    def compose(self, prompt: str, schema: Mapping[str, object], cell: Cell, record: Record) -> bytes:
-        return self._run(self._argv, prompt, cell, record)
+    def compose(self, prompt: str, schema: Mapping[str, object], session: SandboxSession, record: Record) -> bytes:
+        return self._run(self._argv, prompt, session, record)
 
-    def review(self, prompt: str, cell: Cell, record: Record) -> Verdict:
-        if answer := self._run(self._review_argv, prompt, cell, record):
+    def review(self, prompt: str, session: SandboxSession, record: Record) -> Verdict:
+        if answer := self._run(self._review_argv, prompt, session, record):
             return engine_answers.parse_verdict(answer, f"${RESULT_VARIABLE}")
         raise engine_answers.inconclusive(f"{self._review_argv[0]} wrote no verdict to ${RESULT_VARIABLE}")
 
-    def _run(self, argv: Sequence[str], prompt: str, cell: Cell, record: Record) -> bytes:
-        result = cell.out / "result.json"
+    def _run(self, argv: Sequence[str], prompt: str, session: SandboxSession, record: Record) -> bytes:
+        result = session.out / "result.json"
         command = Command(
             argv,
             self._timeout,
@@ -52,13 +52,13 @@ class CommandEngine:
             stdin=prompt.encode(errors="replace"),
             readable=_named_files(argv),
         )
-        done = cell.run(command)
+        done = session.run(command)
         record.transcript += done.output
         if done.timed_out:
             raise failures.timed_out(argv[0], self._timeout)
         if not done.ok:
             raise failures.exited(argv[0], done, done.output)
-        return (cell.read(result) or b"").strip()
+        return (session.read(result) or b"").strip()
 
 
 def _require(program: str) -> None:

@@ -16,7 +16,7 @@ from touchstone.engines.common.documents import Document, json_object
 from touchstone.engines.common.programs import Program
 from touchstone.ports import engine_answers
 from touchstone.ports.engine import Record
-from touchstone.ports.sandbox import Cell, Command
+from touchstone.ports.sandbox import Command, SandboxSession
 from touchstone.system.process import Completed
 
 log = logging.getLogger(__name__)
@@ -61,31 +61,31 @@ class AgentEngine(ABC):
         self._program = program
 
     @abstractmethod
-    def launch(self, task: Task, cell: Cell, broker: Broker) -> Launch:
-        """Write the CLI's configuration into the cell, and say how to start it."""
+    def launch(self, task: Task, session: SandboxSession, broker: Broker) -> Launch:
+        """Write the CLI's configuration into the session, and say how to start it."""
 
     @abstractmethod
-    def report(self, task: Task, cell: Cell, broker: Broker, done: Completed) -> Report: ...
+    def report(self, task: Task, session: SandboxSession, broker: Broker, done: Completed) -> Report: ...
 
-    def audit(self, prompt: str, cell: Cell, record: Record) -> Finding | NothingFound:
+    def audit(self, prompt: str, session: SandboxSession, record: Record) -> Finding | NothingFound:
         allowance = Allowance.for_audit(self.settings.budget)
         task = Task(engine_answers.FINDING_SCHEMA, self.settings.audit_effort, allowance, writes=True)
-        answer = self._ask(task, prompt, cell, record)
+        answer = self._ask(task, prompt, session, record)
         try:
             return engine_answers.parse_finding(self._required(answer), f"{self.settings.name}'s answer")
         except TouchstoneError:
-            if finding := engine_answers.finding_in_repository(cell):
+            if finding := engine_answers.finding_in_repository(session):
                 return finding
             raise
 
-    def compose(self, prompt: str, schema: Mapping[str, object], cell: Cell, record: Record) -> bytes:
+    def compose(self, prompt: str, schema: Mapping[str, object], session: SandboxSession, record: Record) -> bytes:
         task = Task(schema, self.settings.audit_effort, Allowance.for_audit(self.settings.budget), writes=True)
-        return self._required(self._ask(task, prompt, cell, record))
+        return self._required(self._ask(task, prompt, session, record))
 
-    def review(self, prompt: str, cell: Cell, record: Record) -> Verdict:
+    def review(self, prompt: str, session: SandboxSession, record: Record) -> Verdict:
         allowance = Allowance.for_review(self.settings.budget)
         task = Task(engine_answers.VERDICT_SCHEMA, self.settings.review_effort, allowance, writes=False)
-        answer = self._ask(task, prompt, cell, record)
+        answer = self._ask(task, prompt, session, record)
         return engine_answers.parse_verdict(self._required(answer), f"{self.settings.name}'s answer")
 
     def _required(self, answer: bytes | None) -> bytes:
@@ -93,16 +93,16 @@ class AgentEngine(ABC):
             raise engine_answers.inconclusive(f"{self.settings.name} ended without a structured answer")
         return answer
 
-    def _ask(self, task: Task, prompt: str, cell: Cell, record: Record) -> bytes | None:
+    def _ask(self, task: Task, prompt: str, session: SandboxSession, record: Record) -> bytes | None:
         if not task.allowance.dollars:
             raise task.allowance.out_of_dollars()
         broker = Broker(self._endpoint, task.allowance)
         relay = broker.relay
         try:
             with broker:
-                done = cell.run(self._command(self.launch(task, cell, broker), prompt, broker))
+                done = session.run(self._command(self.launch(task, session, broker), prompt, broker))
             record.transcript += done.output
-            report = self.report(task, cell, broker, done)
+            report = self.report(task, session, broker, done)
         finally:
             record.usage += relay.usage
             if advice := relay.prices.advice:

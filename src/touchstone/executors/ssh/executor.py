@@ -1,4 +1,4 @@
-"""The workshop on another machine. Each method is one call of its worker."""
+"""The executor on another machine. Each method is one call of its worker."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -36,8 +36,8 @@ _ENDPOINT_VARIABLES = {
 
 
 @dataclass
-class SshWorkshop:
-    """`engine_settings`, `report` and `book` are as for `LocalWorkshop`."""
+class SshExecutor:
+    """`engine_settings`, `report` and `book` are as for `LocalExecutor`."""
 
     loop: Loop
     settings: SshSettings

@@ -19,7 +19,7 @@ _ALWAYS = datetime(2000, 1, 1, tzinfo=UTC)
 
 def ship(host: Host, mirror: Mirror, admission: Admission) -> str | None:
     """Gives the commit that holds an external harness."""
-    commits = {"base": admission.base} | {f"rival-{n}": rival.head for n, rival in enumerate(admission.rivals)}
+    commits = {"base": admission.base} | {f"rival-{n}": rival.head for n, rival in enumerate(admission.competing)}
     if admission.revision:
         commits["revision"] = mirror.commit(admission.revision.tree, admission.base, "Revision\n", _ALWAYS)
     if admission.harness and admission.harness.folder:

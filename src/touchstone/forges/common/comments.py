@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import AliasChoices, AwareDatetime, BaseModel, Field
 
 from touchstone.forges.common.hosted import Account
-from touchstone.ports.forge import Remark
+from touchstone.ports.forge import Comment
 
 _KINDS: dict[str, Literal["comment", "changes_requested", "approved"]] = {
     "APPROVED": "approved",
@@ -47,7 +47,7 @@ def gather(
     lines: Iterable[LineComment],
     is_ours: Callable[[str], bool],
     may_write: Callable[[str], bool],
-) -> list[Remark]:
+) -> list[Comment]:
     on_lines = list(lines)
     found = []
     for source, said in [*(("comment", each) for each in comments), *(("review", each) for each in reviews)]:
@@ -57,7 +57,7 @@ def gather(
         own = (each for each in on_lines if (each.pull_request_review_id, each.user) == (said.id, said.user))
         parts = [said.body or "", *(map(str, own) if source == "review" else ())]
         author = said.user.login if said.user else ""
-        remark = Remark(
+        remark = Comment(
             id=f"{source}-{said.id}",
             kind=_KINDS[said.state],
             body="\n\n".join(filter(None, parts)),

@@ -17,7 +17,7 @@ from touchstone.forges.common.comments import Said
 from touchstone.forges.common.hosted import Account, Label, Protection, Repository
 from touchstone.forges.common.refusals import Refused
 from touchstone.forges.common.titles import read_title
-from touchstone.ports.forge import BRANCH_PREFIX, NewPullRequest, PullRequest, Remark
+from touchstone.ports.forge import BRANCH_PREFIX, Comment, NewPullRequest, PullRequest
 from touchstone.system import clock
 from touchstone.system.git import Remote
 
@@ -102,7 +102,7 @@ class HostedForge(ABC):
     def comment_on_issue(self, number: int, body: str) -> None:
         self.comment(number, body)
 
-    def issue_comments(self, number: int) -> list[Remark]:
+    def issue_comments(self, number: int) -> list[Comment]:
         return comments.gather(self._comments(number), (), (), self._is_ours, self._may_write)
 
     def account(self) -> str:

@@ -14,7 +14,7 @@ from touchstone.forges.common.hosted_forge import HostedForge
 from touchstone.forges.common.refusals import Refused
 from touchstone.forges.gitea import checks
 from touchstone.forges.gitea.writers import FIX, Writers
-from touchstone.ports.forge import Behind, Check, CheckState, MergeRules, Remark, Undecided
+from touchstone.ports.forge import Behind, Check, CheckState, Comment, MergeRules, Undecided
 
 # After a push, Gitea refuses to merge until it has looked for conflicts.
 _CHECKING_PAUSES = (0.5, 1.0, 2.0, 4.0)
@@ -41,7 +41,7 @@ class _Standing(BaseModel):
 class GiteaKeeper(HostedForge):
     _last_updated_first = (("sort", "recentupdate"),)
 
-    def remarks(self, number: int) -> list[Remark]:
+    def comments(self, number: int) -> list[Comment]:
         path = f"/pulls/{number}/reviews"
         reviews = list(self._api.numbered(Said, path))
         annotated = (review for review in reviews if review.comments_count and not review.dismissed)
@@ -91,7 +91,7 @@ class GiteaKeeper(HostedForge):
 
     def _check_nobody_is_unheard(self, number: int) -> None:
         """Where we cannot tell who may write, an objection that we ignore could be a maintainer's."""
-        ignored = [remark for remark in self.remarks(number) if not remark.trusted]
+        ignored = [remark for remark in self.comments(number) if not remark.trusted]
         objections = [
             each for each in ignored if each.kind == "changes_requested" or "/touchstone" in each.body.lower()
         ]

@@ -8,7 +8,7 @@ from touchstone.forges.common.api import Api
 from touchstone.forges.common.hosted import Account, Label
 from touchstone.forges.github import graphql
 from touchstone.forges.github.pull_requests import GitHubKeeper
-from touchstone.ports.forge import Remark
+from touchstone.ports.forge import Comment
 from touchstone.ports.issues import Issue, Labelling
 
 _ISSUES_FIX = "give the token write access to Issues"
@@ -79,7 +79,7 @@ class GitHubIssues(GitHubKeeper):
         labelling = self._labelling(found, label) if any(_is(held, label) for held in found.labels) else None
         return Issue(number, found.url, found.title, found.body, not found.closed, found.assignees > 0, labelling)
 
-    def issue_comments(self, number: int) -> list[Remark]:
+    def issue_comments(self, number: int) -> list[Comment]:
         self._reach_issues()
         return super().issue_comments(number)
 

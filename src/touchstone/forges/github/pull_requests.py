@@ -12,7 +12,7 @@ from touchstone.forges.common.comments import LineComment, Said
 from touchstone.forges.common.hosted import Protection
 from touchstone.forges.common.hosted_forge import HostedForge
 from touchstone.forges.github import merging, results
-from touchstone.ports.forge import Check, MergeRules, Remark
+from touchstone.ports.forge import Check, Comment, MergeRules
 
 
 class _Settings(BaseModel):
@@ -43,7 +43,7 @@ class GitHubKeeper(HostedForge):
     _graphql: Api
     _last_updated_first = (("sort", "updated"), ("direction", "desc"))
 
-    def remarks(self, number: int) -> list[Remark]:
+    def comments(self, number: int) -> list[Comment]:
         reviews = list(self._api.each(Said, f"/pulls/{number}/reviews"))
         lines = self._api.each(LineComment, f"/pulls/{number}/comments") if reviews else ()
         return comments.gather(self._comments(number), reviews, lines, self._is_ours, self._may_write)

@@ -10,16 +10,16 @@ from pathlib import Path
 from touchstone.config.schema import ForgeSettings
 from touchstone.core.errors import TouchstoneError
 from touchstone.forges.local import merging, notes
-from touchstone.forges.local.schema import OUR_NAME, Comment, Proposal, ProposalStore
+from touchstone.forges.local.schema import OUR_NAME, Proposal, ProposalStore, StoredComment
 from touchstone.ports.forge import (
     BRANCH_PREFIX,
     STRATEGIES,
     Check,
     CheckState,
+    Comment,
     MergeRules,
     NewPullRequest,
     PullRequest,
-    Remark,
 )
 from touchstone.system import clock
 from touchstone.system.git import Git, Remote, path_of
@@ -84,7 +84,7 @@ class LocalForge:
 
     def comment(self, number: int, body: str) -> None:
         with self._proposal(number) as proposal:
-            comment = Comment(body=body, at=_now(), notes_before=len(notes.noted(self._git, number)))
+            comment = StoredComment(body=body, at=_now(), notes_before=len(notes.noted(self._git, number)))
             self._store.write(proposal.model_copy(update={"comments": (*proposal.comments, comment)}))
 
     def add_labels(self, number: int, labels: Sequence[str]) -> None:
@@ -102,8 +102,8 @@ class LocalForge:
     def head_ref(self, pull: PullRequest) -> str:
         return f"refs/heads/{pull.branch}"
 
-    def remarks(self, number: int) -> list[Remark]:
-        return notes.remarks(self._git, self._store.read_one(number))
+    def comments(self, number: int) -> list[Comment]:
+        return notes.comments(self._git, self._store.read_one(number))
 
     def closed_with_news(self, cursor: str | None) -> tuple[list[PullRequest], str]:
         edits, seen = notes.last_edits(self._git), set((cursor or "").split())

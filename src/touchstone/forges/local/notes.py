@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from touchstone.forges.local.schema import OUR_NAME, Proposal
-from touchstone.ports.forge import MOST_DETAIL, Check, CheckState, Remark
+from touchstone.ports.forge import MOST_DETAIL, Check, CheckState, Comment
 from touchstone.system.git import Git
 
 _CHECK_STATES: dict[str, CheckState] = {"success": "success", "failure": "failure", "pending": "pending"}
@@ -28,15 +28,15 @@ def checks(git: Git, revision: str) -> list[Check]:
     ]
 
 
-def remarks(git: Git, proposal: Proposal) -> list[Remark]:
+def comments(git: Git, proposal: Proposal) -> list[Comment]:
     placed = [((place, 1), remark) for place, remark in enumerate(noted(git, proposal.number))]
     for index, comment in enumerate(proposal.comments, 1):
-        remark = Remark(f"comment-{index}", "comment", comment.body, OUR_NAME, ours=True, trusted=True, at=comment.at)
+        remark = Comment(f"comment-{index}", "comment", comment.body, OUR_NAME, ours=True, trusted=True, at=comment.at)
         placed.append(((comment.notes_before, 0), remark))
     return [remark for _, remark in sorted(placed, key=lambda pair: pair[0])]
 
 
-def noted(git: Git, number: int) -> list[Remark]:
+def noted(git: Git, number: int) -> list[Comment]:
     """One for each edit of the proposal's notes, oldest first. Only those who may write can make one."""
     history = git.optional("log", "--reverse", "--format=%H %at %an", f"refs/notes/proposals/{number}", "--")
     found = []
@@ -45,7 +45,7 @@ def noted(git: Git, number: int) -> list[Remark]:
         at = datetime.fromtimestamp(int(seconds), UTC)
         for commit, text in _additions(git, edit):
             asks = text.lower().startswith(_ASKS_FOR_CHANGES)
-            remark = Remark(
+            remark = Comment(
                 id=f"note-{edit}",
                 kind="changes_requested" if asks else "comment",
                 body=text[len(_ASKS_FOR_CHANGES) :].strip() if asks else text,

@@ -15,7 +15,7 @@ from touchstone.system import folders
 OUR_NAME = "touchstone"
 
 
-class Comment(BaseModel, frozen=True):
+class StoredComment(BaseModel, frozen=True):
     """One of ours. `notes_before` places it among people's remarks, which git dates only to the second."""
 
     body: str
@@ -34,7 +34,7 @@ class Proposal(BaseModel, frozen=True):
     draft: bool
     opened_at: AwareDatetime
     labels: tuple[str, ...] = ()
-    comments: tuple[Comment, ...] = ()
+    comments: tuple[StoredComment, ...] = ()
     author: str = OUR_NAME
     ended_at: AwareDatetime | None = None
     """When the ending was first seen, as git does not record when a push was made."""

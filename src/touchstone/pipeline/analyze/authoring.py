@@ -69,7 +69,7 @@ def reason_to_drop(
     if name := first_repeat(candidate.fingerprint, fingerprints, mirror, candidate.base, merged=merged):
         detail = f'the same defect was already proposed, as "{earlier[name].title}"'
         return Ending(reason="already-proposed", detail=detail, finding=name)
-    if rival := competitor(changes, admission.rivals, mirror):
+    if rival := competitor(changes, admission.competing, mirror):
         detail = f'"{candidate.finding.title}" is held back, as {rival.url} is changing the same lines'
         return Ending(reason="competing-pull-request", detail=detail)
     return None

@@ -2,9 +2,9 @@
 
 from touchstone.core.candidate import Review
 from touchstone.core.errors import Blocked
-from touchstone.core.phase_graph import REPAIR, Phase, Pipeline, Transition
+from touchstone.core.phase_graph import REPAIR, Phase, PhaseGraph, Transition
 from touchstone.core.run_state import Analysis, Artifact, Ending
-from touchstone.pipeline.analyze.phase_context import Analyst
+from touchstone.pipeline.analyze.phase_context import PhaseContext
 from touchstone.pipeline.analyze.phases import OUTPUTS, PhaseEnd, repair
 from touchstone.system.mirror import Mirror
 
@@ -15,16 +15,16 @@ def is_finished(analysis: Analysis) -> bool:
     return analysis.ending is not None or analysis.concluded
 
 
-def next_phase(analyst: Analyst, analysis: Analysis) -> Analysis:
+def next_phase(context: PhaseContext, analysis: Analysis) -> Analysis:
     """One at a time, so that the caller can save what has been paid for."""
-    pipeline = analyst.pipeline
+    pipeline = context.pipeline
     phase = pipeline.phase(analysis.at)
-    end = repair(analyst, phase, analysis) if analysis.repairing else OUTPUTS[phase.output](analyst, phase, analysis)
+    end = repair(context, phase, analysis) if analysis.repairing else OUTPUTS[phase.output](context, phase, analysis)
     artifacts = [Artifact(phase=phase.name, text=end.artifact)] if end.artifact else []
     done = {
         "finished_phases": (*analysis.finished_phases, REPAIR if analysis.repairing else phase.name),
         "artifacts": (*analysis.artifacts, *artifacts),
-        "usage": analysis.usage + analyst.spent,
+        "usage": analysis.usage + context.spent,
         "repairing": phase.output == "finding"
         and end.outcome == "proposed"
         and phase.repair
@@ -34,7 +34,7 @@ def next_phase(analyst: Analyst, analysis: Analysis) -> Analysis:
     return after if after.ending or after.repairing else _moved_on(after, pipeline, phase, end)
 
 
-def carried_over(saved: Analysis, base: str, pipeline: Pipeline, mirror: Mirror) -> Analysis:
+def carried_over(saved: Analysis, base: str, pipeline: PhaseGraph, mirror: Mirror) -> Analysis:
     """Work from an earlier wake goes on from today's base, if its patch still applies there."""
     fresh = Analysis(base=base, pin=pipeline.digest)
     if not saved.finished_phases:
@@ -50,7 +50,7 @@ def carried_over(saved: Analysis, base: str, pipeline: Pipeline, mirror: Mirror)
     )
 
 
-def _moved_on(analysis: Analysis, pipeline: Pipeline, phase: Phase, end: PhaseEnd) -> Analysis:
+def _moved_on(analysis: Analysis, pipeline: PhaseGraph, phase: Phase, end: PhaseEnd) -> Analysis:
     way = next(transition for transition in phase.transitions if transition.outcome == end.outcome)
     taken = (*analysis.taken, f"{phase.name}:{way.outcome}")
     waiting = end.approval or (f"the pipeline pauses after {phase.name}" if way.pause else None)

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field, replace
 from touchstone.config.loop import Loop
 from touchstone.core.errors import Blocked
 from touchstone.core.paths import permits
-from touchstone.core.phase_graph import Phase, Pipeline
+from touchstone.core.phase_graph import Phase, PhaseGraph
 from touchstone.core.run_state import Admission, Analysis, Attachments
 from touchstone.core.usage import Usage
-from touchstone.pipeline.workspace import Workbench
+from touchstone.pipeline.workspace import Workspace
 from touchstone.ports.engine import Engine, Record
-from touchstone.ports.sandbox import Cell, Role
+from touchstone.ports.sandbox import Role, SandboxSession
 from touchstone.system.changes import Changes
 from touchstone.system.copies.working_copy import WorkingCopy
 
@@ -22,12 +22,12 @@ PHASE_VARIABLE = "TOUCHSTONE_PHASE"
 
 
 @dataclass
-class Analyst:
+class PhaseContext:
     """`engine` is held to what is left of the budget. `book` hears of a call before it starts, and `report` after."""
 
     loop: Loop
     engine: Callable[[], Engine]
-    bench: Workbench
+    workspace: Workspace
     admission: Admission
     attachments: Attachments
     report: Callable[[str, Record], None]
@@ -36,27 +36,29 @@ class Analyst:
     left_out: Sequence[str] = ()
 
     @property
-    def pipeline(self) -> Pipeline:
+    def pipeline(self) -> PhaseGraph:
         assert self.admission.pipeline
         return self.admission.pipeline
 
     def tree_before(self, analysis: Analysis) -> str | None:
         """The files as earlier phases left them; None for the base."""
         if candidate := analysis.candidate:
-            return Changes.of_patch(self.bench.mirror, candidate.base, candidate.patch).tree
+            return Changes.of_patch(self.workspace.mirror, candidate.base, candidate.patch).tree
         return self.admission.revision.tree if self.admission.revision else None
 
     @contextmanager
     def calling(
         self, name: str, phase: Phase, copy: WorkingCopy, *, writable: bool = True
-    ) -> Iterator[tuple[Cell, Record]]:
+    ) -> Iterator[tuple[SandboxSession, Record]]:
         record = Record()
-        with self.bench.cell(copy, Role.AGENT, writable=writable) as cell:
+        with self.workspace.session(copy, Role.AGENT, writable=writable) as session:
             self.book(name, phase)
             try:
                 log.info("%s: %s by %s", self.loop.name, name, self.loop.engine_for(phase).name)
                 yield (
-                    replace(cell, supplies=replace(cell.supplies, env={**cell.supplies.env, PHASE_VARIABLE: name})),
+                    replace(
+                        session, supplies=replace(session.supplies, env={**session.supplies.env, PHASE_VARIABLE: name})
+                    ),
                     record,
                 )
             finally:
@@ -65,7 +67,7 @@ class Analyst:
 
     def changes_allowed(self, phase: Phase, start: str | None, copy: WorkingCopy) -> Changes | None:
         """The whole change so far; None if this phase added nothing. Refuses what its policy does not allow."""
-        mirror, base, tree = self.bench.mirror, self.admission.base, copy.final_tree()
+        mirror, base, tree = self.workspace.mirror, self.admission.base, copy.final_tree()
         self.left_out = copy.left_out
         whole = Changes.between(mirror, base, tree)
         own = [change.path for change in (Changes(mirror, start, tree) if start else whole).files]

@@ -13,7 +13,7 @@ from touchstone.core.run_state import Analysis, Ending
 from touchstone.pipeline.analyze import prompts
 from touchstone.pipeline.analyze.artifacts import artifact_fault
 from touchstone.pipeline.analyze.authoring import candidate_of, noting_left_out, reason_to_drop, unexplained
-from touchstone.pipeline.analyze.phase_context import Analyst
+from touchstone.pipeline.analyze.phase_context import PhaseContext
 from touchstone.pipeline.verify.checks import failing_gate
 from touchstone.pipeline.verify.screening import assessment_of, refuse_credentials_in
 from touchstone.ports import engine_answers
@@ -33,33 +33,33 @@ class PhaseEnd:
     approval: str | None = None
 
 
-def _finding(analyst: Analyst, phase: Phase, analysis: Analysis) -> PhaseEnd:
-    prompt = prompts.audit_prompt(analyst.loop, analyst.admission, phase, analysis, analyst.attachments)
-    answer, changes = _write(analyst, phase, phase.name, prompt, analysis)
+def _finding(context: PhaseContext, phase: Phase, analysis: Analysis) -> PhaseEnd:
+    prompt = prompts.audit_prompt(context.loop, context.admission, phase, analysis, context.attachments)
+    answer, changes = _write(context, phase, phase.name, prompt, analysis)
     if isinstance(answer, NothingFound):
         return PhaseEnd("none", answer.summary)
     if answer and changes is None and (earlier := analysis.candidate):
-        changes = Changes.of_patch(analyst.bench.mirror, earlier.base, earlier.patch)
+        changes = Changes.of_patch(context.workspace.mirror, earlier.base, earlier.patch)
     if changes is None or not changes.files:
         if answer:
             raise TouchstoneError("contract-inconclusive", "the engine reported a finding, but changed no file")
         return PhaseEnd("none", "the command changed no file")
-    finding = answer or unexplained(analyst.loop, analyst.admission.revision)
-    return PhaseEnd("proposed", _told(finding), _concluded(analyst, analysis, changes, finding))
+    finding = answer or unexplained(context.loop, context.admission.revision)
+    return PhaseEnd("proposed", _told(finding), _concluded(context, analysis, changes, finding))
 
 
-def repair(analyst: Analyst, phase: Phase, analysis: Analysis) -> PhaseEnd:
+def repair(context: PhaseContext, phase: Phase, analysis: Analysis) -> PhaseEnd:
     """One chance, before any review, so that a reviewer reads only the final change. Verify has the last word."""
-    loop, candidate = analyst.loop, analysis.candidate
+    loop, candidate = context.loop, analysis.candidate
     assert candidate
-    if (gate := failing_gate(loop, analyst.bench, candidate)) is None:
+    if (gate := failing_gate(loop, context.workspace, candidate)) is None:
         return PhaseEnd("proposed")
     unrepaired = PhaseEnd(
         "proposed", "", {"review": Review(verdict="skipped", reason="A gate failed before the review.")}
     )
     try:
         answer, changes = _write(
-            analyst, phase, REPAIR, prompts.repair_prompt(loop, analyst.admission, phase, analysis, gate), analysis
+            context, phase, REPAIR, prompts.repair_prompt(loop, context.admission, phase, analysis, gate), analysis
         )
     except TouchstoneError as error:
         if isinstance(error, Transient | Blocked):
@@ -69,57 +69,57 @@ def repair(analyst: Analyst, phase: Phase, analysis: Analysis) -> PhaseEnd:
     if isinstance(answer, NothingFound) or changes is None or not changes.files:
         return unrepaired
     finding = answer or candidate.finding
-    return PhaseEnd("proposed", _told(finding), _concluded(analyst, analysis, changes, finding))
+    return PhaseEnd("proposed", _told(finding), _concluded(context, analysis, changes, finding))
 
 
-def _verdict(analyst: Analyst, phase: Phase, analysis: Analysis) -> PhaseEnd:
-    review = _review(analyst, phase, analysis)
+def _verdict(context: PhaseContext, phase: Phase, analysis: Analysis) -> PhaseEnd:
+    review = _review(context, phase, analysis)
     # A second opinion on the same patch cannot undo a rejection.
     standing = analysis.review if analysis.review and analysis.review.verdict == "reject" else review
     return PhaseEnd(review.verdict, review.reason, {"review": standing})
 
 
-def _document(analyst: Analyst, phase: Phase, analysis: Analysis) -> PhaseEnd:
-    loop, start, engine = analyst.loop, analyst.tree_before(analysis), analyst.engine()
-    prompt = prompts.document_prompt(loop, analyst.admission, phase, analysis, analyst.attachments)
-    with analyst.bench.copy(analyst.admission.base, start) as copy:
-        with analyst.calling(phase.name, phase, copy) as (cell, record):
-            raw = engine.compose(prompt, engine_answers.document_schema(phase), cell, record)
-        changes = analyst.changes_allowed(phase, start, copy)
+def _document(context: PhaseContext, phase: Phase, analysis: Analysis) -> PhaseEnd:
+    loop, start, engine = context.loop, context.tree_before(analysis), context.engine()
+    prompt = prompts.document_prompt(loop, context.admission, phase, analysis, context.attachments)
+    with context.workspace.copy(context.admission.base, start) as copy:
+        with context.calling(phase.name, phase, copy) as (session, record):
+            raw = engine.compose(prompt, engine_answers.document_schema(phase), session, record)
+        changes = context.changes_allowed(phase, start, copy)
     answer = engine_answers.parse_document(raw, phase)
     refuse_credentials_in(answer.artifact, f"the artifact of {phase.name}")
     if answer.stop:
         raise Blocked("phase-stopped", f"{phase.name} stopped the run ({answer.stop}): {answer.artifact}")
     schema = (
-        analyst.pipeline.texts[phase.json_schema] if phase.json_schema else "{}" if phase.output == "json" else None
+        context.pipeline.texts[phase.json_schema] if phase.json_schema else "{}" if phase.output == "json" else None
     )
     if fault := artifact_fault(answer.artifact, phase.required_headings, schema):
         raise Blocked("artifact-invalid", f"the artifact of {phase.name} is refused: {fault}")
     conclusions: Conclusions = {}
     if changes:
-        finding = analysis.candidate.finding if analysis.candidate else _of_document(analyst, phase, answer.artifact)
-        conclusions = _concluded(analyst, analysis, changes, finding) if changes.files else {"candidate": None}
+        finding = analysis.candidate.finding if analysis.candidate else _of_document(context, phase, answer.artifact)
+        conclusions = _concluded(context, analysis, changes, finding) if changes.files else {"candidate": None}
     approval = answer.approval and f"{phase.name} asks for approval ({answer.approval})"
     return PhaseEnd(answer.outcome, answer.artifact, conclusions, approval)
 
 
 def _write(
-    analyst: Analyst, phase: Phase, name: str, prompt: str, analysis: Analysis
+    context: PhaseContext, phase: Phase, name: str, prompt: str, analysis: Analysis
 ) -> tuple[Finding | NothingFound | None, Changes | None]:
     """The edits of an engine that found nothing are dropped, but can still break its policy."""
-    start, engine = analyst.tree_before(analysis), analyst.engine()
-    with analyst.bench.copy(analyst.admission.base, start) as copy:
-        with analyst.calling(name, phase, copy) as (cell, record):
-            answer = engine.audit(prompt, cell, record)
+    start, engine = context.tree_before(analysis), context.engine()
+    with context.workspace.copy(context.admission.base, start) as copy:
+        with context.calling(name, phase, copy) as (session, record):
+            answer = engine.audit(prompt, session, record)
         if isinstance(answer, NothingFound) and phase.mutation == "repository-write":
             return answer, None
-        return answer, analyst.changes_allowed(phase, start, copy)
+        return answer, context.changes_allowed(phase, start, copy)
 
 
-def _concluded(analyst: Analyst, analysis: Analysis, changes: Changes, finding: Finding) -> Conclusions:
+def _concluded(context: PhaseContext, analysis: Analysis, changes: Changes, finding: Finding) -> Conclusions:
     """A review was of the patch as it was then."""
-    candidate = candidate_of(changes, noting_left_out(finding, analyst.left_out), analyst.admission.revision)
-    ending = reason_to_drop(candidate, changes, analyst.loop, analyst.admission, analyst.bench.mirror)
+    candidate = candidate_of(changes, noting_left_out(finding, context.left_out), context.admission.revision)
+    ending = reason_to_drop(candidate, changes, context.loop, context.admission, context.workspace.mirror)
     same_patch = analysis.candidate is not None and analysis.candidate.patch == candidate.patch
     return {
         "candidate": None if ending else candidate,
@@ -128,29 +128,29 @@ def _concluded(analyst: Analyst, analysis: Analysis, changes: Changes, finding: 
     }
 
 
-def _review(analyst: Analyst, phase: Phase, analysis: Analysis) -> Review:
-    loop, bench, candidate = analyst.loop, analyst.bench, analysis.candidate
+def _review(context: PhaseContext, phase: Phase, analysis: Analysis) -> Review:
+    loop, workspace, candidate = context.loop, context.workspace, analysis.candidate
     if candidate is None:
         return Review(verdict="skipped", reason="There is no change to review.")
     if analysis.review and analysis.review.verdict == "skipped":
         return analysis.review
-    changes = Changes.of_patch(bench.mirror, candidate.base, candidate.patch)
+    changes = Changes.of_patch(workspace.mirror, candidate.base, candidate.patch)
     diff = changes.readable_diff()
-    if reason := _reason_to_skip_review(analyst, candidate, changes, diff):
+    if reason := _reason_to_skip_review(context, candidate, changes, diff):
         return Review(verdict="skipped", reason=reason)
-    engine = analyst.engine()
+    engine = context.engine()
     if not engine.can_review:
         return Review(verdict="skipped", reason="The engine has no reviewer.")
     with (
-        bench.copy(candidate.base, changes.tree, installed=False) as copy,
-        analyst.calling(phase.name, phase, copy, writable=False) as (cell, record),
+        workspace.copy(candidate.base, changes.tree, installed=False) as copy,
+        context.calling(phase.name, phase, copy, writable=False) as (session, record),
     ):
-        verdict = engine.review(prompts.review_prompt(loop, analyst.admission, phase, analysis, diff), cell, record)
+        verdict = engine.review(prompts.review_prompt(loop, context.admission, phase, analysis, diff), session, record)
     return Review(verdict=verdict.verdict, reason=verdict.reason)
 
 
-def _reason_to_skip_review(analyst: Analyst, candidate: Candidate, changes: Changes, diff: str) -> str | None:
-    if assessment_of(analyst.loop, changes, candidate.finding).risk != "low":
+def _reason_to_skip_review(context: PhaseContext, candidate: Candidate, changes: Changes, diff: str) -> str | None:
+    if assessment_of(context.loop, changes, candidate.finding).risk != "low":
         return "Only low-risk changes are reviewed by an agent. This one is for a person."
     if len(diff) > limits.REVIEW_CHARACTERS:
         return f"The diff is too large to review: {len(diff):,} characters, over {limits.REVIEW_CHARACTERS:,}."
@@ -159,10 +159,10 @@ def _reason_to_skip_review(analyst: Analyst, candidate: Candidate, changes: Chan
     return None
 
 
-def _of_document(analyst: Analyst, phase: Phase, text: str) -> Finding:
+def _of_document(context: PhaseContext, phase: Phase, text: str) -> Finding:
     """Nobody rated this change, so it is not low risk."""
     rationale = f"The {phase.name} phase of the loop's pipeline made this change."
-    return unexplained(analyst.loop, None).model_copy(
+    return unexplained(context.loop, None).model_copy(
         update={"risk": "medium", "summary": text, "rationale": rationale}
     )
 
@@ -172,7 +172,7 @@ def _told(finding: Finding) -> str:
     return f"{told.title}\n\n{told.summary}\n\n{told.rationale}"
 
 
-OUTPUTS: Mapping[str, Callable[[Analyst, Phase, Analysis], PhaseEnd]] = {
+OUTPUTS: Mapping[str, Callable[[PhaseContext, Phase, Analysis], PhaseEnd]] = {
     "finding": _finding,
     "verdict": _verdict,
     "markdown": _document,

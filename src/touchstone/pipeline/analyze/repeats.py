@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from touchstone.core.repeats.edits import Block, Edit, FilePair, Kind, changed_lines, edits_in, main_edits
 from touchstone.core.repeats.fingerprint import decode, encode
 from touchstone.core.repeats.match import Matcher
-from touchstone.core.run_state import Rival
+from touchstone.core.run_state import CompetingPullRequest
 from touchstone.system.changes import Changes
 from touchstone.system.mirror import Mirror
 
@@ -35,12 +35,14 @@ def first_repeat(
     return None
 
 
-def competitor(changes: Changes, rivals: Sequence[Rival], mirror: Mirror) -> Rival | None:
-    """The first of `rivals` that changes lines which `changes` does."""
+def competitor(
+    changes: Changes, competing: Sequence[CompetingPullRequest], mirror: Mirror
+) -> CompetingPullRequest | None:
+    """The first of `competing` that changes lines which `changes` does."""
     ours: dict[str, list[Edit]] = {}
-    for edit in main_edits(changes.pairs()) if rivals else ():
+    for edit in main_edits(changes.pairs()) if competing else ():
         ours.setdefault(edit.file.old.path, []).append(edit)
-    for rival in rivals:
+    for rival in competing:
         fork = mirror.git.optional("merge-base", changes.base, rival.head)
         if fork is None:
             continue

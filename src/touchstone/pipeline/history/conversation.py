@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from touchstone.core import sanitize
 from touchstone.core.answers import Value
-from touchstone.ports.forge import Forge, Remark
+from touchstone.ports.forge import Comment, Forge
 from touchstone.system.secrets import safe_to_show
 
 Decision = Literal["approve", "close", "reanalyze"]
@@ -25,7 +25,7 @@ _REJECTION_CHARACTERS = 1_000
 
 
 class Note(Value):
-    """`answers` is the id of the remark that asked for it; for a push, of the last that the revision had seen.
+    """`answers` is the id of the comment that asked for it; for a push, of the last that the revision had seen.
 
     For an update, it is the commit that was replaced.
     """
@@ -39,78 +39,80 @@ def say(forge: Forge, number: int, words: str, note: Note) -> None:
     forge.comment(number, f"{safe_to_show(words)}\n\n<!-- touchstone-note {note.model_dump_json()} -->")
 
 
-def notes(remarks: Sequence[Remark]) -> Iterator[Note]:
-    for remark in remarks:
-        if remark.ours and (found := _NOTE.search(remark.body)):
+def notes(comments: Sequence[Comment]) -> Iterator[Note]:
+    for comment in comments:
+        if comment.ours and (found := _NOTE.search(comment.body)):
             with suppress(ValidationError):
                 yield Note.model_validate_json(found[1])
 
 
-def of_maintainers(remarks: Sequence[Remark]) -> list[Remark]:
+def of_maintainers(comments: Sequence[Comment]) -> list[Comment]:
     """With a person's own token, that person's comments are `ours` too, but only Touchstone's end in a note."""
-    return [remark for remark in remarks if remark.trusted and not any(notes([remark]))]
+    return [comment for comment in comments if comment.trusted and not any(notes([comment]))]
 
 
-def unanswered(remarks: Sequence[Remark]) -> list[tuple[Remark, Decision]]:
-    """A remark that holds several decisions means its last."""
-    answered = {note.answers for note in notes(remarks)}
+def unanswered(comments: Sequence[Comment]) -> list[tuple[Comment, Decision]]:
+    """A comment that holds several decisions means its last."""
+    answered = {note.answers for note in notes(comments)}
     asked = []
-    for remark in (remark for remark in of_maintainers(remarks) if remark.id not in answered):
-        given = [known for word, rest in _commands(remark) for known in DECISIONS if _means(known, word, rest)]
+    for comment in (comment for comment in of_maintainers(comments) if comment.id not in answered):
+        given = [known for word, rest in _commands(comment) for known in DECISIONS if _means(known, word, rest)]
         if given:
-            asked.append((remark, given[-1]))
+            asked.append((comment, given[-1]))
     return asked
 
 
-def asking_to_reanalyze(remarks: Sequence[Remark]) -> Remark | None:
+def asking_to_reanalyze(comments: Sequence[Comment]) -> Comment | None:
     """On a closed pull request, only the last decision since our last answer stands."""
-    answers = (index + 1 for index, remark in enumerate(remarks) if any(n.did == "reanalyze" for n in notes([remark])))
-    asked = unanswered(remarks[max(answers, default=0) :])
+    answers = (
+        index + 1 for index, comment in enumerate(comments) if any(n.did == "reanalyze" for n in notes([comment]))
+    )
+    asked = unanswered(comments[max(answers, default=0) :])
     return asked[-1][0] if asked and asked[-1][1] == "reanalyze" else None
 
 
-def unclear(remarks: Sequence[Remark]) -> list[Remark]:
+def unclear(comments: Sequence[Comment]) -> list[Comment]:
     """Those that give a command, and none that we know."""
     return [
-        remark
-        for remark in of_maintainers(remarks)
-        if (given := _commands(remark))
+        comment
+        for comment in of_maintainers(comments)
+        if (given := _commands(comment))
         and not any(_means(known, word, rest) for word, rest in given for known in (*DECISIONS, "revise"))
     ]
 
 
-def since_push(remarks: Sequence[Remark], head: str, committed: datetime) -> Sequence[Remark]:
+def since_push(comments: Sequence[Comment], head: str, committed: datetime) -> Sequence[Comment]:
     """Our note of the push marks the moment. Without one, the commit's time is the nearest that is known."""
-    for note in reversed(list(notes(remarks))):
+    for note in reversed(list(notes(comments))):
         if (note.did, note.head) == ("update", head) and note.answers:
             head = note.answers
-    for index, remark in enumerate(remarks):
-        if any((note.did, note.head) == ("push", head) for note in notes([remark])):
-            return remarks[index + 1 :]
-    return [remark for remark in remarks if remark.at > committed]
+    for index, comment in enumerate(comments):
+        if any((note.did, note.head) == ("push", head) for note in notes([comment])):
+            return comments[index + 1 :]
+    return [comment for comment in comments if comment.at > committed]
 
 
-def asking_to_revise(remarks: Sequence[Remark]) -> list[Remark]:
+def asking_to_revise(comments: Sequence[Comment]) -> list[Comment]:
     """The requests that no revision has seen. One made while a follow-up ran still stands after its push."""
-    seen = {note.answers for note in notes(remarks) if note.did == "push"}
-    start = max((index + 1 for index, remark in enumerate(remarks) if remark.id in seen), default=0)
-    return [remark for remark in of_maintainers(remarks[start:]) if "revise" in dict(_commands(remark))]
+    seen = {note.answers for note in notes(comments) if note.did == "push"}
+    start = max((index + 1 for index, comment in enumerate(comments) if comment.id in seen), default=0)
+    return [comment for comment in of_maintainers(comments[start:]) if "revise" in dict(_commands(comment))]
 
 
-def standing_requests(remarks: Sequence[Remark]) -> list[Remark]:
+def standing_requests(comments: Sequence[Comment]) -> list[Comment]:
     """Requests for changes whose authors have not approved since."""
-    latest = {remark.author: remark for remark in of_maintainers(remarks) if remark.kind != "comment"}
-    return [remark for remark in latest.values() if remark.kind == "changes_requested"]
+    latest = {comment.author: comment for comment in of_maintainers(comments) if comment.kind != "comment"}
+    return [comment for comment in latest.values() if comment.kind == "changes_requested"]
 
 
-def closed_by_us(remarks: Sequence[Remark], head: str) -> Closing | None:
+def closed_by_us(comments: Sequence[Comment], head: str) -> Closing | None:
     closings: tuple[Closing, ...] = get_args(Closing)
-    done = [how for note in notes(remarks) for how in closings if note.did == how and note.head == head]
+    done = [how for note in notes(comments) for how in closings if note.did == how and note.head == head]
     return done[-1] if done else None
 
 
-def last_words(remarks: Sequence[Remark]) -> str | None:
-    said = (_COMMAND.sub(r"\2", remark.body).strip() for remark in of_maintainers(remarks))
+def last_words(comments: Sequence[Comment]) -> str | None:
+    said = (_COMMAND.sub(r"\2", comment.body).strip() for comment in of_maintainers(comments))
     last = [safe_to_show(words) for words in said if words][-_LAST_REMARKS:]
     return "\n".join(sanitize.shorten(words, _REJECTION_CHARACTERS // len(last) - 1) for words in last) or None
 
@@ -120,6 +122,6 @@ def _means(known: str, word: str, rest: str) -> bool:
     return word == known and not (known == "approve" and rest)
 
 
-def _commands(remark: Remark) -> list[tuple[str, str]]:
+def _commands(comment: Comment) -> list[tuple[str, str]]:
     """A command that is quoted, or shown as code, is not given."""
-    return [(word.lower(), rest.strip()) for word, rest in _COMMAND.findall(_NOT_SAID.sub("", remark.body))]
+    return [(word.lower(), rest.strip()) for word, rest in _COMMAND.findall(_NOT_SAID.sub("", comment.body))]

@@ -43,7 +43,7 @@ def learn(forge: Adapter, mirror: Mirror, ledger: Ledger) -> list[PullRequest]:
 
 def _went_with_its_base(pull: PullRequest, forge: Adapter) -> bool:
     """A server may close a pull request when its base is deleted, and then nobody has declined it."""
-    return not forge.has_branch(pull.base) and not conversation.closed_by_us(forge.remarks(pull.number), pull.head)
+    return not forge.has_branch(pull.base) and not conversation.closed_by_us(forge.comments(pull.number), pull.head)
 
 
 def _take_in(pull: PullRequest, forge: Adapter, ledger: Ledger) -> None:
@@ -70,9 +70,9 @@ def _updated(known: FindingRecord, pull: PullRequest, forge: Adapter) -> Finding
     if marker := marker_of(pull):
         now = _with_revision(now, finding_record(pull, marker), pull)
     if pull.state == "closed":
-        remarks = forge.remarks(pull.number)
-        how = conversation.closed_by_us(remarks, pull.head)
-        return endings.closed(now, how, conversation.last_words(remarks), pull.ended_at)
+        comments = forge.comments(pull.number)
+        how = conversation.closed_by_us(comments, pull.head)
+        return endings.closed(now, how, conversation.last_words(comments), pull.ended_at)
     return endings.merged(now, pull.ended_at) if pull.state == "merged" else now
 
 

@@ -73,6 +73,6 @@ def _from_commit(pull: PullRequest, marker: Marker, mirror: Mirror) -> FindingRe
 def _as_ended(found: FindingRecord, pull: PullRequest, forge: Adapter) -> FindingRecord:
     if pull.state == "merged":
         return endings.merged(found, pull.ended_at)
-    remarks = [replace(each, ours=each.ours or each.author == pull.author) for each in forge.remarks(pull.number)]
-    how = conversation.closed_by_us(remarks, pull.head)
-    return endings.closed(found, how, conversation.last_words(remarks), pull.ended_at)
+    comments = [replace(each, ours=each.ours or each.author == pull.author) for each in forge.comments(pull.number)]
+    how = conversation.closed_by_us(comments, pull.head)
+    return endings.closed(found, how, conversation.last_words(comments), pull.ended_at)

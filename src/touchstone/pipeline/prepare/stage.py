@@ -14,7 +14,7 @@ from touchstone.core.errors import Blocked, TouchstoneError
 from touchstone.core.run_state import Install, Prepared
 from touchstone.pipeline.prepare.installs import digest_of, plan_installs
 from touchstone.pipeline.verify.gates import enabled_gates
-from touchstone.pipeline.workspace import Workbench
+from touchstone.pipeline.workspace import Workspace
 from touchstone.ports.sandbox import Command, Role
 from touchstone.system import folders, process
 
@@ -23,17 +23,17 @@ _RECORD = "prepared.json"
 MIRRORS = ("PIP_INDEX_URL", "PIP_CERT", "UV_DEFAULT_INDEX", "npm_config_registry", "NPM_CONFIG_REGISTRY", "GOPROXY")
 
 
-def prepare(targets: Mapping[str, Target], bench: Workbench, cache: Path, base: str) -> Prepared | None:
+def prepare(targets: Mapping[str, Target], workspace: Workspace, cache: Path, base: str) -> Prepared | None:
     """Only the runner can enter `cache`. Agents and gates get copies, so nothing they do comes back to it."""
-    _check_folders(targets, bench, base)
-    installs = plan_installs(targets, bench.mirror, base)
-    prepared = _installed(installs, bench, cache, base) if installs else None
+    _check_folders(targets, workspace, base)
+    installs = plan_installs(targets, workspace.mirror, base)
+    prepared = _installed(installs, workspace, cache, base) if installs else None
     _check_programs(targets, prepared)
     return prepared
 
 
-def _installed(installs: Sequence[Install], bench: Workbench, cache: Path, base: str) -> Prepared:
-    store = cache / digest_of(installs, bench.mirror, base, bench.sandbox.work)
+def _installed(installs: Sequence[Install], workspace: Workspace, cache: Path, base: str) -> Prepared:
+    store = cache / digest_of(installs, workspace.mirror, base, workspace.sandbox.work)
     if (store / _RECORD).exists():
         return Prepared.model_validate_json((store / _RECORD).read_bytes())
     folders.remove(cache)
@@ -41,14 +41,14 @@ def _installed(installs: Sequence[Install], bench: Workbench, cache: Path, base:
     store.mkdir()
     empty = Prepared(installs=tuple(installs), store=str(store), paths=())
     prepared = empty.model_copy(
-        update={"paths": tuple(_install(installs, replace(bench, prepared=empty), base, store))}
+        update={"paths": tuple(_install(installs, replace(workspace, prepared=empty), base, store))}
     )
     folders.write_privately(store / _RECORD, prepared.model_dump_json().encode())
     return prepared
 
 
-def _check_folders(targets: Mapping[str, Target], bench: Workbench, base: str) -> None:
-    present = bench.mirror.folders(base) if any(target.path != "." for target in targets.values()) else set()
+def _check_folders(targets: Mapping[str, Target], workspace: Workspace, base: str) -> None:
+    present = workspace.mirror.folders(base) if any(target.path != "." for target in targets.values()) else set()
     for name, target in targets.items():
         if os.path.normpath(target.path) not in {".", *present}:
             fix = "correct it, or run `touchstone profile refresh --write`"
@@ -67,15 +67,17 @@ def _check_programs(targets: Mapping[str, Target], prepared: Prepared | None) ->
             )
 
 
-def _install(installs: Sequence[Install], bench: Workbench, base: str, store: Path) -> list[str]:
+def _install(installs: Sequence[Install], workspace: Workspace, base: str, store: Path) -> list[str]:
     # An address with a password in it is a credential, which an installer does not get.
     mirrors = {name: value for name, value in process.inherited(*MIRRORS).items() if "@" not in value}
-    with bench.copy(base, installed=False) as copy:
+    with workspace.copy(base, installed=False) as copy:
         for install in installs:
             log.info("installing the locked dependencies of %s with %s", install.folder, install.manager)
-            with bench.cell(copy, Role.INSTALLER, folder=install.folder) as cell:
+            with workspace.session(copy, Role.INSTALLER, folder=install.folder) as session:
                 for argv in install.commands:
-                    done = cell.run(Command(argv, limits.INSTALL_SECONDS, install.folder, mirrors | install.variables))
+                    done = session.run(
+                        Command(argv, limits.INSTALL_SECONDS, install.folder, mirrors | install.variables)
+                    )
                     if not done.ok:
                         cause = "it ran out of time" if done.timed_out else done.output[-2_000:]
                         raise TouchstoneError("install-failed", f"`{shlex.join(argv)}` in {install.folder}:\n{cause}")

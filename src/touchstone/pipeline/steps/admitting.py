@@ -29,7 +29,7 @@ def admit_run(run: Run) -> RunResult | None:
             loop.config.files, DEFAULT_PIPELINE if run.task.follow_up else loop.settings.pipeline
         ),
         "issue": run.attempt.progress.issue,
-        "earlier": without_lost(admission.earlier, run.desk),
+        "earlier": without_lost(admission.earlier, run.store),
         "gates_first": _gates_keep_failing(run),
     }
     run.attempt.admission = admission.model_copy(update=parts)
@@ -38,7 +38,7 @@ def admit_run(run: Run) -> RunResult | None:
 
 def _gates_keep_failing(run: Run) -> bool:
     """An agent may be out to mend a failing gate, so it gets two tries, and more from a person who runs it by hand."""
-    setback = run.desk.setback_of(run.loop.name) if run.attempt.slot else None
+    setback = run.store.setback_of(run.loop.name) if run.attempt.slot else None
     return bool(setback and setback.cause == "base-gate-failing" and setback.times > 1)
 
 
@@ -60,17 +60,17 @@ def _begin(run: Run) -> None:
         raise Blocked("policy-unsupported", f"a loop cannot work from issues on GitHub Actions; {fix}")
     holds.check_supported(run.loop)
     if not run.task.candidate:
-        holds.check_engine_is_cool(run.loop.engine, run.desk.agenda)
+        holds.check_engine_is_cool(run.loop.engine, run.store.schedule)
         run.bookings.engine_settings()
     if "analyze" in run.stages:
-        run.check_workshop()
+        run.check_executor()
     run.attempt.asked_forge = True
     if "publish" in run.stages and not run.is_rehearsal:
         run.take_lease(None)
 
 
 def _admission(run: Run) -> Admission:
-    repository, mirror, ledger = run.repository, run.access.mirror, run.desk.ledger
+    repository, mirror, ledger = run.repository, run.access.mirror, run.store.ledger
     if run.task.dry_run and repository.checkout and not (run.works_on_issues or run.access.has_forge_token()):
         return admit_checkout(run.loop, repository.checkout, mirror, ledger)
     forge, approved = run.access.forge("admit", Power.READ_FORGE), run.attempt.progress.ticket is not None
@@ -78,6 +78,6 @@ def _admission(run: Run) -> Admission:
 
 
 def _take_issue(run: Run, base: str) -> bool:
-    taken = Intake(run.desk, run.loop, run.access.forge("admit", Power.READ_FORGE), base).take(run.attempt.progress)
+    taken = Intake(run.store, run.loop, run.access.forge("admit", Power.READ_FORGE), base).take(run.attempt.progress)
     run.attempt.progress = taken or run.attempt.progress
     return taken is not None

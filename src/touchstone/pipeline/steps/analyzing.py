@@ -20,12 +20,12 @@ def analyze_run(run: Run) -> RunResult | None:
     pipeline, focus = admission.pipeline, admission.focus
     assert pipeline
     if "admit" not in run.stages:
-        run.check_workshop()
+        run.check_executor()
     check_base(attempt.progress, admission, mirror)
     analysis = carried_over(attempt.progress.analysis, admission.base, pipeline, mirror)
     run.next_step(durations.of_attachments(run.loop))
     wanted = run.loop.settings.attachment and not analysis.finished_phases
-    attachments = run.workshop.attachments(admission) if wanted else []
+    attachments = run.executor.attachments(admission) if wanted else []
     if run.may_rest and focus and focus.total and not focus.pending and run.coverage.has_seen(attachments):
         run.coverage.note_standing(focus.total, 0, admission.base)
         return run.covered()
@@ -46,10 +46,10 @@ def _after_phase(run: Run, phase: Phase, before: Analysis, attachments: Attachme
     engine = run.attempt.engine = run.loop.engine_for(phase)
     brief = brief_of(run.loop, run.admission, phase)
     run.attempt.brief = hashlib.sha256(brief.encode()).hexdigest()[:12]
-    holds.check_engine_is_cool(engine, run.desk.agenda)
+    holds.check_engine_is_cool(engine, run.store.schedule)
     run.next_step(durations.of_phase(run.loop, phase))
     try:
-        after = run.workshop.step(run.admission, before, attachments)
+        after = run.executor.step(run.admission, before, attachments)
     except TouchstoneError as error:
         raise _explained(run, error, before) from None
     finally:
@@ -74,10 +74,10 @@ def _explained(run: Run, error: TouchstoneError, before: Analysis) -> Touchstone
 
 
 def _save(run: Run, analysis: Analysis, attachments: Attachments) -> None:
-    with run.desk.database.transaction():
-        run.journal.save_phase(analysis)
+    with run.store.database.transaction():
+        run.recorder.save_phase(analysis)
         if run.admission.focus and len(analysis.finished_phases) == 1 and not run.task.dry_run:
             found = analysis.ending is None or analysis.ending.reason not in ("nothing-found", "pipeline-ended")
             run.coverage.note_audit(run.admission.focus, attachments, found_something=found)
         if analysis.waiting:
-            run.attempt.progress = pause(run.desk, run.attempt.progress)
+            run.attempt.progress = pause(run.store, run.attempt.progress)

@@ -16,13 +16,13 @@ def verify_run(run: Run) -> RunResult | None:
         analysis = analysis.model_copy(update={"candidate": named})
     assert analysis.candidate
     run.next_step(durations.of_verifying(run.loop))
-    verification = run.workshop.verify(run.admission, analysis.candidate)
-    independent = run.workshop.is_independent()
+    verification = run.executor.verify(run.admission, analysis.candidate)
+    independent = run.executor.is_independent()
     plan = plan_publication(run.loop, _counted(run), analysis, verification, run.attempt.slot, independent=independent)
     if not run.is_rehearsal:
-        run.journal.intend(plan)
+        run.recorder.intend(plan)
         return None
-    kind, kept = "a draft" if plan.draft else "a pull request", run.journal.keep_rehearsed(plan, verification)
+    kind, kept = "a draft" if plan.draft else "a pull request", run.recorder.keep_rehearsed(plan, verification)
     reason = "dry-run" if run.task.dry_run else "shadow"
     return run.result("rehearsed", reason, f'would open {kind}, "{plan.title}"; {kept}', plan.finding)
 
@@ -30,7 +30,7 @@ def verify_run(run: Run) -> RunResult | None:
 def _counted(run: Run) -> Admission:
     """With the follow-ups that were really booked. One that goes on after a crash may need no engine."""
     revision = run.admission.revision
-    revised = revision and run.desk.ledger.finding(revision.follow_up.finding)
+    revised = revision and run.store.ledger.finding(revision.follow_up.finding)
     if not (revision and revised):
         return run.admission
     return run.admission.model_copy(update={"revision": revision.model_copy(update={"count": revised.follow_ups})})

@@ -11,21 +11,21 @@ from touchstone.core.targets import affected
 from touchstone.pipeline.verify.gates import PlacedGate, enabled_gates, runs_tests, shortened, until_failure
 from touchstone.pipeline.verify.proof import prove
 from touchstone.pipeline.verify.screening import assessment_of, refuse_credentials
-from touchstone.pipeline.workspace import Workbench
+from touchstone.pipeline.workspace import Workspace
 from touchstone.system.changes import Changes
 
 _SHOWN_LINES = 25
 
 
-def verify(loop: Loop, bench: Workbench, candidate: Candidate) -> Verification:
-    changes = Changes.of_patch(bench.mirror, candidate.base, candidate.patch)
+def verify(loop: Loop, workspace: Workspace, candidate: Candidate) -> Verification:
+    changes = Changes.of_patch(workspace.mirror, candidate.base, candidate.patch)
     assessment = screened(loop, changes, candidate)
-    gates = _results(loop, bench, changes)
+    gates = _results(loop, workspace, changes)
     if failed := _failed(gates):
         # The earlier gates too, as one may build what a later one tests.
-        on_base = _failed(until_failure(gates_for(loop, changes)[: len(gates)], bench, changes.base, changes.base))
+        on_base = _failed(until_failure(gates_for(loop, changes)[: len(gates)], workspace, changes.base, changes.base))
         raise _refusal(failed, on_base=on_base is not None and on_base.argv == failed.argv)
-    proof = prove(loop, bench, changes, candidate.finding)
+    proof = prove(loop, workspace, changes, candidate.finding)
     if loop.settings.require_proof and proof.status != "proven":
         message = f"loop.{loop.name}.require_proof is set, and there is no proof. {proof.reason}"
         provable = any(runs_tests(placed.gate) for placed in enabled_gates(loop.all_targets))
@@ -34,9 +34,9 @@ def verify(loop: Loop, bench: Workbench, candidate: Candidate) -> Verification:
     return Verification(digest=candidate.digest, assessment=assessment, paths=paths, gates=gates, proof=proof)
 
 
-def check_base_gates(loop: Loop, bench: Workbench, base: str) -> None:
+def check_base_gates(loop: Loop, workspace: Workspace, base: str) -> None:
     """Raises if one of the loop's gates fails with no change at all."""
-    if failed := _failed(until_failure(enabled_gates(loop.targets), bench, base, base)):
+    if failed := _failed(until_failure(enabled_gates(loop.targets), workspace, base, base)):
         raise _refusal(failed, on_base=True)
 
 
@@ -47,14 +47,14 @@ def _refusal(failed: GateResult, *, on_base: bool) -> Blocked:
     return refusal.caused_by("base-gate-failing") if on_base else refusal
 
 
-def failing_gate(loop: Loop, bench: Workbench, candidate: Candidate) -> GateResult | None:
+def failing_gate(loop: Loop, workspace: Workspace, candidate: Candidate) -> GateResult | None:
     """The first gate that the patch fails. No gate runs on a patch that would be refused."""
-    changes = Changes.of_patch(bench.mirror, candidate.base, candidate.patch)
+    changes = Changes.of_patch(workspace.mirror, candidate.base, candidate.patch)
     try:
         screened(loop, changes, candidate)
     except Blocked:
         return None
-    return _failed(_results(loop, bench, changes))
+    return _failed(_results(loop, workspace, changes))
 
 
 def screened(loop: Loop, changes: Changes, candidate: Candidate) -> Assessment:
@@ -70,8 +70,8 @@ def gates_for(loop: Loop, changes: Changes) -> list[PlacedGate]:
     return enabled_gates({name: loop.all_targets[name] for name in reached})
 
 
-def _results(loop: Loop, bench: Workbench, changes: Changes) -> tuple[GateResult, ...]:
-    return tuple(map(shortened, until_failure(gates_for(loop, changes), bench, changes.base, changes.tree)))
+def _results(loop: Loop, workspace: Workspace, changes: Changes) -> tuple[GateResult, ...]:
+    return tuple(map(shortened, until_failure(gates_for(loop, changes), workspace, changes.base, changes.tree)))
 
 
 def _failed(results: Sequence[GateResult]) -> GateResult | None:

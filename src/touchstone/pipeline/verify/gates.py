@@ -13,7 +13,7 @@ from touchstone.config.loop import WHITESPACE_GATE
 from touchstone.config.schema import Gate, Target
 from touchstone.core.candidate import GateOutcome, GateResult
 from touchstone.core.targets import TEST
-from touchstone.pipeline.workspace import Workbench
+from touchstone.pipeline.workspace import Workspace
 from touchstone.ports.sandbox import Command, Role
 from touchstone.sandbox.launcher import NOT_STARTED
 from touchstone.system.copies.working_copy import WorkingCopy
@@ -56,23 +56,25 @@ def runs_tests(gate: Gate) -> bool:
     return bool(_TEST_COMMAND.search(" ".join(gate.argv)))
 
 
-def run_gates(gates: Sequence[PlacedGate], bench: Workbench, base: str, tree: str) -> Generator[GateResult, None, None]:
+def run_gates(
+    gates: Sequence[PlacedGate], workspace: Workspace, base: str, tree: str
+) -> Generator[GateResult, None, None]:
     """On one copy of `tree`, made when a gate first needs it. Close this, if it is not read to its end."""
     with ExitStack() as stack:
-        copy = cache(lambda: stack.enter_context(bench.copy(base, tree)))
+        copy = cache(lambda: stack.enter_context(workspace.copy(base, tree)))
         for placed in gates:
             log.info("gate of %s: %s", placed.target, shlex.join(placed.gate.argv))
             if placed.gate.argv == WHITESPACE_GATE.argv:
-                outcome, output = _check_whitespace(placed, bench.mirror, base, tree)
+                outcome, output = _check_whitespace(placed, workspace.mirror, base, tree)
             else:
-                outcome, output = _run(placed.gate, placed.folder, copy(), bench)
+                outcome, output = _run(placed.gate, placed.folder, copy(), workspace)
             yield GateResult(target=placed.target, argv=tuple(placed.gate.argv), outcome=outcome, output=output)
 
 
-def until_failure(gates: Sequence[PlacedGate], bench: Workbench, base: str, tree: str) -> list[GateResult]:
+def until_failure(gates: Sequence[PlacedGate], workspace: Workspace, base: str, tree: str) -> list[GateResult]:
     """The last result is the first gate's that did not pass, if there is one."""
     results = []
-    with closing(run_gates(gates, bench, base, tree)) as running:
+    with closing(run_gates(gates, workspace, base, tree)) as running:
         for result in running:
             results.append(result)
             if result.outcome != "passed":
@@ -92,12 +94,12 @@ def _check_whitespace(placed: PlacedGate, mirror: Mirror, base: str, tree: str) 
     return _outcome(done), done.output
 
 
-def _run(gate: Gate, folder: str, copy: WorkingCopy, bench: Workbench) -> tuple[GateOutcome, str]:
+def _run(gate: Gate, folder: str, copy: WorkingCopy, workspace: Workspace) -> tuple[GateOutcome, str]:
     if not (copy.path / folder).is_dir():
         return "target-missing", f"there is no folder {folder}"
     already = copy.changed_tracked_files()
-    with bench.cell(copy, Role.ONLINE_GATE if gate.network else Role.GATE, folder=folder) as cell:
-        done = cell.run(Command(gate.argv, gate.timeout_seconds, cwd=folder))
+    with workspace.session(copy, Role.ONLINE_GATE if gate.network else Role.GATE, folder=folder) as session:
+        done = session.run(Command(gate.argv, gate.timeout_seconds, cwd=folder))
     if done.ok and (changed := [path for path in copy.changed_tracked_files() if path not in already]):
         return "tracked-files-changed", "it changed " + ", ".join(changed)
     return _outcome(done), done.output

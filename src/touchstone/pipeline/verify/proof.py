@@ -14,7 +14,7 @@ from touchstone.pipeline.verify.failures import classify
 from touchstone.pipeline.verify.gates import PlacedGate, enabled_gates, runs_tests, until_failure
 from touchstone.pipeline.verify.proof_claim import Claim, Unproven, check_named, claim_of, named_tests
 from touchstone.pipeline.verify.proof_evidence import replay_commands, shown_output
-from touchstone.pipeline.workspace import Workbench
+from touchstone.pipeline.workspace import Workspace
 from touchstone.system.changes import Changes
 from touchstone.system.secrets import safe_to_show
 
@@ -31,7 +31,7 @@ _PROVES_NOTHING: dict[FailureKind, str] = {
 }
 
 
-def prove(loop: Loop, bench: Workbench, changes: Changes, finding: Finding) -> Proof:
+def prove(loop: Loop, workspace: Workspace, changes: Changes, finding: Finding) -> Proof:
     tests = named_tests(finding)
     if not tests:
         return NO_TESTS
@@ -41,10 +41,10 @@ def prove(loop: Loop, bench: Workbench, changes: Changes, finding: Finding) -> P
         check_named(tests, changes)
         if not gates:
             return Proof(status="not_applicable", reason="No enabled test gate reaches the named tests.")
-        claim = claim_of(bench.mirror, changes, finding)
+        claim = claim_of(workspace.mirror, changes, finding)
     except Unproven as doubt:
         return Proof(status="not_proven", reason=safe_to_show(str(doubt)))
-    return _Trial(bench, changes.base, claim, tests).judge(gates, loop.settings.proof_runs)
+    return _Trial(workspace, changes.base, claim, tests).judge(gates, loop.settings.proof_runs)
 
 
 def red_and_green(runs: int) -> Iterator[bool]:
@@ -67,7 +67,7 @@ class _Run(NamedTuple):
 
 @dataclass(frozen=True)
 class _Trial:
-    bench: Workbench
+    workspace: Workspace
     base: str
     claim: Claim
     tests: Sequence[str]
@@ -101,7 +101,7 @@ class _Trial:
         return self._proven(*failures[0], runs)
 
     def _run(self, tree: str, gates: Sequence[PlacedGate]) -> _Run:
-        results = until_failure(gates, self.bench, self.base, tree)
+        results = until_failure(gates, self.workspace, self.base, tree)
         return _Run(gates[len(results) - 1], results[-1], "\n".join(result.output for result in results))
 
     def _surprise(self, number: int, red: bool) -> str:
@@ -125,7 +125,9 @@ class _Trial:
 
     def _shown(self, run: _Run) -> str:
         # A traceback quotes source, and so could quote the defect.
-        return "" if run.passed or self.claim.by_defect else shown_output(run.result.output, self.bench.sandbox.work)
+        return (
+            "" if run.passed or self.claim.by_defect else shown_output(run.result.output, self.workspace.sandbox.work)
+        )
 
 
 def _kind_of(result: GateResult, passing_output: str) -> FailureKind:

@@ -1,6 +1,6 @@
 """Changes modes, owners and times for a command, but only in the folders where it may write.
 
-Landlock has no rule for these. The warden opens the file, checks where it is, and changes that same open file.
+Landlock has no rule for these. The launcher opens the file, checks where it is, and changes that same open file.
 """
 
 import errno

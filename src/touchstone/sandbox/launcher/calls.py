@@ -1,4 +1,4 @@
-"""A system call that seccomp has paused until the warden answers it."""
+"""A system call that seccomp has paused until the launcher answers it."""
 
 import ctypes
 import errno
@@ -17,7 +17,7 @@ _PATH_BYTES = 4096
 class Call:
     """Another thread of the caller can change its memory and its descriptors at any time.
 
-    So the warden checks a copy of an argument and acts on that copy. It uses `proceed` only where the decision
+    So the launcher checks a copy of an argument and acts on that copy. It uses `proceed` only where the decision
     rests on the call's numbers alone, or where the kernel refuses whatever the caller could swap in.
     """
 
@@ -56,11 +56,11 @@ class Call:
         self._reply(0, _CONTINUE)
 
     def finish_with(self, handle: int, flags: int) -> None:
-        """The call returns a copy of the warden's descriptor."""
+        """The call returns a copy of the launcher's descriptor."""
         self._add(_AS_RESULT, handle, 0, flags)
 
     def replace(self, number: int, handle: int, flags: int) -> None:
-        """The caller's descriptor `number` becomes a copy of the warden's."""
+        """The caller's descriptor `number` becomes a copy of the launcher's."""
         self._add(_AT_NUMBER, handle, number, flags)
 
     def _add(self, how: int, handle: int, number: int, flags: int) -> None:

@@ -17,7 +17,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from touchstone.sandbox.launcher.launch_request import DiskRules
 
-# Kept free for the runner: this much, or on a small disk this share of what was free at the start.
+# SavedRun free for the runner: this much, or on a small disk this share of what was free at the start.
 _RESERVED_BYTES, _RESERVED_FILES, _RESERVED_SHARE = 512 << 20, 10_000, 8
 _FASTEST_BYTES_A_SECOND = 4 << 30
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.005, 0.1

@@ -36,8 +36,8 @@ def restrict(rules: "LandlockRules") -> None:
     version = rules["abi"]
     newest_right = _RESOLVE_UNIX if version >= UNIX_SOCKET_ABI else _IOCTL_DEV if version >= 5 else _TRUNCATE
     every_right = newest_right * 2 - 1
-    warden_connects = not rules["online"] and not rules["namespaces"]
-    network = _CONNECT_TCP if warden_connects and version >= NETWORK_ABI else 0
+    launcher_connects = not rules["online"] and not rules["namespaces"]
+    network = _CONNECT_TCP if launcher_connects and version >= NETWORK_ABI else 0
     scopes = _ABSTRACT_SOCKETS_AND_SIGNALS if version >= SCOPE_ABI else 0
     handled = struct.pack("QQQ", every_right, network, scopes)
     ruleset = kernel.call("syscall", _CREATE_RULESET, handled, len(handled), 0)

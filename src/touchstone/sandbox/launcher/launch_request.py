@@ -1,4 +1,4 @@
-"""What the runner asks of a warden."""
+"""What the runner asks of a launcher."""
 
 from typing import TypedDict
 
@@ -22,7 +22,7 @@ class DiskRules(TypedDict):
     max_bytes: int
 
 
-class Order(TypedDict):
+class LaunchRequest(TypedDict):
     argv: list[str]
     cwd: str
     env: dict[str, str]

@@ -1,4 +1,4 @@
-"""The warden's life: start the command confined, wait, then end every process that is left."""
+"""The launcher's life: start the command confined, wait, then end every process that is left."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import signal
     from typing import NoReturn
 
-    from touchstone.sandbox.launcher.launch_request import LandlockRules, Order
+    from touchstone.sandbox.launcher.launch_request import LandlockRules, LaunchRequest
     from touchstone.sandbox.launcher.relay import Relay
     from touchstone.sandbox.launcher.supervisor import Supervisor
 else:
@@ -29,7 +29,7 @@ def main() -> NoReturn:
     """Takes three descriptors: the order, a pipe that closes when the runner dies, and a pipe to report on."""
     order_handle, lifeline, report = map(int, sys.argv[1:])
     with os.fdopen(order_handle, "rb") as file:
-        order: Order = marshal.loads(file.read())
+        order: LaunchRequest = marshal.loads(file.read())
     for handle in (lifeline, report):
         os.set_inheritable(handle, False)
     if _LINUX:
@@ -56,7 +56,7 @@ def main() -> NoReturn:
     finish(kernel.exit_code_of(command))
 
 
-def _become_command(order: Order, port: Relay | None, supervisor: Supervisor | None) -> NoReturn:
+def _become_command(order: LaunchRequest, port: Relay | None, supervisor: Supervisor | None) -> NoReturn:
     code, action = NOT_CONFINED, "confine"
     try:
         os.setsid()
@@ -74,7 +74,7 @@ def _become_command(order: Order, port: Relay | None, supervisor: Supervisor | N
         os._exit(code)
 
 
-def _confine(order: Order, port: Relay | None, supervisor: Supervisor | None) -> None:
+def _confine(order: LaunchRequest, port: Relay | None, supervisor: Supervisor | None) -> None:
     if (user := order["user"]) is not None:
         os.setgroups([])
         os.setgid(user)
@@ -127,7 +127,7 @@ def _stop_with_runner(lifeline: int) -> None:
 
 
 def _end_processes(command: int) -> None:
-    """Orphans become the warden's children, so ending its children until it has none ends them all."""
+    """Orphans become the launcher's children, so ending its children until it has none ends them all."""
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     try:
         os.killpg(command, signal.SIGKILL)

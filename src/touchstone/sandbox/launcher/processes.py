@@ -1,4 +1,4 @@
-"""Finds a command's processes. Orphans become the warden's children, so they are exactly its descendants."""
+"""Finds a command's processes. Orphans become the launcher's children, so they are exactly its descendants."""
 
 from __future__ import annotations
 

@@ -6,14 +6,14 @@ import threading
 
 
 class Relay:
-    """Made before the fork. The command's side calls `offer`, and the warden's `start`."""
+    """Made before the fork. The command's side calls `offer`, and the launcher's `start`."""
 
     def __init__(self, port: int) -> None:
         self._port = port
-        self._warden_end, self._command_end = socket.socketpair()
+        self._launcher_end, self._command_end = socket.socketpair()
 
     def offer(self) -> None:
-        """Listen inside the namespace, and hand the socket to the warden, which is outside."""
+        """Listen inside the namespace, and hand the socket to the launcher, which is outside."""
         with socket.create_server(("127.0.0.1", self._port)) as listener:
             socket.send_fds(self._command_end, [b"!"], [listener.fileno()])
 
@@ -22,7 +22,7 @@ class Relay:
         threading.Thread(target=self._serve, daemon=True).start()
 
     def _serve(self) -> None:
-        for handle in socket.recv_fds(self._warden_end, 1, 1)[1]:
+        for handle in socket.recv_fds(self._launcher_end, 1, 1)[1]:
             listener = socket.socket(fileno=handle)
             while True:
                 threading.Thread(target=self._join, args=(listener.accept()[0],), daemon=True).start()

@@ -1,4 +1,4 @@
-"""Filters the system calls that Landlock does not cover. Some are refused, and some go to the warden to decide."""
+"""Filters the system calls that Landlock does not cover. Some are refused, and some go to the launcher to decide."""
 
 from __future__ import annotations
 
@@ -86,7 +86,7 @@ def numbers() -> dict[str, int]:
 
 
 def restrict(rules: LandlockRules) -> int:
-    """Without namespaces, returns the descriptor on which the calls for the warden arrive."""
+    """Without namespaces, returns the descriptor on which the calls for the launcher arrive."""
     number = numbers()
     calls = _always(rules)
     if not rules["namespaces"]:
@@ -128,7 +128,7 @@ def _always(rules: LandlockRules) -> dict[str, Steps]:
             *(_argument(0), *_unless(kernel.AF_UNIX, _DENIED), *_socket_type()),
             *(*_when(kernel.SOCK_STREAM, _ALLOW), *_when(_SOCK_SEQPACKET, _ALLOW), *_answer(unix)),
         ],
-        # The warden could not read a process that is not dumpable, so this succeeds and does nothing.
+        # The launcher could not read a process that is not dumpable, so this succeeds and does nothing.
         "prctl": _by_argument(0, [kernel.PR_SET_DUMPABLE], _ERRNO),
     }
 

@@ -27,14 +27,14 @@ _LOCAL = (_IPV4 + bytes([127]), _IPV4 + bytes(4), bytes(15) + b"\1", bytes(16))
 _ADDRESS_BYTES = 128
 _SO_BINDTODEVICE = 25
 _LISTENING = "0A"
-# The warden does not learn when a socket is closed unused, so it keeps only the newest.
+# The launcher does not learn when a socket is closed unused, so it keeps only the newest.
 _MOST_HELD = 256
 
 
 class Sockets:
     """Sockets are known by inode.
 
-    The warden holds its copy of one only until that is connected, bound or listening, so that the command's `close`
+    The launcher holds its copy of one only until that is connected, bound or listening, so that the command's `close`
     really closes it.
     """
 
@@ -81,7 +81,7 @@ class Sockets:
             raise refusal(errno.ECONNREFUSED if is_local else errno.ENETUNREACH)
 
     def _take(self, call: Call, inode: int, family: int) -> _socket.socket:
-        """The caller's socket. One that the warden no longer holds is replaced by a new one."""
+        """The caller's socket. One that the launcher no longer holds is replaced by a new one."""
         if inode in self._held:
             return self._held.pop(inode)
         with open(f"/proc/{call.thread}/fdinfo/{call.integer(0)}") as details:

@@ -1,4 +1,4 @@
-"""Answers the system calls that a command's seccomp filter passes to the warden."""
+"""Answers the system calls that a command's seccomp filter passes to the launcher."""
 
 from __future__ import annotations
 
@@ -18,12 +18,12 @@ if TYPE_CHECKING:
 
 
 class Supervisor:
-    """Made before the fork. The command's side calls `offer`, and the warden's `start`."""
+    """Made before the fork. The command's side calls `offer`, and the launcher's `start`."""
 
     def __init__(self, rules: LandlockRules) -> None:
         self._sockets = Sockets(rules)
         self._folders = tuple(os.path.join(os.path.realpath(folder), "") for folder in rules["writable"])
-        self._warden_end, self._command_end = _socket.socketpair()
+        self._launcher_end, self._command_end = _socket.socketpair()
 
     def offer(self, listener: int) -> None:
         self._command_end.sendmsg([b"!"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack("i", listener))])
@@ -36,7 +36,7 @@ class Supervisor:
     def _serve(self) -> None:
         # This thread acts for the command, so it may have no more privileges than the command has.
         kernel.drop_privileges()
-        for _, _, content in self._warden_end.recvmsg(1, _socket.CMSG_SPACE(4))[1]:
+        for _, _, content in self._launcher_end.recvmsg(1, _socket.CMSG_SPACE(4))[1]:
             (listener,) = struct.unpack("i", content)
             names = {number: name for name, number in seccomp.numbers().items()}
             while True:

@@ -17,7 +17,7 @@ _RECENT = timedelta(days=7)
 class Request(NamedTuple):
     finding: FindingRecord
     pull: PullRequest
-    remark: str
+    comment: str
 
 
 def closed_findings(ledger: Ledger) -> list[FindingRecord]:
@@ -31,15 +31,17 @@ def are_likely(ledger: Ledger) -> bool:
 
 def find(site: Site) -> tuple[list[Request], str]:
     """Only reads. Give the cursor to `mark_read` once every request has been met."""
-    desk = site.desk
-    closed = {each.number: each for each in closed_findings(desk.ledger) if each.loop in desk.repository.settings.loop}
-    cursor = desk.ledger.fact(_CURSOR)
+    store = site.store
+    closed = {
+        each.number: each for each in closed_findings(store.ledger) if each.loop in store.repository.settings.loop
+    }
+    cursor = store.ledger.fact(_CURSOR)
     pulls, following = site.forge.closed_with_news(cursor) if closed else ([], cursor or "")
     requests = []
     for pull in (pull for pull in pulls if pull.number in closed):
-        remark = conversation.asking_to_reanalyze(site.forge.remarks(pull.number))
-        if remark and not decisions.has_reanalyzed(desk.ledger, pull, remark.id):
-            requests.append(Request(closed[pull.number], pull, remark.id))
+        comment = conversation.asking_to_reanalyze(site.forge.comments(pull.number))
+        if comment and not decisions.has_reanalyzed(store.ledger, pull, comment.id):
+            requests.append(Request(closed[pull.number], pull, comment.id))
     return requests, following
 
 

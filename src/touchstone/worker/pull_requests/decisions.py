@@ -8,10 +8,10 @@ from touchstone.core.errors import Blocked, Postponed
 from touchstone.core.run_state import Task
 from touchstone.pipeline.history import conversation, endings
 from touchstone.pipeline.history.conversation import Closing, Decision, Note
-from touchstone.ports.forge import PullRequest, Remark
+from touchstone.ports.forge import Comment, PullRequest
 from touchstone.state.ledger import FindingRecord, Ledger
 from touchstone.worker.pull_requests import recheck
-from touchstone.worker.pull_requests.open_pull_request import Case, Site
+from touchstone.worker.pull_requests.open_pull_request import OpenPullRequest, Site
 
 _CLOSING_WORDS = {
     "close": "Closed as asked. This change will not be proposed again.",
@@ -20,30 +20,30 @@ _CLOSING_WORDS = {
 _REFUSAL_CHARACTERS = 4_000
 
 
-def decide(case: Case, decision: Decision, answers: str | None = None) -> None:
+def decide(case: OpenPullRequest, decision: Decision, answers: str | None = None) -> None:
     if decision == "approve":
         _approve(case, answers)
     else:
         close(case, decision, _CLOSING_WORDS[decision], answers)
 
 
-def answer_comments(case: Case) -> bool:
+def answer_comments(case: OpenPullRequest) -> bool:
     """True once one has changed the pull request. A decision that must wait stays unanswered until it can be made."""
     known = "`/touchstone approve` alone, or `close`, `reanalyze` or `revise` with your reason"
-    refuse_once(case, conversation.unclear(case.remarks), f"That is not a command that I know. Write {known}.")
-    asked = conversation.unanswered(case.remarks)
-    for remark, decision in asked:
+    refuse_once(case, conversation.unclear(case.comments), f"That is not a command that I know. Write {known}.")
+    asked = conversation.unanswered(case.comments)
+    for comment, decision in asked:
         try:
-            if decision == "approve" and remark != asked[-1][0]:
+            if decision == "approve" and comment != asked[-1][0]:
                 raise Blocked("superseded", "a later decision takes its place")
-            if decision == "approve" and case.untouched and remark not in case.remarks_on_head:
+            if decision == "approve" and case.untouched and comment not in case.comments_on_head:
                 raise Blocked("head-changed", "it was given before the last push; read that, and approve again")
-            decide(case, decision, remark.id)
+            decide(case, decision, comment.id)
         except Postponed:
             raise
         except Blocked as refusal:
             words = f"Not approved:\n\n{sanitize.code_block(sanitize.shorten(str(refusal), _REFUSAL_CHARACTERS))}"
-            note = Note(did="refuse", head=case.pull.head, answers=remark.id)
+            note = Note(did="refuse", head=case.pull.head, answers=comment.id)
             conversation.say(case.site.forge, case.pull.number, words, note)
         else:
             return True
@@ -52,13 +52,13 @@ def answer_comments(case: Case) -> bool:
 
 def reanalyze_closed(site: Site, finding: FindingRecord, pull: PullRequest | None, answers: str | None = None) -> None:
     """The ledger has the request as met, so a forge that refuses our answer cannot cause a second audit."""
-    desk = site.desk
-    with desk.database.transaction():
-        desk.ledger.append("decision", finding.loop, finding.id, decision="reanalyze")
-        desk.ledger.save_finding(replace(finding, memory="forgotten"))
-        desk.docket.request(Task(loop=finding.loop))
+    store = site.store
+    with store.database.transaction():
+        store.ledger.append("decision", finding.loop, finding.id, decision="reanalyze")
+        store.ledger.save_finding(replace(finding, memory="forgotten"))
+        store.jobs.request(Task(loop=finding.loop))
         if pull and answers:
-            desk.ledger.set_fact(f"reanalyzed:{pull.number}", answers)
+            store.ledger.set_fact(f"reanalyzed:{pull.number}", answers)
     if pull:
         words = "The loop will look again at the default branch as it is now, and may propose this change again."
         conversation.say(site.forge, pull.number, words, Note(did="reanalyze", head=pull.head, answers=answers))
@@ -68,47 +68,47 @@ def has_reanalyzed(ledger: Ledger, pull: PullRequest, request: str) -> bool:
     return ledger.fact(f"reanalyzed:{pull.number}") == request
 
 
-def refuse_once(case: Case, remarks: Sequence[Remark], words: str) -> None:
-    refused = {note.answers for note in conversation.notes(case.remarks) if note.did == "refuse"}
-    for remark in (remark for remark in remarks if remark.id not in refused):
-        note = Note(did="refuse", head=case.pull.head, answers=remark.id)
+def refuse_once(case: OpenPullRequest, comments: Sequence[Comment], words: str) -> None:
+    refused = {note.answers for note in conversation.notes(case.comments) if note.did == "refuse"}
+    for comment in (comment for comment in comments if comment.id not in refused):
+        note = Note(did="refuse", head=case.pull.head, answers=comment.id)
         conversation.say(case.site.forge, case.pull.number, words, note)
 
 
-def close(case: Case, how: Closing, words: str, answers: str | None = None) -> None:
+def close(case: OpenPullRequest, how: Closing, words: str, answers: str | None = None) -> None:
     """The note goes first: once it is closed, only that tells our doing from a person's."""
     note = Note(did=how, head=case.pull.head, answers=answers)
-    case.site.desk.ledger.set_fact(_closing(case), note.model_dump_json())
+    case.site.store.ledger.set_fact(_closing(case), note.model_dump_json())
     conversation.say(case.site.forge, case.pull.number, words, note)
     _finish_closing(case, how)
 
 
-def finish_interrupted_closing(case: Case) -> bool:
-    begun = case.site.desk.ledger.fact(_closing(case))
-    if not begun or Note.model_validate_json(begun) not in conversation.notes(case.remarks):
+def finish_interrupted_closing(case: OpenPullRequest) -> bool:
+    begun = case.site.store.ledger.fact(_closing(case))
+    if not begun or Note.model_validate_json(begun) not in conversation.notes(case.comments):
         return False
-    if how := conversation.closed_by_us(case.remarks, case.pull.head):
+    if how := conversation.closed_by_us(case.comments, case.pull.head):
         _finish_closing(case, how)
     return how is not None
 
 
-def _finish_closing(case: Case, how: Closing) -> None:
-    desk = case.site.desk
+def _finish_closing(case: OpenPullRequest, how: Closing) -> None:
+    store = case.site.store
     case.site.forge.close_pull_request(case.pull.number)
-    with desk.database.transaction():
-        desk.ledger.append("decision", case.finding.loop, case.finding.id, decision=how)
-        endings.record_ending(desk.ledger, endings.closed(case.finding, how, conversation.last_words(case.remarks)))
-        desk.ledger.set_fact(_closing(case), "")
+    with store.database.transaction():
+        store.ledger.append("decision", case.finding.loop, case.finding.id, decision=how)
+        endings.record_ending(store.ledger, endings.closed(case.finding, how, conversation.last_words(case.comments)))
+        store.ledger.set_fact(_closing(case), "")
         if how == "reanalyze":
-            desk.docket.request(Task(loop=case.finding.loop))
+            store.jobs.request(Task(loop=case.finding.loop))
 
 
-def _closing(case: Case) -> str:
+def _closing(case: OpenPullRequest) -> str:
     return f"closing:{case.pull.number}"
 
 
-def _approve(case: Case, answers: str | None) -> None:
-    forge, desk, number = case.site.forge, case.site.desk, case.pull.number
+def _approve(case: OpenPullRequest, answers: str | None) -> None:
+    forge, store, number = case.site.forge, case.site.store, case.pull.number
     _check_parked(case)
     if case.lineage.has_strays:
         cause = f"{case.pull.url} holds commits that {case.site.base_branch} no longer has"
@@ -119,14 +119,14 @@ def _approve(case: Case, answers: str | None) -> None:
     pull = forge.pull_request(number)
     _check_parked(replace(case, pull=pull))
     forge.edit_pull_request(number, title=pull.title, body=pull.body, draft=False)
-    desk.ledger.append("decision", case.finding.loop, case.finding.id, decision="approve")
-    desk.ledger.save_finding(replace(case.finding, state="awaiting_checks", draft=False))
-    forge.remove_label(number, desk.repository.forge_settings.escalation_label)
+    store.ledger.append("decision", case.finding.loop, case.finding.id, decision="approve")
+    store.ledger.save_finding(replace(case.finding, state="awaiting_checks", draft=False))
+    forge.remove_label(number, store.repository.forge_settings.escalation_label)
     words = f"Approved at {pull.head[:12]}. The gates passed again, and it is ready to merge."
     conversation.say(forge, number, words, Note(did="approve", head=pull.head, answers=answers))
 
 
-def _check_parked(case: Case) -> None:
+def _check_parked(case: OpenPullRequest) -> None:
     if case.pull.state != "open" or not case.pull.draft:
         raise Blocked("not-parked", f"{case.pull.url} is not an open draft, so there is nothing to approve")
     if not case.untouched:
@@ -135,7 +135,7 @@ def _check_parked(case: Case) -> None:
 
 
 def _check_health(site: Site) -> None:
-    for name in site.desk.repository.forge_settings.required_workflows:
+    for name in site.store.repository.forge_settings.required_workflows:
         state = site.forge.check_state(name, site.base_branch)
         if state == "pending":
             raise Postponed("checks-pending", f'"{name}" is still running on {site.base_branch}; wait for it')

@@ -20,12 +20,12 @@ from touchstone.worker.pull_requests.merge_policy import (
     merge_blockers,
     strategy_for,
 )
-from touchstone.worker.pull_requests.open_pull_request import Case
+from touchstone.worker.pull_requests.open_pull_request import OpenPullRequest
 
 _REASON_CHARACTERS = 500
 
 
-def merge_if_eligible(case: Case) -> str | None:
+def merge_if_eligible(case: OpenPullRequest) -> str | None:
     """Gives the trouble, if only a person can take it further."""
     settings, site = case.loop.settings, case.site
     if not settings.auto_merge or settings.issue_label:
@@ -50,20 +50,20 @@ def merge_if_eligible(case: Case) -> str | None:
     return _merge(case, strategy)
 
 
-def _suits(case: Case, strategy: str) -> bool:
+def _suits(case: OpenPullRequest, strategy: str) -> bool:
     """Those who choose these two strategies want a history without merge commits."""
     if strategy in ("rebase", "fast-forward") and case.lineage.has_merges:
         return False
     return strategy != "fast-forward" or is_ancestor(case.site.mirror, case.site.base, case.pull.head)
 
 
-def _bring_up_to_date(case: Case) -> str | None:
+def _bring_up_to_date(case: OpenPullRequest) -> str | None:
     _wait(case, [f"its branch must be brought up to date with {case.site.base_branch}"])
     return updating.rebuild(case)
 
 
-def _merge(case: Case, strategy: str) -> str | None:
-    site, ledger = case.site, case.site.desk.ledger
+def _merge(case: OpenPullRequest, strategy: str) -> str | None:
+    site, ledger = case.site, case.site.store.ledger
     try:
         site.forge.merge(case.pull.number, case.pull.head, strategy, site.mirror.message(case.lineage.published))
     except Behind:
@@ -83,24 +83,24 @@ def _merge(case: Case, strategy: str) -> str | None:
     return None
 
 
-def _ask_again(case: Case, reason: str) -> str:
+def _ask_again(case: OpenPullRequest, reason: str) -> str:
     _wait(case, [reason])
     if case.finding.waiting_for != reason:
         raise Postponed("merge-refused", f"{reason}; the next wake asks again")
     return f"It is not merged, as {reason}; look at it on the forge."
 
 
-def _wait(case: Case, reasons: Sequence[str]) -> None:
+def _wait(case: OpenPullRequest, reasons: Sequence[str]) -> None:
     lines = (sanitize.line(safe_to_show(reason), _REASON_CHARACTERS) for reason in reasons)
-    case.site.desk.ledger.save_finding(replace(case.finding, waiting_for="\n".join(lines) or None))
+    case.site.store.ledger.save_finding(replace(case.finding, waiting_for="\n".join(lines) or None))
 
 
-def _facts(case: Case) -> MergeFacts:
-    forge, repository, pull = case.site.forge, case.site.desk.repository, case.pull
+def _facts(case: OpenPullRequest) -> MergeFacts:
+    forge, repository, pull = case.site.forge, case.site.store.repository, case.pull
     rules, workflows = forge.merge_rules(case.site.base_branch), repository.forge_settings.required_workflows
-    requests = conversation.standing_requests(case.remarks) or [
-        *conversation.asking_to_revise(case.remarks),
-        *conversation.unclear(case.remarks_on_head),
+    requests = conversation.standing_requests(case.comments) or [
+        *conversation.asking_to_revise(case.comments),
+        *conversation.unclear(case.comments_on_head),
     ]
     return MergeFacts(
         repository=RepositoryFacts(

@@ -9,9 +9,9 @@ from touchstone.config.loop import Loop
 from touchstone.core.errors import Transient
 from touchstone.pipeline.history import conversation
 from touchstone.pipeline.history.lineage import Lineage
-from touchstone.ports.forge import Adapter, Check, PullRequest, Remark
+from touchstone.ports.forge import Adapter, Check, Comment, PullRequest
 from touchstone.state.ledger import FindingRecord
-from touchstone.state.store import Desk
+from touchstone.state.store import Store
 from touchstone.system.changes import Changes
 from touchstone.system.mirror import Mirror
 
@@ -22,20 +22,20 @@ _HEAD_REF = "refs/touchstone/tended"
 class Site:
     """What a repository's pull requests share."""
 
-    desk: Desk
+    store: Store
     may_run_code: bool = True
 
     @cached_property
     def forge(self) -> Adapter:
-        return self.desk.repository.forge()
+        return self.store.repository.forge()
 
     @cached_property
     def mirror(self) -> Mirror:
-        return Mirror.create(self.desk.repository.state.mirror)
+        return Mirror.create(self.store.repository.state.mirror)
 
     @cached_property
     def base_branch(self) -> str:
-        return self.desk.repository.forge_settings.default_branch or self.mirror.default_branch(self.forge.remote())
+        return self.store.repository.forge_settings.default_branch or self.mirror.default_branch(self.forge.remote())
 
     @cached_property
     def base(self) -> str:
@@ -54,14 +54,14 @@ class Site:
 
 
 @dataclass(frozen=True)
-class Case:
+class OpenPullRequest:
     site: Site
     finding: FindingRecord
     pull: PullRequest
 
     @property
     def loop(self) -> Loop:
-        repository = self.site.desk.repository
+        repository = self.site.store.repository
         return Loop(self.finding.loop, repository.config, repository.config_path)
 
     @property
@@ -70,16 +70,16 @@ class Case:
         return self.pull.head == self.finding.head or self.lineage.is_ours
 
     @cached_property
-    def remarks(self) -> list[Remark]:
-        return self.site.forge.remarks(self.pull.number)
+    def comments(self) -> list[Comment]:
+        return self.site.forge.comments(self.pull.number)
 
     @cached_property
-    def remarks_on_head(self) -> Sequence[Remark]:
+    def comments_on_head(self) -> Sequence[Comment]:
         if self.untouched and not self.finding.follow_ups:
-            return self.remarks
+            return self.comments
         head = self.lineage.published if self.lineage.is_ours else self._fetched_head
         committed = int(self.site.mirror.git.text("log", "-1", "--format=%ct", head))
-        return conversation.since_push(self.remarks, head, datetime.fromtimestamp(committed, UTC))
+        return conversation.since_push(self.comments, head, datetime.fromtimestamp(committed, UTC))
 
     @cached_property
     def checks(self) -> list[Check]:

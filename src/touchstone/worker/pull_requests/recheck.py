@@ -5,7 +5,7 @@ from dataclasses import replace
 from pydantic import TypeAdapter
 
 from touchstone.app.access import Access
-from touchstone.app.executors import open_workshop
+from touchstone.app.executors import open_executor
 from touchstone.config.loop import Loop
 from touchstone.core.answers import Finding, Value
 from touchstone.core.candidate import Candidate
@@ -13,10 +13,10 @@ from touchstone.core.errors import Blocked, Postponed, TouchstoneError
 from touchstone.core.run_state import Admission
 from touchstone.pipeline import durations
 from touchstone.state.ledger import Ledger
-from touchstone.state.store import Desk
+from touchstone.state.store import Store
 from touchstone.system.changes import Changes
 from touchstone.system.git import TIMEOUT_SECONDS as GIT_SECONDS
-from touchstone.worker.pull_requests.open_pull_request import Case, Site
+from touchstone.worker.pull_requests.open_pull_request import OpenPullRequest, Site
 
 _FACT = "recheck"
 
@@ -34,22 +34,22 @@ class Recheck(Value):
 _BY_FINDING = TypeAdapter(dict[str, Recheck])
 
 
-def require_passing_gates(case: Case) -> None:
+def require_passing_gates(case: OpenPullRequest) -> None:
     """Not the proof: a person who approves a draft has seen how that went."""
-    desk, name = case.site.desk, case.finding.id
-    recheck = _saved(desk.ledger).get(name)
+    store, name = case.site.store, case.finding.id
+    recheck = _saved(store.ledger).get(name)
     if recheck is None or recheck.head != case.pull.head or not recheck.done:
         if not case.site.may_run_code:
             ask_for_recheck(case)
             raise Postponed("gates-pending", "the gates will run again at the next wake, and the approval then")
-        recheck = _checked(desk, recheck_of(case, case.changes))
-    _save(desk.ledger, name, None)
+        recheck = _checked(store, recheck_of(case, case.changes))
+    _save(store.ledger, name, None)
     if recheck.refusal:
         raise Blocked("safety-gate", recheck.refusal)
 
 
-def ask_for_recheck(case: Case) -> None:
-    _save(case.site.desk.ledger, case.finding.id, recheck_of(case, case.changes))
+def ask_for_recheck(case: OpenPullRequest) -> None:
+    _save(case.site.store.ledger, case.finding.id, recheck_of(case, case.changes))
 
 
 def take(ledger: Ledger, name: str, head: str) -> Recheck | None:
@@ -64,8 +64,8 @@ def finish(site: Site, name: str, recheck: Recheck) -> Recheck | None:
     if recheck.done:
         return recheck
     if site.may_run_code:
-        return _checked(site.desk, recheck)
-    _save(site.desk.ledger, name, recheck)
+        return _checked(site.store, recheck)
+    _save(site.store.ledger, name, recheck)
     return None
 
 
@@ -73,12 +73,12 @@ def waiting_rechecks(ledger: Ledger) -> dict[str, Recheck]:
     return {name: recheck for name, recheck in _saved(ledger).items() if not recheck.done}
 
 
-def run_waiting_rechecks(desk: Desk, obstacle: TouchstoneError | None = None) -> None:
+def run_waiting_rechecks(store: Store, obstacle: TouchstoneError | None = None) -> None:
     """`obstacle` is why no gate can run here."""
-    for name, recheck in waiting_rechecks(desk.ledger).items():
-        _save(desk.ledger, name, None)
+    for name, recheck in waiting_rechecks(store.ledger).items():
+        _save(store.ledger, name, None)
         refused = recheck.model_copy(update={"done": True, "refusal": str(obstacle)})
-        _save(desk.ledger, name, refused if obstacle else _checked(desk, recheck))
+        _save(store.ledger, name, refused if obstacle else _checked(store, recheck))
 
 
 def _saved(ledger: Ledger) -> dict[str, Recheck]:
@@ -90,7 +90,7 @@ def _save(ledger: Ledger, finding: str, recheck: Recheck | None) -> None:
     ledger.set_fact(_FACT, _BY_FINDING.dump_json(others | ({finding: recheck} if recheck else {})).decode())
 
 
-def recheck_of(case: Case, changes: Changes) -> Recheck:
+def recheck_of(case: OpenPullRequest, changes: Changes) -> Recheck:
     record = case.finding
     wording = dict.fromkeys(("title", "commit_subject", "summary", "rationale"), record.title)
     finding = Finding.model_validate({"status": "proposed", "risk": record.risk, **wording})
@@ -100,18 +100,18 @@ def recheck_of(case: Case, changes: Changes) -> Recheck:
     return Recheck(loop=record.loop, head=case.pull.head, candidate=candidate)
 
 
-def _checked(desk: Desk, recheck: Recheck) -> Recheck:
-    repository, settings = desk.repository, desk.repository.settings
+def _checked(store: Store, recheck: Recheck) -> Recheck:
+    repository, settings = store.repository, store.repository.settings
     unproved = {recheck.loop: settings.loop[recheck.loop].model_copy(update={"require_proof": False})}
     config = replace(repository.config, settings=settings.model_copy(update={"loop": settings.loop | unproved}))
     loop = Loop(recheck.loop, config, repository.config_path)
-    workshop = open_workshop(repository, loop, Access(repository, loop.name), lambda: loop.engine, lambda *_: None)
-    desk.report_health(durations.of_gates(loop) + GIT_SECONDS)
+    executor = open_executor(repository, loop, Access(repository, loop.name), lambda: loop.engine, lambda *_: None)
+    store.report_health(durations.of_gates(loop) + GIT_SECONDS)
     admission = Admission(base_branch="", base=recheck.candidate.base)
     try:
-        risk = workshop.verify(admission, recheck.candidate).assessment.risk
+        risk = executor.verify(admission, recheck.candidate).assessment.risk
     except Blocked as refusal:
         if isinstance(refusal, Postponed):
             raise
         return recheck.model_copy(update={"done": True, "refusal": str(refusal)})
-    return recheck.model_copy(update={"done": True, "risk": risk, "independent": workshop.is_independent()})
+    return recheck.model_copy(update={"done": True, "risk": risk, "independent": executor.is_independent()})

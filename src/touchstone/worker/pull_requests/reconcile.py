@@ -14,9 +14,9 @@ from touchstone.pipeline.history.learning import learn
 from touchstone.pipeline.history.lineage import Lineage
 from touchstone.ports.forge import PullRequest
 from touchstone.state.ledger import FindingRecord
-from touchstone.state.store import Desk
+from touchstone.state.store import Store
 from touchstone.worker.pull_requests import closed_requests, decisions, merging, repairs, troubles, updating
-from touchstone.worker.pull_requests.open_pull_request import Case, Site
+from touchstone.worker.pull_requests.open_pull_request import OpenPullRequest, Site
 
 log = logging.getLogger(__name__)
 LISTS = ("merged", "closed", "failed", "reaped", "inconclusive", "partial_resolved", "partial_unresolved")
@@ -40,20 +40,20 @@ class Reconciliation:
         return any(lists[name] for lists in self.loops.values() for name in names)
 
 
-def reconcile(desk: Desk, *, discover: bool = False, may_run_code: bool = True) -> Reconciliation:
+def reconcile(store: Store, *, discover: bool = False, may_run_code: bool = True) -> Reconciliation:
     """With nothing open it only looks for comments on what was closed, unless it is to `discover` the rest."""
-    site, ledger = Site(desk, may_run_code), desk.ledger
-    result = Reconciliation({name: _empty_lists() for name in desk.repository.settings.loop})
-    before = [*ledger.findings(*OPEN_STATES), *(f for f in endings.untidied(ledger) if _may_write(desk, f.loop))]
+    site, ledger = Site(store, may_run_code), store.ledger
+    result = Reconciliation({name: _empty_lists() for name in store.repository.settings.loop})
+    before = [*ledger.findings(*OPEN_STATES), *(f for f in endings.untidied(ledger) if _may_write(store, f.loop))]
     if discover:
         _tend_all(site, learn(site.forge, site.mirror, ledger), result)
     elif before:
-        with _contained(desk, result, "inconclusive", *before):
-            if hold := desk.agenda.hold(holds.FORGE):
+        with _contained(store, result, "inconclusive", *before):
+            if hold := store.schedule.hold(holds.FORGE):
                 raise Transient(hold.reason, hold.detail)
             _tend_all(site, learn(site.forge, site.mirror, ledger), result)
-    if not (desk.agenda.hold(holds.FORGE) or (result.errors and not discover)):
-        with _contained(desk, result, "inconclusive"):
+    if not (store.schedule.hold(holds.FORGE) or (result.errors and not discover)):
+        with _contained(store, result, "inconclusive"):
             _answer_closed(site, result)
     for finding in filter(None, (ledger.finding(earlier.id) for earlier in before)):
         if finding.state in ("merged", "closed", "reaped"):
@@ -65,7 +65,7 @@ def reconcile(desk: Desk, *, discover: bool = False, may_run_code: bool = True) 
 
 def delete_finished_branch(site: Site, finding: FindingRecord, live: list[PullRequest]) -> None:
     """A branch stays if it has moved from our commit, or if another open pull request is from it."""
-    settings = site.desk.repository.settings.loop.get(finding.loop)
+    settings = site.store.repository.settings.loop.get(finding.loop)
     kept = finding.state == "merged" and settings is not None and not settings.auto_merge_delete_branch
     in_use = any(pull.branch == finding.branch and pull.number != finding.number for pull in live)
     if finding.branch and finding.head and not kept and not in_use:
@@ -75,7 +75,7 @@ def delete_finished_branch(site: Site, finding: FindingRecord, live: list[PullRe
             if error.code != "push-rejected":
                 raise
             log.warning("%s: the forge keeps the branch %s: %s", finding.loop, finding.branch, error)
-    endings.mark_tidied(site.desk.ledger, finding)
+    endings.mark_tidied(site.store.ledger, finding)
 
 
 def _delete_if_ours(site: Site, branch: str, published: str) -> None:
@@ -87,47 +87,47 @@ def _delete_if_ours(site: Site, branch: str, published: str) -> None:
 
 
 def _answer_closed(site: Site, result: Reconciliation) -> None:
-    desk = site.desk
-    if not any(_may_write(desk, loop) for loop in desk.repository.settings.loop):
+    store = site.store
+    if not any(_may_write(store, loop) for loop in store.repository.settings.loop):
         return
     requests, cursor = closed_requests.find(site)
-    allowed = [request for request in requests if _may_write(desk, request.finding.loop)]
-    for finding, pull, remark in allowed:
+    allowed = [request for request in requests if _may_write(store, request.finding.loop)]
+    for finding, pull, comment in allowed:
         if finding.loop not in result.reanalyze:
             result.reanalyze.append(finding.loop)
-        with _contained(desk, result, "inconclusive", finding):
-            decisions.reanalyze_closed(site, finding, pull, remark)
+        with _contained(store, result, "inconclusive", finding):
+            decisions.reanalyze_closed(site, finding, pull, comment)
     if allowed == requests:
-        closed_requests.mark_read(desk.ledger, cursor)
+        closed_requests.mark_read(store.ledger, cursor)
 
 
 def _tend_all(site: Site, live: list[PullRequest], result: Reconciliation) -> None:
-    desk, pulls = site.desk, {pull.number: pull for pull in live}
-    for finding in reversed(desk.ledger.findings(*OPEN_STATES)):
+    store, pulls = site.store, {pull.number: pull for pull in live}
+    for finding in reversed(store.ledger.findings(*OPEN_STATES)):
         pull = pulls.get(finding.number or 0)
-        if desk.agenda.hold(holds.FORGE):
+        if store.schedule.hold(holds.FORGE):
             result.add("inconclusive", finding)
-        elif pull and finding.loop in desk.repository.settings.loop:
-            with _contained(desk, result, "inconclusive", finding):
-                case = Case(site, finding, pull)
-                if _may_write(desk, finding.loop):
+        elif pull and finding.loop in store.repository.settings.loop:
+            with _contained(store, result, "inconclusive", finding):
+                case = OpenPullRequest(site, finding, pull)
+                if _may_write(store, finding.loop):
                     _tend(case, result)
                 else:
                     troubles.note(case, troubles.trouble_of(case))
-    for finding in endings.untidied(desk.ledger):
+    for finding in endings.untidied(store.ledger):
         result.add(finding.state, finding)
-        if _may_write(desk, finding.loop):
-            with _contained(desk, result, "inconclusive", finding):
+        if _may_write(store, finding.loop):
+            with _contained(store, result, "inconclusive", finding):
                 delete_finished_branch(site, finding, live)
 
 
-def _tend(case: Case, result: Reconciliation) -> None:
-    desk, finding = case.site.desk, case.finding
-    with _contained(desk, result, "partial_unresolved", finding):
+def _tend(case: OpenPullRequest, result: Reconciliation) -> None:
+    store, finding = case.site.store, case.finding
+    with _contained(store, result, "partial_unresolved", finding):
         if _restore_labels(case):
             result.add("partial_resolved", finding)
     if decisions.finish_interrupted_closing(case) or decisions.answer_comments(case):
-        now = desk.ledger.finding(finding.id)
+        now = store.ledger.finding(finding.id)
         if now and now.state == "closed" and now.memory == "forgotten" and finding.loop not in result.reanalyze:
             result.reanalyze.append(finding.loop)
         return
@@ -152,8 +152,8 @@ def _tend(case: Case, result: Reconciliation) -> None:
         troubles.note(case, f"It holds commits that {case.site.base_branch} no longer has, and {rest}")
 
 
-def _restore_labels(case: Case) -> bool:
-    settings = case.site.desk.repository.settings
+def _restore_labels(case: OpenPullRequest) -> bool:
+    settings = case.site.store.repository.settings
     wanted = [settings.label_of(case.finding.loop), *([settings.forge.escalation_label] if case.pull.draft else [])]
     # A forge takes labels that differ only in case for the same one.
     present = {label.casefold() for label in case.pull.labels}
@@ -162,19 +162,19 @@ def _restore_labels(case: Case) -> bool:
     return bool(missing)
 
 
-def _may_write(desk: Desk, loop: str) -> bool:
-    settings = desk.repository.settings.loop.get(loop)
-    return not (settings and settings.shadow) and not holds.pause_of(loop, desk.agenda, desk.repository.state)
+def _may_write(store: Store, loop: str) -> bool:
+    settings = store.repository.settings.loop.get(loop)
+    return not (settings and settings.shadow) and not holds.pause_of(loop, store.schedule, store.repository.state)
 
 
 @contextmanager
-def _contained(desk: Desk, result: Reconciliation, name: str, *findings: FindingRecord) -> Iterator[None]:
+def _contained(store: Store, result: Reconciliation, name: str, *findings: FindingRecord) -> Iterator[None]:
     """One pull request's trouble must not stop the others, or the wake."""
     try:
         yield
     except (TouchstoneError, OSError) as error:
         if isinstance(error, Transient) and error.code == "forge-rate-limited" and error.retry_after:
-            desk.agenda.place_hold(holds.FORGE, holds.hold_for(error))
+            store.schedule.place_hold(holds.FORGE, holds.hold_for(error))
         result.errors.append(error if isinstance(error, TouchstoneError) else Transient("system-error", str(error)))
         urls = ", ".join(str(finding.url) for finding in findings)
         log.warning("could not look after %s: %s", urls or "the closed pull requests", error)

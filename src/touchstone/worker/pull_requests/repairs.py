@@ -8,18 +8,18 @@ from touchstone.pipeline.history import conversation
 from touchstone.system import clock
 from touchstone.system.secrets import safe_to_show
 from touchstone.worker.pull_requests import decisions
-from touchstone.worker.pull_requests.open_pull_request import Case
+from touchstone.worker.pull_requests.open_pull_request import OpenPullRequest
 
 _EVIDENCE_CHARACTERS = 8_000
 
 
-def follow_up_due(case: Case) -> FollowUp | None:
+def follow_up_due(case: OpenPullRequest) -> FollowUp | None:
     """A maintainer's wish comes first, as meeting it may change all the rest."""
     if not case.untouched:
         return None
     present = (case.finding.head, case.pull.head)
-    reviews = [review for review in conversation.standing_requests(case.remarks) if review.commit in present]
-    requests = list(dict.fromkeys([*reviews, *conversation.asking_to_revise(case.remarks)]))
+    reviews = [review for review in conversation.standing_requests(case.comments) if review.commit in present]
+    requests = list(dict.fromkeys([*reviews, *conversation.asking_to_revise(case.comments)]))
     if not _follow_up_left(case):
         words = "No follow-up is left, so this was not done. Push to the branch, or comment `/touchstone reanalyze`."
         decisions.refuse_once(case, requests[-1:], words)
@@ -34,18 +34,18 @@ def follow_up_due(case: Case) -> FollowUp | None:
     return None
 
 
-def _follow_up(case: Case, cause: Cause, evidence: list[str]) -> FollowUp:
-    seen = case.remarks[-1].id if case.remarks else None
+def _follow_up(case: OpenPullRequest, cause: Cause, evidence: list[str]) -> FollowUp:
+    seen = case.comments[-1].id if case.comments else None
     return FollowUp(
         finding=case.finding.id, loop=case.finding.loop, cause=cause, evidence=_bounded(evidence), seen=seen
     )
 
 
-def reap_if_hopeless(case: Case) -> bool:
+def reap_if_hopeless(case: OpenPullRequest) -> bool:
     if case.pull.draft or not case.untouched or _follow_up_left(case) or not case.own_failures:
         return False
-    hours = case.site.desk.repository.forge_settings.reap_after_hours
-    reopened = conversation.closed_by_us(case.remarks, case.pull.head) is not None
+    hours = case.site.store.repository.forge_settings.reap_after_hours
+    reopened = conversation.closed_by_us(case.comments, case.pull.head) is not None
     if reopened or clock.now() - _opened_at(case) < timedelta(hours=hours):
         return False
     names = ", ".join(sanitize.code_span(sanitize.shorten(check.name, 100)) for check in case.own_failures[:10])
@@ -54,14 +54,14 @@ def reap_if_hopeless(case: Case) -> bool:
     return True
 
 
-def _opened_at(case: Case) -> datetime:
+def _opened_at(case: OpenPullRequest) -> datetime:
     """The forge's clock may be ahead, so the time at which the ledger first had it counts too."""
-    events = case.site.desk.ledger.events(case.finding.id)
+    events = case.site.store.ledger.events(case.finding.id)
     known = (datetime.fromisoformat(event.at) for event in events if event.data.get("url") == case.pull.url)
     return min([case.site.forge.opened_at(case.pull.number), *known])
 
 
-def _follow_up_left(case: Case) -> bool:
+def _follow_up_left(case: OpenPullRequest) -> bool:
     return case.finding.follow_ups < case.loop.settings.max_follow_ups
 
 

@@ -12,7 +12,7 @@ from touchstone.ports.marker import with_commit
 from touchstone.system.changes import Changes
 from touchstone.system.mirror import BOT, RefUpdate
 from touchstone.worker.pull_requests import recheck
-from touchstone.worker.pull_requests.open_pull_request import Case
+from touchstone.worker.pull_requests.open_pull_request import OpenPullRequest
 from touchstone.worker.pull_requests.troubles import START_AGAIN
 
 MOST_UPDATES = 5
@@ -29,16 +29,16 @@ class Updates(Value):
     """A commit that someone's update of the branch made, and on which the gates have passed."""
 
 
-def is_cleared(case: Case) -> bool:
+def is_cleared(case: OpenPullRequest) -> bool:
     """Whether this runner verified the branch's last commit, and a review approved the change in it."""
     return case.finding.cleared == case.finding.head and case.pull.head in (case.finding.head, _saved(case).verified)
 
 
-def rebuild(case: Case) -> str | None:
+def rebuild(case: OpenPullRequest) -> str | None:
     """Replace the branch with the change alone on the default branch. Gives the trouble, if that cannot be done."""
     site, finding, updates = case.site, case.finding, _saved(case)
     # A marker can be edited to name a person's commit.
-    if case.lineage.author not in (BOT, *authors(site.desk.repository.settings.git)):
+    if case.lineage.author not in (BOT, *authors(site.store.repository.settings.git)):
         return f"Its commit is someone else's, so Touchstone does not rebuild it; rebase it, or {START_AGAIN}."
     changes = Changes(site.mirror, site.base, case.lineage.on_base[0])
     if not changes.files:
@@ -58,8 +58,8 @@ def rebuild(case: Case) -> str | None:
             raise
         return _failed(case, f"Its branch must be rebuilt, but {error}; allow force pushes to it, or {START_AGAIN}.")
     cleared = commit if finding.cleared == finding.head and checked.independent else None
-    site.desk.ledger.save_finding(replace(finding, head=commit, cleared=cleared, waiting_for=None, trouble=None))
-    site.desk.ledger.append("decision", finding.loop, finding.id, decision="update")
+    site.store.ledger.save_finding(replace(finding, head=commit, cleared=cleared, waiting_for=None, trouble=None))
+    site.store.ledger.append("decision", finding.loop, finding.id, decision="update")
     # The gates take a while, and a person may have edited the pull request since.
     pull = site.forge.pull_request(case.pull.number)
     site.forge.edit_pull_request(pull.number, title=pull.title, body=with_commit(pull.body, commit), draft=pull.draft)
@@ -68,7 +68,7 @@ def rebuild(case: Case) -> str | None:
     return None
 
 
-def verify_update(case: Case) -> str | None:
+def verify_update(case: OpenPullRequest) -> str | None:
     """After the forge's "Update branch". Each new one is tried, as someone asked for it."""
     updates = _saved(case)
     may_try = updates.head != case.pull.head or updates.tries < MOST_UPDATES
@@ -81,13 +81,13 @@ def verify_update(case: Case) -> str | None:
     return None
 
 
-def _checked(case: Case, changes: Changes, purpose: str, *, may_try: bool) -> recheck.Recheck | str:
+def _checked(case: OpenPullRequest, changes: Changes, purpose: str, *, may_try: bool) -> recheck.Recheck | str:
     """The passed check, or the trouble."""
-    desk, updates, head, branch = case.site.desk, _saved(case), case.pull.head, case.site.base_branch
+    store, updates, head, branch = case.site.store, _saved(case), case.pull.head, case.site.base_branch
     name = f"{purpose}:{case.finding.id}"
     if updates.failure and (updates.head, updates.base) == (head, changes.base):
         return updates.failure
-    asked = recheck.take(desk.ledger, name, head)
+    asked = recheck.take(store.ledger, name, head)
     if asked is None:
         if not may_try:
             fix = START_AGAIN if case.lineage.has_strays else "update its branch on the forge, or merge it yourself"
@@ -110,14 +110,14 @@ def _checked(case: Case, changes: Changes, purpose: str, *, may_try: bool) -> re
     return checked
 
 
-def _failed(case: Case, trouble: str) -> str:
+def _failed(case: OpenPullRequest, trouble: str) -> str:
     _save(case, _saved(case).model_copy(update={"failure": trouble}))
     return trouble
 
 
-def _saved(case: Case) -> Updates:
-    return Updates.model_validate_json(case.site.desk.ledger.fact(f"updates:{case.pull.number}") or "{}")
+def _saved(case: OpenPullRequest) -> Updates:
+    return Updates.model_validate_json(case.site.store.ledger.fact(f"updates:{case.pull.number}") or "{}")
 
 
-def _save(case: Case, updates: Updates) -> None:
-    case.site.desk.ledger.set_fact(f"updates:{case.pull.number}", updates.model_dump_json())
+def _save(case: OpenPullRequest, updates: Updates) -> None:
+    case.site.store.ledger.set_fact(f"updates:{case.pull.number}", updates.model_dump_json())

@@ -11,7 +11,7 @@ from touchstone.core.candidate import Candidate
 from touchstone.core.credentials import find_credentials
 from touchstone.core.errors import Blocked, TouchstoneError
 from touchstone.core.run_state import Analysis, Artifact, Progress, Task
-from touchstone.state.saved_runs import Kept
+from touchstone.state.saved_runs import SavedRun
 from touchstone.system import secrets
 
 MOST_BYTES = 16 * limits.MIB
@@ -28,7 +28,7 @@ class Change(_Strict):
     patch: bytes = Field(min_length=1, max_length=limits.PATCH_BYTES)
 
 
-class Parcel(_Strict):
+class ExportFile(_Strict):
     """`next_phase` is None when the pipeline has reached its end."""
 
     version: Literal[1]
@@ -65,10 +65,10 @@ class Parcel(_Strict):
         return Candidate(base=self.base, patch=change.patch, finding=finding, finding_id=self.id, fingerprint="")
 
 
-def parcel_of(kept: Kept, repository: str) -> Parcel:
+def export_of(kept: SavedRun, repository: str) -> ExportFile:
     analysis, candidate = kept.progress.analysis, kept.progress.analysis.candidate
     assert analysis.base and analysis.pin
-    return Parcel(
+    return ExportFile(
         version=1,
         repository=repository,
         id=kept.id,
@@ -85,17 +85,17 @@ def parcel_of(kept: Kept, repository: str) -> Parcel:
     )
 
 
-def pack(parcel: Parcel) -> bytes:
-    content = f"{parcel.model_dump_json(indent=2)}\n".encode()
+def pack(export: ExportFile) -> bytes:
+    content = f"{export.model_dump_json(indent=2)}\n".encode()
     _check_size(content, None)
-    _refuse_credentials(parcel, None)
+    _refuse_credentials(export, None)
     return content
 
 
-def unpack(content: bytes, path: str) -> Parcel:
+def unpack(content: bytes, path: str) -> ExportFile:
     _check_size(content, path)
     try:
-        parcel = Parcel.model_validate_json(content.decode("utf-8-sig"))
+        export = ExportFile.model_validate_json(content.decode("utf-8-sig"))
     except UnicodeDecodeError:
         raise _invalid("it is not UTF-8 text", path) from None
     except ValidationError as error:
@@ -105,10 +105,10 @@ def unpack(content: bytes, path: str) -> Parcel:
             raise TouchstoneError("context-version", message, path=path) from None
         place = ".".join(map(str, faults[0]["loc"])) or "the file"
         raise _invalid(sanitize.line(f"{place}: {faults[0]['msg']}", 200), path) from None
-    if parcel.change is None and not (parcel.paused and parcel.next_phase):
+    if export.change is None and not (export.paused and export.next_phase):
         raise _invalid("it holds neither a change nor a paused run", path)
-    _refuse_credentials(parcel, path)
-    return parcel
+    _refuse_credentials(export, path)
+    return export
 
 
 def _invalid(cause: str, path: str) -> TouchstoneError:
@@ -121,8 +121,8 @@ def _check_size(content: bytes, path: str | None) -> None:
         raise Blocked("context-too-large", f"a context file is at most {MOST_BYTES // limits.MIB} MiB", path=path)
 
 
-def _refuse_credentials(parcel: Parcel, path: str | None) -> None:
-    for field, value in parcel.model_dump().items():
+def _refuse_credentials(export: ExportFile, path: str | None) -> None:
+    for field, value in export.model_dump().items():
         if find_credentials("\n".join(_texts(value)), secrets.known()):
             message = f"there is a credential in its {field}, so it is not carried between machines"
             raise Blocked("credential-found", message, path=path)

@@ -4,32 +4,32 @@ from touchstone.core.candidate import Review
 from touchstone.core.errors import Blocked
 from touchstone.core.outcomes import RunResult
 from touchstone.core.run_state import Analysis, Progress
-from touchstone.state.saved_runs import Kept
-from touchstone.state.store import Desk, check_loop_exists
+from touchstone.state.saved_runs import SavedRun
+from touchstone.state.store import Store, check_loop_exists
 from touchstone.worker.runner import run_task
 
 _CUT_SHORT = Review(verdict="skipped", reason="A person published this change before its pipeline had ended.")
 
 
-def publish_kept(desk: Desk, kept: Kept) -> RunResult:
+def publish_kept(store: Store, kept: SavedRun) -> RunResult:
     saved = kept.progress
-    check_loop_exists(desk.repository, saved.task.loop)
+    check_loop_exists(store.repository, saved.task.loop)
     if saved.analysis.candidate is None:
         fix = f"`touchstone resume {kept.id} approve` lets it go on"
         raise Blocked("nothing-to-publish", f"{kept.id} has changed no file yet; {fix}")
     task = saved.task.model_copy(update={"dry_run": False, "candidate": kept.id})
-    if desk.docket.progress(task) is None:
-        if (finding := desk.ledger.finding(kept.id)) and finding.url and finding.memory != "forgotten":
+    if store.jobs.progress(task) is None:
+        if (finding := store.ledger.finding(kept.id)) and finding.url and finding.memory != "forgotten":
             return RunResult(task.loop, "no_change", "already-proposed", f"it is in {finding.url}", kept.id)
-        _request(desk, saved.model_copy(update={"task": task, "ticket": kept.id, "analysis": _ended(saved.analysis)}))
-    return run_task(desk, task)
+        _request(store, saved.model_copy(update={"task": task, "ticket": kept.id, "analysis": _ended(saved.analysis)}))
+    return run_task(store, task)
 
 
-def _request(desk: Desk, progress: Progress) -> None:
+def _request(store: Store, progress: Progress) -> None:
     """From here a wake finishes it, should this process die."""
-    with desk.database.transaction():
-        desk.docket.save_progress(progress)
-        desk.docket.request(progress.task)
+    with store.database.transaction():
+        store.jobs.save_progress(progress)
+        store.jobs.request(progress.task)
 
 
 def _ended(analysis: Analysis) -> Analysis:

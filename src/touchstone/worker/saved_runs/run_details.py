@@ -13,13 +13,13 @@ from touchstone.core.proof import Proof
 from touchstone.core.run_state import Artifact
 from touchstone.core.usage import Usage
 from touchstone.pipeline.verify.screening import assessment_of
-from touchstone.state.saved_runs import Kept
-from touchstone.state.store import Desk
+from touchstone.state.saved_runs import SavedRun
+from touchstone.state.store import Store
 from touchstone.system.changes import Changes
 from touchstone.system.mirror import Mirror
 
 
-class Dossier(Value):
+class RunDetails(Value):
     """None stands for what has not happened on this machine."""
 
     id: str
@@ -41,10 +41,10 @@ class Dossier(Value):
     diff: str | None
 
 
-def dossier_of(desk: Desk, kept: Kept) -> Dossier:
+def details_of(store: Store, kept: SavedRun) -> RunDetails:
     progress, analysis, verification = kept.progress, kept.progress.analysis, kept.verification
-    candidate, record = analysis.candidate, desk.ledger.finding(kept.id)
-    return Dossier(
+    candidate, record = analysis.candidate, store.ledger.finding(kept.id)
+    return RunDetails(
         id=kept.id,
         loop=progress.task.loop,
         origin=kept.origin,
@@ -55,7 +55,7 @@ def dossier_of(desk: Desk, kept: Kept) -> Dossier:
         skipped_approvals=analysis.unapproved,
         pull_request=record.url if record else None,
         finding=candidate.finding if candidate else None,
-        assessment=verification.assessment if verification else _assessment(desk, kept),
+        assessment=verification.assessment if verification else _assessment(store, kept),
         review=analysis.review,
         gates=verification.gates if verification else None,
         proof=verification.proof if verification else None,
@@ -65,9 +65,9 @@ def dossier_of(desk: Desk, kept: Kept) -> Dossier:
     )
 
 
-def _assessment(desk: Desk, kept: Kept) -> Assessment | None:
+def _assessment(store: Store, kept: SavedRun) -> Assessment | None:
     """It runs no code, and needs only the base."""
-    repository, name, candidate = desk.repository, kept.progress.task.loop, kept.progress.analysis.candidate
+    repository, name, candidate = store.repository, kept.progress.task.loop, kept.progress.analysis.candidate
     mirror = Mirror(repository.state.mirror)
     if not (candidate and name in repository.settings.loop and mirror.resolve(candidate.base)):
         return None
@@ -77,29 +77,29 @@ def _assessment(desk: Desk, kept: Kept) -> Assessment | None:
     return assessment_of(Loop(name, repository.config, repository.config_path), changes, candidate.finding)
 
 
-def told(dossier: Dossier) -> str:
+def told(details: RunDetails) -> str:
     """Others' words are set off by a margin, so that none passes as ours."""
-    heading = f"{dossier.id}: {dossier.origin}, from the {dossier.loop} loop, on {str(dossier.base)[:12]}"
-    sections = (f"{sanitize.line(title, 200)}\n{_set_off(text)}" for title, text in _sections(dossier) if text)
-    return "\n\n".join((heading, *sections, _next_step(dossier)))
+    heading = f"{details.id}: {details.origin}, from the {details.loop} loop, on {str(details.base)[:12]}"
+    sections = (f"{sanitize.line(title, 200)}\n{_set_off(text)}" for title, text in _sections(details) if text)
+    return "\n\n".join((heading, *sections, _next_step(details)))
 
 
-def _sections(dossier: Dossier) -> Iterator[tuple[str, str | None]]:
-    finding, review, proof = dossier.finding, dossier.review, dossier.proof
-    yield "Imported", "Its words and its patch come from another machine." if dossier.imported else None
-    yield "Waits because", dossier.waiting_for
-    yield "Approvals that the rehearsal skipped", "\n".join(dossier.skipped_approvals)
-    yield "Issue", dossier.issue
+def _sections(details: RunDetails) -> Iterator[tuple[str, str | None]]:
+    finding, review, proof = details.finding, details.review, details.proof
+    yield "Imported", "Its words and its patch come from another machine." if details.imported else None
+    yield "Waits because", details.waiting_for
+    yield "Approvals that the rehearsal skipped", "\n".join(details.skipped_approvals)
+    yield "Issue", details.issue
     if finding:
         yield "Finding", f"{finding.title}\n\n{finding.summary}\n\n{finding.rationale}"
-        yield _risk(finding, dossier.assessment)
+        yield _risk(finding, details.assessment)
         yield (f"Review: {review.verdict}", review.reason) if review else ("Review", "There has been none here.")
-        yield from _gates(dossier.gates)
+        yield from _gates(details.gates)
     if proof:
         yield f"Proof: {proof.status}", "\n\n".join(filter(None, (proof.reason, proof.output, proof.replay)))
-    yield "Cost on this machine", str(dossier.usage)
-    yield from ((f"Artifact of {artifact.phase}", artifact.text) for artifact in dossier.artifacts)
-    yield "Diff", dossier.diff or "No file has been changed yet."
+    yield "Cost on this machine", str(details.usage)
+    yield from ((f"Artifact of {artifact.phase}", artifact.text) for artifact in details.artifacts)
+    yield "Diff", details.diff or "No file has been changed yet."
 
 
 def _risk(finding: Finding, assessment: Assessment | None) -> tuple[str, str]:
@@ -116,12 +116,12 @@ def _gates(gates: tuple[GateResult, ...] | None) -> Iterator[tuple[str, str]]:
         yield f"Gate of {gate.target}: {gate.outcome}", f"$ {shlex.join(gate.argv)}\n{gate.output}"
 
 
-def _next_step(dossier: Dossier) -> str:
-    if dossier.pull_request:
-        return f"It is in {dossier.pull_request}"
-    steps = [f"Publish it as it is with `touchstone publish {dossier.id}`."] if dossier.diff else []
-    if dossier.waiting_for:
-        steps.append(f"Let it go on with `touchstone resume {dossier.id} approve`, or `close` it.")
+def _next_step(details: RunDetails) -> str:
+    if details.pull_request:
+        return f"It is in {details.pull_request}"
+    steps = [f"Publish it as it is with `touchstone publish {details.id}`."] if details.diff else []
+    if details.waiting_for:
+        steps.append(f"Let it go on with `touchstone resume {details.id} approve`, or `close` it.")
     return "\n".join(steps)
 
 

@@ -8,55 +8,55 @@ from touchstone.app.repository import Repository
 from touchstone.config.phases.loader import load_pipeline
 from touchstone.core.errors import Blocked, TouchstoneError, UsageError
 from touchstone.state.backup import is_same_name
-from touchstone.state.saved_runs import Kept, keep, kept_as
-from touchstone.state.store import Desk, check_loop_exists
+from touchstone.state.saved_runs import SavedRun, keep, kept_as
+from touchstone.state.store import Store, check_loop_exists
 from touchstone.system import folders
-from touchstone.worker.saved_runs.export_file import MOST_BYTES, Parcel, pack, parcel_of, unpack
+from touchstone.worker.saved_runs.export_file import MOST_BYTES, ExportFile, export_of, pack, unpack
 from touchstone.worker.saved_runs.pauses import pause
 
 
-def export_kept(repository: Repository, kept: Kept, file: Path) -> None:
+def export_kept(repository: Repository, kept: SavedRun, file: Path) -> None:
     if file.exists():
         raise UsageError("file-exists", "this exists already; name a new file", path=str(file))
     if not file.parent.is_dir():
         raise UsageError("folder-missing", "its folder does not exist; create that first", path=str(file))
     _learn_secrets(repository)
-    folders.write_privately(file, pack(parcel_of(kept, repository.name)))
+    folders.write_privately(file, pack(export_of(kept, repository.name)))
 
 
-def read_parcel(repository: Repository, file: Path, renamed_from: str | None = None) -> Parcel:
+def read_export(repository: Repository, file: Path, renamed_from: str | None = None) -> ExportFile:
     _learn_secrets(repository)
     with file.open("rb") as stream:
-        parcel = unpack(stream.read(MOST_BYTES + 1), str(file))
-    if not is_same_name(parcel.repository, renamed_from or repository.name):
-        fix = f"import it there, or if the repository was renamed, add --renamed-from {shlex.quote(parcel.repository)}"
-        message = f"this comes from {parcel.repository}, not from {renamed_from or repository.name}; {fix}"
+        export = unpack(stream.read(MOST_BYTES + 1), str(file))
+    if not is_same_name(export.repository, renamed_from or repository.name):
+        fix = f"import it there, or if the repository was renamed, add --renamed-from {shlex.quote(export.repository)}"
+        message = f"this comes from {export.repository}, not from {renamed_from or repository.name}; {fix}"
         raise TouchstoneError("context-foreign", message, path=str(file))
-    check_loop_exists(repository, parcel.loop)
-    pipeline = load_pipeline(repository.config.files, repository.settings.loop[parcel.loop].pipeline)
+    check_loop_exists(repository, export.loop)
+    pipeline = load_pipeline(repository.config.files, repository.settings.loop[export.loop].pipeline)
     phases = (None, *(phase.name for phase in pipeline.file.phases))
-    if parcel.pipeline != pipeline.digest or parcel.next_phase not in phases:
-        message = f"the {parcel.loop} loop has another pipeline here; give both machines the same configuration"
+    if export.pipeline != pipeline.digest or export.next_phase not in phases:
+        message = f"the {export.loop} loop has another pipeline here; give both machines the same configuration"
         raise Blocked("pipeline-changed", message, path=str(file))
-    return parcel
+    return export
 
 
-def import_parcel(desk: Desk, parcel: Parcel) -> bool:
+def import_export(store: Store, export: ExportFile) -> bool:
     """False if it was here already."""
-    progress, present, finding = parcel.progress(), kept_as(desk, parcel.id), desk.ledger.finding(parcel.id)
-    if present and (present.progress == progress or parcel_of(present, parcel.repository) == parcel):
+    progress, present, finding = export.progress(), kept_as(store, export.id), store.ledger.finding(export.id)
+    if present and (present.progress == progress or export_of(present, export.repository) == export):
         return False
     if present or (finding and finding.state not in ("failed", "shadowed")):
         command = "inspect" if present else "trace"
-        message = f"another record here has the id {parcel.id}, and stays; see `touchstone {command} {parcel.id}`"
+        message = f"another record here has the id {export.id}, and stays; see `touchstone {command} {export.id}`"
         raise Blocked("candidate-exists", message)
-    if not parcel.paused:
-        keep(desk.repository.state, Kept(id=parcel.id, origin="imported", progress=progress))
-    elif desk.docket.progress(progress.task):
-        message = f"the {parcel.loop} loop has an unfinished run here; finish or close it, then import this again"
+    if not export.paused:
+        keep(store.repository.state, SavedRun(id=export.id, origin="imported", progress=progress))
+    elif store.jobs.progress(progress.task):
+        message = f"the {export.loop} loop has an unfinished run here; finish or close it, then import this again"
         raise Blocked("run-unfinished", message)
     else:
-        pause(desk, progress)
+        pause(store, progress)
     return True
 
 
