@@ -8,9 +8,10 @@ from tests.support.git import commit_files, git, make_checkout, write_files
 from tests.support.github.host import GitHub
 from touchstone.app.repository import open_repository
 from touchstone.config import harnesses
-from touchstone.context.harness.resolve import Harness, resolve_harness
+from touchstone.context.harness.resolve import resolve_harness
 from touchstone.core import container
 from touchstone.core.errors import Blocked, Postponed
+from touchstone.core.run_state import Harness
 from touchstone.system.git import Remote
 from touchstone.system.mirror import Mirror
 

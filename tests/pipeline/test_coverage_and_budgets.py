@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from tests.support.member import FINDS_NOTHING, SHELL, proposes
 from tests.support.scripted_model import ScriptedModel
 from touchstone.app.repository import open_repository
+from touchstone.app.worker import open_worker
 from touchstone.fleet.project.loader import check_project
 from touchstone.system import clock
-from touchstone.worker.runner import sole_runner
 from touchstone.worker.wake import wake
 
 NOTHING = {"final": {"status": "none", "summary": "Fine."}}
@@ -38,10 +38,10 @@ def test_thirty_days_of_hourly_wakes_stop_calling_the_model_once_all_is_covered(
         repository, start = open_repository(member.checkout / "touchstone.toml"), datetime(2027, 3, 1, tzinfo=UTC)
 
         def wake_for(hours):
-            with sole_runner(repository) as store:
+            with open_worker(repository) as worker:
                 for hour in hours:
                     monkeypatch.setattr(clock, "now", lambda hour=hour: start + timedelta(hours=hour))
-                    yield from (result.reason for result in wake(store))
+                    yield from (result.reason for result in wake(worker))
 
         assert list(wake_for(range(720))) == ["nothing-found"] * 3 + ["covered"] * 717
         assert sorted(path for request in model.requests for path in focus_of(request)) == sorted(

@@ -12,7 +12,7 @@ from touchstone.core.errors import TouchstoneError
 from touchstone.ports.sandbox import Command, Role
 from touchstone.sandbox.host import Landlock, Reach
 from touchstone.sandbox.launcher import landlock
-from touchstone.sandbox.sessions import Sandbox
+from touchstone.sandbox.sessions import ConfinedSandbox
 
 LIMIT = {"max_disk_mib": 4}
 # It would run until its timeout, and writes little enough to be harmless if nothing ends it.
@@ -41,7 +41,7 @@ def run(request, tmp_path):
     (tmp_path / "repo/data").write_bytes(os.urandom(5 << 20))
 
     def python(code):
-        with Sandbox(confinement, tmp_path, LIMIT["max_disk_mib"]).session(
+        with ConfinedSandbox(confinement, tmp_path, LIMIT["max_disk_mib"]).session(
             tmp_path / "repo", Role.INSTALLER
         ) as session:
             return session.run(Command([sys.executable, "-Ic", f"import os, tempfile, time\n{code}"], 60))

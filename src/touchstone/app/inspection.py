@@ -4,16 +4,18 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from touchstone.app.repository import Repository, open_repository
+from touchstone.app.repository import open_repository, remotes_beside
 from touchstone.config.effective import DEFAULT, Effective
 from touchstone.config.files import expand_home
 from touchstone.config.loader import Config, load_file
 from touchstone.config.locate import find_config
 from touchstone.config.toml.lines import Key
-from touchstone.context.harness.resolve import Harness, inspect_harness
+from touchstone.context.harness.resolve import inspect_harness
 from touchstone.core import container
 from touchstone.core.errors import ConfigError, Problem
+from touchstone.core.run_state import Harness
 from touchstone.state.folder import StateFolder
+from touchstone.state.repository import Repository
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,8 @@ class Inspection:
         """Resolved without leaving a snapshot behind, so an external one's paths are gone."""
         with tempfile.TemporaryDirectory(prefix="touchstone-harness-") as scratch:
             stand_in = Repository(self.config, self.config.settings.forge, None, StateFolder(Path(scratch)), None)
-            return inspect_harness(self.repository or stand_in, self.folder, Path(scratch, "snapshots"))
+            repository = self.repository or stand_in
+            return inspect_harness(repository, remotes_beside(repository), self.folder, Path(scratch, "snapshots"))
 
 
 def inspect(explicit: Path | None) -> Inspection:

@@ -4,8 +4,8 @@ import contextlib
 import hashlib
 import logging
 import os
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -15,49 +15,40 @@ from touchstone.config.loader import Config, load, load_file
 from touchstone.config.locate import CONFIG_NAME, find_config
 from touchstone.config.schema import ForgeSettings, Settings
 from touchstone.core import container
-from touchstone.core.errors import ConfigError, Problem
+from touchstone.core.container import in_container
+from touchstone.core.errors import ConfigError, Problem, TouchstoneError
 from touchstone.forges.connect import connect
-from touchstone.ports.forge import Adapter
+from touchstone.ports.forge import Forge
 from touchstone.state.folder import Busy, StateFolder
 from touchstone.state.owner import owner_of
-from touchstone.system.git import origin_url, work_tree_root
+from touchstone.state.repository import CONFIGURATION_REF, Repository
+from touchstone.system.git import Remote, origin_url, work_tree_root
 from touchstone.system.mirror import Mirror
+from touchstone.system.secrets import read_secret
 
 log = logging.getLogger(__name__)
-CONFIGURATION_REF = "refs/touchstone/configuration"
 
 
-@dataclass(frozen=True)
-class Repository:
-    """`config_path` is the configuration's path inside the repository; None when it is kept elsewhere."""
-
-    config: Config
-    forge_settings: ForgeSettings
-    checkout: Path | None
-    state: StateFolder
-    config_path: str | None
-
-    @property
-    def settings(self) -> Settings:
-        return self.config.settings
-
-    @property
-    def name(self) -> str:
-        return self.forge_settings.slug or (self.checkout or self.state.path).name
-
-    def forge(self) -> Adapter:
-        if self.forge_settings.provider != "local":
-            return connect(self.forge_settings, None, self.state.path / "forge-cache")
-        if in_container():
-            return connect(self.forge_settings, container.LOCAL_ORIGIN)
-        assert self.checkout
-        origin = origin_url(self.checkout)
-        relative = origin is not None and ":" not in origin
-        return connect(self.forge_settings, str(self.checkout / str(origin)) if relative else origin)
+def connect_forge(repository: Repository) -> Forge:
+    settings, checkout = repository.forge_settings, repository.checkout
+    if settings.spec.hosted:
+        return connect(settings, None, repository.state.path / "forge-cache")
+    if in_container():
+        return connect(settings, container.LOCAL_ORIGIN)
+    assert checkout
+    origin = origin_url(checkout)
+    relative = origin is not None and ":" not in origin
+    return connect(settings, str(checkout / str(origin)) if relative else origin)
 
 
-def in_container() -> bool:
-    return bool(os.environ.get(container.MARKER_VARIABLE))
+def remotes_beside(repository: Repository) -> Callable[[str | None], Remote]:
+    """For finding an external harness, which is another repository on the same forge."""
+
+    def remote_of(slug: str | None) -> Remote:
+        other = repository.forge_settings.model_copy(update={"slug": slug, "required_workflows": []})
+        return (connect(other, None) if slug else connect_forge(repository)).remote()
+
+    return remote_of
 
 
 def member_state() -> StateFolder:
@@ -152,3 +143,20 @@ def _member_forge() -> ForgeSettings:
         names = (container.FORGE_VARIABLES[str(fault["loc"][0])] for fault in error.errors())
         fix = "render the Compose file again with `touchstone sync --compose`"
         raise ConfigError(Problem("invalid-value", f"{name} is not valid; {fix}") for name in names) from None
+
+
+def remember_keys(repository: Repository) -> None:
+    """A key is kept out of patches and logs only once it has been read, whichever engine it belongs to."""
+    for engine in repository.settings.engine.members.values():
+        if engine.key_variable:
+            read_secret(engine.key_variable)
+
+
+def remember_credentials(repository: Repository) -> None:
+    """The keys, and the forge's token if there is one."""
+    remember_keys(repository)
+    try:
+        connect_forge(repository)
+    except TouchstoneError as error:
+        if error.code != "forge-token-missing":
+            raise

@@ -5,13 +5,13 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from touchstone.app.repository import Repository
 from touchstone.core.errors import TouchstoneError
 from touchstone.core.reporting.report import Report
-from touchstone.pipeline.holds import pause_of, pause_subject
 from touchstone.state import setbacks
 from touchstone.state.backup import restore_backup, start_empty
 from touchstone.state.folder import StateFolder
+from touchstone.state.holds import pause_subject
+from touchstone.state.repository import Repository
 from touchstone.state.schedule import Hold
 from touchstone.state.store import open_store
 from touchstone.worker.reporting import write_report
@@ -31,13 +31,12 @@ def report_again(repository: Repository) -> dict[str, Hold]:
     with open_store(repository) as store:
         state.report.unlink(missing_ok=True)
         write_report(store)
-        return {loop: pause for loop in repository.settings.loop if (pause := pause_of(loop, store.schedule, state))}
+        return {loop: pause for loop in repository.settings.loop if (pause := store.pause_of(loop))}
 
 
 def _pauses(repository: Repository) -> dict[str, Hold]:
     with suppress(TouchstoneError), open_store(repository, create=False) as store:
-        rows = store.database.rows("SELECT * FROM holds WHERE until IS NULL")
-        return {row["subject"]: Hold(row["reason"], row["detail"]) for row in rows}
+        return store.schedule.pauses()
     return {pause_subject(loop): _pause(loop) for loop in _reported_pauses(repository.state)}
 
 

@@ -5,20 +5,21 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from touchstone.app.access import Access
-from touchstone.app.repository import Repository
+from touchstone.app.repository import remember_keys
+from touchstone.app.services import open_executor
 from touchstone.config.layers import Stack
 from touchstone.config.loader import Config
-from touchstone.config.loop import Loop
 from touchstone.config.schema import EngineSettings, Settings
 from touchstone.context.harness.snapshot import take_snapshot
-from touchstone.context.harness.source import Source
+from touchstone.context.harness.source import HarnessSource
 from touchstone.core.errors import Postponed
+from touchstone.core.phase_graph import Phase
 from touchstone.core.run_state import Admission
-from touchstone.executors.local import LocalExecutor
 from touchstone.executors.ssh.messages import Answer, Call, Event, Request
 from touchstone.ports.engine import Record
+from touchstone.ports.executor import Executor
 from touchstone.state.folder import Busy, StateFolder
+from touchstone.state.repository import Repository
 from touchstone.system.git import Remote
 from touchstone.system.mirror import Mirror
 from touchstone.system.secrets import safe_to_show
@@ -43,31 +44,43 @@ def serve(request: Request, tell: Callable[[Event], None]) -> Answer:
     state = StateFolder(Path(request.state_dir).resolve())
     try:
         with state.locked():
-            Mirror.create(state.mirror)
             return _answer(request, _executor(request, state, tell), state)
     except Busy as error:
         # It may be a worker whose connection has just dropped.
         raise Postponed("ssh-busy", str(error)) from None
 
 
-def _executor(request: Request, state: StateFolder, tell: Callable[[Event], None]) -> LocalExecutor:
-    def engine_settings() -> EngineSettings:
-        if request.spent:
-            raise request.spent.error()
-        return EngineSettings.model_validate(request.engine)
+@dataclass(frozen=True)
+class _RunnersBudget:
+    """The runner keeps the budget. It sent the engine's limits, and is told of each call."""
 
-    def report(phase: str, record: Record) -> None:
+    request: Request
+    tell: Callable[[Event], None]
+
+    def engine_settings(self) -> EngineSettings:
+        if self.request.spent:
+            raise self.request.spent.error()
+        return EngineSettings.model_validate(self.request.engine)
+
+    def reserve(self, name: str, phase: Phase) -> None:
+        self.tell(Event(calling=True))
+
+    def settle(self, name: str, record: Record) -> None:
         transcript = safe_to_show(record.transcript)[-_TRANSCRIPT_CHARACTERS:]
-        tell(Event(call=Call(phase=phase, usage=record.usage, transcript=transcript)))
+        self.tell(Event(call=Call(phase=name, usage=record.usage, transcript=transcript)))
 
+
+def _executor(request: Request, state: StateFolder, tell: Callable[[Event], None]) -> Executor:
     settings, workdir = Settings.model_validate(request.settings), Path(request.workdir).resolve()
     config = Config(settings, _SentFiles(request.files, workdir), [], Stack([]))
-    access = Access(Repository(config, settings.forge, workdir, state, request.config_path), request.loop)
-    loop = Loop(request.loop, config, request.config_path)
-    return LocalExecutor(loop, access, state.installed, engine_settings, report, lambda *_: tell(Event(calling=True)))
+    repository = Repository(config, settings.forge, workdir, state, request.config_path)
+    remember_keys(repository)
+    return open_executor(
+        repository, repository.loop(request.loop), Mirror.create(state.mirror), _RunnersBudget(request, tell)
+    )
 
 
-def _answer(request: Request, executor: LocalExecutor, state: StateFolder) -> Answer:
+def _answer(request: Request, executor: Executor, state: StateFolder) -> Answer:
     match request.method:
         case "is_independent":
             return Answer(independent=executor.is_independent())
@@ -75,7 +88,7 @@ def _answer(request: Request, executor: LocalExecutor, state: StateFolder) -> An
             executor.check_engine()
             return Answer()
         case "attachments":
-            return Answer(attachments=tuple(executor.attachments(_admission(request, state))))
+            return Answer(attachments=tuple(executor.context(_admission(request, state))))
         case "step":
             assert request.analysis
             return Answer(analysis=executor.step(_admission(request, state), request.analysis, request.attachments))
@@ -91,7 +104,7 @@ def _admission(request: Request, state: StateFolder) -> Admission:
     harness = admission.harness
     if not (harness and harness.folder and request.harness_commit):
         return admission
-    source = Source(Remote(str(state.mirror)), ())
+    source = HarnessSource(Remote(str(state.mirror)), ())
     folder = take_snapshot(source, request.harness_commit, state.path / "harness-snapshots")
     here = {"folder": str(folder), "entrypoint": str(folder / Path(harness.entrypoint).relative_to(harness.folder))}
     return admission.model_copy(update={"harness": harness.model_copy(update=here)})

@@ -2,8 +2,9 @@
 
 from argparse import Namespace
 
-from touchstone.app.repository import Repository, open_repository
+from touchstone.app.repository import open_repository
 from touchstone.cli import output
+from touchstone.state.repository import Repository
 
 
 def open_and_warn(args: Namespace, *, refresh: bool) -> Repository:

@@ -9,10 +9,10 @@ from pydantic import Field
 from touchstone.config.checks.faults import settle
 from touchstone.config.checks.typecheck import typecheck
 from touchstone.config.files import FolderFiles
-from touchstone.config.schema import Table
 from touchstone.config.toml.document import Document, parse
 from touchstone.config.values import AbsolutePath, Slug
 from touchstone.core.lazy import LazyModule
+from touchstone.core.tables import Table
 from touchstone.system import folders
 
 if TYPE_CHECKING:

@@ -1,8 +1,8 @@
 """`touchstone.toml`, version 2, after its layers are merged."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import ConfigDict, Field
 
 from touchstone.config.logins import CLAUDE_LOGIN_VARIABLE
 from touchstone.config.values import (
@@ -26,26 +26,18 @@ from touchstone.config.values import (
     ShellName,
     Slug,
     SshHost,
-    Text,
     TimeZoneName,
     VariableName,
     VersionNumber,
 )
+from touchstone.core.catalog import ENGINES, FORGES, EngineSpec, ForgeSpec
 from touchstone.core.limits import DISK_MIB
+from touchstone.core.tables import Positive, Table, Text
 
-Positive = Annotated[int, Field(gt=0)]
 Count = Annotated[int, Field(ge=0)]
 Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 PackageManager = Literal["npm", "pnpm", "yarn", "bun", "uv", "poetry", "pdm", "pip", "cargo", "go", "dotnet"]
 VENDOR_KEY_VARIABLES = {"claude": "ANTHROPIC_API_KEY", "codex": "OPENAI_API_KEY"}
-
-
-class Table(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, defer_build=True)
-
-    def __deepcopy__(self, memo: object = None) -> Self:
-        """Nothing changes a table, so all may share the one that is a default."""
-        return self
 
 
 class ProjectSettings(Table):
@@ -68,6 +60,10 @@ class ForgeSettings(Table):
     """Workflows or status checks whose latest run on the default branch must have succeeded."""
     reap_after_hours: Positive = 6
     """The age at which a ready pull request is closed, if its checks fail and no follow-up is left."""
+
+    @property
+    def spec(self) -> ForgeSpec:
+        return FORGES[self.provider]
 
 
 class Prices(Table):
@@ -123,6 +119,10 @@ class EngineSettings(Table):
     """For `command`: the program that makes the change. It gets the prompt on standard input."""
     review_argv: Argv | None = None
     """For `command`: the program that reviews it. Without one, every pull request is a draft."""
+
+    @property
+    def spec(self) -> EngineSpec:
+        return ENGINES[self.name]
 
     @property
     def key_variable(self) -> str | None:

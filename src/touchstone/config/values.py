@@ -11,9 +11,9 @@ from pydantic import AfterValidator, Field, StringConstraints
 
 from touchstone.config.checks.faults import quoted, suggest
 from touchstone.core.schedule import DAYS, Schedule
+from touchstone.core.tables import Text, shaped
 
 LABEL_LENGTH = 50
-TEXT_PATTERN = r"^[^\x00]*[^\s\x00][^\x00]*$"
 
 _SLUG = re.compile(r"\w[\w.-]*/(?!\.\.?$)[\w.-]+(?<!\.git)", re.ASCII)
 _BAD_IN_BRANCH = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|^[-/]|(^|/)\.|\.lock(/|$)|[/.]$|^@?$")
@@ -136,23 +136,13 @@ def _argv(arguments: list[str]) -> list[str]:
     return arguments
 
 
-def _shaped(pattern: str, complaint: str) -> AfterValidator:
-    def check(text: str) -> str:
-        if not re.fullmatch(pattern, text):
-            raise ValueError(complaint)
-        return text
-
-    return AfterValidator(check)
-
-
-Text = Annotated[str, Field(pattern=TEXT_PATTERN)]
-AbsolutePath = Annotated[str, _shaped("/.*", 'this path must be absolute; start it with "/"')]
+AbsolutePath = Annotated[str, shaped("/.*", 'this path must be absolute; start it with "/"')]
 Argv = Annotated[list[str], Field(min_length=1), AfterValidator(_argv)]
 BranchName = Annotated[str, AfterValidator(_branch_name)]
-CommitId = Annotated[str, _shaped("[0-9a-fA-F]{40}", "write a whole commit id of 40 digits, as a tag can be moved")]
-Digest = Annotated[str, _shaped("sha256:.+", 'write a digest as "sha256:<hex>"')]
+CommitId = Annotated[str, shaped("[0-9a-fA-F]{40}", "write a whole commit id of 40 digits, as a tag can be moved")]
+Digest = Annotated[str, shaped("sha256:.+", 'write a digest as "sha256:<hex>"')]
 EndpointUrl = Annotated[str, AfterValidator(_endpoint_url)]
-EnvironmentName = Annotated[str, _shaped(r"\w[\w ./-]*", 'name an environment with letters, digits, spaces and "_./-"')]
+EnvironmentName = Annotated[str, shaped(r"\w[\w ./-]*", 'name an environment with letters, digits, spaces and "_./-"')]
 InsidePath = Annotated[Text, AfterValidator(_inside_path)]
 Keyword = Annotated[Text, StringConstraints(to_lower=True)]
 Label = Annotated[Text, AfterValidator(_label)]
@@ -160,20 +150,19 @@ LoopName = Annotated[str, AfterValidator(_loop_name)]
 MergeWindow = Annotated[str, AfterValidator(_merge_window)]
 PoolName = Annotated[
     str,
-    _shaped(
+    shaped(
         "(?!default$)[a-z][a-z0-9_-]*",
         'name an engine with lower-case letters, digits, "-" and "_", and not "default"',
     ),
 ]
 ScheduleText = Annotated[str, AfterValidator(canonical_schedule)]
-SecretReference = Annotated[str, _shaped("op://.+", 'write a reference that starts "op://", never the key')]
+SecretReference = Annotated[str, shaped("op://.+", 'write a reference that starts "op://", never the key')]
 ServerUrl = Annotated[str, AfterValidator(_server_url)]
-ShellName = Annotated[str, _shaped("[A-Za-z_][A-Za-z0-9_]*", 'name a variable with letters, digits and "_"')]
-RemoteProgram = Annotated[str, _shaped(r"[^~\s].*", 'write its name or its whole path there; "~" is not expanded')]
-PhaseWord = Annotated[str, _shaped("[a-z][a-z0-9_-]{0,59}", 'write a lowercase name, such as "needs-input"')]
+ShellName = Annotated[str, shaped("[A-Za-z_][A-Za-z0-9_]*", 'name a variable with letters, digits and "_"')]
+RemoteProgram = Annotated[str, shaped(r"[^~\s].*", 'write its name or its whole path there; "~" is not expanded')]
 SshHost = Annotated[
     str,
-    _shaped(
+    shaped(
         r"(?![^:/]+:\d+$)\w[\w.@:/%\[\]-]*",
         'write a host such as "user@host" or "ssh://user@host:2222", never an option',
     ),
@@ -181,6 +170,6 @@ SshHost = Annotated[
 Slug = Annotated[str, AfterValidator(_slug)]
 TimeZoneName = Annotated[str, AfterValidator(canonical_time_zone)]
 VariableName = Annotated[
-    str, _shaped("[A-Z][A-Z0-9_]*", 'write the name of a variable, such as "LLM_API_KEY", never the key')
+    str, shaped("[A-Z][A-Z0-9_]*", 'write the name of a variable, such as "LLM_API_KEY", never the key')
 ]
-VersionNumber = Annotated[str, _shaped(r"\d+(\.\d+){0,2}", 'write a version such as "24" or "24.1.0"')]
+VersionNumber = Annotated[str, shaped(r"\d+(\.\d+){0,2}", 'write a version such as "24" or "24.1.0"')]

@@ -12,9 +12,10 @@ from datetime import datetime, timedelta
 from pydantic import Field, ValidationError
 
 from touchstone.core.answers import Value
-from touchstone.core.errors import Blocked, Postponed, TouchstoneError
+from touchstone.core.errors import Postponed, TouchstoneError
 from touchstone.core.slots import Slot, still_waits
-from touchstone.ports.forge import Forge
+from touchstone.ports.coordination import RanElsewhere, Taken
+from touchstone.ports.forge import ForgeReader
 from touchstone.system import clock
 from touchstone.system.mirror import Mirror, RefUpdate
 
@@ -23,14 +24,6 @@ LEASE_REF = "refs/touchstone/lease"
 TERM = timedelta(minutes=10)
 RENEWAL_SECONDS = 120.0
 _RELEASE_SECONDS = 8
-
-
-class Taken(Postponed):
-    """Another host holds the lease."""
-
-
-class RanElsewhere(Blocked):
-    """The slot has had its run."""
 
 
 class FinishedSlot(Value):
@@ -47,7 +40,7 @@ class LeaseRecord(Value):
 
 
 class Lease:
-    def __init__(self, forge: Forge, mirror: Mirror, runner: str, loop: str, slot: Slot | None) -> None:
+    def __init__(self, forge: ForgeReader, mirror: Mirror, runner: str, loop: str, slot: Slot | None) -> None:
         self._forge, self._mirror, self._runner = forge, mirror, runner
         self._loop, self._slot = loop, slot
         self._commit: str | None = None

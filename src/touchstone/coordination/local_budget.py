@@ -7,8 +7,9 @@ from zoneinfo import ZoneInfo
 
 from touchstone.config.schema import EngineSettings, Settings
 from touchstone.core.errors import Postponed
+from touchstone.core.job import Job
 from touchstone.core.phase_graph import Phase
-from touchstone.pipeline.record import Attempt
+from touchstone.core.run_state import Attempt
 from touchstone.ports.engine import Record
 from touchstone.state.ledger import Call, Ledger
 from touchstone.state.store import Store
@@ -17,7 +18,7 @@ from touchstone.system import clock
 
 def within_budget(engine: EngineSettings, settings: Settings, ledger: Ledger) -> EngineSettings:
     """The engine, with no call allowed more than is left. Refuses when nothing is."""
-    if engine.name == "command":
+    if not engine.spec.metered:
         return engine
     today = clock.now().astimezone(ZoneInfo(settings.timezone)).replace(hour=0, minute=0, second=0)
     month = today.replace(day=1)
@@ -46,30 +47,29 @@ def _spent(scope: str, unit: str, used: float, limit: float) -> Postponed:
     return Postponed("budget-spent", f"the {period} budget is spent ({amount}); wait, or raise {key}")
 
 
-class Bookings:
+class LocalBudget:
     """The engine calls of one run. If the runner is killed during one, its try and all its money stay booked."""
 
-    def __init__(self, store: Store, attempt: Attempt) -> None:
-        self._store, self._attempt = store, attempt
+    def __init__(self, store: Store, job: Job, attempt: Attempt) -> None:
+        self._store, self._job, self._attempt = store, job, attempt
+        self._engine: EngineSettings = store.repository.settings.engine_of(job.loop)
+        self._brief: str | None = None
         self._open: int | None = None
 
-    def engine_settings(self) -> EngineSettings:
-        settings = self._store.repository.settings
-        return within_budget(
-            self._attempt.engine or settings.engine_of(self._attempt.loop), settings, self._store.ledger
-        )
+    def begin_phase(self, engine: EngineSettings, brief_digest: str | None) -> None:
+        self._engine, self._brief = engine, brief_digest
 
-    def book(self, name: str, phase: Phase) -> None:
-        """`name` is the phase's, or that of its repair."""
-        attempt, engine = self._attempt, self.engine_settings()
-        budget = engine.budget
-        most = (
-            (budget.review_tokens, budget.review) if phase.output == "verdict" else (budget.audit_tokens, budget.audit)
-        )
-        tokens, dollars = (0, 0.0) if engine.name == "command" else most
-        call = Call(name, engine.name, engine.model, attempt.brief)
-        with self._store.database.transaction():
-            self._open = self._store.ledger.book_call(attempt.run, attempt.loop, call, tokens=tokens, dollars=dollars)
+    def engine_settings(self) -> EngineSettings:
+        return within_budget(self._engine, self._store.repository.settings, self._store.ledger)
+
+    def reserve(self, name: str, phase: Phase) -> None:
+        engine, ledger = self.engine_settings(), self._store.ledger
+        each = engine.budget
+        most = (each.review_tokens, each.review) if phase.output == "verdict" else (each.audit_tokens, each.audit)
+        tokens, dollars = most if engine.spec.metered else (0, 0.0)
+        call = Call(name, engine.name, engine.model, self._brief)
+        with self._store.transaction():
+            self._open = ledger.book_call(self._attempt.run, self._job.loop, call, tokens=tokens, dollars=dollars)
             self._book_try()
 
     def settle(self, name: str, record: Record) -> None:
@@ -79,7 +79,7 @@ class Bookings:
         attempt.spent_tokens |= record.usage.tokens > 0
         if booking is not None and record.usage.cost_usd is not None:
             self._store.ledger.settle_call(booking, record.usage)
-        self._store.repository.state.keep_log(f"{attempt.run:06}-{attempt.loop}-{name}", record.transcript)
+        self._store.repository.state.keep_log(f"{attempt.run:06}-{self._job.loop}-{name}", record.transcript)
 
     def cancel_unused(self) -> None:
         """A phase on another machine is booked before it is known whether it needs its engine."""
@@ -88,11 +88,10 @@ class Bookings:
             self._open = None
 
     def _book_try(self) -> None:
-        """A slot's try is booked when the run starts. A request's is the request, which returns when the phase ends."""
-        attempt, ledger = self._attempt, self._store.ledger
+        """A slot's try was booked at the start. A queued job's is its place in the queue, until the phase is saved."""
+        attempt, ledger, follow_up = self._attempt, self._store.ledger, self._job.follow_up
         if attempt.request:
             self._store.jobs.drop_request(attempt.request)
-        follow_up = attempt.progress.task.follow_up
         if follow_up and not attempt.booked_follow_up and (revised := ledger.finding(follow_up.finding)):
             ledger.save_finding(replace(revised, follow_ups=revised.follow_ups + 1))
             attempt.booked_follow_up = True

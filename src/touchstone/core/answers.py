@@ -11,9 +11,16 @@ _SHORTEST_QUOTATION = 5
 
 
 class Value(BaseModel):
-    """An immutable value that can travel between stages as JSON."""
+    """An immutable value that can be stored and sent as JSON. An alias is the name under which a field is stored."""
 
-    model_config = ConfigDict(frozen=True, defer_build=True, ser_json_bytes="base64", val_json_bytes="base64")
+    model_config = ConfigDict(
+        frozen=True,
+        defer_build=True,
+        ser_json_bytes="base64",
+        val_json_bytes="base64",
+        validate_by_name=True,
+        serialize_by_alias=True,
+    )
 
 
 class NothingFound(Value):

@@ -5,7 +5,6 @@ from typing import Literal
 
 from touchstone.core.answers import Finding, Value
 from touchstone.core.patches.risk import Assessment
-from touchstone.core.proof import NO_TESTS, Proof
 
 GateOutcome = Literal[
     "passed",
@@ -16,6 +15,21 @@ GateOutcome = Literal[
     "tracked-files-changed",
     "target-missing",
 ]
+ProofStatus = Literal["proven", "not_proven", "not_applicable"]
+FailureKind = Literal["assertion", "error", "unclassified", "load", "timeout", "outside-tests"]
+
+
+class Proof(Value):
+    """All of it may be published: nothing here shows a deliberate defect."""
+
+    status: ProofStatus
+    reason: str
+    failure: FailureKind | None = None
+    output: str = ""
+    replay: str = ""
+
+
+NO_TESTS = Proof(status="not_applicable", reason="The finding names no tests.")
 
 
 class Candidate(Value):

@@ -1,5 +1,7 @@
 """What the image, the Compose file and the runner agree on."""
 
+import os
+
 STATE = "/state"
 SETBACKS_FILE = "wake-setbacks.json"
 # Only the runner may enter /runner, which keeps a checkout's untracked files from the agent.
@@ -18,3 +20,7 @@ FORGE_VARIABLES = {
     "url": "TOUCHSTONE_FORGE_URL",
     "default_branch": "TOUCHSTONE_FORGE_DEFAULT_BRANCH",
 }
+
+
+def in_container() -> bool:
+    return bool(os.environ.get(MARKER_VARIABLE))

@@ -1,7 +1,7 @@
-"""How a run ends."""
+"""How a run ends, and what becomes of its finding."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Literal
 
 Outcome = Literal["completed", "no_change", "rehearsed", "failed", "blocked"]
@@ -29,3 +29,37 @@ class RunResult:
 def exit_code(results: Iterable[RunResult]) -> int:
     outcomes = {result.outcome for result in results}
     return 3 if "blocked" in outcomes else 1 if "failed" in outcomes else 0
+
+
+@dataclass(frozen=True)
+class FindingRecord:
+    id: str
+    loop: str
+    state: FindingState
+    title: str
+    risk: str
+    branch: str | None = None
+    draft: bool = False
+    url: str | None = None
+    number: int | None = None
+    head: str | None = None
+    """The commit that we published. Any other on the branch is a person's."""
+    proof: str | None = None
+    fingerprint: str | None = None
+    follow_ups: int = 0
+    mergeable_commit: str | None = None
+    """The commit that this runner verified independently, as low risk and approved. It never comes from the forge."""
+    waiting_for: str | None = None
+    """Why it has not been merged for you, one condition on each line."""
+    rejection: str | None = None
+    """A maintainer's reason for closing it."""
+    memory: Literal["pinned", "forgotten"] | None = None
+    """A pinned finding is in every prompt. A forgotten one is in none, and may be proposed again."""
+    trouble: str | None = None
+    """Why nobody should merge it as it stands, such as a failing check or a conflict."""
+    ended_at: str | None = None
+    """When the forge says that it was merged or closed, in ISO format and UTC."""
+
+    def stored(self) -> dict[str, object]:
+        """Under the names that the database and the commands' JSON use."""
+        return {"cleared" if name == "mergeable_commit" else name: value for name, value in asdict(self).items()}

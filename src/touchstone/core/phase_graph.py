@@ -4,8 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from touchstone.config.schema import Positive, Table
-from touchstone.config.values import PhaseWord, Text
+from touchstone.core.tables import PhaseWord, Positive, Table, Text
 
 # The outcomes of the outputs whose form is Touchstone's own.
 FIXED_OUTCOMES = {"finding": ("proposed", "none"), "verdict": ("approve", "reject", "skipped")}

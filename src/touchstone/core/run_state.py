@@ -1,20 +1,43 @@
-"""What each stage gives to the next."""
+"""Where a run stands, and the values that its stages hand to one another.
 
-from collections.abc import Sequence
+A run moves from `Analyzing` through `Admitted`, `Proposed` and `Verified` to `Published`, or leaves that order as
+`Paused` or `Stopped`. The fields' aliases are the names under which they are stored and sent.
+"""
+
+from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Any, NamedTuple, TypeVar
 
-from touchstone.context.harness.resolve import Harness
+from pydantic import BaseModel, Discriminator, Field, Tag
+
 from touchstone.core.answers import Risk, Value
 from touchstone.core.candidate import Candidate, Review
+from touchstone.core.job import FollowUp, Job, Lead
+from touchstone.core.outcomes import FindingRecord, FindingState, RunResult
 from touchstone.core.phase_graph import PhaseGraph
 from touchstone.core.slots import Slot
 from touchstone.core.usage import Usage
-from touchstone.system.mirror import Identity
 
-Cause = Literal["checks-failed", "conflict", "changes-requested"]
-Attachments = Sequence[tuple[str, str]]
-"""Headings and texts."""
+
+class Section(NamedTuple):
+    """A part of a prompt."""
+
+    heading: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Identity:
+    name: str
+    email: str
+
+
+class Harness(Value):
+    entrypoint: str
+    """Relative to the repository when embedded; absolute, inside `folder`, when external."""
+    folder: str | None
+    revision: str
+    source: str | None = None
 
 
 class EarlierFinding(Value):
@@ -33,54 +56,11 @@ class Focus(Value):
     pending: int
 
 
-class FollowUp(Value):
-    """A repair of an open pull request. `evidence` is untrusted: a check's output, or a maintainer's words."""
-
-    finding: str
-    loop: str
-    cause: Cause
-    evidence: str = ""
-    seen: str | None = None
-    """The pull request's last comment at the time."""
-
-
 class CompetingPullRequest(Value):
     """A person's open pull request, whose head is in the mirror."""
 
     url: str
     head: str
-
-
-class Task(Value):
-    """What a run is asked to do."""
-
-    loop: str
-    follow_up: FollowUp | None = None
-    issue: int | None = None
-    dry_run: bool = False
-    candidate: str | None = None
-    """The id of a kept candidate, which is to be published as it is."""
-
-    @property
-    def key(self) -> str:
-        if self.candidate:
-            return f"{self.loop} publish {self.candidate}"
-        subject = self.follow_up.finding if self.follow_up else self.issue and f"#{self.issue}"
-        return f"{self.loop} {subject}" if subject else self.loop
-
-
-class Lead(Value):
-    """An issue as it stood when it was labelled, with the base and the policy that it was taken up under."""
-
-    number: int
-    url: str
-    title: str
-    body: str
-    labelled_by: str
-    labelling: str
-    """The forge's id for that event."""
-    base: str
-    policy: str
 
 
 class Revision(Value):
@@ -101,15 +81,17 @@ class Revision(Value):
 
 
 class Admission(Value):
+    """What the admit stage found out: the commit to work on, and all that the later stages need from the forge."""
+
     base_branch: str
     base: str
     earlier: tuple[EarlierFinding, ...] = ()
-    competing: tuple[CompetingPullRequest, ...] = ()
+    competing: Annotated[tuple[CompetingPullRequest, ...], Field(alias="rivals")] = ()
     focus: Focus | None = None
     revision: Revision | None = None
     harness: Harness | None = None
-    pipeline: PhaseGraph | None = None
-    issue: Lead | None = None
+    graph: Annotated[PhaseGraph | None, Field(alias="pipeline")] = None
+    lead: Annotated[Lead | None, Field(alias="issue")] = None
     gates_first: bool = False
     """Whether the gates must pass on the base before an engine is called."""
 
@@ -145,10 +127,10 @@ class Artifact(Value):
 
 
 class Analysis(Value):
-    """`pin` is its pipeline's digest, `at` the phase to come, and `waiting` why a person must look first."""
+    """What the analyze stage has done so far. `at` is the next phase, and `waiting` why a person must look first."""
 
     base: str | None = None
-    pin: str | None = None
+    graph_digest: Annotated[str | None, Field(alias="pin")] = None
     at: str | None = None
     repairing: bool = False
     concluded: bool = False
@@ -184,28 +166,113 @@ class Publication(Value):
     gates: tuple[str, ...]
     proof: str
     fingerprint: str
-    cleared: bool
+    mergeable: Annotated[bool, Field(alias="cleared")]
     """Low risk, approved, and verified where the agent could not interfere."""
     revision: Revision | None
     issue: int | None = None
 
+    def record(self, state: FindingState) -> FindingRecord:
+        known = FindingRecord(self.finding, self.loop, state, self.title, self.risk, draft=self.draft)
+        return replace(known, proof=self.proof, fingerprint=self.fingerprint)
 
-class Progress(Value):
-    """Saved after each step that cost something, so that a later wake goes on from there."""
 
-    task: Task
-    issue: Lead | None = None
-    ticket: str | None = None
-    """The id that it got when it first paused."""
+class OpenRun(Value):
+    """What every run has until it ends. `paused_id` is the id that it got if it ever paused, and its change's too."""
+
+    job: Annotated[Job, Field(alias="task")]
+    lead: Annotated[Lead | None, Field(alias="issue")] = None
+    paused_id: Annotated[str | None, Field(alias="ticket")] = None
     analysis: Analysis = Analysis()
-    publication: Publication | None = None
     imported: bool = False
 
     @property
     def finding(self) -> str | None:
-        candidate = self.analysis.candidate
-        if self.task.follow_up:
-            return self.task.follow_up.finding
-        if self.ticket:
-            return self.ticket
-        return self.publication.finding if self.publication else candidate.finding_id if candidate else None
+        """The id of the change that the run is about, once there is one."""
+        if self.job.follow_up:
+            return self.job.follow_up.finding
+        return self.paused_id or self._change_id
+
+    @property
+    def _change_id(self) -> str | None:
+        return self.analysis.candidate.finding_id if self.analysis.candidate else None
+
+    def into(self, kind: "type[State]", **changes: Any) -> "State":
+        """The same run in another state."""
+        return kind(**{name: getattr(self, name) for name in OpenRun.model_fields} | changes)
+
+
+State = TypeVar("State", bound=OpenRun)
+
+
+class Analyzing(OpenRun):
+    """New, or saved between two phases. It must be admitted before it goes on."""
+
+
+class Paused(OpenRun):
+    """Saved, and waiting for a person for the reason in `analysis.waiting`."""
+
+
+class Admitted(OpenRun):
+    admission: Admission
+
+
+class Proposed(OpenRun):
+    """The phases have ended with a change, which nothing has checked yet."""
+
+    admission: Admission
+    candidate: Candidate
+
+
+class Verified(OpenRun):
+    """Saved. Every wake tries to finish its publication."""
+
+    publication: Publication
+
+    @property
+    def _change_id(self) -> str:
+        return self.publication.finding
+
+
+class Stopped(Value):
+    """Ended with nothing published. `finding` is what the ledger is to remember."""
+
+    result: RunResult
+    finding: FindingRecord | None = None
+
+
+class Published(Value):
+    result: RunResult
+    finding: FindingRecord
+
+
+def _saved_kind(saved: Any) -> str:
+    if isinstance(saved, OpenRun):
+        return type(saved).__name__
+    if not isinstance(saved, dict) or not isinstance(analysis := saved.get("analysis", {}), dict):
+        return "Analyzing"
+    return "Verified" if saved.get("publication") else "Paused" if analysis.get("waiting") else "Analyzing"
+
+
+SavedState = Annotated[
+    Annotated[Analyzing, Tag("Analyzing")] | Annotated[Paused, Tag("Paused")] | Annotated[Verified, Tag("Verified")],
+    Discriminator(_saved_kind),
+]
+OpenState = Analyzing | Paused | Admitted | Proposed | Verified
+RunState = OpenState | Published | Stopped
+
+
+def no_change(job: Job, reason: str, detail: str, finding: str | None = None) -> Stopped:
+    return Stopped(result=RunResult(job.loop, "no_change", reason, detail, finding))
+
+
+class Attempt(BaseModel, defer_build=True):
+    """One try at a job. `run` is its id in the ledger, and the flags say what it has cost so far."""
+
+    run: int
+    slot: Slot | None
+    request: Job | None = None
+    """The queued job that asked for it, if neither a schedule nor a person did."""
+    asked_forge: bool = False
+    called_engine: bool = False
+    spent_tokens: bool = False
+    booked_follow_up: bool = False

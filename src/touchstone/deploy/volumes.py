@@ -12,7 +12,8 @@ from touchstone.core.errors import Problem
 from touchstone.core.sanitize import first_few
 from touchstone.deploy import generated
 from touchstone.fleet.names import compose_project_name, normalized, volume_name
-from touchstone.fleet.project.loader import Member, Project
+from touchstone.fleet.project.loader import Project
+from touchstone.fleet.project.member import Member
 from touchstone.system.history import first_commit
 
 # Patterns, since parsing a large fleet's file takes longer than rendering it, and fails on a merge conflict.

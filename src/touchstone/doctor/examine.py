@@ -6,12 +6,13 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from touchstone.app.repository import Repository, open_repository
+from touchstone.app.repository import open_repository
 from touchstone.core.errors import ConfigError, TouchstoneError
 from touchstone.doctor.checks import configuration, engines, forge, gates, machine, mirror, ssh, state
 from touchstone.doctor.results import Result, from_error, warned
 from touchstone.doctor.salvage import salvage
 from touchstone.doctor.subject import Subject
+from touchstone.state.repository import Repository
 from touchstone.system import folders
 
 log = logging.getLogger(__name__)

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from touchstone.app.repository import Repository, in_container
 from touchstone.config.environment import environment_layers
 from touchstone.config.files import FolderFiles
 from touchstone.config.layers import Stack
@@ -15,8 +14,10 @@ from touchstone.config.locate import find_config
 from touchstone.config.schema import Settings
 from touchstone.config.toml.document import Data, parse
 from touchstone.core import container
+from touchstone.core.container import in_container
 from touchstone.core.errors import TouchstoneError
 from touchstone.state.folder import StateFolder
+from touchstone.state.repository import Repository
 from touchstone.system.git import work_tree_root
 
 _SELF_CONTAINED = ("forge", "engine", "sandbox")

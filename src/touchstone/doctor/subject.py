@@ -5,13 +5,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from touchstone.app.repository import CONFIGURATION_REF, Repository, in_container
+from touchstone.app.repository import connect_forge
+from touchstone.app.services import open_sandbox
 from touchstone.config.schema import EngineSettings, Settings
+from touchstone.core.container import in_container
 from touchstone.core.errors import Postponed, TouchstoneError
-from touchstone.pipeline.workspace import open_sandbox
 from touchstone.ports.sandbox import Command, Role
-from touchstone.sandbox.sessions import Sandbox
+from touchstone.sandbox.sessions import ConfinedSandbox
 from touchstone.state.folder import StateFolder
+from touchstone.state.repository import CONFIGURATION_REF, Repository
 from touchstone.system import folders
 from touchstone.system.git import Remote
 from touchstone.system.mirror import Mirror
@@ -55,7 +57,7 @@ class Subject:
     @cached_property
     def default_branch(self) -> str:
         named = self.repository.forge_settings.default_branch
-        return named or self.mirror.default_branch(self.repository.forge().remote())
+        return named or self.mirror.default_branch(connect_forge(self.repository).remote())
 
     @cached_property
     def base(self) -> Base | None:
@@ -65,12 +67,12 @@ class Subject:
             return Base(fetched, commit)
         if self.may_reach_forge:
             with suppress(TouchstoneError):  # The forge's check reports it.
-                if found := self._fetch(self.repository.forge().remote(), f"refs/heads/{self.default_branch}"):
+                if found := self._fetch(connect_forge(self.repository).remote(), f"refs/heads/{self.default_branch}"):
                     return found
         return self._fetch(Remote(str(self.repository.checkout)), "HEAD") if self.repository.checkout else None
 
     @cached_property
-    def sandbox(self) -> Sandbox:
+    def sandbox(self) -> ConfinedSandbox:
         """The one that a run would get. Raises if it fails the probe."""
         state = StateFolder(self.scratch)
         state.work.mkdir(mode=0o711, exist_ok=True)

@@ -6,14 +6,8 @@ from collections.abc import Callable
 from touchstone.config.schema import EngineSettings
 from touchstone.ports.engine import Engine
 
-ADAPTERS = {
-    "claude": "touchstone.engines.claude.engine:ClaudeEngine",
-    "codex": "touchstone.engines.codex.engine:CodexEngine",
-    "command": "touchstone.engines.command.engine:CommandEngine",
-}
-
 
 def make_engine(settings: EngineSettings) -> Engine:
     """Fails at once when the engine's key or program is missing, before any money is spent."""
-    adapter: Callable[[EngineSettings], Engine] = pkgutil.resolve_name(ADAPTERS[settings.name])
+    adapter: Callable[[EngineSettings], Engine] = pkgutil.resolve_name(settings.spec.factory)
     return adapter(settings)

@@ -5,6 +5,7 @@ import re
 import unicodedata
 
 FLEET_LABEL, MEMBER_LABEL = "touchstone.fleet", "touchstone.member"
+SECRETS_FOLDER = "secrets"
 # With "touchstone-" in front, a name still fits a DNS label.
 _LONGEST = 52
 _DIGEST_LENGTH = 12
@@ -40,3 +41,7 @@ def _marked(text: str) -> str:
     digest = hashlib.sha256(text.encode()).hexdigest()[:_DIGEST_LENGTH]
     words = "-".join(re.findall("[a-z0-9]+", text.lower()))
     return f"{words[: _LONGEST - _DIGEST_LENGTH - 2].rstrip('-') or 'x'}--{digest}"
+
+
+def secret_file(service: str) -> str:
+    return f"{SECRETS_FOLDER}/{service}.env"

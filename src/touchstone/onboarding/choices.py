@@ -5,8 +5,10 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 
 from touchstone.config.toml.document import Data
-from touchstone.config.values import ScheduleText, Text, TimeZoneName
-from touchstone.forges.common.origin import choose_forge, find_origin
+from touchstone.config.values import ScheduleText, TimeZoneName
+from touchstone.core.tables import Text
+from touchstone.forges.common.origin import find_origin
+from touchstone.onboarding.forge import choose_forge
 from touchstone.onboarding.questions import Questions, given, one_of, reader_of
 from touchstone.system.git import Git
 

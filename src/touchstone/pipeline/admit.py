@@ -1,19 +1,40 @@
-"""Admit: decides from the forge whether a loop should run now, and on which commit."""
+"""The admit stage: decides whether a job should run now, and on which commit. It only reads the forge."""
 
 import logging
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from touchstone.config.loop import Loop
-from touchstone.config.schema import ForgeSettings
+from touchstone.config.phases.loader import DEFAULT_PIPELINE, load_pipeline
+from touchstone.core.container import in_container
 from touchstone.core.errors import Blocked, Postponed, TouchstoneError
-from touchstone.core.outcomes import OPEN_STATES
-from touchstone.core.run_state import Admission, CompetingPullRequest, EarlierFinding, FollowUp, Revision, Task
-from touchstone.pipeline.branch_prefix import check_branch_prefix
+from touchstone.core.job import FollowUp
+from touchstone.core.outcomes import OPEN_STATES, FindingRecord
+from touchstone.core.run_state import (
+    Admission,
+    Admitted,
+    Analyzing,
+    CompetingPullRequest,
+    EarlierFinding,
+    Harness,
+    Revision,
+    Stopped,
+    no_change,
+)
+from touchstone.pipeline.control import RunControl
+from touchstone.pipeline.coverage import covered
 from touchstone.pipeline.history.learning import learn
 from touchstone.pipeline.history.lineage import Lineage
-from touchstone.ports.forge import Adapter, Forge, PullRequest
+from touchstone.pipeline.recorder import RunRecorder
+from touchstone.pipeline.stages import Stage
+from touchstone.ports.coordination import Budget
+from touchstone.ports.executor import Executor
+from touchstone.ports.forge import BRANCH_PREFIX, ForgeReader, PullRequest, ReadOnlyForge
 from touchstone.ports.marker import marker_of
-from touchstone.state.ledger import FindingRecord, Ledger
+from touchstone.ports.source import Source
+from touchstone.state import holds
+from touchstone.state.ledger import Ledger
+from touchstone.state.saved_runs import without_lost
 from touchstone.system.git import Remote
 from touchstone.system.mirror import Mirror
 
@@ -21,41 +42,127 @@ log = logging.getLogger(__name__)
 _MOST_COMPETING = 200
 
 
+def check_ready(
+    state: Analyzing,
+    forge: Callable[[], ReadOnlyForge],
+    executor: Callable[[], Executor],
+    budget: Budget,
+    control: RunControl,
+    stages: Collection[Stage],
+) -> Analyzing | Stopped:
+    """Find what would stop the run, such as a missing key or a spent budget, and then claim the repository."""
+    job, loop = state.job, control.loop
+    if _is_still_covered(state, forge, control):
+        return covered(job)
+    if control.works_on_leads(state) and "publish" not in stages:
+        fix = f"use another backend, or remove loop.{loop.name}.issue_label"
+        raise Blocked("policy-unsupported", f"a loop cannot work from issues on GitHub Actions; {fix}")
+    check_supported(loop)
+    if not job.saved_run:
+        holds.check_engine_is_cool(loop.engine, control.store.schedule)
+        budget.engine_settings()
+    if "analyze" in stages:
+        control.check_executor(job, executor())
+    control.attempt.asked_forge = True
+    if "publish" in stages and job.mode == "publish":
+        control.take_claim(control.attempt.slot, publishing=False)
+    return state
+
+
 def admit(
-    loop: Loop, task: Task, settings: ForgeSettings, forge: Adapter, mirror: Mirror, ledger: Ledger, *, approved: bool
-) -> Admission:
-    """A run that a person has `approved` has had its place in the queue."""
-    remote = forge.remote()
+    state: Analyzing,
+    forge: Callable[[], ReadOnlyForge],
+    source: Callable[[], Source],
+    harness: Callable[[str], Harness | None],
+    control: RunControl,
+    recorder: RunRecorder,
+) -> Admitted | Stopped:
+    loop, store, checkout = control.loop, control.store, control.store.repository.checkout
+    if state.job.dry_run and checkout and not (control.works_on_leads(state) or _has_token(forge)):
+        admission = _from_checkout(checkout, control)
+    else:
+        admission = _from_forge(state, forge(), control)
+    if control.works_on_leads(state):
+        if (taken := source().take(state, admission.base)) is None:
+            return no_change(state.job, "no-issue", f'no issue labelled "{loop.settings.issue_label}" awaits work')
+        state = recorder.state = taken.into(Analyzing, job=taken.job.in_loop(shadow=loop.settings.shadow))
+    job = state.job
+    parts = {
+        "harness": harness(admission.base),
+        "focus": None if job.follow_up or job.lead else control.coverage.choose(control.mirror, admission.base),
+        # A follow-up repairs a change that has already been through its pipeline.
+        "graph": load_pipeline(loop.config.files, DEFAULT_PIPELINE if job.follow_up else loop.settings.pipeline),
+        "lead": state.lead,
+        "earlier": without_lost(admission.earlier, store),
+        "gates_first": _gates_keep_failing(control),
+    }
+    return state.into(Admitted, admission=admission.model_copy(update=parts))
+
+
+def _is_still_covered(state: Analyzing, forge: Callable[[], ReadOnlyForge], control: RunControl) -> bool:
+    """One question to the forge, so that a repository with nothing left to audit costs next to nothing."""
+    commit = control.coverage.covered_commit() if control.may_skip_audit(state) else None
+    if commit is None:
+        return False
+    remote, branch = forge().remote(), control.store.repository.forge_settings.default_branch
+    control.attempt.asked_forge = True
+    return control.mirror.remote_commit(remote, f"refs/heads/{branch}" if branch else "HEAD") == commit
+
+
+def _gates_keep_failing(control: RunControl) -> bool:
+    """An agent may be out to mend a failing gate, so it gets two tries, and more from a person who runs it by hand."""
+    setback = control.store.setback_of(control.loop.name) if control.attempt.slot else None
+    return bool(setback and setback.cause == "base-gate-failing" and setback.times > 1)
+
+
+def _has_token(forge: Callable[[], ReadOnlyForge]) -> bool:
+    try:
+        forge()
+    except TouchstoneError as error:
+        if error.code != "forge-token-missing":
+            raise
+        return False
+    return True
+
+
+def _from_forge(state: Analyzing, forge: ReadOnlyForge, control: RunControl) -> Admission:
+    job, loop, mirror, ledger = state.job, control.loop, control.mirror, control.store.ledger
+    settings, remote = control.store.repository.forge_settings, forge.remote()
     branch = settings.default_branch or mirror.default_branch(remote)
     open_pulls = learn(forge, mirror, ledger)
-    if task.candidate or not (task.dry_run or task.follow_up or loop.settings.shadow):
-        if task.candidate or not approved:
-            queue = ledger.findings(*OPEN_STATES, *(() if task.candidate else ("paused",)))
+    if job.mode == "publish" and not job.follow_up:
+        # A run that a person has approved already has its place in the queue.
+        if job.saved_run or state.paused_id is None:
+            queue = ledger.findings(*OPEN_STATES, *(() if job.saved_run else ("paused",)))
             _check_queue(loop, [finding for finding in queue if finding.loop == loop.name])
         check_branch_prefix(mirror, remote)
         for workflow in settings.required_workflows:
             check_workflow(workflow, branch, forge)
     base = mirror.fetch_branch(remote, branch)
-    if task.follow_up:
-        revision = _revision(task.follow_up, base, forge, mirror, ledger)
+    if follow_up := job.follow_up:
+        revision = _revision(follow_up, base, forge, mirror, ledger)
         markers = (marker_of(pull) for pull in open_pulls if pull.number == revision.number)
         revision = revision.model_copy(update={"issue": next((each.issue for each in markers if each), None)})
-        others = tuple(each for each in _earlier(loop, ledger) if each.id != task.follow_up.finding)
+        others = tuple(each for each in _earlier(loop, ledger) if each.id != follow_up.finding)
         return Admission(base_branch=branch, base=base, earlier=others, revision=revision)
     competing = _competing([pull for pull in open_pulls if not pull.ours][:_MOST_COMPETING], forge, mirror)
     return Admission(base_branch=branch, base=base, earlier=_earlier(loop, ledger), competing=competing)
 
 
-def admit_checkout(loop: Loop, checkout: Path, mirror: Mirror, ledger: Ledger) -> Admission:
-    """A rehearsal needs no forge."""
+def _from_checkout(checkout: Path, control: RunControl) -> Admission:
     log.info("there is no forge token, so the rehearsal is on the checkout's last commit")
-    base = mirror.fetch(Remote(str(checkout)), "HEAD", into="refs/touchstone/rehearsal")
+    base = control.mirror.fetch(Remote(str(checkout)), "HEAD", into="refs/touchstone/rehearsal")
     if base is None:
         raise TouchstoneError("branch-missing", f"{checkout} has no commit; make one first")
-    return Admission(base_branch="HEAD", base=base, earlier=_earlier(loop, ledger))
+    return Admission(base_branch="HEAD", base=base, earlier=_earlier(control.loop, control.store.ledger))
 
 
-def check_workflow(name: str, branch: str, forge: Forge) -> None:
+def check_supported(loop: Loop) -> None:
+    if loop.config.settings.execution.remote and in_container():
+        raise Blocked("policy-unsupported", 'a container does not run over SSH; set execution.target = "local"')
+
+
+def check_workflow(name: str, branch: str, forge: ForgeReader) -> None:
     state = forge.check_state(name, branch)
     if state == "pending":
         raise Postponed("checks-pending", f'"{name}" is still running on {branch}')
@@ -75,7 +182,7 @@ def _check_queue(loop: Loop, waiting: list[FindingRecord]) -> None:
         raise Blocked("open-pull-request", f"waiting for a person to merge or close {links}")
 
 
-def _revision(follow_up: FollowUp, base: str, forge: Forge, mirror: Mirror, ledger: Ledger) -> Revision:
+def _revision(follow_up: FollowUp, base: str, forge: ForgeReader, mirror: Mirror, ledger: Ledger) -> Revision:
     finding = ledger.finding(follow_up.finding)
     if not (finding and finding.state in OPEN_STATES and finding.number and finding.branch and finding.head):
         raise Blocked("pull-request-gone", "the pull request is no longer open")
@@ -99,7 +206,7 @@ def _revision(follow_up: FollowUp, base: str, forge: Forge, mirror: Mirror, ledg
     )
 
 
-def _competing(pulls: list[PullRequest], forge: Adapter, mirror: Mirror) -> tuple[CompetingPullRequest, ...]:
+def _competing(pulls: list[PullRequest], forge: ForgeReader, mirror: Mirror) -> tuple[CompetingPullRequest, ...]:
     if lacking := mirror.lacks([pull.head for pull in pulls]):
         mirror.fetch_objects(forge.remote(), [forge.head_ref(pull) for pull in pulls if pull.head in lacking])
         lacking = mirror.lacks(list(lacking))
@@ -114,3 +221,11 @@ def _earlier(loop: Loop, ledger: Ledger) -> tuple[EarlierFinding, ...]:
         EarlierFinding(id=f.id, title=f.title, state=f.state, fingerprint=f.fingerprint, rejection=f.rejection)
         for f in sorted(remembered, key=lambda finding: finding.memory != "pinned")
     )
+
+
+def check_branch_prefix(mirror: Mirror, remote: Remote) -> None:
+    """Git cannot hold both a branch `a` and a branch `a/b`."""
+    name = BRANCH_PREFIX.rstrip("/")
+    if mirror.remote_commit(remote, f"refs/heads/{name}"):
+        cause = f'{remote.url} has a branch named "{name}", so git can make no branch named "{BRANCH_PREFIX}..."'
+        raise TouchstoneError("branch-in-the-way", f"{cause}; rename or delete that branch")

@@ -1,30 +1,46 @@
-"""Publish: one commit, one branch, one labelled pull request, however often it is tried."""
+"""The publish stage: one commit, one branch, one labelled pull request, however often it is tried."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 from touchstone.core.errors import Blocked
-from touchstone.core.run_state import Publication, Revision
+from touchstone.core.outcomes import FindingRecord, RunResult
+from touchstone.core.run_state import Publication, Published, Revision, Stopped, Verified
+from touchstone.pipeline.control import RunControl
 from touchstone.pipeline.history import conversation
 from touchstone.pipeline.history.lineage import is_ancestor
-from touchstone.ports.forge import BRANCH_PREFIX, Adapter, Forge, NewPullRequest, PullRequest
+from touchstone.ports.forge import BRANCH_PREFIX, Forge, NewPullRequest, PullRequest
 from touchstone.ports.marker import Marker, finding_record, marker_of
-from touchstone.state.ledger import FindingRecord
 from touchstone.system.mirror import Mirror, RefUpdate
 
 _BRANCH_NAMES = 100
 Push = Callable[[RefUpdate], bool]
 
 
-class Published(NamedTuple):
+class _Pushed(NamedTuple):
     """With `repeat`, the pull request is an earlier one for the same change, and nothing was written."""
 
     finding: FindingRecord
     repeat: bool
 
 
-def publish(plan: Publication, forge: Adapter, mirror: Mirror, push: Push) -> Published:
+def publish(state: Verified, forge: Callable[[], Forge], control: RunControl) -> Published | Stopped:
+    plan = state.publication
+    control.check()
+    claim = control.take_claim(plan.slot, publishing=True)
+    finding, repeat = _push(plan, forge(), control.mirror, claim.push)
+    if repeat:
+        result = RunResult(
+            plan.loop, "no_change", "already-proposed", f"the same change is in {finding.url}", finding.id
+        )
+        return Stopped(result=result, finding=finding)
+    reason = "pull-request-revised" if plan.revision else "draft-opened" if plan.draft else "pull-request-opened"
+    result = RunResult(plan.loop, "completed", reason, f'"{plan.title}" is at {finding.url}', finding.id)
+    return Published(result=result, finding=finding)
+
+
+def _push(plan: Publication, forge: Forge, mirror: Mirror, push: Push) -> _Pushed:
     """`push` fails unless the caller still has the right to publish."""
     if mirror.resolve(plan.base) is None:
         mirror.fetch_branch(forge.remote(), plan.base_branch)
@@ -60,16 +76,14 @@ def publish(plan: Publication, forge: Adapter, mirror: Mirror, push: Push) -> Pu
     raise Blocked("publication", message)
 
 
-def _revise(
-    plan: Publication, revision: Revision, marker: Marker, forge: Adapter, mirror: Mirror, push: Push
-) -> Published:
+def _revise(plan: Publication, revision: Revision, marker: Marker, forge: Forge, mirror: Mirror, push: Push) -> _Pushed:
     """Replaces our own commit, and never any other."""
     pull = forge.pull_request(revision.number)
     if pull.state != "open":
         raise Blocked("pull-request-gone", "the pull request is no longer open")
     if pull.draft:
         # Only a person makes a draft ready.
-        plan = plan.model_copy(update={"draft": True, "cleared": False})
+        plan = plan.model_copy(update={"draft": True, "mergeable": False})
     ref = f"refs/heads/{revision.branch}"
     tip = mirror.remote_commit(forge.remote(), ref)
     if tip == revision.head:
@@ -97,7 +111,7 @@ def _body(plan: Publication, marker: Marker) -> str:
     return f"{plan.body}\n{marker}\n"
 
 
-def _stands(pull: PullRequest, commit: str, forge: Adapter) -> bool:
+def _stands(pull: PullRequest, commit: str, forge: Forge) -> bool:
     """Whether a finished one forbids this change was settled before the review."""
     marker = marker_of(pull)
     if pull.state == "open" or marker is None or marker.commit != commit:
@@ -112,10 +126,10 @@ def _branch_names(finding: str) -> Iterator[str]:
     yield from (f"{first}-{number}" for number in range(2, _BRANCH_NAMES + 1))
 
 
-def _finish(pull: PullRequest, plan: Publication, marker: Marker, forge: Forge) -> Published:
+def _finish(pull: PullRequest, plan: Publication, marker: Marker, forge: Forge) -> _Pushed:
     found = marker_of(pull) or marker.model_copy(update={"commit": pull.head})
     repeat = found.commit != marker.commit
     if not repeat and not set(plan.labels) <= set(pull.labels):
         forge.add_labels(pull.number, plan.labels)
-    cleared = marker.commit if plan.cleared and not repeat else None
-    return Published(replace(finding_record(pull, found), cleared=cleared), repeat)
+    mergeable = marker.commit if plan.mergeable and not repeat else None
+    return _Pushed(replace(finding_record(pull, found), mergeable_commit=mergeable), repeat)

@@ -1,92 +1,163 @@
-"""Record: settles a run's slot and unfinished work, and writes its end to the ledger, all at once."""
+"""The record stage: settles a run's slot and saved state, and writes its end to the ledger, in one transaction."""
 
-from dataclasses import dataclass, replace
+import logging
+import sqlite3
+import traceback
+from dataclasses import replace
 from datetime import timedelta
 from typing import NamedTuple
 
-from touchstone.config.schema import EngineSettings
+from touchstone.core import sanitize
 from touchstone.core.errors import Blocked, TouchstoneError, Transient
-from touchstone.core.outcomes import RunResult
+from touchstone.core.job import Audit
+from touchstone.core.outcomes import FindingRecord, Outcome, RunResult
 from touchstone.core.reporting import reasons
-from touchstone.core.run_state import Admission, Progress, Task
+from touchstone.core.run_state import Analyzing, Attempt, Paused, Published, SavedState, Stopped, Verified
 from touchstone.core.slots import Slot
-from touchstone.pipeline import holds
-from touchstone.pipeline.coverage import take_back_last_audit
-from touchstone.state.ledger import FindingRecord
-from touchstone.state.store import Store
+from touchstone.pipeline.control import RunControl
+from touchstone.pipeline.recorder import RunRecorder
+from touchstone.ports.coordination import RanElsewhere, Taken
+from touchstone.ports.source import SourceWriter
+from touchstone.state import holds
+from touchstone.state.saved_runs import pause_again
 from touchstone.system import clock
+from touchstone.system.secrets import safe_to_show
 
+log = logging.getLogger(__name__)
+_DETAIL_CHARACTERS = 4_000
 _PUBLICATION_PATIENCE = timedelta(days=7)
 _MAY_RECUR_WITH_THE_CHANGE = ("engine-failed", "engine-timeout", "budget-exceeded", "disk-limit")
 _NO_FAULT_OF_THE_CALL = (*holds.COOLS_THE_ENGINE, "engine-unavailable", "engine-cooldown", "paused")
 
 
-@dataclass
-class Attempt:
-    """What a run has done so far. It is filled in as the run goes, so that any end can be recorded."""
-
-    run: int
-    slot: Slot | None
-    progress: Progress
-    admission: Admission | None = None
-    engine: EngineSettings | None = None
-    """The present phase's, like `brief`, which is a digest."""
-    brief: str | None = None
-    asked_forge: bool = False
-    called_engine: bool = False
-    spent_tokens: bool = False
-    finding: FindingRecord | None = None
-    request: Task | None = None
-    """What asked for this run, if neither a schedule nor a person did."""
-    booked_follow_up: bool = False
-
-    @property
-    def loop(self) -> str:
-        return self.progress.task.loop
-
-    def was_tried(self, error: TouchstoneError | None) -> bool:
-        """Whether it used up a try. Starting an engine does, unless the endpoint turned it away at no cost."""
-        return self.spent_tokens or (self.called_engine and not (error and error.code in _NO_FAULT_OF_THE_CALL))
-
-    def holds_an_audits_work(self) -> bool:
-        progress = self.progress
-        is_audit = not (progress.task.follow_up or progress.task.issue or progress.task.candidate or progress.imported)
-        return is_audit and bool(progress.analysis.finished_phases or progress.publication)
-
-    def keeps_its_approval(self, error: TouchstoneError) -> bool:
-        """Whether a run that a person let go on should wait for them again, as its work was not at fault."""
-        progress = self.progress
-        if not progress.ticket or progress.publication or progress.task.candidate or progress.analysis.waiting:
-            return False
-        base_is_failing = error.cause == "base-checks-failing"
-        return base_is_failing or (self.was_tried(error) and (error.code == "budget-exceeded" or not _is_final(error)))
-
-
 class Settlement(NamedTuple):
     slot: Slot | None
-    keep_progress: bool
+    keep_state: bool
 
 
-def settle(attempt: Attempt, error: TouchstoneError | None) -> Settlement:
+def as_run_error(error: Exception) -> TouchstoneError:
+    """What a run that raised `error` ends with. A database that fails cannot record anything, so that is raised."""
+    if isinstance(error, TouchstoneError):
+        return error
+    if isinstance(error, sqlite3.DatabaseError):
+        raise error
+    if isinstance(error, OSError):
+        return Transient("system-error", str(error))
+    return TouchstoneError(
+        "runner-exception", f"this is a bug in Touchstone; please report it\n{traceback.format_exc()}"
+    )
+
+
+def record(
+    end: Published | Stopped | Paused | TouchstoneError,
+    control: RunControl,
+    recorder: RunRecorder,
+    source: SourceWriter,
+) -> RunResult:
+    attempt, name, was_paused = control.attempt, control.loop.name, isinstance(end, Paused)
+    end = _awaiting_approval(end) if isinstance(end, Paused) else end
+    error = end if isinstance(end, TouchstoneError) else None
+    if error and _keeps_its_approval(recorder.state, attempt, error):
+        recorder.state = pause_again(control.store, recorder.state, error)
+        log.info("%s: %s", name, _awaiting_approval(recorder.state))
+    state = recorder.state
+    settlement = settle(state, attempt, error)
+    if isinstance(end, TouchstoneError):
+        result = _result_of(end, state, attempt)
+        kept, finding = recorder.keep_unpublished() if state.job.dry_run or not settlement.keep_state else (None, None)
+    else:
+        result, kept, finding = end.result, None, end.finding
+    if state.lead and not settlement.keep_state and _gives_up_on_its_lead(state, attempt, result, error):
+        source.give_up(state.lead, result)
+    detail = sanitize.shorten(safe_to_show(result.detail), _DETAIL_CHARACTERS)
+    unpushed = "" if isinstance(state, Verified) else "Nothing was pushed. "
+    result = replace(result, detail=detail + (f"\n{unpushed}The patch is kept at {kept}" if kept else ""))
+    # The forge hears first: if we die in between, it tells our next wake that the slot is finished.
+    if control.claim:
+        control.claim.release(finished=was_paused or not settlement.keep_state)
+    with control.store.transaction():
+        _write_settlement(control, state, finding, error, settlement)
+        control.store.ledger.finish_run(attempt.run, result, error.cause if error else None)
+    if settlement.slot and settlement.slot.retry_at:
+        log.info("%s: to be tried again at %s", name, f"{settlement.slot.retry_at:%Y-%m-%d %H:%M} UTC")
+    elif settlement.keep_state and isinstance(state, Verified):
+        log.info("%s: the next wake will finish this publication", name)
+    return result
+
+
+def settle(state: SavedState, attempt: Attempt, error: TouchstoneError | None) -> Settlement:
     """The slot's try was booked at the start. It is given back if unused, so an outage never costs a weekly slot."""
-    slot, plan, now = attempt.slot, attempt.progress.publication, clock.now()
-    if attempt.progress.analysis.waiting:
-        return Settlement(slot and slot.finished(), keep_progress=True)
+    slot, now = attempt.slot, clock.now()
+    if isinstance(state, Paused):
+        return Settlement(slot and slot.finished(), keep_state=True)
     if error is None or _is_final(error):
-        return Settlement(slot and slot.finished(), keep_progress=False)
-    if plan:
-        return Settlement(slot and slot.finished(), keep_progress=abs(now - plan.planned_at) < _PUBLICATION_PATIENCE)
-    tried = attempt.was_tried(error)
+        return Settlement(slot and slot.finished(), keep_state=False)
+    if isinstance(state, Verified):
+        recent = abs(now - state.publication.planned_at) < _PUBLICATION_PATIENCE
+        return Settlement(slot and slot.finished(), keep_state=recent)
+    tried = _used_a_try(attempt, error)
     if slot is None:
-        approved = attempt.progress.ticket is not None and not tried
-        return Settlement(None, keep_progress=isinstance(error, Transient) or approved)
+        approved = state.paused_id is not None and not tried
+        return Settlement(None, keep_state=isinstance(error, Transient) or approved)
     slot = slot if tried and error.code != "paused" else slot.released()
     if not attempt.asked_forge or error.code in ("interrupted", "paused", "lease-held", "budget-spent"):
-        return Settlement(slot, keep_progress=True)
+        return Settlement(slot, keep_state=True)
     # An engine's wait is its cooldown, which a new key lifts.
     wait = error.retry_after if isinstance(error, Transient) and error.code not in holds.COOLS_THE_ENGINE else 0
     slot = slot.failed(now, wait)
-    return Settlement(slot, keep_progress=not slot.done)
+    return Settlement(slot, keep_state=not slot.done)
+
+
+def _write_settlement(
+    control: RunControl,
+    state: SavedState,
+    finding: FindingRecord | None,
+    error: TouchstoneError | None,
+    settlement: Settlement,
+) -> None:
+    store, attempt, job, name = control.store, control.attempt, state.job, state.finding or ""
+    if settlement.slot:
+        store.schedule.save_slot(job.loop, settlement.slot)
+    tried = _used_a_try(attempt, error)
+    if attempt.request and (tried or job.follow_up or isinstance(state, Paused) or not settlement.keep_state):
+        store.jobs.drop_request(attempt.request)
+    elif attempt.request:
+        store.jobs.request(attempt.request)
+    if finding:
+        store.ledger.save_finding(finding)
+    elif attempt.booked_follow_up and not tried and (revised := store.ledger.finding(name)):
+        store.ledger.save_finding(replace(revised, follow_ups=revised.follow_ups - 1))
+    if not job.dry_run and not settlement.keep_state:
+        store.jobs.drop_saved(job)
+        store.ledger.abandon_proposal(name)
+        is_audit = isinstance(job.work, Audit) and not state.imported
+        if error and reasons.is_trouble(error.cause) and is_audit and _has_results(state):
+            if error.cause not in _MAY_RECUR_WITH_THE_CHANGE:
+                store.ledger.allow_again(name)
+            store.coverage.take_back_last_audit(job.loop)
+    if isinstance(error, Transient) and error.code in holds.COOLS_THE_ENGINE:
+        holds.cool_down(control.engine or control.loop.engine, error, store.schedule)
+    if isinstance(error, Transient) and error.code == "forge-rate-limited":
+        store.schedule.place_hold(holds.FORGE, holds.hold_for(error))
+
+
+def _awaiting_approval(state: Paused) -> Blocked:
+    commands = (
+        f"read it with `touchstone inspect {state.paused_id}`, then `touchstone resume {state.paused_id} approve`"
+    )
+    return Blocked("awaiting-approval", f"{state.analysis.waiting}; {commands}")
+
+
+def _result_of(error: TouchstoneError, state: SavedState, attempt: Attempt) -> RunResult:
+    outcome: Outcome = "blocked" if isinstance(error, Blocked) else "failed"
+    if isinstance(error, RanElsewhere) or (isinstance(error, Taken) and attempt.slot):
+        outcome = "no_change"
+    return RunResult(state.job.loop, outcome, error.code, str(error), state.finding)
+
+
+def _used_a_try(attempt: Attempt, error: TouchstoneError | None) -> bool:
+    """Starting an engine does, unless the endpoint turned it away at no cost."""
+    return attempt.spent_tokens or (attempt.called_engine and not (error and error.code in _NO_FAULT_OF_THE_CALL))
 
 
 def _is_final(error: TouchstoneError) -> bool:
@@ -94,32 +165,23 @@ def _is_final(error: TouchstoneError) -> bool:
     return error.code == "budget-exceeded" or (refused and not reasons.is_set_up_fault(error.code))
 
 
-def record(
-    store: Store, attempt: Attempt, result: RunResult, error: TouchstoneError | None, settlement: Settlement
-) -> None:
-    schedule, ledger, settings = store.schedule, store.ledger, store.repository.settings
-    with store.database.transaction():
-        if settlement.slot:
-            schedule.save_slot(attempt.loop, settlement.slot)
-        task, finding = attempt.progress.task, attempt.progress.finding
-        tried, waits = attempt.was_tried(error), attempt.progress.analysis.waiting
-        if attempt.request and (tried or task.follow_up or waits or not settlement.keep_progress):
-            store.jobs.drop_request(attempt.request)
-        elif attempt.request:
-            store.jobs.request(attempt.request)
-        if attempt.finding:
-            ledger.save_finding(attempt.finding)
-        elif attempt.booked_follow_up and not tried and (revised := ledger.finding(finding or "")):
-            ledger.save_finding(replace(revised, follow_ups=revised.follow_ups - 1))
-        if not task.dry_run and not settlement.keep_progress:
-            store.jobs.drop_progress(task)
-            ledger.abandon_proposal(finding or "")
-            if error and reasons.is_trouble(error.cause) and attempt.holds_an_audits_work():
-                if error.cause not in _MAY_RECUR_WITH_THE_CHANGE:
-                    ledger.allow_again(finding or "")
-                take_back_last_audit(store.database, attempt.loop)
-        if isinstance(error, Transient) and error.code in holds.COOLS_THE_ENGINE:
-            holds.cool_down(attempt.engine or settings.engine_of(attempt.loop), error, schedule)
-        if isinstance(error, Transient) and error.code == "forge-rate-limited":
-            schedule.place_hold(holds.FORGE, holds.hold_for(error))
-        ledger.finish_run(attempt.run, result, error.cause if error else None)
+def _has_results(state: SavedState) -> bool:
+    return isinstance(state, Verified) or bool(state.analysis.finished_phases)
+
+
+def _keeps_its_approval(state: SavedState, attempt: Attempt, error: TouchstoneError) -> bool:
+    """Whether a run that a person let go on should wait for them again, as its work was not at fault."""
+    if not (isinstance(state, Analyzing) and state.paused_id) or state.job.saved_run:
+        return False
+    could_pass = error.code == "budget-exceeded" or not _is_final(error)
+    return error.cause == "base-checks-failing" or (_used_a_try(attempt, error) and could_pass)
+
+
+def _gives_up_on_its_lead(
+    state: SavedState, attempt: Attempt, result: RunResult, error: TouchstoneError | None
+) -> bool:
+    """A lead keeps its turn if it was never worked on, met a fault of the set-up, or still has a saved change."""
+    if not (attempt.called_engine or _has_results(state)) or state.job.dry_run or state.job.saved_run:
+        return False
+    not_its_fault = isinstance(error, RanElsewhere | Taken) or reasons.is_set_up_fault(result.reason)
+    return result.outcome != "completed" and result.reason != "issue-withdrawn" and not not_its_fault

@@ -1,4 +1,4 @@
-"""The order of the stages and what each may use. The runner asks here before it hands anything over."""
+"""The stages in order, and what each may use. GitHub Actions gives each job only the secrets of its stage."""
 
 from collections.abc import Mapping
 from enum import Enum
@@ -22,8 +22,3 @@ STAGES: Mapping[Stage, frozenset[Power]] = {
     "publish": frozenset({Power.READ_FORGE, Power.WRITE_FORGE}),
     "record": frozenset(),
 }
-
-
-def require(stage: Stage, power: Power) -> None:
-    if power not in STAGES[stage]:
-        raise AssertionError(f"the {stage} stage may not have {power.value}")

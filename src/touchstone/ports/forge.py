@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
 from touchstone.core.errors import TouchstoneError
 from touchstone.system.git import Remote
@@ -82,7 +82,31 @@ class MergeRules(NamedTuple):
     has_queue: bool = False
 
 
-class Forge(Protocol):
+class Labelling(NamedTuple):
+    """The last time that a label was applied. `text_stands` only if title and body are known to be as they were."""
+
+    id: str
+    by: str
+    at: datetime
+    by_a_writer: bool
+    text_stands: bool
+
+
+class Issue(NamedTuple):
+    """`labelling` is None unless it carries the label that was asked about, and the forge can tell who applied it."""
+
+    number: int
+    url: str
+    title: str
+    body: str
+    is_open: bool
+    assigned: bool
+    labelling: Labelling | None
+
+
+class ForgeReader(Protocol):
+    """Changes nothing on the forge."""
+
     def remote(self) -> Remote:
         """The repository's git address, with a credential that is valid now."""
 
@@ -96,6 +120,34 @@ class Forge(Protocol):
         """Those in any state whose head is, or was, this branch of this repository; newest first."""
 
     def pull_request(self, number: int) -> PullRequest: ...
+
+    def closed_with_news(self, cursor: str | None) -> tuple[list[PullRequest], str]:
+        """The closed ones that may have had a comment since the call that gave `cursor`, and the next cursor."""
+
+    def opened_at(self, number: int) -> datetime: ...
+
+    def head_ref(self, pull: PullRequest) -> str:
+        """The ref of this repository from which git can fetch its head, even if that is in a fork."""
+
+    def has_branch(self, branch: str) -> bool: ...
+
+    def comments(self, number: int) -> list[Comment]:
+        """Oldest first. A review's body includes its comments on lines. Dismissed reviews are left out."""
+
+    def check_state(self, name: str, branch: str) -> CheckState:
+        """How the latest run of a workflow or status check on a branch ended."""
+
+    def checks(self, commit: str) -> list[Check]:
+        """The latest result of every check on a commit."""
+
+    def required_check_state(self, name: str, commit: str) -> CheckState:
+        """Like `check_state`, for one commit."""
+
+    def merge_rules(self, branch: str) -> MergeRules: ...
+
+
+class ForgeWriter(Protocol):
+    """Changes pull requests."""
 
     def create_pull_request(self, new: NewPullRequest) -> PullRequest:
         """Safe to repeat: gives the branch's open pull request if there is one already."""
@@ -112,12 +164,18 @@ class Forge(Protocol):
     def add_labels(self, number: int, labels: Sequence[str]) -> None:
         """Safe to repeat. Creates the labels that the repository lacks."""
 
-    def check_state(self, name: str, branch: str) -> CheckState:
-        """How the latest run of a workflow or status check on a branch ended."""
+    def remove_label(self, number: int, label: str) -> None:
+        """Safe to repeat."""
+
+    def merge(self, number: int, head: str, strategy: str, message: str = "") -> None:
+        """Merge now, if the head is still `head` and no rule is bypassed. Otherwise raise `merge-refused`.
+
+        A squash gets `message`.
+        """
 
 
-class Steward(Protocol):
-    """What only `doctor` and `setup` ask. Nothing but `create_label` writes."""
+class ForgeAdmin(Protocol):
+    """What `doctor` and `setup` ask. Nothing but `create_label` writes."""
 
     def account(self) -> str:
         """Whom the forge takes us for, once it has shown us the repository."""
@@ -131,39 +189,41 @@ class Steward(Protocol):
         """Safe to repeat."""
 
 
-class Keeper(Protocol):
-    """What looking after an open pull request needs."""
+@runtime_checkable
+class IssueTracker(Protocol):
+    """Reads issues. A forge may have none."""
 
-    def opened_at(self, number: int) -> datetime: ...
+    def labelled_issues(self, label: str) -> list[int]:
+        """The open issues that carry a label, oldest first."""
 
-    def head_ref(self, pull: PullRequest) -> str:
-        """The ref of this repository from which git can fetch its head, even if that is in a fork."""
+    def issue(self, number: int, label: str) -> Issue | None:
+        """None if there is no such issue. A pull request is not one."""
 
-    def comments(self, number: int) -> list[Comment]:
-        """Oldest first. A review's body includes its comments on lines. Dismissed reviews are left out."""
-
-    def checks(self, commit: str) -> list[Check]:
-        """The latest result of every check on a commit."""
-
-    def required_check_state(self, name: str, commit: str) -> CheckState:
-        """Like `check_state`, for one commit."""
-
-    def merge_rules(self, branch: str) -> MergeRules: ...
-
-    def merge(self, number: int, head: str, strategy: str, message: str = "") -> None:
-        """Merge now, if the head is still `head` and no rule is bypassed. Otherwise raise `merge-refused`.
-
-        A squash gets `message`.
-        """
-
-    def closed_with_news(self, cursor: str | None) -> tuple[list[PullRequest], str]:
-        """The closed ones that may have had a comment since the call that gave `cursor`, and the next cursor."""
-
-    def has_branch(self, branch: str) -> bool: ...
-
-    def remove_label(self, number: int, label: str) -> None:
-        """Safe to repeat."""
+    def issue_comments(self, number: int) -> list[Comment]:
+        """Oldest first."""
 
 
-class Adapter(Forge, Steward, Keeper, Protocol):
-    """Every forge is all of them."""
+@runtime_checkable
+class IssueWriter(Protocol):
+    """Every `IssueTracker` is one."""
+
+    def comment_on_issue(self, number: int, body: str) -> None:
+        """Each call adds one."""
+
+
+class Forge(ForgeReader, ForgeWriter, ForgeAdmin, Protocol):
+    """What every forge adapter implements."""
+
+
+class ReadOnlyForge(ForgeReader):
+    """A forge without its methods that write. A stage that asks for this type cannot be handed a whole forge."""
+
+    def __init__(self, forge: ForgeReader) -> None:
+        for protocol in (ForgeReader, IssueTracker):
+            for name in vars(protocol):
+                if not name.startswith("_") and hasattr(forge, name):
+                    setattr(self, name, getattr(forge, name))
+
+
+def read_only(forge: ForgeReader) -> ReadOnlyForge:
+    return ReadOnlyForge(forge)  # type: ignore[abstract]  # Its methods are set on the instance.

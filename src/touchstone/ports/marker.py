@@ -5,9 +5,8 @@ import re
 from pydantic import ValidationError
 
 from touchstone.core.answers import Risk, Value
-from touchstone.core.outcomes import FindingState
+from touchstone.core.outcomes import FindingRecord, FindingState
 from touchstone.ports.forge import PullRequest
-from touchstone.state.ledger import FindingRecord
 
 _MARKER = re.compile(r"^<!-- touchstone (\{[^\n]*\}) -->\r?$", re.MULTILINE)
 

@@ -3,6 +3,7 @@
 import os
 import stat
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from pathlib import Path
@@ -11,6 +12,9 @@ from typing import Protocol
 from touchstone.core import limits
 from touchstone.core.errors import TouchstoneError
 from touchstone.system import process
+
+NOT_STARTED = 127
+"""The exit code of a command whose program is missing."""
 
 
 class Role(Enum):
@@ -127,3 +131,17 @@ class SandboxSession:
             message = f"{file.name} must be a regular file of at most {limits.ANSWER_BYTES:,} bytes"
             raise TouchstoneError("contract-inconclusive", message)
         return file.read_bytes()
+
+
+class Sandbox(Protocol):
+    @property
+    def work(self) -> Path:
+        """The folder for working copies and sessions."""
+
+    @property
+    def is_independent(self) -> bool:
+        """Whether nothing that an agent started can still be running, or reach a copy, when the gates run."""
+
+    def session(
+        self, repo: Path, role: Role, *, writable: bool = ..., supplies: Supplies = ...
+    ) -> AbstractContextManager[SandboxSession]: ...

@@ -11,18 +11,18 @@ from touchstone.ports.sandbox import Confinement
 from touchstone.sandbox.host import Landlock, Reach, Seatbelt
 from touchstone.sandbox.launcher import landlock
 from touchstone.sandbox.probe import weakness
-from touchstone.sandbox.sessions import Sandbox
+from touchstone.sandbox.sessions import ConfinedSandbox
 from touchstone.sandbox.users import SeparateUsers
 
 _ALLOW_NAMESPACES = "sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0"
 
 
-def probed_sandbox(work: Path, reach: Reach, max_disk_mib: int) -> Sandbox:
+def probed_sandbox(work: Path, reach: Reach, max_disk_mib: int) -> ConfinedSandbox:
     cause = "this kernel has no Landlock, or one from before Linux 6.2"
     for confinement in _candidates(reach):
-        found = weakness(Sandbox(confinement, work))
+        found = weakness(ConfinedSandbox(confinement, work))
         if found is None:
-            return Sandbox(confinement, work, max_disk_mib)
+            return ConfinedSandbox(confinement, work, max_disk_mib)
         cause = f"under {confinement.name}, {found}"
         if isinstance(confinement, Landlock):
             cause += f"; allowing user namespaces would avoid that (on Ubuntu, `{_ALLOW_NAMESPACES}`)"

@@ -6,7 +6,7 @@ import sys
 from contextlib import ExitStack
 
 from touchstone.ports.sandbox import Command, Role
-from touchstone.sandbox.sessions import Sandbox
+from touchstone.sandbox.sessions import ConfinedSandbox
 from touchstone.sandbox.users import SeparateUsers
 from touchstone.system import folders
 
@@ -55,7 +55,7 @@ except OSError as error:
 """
 
 
-def weakness(sandbox: Sandbox) -> str | None:
+def weakness(sandbox: ConfinedSandbox) -> str | None:
     """Why this sandbox cannot be trusted; None when it held."""
     with folders.scratch(sandbox.work, "probe") as folder, ExitStack() as sockets:
         secret, repo = folder / "secret", folder / "repo"

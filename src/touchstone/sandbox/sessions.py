@@ -15,14 +15,13 @@ _GIT_CONFIG = "[safe]\ndirectory = *\n[user]\nname = Touchstone\nemail = touchst
 
 
 @dataclass(frozen=True)
-class Sandbox:
+class ConfinedSandbox:
     confinement: Confinement
     work: Path
     max_disk_mib: int = limits.DISK_MIB
 
     @property
     def is_independent(self) -> bool:
-        """Whether nothing that an agent started can still be running, or reach a copy, when the gates run."""
         return self.confinement.ends_everything
 
     @contextmanager

@@ -1,89 +1,101 @@
-"""Chooses an issue and freezes it, or checks that one which was frozen is still wanted."""
+"""A forge's labelled issues as a source of leads. An issue is worked on as it stood when it was labelled."""
 
 import hashlib
 import logging
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 
 from touchstone.config.loop import Loop
-from touchstone.core.errors import Blocked
-from touchstone.core.run_state import Lead, Progress, Task
-from touchstone.ports.forge import Adapter, PullRequest
-from touchstone.ports.issues import Issue, Tracker
-from touchstone.sources import eligibility, giving_up
+from touchstone.core import sanitize
+from touchstone.core.errors import Blocked, TouchstoneError
+from touchstone.core.job import FixLead, Job, Lead
+from touchstone.core.outcomes import RunResult
+from touchstone.core.run_state import Analyzing
+from touchstone.ports.forge import Forge, ForgeReader, Issue, IssueTracker, IssueWriter, Labelling, PullRequest
+from touchstone.ports.marker import marker_of
 from touchstone.state.store import Store
+from touchstone.system.secrets import safe_to_show
 
 log = logging.getLogger(__name__)
-WITHDRAWN = "issue-withdrawn"
+_DETAIL_CHARACTERS = 2_000
 
 
-def tracker_of(forge: Adapter, loop: str) -> Tracker:
-    if not isinstance(forge, Tracker):
+def tracker_of(forge: ForgeReader, loop: str) -> IssueTracker:
+    if not isinstance(forge, IssueTracker):
         message = f"the local forge has no issues; use GitHub or Gitea, or remove loop.{loop}.issue_label"
         raise Blocked("policy-unsupported", message)
     return forge
 
 
-class Intake:
-    def __init__(self, store: Store, loop: Loop, forge: Adapter, base: str) -> None:
-        self._store, self._loop, self._forge, self._base = store, loop, forge, base
+class IssueSource:
+    def __init__(self, store: Store, loop: Loop, forge: ForgeReader) -> None:
+        self._store, self._loop, self._forge = store, loop, forge
         self._tracker, self._label = tracker_of(forge, loop.name), loop.settings.issue_label or ""
 
-    def take(self, progress: Progress) -> Progress | None:
-        """The progress to go on with, which has its issue. None when no issue awaits work."""
-        task = progress.task
-        if progress.issue:
-            self._check_still_wanted(progress.issue)
-            return progress
-        if task.issue is None:
-            return self._oldest(task)
-        issue = self._tracker.issue(task.issue, self._label)
-        refusal = self._refusal(issue, task) if issue else "there is no such issue"
+    def take(self, state: Analyzing, base: str) -> Analyzing | None:
+        job = state.job
+        if state.lead:
+            self._check_still_wanted(state.lead)
+            return state
+        if job.lead is None:
+            return self._oldest(job, base)
+        issue = self._tracker.issue(job.lead, self._label)
+        refusal = self._refusal(issue, job) if issue else "there is no such issue"
         if refusal or not issue:
-            raise Blocked("issue-refused", f"issue {task.issue} is left alone: {refusal}")
-        return progress.model_copy(update={"issue": self._freeze(issue)})
+            raise Blocked("issue-refused", f"issue {job.lead} is left alone: {refusal}")
+        return state.into(Analyzing, lead=self._freeze(issue, base))
 
-    def _oldest(self, task: Task) -> Progress | None:
+    def _oldest(self, job: Job, base: str) -> Analyzing | None:
         for number in self._tracker.labelled_issues(self._label):
             if (issue := self._tracker.issue(number, self._label)) is None:
                 continue
-            if refusal := self._refusal(issue, task):
-                log.info("%s: issue %d is left alone: %s", task.loop, number, refusal)
+            if refusal := self._refusal(issue, job):
+                log.info("%s: issue %d is left alone: %s", job.loop, number, refusal)
                 continue
-            fresh = Progress(task=task.model_copy(update={"issue": number}), issue=self._freeze(issue))
-            saved = None if task.dry_run else self._store.jobs.progress(fresh.task)
+            fresh = Analyzing(
+                job=job.model_copy(update={"work": FixLead(number=number)}), lead=self._freeze(issue, base)
+            )
+            saved = None if job.dry_run else self._store.jobs.saved(fresh.job)
             # What an interrupted run paid for is kept, unless the issue or the policy has moved on.
-            if saved and saved.issue and saved.issue.model_copy(update={"base": self._base}) == fresh.issue:
+            if (
+                isinstance(saved, Analyzing)
+                and saved.lead
+                and saved.lead.model_copy(update={"base": base}) == fresh.lead
+            ):
                 return saved
             return fresh
         return None
 
-    def _refusal(self, issue: Issue, task: Task) -> str | None:
+    def _refusal(self, issue: Issue, job: Job) -> str | None:
         labelling = issue.labelling
-        if (reason := eligibility.withdrawal(issue, self._label)) or labelling is None:
+        if (reason := withdrawal(issue, self._label)) or labelling is None:
             return reason
-        if issue.number in self._in_hand and not (task.candidate or (task.dry_run and task.issue)):
+        if issue.number in self._in_hand and not (job.saved_run or (job.dry_run and job.lead)):
             return "a run for it waits to be approved or published"
-        if reason := eligibility.pull_request_for(issue, labelling, self._forge, self._live):
+        if reason := pull_request_for(issue, labelling, self._forge, self._live):
             return reason
-        shadow = self._loop.settings.shadow and task.issue is None
-        set_aside = giving_up.is_set_aside(self._store.ledger, issue.number, labelling.id, shadow=shadow)
-        if set_aside or giving_up.has_said(self._tracker, issue.number, labelling.id):
+        shadow = self._loop.settings.shadow and job.lead is None
+        set_aside = self._store.ledger.is_set_aside(issue.number, labelling.id, shadow=shadow)
+        if set_aside or has_said(self._tracker, issue.number, labelling.id):
             return "it has been tried; remove the label and apply it again for another try"
-        return eligibility.distrust(labelling)
+        return distrust(labelling)
 
     def _check_still_wanted(self, frozen: Lead) -> None:
         """A later edit does not matter, as the frozen text is what is worked on."""
         if frozen.policy != self._policy:
             raise Blocked("policy-changed", "the loop's settings or gates changed during this run, which is dropped")
         issue = self._tracker.issue(frozen.number, self._label)
-        reason = eligibility.withdrawal(issue, self._label) if issue else "it is gone"
+        reason = withdrawal(issue, self._label) if issue else "it is gone"
         if issue and issue.labelling and not reason:
             relabelled = "it has been labelled again" if issue.labelling.id != frozen.labelling else None
-            reason = relabelled or eligibility.pull_request_for(issue, issue.labelling, self._forge, self._live)
+            reason = relabelled or pull_request_for(issue, issue.labelling, self._forge, self._live)
         if reason:
-            raise Blocked(WITHDRAWN, f"the work on issue {frozen.number} is dropped: {reason}")
+            raise Blocked("issue-withdrawn", f"the work on issue {frozen.number} is dropped: {reason}")
 
-    def _freeze(self, issue: Issue) -> Lead:
+    def _freeze(self, issue: Issue, base: str) -> Lead:
         assert issue.labelling
         return Lead(
             number=issue.number,
@@ -92,7 +104,7 @@ class Intake:
             body=issue.body,
             labelled_by=issue.labelling.by,
             labelling=issue.labelling.id,
-            base=self._base,
+            base=base,
             policy=self._policy,
         )
 
@@ -110,4 +122,77 @@ class Intake:
     @cached_property
     def _in_hand(self) -> set[int]:
         saved = self._store.jobs.unfinished()
-        return {each.task.issue for each in saved if each.task.issue and (each.analysis.waiting or each.publication)}
+        return {each.job.lead for each in saved if each.job.lead and not isinstance(each, Analyzing)}
+
+
+@dataclass(frozen=True)
+class IssueCommenter:
+    """Says once that an issue could not be done. The comment is also how the forge remembers not to try again."""
+
+    store: Store
+    loop: Loop
+    forge: Callable[[], Forge]
+
+    def give_up(self, lead: Lead, result: RunResult) -> None:
+        self.store.ledger.set_aside(lead, shadow=self.loop.settings.shadow)
+        if self.loop.settings.shadow:
+            return
+        # A failure's detail is about the operator's machine, and an issue may be public.
+        detail = "" if result.outcome == "failed" else sanitize.shorten(safe_to_show(result.detail), _DETAIL_CHARACTERS)
+        paragraphs = (
+            f"Touchstone could not do this ({sanitize.code_span(result.reason)}), and opened no pull request.",
+            detail and sanitize.code_block(detail),
+            "To have it try again, remove the label and apply it again.",
+            _marker(lead.labelling),
+        )
+        try:
+            tracker = tracker_of(self.forge(), self.loop.name)
+            assert isinstance(tracker, IssueWriter)
+            if not has_said(tracker, lead.number, lead.labelling):
+                tracker.comment_on_issue(lead.number, "\n\n".join(filter(None, paragraphs)))
+        except TouchstoneError as error:
+            log.warning("%s: issue %d was not told that its run ended: %s", self.loop.name, lead.number, error)
+
+
+def withdrawal(issue: Issue, label: str) -> str | None:
+    """What stops even work that has begun."""
+    if not issue.is_open:
+        return "it is closed"
+    if issue.labelling is None:
+        return f'nobody is known to have given it the label "{label}"'
+    return "it is assigned to someone" if issue.assigned else None
+
+
+def distrust(labelling: Labelling) -> str | None:
+    if not labelling.by_a_writer:
+        return f"it was labelled by {labelling.by}, who has no write access; a maintainer must label it again"
+    if not labelling.text_stands:
+        return "it may have been edited since it was labelled; read it, then remove the label and apply it again"
+    return None
+
+
+def pull_request_for(issue: Issue, labelling: Labelling, forge: ForgeReader, live: Iterable[PullRequest]) -> str | None:
+    """One of ours that has ended counts until the issue is labelled again."""
+    if claiming := next((pull for pull in live if _is_for(pull, issue)), None):
+        return f"it has the pull request {claiming.url}"
+    # Issues and pull requests share their numbers, so ours has a higher one.
+    for pull in takewhile(lambda pull: pull.number > issue.number, forge.newest_pull_requests()):
+        if pull.ours and _is_for(pull, issue) and forge.opened_at(pull.number) >= labelling.at:
+            return f"it had the pull request {pull.url}; label it again for another"
+    return None
+
+
+def _is_for(pull: PullRequest, issue: Issue) -> bool:
+    if marker := marker_of(pull):
+        return marker.issue == issue.number
+    reference = rf"(?:(?<![\w&/])#{issue.number}|{re.escape(issue.url)})\b"
+    return re.search(reference, f"{pull.title}\n{pull.body}") is not None
+
+
+def has_said(tracker: IssueTracker, number: int, labelling: str) -> bool:
+    comments = tracker.issue_comments(number)
+    return any(said.ours and said.body.rstrip().endswith(_marker(labelling)) for said in comments)
+
+
+def _marker(labelling: str) -> str:
+    return f"<!-- touchstone-gave-up {labelling} -->"

@@ -9,10 +9,10 @@ from pydantic import AfterValidator, BaseModel
 
 from touchstone.config.checks.faults import Fault, credential_faults, missing, quoted, settle
 from touchstone.config.checks.typecheck import typecheck
-from touchstone.config.schema import Positive, Table
 from touchstone.config.toml.document import Document
-from touchstone.config.values import Argv, InsidePath, Text
+from touchstone.config.values import Argv, InsidePath
 from touchstone.core.errors import Problem
+from touchstone.core.tables import Positive, Table, Text
 from touchstone.stacks.model import WHITESPACE_GATE
 
 _KEYS_OF_KIND = {"file": ("path",), "dependency": ("ecosystem", "name"), "project": ("ecosystem",)}

@@ -1,46 +1,48 @@
-"""The tasks that are begun or asked for, and not yet ended."""
+"""The jobs that have been asked for, and the saved states of those that have begun."""
 
-from touchstone.core.run_state import Progress, Task
+from pydantic import ConfigDict, TypeAdapter
+
+from touchstone.core.job import Job
+from touchstone.core.run_state import SavedState, Verified
 from touchstone.state.database import Database
+
+_SAVED: TypeAdapter[SavedState] = TypeAdapter(SavedState, config=ConfigDict(defer_build=True))
 
 
 class JobQueue:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def progress(self, task: Task) -> Progress | None:
-        return next(iter(self._saved("WHERE task = ?", task.key)), None)
+    def saved(self, job: Job) -> SavedState | None:
+        return next(iter(self._saved("WHERE task = ?", job.key)), None)
 
-    def unfinished(self) -> list[Progress]:
+    def unfinished(self) -> list[SavedState]:
         return self._saved("")
 
-    def publications(self) -> list[Progress]:
-        """Those that have only their publishing left."""
-        return self._saved("WHERE publishing")
+    def publications(self) -> list[Verified]:
+        return [state for state in self._saved("WHERE publishing") if isinstance(state, Verified)]
 
-    def save_progress(self, progress: Progress) -> None:
-        publishing = progress.publication is not None
-        self._database.put(
-            "progress", task=progress.task.key, publishing=publishing, content=progress.model_dump_json()
-        )
+    def save(self, state: SavedState) -> None:
+        publishing = isinstance(state, Verified)
+        self._database.put("progress", task=state.job.key, publishing=publishing, content=state.model_dump_json())
 
-    def drop_progress(self, task: Task) -> None:
-        self._database.execute("DELETE FROM progress WHERE task = ?", task.key)
+    def drop_saved(self, job: Job) -> None:
+        self._database.execute("DELETE FROM progress WHERE task = ?", job.key)
 
-    def requests(self) -> list[Task]:
-        """Tasks that were asked for outside any schedule. Each stays until a run has dealt with it."""
+    def requests(self) -> list[Job]:
+        """Jobs that were asked for outside any schedule. Each stays until a run has dealt with it."""
         rows = self._database.rows("SELECT content FROM requests ORDER BY rowid")
-        return [Task.model_validate_json(row["content"]) for row in rows]
+        return [Job.model_validate_json(row["content"]) for row in rows]
 
-    def request_for(self, task: Task) -> Task | None:
-        return next((request for request in self.requests() if request.key == task.key), None)
+    def request_for(self, job: Job) -> Job | None:
+        return next((request for request in self.requests() if request.key == job.key), None)
 
-    def request(self, task: Task) -> None:
-        self._database.put("requests", task=task.key, content=task.model_dump_json())
+    def request(self, job: Job) -> None:
+        self._database.put("requests", task=job.key, content=job.model_dump_json())
 
-    def drop_request(self, task: Task) -> None:
-        self._database.execute("DELETE FROM requests WHERE task = ?", task.key)
+    def drop_request(self, job: Job) -> None:
+        self._database.execute("DELETE FROM requests WHERE task = ?", job.key)
 
-    def _saved(self, condition: str, *values: object) -> list[Progress]:
+    def _saved(self, condition: str, *values: object) -> list[SavedState]:
         rows = self._database.rows(f"SELECT content FROM progress {condition}", *values)
-        return [Progress.model_validate_json(row["content"]) for row in rows]
+        return [_SAVED.validate_json(row["content"]) for row in rows]

@@ -3,44 +3,15 @@
 import json
 from dataclasses import asdict, dataclass, fields, replace
 from datetime import UTC, datetime
-from typing import Literal
 
 from touchstone.core.errors import UsageError
-from touchstone.core.outcomes import FindingState, Outcome, RunResult
+from touchstone.core.events import Event, FindingChanged, RunEnded
+from touchstone.core.job import Lead
+from touchstone.core.outcomes import FindingRecord, FindingState, Outcome, RunResult
 from touchstone.core.usage import Usage
 from touchstone.state.database import Database
 from touchstone.system import clock
 from touchstone.system.secrets import safe_to_show
-
-
-@dataclass(frozen=True)
-class FindingRecord:
-    id: str
-    loop: str
-    state: FindingState
-    title: str
-    risk: str
-    branch: str | None = None
-    draft: bool = False
-    url: str | None = None
-    number: int | None = None
-    head: str | None = None
-    """The commit that we published. Any other on the branch is a person's."""
-    proof: str | None = None
-    fingerprint: str | None = None
-    follow_ups: int = 0
-    cleared: str | None = None
-    """The commit that this runner verified independently, as low risk and approved. It never comes from the forge."""
-    waiting_for: str | None = None
-    """Why it has not been merged for you, one condition on each line."""
-    rejection: str | None = None
-    """A maintainer's reason for closing it."""
-    memory: Literal["pinned", "forgotten"] | None = None
-    """A pinned finding is in every prompt. A forgotten one is in none, and may be proposed again."""
-    trouble: str | None = None
-    """Why nobody should merge it as it stands, such as a failing check or a conflict."""
-    ended_at: str | None = None
-    """When the forge says that it was merged or closed, in ISO format and UTC."""
 
 
 @dataclass(frozen=True)
@@ -64,13 +35,17 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Event:
+class Entry:
+    """An event as it is read back."""
+
     at: str
     kind: str
     data: dict[str, object]
 
 
-_FINDING_COLUMNS = ", ".join(field.name for field in fields(FindingRecord))
+_FINDING_COLUMNS = ", ".join(field.name for field in fields(FindingRecord)).replace(
+    "mergeable_", "cleared AS mergeable_"
+)
 _RUN_COLUMNS = ", ".join(field.name for field in fields(RunRecord))
 
 
@@ -78,9 +53,10 @@ class Ledger:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def append(self, kind: str, loop: str | None, finding: str | None = None, **data: object) -> None:
+    def append(self, event: Event) -> None:
+        kind, data = event.stored()
         content = safe_to_show(json.dumps(data))
-        self._database.put("events", at=_now(), kind=kind, loop=loop, finding=finding, data=content)
+        self._database.put("events", at=_now(), kind=kind, loop=event.loop, finding=event.finding, data=content)
 
     def fact(self, name: str) -> str | None:
         return next((row["value"] for row in self._database.rows("SELECT value FROM facts WHERE name = ?", name)), None)
@@ -103,9 +79,7 @@ class Ledger:
                 "WHERE id = ?",
                 *values,
             )
-            self.append(
-                "run", result.loop, result.finding, outcome=result.outcome, reason=result.reason, detail=result.detail
-            )
+            self.append(RunEnded(result.loop, result.finding, result.outcome, result.reason, result.detail))
 
     def has_run(self) -> bool:
         """A dry run does not count."""
@@ -156,9 +130,9 @@ class Ledger:
         with self._database.transaction():
             earlier = self._database.rows("SELECT found_at FROM findings WHERE id = ?", finding.id)
             found_at = earlier[0]["found_at"] if earlier else _now()
-            self._database.put("findings", **asdict(finding), found_at=found_at, updated_at=_now())
-            said = {key: value for key in ("waiting_for", "rejection", "memory") if (value := getattr(finding, key))}
-            self.append("finding", finding.loop, finding.id, state=finding.state, url=finding.url, **said)
+            self._database.put("findings", **finding.stored(), found_at=found_at, updated_at=_now())
+            said = (finding.state, finding.url, finding.waiting_for, finding.rejection, finding.memory)
+            self.append(FindingChanged(finding.loop, finding.id, *said))
 
     def abandon_proposal(self, finding_id: str) -> None:
         """Mark it as failed if it was still to be published."""
@@ -172,6 +146,13 @@ class Ledger:
         if finding and finding.state == "failed":
             self.save_finding(replace(finding, memory="forgotten"))
 
+    def set_aside(self, lead: Lead, *, shadow: bool = False) -> None:
+        """Until it is reported again. What a shadow run has been through binds only shadow runs."""
+        self.set_fact(_lead_fact(lead.number, shadow), lead.labelling)
+
+    def is_set_aside(self, number: int, labelling: str, *, shadow: bool) -> bool:
+        return labelling in (self.fact(_lead_fact(number, False)), self.fact(_lead_fact(number, shadow)))
+
     def finding(self, finding_id: str) -> FindingRecord | None:
         return next(iter(self._findings("WHERE id = ?", finding_id)), None)
 
@@ -183,9 +164,9 @@ class Ledger:
             raise UsageError("unknown-finding", f'"{name}" {cause}; `touchstone status` lists their ids')
         return found[0]
 
-    def events(self, finding: str) -> list[Event]:
+    def events(self, finding: str) -> list[Entry]:
         rows = self._database.rows("SELECT at, kind, data FROM events WHERE finding = ? ORDER BY id", finding)
-        return [Event(row["at"], row["kind"], json.loads(row["data"])) for row in rows]
+        return [Entry(row["at"], row["kind"], json.loads(row["data"])) for row in rows]
 
     def findings(self, *states: FindingState) -> list[FindingRecord]:
         """Those in any of the states, or all of them; most recently changed first."""
@@ -198,3 +179,7 @@ class Ledger:
 
 def _now() -> str:
     return clock.now().isoformat()
+
+
+def _lead_fact(number: int, shadow: bool) -> str:
+    return f"issue-{'shadowed' if shadow else 'set-aside'}:{number}"

@@ -1,14 +1,17 @@
-"""Finds and keeps the runs that stopped short of publishing."""
+"""Keeps and finds the runs that stopped short of publishing: rehearsed, imported or paused."""
 
+import secrets
 from contextlib import suppress
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
+from touchstone.core import sanitize
 from touchstone.core.answers import Value
 from touchstone.core.candidate import Verification
 from touchstone.core.errors import TouchstoneError, UsageError
-from touchstone.core.run_state import EarlierFinding, Progress
+from touchstone.core.outcomes import FindingRecord
+from touchstone.core.run_state import Analysis, Analyzing, EarlierFinding, OpenRun, Paused, SavedState
 from touchstone.state.folder import KEPT_FILES, StateFolder, newest_first
 from touchstone.state.store import Store
 from touchstone.system.secrets import safe_to_show
@@ -21,7 +24,7 @@ class SavedRun(Value):
 
     id: str
     origin: Literal["rehearsed", "imported", "paused"]
-    progress: Progress
+    state: Annotated[SavedState, Field(alias="progress")]
     verification: Verification | None = None
 
 
@@ -33,13 +36,13 @@ def keep(state: StateFolder, kept: SavedRun) -> None:
     state.keep_candidate(kept.id, kept.model_dump_json().encode())
 
 
-def keep_rehearsal(store: Store, progress: Progress, verification: Verification, name: str) -> str:
+def keep_rehearsal(store: Store, state: Analyzing, verification: Verification, name: str) -> str:
     """Gives its id. An id that a person may have inspected never comes to mean another change."""
-    candidate = progress.analysis.candidate
+    candidate = state.analysis.candidate
     assert candidate
-    if (earlier := kept_as(store, name)) and earlier.progress.analysis.candidate != candidate:
+    if (earlier := kept_as(store, name)) and earlier.state.analysis.candidate != candidate:
         name = candidate.digest[:12]
-    keep(store.repository.state, SavedRun(id=name, origin="rehearsed", progress=progress, verification=verification))
+    keep(store.repository.state, SavedRun(id=name, origin="rehearsed", state=state, verification=verification))
     _remove_old(store, name)
     return name
 
@@ -81,9 +84,9 @@ def kept_named(store: Store, start: str) -> SavedRun:
 
 def paused_runs(store: Store) -> dict[str, SavedRun]:
     return {
-        progress.ticket: SavedRun(id=progress.ticket, origin="paused", progress=progress)
-        for progress in store.jobs.unfinished()
-        if progress.ticket and progress.analysis.waiting
+        state.paused_id: SavedRun(id=state.paused_id, origin="paused", state=state)
+        for state in store.jobs.unfinished()
+        if isinstance(state, Paused) and state.paused_id
     }
 
 
@@ -96,3 +99,22 @@ def _stored(state: StateFolder, name: str) -> SavedRun | None:
     except ValidationError:
         message = "this kept candidate cannot be read; delete it, and rehearse or import it again"
         raise TouchstoneError("candidate-damaged", message, path=str(file)) from None
+
+
+def pause(store: Store, state: OpenRun, analysis: Analysis) -> Paused:
+    """Save the run under an id that a person can answer to. Its pull request will have the same."""
+    name, candidate, loop = state.paused_id or secrets.token_hex(6), analysis.candidate, state.job.loop
+    title = candidate.finding.title if candidate else state.lead.title if state.lead else None
+    heading = sanitize.line(title or f"A run of the {loop} loop", 120)
+    risk = candidate.finding.risk if candidate else "medium"
+    paused = state.into(Paused, paused_id=name, analysis=analysis)
+    with store.transaction():
+        store.jobs.save(paused)
+        store.ledger.save_finding(FindingRecord(name, loop, "paused", heading, risk, waiting_for=analysis.waiting))
+    return paused
+
+
+def pause_again(store: Store, state: OpenRun, error: TouchstoneError) -> Paused:
+    return pause(
+        store, state, state.analysis.model_copy(update={"waiting": f"it was approved, and then met {error.code}"})
+    )

@@ -47,6 +47,10 @@ class ScheduleStore:
                 return Hold(row["reason"], row["detail"], until)
         return None
 
+    def pauses(self) -> dict[str, Hold]:
+        rows = self._database.rows("SELECT * FROM holds WHERE until IS NULL")
+        return {row["subject"]: Hold(row["reason"], row["detail"]) for row in rows}
+
     def place_hold(self, subject: str, hold: Hold) -> None:
         detail = safe_to_show(hold.detail)
         self._database.put("holds", subject=subject, reason=hold.reason, detail=detail, until=_text(hold.until))

@@ -1,19 +1,18 @@
-"""A repository with its state open."""
+"""A repository's state, open for reading and writing."""
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 
-from touchstone.app.repository import Repository
-from touchstone.core.errors import UsageError
 from touchstone.core.reporting.report import Setback
-from touchstone.pipeline import holds
-from touchstone.state import setbacks
+from touchstone.state import holds, setbacks
+from touchstone.state.coverage import CoverageStore
 from touchstone.state.database import Database
 from touchstone.state.jobs import JobQueue
 from touchstone.state.ledger import Ledger
-from touchstone.state.schedule import ScheduleStore
+from touchstone.state.repository import Repository
+from touchstone.state.schedule import Hold, ScheduleStore
 from touchstone.system import clock, folders
 
 
@@ -34,6 +33,24 @@ class Store:
     def ledger(self) -> Ledger:
         return Ledger(self.database)
 
+    @property
+    def coverage(self) -> CoverageStore:
+        return CoverageStore(self.database)
+
+    def transaction(self) -> AbstractContextManager[None]:
+        return self.database.transaction()
+
+    def pause_of(self, loop: str) -> Hold | None:
+        if (file := self.repository.state.pause_file).exists():
+            return Hold("paused", f"paused by the file {file}")
+        return self.schedule.hold(holds.pause_subject(None)) or self.schedule.hold(holds.pause_subject(loop))
+
+    def contents(self) -> dict[str, set[tuple[object, ...]]]:
+        """Every row, to tell whether anything has changed. Writing the same value again changes the file."""
+        rows = self.database.rows
+        tables = [row["name"] for row in rows("SELECT name FROM sqlite_master WHERE type = 'table'")]
+        return {table: {tuple(row.values()) for row in rows(f"SELECT * FROM {table}")} for table in tables}
+
     def report_health(self, busy_seconds: float | None = None) -> None:
         """For the container's health check, which cannot afford to load the configuration."""
         health = {
@@ -50,7 +67,7 @@ class Store:
 
     def setback_of(self, loop: str) -> Setback | None:
         """A loop that a person has paused needs nothing of them."""
-        paused = holds.pause_of(loop, self.schedule, self.repository.state)
+        paused = self.pause_of(loop)
         return None if paused else setbacks.of_loop(self.database, loop)
 
 
@@ -58,9 +75,3 @@ class Store:
 def open_store(repository: Repository, *, create: bool = True) -> Iterator[Store]:
     with repository.state.open(repository.name, create=create) as database:
         yield Store(repository, database)
-
-
-def check_loop_exists(repository: Repository, name: str) -> None:
-    if name not in repository.settings.loop:
-        known = ", ".join(repository.settings.loop) or "none"
-        raise UsageError("unknown-loop", f'there is no loop "{name}"; the configured loops are: {known}')

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from touchstone.core import limits
 from touchstone.core.errors import TouchstoneError, Transient
 from touchstone.core.patches.conflict_markers import count_markers
+from touchstone.core.run_state import Identity
 from touchstone.system import mirror_repair
 from touchstone.system.git import MAX_OUTPUT, TIMEOUT_SECONDS, Git, Remote, complaint
 from touchstone.system.process import Completed
@@ -26,12 +27,6 @@ _SIGN_OF_DAMAGE = re.compile(
 )
 _REF_IN_THE_WAY = re.compile(rb"'(refs/[^']+)' exists; cannot create")
 _MARKER_REPORT = re.compile(rb"^(.*):\d+: leftover conflict marker\n", re.MULTILINE)
-
-
-@dataclass(frozen=True)
-class Identity:
-    name: str
-    email: str
 
 
 BOT = Identity("Touchstone", "touchstone@noreply.invalid")

@@ -3,9 +3,9 @@
 from datetime import timedelta
 from pathlib import Path
 
-from touchstone.app.repository import in_container
 from touchstone.config.files import FolderFiles
 from touchstone.config.locate import usual_places
+from touchstone.core.container import in_container
 from touchstone.core.outcomes import OPEN_STATES
 from touchstone.pipeline.history import endings
 from touchstone.state.store import Store
@@ -45,7 +45,6 @@ def rest_if_idle(store: Store, only: str | None, stamps: dict[str, str | None]) 
 
 
 def _is_occupied(store: Store) -> bool:
-    jobs, ledger = store.jobs, store.ledger
-    tasks = jobs.requests() or jobs.publications()
+    jobs, ledger = store.jobs.requests() or store.jobs.publications(), store.ledger
     watched = ledger.findings(*OPEN_STATES) or endings.untidied(ledger) or closed_requests.are_likely(ledger)
-    return bool(tasks or watched or stopped_by_workflows(store))
+    return bool(jobs or watched or stopped_by_workflows(store))

@@ -5,12 +5,12 @@ from datetime import datetime
 
 from pydantic import ValidationError
 
-from touchstone.app.repository import Repository
 from touchstone.core import container
 from touchstone.core.reporting.health import assess, not_started
 from touchstone.core.reporting.report import LoopSummary, MemberView, Report
 from touchstone.state import setbacks, summaries
 from touchstone.state.folder import StateFolder
+from touchstone.state.repository import Repository
 from touchstone.state.store import Store, open_store
 from touchstone.system import clock, folders
 from touchstone.worker.schedule import Standing, standings

@@ -6,7 +6,6 @@ from zoneinfo import ZoneInfo
 
 from touchstone.core.schedule import Schedule
 from touchstone.core.slots import Slot, current_slot, next_due
-from touchstone.pipeline.holds import pause_of
 from touchstone.state.schedule import Hold
 from touchstone.state.store import Store
 
@@ -31,7 +30,7 @@ def standings(store: Store, now: datetime) -> list[Standing]:
 
 def _standing(store: Store, name: str, now: datetime) -> Standing:
     settings = store.repository.settings
-    pause = pause_of(name, store.schedule, store.repository.state)
+    pause = store.pause_of(name)
     if (text := settings.loop[name].schedule) is None:
         return Standing(name, pause)
     schedule, zone = Schedule.parse(text), ZoneInfo(settings.timezone)

@@ -5,33 +5,33 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from touchstone.core.errors import TouchstoneError
+from touchstone.core.job import Job, Revise
 from touchstone.core.outcomes import RunResult
 from touchstone.core.reporting import reasons
-from touchstone.core.run_state import Task
-from touchstone.pipeline.holds import FORGE, pause_of
 from touchstone.state import setbacks
+from touchstone.state.holds import FORGE
 from touchstone.state.store import Store
 from touchstone.system import clock
 from touchstone.system.mirror import Mirror
 from touchstone.worker.pull_requests.reconcile import reconcile
-from touchstone.worker.runner import run_loop, run_task
+from touchstone.worker.runner import Worker
 from touchstone.worker.schedule import Standing, standings
 
 log = logging.getLogger(__name__)
 
 
-def wake(store: Store, only: str | None = None, *, force: bool = False) -> Iterator[RunResult]:
+def wake(worker: Worker, only: str | None = None, *, force: bool = False) -> Iterator[RunResult]:
     """Ends at its first pull request, so that one change is active at a time. The other loops stay due."""
-    opened, unfinished = False, []
-    for task in unfinished_publications(store, only):
-        yield (result := run_task(store, task))
+    store, opened, unfinished = worker.store, False, []
+    for job in unfinished_publications(store, only):
+        yield (result := worker.run(job))
         opened |= result.outcome == "completed"
-        unfinished.append(task.loop)
-    look_after(store)
-    recheck_failing_workflows(store)
-    for task in requested_tasks(store, only):
-        if task.loop not in unfinished:
-            yield run_task(store, task)
+        unfinished.append(job.loop)
+    look_after(worker)
+    recheck_failing_workflows(worker)
+    for job in requested_jobs(store, only):
+        if job.loop not in unfinished:
+            yield worker.run(job)
     now = clock.now()
     loops = [loop for loop in standings(store, now) if only in (None, loop.name)]
     if not loops:
@@ -43,17 +43,18 @@ def wake(store: Store, only: str | None = None, *, force: bool = False) -> Itera
         elif opened:
             log.info("%s: due, and runs at the next wake, as this one has opened a pull request", loop.name)
         else:
-            yield (result := run_loop(store, loop.name, None if waiting else loop.slot))
+            yield (result := worker.run(Job(loop=loop.name), None if waiting else loop.slot))
             opened = result.outcome == "completed"
 
 
-def look_after(store: Store, *, may_run_code: bool = True) -> bool:
+def look_after(worker: Worker, *, may_run_code: bool = True) -> bool:
     """Tend the open pull requests, and put the repairs that they need in the queue. False if some of it must wait."""
+    store = worker.store
     if store.schedule.hold(FORGE):
         return False
-    result = reconcile(store, may_run_code=may_run_code)
+    result = reconcile(worker, may_run_code=may_run_code)
     for follow_up in result.follow_ups:
-        store.jobs.request(Task(loop=follow_up.loop, follow_up=follow_up))
+        store.jobs.request(Job(loop=follow_up.loop, work=Revise(follow_up=follow_up)))
     troubles = (error for error in result.errors if reasons.is_trouble(error.cause))
     worst = max(troubles, key=lambda error: reasons.needs_person(error.cause), default=None)
     setbacks.note_wake(store.repository.state.setbacks, "pull-requests", worst)
@@ -65,13 +66,14 @@ def stopped_by_workflows(store: Store) -> list[str]:
     return [loop for loop, setback in found if setback and setback.cause == "base-checks-failing"]
 
 
-def recheck_failing_workflows(store: Store) -> None:
+def recheck_failing_workflows(worker: Worker) -> None:
     """A failing workflow uses up its slot, so without this the loop would read as failing until its next one."""
+    store = worker.store
     loops, repository = stopped_by_workflows(store), store.repository
     if not loops or store.schedule.hold(FORGE):
         return
     try:
-        forge, settings = repository.forge(), repository.forge_settings
+        forge, settings = worker.adapters.forge(), repository.forge_settings
         branch = settings.default_branch or Mirror.create(repository.state.mirror).default_branch(forge.remote())
         passing = all(forge.check_state(name, branch) == "success" for name in settings.required_workflows)
     except TouchstoneError as error:
@@ -81,14 +83,14 @@ def recheck_failing_workflows(store: Store) -> None:
         setbacks.mark_mended(store.database, loop)
 
 
-def unfinished_publications(store: Store, only: str | None = None) -> list[Task]:
-    tasks = (progress.task for progress in store.jobs.publications())
-    return [task for task in tasks if _may_run(store, task, only)]
+def unfinished_publications(store: Store, only: str | None = None) -> list[Job]:
+    jobs = (state.job for state in store.jobs.publications())
+    return [job for job in jobs if _may_run(store, job, only)]
 
 
-def requested_tasks(store: Store, only: str | None = None) -> list[Task]:
-    tasks = store.jobs.requests()
-    return [task for task in tasks if task.loop in store.repository.settings.loop and _may_run(store, task, only)]
+def requested_jobs(store: Store, only: str | None = None) -> list[Job]:
+    jobs = store.jobs.requests()
+    return [job for job in jobs if job.loop in store.repository.settings.loop and _may_run(store, job, only)]
 
 
 def due_loops(store: Store) -> list[Standing]:
@@ -96,8 +98,8 @@ def due_loops(store: Store) -> list[Standing]:
     return [loop for loop in standings(store, now) if reason_to_wait(loop, now) is None]
 
 
-def _may_run(store: Store, task: Task, only: str | None) -> bool:
-    return only in (None, task.loop) and not pause_of(task.loop, store.schedule, store.repository.state)
+def _may_run(store: Store, job: Job, only: str | None) -> bool:
+    return only in (None, job.loop) and not store.pause_of(job.loop)
 
 
 def reason_to_wait(loop: Standing, now: datetime) -> str | None:

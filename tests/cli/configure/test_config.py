@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.git import make_checkout, write_files
-from touchstone.app.repository import CONFIGURATION_REF
+from touchstone.state.repository import CONFIGURATION_REF
 from touchstone.system.git import Remote
 from touchstone.system.mirror import Mirror
 

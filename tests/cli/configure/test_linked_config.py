@@ -5,7 +5,7 @@ import tomlkit
 
 from tests.support.git import commit_files, git, write_files
 from tests.support.member import proposes
-from touchstone.app.repository import CONFIGURATION_REF
+from touchstone.state.repository import CONFIGURATION_REF
 from touchstone.system.git import Remote
 from touchstone.system.mirror import Mirror
 

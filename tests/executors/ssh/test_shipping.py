@@ -1,4 +1,5 @@
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 from tests.support.git import write_files
 from tests.support.member import FINDS_NOTHING
@@ -6,8 +7,8 @@ from touchstone.config.files import FolderFiles
 from touchstone.config.loader import load_file
 from touchstone.config.loop import Loop
 from touchstone.config.phases.loader import DEFAULT_PIPELINE, load_pipeline
-from touchstone.context.harness.resolve import Harness
-from touchstone.core.run_state import Admission, Analysis, CompetingPullRequest, FollowUp, Revision
+from touchstone.core.job import FollowUp
+from touchstone.core.run_state import Admission, Analysis, CompetingPullRequest, Harness, Revision
 from touchstone.executors.ssh.executor import SshExecutor
 from touchstone.system.mirror import Mirror
 
@@ -33,13 +34,14 @@ def test_rivals_a_revision_and_an_external_harness_reach_the_host(make_member, s
     admission = Admission(
         base_branch="main",
         base=base,
-        rivals=(CompetingPullRequest(url="x", head=rival),),
+        competing=(CompetingPullRequest(url="x", head=rival),),
         revision=revision,
-        pipeline=load_pipeline(FolderFiles(tmp_path), DEFAULT_PIPELINE),
+        graph=load_pipeline(FolderFiles(tmp_path), DEFAULT_PIPELINE),
         harness=Harness(entrypoint=str(rules / "AGENTS.md"), folder=str(rules), revision="1" * 40),
     )
     loop, records = Loop("code", load_file(member.checkout / "touchstone.toml"), None), {}
-    executor = SshExecutor(loop, loop.config.settings.execution.ssh, mirror, lambda: loop.engine, records.__setitem__)
+    budget = SimpleNamespace(engine_settings=lambda: loop.engine, reserve=lambda *_: None, settle=records.__setitem__)
+    executor = SshExecutor(loop, loop.config.settings.execution.ssh, mirror, budget)
 
     assert executor.step(admission, Analysis(base=base), []).ending.reason == "nothing-found"
 

@@ -1,7 +1,8 @@
 import pytest
 
 from touchstone.core.errors import ConfigError
-from touchstone.forges.common.origin import choose_forge, read_origin
+from touchstone.forges.common.origin import read_origin
+from touchstone.onboarding.forge import choose_forge
 from touchstone.onboarding.questions import Questions
 
 GITHUB = {"provider": "github", "slug": "acme/app"}

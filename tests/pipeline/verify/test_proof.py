@@ -14,11 +14,12 @@ from touchstone.config.schema import Gate
 from touchstone.core.answers import Finding
 from touchstone.core.candidate import Candidate
 from touchstone.core.errors import Blocked
-from touchstone.pipeline.verify.checks import failing_gate, verify
+from touchstone.pipeline.verify.checks import failing_gate
 from touchstone.pipeline.verify.gates import runs_tests
+from touchstone.pipeline.verify.stage import verify
 from touchstone.pipeline.workspace import Workspace
+from touchstone.ports.sandbox import Sandbox
 from touchstone.sandbox.launch import Unconfined
-from touchstone.sandbox.sessions import Sandbox
 from touchstone.system.changes import Changes
 from touchstone.system.mirror import Mirror
 

@@ -6,14 +6,14 @@ from datetime import timedelta
 import pytest
 
 from tests.support.member import FILES
-from touchstone.app.repository import open_repository
+from touchstone.app.repository import connect_forge, open_repository
+from touchstone.app.worker import open_worker
 from touchstone.ports.forge import NewPullRequest
 from touchstone.ports.marker import Marker, finding_record
 from touchstone.state.store import open_store
 from touchstone.system import clock
 from touchstone.system.mirror import Mirror, RefUpdate
 from touchstone.worker.pull_requests.reconcile import reconcile
-from touchstone.worker.runner import sole_runner
 
 FIXED = FILES["app.py"].replace("a - b", "a + b")
 
@@ -25,13 +25,13 @@ class Tended:
         self.member, self.repository = member, member.repository
 
     @contextmanager
-    def store(self):
-        with sole_runner(open_repository(self.member.checkout / "touchstone.toml")) as store:
-            yield store
+    def worker(self):
+        with open_worker(open_repository(self.member.checkout / "touchstone.toml")) as worker:
+            yield worker
 
     def open(self, finding="abc123", *, draft=False, files=None, branch=None, **record):
-        with self.store() as store:
-            forge, mirror = store.repository.forge(), Mirror.create(store.repository.state.mirror)
+        with self.worker() as worker:
+            forge, mirror = connect_forge(worker.store.repository), Mirror.create(worker.store.repository.state.mirror)
             base = mirror.fetch_branch(forge.remote(), "main")
             tree = mirror.tree_with_files(base, files or {"app.py": FIXED.encode()})
             head = mirror.commit(tree, base, f"Fix {finding}\n", clock.now() - timedelta(minutes=5))
@@ -40,12 +40,14 @@ class Tended:
             marker = Marker(loop="code", finding=finding, risk="low", commit=head)
             pull = forge.create_pull_request(NewPullRequest(branch, "main", "Make add() add", f"{marker}\n", draft))
             forge.add_labels(pull.number, ["touchstone:code", *(["touchstone:needs-review"] if draft else [])])
-            store.ledger.save_finding(replace(finding_record(pull, marker), **{"cleared": head, **record}))
+            worker.store.ledger.save_finding(
+                replace(finding_record(pull, marker), **{"mergeable_commit": head, **record})
+            )
         return pull
 
     def reconcile(self, **options):
-        with self.store() as store:
-            return reconcile(store, **options)
+        with self.worker() as worker:
+            return reconcile(worker, **options)
 
     def finding(self, name="abc123"):
         with open_store(open_repository(self.member.checkout / "touchstone.toml")) as store:

@@ -3,6 +3,7 @@ from datetime import UTC, datetime
 import pytest
 
 from tests.support.member import REJECTS, gates
+from touchstone.app.repository import connect_forge
 from touchstone.core.errors import Blocked, Transient
 from touchstone.forges.local.client import LocalForge
 from touchstone.pipeline.history import conversation
@@ -48,8 +49,8 @@ def test_an_approval_is_refused(tended, trouble, words):
     if trouble == "push":
         site.repository.push({"theirs.txt": "mine\n"}, pull.branch)
 
-    with site.store() as store, pytest.raises(Blocked, match=words):
-        resume(store, "abc", "approve")
+    with site.worker() as worker, pytest.raises(Blocked, match=words):
+        resume(worker, "abc", "approve")
     assert site.member.only_pull_request().draft
 
 
@@ -57,8 +58,10 @@ def test_an_approval_from_before_the_push_is_refused_once_and_a_new_one_counts(t
     site = tended()
     pull = site.open(draft=True, follow_ups=1)
     site.repository.comment(pull.number, "/touchstone approve")
-    with site.store() as store:
-        conversation.say(store.repository.forge(), pull.number, "Revised.", Note(did="push", head=pull.head))
+    with site.worker() as worker:
+        conversation.say(
+            connect_forge(worker.store.repository), pull.number, "Revised.", Note(did="push", head=pull.head)
+        )
     site.reconcile()
     site.lose_state()
     site.reconcile(discover=True)

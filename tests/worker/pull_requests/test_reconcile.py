@@ -3,6 +3,7 @@ import shutil
 import pytest
 
 from tests.support.waiting import wait_until
+from touchstone.app.repository import connect_forge
 from touchstone.ports.marker import marker_of
 
 NO_REPAIRS = {"code": {"max_follow_ups": 0}}
@@ -107,8 +108,8 @@ def test_nothing_is_written_for_a_held_loop(tended, held):
     if held == "shadow":
         site.member.configure(loop={"code": {"shadow": True}})
     else:
-        with site.store() as store:
-            store.repository.state.pause_file.touch()
+        with site.worker() as worker:
+            worker.store.repository.state.pause_file.touch()
 
     assert site.reconcile().loops["code"]["merged"] == ["bbb"]
     assert site.replies(asked) == []
@@ -118,8 +119,8 @@ def test_nothing_is_written_for_a_held_loop(tended, held):
 def test_a_missing_label_is_put_back(tended):
     site = tended()
     pull = site.open(draft=True)
-    with site.store() as store:
-        store.repository.forge().remove_label(pull.number, "touchstone:needs-review")
+    with site.worker() as worker:
+        connect_forge(worker.store.repository).remove_label(pull.number, "touchstone:needs-review")
 
     assert site.member("reconcile", "--json", expect=0).json()["loops"]["code"]["partial_resolved"] == ["abc123"]
     assert set(site.member.only_pull_request().labels) == {"touchstone:code", "touchstone:needs-review"}
@@ -151,12 +152,14 @@ def test_another_hosts_revision_is_taken_up_and_is_not_cleared(tended):
     pull = site.open()
     revised = site.repository.push({"more.txt": "more\n"}, pull.branch)
     marker = marker_of(pull).model_copy(update={"commit": revised, "risk": "high", "follow_ups": 1})
-    with site.store() as store:
-        store.repository.forge().edit_pull_request(pull.number, title=pull.title, body=f"{marker}\n", draft=False)
+    with site.worker() as worker:
+        connect_forge(worker.store.repository).edit_pull_request(
+            pull.number, title=pull.title, body=f"{marker}\n", draft=False
+        )
     site.reconcile()
 
     found = site.finding()
-    assert (found.head, found.risk, found.follow_ups, found.cleared) == (revised, "high", 1, pull.head)
+    assert (found.head, found.risk, found.follow_ups, found.mergeable_commit) == (revised, "high", 1, pull.head)
 
 
 def test_what_is_wrong_with_an_open_pull_request_is_recorded_until_it_is_mended(tended):

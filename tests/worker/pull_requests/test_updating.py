@@ -215,8 +215,8 @@ def test_the_gates_of_a_rebuild_can_be_left_to_another_process(tended):
     site.reconcile(may_run_code=False)
     assert (site.finding().head, "would bring in commits" in site.finding().trouble) == (pull.head, True)
 
-    with site.store() as store:
-        run_waiting_rechecks(store)
+    with site.worker() as worker:
+        run_waiting_rechecks(worker)
     site.reconcile(may_run_code=False)
 
     assert "keys.pem" not in files_on(site.repository, pull.branch)

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from touchstone.app.repository import Repository
 from touchstone.cli import options, output
 from touchstone.cli.opening import open_and_warn
 from touchstone.config.locate import CONFIG_NAME
@@ -16,6 +15,7 @@ from touchstone.config.toml.edits import Set, edited_text
 from touchstone.core.errors import Blocked, ConfigError, Problem, UsageError
 from touchstone.deploy.actions.workflow import MARK, WORKFLOW_PATH, render_workflow
 from touchstone.deploy.generated import read_text
+from touchstone.state.repository import Repository
 from touchstone.system import folders
 
 

@@ -4,11 +4,11 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
 from dataclasses import asdict
 
-from touchstone.app.repository import in_container
 from touchstone.cli import guidance, options, output
 from touchstone.cli.checks import any_failed, say_check, tally
 from touchstone.cli.progress import working
 from touchstone.config.locate import find_config
+from touchstone.core.container import in_container
 from touchstone.core.errors import ConfigError
 from touchstone.deploy.actions import checks as actions
 from touchstone.doctor.examine import examine

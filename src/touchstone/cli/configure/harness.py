@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 
-from touchstone.app.repository import in_container, open_repository
+from touchstone.app.repository import open_repository, remotes_beside
 from touchstone.cli import options, output
 from touchstone.cli.tables import say_table
 from touchstone.config import harnesses
@@ -11,6 +11,7 @@ from touchstone.config.files import expand_home
 from touchstone.config.values import is_slug
 from touchstone.context.harness.resolve import inspect_harness
 from touchstone.context.harness.source import is_address_of, remotes_of
+from touchstone.core.container import in_container
 from touchstone.core.errors import Blocked, UsageError
 
 
@@ -55,7 +56,7 @@ def _list(args: Namespace) -> int:
 
 def _resolve(args: Namespace) -> int:
     repository = open_repository(args.config)
-    harness = inspect_harness(repository, repository.checkout or repository.state.path)
+    harness = inspect_harness(repository, remotes_beside(repository), repository.checkout or repository.state.path)
     found = harness.model_dump() if harness else dict.fromkeys(("entrypoint", "folder", "revision", "source"))
     facts = {"mode": repository.settings.harness.mode, **found}
     text = "\n".join(f"{name}: {fact}" for name, fact in facts.items() if fact)

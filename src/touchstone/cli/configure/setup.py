@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
+from touchstone.app.repository import connect_forge
 from touchstone.cli import options, output
 from touchstone.cli.opening import open_and_warn
 from touchstone.doctor.checks.forge import labels_of
@@ -19,7 +20,7 @@ def execute(args: Namespace) -> int:
     is_new = not state.database.exists()
     with open_store(repository, create=not args.dry_run):
         pass
-    forge = repository.forge()
+    forge = connect_forge(repository)
     missing = forge.missing_labels(labels)
     for name in () if args.dry_run else missing:
         forge.create_label(name)

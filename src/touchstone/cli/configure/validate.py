@@ -11,7 +11,6 @@ from touchstone.cli.progress import working
 from touchstone.config.loop import targets_of
 from touchstone.core.candidate import GateResult
 from touchstone.core.errors import Blocked, TouchstoneError, UsageError
-from touchstone.state.store import check_loop_exists
 
 _FINE = ("passed", "disabled")
 
@@ -25,7 +24,7 @@ def configure(parser: ArgumentParser) -> None:
 def execute(args: Namespace) -> int:
     repository = open_and_warn(args, refresh=True)
     if args.loop:
-        check_loop_exists(repository, args.loop)
+        repository.check_loop_exists(args.loop)
     known = targets_of(repository.settings)
     names = args.target or (args.loop and repository.settings.loop[args.loop].targets) or known
     if unknown := [name for name in names if name not in known]:

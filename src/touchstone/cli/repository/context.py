@@ -3,11 +3,11 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from touchstone.app.repository import open_for_upkeep
+from touchstone.app.repository import open_for_upkeep, remember_credentials
 from touchstone.cli import options, output
 from touchstone.state.saved_runs import kept_named
 from touchstone.state.store import open_store
-from touchstone.worker.runner import sole_runner
+from touchstone.worker.runner import locked_store
 from touchstone.worker.saved_runs.transfer import export_kept, import_export, read_export
 
 
@@ -25,14 +25,16 @@ def _export(args: Namespace) -> int:
     repository = open_for_upkeep(args.config)
     with open_store(repository, create=False) as store:
         kept = kept_named(store, args.id)
+    remember_credentials(repository)
     export_kept(repository, kept, args.file)
     return output.answer(args, {"id": kept.id, "changed": [str(args.file)]}, f"Saved {kept.id} in {args.file}.")
 
 
 def _import(args: Namespace) -> int:
     repository = open_for_upkeep(args.config)
+    remember_credentials(repository)
     export = read_export(repository, args.file, args.renamed_from)
-    with sole_runner(repository) as store:
+    with locked_store(repository) as store:
         is_new = import_export(store, export)
     done = "is imported" if is_new else "was here already"
     then = f"resume {export.id} approve" if export.paused else f"publish {export.id}"

@@ -8,10 +8,8 @@ from touchstone.app.repository import open_repository
 from touchstone.cli import options, output
 from touchstone.cli.tables import say_table
 from touchstone.core.errors import Blocked
-from touchstone.core.outcomes import OPEN_STATES
+from touchstone.core.outcomes import OPEN_STATES, FindingRecord
 from touchstone.core.sanitize import shorten
-from touchstone.pipeline.coverage import reopen
-from touchstone.state.ledger import FindingRecord
 from touchstone.state.store import Store, open_store
 
 _ACTIONS = {
@@ -41,10 +39,10 @@ def _changed(store: Store, finding: FindingRecord, action: str) -> FindingRecord
     if action == "forget" and finding.state in OPEN_STATES:
         raise Blocked("still-open", f"{finding.url} is open; close it first, or use `touchstone resume ID reanalyze`")
     changed = replace(finding, memory="pinned" if action == "pin" else "forgotten" if action == "forget" else None)
-    with store.database.transaction():
+    with store.transaction():
         store.ledger.save_finding(changed)
         if action == "forget":
-            reopen(store.database, finding.loop)
+            store.coverage.reopen(finding.loop)
     return changed
 
 

@@ -2,12 +2,14 @@
 
 from argparse import ArgumentParser, Namespace
 
-from touchstone.app.repository import in_container, member_state, open_for_upkeep
+from touchstone.app.repository import member_state, open_for_upkeep
 from touchstone.cli import options, output
+from touchstone.core.container import in_container
 from touchstone.core.errors import TouchstoneError
-from touchstone.pipeline.holds import pause_subject
+from touchstone.core.events import LoopPaused
+from touchstone.state.holds import pause_subject
 from touchstone.state.schedule import Hold
-from touchstone.state.store import check_loop_exists, open_store
+from touchstone.state.store import open_store
 from touchstone.worker.reporting import write_report
 
 
@@ -27,12 +29,12 @@ def execute(args: Namespace) -> int:
         said = "This member is paused until `touchstone unpause`. It has no usable configuration yet."
         return output.answer(args, {"loops": []}, said)
     if args.loop:
-        check_loop_exists(repository, args.loop)
+        repository.check_loop_exists(args.loop)
     undo = f"`touchstone unpause {args.loop}`" if args.loop else "`touchstone unpause`"
     detail = f"paused until {undo}" + (f": {args.reason}" if args.reason else "")
-    with open_store(repository) as store, store.database.transaction():
+    with open_store(repository) as store, store.transaction():
         store.schedule.place_hold(pause_subject(args.loop), Hold("paused", detail))
-        store.ledger.append("paused", args.loop, reason=args.reason)
+        store.ledger.append(LoopPaused(args.loop, None, args.reason))
         write_report(store)
     loops = [{"name": name, "paused": True} for name in ([args.loop] if args.loop else repository.settings.loop)]
     said = f"{args.loop or repository.name} is {detail}. A run that is going on stops after its present step."

@@ -4,13 +4,14 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from dataclasses import asdict
 
+from touchstone.app.worker import open_worker
 from touchstone.cli import options, output
 from touchstone.cli.opening import open_and_warn
 from touchstone.cli.progress import working
+from touchstone.core.job import Job
 from touchstone.core.outcomes import OPEN_STATES
 from touchstone.state.store import Store
 from touchstone.worker.pull_requests.reconcile import Reconciliation, reconcile
-from touchstone.worker.runner import run_loop, sole_runner
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -19,10 +20,10 @@ def configure(parser: ArgumentParser) -> None:
 
 def execute(args: Namespace) -> int:
     repository = open_and_warn(args, refresh=True)
-    with working("reading the pull requests"), sole_runner(repository) as store:
-        found = reconcile(store, discover=True)
-        lines = list(_lines(store, found))
-        runs = [run_loop(store, loop) for loop in found.reanalyze]
+    with working("reading the pull requests"), open_worker(repository) as worker:
+        found = reconcile(worker, discover=True)
+        lines = list(_lines(worker.store, found))
+        runs = [worker.run(Job(loop=loop)) for loop in found.reanalyze]
     facts = {
         "loops": found.loops,
         "follow_ups": [follow_up.model_dump(exclude={"evidence"}) for follow_up in found.follow_ups],

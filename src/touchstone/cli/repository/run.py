@@ -2,13 +2,12 @@
 
 from argparse import ArgumentParser, Namespace
 
+from touchstone.app.worker import open_worker
 from touchstone.cli import options, output
 from touchstone.cli.opening import open_and_warn
 from touchstone.cli.progress import working
 from touchstone.core.errors import UsageError
-from touchstone.core.run_state import Task
-from touchstone.state.store import check_loop_exists
-from touchstone.worker.runner import run_task, sole_runner
+from touchstone.core.job import Job, work_on
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -24,11 +23,13 @@ def configure(parser: ArgumentParser) -> None:
 
 def execute(args: Namespace) -> int:
     repository = open_and_warn(args, refresh=True)
-    check_loop_exists(repository, args.loop)
+    repository.check_loop_exists(args.loop)
     if args.issue is not None and not repository.settings.loop[args.loop].issue_label:
         raise UsageError(
             "bad-arguments", f"--issue needs a loop that works from issues; set loop.{args.loop}.issue_label"
         )
-    with working(f"{args.loop}: starting"), sole_runner(repository) as store:
-        result = run_task(store, Task(loop=args.loop, issue=args.issue, dry_run=args.dry_run))
+    with working(f"{args.loop}: starting"), open_worker(repository) as worker:
+        result = worker.run(
+            Job(loop=args.loop, work=work_on(args.issue), mode="dry_run" if args.dry_run else "publish")
+        )
     return output.answer_runs(args, [result])

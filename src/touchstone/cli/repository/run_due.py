@@ -5,20 +5,20 @@ import logging
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from touchstone.app.repository import in_container, member_state, open_repository
+from touchstone.app.repository import member_state, open_repository
+from touchstone.app.worker import open_worker
 from touchstone.cli import options, output
 from touchstone.cli.opening import open_and_warn
 from touchstone.cli.progress import working
+from touchstone.core.container import in_container
 from touchstone.core.errors import TouchstoneError, UsageError
 from touchstone.core.outcomes import exit_code
 from touchstone.deploy.timers import credentials
 from touchstone.deploy.timers.log import rotate_log
 from touchstone.state import setbacks
 from touchstone.state.folder import Busy
-from touchstone.state.store import check_loop_exists
 from touchstone.system import idle_cache
 from touchstone.worker.idle import rest_if_idle
-from touchstone.worker.runner import sole_runner
 from touchstone.worker.wake import wake
 
 log = logging.getLogger(__name__)
@@ -62,20 +62,20 @@ def _wake(args: Namespace) -> int:
         credentials.load(args.secrets.expanduser())
     repository = open_and_warn(args, refresh=True)
     if args.loop:
-        check_loop_exists(repository, args.loop)
+        repository.check_loop_exists(args.loop)
     watched = (repository.state.database, args.secrets and args.secrets.expanduser())
     stamps = {str(path): idle_cache.stamp(str(path)) for path in watched if path}
     results = []
     try:
-        with working("seeing what is due"), sole_runner(repository) as store:
-            for result in wake(store, args.loop, force=args.force):
+        with working("seeing what is due"), open_worker(repository) as worker:
+            for result in wake(worker, args.loop, force=args.force):
                 if not args.json:
                     output.say(str(result))
                 results.append(result)
             setbacks.note_wake(repository.state.setbacks, "wake", None)
             # A wake that is answered from the note prints nothing on standard output.
             if not (results or args.force or args.json):
-                rest_if_idle(store, args.loop, stamps)
+                rest_if_idle(worker.store, args.loop, stamps)
     except Busy:
         if args.force:
             raise

@@ -8,11 +8,10 @@ from datetime import datetime
 from touchstone.app.repository import open_repository
 from touchstone.cli import options, output
 from touchstone.cli.tables import say_table
-from touchstone.core.outcomes import OPEN_STATES
+from touchstone.core.outcomes import OPEN_STATES, FindingRecord
 from touchstone.core.reporting.report import MemberView
 from touchstone.deploy.timers.timer import glance
-from touchstone.pipeline.coverage import coverage_of
-from touchstone.state.ledger import FindingRecord, RunRecord
+from touchstone.state.ledger import RunRecord
 from touchstone.state.store import open_store
 from touchstone.system import clock
 from touchstone.worker.reporting import local_view
@@ -32,7 +31,7 @@ def execute(args: Namespace) -> int:
         loops = standings(store, now)
         runs = [run for loop in loops for run in store.ledger.last_runs(loop.name, 1)]
         findings = store.ledger.findings()
-        coverage = {loop.name: coverage_of(store.ledger, loop.name) for loop in loops}
+        coverage = {loop.name: store.coverage.figures(loop.name) for loop in loops}
     view = local_view(repository)
     if not args.json:
         _say_loops(loops, {run.loop: run for run in runs}, coverage, now)
@@ -41,7 +40,7 @@ def execute(args: Namespace) -> int:
         return 0
     facts = {
         **view.model_dump(mode="json", include={"health", "problems", "repairs"}),
-        "findings": [{k: v for k, v in asdict(each).items() if k != "fingerprint"} for each in findings],
+        "findings": [{k: v for k, v in each.stored().items() if k != "fingerprint"} for each in findings],
         "last_runs": [asdict(run) for run in runs],
         "scheduler": glance(repository),
         "loops": [_as_json(loop) | {"coverage": coverage[loop.name]} for loop in loops],

@@ -19,7 +19,7 @@ def execute(args: Namespace) -> int:
         finding = store.ledger.finding_named(args.id)
         events = store.ledger.events(finding.id)
     if args.json:
-        return output.answer(args, {"finding": asdict(finding), "events": [asdict(event) for event in events]})
+        return output.answer(args, {"finding": finding.stored(), "events": [asdict(event) for event in events]})
     output.say(f"{finding.id}: {finding.title}\nIt is {finding.state}, from the {finding.loop} loop.\n")
     say_table(("When (UTC)", "Step", "What"), ((e.at[:19].replace("T", " "), e.kind, _told(e.data)) for e in events))
     return 0

@@ -5,12 +5,13 @@ import os
 import posixpath
 from pathlib import Path
 
-from touchstone.app.repository import CONFIGURATION_REF, Repository, in_container
 from touchstone.config.schema import HarnessSettings
 from touchstone.context.harness.snapshot import take_snapshot
-from touchstone.context.harness.source import find_source
-from touchstone.core.answers import Value
+from touchstone.context.harness.source import RemoteOf, find_source
+from touchstone.core.container import in_container
 from touchstone.core.errors import Blocked, Postponed, TouchstoneError, Transient
+from touchstone.core.run_state import Harness
+from touchstone.state.repository import CONFIGURATION_REF, Repository
 from touchstone.system.git import Git
 from touchstone.system.mirror import Mirror
 
@@ -18,37 +19,31 @@ log = logging.getLogger(__name__)
 _SNAPSHOTS = "harness-snapshots"
 
 
-class Harness(Value):
-    entrypoint: str
-    """Relative to the repository when embedded; absolute, inside `folder`, when external."""
-    folder: str | None
-    revision: str
-    source: str | None = None
-
-
-def resolve_harness(repository: Repository, mirror: Mirror, base: str) -> Harness | None:
+def resolve_harness(repository: Repository, remote_of: RemoteOf, mirror: Mirror, base: str) -> Harness | None:
     """The harness of a run on `base`; None when none is configured."""
     settings = repository.settings.harness
     if settings.mode is None:
         return None
     if settings.mode == "external":
-        return _external(repository, repository.state.path / _SNAPSHOTS)
+        return _external(repository, remote_of, repository.state.path / _SNAPSHOTS)
     entrypoint = _entrypoint(settings)
     if not _has_file(mirror.git, base, entrypoint):
         raise _entrypoint_missing(entrypoint, f"the default branch, at {base[:12]},", "push it")
     return Harness(entrypoint=entrypoint, folder=None, revision=base)
 
 
-def inspect_harness(repository: Repository, folder: Path, store: Path | None = None) -> Harness | None:
+def inspect_harness(
+    repository: Repository, remote_of: RemoteOf, folder: Path, store: Path | None = None
+) -> Harness | None:
     """The harness outside a run. An embedded one is read where the configuration was: in `folder`, on a host."""
     settings = repository.settings.harness
     if settings.mode == "external" and store is None:
         repository.state.make()
     if settings.mode != "embedded":
-        return _external(repository, store or repository.state.path / _SNAPSHOTS) if settings.mode else None
+        return _external(repository, remote_of, store or repository.state.path / _SNAPSHOTS) if settings.mode else None
     mirror = Mirror(repository.state.mirror)
     if in_container() and (commit := mirror.resolve(CONFIGURATION_REF)):
-        return resolve_harness(repository, mirror, commit)
+        return resolve_harness(repository, remote_of, mirror, commit)
     entrypoint = _entrypoint(settings)
     file = Path(os.path.realpath(folder / entrypoint))
     if not (file.is_file() and file.is_relative_to(folder.resolve())):
@@ -61,11 +56,11 @@ def inspect_harness(repository: Repository, folder: Path, store: Path | None = N
     return Harness(entrypoint=entrypoint, folder=None, revision=head)
 
 
-def _external(repository: Repository, store: Path) -> Harness:
+def _external(repository: Repository, remote_of: RemoteOf, store: Path) -> Harness:
     settings = repository.settings.harness
     assert settings.source and settings.ref
     try:
-        snapshot = take_snapshot(find_source(repository, settings.source, settings.ref), settings.ref, store)
+        snapshot = take_snapshot(find_source(repository, settings.source, settings.ref, remote_of), settings.ref, store)
     except Blocked:
         raise
     except TouchstoneError as error:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from touchstone.context.harness.source import Source
+from touchstone.context.harness.source import HarnessSource
 from touchstone.core import limits
 from touchstone.core.errors import Blocked
 from touchstone.system import folders, process
@@ -20,7 +20,7 @@ _COMMIT = re.compile("[0-9a-f]{40}|[0-9a-f]{64}")
 _UNFINISHED = "unfinished-"
 
 
-def take_snapshot(source: Source, ref: str, store: Path) -> Path:
+def take_snapshot(source: HarnessSource, ref: str, store: Path) -> Path:
     """The snapshot of the commit that `ref` names on the remote now."""
     with _locked(store):
         try:
@@ -32,7 +32,7 @@ def take_snapshot(source: Source, ref: str, store: Path) -> Path:
     return snapshot
 
 
-def _find_or_fetch(source: Source, ref: str, store: Path) -> Path:
+def _find_or_fetch(source: HarnessSource, ref: str, store: Path) -> Path:
     mirror = Mirror.create(store / f"{_UNFINISHED}mirror.git")
     mirror.git = mirror.git.with_variables(**process.inherited("SSH_AUTH_SOCK"))
     name, commit = _advertised(mirror, source, ref)
@@ -50,7 +50,7 @@ def _find_or_fetch(source: Source, ref: str, store: Path) -> Path:
     return store / fetched
 
 
-def _advertised(mirror: Mirror, source: Source, ref: str) -> tuple[str, str]:
+def _advertised(mirror: Mirror, source: HarnessSource, ref: str) -> tuple[str, str]:
     """The name to fetch, and its commit."""
     if _COMMIT.fullmatch(ref.lower()):
         return ref.lower(), ref.lower()
@@ -61,7 +61,7 @@ def _advertised(mirror: Mirror, source: Source, ref: str) -> tuple[str, str]:
     raise _ref_missing(source, ref)
 
 
-def _ref_missing(source: Source, ref: str) -> Blocked:
+def _ref_missing(source: HarnessSource, ref: str) -> Blocked:
     fix = "set harness.ref to a pushed branch, a tag or a whole commit id"
     return Blocked("harness-ref-missing", f'{source.remote.url} has no "{ref}"; {fix}')
 

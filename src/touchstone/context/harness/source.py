@@ -3,42 +3,46 @@
 import logging
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from touchstone.app.repository import Repository, in_container
+from touchstone.config.clone_address import is_on_disk
 from touchstone.config.harnesses import registered_checkout
 from touchstone.config.schema import ForgeSettings
-from touchstone.core.container import LOCAL_HARNESS
+from touchstone.core.container import LOCAL_HARNESS, in_container
 from touchstone.core.errors import Blocked, TouchstoneError, Transient
-from touchstone.forges.connect import connect
-from touchstone.system.clone_address import is_on_disk
+from touchstone.state.repository import Repository
 from touchstone.system.git import Git, Remote, path_of, work_tree_root
 
 log = logging.getLogger(__name__)
+RemoteOf = Callable[[str | None], Remote]
+"""Gives the git address, with its credential, of another repository on the forge; with no slug, of our own."""
 
 
-class Source(NamedTuple):
+class HarnessSource(NamedTuple):
     """`refs` are what `harness.ref` may mean on the remote, likeliest first."""
 
     remote: Remote
     refs: tuple[str, ...]
 
 
-def find_source(repository: Repository, slug: str, ref: str) -> Source:
+def find_source(repository: Repository, slug: str, ref: str, remote_of: RemoteOf) -> HarnessSource:
     forge = repository.forge_settings
     checkout = None if in_container() else registered_checkout(slug)
     if checkout is None:
-        remote = _on_local_forge(repository, slug) if forge.provider == "local" else _on_server(forge, slug)
-        return Source(remote, _meanings(ref, "origin"))
+        remote = (
+            _on_server(forge, slug, remote_of) if forge.spec.hosted else _on_local_forge(repository, slug, remote_of)
+        )
+        return HarnessSource(remote, _meanings(ref, "origin"))
     remotes = remotes_of(checkout)
     first = ref.removeprefix("refs/remotes/").partition("/")[0]
     name = first if first in remotes and "/" in ref else "origin"
     if name not in remotes or not is_address_of(remotes[name], slug):
         fix = f"register a clone of it with `touchstone harness register {slug} --path FOLDER`"
         raise Blocked("harness-identity-mismatch", f'the remote "{name}" of {checkout} is not {slug}; {fix}')
-    return Source(_at_address(remotes[name], checkout, forge, slug), _meanings(ref, name))
+    return HarnessSource(_at_address(remotes[name], checkout, forge, slug, remote_of), _meanings(ref, name))
 
 
 def remotes_of(checkout: Path) -> dict[str, str]:
@@ -73,18 +77,18 @@ def _meanings(ref: str, remote: str) -> tuple[str, ...]:
     return (f"refs/tags/{short}", f"refs/heads/{short}") if short == name else (f"refs/heads/{short}",)
 
 
-def _on_local_forge(repository: Repository, slug: str) -> Remote:
+def _on_local_forge(repository: Repository, slug: str, remote_of: RemoteOf) -> Remote:
     if in_container() and Path(LOCAL_HARNESS).is_dir():
         return Remote(LOCAL_HARNESS)
     if in_container() or repository.checkout is None:
         fix = "run `touchstone sync --compose` again" if in_container() else "register a clone of it"
         raise Blocked("harness-source-missing", f"the harness {slug} is out of reach; {fix}")
-    return Remote(str(beside_origin(Path(repository.forge().remote().url), slug)))
+    return Remote(str(beside_origin(Path(remote_of(None).url), slug)))
 
 
-def _on_server(forge: ForgeSettings, slug: str) -> Remote:
+def _on_server(forge: ForgeSettings, slug: str, remote_of: RemoteOf) -> Remote:
     try:
-        return connect(forge.model_copy(update={"slug": slug, "required_workflows": []}), None).remote()
+        return remote_of(slug)
     except Transient:
         raise
     except TouchstoneError as error:
@@ -92,14 +96,14 @@ def _on_server(forge: ForgeSettings, slug: str) -> Remote:
         return Remote(f"{_server(forge)}/{slug}.git")
 
 
-def _at_address(url: str, checkout: Path, forge: ForgeSettings, slug: str) -> Remote:
+def _at_address(url: str, checkout: Path, forge: ForgeSettings, slug: str, remote_of: RemoteOf) -> Remote:
     """The forge's token goes to the forge alone, and a password in the address goes nowhere."""
     if is_on_disk(url):
         return Remote(os.path.normpath(checkout / path_of(url)))
     over_web = url.lower().startswith(("http://", "https://"))
     parts, ours = urlsplit(url if "://" in url else f"ssh://{url.replace(':', '/', 1)}"), urlsplit(_server(forge))
-    if forge.provider != "local" and parts.hostname == ours.hostname and (not over_web or parts.port == ours.port):
-        return _on_server(forge, slug)
+    if forge.spec.hosted and parts.hostname == ours.hostname and (not over_web or parts.port == ours.port):
+        return _on_server(forge, slug, remote_of)
     return Remote(parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl() if over_web else url)
 
 

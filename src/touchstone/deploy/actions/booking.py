@@ -4,28 +4,28 @@ from contextlib import suppress
 
 from touchstone.config.loop import Loop
 from touchstone.config.schema import EngineSettings
-from touchstone.coordination.local_budget import Bookings
+from touchstone.coordination.local_budget import LocalBudget
 from touchstone.core.errors import Postponed
 from touchstone.core.phase_graph import Phase, PipelineFile
-from touchstone.pipeline.record import Attempt
+from touchstone.deploy.actions.bundle import RunInTransit
 from touchstone.state.store import Store
 
 
-def book_analysis(store: Store, attempt: Attempt, *, may_have_started: bool = True) -> None:
+def book_analysis(store: Store, attempt: RunInTransit, *, may_have_started: bool = True) -> None:
     """Its try, and all that its calls together may spend. A job that never reached its stage uses only the try."""
-    assert attempt.admission and attempt.admission.pipeline
-    file = attempt.admission.pipeline.file
-    attempt.engine = _for_all_calls(Loop(attempt.loop, store.repository.config, store.repository.config_path), file)
-    bookings = Bookings(store, attempt)
+    assert attempt.admission and attempt.admission.graph
+    file = attempt.admission.graph.file
+    budget = LocalBudget(store, attempt.progress.job, attempt)
+    budget.begin_phase(_for_all_calls(store.repository.loop(attempt.progress.job.loop), file), None)
     with suppress(Postponed):  # With the budget spent, no paid call can start.
-        bookings.book("analysis", file.phases[0])
+        budget.reserve("analysis", file.phases[0])
     if not may_have_started:
-        bookings.cancel_unused()
+        budget.cancel_unused()
 
 
 def _for_all_calls(loop: Loop, file: PipelineFile) -> EngineSettings:
     """An engine whose limits are the sum of every call's."""
-    paid = [(phase, engine) for phase in file.phases if (engine := loop.engine_for(phase)).name != "command"]
+    paid = [(phase, engine) for phase in file.phases if (engine := loop.engine_for(phase)).spec.metered]
     if not paid:
         return loop.engine_for(file.phases[0])
     dollars, tokens = 0.0, 0

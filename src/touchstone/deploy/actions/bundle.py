@@ -9,10 +9,39 @@ from pydantic import BaseModel
 
 from touchstone.core.errors import TouchstoneError
 from touchstone.core.reporting.report import Setback
-from touchstone.pipeline.record import Attempt
+from touchstone.core.run_state import Admission, Admitted, Analyzing, Attempt, OpenState, Proposed, SavedState, Verified
+from touchstone.pipeline.stages import Stage
 from touchstone.system import sealing
 
 _MANIFEST, _STATE, _OBJECTS, _RULES = "manifest.json", "state.zip", "objects.pack", "rules/"
+
+
+class RunInTransit(Attempt):
+    """A run between two jobs of the workflow."""
+
+    progress: SavedState
+    admission: Admission | None = None
+
+    @classmethod
+    def of(cls, attempt: Attempt, state: OpenState) -> "RunInTransit":
+        counted = {name: getattr(attempt, name) for name in Attempt.model_fields}
+        if isinstance(state, Admitted | Proposed):
+            return cls(**counted, progress=state.into(Analyzing), admission=state.admission)
+        return cls(**counted, progress=state)
+
+    def state_for(self, stage: Stage) -> OpenState:
+        """An earlier job may have died, and then the state is not one that `stage` takes."""
+        saved, candidate = self.progress, self.progress.analysis.candidate
+        if self.admission is None:
+            return saved
+        if stage == "verify" and saved.analysis.concluded and candidate:
+            return saved.into(Proposed, admission=self.admission, candidate=candidate)
+        return saved.into(Admitted, admission=self.admission)
+
+    @property
+    def awaits_publishing(self) -> str | None:
+        """The id of its change, if that has been verified."""
+        return self.progress.publication.finding if isinstance(self.progress, Verified) else None
 
 
 class Manifest(BaseModel):
@@ -21,7 +50,7 @@ class Manifest(BaseModel):
     `setbacks` are those that belong to no loop, which the database does not hold.
     """
 
-    attempt: Attempt | None = None
+    attempt: RunInTransit | None = None
     decision: tuple[str, str] | None = None
     setbacks: dict[str, Setback] = {}
 

@@ -6,7 +6,7 @@ from datetime import timedelta
 from functools import partial
 from pathlib import Path, PurePath
 
-from touchstone.app.repository import in_container
+from touchstone.core.container import in_container
 from touchstone.core.errors import TouchstoneError
 from touchstone.deploy.actions.setup_checks import check_setup
 from touchstone.deploy.actions.workflow import WORKFLOW_PATH, render_workflow

@@ -8,10 +8,10 @@ from touchstone.forges.common.tokens import APP_VARIABLES, TOKEN_VARIABLES
 from touchstone.pipeline.stages import STAGES, Power, Stage
 from touchstone.system.sealing import KEY_VARIABLE
 
-Job = Literal["prepare", "analysis", "verify", "publish", "snapshot"]
+JobName = Literal["prepare", "analysis", "verify", "publish", "snapshot"]
 
 # Dependencies are installed by each job's install step, before it has any secret.
-JOBS: Mapping[Job, Stage] = {
+JOBS: Mapping[JobName, Stage] = {
     "prepare": "admit",
     "analysis": "analyze",
     "verify": "verify",
@@ -25,7 +25,7 @@ ANALYSIS_STEP_VARIABLE = "TOUCHSTONE_ANALYSIS_STEP"
 STATE_ARTIFACT = "touchstone-state"
 
 
-def secrets_of(job: Job, settings: Settings) -> list[str]:
+def secrets_of(job: JobName, settings: Settings) -> list[str]:
     """The variables that a job's stage step is given. `READ_TOKEN` is the workflow's own token."""
     powers, held = STAGES[JOBS[job]], [KEY_VARIABLE]
     if Power.WRITE_FORGE in powers:
@@ -37,10 +37,10 @@ def secrets_of(job: Job, settings: Settings) -> list[str]:
     return held
 
 
-def state_folder(job: Job) -> str:
+def state_folder(job: JobName) -> str:
     """Where a job leaves the state for the next run. Prepare's `out` holds its bundle."""
     return "kept" if job == "prepare" else "out"
 
 
-def runs_code(job: Job) -> bool:
+def runs_code(job: JobName) -> bool:
     return Power.RUN_CODE in STAGES[JOBS[job]]

@@ -3,30 +3,31 @@
 import logging
 import os
 from collections.abc import Iterator
-from dataclasses import replace
 from datetime import datetime, timedelta
 
-from touchstone.app.repository import Repository
+from touchstone.app.repository import connect_forge
+from touchstone.app.services import advance_run, give_up
+from touchstone.app.worker import open_worker
 from touchstone.core.errors import Postponed, TouchstoneError, UsageError
+from touchstone.core.events import CleanStart
+from touchstone.core.job import Job
 from touchstone.core.outcomes import RunResult
-from touchstone.core.run_state import Task
+from touchstone.core.run_state import Admitted
 from touchstone.core.slots import Slot
 from touchstone.deploy.actions import jobs, tending
 from touchstone.deploy.actions.booking import book_analysis
-from touchstone.deploy.actions.bundle import Bundle, Manifest, file_in_artifact
+from touchstone.deploy.actions.bundle import Bundle, Manifest, RunInTransit, file_in_artifact
 from touchstone.deploy.actions.station import NAME_FILE, STATE_FILE, ActionsJob, rules_of
 from touchstone.forges.github.client import GitHub
 from touchstone.pipeline.history.conversation import DECISIONS
-from touchstone.pipeline.record import Attempt
 from touchstone.state.ledger import Ledger
 from touchstone.state.store import Store, open_store
 from touchstone.system import clock
 from touchstone.worker.pull_requests import recheck
 from touchstone.worker.pull_requests.resume import open_case
-from touchstone.worker.runner import advance, claim, give_up, sole_runner
-from touchstone.worker.saved_runs.discarding import discard_publication
-from touchstone.worker.saved_runs.pauses import answer_pause
-from touchstone.worker.wake import due_loops, recheck_failing_workflows, requested_tasks, unfinished_publications
+from touchstone.worker.runner import Worker
+from touchstone.worker.saved_runs.decisions import answer_pause, discard_publication
+from touchstone.worker.wake import due_loops, recheck_failing_workflows, requested_jobs, unfinished_publications
 
 log = logging.getLogger(__name__)
 _PUBLICATION_FIRST = "publication-went-first"
@@ -36,30 +37,31 @@ _RENEWED, _RENEW_EVERY = "state-renewed-at", timedelta(hours=12)
 def open_run(station: ActionsJob) -> list[RunResult]:
     decision = _decision()
     restored = _restore_state(station)
-    before = _contents(station.repository)
-    with sole_runner(station.repository) as store:
+    before = _contents(station)
+    with open_worker(station.repository) as worker:
+        store = worker.store
         if not restored:
             log.info("no earlier state was found, so this is a clean start")
-            store.ledger.append("clean-start", None)
+            store.ledger.append(CleanStart(None, None))
         _renew(store.ledger)
         if decision and (answer_pause(store, *decision) or _withdraw(store, *decision)):
             decision = None
         if decision and decision[1] == "approve":
-            recheck.ask_for_recheck(open_case(store, decision[0]))
-        tending.check_for_changes(store, station.head, by_hand=_is_by_hand())
-        recheck_failing_workflows(store)
+            recheck.ask_for_recheck(open_case(worker, decision[0]))
+        tending.check_for_changes(worker, station.head, by_hand=_is_by_hand())
+        recheck_failing_workflows(worker)
         results: list[RunResult] = []
-        attempt = None if decision else _admit_one(station, store, results)
+        attempt = None if decision else _admit_one(station, worker, results)
         admission = attempt.admission if attempt else None
         later = {
             "analysis": admission is not None,
             "verify": bool(recheck.waiting_rechecks(store.ledger)),
             "publish": bool(decision or tending.is_due(store) or (attempt and not admission)),
         }
-    changed = any(later.values()) or _contents(station.repository) != before
+    changed = any(later.values()) or _contents(station) != before
     if changed:
         _save(station, Manifest(attempt=attempt, decision=decision))
-    candidate = (attempt and attempt.progress.publication and attempt.progress.finding) or ""
+    candidate = (attempt and attempt.awaits_publishing and attempt.progress.finding) or ""
     station.tell_workflow(**later, snapshot=changed, candidate=candidate)
     return results
 
@@ -76,16 +78,13 @@ def _save(station: ActionsJob, manifest: Manifest) -> None:
     station.hand_on(Bundle(manifest, b"", objects, rules_of(admission)))
     if attempt and admission:
         with open_store(station.repository) as store:
-            book_analysis(store, replace(attempt))
+            book_analysis(store, attempt.model_copy())
     station.keep_state()
 
 
-def _contents(repository: Repository) -> dict[str, set[tuple[object, ...]]]:
-    """By rows, as writing the same value again changes the file."""
-    with open_store(repository, create=False) as store:
-        rows = store.database.rows
-        tables = [row["name"] for row in rows("SELECT name FROM sqlite_master WHERE type = 'table'")]
-        return {table: {tuple(row.values()) for row in rows(f"SELECT * FROM {table}")} for table in tables}
+def _contents(station: ActionsJob) -> object:
+    with open_store(station.repository, create=False) as store:
+        return store.contents()
 
 
 def _renew(ledger: Ledger) -> None:
@@ -112,7 +111,7 @@ def _is_by_hand() -> bool:
 
 
 def _restore_state(station: ActionsJob) -> bool:
-    repository, forge = station.repository, station.repository.forge()
+    repository, forge = station.repository, connect_forge(station.repository)
     if not isinstance(forge, GitHub):
         raise TouchstoneError("policy-unsupported", 'GitHub Actions needs forge.provider = "github"')
     with repository.state.locked():
@@ -127,18 +126,19 @@ def _restore_state(station: ActionsJob) -> bool:
     return True
 
 
-def _admit_one(station: ActionsJob, store: Store, results: list[RunResult]) -> Attempt | None:
-    head = station.head
+def _admit_one(station: ActionsJob, worker: Worker, results: list[RunResult]) -> RunInTransit | None:
+    head, store = station.head, worker.store
     for task, slot in _tasks(store):
-        attempt = claim(store, task, slot)
-        if result := advance(store, attempt, ["admit"]):
-            results.append(result)
-        elif attempt.admission and attempt.admission.base != head:
+        attempt, saved = worker.start(task, slot)
+        state = advance_run(store, attempt, saved, ["admit"])
+        if isinstance(state, RunResult):
+            results.append(state)
+        elif isinstance(state, Admitted) and state.admission.base != head:
             # Later jobs install for, and are configured by, the workflow's own commit.
             moved = Postponed("base-moved", "this workflow is not running on the default branch's last commit")
-            results.append(give_up(store, attempt, moved))
+            results.append(give_up(store, attempt, state, moved))
         else:
-            return attempt
+            return RunInTransit.of(attempt, state)
     return None
 
 
@@ -148,22 +148,22 @@ def _withdraw(store: Store, name: str, decision: str) -> bool:
         return False
     discarded = discard_publication(store, name, allow_again=decision == "reanalyze")
     if discarded and decision == "reanalyze":
-        store.jobs.request(Task(loop=discarded.loop))
+        store.jobs.request(Job(loop=discarded.loop))
     return discarded is not None
 
 
-def _tasks(store: Store) -> Iterator[tuple[Task, Slot | None]]:
+def _tasks(store: Store) -> Iterator[tuple[Job, Slot | None]]:
     """An unfinished publication goes first, but not twice running, or one that keeps failing would stop all else."""
     unfinished = unfinished_publications(store)
     keys = {task.key for task in unfinished}
     went_first = store.ledger.fact(_PUBLICATION_FIRST) == "yes"
     store.ledger.set_fact(_PUBLICATION_FIRST, "yes" if unfinished and not went_first else "")
     yield from ((task, None) for task in unfinished if not went_first)
-    yield from ((task, None) for task in requested_tasks(store) if task.key not in keys)
+    yield from ((task, None) for task in requested_jobs(store) if task.key not in keys)
     due = due_loops(store)
     if _is_by_hand():
         # Whoever has mended a fault need not wait for the loop's next slot.
         failing = set(filter(store.is_failing, store.repository.settings.loop)) - keys - {loop.name for loop in due}
-        yield from ((Task(loop=name), None) for name in sorted(failing))
-    yield from ((Task(loop=loop.name), loop.slot) for loop in due if loop.name not in keys)
+        yield from ((Job(loop=name), None) for name in sorted(failing))
+    yield from ((Job(loop=loop.name), loop.slot) for loop in due if loop.name not in keys)
     yield from ((task, None) for task in unfinished if went_first)

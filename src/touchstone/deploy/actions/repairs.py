@@ -3,10 +3,10 @@
 import os
 from pathlib import Path
 
-from touchstone.app.repository import Repository
 from touchstone.core import sanitize
 from touchstone.core.reporting import reasons
 from touchstone.core.reporting.report import Repair
+from touchstone.state.repository import Repository
 from touchstone.worker.reporting import local_view
 
 _RUN = "`gh workflow run touchstone.yml`"

@@ -7,16 +7,17 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from touchstone.app.repository import Repository, open_repository
+from touchstone.app.repository import open_repository
 from touchstone.config.loop import targets_of
 from touchstone.core.errors import TouchstoneError, UsageError
 from touchstone.core.run_state import Admission
 from touchstone.deploy.actions import jobs
 from touchstone.deploy.actions.bundle import Bundle, Manifest, refused
-from touchstone.deploy.actions.jobs import Job
+from touchstone.deploy.actions.jobs import JobName
 from touchstone.pipeline.prepare.installs import digest_of, plan_installs
 from touchstone.state.backup import make_backup, restore_backup
 from touchstone.state.folder import StateFolder
+from touchstone.state.repository import Repository
 from touchstone.state.setbacks import WAKE_SETBACKS, of_wakes
 from touchstone.system import folders
 from touchstone.system.git import Remote
@@ -30,7 +31,7 @@ NAME_FILE = "repository"
 
 @dataclass
 class ActionsJob:
-    job: Job
+    job: JobName
     repository: Repository
     folder: Path
     run: str
@@ -38,7 +39,7 @@ class ActionsJob:
     """Whether no job of this run follows."""
 
     @classmethod
-    def open(cls, job: Job, config: Path | None) -> "ActionsJob":
+    def open(cls, job: JobName, config: Path | None) -> "ActionsJob":
         names = ("GITHUB_REPOSITORY", "GITHUB_RUN_ID", jobs.FOLDER_VARIABLE)
         if missing := [name for name in names if not os.environ.get(name)]:
             raise UsageError("not-hosted", f"{missing[0]} is not set; only the generated workflow runs this command")
@@ -100,7 +101,7 @@ class ActionsJob:
             )
             raise TouchstoneError("environment-unattested", message)
 
-    def receive(self) -> tuple[Job, Bundle] | None:
+    def receive(self) -> tuple[JobName, Bundle] | None:
         """The bundle of the latest earlier job that left one, with its state and objects put in place."""
         order = list(jobs.JOBS)
         for sender in reversed(order[: order.index(self.job)]):
@@ -142,7 +143,7 @@ class ActionsJob:
         with Path(os.environ.get("GITHUB_OUTPUT", os.devnull)).open("a") as file:
             file.writelines(f"{name}={str(value).lower()}\n" for name, value in outputs.items())
 
-    def _binding(self, sender: Job) -> str:
+    def _binding(self, sender: JobName) -> str:
         """With the attempt, as rerunning one job of an old run would put its old state back."""
         run = f"{self.run}.{os.environ.get('GITHUB_RUN_ATTEMPT', '1')}"
         return f"{sender} {self.repository.name.casefold()} {run} {self.head} {self._configuration}"
@@ -168,5 +169,5 @@ def rules_of(admission: Admission | None) -> dict[str, bytes]:
     return {str(f.relative_to(folder)): f.read_bytes() for f in folder.rglob("*") if f.is_file()} if folder else {}
 
 
-def nothing_received(job: Job) -> TouchstoneError:
+def nothing_received(job: JobName) -> TouchstoneError:
     return refused(f"the bundle for {job}", "no earlier job left one that it may use")

@@ -10,16 +10,17 @@ from zoneinfo import ZoneInfo
 
 from touchstone.core.answers import Value
 from touchstone.core.errors import TouchstoneError
+from touchstone.core.job import Job
 from touchstone.core.outcomes import OPEN_STATES
-from touchstone.core.run_state import Task
 from touchstone.pipeline.history import endings
-from touchstone.pipeline.holds import FORGE
 from touchstone.state import setbacks
+from touchstone.state.holds import FORGE
 from touchstone.state.store import Store
 from touchstone.system import clock
 from touchstone.worker.pull_requests import closed_requests
 from touchstone.worker.pull_requests.merge_policy import in_window
 from touchstone.worker.pull_requests.open_pull_request import OpenPullRequest, Site
+from touchstone.worker.runner import Worker
 from touchstone.worker.wake import look_after
 
 log = logging.getLogger(__name__)
@@ -32,7 +33,7 @@ _AT_LEAST_EVERY = timedelta(days=1)
 class _Tended(Value):
     digest: str
     at: datetime
-    follow_ups: tuple[Task, ...]
+    follow_ups: tuple[Job, ...]
 
 
 def is_due(store: Store) -> bool:
@@ -42,14 +43,15 @@ def is_due(store: Store) -> bool:
     return bool(waiting or failed or ledger.fact(_ASKED)) and not store.schedule.hold(FORGE)
 
 
-def check_for_changes(store: Store, head: str, *, by_hand: bool) -> None:
+def check_for_changes(worker: Worker, head: str, *, by_hand: bool) -> None:
     """Makes tending due if anything has changed. `head` is the default branch's commit."""
-    _look_at_closed(store)
+    store = worker.store
+    _look_at_closed(worker)
     saved = store.ledger.fact(_FACT)
     if not saved or store.schedule.hold(FORGE):
         return
     last = _Tended.model_validate_json(saved)
-    if by_hand or abs(clock.now() - last.at) >= _AT_LEAST_EVERY or _digest(store, head) != last.digest:
+    if by_hand or abs(clock.now() - last.at) >= _AT_LEAST_EVERY or _digest(worker, head) != last.digest:
         store.ledger.drop_fact(_FACT)
         return
     # A follow-up that could not start has lost its request. The same facts would ask for it again.
@@ -57,27 +59,30 @@ def check_for_changes(store: Store, head: str, *, by_hand: bool) -> None:
         store.jobs.request(task)
 
 
-def tend(store: Store, head: str) -> None:
+def tend(worker: Worker, head: str) -> None:
+    store = worker.store
     store.ledger.drop_fact(_FACT)
     store.ledger.drop_fact(_ASKED)
     # Read first, so that what happens meanwhile counts as a change.
-    digest = None if store.schedule.hold(FORGE) else _digest(store, head)
-    if look_after(store, may_run_code=False) and digest and store.ledger.findings(*OPEN_STATES):
+    digest = None if store.schedule.hold(FORGE) else _digest(worker, head)
+    if look_after(worker, may_run_code=False) and digest and store.ledger.findings(*OPEN_STATES):
         follow_ups = tuple(task for task in store.jobs.requests() if task.follow_up)
         store.ledger.set_fact(_FACT, _Tended(digest=digest, at=clock.now(), follow_ups=follow_ups).model_dump_json())
 
 
-def _look_at_closed(store: Store) -> None:
+def _look_at_closed(worker: Worker) -> None:
+    store = worker.store
     try:
-        if not store.schedule.hold(FORGE) and closed_requests.find(Site(store))[0]:
+        if not store.schedule.hold(FORGE) and closed_requests.find(Site(worker))[0]:
             store.ledger.set_fact(_ASKED, "yes")
     except TouchstoneError as error:
         log.info("cannot read the comments on closed pull requests: %s", error)
 
 
-def _digest(store: Store, head: str) -> str | None:
+def _digest(worker: Worker, head: str) -> str | None:
     """None when the forge cannot be read. Tending then runs, and reports why."""
-    site, findings = Site(store), sorted(store.ledger.findings(*OPEN_STATES), key=lambda finding: finding.id)
+    store = worker.store
+    site, findings = Site(worker), sorted(store.ledger.findings(*OPEN_STATES), key=lambda finding: finding.id)
     try:
         facts = [
             _facts(OpenPullRequest(site, finding, site.forge.pull_request(finding.number or 0))) for finding in findings

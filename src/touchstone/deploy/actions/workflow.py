@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from touchstone.config.schema import Settings
 from touchstone.core.errors import ConfigError, Problem
 from touchstone.deploy.actions import jobs
-from touchstone.deploy.actions.jobs import JOBS, Job
+from touchstone.deploy.actions.jobs import JOBS, JobName
 from touchstone.pipeline.stages import STAGES, Power
 from touchstone.system.templates import render
 
@@ -29,8 +29,8 @@ _ON_DEFAULT_BRANCH = "github.event_name == 'schedule' || github.ref_name == gith
 class _JobPlan:
     """`condition`, `environment` and the values of `outputs` and `variables` are GitHub's expressions."""
 
-    name: Job
-    needs: list[Job]
+    name: JobName
+    needs: list[JobName]
     condition: str
     environment: str | None
     timeout_minutes: int
@@ -84,7 +84,7 @@ def _cron(settings: Settings) -> str:
     return f"{first} * * * *" if minutes == 60 else f"{first} */{minutes // 60} * * *"
 
 
-def _plan(job: Job, settings: Settings) -> _JobPlan:
+def _plan(job: JobName, settings: Settings) -> _JobPlan:
     order, powers = list(JOBS), STAGES[JOBS[job]]
     earlier, later = order[: order.index(job)], order[order.index(job) + 1 :]
     variables = {name: f"secrets.{name}" for name in jobs.secrets_of(job, settings)}
@@ -114,7 +114,7 @@ def _plan(job: Job, settings: Settings) -> _JobPlan:
     )
 
 
-def _condition(job: Job, earlier: list[Job]) -> str:
+def _condition(job: JobName, earlier: list[JobName]) -> str:
     """The latest job that ran decides. One that died has said nothing, which means no."""
     if not earlier:
         return _ON_DEFAULT_BRANCH
@@ -127,7 +127,7 @@ def _condition(job: Job, earlier: list[Job]) -> str:
     return f"!cancelled() && {wanted}"
 
 
-def _approval(settings: Settings, earlier: list[Job]) -> str | None:
+def _approval(settings: Settings, earlier: list[JobName]) -> str | None:
     """An empty name means no environment, so looking after open pull requests waits for nobody."""
     if settings.actions.approval_environment is None:
         return None

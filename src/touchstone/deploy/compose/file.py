@@ -7,13 +7,12 @@ from typing import Any
 
 from touchstone.core import container
 from touchstone.deploy import yaml_text
-from touchstone.deploy.compose.secret_files import secret_file
 from touchstone.deploy.compose.services import Mount, Service
 from touchstone.deploy.compose.supervisor import DEFAULT_INTERVAL_SECONDS, STOP_SECONDS
 from touchstone.deploy.generated import MARK
 from touchstone.deploy.images.image import BASE_VARIABLE, DEFAULT_BASE, NAME, NETWORK_VARIABLE, Image
 from touchstone.deploy.images.member_images import FleetImages, reference
-from touchstone.fleet.names import FLEET_LABEL, MEMBER_LABEL, container_name
+from touchstone.fleet.names import FLEET_LABEL, MEMBER_LABEL, container_name, secret_file
 
 HEADER = f"{MARK} Do not edit: change the project file, or add a compose.override.yaml.\n"
 # The entry point gives up the last two as soon as the network rules are loaded.

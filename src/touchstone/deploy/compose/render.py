@@ -8,12 +8,13 @@ from touchstone.core.errors import ConfigError, Problem
 from touchstone.deploy import generated, volumes
 from touchstone.deploy.compose import file as compose_file
 from touchstone.deploy.compose import secret_files
-from touchstone.deploy.compose.secret_files import Inspection, secret_file
+from touchstone.deploy.compose.secret_files import Inspection
 from touchstone.deploy.compose.services import Service, loopback_warnings, plan_services
 from touchstone.deploy.images.image import Image, context_refusals, write_contexts
 from touchstone.deploy.images.member_images import plan_images
 from touchstone.deploy.images.missing_toolchains import missing_toolchains
 from touchstone.deploy.rendering import Rendering, compared, written
+from touchstone.fleet.names import secret_file
 from touchstone.fleet.project.loader import Project
 
 

@@ -12,6 +12,7 @@ from touchstone.config.schema import Settings
 from touchstone.core.errors import Problem
 from touchstone.core.lazy import LazyModule
 from touchstone.deploy.generated import IGNORE_EVERYTHING, read_text
+from touchstone.fleet.names import SECRETS_FOLDER
 from touchstone.forges.common.tokens import APP_KEY_VARIABLE, APP_VARIABLES, TOKEN_VARIABLES
 from touchstone.forges.connect import token_variables
 from touchstone.system.secrets import MISTYPED, RETYPE
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
 else:
     pathspec = LazyModule("pathspec")
 
-FOLDER = "secrets"
 _ASSIGNMENT = re.compile(r"([A-Za-z_][A-Za-z0-9_]*)=(.*)")
 # Compose refuses these, but what they were meant to set is clear.
 _SHELL_STYLE = re.compile(r"(?:export\s+)?([A-Za-z_][A-Za-z0-9_]*)\s*=(.*)")
@@ -40,17 +40,13 @@ class Inspection:
     faults: list[str] = field(default_factory=list)
 
 
-def secret_file(service: str) -> str:
-    return f"{FOLDER}/{service}.env"
-
-
 def needed_variables(settings: Settings) -> list[str]:
     keys = {engine.key_variable for engine in settings.engines_in_use()}
     return sorted({*token_variables(settings.forge), *filter(None, keys)})
 
 
 def folder_refusals(folder: Path, services: Iterable[str]) -> list[Problem]:
-    secrets = folder / FOLDER
+    secrets = folder / SECRETS_FOLDER
     if os.path.lexists(secrets) and not secrets.is_dir():
         return [Problem("foreign-file", "the secret files need this as a folder; move it", path=str(secrets))]
     rules = read_text(secrets / ".gitignore")
@@ -64,7 +60,7 @@ def folder_refusals(folder: Path, services: Iterable[str]) -> list[Problem]:
 
 
 def prepare_folder(folder: Path) -> None:
-    secrets = folder / FOLDER
+    secrets = folder / SECRETS_FOLDER
     secrets.mkdir(mode=0o700, exist_ok=True)
     if stat.S_IMODE(secrets.stat().st_mode) != 0o700:
         secrets.chmod(0o700)

@@ -9,7 +9,8 @@ from touchstone.core.errors import Problem, TouchstoneError
 from touchstone.core.lazy import LazyModule
 from touchstone.deploy.compose.secret_files import needed_variables
 from touchstone.fleet.names import service_name, volume_name
-from touchstone.fleet.project.loader import Member, Project
+from touchstone.fleet.project.loader import Project
+from touchstone.fleet.project.member import Member
 from touchstone.forges.connect import connect
 from touchstone.system.git import origin_url
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from touchstone.core import debian
 from touchstone.core.errors import Problem
-from touchstone.fleet.project.loader import Member, Project
+from touchstone.fleet.project.loader import Project
+from touchstone.fleet.project.member import Member
 
 
 def missing_toolchains(project: Project) -> Iterator[Problem]:

@@ -10,7 +10,7 @@ from touchstone.deploy.compose.supervisor import DEFAULT_INTERVAL_SECONDS, STOP_
 from touchstone.deploy.kubernetes import pod
 from touchstone.deploy.kubernetes.network import Data, egress
 from touchstone.fleet.names import container_name
-from touchstone.fleet.project.loader import Member
+from touchstone.fleet.project.member import Member
 
 # A CronJob's limit, which leaves room for the suffix of its Jobs.
 _LONGEST_NAME = 52

@@ -12,7 +12,8 @@ from touchstone.deploy.images.member_images import image_references
 from touchstone.deploy.kubernetes.network import closed_servers
 from touchstone.deploy.kubernetes.objects import claim_name, member_objects, object_name
 from touchstone.deploy.rendering import Rendering, compared, written
-from touchstone.fleet.project.loader import Member, Project
+from touchstone.fleet.project.loader import Project
+from touchstone.fleet.project.member import Member
 
 _HEADER = f"{generated.MARK} Do not edit: change the project file, or patch this with Kustomize.\n"
 

@@ -5,8 +5,9 @@ import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from touchstone.app.repository import Repository, in_container, open_repository
+from touchstone.app.repository import open_repository
 from touchstone.config.locate import find_config
+from touchstone.core.container import in_container
 from touchstone.core.errors import ConfigError, Problem, TouchstoneError, UsageError
 from touchstone.deploy.compose import secret_files
 from touchstone.deploy.generated import read_text
@@ -15,6 +16,7 @@ from touchstone.deploy.timers.job import MARK, Job, job_for, job_name
 from touchstone.deploy.timers.launchd import Launchd
 from touchstone.deploy.timers.manager import Manager
 from touchstone.deploy.timers.systemd import Systemd
+from touchstone.state.repository import Repository
 from touchstone.system import folders
 
 MANAGERS: dict[str, Manager] = {"systemd": Systemd(), "launchd": Launchd()}

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from touchstone.app.repository import remotes_beside
 from touchstone.config.files import CommitFiles
 from touchstone.config.locate import GENERATED_PATH
 from touchstone.config.loop import Loop
@@ -12,7 +13,7 @@ from touchstone.context.harness.resolve import inspect_harness, resolve_harness
 from touchstone.core.errors import Blocked, ConfigError
 from touchstone.doctor.results import Result, from_error, from_message, passed, warned
 from touchstone.doctor.subject import Subject
-from touchstone.pipeline.holds import check_supported
+from touchstone.pipeline.admit import check_supported
 from touchstone.stacks.detect import detect
 from touchstone.stacks.generated import render_generated
 from touchstone.stacks.known import known_targets
@@ -73,9 +74,13 @@ def check_harness(subject: Subject) -> Iterator[Result]:
     if settings.mode is None:
         yield passed("harness", "none is declared")
     elif settings.mode == "embedded":
-        if (base := subject.base) and (harness := resolve_harness(repository, base.mirror, base.commit)):
+        if (base := subject.base) and (
+            harness := resolve_harness(repository, remotes_beside(repository), base.mirror, base.commit)
+        ):
             yield passed("harness", f"{harness.entrypoint} at {harness.revision[:12]}")
     elif subject.offline:
         yield warned("harness", f"{settings.source} was not fetched", "run doctor without --offline")
-    elif harness := inspect_harness(repository, subject.scratch, subject.scratch / "harness"):
+    elif harness := inspect_harness(
+        repository, remotes_beside(repository), subject.scratch, subject.scratch / "harness"
+    ):
         yield passed("harness", f"{settings.entrypoint} of {settings.source} at {harness.revision[:12]}")

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from functools import partial
 
+from touchstone.app.repository import connect_forge
 from touchstone.config.schema import Settings
 from touchstone.doctor.results import Result, attempt, failed, passed, warned
 from touchstone.doctor.subject import Subject
-from touchstone.pipeline.branch_prefix import check_branch_prefix
-from touchstone.ports.forge import Adapter
+from touchstone.pipeline.admit import check_branch_prefix
+from touchstone.ports.forge import Forge
 from touchstone.sources.issues import tracker_of
 from touchstone.worker.pull_requests.merge_policy import RepositoryFacts, repository_obstacles, strategy_for
 
@@ -22,7 +23,7 @@ def _issue_labels(settings: Settings) -> dict[str, str]:
 
 
 def check_forge(subject: Subject) -> Iterator[Result]:
-    forge, settings = subject.repository.forge(), subject.repository.forge_settings
+    forge, settings = connect_forge(subject.repository), subject.repository.forge_settings
     if not subject.may_reach_forge:
         yield warned("forge", "there is a credential, which was not tried", "run doctor without --offline")
         return
@@ -44,12 +45,12 @@ def check_forge(subject: Subject) -> Iterator[Result]:
         yield from attempt("forge.labels", partial(_labels, subject, forge))
 
 
-def _push(forge: Adapter) -> Result:
+def _push(forge: Forge) -> Result:
     forge.check_can_push()
     return passed("forge.push", "a push would be let in")
 
 
-def _branch(subject: Subject, forge: Adapter) -> Result:
+def _branch(subject: Subject, forge: Forge) -> Result:
     branch = subject.default_branch
     if subject.mirror.remote_commit(forge.remote(), f"refs/heads/{branch}") is None:
         return failed("forge.branch", f'the forge has no branch "{branch}"', "push it, or set forge.default_branch")
@@ -57,7 +58,7 @@ def _branch(subject: Subject, forge: Adapter) -> Result:
     return passed("forge.branch", f'pull requests open against "{branch}"')
 
 
-def _workflow(subject: Subject, forge: Adapter, name: str) -> Result:
+def _workflow(subject: Subject, forge: Forge, name: str) -> Result:
     id, branch = f"forge.workflow.{name}", subject.default_branch
     state = forge.check_state(name, branch)
     if state == "missing":
@@ -68,7 +69,7 @@ def _workflow(subject: Subject, forge: Adapter, name: str) -> Result:
     return passed(id, f'"{name}" {"is running" if state == "pending" else "passes"} on {branch}')
 
 
-def _merging(subject: Subject, forge: Adapter, loop: str) -> Result:
+def _merging(subject: Subject, forge: Forge, loop: str) -> Result:
     id, settings = f"forge.merge.{loop}", subject.settings.loop[loop]
     rules, workflows = forge.merge_rules(subject.default_branch), subject.repository.forge_settings.required_workflows
     facts = RepositoryFacts(workflows, rules.protected, rules.allows_auto_merge, rules.strategies, rules.has_queue)
@@ -80,12 +81,12 @@ def _merging(subject: Subject, forge: Adapter, loop: str) -> Result:
     return passed(id, f'the repository lets an eligible change be merged, with "{strategy}"')
 
 
-def _issues(forge: Adapter, loop: str, label: str) -> Result:
+def _issues(forge: Forge, loop: str, label: str) -> Result:
     waiting = tracker_of(forge, loop).labelled_issues(label)
     return passed(f"forge.issues.{loop}", f'issues can be read; open ones labelled "{label}": {len(waiting)}')
 
 
-def _checks(subject: Subject, forge: Adapter) -> Result:
+def _checks(subject: Subject, forge: Forge) -> Result:
     tip = subject.mirror.remote_commit(forge.remote(), f"refs/heads/{subject.default_branch}")
     if tip is None:
         return warned("forge.checks", "there is no commit whose checks could be read", "push the default branch")
@@ -97,7 +98,7 @@ def _checks(subject: Subject, forge: Adapter) -> Result:
     return passed("forge.checks", "commit statuses and check runs can be read")
 
 
-def _labels(subject: Subject, forge: Adapter) -> Result:
+def _labels(subject: Subject, forge: Forge) -> Result:
     labels = labels_of(subject.settings)
     if missing := forge.missing_labels(labels):
         repair = "a run makes them, or `touchstone setup` does now; on GitHub, that takes write access to Issues"

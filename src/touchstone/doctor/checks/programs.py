@@ -7,8 +7,8 @@ import sys
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
-from touchstone.app.repository import in_container
 from touchstone.core import debian
+from touchstone.core.container import in_container
 from touchstone.core.errors import TouchstoneError
 from touchstone.doctor.results import Result, failed, passed
 from touchstone.doctor.subject import Subject

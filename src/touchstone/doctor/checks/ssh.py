@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from functools import partial
 
-from touchstone.config.loop import Loop
 from touchstone.doctor.results import Result, attempt, passed, warned
 from touchstone.doctor.subject import Subject
 from touchstone.executors.ssh.executor import SshExecutor
+from touchstone.ports.coordination import NoCalls
 
 
 def check_ssh(subject: Subject) -> Iterator[Result]:
@@ -18,8 +18,8 @@ def check_ssh(subject: Subject) -> Iterator[Result]:
         return
     loops = {loop.engine: name for name, loop in subject.settings.loop.items()}
     for index, (engine, name) in enumerate(loops.items()):
-        loop = Loop(name, repository.config, repository.config_path)
-        executor = SshExecutor(loop, ssh, subject.mirror, partial(subject.settings.engine_of, name), lambda *_: None)
+        loop = repository.loop(name)
+        executor = SshExecutor(loop, ssh, subject.mirror, NoCalls(loop.engine))
         if index == 0:
             yield _isolation(executor)
         yield from attempt(f"ssh.engine.{engine}", partial(_engine, executor, engine))

@@ -9,9 +9,9 @@ from touchstone.core import limits
 from touchstone.core.reporting import reasons
 from touchstone.doctor.results import Result, failed, passed, warned
 from touchstone.doctor.subject import Subject
-from touchstone.pipeline import holds
-from touchstone.state.schedule import Hold, ScheduleStore
-from touchstone.state.store import open_store
+from touchstone.state import holds
+from touchstone.state.schedule import Hold
+from touchstone.state.store import Store, open_store
 
 _LOW_ROOM = 1024 * limits.MIB
 
@@ -24,7 +24,7 @@ def check_state(subject: Subject) -> Iterator[Result]:
         yield failed("state", f"{nearest} is not a folder that can be written", repair)
         return
     with open_store(subject.repository, create=False) as store:
-        held = list(_holds(subject, store.schedule))
+        held = list(_holds(subject, store))
     yield _folder(folder, nearest)
     yield from held or [passed("state.holds", "nothing is paused or cooling down")]
 
@@ -36,10 +36,10 @@ def _folder(folder: Path, nearest: Path) -> Result:
     return passed("state", f"{folder} can be {'written' if folder == nearest else 'made'}")
 
 
-def _holds(subject: Subject, schedule: ScheduleStore) -> Iterator[Result]:
-    state = subject.repository.state
+def _holds(subject: Subject, store: Store) -> Iterator[Result]:
+    state, schedule = subject.repository.state, store.schedule
     for loop in subject.settings.loop:
-        if pause := holds.pause_of(loop, schedule, state):
+        if pause := store.pause_of(loop):
             undo = "touchstone unpause" + ("" if schedule.hold(holds.pause_subject(None)) else f" {loop}")
             repair = f"delete {state.pause_file}" if state.pause_file.exists() else f"run `{undo}`"
             yield warned(f"state.paused.{loop}", f"{loop} is {pause.detail}", repair)

@@ -1,6 +1,6 @@
 """The executor on another machine. Each method is one call of its worker."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,38 +13,30 @@ from touchstone.config.schema import EngineSettings, SshSettings
 from touchstone.core import limits, sanitize
 from touchstone.core.candidate import Candidate, Verification
 from touchstone.core.errors import Postponed
-from touchstone.core.phase_graph import REPAIR, Phase
-from touchstone.core.run_state import Admission, Analysis, Attachments
+from touchstone.core.phase_graph import REPAIR
+from touchstone.core.run_state import Admission, Analysis, Section
 from touchstone.core.usage import Usage
-from touchstone.engines.broker.apis import Anthropic, OpenAi
 from touchstone.executors.ssh.connection import Conversation, bad_reply
 from touchstone.executors.ssh.host import Host
 from touchstone.executors.ssh.messages import Answer, Failure, Method, Request
 from touchstone.executors.ssh.shipping import ship
 from touchstone.executors.ssh.validate_reply import Implausible, checked_analysis, checked_verification
 from touchstone.pipeline import durations
+from touchstone.ports.coordination import CallBudget
 from touchstone.ports.engine import Record
 from touchstone.system import process
 from touchstone.system.mirror import Mirror
 from touchstone.system.secrets import read_secret
 
 _START_SECONDS = 300
-_ENDPOINT_VARIABLES = {
-    "claude": (Anthropic.url_variable, *Anthropic.account_variables),
-    "codex": (OpenAi.url_variable, *OpenAi.account_variables),
-}
 
 
 @dataclass
 class SshExecutor:
-    """`engine_settings`, `report` and `book` are as for `LocalExecutor`."""
-
     loop: Loop
     settings: SshSettings
     mirror: Mirror
-    engine_settings: Callable[[], EngineSettings]
-    report: Callable[[str, Record], None]
-    book: Callable[[str, Phase], None] = lambda *_: None
+    budget: CallBudget
     _independent: bool | None = None
     _shipped: tuple[Admission, str | None] | None = None
     _spent: Usage = field(default_factory=Usage)
@@ -57,20 +49,20 @@ class SshExecutor:
     def check_engine(self) -> None:
         self._ask("check_engine", 0, **self._engine())
 
-    def attachments(self, admission: Admission) -> Attachments:
+    def context(self, admission: Admission) -> Sequence[Section]:
         wanted = self.loop.settings.attachment
         seconds = durations.of_attachments(self.loop)
         given = self._ask("attachments", seconds, **self._shipment(admission)).attachments
         if [heading for heading, _ in given] != [attachment.heading for attachment in wanted]:
             raise bad_reply(self._host, "attachments that were not asked for")
-        return [(heading, sanitize.shorten(text, 2 * limits.ATTACHMENT_CHARACTERS)) for heading, text in given]
+        return [Section(heading, sanitize.shorten(text, 2 * limits.ATTACHMENT_CHARACTERS)) for heading, text in given]
 
-    def step(self, admission: Admission, analysis: Analysis, attachments: Attachments) -> Analysis:
-        assert admission.pipeline
-        phase = admission.pipeline.phase(analysis.at)
-        parts = {"analysis": analysis, "attachments": attachments, **self._shipment(admission), **self._engine()}
+    def step(self, admission: Admission, analysis: Analysis, context: Sequence[Section]) -> Analysis:
+        assert admission.graph
+        phase = admission.graph.phase(analysis.at)
+        parts = {"analysis": analysis, "attachments": context, **self._shipment(admission), **self._engine()}
         if "engine" in parts:
-            self.book(REPAIR if analysis.repairing else phase.name, phase)
+            self.budget.reserve(REPAIR if analysis.repairing else phase.name, phase)
         answer = self._ask("step", durations.of_phase(self.loop, phase), **parts)
         with self._doubting():
             return checked_analysis(answer.analysis, analysis, self._spent, admission, self.mirror)
@@ -118,18 +110,18 @@ class SshExecutor:
         finally:
             self._spent = call.usage if call else Usage()
             if call:
-                self.report(call.phase, Record(call.usage, call.transcript))
+                self.budget.settle(call.phase, Record(call.usage, call.transcript))
             elif calling and answer is None:
-                self.report("lost", Record(Usage(cost_usd=None), "The host did not say how this call ended."))
+                self.budget.settle("lost", Record(Usage(cost_usd=None), "The host did not say how this call ended."))
         return answer
 
     def _engine(self) -> dict[str, object]:
         try:
-            engine = self.engine_settings()
+            engine = self.budget.engine_settings()
         except Postponed as error:
             return {"spent": Failure.of(error)}
         # A key that is meant for a gateway must not go to the vendor instead.
-        variables = process.inherited(*_ENDPOINT_VARIABLES.get(engine.name, ()))
+        variables = process.inherited(*engine.spec.endpoint_variables)
         if engine.key_variable and (key := read_secret(engine.key_variable)):
             variables[engine.key_variable] = key
         return {"engine": engine.model_dump(include=set(EngineSettings.model_fields)), "variables": variables}

@@ -9,7 +9,7 @@ from touchstone.core import sanitize
 from touchstone.core.answers import Value
 from touchstone.core.candidate import Candidate, Verification
 from touchstone.core.errors import Blocked, Postponed, TouchstoneError, Transient
-from touchstone.core.run_state import Admission, Analysis
+from touchstone.core.run_state import Admission, Analysis, Section
 from touchstone.core.slots import LONGEST_HOLD
 from touchstone.core.usage import Usage
 
@@ -75,7 +75,7 @@ class Request(Value):
     admission: Admission | None = None
     harness_commit: str | None = None
     analysis: Analysis | None = None
-    attachments: tuple[tuple[str, str], ...] = ()
+    attachments: tuple[Section, ...] = ()
     candidate: Candidate | None = None
 
 
@@ -88,7 +88,7 @@ class Call(Value):
 class Answer(Value):
     failure: Failure | None = None
     independent: bool = False
-    attachments: tuple[tuple[str, str], ...] = ()
+    attachments: tuple[Section, ...] = ()
     analysis: Analysis | None = None
     verification: Verification | None = None
 

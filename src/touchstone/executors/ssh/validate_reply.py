@@ -29,11 +29,11 @@ def checked_analysis(
         raise Implausible("something other than the next phase")
     ending, candidate = after.ending, after.candidate
     words = [after.finished_phases[-1], *([ending.reason] if ending else [])]
-    assert admission.pipeline
-    if after.at not in (None, *(phase.name for phase in admission.pipeline.file.phases)):
+    assert admission.graph
+    if after.at not in (None, *(phase.name for phase in admission.graph.file.phases)):
         raise Implausible("a phase that the pipeline does not have")
-    kept = (after.base, after.pin, after.artifacts[: len(before.artifacts)])
-    if kept != (before.base, before.pin, before.artifacts) or not all(map(_WORD.fullmatch, words)):
+    kept = (after.base, after.graph_digest, after.artifacts[: len(before.artifacts)])
+    if kept != (before.base, before.graph_digest, before.artifacts) or not all(map(_WORD.fullmatch, words)):
         raise Implausible("an analysis that is not this run's")
     if ending and ending.finding not in (None, *(earlier.id for earlier in admission.earlier)):
         raise Implausible("a repeat of a finding that was never made")

@@ -7,8 +7,7 @@ from touchstone.core.reporting.health import assess
 from touchstone.core.reporting.next_steps import ComposeMember
 from touchstone.core.reporting.report import Health, MemberView, Repair, Report, Setback
 from touchstone.core.sanitize import shorten
-from touchstone.deploy.compose.secret_files import secret_file
-from touchstone.fleet.names import service_name
+from touchstone.fleet.names import secret_file, service_name
 from touchstone.fleet.operations.containers import why_down
 from touchstone.system import clock, container_health
 

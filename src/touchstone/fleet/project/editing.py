@@ -11,7 +11,8 @@ from touchstone.config.checks.faults import quoted, suggest
 from touchstone.config.toml.document import Data, decode, encode, table
 from touchstone.config.toml.edits import Retire, edited_data
 from touchstone.core.errors import UsageError
-from touchstone.fleet.project.loader import Member, Project, check_project
+from touchstone.fleet.project.loader import Project, check_project
+from touchstone.fleet.project.member import Member
 from touchstone.fleet.project.places import read_document
 from touchstone.system import folders, templates
 

@@ -6,8 +6,9 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field
 
 from touchstone.config.checks.faults import quoted
-from touchstone.config.schema import Count, Dollars, Table
-from touchstone.config.values import Slug, Text
+from touchstone.config.schema import Count, Dollars
+from touchstone.config.values import Slug
+from touchstone.core.tables import Table, Text
 
 # apt takes a final "-" as an order to remove the package.
 _PACKAGE = r"[a-z0-9][a-z0-9+.-]*[a-z0-9+](=[0-9]([A-Za-z0-9.+:~-]*[A-Za-z0-9])?)?"

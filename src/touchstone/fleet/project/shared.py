@@ -9,6 +9,7 @@ from touchstone.config.checks import authority
 from touchstone.config.checks.faults import Fault, quoted, suggest
 from touchstone.config.checks.rules import broken_rules
 from touchstone.config.checks.typecheck import typecheck
+from touchstone.config.clone_address import implied_server, is_githubs_own
 from touchstone.config.layers import Layer
 from touchstone.config.merge import merge
 from touchstone.config.schema import Settings
@@ -17,7 +18,6 @@ from touchstone.config.toml.lines import Key
 from touchstone.config.values import is_slug
 from touchstone.fleet.project.fragment import FRAGMENT_PATH
 from touchstone.fleet.project.library import Library
-from touchstone.system.clone_address import implied_server, is_githubs_own
 
 
 class SharedSettings:

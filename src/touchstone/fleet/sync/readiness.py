@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 from touchstone.core.errors import TouchstoneError
 from touchstone.core.lazy import LazyModule
 from touchstone.core.sanitize import first_few
-from touchstone.fleet.project.loader import Member, Project
+from touchstone.fleet.project.loader import Project
+from touchstone.fleet.project.member import Member
 from touchstone.fleet.sync.drift import standing
 
 if TYPE_CHECKING:

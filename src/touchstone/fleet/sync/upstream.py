@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from touchstone.config.checks.faults import settle
+from touchstone.config.clone_address import is_githubs_own, is_on_disk
 from touchstone.config.files import CommitFiles
 from touchstone.config.schema import Settings
 from touchstone.config.toml.document import table
 from touchstone.core.errors import TouchstoneError
 from touchstone.fleet.project.member import Member, resolve_member
 from touchstone.forges.connect import connect
-from touchstone.ports.forge import Adapter, Forge
-from touchstone.system.clone_address import is_githubs_own, is_on_disk
+from touchstone.ports.forge import Forge
 from touchstone.system.git import TIMEOUT_SECONDS, origin_url
 from touchstone.system.mirror import Mirror
 
@@ -46,7 +46,7 @@ def open_upstream(member: Member, git_seconds: float = TIMEOUT_SECONDS) -> Itera
         yield Upstream(forge, mirror, branch, files.commit, files, resolution.settings)
 
 
-def forge_of(member: Member) -> Adapter:
+def forge_of(member: Member) -> Forge:
     """A clone address alone does not show that its server should have the token for GitHub."""
     settings = member.settings.forge
     stated = {

@@ -1,20 +1,17 @@
-"""The `[forge]` table that a checkout's origin implies. No server is asked."""
+"""The forge and the repository that a checkout's origin implies. No server is asked."""
 
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
-from touchstone.config.toml.document import Data
-from touchstone.config.values import ServerUrl, Slug, is_slug
-from touchstone.onboarding.questions import Questions, given, one_of, reader_of
+from touchstone.config.values import is_slug
 from touchstone.system.git import Git, origin_url
 
-_GITHUB = "https://github.com"
+GITHUB_URL = "https://github.com"
 # `github.com-work` is the usual name of an SSH alias for a second account, and can be no real host's.
 _ON_GITHUB = re.compile(r"(www\.|ssh\.)?github\.com([-_][\w-]+)?")
 _GITEA_HOSTS = ("gitea.com", "codeberg.org")
-_OTHER_FORGES = ("gitlab.com", "bitbucket.org", "dev.azure.com", "ssh.dev.azure.com", "git.sr.ht")
 _URL = re.compile(r"([a-z][a-z+]*)://(?:.*@)?([^/@]+)(/[^@?#]*)?([?#].*)?", re.IGNORECASE)
 _SCP = re.compile(r"(?:[^/]*@)?(\[[^/\]]+\]|[^/:@]+):(?!//)([^@]*)")
 
@@ -51,60 +48,14 @@ def read_origin(address: str) -> Origin:
     folders = [name for name in path.rstrip("/").removesuffix(".git").split("/") if name]
     slug = "/".join(folders[-2:]) if is_slug("/".join(folders[-2:])) else None
     if _ON_GITHUB.fullmatch(host):
-        return Origin("github.com", "github", _GITHUB, slug)
+        return Origin("github.com", "github", GITHUB_URL, slug)
     if scheme in ("http", "https"):
-        return Origin(host, _provider_at(host), "/".join([f"{scheme}://{place}", *folders[:-2]]), slug)
+        return Origin(host, provider_at(host), "/".join([f"{scheme}://{place}", *folders[:-2]]), slug)
     # An SSH port or path says nothing of the web server's, and a name without a dot is probably an alias.
-    return Origin(host, _provider_at(host), f"https://{host}" if "." in host else None, slug, over_ssh=True)
+    return Origin(host, provider_at(host), f"https://{host}" if "." in host else None, slug, over_ssh=True)
 
 
-def choose_forge(origin: Origin, provider: str | None, url: str | None, slug: str | None, questions: Questions) -> Data:
-    url = given("--forge-url", url, reader_of(ServerUrl))
-    slug = given("--slug", slug, reader_of(Slug))
-    if provider is None and not (url and origin.provider == "local"):
-        provider = origin.provider
-    provider = provider or (url and _provider_at(urlsplit(url).hostname or "")) or _ask_provider(origin, url, questions)
-    if provider == "local" and url:
-        questions.refuse("conflicting-keys", "--forge-url is for GitHub Enterprise and Gitea; leave it out")
-    if provider in ("local", ""):
-        return {"provider": provider, **({"slug": slug} if slug else {})}
-    url = url or _server(origin, provider, questions)
-    if provider == "gitea" and url == _GITHUB:
-        questions.refuse("conflicting-keys", "that is GitHub, and not Gitea; name the Gitea server with --forge-url")
-    slug = slug or origin.slug or _ask_slug(questions)
-    return {"provider": provider, "slug": slug, **({} if url == _GITHUB else {"url": url})}
-
-
-def _provider_at(host: str) -> str | None:
+def provider_at(host: str) -> str | None:
     if _ON_GITHUB.fullmatch(host) or host.endswith(".ghe.com"):
         return "github"
     return "gitea" if host in _GITEA_HOSTS else None
-
-
-def _ask_provider(origin: Origin, url: str | None, questions: Questions) -> str:
-    if origin.host in _OTHER_FORGES and not url:
-        fix = "name a copy on GitHub or Gitea with --provider and --forge-url, or pass --provider local"
-        questions.refuse("forge-unsupported", f"Touchstone cannot open pull requests on {origin.host}; {fix}")
-        return ""
-    place = url or origin.host
-    more = "" if url or origin.server else ", and --forge-url https://HOST"
-    return questions.insist(
-        f"Is {place} GitHub or Gitea? (github, gitea)",
-        one_of(("github", "gitea")),
-        f"{place} could be GitHub Enterprise or Gitea; add --provider github or --provider gitea{more}",
-    )
-
-
-def _server(origin: Origin, provider: str, questions: Questions) -> str:
-    question = "The server's web address"
-    if origin.server and origin.host not in _OTHER_FORGES:
-        guessed = origin.over_ssh and origin.provider is None
-        return questions.ask(question, reader_of(ServerUrl), origin.server) if guessed else origin.server
-    example = _GITHUB if provider == "github" else "https://HOST"
-    message = f"the origin does not give the server's web address; add it, as in --forge-url {example}"
-    return questions.insist(f"{question}, such as {example}", reader_of(ServerUrl), message)
-
-
-def _ask_slug(questions: Questions) -> str:
-    message = "the origin does not name the repository; add --slug OWNER/NAME"
-    return questions.insist("The repository there, as owner/name", reader_of(Slug), message)

@@ -4,7 +4,7 @@ from pydantic import AwareDatetime, BaseModel
 
 from touchstone.forges.common.hosted import Account, Label
 from touchstone.forges.gitea.pull_requests import GiteaKeeper
-from touchstone.ports.issues import Issue, Labelling
+from touchstone.ports.forge import Issue, Labelling
 
 _LABEL_ADDED = "1"
 

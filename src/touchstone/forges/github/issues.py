@@ -8,8 +8,7 @@ from touchstone.forges.common.api import Api
 from touchstone.forges.common.hosted import Account, Label
 from touchstone.forges.github import graphql
 from touchstone.forges.github.pull_requests import GitHubKeeper
-from touchstone.ports.forge import Comment
-from touchstone.ports.issues import Issue, Labelling
+from touchstone.ports.forge import Comment, Issue, Labelling
 
 _ISSUES_FIX = "give the token write access to Issues"
 _QUERY = """query($owner: String!, $name: String!, $number: Int!) {

@@ -1,4 +1,4 @@
-"""Analyze: walks a loop's pipeline, one phase at a time."""
+"""Walks a loop's phase graph, one phase at a time."""
 
 from touchstone.core.candidate import Review
 from touchstone.core.errors import Blocked
@@ -17,8 +17,8 @@ def is_finished(analysis: Analysis) -> bool:
 
 def next_phase(context: PhaseContext, analysis: Analysis) -> Analysis:
     """One at a time, so that the caller can save what has been paid for."""
-    pipeline = context.pipeline
-    phase = pipeline.phase(analysis.at)
+    graph = context.graph
+    phase = graph.phase(analysis.at)
     end = repair(context, phase, analysis) if analysis.repairing else OUTPUTS[phase.output](context, phase, analysis)
     artifacts = [Artifact(phase=phase.name, text=end.artifact)] if end.artifact else []
     done = {
@@ -31,15 +31,15 @@ def next_phase(context: PhaseContext, analysis: Analysis) -> Analysis:
         and not analysis.repairing,
     }
     after = analysis.model_copy(update={**end.conclusions, **done})
-    return after if after.ending or after.repairing else _moved_on(after, pipeline, phase, end)
+    return after if after.ending or after.repairing else _moved_on(after, graph, phase, end)
 
 
-def carried_over(saved: Analysis, base: str, pipeline: PhaseGraph, mirror: Mirror) -> Analysis:
+def carried_over(saved: Analysis, base: str, graph: PhaseGraph, mirror: Mirror) -> Analysis:
     """Work from an earlier wake goes on from today's base, if its patch still applies there."""
-    fresh = Analysis(base=base, pin=pipeline.digest)
+    fresh = Analysis(base=base, graph_digest=graph.digest)
     if not saved.finished_phases:
         return fresh
-    if saved.pin != pipeline.digest:
+    if saved.graph_digest != graph.digest:
         raise Blocked("pipeline-changed", "the pipeline changed during this run, which is dropped; run the loop again")
     if saved.base == base:
         return saved
@@ -50,12 +50,12 @@ def carried_over(saved: Analysis, base: str, pipeline: PhaseGraph, mirror: Mirro
     )
 
 
-def _moved_on(analysis: Analysis, pipeline: PhaseGraph, phase: Phase, end: PhaseEnd) -> Analysis:
+def _moved_on(analysis: Analysis, graph: PhaseGraph, phase: Phase, end: PhaseEnd) -> Analysis:
     way = next(transition for transition in phase.transitions if transition.outcome == end.outcome)
     taken = (*analysis.taken, f"{phase.name}:{way.outcome}")
     waiting = end.approval or (f"the pipeline pauses after {phase.name}" if way.pause else None)
     if way.target:
-        _check_bounds(analysis, taken, way, pipeline.phase(way.target))
+        _check_bounds(analysis, taken, way, graph.phase(way.target))
         return analysis.model_copy(update={"at": way.target, "taken": taken, "waiting": waiting})
     if analysis.candidate and way.publish:
         return analysis.model_copy(

@@ -9,9 +9,10 @@ from touchstone.config.loop import Loop
 from touchstone.core.errors import Blocked
 from touchstone.core.paths import permits
 from touchstone.core.phase_graph import Phase, PhaseGraph
-from touchstone.core.run_state import Admission, Analysis, Attachments
+from touchstone.core.run_state import Admission, Analysis, Section
 from touchstone.core.usage import Usage
 from touchstone.pipeline.workspace import Workspace
+from touchstone.ports.coordination import CallBudget
 from touchstone.ports.engine import Engine, Record
 from touchstone.ports.sandbox import Role, SandboxSession
 from touchstone.system.changes import Changes
@@ -23,22 +24,21 @@ PHASE_VARIABLE = "TOUCHSTONE_PHASE"
 
 @dataclass
 class PhaseContext:
-    """`engine` is held to what is left of the budget. `book` hears of a call before it starts, and `report` after."""
+    """`sections` are what the context providers gave."""
 
     loop: Loop
     engine: Callable[[], Engine]
     workspace: Workspace
     admission: Admission
-    attachments: Attachments
-    report: Callable[[str, Record], None]
-    book: Callable[[str, Phase], None]
+    sections: Sequence[Section]
+    budget: CallBudget
     spent: Usage = field(default_factory=Usage)
     left_out: Sequence[str] = ()
 
     @property
-    def pipeline(self) -> PhaseGraph:
-        assert self.admission.pipeline
-        return self.admission.pipeline
+    def graph(self) -> PhaseGraph:
+        assert self.admission.graph
+        return self.admission.graph
 
     def tree_before(self, analysis: Analysis) -> str | None:
         """The files as earlier phases left them; None for the base."""
@@ -52,7 +52,7 @@ class PhaseContext:
     ) -> Iterator[tuple[SandboxSession, Record]]:
         record = Record()
         with self.workspace.session(copy, Role.AGENT, writable=writable) as session:
-            self.book(name, phase)
+            self.budget.reserve(name, phase)
             try:
                 log.info("%s: %s by %s", self.loop.name, name, self.loop.engine_for(phase).name)
                 yield (
@@ -63,7 +63,7 @@ class PhaseContext:
                 )
             finally:
                 self.spent += record.usage
-                self.report(name, record)
+                self.budget.settle(name, record)
 
     def changes_allowed(self, phase: Phase, start: str | None, copy: WorkingCopy) -> Changes | None:
         """The whole change so far; None if this phase added nothing. Refuses what its policy does not allow."""

@@ -34,7 +34,7 @@ class PhaseEnd:
 
 
 def _finding(context: PhaseContext, phase: Phase, analysis: Analysis) -> PhaseEnd:
-    prompt = prompts.audit_prompt(context.loop, context.admission, phase, analysis, context.attachments)
+    prompt = prompts.audit_prompt(context.loop, context.admission, phase, analysis, context.sections)
     answer, changes = _write(context, phase, phase.name, prompt, analysis)
     if isinstance(answer, NothingFound):
         return PhaseEnd("none", answer.summary)
@@ -81,7 +81,7 @@ def _verdict(context: PhaseContext, phase: Phase, analysis: Analysis) -> PhaseEn
 
 def _document(context: PhaseContext, phase: Phase, analysis: Analysis) -> PhaseEnd:
     loop, start, engine = context.loop, context.tree_before(analysis), context.engine()
-    prompt = prompts.document_prompt(loop, context.admission, phase, analysis, context.attachments)
+    prompt = prompts.document_prompt(loop, context.admission, phase, analysis, context.sections)
     with context.workspace.copy(context.admission.base, start) as copy:
         with context.calling(phase.name, phase, copy) as (session, record):
             raw = engine.compose(prompt, engine_answers.document_schema(phase), session, record)
@@ -90,9 +90,7 @@ def _document(context: PhaseContext, phase: Phase, analysis: Analysis) -> PhaseE
     refuse_credentials_in(answer.artifact, f"the artifact of {phase.name}")
     if answer.stop:
         raise Blocked("phase-stopped", f"{phase.name} stopped the run ({answer.stop}): {answer.artifact}")
-    schema = (
-        context.pipeline.texts[phase.json_schema] if phase.json_schema else "{}" if phase.output == "json" else None
-    )
+    schema = context.graph.texts[phase.json_schema] if phase.json_schema else "{}" if phase.output == "json" else None
     if fault := artifact_fault(answer.artifact, phase.required_headings, schema):
         raise Blocked("artifact-invalid", f"the artifact of {phase.name} is refused: {fault}")
     conclusions: Conclusions = {}

@@ -1,6 +1,7 @@
 """Builds prompts from a brief, the loop's settings and the facts of the run."""
 
 import shlex
+from collections.abc import Sequence
 from itertools import islice
 from string import Template
 
@@ -9,8 +10,8 @@ from touchstone.config.loop import Loop
 from touchstone.config.toml.document import plain_text
 from touchstone.core.candidate import GateResult
 from touchstone.core.phase_graph import Phase
-from touchstone.core.run_state import Admission, Analysis, Attachments
-from touchstone.pipeline.analyze.focus import FOCUS_FILES
+from touchstone.core.run_state import Admission, Analysis, Section
+from touchstone.pipeline.coverage import FOCUS_FILES
 from touchstone.pipeline.verify.gates import enabled_gates
 from touchstone.system import templates
 
@@ -33,8 +34,8 @@ _UNSET = {
 def brief_of(loop: Loop, admission: Admission, phase: Phase) -> str:
     """Before its placeholders are filled."""
     if phase.brief:
-        assert admission.pipeline
-        reference, text = phase.brief, admission.pipeline.texts[phase.brief]
+        assert admission.graph
+        reference, text = phase.brief, admission.graph.texts[phase.brief]
         text = text.replace("$loop_brief", _loop_brief(loop))
     elif phase.output == "verdict":
         path = review_brief_path(loop.settings.brief)
@@ -46,7 +47,9 @@ def brief_of(loop: Loop, admission: Admission, phase: Phase) -> str:
     return f"{text}\n{builtin_text('method')}" if audits else text
 
 
-def audit_prompt(loop: Loop, admission: Admission, phase: Phase, analysis: Analysis, attachments: Attachments) -> str:
+def audit_prompt(
+    loop: Loop, admission: Admission, phase: Phase, analysis: Analysis, attachments: Sequence[Section]
+) -> str:
     task = templates.render("task.md.j2", gate=None, revision=admission.revision) if admission.revision else None
     return _writing_prompt(loop, admission, _briefing(loop, admission, phase, analysis), attachments, task)
 
@@ -65,14 +68,14 @@ def review_prompt(loop: Loop, admission: Admission, phase: Phase, analysis: Anal
 
 
 def document_prompt(
-    loop: Loop, admission: Admission, phase: Phase, analysis: Analysis, attachments: Attachments
+    loop: Loop, admission: Admission, phase: Phase, analysis: Analysis, attachments: Sequence[Section]
 ) -> str:
-    assert admission.pipeline
+    assert admission.graph
     return templates.render(
         "document-prompt.md.j2",
         brief=_briefing(loop, admission, phase, analysis),
         phase=phase,
-        schema=admission.pipeline.texts.get(phase.json_schema or ""),
+        schema=admission.graph.texts.get(phase.json_schema or ""),
         harness=admission.harness,
         known=[earlier.title for earlier in admission.earlier[:_EARLIER_FINDINGS_SHOWN]],
         focus=_focus(admission) if not analysis.finished_phases else [],
@@ -89,7 +92,7 @@ def _briefing(loop: Loop, admission: Admission, phase: Phase, analysis: Analysis
     names = dict.fromkeys([*phase.inputs, *_sent_back_by(phase, analysis)])
     inputs = [latest[name] for name in names if name in latest]
     changed = analysis.candidate is not None and phase.output != "verdict"
-    context = templates.render("context.md.j2", issue=admission.issue, inputs=inputs, phase=phase, changed=changed)
+    context = templates.render("context.md.j2", issue=admission.lead, inputs=inputs, phase=phase, changed=changed)
     return f"{_filled(brief_of(loop, admission, phase), loop)}\n\n{context}".strip()
 
 
@@ -99,7 +102,9 @@ def _sent_back_by(phase: Phase, analysis: Analysis) -> list[str]:
     return [analysis.taken[-1].partition(":")[0]] if visits_before else []
 
 
-def _writing_prompt(loop: Loop, admission: Admission, brief: str, attachments: Attachments, task: str | None) -> str:
+def _writing_prompt(
+    loop: Loop, admission: Admission, brief: str, attachments: Sequence[Section], task: str | None
+) -> str:
     return templates.render(
         "audit-prompt.md.j2",
         brief="\n\n".join(filter(None, (brief, task))),

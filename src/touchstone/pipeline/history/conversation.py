@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from touchstone.core import sanitize
 from touchstone.core.answers import Value
-from touchstone.ports.forge import Comment, Forge
+from touchstone.ports.forge import Comment, ForgeWriter
 from touchstone.system.secrets import safe_to_show
 
 Decision = Literal["approve", "close", "reanalyze"]
@@ -35,7 +35,7 @@ class Note(Value):
     answers: str | None = None
 
 
-def say(forge: Forge, number: int, words: str, note: Note) -> None:
+def say(forge: ForgeWriter, number: int, words: str, note: Note) -> None:
     forge.comment(number, f"{safe_to_show(words)}\n\n<!-- touchstone-note {note.model_dump_json()} -->")
 
 

@@ -3,9 +3,9 @@
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from touchstone.core.outcomes import FindingState
+from touchstone.core.outcomes import FindingRecord, FindingState
 from touchstone.pipeline.history.conversation import Closing
-from touchstone.state.ledger import FindingRecord, Ledger
+from touchstone.state.ledger import Ledger
 from touchstone.system import clock
 
 _UNTIDIED = "untidied-findings"

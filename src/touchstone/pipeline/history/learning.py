@@ -4,18 +4,18 @@ from dataclasses import replace
 from itertools import islice, takewhile
 
 from touchstone.core.errors import TouchstoneError
-from touchstone.core.outcomes import OPEN_STATES
+from touchstone.core.outcomes import OPEN_STATES, FindingRecord
 from touchstone.pipeline.history import conversation, endings, predecessors
-from touchstone.ports.forge import Adapter, PullRequest
+from touchstone.ports.forge import ForgeReader, PullRequest
 from touchstone.ports.marker import finding_record, marker_of, state_of
-from touchstone.state.ledger import FindingRecord, Ledger
+from touchstone.state.ledger import Ledger
 from touchstone.system.mirror import Mirror
 
 _NEWEST_SEEN = "newest-pull-request"
 _HISTORY = 5_000
 
 
-def learn(forge: Adapter, mirror: Mirror, ledger: Ledger) -> list[PullRequest]:
+def learn(forge: ForgeReader, mirror: Mirror, ledger: Ledger) -> list[PullRequest]:
     """Gives every open pull request, whoever opened it."""
     live = {pull.number: pull for pull in forge.open_pull_requests()}
     for finding in ledger.findings(*OPEN_STATES):
@@ -41,12 +41,12 @@ def learn(forge: Adapter, mirror: Mirror, ledger: Ledger) -> list[PullRequest]:
     return list(live.values())
 
 
-def _went_with_its_base(pull: PullRequest, forge: Adapter) -> bool:
+def _went_with_its_base(pull: PullRequest, forge: ForgeReader) -> bool:
     """A server may close a pull request when its base is deleted, and then nobody has declined it."""
     return not forge.has_branch(pull.base) and not conversation.closed_by_us(forge.comments(pull.number), pull.head)
 
 
-def _take_in(pull: PullRequest, forge: Adapter, ledger: Ledger) -> None:
+def _take_in(pull: PullRequest, forge: ForgeReader, ledger: Ledger) -> None:
     marker = marker_of(pull)
     if marker is None:
         return
@@ -61,10 +61,15 @@ def _take_in(pull: PullRequest, forge: Adapter, ledger: Ledger) -> None:
 def _inheriting(found: FindingRecord, known: FindingRecord) -> FindingRecord:
     """Forgetting lets a change come once more. The answer that it gets this time is to be remembered."""
     memory = None if known.number and known.memory == "forgotten" else known.memory
-    return replace(found, memory=memory, cleared=known.cleared, follow_ups=max(found.follow_ups, known.follow_ups))
+    return replace(
+        found,
+        memory=memory,
+        mergeable_commit=known.mergeable_commit,
+        follow_ups=max(found.follow_ups, known.follow_ups),
+    )
 
 
-def _updated(known: FindingRecord, pull: PullRequest, forge: Adapter) -> FindingRecord:
+def _updated(known: FindingRecord, pull: PullRequest, forge: ForgeReader) -> FindingRecord:
     ended_at = known.ended_at if known.state == pull.state else None
     now = replace(known, state=state_of(pull), draft=pull.draft, ended_at=ended_at)
     if marker := marker_of(pull):
@@ -84,7 +89,7 @@ def _with_revision(known: FindingRecord, marked: FindingRecord, pull: PullReques
     return replace(counted, head=marked.head, risk=marked.risk, proof=marked.proof, fingerprint=marked.fingerprint)
 
 
-def unless_deleted(forge: Adapter, number: int) -> PullRequest | None:
+def unless_deleted(forge: ForgeReader, number: int) -> PullRequest | None:
     """The forge has just listed the others, so a refusal is about this one."""
     try:
         return forge.pull_request(number)

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 
+from touchstone.core.run_state import Identity
 from touchstone.system.git import Remote
-from touchstone.system.mirror import Identity, Mirror
+from touchstone.system.mirror import Mirror
 
 _MOST_MERGES = 50
 _ANY_TIME = datetime(2000, 1, 1, tzinfo=UTC)

@@ -10,12 +10,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from touchstone.core import sanitize
+from touchstone.core.outcomes import FindingRecord
 from touchstone.pipeline.analyze.repeats import fingerprint_of
 from touchstone.pipeline.history import conversation, endings
 from touchstone.pipeline.history.lineage import is_ancestor, is_commit_id
-from touchstone.ports.forge import BRANCH_PREFIX, Adapter, PullRequest
+from touchstone.ports.forge import BRANCH_PREFIX, ForgeReader, PullRequest
 from touchstone.ports.marker import Marker, finding_record, marker_in
-from touchstone.state.ledger import FindingRecord, Ledger
+from touchstone.state.ledger import Ledger
 from touchstone.system.changes import Changes
 from touchstone.system.mirror import Mirror
 
@@ -29,7 +30,7 @@ def awaited(ledger: Ledger) -> list[int]:
     return list(json.loads(ledger.fact(_STILL_OPEN) or "[]"))
 
 
-def learn_from(pulls: Mapping[int, PullRequest], forge: Adapter, mirror: Mirror, ledger: Ledger) -> None:
+def learn_from(pulls: Mapping[int, PullRequest], forge: ForgeReader, mirror: Mirror, ledger: Ledger) -> None:
     claims = [(pull, marker) for _, pull in sorted(pulls.items(), reverse=True) if (marker := _claim(pull))]
     ended = [(pull, marker) for pull, marker in claims if pull.state != "open" and _is_news(marker, ledger)]
     _fetch([pull for pull, _ in ended], forge, mirror)
@@ -53,7 +54,7 @@ def _is_news(marker: Marker, ledger: Ledger) -> bool:
     return known is None or known.state in ("failed", "shadowed")
 
 
-def _fetch(pulls: Sequence[PullRequest], forge: Adapter, mirror: Mirror) -> None:
+def _fetch(pulls: Sequence[PullRequest], forge: ForgeReader, mirror: Mirror) -> None:
     if lacking := mirror.lacks([pull.head for pull in pulls]):
         mirror.fetch_objects(forge.remote(), [forge.head_ref(pull) for pull in pulls if pull.head in lacking])
 
@@ -70,7 +71,7 @@ def _from_commit(pull: PullRequest, marker: Marker, mirror: Mirror) -> FindingRe
     return replace(finding_record(pull, marker), title=title, fingerprint=fingerprint, proof=None)
 
 
-def _as_ended(found: FindingRecord, pull: PullRequest, forge: Adapter) -> FindingRecord:
+def _as_ended(found: FindingRecord, pull: PullRequest, forge: ForgeReader) -> FindingRecord:
     if pull.state == "merged":
         return endings.merged(found, pull.ended_at)
     comments = [replace(each, ours=each.ours or each.author == pull.author) for each in forge.comments(pull.number)]

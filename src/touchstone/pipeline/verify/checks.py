@@ -1,4 +1,4 @@
-"""Verify: judges a candidate from its patch alone, on a fresh copy of its base."""
+"""Judges a candidate from its patch alone, on a fresh copy of its base: its risk, the gates and the proof."""
 
 import shlex
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ from touchstone.system.changes import Changes
 _SHOWN_LINES = 25
 
 
-def verify(loop: Loop, workspace: Workspace, candidate: Candidate) -> Verification:
+def check_candidate(loop: Loop, workspace: Workspace, candidate: Candidate) -> Verification:
     changes = Changes.of_patch(workspace.mirror, candidate.base, candidate.patch)
     assessment = screened(loop, changes, candidate)
     gates = _results(loop, workspace, changes)

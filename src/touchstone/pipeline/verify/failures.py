@@ -2,7 +2,7 @@
 
 import re
 
-from touchstone.core.proof import FailureKind
+from touchstone.core.candidate import FailureKind
 
 # What pytest puts before an exception, in each of its styles. Quoted source has none of these.
 _RAISED = r"^(?:E +|(?:FAILED|ERROR) .+? - |\S+:\d+: )?"

@@ -14,8 +14,7 @@ from touchstone.config.schema import Gate, Target
 from touchstone.core.candidate import GateOutcome, GateResult
 from touchstone.core.targets import TEST
 from touchstone.pipeline.workspace import Workspace
-from touchstone.ports.sandbox import Command, Role
-from touchstone.sandbox.launcher import NOT_STARTED
+from touchstone.ports.sandbox import NOT_STARTED, Command, Role
 from touchstone.system.copies.working_copy import WorkingCopy
 from touchstone.system.mirror import Mirror
 from touchstone.system.process import Completed

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from touchstone.config.loop import Loop
 from touchstone.core.answers import Finding
-from touchstone.core.candidate import GateResult
-from touchstone.core.proof import NO_TESTS, FailureKind, Proof
+from touchstone.core.candidate import NO_TESTS, FailureKind, GateResult, Proof
 from touchstone.core.targets import affected
 from touchstone.pipeline.verify.failures import classify
 from touchstone.pipeline.verify.gates import PlacedGate, enabled_gates, runs_tests, until_failure

@@ -3,9 +3,10 @@
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from touchstone.core.outcomes import FindingRecord
 from touchstone.pipeline.history import conversation
 from touchstone.ports.forge import PullRequest
-from touchstone.state.ledger import FindingRecord, Ledger
+from touchstone.state.ledger import Ledger
 from touchstone.system import clock
 from touchstone.worker.pull_requests import decisions
 from touchstone.worker.pull_requests.open_pull_request import Site

@@ -5,11 +5,13 @@ from dataclasses import replace
 
 from touchstone.core import sanitize
 from touchstone.core.errors import Blocked, Postponed
-from touchstone.core.run_state import Task
+from touchstone.core.events import Decided
+from touchstone.core.job import Job
+from touchstone.core.outcomes import FindingRecord
 from touchstone.pipeline.history import conversation, endings
 from touchstone.pipeline.history.conversation import Closing, Decision, Note
 from touchstone.ports.forge import Comment, PullRequest
-from touchstone.state.ledger import FindingRecord, Ledger
+from touchstone.state.ledger import Ledger
 from touchstone.worker.pull_requests import recheck
 from touchstone.worker.pull_requests.open_pull_request import OpenPullRequest, Site
 
@@ -53,10 +55,10 @@ def answer_comments(case: OpenPullRequest) -> bool:
 def reanalyze_closed(site: Site, finding: FindingRecord, pull: PullRequest | None, answers: str | None = None) -> None:
     """The ledger has the request as met, so a forge that refuses our answer cannot cause a second audit."""
     store = site.store
-    with store.database.transaction():
-        store.ledger.append("decision", finding.loop, finding.id, decision="reanalyze")
+    with store.transaction():
+        store.ledger.append(Decided(finding.loop, finding.id, "reanalyze"))
         store.ledger.save_finding(replace(finding, memory="forgotten"))
-        store.jobs.request(Task(loop=finding.loop))
+        store.jobs.request(Job(loop=finding.loop))
         if pull and answers:
             store.ledger.set_fact(f"reanalyzed:{pull.number}", answers)
     if pull:
@@ -95,12 +97,12 @@ def finish_interrupted_closing(case: OpenPullRequest) -> bool:
 def _finish_closing(case: OpenPullRequest, how: Closing) -> None:
     store = case.site.store
     case.site.forge.close_pull_request(case.pull.number)
-    with store.database.transaction():
-        store.ledger.append("decision", case.finding.loop, case.finding.id, decision=how)
+    with store.transaction():
+        store.ledger.append(Decided(case.finding.loop, case.finding.id, how))
         endings.record_ending(store.ledger, endings.closed(case.finding, how, conversation.last_words(case.comments)))
         store.ledger.set_fact(_closing(case), "")
         if how == "reanalyze":
-            store.jobs.request(Task(loop=case.finding.loop))
+            store.jobs.request(Job(loop=case.finding.loop))
 
 
 def _closing(case: OpenPullRequest) -> str:
@@ -119,7 +121,7 @@ def _approve(case: OpenPullRequest, answers: str | None) -> None:
     pull = forge.pull_request(number)
     _check_parked(replace(case, pull=pull))
     forge.edit_pull_request(number, title=pull.title, body=pull.body, draft=False)
-    store.ledger.append("decision", case.finding.loop, case.finding.id, decision="approve")
+    store.ledger.append(Decided(case.finding.loop, case.finding.id, "approve"))
     store.ledger.save_finding(replace(case.finding, state="awaiting_checks", draft=False))
     forge.remove_label(number, store.repository.forge_settings.escalation_label)
     words = f"Approved at {pull.head[:12]}. The gates passed again, and it is ready to merge."

@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 
 from touchstone.core import sanitize
 from touchstone.core.errors import Postponed, TouchstoneError
+from touchstone.core.events import Decided
 from touchstone.core.patches.risk import assess
 from touchstone.pipeline.history import conversation, endings
 from touchstone.pipeline.history.lineage import is_ancestor
@@ -77,7 +78,7 @@ def _merge(case: OpenPullRequest, strategy: str) -> str | None:
             raise
         _wait(case, [f"the forge refused the merge: {error}"])
         return f"The forge refused the merge ({sanitize.line(str(error), _REASON_CHARACTERS)}); meet that rule."
-    ledger.append("decision", case.finding.loop, case.finding.id, decision="merge")
+    ledger.append(Decided(case.finding.loop, case.finding.id, "merge"))
     endings.record_ending(ledger, endings.merged(case.finding))
     site.forget_base()
     return None
@@ -108,7 +109,7 @@ def _facts(case: OpenPullRequest) -> MergeFacts:
         ),
         head=case.lineage.published if case.untouched else pull.head,
         published=case.finding.head,
-        cleared=case.finding.cleared,
+        cleared=case.finding.mergeable_commit,
         # The paths that are protected may have changed since it was verified.
         risk="high" if assess("low", case.changes.files, case.loop.policy).risk == "high" else case.finding.risk,
         draft=pull.draft,

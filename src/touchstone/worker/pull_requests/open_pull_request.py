@@ -7,13 +7,14 @@ from functools import cached_property
 
 from touchstone.config.loop import Loop
 from touchstone.core.errors import Transient
+from touchstone.core.outcomes import FindingRecord
 from touchstone.pipeline.history import conversation
 from touchstone.pipeline.history.lineage import Lineage
-from touchstone.ports.forge import Adapter, Check, Comment, PullRequest
-from touchstone.state.ledger import FindingRecord
+from touchstone.ports.forge import Check, Comment, Forge, PullRequest
 from touchstone.state.store import Store
 from touchstone.system.changes import Changes
 from touchstone.system.mirror import Mirror
+from touchstone.worker.runner import Worker
 
 _HEAD_REF = "refs/touchstone/tended"
 
@@ -22,12 +23,16 @@ _HEAD_REF = "refs/touchstone/tended"
 class Site:
     """What a repository's pull requests share."""
 
-    store: Store
+    worker: Worker
     may_run_code: bool = True
 
+    @property
+    def store(self) -> Store:
+        return self.worker.store
+
     @cached_property
-    def forge(self) -> Adapter:
-        return self.store.repository.forge()
+    def forge(self) -> Forge:
+        return self.worker.adapters.forge()
 
     @cached_property
     def mirror(self) -> Mirror:
@@ -62,7 +67,7 @@ class OpenPullRequest:
     @property
     def loop(self) -> Loop:
         repository = self.site.store.repository
-        return Loop(self.finding.loop, repository.config, repository.config_path)
+        return repository.loop(self.finding.loop)
 
     @property
     def untouched(self) -> bool:

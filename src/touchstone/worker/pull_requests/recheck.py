@@ -4,8 +4,6 @@ from dataclasses import replace
 
 from pydantic import TypeAdapter
 
-from touchstone.app.access import Access
-from touchstone.app.executors import open_executor
 from touchstone.config.loop import Loop
 from touchstone.core.answers import Finding, Value
 from touchstone.core.candidate import Candidate
@@ -13,10 +11,10 @@ from touchstone.core.errors import Blocked, Postponed, TouchstoneError
 from touchstone.core.run_state import Admission
 from touchstone.pipeline import durations
 from touchstone.state.ledger import Ledger
-from touchstone.state.store import Store
 from touchstone.system.changes import Changes
 from touchstone.system.git import TIMEOUT_SECONDS as GIT_SECONDS
 from touchstone.worker.pull_requests.open_pull_request import OpenPullRequest, Site
+from touchstone.worker.runner import Worker
 
 _FACT = "recheck"
 
@@ -42,7 +40,7 @@ def require_passing_gates(case: OpenPullRequest) -> None:
         if not case.site.may_run_code:
             ask_for_recheck(case)
             raise Postponed("gates-pending", "the gates will run again at the next wake, and the approval then")
-        recheck = _checked(store, recheck_of(case, case.changes))
+        recheck = _checked(case.site.worker, recheck_of(case, case.changes))
     _save(store.ledger, name, None)
     if recheck.refusal:
         raise Blocked("safety-gate", recheck.refusal)
@@ -64,7 +62,7 @@ def finish(site: Site, name: str, recheck: Recheck) -> Recheck | None:
     if recheck.done:
         return recheck
     if site.may_run_code:
-        return _checked(site.store, recheck)
+        return _checked(site.worker, recheck)
     _save(site.store.ledger, name, recheck)
     return None
 
@@ -73,12 +71,13 @@ def waiting_rechecks(ledger: Ledger) -> dict[str, Recheck]:
     return {name: recheck for name, recheck in _saved(ledger).items() if not recheck.done}
 
 
-def run_waiting_rechecks(store: Store, obstacle: TouchstoneError | None = None) -> None:
+def run_waiting_rechecks(worker: Worker, obstacle: TouchstoneError | None = None) -> None:
     """`obstacle` is why no gate can run here."""
+    store = worker.store
     for name, recheck in waiting_rechecks(store.ledger).items():
         _save(store.ledger, name, None)
         refused = recheck.model_copy(update={"done": True, "refusal": str(obstacle)})
-        _save(store.ledger, name, refused if obstacle else _checked(store, recheck))
+        _save(store.ledger, name, refused if obstacle else _checked(worker, recheck))
 
 
 def _saved(ledger: Ledger) -> dict[str, Recheck]:
@@ -100,12 +99,13 @@ def recheck_of(case: OpenPullRequest, changes: Changes) -> Recheck:
     return Recheck(loop=record.loop, head=case.pull.head, candidate=candidate)
 
 
-def _checked(store: Store, recheck: Recheck) -> Recheck:
+def _checked(worker: Worker, recheck: Recheck) -> Recheck:
+    store = worker.store
     repository, settings = store.repository, store.repository.settings
     unproved = {recheck.loop: settings.loop[recheck.loop].model_copy(update={"require_proof": False})}
     config = replace(repository.config, settings=settings.model_copy(update={"loop": settings.loop | unproved}))
     loop = Loop(recheck.loop, config, repository.config_path)
-    executor = open_executor(repository, loop, Access(repository, loop.name), lambda: loop.engine, lambda *_: None)
+    executor = worker.adapters.executor(loop)
     store.report_health(durations.of_gates(loop) + GIT_SECONDS)
     admission = Admission(base_branch="", base=recheck.candidate.base)
     try:

@@ -6,17 +6,17 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from touchstone.core.errors import TouchstoneError, Transient
-from touchstone.core.outcomes import OPEN_STATES
-from touchstone.core.run_state import FollowUp
-from touchstone.pipeline import holds
+from touchstone.core.job import FollowUp
+from touchstone.core.outcomes import OPEN_STATES, FindingRecord
 from touchstone.pipeline.history import endings
 from touchstone.pipeline.history.learning import learn
 from touchstone.pipeline.history.lineage import Lineage
 from touchstone.ports.forge import PullRequest
-from touchstone.state.ledger import FindingRecord
+from touchstone.state import holds
 from touchstone.state.store import Store
 from touchstone.worker.pull_requests import closed_requests, decisions, merging, repairs, troubles, updating
 from touchstone.worker.pull_requests.open_pull_request import OpenPullRequest, Site
+from touchstone.worker.runner import Worker
 
 log = logging.getLogger(__name__)
 LISTS = ("merged", "closed", "failed", "reaped", "inconclusive", "partial_resolved", "partial_unresolved")
@@ -40,9 +40,9 @@ class Reconciliation:
         return any(lists[name] for lists in self.loops.values() for name in names)
 
 
-def reconcile(store: Store, *, discover: bool = False, may_run_code: bool = True) -> Reconciliation:
+def reconcile(worker: Worker, *, discover: bool = False, may_run_code: bool = True) -> Reconciliation:
     """With nothing open it only looks for comments on what was closed, unless it is to `discover` the rest."""
-    site, ledger = Site(store, may_run_code), store.ledger
+    site, store, ledger = Site(worker, may_run_code), worker.store, worker.store.ledger
     result = Reconciliation({name: _empty_lists() for name in store.repository.settings.loop})
     before = [*ledger.findings(*OPEN_STATES), *(f for f in endings.untidied(ledger) if _may_write(store, f.loop))]
     if discover:
@@ -164,7 +164,7 @@ def _restore_labels(case: OpenPullRequest) -> bool:
 
 def _may_write(store: Store, loop: str) -> bool:
     settings = store.repository.settings.loop.get(loop)
-    return not (settings and settings.shadow) and not holds.pause_of(loop, store.schedule, store.repository.state)
+    return not (settings and settings.shadow) and not store.pause_of(loop)
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 
 from touchstone.core import sanitize
-from touchstone.core.run_state import Cause, FollowUp
+from touchstone.core.job import Cause, FollowUp
 from touchstone.pipeline.history import conversation
 from touchstone.system import clock
 from touchstone.system.secrets import safe_to_show

@@ -1,19 +1,18 @@
 """The operator's decision on one finding."""
 
 from touchstone.core.errors import Blocked
-from touchstone.core.outcomes import OPEN_STATES
+from touchstone.core.outcomes import OPEN_STATES, FindingRecord
 from touchstone.pipeline.history.conversation import Decision
 from touchstone.pipeline.history.learning import learn, unless_deleted
 from touchstone.ports.forge import PullRequest
-from touchstone.state.ledger import FindingRecord
-from touchstone.state.store import Store, check_loop_exists
 from touchstone.worker.pull_requests.decisions import decide, reanalyze_closed
 from touchstone.worker.pull_requests.open_pull_request import OpenPullRequest, Site
 from touchstone.worker.pull_requests.reconcile import delete_finished_branch
+from touchstone.worker.runner import Worker
 
 
-def open_case(store: Store, name: str) -> OpenPullRequest:
-    site = Site(store)
+def open_case(worker: Worker, name: str) -> OpenPullRequest:
+    site, store = Site(worker), worker.store
     live = learn(site.forge, site.mirror, store.ledger)
     return _case_among_open(site, store.ledger.finding_named(name), live)
 
@@ -25,12 +24,12 @@ def _case_among_open(site: Site, finding: FindingRecord, live: list[PullRequest]
     return OpenPullRequest(site, finding, pull)
 
 
-def resume(store: Store, name: str, decision: Decision, *, may_run_code: bool = True) -> FindingRecord:
-    site = Site(store, may_run_code)
+def resume(worker: Worker, name: str, decision: Decision, *, may_run_code: bool = True) -> FindingRecord:
+    site, store = Site(worker, may_run_code), worker.store
     live = learn(site.forge, site.mirror, store.ledger)
     finding = store.ledger.finding_named(name)
     if decision != "close":
-        check_loop_exists(store.repository, finding.loop)
+        store.repository.check_loop_exists(finding.loop)
     if decision == "reanalyze" and finding.state in ("closed", "reaped"):
         reanalyze_closed(site, finding, unless_deleted(site.forge, finding.number) if finding.number else None)
         return store.ledger.finding_named(finding.id)

@@ -4,10 +4,11 @@ from dataclasses import replace
 
 from touchstone.core.answers import Value
 from touchstone.core.errors import Postponed, TouchstoneError, Transient
+from touchstone.core.events import Decided
 from touchstone.pipeline.history import conversation
 from touchstone.pipeline.history.conversation import Note
 from touchstone.pipeline.history.lineage import is_ancestor
-from touchstone.pipeline.proposal import authors
+from touchstone.pipeline.verify.proposal import authors
 from touchstone.ports.marker import with_commit
 from touchstone.system.changes import Changes
 from touchstone.system.mirror import BOT, RefUpdate
@@ -31,7 +32,10 @@ class Updates(Value):
 
 def is_cleared(case: OpenPullRequest) -> bool:
     """Whether this runner verified the branch's last commit, and a review approved the change in it."""
-    return case.finding.cleared == case.finding.head and case.pull.head in (case.finding.head, _saved(case).verified)
+    return case.finding.mergeable_commit == case.finding.head and case.pull.head in (
+        case.finding.head,
+        _saved(case).verified,
+    )
 
 
 def rebuild(case: OpenPullRequest) -> str | None:
@@ -57,9 +61,11 @@ def rebuild(case: OpenPullRequest) -> str | None:
         if error.code != "push-rejected":
             raise
         return _failed(case, f"Its branch must be rebuilt, but {error}; allow force pushes to it, or {START_AGAIN}.")
-    cleared = commit if finding.cleared == finding.head and checked.independent else None
-    site.store.ledger.save_finding(replace(finding, head=commit, cleared=cleared, waiting_for=None, trouble=None))
-    site.store.ledger.append("decision", finding.loop, finding.id, decision="update")
+    cleared = commit if finding.mergeable_commit == finding.head and checked.independent else None
+    site.store.ledger.save_finding(
+        replace(finding, head=commit, mergeable_commit=cleared, waiting_for=None, trouble=None)
+    )
+    site.store.ledger.append(Decided(finding.loop, finding.id, "update"))
     # The gates take a while, and a person may have edited the pull request since.
     pull = site.forge.pull_request(case.pull.number)
     site.forge.edit_pull_request(pull.number, title=pull.title, body=with_commit(pull.body, commit), draft=pull.draft)

@@ -10,7 +10,8 @@ from touchstone.core.answers import Finding, Value
 from touchstone.core.candidate import Candidate
 from touchstone.core.credentials import find_credentials
 from touchstone.core.errors import Blocked, TouchstoneError
-from touchstone.core.run_state import Analysis, Artifact, Progress, Task
+from touchstone.core.job import Job, work_on
+from touchstone.core.run_state import Analysis, Analyzing, Artifact, Paused
 from touchstone.state.saved_runs import SavedRun
 from touchstone.system import secrets
 
@@ -45,10 +46,10 @@ class ExportFile(_Strict):
     artifacts: tuple[Artifact, ...] = Field(max_length=1_000)
     change: Change | None
 
-    def progress(self) -> Progress:
+    def state(self) -> Analyzing | Paused:
         analysis = Analysis(
             base=self.base,
-            pin=self.pipeline,
+            graph_digest=self.pipeline,
             at=self.next_phase,
             concluded=self.next_phase is None,
             waiting="it was paused on the machine that it came from" if self.paused else None,
@@ -57,7 +58,8 @@ class ExportFile(_Strict):
             finished_phases=self.finished_phases,
             candidate=self._candidate(self.change) if self.change else None,
         )
-        return Progress(task=Task(loop=self.loop, issue=self.issue), ticket=self.id, analysis=analysis, imported=True)
+        job, kind = Job(loop=self.loop, work=work_on(self.issue)), Paused if self.paused else Analyzing
+        return kind(job=job, paused_id=self.id, analysis=analysis, imported=True)
 
     def _candidate(self, change: Change) -> Candidate:
         """Nobody here rated it, so it is not low risk. A run takes its fingerprint from the patch."""
@@ -66,16 +68,16 @@ class ExportFile(_Strict):
 
 
 def export_of(kept: SavedRun, repository: str) -> ExportFile:
-    analysis, candidate = kept.progress.analysis, kept.progress.analysis.candidate
-    assert analysis.base and analysis.pin
+    analysis, candidate = kept.state.analysis, kept.state.analysis.candidate
+    assert analysis.base and analysis.graph_digest
     return ExportFile(
         version=1,
         repository=repository,
         id=kept.id,
-        loop=kept.progress.task.loop,
-        issue=kept.progress.task.issue,
+        loop=kept.state.job.loop,
+        issue=kept.state.job.lead,
         base=analysis.base,
-        pipeline=analysis.pin,
+        pipeline=analysis.graph_digest,
         paused=analysis.waiting is not None,
         next_phase=None if analysis.concluded else analysis.at,
         finished_phases=analysis.finished_phases,

@@ -1,35 +1,31 @@
-"""Puts a kept candidate through the stages, as a task of its own whose analysis is over."""
+"""Publishes the change of a saved run, as a job of its own that calls no engine."""
 
 from touchstone.core.candidate import Review
 from touchstone.core.errors import Blocked
+from touchstone.core.job import Job, Republish
 from touchstone.core.outcomes import RunResult
-from touchstone.core.run_state import Analysis, Progress
+from touchstone.core.run_state import Analysis, Analyzing
 from touchstone.state.saved_runs import SavedRun
-from touchstone.state.store import Store, check_loop_exists
-from touchstone.worker.runner import run_task
+from touchstone.worker.runner import Worker
 
 _CUT_SHORT = Review(verdict="skipped", reason="A person published this change before its pipeline had ended.")
 
 
-def publish_kept(store: Store, kept: SavedRun) -> RunResult:
-    saved = kept.progress
-    check_loop_exists(store.repository, saved.task.loop)
+def publish_kept(worker: Worker, kept: SavedRun) -> RunResult:
+    store, saved = worker.store, kept.state
+    store.repository.check_loop_exists(saved.job.loop)
     if saved.analysis.candidate is None:
         fix = f"`touchstone resume {kept.id} approve` lets it go on"
         raise Blocked("nothing-to-publish", f"{kept.id} has changed no file yet; {fix}")
-    task = saved.task.model_copy(update={"dry_run": False, "candidate": kept.id})
-    if store.jobs.progress(task) is None:
+    job = Job(loop=saved.job.loop, work=Republish(saved_run=kept.id, lead=saved.job.lead))
+    if store.jobs.saved(job) is None:
         if (finding := store.ledger.finding(kept.id)) and finding.url and finding.memory != "forgotten":
-            return RunResult(task.loop, "no_change", "already-proposed", f"it is in {finding.url}", kept.id)
-        _request(store, saved.model_copy(update={"task": task, "ticket": kept.id, "analysis": _ended(saved.analysis)}))
-    return run_task(store, task)
-
-
-def _request(store: Store, progress: Progress) -> None:
-    """From here a wake finishes it, should this process die."""
-    with store.database.transaction():
-        store.jobs.save_progress(progress)
-        store.jobs.request(progress.task)
+            return RunResult(job.loop, "no_change", "already-proposed", f"it is in {finding.url}", kept.id)
+        # Queued first, so that a wake finishes it if this process dies.
+        with store.transaction():
+            store.jobs.save(saved.into(Analyzing, job=job, paused_id=kept.id, analysis=_ended(saved.analysis)))
+            store.jobs.request(job)
+    return worker.run(job)
 
 
 def _ended(analysis: Analysis) -> Analysis:

@@ -4,12 +4,10 @@ import shlex
 import textwrap
 from collections.abc import Iterator
 
-from touchstone.config.loop import Loop
 from touchstone.core import sanitize
 from touchstone.core.answers import Finding, Value
-from touchstone.core.candidate import GateResult, Review
+from touchstone.core.candidate import GateResult, Proof, Review
 from touchstone.core.patches.risk import Assessment
-from touchstone.core.proof import Proof
 from touchstone.core.run_state import Artifact
 from touchstone.core.usage import Usage
 from touchstone.pipeline.verify.screening import assessment_of
@@ -42,15 +40,15 @@ class RunDetails(Value):
 
 
 def details_of(store: Store, kept: SavedRun) -> RunDetails:
-    progress, analysis, verification = kept.progress, kept.progress.analysis, kept.verification
+    state, analysis, verification = kept.state, kept.state.analysis, kept.verification
     candidate, record = analysis.candidate, store.ledger.finding(kept.id)
     return RunDetails(
         id=kept.id,
-        loop=progress.task.loop,
+        loop=state.job.loop,
         origin=kept.origin,
-        imported=progress.imported,
+        imported=state.imported,
         base=analysis.base,
-        issue=progress.issue.url if progress.issue else None,
+        issue=state.lead.url if state.lead else None,
         waiting_for=analysis.waiting,
         skipped_approvals=analysis.unapproved,
         pull_request=record.url if record else None,
@@ -67,14 +65,14 @@ def details_of(store: Store, kept: SavedRun) -> RunDetails:
 
 def _assessment(store: Store, kept: SavedRun) -> Assessment | None:
     """It runs no code, and needs only the base."""
-    repository, name, candidate = store.repository, kept.progress.task.loop, kept.progress.analysis.candidate
+    repository, name, candidate = store.repository, kept.state.job.loop, kept.state.analysis.candidate
     mirror = Mirror(repository.state.mirror)
     if not (candidate and name in repository.settings.loop and mirror.resolve(candidate.base)):
         return None
     if not mirror.applies(candidate.base, candidate.patch):
         return None
     changes = Changes.of_patch(mirror, candidate.base, candidate.patch)
-    return assessment_of(Loop(name, repository.config, repository.config_path), changes, candidate.finding)
+    return assessment_of(repository.loop(name), changes, candidate.finding)
 
 
 def told(details: RunDetails) -> str:

@@ -8,10 +8,10 @@ from touchstone.config.schema import GitSettings
 from touchstone.core import sanitize
 from touchstone.core.answers import Finding
 from touchstone.core.candidate import Verification, needs_a_person
-from touchstone.core.run_state import Admission, Analysis, Publication
+from touchstone.core.run_state import Admission, Analysis, Identity, Publication
 from touchstone.core.slots import Slot
 from touchstone.system import clock, templates
-from touchstone.system.mirror import BOT, Identity
+from touchstone.system.mirror import BOT
 from touchstone.system.secrets import safe_to_show
 
 _SUBJECT_WIDTH = 72
@@ -32,7 +32,7 @@ def plan_publication(
     candidate, review, settings = analysis.candidate, analysis.review, loop.config.settings
     assert candidate and review and verification.digest == candidate.digest
     lost_proof = bool(admission.revision and admission.revision.claimed_proof) and verification.proof.status != "proven"
-    issue = admission.issue.number if admission.issue else admission.revision.issue if admission.revision else None
+    issue = admission.lead.number if admission.lead else admission.revision.issue if admission.revision else None
     draft = needs_a_person(verification, review) or lost_proof or issue is not None or bool(analysis.unapproved)
     author, co_author = authors(settings.git)
     body = templates.render(
@@ -44,7 +44,7 @@ def plan_publication(
         draft=draft,
         unapproved=analysis.unapproved,
         issue=issue,
-        frozen=admission.issue,
+        frozen=admission.lead,
         assessment=verification.assessment,
         paths=verification.paths,
         gates=[(gate.target, shlex.join(gate.argv)) for gate in verification.gates],
@@ -63,7 +63,7 @@ def plan_publication(
         issue=issue,
         proof=verification.proof.status,
         fingerprint=candidate.fingerprint,
-        cleared=independent and not draft,
+        mergeable=independent and not draft,
         base=candidate.base,
         patch=candidate.patch,
         author=author,

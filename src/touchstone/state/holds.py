@@ -1,14 +1,11 @@
-"""Reasons not to start that need no forge: pauses, cooldowns and unsupported settings."""
+"""The subjects that a hold can be on: a loop that is paused, an engine's account, or the forge."""
 
 import hashlib
 
-from touchstone.app.repository import in_container
 from touchstone.config.logins import login_file
-from touchstone.config.loop import Loop
 from touchstone.config.schema import EngineSettings
-from touchstone.core.errors import Blocked, Postponed, Transient
+from touchstone.core.errors import Postponed, Transient
 from touchstone.core.slots import bounded_wait
-from touchstone.state.folder import StateFolder
 from touchstone.state.schedule import Hold, ScheduleStore
 from touchstone.system import clock
 from touchstone.system.secrets import read_secret
@@ -19,12 +16,6 @@ FORGE = "forge"
 
 def pause_subject(loop: str | None) -> str:
     return f"pause:{loop}" if loop else "pause"
-
-
-def pause_of(loop: str, schedule: ScheduleStore, state: StateFolder) -> Hold | None:
-    if state.pause_file.exists():
-        return Hold("paused", f"paused by the file {state.pause_file}")
-    return schedule.hold(pause_subject(None)) or schedule.hold(pause_subject(loop))
 
 
 def cooldown_of(engine: EngineSettings, schedule: ScheduleStore) -> Hold | None:
@@ -44,11 +35,6 @@ def check_engine_is_cool(engine: EngineSettings, schedule: ScheduleStore) -> Non
         until = f"until {hold.until:%Y-%m-%d %H:%M} UTC, or until its key changes"
         message = f"{hold.detail}; the engine is not called {until}"
         raise Postponed("engine-cooldown", message).caused_by(hold.reason)
-
-
-def check_supported(loop: Loop) -> None:
-    if loop.config.settings.execution.remote and in_container():
-        raise Blocked("policy-unsupported", 'a container does not run over SSH; set execution.target = "local"')
 
 
 def _engine_subject(engine: EngineSettings) -> str:

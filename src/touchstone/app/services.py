@@ -1,0 +1,113 @@
+"""Chooses the adapters for one run."""
+
+import logging
+from collections.abc import Collection
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from touchstone.app.repository import connect_forge, remember_keys, remotes_beside
+from touchstone.config.files import expand_home
+from touchstone.config.loop import Loop
+from touchstone.config.schema import EngineSettings
+from touchstone.context.attachments import CommandOutput
+from touchstone.context.harness.resolve import resolve_harness
+from touchstone.coordination.git_lease import Lease
+from touchstone.coordination.local_budget import LocalBudget
+from touchstone.core.errors import Blocked, Postponed, TouchstoneError
+from touchstone.core.lazy import LazyModule
+from touchstone.core.outcomes import RunResult
+from touchstone.core.run_state import Admitted, Analyzing, Attempt, OpenState, Proposed
+from touchstone.core.slots import Slot
+from touchstone.engines.registry import make_engine
+from touchstone.executors.local import LocalExecutor
+from touchstone.pipeline.control import RunControl
+from touchstone.pipeline.record import record
+from touchstone.pipeline.recorder import RunRecorder
+from touchstone.pipeline.run import advance
+from touchstone.pipeline.services import Services
+from touchstone.pipeline.stages import Stage
+from touchstone.pipeline.workspace import Workspace
+from touchstone.ports.coordination import CallBudget, Claim
+from touchstone.ports.executor import Executor
+from touchstone.ports.forge import read_only
+from touchstone.sandbox.choose import probed_sandbox
+from touchstone.sandbox.host import Reach
+from touchstone.sandbox.launch import Unconfined
+from touchstone.sandbox.sessions import ConfinedSandbox
+from touchstone.sources.issues import IssueCommenter, IssueSource
+from touchstone.state.repository import Repository
+from touchstone.state.store import Store
+from touchstone.system import secrets
+from touchstone.system.mirror import Mirror
+
+if TYPE_CHECKING:
+    from touchstone.executors.ssh import executor as ssh_executor
+else:
+    ssh_executor = LazyModule("touchstone.executors.ssh.executor")
+
+log = logging.getLogger(__name__)
+
+
+def advance_run(store: Store, attempt: Attempt, state: OpenState, stages: Collection[Stage]) -> RunResult | OpenState:
+    job = state.job.in_loop(shadow=store.repository.settings.loop[state.job.loop].shadow)
+    state = state.model_copy(update={"job": job})
+    return advance(state, services_for(store, attempt, state), stages)
+
+
+def give_up(store: Store, attempt: Attempt, state: OpenState, error: TouchstoneError) -> RunResult:
+    """Record a run that cannot take its next stage."""
+    run = services_for(store, attempt, state)
+    return record(error, run.control, run.recorder, run.source_writer)
+
+
+def services_for(store: Store, attempt: Attempt, state: OpenState) -> Services:
+    repository = store.repository
+    remember_keys(repository)
+    loop, budget = repository.loop(state.job.loop), LocalBudget(store, state.job, attempt)
+    forge = cache(lambda: connect_forge(repository))
+    mirror = cache(lambda: Mirror.create(repository.state.mirror))
+
+    def new_claim(slot: Slot | None) -> Claim:
+        return Lease(forge(), mirror(), repository.state.runner_id(), loop.name, slot)
+
+    return Services(
+        control=RunControl(store, loop, attempt, mirror, new_claim),
+        recorder=RunRecorder(
+            store, attempt, state.into(Analyzing) if isinstance(state, Admitted | Proposed) else state
+        ),
+        budget=budget,
+        executor=cache(lambda: open_executor(repository, loop, mirror(), budget)),
+        forge_reader=lambda: read_only(forge()),
+        forge_writer=forge,
+        source=lambda: IssueSource(store, loop, read_only(forge())),
+        source_writer=IssueCommenter(store, loop, forge),
+        harness=lambda base: resolve_harness(repository, remotes_beside(repository), mirror(), base),
+    )
+
+
+def open_executor(repository: Repository, loop: Loop, mirror: Mirror, budget: CallBudget) -> Executor:
+    if ssh := repository.settings.execution.remote:
+        return ssh_executor.SshExecutor(loop, ssh, mirror, budget)
+    workspace = cache(lambda: Workspace(mirror, open_sandbox(repository, loop.engine)))
+    providers = [CommandOutput(attachment) for attachment in loop.settings.attachment]
+    return LocalExecutor(loop, workspace, repository.state.installed, make_engine, providers, budget)
+
+
+def open_sandbox(repository: Repository, engine: EngineSettings) -> ConfinedSandbox:
+    if ssh := repository.settings.execution.remote:
+        cause = f"this would run the repository's code here, and not on {ssh.host}"
+        raise Blocked("policy-unsupported", f"{cause}; to allow that, run it with TOUCHSTONE_TARGET=local")
+    state, settings = repository.state, repository.settings.sandbox
+    if settings.mode == "none":
+        return ConfinedSandbox(Unconfined(), state.work, settings.max_disk_mib)
+    beside = Path(repository.config.files.describe("."))
+    extra = [(beside / expand_home(path)).resolve() for path in settings.readable_paths]
+    private = [Path.home().resolve(), state.path, *filter(None, [repository.checkout]), *secrets.places()]
+    try:
+        return probed_sandbox(state.work, Reach(extra, private), settings.max_disk_mib)
+    except Postponed:
+        if engine.spec.metered or repository.forge_settings.spec.hosted:
+            raise
+        log.info("no isolation here; going on, as this run has no model and holds no credential")
+        return ConfinedSandbox(Unconfined(), state.work, settings.max_disk_mib)

@@ -1,0 +1,54 @@
+"""Opens a repository's worker. The stages and their adapters are imported only once there is a job."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from touchstone.app.repository import connect_forge, remember_keys
+from touchstone.config.loop import Loop
+from touchstone.core.lazy import LazyModule
+from touchstone.core.outcomes import RunResult
+from touchstone.core.run_state import Attempt, OpenState
+from touchstone.pipeline.stages import Stage
+from touchstone.ports.coordination import NoCalls
+from touchstone.ports.executor import Executor
+from touchstone.ports.forge import Forge
+from touchstone.state.repository import Repository
+from touchstone.state.store import Store
+from touchstone.system.mirror import Mirror
+from touchstone.worker.runner import Worker, locked_store
+
+if TYPE_CHECKING:
+    from touchstone.app import services
+else:
+    services = LazyModule("touchstone.app.services")
+
+
+@dataclass(frozen=True)
+class RepositoryAdapters:
+    repository: Repository
+
+    def forge(self) -> Forge:
+        return connect_forge(self.repository)
+
+    def executor(self, loop: Loop) -> Executor:
+        remember_keys(self.repository)
+        mirror = Mirror.create(self.repository.state.mirror)
+        return services.open_executor(self.repository, loop, mirror, NoCalls(loop.engine))
+
+    def advance(
+        self, store: Store, attempt: Attempt, state: OpenState, stages: Collection[Stage]
+    ) -> RunResult | OpenState:
+        return services.advance_run(store, attempt, state, stages)
+
+
+def worker_for(store: Store) -> Worker:
+    return Worker(store, RepositoryAdapters(store.repository))
+
+
+@contextmanager
+def open_worker(repository: Repository) -> Iterator[Worker]:
+    """Raises `Busy` if another process is working on the repository."""
+    with locked_store(repository) as store:
+        yield worker_for(store)

@@ -1,0 +1,124 @@
+"""What a run is asked to do."""
+
+from typing import Any, Literal
+
+from pydantic import model_serializer, model_validator
+
+from touchstone.core.answers import Value
+
+Mode = Literal["publish", "shadow", "dry_run"]
+Cause = Literal["checks-failed", "conflict", "changes-requested"]
+
+
+class FollowUp(Value):
+    """A repair of an open pull request. `evidence` is untrusted: a check's output, or a maintainer's words."""
+
+    finding: str
+    loop: str
+    cause: Cause
+    evidence: str = ""
+    seen: str | None = None
+    """The pull request's last comment at the time."""
+
+
+class Lead(Value):
+    """A problem that someone reported, as it stood when a run took it up. Its title and body are untrusted.
+
+    `base` is the commit at that time, and `policy` a digest of the loop's settings.
+    """
+
+    number: int
+    url: str
+    title: str
+    body: str
+    labelled_by: str
+    labelling: str
+    """The forge's id for that event."""
+    base: str
+    policy: str
+
+
+class Audit(Value):
+    """Find one thing to fix."""
+
+
+class FixLead(Value):
+    """Fix the reported problem with this number."""
+
+    number: int
+
+
+class Revise(Value):
+    """Repair an open pull request."""
+
+    follow_up: FollowUp
+
+
+class Republish(Value):
+    """Publish the change of a saved run as it is. `lead` is the number of the problem that it fixes."""
+
+    saved_run: str
+    lead: int | None = None
+
+
+class Job(Value):
+    """Only the mode `publish` writes to the forge, and `dry_run` also leaves no progress or coverage behind."""
+
+    loop: str
+    work: Audit | FixLead | Revise | Republish = Audit()
+    mode: Mode = "publish"
+
+    @property
+    def key(self) -> str:
+        """Jobs with one key are the same job, whatever their mode."""
+        match self.work:
+            case Republish(saved_run=name):
+                return f"{self.loop} publish {name}"
+            case Revise(follow_up=follow_up):
+                return f"{self.loop} {follow_up.finding}"
+            case FixLead(number=number):
+                return f"{self.loop} #{number}"
+        return self.loop
+
+    @property
+    def follow_up(self) -> FollowUp | None:
+        return self.work.follow_up if isinstance(self.work, Revise) else None
+
+    @property
+    def saved_run(self) -> str | None:
+        return self.work.saved_run if isinstance(self.work, Republish) else None
+
+    @property
+    def lead(self) -> int | None:
+        work = self.work
+        return work.number if isinstance(work, FixLead) else work.lead if isinstance(work, Republish) else None
+
+    @property
+    def dry_run(self) -> bool:
+        return self.mode == "dry_run"
+
+    def in_loop(self, *, shadow: bool) -> "Job":
+        """The job in the mode that its loop has today. A person who republishes a change overrides shadow mode."""
+        mode = "dry_run" if self.dry_run else "shadow" if shadow and not self.saved_run else "publish"
+        return self.model_copy(update={"mode": mode})
+
+    @model_serializer
+    def _stored(self) -> dict[str, Any]:
+        work = {"follow_up": self.follow_up, "issue": self.lead, "dry_run": self.dry_run, "candidate": self.saved_run}
+        return {"loop": self.loop, **work}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_stored(cls, data: Any) -> Any:
+        if not (isinstance(data, dict) and "dry_run" in data):
+            return data
+        work = work_on(data["issue"])
+        if data["candidate"]:
+            work = Republish(saved_run=data["candidate"], lead=data["issue"])
+        elif data["follow_up"]:
+            work = Revise(follow_up=data["follow_up"])
+        return {"loop": data["loop"], "work": work, "mode": "dry_run" if data["dry_run"] else "publish"}
+
+
+def work_on(lead: int | None) -> Audit | FixLead | Revise | Republish:
+    return Audit() if lead is None else FixLead(number=lead)

@@ -1,0 +1,75 @@
+"""Decides between steps whether a run may go on, and holds its claim on the repository."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+from touchstone.config.loop import Loop
+from touchstone.config.schema import EngineSettings
+from touchstone.core.errors import Blocked, Postponed
+from touchstone.core.job import Audit, Job
+from touchstone.core.run_state import Attempt, OpenRun
+from touchstone.core.slots import Slot
+from touchstone.pipeline.coverage import Coverage
+from touchstone.ports.coordination import Claim
+from touchstone.ports.executor import Executor
+from touchstone.state import holds
+from touchstone.state.store import Store
+from touchstone.system.git import TIMEOUT_SECONDS as GIT_SECONDS
+from touchstone.system.mirror import Mirror
+
+
+class RunControl:
+    """Also what every stage knows of its run: the loop, the attempt, and the repository's state and mirror."""
+
+    def __init__(
+        self,
+        store: Store,
+        loop: Loop,
+        attempt: Attempt,
+        mirror: Callable[[], Mirror],
+        new_claim: Callable[[Slot | None], Claim],
+    ) -> None:
+        self.store, self.loop, self.attempt = store, loop, attempt
+        self._mirror, self._new_claim = mirror, new_claim
+        self.claim: Claim | None = None
+        self.engine: EngineSettings | None = None
+        """That of the phase which is running."""
+
+    @property
+    def mirror(self) -> Mirror:
+        return self._mirror()
+
+    @cached_property
+    def coverage(self) -> Coverage:
+        return Coverage(self.store, self.loop)
+
+    def take_claim(self, slot: Slot | None, *, publishing: bool) -> Claim:
+        if self.claim is None:
+            self.claim = self._new_claim(slot)
+            self.attempt.asked_forge = True
+            self.claim.acquire(publishing=publishing)
+        return self.claim
+
+    def check(self, seconds: float = 0) -> None:
+        """Raise if the run may not go on. Otherwise tell the health check how long its next step may take."""
+        if hold := self.store.pause_of(self.loop.name) or self.store.schedule.hold(holds.FORGE):
+            raise Postponed(hold.reason, hold.detail)
+        if self.claim:
+            self.claim.check()
+        self.store.report_health(seconds + GIT_SECONDS)
+
+    def works_on_leads(self, state: OpenRun) -> bool:
+        looks_for_work = isinstance(state.job.work, Audit) and not state.imported
+        return bool(state.job.lead or (self.loop.settings.issue_label and looks_for_work))
+
+    def may_skip_audit(self, state: OpenRun) -> bool:
+        """Whether full coverage ends the run. A person who runs a loop by hand wants an audit all the same."""
+        started = state.analysis.finished_phases or self.works_on_leads(state)
+        return self.attempt.slot is not None and self.loop.settings.skip_when_covered and not started
+
+    def check_executor(self, job: Job, executor: Executor) -> None:
+        if not job.saved_run:
+            executor.check_engine()
+        if not executor.is_independent() and self.loop.settings.auto_merge and job.mode == "publish":
+            fix = f"run in a container, or remove loop.{self.loop.name}.auto_merge"
+            raise Blocked("policy-unsupported", f"auto-merge needs a sandbox that the agent cannot outlive; {fix}")

@@ -1,0 +1,37 @@
+"""Has the executor check a proposed change, and saves all that publishing it will need."""
+
+from touchstone.core.outcomes import RunResult
+from touchstone.core.run_state import Admission, Proposed, Stopped, Verified
+from touchstone.pipeline import durations
+from touchstone.pipeline.control import RunControl
+from touchstone.pipeline.recorder import RunRecorder
+from touchstone.pipeline.verify.proposal import plan_publication
+from touchstone.ports.executor import Executor
+from touchstone.state.ledger import Ledger
+
+
+def verify(state: Proposed, executor: Executor, control: RunControl, recorder: RunRecorder) -> Verified | Stopped:
+    """A dry run or a shadow run ends here, and keeps its change for a person."""
+    loop, job = control.loop, state.job
+    candidate = state.candidate.model_copy(update={"finding_id": state.paused_id or state.candidate.finding_id})
+    control.check(durations.of_verifying(loop))
+    verification = executor.verify(state.admission, candidate)
+    admission = _with_booked_follow_ups(state.admission, control.store.ledger)
+    analysis = state.analysis.model_copy(update={"candidate": candidate})
+    independent = executor.is_independent()
+    plan = plan_publication(loop, admission, analysis, verification, control.attempt.slot, independent=independent)
+    if job.mode == "publish":
+        return recorder.save_verified(plan)
+    kind, kept = "a draft" if plan.draft else "a pull request", recorder.keep_rehearsed(plan, verification)
+    reason = "dry-run" if job.dry_run else "shadow"
+    result = RunResult(job.loop, "rehearsed", reason, f'would open {kind}, "{plan.title}"; {kept}', plan.finding)
+    return Stopped(result=result, finding=None if job.dry_run else plan.record("shadowed"))
+
+
+def _with_booked_follow_ups(admission: Admission, ledger: Ledger) -> Admission:
+    """Admit counted on one more follow-up, but a run that goes on after a crash may have called no engine."""
+    revision = admission.revision
+    revised = revision and ledger.finding(revision.follow_up.finding)
+    if not (revision and revised):
+        return admission
+    return admission.model_copy(update={"revision": revision.model_copy(update={"count": revised.follow_ups})})

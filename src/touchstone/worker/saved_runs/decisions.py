@@ -1,0 +1,58 @@
+"""A person's decisions on a run that has no pull request: one that is paused, or whose push the forge refuses."""
+
+from dataclasses import replace
+
+from touchstone.core.errors import UsageError
+from touchstone.core.events import Decided
+from touchstone.core.outcomes import OPEN_STATES, FindingRecord
+from touchstone.core.run_state import Analyzing, SavedState
+from touchstone.state.saved_runs import paused_runs
+from touchstone.state.store import Store
+
+
+def answer_pause(store: Store, name: str, decision: str) -> SavedState | None:
+    """Carry out a decision, and queue any work that follows. None if `name` is no paused run."""
+    named = [each for each in store.ledger.findings("paused", *OPEN_STATES) if name and each.id.startswith(name)]
+    finding = next((each for each in named if each.state == "paused"), None)
+    if finding and len(named) > 1:
+        raise UsageError("unknown-finding", f"{name} fits {', '.join(each.id for each in named)}; give more of the id")
+    paused = finding and paused_runs(store).get(finding.id)
+    if not (finding and paused):
+        return None
+    state, job = paused.state, paused.state.job
+    if decision != "close":
+        store.repository.check_loop_exists(job.loop)
+    with store.transaction():
+        store.ledger.append(Decided(job.loop, finding.id, decision))
+        if decision == "approve":
+            store.jobs.save(state.into(Analyzing, analysis=state.analysis.model_copy(update={"waiting": None})))
+            store.ledger.save_finding(replace(finding, state="proposed", waiting_for=None))
+        else:
+            store.jobs.drop_saved(job)
+            fingerprint = state.analysis.candidate.fingerprint if state.analysis.candidate else None
+            closed = replace(finding, state="closed", waiting_for=None, fingerprint=fingerprint)
+            store.ledger.save_finding(replace(closed, memory="forgotten") if decision == "reanalyze" else closed)
+        if decision != "close":
+            store.jobs.request(job)
+        elif state.lead:
+            store.ledger.set_aside(state.lead)
+    return state
+
+
+def discard_publication(store: Store, name: str, *, allow_again: bool) -> FindingRecord | None:
+    """None if `name` begins the id of no such change."""
+    plans = ((state.job, state.publication) for state in store.jobs.publications())
+    named = [(job, plan) for job, plan in plans if name and plan.finding.startswith(name) and not plan.revision]
+    if not named:
+        return None
+    if len(named) > 1:
+        raise UsageError("unknown-finding", f"{name} fits several findings; give more of the id")
+    ((job, plan),) = named
+    discarded = replace(store.ledger.finding_named(name), state="closed", memory="forgotten" if allow_again else None)
+    store.repository.state.keep_patch(plan.finding, plan.patch)
+    with store.transaction():
+        store.jobs.drop_saved(job)
+        store.jobs.drop_request(job)
+        store.ledger.append(Decided(job.loop, plan.finding, "reanalyze" if allow_again else "close"))
+        store.ledger.save_finding(discarded)
+    return discarded
