@@ -12,23 +12,21 @@ from touchstone.config.loop import Loop
 from touchstone.config.schema import EngineSettings
 from touchstone.context.attachments import CommandOutput
 from touchstone.context.harness.resolve import resolve_harness
-from touchstone.coordination.git_lease import Lease
+from touchstone.coordination.git_lease import Lease, LeaseOnDemand
 from touchstone.coordination.local_budget import LocalBudget
 from touchstone.core.errors import Blocked, Postponed, TouchstoneError
 from touchstone.core.lazy import LazyModule
 from touchstone.core.outcomes import RunResult
-from touchstone.core.run_state import Admitted, Analyzing, Attempt, OpenState, Proposed
-from touchstone.core.slots import Slot
+from touchstone.core.run_state import Admitted, Analyzing, Attempt, OpenState, Proposed, Verified
 from touchstone.engines.registry import make_engine
 from touchstone.executors.local import LocalExecutor
 from touchstone.pipeline.control import RunControl
-from touchstone.pipeline.record import record
 from touchstone.pipeline.recorder import RunRecorder
-from touchstone.pipeline.run import advance
+from touchstone.pipeline.run import advance, finish
 from touchstone.pipeline.services import Services
 from touchstone.pipeline.stages import Stage
 from touchstone.pipeline.workspace import Workspace
-from touchstone.ports.coordination import CallBudget, Claim
+from touchstone.ports.coordination import CallBudget
 from touchstone.ports.executor import Executor
 from touchstone.ports.forge import read_only
 from touchstone.sandbox.choose import probed_sandbox
@@ -57,8 +55,7 @@ def advance_run(store: Store, attempt: Attempt, state: OpenState, stages: Collec
 
 def give_up(store: Store, attempt: Attempt, state: OpenState, error: TouchstoneError) -> RunResult:
     """Record a run that cannot take its next stage."""
-    run = services_for(store, attempt, state)
-    return record(error, run.control, run.recorder, run.source_writer)
+    return finish(error, services_for(store, attempt, state))
 
 
 def services_for(store: Store, attempt: Attempt, state: OpenState) -> Services:
@@ -67,16 +64,15 @@ def services_for(store: Store, attempt: Attempt, state: OpenState) -> Services:
     loop, budget = repository.loop(state.job.loop), LocalBudget(store, state.job, attempt)
     forge = cache(lambda: connect_forge(repository))
     mirror = cache(lambda: Mirror.create(repository.state.mirror))
-
-    def new_claim(slot: Slot | None) -> Claim:
-        return Lease(forge(), mirror(), repository.state.runner_id(), loop.name, slot)
-
+    slot = state.publication.slot if isinstance(state, Verified) else attempt.slot
+    claim = LeaseOnDemand(lambda: Lease(forge(), mirror(), repository.state.runner_id(), loop.name, slot))
     return Services(
-        control=RunControl(store, loop, attempt, mirror, new_claim),
+        control=RunControl(store, loop, attempt, mirror, claim.check),
         recorder=RunRecorder(
             store, attempt, state.into(Analyzing) if isinstance(state, Admitted | Proposed) else state
         ),
         budget=budget,
+        claim=claim,
         executor=cache(lambda: open_executor(repository, loop, mirror(), budget)),
         forge_reader=lambda: read_only(forge()),
         forge_writer=forge,

@@ -7,6 +7,7 @@ in the same atomic push that renews it, so a holder that has been replaced canno
 import logging
 import secrets
 import threading
+from collections.abc import Callable
 from datetime import datetime, timedelta
 
 from pydantic import Field, ValidationError
@@ -124,3 +125,28 @@ class Lease:
         except ValidationError:
             message = f"{LEASE_REF} on the forge is not a lease; delete it with `git push origin :{LEASE_REF}`"
             raise TouchstoneError("lease-damaged", message) from None
+
+
+class LeaseOnDemand:
+    """A lease that is made when it is acquired, as a run that writes nothing may have no forge token."""
+
+    def __init__(self, make: Callable[[], Lease]) -> None:
+        self._make = make
+        self._lease: Lease | None = None
+
+    def acquire(self, *, publishing: bool) -> None:
+        if self._lease is None:
+            self._lease = self._make()
+            self._lease.acquire(publishing=publishing)
+
+    def check(self) -> None:
+        if self._lease:
+            self._lease.check()
+
+    def push(self, branch: RefUpdate) -> bool:
+        assert self._lease
+        return self._lease.push(branch)
+
+    def release(self, *, finished: bool) -> None:
+        if self._lease:
+            self._lease.release(finished=finished)

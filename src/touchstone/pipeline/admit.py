@@ -50,7 +50,7 @@ def check_ready(
     control: RunControl,
     stages: Collection[Stage],
 ) -> Analyzing | Stopped:
-    """Find what would stop the run, such as a missing key or a spent budget, and then claim the repository."""
+    """Find what would stop the run, such as a missing key, before anything is asked of the forge."""
     job, loop = state.job, control.loop
     if _is_still_covered(state, forge, control):
         return covered(job)
@@ -64,8 +64,6 @@ def check_ready(
     if "analyze" in stages:
         control.check_executor(job, executor())
     control.attempt.asked_forge = True
-    if "publish" in stages and job.mode == "publish":
-        control.take_claim(control.attempt.slot, publishing=False)
     return state
 
 

@@ -1,4 +1,4 @@
-"""Decides between steps whether a run may go on, and holds its claim on the repository."""
+"""Decides between steps whether a run may go on."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -8,9 +8,7 @@ from touchstone.config.schema import EngineSettings
 from touchstone.core.errors import Blocked, Postponed
 from touchstone.core.job import Audit, Job
 from touchstone.core.run_state import Attempt, OpenRun
-from touchstone.core.slots import Slot
 from touchstone.pipeline.coverage import Coverage
-from touchstone.ports.coordination import Claim
 from touchstone.ports.executor import Executor
 from touchstone.state import holds
 from touchstone.state.store import Store
@@ -22,16 +20,10 @@ class RunControl:
     """Also what every stage knows of its run: the loop, the attempt, and the repository's state and mirror."""
 
     def __init__(
-        self,
-        store: Store,
-        loop: Loop,
-        attempt: Attempt,
-        mirror: Callable[[], Mirror],
-        new_claim: Callable[[Slot | None], Claim],
+        self, store: Store, loop: Loop, attempt: Attempt, mirror: Callable[[], Mirror], check_claim: Callable[[], None]
     ) -> None:
         self.store, self.loop, self.attempt = store, loop, attempt
-        self._mirror, self._new_claim = mirror, new_claim
-        self.claim: Claim | None = None
+        self._mirror, self._check_claim = mirror, check_claim
         self.engine: EngineSettings | None = None
         """That of the phase which is running."""
 
@@ -43,19 +35,11 @@ class RunControl:
     def coverage(self) -> Coverage:
         return Coverage(self.store, self.loop)
 
-    def take_claim(self, slot: Slot | None, *, publishing: bool) -> Claim:
-        if self.claim is None:
-            self.claim = self._new_claim(slot)
-            self.attempt.asked_forge = True
-            self.claim.acquire(publishing=publishing)
-        return self.claim
-
     def check(self, seconds: float = 0) -> None:
         """Raise if the run may not go on. Otherwise tell the health check how long its next step may take."""
         if hold := self.store.pause_of(self.loop.name) or self.store.schedule.hold(holds.FORGE):
             raise Postponed(hold.reason, hold.detail)
-        if self.claim:
-            self.claim.check()
+        self._check_claim()
         self.store.report_health(seconds + GIT_SECONDS)
 
     def works_on_leads(self, state: OpenRun) -> bool:

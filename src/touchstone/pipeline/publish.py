@@ -10,6 +10,7 @@ from touchstone.core.run_state import Publication, Published, Revision, Stopped,
 from touchstone.pipeline.control import RunControl
 from touchstone.pipeline.history import conversation
 from touchstone.pipeline.history.lineage import is_ancestor
+from touchstone.ports.coordination import Claim
 from touchstone.ports.forge import BRANCH_PREFIX, Forge, NewPullRequest, PullRequest
 from touchstone.ports.marker import Marker, finding_record, marker_of
 from touchstone.system.mirror import Mirror, RefUpdate
@@ -25,10 +26,10 @@ class _Pushed(NamedTuple):
     repeat: bool
 
 
-def publish(state: Verified, forge: Callable[[], Forge], control: RunControl) -> Published | Stopped:
+def publish(state: Verified, forge: Callable[[], Forge], claim: Claim, control: RunControl) -> Published | Stopped:
     plan = state.publication
     control.check()
-    claim = control.take_claim(plan.slot, publishing=True)
+    claim.acquire(publishing=True)
     finding, repeat = _push(plan, forge(), control.mirror, claim.push)
     if repeat:
         result = RunResult(

@@ -16,7 +16,7 @@ from touchstone.core.run_state import Analyzing, Attempt, Paused, Published, Sav
 from touchstone.core.slots import Slot
 from touchstone.pipeline.control import RunControl
 from touchstone.pipeline.recorder import RunRecorder
-from touchstone.ports.coordination import RanElsewhere, Taken
+from touchstone.ports.coordination import Claim, RanElsewhere, Taken
 from touchstone.ports.source import SourceWriter
 from touchstone.state import holds
 from touchstone.state.saved_runs import pause_again
@@ -50,9 +50,10 @@ def as_run_error(error: Exception) -> TouchstoneError:
 
 def record(
     end: Published | Stopped | Paused | TouchstoneError,
+    claim: Claim,
+    source: SourceWriter,
     control: RunControl,
     recorder: RunRecorder,
-    source: SourceWriter,
 ) -> RunResult:
     attempt, name, was_paused = control.attempt, control.loop.name, isinstance(end, Paused)
     end = _awaiting_approval(end) if isinstance(end, Paused) else end
@@ -73,8 +74,7 @@ def record(
     unpushed = "" if isinstance(state, Verified) else "Nothing was pushed. "
     result = replace(result, detail=detail + (f"\n{unpushed}The patch is kept at {kept}" if kept else ""))
     # The forge hears first: if we die in between, it tells our next wake that the slot is finished.
-    if control.claim:
-        control.claim.release(finished=was_paused or not settlement.keep_state)
+    claim.release(finished=was_paused or not settlement.keep_state)
     with control.store.transaction():
         _write_settlement(control, state, finding, error, settlement)
         control.store.ledger.finish_run(attempt.run, result, error.cause if error else None)

@@ -4,7 +4,17 @@ from collections.abc import Collection
 
 from touchstone.core.errors import Interrupted, TouchstoneError, Transient
 from touchstone.core.outcomes import RunResult
-from touchstone.core.run_state import Admitted, Analyzing, OpenState, Proposed, RunState, Verified
+from touchstone.core.run_state import (
+    Admitted,
+    Analyzing,
+    OpenState,
+    Paused,
+    Proposed,
+    Published,
+    RunState,
+    Stopped,
+    Verified,
+)
 from touchstone.pipeline.admit import admit, check_ready
 from touchstone.pipeline.analyze.stage import analyze
 from touchstone.pipeline.publish import publish
@@ -21,30 +31,31 @@ def take_stages(state: RunState, run: Services, stages: Collection[Stage]) -> Ru
     if isinstance(state, Analyzing) and "admit" in stages:
         state = check_ready(state, run.forge_reader, run.executor, run.budget, control, stages)
     if isinstance(state, Analyzing) and "admit" in stages:
+        if state.job.mode == "publish" and "publish" in stages:
+            run.claim.acquire(publishing=False)
         state = admit(state, run.forge_reader, run.source, run.harness, control, recorder)
     if isinstance(state, Admitted) and "analyze" in stages:
         state = analyze(state, run.executor(), run.budget, control, recorder, stages)
     if isinstance(state, Proposed) and "verify" in stages:
         state = verify(state, run.executor(), control, recorder)
     if isinstance(state, Verified) and "publish" in stages:
-        state = publish(state, run.forge_writer, control)
+        state = publish(state, run.forge_writer, run.claim, control)
     return state
 
 
 def advance(state: OpenState, run: Services, stages: Collection[Stage]) -> RunResult | OpenState:
     """Take the stages, and record the run however it ends. On GitHub Actions, a later job takes the other stages."""
-    end: RunState | TouchstoneError
     try:
         try:
             end = take_stages(state, run, stages)
         except Exception as error:
-            end = as_run_error(error)
-        if isinstance(end, Analyzing | Admitted | Proposed | Verified):
-            return end
-        return record(end, run.control, run.recorder, run.source_writer)
+            return finish(as_run_error(error), run)
+        return finish(end, run) if isinstance(end, Published | Stopped | Paused) else end
     except Interrupted:
         if run.recorder.is_open():
-            record(
-                Transient("interrupted", "the runner was asked to stop"), run.control, run.recorder, run.source_writer
-            )
+            finish(Transient("interrupted", "the runner was asked to stop"), run)
         raise
+
+
+def finish(end: Published | Stopped | Paused | TouchstoneError, run: Services) -> RunResult:
+    return record(end, run.claim, run.source_writer, run.control, run.recorder)

@@ -56,10 +56,10 @@ class NoCalls:
 
 
 class Claim(Protocol):
-    """One host's right to work on a repository."""
+    """One host's right to work on a repository. Until it is acquired, checking and releasing it do nothing."""
 
     def acquire(self, *, publishing: bool) -> None:
-        """Raises `Taken`, or `RanElsewhere` unless the run is only `publishing`."""
+        """Raises `Taken`, or `RanElsewhere` unless the run is only `publishing`. Safe to repeat."""
 
     def check(self) -> None:
         """Raise if another host has taken over."""

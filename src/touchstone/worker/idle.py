@@ -12,24 +12,24 @@ from touchstone.state.store import Store
 from touchstone.system import clock, idle_cache
 from touchstone.system.secrets import safe_to_show
 from touchstone.worker.pull_requests import closed_requests
-from touchstone.worker.schedule import standings
+from touchstone.worker.schedule import loop_timings
 from touchstone.worker.wake import reason_to_wait, stopped_by_workflows
 
 # So that the report stays fresh, and a timer's log is rotated.
-_LONGEST_REST = timedelta(hours=6)
+_LONGEST_CACHED = timedelta(hours=6)
 
 
-def rest_if_idle(store: Store, only: str | None, stamps: dict[str, str | None]) -> None:
+def cache_if_idle(store: Store, only: str | None, stamps: dict[str, str | None]) -> None:
     """`stamps` were taken before the wake read those files, so a write during it ends the rest at once."""
     repository, now = store.repository, clock.now()
     files = repository.config.files
     # A container must ask the forge whether its configuration has changed.
     if in_container() or not isinstance(files, FolderFiles) or repository.config.warnings or _is_occupied(store):
         return
-    loops = [loop for loop in standings(store, now) if only in (None, loop.name)]
+    loops = [loop for loop in loop_timings(store, now) if only in (None, loop.name)]
     if not loops or any(loop.pause for loop in loops):
         return
-    until = min([now + _LONGEST_REST, *(loop.next_due for loop in loops if loop.next_due)])
+    until = min([now + _LONGEST_CACHED, *(loop.next_due for loop in loops if loop.next_due)])
     assert repository.checkout
     markers = (folder / ".git" for folder in (repository.checkout, Path.cwd(), *Path.cwd().parents))
     present = {str(path): path.exists() for path in (*usual_places(), *markers, repository.state.report)}

@@ -13,7 +13,7 @@ from touchstone.state.folder import StateFolder
 from touchstone.state.repository import Repository
 from touchstone.state.store import Store, open_store
 from touchstone.system import clock, folders
-from touchstone.worker.schedule import Standing, standings
+from touchstone.worker.schedule import LoopTiming, loop_timings
 
 
 def make_report(store: Store, written_at: datetime) -> Report:
@@ -26,7 +26,7 @@ def make_report(store: Store, written_at: datetime) -> Report:
     return Report(
         repository=store.repository.name,
         written_at=written_at,
-        loops=tuple(_summary(store, loop) for loop in standings(store, written_at)),
+        loops=tuple(_summary(store, loop) for loop in loop_timings(store, written_at)),
         runs=summaries.latest_runs(database),
         findings=summaries.current_findings(database, now),
         tallied_to=tallied_to,
@@ -36,7 +36,7 @@ def make_report(store: Store, written_at: datetime) -> Report:
     )
 
 
-def _summary(store: Store, loop: Standing) -> LoopSummary:
+def _summary(store: Store, loop: LoopTiming) -> LoopSummary:
     setback = store.setback_of(loop.name)
     return LoopSummary(
         name=loop.name,

@@ -10,7 +10,7 @@ from touchstone.state.schedule import Hold
 from touchstone.state.store import Store
 
 
-class Standing(NamedTuple):
+class LoopTiming(NamedTuple):
     """A loop without a schedule has no `slot` and no `next_due`."""
 
     name: str
@@ -19,20 +19,20 @@ class Standing(NamedTuple):
     next_due: datetime | None = None
 
 
-def standings(store: Store, now: datetime) -> list[Standing]:
+def loop_timings(store: Store, now: datetime) -> list[LoopTiming]:
     """In running order: the lowest priority number, then the most overdue, then by name."""
     loops = store.repository.settings.loop
-    found = (_standing(store, name, now) for name in loops)
+    found = (_timing(store, name, now) for name in loops)
     return sorted(
         found, key=lambda loop: (loops[loop.name].priority, loop.slot.due_at if loop.slot else now, loop.name)
     )
 
 
-def _standing(store: Store, name: str, now: datetime) -> Standing:
+def _timing(store: Store, name: str, now: datetime) -> LoopTiming:
     settings = store.repository.settings
     pause = store.pause_of(name)
     if (text := settings.loop[name].schedule) is None:
-        return Standing(name, pause)
+        return LoopTiming(name, pause)
     schedule, zone = Schedule.parse(text), ZoneInfo(settings.timezone)
     slot = current_slot(schedule, zone, store.schedule.slot(name), now)
-    return Standing(name, pause, slot, next_due(slot, schedule, zone, now).astimezone(zone))
+    return LoopTiming(name, pause, slot, next_due(slot, schedule, zone, now).astimezone(zone))

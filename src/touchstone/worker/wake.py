@@ -15,7 +15,7 @@ from touchstone.system import clock
 from touchstone.system.mirror import Mirror
 from touchstone.worker.pull_requests.reconcile import reconcile
 from touchstone.worker.runner import Worker
-from touchstone.worker.schedule import Standing, standings
+from touchstone.worker.schedule import LoopTiming, loop_timings
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ def wake(worker: Worker, only: str | None = None, *, force: bool = False) -> Ite
         if job.loop not in unfinished:
             yield worker.run(job)
     now = clock.now()
-    loops = [loop for loop in standings(store, now) if only in (None, loop.name)]
+    loops = [loop for loop in loop_timings(store, now) if only in (None, loop.name)]
     if not loops:
         log.info("there is no loop to run")
     for loop in (loop for loop in loops if loop.name not in unfinished):
@@ -93,16 +93,16 @@ def requested_jobs(store: Store, only: str | None = None) -> list[Job]:
     return [job for job in jobs if job.loop in store.repository.settings.loop and _may_run(store, job, only)]
 
 
-def due_loops(store: Store) -> list[Standing]:
+def due_loops(store: Store) -> list[LoopTiming]:
     now = clock.now()
-    return [loop for loop in standings(store, now) if reason_to_wait(loop, now) is None]
+    return [loop for loop in loop_timings(store, now) if reason_to_wait(loop, now) is None]
 
 
 def _may_run(store: Store, job: Job, only: str | None) -> bool:
     return only in (None, job.loop) and not store.pause_of(job.loop)
 
 
-def reason_to_wait(loop: Standing, now: datetime) -> str | None:
+def reason_to_wait(loop: LoopTiming, now: datetime) -> str | None:
     if loop.pause:
         return loop.pause.detail
     if loop.slot is None or loop.next_due is None:

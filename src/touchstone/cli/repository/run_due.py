@@ -18,7 +18,7 @@ from touchstone.deploy.timers.log import rotate_log
 from touchstone.state import setbacks
 from touchstone.state.folder import Busy
 from touchstone.system import idle_cache
-from touchstone.worker.idle import rest_if_idle
+from touchstone.worker.idle import cache_if_idle
 from touchstone.worker.wake import wake
 
 log = logging.getLogger(__name__)
@@ -75,7 +75,7 @@ def _wake(args: Namespace) -> int:
             setbacks.note_wake(repository.state.setbacks, "wake", None)
             # A wake that is answered from the note prints nothing on standard output.
             if not (results or args.force or args.json):
-                rest_if_idle(worker.store, args.loop, stamps)
+                cache_if_idle(worker.store, args.loop, stamps)
     except Busy:
         if args.force:
             raise

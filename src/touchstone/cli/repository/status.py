@@ -15,7 +15,7 @@ from touchstone.state.ledger import RunRecord
 from touchstone.state.store import open_store
 from touchstone.system import clock
 from touchstone.worker.reporting import local_view
-from touchstone.worker.schedule import Standing, standings
+from touchstone.worker.schedule import LoopTiming, loop_timings
 
 _FINDINGS_SHOWN = 20
 
@@ -28,7 +28,7 @@ def execute(args: Namespace) -> int:
     repository = open_repository(args.config)
     now = clock.now()
     with open_store(repository, create=False) as store:
-        loops = standings(store, now)
+        loops = loop_timings(store, now)
         runs = [run for loop in loops for run in store.ledger.last_runs(loop.name, 1)]
         findings = store.ledger.findings()
         coverage = {loop.name: store.coverage.figures(loop.name) for loop in loops}
@@ -48,12 +48,12 @@ def execute(args: Namespace) -> int:
     return output.answer(args, facts)
 
 
-def _as_json(loop: Standing) -> dict[str, object]:
+def _as_json(loop: LoopTiming) -> dict[str, object]:
     return {"name": loop.name, "next_due": loop.next_due and loop.next_due.isoformat(), "paused": bool(loop.pause)}
 
 
 def _say_loops(
-    loops: list[Standing], runs: dict[str, RunRecord], coverage: Mapping[str, Mapping[str, str] | None], now: datetime
+    loops: list[LoopTiming], runs: dict[str, RunRecord], coverage: Mapping[str, Mapping[str, str] | None], now: datetime
 ) -> None:
     rows = []
     for loop in loops:
@@ -70,7 +70,7 @@ def _say_health(view: MemberView) -> None:
         output.say(f"Repair: {repair.problem}\n  Next: {repair.next}")
 
 
-def _next(loop: Standing, now: datetime) -> str:
+def _next(loop: LoopTiming, now: datetime) -> str:
     if loop.pause:
         return "paused"
     if loop.next_due is None:

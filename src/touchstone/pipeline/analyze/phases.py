@@ -1,17 +1,19 @@
 """What each kind of phase does: make a change, repair it, review it, or write a document."""
 
 import logging
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from touchstone.core import limits
 from touchstone.core.answers import Finding, NothingFound
 from touchstone.core.candidate import Candidate, Review
 from touchstone.core.errors import Blocked, TouchstoneError, Transient
+from touchstone.core.lazy import LazyModule
 from touchstone.core.phase_graph import REPAIR, Phase
 from touchstone.core.run_state import Analysis, Ending
 from touchstone.pipeline.analyze import prompts
-from touchstone.pipeline.analyze.artifacts import artifact_fault
 from touchstone.pipeline.analyze.authoring import candidate_of, noting_left_out, reason_to_drop, unexplained
 from touchstone.pipeline.analyze.phase_context import PhaseContext
 from touchstone.pipeline.verify.checks import failing_gate
@@ -21,6 +23,14 @@ from touchstone.system.changes import Changes
 
 log = logging.getLogger(__name__)
 Conclusions = Mapping[str, Candidate | Ending | Review | None]
+if TYPE_CHECKING:
+    from touchstone.config.phases import json_artifacts
+else:
+    json_artifacts = LazyModule("touchstone.config.phases.json_artifacts")
+
+_LONGEST = 100_000
+_FENCED = re.compile(r"^ {0,3}(`{3,}|~{3,}).*?(?:^ {0,3}\1|\Z)", re.MULTILINE | re.DOTALL)
+_HEADING = re.compile(r"^ {0,3}(#{1,6})[ \t]+(.*)$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -176,3 +186,26 @@ OUTPUTS: Mapping[str, Callable[[PhaseContext, Phase, Analysis], PhaseEnd]] = {
     "markdown": _document,
     "json": _document,
 }
+
+
+def artifact_fault(text: str, headings: Sequence[str], schema: str | None) -> str | None:
+    if not text.strip() or len(text) > _LONGEST:
+        return f"it must have from 1 to {_LONGEST:,} characters"
+    if schema is not None:
+        return json_artifacts.document_fault(text, schema)
+    filled = _filled_headings(_FENCED.sub("code", text))
+    lacking = [heading for heading in headings if _plain(heading) not in filled]
+    return f'it has nothing under a heading "{lacking[0]}"' if lacking else None
+
+
+def _filled_headings(text: str) -> set[str]:
+    found, filled = list(_HEADING.finditer(text)), set()
+    for index, heading in enumerate(found):
+        end = next((later.start() for later in found[index + 1 :] if len(later[1]) <= len(heading[1])), len(text))
+        if text[heading.end() : end].strip():
+            filled.add(_plain(heading[2]))
+    return filled
+
+
+def _plain(heading: str) -> str:
+    return heading.strip("#*: \t\r").casefold()

@@ -1,18 +1,21 @@
 """Checks that a finding's tests fail without its change and pass with it, every time."""
 
 import logging
+import re
+import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 from touchstone.config.loop import Loop
+from touchstone.core import sanitize
 from touchstone.core.answers import Finding
 from touchstone.core.candidate import NO_TESTS, FailureKind, GateResult, Proof
 from touchstone.core.targets import affected
 from touchstone.pipeline.verify.failures import classify
 from touchstone.pipeline.verify.gates import PlacedGate, enabled_gates, runs_tests, until_failure
-from touchstone.pipeline.verify.proof_claim import Claim, Unproven, check_named, claim_of, named_tests
-from touchstone.pipeline.verify.proof_evidence import replay_commands, shown_output
+from touchstone.pipeline.verify.proof_trees import ProofTrees, Unproven, check_named, named_tests, trees_of
 from touchstone.pipeline.workspace import Workspace
 from touchstone.system.changes import Changes
 from touchstone.system.secrets import safe_to_show
@@ -28,6 +31,13 @@ _PROVES_NOTHING: dict[FailureKind, str] = {
     "timeout": "the tests timed out",
     "outside-tests": "the gate failed, but not because a test did",
 }
+_SHOWN_LINES = 40
+_LINE_WIDTH = 200
+_REPLAY_CHARACTERS = 8_000
+# Node lists tests in order and repeats no failure at the end, so those that passed would fill the excerpt.
+_PASSED_IN_TAP = re.compile(
+    r"^ *# Subtest: .*\n *ok \d+.*\n(?: +(?:---|\.\.\.|duration_ms:.*|type:.*)\n)*", re.MULTILINE
+)
 
 
 def prove(loop: Loop, workspace: Workspace, changes: Changes, finding: Finding) -> Proof:
@@ -40,7 +50,7 @@ def prove(loop: Loop, workspace: Workspace, changes: Changes, finding: Finding) 
         check_named(tests, changes)
         if not gates:
             return Proof(status="not_applicable", reason="No enabled test gate reaches the named tests.")
-        claim = claim_of(workspace.mirror, changes, finding)
+        claim = trees_of(workspace.mirror, changes, finding)
     except Unproven as doubt:
         return Proof(status="not_proven", reason=safe_to_show(str(doubt)))
     return _Trial(workspace, changes.base, claim, tests).judge(gates, loop.settings.proof_runs)
@@ -68,7 +78,7 @@ class _Run(NamedTuple):
 class _Trial:
     workspace: Workspace
     base: str
-    claim: Claim
+    claim: ProofTrees
     tests: Sequence[str]
 
     @property
@@ -133,3 +143,25 @@ def _kind_of(result: GateResult, passing_output: str) -> FailureKind:
     if result.outcome == "command-failed":
         return classify(result.output, passing_output)
     return "timeout" if result.outcome == "timeout" else "outside-tests"
+
+
+def shown_output(output: str, work: Path) -> str:
+    text = _PASSED_IN_TAP.sub("", safe_to_show(output))
+    for folder in (re.escape(str(work.resolve())), re.escape(str(work))):
+        text = re.sub(rf"(?:file://)?{folder}/[^/\s]+/repo\b(/?)", lambda found: "" if found[1] else ".", text)
+        text = re.sub(rf"{folder}(?:/[^/\s]+)?", "<sandbox>", text)
+    lines = text.splitlines()[-_SHOWN_LINES:]
+    return sanitize.plain("\n".join(sanitize.shorten(line, _LINE_WIDTH) for line in lines))
+
+
+def replay_commands(base: str, claim: ProofTrees, placed: PlacedGate, tests: Sequence[str]) -> str:
+    """For the root of a checkout of the branch. Unlike a restore, `git apply` discards nobody's edits."""
+    # Python would take an edit of the same size, within the same second, for no edit.
+    uncached = "PYTHONDONTWRITEBYTECODE=1 " if any(test.endswith(".py") for test in tests) else ""
+    gate = uncached + shlex.join(placed.gate.argv)
+    run = gate if placed.folder == "." else f"(cd {shlex.quote('./' + placed.folder)} && {gate})"
+    fix = f"git --literal-pathspecs diff-tree -p --binary {base} HEAD -- {shlex.join(claim.left_out)}"
+    steps = [run] if claim.by_defect else [f"{fix} | git apply -R", run, f"{fix} | git apply", run]
+    commands = "\n".join(steps)
+    # Commands that were cut or altered could do something else.
+    return commands if len(commands) <= _REPLAY_CHARACTERS and safe_to_show(commands) == commands else ""

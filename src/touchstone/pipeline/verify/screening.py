@@ -10,7 +10,7 @@ from touchstone.core.patches import written_files
 from touchstone.core.patches.conflict_markers import count_markers
 from touchstone.core.patches.risk import Assessment, assess
 from touchstone.core.patches.weakening import Edit, bears_on_tests, weakenings
-from touchstone.pipeline.verify.proof_claim import holds_defect
+from touchstone.pipeline.verify.proof_trees import holds_defect
 from touchstone.system import secrets
 from touchstone.system.changes import Changes
 

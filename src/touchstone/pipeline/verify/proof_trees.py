@@ -19,7 +19,7 @@ class Unproven(Exception):
     """Why a claim does not hold, as a sentence that may be published."""
 
 
-class Claim(NamedTuple):
+class ProofTrees(NamedTuple):
     """The tests pass on the tree `before`, fail on `red` and pass on `green`. `red` lacks the files `left_out`."""
 
     before: str
@@ -41,19 +41,19 @@ def check_named(tests: list[str], changes: Changes) -> None:
             raise Unproven(f"The finding names {test}, which is not a test file that this change adds or edits.")
 
 
-def claim_of(mirror: Mirror, changes: Changes, finding: Finding) -> Claim:
+def trees_of(mirror: Mirror, changes: Changes, finding: Finding) -> ProofTrees:
     named, base = named_tests(finding), changes.base
     paths = [change.path for change in changes.files]
     kept = [path for path in paths if path in named or _supports_tests(path, changes)]
     with_tests = mirror.tree_with_patch(base, changes.patch_of(kept))
     left_out = tuple(path for path in paths if path not in kept)
     if not all(map(is_test_path, paths)):
-        return Claim(mirror.tree_of(base), with_tests, changes.tree, left_out, by_defect=False)
+        return ProofTrees(mirror.tree_of(base), with_tests, changes.tree, left_out, by_defect=False)
     if finding.defect is None:
         raise Unproven("The change holds only tests, and came with no deliberate defect for them to catch.")
     patch = _patch_of(finding.defect, mirror, base)
     before, red = (mirror.tree_with_patch(tree, patch) for tree in (base, with_tests))
-    return Claim(before, red, changes.tree, left_out, by_defect=True)
+    return ProofTrees(before, red, changes.tree, left_out, by_defect=True)
 
 
 def holds_defect(changes: Changes, defect: Defect) -> bool:
