@@ -1,4 +1,4 @@
-"""A configuration as a command would load it here, for looking at. A plain file needs no checkout."""
+"""Loads a configuration for `touchstone config`, which unlike a run works outside a checkout."""
 
 import tempfile
 from dataclasses import dataclass

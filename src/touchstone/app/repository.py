@@ -56,7 +56,7 @@ def member_state() -> StateFolder:
 
 
 def open_repository(explicit: Path | None, *, refresh: bool = False) -> Repository:
-    """`refresh` lets a container fetch its configuration; otherwise the last one fetched serves."""
+    """Load the configuration. With `refresh`, a container first fetches it from the default branch."""
     if in_container() and explicit is None:
         return _member(refresh)
     file = find_config(explicit)
@@ -77,7 +77,7 @@ def open_repository(explicit: Path | None, *, refresh: bool = False) -> Reposito
 
 
 def open_for_upkeep(explicit: Path | None) -> Repository:
-    """Asks the forge only if it must, as on a new volume, so that state can be tended during an outage."""
+    """Like `open_repository`, but it fetches only if it has no configuration, so it works during an outage."""
     try:
         return open_repository(explicit)
     except ConfigError:
@@ -106,7 +106,7 @@ def _in_other_letter_case(slug: str, parent: Path) -> Iterator[Path]:
 
 
 def _member(refresh: bool) -> Repository:
-    """The environment's engine and model are ignored here: only the default branch speaks for a member."""
+    """A container's repository. Its configuration comes from the default branch, and never from the environment."""
     state = member_state()
     forge = _member_forge()
     if refresh:
@@ -146,14 +146,14 @@ def _member_forge() -> ForgeSettings:
 
 
 def remember_keys(repository: Repository) -> None:
-    """A key is kept out of patches and logs only once it has been read, whichever engine it belongs to."""
+    """Read every engine's key, since a secret is kept out of patches and logs only once it has been read."""
     for engine in repository.settings.engine.members.values():
         if engine.key_variable:
             read_secret(engine.key_variable)
 
 
 def remember_credentials(repository: Repository) -> None:
-    """The keys, and the forge's token if there is one."""
+    """Read the engines' keys and the forge's token, so that they are recognised in text."""
     remember_keys(repository)
     try:
         connect_forge(repository)

@@ -1,4 +1,4 @@
-"""The far end: does one method of `LocalExecutor`, with this machine's own mirror, sandbox and probe."""
+"""The remote end of an SSH executor: answers one request with this machine's own mirror and sandbox."""
 
 import os
 from collections.abc import Callable, Mapping

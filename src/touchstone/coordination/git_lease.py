@@ -50,7 +50,7 @@ class Lease:
         self._released = threading.Event()
 
     def acquire(self, *, publishing: bool) -> None:
-        """Our own lease is taken back at once: the state folder's lock shows that its run has died."""
+        """Take the lease. One that this runner left behind is taken at once, as it holds the state folder's lock."""
         self._read()
         if not publishing and self._finisher():
             raise RanElsewhere("already-ran", "this period's run has already been made, by this host or another")
@@ -102,7 +102,7 @@ class Lease:
         return LeaseRecord(holder=self._runner, expires=clock.now() + TERM, finished=slots, nonce=secrets.token_hex(8))
 
     def _update(self, record: LeaseRecord, *others: RefUpdate) -> bool:
-        """A miss may only mean that an earlier write took effect unseen, so the forge is asked who holds it."""
+        """Write the lease. If that misses, read it again: an earlier write of ours may have taken effect unseen."""
         self.check()
         if self._swap(record, *others):
             return True

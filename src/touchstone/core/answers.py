@@ -55,7 +55,7 @@ class Finding(Value):
 
 
 class Document(Value):
-    """`approval` and `stop` are among the reasons that the phase declares."""
+    """The answer of a phase that writes a document. `approval` and `stop` name conditions that it declares."""
 
     outcome: str
     artifact: str

@@ -20,7 +20,7 @@ FailureKind = Literal["assertion", "error", "unclassified", "load", "timeout", "
 
 
 class Proof(Value):
-    """All of it may be published: nothing here shows a deliberate defect."""
+    """What the runner saw when it ran a finding's tests without and with the fix. All of it may be published."""
 
     status: ProofStatus
     reason: str

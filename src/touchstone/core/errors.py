@@ -52,7 +52,7 @@ class Blocked(TouchstoneError):
 
 
 class Postponed(Blocked, Transient):
-    """A rule said not yet."""
+    """A rule refused for now. It is tried again later."""
 
 
 class UsageError(TouchstoneError):

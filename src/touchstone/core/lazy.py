@@ -1,4 +1,4 @@
-"""For a module that is slow to import and seldom needed. Its user imports it under `TYPE_CHECKING`, else this."""
+"""Delays the import of a module that is slow to load and seldom needed. Import it under `TYPE_CHECKING` too."""
 
 from importlib import import_module
 

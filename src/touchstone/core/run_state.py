@@ -49,7 +49,7 @@ class EarlierFinding(Value):
 
 
 class Focus(Value):
-    """`files` holds the content of those that this audit starts from; `pending` counts all that await one."""
+    """The files that this audit starts from, with their contents' ids. `pending` counts all that await an audit."""
 
     files: dict[str, str]
     total: int

@@ -25,11 +25,11 @@ class Slot:
     retry_at: datetime | None = None
 
     def covers(self, other: "Slot", now: datetime) -> bool:
-        """A clock that was set back names an earlier period, which has had its run. A slot far ahead was an error."""
+        """Whether this slot stands for `other`: it is the same or a later period, but not over a day in the future."""
         return self.schedule == other.schedule and other.due_at <= self.due_at <= max(now + _CLOCK_ERROR, other.due_at)
 
     def claimed(self) -> "Slot":
-        """The try is counted first, so that a run which kills its runner cannot recur for ever."""
+        """With one more try. It is counted first, so that a run which kills its runner cannot recur for ever."""
         return replace(self, tries=self.tries + 1, retry_at=None)
 
     def released(self) -> "Slot":

@@ -63,7 +63,7 @@ class Coverage:
         self.note_summary(focus.total, max(focus.pending - done, 0))
 
     def note_summary(self, total: int, pending: int, base: str | None = None) -> None:
-        """With `base`, nothing is pending at that commit."""
+        """Save the figures that `status` shows. Give `base` only if nothing is left to audit at that commit."""
         self._files.save_summary(self._loop.name, total, total - pending, base and f"{base} {self._recipe}")
 
     def covered_commit(self) -> str | None:
@@ -84,12 +84,12 @@ def is_worth_auditing(path: str) -> bool:
 
 
 def pending(files: Mapping[str, str], audited: Mapping[str, Audited]) -> list[str]:
-    """`files` holds each path's content. A file that has changed since its audit is pending again."""
+    """The files that still need an audit. `files` has each content's id, so a changed file needs one again."""
     return [path for path in files if _passes_left(files[path], audited.get(path))]
 
 
 def choose_focus(files: Mapping[str, str], audited: Mapping[str, Audited], recent: Sequence[str]) -> list[str]:
-    """Unread content first, led by the most recently changed; then what was audited longest ago."""
+    """Order the files to audit: unread ones, led by the most recently changed, then those audited longest ago."""
     recency = {path: place for place, path in enumerate(dict.fromkeys(recent))}
 
     def urgency(path: str) -> tuple[str, int, str]:

@@ -16,7 +16,7 @@ def of_gates(loop: Loop, rounds: int = 1) -> int:
 
 
 def of_phase(loop: Loop, phase: Phase) -> int:
-    """A repair runs the gates first."""
+    """Includes the gates, which a repair runs first."""
     return of_gates(loop) + loop.engine_for(phase).timeout_seconds
 
 

@@ -42,7 +42,7 @@ def publish(state: Verified, forge: Callable[[], Forge], claim: Claim, control: 
 
 
 def _push(plan: Publication, forge: Forge, mirror: Mirror, push: Push) -> _Pushed:
-    """`push` fails unless the caller still has the right to publish."""
+    """Make the commit, and open or revise its pull request. `push` fails if another host has taken over."""
     if mirror.resolve(plan.base) is None:
         mirror.fetch_branch(forge.remote(), plan.base_branch)
     tree = mirror.tree_with_patch(plan.base, plan.patch)
@@ -78,7 +78,7 @@ def _push(plan: Publication, forge: Forge, mirror: Mirror, push: Push) -> _Pushe
 
 
 def _revise(plan: Publication, revision: Revision, marker: Marker, forge: Forge, mirror: Mirror, push: Push) -> _Pushed:
-    """Replaces our own commit, and never any other."""
+    """Update an open pull request with a follow-up. It replaces our own commit, and never any other."""
     pull = forge.pull_request(revision.number)
     if pull.state != "open":
         raise Blocked("pull-request-gone", "the pull request is no longer open")
@@ -101,7 +101,7 @@ def _revise(plan: Publication, revision: Revision, marker: Marker, forge: Forge,
 
 
 def _check_base(plan: Publication, forge: Forge, mirror: Mirror) -> None:
-    """Our push would put a dropped commit back on the forge, and it may have been dropped for holding a secret."""
+    """Refuse if the base was force-pushed away. Our push would bring its commits back, and they may hold a secret."""
     tip = mirror.fetch(forge.remote(), f"refs/heads/{plan.base_branch}")
     if tip is None or not is_ancestor(mirror, plan.base, tip):
         cause = f"{plan.base_branch} was rewritten or renamed after this change was made"
@@ -113,7 +113,7 @@ def _body(plan: Publication, marker: Marker) -> str:
 
 
 def _stands(pull: PullRequest, commit: str, forge: Forge) -> bool:
-    """Whether a finished one forbids this change was settled before the review."""
+    """Whether this earlier pull request is already the one for `commit`, so that no other may be opened."""
     marker = marker_of(pull)
     if pull.state == "open" or marker is None or marker.commit != commit:
         return pull.state == "open"
@@ -121,7 +121,7 @@ def _stands(pull: PullRequest, commit: str, forge: Forge) -> bool:
 
 
 def _branch_names(finding: str) -> Iterator[str]:
-    """A branch that holds anyone else's work is passed over, never overwritten."""
+    """The names to try in turn, as a branch that holds anyone else's work is never overwritten."""
     first = f"{BRANCH_PREFIX}fix-{finding}"
     yield first
     yield from (f"{first}-{number}" for number in range(2, _BRANCH_NAMES + 1))

@@ -1,4 +1,4 @@
-"""Where untrusted code meets the repository: copies from the mirror, in sessions of the sandbox."""
+"""Makes working copies from the mirror, and sandbox sessions in which untrusted code runs on them."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -14,7 +14,7 @@ from touchstone.system.mirror import Mirror
 
 @dataclass(frozen=True)
 class Workspace:
-    """`rules` is a folder that every session may read."""
+    """`prepared` are the installed dependencies, and `rules` is a harness's folder that every session may read."""
 
     mirror: Mirror
     sandbox: Sandbox

@@ -46,7 +46,7 @@ class IssueSource:
         refusal = self._refusal(issue, job) if issue else "there is no such issue"
         if refusal or not issue:
             raise Blocked("issue-refused", f"issue {job.lead} is left alone: {refusal}")
-        return state.into(Analyzing, lead=self._freeze(issue, base))
+        return state.into(Analyzing, lead=self._lead_of(issue, base))
 
     def _oldest(self, job: Job, base: str) -> Analyzing | None:
         for number in self._tracker.labelled_issues(self._label):
@@ -56,7 +56,7 @@ class IssueSource:
                 log.info("%s: issue %d is left alone: %s", job.loop, number, refusal)
                 continue
             fresh = Analyzing(
-                job=job.model_copy(update={"work": FixLead(number=number)}), lead=self._freeze(issue, base)
+                job=job.model_copy(update={"work": FixLead(number=number)}), lead=self._lead_of(issue, base)
             )
             saved = None if job.dry_run else self._store.jobs.saved(fresh.job)
             # What an interrupted run paid for is kept, unless the issue or the policy has moved on.
@@ -73,29 +73,29 @@ class IssueSource:
         labelling = issue.labelling
         if (reason := withdrawal(issue, self._label)) or labelling is None:
             return reason
-        if issue.number in self._in_hand and not (job.saved_run or (job.dry_run and job.lead)):
+        if issue.number in self._awaiting_publication and not (job.saved_run or (job.dry_run and job.lead)):
             return "a run for it waits to be approved or published"
         if reason := pull_request_for(issue, labelling, self._forge, self._live):
             return reason
         shadow = self._loop.settings.shadow and job.lead is None
         set_aside = self._store.ledger.is_set_aside(issue.number, labelling.id, shadow=shadow)
-        if set_aside or has_said(self._tracker, issue.number, labelling.id):
+        if set_aside or has_given_up(self._tracker, issue.number, labelling.id):
             return "it has been tried; remove the label and apply it again for another try"
-        return distrust(labelling)
+        return why_untrusted(labelling)
 
-    def _check_still_wanted(self, frozen: Lead) -> None:
-        """A later edit does not matter, as the frozen text is what is worked on."""
-        if frozen.policy != self._policy:
+    def _check_still_wanted(self, lead: Lead) -> None:
+        """Raise if the issue was withdrawn or the policy changed. An edit is ignored, as the saved text is used."""
+        if lead.policy != self._policy:
             raise Blocked("policy-changed", "the loop's settings or gates changed during this run, which is dropped")
-        issue = self._tracker.issue(frozen.number, self._label)
+        issue = self._tracker.issue(lead.number, self._label)
         reason = withdrawal(issue, self._label) if issue else "it is gone"
         if issue and issue.labelling and not reason:
-            relabelled = "it has been labelled again" if issue.labelling.id != frozen.labelling else None
+            relabelled = "it has been labelled again" if issue.labelling.id != lead.labelling else None
             reason = relabelled or pull_request_for(issue, issue.labelling, self._forge, self._live)
         if reason:
-            raise Blocked("issue-withdrawn", f"the work on issue {frozen.number} is dropped: {reason}")
+            raise Blocked("issue-withdrawn", f"the work on issue {lead.number} is dropped: {reason}")
 
-    def _freeze(self, issue: Issue, base: str) -> Lead:
+    def _lead_of(self, issue: Issue, base: str) -> Lead:
         assert issue.labelling
         return Lead(
             number=issue.number,
@@ -110,7 +110,7 @@ class IssueSource:
 
     @cached_property
     def _policy(self) -> str:
-        """When a loop runs, and whether in shadow, has no bearing on what its change may be."""
+        """A digest of the loop's settings and gates, without those that only say when and in which mode it runs."""
         settings = self._loop.settings.model_dump_json(exclude={"schedule", "priority", "shadow"})
         targets = [f"{name} {target.model_dump_json()}" for name, target in sorted(self._loop.all_targets.items())]
         return hashlib.sha256("\n".join((settings, *targets)).encode()).hexdigest()
@@ -120,7 +120,7 @@ class IssueSource:
         return self._forge.open_pull_requests()
 
     @cached_property
-    def _in_hand(self) -> set[int]:
+    def _awaiting_publication(self) -> set[int]:
         saved = self._store.jobs.unfinished()
         return {each.job.lead for each in saved if each.job.lead and not isinstance(each, Analyzing)}
 
@@ -148,14 +148,14 @@ class IssueCommenter:
         try:
             tracker = tracker_of(self.forge(), self.loop.name)
             assert isinstance(tracker, IssueWriter)
-            if not has_said(tracker, lead.number, lead.labelling):
+            if not has_given_up(tracker, lead.number, lead.labelling):
                 tracker.comment_on_issue(lead.number, "\n\n".join(filter(None, paragraphs)))
         except TouchstoneError as error:
             log.warning("%s: issue %d was not told that its run ended: %s", self.loop.name, lead.number, error)
 
 
 def withdrawal(issue: Issue, label: str) -> str | None:
-    """What stops even work that has begun."""
+    """Why an issue is no longer wanted, which stops even work that has begun."""
     if not issue.is_open:
         return "it is closed"
     if issue.labelling is None:
@@ -163,7 +163,7 @@ def withdrawal(issue: Issue, label: str) -> str | None:
     return "it is assigned to someone" if issue.assigned else None
 
 
-def distrust(labelling: Labelling) -> str | None:
+def why_untrusted(labelling: Labelling) -> str | None:
     if not labelling.by_a_writer:
         return f"it was labelled by {labelling.by}, who has no write access; a maintainer must label it again"
     if not labelling.text_stands:
@@ -172,7 +172,7 @@ def distrust(labelling: Labelling) -> str | None:
 
 
 def pull_request_for(issue: Issue, labelling: Labelling, forge: ForgeReader, live: Iterable[PullRequest]) -> str | None:
-    """One of ours that has ended counts until the issue is labelled again."""
+    """Why a pull request rules the issue out. One of ours that has ended does until it is labelled again."""
     if claiming := next((pull for pull in live if _is_for(pull, issue)), None):
         return f"it has the pull request {claiming.url}"
     # Issues and pull requests share their numbers, so ours has a higher one.
@@ -189,7 +189,7 @@ def _is_for(pull: PullRequest, issue: Issue) -> bool:
     return re.search(reference, f"{pull.title}\n{pull.body}") is not None
 
 
-def has_said(tracker: IssueTracker, number: int, labelling: str) -> bool:
+def has_given_up(tracker: IssueTracker, number: int, labelling: str) -> bool:
     comments = tracker.issue_comments(number)
     return any(said.ours and said.body.rstrip().endswith(_marker(labelling)) for said in comments)
 

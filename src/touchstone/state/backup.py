@@ -31,7 +31,7 @@ class _Entry(NamedTuple):
 
 
 def make_backup(state: StateFolder, repository: str) -> bytes:
-    """Consistent even while a run is writing: a file is kept before the database refers to it."""
+    """The zip file's content. It is consistent during a run, as files are written before the database names them."""
     with state.open(repository, create=False) as database:
         if not state.database.exists():
             message = "nothing has run here yet, so there is no state"
@@ -50,7 +50,7 @@ def make_backup(state: StateFolder, repository: str) -> bytes:
 def restore_backup(
     state: StateFolder, repository: str, content: bytes, pauses: Mapping[str, Hold] | None = None
 ) -> Path | None:
-    """The caller holds the folder's lock. Gives the place where the replaced files were put."""
+    """Replace the state, and give the folder to which the old files were moved. The caller holds the lock."""
     entries = _unpack(content)
     if not is_same_name(owner := entries[_OWNER].content.decode(errors="replace"), repository):
         fix = f"if the repository was renamed, add --renamed-from {shlex.quote(owner)}"

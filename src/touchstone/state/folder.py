@@ -117,7 +117,7 @@ class StateFolder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """The kernel frees the lock when its holder dies, so whatever is half done in here is abandoned."""
+        """Hold the folder's lock, and remove what a killed run left. The kernel frees the lock when its holder dies."""
         self.make()
         handle = os.open(self.path / "runner.lock", os.O_CREAT | os.O_RDWR, 0o600)
         try:

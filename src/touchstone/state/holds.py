@@ -1,4 +1,4 @@
-"""The subjects that a hold can be on: a loop that is paused, an engine's account, or the forge."""
+"""Holds stop work for a while: a paused loop, an engine's account after a refusal, or a rate-limited forge."""
 
 import hashlib
 

@@ -71,7 +71,7 @@ class Ledger:
         return self._database.put("runs", loop=loop, dry_run=dry_run, started_at=_now())
 
     def finish_run(self, run: int, result: RunResult, cause: str | None = None) -> None:
-        """`cause` is for a reason that has several."""
+        """Record how a run ended. `cause` narrows a reason that has several causes."""
         values = (_now(), result.outcome, result.reason, cause, safe_to_show(result.detail), result.finding, run)
         with self._database.transaction():
             self._database.execute(
@@ -82,7 +82,7 @@ class Ledger:
             self.append(RunEnded(result.loop, result.finding, result.outcome, result.reason, result.detail))
 
     def has_run(self) -> bool:
-        """A dry run does not count."""
+        """Whether any run but a dry run has started."""
         return bool(self._database.rows("SELECT 1 FROM runs WHERE NOT dry_run LIMIT 1"))
 
     def unfinished_runs(self) -> dict[int, str]:
@@ -91,7 +91,7 @@ class Ledger:
         }
 
     def last_runs(self, loop: str, count: int) -> list[RunRecord]:
-        """Newest first."""
+        """The loop's latest finished runs, newest first."""
         rows = self._database.rows(
             f"SELECT {_RUN_COLUMNS} FROM runs WHERE loop = ? AND outcome IS NOT NULL ORDER BY id DESC LIMIT ?",
             *(loop, count),
@@ -99,7 +99,7 @@ class Ledger:
         return [RunRecord(**row) for row in rows]
 
     def book_call(self, run: int, loop: str, call: Call, *, tokens: int, dollars: float) -> int:
-        """Gives the booking's id. Until it is settled, the call counts as having used all of this."""
+        """Count a call at its limits until it is settled. Gives the booking's id."""
         nothing = asdict(Usage(cost_usd=None))
         return self._database.put(
             "usage", run=run, at=_now(), loop=loop, **asdict(call), **nothing, booked_tokens=tokens, booked_usd=dollars
@@ -147,7 +147,7 @@ class Ledger:
             self.save_finding(replace(finding, memory="forgotten"))
 
     def set_aside(self, lead: Lead, *, shadow: bool = False) -> None:
-        """Until it is reported again. What a shadow run has been through binds only shadow runs."""
+        """Keep a lead from being taken until it is labelled again. With `shadow`, only shadow runs skip it."""
         self.set_fact(_lead_fact(lead.number, shadow), lead.labelling)
 
     def is_set_aside(self, number: int, labelling: str, *, shadow: bool) -> bool:
@@ -157,7 +157,7 @@ class Ledger:
         return next(iter(self._findings("WHERE id = ?", finding_id)), None)
 
     def finding_named(self, name: str) -> FindingRecord:
-        """By its id, the start of its id, its branch, or `<loop>-<branch>`."""
+        """Find one by its id, the start of its id, its branch, or `<loop>-<branch>`."""
         found = self._findings("WHERE instr(id, ?1) = 1 OR ?1 IN (branch, loop || '-' || branch)", name.strip())
         if len(found) != 1:
             cause = "fits several findings" if found else "is not a finding here"

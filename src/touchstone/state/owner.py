@@ -1,4 +1,4 @@
-"""Whose a state folder is. A default folder is named after its repository, so this finds it after a rename."""
+"""Records which repository a state folder belongs to, so that the folder is found after a rename."""
 
 import os
 import shlex

@@ -1,4 +1,4 @@
-"""Each loop's slot, and what is holding the runner back."""
+"""Stores each loop's slot, and the pauses and cooldowns that stop runs."""
 
 from dataclasses import dataclass
 from datetime import datetime

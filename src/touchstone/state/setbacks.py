@@ -1,4 +1,4 @@
-"""Why a loop, or the wake as a whole, is not getting its work done."""
+"""Setbacks: the failures in a row of a loop, or of the wake as a whole, from which health is judged."""
 
 import contextlib
 import json
@@ -31,7 +31,7 @@ _TELLING_RUNS = """
 
 
 def of_loop(database: Database, loop: str) -> Setback | None:
-    """Drawn from the ledger alone, so that every reader sees the same, whatever their environment."""
+    """The loop's present setback. It comes from the ledger alone, so every reader sees the same."""
     after = int(Ledger(database).fact(f"mended:{loop}") or 0)
     not_tried = json.dumps(reasons.causes_of(reasons.Kind.NOT_TRIED))
     runs = database.rows(_TELLING_RUNS, loop, after, not_tried, max(reasons.PATIENCE.values()))
@@ -52,7 +52,7 @@ def of_loop(database: Database, loop: str) -> Setback | None:
 
 
 def mark_mended(database: Database, loop: str) -> None:
-    """For a fault that is seen to be over without a run."""
+    """End the loop's setback, when its cause is seen to be gone without a run."""
     (last,) = database.rows("SELECT coalesce(max(id), 0) AS id FROM runs WHERE outcome IS NOT NULL")
     Ledger(database).set_fact(f"mended:{loop}", str(last["id"]))
 
@@ -65,7 +65,7 @@ def of_wakes(file: Path) -> dict[str, Setback]:
 
 
 def note_wake(file: Path, subject: Subject, error: TouchstoneError | None) -> None:
-    """In a file, as a wake may fail before it can open the database. The file exists only while there is a setback."""
+    """Record a wake's failure, or with None its success. It is a file, as the database may be what failed."""
     setbacks = of_wakes(file)
     before = setbacks.pop(subject, None)
     if error and reasons.is_trouble(error.cause):

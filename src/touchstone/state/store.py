@@ -52,7 +52,7 @@ class Store:
         return {table: {tuple(row.values()) for row in rows(f"SELECT * FROM {table}")} for table in tables}
 
     def report_health(self, busy_seconds: float | None = None) -> None:
-        """For the container's health check, which cannot afford to load the configuration."""
+        """Write the file that the container's health check reads, as that cannot afford to load the configuration."""
         health = {
             "failing_loops": [name for name in self.repository.settings.loop if self.is_failing(name)],
             "busy_until": None if busy_seconds is None else int(clock.now().timestamp() + busy_seconds),
@@ -66,7 +66,7 @@ class Store:
         return bool(setback and setback.needs_person)
 
     def setback_of(self, loop: str) -> Setback | None:
-        """A loop that a person has paused needs nothing of them."""
+        """The loop's present setback; None if it has none or is paused."""
         paused = self.pause_of(loop)
         return None if paused else setbacks.of_loop(self.database, loop)
 

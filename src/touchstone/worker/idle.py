@@ -20,7 +20,7 @@ _LONGEST_CACHED = timedelta(hours=6)
 
 
 def cache_if_idle(store: Store, only: str | None, stamps: dict[str, str | None]) -> None:
-    """`stamps` were taken before the wake read those files, so a write during it ends the rest at once."""
+    """Write the idle cache if nothing is pending. `stamps` date from before the wake, so a write during it counts."""
     repository, now = store.repository, clock.now()
     files = repository.config.files
     # A container must ask the forge whether its configuration has changed.

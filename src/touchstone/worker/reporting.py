@@ -60,7 +60,7 @@ def write_report(store: Store) -> None:
 
 
 def local_view(repository: Repository) -> MemberView:
-    """Today's ledger, with the loops as they stood when the runner last worked: a reader's look is no sign of life."""
+    """This repository's health and report. The report is dated by the last wake, so that a missing one shows."""
     now, state = clock.now(), repository.state
     with open_store(repository, create=False) as store:
         stored, last_runs = _stored(state), summaries.latest_runs(store.database, count=1)

@@ -1,4 +1,4 @@
-"""Where each loop stands against its schedule."""
+"""When each loop is next due."""
 
 from datetime import datetime
 from typing import NamedTuple
@@ -20,7 +20,7 @@ class LoopTiming(NamedTuple):
 
 
 def loop_timings(store: Store, now: datetime) -> list[LoopTiming]:
-    """In running order: the lowest priority number, then the most overdue, then by name."""
+    """Every loop, in running order: the lowest priority number, then the most overdue, then by name."""
     loops = store.repository.settings.loop
     found = (_timing(store, name, now) for name in loops)
     return sorted(

@@ -48,7 +48,7 @@ def wake(worker: Worker, only: str | None = None, *, force: bool = False) -> Ite
 
 
 def look_after(worker: Worker, *, may_run_code: bool = True) -> bool:
-    """Tend the open pull requests, and put the repairs that they need in the queue. False if some of it must wait."""
+    """Do what the open pull requests need, and queue their follow-ups. False if some of it must wait."""
     store = worker.store
     if store.schedule.hold(FORGE):
         return False

@@ -43,7 +43,7 @@ def noting_left_out(finding: Finding, paths: Sequence[str]) -> Finding:
 
 
 def unexplained(loop: Loop, revision: Revision | None) -> Finding:
-    """For a command that changed files and said nothing."""
+    """A finding for a `command` engine that changed files and gave no answer."""
     title = revision.title if revision else f"Apply the fixes of the {loop.name} loop"
     earlier = revision.description.split("\n\n")[1:2] if revision else []
     return Finding(
@@ -69,7 +69,7 @@ def reason_to_drop(
     if name := first_repeat(candidate.fingerprint, fingerprints, mirror, candidate.base, merged=merged):
         detail = f'the same defect was already proposed, as "{earlier[name].title}"'
         return Ending(reason="already-proposed", detail=detail, finding=name)
-    if rival := competitor(changes, admission.competing, mirror):
-        detail = f'"{candidate.finding.title}" is held back, as {rival.url} is changing the same lines'
+    if pull := competitor(changes, admission.competing, mirror):
+        detail = f'"{candidate.finding.title}" is held back, as {pull.url} is changing the same lines'
         return Ending(reason="competing-pull-request", detail=detail)
     return None

@@ -16,7 +16,7 @@ def is_finished(analysis: Analysis) -> bool:
 
 
 def next_phase(context: PhaseContext, analysis: Analysis) -> Analysis:
-    """One at a time, so that the caller can save what has been paid for."""
+    """Run one phase and choose the next. The caller saves the result, as it has been paid for."""
     graph = context.graph
     phase = graph.phase(analysis.at)
     end = repair(context, phase, analysis) if analysis.repairing else OUTPUTS[phase.output](context, phase, analysis)
@@ -35,7 +35,7 @@ def next_phase(context: PhaseContext, analysis: Analysis) -> Analysis:
 
 
 def carried_over(saved: Analysis, base: str, graph: PhaseGraph, mirror: Mirror) -> Analysis:
-    """Work from an earlier wake goes on from today's base, if its patch still applies there."""
+    """The analysis to go on from: the saved one if its patch applies to today's base, and otherwise a new one."""
     fresh = Analysis(base=base, graph_digest=graph.digest)
     if not saved.finished_phases:
         return fresh

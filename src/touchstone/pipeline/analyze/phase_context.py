@@ -1,4 +1,4 @@
-"""What a phase works with: an engine, in a fresh copy and a fresh home."""
+"""What a phase works with: its engine, the workspace and the budget."""
 
 import logging
 from collections.abc import Callable, Iterator, Sequence

@@ -35,7 +35,7 @@ _HEADING = re.compile(r"^ {0,3}(#{1,6})[ \t]+(.*)$", re.MULTILINE)
 
 @dataclass(frozen=True)
 class PhaseEnd:
-    """`conclusions` replace those fields of the analysis. `approval` says why a person must look first."""
+    """A phase's result. `conclusions` replace those fields of the analysis; `approval` asks for a person."""
 
     outcome: str
     artifact: str = ""
@@ -59,7 +59,7 @@ def _finding(context: PhaseContext, phase: Phase, analysis: Analysis) -> PhaseEn
 
 
 def repair(context: PhaseContext, phase: Phase, analysis: Analysis) -> PhaseEnd:
-    """One chance, before any review, so that a reviewer reads only the final change. Verify has the last word."""
+    """If a gate fails, let the engine try once to mend that. The review comes after, and reads the final change."""
     loop, candidate = context.loop, analysis.candidate
     assert candidate
     if (gate := failing_gate(loop, context.workspace, candidate)) is None:
@@ -114,7 +114,7 @@ def _document(context: PhaseContext, phase: Phase, analysis: Analysis) -> PhaseE
 def _write(
     context: PhaseContext, phase: Phase, name: str, prompt: str, analysis: Analysis
 ) -> tuple[Finding | NothingFound | None, Changes | None]:
-    """The edits of an engine that found nothing are dropped, but can still break its policy."""
+    """Let the engine edit a copy. If it found nothing its edits are dropped, but a read-only phase is still checked."""
     start, engine = context.tree_before(analysis), context.engine()
     with context.workspace.copy(context.admission.base, start) as copy:
         with context.calling(name, phase, copy) as (session, record):
@@ -125,7 +125,7 @@ def _write(
 
 
 def _concluded(context: PhaseContext, analysis: Analysis, changes: Changes, finding: Finding) -> Conclusions:
-    """A review was of the patch as it was then."""
+    """Make the changes the run's candidate. An earlier review is kept only if the patch is the same."""
     candidate = candidate_of(changes, noting_left_out(finding, context.left_out), context.admission.revision)
     ending = reason_to_drop(candidate, changes, context.loop, context.admission, context.workspace.mirror)
     same_patch = analysis.candidate is not None and analysis.candidate.patch == candidate.patch
@@ -168,7 +168,7 @@ def _reason_to_skip_review(context: PhaseContext, candidate: Candidate, changes:
 
 
 def _of_document(context: PhaseContext, phase: Phase, text: str) -> Finding:
-    """Nobody rated this change, so it is not low risk."""
+    """A finding for the edits of a phase that wrote a document. Nobody rated them, so the risk is medium."""
     rationale = f"The {phase.name} phase of the loop's pipeline made this change."
     return unexplained(context.loop, None).model_copy(
         update={"risk": "medium", "summary": text, "rationale": rationale}

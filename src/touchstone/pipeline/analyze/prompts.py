@@ -32,7 +32,7 @@ _UNSET = {
 
 
 def brief_of(loop: Loop, admission: Admission, phase: Phase) -> str:
-    """Before its placeholders are filled."""
+    """The instructions for a phase, before their placeholders are filled."""
     if phase.brief:
         assert admission.graph
         reference, text = phase.brief, admission.graph.texts[phase.brief]
@@ -97,7 +97,7 @@ def _briefing(loop: Loop, admission: Admission, phase: Phase, analysis: Analysis
 
 
 def _sent_back_by(phase: Phase, analysis: Analysis) -> list[str]:
-    """On a second visit a phase must learn why, though it cannot declare an input that its first visit lacks."""
+    """On a phase's second visit, the phase that sent the run back, whose artifact says why."""
     visits_before = analysis.finished_phases.count(phase.name) - analysis.repairing
     return [analysis.taken[-1].partition(":")[0]] if visits_before else []
 

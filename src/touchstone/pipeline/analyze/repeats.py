@@ -42,14 +42,14 @@ def competitor(
     ours: dict[str, list[Edit]] = {}
     for edit in main_edits(changes.pairs()) if competing else ():
         ours.setdefault(edit.file.old.path, []).append(edit)
-    for rival in competing:
-        fork = mirror.git.optional("merge-base", changes.base, rival.head)
+    for pull in competing:
+        fork = mirror.git.optional("merge-base", changes.base, pull.head)
         if fork is None:
             continue
         renamed = Changes(mirror, fork, changes.base).renames()
         then = {old: new for old, new in renamed.items() if new in ours} | {path: path for path in ours}
-        if any(_collides(ours[then[file.old.path]], file) for file in Changes(mirror, fork, rival.head).pairs(then)):
-            return rival
+        if any(_collides(ours[then[file.old.path]], file) for file in Changes(mirror, fork, pull.head).pairs(then)):
+            return pull
     return None
 
 

@@ -54,7 +54,7 @@ class _Tree:
 
 
 def plan_installs(targets: Mapping[str, Target], mirror: Mirror, commit: str) -> list[Install]:
-    """One for each lockfile. Hooks run only if every gate that shares the install allows them."""
+    """The installs, one for each lockfile. Hooks run only if every gate that shares the install allows them."""
     tree = _Tree(mirror, commit)
     wanted: dict[tuple[str, str], dict[str, list[Gate]]] = {}
     for name, target in targets.items():

@@ -1,4 +1,4 @@
-"""Prepare: installs the base's locked dependencies, before any money is spent and any agent has run."""
+"""Installs the base's locked dependencies, before any money is spent and any agent has run."""
 
 import logging
 import os
@@ -24,7 +24,7 @@ MIRRORS = ("PIP_INDEX_URL", "PIP_CERT", "UV_DEFAULT_INDEX", "npm_config_registry
 
 
 def prepare(targets: Mapping[str, Target], workspace: Workspace, cache: Path, base: str) -> Prepared | None:
-    """Only the runner can enter `cache`. Agents and gates get copies, so nothing they do comes back to it."""
+    """Install into `cache`, unless it has them already. Agents and gates get copies, so they cannot change it."""
     _check_folders(targets, workspace, base)
     installs = plan_installs(targets, workspace.mirror, base)
     prepared = _installed(installs, workspace, cache, base) if installs else None
@@ -56,7 +56,7 @@ def _check_folders(targets: Mapping[str, Target], workspace: Workspace, base: st
 
 
 def _check_programs(targets: Mapping[str, Target], prepared: Prepared | None) -> None:
-    """A gate that cannot start would waste every audit. A program in the repository is found only when it runs."""
+    """Raise if a gate's program is missing, before an audit is paid for. One in the repository is not checked."""
     installed = {file.name for file in Path(prepared.store).glob("*/*bin/*")} if prepared else set()
     for placed in enabled_gates(targets):
         program = placed.gate.argv[0]

@@ -38,7 +38,7 @@ class PlacedGate(NamedTuple):
 
 
 def enabled_gates(targets: Mapping[str, Target]) -> list[PlacedGate]:
-    """The whitespace gate reads the whole change from any folder, so it is listed once."""
+    """The enabled gates of the targets. The whitespace gate reads the whole change, so it is listed once."""
     gates = [
         PlacedGate(name, posixpath.normpath(posixpath.join(target.path, gate.cwd)), gate)
         for name, target in targets.items()
@@ -58,7 +58,7 @@ def runs_tests(gate: Gate) -> bool:
 def run_gates(
     gates: Sequence[PlacedGate], workspace: Workspace, base: str, tree: str
 ) -> Generator[GateResult, None, None]:
-    """On one copy of `tree`, made when a gate first needs it. Close this, if it is not read to its end."""
+    """Run the gates in turn on one copy of `tree`. Close the generator if it is not read to its end."""
     with ExitStack() as stack:
         copy = cache(lambda: stack.enter_context(workspace.copy(base, tree)))
         for placed in gates:
@@ -71,7 +71,7 @@ def run_gates(
 
 
 def until_failure(gates: Sequence[PlacedGate], workspace: Workspace, base: str, tree: str) -> list[GateResult]:
-    """The last result is the first gate's that did not pass, if there is one."""
+    """Run the gates, and stop after the first that does not pass."""
     results = []
     with closing(run_gates(gates, workspace, base, tree)) as running:
         for result in running:
@@ -86,7 +86,7 @@ def shortened(result: GateResult) -> GateResult:
 
 
 def _check_whitespace(placed: PlacedGate, mirror: Mirror, base: str, tree: str) -> tuple[GateOutcome, str]:
-    """On the mirror: it runs none of the repository's code, and a large repository is slow to copy."""
+    """Run `git diff --check` on the mirror: it runs none of the repository's code, so it needs no copy."""
     if placed.folder != "." and placed.folder not in mirror.folders(tree):
         return "target-missing", f"there is no folder {placed.folder}"
     done = Mirror(mirror.folder, placed.gate.timeout_seconds).whitespace_check(base, tree)

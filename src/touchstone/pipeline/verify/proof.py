@@ -57,7 +57,7 @@ def prove(loop: Loop, workspace: Workspace, changes: Changes, finding: Finding) 
 
 
 def red_and_green(runs: int) -> Iterator[bool]:
-    """True for a run that must fail. Plain alternation would be fooled by a test that fails every other time."""
+    """Whether each run is without the fix. Plain alternation would be fooled by a test that fails every other time."""
     for pair in range(runs):
         yield from (False, True) if pair % 2 else (True, False)
 
@@ -155,7 +155,7 @@ def shown_output(output: str, work: Path) -> str:
 
 
 def replay_commands(base: str, claim: ProofTrees, placed: PlacedGate, tests: Sequence[str]) -> str:
-    """For the root of a checkout of the branch. Unlike a restore, `git apply` discards nobody's edits."""
+    """Commands that repeat the proof in a checkout of the branch. They use `git apply`, which discards no edits."""
     # Python would take an edit of the same size, within the same second, for no edit.
     uncached = "PYTHONDONTWRITEBYTECODE=1 " if any(test.endswith(".py") for test in tests) else ""
     gate = uncached + shlex.join(placed.gate.argv)

@@ -1,4 +1,4 @@
-"""Turns what a finding says of its tests into trees to run them on."""
+"""Builds the trees, with and without the fix, on which a finding's tests are run."""
 
 import posixpath
 import re
@@ -16,7 +16,7 @@ _MODE_CHANGE = re.compile(rb"^old mode \d+\nnew mode \d+\n", re.MULTILINE)
 
 
 class Unproven(Exception):
-    """Why a claim does not hold, as a sentence that may be published."""
+    """Why a finding's tests prove nothing, as a sentence that may be published."""
 
 
 class ProofTrees(NamedTuple):
@@ -30,7 +30,7 @@ class ProofTrees(NamedTuple):
 
 
 def named_tests(finding: Finding) -> list[str]:
-    """Agents also write `./file` and `file::test`."""
+    """The paths of the finding's tests. Agents also write `./file` and `file::test`."""
     return list(dict.fromkeys(_tidy(name.partition("::")[0]) for name in finding.tests if name.strip()))
 
 
@@ -71,7 +71,7 @@ def _tidy(path: str) -> str:
 
 
 def _supports_tests(path: str, changes: Changes) -> bool:
-    """A test that was not named stays out, or its failure would be credited to those that were."""
+    """Whether a changed file is a helper or data of tests. Other tests are not, as their failures would mislead."""
     if not is_test_path(path):
         return False
     text = changes.new_text(path)

@@ -1,4 +1,4 @@
-"""Words a verified candidate as a commit and a pull request."""
+"""Writes the commit message and the pull request for a verified candidate."""
 
 import shlex
 import textwrap

@@ -37,7 +37,7 @@ def _conflicts(changes: Changes) -> Iterator[str]:
 
 
 def refuse_credentials(changes: Changes, finding: Finding) -> None:
-    """Whole files are read, as a patch hides what a binary one holds. What the base had already is no news."""
+    """Raise if the change adds a credential. Whole files are read, as a patch hides what a binary one holds."""
     known = secrets.known()
     inherited = find_credentials(changes.old_contents(), known)
     places = {
