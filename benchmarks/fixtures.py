@@ -7,9 +7,8 @@ from pathlib import Path
 
 from benchmarks.subject import TIMEOUT_SECONDS, Subject
 from touchstone.config.locate import CONFIG_NAME
-from touchstone.fleet.project.fragment import FRAGMENT_PATH
 from touchstone.fleet.project.loader import load_project
-from touchstone.fleet.project.member import MINIMAL_CONFIG
+from touchstone.fleet.project.member import FRAGMENT_PATH, MINIMAL_CONFIG
 
 _FINDING = {
     "status": "proposed",

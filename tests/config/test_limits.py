@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from tests.support.cli import BIN
 from tests.support.git import make_checkout, write_files
-from touchstone.config.toml import bounded
+from touchstone.config.toml import document
 
 OWN = 'version = 2\nforge.provider = "local"\n'
 LOOP = 'loop.code.brief = "builtin:naming"\n'
@@ -97,7 +97,7 @@ def test_what_is_in_strings_and_comments_counts_toward_no_limit_and_hides_nothin
     values = {name: tomlkit.string(value, multiline=multiline) for name, value in data.items()}
     text = tomlkit.dumps(values) + "# it's " + "a." * 40 + "\n"
 
-    assert bounded.loads(text) == tomllib.loads(text)
-    with pytest.raises(bounded.OverLimit) as refusal:
-        bounded.loads(text + "a." * 40 + "a = 1")
+    assert document.loads(text) == tomllib.loads(text)
+    with pytest.raises(document.OverLimit) as refusal:
+        document.loads(text + "a." * 40 + "a = 1")
     assert refusal.value.line == text.count("\n") + 1

@@ -3,18 +3,69 @@
 import os
 import posixpath
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from touchstone.config.checks.pasted import hide
-from touchstone.config.links import Route, follow
+from touchstone.config.toml.document import decode, encode
+from touchstone.config.toml.edits import Set
 from touchstone.core import limits
 from touchstone.core.errors import ConfigError, Problem
 from touchstone.system.mirror import Mirror
 
 _LONGEST_LINK = 4096
+_MOST_LINKS = 40
+
+
+class Tree(Protocol):
+    def holds(self, path: str) -> bool:
+        """Whether the path is within its bounds."""
+
+    def exists(self, path: str) -> bool: ...
+
+    def link_at(self, path: str) -> str | None:
+        """What the link there points to; None for anything else."""
+
+
+@dataclass
+class Route:
+    """Where a path ends, which need not exist, and the links on the way. `fault` says why the last is broken."""
+
+    end: str
+    links: list[str] = field(default_factory=list)
+    fault: str | None = None
+
+
+def follow(tree: Tree, path: str) -> Route:
+    route = Route("")
+    _walk(tree, route, path)
+    return route
+
+
+def _walk(tree: Tree, route: Route, path: str) -> None:
+    if path.startswith("/"):
+        route.end = "/"
+    for part in path.split("/"):
+        if route.fault or not tree.holds(route.end):
+            return
+        route.end = posixpath.normpath(posixpath.join(route.end, part))
+        if (target := tree.link_at(route.end)) is not None:
+            _take_link(tree, route, target)
+
+
+def _take_link(tree: Tree, route: Route, target: str) -> None:
+    link = route.end
+    route.links.append(link)
+    if len(route.links) > _MOST_LINKS:
+        route.fault = f"{link} is a symbolic link that leads in a circle, or through over {_MOST_LINKS} others"
+        return
+    route.end = posixpath.dirname(link)
+    _walk(tree, route, target)
+    if route.fault is None and not (tree.holds(route.end) and tree.exists(route.end)):
+        why = "does not exist" if tree.holds(route.end) else "is outside the repository"
+        route.fault = f'{link} is a symbolic link to "{target:.200}", which {why}'
 
 
 def expand_home(path: str) -> str:
@@ -162,3 +213,22 @@ def _unbroken(route: Route, path: str) -> Route:
         message = f"{route.fault}; point it at a file in the repository, or put the file itself there"
         raise ConfigError([Problem("config-link", hide(message), path=os.path.normpath(path))])
     return route
+
+
+@dataclass(frozen=True)
+class StagedFiles:
+    beneath: Files
+    changes: Mapping[str, bytes]
+
+    def read(self, path: str) -> bytes | None:
+        name = posixpath.normpath(path)
+        return self.changes[name] if name in self.changes else self.beneath.read(path)
+
+    def describe(self, path: str) -> str:
+        return self.beneath.describe(path)
+
+
+def with_link(content: bytes, key: str, layer: str) -> bytes:
+    """A valid configuration with one line more, under `version`. Every other byte stays as it was."""
+    text = Set((key,), layer, after="version").rewrite(decode(content, layer))
+    return encode(text, like=content)

@@ -1,16 +1,29 @@
 """The layers of a configuration, and which of them each merged value came from."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from touchstone.config.checks.faults import Fault
+from touchstone.config.files import expand_home
 from touchstone.config.merge import merge, same_entry
 from touchstone.config.toml.document import Data, Document, array, table
 from touchstone.config.toml.lines import Key
 
 LayerKind = Literal["generated", "fragment", "repository", "environment"]
+VARIABLES = {
+    "TOUCHSTONE_REPO": "project.path",
+    "TOUCHSTONE_STATE": "state_dir",
+    "TOUCHSTONE_TARGET": "execution.target",
+    "TOUCHSTONE_ENGINE": "engine.name",
+    "TOUCHSTONE_MODEL": "engine.model",
+    "TOUCHSTONE_SANDBOX": "engine.sandbox",
+    "TOUCHSTONE_EFFORT": "engine.audit_effort",
+    "TOUCHSTONE_REVIEW_EFFORT": "engine.review_effort",
+    "TOUCHSTONE_TIMEOUT": "engine.timeout_seconds",
+}
 
 
 @dataclass(frozen=True)
@@ -87,3 +100,23 @@ def _descend(holder: _Holder, part: str | int, merged: object) -> _Holder | None
         in_place = part < len(items) and same_entry(merged, items[part])
         steps = [part] if in_place else [index for index, item in enumerate(items) if same_entry(merged, item)]
     return _Holder(holder.layer, (*holder.key, steps[0]), holder.value[steps[0]]) if steps else None
+
+
+def environment_layers(environment: Mapping[str, str]) -> list[Layer]:
+    """One for each variable that is set and not blank."""
+    values = {variable: environment.get(variable, "").strip() for variable in VARIABLES}
+    return [_layer(variable, text) for variable, text in values.items() if text]
+
+
+def _layer(variable: str, text: str) -> Layer:
+    data: Any = _value(VARIABLES[variable], text)
+    for part in reversed(VARIABLES[variable].split(".")):
+        data = {part: data}
+    name = f"environment:{variable}"
+    return Layer("environment", name, data, Document(name, "", data))
+
+
+def _value(key: str, text: str) -> str | int:
+    if key in ("project.path", "state_dir"):
+        return str(Path(expand_home(text)).resolve())
+    return int(text) if key == "engine.timeout_seconds" and text.isdecimal() else text

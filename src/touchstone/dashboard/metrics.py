@@ -6,8 +6,7 @@ from datetime import datetime
 from typing import get_args
 
 from touchstone.core.reporting.inbox import Kind, inbox
-from touchstone.core.reporting.report import FINE, Health, MemberView, Report
-from touchstone.core.reporting.standing import open_pull_requests
+from touchstone.core.reporting.report import FINE, Health, MemberView, Report, open_pull_requests
 from touchstone.core.reporting.totals import total
 from touchstone.dashboard.charts import DAYS, first_day
 

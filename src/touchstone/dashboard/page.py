@@ -8,8 +8,15 @@ from functools import partial
 
 from touchstone.core import sanitize
 from touchstone.core.reporting.inbox import inbox
-from touchstone.core.reporting.report import FINE, LoopSummary, MemberView, Report, RunSummary
-from touchstone.core.reporting.standing import next_due, open_pull_requests
+from touchstone.core.reporting.report import (
+    FINE,
+    LoopSummary,
+    MemberView,
+    Report,
+    RunSummary,
+    next_due,
+    open_pull_requests,
+)
 from touchstone.core.reporting.totals import Totals, total, totals_by
 from touchstone.dashboard import charts
 from touchstone.system.secrets import safe_to_show

@@ -6,9 +6,8 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from touchstone.config.environment import environment_layers
 from touchstone.config.files import FolderFiles
-from touchstone.config.layers import Stack
+from touchstone.config.layers import Stack, environment_layers
 from touchstone.config.loader import Config, resolve
 from touchstone.config.locate import find_config
 from touchstone.config.schema import Settings

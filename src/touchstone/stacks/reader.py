@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 
 import yaml
 
-from touchstone.config.toml import bounded
+from touchstone.config.toml import document
 from touchstone.config.toml.document import Data, array, table
 from touchstone.core.errors import Problem
 from touchstone.stacks.tree import LOCKFILE_BYTES, MANIFEST_BYTES, Tree, Unreadable
@@ -61,7 +61,7 @@ class Reader:
         return self._table(path, "JSON", json.loads, limit)
 
     def toml(self, path: str) -> Data:
-        return self._table(path, "TOML", bounded.loads)
+        return self._table(path, "TOML", document.loads)
 
     def yaml(self, path: str) -> Data:
         # The base loader leaves every value as text, so version 1.10 does not become 1.1.
@@ -96,7 +96,7 @@ class Reader:
                 self._parsed[path, language] = parse(self._tree.read(path, limit))
             except Unreadable as error:
                 self.warn("manifest-unreadable", path, f"skipped, as {error}")
-            except bounded.OverLimit as error:
+            except document.OverLimit as error:
                 self.warn("manifest-unreadable", path, f"skipped, as {error}", error.line)
             except _SYNTAX_ERRORS as error:
                 # The parser's own words may quote the line, and the line may hold a credential.

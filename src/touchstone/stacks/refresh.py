@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from touchstone.config.checks.faults import Fault, settle
-from touchstone.config.files import FolderFiles, expand_home
+from touchstone.config.files import FolderFiles, StagedFiles, expand_home
 from touchstone.config.loader import load, version_fault
 from touchstone.config.locate import GENERATED_PATH
-from touchstone.config.staged import StagedFiles
 from touchstone.config.toml.document import Data, Document, parse, table
 from touchstone.core.errors import ConfigError, Problem
 from touchstone.stacks.detect import detect

@@ -7,7 +7,7 @@ import pytest
 
 from tests.docs.pages import ROOT
 from tests.docs.test_pages import listed_reasons
-from touchstone.core.reporting.next_steps import ComposeMember, next_step
+from touchstone.core.reporting.health import ComposeMember, next_step
 from touchstone.core.reporting.reasons import REASONS, is_trouble, needs_person
 
 SOURCE = ROOT / "src/touchstone"

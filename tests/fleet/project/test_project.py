@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from tests.support.git import write_files
 from touchstone.config.loader import load_file
 from touchstone.core.errors import ConfigError
-from touchstone.fleet.project.fragment import render_fragment
 from touchstone.fleet.project.loader import load_project
+from touchstone.fleet.project.member import render_fragment
 
 HEAD = """\
 version = 1

@@ -7,10 +7,9 @@ from dataclasses import asdict
 from touchstone.app.inspection import inspect
 from touchstone.cli import options, output
 from touchstone.cli.configure import migration
-from touchstone.config.documentation.json_schema import layer_schema
-from touchstone.config.documentation.reference import reference_page
 from touchstone.config.effective import DEFAULT, Entry
 from touchstone.config.harnesses import registry_file
+from touchstone.config.reference import layer_schema, reference_page
 from touchstone.core.container import in_container
 from touchstone.core.errors import Blocked
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 
-from touchstone.config.phases.routes import may_publish
+from touchstone.config.phases.rules import may_publish
 from touchstone.core.phase_graph import REPAIR, Phase, PipelineFile, Transition
 from touchstone.pipeline.stages import STAGES
 

@@ -5,7 +5,7 @@ from argparse import ArgumentTypeError, Namespace
 from pathlib import Path
 
 from touchstone.cli import options, output
-from touchstone.config.legacy.migrate import Migration, plan_version_1, plan_version_2
+from touchstone.config.migrate import Migration, plan_version_1, plan_version_2
 from touchstone.config.values import TimeZoneName
 from touchstone.core.errors import Blocked
 from touchstone.onboarding.questions import reader_of

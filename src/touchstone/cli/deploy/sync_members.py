@@ -14,8 +14,7 @@ from touchstone.core.lazy import LazyModule
 from touchstone.fleet.operations.roster import chosen
 from touchstone.fleet.project.loader import Project
 from touchstone.fleet.project.member import Member
-from touchstone.fleet.sync.difference import Difference, diff_lines, differences
-from touchstone.fleet.sync.drift import file_differences, standing
+from touchstone.fleet.sync.drift import Difference, diff_lines, differences, file_differences, standing
 from touchstone.forges.common.pacing import paced
 
 if TYPE_CHECKING:

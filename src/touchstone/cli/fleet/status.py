@@ -11,8 +11,7 @@ from touchstone.cli.fleet.members import read_members
 from touchstone.cli.fleet.options import add_fleet_options
 from touchstone.cli.fleet.troubles import troubles
 from touchstone.cli.tables import say_table
-from touchstone.core.reporting.report import FINE, MemberView, RunSummary
-from touchstone.core.reporting.standing import next_due, open_pull_requests
+from touchstone.core.reporting.report import FINE, MemberView, RunSummary, next_due, open_pull_requests
 from touchstone.core.reporting.totals import Totals, total
 from touchstone.core.sanitize import shorten
 from touchstone.system import clock

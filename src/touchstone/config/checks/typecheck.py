@@ -1,14 +1,18 @@
 """Checks data against a schema, and words pydantic's errors for someone who is editing TOML."""
 
+import ast
+import inspect
 import re
 from collections.abc import Iterator
+from functools import cache
+from itertools import pairwise
+from pathlib import Path
 from typing import Any, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from touchstone.config.checks.faults import Fault, first_faults, missing, quoted, suggest
-from touchstone.config.documentation.meanings import meanings
 from touchstone.config.schema import EnginePool, EngineSettings
 from touchstone.config.toml.document import Data
 from touchstone.config.toml.lines import Key
@@ -119,3 +123,19 @@ def _containers(annotation: object) -> Iterator[Any]:
         yield annotation
     for argument in get_args(annotation):
         yield from _containers(argument)
+
+
+def meanings(model: type[BaseModel]) -> dict[str, str]:
+    """Read on demand. pydantic's `use_attribute_docstrings` would parse the source at every start."""
+    found = {}
+    for table in reversed(model.__mro__[: model.__mro__.index(BaseModel)]):
+        for statements in pairwise(_classes(inspect.getfile(table))[table.__name__].body):
+            match statements:
+                case ast.AnnAssign(target=ast.Name(id=key)), ast.Expr(value=ast.Constant(value=str(meaning))):
+                    found[key] = inspect.cleandoc(meaning)
+    return found
+
+
+@cache
+def _classes(file: str) -> dict[str, ast.ClassDef]:
+    return {node.name: node for node in ast.parse(Path(file).read_bytes()).body if isinstance(node, ast.ClassDef)}

@@ -1,17 +1,72 @@
 """A member's health and what a person must repair, from what the member has recorded. Every view draws on this."""
 
+import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from touchstone.core import sanitize
-from touchstone.core.reporting.next_steps import ComposeMember, next_step, spelled_out
-from touchstone.core.reporting.report import Health, LoopSummary, Repair, Report, Setback
-from touchstone.core.reporting.standing import next_due
+from touchstone.core.reporting import reasons
+from touchstone.core.reporting.report import Health, LoopSummary, Repair, Report, Setback, next_due
 
 # A run can take hours, and an idle host writes its report only this often.
 _GRACE = timedelta(hours=6)
 _LONGEST_DETAIL = 300
+
+
+@dataclass(frozen=True)
+class ComposeMember:
+    """A member as its operator reaches it from the fleet's folder."""
+
+    slug: str
+    service: str
+    secret_file: str
+
+
+def next_step(cause: str, loop: str | None, finding: str | None, member: ComposeMember | None) -> str:
+    return spelled_out(reasons.reason(cause).step, member, loop, finding)
+
+
+def spelled_out(step: str, member: ComposeMember | None, loop: str | None = None, finding: str | None = None) -> str:
+    loop = shlex.quote(loop) if loop else "LOOP"
+    commands = _in_fleet(member, loop) if member else _on_host(loop)
+    touchstone = f"docker compose exec {member.service} touchstone" if member else "touchstone"
+    discard = f"to start afresh instead, `{touchstone} resume {shlex.quote(finding or '')} reanalyze`"
+    restore = f"docker compose exec -T {member.service} touchstone restore - <" if member else "touchstone restore"
+    return step.format(
+        **commands,
+        restore=f"`{restore} FILE`, or with none, `{touchstone} restore --empty`",
+        discard=discard if finding else f"check it with {commands['doctor']}",
+    )
+
+
+def _on_host(loop: str) -> dict[str, str]:
+    doctor = "`touchstone doctor`"
+    return {
+        "run": f"`touchstone run {loop}`",
+        "doctor": doctor,
+        "logs": "`touchstone scheduler-status` says where the log is",
+        "secret": f"put it in the environment or the timer's secrets file, then {doctor}",
+        "install": f"install it, then {doctor}",
+        "configure": f"correct that in touchstone.toml, then {doctor}",
+        "wake": "`touchstone install-scheduler`, or `touchstone run-due` to wake it once",
+    }
+
+
+def _in_fleet(member: ComposeMember, loop: str) -> dict[str, str]:
+    only, restart = f"--member {shlex.quote(member.slug)}", f"docker compose up -d {member.service}"
+    doctor, logs = f"`touchstone fleet doctor {only}`", f"`touchstone fleet logs {only}`"
+    rebuild = f"`touchstone sync --compose` and `docker compose up -d --build {member.service}`"
+    return {
+        "run": f"`touchstone fleet run {loop} {only}`",
+        "doctor": doctor,
+        "logs": logs,
+        "secret": f"put it in {member.secret_file}, then `{restart}`",
+        "install": f"add it to the member's image in the project file, then {rebuild}",
+        "configure": f"correct that in the project file, merge what `touchstone sync --pr` opens, then {doctor}",
+        "wake": f"read {logs}, then `docker compose restart {member.service}`",
+    }
 
 
 def assess(

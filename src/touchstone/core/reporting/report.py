@@ -1,11 +1,13 @@
 """What a repository tells its operator. The runner keeps it in a file, so that reading it starts no process."""
 
+from collections.abc import Iterable
 from datetime import UTC, date, datetime
 from typing import Annotated, Literal
 
 from pydantic import AwareDatetime, Field, computed_field
 
 from touchstone.core.answers import Value
+from touchstone.core.outcomes import OPEN_STATES
 from touchstone.core.reporting import reasons
 
 REPORT_FILE = "report.json"
@@ -127,3 +129,11 @@ class MemberView(Value):
     problems: tuple[str, ...] = ()
     repairs: tuple[Repair, ...] = ()
     report: Report | None = None
+
+
+def next_due(loops: Iterable[LoopSummary]) -> datetime | None:
+    return min((loop.next_due for loop in loops if loop.next_due and not loop.paused), default=None)
+
+
+def open_pull_requests(report: Report) -> int:
+    return sum(finding.state in OPEN_STATES for finding in report.findings)

@@ -6,8 +6,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from touchstone.config.environment import VARIABLES as OVERRIDES
 from touchstone.config.files import expand_home
+from touchstone.config.layers import VARIABLES as OVERRIDES
 from touchstone.config.logins import LOGIN_PLACES
 from touchstone.core.credentials import find_credentials
 from touchstone.deploy.compose.supervisor import DEFAULT_INTERVAL_SECONDS, touchstone_command

@@ -3,8 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from touchstone.core.reporting.health import assess
-from touchstone.core.reporting.next_steps import ComposeMember
+from touchstone.core.reporting.health import ComposeMember, assess
 from touchstone.core.reporting.report import Health, MemberView, Repair, Report, Setback
 from touchstone.core.sanitize import shorten
 from touchstone.fleet.names import secret_file, service_name

@@ -3,8 +3,9 @@
 import posixpath
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from touchstone.config.checks.faults import Fault
 from touchstone.config.files import Files
@@ -12,11 +13,24 @@ from touchstone.config.layers import Layer, Stack
 from touchstone.config.loader import Resolution, resolve
 from touchstone.config.locate import CONFIG_NAME
 from touchstone.config.schema import Settings
-from touchstone.config.toml.document import Document, parse, table
-from touchstone.fleet.project.delivery import DeliveredFiles, Delivery
-from touchstone.fleet.project.fragment import FRAGMENT_PATH, render_fragment
+from touchstone.config.toml.document import Data, Document, parse, table
+from touchstone.config.values import canonical_schedule, canonical_time_zone, is_slug
+from touchstone.core.lazy import LazyModule
+from touchstone.fleet.project.shared_files import DeliveredFiles, Delivery
 from touchstone.fleet.project.toolchain import Toolchain
 
+if TYPE_CHECKING:
+    import tomlkit
+else:
+    tomlkit = LazyModule("tomlkit")
+
+FRAGMENT_PATH = ".touchstone/fleet.toml"
+# By the depth of a key's table, and its name.
+_CANONICAL = {(0, "timezone"): canonical_time_zone, (2, "schedule"): canonical_schedule}
+_HEADER = """\
+# Written by `touchstone sync` from the fleet's project file; edits here are replaced.
+# To change a setting for this repository alone, set it in touchstone.toml.
+"""
 EXTENDS_LINE = f'extends = "{FRAGMENT_PATH}"'
 MINIMAL_CONFIG = f"""\
 # This repository's own settings. They win over the fleet's, which are in the file that it extends.
@@ -82,3 +96,45 @@ def _redirections(layers: Sequence[Layer], stack: Stack) -> Iterator[Fault]:
 
 def _plain(value: object) -> str:
     return str(value).rstrip("/").lower()
+
+
+def render_fragment(data: Data) -> bytes:
+    """`data` has passed the schema."""
+    return (_HEADER + "".join(_table_lines((), data))).encode()
+
+
+# tomlkit takes milliseconds over a document, so it writes only keys and values, and each of those once.
+def _table_lines(path: tuple[str, ...], data: Data, *, in_array: bool = False) -> Iterator[str]:
+    items = sorted(data.items())
+    pairs = [(name, value) for name, value in items if not _has_header(value)]
+    if path and (pairs or in_array or not data):
+        header = ".".join(map(_key, path))
+        yield f"\n[[{header}]]\n" if in_array else f"\n[{header}]\n"
+    for name, value in pairs:
+        canonical = _CANONICAL.get((len(path), name))
+        yield f"{_key(name)} = {_value(canonical(value) if canonical else value)}\n"
+    for name, value in items:
+        if isinstance(value, dict):
+            yield from _table_lines((*path, name), value)
+        elif _has_header(value):
+            for entry in value:
+                yield from _table_lines((*path, name), entry, in_array=True)
+
+
+def _has_header(value: object) -> bool:
+    return isinstance(value, dict) or (isinstance(value, list) and bool(value) and isinstance(value[0], dict))
+
+
+def _value(value: object) -> str:
+    return f"[{', '.join(map(_value, value))}]" if isinstance(value, list) else _scalar(value)
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _scalar(value: str | float | bool) -> str:
+    """Every member has its own slug, which needs no escapes."""
+    return f'"{value}"' if isinstance(value, str) and is_slug(value) else tomlkit.item(value).as_string()
+
+
+@lru_cache(maxsize=4096)
+def _key(name: str) -> str:
+    return tomlkit.key(name).as_string()

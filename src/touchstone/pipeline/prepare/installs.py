@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from touchstone.config.schema import Gate, Target
-from touchstone.config.toml import bounded
+from touchstone.config.toml import document
 from touchstone.config.toml.document import table
 from touchstone.core.errors import Blocked
 from touchstone.core.paths import is_under
@@ -122,7 +122,7 @@ def _test_selections(folders: Sequence[str], tree: _Tree) -> list[str]:
     options = set()
     for folder in dict.fromkeys(folders):
         with suppress(ValueError):
-            project = bounded.loads(tree.text(_join(folder, "pyproject.toml")))
+            project = document.loads(tree.text(_join(folder, "pyproject.toml")))
             extras = table(table(project.get("project")).get("optional-dependencies"))
             options |= {f"--extra={name}" for name in _FOR_TESTING if name in extras}
             options |= {f"--group={name}" for name in _FOR_TESTING if name in table(project.get("dependency-groups"))}

@@ -4,10 +4,9 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft202012Validator
 
-from touchstone.config.documentation.json_schema import layer_schema, merged_schema
-from touchstone.config.documentation.reference import sections
+from touchstone.config.reference import layer_schema, merged_schema, sections
 
-PAGE = Path(__file__).parents[3] / "docs/configuration.md"
+PAGE = Path(__file__).parents[2] / "docs/configuration.md"
 
 
 @pytest.fixture(scope="module")

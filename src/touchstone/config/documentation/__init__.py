@@ -1,1 +1,0 @@
-"""Generates the JSON Schema and the reference page from the schema."""
