@@ -1,32 +1,22 @@
 """A member's default branch as its forge has it, read without touching any checkout."""
 
-import posixpath
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from http import HTTPStatus
 from pathlib import Path
 
 from touchstone.config.checks.faults import settle
 from touchstone.config.clone_address import is_githubs_own, is_on_disk
 from touchstone.config.files import CommitFiles
-from touchstone.config.locate import CONFIG_NAME
 from touchstone.config.schema import Settings
 from touchstone.config.toml.document import table
-from touchstone.core.errors import Problem, TouchstoneError, UsageError
-from touchstone.core.patches.risk import CI_DEFINITIONS
-from touchstone.core.paths import protects
+from touchstone.core.errors import TouchstoneError
 from touchstone.fleet.project.member import Member, resolve_member
-from touchstone.forges.common.refusals import Refused
 from touchstone.forges.connect import connect
-from touchstone.ports.forge import BRANCH_PREFIX, Forge
+from touchstone.ports.forge import Forge
 from touchstone.system.git import TIMEOUT_SECONDS, origin_url
-from touchstone.system.mirror import BOT, Mirror, RefUpdate
-
-PREFIX = f"{BRANCH_PREFIX}fleet-"
-TITLE = "Sync Touchstone's fleet settings"
+from touchstone.system.mirror import Mirror
 
 
 @dataclass(frozen=True)
@@ -88,90 +78,3 @@ def checkout_origin(checkout: Path) -> str | None:
 def scratch_mirror() -> Iterator[Mirror]:
     with tempfile.TemporaryDirectory(prefix="touchstone-sync-") as scratch:
         yield Mirror.create(Path(scratch, "mirror.git"))
-
-
-def confirm_exists(member: Member) -> list[Problem]:
-    """Raises if the forge has no such repository. Gives a warning if the forge cannot be asked."""
-    settings = member.settings.forge
-    try:
-        forge_of(member).account()
-    except TouchstoneError as error:
-        if isinstance(error, Refused) and error.status == HTTPStatus.NOT_FOUND:
-            message = (
-                f"{member.slug} does not exist on {settings.url or 'https://github.com'}, or your token may not "
-                "see it; correct the name, or give the token access. Nothing was added"
-            )
-            raise UsageError("member-unknown", message) from None
-        return [Problem("member-unchecked", f"could not check that {member.slug} exists: {error}", "warning")]
-    return []
-
-
-@dataclass(frozen=True)
-class Branch:
-    """`head` is None while the forge has no such branch."""
-
-    upstream: Upstream
-    name: str
-    head: str | None
-
-    @classmethod
-    def fetch(cls, upstream: Upstream, name: str) -> "Branch":
-        return cls(upstream, name, upstream.mirror.fetch(upstream.forge.remote(), f"refs/heads/{name}", depth=2))
-
-    def has_other_work(self) -> bool:
-        """We commit only onto the default branch, and whoever amends or rebases becomes the committer."""
-        if self.head is None:
-            return False
-        signature = self.upstream.mirror.git.text("log", "-1", "--format=%ae %ce %s", self.head)
-        return signature != f"{BOT.email} {BOT.email} {TITLE}"
-
-    def makes(self, tree: str) -> bool:
-        """Whether our commit changes the same files, from and to the same content, wherever the base has moved."""
-        if self.head is None:
-            return False
-        git = self.upstream.mirror.git
-        made = git.text("diff-tree", "-r", f"{self.head}^", self.head)
-        return made == git.text("diff-tree", "-r", self.upstream.commit, tree)
-
-    def tree_for(self, wanted: Mapping[str, bytes | None]) -> str:
-        """A file is written through any link to it. Removing a link leaves what it points to."""
-        files, placed = self.upstream.files, dict[str, bytes | None]()
-        for path, content in wanted.items():
-            if content is None:
-                folder, name = posixpath.split(path)
-                placed.setdefault(posixpath.normpath(posixpath.join(files.real_path(folder), name)), None)
-                continue
-            real = files.real_path(path)
-            if real != path and (real in wanted or placed.get(real) or self._is_off_limits(path, real)):
-                message = f'a symbolic link leads from here to "{real}", which has another use; remove the link'
-                raise TouchstoneError("config-link", message, path=path)
-            placed[real] = content
-        return self.upstream.mirror.tree_with_files(self.upstream.commit, placed)
-
-    def _is_off_limits(self, path: str, real: str) -> bool:
-        """The member's own file is only added to. The rest are replaced, so a link must not offer up another file."""
-        renamed = posixpath.basename(real) != posixpath.basename(path)
-        is_another = path != CONFIG_NAME and (renamed or real == self.upstream.files.real_path(CONFIG_NAME))
-        return is_another or protects(CI_DEFINITIONS, real)
-
-    def write(self, tree: str) -> None:
-        mirror = self.upstream.mirror
-        message = f"{TITLE}\n\nWritten by `touchstone sync` from the fleet's project file.\n"
-        commit = mirror.commit(tree, self.upstream.commit, message, datetime.now(UTC))
-        if mirror.push(self.upstream.forge.remote(), [RefUpdate(f"refs/heads/{self.name}", commit, self.head)]):
-            return
-        # Another sync that was first with the same change has done this one's work.
-        now = Branch.fetch(self.upstream, self.name)
-        if now.has_other_work():
-            raise self.taken()
-        if not now.makes(tree):
-            message = f'another sync has just changed the branch "{self.name}"; check the project file, and sync again'
-            raise TouchstoneError("branch-taken", message)
-
-    def delete(self) -> None:
-        if self.head:
-            self.upstream.mirror.delete_branch(self.upstream.forge.remote(), self.name, self.head)
-
-    def taken(self) -> TouchstoneError:
-        message = f'the branch "{self.name}" holds other changes and was left alone; merge or delete it'
-        return TouchstoneError("branch-taken", message)

@@ -1,0 +1,1 @@
+"""Reads older configuration formats."""
