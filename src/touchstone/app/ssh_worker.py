@@ -10,8 +10,7 @@ from touchstone.app.services import open_executor
 from touchstone.config.layers import Stack
 from touchstone.config.loader import Config
 from touchstone.config.schema import EngineSettings, Settings
-from touchstone.context.harness.snapshot import take_snapshot
-from touchstone.context.harness.source import HarnessSource
+from touchstone.context.harness.external import HarnessSource, take_snapshot
 from touchstone.core.errors import Postponed
 from touchstone.core.phase_graph import Phase
 from touchstone.core.run_state import Admission

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing
 
 from touchstone.app.services import open_sandbox
-from touchstone.config.loop import targets_of
+from touchstone.config.loop import enabled_gates, targets_of
 from touchstone.config.schema import EngineSettings, Target
 from touchstone.core.candidate import GateResult
 from touchstone.core.container import in_container
 from touchstone.core.errors import TouchstoneError
 from touchstone.pipeline.prepare.stage import prepare
-from touchstone.pipeline.verify.gates import enabled_gates, run_gates, shortened
+from touchstone.pipeline.verify.gates import run_gates, shortened
 from touchstone.pipeline.workspace import Workspace
 from touchstone.state.repository import CONFIGURATION_REF, Repository
 from touchstone.system import clock, folders

@@ -1,18 +1,22 @@
 """One loop's view of the configuration."""
 
 import posixpath
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from touchstone.config.briefs import BUILTIN, review_brief_path
 from touchstone.config.files import link_paths
 from touchstone.config.loader import Config
 from touchstone.config.phases.loader import pipeline_paths
-from touchstone.config.schema import EngineSettings, Gate, LoopSettings, Settings, Target
+from touchstone.config.schema import EngineSettings, Gate, GitSettings, LoopSettings, Settings, Target
 from touchstone.core.patches.risk import OWN_CONFIGURATION, PathPolicy
 from touchstone.core.paths import within
 from touchstone.core.phase_graph import Phase
+from touchstone.core.run_state import Identity
 from touchstone.core.targets import WHITESPACE_CHECK
+from touchstone.system.mirror import BOT
 
 WHITESPACE_GATE = Gate(argv=list(WHITESPACE_CHECK), enabled=True)
 
@@ -33,6 +37,31 @@ def _completed(target: Target) -> Target:
     ]
     listed = any(gate.argv == WHITESPACE_GATE.argv for gate in gates)
     return target.model_copy(update={"validation": gates if listed else [WHITESPACE_GATE, *gates]})
+
+
+class PlacedGate(NamedTuple):
+    target: str
+    folder: str
+    gate: Gate
+
+
+def enabled_gates(targets: Mapping[str, Target]) -> list[PlacedGate]:
+    """The enabled gates of the targets. The whitespace gate reads the whole change, so it is listed once."""
+    gates = [
+        PlacedGate(name, posixpath.normpath(posixpath.join(target.path, gate.cwd)), gate)
+        for name, target in targets.items()
+        for gate in target.validation
+        if gate.enabled
+    ]
+    whitespace = [placed for placed in gates if placed.gate.argv == WHITESPACE_GATE.argv]
+    return [*whitespace[:1], *(placed for placed in gates if placed.gate.argv != WHITESPACE_GATE.argv)]
+
+
+def authors(git: GitSettings) -> tuple[Identity, Identity | None]:
+    """The author and the co-author of Touchstone's commits."""
+    bot = Identity(git.author_name, git.author_email) if git.author_name and git.author_email else BOT
+    operator = Identity(git.operator_name, git.operator_email) if git.operator_name and git.operator_email else None
+    return (operator, bot) if operator and git.author == "operator" else (bot, operator)
 
 
 @dataclass(frozen=True)

@@ -23,8 +23,8 @@ from touchstone.core.run_state import (
 )
 from touchstone.pipeline.control import RunControl
 from touchstone.pipeline.coverage import covered
-from touchstone.pipeline.history.learning import learn
 from touchstone.pipeline.history.lineage import Lineage
+from touchstone.pipeline.history.sync import sync_ledger
 from touchstone.pipeline.recorder import RunRecorder
 from touchstone.pipeline.stages import Stage
 from touchstone.ports.coordination import Budget
@@ -127,7 +127,7 @@ def _from_forge(state: Analyzing, forge: ReadOnlyForge, control: RunControl) -> 
     job, loop, mirror, ledger = state.job, control.loop, control.mirror, control.store.ledger
     settings, remote = control.store.repository.forge_settings, forge.remote()
     branch = settings.default_branch or mirror.default_branch(remote)
-    open_pulls = learn(forge, mirror, ledger)
+    open_pulls = sync_ledger(forge, mirror, ledger)
     if job.mode == "publish" and not job.follow_up:
         # A run that a person has approved already has its place in the queue.
         if job.saved_run or state.paused_id is None:

@@ -1,9 +1,8 @@
 """The most seconds that each step of a run can take. Any of them may have to install dependencies first."""
 
-from touchstone.config.loop import Loop
+from touchstone.config.loop import Loop, enabled_gates
 from touchstone.core import limits
 from touchstone.core.phase_graph import Phase
-from touchstone.pipeline.verify.gates import enabled_gates
 
 
 def of_attachments(loop: Loop) -> int:

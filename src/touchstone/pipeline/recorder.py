@@ -7,7 +7,7 @@ from touchstone.core.candidate import Verification
 from touchstone.core.events import ChangeVerified, PhaseEnded
 from touchstone.core.outcomes import FindingRecord
 from touchstone.core.run_state import Analysis, Analyzing, Attempt, Publication, SavedState, Verified
-from touchstone.state.saved_runs import keep, keep_rehearsal, pause, paused_runs
+from touchstone.state.saved_runs import pause, paused_runs, save_rehearsal, save_run
 from touchstone.state.store import Store
 
 
@@ -59,7 +59,7 @@ class RunRecorder:
         """Says where it is kept. A follow-up belongs to its pull request, and cannot be published by itself."""
         if plan.revision:
             return f"its patch is {self._folder.keep_patch(plan.finding, plan.patch)}"
-        name = keep_rehearsal(self._store, self.state.into(Analyzing), verification, plan.finding)
+        name = save_rehearsal(self._store, self.state.into(Analyzing), verification, plan.finding)
         commands = f"read it with `touchstone inspect {name}`, then `touchstone publish {name}`"
         return f"{commands}; its patch is {self._folder.keep_patch(name, plan.patch)}"
 
@@ -80,5 +80,5 @@ class RunRecorder:
         """When a paused run's change is republished. Not sooner, so that it goes on waiting if that is refused."""
         if paused := paused_runs(self._store).get(self.state.job.saved_run or ""):
             state = paused.state.into(Analyzing, analysis=paused.state.analysis.model_copy(update={"waiting": None}))
-            keep(self._folder, paused.model_copy(update={"state": state}))
+            save_run(self._folder, paused.model_copy(update={"state": state}))
             self._store.jobs.drop_saved(state.job)

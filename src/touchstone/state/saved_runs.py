@@ -28,7 +28,7 @@ class SavedRun(Value):
     verification: Verification | None = None
 
 
-def keep(state: StateFolder, kept: SavedRun) -> None:
+def save_run(state: StateFolder, kept: SavedRun) -> None:
     if verification := kept.verification:
         logs = ((gate, safe_to_show(gate.output)[-_GATE_LOG_CHARACTERS:]) for gate in verification.gates)
         gates = tuple(gate.model_copy(update={"output": log}) for gate, log in logs)
@@ -36,13 +36,13 @@ def keep(state: StateFolder, kept: SavedRun) -> None:
     state.keep_candidate(kept.id, kept.model_dump_json().encode())
 
 
-def keep_rehearsal(store: Store, state: Analyzing, verification: Verification, name: str) -> str:
+def save_rehearsal(store: Store, state: Analyzing, verification: Verification, name: str) -> str:
     """Gives its id. An id that a person may have inspected never comes to mean another change."""
     candidate = state.analysis.candidate
     assert candidate
-    if (earlier := kept_as(store, name)) and earlier.state.analysis.candidate != candidate:
+    if (earlier := find_saved_run(store, name)) and earlier.state.analysis.candidate != candidate:
         name = candidate.digest[:12]
-    keep(store.repository.state, SavedRun(id=name, origin="rehearsed", state=state, verification=verification))
+    save_run(store.repository.state, SavedRun(id=name, origin="rehearsed", state=state, verification=verification))
     _remove_old(store, name)
     return name
 
@@ -66,17 +66,17 @@ def without_lost(earlier: tuple[EarlierFinding, ...], store: Store) -> tuple[Ear
     return tuple(each for each in earlier if each.state != "shadowed" or (folder / f"{each.id}.json").exists())
 
 
-def kept_as(store: Store, name: str) -> SavedRun | None:
+def find_saved_run(store: Store, name: str) -> SavedRun | None:
     return paused_runs(store).get(name) or _stored(store.repository.state, name)
 
 
-def kept_named(store: Store, start: str) -> SavedRun:
+def saved_run_named(store: Store, start: str) -> SavedRun:
     """By its id, or the start of it."""
     names = sorted({*paused_runs(store), *(file.stem for file in store.repository.state.candidates.glob("*.json"))})
     fitting = [name for name in names if start.strip() and name.startswith(start.strip())]
     if len(fitting) > 1:
         raise UsageError("unknown-candidate", f'"{start}" fits several candidates: {", ".join(fitting)}')
-    if kept := next((kept_as(store, name) for name in fitting), None):
+    if kept := next((find_saved_run(store, name) for name in fitting), None):
         return kept
     known = f"these are: {', '.join(names)}" if names else "`touchstone run LOOP --dry-run` makes one"
     raise UsageError("unknown-candidate", f'"{start}" is not a rehearsed, imported or paused run here; {known}')

@@ -10,7 +10,8 @@ from touchstone.core.errors import Blocked
 from touchstone.core.patches.line_endings import differ_only_in_endings
 from touchstone.core.patches.risk import ABSENT, EXECUTABLE, FILE, SUBMODULE, SYMLINK, FileChange
 from touchstone.core.patches.written_files import PathFacts, WrittenFile
-from touchstone.core.repeats.edits import FilePair, Version
+from touchstone.core.repeats.edits import FilePair, Version, main_edits
+from touchstone.core.repeats.fingerprint import encode
 from touchstone.system.copies.tree_rules import rules_of
 from touchstone.system.mirror import Mirror
 
@@ -176,3 +177,7 @@ class Changes:
 
 def _as_text(path: str) -> str:
     return os.fsencode(path).decode(errors="replace")
+
+
+def fingerprint_of(changes: Changes) -> str:
+    return encode(main_edits(changes.pairs()))

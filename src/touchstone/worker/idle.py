@@ -46,5 +46,5 @@ def cache_if_idle(store: Store, only: str | None, stamps: dict[str, str | None])
 
 def _is_occupied(store: Store) -> bool:
     jobs, ledger = store.jobs.requests() or store.jobs.publications(), store.ledger
-    watched = ledger.findings(*OPEN_STATES) or endings.untidied(ledger) or closed_requests.are_likely(ledger)
+    watched = ledger.findings(*OPEN_STATES) or endings.awaiting_cleanup(ledger) or closed_requests.are_likely(ledger)
     return bool(jobs or watched or stopped_by_workflows(store))

@@ -2,8 +2,8 @@ import tomllib
 from datetime import UTC, datetime
 from pathlib import Path
 
-from touchstone.pipeline.analyze.repeats import fingerprint_of, first_repeat
-from touchstone.system.changes import Changes
+from touchstone.pipeline.analyze.repeats import first_repeat
+from touchstone.system.changes import Changes, fingerprint_of
 from touchstone.system.mirror import Mirror
 
 HERE = Path(__file__).parent

@@ -7,7 +7,7 @@ import pytest
 from tests.support.git import commit_files
 from touchstone.core.errors import TouchstoneError
 from touchstone.deploy.actions.bundle import Bundle, Manifest
-from touchstone.deploy.actions.station import ActionsJob
+from touchstone.deploy.actions.job import ActionsJob
 
 KEY = "a made-up key of some length"
 

@@ -17,7 +17,7 @@ from tests.support.member import APPROVES, FINDING, FIX, gates, proposes
 from tests.support.scripted_model import ScriptedModel
 from touchstone.core.reporting.reasons import REASONS
 from touchstone.core.reporting.report import Repair
-from touchstone.deploy.actions.repairs import next_step
+from touchstone.deploy.actions.steps import next_step
 from touchstone.deploy.actions.workflow import WORKFLOW_PATH
 
 ALL = ["prepare", "analysis", "verify", "publish", "snapshot"]

@@ -15,9 +15,9 @@ from tests.support.github.routing import error
 from touchstone.config.loader import load_file
 from touchstone.config.schema import ForgeSettings, Settings
 from touchstone.core.errors import Blocked, Interrupted, TouchstoneError
+from touchstone.deploy.actions.checks import check_setup
 from touchstone.deploy.actions.setup import Setup
 from touchstone.deploy.actions.setup_browser import Operator, ask_for_code, receive_code
-from touchstone.deploy.actions.setup_checks import check_setup
 from touchstone.deploy.actions.workflow import WORKFLOW_PATH, render_workflow
 from touchstone.forges.github.admin import Admin
 from touchstone.system import clock

@@ -8,8 +8,7 @@ import yaml
 
 from tests.support.git import git, make_checkout, write_files
 from touchstone.config.schema import Settings
-from touchstone.deploy.actions.jobs import JOBS
-from touchstone.deploy.actions.workflow import WORKFLOW_PATH, render_workflow
+from touchstone.deploy.actions.workflow import JOBS, WORKFLOW_PATH, render_workflow
 from touchstone.pipeline.stages import STAGES, Power
 
 ACTION = Path(__file__).parents[3] / "action.yml"

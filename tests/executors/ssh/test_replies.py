@@ -17,8 +17,9 @@ from touchstone.core.errors import Blocked, Postponed
 from touchstone.core.patches.risk import Assessment
 from touchstone.core.run_state import Admission, Analysis
 from touchstone.core.usage import Usage
-from touchstone.executors.ssh.messages import Call, Failure
+from touchstone.executors.ssh.messages import Call
 from touchstone.executors.ssh.validate_reply import Implausible, checked_analysis, checked_verification
+from touchstone.ports.executor import Failure
 from touchstone.system import secrets
 from touchstone.system.changes import Changes
 from touchstone.system.mirror import Mirror
@@ -79,7 +80,7 @@ def test_an_error_keeps_its_wait():
 
 
 def test_a_worker_stops_itself_when_its_input_stays_open_and_silent():
-    code = "import signal; from touchstone.pipeline.ssh import lifeline; lifeline.watch(0.1); signal.pause()"
+    code = "import signal; from touchstone.executors.ssh import lifeline; lifeline.watch(0.1); signal.pause()"
     with subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE) as child:
         try:
             assert child.wait(120) == -15

@@ -6,7 +6,7 @@ import pytest
 from tests.support.git import git
 from tests.support.member import FINDING, FIX, gates, proposes
 from touchstone.core.errors import TouchstoneError
-from touchstone.worker.saved_runs.export_file import MOST_BYTES, ExportFile, pack, unpack
+from touchstone.worker.saved_runs.export import MOST_BYTES, ExportFile, pack, unpack
 
 PAUSING = """
 version = 1

@@ -15,9 +15,9 @@ from touchstone.cli.opening import open_and_warn
 from touchstone.cli.options import add_json_option, whole_number
 from touchstone.config.schema import Settings
 from touchstone.core.errors import Blocked, UsageError
+from touchstone.deploy.actions.checks import check_setup
 from touchstone.deploy.actions.setup import Setup
 from touchstone.deploy.actions.setup_browser import Operator, ask_for_code, receive_code
-from touchstone.deploy.actions.setup_checks import check_setup
 from touchstone.doctor.checks.forge import labels_of
 from touchstone.forges.github.admin import Admin
 

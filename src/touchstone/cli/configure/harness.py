@@ -9,8 +9,8 @@ from touchstone.cli.tables import say_table
 from touchstone.config import harnesses
 from touchstone.config.files import expand_home
 from touchstone.config.values import is_slug
+from touchstone.context.harness.external import is_address_of, remotes_of
 from touchstone.context.harness.resolve import inspect_harness
-from touchstone.context.harness.source import is_address_of, remotes_of
 from touchstone.core.container import in_container
 from touchstone.core.errors import Blocked, UsageError
 

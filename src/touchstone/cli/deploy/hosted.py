@@ -4,10 +4,9 @@ from argparse import ArgumentParser, Namespace
 from secrets import token_hex
 
 from touchstone.cli import output
-from touchstone.deploy.actions.hosted import do_job, install
-from touchstone.deploy.actions.jobs import JOBS
-from touchstone.deploy.actions.repairs import show_on_the_runs_page, standing_repairs
-from touchstone.deploy.actions.station import ActionsJob
+from touchstone.deploy.actions.job import ActionsJob
+from touchstone.deploy.actions.steps import install, pending_repairs, run_job, write_step_summary
+from touchstone.deploy.actions.workflow import JOBS
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -21,11 +20,11 @@ def execute(args: Namespace) -> int:
     if args.stage == "install":
         install(ActionsJob.open(args.for_stage, args.config))
         return 0
-    station = ActionsJob.open(args.stage, args.config)
-    results = do_job(station)
-    repairs = standing_repairs(station.repository) if station.is_last else []
+    job = ActionsJob.open(args.stage, args.config)
+    results = run_job(job)
+    repairs = pending_repairs(job.repository) if job.is_last else []
     for text in (*map(str, results), *repairs):
         output.say(text)
-    show_on_the_runs_page(repairs)
+    write_step_summary(repairs)
     # A blocked run that needs nobody is no fault, and must not turn the workflow red.
     return int(bool(repairs) or any(result.outcome == "failed" for result in results))

@@ -7,7 +7,8 @@ from touchstone.app.ssh_worker import serve
 from touchstone.cli import output
 from touchstone.core.errors import TouchstoneError
 from touchstone.executors.ssh import lifeline
-from touchstone.executors.ssh.messages import GREETING, Answer, Event, Failure
+from touchstone.executors.ssh.messages import GREETING, Answer, Event
+from touchstone.ports.executor import Failure
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from touchstone.app.repository import open_for_upkeep, remember_credentials
 from touchstone.cli import options, output
-from touchstone.state.saved_runs import kept_named
+from touchstone.state.saved_runs import saved_run_named
 from touchstone.state.store import open_store
 from touchstone.worker.runner import locked_store
-from touchstone.worker.saved_runs.transfer import export_kept, import_export, read_export
+from touchstone.worker.saved_runs.export import export_saved_run, import_export, read_export
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -24,10 +24,10 @@ def configure(parser: ArgumentParser) -> None:
 def _export(args: Namespace) -> int:
     repository = open_for_upkeep(args.config)
     with open_store(repository, create=False) as store:
-        kept = kept_named(store, args.id)
+        run = saved_run_named(store, args.id)
     remember_credentials(repository)
-    export_kept(repository, kept, args.file)
-    return output.answer(args, {"id": kept.id, "changed": [str(args.file)]}, f"Saved {kept.id} in {args.file}.")
+    export_saved_run(repository, run, args.file)
+    return output.answer(args, {"id": run.id, "changed": [str(args.file)]}, f"Saved {run.id} in {args.file}.")
 
 
 def _import(args: Namespace) -> int:

@@ -6,8 +6,8 @@ from touchstone.app.worker import open_worker
 from touchstone.cli import options, output
 from touchstone.cli.opening import open_and_warn
 from touchstone.cli.progress import working
-from touchstone.state.saved_runs import kept_named
-from touchstone.worker.saved_runs.release import publish_kept
+from touchstone.state.saved_runs import saved_run_named
+from touchstone.worker.saved_runs.decisions import publish_saved_run
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -18,5 +18,5 @@ def configure(parser: ArgumentParser) -> None:
 def execute(args: Namespace) -> int:
     repository = open_and_warn(args, refresh=True)
     with working("checking the patch again"), open_worker(repository) as worker:
-        result = publish_kept(worker, kept_named(worker.store, args.id))
+        result = publish_saved_run(worker, saved_run_named(worker.store, args.id))
     return output.answer_runs(args, [result])

@@ -6,8 +6,7 @@ import posixpath
 from pathlib import Path
 
 from touchstone.config.schema import HarnessSettings
-from touchstone.context.harness.snapshot import take_snapshot
-from touchstone.context.harness.source import RemoteOf, find_source
+from touchstone.context.harness.external import RemoteOf, find_source, take_snapshot
 from touchstone.core.container import in_container
 from touchstone.core.errors import Blocked, Postponed, TouchstoneError, Transient
 from touchstone.core.run_state import Harness

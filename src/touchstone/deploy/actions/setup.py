@@ -8,10 +8,12 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from secrets import token_urlsafe
+from typing import Literal
+
+from pydantic import BaseModel, ValidationError
 
 from touchstone.core.errors import Blocked, TouchstoneError
 from touchstone.deploy.actions.setup_browser import IF_APP_EXISTS, Operator, apps_page
-from touchstone.deploy.actions.setup_record import RECORD_VARIABLE, Record, read_record
 from touchstone.forges.common.tokens import APP_ID_VARIABLE, APP_KEY_VARIABLE, APP_VARIABLES
 from touchstone.forges.github.admin import Admin
 from touchstone.forges.github.app_key import AppKey, private_key
@@ -21,6 +23,29 @@ from touchstone.system.sealing import KEY_VARIABLE
 
 _POLL_SECONDS = 3
 _TRIAL_SECRET = "TOUCHSTONE_SETUP_TRIAL"
+RECORD_VARIABLE = "TOUCHSTONE_APP_SETUP"
+
+
+class SetupRecord(BaseModel):
+    """The installation is `verified` with the App's key, or only `confirmed` by the operator."""
+
+    step: Literal["started", "created", "confirmed", "verified"]
+    app_id: int = 0
+    app: str = ""
+    page: str = ""
+    date: str = ""
+
+    def save(self, admin: Admin) -> None:
+        admin.set_variable(RECORD_VARIABLE, self.model_dump_json(exclude_defaults=True))
+
+
+def read_record(admin: Admin) -> SetupRecord | None:
+    text = admin.variable(RECORD_VARIABLE)
+    try:
+        return SetupRecord.model_validate_json(text) if text else None
+    except ValidationError:
+        message = f"the repository's variable {RECORD_VARIABLE} is not as setup wrote it; delete it"
+        raise Blocked("setup-incomplete", message) from None
 
 
 @dataclass(frozen=True)
@@ -56,7 +81,7 @@ class Setup:
             raise _incomplete(seen.fault)
         self._store_state_key()
         self._store(APP_KEY_VARIABLE, pem)
-        self._finish(Record(step="verified", app_id=app_id, app=seen.app, date=_today()))
+        self._finish(SetupRecord(step="verified", app_id=app_id, app=seen.app, date=_today()))
         self.operator.say("Delete the key's file now, and the App's older keys in its settings.")
 
     def _store_state_key(self) -> set[str]:
@@ -70,7 +95,7 @@ class Setup:
         if again:
             self.operator.say(f"An earlier setup did not finish. {IF_APP_EXISTS}")
         # Each kind of write is tried before there is a key to lose.
-        Record(step="started").save(self.admin)
+        SetupRecord(step="started").save(self.admin)
         self.admin.store_secret(_TRIAL_SECRET, "unused")
         self.admin.delete_secret(_TRIAL_SECRET)
         try:
@@ -81,7 +106,7 @@ class Setup:
             raise _incomplete(f"{error}. {IF_APP_EXISTS}") from None
         key = AppKey(str(app.id), private_key(app.pem))
         self._vet(app)
-        record = Record(step="created", app_id=app.id, app=app.slug, page=app.html_url)
+        record = SetupRecord(step="created", app_id=app.id, app=app.slug, page=app.html_url)
         self._keep(app.pem, record)
         self._await_installation(key, record)
         self._finish(record.model_copy(update={"step": "verified", "date": _today()}))
@@ -95,7 +120,7 @@ class Setup:
             fix = f"delete it at {app.html_url}, sign the browser in for {owner}, and run setup again"
             raise _incomplete(f"the App {app.slug} {' and '.join(faults)}, so its key was not stored; {fix}")
 
-    def _keep(self, pem: str, record: Record) -> None:
+    def _keep(self, pem: str, record: SetupRecord) -> None:
         try:
             try:
                 record.save(self.admin)
@@ -105,7 +130,7 @@ class Setup:
             self.operator.say(f"The key of the App {record.app} may be lost. {self._new_key(record)}")
             raise
 
-    def _await_installation(self, key: AppKey, record: Record) -> None:
+    def _await_installation(self, key: AppKey, record: SetupRecord) -> None:
         self._show_installing(record)
         slug, deadline = self.admin.repository.full_name, time.monotonic() + self.seconds
         seen: Inspection | None = None
@@ -125,7 +150,7 @@ class Setup:
                 self.admin.delete_secret(APP_KEY_VARIABLE)
                 self.operator.say(f"Removed {APP_KEY_VARIABLE}, as it could do too much. {self._new_key(record)}")
 
-    def _confirm(self, record: Record) -> None:
+    def _confirm(self, record: SetupRecord) -> None:
         self.operator.say(f"The key of the App {record.app} is stored, and GitHub never gives a secret back.")
         self.operator.say("Without it, setup cannot see the installation, so check that yourself.")
         self._show_installing(record)
@@ -134,13 +159,13 @@ class Setup:
             raise _incomplete(f"the installation was not confirmed; run setup again. Or: {self._new_key(record)}")
         self._finish(record.model_copy(update={"step": "confirmed", "date": _today()}))
 
-    def _show_installing(self, record: Record) -> None:
+    def _show_installing(self, record: SetupRecord) -> None:
         self.operator.say(f'Install the App with "Only select repositories": {self.admin.repository.full_name}')
         # The record can be edited on GitHub, and a browser is sent nowhere else.
         ours = record.page.startswith(f"{self.admin.site}/")
         self.operator.show(f"{record.page}/installations/new" if ours else apps_page(self.admin))
 
-    def _finish(self, record: Record) -> None:
+    def _finish(self, record: SetupRecord) -> None:
         record.save(self.admin)
         self._store(APP_ID_VARIABLE, str(record.app_id))
 
@@ -148,7 +173,7 @@ class Setup:
         self.admin.store_secret(name, value)
         self.operator.say(f"Stored {name}")
 
-    def _new_key(self, record: Record) -> str:
+    def _new_key(self, record: SetupRecord) -> str:
         return (
             f"Generate a private key at {apps_page(self.admin)}/{record.app}, see that the App is installed on this "
             f"repository alone, and run `touchstone actions setup --app-id {record.app_id} < KEY.pem`. To start again "

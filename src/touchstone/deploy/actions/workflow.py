@@ -1,13 +1,15 @@
 """Renders the workflow that a repository commits."""
 
 import zlib
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Literal
 
 from touchstone.config.schema import Settings
 from touchstone.core.errors import ConfigError, Problem
-from touchstone.deploy.actions import jobs
-from touchstone.deploy.actions.jobs import JOBS, JobName
-from touchstone.pipeline.stages import STAGES, Power
+from touchstone.forges.common.tokens import APP_VARIABLES, TOKEN_VARIABLES
+from touchstone.pipeline.stages import STAGES, Power, Stage
+from touchstone.system.sealing import KEY_VARIABLE
 from touchstone.system.templates import render
 
 WORKFLOW_PATH = ".github/workflows/touchstone.yml"
@@ -23,6 +25,21 @@ _FORGE_READS = ("contents", "actions", "pull-requests", "checks", "statuses")
 _WAKE_MINUTES = {"public": 15, "private": 60}
 _TIMEOUT_MINUTES = {"prepare": 30, "analysis": 360, "verify": 360, "publish": 60, "snapshot": 30}
 _ON_DEFAULT_BRANCH = "github.event_name == 'schedule' || github.ref_name == github.event.repository.default_branch"
+JobName = Literal["prepare", "analysis", "verify", "publish", "snapshot"]
+
+# Dependencies are installed by each job's install step, before it has any secret.
+JOBS: Mapping[JobName, Stage] = {
+    "prepare": "admit",
+    "analysis": "analyze",
+    "verify": "verify",
+    "publish": "publish",
+    "snapshot": "record",
+}
+READ_TOKEN = TOKEN_VARIABLES["github"]
+FOLDER_VARIABLE = "TOUCHSTONE_HOSTED_FOLDER"
+CANDIDATE_VARIABLE, DECISION_VARIABLE = "TOUCHSTONE_CANDIDATE_ID", "TOUCHSTONE_DECISION"
+ANALYSIS_STEP_VARIABLE = "TOUCHSTONE_ANALYSIS_STEP"
+STATE_ARTIFACT = "touchstone-state"
 
 
 @dataclass(frozen=True)
@@ -53,8 +70,8 @@ def render_workflow(settings: Settings) -> str:
         actions=settings.actions,
         cron=_cron(settings),
         jobs=[_plan(job, settings) for job in JOBS],
-        folder_variable=jobs.FOLDER_VARIABLE,
-        state_artifact=jobs.STATE_ARTIFACT,
+        folder_variable=FOLDER_VARIABLE,
+        state_artifact=STATE_ARTIFACT,
     )
 
 
@@ -87,17 +104,17 @@ def _cron(settings: Settings) -> str:
 def _plan(job: JobName, settings: Settings) -> _JobPlan:
     order, powers = list(JOBS), STAGES[JOBS[job]]
     earlier, later = order[: order.index(job)], order[order.index(job) + 1 :]
-    variables = {name: f"secrets.{name}" for name in jobs.secrets_of(job, settings)}
-    reads_forge = Power.READ_FORGE in powers and jobs.READ_TOKEN in variables
+    variables = {name: f"secrets.{name}" for name in secrets_of(job, settings)}
+    reads_forge = Power.READ_FORGE in powers and READ_TOKEN in variables
     if reads_forge:
-        variables[jobs.READ_TOKEN] = "github.token"
+        variables[READ_TOKEN] = "github.token"
     if job in ("prepare", "publish"):
-        variables |= {jobs.CANDIDATE_VARIABLE: "inputs.candidate_id", jobs.DECISION_VARIABLE: "inputs.decision"}
+        variables |= {CANDIDATE_VARIABLE: "inputs.candidate_id", DECISION_VARIABLE: "inputs.decision"}
     outputs = {name: f"steps.stage.outputs.{name}" for name in [*later[:-1], "candidate"] if "publish" in later}
     if job == "analysis":
         outputs["step"] = "steps.stage.outcome"
     if job == "snapshot":
-        variables[jobs.ANALYSIS_STEP_VARIABLE] = "needs.analysis.outputs.step || needs.analysis.result"
+        variables[ANALYSIS_STEP_VARIABLE] = "needs.analysis.outputs.step || needs.analysis.result"
     engines = {engine.name for engine in settings.engines_in_use()} - {"command"}
     return _JobPlan(
         name=job,
@@ -107,8 +124,8 @@ def _plan(job: JobName, settings: Settings) -> _JobPlan:
         timeout_minutes=_TIMEOUT_MINUTES[job],
         reads=_FORGE_READS if reads_forge else ("contents",),
         outputs=outputs,
-        state_folder=jobs.state_folder(job),
-        runs_code=jobs.runs_code(job),
+        state_folder=state_folder(job),
+        runs_code=runs_code(job),
         agents=sorted(engines) if Power.CALL_MODEL in powers else [],
         variables=variables,
     )
@@ -133,3 +150,24 @@ def _approval(settings: Settings, earlier: list[JobName]) -> str | None:
         return None
     candidate = " || ".join(f"needs.{other}.outputs.candidate" for other in earlier)
     return f"({candidate}) && '{settings.actions.approval_environment}' || ''"
+
+
+def secrets_of(job: JobName, settings: Settings) -> list[str]:
+    """The variables that a job's stage step is given. `READ_TOKEN` is the workflow's own token."""
+    powers, held = STAGES[JOBS[job]], [KEY_VARIABLE]
+    if Power.WRITE_FORGE in powers:
+        held += APP_VARIABLES
+    elif Power.READ_FORGE in powers:
+        held.append(READ_TOKEN)
+    if Power.CALL_MODEL in powers:
+        held += sorted({name for engine in settings.engines_in_use() if (name := engine.key_variable)})
+    return held
+
+
+def state_folder(job: JobName) -> str:
+    """Where a job leaves the state for the next run. Prepare's `out` holds its bundle."""
+    return "kept" if job == "prepare" else "out"
+
+
+def runs_code(job: JobName) -> bool:
+    return Power.RUN_CODE in STAGES[JOBS[job]]

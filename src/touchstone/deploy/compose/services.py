@@ -15,9 +15,9 @@ from touchstone.forges.connect import connect
 from touchstone.system.git import origin_url
 
 if TYPE_CHECKING:
-    from touchstone.context.harness import source as harness_source
+    from touchstone.context.harness import external as harness_source
 else:
-    harness_source = LazyModule("touchstone.context.harness.source")
+    harness_source = LazyModule("touchstone.context.harness.external")
 
 
 class Mount(NamedTuple):

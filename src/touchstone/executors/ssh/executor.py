@@ -17,13 +17,13 @@ from touchstone.core.phase_graph import REPAIR
 from touchstone.core.run_state import Admission, Analysis, Section
 from touchstone.core.usage import Usage
 from touchstone.executors.ssh.connection import Conversation, bad_reply
-from touchstone.executors.ssh.host import Host
-from touchstone.executors.ssh.messages import Answer, Failure, Method, Request
-from touchstone.executors.ssh.shipping import ship
+from touchstone.executors.ssh.host import Host, ship
+from touchstone.executors.ssh.messages import Answer, Method, Request
 from touchstone.executors.ssh.validate_reply import Implausible, checked_analysis, checked_verification
 from touchstone.pipeline import durations
 from touchstone.ports.coordination import CallBudget
 from touchstone.ports.engine import Record
+from touchstone.ports.executor import Failure
 from touchstone.system import process
 from touchstone.system.mirror import Mirror
 from touchstone.system.secrets import read_secret

@@ -1,33 +1,23 @@
 """What the runner and its worker say to each other: one JSON object to a line."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
 from touchstone import __version__
-from touchstone.core import sanitize
 from touchstone.core.answers import Value
 from touchstone.core.candidate import Candidate, Verification
-from touchstone.core.errors import Blocked, Postponed, TouchstoneError, Transient
 from touchstone.core.run_state import Admission, Analysis, Section
-from touchstone.core.slots import LONGEST_HOLD
 from touchstone.core.usage import Usage
+from touchstone.ports.executor import Failure, Word
 
 GREETING_START = b"touchstone-worker "
 GREETING = GREETING_START + __version__.encode() + b"\n"
 HEARTBEAT_SECONDS = 5
 SILENCE_SECONDS = 90
-_MESSAGE_CHARACTERS = 20_000
 _MOST_USAGE = 10**12
 
 Method = Literal["is_independent", "check_engine", "attachments", "step", "verify"]
-Word = Annotated[str, Field(pattern=r"^\w[\w.-]{0,99}$")]
-_KINDS: dict[str, type[TouchstoneError]] = {
-    "postponed": Postponed,
-    "blocked": Blocked,
-    "transient": Transient,
-    "failed": TouchstoneError,
-}
 
 
 def _plausible(usage: Usage) -> Usage:
@@ -35,27 +25,6 @@ def _plausible(usage: Usage) -> Usage:
     if not all(0 <= amount < _MOST_USAGE for amount in amounts):
         raise ValueError("no call uses this much, or this little")
     return usage
-
-
-class Failure(Value):
-    kind: Literal["postponed", "blocked", "transient", "failed"]
-    code: Word
-    cause: Word | None = None
-    message: str
-    retry_after: Annotated[float, Field(ge=0)] = 0
-
-    @classmethod
-    def of(cls, error: TouchstoneError) -> Self:
-        kind = next(name for name, kind in _KINDS.items() if isinstance(error, kind))
-        wait = max(error.retry_after, 0) if isinstance(error, Transient) else 0
-        told = {"code": error.code, "cause": error.cause, "message": str(error)}
-        return cls.model_validate({"kind": kind, **told, "retry_after": wait})
-
-    def error(self, prefix: str = "") -> TouchstoneError:
-        error = _KINDS[self.kind](self.code, prefix + sanitize.shorten(self.message, _MESSAGE_CHARACTERS))
-        if isinstance(error, Transient):
-            error.retry_after = min(self.retry_after, LONGEST_HOLD.total_seconds())
-        return error.caused_by(self.cause or self.code)
 
 
 class Request(Value):

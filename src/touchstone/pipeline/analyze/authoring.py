@@ -10,9 +10,9 @@ from touchstone.core.patches.test_paths import is_test_path
 from touchstone.core.paths import permits
 from touchstone.core.run_state import Admission, Ending, Revision
 from touchstone.core.sanitize import first_few
-from touchstone.pipeline.analyze.repeats import competitor, finding_id, fingerprint_of, first_repeat
+from touchstone.pipeline.analyze.repeats import competitor, finding_id, first_repeat
 from touchstone.pipeline.verify.screening import refuse_credentials
-from touchstone.system.changes import Changes
+from touchstone.system.changes import Changes, fingerprint_of
 from touchstone.system.mirror import Mirror
 
 _RISKS = ("low", "medium", "high")

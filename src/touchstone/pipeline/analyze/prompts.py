@@ -6,13 +6,12 @@ from itertools import islice
 from string import Template
 
 from touchstone.config.briefs import BUILTIN, BUILTIN_BRIEFS, builtin_text, read_brief, review_brief_path
-from touchstone.config.loop import Loop
+from touchstone.config.loop import Loop, enabled_gates
 from touchstone.config.toml.document import plain_text
 from touchstone.core.candidate import GateResult
 from touchstone.core.phase_graph import Phase
 from touchstone.core.run_state import Admission, Analysis, Section
 from touchstone.pipeline.coverage import FOCUS_FILES
-from touchstone.pipeline.verify.gates import enabled_gates
 from touchstone.system import templates
 
 _EARLIER_FINDINGS_SHOWN = 30

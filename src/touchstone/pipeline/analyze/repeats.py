@@ -4,15 +4,11 @@ import hashlib
 from collections.abc import Collection, Mapping, Sequence
 
 from touchstone.core.repeats.edits import Block, Edit, FilePair, Kind, changed_lines, edits_in, main_edits
-from touchstone.core.repeats.fingerprint import decode, encode
+from touchstone.core.repeats.fingerprint import decode
 from touchstone.core.repeats.match import Matcher
 from touchstone.core.run_state import CompetingPullRequest
 from touchstone.system.changes import Changes
 from touchstone.system.mirror import Mirror
-
-
-def fingerprint_of(changes: Changes) -> str:
-    return encode(main_edits(changes.pairs()))
 
 
 def finding_id(fingerprint: str) -> str:

@@ -8,7 +8,7 @@ from touchstone.pipeline.history.conversation import Closing
 from touchstone.state.ledger import Ledger
 from touchstone.system import clock
 
-_UNTIDIED = "untidied-findings"
+_AWAITING_CLEANUP = "untidied-findings"
 
 
 def merged(finding: FindingRecord, at: datetime | None = None) -> FindingRecord:
@@ -28,17 +28,17 @@ def closed(
 
 
 def record_ending(ledger: Ledger, finding: FindingRecord) -> None:
-    ledger.set_fact(_UNTIDIED, " ".join(sorted({*_ids(ledger), finding.id})))
+    ledger.set_fact(_AWAITING_CLEANUP, " ".join(sorted({*_ids(ledger), finding.id})))
     ledger.save_finding(finding)
 
 
-def untidied(ledger: Ledger) -> list[FindingRecord]:
+def awaiting_cleanup(ledger: Ledger) -> list[FindingRecord]:
     found = filter(None, map(ledger.finding, _ids(ledger)))
     return [finding for finding in found if finding.state in ("merged", "closed", "reaped")]
 
 
-def mark_tidied(ledger: Ledger, finding: FindingRecord) -> None:
-    ledger.set_fact(_UNTIDIED, " ".join(other for other in _ids(ledger) if other != finding.id))
+def mark_cleaned_up(ledger: Ledger, finding: FindingRecord) -> None:
+    ledger.set_fact(_AWAITING_CLEANUP, " ".join(other for other in _ids(ledger) if other != finding.id))
 
 
 def _ended(finding: FindingRecord, state: FindingState, at: datetime | None) -> FindingRecord:
@@ -49,4 +49,4 @@ def _ended(finding: FindingRecord, state: FindingState, at: datetime | None) -> 
 
 
 def _ids(ledger: Ledger) -> list[str]:
-    return (ledger.fact(_UNTIDIED) or "").split()
+    return (ledger.fact(_AWAITING_CLEANUP) or "").split()

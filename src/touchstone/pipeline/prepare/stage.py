@@ -8,12 +8,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from touchstone.config.loop import enabled_gates
 from touchstone.config.schema import Target
 from touchstone.core import debian, limits
 from touchstone.core.errors import Blocked, TouchstoneError
 from touchstone.core.run_state import Install, Prepared
 from touchstone.pipeline.prepare.installs import digest_of, plan_installs
-from touchstone.pipeline.verify.gates import enabled_gates
 from touchstone.pipeline.workspace import Workspace
 from touchstone.ports.sandbox import Command, Role
 from touchstone.system import folders, process

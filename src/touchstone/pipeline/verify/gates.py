@@ -1,16 +1,14 @@
 """Runs enabled gates in a working copy."""
 
 import logging
-import posixpath
 import re
 import shlex
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import ExitStack, closing
 from functools import cache
-from typing import NamedTuple
 
-from touchstone.config.loop import WHITESPACE_GATE
-from touchstone.config.schema import Gate, Target
+from touchstone.config.loop import WHITESPACE_GATE, PlacedGate
+from touchstone.config.schema import Gate
 from touchstone.core.candidate import GateOutcome, GateResult
 from touchstone.core.targets import TEST
 from touchstone.pipeline.workspace import Workspace
@@ -29,24 +27,6 @@ _TEST_COMMAND = re.compile(
     r"(?:[^;&|]* )?(?:tests?|nextest)(?:[: ]|$)"
     r"|(?:^|\b(?:python[\d.]*|node|sh|bash) )(?:\S*/)?(?:run[_-]?)?tests?(?:[_-]\w+)?\.(?:py|sh|[cm]?js)(?: |$)"
 )
-
-
-class PlacedGate(NamedTuple):
-    target: str
-    folder: str
-    gate: Gate
-
-
-def enabled_gates(targets: Mapping[str, Target]) -> list[PlacedGate]:
-    """The enabled gates of the targets. The whitespace gate reads the whole change, so it is listed once."""
-    gates = [
-        PlacedGate(name, posixpath.normpath(posixpath.join(target.path, gate.cwd)), gate)
-        for name, target in targets.items()
-        for gate in target.validation
-        if gate.enabled
-    ]
-    whitespace = [placed for placed in gates if placed.gate.argv == WHITESPACE_GATE.argv]
-    return [*whitespace[:1], *(placed for placed in gates if placed.gate.argv != WHITESPACE_GATE.argv)]
 
 
 def runs_tests(gate: Gate) -> bool:

@@ -3,15 +3,13 @@
 import shlex
 import textwrap
 
-from touchstone.config.loop import Loop
-from touchstone.config.schema import GitSettings
+from touchstone.config.loop import Loop, authors
 from touchstone.core import sanitize
 from touchstone.core.answers import Finding
 from touchstone.core.candidate import Verification, needs_a_person
 from touchstone.core.run_state import Admission, Analysis, Identity, Publication
 from touchstone.core.slots import Slot
 from touchstone.system import clock, templates
-from touchstone.system.mirror import BOT
 from touchstone.system.secrets import safe_to_show
 
 _SUBJECT_WIDTH = 72
@@ -75,12 +73,6 @@ def plan_publication(
         gates=tuple(shlex.join(gate.argv) for gate in verification.gates),
         labels=(settings.label_of(loop.name), *([settings.forge.escalation_label] if draft else [])),
     )
-
-
-def authors(git: GitSettings) -> tuple[Identity, Identity | None]:
-    bot = Identity(git.author_name, git.author_email) if git.author_name and git.author_email else BOT
-    operator = Identity(git.operator_name, git.operator_email) if git.operator_name and git.operator_email else None
-    return (operator, bot) if operator and git.author == "operator" else (bot, operator)
 
 
 def _commit_message(finding: Finding, finding_id: str, co_author: Identity | None) -> str:

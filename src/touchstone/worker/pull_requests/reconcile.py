@@ -9,12 +9,12 @@ from touchstone.core.errors import TouchstoneError, Transient
 from touchstone.core.job import FollowUp
 from touchstone.core.outcomes import OPEN_STATES, FindingRecord
 from touchstone.pipeline.history import endings
-from touchstone.pipeline.history.learning import learn
 from touchstone.pipeline.history.lineage import Lineage
+from touchstone.pipeline.history.sync import sync_ledger
 from touchstone.ports.forge import PullRequest
 from touchstone.state import holds
 from touchstone.state.store import Store
-from touchstone.worker.pull_requests import closed_requests, decisions, merging, repairs, troubles, updating
+from touchstone.worker.pull_requests import closed_requests, decisions, merging, problems, updating
 from touchstone.worker.pull_requests.open_pull_request import OpenPullRequest, Site
 from touchstone.worker.runner import Worker
 
@@ -44,14 +44,17 @@ def reconcile(worker: Worker, *, discover: bool = False, may_run_code: bool = Tr
     """With nothing open it only looks for comments on what was closed, unless it is to `discover` the rest."""
     site, store, ledger = Site(worker, may_run_code), worker.store, worker.store.ledger
     result = Reconciliation({name: _empty_lists() for name in store.repository.settings.loop})
-    before = [*ledger.findings(*OPEN_STATES), *(f for f in endings.untidied(ledger) if _may_write(store, f.loop))]
+    before = [
+        *ledger.findings(*OPEN_STATES),
+        *(f for f in endings.awaiting_cleanup(ledger) if _may_write(store, f.loop)),
+    ]
     if discover:
-        _tend_all(site, learn(site.forge, site.mirror, ledger), result)
+        _tend_all(site, sync_ledger(site.forge, site.mirror, ledger), result)
     elif before:
         with _contained(store, result, "inconclusive", *before):
             if hold := store.schedule.hold(holds.FORGE):
                 raise Transient(hold.reason, hold.detail)
-            _tend_all(site, learn(site.forge, site.mirror, ledger), result)
+            _tend_all(site, sync_ledger(site.forge, site.mirror, ledger), result)
     if not (store.schedule.hold(holds.FORGE) or (result.errors and not discover)):
         with _contained(store, result, "inconclusive"):
             _answer_closed(site, result)
@@ -75,7 +78,7 @@ def delete_finished_branch(site: Site, finding: FindingRecord, live: list[PullRe
             if error.code != "push-rejected":
                 raise
             log.warning("%s: the forge keeps the branch %s: %s", finding.loop, finding.branch, error)
-    endings.mark_tidied(site.store.ledger, finding)
+    endings.mark_cleaned_up(site.store.ledger, finding)
 
 
 def _delete_if_ours(site: Site, branch: str, published: str) -> None:
@@ -113,8 +116,8 @@ def _tend_all(site: Site, live: list[PullRequest], result: Reconciliation) -> No
                 if _may_write(store, finding.loop):
                     _tend(case, result)
                 else:
-                    troubles.note(case, troubles.trouble_of(case))
-    for finding in endings.untidied(store.ledger):
+                    problems.note(case, problems.trouble_of(case))
+    for finding in endings.awaiting_cleanup(store.ledger):
         result.add(finding.state, finding)
         if _may_write(store, finding.loop):
             with _contained(store, result, "inconclusive", finding):
@@ -133,23 +136,23 @@ def _tend(case: OpenPullRequest, result: Reconciliation) -> None:
         return
     # What was verified against one branch says nothing of another, and that choice was a person's.
     if case.pull.base != case.site.base_branch:
-        troubles.note(case, troubles.trouble_of(case))
+        problems.note(case, problems.trouble_of(case))
         return
-    if not case.lineage.has_strays and repairs.reap_if_hopeless(case):
+    if not case.lineage.has_strays and problems.reap_if_hopeless(case):
         return
     if case.own_failures:
         result.add("failed", finding)
-    if follow_up := repairs.follow_up_due(case):
+    if follow_up := problems.follow_up_due(case):
         result.follow_ups.append(follow_up)
-    trouble = troubles.trouble_of(case, repair_due=follow_up is not None)
+    trouble = problems.trouble_of(case, repair_due=follow_up is not None)
     if not case.lineage.has_strays:
-        troubles.note(case, merging.merge_if_eligible(case) or trouble)
+        problems.note(case, merging.merge_if_eligible(case) or trouble)
         return
-    troubles.note(case, trouble)
+    problems.note(case, trouble)
     # A follow-up rebuilds it too.
     if case.untouched and not (follow_up or case.conflicts) and (failure := updating.rebuild(case)):
         rest = failure[0].lower() + failure[1:]
-        troubles.note(case, f"It holds commits that {case.site.base_branch} no longer has, and {rest}")
+        problems.note(case, f"It holds commits that {case.site.base_branch} no longer has, and {rest}")
 
 
 def _restore_labels(case: OpenPullRequest) -> bool:

@@ -3,7 +3,7 @@
 from touchstone.core.errors import Blocked
 from touchstone.core.outcomes import OPEN_STATES, FindingRecord
 from touchstone.pipeline.history.conversation import Decision
-from touchstone.pipeline.history.learning import learn, unless_deleted
+from touchstone.pipeline.history.sync import sync_ledger, unless_deleted
 from touchstone.ports.forge import PullRequest
 from touchstone.worker.pull_requests.decisions import decide, reanalyze_closed
 from touchstone.worker.pull_requests.open_pull_request import OpenPullRequest, Site
@@ -13,7 +13,7 @@ from touchstone.worker.runner import Worker
 
 def open_case(worker: Worker, name: str) -> OpenPullRequest:
     site, store = Site(worker), worker.store
-    live = learn(site.forge, site.mirror, store.ledger)
+    live = sync_ledger(site.forge, site.mirror, store.ledger)
     return _case_among_open(site, store.ledger.finding_named(name), live)
 
 
@@ -26,7 +26,7 @@ def _case_among_open(site: Site, finding: FindingRecord, live: list[PullRequest]
 
 def resume(worker: Worker, name: str, decision: Decision, *, may_run_code: bool = True) -> FindingRecord:
     site, store = Site(worker, may_run_code), worker.store
-    live = learn(site.forge, site.mirror, store.ledger)
+    live = sync_ledger(site.forge, site.mirror, store.ledger)
     finding = store.ledger.finding_named(name)
     if decision != "close":
         store.repository.check_loop_exists(finding.loop)

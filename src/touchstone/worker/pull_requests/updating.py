@@ -2,19 +2,19 @@
 
 from dataclasses import replace
 
+from touchstone.config.loop import authors
 from touchstone.core.answers import Value
 from touchstone.core.errors import Postponed, TouchstoneError, Transient
 from touchstone.core.events import Decided
 from touchstone.pipeline.history import conversation
 from touchstone.pipeline.history.conversation import Note
 from touchstone.pipeline.history.lineage import is_ancestor
-from touchstone.pipeline.verify.proposal import authors
 from touchstone.ports.marker import with_commit
 from touchstone.system.changes import Changes
 from touchstone.system.mirror import BOT, RefUpdate
 from touchstone.worker.pull_requests import recheck
 from touchstone.worker.pull_requests.open_pull_request import OpenPullRequest
-from touchstone.worker.pull_requests.troubles import START_AGAIN
+from touchstone.worker.pull_requests.problems import START_AGAIN
 
 MOST_UPDATES = 5
 

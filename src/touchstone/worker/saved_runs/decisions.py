@@ -2,12 +2,17 @@
 
 from dataclasses import replace
 
-from touchstone.core.errors import UsageError
+from touchstone.core.candidate import Review
+from touchstone.core.errors import Blocked, UsageError
 from touchstone.core.events import Decided
-from touchstone.core.outcomes import OPEN_STATES, FindingRecord
-from touchstone.core.run_state import Analyzing, SavedState
-from touchstone.state.saved_runs import paused_runs
+from touchstone.core.job import Job, Republish
+from touchstone.core.outcomes import OPEN_STATES, FindingRecord, RunResult
+from touchstone.core.run_state import Analysis, Analyzing, SavedState
+from touchstone.state.saved_runs import SavedRun, paused_runs
 from touchstone.state.store import Store
+from touchstone.worker.runner import Worker
+
+_CUT_SHORT = Review(verdict="skipped", reason="A person published this change before its pipeline had ended.")
 
 
 def answer_pause(store: Store, name: str, decision: str) -> SavedState | None:
@@ -56,3 +61,27 @@ def discard_publication(store: Store, name: str, *, allow_again: bool) -> Findin
         store.ledger.append(Decided(job.loop, plan.finding, "reanalyze" if allow_again else "close"))
         store.ledger.save_finding(discarded)
     return discarded
+
+
+def publish_saved_run(worker: Worker, kept: SavedRun) -> RunResult:
+    store, saved = worker.store, kept.state
+    store.repository.check_loop_exists(saved.job.loop)
+    if saved.analysis.candidate is None:
+        fix = f"`touchstone resume {kept.id} approve` lets it go on"
+        raise Blocked("nothing-to-publish", f"{kept.id} has changed no file yet; {fix}")
+    job = Job(loop=saved.job.loop, work=Republish(saved_run=kept.id, lead=saved.job.lead))
+    if store.jobs.saved(job) is None:
+        if (finding := store.ledger.finding(kept.id)) and finding.url and finding.memory != "forgotten":
+            return RunResult(job.loop, "no_change", "already-proposed", f"it is in {finding.url}", kept.id)
+        # Queued first, so that a wake finishes it if this process dies.
+        with store.transaction():
+            store.jobs.save(saved.into(Analyzing, job=job, paused_id=kept.id, analysis=_ended(saved.analysis)))
+            store.jobs.request(job)
+    return worker.run(job)
+
+
+def _ended(analysis: Analysis) -> Analysis:
+    """An approval counts only at the pipeline's end, as a later phase might have undone it."""
+    review = analysis.review
+    stands = review is not None and (analysis.concluded or review.verdict == "reject")
+    return analysis.model_copy(update={"concluded": True, "waiting": None, "review": review if stands else _CUT_SHORT})

@@ -75,7 +75,7 @@ def _assessment(store: Store, kept: SavedRun) -> Assessment | None:
     return assessment_of(repository.loop(name), changes, candidate.finding)
 
 
-def told(details: RunDetails) -> str:
+def format_details(details: RunDetails) -> str:
     """Others' words are set off by a margin, so that none passes as ours."""
     heading = f"{details.id}: {details.origin}, from the {details.loop} loop, on {str(details.base)[:12]}"
     sections = (f"{sanitize.line(title, 200)}\n{_set_off(text)}" for title, text in _sections(details) if text)

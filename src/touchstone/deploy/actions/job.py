@@ -11,9 +11,9 @@ from touchstone.app.repository import open_repository
 from touchstone.config.loop import targets_of
 from touchstone.core.errors import TouchstoneError, UsageError
 from touchstone.core.run_state import Admission
-from touchstone.deploy.actions import jobs
+from touchstone.deploy.actions import workflow
 from touchstone.deploy.actions.bundle import Bundle, Manifest, refused
-from touchstone.deploy.actions.jobs import JobName
+from touchstone.deploy.actions.workflow import JobName
 from touchstone.pipeline.prepare.installs import digest_of, plan_installs
 from touchstone.state.backup import make_backup, restore_backup
 from touchstone.state.folder import StateFolder
@@ -40,7 +40,7 @@ class ActionsJob:
 
     @classmethod
     def open(cls, job: JobName, config: Path | None) -> "ActionsJob":
-        names = ("GITHUB_REPOSITORY", "GITHUB_RUN_ID", jobs.FOLDER_VARIABLE)
+        names = ("GITHUB_REPOSITORY", "GITHUB_RUN_ID", workflow.FOLDER_VARIABLE)
         if missing := [name for name in names if not os.environ.get(name)]:
             raise UsageError("not-hosted", f"{missing[0]} is not set; only the generated workflow runs this command")
         slug, run, folder = (os.environ[name] for name in names)
@@ -55,7 +55,7 @@ class ActionsJob:
 
     def refuse_secrets(self, *, beyond: list[str]) -> None:
         settings = self.repository.settings
-        every = {name for job in jobs.JOBS for name in jobs.secrets_of(job, settings)}
+        every = {name for job in workflow.JOBS for name in workflow.secrets_of(job, settings)}
         if held := sorted(name for name in every - set(beyond) if read_secret(name)):
             fix = "run `touchstone actions init`, and commit the workflow"
             raise TouchstoneError("secret-misplaced", f"this step of {self.job} must not be given {held[0]}; {fix}")
@@ -103,7 +103,7 @@ class ActionsJob:
 
     def receive(self) -> tuple[JobName, Bundle] | None:
         """The bundle of the latest earlier job that left one, with its state and objects put in place."""
-        order = list(jobs.JOBS)
+        order = list(workflow.JOBS)
         for sender in reversed(order[: order.index(self.job)]):
             if (file := self.folder / "in" / f"{sender}.sealed").is_file():
                 bundle = Bundle.opened(file.read_bytes(), self._binding(sender), file.name)
@@ -123,7 +123,7 @@ class ActionsJob:
 
     def keep_state(self) -> None:
         """For the next run of the workflow."""
-        file = self.folder / jobs.state_folder(self.job) / STATE_FILE
+        file = self.folder / workflow.state_folder(self.job) / STATE_FILE
         self._write(Bundle(Manifest(), b""), file, self.state_binding(self.repository.name, self.run))
         file.with_name(NAME_FILE).write_text(self.repository.name)
 

@@ -3,21 +3,25 @@
 import logging
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime, timedelta
 
 from touchstone.app.repository import connect_forge
 from touchstone.app.services import advance_run, give_up
 from touchstone.app.worker import open_worker
+from touchstone.config.loop import Loop
+from touchstone.config.schema import EngineSettings
+from touchstone.coordination.local_budget import LocalBudget
 from touchstone.core.errors import Postponed, TouchstoneError, UsageError
 from touchstone.core.events import CleanStart
 from touchstone.core.job import Job
 from touchstone.core.outcomes import RunResult
+from touchstone.core.phase_graph import Phase, PipelineFile
 from touchstone.core.run_state import Admitted
 from touchstone.core.slots import Slot
-from touchstone.deploy.actions import jobs, tending
-from touchstone.deploy.actions.booking import book_analysis
+from touchstone.deploy.actions import pull_requests, workflow
 from touchstone.deploy.actions.bundle import Bundle, Manifest, RunInTransit, file_in_artifact
-from touchstone.deploy.actions.station import NAME_FILE, STATE_FILE, ActionsJob, rules_of
+from touchstone.deploy.actions.job import NAME_FILE, STATE_FILE, ActionsJob, rules_of
 from touchstone.forges.github.client import GitHub
 from touchstone.pipeline.history.conversation import DECISIONS
 from touchstone.state.ledger import Ledger
@@ -48,7 +52,7 @@ def open_run(station: ActionsJob) -> list[RunResult]:
             decision = None
         if decision and decision[1] == "approve":
             recheck.ask_for_recheck(open_case(worker, decision[0]))
-        tending.check_for_changes(worker, station.head, by_hand=_is_by_hand())
+        pull_requests.check_for_changes(worker, station.head, by_hand=_is_by_hand())
         recheck_failing_workflows(worker)
         results: list[RunResult] = []
         attempt = None if decision else _admit_one(station, worker, results)
@@ -56,7 +60,7 @@ def open_run(station: ActionsJob) -> list[RunResult]:
         later = {
             "analysis": admission is not None,
             "verify": bool(recheck.waiting_rechecks(store.ledger)),
-            "publish": bool(decision or tending.is_due(store) or (attempt and not admission)),
+            "publish": bool(decision or pull_requests.is_due(store) or (attempt and not admission)),
         }
     changed = any(later.values()) or _contents(station) != before
     if changed:
@@ -96,7 +100,7 @@ def _renew(ledger: Ledger) -> None:
 
 def _decision() -> tuple[str, str] | None:
     candidate, decision = (
-        os.environ.get(name, "").strip() for name in (jobs.CANDIDATE_VARIABLE, jobs.DECISION_VARIABLE)
+        os.environ.get(name, "").strip() for name in (workflow.CANDIDATE_VARIABLE, workflow.DECISION_VARIABLE)
     )
     if not candidate and decision in DECISIONS:
         raise UsageError("bad-arguments", f"to {decision}, give the finding's id as candidate_id")
@@ -116,7 +120,7 @@ def _restore_state(station: ActionsJob) -> bool:
         raise TouchstoneError("policy-unsupported", 'GitHub Actions needs forge.provider = "github"')
     with repository.state.locked():
         branch = repository.forge_settings.default_branch or station.mirror.default_branch(forge.remote())
-        if (found := forge.newest_artifact(jobs.STATE_ARTIFACT, branch)) is None:
+        if (found := forge.newest_artifact(workflow.STATE_ARTIFACT, branch)) is None:
             return False
         run, artifact = found
         # The name is not secret or sealed. Run ids are unique across repositories, so another's state stays refused.
@@ -167,3 +171,38 @@ def _tasks(store: Store) -> Iterator[tuple[Job, Slot | None]]:
         yield from ((Job(loop=name), None) for name in sorted(failing))
     yield from ((Job(loop=loop.name), loop.slot) for loop in due if loop.name not in keys)
     yield from ((task, None) for task in unfinished if went_first)
+
+
+def book_analysis(store: Store, attempt: RunInTransit, *, may_have_started: bool = True) -> None:
+    """Its try, and all that its calls together may spend. A job that never reached its stage uses only the try."""
+    assert attempt.admission and attempt.admission.graph
+    file = attempt.admission.graph.file
+    budget = LocalBudget(store, attempt.progress.job, attempt)
+    budget.begin_phase(_for_all_calls(store.repository.loop(attempt.progress.job.loop), file), None)
+    with suppress(Postponed):  # With the budget spent, no paid call can start.
+        budget.reserve("analysis", file.phases[0])
+    if not may_have_started:
+        budget.cancel_unused()
+
+
+def _for_all_calls(loop: Loop, file: PipelineFile) -> EngineSettings:
+    """An engine whose limits are the sum of every call's."""
+    paid = [(phase, engine) for phase in file.phases if (engine := loop.engine_for(phase)).spec.metered]
+    if not paid:
+        return loop.engine_for(file.phases[0])
+    dollars, tokens = 0.0, 0
+    for phase, engine in paid:
+        calls, each, reviews = _most_calls(phase, file), engine.budget, phase.output == "verdict"
+        dollars += calls * (each.review if reviews else each.audit)
+        tokens += calls * (each.review_tokens if reviews else each.audit_tokens)
+    first = paid[0][1]
+    limits = {"audit": dollars, "review": dollars, "audit_tokens": tokens, "review_tokens": tokens}
+    return first.model_copy(update={"budget": first.budget.model_copy(update=limits)})
+
+
+def _most_calls(phase: Phase, file: PipelineFile) -> int:
+    """Every way back to a phase uses up a bounded transition or a bounded visit."""
+    bounds = [each.max_visits for each in file.phases]
+    bounds += [way.max_traversals for each in file.phases for way in each.transitions]
+    visits = phase.max_visits or 1 + sum(filter(None, bounds))
+    return visits * (2 if phase.output == "finding" and phase.repair else 1)

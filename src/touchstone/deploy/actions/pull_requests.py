@@ -38,7 +38,7 @@ class _Tended(Value):
 
 def is_due(store: Store) -> bool:
     ledger = store.ledger
-    waiting = endings.untidied(ledger) or (ledger.findings(*OPEN_STATES) and not ledger.fact(_FACT))
+    waiting = endings.awaiting_cleanup(ledger) or (ledger.findings(*OPEN_STATES) and not ledger.fact(_FACT))
     failed = "pull-requests" in setbacks.of_wakes(store.repository.state.setbacks)
     return bool(waiting or failed or ledger.fact(_ASKED)) and not store.schedule.hold(FORGE)
 
