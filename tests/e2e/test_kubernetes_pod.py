@@ -14,7 +14,7 @@ from tests.support.docker import write_certificate
 from tests.support.kubernetes import Pod, of_kind
 from tests.support.scripted_model import ScriptedModel
 from tests.support.waiting import wait_until
-from touchstone.config.schema import VENDOR_KEY_VARIABLES
+from touchstone.core.catalog import AGENTS
 from touchstone.deploy.images.image import NAME, Image
 
 KEY = "made-up-model-key"
@@ -37,7 +37,7 @@ GATE = {"argv": ["python3", "-B", "-c", "from mean import mean; assert mean([3])
 
 @pytest.fixture(scope="module")
 def image_with_agents(docker, tmp_path_factory):
-    folder, wanted = tmp_path_factory.mktemp("image"), Image.of_installed_package(VENDOR_KEY_VARIABLES)
+    folder, wanted = tmp_path_factory.mktemp("image"), Image.of_installed_package(AGENTS)
     wanted.write(folder)
     name = f"{NAME}:{wanted.tag}"
     docker(
@@ -69,7 +69,7 @@ def deploy(docker, image_with_agents, reachable_gitea, touchstone, tmp_path):
         (tmp_path / "touchstone-project.toml").write_text(tomlkit.dumps(project))
         touchstone("sync", "--kubernetes", "fleet.yaml", cwd=tmp_path, expect=0)
         (cron_job,) = of_kind(tmp_path / "fleet.yaml", "CronJob")
-        secret = {**repository.env, VENDOR_KEY_VARIABLES[engine_name]: KEY, "SSL_CERT_FILE": "/etc/test.crt"}
+        secret = {**repository.env, AGENTS[engine_name].api.key_variable: KEY, "SSL_CERT_FILE": "/etc/test.crt"}
         pod = Pod(docker, cron_job, tmp_path / "volumes", secret, [f"--volume={certificate}:/etc/test.crt:ro"])
         cleanup.callback(pod.remove)
         return SimpleNamespace(pod=pod, model=model, repository=repository, state=tmp_path / "volumes/state")
@@ -78,7 +78,7 @@ def deploy(docker, image_with_agents, reachable_gitea, touchstone, tmp_path):
         yield member
 
 
-@pytest.mark.parametrize("engine", VENDOR_KEY_VARIABLES)
+@pytest.mark.parametrize("engine", AGENTS)
 def test_a_confined_agent_opens_a_pull_request_and_the_next_pod_does_not_repeat_it(deploy, engine):
     member = deploy(engine, [{"shell": f"{CONFINED} && {FIX}"}, {"final": FINDING}, APPROVAL])
 

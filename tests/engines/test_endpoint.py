@@ -1,12 +1,10 @@
 import pytest
 
 from touchstone.config.schema import EngineSettings
+from touchstone.core.catalog import AGENTS
 from touchstone.core.errors import TouchstoneError
-from touchstone.engines.broker.apis import Anthropic, OpenAi
 from touchstone.engines.broker.endpoint import find_endpoint
 from touchstone.engines.registry import make_engine
-
-APIS = {"claude": Anthropic(), "codex": OpenAi()}
 
 
 @pytest.fixture(autouse=True)
@@ -16,14 +14,14 @@ def vendor_keys(no_ambient_endpoint, monkeypatch):
 
 
 def endpoint(name, **settings):
-    return find_endpoint(APIS[name], EngineSettings(name=name, **settings))
+    return find_endpoint(EngineSettings(name=name, **settings))
 
 
 @pytest.mark.parametrize(
     ("name", "typed", "root"),
     [
-        *((name, typed, "/v1") for name in APIS for typed in ("", "/", "/v1", "/v1//")),
-        *((name, typed, "/team/v1") for name in APIS for typed in ("/team/", "/team/v1")),
+        *((name, typed, "/v1") for name in AGENTS for typed in ("", "/", "/v1", "/v1//")),
+        *((name, typed, "/team/v1") for name in AGENTS for typed in ("/team/", "/team/v1")),
         ("claude", "/v1/messages", "/v1"),
         ("claude", "/v1/account/anthropic", "/v1/account/anthropic/v1"),
         ("codex", "/v1/responses", "/v1"),
@@ -62,7 +60,7 @@ def test_an_unsafe_url_variable_is_refused_without_being_echoed(url, monkeypatch
 
 
 @pytest.mark.parametrize("value", ["", "made-up\nkey", "“made-up”"])
-@pytest.mark.parametrize("name", APIS)
+@pytest.mark.parametrize("name", AGENTS)
 def test_a_member_without_a_usable_key_never_borrows_the_vendors(name, value, monkeypatch):
     monkeypatch.setenv("TEAM_KEY", value)
     with pytest.raises(TouchstoneError, match="TEAM_KEY") as caught:

@@ -3,13 +3,14 @@ import sys
 import pytest
 
 from tests.support.git import write_files
+from touchstone.core.catalog import AGENTS
 from touchstone.core.errors import TouchstoneError
-from touchstone.engines.common.programs import WHEELS, Program, find_program
+from touchstone.engines.common.programs import Program, find_program
 
 
 @pytest.fixture(autouse=True)
 def known_wheel(monkeypatch):
-    monkeypatch.setitem(WHEELS, "agent", ("makers_wheel", "bin/agent"))
+    monkeypatch.setitem(AGENTS, "agent", AGENTS["codex"]._replace(package="makers_wheel", path_in_package="bin/agent"))
 
 
 def find():

@@ -1,17 +1,13 @@
-"""Where each agent CLI keeps the login of a subscription."""
+"""Finds the file in which an agent CLI keeps the login of a subscription."""
 
 import os
 from pathlib import Path
 
 from touchstone.config.files import expand_home
-
-CLAUDE_LOGIN_VARIABLE = "CLAUDE_CODE_OAUTH_TOKEN"
-LOGIN_PLACES = {
-    "claude": ("CLAUDE_CONFIG_DIR", "~/.claude", ".credentials.json"),
-    "codex": ("CODEX_HOME", "~/.codex", "auth.json"),
-}
+from touchstone.core.catalog import AGENTS
 
 
 def login_file(engine: str) -> Path:
-    variable, default, name = LOGIN_PLACES[engine]
-    return Path(os.path.realpath(Path(expand_home(os.environ.get(variable, "").strip() or default), name)))
+    login = AGENTS[engine].login
+    folder = os.environ.get(login.folder_variable, "").strip() or login.default_folder
+    return Path(os.path.realpath(Path(expand_home(folder), login.file)))

@@ -5,6 +5,7 @@ from collections.abc import Hashable
 from typing import Any
 
 from touchstone.config.toml.document import Data
+from touchstone.core.catalog import ARGV_ENGINES
 
 ENGINE_COMMANDS = ("argv", "review_argv")
 _COMMAND_LINES = (*ENGINE_COMMANDS, "command")
@@ -12,7 +13,7 @@ _COMMAND_LINES = (*ENGINE_COMMANDS, "command")
 
 def merge(weak: Data, strong: Data) -> Data:
     merged = dict(weak)
-    if weak.get("name") == "command" and strong.get("name", "command") != "command":
+    if weak.get("name") in ARGV_ENGINES and strong.get("name", weak["name"]) not in ARGV_ENGINES:
         # No layer can remove a key, so an engine that stops being a command sheds its programs.
         merged = {name: value for name, value in weak.items() if name not in ENGINE_COMMANDS}
     for name, value in strong.items():

@@ -4,7 +4,6 @@ from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field
 
-from touchstone.config.logins import CLAUDE_LOGIN_VARIABLE
 from touchstone.config.values import (
     AbsolutePath,
     Argv,
@@ -30,14 +29,13 @@ from touchstone.config.values import (
     VariableName,
     VersionNumber,
 )
-from touchstone.core.catalog import ENGINES, FORGES, EngineSpec, ForgeSpec
+from touchstone.core.catalog import DEFAULT_ENGINE, ENGINES, FORGES, EngineSpec, ForgeSpec
 from touchstone.core.limits import DISK_MIB
 from touchstone.core.tables import Positive, Table, Text
 
 Count = Annotated[int, Field(ge=0)]
 Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 PackageManager = Literal["npm", "pnpm", "yarn", "bun", "uv", "poetry", "pdm", "pip", "cargo", "go", "dotnet"]
-VENDOR_KEY_VARIABLES = {"claude": "ANTHROPIC_API_KEY", "codex": "OPENAI_API_KEY"}
 
 
 class ProjectSettings(Table):
@@ -89,7 +87,7 @@ class Budget(Table):
 
 
 class EngineSettings(Table):
-    name: Literal["codex", "claude", "command"] = "codex"
+    name: Literal[*ENGINES] = DEFAULT_ENGINE  # type: ignore[valid-type]
     """The agent CLI, or `command` for any program."""
     model: Text | None = None
     """The model. Unset, the CLI chooses."""
@@ -126,9 +124,9 @@ class EngineSettings(Table):
 
     @property
     def key_variable(self) -> str | None:
-        if self.auth == "subscription":
-            return CLAUDE_LOGIN_VARIABLE if self.name == "claude" else None
-        return None if self.name == "command" else self.api_key_env or VENDOR_KEY_VARIABLES[self.name]
+        if (agent := self.spec.agent) is None:
+            return None
+        return agent.login.token_variable if self.auth == "subscription" else self.api_key_env or agent.api.key_variable
 
 
 class EnginePool(EngineSettings):

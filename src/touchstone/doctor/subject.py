@@ -76,7 +76,7 @@ class Subject:
         """The one that a run would get. Raises if it fails the probe."""
         state = StateFolder(self.scratch)
         state.work.mkdir(mode=0o711, exist_ok=True)
-        strictest = min(self.engines.values(), key=lambda engine: engine.name == "command")
+        strictest = max(self.engines.values(), key=lambda engine: engine.spec.metered)
         return open_sandbox(replace(self.repository, state=state), strictest)
 
     @cached_property

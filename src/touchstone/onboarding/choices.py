@@ -6,13 +6,13 @@ from pathlib import Path
 
 from touchstone.config.toml.document import Data
 from touchstone.config.values import ScheduleText, TimeZoneName
+from touchstone.core.catalog import AGENTS, ARGV_ENGINES
 from touchstone.core.tables import Text
 from touchstone.forges.common.origin import find_origin
 from touchstone.onboarding.forge import choose_forge
 from touchstone.onboarding.questions import Questions, given, one_of, reader_of
 from touchstone.system.git import Git
 
-ENGINES = ("claude", "codex", "command")
 DEFAULT_SCHEDULE = "weekly@MON,03:00"
 _RULE_FILES = ("AGENTS.md", "CLAUDE.md")
 _WAKE_MINUTES = {"public": 15, "private": 60}
@@ -67,12 +67,13 @@ def choose(flags: Flags, checkout: Path, questions: Questions) -> Choices:
 
 def _engine(flags: Flags, questions: Questions) -> Data:
     name = flags.engine or ("command" if flags.command else None)
+    options = ", ".join(f"--engine {agent}" for agent in AGENTS)
     name = name or questions.insist(
-        "What should make the changes? (claude, codex, or command for a program of your own)",
-        one_of(ENGINES),
-        "say what makes the changes; add --engine claude, --engine codex, or --engine command --command PROGRAM",
+        f"What should make the changes? ({', '.join(AGENTS)}, or command for a program of your own)",
+        one_of((*AGENTS, *ARGV_ENGINES)),
+        f"say what makes the changes; add {options}, or --engine command --command PROGRAM",
     )
-    if name == "command":
+    if name in ARGV_ENGINES:
         return _command_engine(flags, questions)
     if flags.engine and (flags.command or flags.review_command):
         questions.refuse("conflicting-keys", f"{name} takes no command; leave that out, or use --engine command")

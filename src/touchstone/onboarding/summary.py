@@ -38,7 +38,7 @@ def describe(request: Request, plan: Plan) -> Iterator[str]:
         yield f"  Left out: {name}"
     if settings.forge.provider != "local":
         yield f"\nPull requests go to {settings.forge.url or 'https://github.com'}/{settings.forge.slug}."
-    if any(engine.name != "command" for engine in settings.engine.members.values()):
+    if any(engine.spec.metered for engine in settings.engine.members.values()):
         yield _spending(settings.budget)
     if lines := list(enabling_lines(settings, plan.config.stack)):
         yield "\nThese checks (gates) run your code, so they are off. For a change to have to pass one,"

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from touchstone.config.logins import LOGIN_PLACES, login_file
+from touchstone.config.logins import login_file
+from touchstone.core.catalog import AGENTS
 from touchstone.ports.sandbox import Command, SandboxSession
 from touchstone.sandbox import toolchains
 from touchstone.sandbox.launch import launch
@@ -38,7 +39,7 @@ class Reach:
     def readable(self, session: SandboxSession, command: Command) -> list[str]:
         program = Path(command.argv[0])
         programs = (*command.readable, *([program] if program.is_absolute() else []))
-        private = (*self.private, *map(login_file, LOGIN_PLACES))
+        private = (*self.private, *map(login_file, AGENTS))
         if programs not in self._toolchains:
             self._toolchains[programs] = toolchains.readable(programs, private)
         shared = toolchains.around(self.shared, private)

@@ -11,9 +11,10 @@ from touchstone.cli import options, output
 from touchstone.config.files import expand_home
 from touchstone.config.locate import CONFIG_NAME
 from touchstone.config.schema import ActionsSettings
+from touchstone.core.catalog import AGENTS, ARGV_ENGINES
 from touchstone.core.errors import ConfigError, Problem
 from touchstone.onboarding import summary
-from touchstone.onboarding.choices import DEFAULT_SCHEDULE, ENGINES, Flags
+from touchstone.onboarding.choices import DEFAULT_SCHEDULE, Flags
 from touchstone.onboarding.plan import Request, plan
 from touchstone.onboarding.questions import Questions
 from touchstone.onboarding.saving import save
@@ -30,7 +31,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--force", action="store_true", help="replace files that exist, keeping a backup")
     options.add_json_option(parser)
     add = parser.add_argument_group("the work").add_argument
-    add("--engine", choices=ENGINES, help="what makes the changes")
+    add("--engine", choices=(*AGENTS, *ARGV_ENGINES), help="what makes the changes")
     add("--model", metavar="NAME", help="default: the engine's own")
     add("--command", metavar="LINE", help="for --engine command: the program and its arguments")
     add("--review-command", metavar="LINE", help="for --engine command: the program that reviews a change")

@@ -7,6 +7,7 @@ from pathlib import Path
 from touchstone.cli import output
 from touchstone.cli.fleet.membership import add_forge_options, add_project_options, answer_edit, forge_hint
 from touchstone.cli.progress import working
+from touchstone.core.catalog import AGENTS
 from touchstone.core.errors import Problem, UsageError
 from touchstone.fleet.project.discovery import Found, checkouts_in, from_checkout, in_organization
 from touchstone.fleet.project.editing import create_project
@@ -18,7 +19,7 @@ def configure(parser: ArgumentParser) -> None:
     source.add_argument("folder", nargs="?", type=Path, metavar="FOLDER", help="a folder of checkouts (default: here)")
     source.add_argument("--organization", metavar="NAME", help="an organization or a person on the forge")
     parser.add_argument("--name", metavar="NAME", help="the fleet's name (default: the folder's or the organization's)")
-    parser.add_argument("--engine", choices=("claude", "codex"), default="claude", help="default: claude")
+    parser.add_argument("--engine", choices=tuple(AGENTS), default="claude", help="default: claude")
     add_forge_options(parser)
     add_project_options(parser, existing=False)
 

@@ -13,6 +13,7 @@ from touchstone.config.phases.loader import BUILTIN_PIPELINES, read_pipeline, re
 from touchstone.config.toml.document import Data, array, plain_text, table
 from touchstone.config.toml.lines import Key
 from touchstone.config.values import LABEL_LENGTH
+from touchstone.core.catalog import AGENTS, ARGV_ENGINES, DEFAULT_ENGINE
 from touchstone.core.errors import ConfigError
 
 _BUILTINS = tuple(BUILTIN + name for name in BUILTIN_BRIEFS)
@@ -91,20 +92,21 @@ def _engines(pool: Data) -> dict[str, Data]:
 
 
 def _engine(key: Key, engine: Data) -> Iterator[Fault]:
-    name = engine.get("name", "codex")
-    if name == "command" and "argv" not in engine:
+    name = engine.get("name", DEFAULT_ENGINE)
+    agent = AGENTS.get(str(name))
+    if name in ARGV_ENGINES and "argv" not in engine:
         yield _incomplete((*key, "name"), 'a command engine needs argv; add argv = ["program", "argument"]')
     for command in ENGINE_COMMANDS:
-        if command in engine and name in ("claude", "codex"):
+        if command in engine and agent:
             yield conflict((*key, command), f'{name} takes no {command}; remove it, or set name = "command"')
     if engine.get("auth") == "subscription":
-        if name == "command":
+        if name in ARGV_ENGINES:
             yield conflict((*key, "auth"), "a command engine has no login; remove this")
         for other in sorted(engine.keys() & {"base_url", "api_key_env"}):
             message = f"a subscription's login goes only to its vendor; remove either this or {other}"
             yield conflict((*key, "auth"), message)
-    if name == "codex" and engine.get("wire_api") == "chat":
-        yield conflict((*key, "wire_api"), 'Codex cannot use "chat"; use an endpoint that has "responses"')
+    if agent and agent.refuses_chat and engine.get("wire_api") == "chat":
+        yield conflict((*key, "wire_api"), f'{agent.title} cannot use "chat"; use an endpoint that has "responses"')
 
 
 def _loop(name: str, loop: Data, engines: dict[str, Data]) -> Iterator[Fault]:

@@ -115,7 +115,7 @@ def _plan(job: JobName, settings: Settings) -> _JobPlan:
         outputs["step"] = "steps.stage.outcome"
     if job == "snapshot":
         variables[ANALYSIS_STEP_VARIABLE] = "needs.analysis.outputs.step || needs.analysis.result"
-    engines = {engine.name for engine in settings.engines_in_use()} - {"command"}
+    engines = {engine.name for engine in settings.engines_in_use() if engine.spec.agent}
     return _JobPlan(
         name=job,
         needs=earlier,

@@ -33,8 +33,8 @@ class FleetImages:
 
 def plan_images(project: Project) -> FleetImages:
     built = [member.settings for member in project.members if not member.toolchain.prebuilt]
-    engines = {engine.name for settings in built for engine in settings.engines_in_use()}
-    base = Image.of_installed_package(engines - {"command"})
+    engines = {engine.name for settings in built for engine in settings.engines_in_use() if engine.spec.agent}
+    base = Image.of_installed_package(engines)
     images = {each: each.prebuilt or _derive(base, each) for each in {member.toolchain for member in project.members}}
     return FleetImages(base, {member.slug: images[member.toolchain] for member in project.members})
 

@@ -11,20 +11,18 @@ from touchstone.doctor.checks.keys import try_key
 from touchstone.doctor.checks.programs import inspect_programs
 from touchstone.doctor.results import Result, attempt, failed, from_error, passed, warned
 from touchstone.doctor.subject import Subject
-from touchstone.engines.broker.apis import Anthropic, OpenAi
 from touchstone.engines.broker.endpoint import find_endpoint
 from touchstone.engines.common.failures import excerpt
 from touchstone.engines.common.programs import find_program
 from touchstone.ports.sandbox import Command, Role
 
-_APIS = {"claude": Anthropic(), "codex": OpenAi()}
 _START_SECONDS = 60
 
 
 def check_engines(subject: Subject) -> Iterator[Result]:
     for name, engine in subject.engines.items():
         id = f"engine.{name}"
-        if engine.name == "command":
+        if engine.spec.agent is None:
             programs = [argv[0] for argv in (engine.argv, engine.review_argv) if argv]
             yield from inspect_programs(subject, id, dict.fromkeys(programs, "."), Role.AGENT)
         else:
@@ -46,7 +44,7 @@ def _agent(subject: Subject, id: str, engine: EngineSettings) -> Result:
 
 def _key(subject: Subject, id: str, engine: EngineSettings) -> Iterator[Result]:
     try:
-        endpoint = find_endpoint(_APIS[engine.name], engine)
+        endpoint = find_endpoint(engine)
     except TouchstoneError as error:
         fetchable = error.code == "engine-key-missing"
         yield from (_with_reference(found, engine) if fetchable else found for found in from_error(id, error))

@@ -4,7 +4,6 @@ import httpx2
 
 from touchstone.doctor.results import Result, failed, passed, warned
 from touchstone.engines.broker import refusals
-from touchstone.engines.broker.apis import Anthropic
 from touchstone.engines.broker.endpoint import Endpoint
 
 _SECONDS = 15
@@ -28,7 +27,7 @@ def try_key(id: str, endpoint: Endpoint) -> Result:
     if statuses[-1] in _ACCEPTED and "engine-auth" not in codes:
         return passed(id, f"{url} accepts {key}")
     # A gateway may answer 403 for any route that it lacks.
-    refusing = {401, 403} if url.startswith(f"{endpoint.api.vendor_url.removesuffix('/v1')}/") else {401}
+    refusing = {401, 403} if url.startswith(f"{endpoint.api.spec.vendor_url.removesuffix('/v1')}/") else {401}
     if set(statuses) <= refusing or "engine-auth" in codes:
         return failed(id, f"{url} refuses {key} (HTTP {statuses[-1]})", f"put a current key in {endpoint.source}")
     summary = f"{url} gave no verdict on {key} (HTTP {' and '.join(map(str, statuses))})"
@@ -38,10 +37,9 @@ def try_key(id: str, endpoint: Endpoint) -> Result:
 def _answers(endpoint: Endpoint) -> list[tuple[int, str]]:
     """The list of models, and if that is withheld, the token counter. Of a body, only what comes first is read."""
     answers = []
-    version = {"anthropic-version": "2023-06-01"} if isinstance(endpoint.api, Anthropic) else {}
     requests: list[tuple[str, str, object]] = [("GET", "/models", None), ("POST", endpoint.api.free_routes[0], {})]
     with endpoint.client() as client:
-        headers = {**version, **endpoint.credentials(client)}
+        headers = {**endpoint.api.required_headers, **endpoint.credentials(client)}
         for method, route, body in requests:
             with client.stream(method, endpoint.url + route, json=body, headers=headers, timeout=_SECONDS) as response:
                 start = next(response.iter_text(), "") if response.is_client_error else ""

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import astuple, dataclass
 
+from touchstone.core.catalog import ANTHROPIC, OPENAI, ApiSpec
 from touchstone.engines.common.documents import Document, table, tables
 
 # Past any budget, and still a number that can be priced and stored.
@@ -43,10 +44,9 @@ def setting(variable: str) -> str:
 
 
 class Api(ABC):
-    vendor_url: str
-    url_variable: str
-    account_variables: dict[str, str]
-    """Each variable that chooses among a key's accounts, and its header."""
+    spec: ApiSpec
+    required_headers: Mapping[str, str] = {}
+    """Needed on a request that Touchstone makes itself. A CLI sends its own."""
     billed_routes: tuple[str, ...]
     free_routes: tuple[str, ...]
     passed_headers: tuple[str, ...]
@@ -70,14 +70,13 @@ class Api(ABC):
         return {}
 
     def credentials(self, key: str) -> dict[str, str]:
-        account = {header: value for name, header in self.account_variables.items() if (value := setting(name))}
+        account = {header: value for name, header in self.spec.account_variables.items() if (value := setting(name))}
         return {**self.key_header(key), **account}
 
 
 class Anthropic(Api):
-    vendor_url = "https://api.anthropic.com"
-    url_variable = "ANTHROPIC_BASE_URL"
-    account_variables = {"ANTHROPIC_WORKSPACE_ID": "anthropic-workspace-id"}
+    spec = ANTHROPIC
+    required_headers = {"anthropic-version": "2023-06-01"}
     billed_routes = ("/messages",)
     free_routes = ("/messages/count_tokens",)
     passed_headers = ("user-agent", "anthropic-version", "anthropic-beta", "x-app", "x-claude-code-")
@@ -102,9 +101,7 @@ class Anthropic(Api):
 
 
 class OpenAi(Api):
-    vendor_url = "https://api.openai.com/v1"
-    url_variable = "OPENAI_BASE_URL"
-    account_variables = {"OPENAI_ORGANIZATION": "openai-organization", "OPENAI_PROJECT": "openai-project"}
+    spec = OPENAI
     billed_routes = ("/responses", "/responses/compact")
     free_routes = ("/responses/input_tokens",)
     passed_headers = (
@@ -132,3 +129,7 @@ class OpenAi(Api):
         cached, written = _count(details, "cached_tokens"), _count(details, "cache_write_tokens")
         fresh = max(_count(reported, "input_tokens") - cached - written, 0)
         return [Tokens(fresh, cached, _count(reported, "output_tokens"), written)]
+
+
+def api_for(spec: ApiSpec) -> Api:
+    return next(api() for api in (Anthropic, OpenAi) if api.spec is spec)

@@ -2,18 +2,19 @@
 
 import ipaddress
 import os
+import pkgutil
 from dataclasses import dataclass, field
 
 import httpx2
 from pydantic import TypeAdapter
 
-from touchstone.config.schema import VENDOR_KEY_VARIABLES, EngineSettings
+from touchstone.config.schema import EngineSettings
 from touchstone.config.values import EndpointUrl
 from touchstone.core import container
+from touchstone.core.catalog import AGENTS, LoginSpec
 from touchstone.core.errors import TouchstoneError
-from touchstone.engines.broker.apis import Api, setting
-from touchstone.engines.broker.login import ClaudeLogin, Login
-from touchstone.engines.codex.login import CodexLogin
+from touchstone.engines.broker.apis import Api, api_for, setting
+from touchstone.engines.broker.login import Login
 from touchstone.system.secrets import read_secret
 
 # A model may think for minutes before its next byte.
@@ -44,26 +45,28 @@ class Endpoint:
             raise TouchstoneError("engine-failed", message) from None
 
 
-def find_endpoint(api: Api, settings: EngineSettings) -> Endpoint:
+def find_endpoint(settings: EngineSettings) -> Endpoint:
+    agent = AGENTS[settings.name]
+    api = api_for(agent.api)
     if settings.auth == "subscription":
-        login = _login(settings.name)
+        login = _login(agent.login)
         return Endpoint(api, login.url, login.source, login=login)
     variable = settings.key_variable
     assert variable
     # The vendor's variable says where the vendor's key goes, and no other key.
-    on_vendor_key = variable == VENDOR_KEY_VARIABLES[settings.name]
-    ambient = setting(api.url_variable) if on_vendor_key else ""
-    source = "the engine's base_url" if settings.base_url else api.url_variable
-    url = _checked(settings.base_url or ambient or api.vendor_url, source)
+    on_vendor_key = variable == agent.api.key_variable
+    ambient = setting(agent.api.url_variable) if on_vendor_key else ""
+    source = "the engine's base_url" if settings.base_url else agent.api.url_variable
+    url = _checked(settings.base_url or ambient or agent.api.vendor_url, source)
     root = url.copy_with(path=api.root(url.path.rstrip("/")))
     return Endpoint(api, str(root), variable, _key(variable, settings.name))
 
 
-def _login(engine: str) -> Login:
+def _login(spec: LoginSpec) -> Login:
     if os.environ.get(container.MARKER_VARIABLE):
         message = 'auth = "subscription" works only on a host; in a container, remove it and use an API key'
         raise TouchstoneError("engine-login-unusable", message)
-    login = ClaudeLogin() if engine == "claude" else CodexLogin()
+    login: Login = pkgutil.resolve_name(spec.factory)()
     login.check()
     return login
 
@@ -72,7 +75,7 @@ def _key(variable: str, engine: str) -> str:
     key = read_secret(variable)
     if key is None:
         message = f"{variable} is not set; put the {engine} engine's API key in it"
-        if variable == VENDOR_KEY_VARIABLES[engine] and not os.environ.get(container.MARKER_VARIABLE):
+        if variable == AGENTS[engine].api.key_variable and not os.environ.get(container.MARKER_VARIABLE):
             message += f', or set the engine\'s auth = "subscription" to use the login of your {engine} CLI'
         raise TouchstoneError("engine-key-missing", message)
     if not (key.isascii() and key.isprintable()):

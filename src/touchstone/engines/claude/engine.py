@@ -4,16 +4,13 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 
-from touchstone.config.logins import CLAUDE_LOGIN_VARIABLE
-from touchstone.config.schema import EngineSettings
+from touchstone.core.catalog import ANTHROPIC
 from touchstone.core.errors import TouchstoneError
-from touchstone.engines.broker.apis import Anthropic
-from touchstone.engines.broker.endpoint import find_endpoint
 from touchstone.engines.broker.server import Broker
+from touchstone.engines.claude.login import TOKEN_VARIABLE
 from touchstone.engines.common import failures
 from touchstone.engines.common.agent import NOT_STARTED, AgentEngine, Launch, Report, Task, events
 from touchstone.engines.common.documents import Document, table, tables
-from touchstone.engines.common.programs import find_program
 from touchstone.ports import engine_answers
 from touchstone.ports.sandbox import SandboxSession
 from touchstone.system.process import Completed
@@ -31,19 +28,15 @@ _ALWAYS = (
 
 
 class ClaudeEngine(AgentEngine):
-    def __init__(self, settings: EngineSettings) -> None:
-        endpoint = find_endpoint(Anthropic(), settings)
-        super().__init__(settings, endpoint, find_program("claude"))
-
     def launch(self, task: Task, session: SandboxSession, broker: Broker) -> Launch:
         # The variable tells Claude Code which kind of request to make.
-        variable = CLAUDE_LOGIN_VARIABLE if self.settings.auth == "subscription" else "ANTHROPIC_API_KEY"
+        variable = TOKEN_VARIABLE if self.settings.auth == "subscription" else ANTHROPIC.key_variable
         # Keeps the repository's own tests from finding the token and spending the budget.
         shell_setup = session.home / "shell-setup.sh"
         with shell_setup.open("x") as file:
-            file.write(f"unset {variable} ANTHROPIC_BASE_URL\n")
+            file.write(f"unset {variable} {ANTHROPIC.url_variable}\n")
         env = {
-            "ANTHROPIC_BASE_URL": broker.url,
+            ANTHROPIC.url_variable: broker.url,
             variable: broker.token,
             "CLAUDE_ENV_FILE": str(shell_setup),
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",

@@ -4,14 +4,10 @@ import json
 
 import tomlkit
 
-from touchstone.config.schema import EngineSettings
-from touchstone.engines.broker.apis import OpenAi
-from touchstone.engines.broker.endpoint import find_endpoint
 from touchstone.engines.broker.server import Broker
 from touchstone.engines.common import failures
 from touchstone.engines.common.agent import NOT_STARTED, AgentEngine, Launch, Report, Task, events
 from touchstone.engines.common.documents import Document, table
-from touchstone.engines.common.programs import find_program
 from touchstone.ports.sandbox import SandboxSession
 from touchstone.system.process import Completed
 
@@ -22,10 +18,6 @@ _ALWAYS = ("exec", "--json", "--ephemeral", "--strict-config", "--ignore-rules",
 
 
 class CodexEngine(AgentEngine):
-    def __init__(self, settings: EngineSettings) -> None:
-        endpoint = find_endpoint(OpenAi(), settings)
-        super().__init__(settings, endpoint, find_program("codex"))
-
     def launch(self, task: Task, session: SandboxSession, broker: Broker) -> Launch:
         home = session.home / ".codex"
         home.mkdir()

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from touchstone.config.schema import EngineSettings
 from touchstone.core.answers import Finding, NothingFound, Verdict
 from touchstone.core.errors import TouchstoneError
-from touchstone.engines.broker.endpoint import Endpoint
+from touchstone.engines.broker.endpoint import find_endpoint
 from touchstone.engines.broker.meter import Allowance
 from touchstone.engines.broker.server import Broker
 from touchstone.engines.common import failures
 from touchstone.engines.common.documents import Document, json_object
-from touchstone.engines.common.programs import Program
+from touchstone.engines.common.programs import find_program
 from touchstone.ports import engine_answers
 from touchstone.ports.engine import Record
 from touchstone.ports.sandbox import Command, SandboxSession
@@ -55,10 +55,10 @@ def events(done: Completed) -> list[Document]:
 class AgentEngine(ABC):
     can_review = True
 
-    def __init__(self, settings: EngineSettings, endpoint: Endpoint, program: Program) -> None:
+    def __init__(self, settings: EngineSettings) -> None:
         self.settings = settings
-        self._endpoint = endpoint
-        self._program = program
+        self._endpoint = find_endpoint(settings)
+        self._program = find_program(settings.name)
 
     @abstractmethod
     def launch(self, task: Task, session: SandboxSession, broker: Broker) -> Launch:

@@ -5,9 +5,8 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
+from touchstone.core.catalog import AGENTS
 from touchstone.core.errors import TouchstoneError
-
-WHEELS = {"claude": ("claude_agent_sdk", "_bundled/claude"), "codex": ("codex_cli_bin", "bin/codex")}
 
 
 @dataclass(frozen=True)
@@ -19,22 +18,22 @@ class Program:
 
 
 def find_program(name: str) -> Program:
-    package, place_in_package = WHEELS[name]
-    spec = importlib.util.find_spec(package)
+    agent = AGENTS[name]
+    spec = importlib.util.find_spec(agent.package)
     for folder in (spec and spec.submodule_search_locations) or ():
-        if (bundled := Path(folder, place_in_package)).is_file():
+        if (bundled := Path(folder, agent.path_in_package)).is_file():
             return Program(bundled.resolve(), Path(folder).resolve())
     if found := shutil.which(name):
         path = Path(found).resolve()
-        return Program(path, _installation(path))
+        return Program(path, _installation(path, agent.root_marker))
     install = f"run `pipx install --force '.[{name}]'` in Touchstone's clone"
     message = f"{name} is not installed; {install}, or put {name} on PATH"
     raise TouchstoneError("engine-missing", message)
 
 
-def _installation(program: Path) -> Path:
-    """An npm launcher, like Codex's own package, starts binaries from folders near it."""
+def _installation(program: Path, marker: str | None) -> Path:
+    """The package that holds the program, if any: a launcher starts binaries from folders near it."""
     for folder in program.parents:
-        if folder.parent.name == "node_modules" or (folder / "codex-package.json").is_file():
+        if folder.parent.name == "node_modules" or (marker and (folder / marker).is_file()):
             return folder
     return program
