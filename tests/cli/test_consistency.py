@@ -8,7 +8,7 @@ from collections import defaultdict
 import pytest
 
 from touchstone.cli import dispatch, output
-from touchstone.cli.fleet import trace
+from touchstone.cli.fleet import reports
 from touchstone.cli.guidance import examples
 from touchstone.cli.tree import arguments, walk, whole_parser
 from touchstone.core.reporting.report import MemberView
@@ -112,8 +112,8 @@ def test_each_answer_is_one_object_whose_ok_follows_the_exit_code(call, make_mem
 
 def test_a_member_s_refusal_is_passed_on_in_words(call, monkeypatch):
     refusal = {"ok": False, "problems": [{"code": "unknown-finding", "message": "there is no such finding"}]}
-    monkeypatch.setattr(trace, "read_members", lambda _: [MemberView(name="acme/api", health="healthy")])
-    monkeypatch.setattr(trace, "ask", lambda *_: [Reply("acme/api", 2, json.dumps(refusal), "")])
+    monkeypatch.setattr(reports, "_read_members", lambda _: [MemberView(name="acme/api", health="healthy")])
+    monkeypatch.setattr(reports, "ask", lambda *_: [Reply("acme/api", 2, json.dumps(refusal), "")])
     (problem,) = json.loads(call("fleet trace 3f9a --json")[1])["problems"]
     assert problem["message"] == "acme/api: there is no such finding"
 

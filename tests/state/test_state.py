@@ -94,7 +94,7 @@ def test_a_backup_into_a_read_only_folder_says_how_to_get_one_out_of_a_container
     monkeypatch.setattr("os.access", lambda *_: False)
 
     with pytest.raises(UsageError, match="backup - > FILE"):
-        backup_command.execute(Namespace(file=str(tmp_path / "saved"), json=False))
+        backup_command.execute_backup(Namespace(file=str(tmp_path / "saved"), json=False))
 
 
 def test_state_from_a_newer_version_is_refused_untouched(member):

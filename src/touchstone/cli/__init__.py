@@ -1,1 +1,1 @@
-"""One module per command: parse, call, print."""
+"""The commands. Each parses its arguments, calls a lower layer, and prints the result."""

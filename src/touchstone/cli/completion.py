@@ -1,4 +1,4 @@
-"""`touchstone completion`: a static script, so that pressing Tab starts no Python."""
+"""`touchstone completion`: prints a static script, so that pressing Tab never has to start Python."""
 
 from argparse import Action, ArgumentParser, Namespace
 from pathlib import Path
@@ -37,5 +37,5 @@ def _adapt(argument: Action, shell: str) -> None:
     elif argument.metavar == "FILE" or argument.type is Path:
         vars(argument)["complete"] = shtab.FILE
     elif shell == "zsh" and not (argument.option_strings or argument.choices):
-        # Where an operand has no list of words, not even an empty one, zsh offers no option in its place.
+        # zsh completes options at a positional argument only if that has a word list, even an empty one.
         vars(argument)["complete"] = {"zsh": "()"}

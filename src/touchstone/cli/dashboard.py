@@ -5,7 +5,6 @@ from pathlib import Path
 
 from touchstone.app.repository import open_repository
 from touchstone.cli import options, output
-from touchstone.cli.fleet.options import PROJECT_FILE
 from touchstone.core.errors import UsageError
 from touchstone.dashboard.access import PASSWORD_VARIABLE, Access, host_name
 from touchstone.dashboard.server import Dashboard, Source, cached
@@ -16,7 +15,7 @@ from touchstone.worker.reporting import local_view
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--project", type=Path, metavar="FILE", help=f"show this fleet (default: {PROJECT_FILE}, if it is here)"
+        "--project", type=Path, metavar="FILE", help=f"show this fleet (default: {options.PROJECT_FILE}, if it is here)"
     )
     parser.add_argument(
         "--host",
@@ -51,8 +50,8 @@ def execute(args: Namespace) -> int:
 def _source(project: Path | None, config: Path | None) -> Source:
     if project and config:
         raise UsageError("bad-arguments", "give --project for a fleet or --config for a repository, not both")
-    if project or (not config and PROJECT_FILE.exists()):
-        return lambda: survey(project or PROJECT_FILE)
+    if project or (not config and options.PROJECT_FILE.exists()):
+        return lambda: survey(project or options.PROJECT_FILE)
     return lambda: [local_view(open_repository(config))]
 
 

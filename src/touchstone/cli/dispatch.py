@@ -7,12 +7,12 @@ import signal
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from types import FrameType, ModuleType
+from types import FrameType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from touchstone import __version__
-from touchstone.cli import actions, fleet, output
-from touchstone.core.errors import Interrupted, TouchstoneError, UsageError
+from touchstone.cli import output
+from touchstone.core.errors import Interrupted, UsageError
 from touchstone.core.lazy import LazyModule
 
 if TYPE_CHECKING:
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 else:
     guidance = LazyModule("touchstone.cli.guidance")
 
-# Each module has `configure(parser)`, and either `execute(args) -> int` or `options.Subcommands`.
 SECTIONS = {
     "Get started": {
         "demo": "take a small made-up fleet through the real pipeline; needs no key or Docker",
@@ -78,14 +77,61 @@ SECTIONS = {
     },
 }
 COMMANDS = {name: summary for section in SECTIONS.values() for name, summary in section.items()}
-# Where each command's module is. The others are in this folder.
-_FOLDERS = {
-    "configure": "init setup doctor config profile harness validate graph",
-    "repository": "run run-due status inbox usage trace inspect publish resume reconcile memory context pause unpause "
-    "backup restore",
-    "deploy": "sync image install-scheduler scheduler-status uninstall-scheduler hosted worker",
+GROUPS = {
+    "fleet": {
+        "init": "write a first project file, from a folder of checkouts or a forge's organization",
+        "add": "add a member to the project file",
+        "remove": "take a member out of the project file",
+        "status": "show each member's health, last run, next run, pull requests and spend",
+        "inbox": "list what waits for a person, most useful first",
+        "usage": "show tokens, cost and merge rate",
+        "trace": "tell one change's story",
+        "doctor": "run doctor in each member",
+        "logs": "print members' logs",
+        "run": "run a loop now",
+        "pause": "stop members or loops from running",
+        "unpause": "let them run again",
+    },
+    "actions": {
+        "init": "write the repository's workflow, or check that it is current",
+        "setup": "create the GitHub App that publishes, and store the workflow's secrets",
+    },
 }
-GROUPS = {"fleet": fleet.ACTIONS, "actions": actions.ACTIONS}
+# The commands in each module of this package. A module has `configure(parser)`, and `execute(args) -> int` unless it
+# uses `options.Subcommands`. With several commands, these names end in the command's last word: `execute_unpause`.
+_MODULES = {
+    "completion": ["completion"],
+    "dashboard": ["dashboard"],
+    "demo": ["demo"],
+    "configure.config": ["config"],
+    "configure.doctor": ["doctor"],
+    "configure.graph": ["graph"],
+    "configure.harness": ["harness"],
+    "configure.init": ["init"],
+    "configure.profile": ["profile"],
+    "configure.setup": ["setup"],
+    "configure.validate": ["validate"],
+    "deploy.actions": ["actions init", "actions setup"],
+    "deploy.hosted": ["hosted"],
+    "deploy.image": ["image"],
+    "deploy.scheduler": ["install-scheduler", "scheduler-status", "uninstall-scheduler"],
+    "deploy.sync": ["sync"],
+    "deploy.worker": ["worker"],
+    "fleet.add": ["fleet add"],
+    "fleet.init": ["fleet init"],
+    "fleet.relay": ["fleet run", "fleet pause", "fleet unpause", "fleet doctor", "fleet logs"],
+    "fleet.remove": ["fleet remove"],
+    "fleet.reports": ["fleet status", "fleet inbox", "fleet usage", "fleet trace"],
+    "repository.backup": ["backup", "restore"],
+    "repository.findings": ["trace", "memory"],
+    "repository.pause": ["pause", "unpause"],
+    "repository.pull_requests": ["publish", "resume", "reconcile"],
+    "repository.reports": ["inbox", "usage"],
+    "repository.run": ["run"],
+    "repository.run_due": ["run-due"],
+    "repository.saved_runs": ["inspect", "context"],
+    "repository.status": ["status"],
+}
 DESCRIPTION = "Keeps repositories in repair, one reviewed pull request at a time."
 
 
@@ -105,7 +151,7 @@ class Parser(argparse.ArgumentParser):
 
 
 class _CommandParser(Parser):
-    """Takes --config after the command's name too. Its subcommands' parsers are of the same class."""
+    """Also accepts --config after the command's name. argparse uses the same class for its subcommands."""
 
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
@@ -118,10 +164,8 @@ def _parse() -> argparse.Namespace:
     if group := GROUPS.get(chosen.command):
         action = _chooser(f"touchstone {chosen.command}", summary, {"Commands": group}).parse_args(arguments)
         words, summary, arguments = [*words, action.command], group[action.command], action.arguments
-    module = command_module(words)
     parser = _CommandParser(prog=" ".join(["touchstone", *words]), description=summary)
-    parser.set_defaults(execute=getattr(module, "execute", None), json=False)
-    module.configure(parser)
+    configure_command(parser, words)
     return parser.parse_args(arguments, argparse.Namespace(config=chosen.config, typed=" ".join(words)))
 
 
@@ -139,16 +183,20 @@ def dispatch() -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except Exception as error:
-        failure = error if isinstance(error, TouchstoneError) else output.explain_unexpected(error)
+        failure = output.as_touchstone_error(error)
         if failure.code == "config-missing":
-            failure = guidance.redirected_to_fleet(failure, args.typed)
+            failure = guidance.redirected_to_fleet(failure, args.typed, has_fleet_form=args.typed in GROUPS["fleet"])
         output.refuse(failure, as_json=args.json)
         return failure.exit_code
 
 
-def command_module(words: list[str]) -> ModuleType:
-    folder = [name for name, commands in _FOLDERS.items() if words[0] in commands.split()]
-    return importlib.import_module(".".join(["touchstone.cli", *folder, *words]).replace("-", "_"))
+def configure_command(parser: argparse.ArgumentParser, words: list[str]) -> None:
+    """Imports the command's module, and gives `parser` the command's arguments and the function to run."""
+    name = next(name for name, commands in _MODULES.items() if " ".join(words) in commands)
+    module = importlib.import_module(f"touchstone.cli.{name}")
+    suffix = f"_{words[-1]}".replace("-", "_") if len(_MODULES[name]) > 1 else ""
+    parser.set_defaults(execute=getattr(module, f"execute{suffix}", None), json=False)
+    getattr(module, f"configure{suffix}")(parser)
 
 
 def add_global_options(parser: argparse.ArgumentParser) -> None:

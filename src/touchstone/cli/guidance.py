@@ -1,10 +1,9 @@
-"""What a person who asks for help, or mistypes a command, is told."""
+"""Examples for --help, and advice for a command that is mistyped or run in the wrong folder."""
 
 from collections.abc import Sequence
 from difflib import get_close_matches
 
-from touchstone.cli import fleet
-from touchstone.cli.fleet.options import PROJECT_FILE
+from touchstone.cli.options import PROJECT_FILE
 from touchstone.core.errors import ConfigError, Problem, TouchstoneError
 
 _FIRST_STEPS = ("demo", "init", "doctor", "run code --dry-run", "fleet init ~/checkouts")
@@ -101,12 +100,12 @@ def examples_section(command: str) -> str:
     return "\nExamples:\n" + "".join(f"  {line}\n" for line in examples(command))
 
 
-def redirected_to_fleet(missing: TouchstoneError, command: str) -> TouchstoneError:
-    """In a fleet's folder, the cure for an absent touchstone.toml is another command, and not `init`."""
+def redirected_to_fleet(missing: TouchstoneError, command: str, *, has_fleet_form: bool) -> TouchstoneError:
+    """In a fleet's folder, replaces the advice to run `init` with the right command. Elsewhere, returns `missing`."""
     if missing.problems[0].path or not PROJECT_FILE.exists():
         return missing
     fix = "run it in a checkout, or in a member through `docker compose exec SERVICE`"
-    if command in fleet.ACTIONS:
+    if has_fleet_form:
         fix = f"use `touchstone fleet {command}`"
     message = f"this is a fleet's folder, and `{command}` is for one repository; {fix}"
     return ConfigError([Problem(missing.code, message)])

@@ -1,4 +1,4 @@
-"""The `touchstone` command. Most calls are wakes with nothing to do, so those are answered before anything loads."""
+"""The entry point. Most calls are a `run-due` with nothing due, so that case returns before the rest is imported."""
 
 import atexit
 import gc
@@ -12,9 +12,9 @@ from touchstone.system import idle_cache
 def main() -> int:
     if "run-due" in sys.argv and idle_cache.goes_on():
         return 0
-    # Nearly all that a command allocates lives to its end, so looking often for cycles, or at exit, finds little.
+    # Most objects live until the command ends, so collecting garbage often, or at exit, only wastes time.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
-    # Looking for plugins reads every installed package's metadata, and a plugin would see all that is validated.
+    # The search for plugins reads every package's metadata, and a plugin would see every validated value.
     os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"
     return int(importlib.import_module("touchstone.cli.dispatch").dispatch())

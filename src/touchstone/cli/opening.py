@@ -1,4 +1,4 @@
-"""Opens the repository that a command acts on."""
+"""Opens the repository that a command acts on. Kept apart because `sync` and `profile` must not import `app`."""
 
 from argparse import Namespace
 

@@ -2,8 +2,10 @@
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
+from pathlib import Path
 
 Execute = Callable[[Namespace], int]
+PROJECT_FILE = Path("touchstone-project.toml")
 
 
 def add_json_option(parser: ArgumentParser) -> None:
@@ -38,7 +40,7 @@ def add_kept_run_argument(parser: ArgumentParser) -> None:
 
 
 class Subcommands:
-    """The commands below one such as `config`. The chosen one's function is left in `args.execute`."""
+    """The subcommands of a command such as `config`. Parsing puts the chosen one's function in `args.execute`."""
 
     def __init__(self, parser: ArgumentParser) -> None:
         self._chooser = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -58,3 +60,36 @@ def whole_number(least: int, most: int | None = None) -> Callable[[str], int]:
         return int(text)
 
     return read
+
+
+def add_project_option(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--project", type=Path, default=PROJECT_FILE, metavar="FILE", help="the project file (default: %(default)s)"
+    )
+
+
+def add_checkouts_option(parser: ArgumentParser) -> None:
+    parser.add_argument("--checkouts", type=Path, metavar="FILE", help="maps checkout names to folders")
+
+
+def add_member_option(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--member",
+        action="append",
+        default=[],
+        metavar="OWNER/NAME",
+        help="only this member, or those that match a pattern such as 'acme/*'; may be repeated",
+    )
+
+
+def add_fleet_options(parser: ArgumentParser) -> None:
+    """Adds the options of every command that reads or controls members' containers."""
+    add_project_option(parser)
+    add_member_option(parser)
+    add_json_option(parser)
+
+
+def add_jobs_option(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--jobs", type=whole_number(1), default=4, metavar="N", help="members at a time (default: %(default)s)"
+    )

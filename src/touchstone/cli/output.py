@@ -1,4 +1,4 @@
-"""Everything that commands print passes through here, and loses its secrets and escapes."""
+"""Prints commands' answers, errors and logs, with secrets and terminal escape codes removed."""
 
 import json
 import logging
@@ -23,7 +23,7 @@ def say_json(value: object) -> None:
 
 
 def answer(args: Namespace, facts: Mapping[str, object], *lines: str, code: int = 0) -> int:
-    """A command's last words: `facts` under --json, and otherwise `lines`. Gives `code`, to exit with."""
+    """Prints a command's result: `facts` with --json, and otherwise `lines`. Returns `code`, the exit code."""
     if args.json:
         say_json({"ok": code == 0, **facts})
     elif lines:
@@ -36,7 +36,7 @@ def answer_runs(args: Namespace, runs: Sequence[RunResult]) -> int:
 
 
 def note(text: str) -> None:
-    """For a person, and no part of the answer."""
+    """Prints to standard error, which keeps the text out of the command's result."""
     print(safe_to_show(text), file=sys.stderr, flush=True)
 
 
@@ -53,7 +53,9 @@ def refuse(error: TouchstoneError, *, as_json: bool) -> None:
         report(error.problems)
 
 
-def explain_unexpected(error: Exception) -> TouchstoneError:
+def as_touchstone_error(error: Exception) -> TouchstoneError:
+    if isinstance(error, TouchstoneError):
+        return error
     if isinstance(error, OSError):
         return TouchstoneError(
             "system-error", error.strerror or str(error), path=error.filename and str(error.filename)
@@ -63,19 +65,19 @@ def explain_unexpected(error: Exception) -> TouchstoneError:
 
 
 class _Log(logging.Handler):
-    """Finds standard error anew for each record, as a spinner stands in for it while it is shown."""
+    """Looks up `sys.stderr` for each record, because the spinner replaces it while it is shown."""
 
     def emit(self, record: logging.LogRecord) -> None:
         stamp = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(record.created))
         try:
-            # Indenting keeps a model's or a gate's lines from passing as log records.
+            # Indenting keeps a model's or a gate's lines from being mistaken for log records.
             note(f"{stamp} " + safe_to_show(self.format(record)).replace("\n", "\n  | "))
         except Exception:
             self.handleError(record)
 
 
 def start_logging() -> None:
-    """Debug records are for the spinner alone."""
+    """Logs to standard error from INFO up. Debug records only update the spinner's text."""
     logger = logging.getLogger("touchstone")
     logger.handlers = [_Log(logging.INFO)]
     logger.setLevel(logging.DEBUG)

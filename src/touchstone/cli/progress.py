@@ -1,4 +1,4 @@
-"""Tells a person at a terminal what long work is doing. Anywhere else it shows nothing, and loads nothing."""
+"""Shows the progress of slow work on a terminal. Without one it shows nothing, and does not import Rich."""
 
 import os
 from contextlib import AbstractContextManager, nullcontext
@@ -14,12 +14,12 @@ else:
 
 class Work:
     def doing(self, text: str) -> None:
-        """Replaces the words beside the spinner, as each log record also does."""
+        """Sets the text beside the spinner. Log records set it too."""
 
     def advance(self) -> None:
-        """One more of the total is done."""
+        """Counts one more item as done."""
 
 
 def working(text: str, total: int | None = None) -> AbstractContextManager[Work]:
-    """Lines may be printed meanwhile. Do not nest these, or ask a question inside one."""
+    """Shows a spinner during the block. The block may print, but must not prompt or start another spinner."""
     return spinner.spinning(text, total) if os.isatty(2) else nullcontext(Work())

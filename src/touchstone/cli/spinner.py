@@ -1,4 +1,4 @@
-"""The line that `progress.working` keeps at the foot of a terminal."""
+"""The progress line at the bottom of a terminal, drawn with Rich."""
 
 import logging
 import sys

@@ -1,4 +1,4 @@
-"""Tables for people. Cells are text, never markup."""
+"""Prints tables with Rich, which is slow to import. Cells are never read as markup."""
 
 import sys
 from collections.abc import Iterable, Sequence

@@ -1,9 +1,9 @@
-"""Every command's parser in one tree. It loads all of them, so only completion and the reference use it."""
+"""Builds one parser for all commands. This imports every command, so only completion and the reference use it."""
 
 from argparse import Action, ArgumentParser, _SubParsersAction
 from collections.abc import Iterator, Mapping
 
-from touchstone.cli.dispatch import COMMANDS, DESCRIPTION, GROUPS, Parser, add_global_options, command_module
+from touchstone.cli.dispatch import COMMANDS, DESCRIPTION, GROUPS, Parser, add_global_options, configure_command
 
 
 def whole_parser() -> ArgumentParser:
@@ -23,7 +23,7 @@ def walk(parser: ArgumentParser, summary: str = DESCRIPTION) -> Iterator[tuple[A
 
 
 def arguments(parser: ArgumentParser) -> list[Action]:
-    """Its own options and operands, without --help."""
+    """The parser's options and positional arguments, without --help and subcommands."""
     return [action for action in parser._actions if action.dest != "help" and not isinstance(action, _SubParsersAction)]
 
 
@@ -34,4 +34,4 @@ def _add_commands(parent: ArgumentParser, words: list[str], commands: Mapping[st
         if not words and name in GROUPS:
             _add_commands(parser, [name], GROUPS[name])
         else:
-            command_module([*words, name]).configure(parser)
+            configure_command(parser, [*words, name])

@@ -1,4 +1,4 @@
-"""Prints the views that one repository and a fleet share."""
+"""Prints `usage` and `inbox`, for one repository or for a fleet."""
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence

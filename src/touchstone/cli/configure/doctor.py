@@ -38,7 +38,8 @@ def _results(args: Namespace) -> Iterable[Result]:
     try:
         find_config(args.config)
     except ConfigError as missing:
-        # A fleet's members run in containers, so nothing about this machine bears on them.
-        if not in_container() and (advice := guidance.redirected_to_fleet(missing, "doctor")) is not missing:
+        # A fleet's members run in containers, so checks of this machine would say nothing about them.
+        advice = guidance.redirected_to_fleet(missing, "doctor", has_fleet_form=True)
+        if not in_container() and advice is not missing:
             return from_error("config", advice)
     return examine(args.config, offline=args.offline, extra=BACKEND_CHECKS)

@@ -12,7 +12,7 @@ from touchstone.config.loop import targets_of
 from touchstone.core.candidate import GateResult
 from touchstone.core.errors import Blocked, TouchstoneError, UsageError
 
-_FINE = ("passed", "disabled")
+_NOT_FAILED = ("passed", "disabled")
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -38,11 +38,11 @@ def execute(args: Namespace) -> int:
                     _say(result)
     except TouchstoneError as error:
         raise Blocked(error.code, str(error)) if error.code == "install-failed" else error from None
-    code = 0 if all(result.outcome in _FINE for result in results) else Blocked.exit_code
+    code = 0 if all(result.outcome in _NOT_FAILED for result in results) else Blocked.exit_code
     return output.answer(args, {"gates": [result.model_dump() for result in results]}, code=code)
 
 
 def _say(result: GateResult) -> None:
     output.say(f"{result.target}: {result.outcome}: {shlex.join(result.argv)}")
-    if result.outcome not in _FINE:
+    if result.outcome not in _NOT_FAILED:
         output.say(textwrap.indent(result.output, "  | "))

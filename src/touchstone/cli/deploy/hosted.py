@@ -1,4 +1,4 @@
-"""`touchstone hosted`"""
+"""`touchstone hosted`: runs one job of the GitHub Actions workflow."""
 
 from argparse import ArgumentParser, Namespace
 from secrets import token_hex

@@ -10,7 +10,6 @@ from functools import partial
 from docker import DockerClient
 
 from touchstone.cli import options, output
-from touchstone.cli.fleet.options import add_checkouts_option, add_project_option
 from touchstone.cli.progress import Work, working
 from touchstone.cli.tables import say_table
 from touchstone.core import sanitize
@@ -38,8 +37,8 @@ def configure(parser: ArgumentParser) -> None:
     add = options.Subcommands(parser).add
     build = add("build", _build, "build the images that are absent, and tag them for image.registry")
     for command in (build, add("list", _list, "print each member's image; needs no Docker")):
-        add_project_option(command)
-        add_checkouts_option(command)
+        options.add_project_option(command)
+        options.add_checkouts_option(command)
     build.add_argument("--no-cache", action="store_true", help="build every image anew, for Debian's updates")
 
 
@@ -68,7 +67,7 @@ def _build(args: Namespace) -> int:
     with closing(connect_docker()) as client:
         for image in images.in_use:
             members = [slug for slug, used in images.by_slug.items() if used is image]
-            results.append(result := _provide(client, image, members, fresh=args.no_cache))
+            results.append(result := _build_one(client, image, members, fresh=args.no_cache))
             if not args.json:
                 output.say(f"{result.image} ({sanitize.first_few(members, 1)}): {result.status}")
                 output.report(result.problems)
@@ -79,20 +78,20 @@ def _build(args: Namespace) -> int:
     return output.answer(args, facts, *lines, code=int(any(result.problems for result in results)))
 
 
-def _provide(client: DockerClient, image: Image, members: list[str], *, fresh: bool) -> _Result:
-    """One image's failure does not stop the others."""
+def _build_one(client: DockerClient, image: Image, members: list[str], *, fresh: bool) -> _Result:
+    """Builds the image if it is needed. A failure is returned, not raised, so that the other images are built."""
     if not fresh and builder.is_built(client, image):
         return _Result(reference(image), members, "current")
     try:
         with working(f"{members[0]}: sending the files to Docker") as work:
-            builder.build(client, image, partial(_tell_step, work, members[0]), fresh=fresh)
+            builder.build(client, image, partial(_show_step, work, members[0]), fresh=fresh)
     except TouchstoneError as error:
         problem = Problem(error.code, f"the image of {members[0]} was not built: {error}")
         return _Result(reference(image), members, "failed", [problem])
     return _Result(reference(image), members, "built")
 
 
-def _tell_step(work: Work, member: str, number: int, steps: int, instruction: str) -> None:
-    """A build takes minutes, so a log gets each step too."""
+def _show_step(work: Work, member: str, number: int, steps: int, instruction: str) -> None:
+    """Shows a build step on the spinner. Without a terminal it is printed, since a build takes minutes."""
     step = f"[{number}/{steps}] {member}: {sanitize.shorten(safe_to_show(instruction), _INSTRUCTION_WIDTH)}"
     (work.doing if sys.stderr.isatty() else output.note)(step)

@@ -6,9 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from touchstone.cli import output
-from touchstone.cli.fleet.options import add_checkouts_option, add_member_option, add_project_option
-from touchstone.cli.options import add_json_option
+from touchstone.cli import options, output
 from touchstone.core.errors import Problem, UsageError
 from touchstone.core.lazy import LazyModule
 from touchstone.fleet.project.loader import Project, load_project
@@ -28,13 +26,13 @@ _DRIFTED = 3
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_project_option(parser)
-    add_checkouts_option(parser)
+    options.add_project_option(parser)
+    options.add_checkouts_option(parser)
     parser.add_argument("--check", action="store_true", help="write nothing, and exit 3 on drift (the default)")
     parser.add_argument("--pr", action="store_true", help="propose each member's files as a pull request")
     parser.add_argument("--dry-run", action="store_true", help="with --pr, show what it would do; else, --check")
-    add_member_option(parser)
-    add_json_option(parser)
+    options.add_member_option(parser)
+    options.add_json_option(parser)
     rendering = parser.add_mutually_exclusive_group()
     rendering.add_argument(
         "--kubernetes", type=Path, metavar="PATH", help="render Kubernetes manifests; wins over --pr"

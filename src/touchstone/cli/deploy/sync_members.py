@@ -9,7 +9,7 @@ from touchstone.cli import output
 from touchstone.cli.progress import working
 from touchstone.config.files import Files, FolderFiles
 from touchstone.config.schema import Settings
-from touchstone.core.errors import Problem, TouchstoneError
+from touchstone.core.errors import Problem
 from touchstone.core.lazy import LazyModule
 from touchstone.fleet.operations.roster import chosen
 from touchstone.fleet.project.loader import Project
@@ -44,7 +44,7 @@ def execute(project: Project, args: argparse.Namespace) -> int:
     proposing = args.pr and not args.check
     step = (lambda member: _propose(member, project.name, args.dry_run)) if proposing else _check
     results = []
-    with working("", len(members)) as work, paced(_tell_of_wait):
+    with working("", len(members)) as work, paced(_warn_of_rate_limit):
         for member in members:
             work.doing(member.slug)
             results.append(_attempt(step, member, "failed" if proposing else "unchecked"))
@@ -57,17 +57,16 @@ def execute(project: Project, args: argparse.Namespace) -> int:
     return code
 
 
-def _tell_of_wait(text: str) -> None:
+def _warn_of_rate_limit(text: str) -> None:
     output.report([Problem("forge-rate-limited", text, "warning")])
 
 
 def _attempt(step: Callable[[Member], _Result], member: Member, failure: str) -> _Result:
-    """One member's failure does not stop the others."""
+    """Runs `step`. An error becomes a result with the status `failure`, so that the other members are still tried."""
     try:
         return step(member)
     except Exception as error:
-        known = error if isinstance(error, TouchstoneError) else output.explain_unexpected(error)
-        return _Result(member.slug, failure, problems=known.problems)
+        return _Result(member.slug, failure, problems=output.as_touchstone_error(error).problems)
 
 
 def _check(member: Member) -> _Result:

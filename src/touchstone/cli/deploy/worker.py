@@ -1,11 +1,10 @@
-"""`touchstone worker`"""
+"""`touchstone worker`: the remote end of the SSH executor."""
 
 import sys
 from argparse import ArgumentParser, Namespace
 
 from touchstone.app.ssh_worker import serve
 from touchstone.cli import output
-from touchstone.core.errors import TouchstoneError
 from touchstone.executors.ssh import lifeline
 from touchstone.executors.ssh.messages import GREETING, Answer, Event
 from touchstone.ports.executor import Failure
@@ -20,15 +19,14 @@ def execute(_: Namespace) -> int:
     request = lifeline.receive()
     lifeline.watch(request.seconds)
     try:
-        answer = serve(request, _tell)
+        answer = serve(request, _send)
     except Exception as error:
-        failure = error if isinstance(error, TouchstoneError) else output.explain_unexpected(error)
-        answer = Answer(failure=Failure.of(failure))
-    _tell(Event(answer=answer))
+        answer = Answer(failure=Failure.of(output.as_touchstone_error(error)))
+    _send(Event(answer=answer))
     return 0
 
 
-def _tell(event: Event) -> None:
+def _send(event: Event) -> None:
     _write(event.model_dump_json().encode() + b"\n")
 
 

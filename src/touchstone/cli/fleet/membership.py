@@ -4,8 +4,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 
 from touchstone.cli import output
-from touchstone.cli.fleet.options import add_checkouts_option, add_project_option
-from touchstone.cli.options import add_json_option
+from touchstone.cli.options import add_checkouts_option, add_json_option, add_project_option
 from touchstone.config.toml.document import Data
 from touchstone.config.values import ServerUrl
 from touchstone.onboarding.questions import given, reader_of

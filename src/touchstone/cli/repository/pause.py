@@ -1,4 +1,4 @@
-"""`touchstone pause`"""
+"""`touchstone pause` and `unpause`"""
 
 from argparse import ArgumentParser, Namespace
 
@@ -6,25 +6,25 @@ from touchstone.app.repository import member_state, open_for_upkeep
 from touchstone.cli import options, output
 from touchstone.core.container import in_container
 from touchstone.core.errors import TouchstoneError
-from touchstone.core.events import LoopPaused
+from touchstone.core.events import LoopPaused, LoopUnpaused
 from touchstone.state.holds import pause_subject
 from touchstone.state.schedule import Hold
 from touchstone.state.store import open_store
 from touchstone.worker.reporting import write_report
 
 
-def configure(parser: ArgumentParser) -> None:
+def configure_pause(parser: ArgumentParser) -> None:
     options.add_pause_arguments(parser, with_reason=True)
     options.add_json_option(parser)
 
 
-def execute(args: Namespace) -> int:
+def execute_pause(args: Namespace) -> int:
     try:
         repository = open_for_upkeep(args.config)
     except TouchstoneError:
         if args.loop or not in_container():
             raise
-        # A freeze must hold for a member whose configuration arrives during it.
+        # A member with no configuration yet must still be paused when it gets one.
         member_state().pause_file.touch()
         said = "This member is paused until `touchstone unpause`. It has no usable configuration yet."
         return output.answer(args, {"loops": []}, said)
@@ -39,3 +39,27 @@ def execute(args: Namespace) -> int:
     loops = [{"name": name, "paused": True} for name in ([args.loop] if args.loop else repository.settings.loop)]
     said = f"{args.loop or repository.name} is {detail}. A run that is going on stops after its present step."
     return output.answer(args, {"loops": loops}, said)
+
+
+def configure_unpause(parser: ArgumentParser) -> None:
+    options.add_pause_arguments(parser, with_reason=False)
+    options.add_json_option(parser)
+
+
+def execute_unpause(args: Namespace) -> int:
+    if in_container() and not args.loop:
+        member_state().pause_file.unlink(missing_ok=True)
+    repository = open_for_upkeep(args.config)
+    if args.loop:
+        repository.check_loop_exists(args.loop)
+    else:
+        repository.state.pause_file.unlink(missing_ok=True)
+    with open_store(repository) as store, store.transaction():
+        store.schedule.lift_hold(pause_subject(args.loop))
+        store.ledger.append(LoopUnpaused(args.loop, None))
+        write_report(store)
+        names = [args.loop] if args.loop else list(repository.settings.loop)
+        holds = {name: store.pause_of(name) for name in names}
+    loops = [{"name": name, "paused": bool(hold)} for name, hold in holds.items()]
+    lines = (f"{name}: still {hold.detail}" if hold else f"{name}: not paused" for name, hold in holds.items())
+    return output.answer(args, {"loops": loops}, *lines)

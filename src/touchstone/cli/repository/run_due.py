@@ -42,17 +42,20 @@ def execute(args: Namespace) -> int:
     except UsageError:
         raise
     except Exception as error:
-        _note_failure(args, error if isinstance(error, TouchstoneError) else output.explain_unexpected(error))
+        _record_failure(args, output.as_touchstone_error(error))
         raise
 
 
-def _note_failure(args: Namespace, error: TouchstoneError) -> None:
-    """Nobody reads a wake's output. On a host with no usable configuration, every command says so itself."""
+def _record_failure(args: Namespace, error: TouchstoneError) -> None:
+    """Saves the error for `status` to show, since nobody reads a scheduled run's output.
+
+    On a host whose configuration is broken nothing is saved, but there every command reports the error itself.
+    """
     if error.code == "state-too-new" and not in_container():
-        return  # Every command says this too, and a newer version's folder is left as it is.
+        return  # Every command reports this error, and a newer version's state must not be changed.
     with contextlib.suppress(TouchstoneError, OSError):
         state = member_state() if in_container() and not args.config else open_repository(args.config).state
-        # This refuses to make the folder of a renamed repository, which would then pass for a new one.
+        # This raises for a renamed repository, which a new folder would cut off from its old state.
         state.make()
         setbacks.note_wake(state.setbacks, "wake", error)
 
@@ -73,7 +76,7 @@ def _wake(args: Namespace) -> int:
                     output.say(str(result))
                 results.append(result)
             setbacks.note_wake(repository.state.setbacks, "wake", None)
-            # A wake that is answered from the note prints nothing on standard output.
+            # The idle cache prints nothing when it skips a wake, so it cannot serve --json.
             if not (results or args.force or args.json):
                 cache_if_idle(worker.store, args.loop, stamps)
     except Busy:

@@ -1,17 +1,29 @@
-"""`touchstone context`"""
+"""`touchstone inspect` and `context`: show, export and import a dry run or a paused run."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from touchstone.app.repository import open_for_upkeep, remember_credentials
+from touchstone.app.repository import open_for_upkeep, open_repository, remember_credentials
 from touchstone.cli import options, output
 from touchstone.state.saved_runs import saved_run_named
 from touchstone.state.store import open_store
 from touchstone.worker.runner import locked_store
+from touchstone.worker.saved_runs.details import details_of, format_details
 from touchstone.worker.saved_runs.export import export_saved_run, import_export, read_export
 
 
-def configure(parser: ArgumentParser) -> None:
+def configure_inspect(parser: ArgumentParser) -> None:
+    options.add_kept_run_argument(parser)
+    options.add_json_option(parser)
+
+
+def execute_inspect(args: Namespace) -> int:
+    with open_store(open_repository(args.config), create=False) as store:
+        details = details_of(store, saved_run_named(store, args.id))
+    return output.answer(args, details.model_dump(mode="json"), format_details(details))
+
+
+def configure_context(parser: ArgumentParser) -> None:
     commands = options.Subcommands(parser)
     export = commands.add("export", _export, "write a rehearsed, imported or paused run to a file")
     options.add_kept_run_argument(export)

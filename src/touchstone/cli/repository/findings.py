@@ -1,7 +1,7 @@
-"""`touchstone memory`"""
+"""`touchstone trace` and `memory`: a finding's history, and what agents are told about it."""
 
 from argparse import ArgumentParser, Namespace
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 
 from touchstone.app.repository import open_repository
@@ -20,7 +20,30 @@ _ACTIONS = {
 }
 
 
-def configure(parser: ArgumentParser) -> None:
+def configure_trace(parser: ArgumentParser) -> None:
+    options.add_finding_argument(parser)
+    options.add_json_option(parser)
+
+
+def execute_trace(args: Namespace) -> int:
+    with open_store(open_repository(args.config), create=False) as store:
+        finding = store.ledger.finding_named(args.id)
+        events = store.ledger.events(finding.id)
+    if args.json:
+        return output.answer(args, {"finding": finding.stored(), "events": [asdict(event) for event in events]})
+    output.say(f"{finding.id}: {finding.title}\nIt is {finding.state}, from the {finding.loop} loop.\n")
+    say_table(
+        ("When (UTC)", "Step", "What"), ((e.at[:19].replace("T", " "), e.kind, _describe_event(e.data)) for e in events)
+    )
+    return 0
+
+
+def _describe_event(data: dict[str, object]) -> str:
+    said = {key: ", ".join(value) if isinstance(value, list) else value for key, value in data.items() if value}
+    return " ".join("; ".join(f"{key}: {value}" for key, value in said.items()).split())
+
+
+def configure_memory(parser: ArgumentParser) -> None:
     commands = options.Subcommands(parser)
     commands.add("list", _list, "list the declined and pinned findings")
     for name, summary in _ACTIONS.items():
