@@ -6,7 +6,7 @@ import pytest
 
 from touchstone.config.schema import ForgeSettings
 from touchstone.core.errors import TouchstoneError
-from touchstone.forges.connect import connect, token_variables
+from touchstone.forges.connect import connect
 from touchstone.forges.github.site import api_roots
 
 GITHUB = ForgeSettings(slug="acme/app")
@@ -33,9 +33,9 @@ def refusal(settings):
 
 
 def test_each_provider_names_its_token_variable():
-    assert token_variables(GITHUB) == ("GH_TOKEN",)
-    assert token_variables(GITEA) == ("GITEA_TOKEN",)
-    assert token_variables(ForgeSettings(provider="local")) == ()
+    assert GITHUB.spec.token_variable == "GH_TOKEN"
+    assert GITEA.spec.token_variable == "GITEA_TOKEN"
+    assert not ForgeSettings(provider="local").spec.token_variable
 
 
 def test_choosing_a_forge_loads_no_http_client():

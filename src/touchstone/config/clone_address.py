@@ -1,4 +1,4 @@
-"""A member's clone address, and the forge that it implies."""
+"""Checks a fleet member's clone address against its forge settings."""
 
 import re
 from urllib.parse import urlsplit
@@ -6,9 +6,9 @@ from urllib.parse import urlsplit
 from touchstone.config.checks.faults import quoted
 from touchstone.config.toml.document import Data
 from touchstone.config.values import split_web_address
+from touchstone.core.catalog import DEFAULT_FORGE, FORGES
 
 _SSH = re.compile(r"ssh://(?:[\w.-]+@)?([\w.-]+)(?::\d+)?/(.+)|(?:[\w.-]+@)?([\w.-]{2,}):(?!//)/?(.+)", re.ASCII)
-_GITHUB_HOSTS = ("github.com", "www.github.com", "ssh.github.com")
 _FORMS = 'write "https://host/owner/name.git" or "git@host:owner/name.git"'
 
 
@@ -17,14 +17,15 @@ def is_on_disk(url: str) -> bool:
 
 
 def is_githubs_own(server: str) -> bool:
+    """Whether GitHub itself runs the server. It is the default forge, so there `forge.provider` may be left out."""
     host = server.partition("://")[2].partition("/")[0].lower()
-    return host in (*_GITHUB_HOSTS, "api.github.com") or host.endswith(".ghe.com")
+    return DEFAULT_FORGE.runs_on(host) or host == f"api.{DEFAULT_FORGE.default_hosts[0]}"
 
 
 def implied_server(url: str, slug: str, forge: Data) -> str | None:
-    """The `forge.url` that `forge` lacks, if any. A ValueError says how the address disagrees."""
-    provider = forge.get("provider", "github")
-    if provider == "local":
+    """The value that the address gives `forge.url`, if it needs one. Raises ValueError if the two disagree."""
+    spec = FORGES.get(str(forge.get("provider")), DEFAULT_FORGE)
+    if not spec.hosted:
         if not is_on_disk(url):
             raise ValueError("the local forge is a bare repository on this machine; write its path")
         return None
@@ -37,11 +38,10 @@ def implied_server(url: str, slug: str, forge: Data) -> str | None:
         if not _is_same_server(server, given, over_ssh=bool(_SSH.fullmatch(url))):
             raise ValueError(f"this is on {server}, which is not forge.url; correct one of them")
         return None
-    if urlsplit(server).hostname not in _GITHUB_HOSTS:
-        return server
-    if provider == "gitea":
-        raise ValueError('this is on GitHub, but forge.provider is "gitea"; correct one of them')
-    return None
+    actual = next((each for each in FORGES.values() if urlsplit(server).hostname in each.default_hosts), None)
+    if actual and actual is not spec:
+        raise ValueError(f'this is on {actual.title}, but forge.provider is "{spec.name}"; correct one of them')
+    return None if actual else server
 
 
 def _split(url: str) -> tuple[str, str]:

@@ -29,7 +29,7 @@ from touchstone.config.values import (
     VariableName,
     VersionNumber,
 )
-from touchstone.core.catalog import DEFAULT_ENGINE, ENGINES, FORGES, EngineSpec, ForgeSpec
+from touchstone.core.catalog import DEFAULT_ENGINE, DEFAULT_FORGE, ENGINES, FORGES, EngineSpec, ForgeSpec
 from touchstone.core.limits import DISK_MIB
 from touchstone.core.tables import Positive, Table, Text
 
@@ -44,7 +44,7 @@ class ProjectSettings(Table):
 
 
 class ForgeSettings(Table):
-    provider: Literal["github", "gitea", "local"] = "github"
+    provider: Literal[*FORGES] = DEFAULT_FORGE.name  # type: ignore[valid-type]
     """Where pull requests open. With `local`, `origin` is a bare repository that records them."""
     slug: Slug | None = None
     """The repository, as `owner/name`. Required unless the provider is `local`."""
@@ -62,6 +62,10 @@ class ForgeSettings(Table):
     @property
     def spec(self) -> ForgeSpec:
         return FORGES[self.provider]
+
+    @property
+    def server_url(self) -> str:
+        return self.url or self.spec.default_url
 
 
 class Prices(Table):

@@ -64,9 +64,34 @@ class ForgeSpec(NamedTuple):
     name: str
     factory: str
     """`module:attribute` of what takes the forge's settings, an origin and a cache folder, and gives a `Forge`."""
-    hosted: bool
+    title: str
+    self_hosted_title: str = ""
+    """What a customer's own server is called."""
+    lister: str = ""
+    """`module:attribute` of what takes the forge's settings and an owner, and gives that owner's repositories."""
+    token_variable: str = ""
+    app_variables: tuple[str, ...] = ()
+    """The variables of an App that can sign in instead of the token."""
+    default_url: str = ""
+    """The server to use when `forge.url` is not set."""
+    default_hosts: tuple[str, ...] = ()
+    """Every host that the default server has in a clone address."""
+    other_hosts: tuple[str, ...] = ()
+    """Other hosts that are known to run this forge. One that starts with a dot matches every subdomain."""
+    hosted: bool = True
     """Whether it is a server. Otherwise it is a bare repository on this machine, and needs no credential."""
-    token_variable: str | None = None
+    has_actions: bool = False
+    """Whether Touchstone can run there as a GitHub Actions workflow."""
+    may_hide_checks: bool = False
+    """Whether a token can lack the permission to read a commit's checks."""
+
+    @property
+    def needs_url(self) -> bool:
+        return self.hosted and not self.default_url
+
+    def runs_on(self, host: str) -> bool:
+        domains = tuple(each for each in self.other_hosts if each.startswith("."))
+        return host in (*self.default_hosts, *self.other_hosts) or host.endswith(domains)
 
 
 ANTHROPIC = ApiSpec(
@@ -120,11 +145,40 @@ ENGINES = {
 DEFAULT_ENGINE = "codex"
 AGENTS = {name: agent for name in sorted(ENGINES) if (agent := ENGINES[name].agent)}
 ARGV_ENGINES = tuple(name for name in ENGINES if name not in AGENTS)
+APP_ID_VARIABLE, APP_KEY_VARIABLE = APP_VARIABLES = ("TOUCHSTONE_APP_ID", "TOUCHSTONE_APP_PRIVATE_KEY")
 FORGES = {
     spec.name: spec
     for spec in (
-        ForgeSpec("github", "touchstone.forges.github.client:open_forge", hosted=True, token_variable="GH_TOKEN"),
-        ForgeSpec("gitea", "touchstone.forges.gitea.client:open_forge", hosted=True, token_variable="GITEA_TOKEN"),
-        ForgeSpec("local", "touchstone.forges.local.client:open_forge", hosted=False),
+        ForgeSpec(
+            "github",
+            "touchstone.forges.github.client:open_forge",
+            title="GitHub",
+            self_hosted_title="GitHub Enterprise",
+            lister="touchstone.forges.github.client:list_repositories",
+            token_variable="GH_TOKEN",
+            app_variables=APP_VARIABLES,
+            default_url="https://github.com",
+            default_hosts=("github.com", "www.github.com", "ssh.github.com"),
+            other_hosts=(".ghe.com",),
+            has_actions=True,
+            may_hide_checks=True,
+        ),
+        ForgeSpec(
+            "gitea",
+            "touchstone.forges.gitea.client:open_forge",
+            title="Gitea",
+            self_hosted_title="Gitea",
+            lister="touchstone.forges.gitea.client:list_repositories",
+            token_variable="GITEA_TOKEN",
+            other_hosts=("gitea.com", "codeberg.org"),
+        ),
+        ForgeSpec("local", "touchstone.forges.local.client:open_forge", title="the local forge", hosted=False),
     )
 }
+DEFAULT_FORGE, LOCAL_FORGE = FORGES["github"], FORGES["local"]
+HOSTED_FORGES = {name: spec for name, spec in FORGES.items() if spec.hosted}
+
+
+def list_hosted_forges(template: str, separator: str = " or ") -> str:
+    """For messages: `--provider {name}` gives "--provider github or --provider gitea"."""
+    return separator.join(template.format(**spec._asdict()) for spec in HOSTED_FORGES.values())

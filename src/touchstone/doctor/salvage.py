@@ -38,7 +38,7 @@ def salvage(explicit: Path | None, scratch: Path) -> tuple[Repository, set[str]]
         settings = Settings.model_validate({"version": 2, **tables})
     except ValidationError:
         settings, tables = Settings(version=2), {}
-    if settings.forge.provider == "local" and not (checkout or in_container()):
+    if not (settings.forge.spec.hosted or checkout or in_container()):
         del tables["forge"]
     config = Config(settings, FolderFiles(folder), [], Stack([]))
     return Repository(config, settings.forge, checkout, StateFolder(state), None), set(tables)

@@ -40,7 +40,7 @@ class Subject:
 
     @property
     def may_reach_forge(self) -> bool:
-        return not self.offline or self.repository.forge_settings.provider == "local"
+        return not self.offline or not self.repository.forge_settings.spec.hosted
 
     @property
     def engines(self) -> dict[str, EngineSettings]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from touchstone.config.toml.document import Data
 from touchstone.config.values import ScheduleText, TimeZoneName
-from touchstone.core.catalog import AGENTS, ARGV_ENGINES
+from touchstone.core.catalog import AGENTS, ARGV_ENGINES, FORGES
 from touchstone.core.tables import Text
 from touchstone.forges.common.origin import find_origin
 from touchstone.onboarding.forge import choose_forge
@@ -113,7 +113,7 @@ def _actions(flags: Flags, provider: str, questions: Questions) -> Data:
         questions.refuse("conflicting-keys", "--visibility and --wake-minutes need --backend actions; leave them out")
     if flags.backend == "local" or not (flags.backend or hosted):
         return {}
-    if provider in ("gitea", "local"):
+    if provider in FORGES and not FORGES[provider].has_actions:
         questions.refuse("conflicting-keys", "GitHub Actions needs a repository on GitHub; use --backend local")
     question = "Is the repository public or private?"
     visibility = flags.visibility or questions.ask(question, one_of(tuple(_WAKE_MINUTES)), "public")

@@ -9,7 +9,6 @@ from touchstone.config.locate import CONFIG_NAME
 from touchstone.config.schema import RepositoryBudget, Settings
 from touchstone.core.errors import Problem, TouchstoneError
 from touchstone.fleet.sync.upstream import checkout_origin
-from touchstone.forges.common.tokens import TOKEN_VARIABLES
 from touchstone.forges.connect import connect
 from touchstone.onboarding.plan import Plan, Request
 from touchstone.stacks.profiles import GENERIC
@@ -20,7 +19,7 @@ def warnings(request: Request, plan: Plan) -> Iterator[Problem]:
     if plan.in_fleet and (unused := request.flags.used()):
         message = f"the fleet decides for this repository, so these were not used: {', '.join(unused)}"
         yield Problem("flag-ignored", f"{message}; to differ from it, edit {request.name}", "warning")
-    if plan.config.settings.forge.provider == "local" and not _has_bare_origin(request.checkout, plan.config.settings):
+    if not (plan.config.settings.forge.spec.hosted or _has_bare_origin(request.checkout, plan.config.settings)):
         message = (
             "the local forge needs origin to be a bare repository on this machine; make one with "
             "`git clone --bare . PATH` and point origin at it, or name a server with --provider and --forge-url"
@@ -36,8 +35,8 @@ def describe(request: Request, plan: Plan) -> Iterator[str]:
         yield f"  {target.id} in {target.path}: {', '.join(dict.fromkeys(stack)) or 'no known stack'}"
     for name in dict.fromkeys(candidate.profile for candidate in plan.detection.candidates):
         yield f"  Left out: {name}"
-    if settings.forge.provider != "local":
-        yield f"\nPull requests go to {settings.forge.url or 'https://github.com'}/{settings.forge.slug}."
+    if settings.forge.spec.hosted:
+        yield f"\nPull requests go to {settings.forge.server_url}/{settings.forge.slug}."
     if any(engine.spec.metered for engine in settings.engine.members.values()):
         yield _spending(settings.budget)
     if lines := list(enabling_lines(settings, plan.config.stack)):
@@ -64,7 +63,7 @@ def _steps(request: Request, plan: Plan) -> Iterator[tuple[str, str]]:
         yield f"cd {shlex.quote(str(request.checkout))}", "the repository's root"
     if not plan.in_fleet and (key := settings.engine.key_variable):
         yield f"export {key}=...", "the model's key"
-    if not plan.in_fleet and (token := TOKEN_VARIABLES.get(settings.forge.provider)):
+    if not plan.in_fleet and (token := settings.forge.spec.token_variable):
         yield f"export {token}=...", "a token that may push and open pull requests"
     yield f"{touchstone} validate", "try the gates that are on"
     if not plan.in_fleet:

@@ -47,7 +47,7 @@ class Git:
         try:
             done = process.run(
                 ["git", "-C", str(self.folder), *args],
-                env=self._environment(),
+                env=self.environment(),
                 stdin=stdin,
                 timeout=self.timeout,
                 max_output=max_output,
@@ -78,7 +78,7 @@ class Git:
         done = self.attempt(*args)
         return os.fsdecode(done.stdout).rstrip("\n") if done.ok else None
 
-    def _environment(self) -> dict[str, str]:
+    def environment(self) -> dict[str, str]:
         settings = {**_NEVER_RUN_REPOSITORY_CODE, **self.settings}
         environment = {
             **process.inherited("PATH", "TMPDIR", *process.NETWORK_VARIABLES),

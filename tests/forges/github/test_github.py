@@ -7,8 +7,8 @@ from tests.support.github.routing import Reply, error
 from tests.support.hosted import BOT
 from touchstone.config.schema import ForgeSettings
 from touchstone.core.errors import TouchstoneError, Transient
+from touchstone.forges.connect import repositories_of
 from touchstone.forges.github import artifacts
-from touchstone.forges.owners import repositories_of
 from touchstone.ports.forge import NewPullRequest
 
 NEW = NewPullRequest("touchstone/fix", "main", "Fix it", "Because.")

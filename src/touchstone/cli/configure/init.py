@@ -11,7 +11,7 @@ from touchstone.cli import options, output
 from touchstone.config.files import expand_home
 from touchstone.config.locate import CONFIG_NAME
 from touchstone.config.schema import ActionsSettings
-from touchstone.core.catalog import AGENTS, ARGV_ENGINES
+from touchstone.core.catalog import AGENTS, ARGV_ENGINES, FORGES
 from touchstone.core.errors import ConfigError, Problem
 from touchstone.onboarding import summary
 from touchstone.onboarding.choices import DEFAULT_SCHEDULE, Flags
@@ -38,7 +38,7 @@ def configure(parser: ArgumentParser) -> None:
     add("--schedule", metavar="WHEN", help=f"hourly, daily@HH:MM or weekly@DAY,HH:MM (default: {DEFAULT_SCHEDULE})")
     add("--timezone", metavar="ZONE", help="the schedule's, such as Europe/Berlin (default: UTC)")
     add = parser.add_argument_group("the forge, where the origin does not tell").add_argument
-    add("--provider", choices=("github", "gitea", "local"), help="the kind of server")
+    add("--provider", choices=tuple(FORGES), help="the kind of server")
     add("--forge-url", metavar="URL", help="the server's web address")
     add("--slug", metavar="OWNER/NAME", help="the repository there")
     add("--workflow", action="append", metavar="NAME", help="must pass before a change is proposed; may be repeated")

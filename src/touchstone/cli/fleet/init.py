@@ -7,7 +7,7 @@ from pathlib import Path
 from touchstone.cli import output
 from touchstone.cli.fleet.membership import add_forge_options, add_project_options, answer_edit, forge_hint
 from touchstone.cli.progress import working
-from touchstone.core.catalog import AGENTS
+from touchstone.core.catalog import AGENTS, FORGES
 from touchstone.core.errors import Problem, UsageError
 from touchstone.fleet.project.discovery import Found, checkouts_in, from_checkout, in_organization
 from touchstone.fleet.project.editing import create_project
@@ -25,8 +25,10 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def execute(args: Namespace) -> int:
-    if args.organization and args.provider == "gitea" and not args.forge_url:
-        raise UsageError("bad-arguments", "Gitea needs its address; add --forge-url https://HOST")
+    if args.organization and args.provider and FORGES[args.provider].needs_url and not args.forge_url:
+        raise UsageError(
+            "bad-arguments", f"{FORGES[args.provider].title} needs its address; add --forge-url https://HOST"
+        )
     with working("finding the repositories"):
         found = in_organization(args.organization, forge_hint(args)) if args.organization else _in_folder(args)
     if not found:
@@ -50,7 +52,7 @@ def _in_folder(args: Namespace) -> list[Found]:
     for checkout in list(checkouts_in(folder)) or ([folder] if (folder / ".git").exists() else []):
         try:
             member = from_checkout(checkout, args.project.absolute().parent, forge_hint(args))
-            if origin_url(checkout) is None and member.forge["provider"] == "local":
+            if origin_url(checkout) is None and not FORGES[member.forge["provider"]].hosted:
                 raise UsageError("origin-unusable", "it has no origin")
             if found.setdefault(member.slug.lower(), member) is not member:
                 raise UsageError("duplicate-member", f"it is another checkout of {member.slug}")

@@ -7,6 +7,7 @@ from touchstone.cli import output
 from touchstone.cli.options import add_checkouts_option, add_json_option, add_project_option
 from touchstone.config.toml.document import Data
 from touchstone.config.values import ServerUrl
+from touchstone.core.catalog import HOSTED_FORGES
 from touchstone.onboarding.questions import given, reader_of
 
 
@@ -22,7 +23,7 @@ def answer_edit(args: Namespace, slugs: Sequence[str], *lines: str) -> int:
 
 
 def add_forge_options(parser: ArgumentParser) -> None:
-    parser.add_argument("--provider", choices=("github", "gitea"), help="the kind of a server that is not github.com")
+    parser.add_argument("--provider", choices=tuple(HOSTED_FORGES), help="the kind of a server that is not github.com")
     parser.add_argument("--forge-url", metavar="URL", help="the server's web address")
 
 

@@ -13,7 +13,7 @@ from touchstone.config.phases.loader import BUILTIN_PIPELINES, read_pipeline, re
 from touchstone.config.toml.document import Data, array, plain_text, table
 from touchstone.config.toml.lines import Key
 from touchstone.config.values import LABEL_LENGTH
-from touchstone.core.catalog import AGENTS, ARGV_ENGINES, DEFAULT_ENGINE
+from touchstone.core.catalog import AGENTS, ARGV_ENGINES, DEFAULT_ENGINE, DEFAULT_FORGE, FORGES
 from touchstone.core.errors import ConfigError
 
 _BUILTINS = tuple(BUILTIN + name for name in BUILTIN_BRIEFS)
@@ -73,11 +73,11 @@ def _incomplete(key: Key, message: str) -> Fault:
 
 
 def _forge(forge: Data) -> Iterator[Fault]:
-    provider = forge.get("provider", "github")
-    if provider in ("github", "gitea") and "slug" not in forge:
+    spec = FORGES.get(str(forge.get("provider", DEFAULT_FORGE.name)))
+    if spec and spec.hosted and "slug" not in forge:
         yield missing(("forge", "slug"), 'add slug = "owner/name", or provider = "local"')
-    if provider == "gitea" and "url" not in forge:
-        yield _incomplete(("forge", "provider"), "Gitea needs forge.url; add the server's address")
+    if spec and spec.needs_url and "url" not in forge:
+        yield _incomplete(("forge", "provider"), f"{spec.title} needs forge.url; add the server's address")
     if "url" in forge and "slug" in forge and _ends_in_slug(str(forge["url"]), str(forge["slug"])):
         yield conflict(("forge", "url"), f"this is the repository's address; end it before {quoted(forge['slug'])}")
 

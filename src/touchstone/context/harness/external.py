@@ -117,7 +117,7 @@ def _at_address(url: str, checkout: Path, forge: ForgeSettings, slug: str, remot
 
 
 def _server(forge: ForgeSettings) -> str:
-    return re.sub(r"/api/v[13]$", "", forge.url or "https://github.com")
+    return re.sub(r"/api/v[13]$", "", forge.server_url)
 
 
 def take_snapshot(source: HarnessSource, ref: str, store: Path) -> Path:

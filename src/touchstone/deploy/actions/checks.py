@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path, PurePath
 
 from touchstone.config.schema import Settings
+from touchstone.core.catalog import APP_VARIABLES
 from touchstone.core.container import in_container
 from touchstone.core.errors import TouchstoneError
 from touchstone.deploy.actions.setup import read_record
@@ -14,7 +15,6 @@ from touchstone.deploy.actions.workflow import JOBS, READ_TOKEN, WORKFLOW_PATH, 
 from touchstone.doctor.examine import Check
 from touchstone.doctor.results import Result, attempt, failed, from_error, passed, warned
 from touchstone.doctor.subject import Subject
-from touchstone.forges.common.tokens import APP_VARIABLES
 from touchstone.forges.github.admin import Admin
 from touchstone.system import clock
 from touchstone.system.sealing import KEY_VARIABLE

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from touchstone.config.schema import Settings
+from touchstone.core.catalog import APP_VARIABLES, FORGES
 from touchstone.core.errors import ConfigError, Problem
-from touchstone.forges.common.tokens import APP_VARIABLES, TOKEN_VARIABLES
 from touchstone.pipeline.stages import STAGES, Power, Stage
 from touchstone.system.sealing import KEY_VARIABLE
 from touchstone.system.templates import render
@@ -35,7 +35,7 @@ JOBS: Mapping[JobName, Stage] = {
     "publish": "publish",
     "snapshot": "record",
 }
-READ_TOKEN = TOKEN_VARIABLES["github"]
+READ_TOKEN = FORGES["github"].token_variable
 FOLDER_VARIABLE = "TOUCHSTONE_HOSTED_FOLDER"
 CANDIDATE_VARIABLE, DECISION_VARIABLE = "TOUCHSTONE_CANDIDATE_ID", "TOUCHSTONE_DECISION"
 ANALYSIS_STEP_VARIABLE = "TOUCHSTONE_ANALYSIS_STEP"

@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from touchstone.config.schema import Settings
+from touchstone.core.catalog import APP_KEY_VARIABLE, FORGES, ForgeSpec
 from touchstone.core.errors import Problem
 from touchstone.core.lazy import LazyModule
 from touchstone.deploy.generated import IGNORE_EVERYTHING, read_text
 from touchstone.fleet.names import SECRETS_FOLDER
-from touchstone.forges.common.tokens import APP_KEY_VARIABLE, APP_VARIABLES, TOKEN_VARIABLES
-from touchstone.forges.connect import token_variables
 from touchstone.system.secrets import MISTYPED, RETYPE
 
 if TYPE_CHECKING:
@@ -25,11 +24,6 @@ else:
 _ASSIGNMENT = re.compile(r"([A-Za-z_][A-Za-z0-9_]*)=(.*)")
 # Compose refuses these, but what they were meant to set is clear.
 _SHELL_STYLE = re.compile(r"(?:export\s+)?([A-Za-z_][A-Za-z0-9_]*)\s*=(.*)")
-_GITHUB_TOKEN = TOKEN_VARIABLES["github"]
-_APP_ADVICE = (
-    f"# For a GitHub App in place of {_GITHUB_TOKEN}, uncomment these two. Its key goes on one line:\n"
-    "# base64 < FILE.pem | tr -d '\\n'\n" + "".join(f"#{name}=\n" for name in APP_VARIABLES)
-)
 
 
 @dataclass
@@ -42,7 +36,7 @@ class Inspection:
 
 def needed_variables(settings: Settings) -> list[str]:
     keys = {engine.key_variable for engine in settings.engines_in_use()}
-    return sorted({*token_variables(settings.forge), *filter(None, keys)})
+    return sorted(filter(None, {settings.forge.spec.token_variable, *keys}))
 
 
 def folder_refusals(folder: Path, services: Iterable[str]) -> list[Problem]:
@@ -73,7 +67,16 @@ def create(file: Path, slug: str, variables: Sequence[str]) -> bool:
         return False
     advice = 'Put each value straight after its "=".' if variables else "It needs none yet."
     text = f"# The secrets of {slug}. {advice}\n" + "".join(f"{name}=\n" for name in variables)
-    return _create(file, text + (_APP_ADVICE if _GITHUB_TOKEN in variables else ""))
+    if forge := _forge_with_app(variables):
+        text += f"# For a {forge.title} App in place of {forge.token_variable}, uncomment these two. "
+        text += "Its key goes on one line:\n# base64 < FILE.pem | tr -d '\\n'\n"
+        text += "".join(f"#{name}=\n" for name in forge.app_variables)
+    return _create(file, text)
+
+
+def _forge_with_app(variables: Sequence[str]) -> ForgeSpec | None:
+    """The forge whose token is among `variables`, if an App can replace that token."""
+    return next((spec for spec in FORGES.values() if spec.app_variables and spec.token_variable in variables), None)
 
 
 def inspect(file: Path, variables: Sequence[str]) -> Inspection:
@@ -86,8 +89,8 @@ def inspect(file: Path, variables: Sequence[str]) -> Inspection:
     except UnicodeDecodeError:
         return Inspection(faults=[f"{file}: Compose cannot read this; save it as UTF-8"])
     values, faults = _parse(file, text)
-    if _GITHUB_TOKEN in variables and any(map(values.get, APP_VARIABLES)):
-        variables = [*(name for name in variables if name != _GITHUB_TOKEN), *APP_VARIABLES]
+    if (forge := _forge_with_app(variables)) and any(map(values.get, forge.app_variables)):
+        variables = [*(name for name in variables if name != forge.token_variable), *forge.app_variables]
     if values.get(APP_KEY_VARIABLE, "").count("-----") == 2:
         # Each of the key's other lines would be a fault of its own.
         faults = [f"{file}: {APP_KEY_VARIABLE} must be on one line; use base64 < FILE.pem | tr -d '\\n'"]

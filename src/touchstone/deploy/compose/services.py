@@ -80,7 +80,7 @@ def forge_variables(member: Member) -> dict[str, str]:
 def _service(member: Member) -> Service:
     settings = member.settings
     mounts = [Mount(member.checkout, container.CHECKOUT)] if member.checkout else []
-    if settings.forge.provider == "local":
+    if not settings.forge.spec.hosted:
         origin = member.url or (origin_url(member.checkout) if member.checkout else None)
         bare = Path(connect(settings.forge, origin).remote().url)
         mounts.append(Mount(bare.resolve(), container.LOCAL_ORIGIN, writable=True))

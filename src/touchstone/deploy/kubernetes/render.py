@@ -36,7 +36,7 @@ def _member_refusals(project: Project) -> Iterator[Problem]:
             f"{url} is a link-local or metadata address, which pods may not reach; use another"
             for url in closed_servers(member.settings)
         ]
-        if member.settings.forge.provider == "local":
+        if not member.settings.forge.spec.hosted:
             reasons.append("a pod cannot reach the local forge; move this member to GitHub or Gitea, or use --compose")
         for reason in reasons:
             yield Problem("forge-unreachable", f'member."{member.slug}": {reason}', path=str(project.path))

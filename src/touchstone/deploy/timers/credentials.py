@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from touchstone.core.catalog import FORGES
 from touchstone.core.errors import ConfigError, Problem
-from touchstone.forges.common.tokens import APP_VARIABLES, TOKEN_VARIABLES
 from touchstone.system import secrets
 
 _LINE = re.compile(
@@ -25,8 +25,9 @@ def load(file: Path) -> None:
 
 def lacking(file: Path, needed: Sequence[str]) -> list[str]:
     values = read(file)
-    if any(name in values for name in APP_VARIABLES):
-        needed = [*(name for name in needed if name != TOKEN_VARIABLES["github"]), *APP_VARIABLES]
+    for forge in FORGES.values():
+        if any(name in values for name in forge.app_variables):
+            needed = [*(name for name in needed if name != forge.token_variable), *forge.app_variables]
     return [name for name in needed if name not in values]
 
 

@@ -52,7 +52,7 @@ class Job:
 def job_name(repository: Repository) -> str:
     """Every checkout of a hosted repository gives the same name."""
     forge = repository.forge_settings
-    hosted = forge.slug and forge.provider != "local"
+    hosted = forge.slug and forge.spec.hosted
     identity = f"{forge.provider} {forge.url} {forge.slug}".lower() if hosted else str(repository.checkout)
     words = "-".join(re.findall("[a-z0-9]+", repository.name.lower()))[:40].rstrip("-") or "repository"
     return f"touchstone-{words}-{hashlib.sha256(os.fsencode(identity)).hexdigest()[:10]}"

@@ -27,7 +27,7 @@ def check_forge(subject: Subject) -> Iterator[Result]:
     if not subject.may_reach_forge:
         yield warned("forge", "there is a credential, which was not tried", "run doctor without --offline")
         return
-    if settings.provider == "local":
+    if not settings.spec.hosted:
         yield passed("forge", f"{forge.remote().url} is a bare repository")
     else:
         yield passed("forge", f"{settings.slug} can be read, as {forge.account()}")
@@ -39,9 +39,9 @@ def check_forge(subject: Subject) -> Iterator[Result]:
         yield from attempt(f"forge.merge.{name}", partial(_merging, subject, forge, name))
     for name, label in _issue_labels(subject.settings).items():
         yield from attempt(f"forge.issues.{name}", partial(_issues, forge, name, label))
-    if settings.provider == "github":
+    if settings.spec.may_hide_checks:
         yield from attempt("forge.checks", partial(_checks, subject, forge))
-    if settings.provider != "local":
+    if settings.spec.hosted:
         yield from attempt("forge.labels", partial(_labels, subject, forge))
 
 

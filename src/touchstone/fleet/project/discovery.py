@@ -1,4 +1,7 @@
-"""Finds members: in a folder of checkouts, at an address, or in a forge's organization."""
+"""Finds repositories to add to a fleet: in a folder of checkouts, at an address, or in a forge's organization.
+
+A `hint` is a `[forge]` table, from the flags or the project file, that supplies what an address does not show.
+"""
 
 import os
 from collections.abc import Iterator
@@ -9,25 +12,28 @@ from urllib.parse import urlsplit
 from touchstone.config.schema import ForgeSettings
 from touchstone.config.toml.document import Data
 from touchstone.config.values import is_slug
+from touchstone.core.catalog import DEFAULT_FORGE, FORGES, LOCAL_FORGE, list_hosted_forges
 from touchstone.core.errors import UsageError
 from touchstone.forges.common.origin import Origin, find_origin, read_origin
-from touchstone.forges.owners import repositories_of
+from touchstone.forges.connect import repositories_of
 
-_GITHUB = "https://github.com"
+_DEFAULT_SERVER = {"provider": DEFAULT_FORGE.name, "url": DEFAULT_FORGE.default_url}
 _DEEPEST = 3
 
 
 @dataclass(frozen=True)
 class Found:
+    """A repository to add. `place` holds its `path` or `url` key, and `forge` its `[forge]` table."""
+
     slug: str
     place: Data
     forge: Data
 
     def entry(self, default_forge: Data) -> Data:
-        """Its table in a project whose `[defaults.forge]` is `default_forge`."""
-        # On any other server an unstated provider is a guess, which loading warns of.
-        implied = {"provider": "github" if self.forge.get("url") == _GITHUB else None, "url": _GITHUB}
-        differences = {key: value for key, value in self.forge.items() if value != default_forge.get(key, implied[key])}
+        """Its `[member]` table, which overrides only the keys that differ from `[defaults.forge]`."""
+        # On any other server the provider is written out, since loading a project warns when it has to guess.
+        implied = _DEFAULT_SERVER if self.forge.get("url") == DEFAULT_FORGE.default_url else {}
+        differences = {key: value for key, value in self.forge.items() if value != (implied | default_forge).get(key)}
         return self.place | ({"overrides": {"forge": differences}} if differences else {})
 
 
@@ -42,33 +48,36 @@ def checkouts_in(folder: Path, depth: int = _DEEPEST) -> Iterator[Path]:
 
 def from_checkout(checkout: Path, project_folder: Path, hint: Data, slug: str | None = None) -> Found:
     origin = find_origin(checkout)
-    local_slug = f"local/{checkout.resolve().name}" if origin.provider == "local" else None
+    local_slug = f"local/{checkout.resolve().name}" if origin.on_this_machine else None
     place = {"path": os.path.relpath(checkout.resolve(), project_folder.resolve())}
     return Found(_slug(slug or origin.slug or local_slug, str(checkout)), place, _forge(origin, hint, str(checkout)))
 
 
 def from_address(address: str, hint: Data, slug: str | None = None) -> Found:
     """`owner/name` is a repository on the fleet's own forge. A password in an address is never written down."""
-    if is_slug(address) and hint.get("provider") != "local":
-        address = f"{hint.get('url', _GITHUB).rstrip('/')}/{address}.git"
+    spec = FORGES.get(str(hint.get("provider")), DEFAULT_FORGE)
+    if is_slug(address) and spec.hosted:
+        server = hint.get("url", spec.default_url or DEFAULT_FORGE.default_url)
+        address = f"{server.rstrip('/')}/{address}.git"
     origin = read_origin(address)
-    if origin.provider == "local":
+    if origin.on_this_machine:
         if not Path(address, "HEAD").is_file():
             raise UsageError("member-unknown", f'"{address}" is neither a checkout, a clone address nor owner/name')
         bare = Path(address).resolve()
-        return Found(_slug(slug or f"local/{bare.stem}", address), {"url": str(bare)}, {"provider": "local"})
+        return Found(_slug(slug or f"local/{bare.stem}", address), {"url": str(bare)}, {"provider": LOCAL_FORGE.name})
     forge, name = _forge(origin, hint, origin.host), _slug(slug or origin.slug, origin.host)
     return Found(name, {"url": f"{forge['url']}/{name}.git"}, forge)
 
 
 def in_organization(owner: str, hint: Data) -> list[Found]:
-    forge = {"provider": "github", "url": _GITHUB} | hint
+    forge = fleets_server({"provider": DEFAULT_FORGE.name} | hint)
     return [from_address(slug, forge) for slug in repositories_of(ForgeSettings.model_validate(forge), owner)]
 
 
 def fleets_server(default_forge: Data) -> Data:
-    """`[defaults.forge]` as a hint. With no address, GitHub means github.com."""
-    return ({"url": _GITHUB} if default_forge.get("provider", "github") == "github" else {}) | default_forge
+    """`[defaults.forge]`, with the provider's default server as its `url` if it has none."""
+    spec = FORGES.get(str(default_forge.get("provider", DEFAULT_FORGE.name)))
+    return ({"url": spec.default_url} if spec and spec.default_url else {}) | default_forge
 
 
 def _slug(slug: str | None, subject: str) -> str:
@@ -78,16 +87,16 @@ def _slug(slug: str | None, subject: str) -> str:
 
 
 def _forge(origin: Origin, hint: Data, subject: str) -> Data:
-    """`hint` settles what the address cannot: the kind of an unknown server, and its web address behind SSH."""
-    if origin.provider == "local":
-        return {"provider": "local"}
+    """The `[forge]` table for an origin. `hint` gives an unknown server's provider, and an SSH host's web address."""
+    if origin.on_this_machine:
+        return {"provider": LOCAL_FORGE.name}
     # The provider decides which token is sent, so one that was given for a server is not applied to another.
-    hinted = hint.get("provider", "github" if "url" in hint else None) if _may_be_at(origin, hint.get("url")) else None
-    provider = origin.provider or hinted
+    hinted = hint.get("provider", DEFAULT_FORGE.name if "url" in hint else None)
+    provider = origin.provider or (hinted if _may_be_at(origin, hint.get("url")) else None)
     guessed = origin.over_ssh and origin.provider is None and origin.host in hint.get("url", "")
     url = hint["url"].rstrip("/") if guessed else origin.server
-    if provider in (None, "local") or url is None:
-        fix = "add --provider github or --provider gitea, and --forge-url https://HOST"
+    if provider is None or not FORGES.get(str(provider), DEFAULT_FORGE).hosted or url is None:
+        fix = f"add {list_hosted_forges('--provider {name}')}, and --forge-url https://HOST"
         raise UsageError("forge-unknown", f"cannot tell which forge {subject} is on; {fix}")
     return {"provider": provider, "url": url}
 

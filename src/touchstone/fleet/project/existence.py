@@ -16,7 +16,7 @@ def confirm_exists(member: Member) -> list[Problem]:
     except TouchstoneError as error:
         if isinstance(error, Refused) and error.status == HTTPStatus.NOT_FOUND:
             message = (
-                f"{member.slug} does not exist on {settings.url or 'https://github.com'}, or your token may not "
+                f"{member.slug} does not exist on {settings.server_url}, or your token may not "
                 "see it; correct the name, or give the token access. Nothing was added"
             )
             raise UsageError("member-unknown", message) from None

@@ -16,6 +16,7 @@ from touchstone.config.schema import Settings
 from touchstone.config.toml.document import Data, Document, array, table
 from touchstone.config.toml.lines import Key
 from touchstone.config.values import is_slug
+from touchstone.core.catalog import DEFAULT_FORGE, list_hosted_forges
 from touchstone.fleet.project.member import FRAGMENT_PATH
 from touchstone.fleet.project.shared_files import Library
 
@@ -85,7 +86,8 @@ class SharedSettings:
     def _warn_of_guess(self, slug: str, server: object) -> None:
         if isinstance(server, str) and not is_githubs_own(server) and server not in self._guessed:
             self._guessed.add(server)
-            message = 'this server is taken for GitHub Enterprise; set forge.provider to "github" or "gitea"'
+            names = list_hosted_forges('"{name}"')
+            message = f"this server is taken for {DEFAULT_FORGE.self_hosted_title}; set forge.provider to {names}"
             self.faults.append(Fault("provider-assumed", ("member", slug, "url"), message, "warning", self._project))
 
     def _layer(self, prefix: Key, data: Data) -> Layer:

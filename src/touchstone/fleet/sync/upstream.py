@@ -11,6 +11,7 @@ from touchstone.config.clone_address import is_githubs_own, is_on_disk
 from touchstone.config.files import CommitFiles
 from touchstone.config.schema import Settings
 from touchstone.config.toml.document import table
+from touchstone.core.catalog import list_hosted_forges
 from touchstone.core.errors import TouchstoneError
 from touchstone.fleet.project.member import Member, resolve_member
 from touchstone.forges.connect import connect
@@ -56,9 +57,9 @@ def forge_of(member: Member) -> Forge:
         for key in table(layer.data.get("forge"))
     }
     if settings.url and not is_githubs_own(settings.url) and not stated & {"provider", "url"}:
-        fix = 'set forge.provider to "github" or "gitea" in the project file'
+        fix = "set forge.provider to " + list_hosted_forges('"{name}"') + " in the project file"
         raise TouchstoneError("provider-assumed", f"no token was sent to {settings.url}, as its kind is unknown; {fix}")
-    return connect(settings, local_origin(member) if settings.provider == "local" else None)
+    return connect(settings, None if settings.spec.hosted else local_origin(member))
 
 
 def local_origin(member: Member) -> str | None:

@@ -2,14 +2,17 @@
 
 import base64
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from urllib.parse import quote, urlsplit
 
 from pydantic import BaseModel
 
 from touchstone.core import sanitize
+from touchstone.core.catalog import ForgeSpec
 from touchstone.core.errors import TouchstoneError, Transient
 from touchstone.forges.common.api import Api
+from touchstone.forges.common.refusals import Refused, token_fixes
 from touchstone.ports.forge import MOST_DETAIL, Check, CheckState
 from touchstone.system import http, secrets
 from touchstone.system.git import Remote
@@ -43,6 +46,14 @@ class _Permission(BaseModel):
     permission: str
 
 
+class ListedRepository(BaseModel):
+    full_name: str
+    fork: bool = False
+    archived: bool = False
+    mirror: bool = False
+    empty: bool = False
+
+
 class Protection(BaseModel):
     protected: bool
 
@@ -74,6 +85,34 @@ def required(value: str | None, key: str, provider: str) -> str:
     if value is None:
         raise TouchstoneError("forge-unnamed", f'set forge.{key}, which the provider "{provider}" needs')
     return value
+
+
+def checked_token(spec: ForgeSpec, token: str | None, host: str) -> str:
+    """Returns the token, or raises an error that names the variable to set or correct."""
+    if token is None:
+        message = f"no token for {host}; set {spec.token_variable} to one that may write to the repository"
+        if spec.app_variables:
+            message += f", or {' and '.join(spec.app_variables)} to a {spec.title} App's"
+        raise TouchstoneError("forge-token-missing", message)
+    if not re.fullmatch(r"[!-~]+", token):
+        message = f"{spec.token_variable} holds a space or another character that no token has; paste the token alone"
+        raise TouchstoneError("forge-token-malformed", message)
+    return token
+
+
+def list_repositories(
+    api: Api, spec: ForgeSpec, owner: str, unlisted: Callable[[Api, str], list[ListedRepository]] = lambda *_: []
+) -> list[str]:
+    """Tries `owner` as an organization, then as a person. `unlisted` gives what a person's list leaves out."""
+    fixes = token_fixes(spec.token_variable, "read access to the organization and its repositories")
+    api = replace(api, fixes=fixes | {404: f'check the name "{owner}", and that the token may see it'})
+    try:
+        listed = list(api.each(ListedRepository, f"/orgs/{quote(owner, safe='')}/repos"))
+    except Refused as refusal:
+        if refusal.status not in (403, 404):
+            raise
+        listed = [*api.each(ListedRepository, f"/users/{quote(owner, safe='')}/repos"), *unlisted(api, owner)]
+    return sorted({each.full_name for each in listed if not (each.fork or each.archived or each.mirror or each.empty)})
 
 
 def host_of(url: str) -> str:

@@ -1,4 +1,4 @@
-"""The forge and the repository that a checkout's origin implies. No server is asked."""
+"""Works out the forge and the repository from a clone address, without contacting any server."""
 
 import re
 from dataclasses import dataclass
@@ -6,25 +6,28 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from touchstone.config.values import is_slug
+from touchstone.core.catalog import FORGES, LOCAL_FORGE, ForgeSpec
 from touchstone.system.git import Git, origin_url
 
-GITHUB_URL = "https://github.com"
 # `github.com-work` is the usual name of an SSH alias for a second account, and can be no real host's.
-_ON_GITHUB = re.compile(r"(www\.|ssh\.)?github\.com([-_][\w-]+)?")
-_GITEA_HOSTS = ("gitea.com", "codeberg.org")
+_ALIAS_SUFFIX = re.compile(r"[-_][\w-]+$")
 _URL = re.compile(r"([a-z][a-z+]*)://(?:.*@)?([^/@]+)(/[^@?#]*)?([?#].*)?", re.IGNORECASE)
 _SCP = re.compile(r"(?:[^/]*@)?(\[[^/\]]+\]|[^/:@]+):(?!//)([^@]*)")
 
 
 @dataclass(frozen=True)
 class Origin:
-    """What is None could not be told. Over SSH, `server` is a guess."""
+    """A parsed clone address. A field is None if the address does not show it. Over SSH, `server` is a guess."""
 
     host: str
     provider: str | None = None
     server: str | None = None
     slug: str | None = None
     over_ssh: bool = False
+
+    @property
+    def on_this_machine(self) -> bool:
+        return self.provider is not None and not FORGES[self.provider].hosted
 
 
 def find_origin(checkout: Path) -> Origin:
@@ -37,7 +40,7 @@ def read_origin(address: str) -> Origin:
     """The user name and password are dropped here, so that nothing later can write or show them."""
     address = address.strip()
     if address.startswith("file://") or not re.match("[^/]+:", address):
-        return Origin("this machine", "local")
+        return Origin("this machine", LOCAL_FORGE.name)
     if url := _URL.fullmatch(address):
         scheme, place, path = url[1].lower(), url[2].lower(), unquote(url[3] or "")
     elif scp := _SCP.fullmatch(address):
@@ -47,8 +50,8 @@ def read_origin(address: str) -> Origin:
     host = re.sub(r":\d*$", "", place)
     folders = [name for name in path.rstrip("/").removesuffix(".git").split("/") if name]
     slug = "/".join(folders[-2:]) if is_slug("/".join(folders[-2:])) else None
-    if _ON_GITHUB.fullmatch(host):
-        return Origin("github.com", "github", GITHUB_URL, slug)
+    if spec := _default_server_at(host):
+        return Origin(spec.default_hosts[0], spec.name, spec.default_url, slug)
     if scheme in ("http", "https"):
         return Origin(host, provider_at(host), "/".join([f"{scheme}://{place}", *folders[:-2]]), slug)
     # An SSH port or path says nothing of the web server's, and a name without a dot is probably an alias.
@@ -56,6 +59,9 @@ def read_origin(address: str) -> Origin:
 
 
 def provider_at(host: str) -> str | None:
-    if _ON_GITHUB.fullmatch(host) or host.endswith(".ghe.com"):
-        return "github"
-    return "gitea" if host in _GITEA_HOSTS else None
+    spec = _default_server_at(host) or next((each for each in FORGES.values() if each.runs_on(host)), None)
+    return spec.name if spec else None
+
+
+def _default_server_at(host: str) -> ForgeSpec | None:
+    return next((spec for spec in FORGES.values() if _ALIAS_SUFFIX.sub("", host) in spec.default_hosts), None)

@@ -7,19 +7,20 @@ from pathlib import Path
 from pydantic import Field
 
 from touchstone.config.schema import ForgeSettings
+from touchstone.core.catalog import FORGES
 from touchstone.forges.common import hosted
 from touchstone.forges.common.api import Api
 from touchstone.forges.common.hosted import Label
 from touchstone.forges.common.hosted_forge import End, Pull
 from touchstone.forges.common.refusals import Refused, token_fixes
 from touchstone.forges.common.titles import write_title
-from touchstone.forges.common.tokens import TOKEN_VARIABLES, find_token
 from touchstone.forges.gitea import checks
 from touchstone.forges.gitea.issues import GiteaIssues
 from touchstone.ports.forge import CheckState, NewPullRequest
-from touchstone.system import http
+from touchstone.system import http, secrets
 
 log = logging.getLogger(__name__)
+_SPEC = FORGES["gitea"]
 _TOKEN_NEEDS = "the scopes write:repository, write:issue and read:user, and an account with write access"
 
 
@@ -45,12 +46,21 @@ def site_api(url: str, token: str, fixes: Mapping[int, str]) -> Api:
 
 def open_forge(settings: ForgeSettings, origin: str | None, cache: Path | None) -> "Gitea":
     url, slug = site_of(settings), hosted.required(settings.slug, "slug", "gitea")
-    return Gitea(url, slug, find_token("gitea", hosted.host_of(url)))
+    return Gitea(url, slug, _find_token(url))
+
+
+def list_repositories(settings: ForgeSettings, owner: str) -> list[str]:
+    url = site_of(settings)
+    return hosted.list_repositories(site_api(url, _find_token(url), {}), _SPEC, owner)
+
+
+def _find_token(url: str) -> str:
+    return hosted.checked_token(_SPEC, secrets.read_secret(_SPEC.token_variable), hosted.host_of(url))
 
 
 class Gitea(GiteaIssues):
     _pull_shape = _Pull
-    _credential_name = TOKEN_VARIABLES["gitea"]
+    _credential_name = _SPEC.token_variable
 
     def __init__(self, url: str, slug: str, token: str) -> None:
         super().__init__(url, slug, site_api(url, token, token_fixes(self._credential_name, _TOKEN_NEEDS)))

@@ -13,9 +13,8 @@ from touchstone.config.schema import ForgeSettings
 from touchstone.core.errors import TouchstoneError, UsageError
 from touchstone.forges.common import hosted
 from touchstone.forges.common.refusals import Refused, token_fixes
-from touchstone.forges.common.tokens import TOKEN_VARIABLES, find_token
 from touchstone.forges.github import labels
-from touchstone.forges.github.site import api_roots, rest_api, site_of
+from touchstone.forges.github.site import SPEC, api_roots, find_token, rest_api, site_of
 
 _NEEDS = "to be an administrator's, with write access to Secrets and Variables, and read access to Actions"
 
@@ -63,7 +62,7 @@ class Admin:
         self.root = api_roots(self.site)[0]
         self._path = f"/repos/{hosted.required(settings.slug, 'slug', 'github')}"
         token = _operator_token(hosted.host_of(self.site))
-        self._api = rest_api(self.root, lambda: token, token_fixes(TOKEN_VARIABLES["github"], _NEEDS))
+        self._api = rest_api(self.root, lambda: token, token_fixes(SPEC.token_variable, _NEEDS))
 
     @cached_property
     def repository(self) -> Overview:
@@ -124,9 +123,9 @@ class Admin:
 
 def _operator_token(host: str) -> str:
     try:
-        return find_token("github", host)
+        return find_token(host)
     except TouchstoneError as error:
         if error.code != "forge-token-missing":
             raise
-        fix = f"run `gh auth login`, or set {TOKEN_VARIABLES['github']} to an administrator's token"
+        fix = f"run `gh auth login`, or set {SPEC.token_variable} to an administrator's token"
         raise TouchstoneError(error.code, f"you are not signed in to {host}; {fix}") from None

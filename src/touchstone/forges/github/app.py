@@ -7,10 +7,10 @@ from functools import cached_property
 
 from pydantic import AwareDatetime, BaseModel, Field
 
+from touchstone.core.catalog import APP_ID_VARIABLE, APP_KEY_VARIABLE
 from touchstone.core.errors import TouchstoneError
 from touchstone.forges.common.api import Api
 from touchstone.forges.common.refusals import Refused
-from touchstone.forges.common.tokens import APP_ID_VARIABLE, APP_KEY_VARIABLE
 from touchstone.forges.github.app_key import AppKey
 from touchstone.forges.github.site import rest_api
 from touchstone.system import secrets

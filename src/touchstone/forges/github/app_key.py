@@ -12,8 +12,8 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import padding, rsa
 
+from touchstone.core.catalog import APP_ID_VARIABLE, APP_KEY_VARIABLE
 from touchstone.core.errors import TouchstoneError
-from touchstone.forges.common.tokens import APP_ID_VARIABLE, APP_KEY_VARIABLE
 from touchstone.system import secrets
 
 _PEM = re.compile(r"-----BEGIN [A-Z ]+-----(.*?)-----END ", re.DOTALL)

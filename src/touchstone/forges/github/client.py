@@ -10,12 +10,12 @@ from pydantic import AliasPath, BaseModel, Field
 from touchstone.config.schema import ForgeSettings
 from touchstone.core.errors import Transient
 from touchstone.forges.common import hosted
+from touchstone.forges.common.api import Api
 from touchstone.forges.common.cache import AnswerCache
-from touchstone.forges.common.hosted import Account, Label
+from touchstone.forges.common.hosted import Account, Label, ListedRepository
 from touchstone.forges.common.hosted_forge import End, Pull
 from touchstone.forges.common.refusals import Refused, token_fixes
 from touchstone.forges.common.titles import write_title
-from touchstone.forges.common.tokens import TOKEN_VARIABLES, find_token
 from touchstone.forges.github import checks
 from touchstone.forges.github import graphql as github_graphql
 from touchstone.forges.github import labels as github_labels
@@ -24,7 +24,7 @@ from touchstone.forges.github.app_key import find_app_key
 from touchstone.forges.github.artifacts import newest_artifact
 from touchstone.forges.github.drafts import lacks_drafts, set_draft
 from touchstone.forges.github.issues import GitHubIssues
-from touchstone.forges.github.site import api_roots, rest_api, signed, site_of
+from touchstone.forges.github.site import SPEC, api_roots, find_token, rest_api, signed, site_of
 from touchstone.ports.forge import CheckState, NewPullRequest
 from touchstone.system import http, secrets
 from touchstone.system.git import Remote
@@ -52,10 +52,22 @@ def open_forge(settings: ForgeSettings, origin: str | None, cache: Path | None) 
     url = site_of(settings)
     slug = hosted.required(settings.slug, "slug", "github")
     if key := find_app_key():
-        secrets.read_secret(TOKEN_VARIABLES["github"])  # Unused, and still to be kept out of patches.
+        secrets.read_secret(SPEC.token_variable)  # Unused, and still to be kept out of patches.
         app = App(key, api_roots(url)[0], slug)
         return GitHub(url, slug, app, cache)
-    return GitHub(url, slug, find_token("github", hosted.host_of(url)), cache)
+    return GitHub(url, slug, find_token(hosted.host_of(url)), cache)
+
+
+def list_repositories(settings: ForgeSettings, owner: str) -> list[str]:
+    url = site_of(settings)
+    token = find_token(hosted.host_of(url))
+    return hosted.list_repositories(rest_api(api_roots(url)[0], lambda: token, {}), SPEC, owner, _private_repositories)
+
+
+def _private_repositories(api: Api, owner: str) -> list[ListedRepository]:
+    """GitHub's list of a person's repositories holds only the public ones, even for that person."""
+    found = api.each_if_offered(ListedRepository, "/user/repos", visibility="private", affiliation="owner,collaborator")
+    return [each for each in found if each.full_name.casefold().startswith(f"{owner.casefold()}/")]
 
 
 class GitHub(GitHubIssues):
@@ -66,7 +78,7 @@ class GitHub(GitHubIssues):
         self._app = app = credential if isinstance(credential, App) else None
         rest, graphql = api_roots(url)
         renew = app.forget_token if app else None
-        self._credential_name = "the App" if app else TOKEN_VARIABLES["github"]
+        self._credential_name = "the App" if app else SPEC.token_variable
         fixes = token_fixes(self._credential_name, _TOKEN_NEEDS)
         if app:
             fixes[401] = "a new token was refused too; check the App's installation"
