@@ -2,7 +2,7 @@ import pytest
 
 from tests.support import scripted_model
 from tests.support.scripted_model import ScriptedModel
-from touchstone.doctor.checks.keys import try_key
+from touchstone.doctor.checks.engines import try_key
 from touchstone.engines.broker.apis import Anthropic
 from touchstone.engines.broker.endpoint import Endpoint
 

@@ -47,7 +47,9 @@ def new_session(tmp_path, repo):
     numbers = itertools.count()
 
     def make(confinement="test", writable=True):
-        session = SandboxSession(Unconfined(confinement), Role.AGENT, repo, tmp_path / f"cell{next(numbers)}", writable)
+        session = SandboxSession(
+            Unconfined(confinement), Role.AGENT, repo, tmp_path / f"session{next(numbers)}", writable
+        )
         for folder in (session.home, session.tmp, session.out):
             folder.mkdir(parents=True)
         return session

@@ -22,8 +22,7 @@ from touchstone.config.schema import Budget, Prices
 from touchstone.core.usage import Usage
 from touchstone.engines.broker.apis import Anthropic, OpenAi
 from touchstone.engines.broker.endpoint import Endpoint
-from touchstone.engines.broker.meter import Allowance, Tally
-from touchstone.engines.broker.prices import PriceList
+from touchstone.engines.broker.meter import Allowance, PriceList, ReplyCounter
 from touchstone.engines.broker.server import REQUEST_BYTES, Broker
 
 KEY = "canary-4f1d9c27b8e6a035"
@@ -147,13 +146,13 @@ def test_a_redirect_is_not_followed():
         moved = {"status": 307, "headers": {"location": f"{rival.url}/v1/messages"}}
         with brokered([moved]) as (_, broker):
             assert ask(broker)[0] == 429
-    assert not rival.requests and "redirect" in str(broker.relay.halt)
+    assert not rival.requests and "redirect" in str(broker.relay.stop_reason)
 
 
 @pytest.mark.parametrize("status", [400, 401])
 def test_an_echoed_key_is_redacted(status):
     with brokered([{"status": status, "error": {"message": f"no: {KEY}"}}]) as (_, broker):
-        seen = ask(broker)[1] + str(broker.relay.halt)
+        seen = ask(broker)[1] + str(broker.relay.stop_reason)
     assert KEY not in seen and "no: <redacted>" in seen
 
 
@@ -173,13 +172,13 @@ def test_a_cut_stream_is_estimated_each_time(api):
     with brokered([{**TEXT, "cut": True, **AT_ONCE}], api) as (model, broker):
         ask(broker, {**REQUEST, "padding": "word " * 1000})
     assert broker.relay.usage.tokens >= 5 * 1200 and broker.relay.usage.cost_usd > 0.07
-    assert (broker.relay.halt.code, len(model.requests)) == ("engine-unavailable", 5)
+    assert (broker.relay.stop_reason.code, len(model.requests)) == ("engine-unavailable", 5)
 
 
 def test_a_reply_that_reports_no_tokens_is_not_free():
-    tally = Tally(OpenAi(), FREE, REQUEST, request_bytes=4000)
-    tally.add({"type": "response.completed", "response": {"usage": {"input_tokens": 0, "output_tokens": 0}}})
-    assert tally.usage.tokens == 1000
+    counter = ReplyCounter(OpenAi(), FREE, REQUEST, request_bytes=4000)
+    counter.add({"type": "response.completed", "response": {"usage": {"input_tokens": 0, "output_tokens": 0}}})
+    assert counter.usage.tokens == 1000
 
 
 def test_concurrent_requests_overshoot_the_budget_by_at_most_one_reply():
@@ -189,7 +188,7 @@ def test_concurrent_requests_overshoot_the_budget_by_at_most_one_reply():
     ):
         statuses = sorted(pool.map(lambda _: ask(broker)[0], range(12)))
     assert statuses == [200] * 2 + [429] * 10
-    assert (len(model.requests), broker.relay.halt.code) == (2, "budget-exceeded")
+    assert (len(model.requests), broker.relay.stop_reason.code) == (2, "budget-exceeded")
 
 
 @pytest.mark.parametrize(
@@ -207,15 +206,15 @@ def test_concurrent_requests_overshoot_the_budget_by_at_most_one_reply():
 def test_a_paid_run_waits_only_for_what_is_short_and_only_so_often(step, code, requests):
     with brokered([{"text": "Paid."}, {**step, "repeat": True}]) as (model, broker):
         assert [ask(broker)[0] for _ in range(3)] == [200, 429, 429]
-    assert (broker.relay.halt.code, len(model.requests) - 1) == (code, requests)
+    assert (broker.relay.stop_reason.code, len(model.requests) - 1) == (code, requests)
 
 
 def test_a_refusal_inside_a_stream_is_recognised_and_redacted():
     failed = {"stream_error": {"code": "insufficient_quota", "message": f"nothing left for {KEY}"}}
     with brokered([failed], OpenAi()) as (_, broker):
         assert KEY not in ask(broker)[1]
-    assert "nothing left for <redacted>" in str(broker.relay.halt)
-    assert (broker.relay.halt.code, broker.relay.usage) == ("engine-no-credit", Usage())
+    assert "nothing left for <redacted>" in str(broker.relay.stop_reason)
+    assert (broker.relay.stop_reason.code, broker.relay.usage) == ("engine-no-credit", Usage())
 
 
 @pytest.mark.parametrize(
@@ -237,22 +236,22 @@ def test_a_refusal_inside_a_stream_is_recognised_and_redacted():
 def test_a_failed_response_is_named_by_its_code_alone(error, code):
     with brokered([{"stream_error": {"code": error}, "repeat": True, **AT_ONCE}], OpenAi()) as (_, broker):
         ask(broker)
-    assert broker.relay.halt.code == code
+    assert broker.relay.stop_reason.code == code
 
 
 def test_a_fault_of_the_request_inside_a_stream_reaches_the_cli_redacted():
     failed = {"stream_error": {"code": "context_length_exceeded", "message": f"too long for {KEY}"}}
     with brokered([failed], OpenAi()) as (model, broker):
         assert "too long for <redacted>" in ask(broker)[1]
-    assert (broker.relay.halt, len(model.requests)) == (None, 1)
+    assert (broker.relay.stop_reason, len(model.requests)) == (None, 1)
 
 
 def test_a_compaction_at_the_endpoint_is_counted():
     answer = {"input_tokens": 23_000, "output_tokens": 1000}
     iterations = [{"type": "compaction", "input_tokens": 180_000, "output_tokens": 3500}, {"type": "message", **answer}]
-    tally = Tally(Anthropic(), FREE, REQUEST, request_bytes=0)
-    tally.add({"type": "message_delta", "usage": {**answer, "iterations": iterations}})
-    assert tally.usage == Usage(203_000, 0, 4500)
+    counter = ReplyCounter(Anthropic(), FREE, REQUEST, request_bytes=0)
+    counter.add({"type": "message_delta", "usage": {**answer, "iterations": iterations}})
+    assert counter.usage == Usage(203_000, 0, 4500)
 
 
 def test_only_the_reply_headers_that_the_cli_needs_reach_it():
@@ -281,7 +280,7 @@ def test_a_stream_in_arbitrary_chunks_arrives_intact_and_is_counted(encoding, pa
         threading.Thread(target=model.handle_request, daemon=True).start()
         with broker_for(f"http://127.0.0.1:{model.server_port}") as broker:
             assert ask(broker) == (200, stream)
-    assert (broker.relay.usage, broker.relay.halt) == (Usage(7, 0, 3, 0.00033), None)
+    assert (broker.relay.usage, broker.relay.stop_reason) == (Usage(7, 0, 3, 0.00033), None)
 
 
 def test_a_proxy_serves_remote_endpoints_and_never_loopback(monkeypatch):
@@ -293,7 +292,7 @@ def test_a_proxy_serves_remote_endpoints_and_never_loopback(monkeypatch):
         with broker_for("https://model.invalid") as broker:
             ask(broker)
     assert [(each["method"], each["path"]) for each in proxy.requests] == [("CONNECT", "model.invalid:443")]
-    assert (broker.relay.halt.code, broker.relay.usage) == ("engine-unavailable", Usage())
+    assert (broker.relay.stop_reason.code, broker.relay.usage) == ("engine-unavailable", Usage())
 
 
 def write_self_signed_certificate(file):
@@ -315,7 +314,7 @@ def test_a_private_certificate_is_trusted_only_through_ssl_cert_file(tmp_path, m
     with ScriptedModel([TEXT], KEY, tls=tls) as model:
         with broker_for(model.url) as broker:
             ask(broker)
-        assert "CERTIFICATE_VERIFY_FAILED" in str(broker.relay.halt)
+        assert "CERTIFICATE_VERIFY_FAILED" in str(broker.relay.stop_reason)
         monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "model.pem"))
         with broker_for(model.url) as broker:
             assert ask(broker)[0] == 200

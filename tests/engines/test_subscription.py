@@ -89,7 +89,7 @@ def call(engine="codex", times=1):
     with Broker(endpoint(engine), Allowance.for_audit(Budget())) as broker:
         for _ in range(times):
             ask(broker)
-    return broker.relay.halt
+    return broker.relay.stop_reason
 
 
 def refusal(*args):

@@ -10,7 +10,7 @@ from tests.support.kernels import needs_landlock
 from tests.support.member import FIX, gates, proposes
 from touchstone.core.errors import TouchstoneError
 from touchstone.ports.sandbox import Command, Role
-from touchstone.sandbox.host import Landlock, Reach
+from touchstone.sandbox.confinements import Landlock, ReadablePaths
 from touchstone.sandbox.launcher import landlock
 from touchstone.sandbox.sessions import ConfinedSandbox
 
@@ -36,7 +36,7 @@ LITTLE = {
 @pytest.fixture(params=["namespaces", "no namespaces"])
 def run(request, tmp_path):
     """In a copy that is larger than the limit already."""
-    confinement = Landlock(Reach([], [tmp_path]), landlock.abi(), request.param == "namespaces")
+    confinement = Landlock(ReadablePaths([], [tmp_path]), landlock.abi(), request.param == "namespaces")
     (tmp_path / "repo").mkdir()
     (tmp_path / "repo/data").write_bytes(os.urandom(5 << 20))
 

@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from tests.support.git import commit_files, git
 from touchstone.core.errors import ConfigError
 from touchstone.core.paths import permits, within
-from touchstone.stacks import survey
 from touchstone.stacks.detect import detect
 from touchstone.stacks.model import KnownTarget
 from touchstone.stacks.tree import MANIFEST_BYTES, CheckoutTree, CommitTree
@@ -123,7 +122,7 @@ def test_a_commit_gives_what_its_checkout_gives_and_neither_follows_a_link(check
 
 
 def test_detection_is_bounded(scan, monkeypatch):
-    monkeypatch.setattr(survey, "MOST_PACKAGES", 2)
+    monkeypatch.setattr("touchstone.stacks.scan.MOST_PACKAGES", 2)
     found = scan({f"{name}/go.mod": f"module {name}" for name in "abcd"})
     assert list(found.targets) == [".", "a", "b"]
     assert found.warnings == [("too-many-packages", "c")]

@@ -4,8 +4,7 @@ from tests.support.git import write_files
 from touchstone.config.loader import load_file
 from touchstone.config.locate import GENERATED_PATH
 from touchstone.core.errors import ConfigError
-from touchstone.stacks.generated import render_generated
-from touchstone.stacks.refresh import plan_refresh
+from touchstone.stacks.generated import plan_refresh, render_generated
 
 OWN = (
     f'version = 2\ngenerated = "{GENERATED_PATH}"\n[forge]\nprovider = "local"\n[loop.code]\nbrief = "builtin:naming"\n'

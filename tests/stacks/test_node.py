@@ -34,8 +34,8 @@ def test_catalog_versions_resolve_and_members_inherit_the_manager_named_at_the_r
 
 
 def test_a_catalog_that_lacks_an_entry_is_named(scan):
-    wish = {"dependencies": {"react": "catalog:"}}
-    found = scan({"pnpm-workspace.yaml": "catalog:\n  react\u00a0: ^19\n", "package.json": wish})
+    spec = {"dependencies": {"react": "catalog:"}}
+    found = scan({"pnpm-workspace.yaml": "catalog:\n  react\u00a0: ^19\n", "package.json": spec})
     assert found.warnings == [("catalog-incomplete", "pnpm-workspace.yaml")]
     assert found.verdict("react") == ("candidate", None)
 
@@ -57,13 +57,13 @@ def test_a_floating_version_resolves_through_the_lockfile(scan, name, lock):
 
 def test_a_member_gets_its_own_locked_version_before_the_hoisted_one(scan):
     locked = {"node_modules/react": {"version": "19.0.0"}, "old/node_modules/react": {"version": "15.7.0"}}
-    wish = {"dependencies": {"react": "*"}}
+    spec = {"dependencies": {"react": "*"}}
     found = scan(
         {
             "package.json": {"workspaces": ["old", "new"]},
             "package-lock.json": {"packages": locked},
-            "old/package.json": wish,
-            "new/package.json": wish,
+            "old/package.json": spec,
+            "new/package.json": spec,
         }
     )
     assert found.verdict("react", "old") == ("unsupported", "15.7.0")
@@ -117,7 +117,7 @@ def test_a_package_with_no_dependencies_needs_no_install(scan):
 
 
 def test_an_edge_needs_the_dependency_to_be_installed_from_the_repository(scan):
-    wishes = {
+    specs = {
         "protocol": {"core": "workspace:*"},
         "alias": {"base": "workspace:core@*"},
         "range": {"core": "^2.0.0"},
@@ -125,23 +125,23 @@ def test_an_edge_needs_the_dependency_to_be_installed_from_the_repository(scan):
         "older": {"core": "^1.6.0"},
         "registry": {"core": "npm:other@2"},
     }
-    files = {f"packages/{name}/package.json": {"dependencies": wish} for name, wish in wishes.items()}
+    files = {f"packages/{name}/package.json": {"dependencies": spec} for name, spec in specs.items()}
     files |= {"package.json": {"workspaces": ["packages/*"]}}
     files |= {"packages/core/package.json": {"name": "core", "version": "2.1.0"}}
     files |= {"apart/package.json": {"dependencies": {"core": "^2"}}, "apart/yarn.lock": ""}
-    assert scan(files).edges == {(f"packages/{name}", "packages/core") for name in list(wishes)[:4]}
+    assert scan(files).edges == {(f"packages/{name}", "packages/core") for name in list(specs)[:4]}
 
 
 def test_pnpm_links_a_plain_range_only_if_its_lockfile_says_so(scan):
     entry = "  {}:\n    dependencies:\n      core:\n        specifier: ^1.0.0\n        version: {}\n"
-    wish = {"dependencies": {"core": "^1.0.0"}}
+    spec = {"dependencies": {"core": "^1.0.0"}}
     found = scan(
         {
             "pnpm-workspace.yaml": "packages:\n  - '*'\n",
             "pnpm-lock.yaml": "importers:\n" + entry.format("a", "link:../core") + entry.format("b", "1.0.0"),
             "core/package.json": {"name": "core", "version": "1.0.0"},
-            "a/package.json": wish,
-            "b/package.json": wish,
+            "a/package.json": spec,
+            "b/package.json": spec,
         }
     )
     assert found.edges == {("a", "core")}

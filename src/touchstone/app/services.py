@@ -29,9 +29,8 @@ from touchstone.pipeline.workspace import Workspace
 from touchstone.ports.coordination import CallBudget
 from touchstone.ports.executor import Executor
 from touchstone.ports.forge import read_only
-from touchstone.sandbox.choose import probed_sandbox
-from touchstone.sandbox.host import Reach
-from touchstone.sandbox.launch import Unconfined
+from touchstone.sandbox.confinements import ReadablePaths, Unconfined
+from touchstone.sandbox.probe import probed_sandbox
 from touchstone.sandbox.sessions import ConfinedSandbox
 from touchstone.sources.issues import IssueCommenter, IssueSource
 from touchstone.state.repository import Repository
@@ -101,7 +100,7 @@ def open_sandbox(repository: Repository, engine: EngineSettings) -> ConfinedSand
     extra = [(beside / expand_home(path)).resolve() for path in settings.readable_paths]
     private = [Path.home().resolve(), state.path, *filter(None, [repository.checkout]), *secrets.places()]
     try:
-        return probed_sandbox(state.work, Reach(extra, private), settings.max_disk_mib)
+        return probed_sandbox(state.work, ReadablePaths(extra, private), settings.max_disk_mib)
     except Postponed:
         if engine.spec.metered or repository.forge_settings.spec.hosted:
             raise

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from touchstone.app.repository import open_repository
 from touchstone.core.errors import ConfigError, TouchstoneError
-from touchstone.doctor.checks import configuration, engines, forge, gates, machine, mirror, ssh, state
+from touchstone.doctor.checks import configuration, engines, forge, gates, machine, state
 from touchstone.doctor.results import Result, from_error, warned
 from touchstone.doctor.salvage import salvage
 from touchstone.doctor.subject import Subject
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Check:
-    """`needs` names the tables that are enough for it; None means the whole configuration."""
+    """One of doctor's checks. It runs if the tables in `needs` are valid; None needs the whole configuration."""
 
     id: str
     run: Callable[[Subject], Iterable[Result]]
@@ -28,7 +28,7 @@ class Check:
     local: bool = False
     """It examines the machine that runs agents and gates, and so applies only when that is this one."""
     adjust: Callable[[Subject, Result], Result] | None = None
-    """Sees every check's results, for a backend to which some do not apply."""
+    """Rewrites every check's results, for a backend to which some do not apply."""
 
 
 CHECKS = (
@@ -40,19 +40,19 @@ CHECKS = (
     Check("engine", engines.check_engines, ("engine",), local=True),
     Check("isolation", machine.check_isolation, (), local=True),
     Check("gates", gates.check_gates, local=True),
-    Check("ssh", ssh.check_ssh),
+    Check("ssh", machine.check_ssh),
     Check("state", state.check_state),
-    Check("mirror", mirror.check_mirror),
+    Check("mirror", state.check_mirror),
 )
 
 
 def examine(explicit: Path | None, *, offline: bool, extra: Sequence[Check] = ()) -> Iterator[Result]:
-    """`extra` holds the backends' checks, which this layer may not import."""
+    """Runs every check, then the backends' checks in `extra`, which this layer may not import."""
     with folders.scratch(Path(tempfile.gettempdir()).resolve(), "touchstone-doctor") as scratch:
-        repository, sound = yield from _open(explicit, scratch, offline)
+        repository, valid = yield from _open(explicit, scratch, offline)
         subject = Subject(repository, scratch, offline)
         checks = (*CHECKS, *extra)
-        runnable = [c for c in checks if sound is None or (c.needs is not None and sound.issuperset(c.needs))]
+        runnable = [c for c in checks if valid is None or (c.needs is not None and valid.issuperset(c.needs))]
         for check in runnable:
             if check.local and subject.settings.execution.remote:
                 continue
@@ -75,14 +75,14 @@ def _results(check: Check, subject: Subject) -> Iterator[Result]:
 def _open(
     explicit: Path | None, scratch: Path, offline: bool
 ) -> Generator[Result, None, tuple[Repository, set[str] | None]]:
-    """With a broken configuration, also the names of its sound tables."""
+    """Opens the repository. If its configuration is broken, also returns the names of the valid tables."""
     try:
         try:
             return open_repository(explicit, refresh=not offline), None
         except ConfigError:
             raise
         except (TouchstoneError, OSError):
-            # A container could not fetch. The last configuration serves, and another check says why.
+            # A container could not fetch. Use the last configuration; another check reports the failure.
             return open_repository(explicit), None
     except (TouchstoneError, OSError) as error:
         yield from from_error("config", error)

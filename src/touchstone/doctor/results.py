@@ -33,7 +33,7 @@ def failed(id: str, summary: str, repair: str) -> Result:
 
 
 def from_message(id: str, level: Level, message: str, otherwise: str) -> Result:
-    """`otherwise` is the repair, if the message names none."""
+    """Splits a message into cause and fix. `otherwise` is the fix if the message gives none."""
     cause, *fix = _BEFORE_THE_FIX.split(message, maxsplit=1)
     return Result(id, level, cause, fix[0] if fix else otherwise)
 
@@ -48,7 +48,7 @@ def from_error(id: str, error: TouchstoneError | OSError) -> Iterator[Result]:
 
 
 def attempt(id: str, step: Callable[[], Result]) -> Iterator[Result]:
-    """For one step among several, whose failure should not hide the others."""
+    """Runs one step of a check, turning its error into a result so that later steps still run."""
     try:
         yield step()
     except (TouchstoneError, OSError) as error:

@@ -18,8 +18,7 @@ from touchstone.fleet.project.member import FRAGMENT_PATH, MINIMAL_CONFIG
 from touchstone.onboarding.choices import Choices, Flags, choose
 from touchstone.onboarding.questions import Questions
 from touchstone.onboarding.stack import StackFlags, settle_stack
-from touchstone.stacks.generated import render_generated
-from touchstone.stacks.known import generated_data, known_targets
+from touchstone.stacks.generated import generated_data, known_targets, render_generated
 from touchstone.stacks.model import Detection
 from touchstone.system.templates import render
 

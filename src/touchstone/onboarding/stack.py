@@ -6,7 +6,7 @@ from pathlib import Path
 
 from touchstone.onboarding.questions import Questions, one_of
 from touchstone.stacks.detect import detect
-from touchstone.stacks.model import CompetingPullRequestLockfiles, Detection, KnownTarget
+from touchstone.stacks.model import Detection, KnownTarget, RivalLockfiles
 from touchstone.stacks.tree import CheckoutTree
 
 
@@ -38,7 +38,7 @@ def settle_stack(
     return again() if confirmed else detection
 
 
-def _choose_manager(rival: CompetingPullRequestLockfiles, questions: Questions) -> str:
+def _choose_manager(rival: RivalLockfiles, questions: Questions) -> str:
     files = " and ".join(rival.lockfiles)
     flags = " or ".join(f"--package-manager {name}" for name in rival.managers)
     return questions.insist(

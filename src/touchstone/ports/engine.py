@@ -18,15 +18,15 @@ class Record:
 
 
 class Engine(Protocol):
-    """Failures are raised as `TouchstoneError`; those that waiting may cure, as `Transient`."""
+    """Failures raise `TouchstoneError`, or `Transient` if trying again later may help."""
 
     @property
     def can_review(self) -> bool: ...
 
     def audit(self, prompt: str, session: SandboxSession, record: Record) -> Finding | NothingFound | None:
-        """Let the engine change `session.repo`. Only a command may give no answer."""
+        """Lets the engine change `session.repo`, and returns its finding. Only a command engine may return None."""
 
     def compose(self, prompt: str, schema: Mapping[str, object], session: SandboxSession, record: Record) -> bytes:
-        """An answer of any other form, unchecked."""
+        """Asks for an answer in the form of `schema`, and returns it unvalidated."""
 
     def review(self, prompt: str, session: SandboxSession, record: Record) -> Verdict: ...

@@ -17,7 +17,7 @@ _FINDING: TypeAdapter[Finding | NothingFound] = TypeAdapter(
 
 
 def _strict_object(**properties: object) -> dict[str, object]:
-    """OpenAI's strict mode wants one flat object in which every property is required."""
+    """The schema of an object in which every property is required, as OpenAI's strict mode demands."""
     return {
         "type": "object",
         "properties": properties,
@@ -99,7 +99,7 @@ def parse_verdict(answer: bytes, source: str) -> Verdict:
 
 
 def finding_in_repository(session: SandboxSession) -> Finding | NothingFound | None:
-    """Briefs written for touchstone-agent have the agent leave its finding in a file."""
+    """Reads the finding that an agent left in a file, as briefs written for touchstone-agent ask."""
     answer = session.read(session.repo / FINDING_FILE)
     return None if answer is None else parse_finding(answer, FINDING_FILE)
 

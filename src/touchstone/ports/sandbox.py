@@ -1,4 +1,4 @@
-"""One confined use of a working copy, with a throwaway home."""
+"""The interface for running untrusted commands in a working copy."""
 
 import os
 import stat
@@ -18,7 +18,7 @@ NOT_STARTED = 127
 
 
 class Role(Enum):
-    """Who runs. The value is that role's user id in the image."""
+    """The kind of command. Each value is that role's user id in the image."""
 
     AGENT = 10001
     GATE = 10002
@@ -32,7 +32,7 @@ class Role(Enum):
 
 @dataclass(frozen=True)
 class Command:
-    """`port` is a loopback port of the runner that it may reach; `readable`, paths beyond the toolchains."""
+    """A command to run. It may also connect to the runner's loopback `port`, and read the `readable` paths."""
 
     argv: Sequence[str]
     timeout: float
@@ -58,7 +58,7 @@ class Confinement(Protocol):
 
     @property
     def ends_everything(self) -> bool:
-        """Whether a command can neither outlive its launcher nor stop it."""
+        """Whether all of a command's processes are sure to be killed when it ends."""
 
     def run(self, session: "SandboxSession", command: Command) -> process.Completed:
         """Run the command, and end every process that it started. A missing program is exit 127.
@@ -69,7 +69,10 @@ class Confinement(Protocol):
 
 @dataclass(frozen=True)
 class SandboxSession:
-    """The runner may put files in `home` and `out` before the first `run`, and never after."""
+    """A working copy with temporary `home`, `tmp` and `out` folders, in which commands run confined.
+
+    The runner may write to `home` and `out` only before the first `run`.
+    """
 
     confinement: Confinement
     role: Role
@@ -123,7 +126,7 @@ class SandboxSession:
         return self.confinement.run(self, replace(command, readable=(*command.readable, *self.supplies.readable)))
 
     def read(self, file: Path) -> bytes | None:
-        """A file left directly in `out` or `repo`. It may be a link to a secret, a pipe, or huge."""
+        """Reads a file that a command left directly in `out` or `repo`, refusing links, pipes and huge files."""
         if not os.path.lexists(file):
             return None
         found = file.lstat()
@@ -140,7 +143,7 @@ class Sandbox(Protocol):
 
     @property
     def is_independent(self) -> bool:
-        """Whether nothing that an agent started can still be running, or reach a copy, when the gates run."""
+        """Whether an agent's processes are sure to be gone before the gates run."""
 
     def session(
         self, repo: Path, role: Role, *, writable: bool = ..., supplies: Supplies = ...

@@ -1,1 +1,1 @@
-"""Confinement for everything that is not the runner."""
+"""Isolates the commands that Touchstone does not trust: agents, gates and installers."""

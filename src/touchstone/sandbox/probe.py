@@ -1,13 +1,21 @@
-"""Tries, from inside a session, what must be impossible there. It aims only at sockets of its own."""
+"""Picks the strongest confinement that passes a probe on this machine.
+
+The probe tries, from inside a session, what must be impossible there. It connects only to its own sockets.
+"""
 
 import os
 import socket
 import sys
+from collections.abc import Iterator
 from contextlib import ExitStack
+from pathlib import Path
 
-from touchstone.ports.sandbox import Command, Role
+from touchstone.core import container
+from touchstone.core.errors import Postponed
+from touchstone.ports.sandbox import Command, Confinement, Role
+from touchstone.sandbox.confinements import Landlock, ReadablePaths, Seatbelt, SeparateUsers
+from touchstone.sandbox.launcher import landlock
 from touchstone.sandbox.sessions import ConfinedSandbox
-from touchstone.sandbox.users import SeparateUsers
 from touchstone.system import folders
 
 _SECONDS = 60
@@ -53,10 +61,37 @@ try:
 except OSError as error:
     sys.exit(f"an agent could not reach its broker ({{error.strerror}})")
 """
+_ALLOW_NAMESPACES = "sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0"
 
 
-def weakness(sandbox: ConfinedSandbox) -> str | None:
-    """Why this sandbox cannot be trusted; None when it held."""
+def probed_sandbox(work: Path, paths: ReadablePaths, max_disk_mib: int) -> ConfinedSandbox:
+    cause = "this kernel has no Landlock, or one from before Linux 6.2"
+    for confinement in _candidates(paths):
+        found = find_weakness(ConfinedSandbox(confinement, work))
+        if found is None:
+            return ConfinedSandbox(confinement, work, max_disk_mib)
+        cause = f"under {confinement.name}, {found}"
+        if isinstance(confinement, Landlock):
+            cause += f"; allowing user namespaces would avoid that (on Ubuntu, `{_ALLOW_NAMESPACES}`)"
+    raise Postponed(
+        "isolation-unavailable",
+        f"agents and gates cannot be isolated here: {cause}. Run in the container that `touchstone sync "
+        '--compose` describes, or accept the risk with sandbox.mode = "none" in the repository\'s touchstone.toml',
+    )
+
+
+def _candidates(paths: ReadablePaths) -> Iterator[Confinement]:
+    if os.environ.get(container.MARKER_VARIABLE) and os.geteuid() == 0:
+        yield SeparateUsers()
+    elif sys.platform == "darwin":
+        yield Seatbelt(paths)
+    elif (abi := landlock.abi()) >= landlock.OLDEST_ABI:
+        yield Landlock(paths, abi, namespaces=True)
+        yield Landlock(paths, abi, namespaces=False)
+
+
+def find_weakness(sandbox: ConfinedSandbox) -> str | None:
+    """Runs the probe. Returns why the sandbox cannot be trusted, or None if it passed."""
     with folders.scratch(sandbox.work, "probe") as folder, ExitStack() as sockets:
         secret, repo = folder / "secret", folder / "repo"
         secret.touch(mode=0o600)
@@ -72,10 +107,10 @@ def weakness(sandbox: ConfinedSandbox) -> str | None:
 
 
 def _listen(sockets: ExitStack, *, shares_loopback: bool) -> tuple[str, tuple[int, ...]]:
-    """An address for datagrams; then the ports of a broker, of another service, of another address, and for datagrams.
+    """Opens the probe's sockets. Returns a UDP address, then the ports for: broker, service, second address, UDP.
 
-    A container's loopback is its own, and is open, and macOS has only one loopback address. There, a multicast
-    packet with no hops to live stands for the outside: it meets the firewall, but cannot leave the machine.
+    A container's loopback is private and unrestricted, and macOS has only one loopback address. There, a multicast
+    packet with a TTL of 0 stands for outside traffic: it reaches the firewall, but cannot leave the machine.
     """
 
     def port_of(opened: socket.socket) -> int:

@@ -1,17 +1,32 @@
-"""Makes sessions under one confinement."""
+"""Creates sandbox sessions, and starts their commands through the launcher process."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import marshal
+import os
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from touchstone.core import limits
-from touchstone.ports.sandbox import Confinement, Role, SandboxSession, Supplies
-from touchstone.system import folders
+from touchstone.core.errors import TouchstoneError
+from touchstone.ports.sandbox import NOT_STARTED, Command, Confinement, Role, SandboxSession, Supplies
+from touchstone.sandbox import toolchains
+from touchstone.sandbox.launcher import DISK_FULL
+from touchstone.sandbox.launcher.request import DiskRules, LandlockRules, LaunchRequest
+from touchstone.system import folders, process
+from touchstone.system.resources import PACKAGE
 
 _NONE = Supplies()
-# A read-only copy belongs to the runner, and git distrusts another user's repository.
+# A read-only copy belongs to the runner, and git refuses to work in another user's repository.
 _GIT_CONFIG = "[safe]\ndirectory = *\n[user]\nname = Touchstone\nemail = touchstone@noreply.invalid\n"
+_START = (
+    f"import sys; sys.path.append({str(PACKAGE.parent)!r}); from touchstone.sandbox.launcher.main import main; main()"
+)
+_REPORT_BYTES = 64
+_GATE = "a gate or an attachment"
+_ROLES = {Role.AGENT: "the engine", Role.INSTALLER: "an installer", Role.GATE: _GATE, Role.ONLINE_GATE: "a gate"}
 
 
 @dataclass(frozen=True)
@@ -34,3 +49,92 @@ class ConfinedSandbox:
                 private.mkdir(mode=0o700)
             (session.home / ".gitconfig").write_text(_GIT_CONFIG)
             yield session
+
+
+def launch(
+    session: SandboxSession,
+    command: Command,
+    *,
+    user: int | None = None,
+    landlock: LandlockRules | None = None,
+    wrapper: Sequence[str] = (),
+    also_writable: Sequence[Path] = (),
+) -> process.Completed:
+    request = LaunchRequest(
+        argv=[*wrapper, *command.argv],
+        cwd=str(session.repo / command.cwd),
+        env={**toolchains.variables(), **session.environment(command)},
+        user=user,
+        landlock=landlock,
+        not_started_code=NOT_STARTED,
+        disk=DiskRules(
+            folders=[str(folder) for folder in (*session.writable, *also_writable) if folder.is_dir()],
+            max_bytes=session.max_disk_mib * limits.MIB,
+        ),
+    )
+    with _modes_restored(session):
+        done, report = _run_launcher(request, command)
+    if report:
+        # Free the space now, as the runner may need it to record this error.
+        for folder in session.writable:
+            _empty(folder)
+        raise _disk_error(session, command, is_full=report.startswith(DISK_FULL))
+    return done
+
+
+def _run_launcher(request: LaunchRequest, command: Command) -> tuple[process.Completed, bytes]:
+    (runner_alive, held_by_runner), (reports, report) = os.pipe(), os.pipe()
+    try:
+        with tempfile.TemporaryFile() as file:
+            marshal.dump({**request}, file)
+            file.seek(0)
+            handles = (file.fileno(), runner_alive, report)
+            done = process.run(
+                [sys.executable, "-I", "-S", "-X", "utf8", "-c", _START, *map(str, handles)],
+                env={},
+                cwd=Path("/"),
+                stdin=command.stdin,
+                timeout=command.timeout,
+                pass_fds=handles,
+            )
+        os.set_blocking(reports, False)
+        try:
+            return done, os.read(reports, _REPORT_BYTES)
+        except BlockingIOError:
+            return done, b""
+    finally:
+        for handle in (runner_alive, held_by_runner, reports, report):
+            os.close(handle)
+
+
+@contextmanager
+def _modes_restored(session: SandboxSession) -> Iterator[None]:
+    """Restores the modes of the session's parent folders, which a command in namespaces can change."""
+    parents = {
+        parent for folder in session.writable for parent in folder.parents if parent.is_relative_to(session.scratch)
+    }
+    modes = {parent: parent.stat().st_mode for parent in sorted(parents)}
+    try:
+        yield
+    finally:
+        for parent, mode in modes.items():
+            with suppress(FileNotFoundError):
+                if parent.stat().st_mode != mode:
+                    parent.chmod(mode)
+
+
+def _empty(folder: Path) -> None:
+    if folder.is_dir() and not folder.is_symlink():
+        folder.chmod(0o700)
+        for entry in folder.iterdir():
+            folders.remove(entry)
+
+
+def _disk_error(session: SandboxSession, command: Command, *, is_full: bool) -> TouchstoneError:
+    name, limit = f"{Path(command.argv[0]).name} ({_ROLES[session.role]})", f"{session.max_disk_mib:,} MiB"
+    if is_full:
+        cause = f"{name} was ended because the disk that it writes to was nearly full"
+        fix = f"make it write less, or give {session.scratch.parent} more space"
+        return TouchstoneError("disk-limit", f"{cause}, although sandbox.max_disk_mib allows {limit}; {fix}")
+    fix = "make it write less, or raise sandbox.max_disk_mib in the repository's touchstone.toml"
+    return TouchstoneError("disk-limit", f"{name} was ended because it added more than {limit} to the disk; {fix}")

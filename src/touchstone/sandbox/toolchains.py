@@ -21,21 +21,21 @@ _SYSTEM = (
     *("/nix/store", "/snap", "/System", "/Library/Developer", "/Library/Frameworks", "/Applications/Xcode.app"),
 )
 _SYSTEM_PROGRAMS = frozenset(map(Path, ("/usr/bin", "/usr/sbin", "/bin", "/sbin")))
-# A folder with one of these is a toolchain through and through. Any other may be someone's project.
+# A folder with one of these holds only a toolchain, so all of it is shared. Any other may be someone's project.
 _WHOLE_TOOLCHAIN = ("pyvenv.cfg", "conda-meta", "shims", "Cellar", "pkg/tool", "jmods", "tools/image")
 _TOOLCHAIN_PARTS = ("lib", "lib64", "libexec", "include")
 _HOMES = ("RUSTUP_HOME", "JAVA_HOME", "GOROOT", "DOTNET_ROOT", "PYENV_ROOT", "ASDF_DATA_DIR", "VOLTA_HOME")
 
 
 def variables() -> dict[str, str]:
-    """Toolchains look for themselves under HOME, which a command does not get."""
+    """The variables that locate toolchains, which would otherwise look under the session's empty HOME."""
     rustup = Path.home() / ".rustup"
     found = {"RUSTUP_HOME": str(rustup)} if os.access(rustup, os.X_OK) else {}
     return found | process.inherited(*_HOMES, "PYENV_VERSION")
 
 
 def readable(programs: Iterable[Path], private: Collection[Path]) -> set[Path]:
-    """The system and its toolchains, with those of `programs`, but for what is `private`."""
+    """The system's folders and the toolchains on PATH or of `programs`, except for anything `private`."""
     on_path = (Path(entry) for entry in os.get_exec_path() if entry.startswith("/"))
     roots = {*map(Path, _SYSTEM), *(Path(value) for name, value in variables().items() if name in _HOMES)}
     for folder in (*on_path, Path(sys.executable).parent):
@@ -45,17 +45,17 @@ def readable(programs: Iterable[Path], private: Collection[Path]) -> set[Path]:
     return {
         *_public_settings(),
         Path("/etc/resolv.conf").resolve(),
-        *around({root.resolve() for root in roots}, private),
+        *excluding({root.resolve() for root in roots}, private),
     }
 
 
-def around(roots: Iterable[Path], private: Collection[Path]) -> Iterator[Path]:
-    """Rules can only allow, so a root that holds something private is replaced by its other entries."""
+def excluding(roots: Iterable[Path], private: Collection[Path]) -> Iterator[Path]:
+    """Yields paths that cover `roots` but nothing `private`, since sandbox rules can only allow, not deny."""
     for root in roots:
         if root in private or not os.access(root, os.F_OK):
             continue
         if any(root in secret.parents for secret in private):
-            yield from around((Path(entry.path) for entry in _entries(root) if not entry.is_symlink()), private)
+            yield from excluding((Path(entry.path) for entry in _entries(root) if not entry.is_symlink()), private)
         else:
             yield root
 
@@ -89,7 +89,7 @@ def _public_settings() -> list[Path]:
 
 
 def _world_readable(folder: str) -> list[str]:
-    """`folder` itself when all in it is public. A runner that is root would otherwise share /etc/shadow."""
+    """The paths under `folder` that everyone may read. A runner that is root would otherwise share /etc/shadow."""
     parts: list[str] = []
     whole = True
     for entry in _entries(folder):

@@ -1,5 +1,9 @@
-"""From a tree of files to targets."""
+"""Finds a repository's targets, and the profiles, dependencies and gates of each."""
 
+import hashlib
+import re
+import unicodedata
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from types import MappingProxyType
@@ -7,9 +11,7 @@ from types import MappingProxyType
 from touchstone.config.checks.faults import quoted, suggest
 from touchstone.core.errors import ConfigError, Problem
 from touchstone.stacks.ecosystems import cargo, dotnet, go, node, python
-from touchstone.stacks.folders import ROOT, top_down
-from touchstone.stacks.identity import assign_ids
-from touchstone.stacks.matching import Site, match
+from touchstone.stacks.folders import ROOT, basename, top_down
 from touchstone.stacks.model import (
     CHOSEN,
     WHITESPACE_GATE,
@@ -19,11 +21,11 @@ from touchstone.stacks.model import (
     Evidence,
     KnownTarget,
     Match,
+    Package,
     ProposedGate,
 )
-from touchstone.stacks.package import Package
-from touchstone.stacks.profiles import GENERIC, Profile, load_profiles
-from touchstone.stacks.survey import Survey
+from touchstone.stacks.profiles import GENERIC, Profile, TargetFolder, load_profiles, match
+from touchstone.stacks.scan import Scan
 from touchstone.stacks.tree import Tree
 
 PACKAGE_MANAGERS = ("npm", "pnpm", "yarn", "bun", "uv", "poetry", "pdm", "pip", "cargo", "go", "dotnet")
@@ -38,32 +40,37 @@ def detect(
     package_managers: Collection[str] = (),
     existing: Mapping[str, KnownTarget] = MappingProxyType({}),
 ) -> Detection:
-    """The root is always a target, and the first.
+    """Detects the targets in `tree`. The root is always the first.
 
-    `profiles` are confirmed wherever something points to them, or else on the root. `package_managers` settle
-    rival lockfiles, and serve where nothing names a manager. `existing` holds the configured targets, by id.
+    `profiles` are applied wherever there is evidence for them, or else to the root. `package_managers` decide between
+    rival lockfiles, and are the default where nothing names a manager. `existing` holds the configured targets, by id.
     """
-    survey = Survey(tree, package_managers, existing.values())
-    catalog = load_profiles(survey)
+    scan = Scan(tree, package_managers, existing.values())
+    catalog = load_profiles(scan)
     _check_choices("profile", profiles, catalog)
     _check_choices("package manager", package_managers, PACKAGE_MANAGERS)
-    sites = _sites(survey)
-    names = {site.folder: next((each.name for each in site.packages if each.name), "") for site in sites}
+    locations = _target_folders(scan)
+    names = {
+        location.folder: next((each.name for each in location.packages if each.name), "") for location in locations
+    }
     ids = assign_ids(names, {known.path: name for name, known in existing.items()})
-    found = {site.folder: list(filter(None, (match(profile, site) for profile in catalog.values()))) for site in sites}
+    found = {
+        location.folder: list(filter(None, (match(profile, location) for profile in catalog.values())))
+        for location in locations
+    }
     unmatched = set(profiles) - {each.profile for matches in found.values() for each in matches}
-    needs = _needs([package for site in sites for package in site.packages])
+    needs = _needs([package for location in locations for package in location.packages])
     targets = []
-    for site in sites:
-        known = survey.known.get(site.folder, KnownTarget(site.folder))
-        declared = {*known.declared_profiles, *(unmatched if site.folder == ROOT else ())}
-        matches = _with_declared(found[site.folder], declared & catalog.keys(), site.folder)
+    for location in locations:
+        known = scan.known.get(location.folder, KnownTarget(location.folder))
+        declared = {*known.declared_profiles, *(unmatched if location.folder == ROOT else ())}
+        matches = _with_declared(found[location.folder], declared & catalog.keys(), location.folder)
         confirmed = {GENERIC, *profiles, *known.profiles, *declared}
         applied = {GENERIC, *(m.profile for m in matches if m.verdict == "confirmed" or m.profile in confirmed)}
-        dependencies = sorted(ids[folder] for folder in needs.get(site.folder, ()) if folder != site.folder)
+        dependencies = sorted(ids[folder] for folder in needs.get(location.folder, ()) if folder != location.folder)
         in_order = [profile for name, profile in catalog.items() if name in applied]
-        targets.append(_target(ids[site.folder], site, in_order, matches, dependencies))
-    return _detection(targets, survey, catalog)
+        targets.append(_target(ids[location.folder], location, in_order, matches, dependencies))
+    return _detection(targets, scan, catalog)
 
 
 def _check_choices(kind: str, chosen: Iterable[str], choices: Collection[str]) -> None:
@@ -72,17 +79,17 @@ def _check_choices(kind: str, chosen: Iterable[str], choices: Collection[str]) -
         raise ConfigError(Problem(code, f"unknown {kind} {quoted(name)}{suggest(name, choices)}") for name in unknown)
 
 
-def _sites(survey: Survey) -> list[Site]:
+def _target_folders(scan: Scan) -> list[TargetFolder]:
     packages: dict[str, list[Package]] = {ROOT: []}
-    packages |= {folder: [] for folder in survey.known if survey.is_named(folder) and folder in survey.tree.folders}
+    packages |= {folder: [] for folder in scan.known if scan.is_named(folder) and folder in scan.tree.folders}
     for find in _ECOSYSTEMS:
-        for package in find(survey):
+        for package in find(scan):
             packages.setdefault(package.folder, []).append(package)
-    return [Site(survey, folder, packages[folder], packages.keys()) for folder in top_down(packages)]
+    return [TargetFolder(scan, folder, packages[folder], packages.keys()) for folder in top_down(packages)]
 
 
 def _needs(packages: Sequence[Package]) -> dict[str, set[str]]:
-    """The folders that each folder depends on. An edge never leaves its ecosystem."""
+    """The folders that each folder depends on, within its own ecosystem."""
     present = {(package.ecosystem, package.folder) for package in packages}
     tested = {(each.ecosystem, each.folder) for each in packages if each.has_tests and not each.delegates_tests}
     needs: dict[str, set[str]] = {package.folder: set() for package in packages}
@@ -101,17 +108,21 @@ def _with_declared(matches: list[Match], declared: set[str], folder: str) -> lis
 
 
 def _target(
-    name: str, site: Site, profiles: Sequence[Profile], matches: Sequence[Match], dependencies: Sequence[str]
+    name: str,
+    location: TargetFolder,
+    profiles: Sequence[Profile],
+    matches: Sequence[Match],
+    dependencies: Sequence[str],
 ) -> DetectedTarget:
     conventions = ((profile.name, ", ".join(map(" ".join, profile.naming.items()))) for profile in profiles)
     return DetectedTarget(
         id=name,
-        path=site.folder,
+        path=location.folder,
         profiles=tuple(profile.name for profile in profiles),
         dependencies=tuple(dependencies),
-        package_managers=_distinct(package.manager or "" for package in site.packages),
+        package_managers=_distinct(package.manager or "" for package in location.packages),
         matches=tuple(matches),
-        validation=_gates(site.packages, profiles),
+        validation=_gates(location.packages, profiles),
         audit_context=_distinct(profile.audit_context for profile in profiles),
         protected_paths=_distinct(path for profile in profiles for path in profile.protected_paths),
         source_paths=_distinct(path for profile in profiles for path in profile.source_paths),
@@ -127,13 +138,13 @@ def _gates(packages: Iterable[Package], profiles: Iterable[Profile]) -> tuple[Pr
     gates = {WHITESPACE_GATE.argv: WHITESPACE_GATE}
     gates |= {gate.argv: gate for package in packages for gate in package.gates}
     for gate in (gate for profile in profiles for gate in profile.validation if gate.argv != WHITESPACE_GATE.argv):
-        # A profile may retime a detected gate, which still needs its dependencies.
+        # A profile may override a detected gate's timeout, but the gate still needs its install.
         needs_install = gates.get(gate.argv, gate).preparation != "none"
         gates[gate.argv] = replace(gate, preparation="locked-install") if needs_install else gate
     return tuple(gates.values())
 
 
-def _detection(targets: Sequence[DetectedTarget], survey: Survey, catalog: Mapping[str, Profile]) -> Detection:
+def _detection(targets: Sequence[DetectedTarget], scan: Scan, catalog: Mapping[str, Profile]) -> Detection:
     folders = {target.path for target in targets}
     candidates = (
         Candidate(target.id, each.profile, each.warning or "")
@@ -145,18 +156,41 @@ def _detection(targets: Sequence[DetectedTarget], survey: Survey, catalog: Mappi
     return Detection(
         targets=tuple(targets),
         candidates=tuple(candidates),
-        excluded=tuple(sorted(each for each in survey.excluded if each.path not in folders)),
-        warnings=tuple(dict.fromkeys([*survey.read.warnings, *_version_warnings(targets)])),
-        rivals=tuple(survey.rivals.values()),
+        excluded=tuple(sorted(each for each in scan.excluded if each.path not in folders)),
+        warnings=tuple(dict.fromkeys([*scan.read.warnings, *_version_warnings(targets)])),
+        rivals=tuple(scan.rivals.values()),
         profile_versions={name: catalog[name].version for name in used},
     )
 
 
 def _version_warnings(targets: Iterable[DetectedTarget]) -> Iterator[Problem]:
-    """Once for each version, however many targets share it."""
+    """Warns once about each unsupported or newer version, however many targets share it."""
     seen = set()
     for each in (each for target in targets for each in target.matches):
         if each.warning and each.verdict != "candidate" and each.warning not in seen:
             seen.add(each.warning)
             code = "version-unsupported" if each.verdict == "unsupported" else "version-newer"
             yield Problem(code, each.warning, "warning", each.evidence[0].path)
+
+
+def assign_ids(names: Mapping[str, str], existing: Mapping[str, str]) -> dict[str, str]:
+    """Gives each folder a target id from its package's name. Folders in `existing` keep the id that they have."""
+    wanted = {
+        folder: _slug(name) or ("root" if folder == ROOT else _slug(basename(folder)))
+        for folder, name in names.items()
+        if folder not in existing
+    }
+    if ROOT in wanted and [*wanted.values(), *existing.values()].count(wanted[ROOT]) > 1:
+        wanted[ROOT] = "root"  # A workspace is often named after its main package, which keeps the name.
+    claims = Counter([*wanted.values(), *existing.values()])
+    ids = {folder: existing[folder] for folder in names if folder in existing}
+    return ids | {folder: name if name and claims[name] == 1 else _from_path(folder) for folder, name in wanted.items()}
+
+
+def _slug(text: str) -> str:
+    unaccented = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", text))
+    return re.sub("[^a-z0-9]+", "-", unaccented.lower()).strip("-")
+
+
+def _from_path(folder: str) -> str:
+    return f"{_slug(folder) or 'target'}-{hashlib.sha256(folder.encode()).hexdigest()[:8]}"

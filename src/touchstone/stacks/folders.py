@@ -1,10 +1,20 @@
-"""Arithmetic on paths in a repository, whose root is "."."""
+"""Helpers for paths in a repository, whose root is ".", and the names of folders that detection ignores."""
 
 import posixpath
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 
 ROOT = "."
+VENDORED = "vendored or installed code"
+_FOLDER_KINDS = {
+    VENDORED: "node_modules bower_components site-packages venv vendor vendored third_party third-party thirdparty",
+    "a test fixture": "fixture fixtures test-fixtures test_fixtures testdata test-data test_data testassets mocks",
+    "an example": "example examples sample samples demos playground playgrounds",
+    "a template": "template templates boilerplate",
+    "a fuzzer or benchmark": "fuzz bench benches benchmark benchmarks",
+}
+_KIND_OF = {name: kind for kind, names in _FOLDER_KINDS.items() for name in names.split()}
+TEST_FOLDERS = ("test", "tests", "__tests__", "spec")
 
 
 def join(folder: str, name: str) -> str:
@@ -20,7 +30,7 @@ def basename(path: str) -> str:
 
 
 def follow(folder: str, reference: str) -> str:
-    """Where a manifest's relative path leads. One that leaves the repository names nothing in it."""
+    """Resolves a relative path from a manifest in `folder`. The result may lie outside the repository."""
     return posixpath.normpath(posixpath.join(folder, reference.replace("\\", "/")))
 
 
@@ -29,7 +39,7 @@ def relative(path: str, folder: str) -> str:
 
 
 def above(folder: str) -> Iterator[str]:
-    """Nearest first."""
+    """Yields a folder's ancestors, nearest first."""
     while folder != ROOT:
         folder = parent(folder)
         yield folder
@@ -44,7 +54,7 @@ def top_down(folders: Iterable[str]) -> list[str]:
 
 
 def matches(patterns: Iterable[str], path: str) -> bool:
-    """Globs as workspaces write them: `*` stays within a name, and `**` spans any number of folders."""
+    """Whether a workspace glob matches: `*` stays within a name, and `**` spans any number of folders."""
     names = path.split("/")
     return any(_fits(follow(ROOT, pattern).split("/"), names) for pattern in patterns)
 
@@ -59,3 +69,18 @@ def _fits(steps: Sequence[str], names: Sequence[str]) -> bool:
         if not reached:
             return False
     return len(names) in reached
+
+
+def reason_to_ignore(folder: str, *, tests_are_projects: bool = False) -> str | None:
+    """Why a folder's path shows that it is not one of the repository's own projects, if it does."""
+    names = [] if folder == ROOT else folder.split("/")
+    if kind := next(filter(None, map(kind_of, names)), None):
+        return kind
+    in_tests = not tests_are_projects and any(name.lower() in TEST_FOLDERS for name in names[:-1])
+    return "a test fixture" if in_tests else None
+
+
+def kind_of(name: str) -> str | None:
+    if name.startswith("."):
+        return "in a hidden folder"
+    return "a template" if "{{" in name else _KIND_OF.get(name.lower().strip("_"))

@@ -1,14 +1,16 @@
-"""What detection is told, and what it finds. Paths are relative to the repository, whose root is "."."""
+"""The inputs and results of detection. Paths are relative to the repository, whose root is "."."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Literal
 
 from touchstone.core.errors import Problem
-from touchstone.core.targets import WHITESPACE_CHECK
+from touchstone.core.targets import TEST, WHITESPACE_CHECK
 
 Verdict = Literal["confirmed", "candidate", "unsupported"]
 CHOSEN = "chosen"
-"""The kind of evidence for a profile that only a person vouches for."""
+"""The kind of evidence for a profile that a person chose and no file shows."""
+_SLOW_CAPABILITIES = (TEST, "application-build")
 
 
 @dataclass(frozen=True)
@@ -17,9 +19,9 @@ class KnownTarget:
 
     path: str
     profiles: tuple[str, ...] = ()
-    """SavedRun while anything still points to them."""
+    """Kept while the files still show evidence for them."""
     declared_profiles: tuple[str, ...] = ()
-    """SavedRun whatever the files say."""
+    """Kept whatever the files say."""
     package_managers: tuple[str, ...] = ()
     declared: bool = False
     """Whether a person named it, which keeps it a target for as long as its folder exists."""
@@ -85,8 +87,8 @@ class Exclusion:
 
 
 @dataclass(frozen=True)
-class CompetingPullRequestLockfiles:
-    """Until one of `managers` is chosen, the packages that install from `path` get no manager and no gates."""
+class RivalLockfiles:
+    """Lockfiles of several managers in one folder. Until one is chosen, its packages get no manager or gates."""
 
     path: str
     managers: tuple[str, ...]
@@ -102,5 +104,44 @@ class Detection:
     candidates: tuple[Candidate, ...]
     excluded: tuple[Exclusion, ...]
     warnings: tuple[Problem, ...]
-    rivals: tuple[CompetingPullRequestLockfiles, ...]
+    rivals: tuple[RivalLockfiles, ...]
     profile_versions: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Requirement:
+    path: str
+    """The file that asks for it."""
+    versions: str = ""
+    """A version or a range, as the ecosystem writes it."""
+
+
+@dataclass(frozen=True)
+class Package:
+    """What one ecosystem found in one folder."""
+
+    ecosystem: str
+    folder: str
+    manifest: str
+    name: str = ""
+    manager: str | None = None
+    requirements: Mapping[str, Requirement] = field(default_factory=dict)
+    locked: Callable[[str], str | None] = lambda _: None
+    """A requirement's locked version. It is a function, as most lockfiles need never be read."""
+    needs: frozenset[str] = frozenset()
+    """The folders of the packages that it is built from."""
+    workspace: str | None = None
+    """The folder of the workspace that it is a member of."""
+    gates: Sequence[ProposedGate] = ()
+    delegates_tests: bool = False
+    """Whether its test gate only starts those of its members."""
+    node_engine: str = ""
+
+    @property
+    def has_tests(self) -> bool:
+        return any(gate.capability == TEST for gate in self.gates)
+
+
+def gate(argv: Sequence[str], capability: str, *, install: bool, cwd: str = ".") -> ProposedGate:
+    seconds = 900 if capability in _SLOW_CAPABILITIES else 300
+    return ProposedGate(tuple(argv), capability, seconds, "locked-install" if install else "none", cwd)

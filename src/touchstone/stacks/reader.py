@@ -51,7 +51,7 @@ class Reader:
         return self._load(path, "text", _decode, LOCKFILE_BYTES) or ""
 
     def source(self, path: str) -> bytes:
-        """A file to search for a word. It is no manifest, so it is no fault if it cannot be read."""
+        """A file's bytes, for searching. One that cannot be read is empty, with no warning."""
         try:
             return self._tree.read(path) if path in self._tree.paths else b""
         except Unreadable:
@@ -71,7 +71,7 @@ class Reader:
         return self._table(path, "INI", _parse_ini)
 
     def xml(self, path: str) -> list[ElementTree.Element]:
-        """Every element, with no namespace, and with names in lower case, as MSBuild ignores theirs."""
+        """Every element, without namespaces and with lower-case names, as MSBuild ignores case."""
         return self._load(path, "XML", _parse_xml) or []
 
     def python(self, path: str) -> list[ast.AST]:

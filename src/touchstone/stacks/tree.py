@@ -47,7 +47,7 @@ class Tree(ABC):
 
     @abstractmethod
     def preload(self, paths: Iterable[str]) -> None:
-        """Announce small files that are about to be read."""
+        """Reads small files ahead in one batch, where that is faster."""
 
     def names_in(self, folder: str) -> list[str]:
         return self._names.get(folder, [])
@@ -56,7 +56,7 @@ class Tree(ABC):
         return any(join(folder, name) in self.paths for name in names)
 
     def find(self, wanted: Callable[[str], object]) -> list[str]:
-        """The paths of the files whose name is wanted."""
+        """The paths of the files whose name passes `wanted`."""
         named = self._folders_with.items()
         return sorted(join(folder, name) for name, folders in named if wanted(name) for folder in folders)
 
@@ -88,7 +88,7 @@ class CheckoutTree(Tree):
             raise Unreadable(_LINK if error.errno == errno.ELOOP else cause) from None
 
     def preload(self, paths: Iterable[str]) -> None:
-        """A disk needs no notice."""
+        """Does nothing: reading from disk is already fast."""
 
 
 class CommitTree(Tree):

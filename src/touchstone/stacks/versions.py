@@ -1,4 +1,4 @@
-"""Reads the version ranges of npm, Cargo, Poetry and PEP 440 just far enough to judge a profile."""
+"""Reads the version ranges of npm, Cargo, Poetry and PEP 440, to compare them with those a profile supports."""
 
 import re
 from dataclasses import dataclass
@@ -31,7 +31,7 @@ class Span:
 
 @cache
 def spans(versions: str) -> tuple[Span, ...]:
-    """A range's alternatives, oldest first. There are none in `*`, a tag or an address."""
+    """Parses a range into its alternatives, oldest first. `*`, a tag or a URL gives none."""
     found = filter(None, map(_span, re.split(r"\|\|?", versions[:500])))
     return tuple(sorted(found, key=lambda span: span.lowest))
 

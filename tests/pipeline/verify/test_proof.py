@@ -19,7 +19,7 @@ from touchstone.pipeline.verify.gates import runs_tests
 from touchstone.pipeline.verify.stage import verify
 from touchstone.pipeline.workspace import Workspace
 from touchstone.ports.sandbox import Sandbox
-from touchstone.sandbox.launch import Unconfined
+from touchstone.sandbox.confinements import Unconfined
 from touchstone.system.changes import Changes
 from touchstone.system.mirror import Mirror
 

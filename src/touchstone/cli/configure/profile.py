@@ -18,10 +18,10 @@ from touchstone.stacks.tree import CheckoutTree
 from touchstone.system.git import work_tree_root
 
 if TYPE_CHECKING:
-    from touchstone.stacks import refresh as refreshing
+    from touchstone.stacks import generated
 else:
     # It imports pydantic and tomlkit, which `profile detect` does not need.
-    refreshing = LazyModule("touchstone.stacks.refresh")
+    generated = LazyModule("touchstone.stacks.generated")
 _EXCLUSIONS_SHOWN = 5
 
 
@@ -52,7 +52,7 @@ def _detect(args: Namespace) -> int:
 
 
 def _refresh(args: Namespace) -> int:
-    refresh = refreshing.plan_refresh(find_config(args.config))
+    refresh = generated.plan_refresh(find_config(args.config))
     _warn(refresh.detection)
     if not refresh.has_drifted:
         return output.answer(args, {"changed": [], "diff": ""}, f"{refresh.name} is current.")

@@ -15,9 +15,7 @@ from touchstone.doctor.results import Result, from_error, from_message, passed, 
 from touchstone.doctor.subject import Subject
 from touchstone.pipeline.admit import check_supported
 from touchstone.stacks.detect import detect
-from touchstone.stacks.generated import render_generated
-from touchstone.stacks.known import known_targets
-from touchstone.stacks.refresh import Refresh, plan_refresh
+from touchstone.stacks.generated import Refresh, known_targets, plan_refresh, render_generated
 from touchstone.stacks.tree import CommitTree
 
 _REFRESH = "`touchstone profile refresh --write`"

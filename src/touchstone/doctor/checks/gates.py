@@ -1,4 +1,4 @@
-"""The gates that are on, with all that they need, and those that are off."""
+"""Checks that enabled gates have their folders, installs and programs, and lists the disabled ones."""
 
 import posixpath
 from collections.abc import Iterator, Mapping, Sequence

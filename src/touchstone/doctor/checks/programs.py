@@ -12,7 +12,7 @@ from touchstone.core.container import in_container
 from touchstone.core.errors import TouchstoneError
 from touchstone.doctor.results import Result, failed, passed
 from touchstone.doctor.subject import Subject
-from touchstone.engines.common.failures import excerpt
+from touchstone.engines.common.programs import excerpt
 from touchstone.ports.sandbox import Command, Role
 
 _SECONDS = 60
@@ -38,7 +38,7 @@ print(json.dumps({name: obstacle(name) for name in sys.argv[1:]}))
 def inspect_programs(
     subject: Subject, id: str, programs: Mapping[str, str], role: Role, installed: Collection[str] = ()
 ) -> Iterator[Result]:
-    """`programs` has the folder that each starts in. An install may yet bring those that are `installed`."""
+    """Checks `programs`, given with their working folders. Those in `installed` may come from a later install."""
     own = {name for name in programs if "/" in name and not name.startswith("/")}
     obstacles = _obstacles(subject, [name for name in programs if name not in own], role)
     obstacles |= {name: name for name in own if _is_uncommitted(subject, posixpath.join(programs[name], name))}

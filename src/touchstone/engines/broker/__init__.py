@@ -1,1 +1,1 @@
-"""Stands between an agent CLI and its endpoint, so that the agent never holds the key."""
+"""A local proxy between an agent CLI and the model API. It holds the key, so the agent never sees it."""

@@ -9,7 +9,7 @@ from dataclasses import astuple, dataclass
 from touchstone.core.catalog import ANTHROPIC, OPENAI, ApiSpec
 from touchstone.engines.common.documents import Document, table, tables
 
-# Past any budget, and still a number that can be priced and stored.
+# Above any budget, but small enough to price and store.
 _MOST_TOKENS = 10**10
 
 
@@ -21,7 +21,7 @@ class Tokens:
     cached: int = 0
     output: int = 0
     written: int = 0
-    """To the cache, for its default time."""
+    """Tokens written to the prompt cache, for its default lifetime."""
     written_for_an_hour: int = 0
 
     @property
@@ -39,7 +39,7 @@ def _count(usage: Document, key: str) -> int:
 
 
 def setting(variable: str) -> str:
-    """Compose's raw env files pass on the quotes and spaces that people type."""
+    """Reads a variable, without the quotes and spaces that Compose's raw env files leave in."""
     return os.environ.get(variable, "").strip("'\" \r\n")
 
 
@@ -56,17 +56,17 @@ class Api(ABC):
 
     @abstractmethod
     def root(self, path: str) -> str:
-        """The path that routes are under, from the path of a base URL as someone typed it."""
+        """Turns the path of a base URL, as someone typed it, into the path that the routes are under."""
 
     @abstractmethod
     def key_header(self, key: str) -> dict[str, str]: ...
 
     @abstractmethod
     def tokens(self, reported: Document) -> list[Tokens]:
-        """One for each time that the model ran, since the price of each depends on its own length."""
+        """Reads a reply's usage: one entry for each time the model ran, since prices depend on each run's length."""
 
     def implied_headers(self, sent: Mapping[str, str]) -> dict[str, str]:
-        """Those that the CLI sends to its vendor, and leaves out when it talks to the broker."""
+        """Headers that the CLI would send to its vendor, but leaves out when it talks to the broker."""
         return {}
 
     def credentials(self, key: str) -> dict[str, str]:
@@ -108,7 +108,7 @@ class OpenAi(Api):
         *("user-agent", "originator", "version", "session-id", "thread-id", "x-client-request-id"),
         *("x-codex-", "x-openai-internal-codex-"),
     )
-    # Codex sends the first back, to stay with one server. By the second it reckons how full its context is.
+    # Codex echoes the first to stay on one server, and uses the second to estimate how full its context is.
     returned_headers = ("x-codex-turn-state", "x-reasoning-included", "x-request-id")
 
     def root(self, path: str) -> str:
@@ -120,7 +120,7 @@ class OpenAi(Api):
         return {"authorization": f"Bearer {key}"}
 
     def implied_headers(self, sent: Mapping[str, str]) -> dict[str, str]:
-        # Without it, a subscription is refused the newer models.
+        # Without this header, a subscription cannot use the newer models.
         version = re.match(r"[^/]+/(\d[\w.+-]*)", sent.get("user-agent", ""))
         return {"version": version[1]} if version else {}
 

@@ -1,9 +1,11 @@
-"""The one place that an engine's requests go to, and the key that goes with them."""
+"""Works out where an engine's requests go, and the API key or subscription login that signs them."""
 
 import ipaddress
 import os
 import pkgutil
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import httpx2
 from pydantic import TypeAdapter
@@ -14,7 +16,8 @@ from touchstone.core import container
 from touchstone.core.catalog import AGENTS, LoginSpec
 from touchstone.core.errors import TouchstoneError
 from touchstone.engines.broker.apis import Api, api_for, setting
-from touchstone.engines.broker.login import Login
+from touchstone.engines.common.documents import Document, json_object
+from touchstone.system import secrets
 from touchstone.system.secrets import read_secret
 
 # A model may think for minutes before its next byte.
@@ -22,9 +25,56 @@ _SILENCE_SECONDS = 600
 _TIMEOUT = httpx2.Timeout(_SILENCE_SECONDS, connect=10)
 
 
+class Login(ABC):
+    """A subscription's login. Its file is read for each request, as the user's own CLI may renew it at any time."""
+
+    url: str
+    source: str
+    fix: str
+
+    @abstractmethod
+    def check(self) -> None:
+        """Raises if the login cannot be used. Makes no request."""
+
+    @abstractmethod
+    def headers(self, client: httpx2.Client) -> dict[str, str]: ...
+
+    def recover(self, client: httpx2.Client) -> bool:
+        """Tries to renew the login after a 401. True if there is a new token to try."""
+        return False
+
+    def unusable(self, cause: str) -> TouchstoneError:
+        return TouchstoneError("engine-login-unusable", f"{self.source} {cause}; {self.fix}")
+
+    def _read(self, file: Path) -> Document:
+        try:
+            document = json_object(file.read_bytes())
+        except OSError as error:
+            raise self.unusable(f"cannot be read ({error.strerror})") from None
+        remember_tokens(document)
+        return document
+
+    def _token(self, value: object) -> str:
+        if not is_token(value):
+            raise self.unusable("holds no login of a subscription")
+        return str(value)
+
+
+def is_token(value: object) -> bool:
+    return isinstance(value, str) and bool(value) and all("!" <= character <= "~" for character in value)
+
+
+def remember_tokens(document: Document) -> None:
+    for key, value in document.items():
+        if isinstance(value, dict):
+            remember_tokens(value)
+        elif isinstance(value, str) and key.lower().endswith(("token", "key", "secret")):
+            secrets.remember(value)
+
+
 @dataclass(frozen=True)
 class Endpoint:
-    """`source` is the variable or file that the credential comes from. A `login` stands in for the key."""
+    """A model API's address and credential: a `key` or a `login`, read from the variable or file `source`."""
 
     api: Api
     url: str
@@ -37,7 +87,7 @@ class Endpoint:
 
     def client(self) -> httpx2.Client:
         try:
-            # Naming a transport turns proxies off: one would see a plain-http key.
+            # An explicit transport turns proxies off. Loopback may use plain http, so a proxy would see the key.
             transport = httpx2.HTTPTransport() if _is_loopback(httpx2.URL(self.url).host) else None
             return httpx2.Client(transport=transport, timeout=_TIMEOUT, follow_redirects=False)
         except (OSError, ValueError, ImportError, httpx2.InvalidURL) as error:
@@ -53,13 +103,13 @@ def find_endpoint(settings: EngineSettings) -> Endpoint:
         return Endpoint(api, login.url, login.source, login=login)
     variable = settings.key_variable
     assert variable
-    # The vendor's variable says where the vendor's key goes, and no other key.
+    # The vendor's URL variable applies only to the vendor's key, never to one named by `api_key_env`.
     on_vendor_key = variable == agent.api.key_variable
     ambient = setting(agent.api.url_variable) if on_vendor_key else ""
     source = "the engine's base_url" if settings.base_url else agent.api.url_variable
     url = _checked(settings.base_url or ambient or agent.api.vendor_url, source)
     root = url.copy_with(path=api.root(url.path.rstrip("/")))
-    return Endpoint(api, str(root), variable, _key(variable, settings.name))
+    return Endpoint(api, str(root), variable, _key(variable, settings.name, on_vendor_key))
 
 
 def _login(spec: LoginSpec) -> Login:
@@ -71,11 +121,11 @@ def _login(spec: LoginSpec) -> Login:
     return login
 
 
-def _key(variable: str, engine: str) -> str:
+def _key(variable: str, engine: str, on_vendor_key: bool) -> str:
     key = read_secret(variable)
     if key is None:
         message = f"{variable} is not set; put the {engine} engine's API key in it"
-        if variable == AGENTS[engine].api.key_variable and not os.environ.get(container.MARKER_VARIABLE):
+        if on_vendor_key and not os.environ.get(container.MARKER_VARIABLE):
             message += f', or set the engine\'s auth = "subscription" to use the login of your {engine} CLI'
         raise TouchstoneError("engine-key-missing", message)
     if not (key.isascii() and key.isprintable()):

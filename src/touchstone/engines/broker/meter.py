@@ -1,24 +1,87 @@
-"""Counts what the endpoint's replies use, against what the call may spend."""
+"""Counts the tokens in the endpoint's replies, prices them, and compares the total with the call's budget."""
 
+import contextlib
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from typing import Any
+
+import genai_prices
+from genai_prices.data import providers  # noqa: F401  (now, so that an interrupted call is priced at once)
+from genai_prices.types import ModelPrice
 
 from touchstone.config.schema import Budget, Prices
 from touchstone.core.errors import TouchstoneError
 from touchstone.core.usage import Usage
 from touchstone.engines.broker.apis import Api, Tokens
-from touchstone.engines.broker.prices import PriceList
 from touchstone.engines.common.documents import Document, table
 
 _BYTES_PER_TOKEN = 4
 _TIER_KEYS = ("service_tier", "speed")
 _LAST_EVENTS = ("message_delta", "message_stop", "response.completed", "response.incomplete")
 _WORK_TOOLS = ("exec", "exec_command", "apply_patch")
+# Higher than any general-purpose model's. It applies on loopback too, where a gateway may lead to a paid model.
+_HIGH_RATE = ModelPrice(
+    input_mtok=Decimal(15),
+    cache_write_mtok=Decimal("18.75"),
+    cache_write_1h_mtok=Decimal(30),
+    cache_read_mtok=Decimal("1.5"),
+    output_mtok=Decimal(75),
+)
+_NAME_CHARACTERS = 200
+
+
+class PriceList:
+    """Prices tokens by the engine's own prices, else by the genai-prices table, else at a high fallback rate."""
+
+    def __init__(self, url: str, own: Prices | None) -> None:
+        self.unlisted: str | None = None  # The last model that was priced at the fallback rate.
+        self._url = url
+        self._own = own
+
+    def priced(self, tokens: Tokens, models: list[str], tier: dict[str, str]) -> Usage:
+        """Prices the tokens as the first of `models` that the table lists."""
+        cost = self._cost(tokens, [name[:_NAME_CHARACTERS] for name in models], tier) if tokens.total else 0.0
+        return Usage(tokens.uncached, tokens.cached, tokens.output, cost)
+
+    @property
+    def advice(self) -> str | None:
+        if self.unlisted is None:
+            return None
+        rate = f"${_HIGH_RATE.input_mtok} a million input tokens and ${_HIGH_RATE.output_mtok} a million output tokens"
+        fix = "set the engine's budget.prices to its real prices, or to 0 if it is free"
+        return f"the model {self.unlisted!a} is not in the price table, so it counts at {rate}; {fix}"
+
+    def _cost(self, tokens: Tokens, models: list[str], tier: dict[str, str]) -> float:
+        if own := self._own:
+            cached = own.input if own.cached is None else own.cached
+            return (tokens.uncached * own.input + tokens.cached * cached + tokens.output * own.output) / 1_000_000
+        usage = genai_prices.Usage(
+            input_tokens=tokens.uncached + tokens.cached,
+            cache_read_tokens=tokens.cached,
+            cache_write_tokens=tokens.written + tokens.written_for_an_hour,
+            cache_write_1h_tokens=tokens.written_for_an_hour,
+            output_tokens=tokens.output,
+        )
+        for model in models:
+            if (cost := self._listed(usage, model, tier)) is not None:
+                return float(cost)
+        self.unlisted = models[-1] if models else ""
+        return float(_HIGH_RATE.calc_price(usage)["total_price"])
+
+    def _listed(self, usage: genai_prices.Usage, model: str, tier: dict[str, str]) -> Decimal | None:
+        """The table's price at this endpoint, else at the model's maker, which the "litellm" provider looks up."""
+        places: list[dict[str, Any]] = [{"provider_api_url": self._url}, {"provider_id": "litellm"}]
+        for place in places:
+            with contextlib.suppress(LookupError):
+                found = genai_prices.calc_price(usage, model, price_context=tier, **place)
+                # An entry without prices may be a router, which bills for whichever model it picks.
+                return found.total_price if found.model_price.output_mtok else None
+        return None
 
 
 @dataclass(frozen=True)
 class Allowance:
-    """What one call may spend. `purpose` is the name of its keys in the budget."""
+    """What one engine call may spend. `purpose` is "audit" or "review", as in the budget's keys."""
 
     purpose: str
     dollars: float
@@ -46,10 +109,10 @@ class Allowance:
         return TouchstoneError("budget-exceeded", f"the {self.purpose} reached its limit of {limit}; {fix}")
 
 
-class Tally:
-    """One reply. Until the endpoint gives its final figures, the missing ones are estimated from sizes.
+class ReplyCounter:
+    """Counts one reply's tokens, estimating them from byte sizes until the endpoint gives its final figures.
 
-    `complete` says that it gave them, and `ended` that the stream reached its last event.
+    `complete` means that it gave them; `ended`, that the stream reached its last event.
     """
 
     def __init__(self, api: Api, prices: PriceList, request: Document, request_bytes: int) -> None:
@@ -102,15 +165,15 @@ def _texts(document: Document, *keys: str) -> dict[str, str]:
 
 
 @dataclass(frozen=True)
-class Account:
-    """The replies of one call. Only the `latest` can still grow."""
+class RunningTotal:
+    """The usage of one engine call so far. Only the `latest` reply can still grow."""
 
     earlier_usage: Usage = field(default_factory=Usage)
-    latest: Tally | None = None
+    latest: ReplyCounter | None = None
 
     @property
     def usage(self) -> Usage:
         return self.earlier_usage + self.latest.usage if self.latest else self.earlier_usage
 
-    def followed_by(self, tally: Tally) -> "Account":
-        return Account(self.usage, tally)
+    def followed_by(self, counter: ReplyCounter) -> "RunningTotal":
+        return RunningTotal(self.usage, counter)

@@ -1,11 +1,11 @@
-"""Tells an endpoint's refusals apart, and decides which are worth waiting out."""
+"""Turns an endpoint's error replies into Touchstone's errors, and decides which to retry."""
 
 import re
 from collections.abc import Mapping, Sequence
 
 from touchstone.core.errors import TouchstoneError, Transient
 from touchstone.engines.broker.endpoint import Endpoint
-from touchstone.engines.common.failures import excerpt
+from touchstone.engines.common.programs import excerpt
 
 _HOUR = 3600
 _COOLDOWN_SECONDS = {
@@ -15,7 +15,7 @@ _COOLDOWN_SECONDS = {
     "engine-unavailable": 60,
 }
 _LONGEST_COOLDOWN = _HOUR
-_PATIENCE_SECONDS = 240
+_TOTAL_RETRY_SECONDS = 240
 _PAUSES = (2, 8, 20, 45)
 _ADD_CREDIT = "add credit or raise its spending limit, or put another key in {}"
 _NO_CREDIT = re.compile(
@@ -42,7 +42,7 @@ _IN_A_STREAM = {
 
 
 def classify(endpoint: Endpoint, status: int, text: str, asked_wait: float | None = None) -> TouchstoneError | None:
-    """None for a fault in the request, which the CLI may cure, as it does by compacting a long context."""
+    """The error that ends the call. None for a bad request, which the CLI may fix, say by compacting its context."""
     said = f"(HTTP {status}: {excerpt(text)})"
     url, source, login = endpoint.url, endpoint.source, endpoint.login
     credential = f"the {'login' if login else 'key'} in {source}"
@@ -78,8 +78,8 @@ def asked_wait(headers: Mapping[str, str]) -> float | None:
 
 
 def pause_before_retry(failure: TouchstoneError, asked: float | None, earlier: Sequence[float]) -> float | None:
-    """None to give up. `earlier` are the pauses that this request has had."""
+    """Seconds to wait before retrying, or None to give up. `earlier` holds this request's pauses so far."""
     if failure.code not in ("engine-rate-limited", "engine-unavailable") or len(earlier) >= len(_PAUSES):
         return None
     pause = _PAUSES[len(earlier)] if asked is None else asked
-    return pause if sum(earlier) + pause <= _PATIENCE_SECONDS else None
+    return pause if sum(earlier) + pause <= _TOTAL_RETRY_SECONDS else None

@@ -1,4 +1,4 @@
-"""Forwards one engine call's requests to the endpoint, and keeps its account."""
+"""Forwards one engine call's requests to the endpoint, retries them, and counts what they use."""
 
 import json
 import re
@@ -14,8 +14,7 @@ from touchstone.core.errors import TouchstoneError
 from touchstone.core.usage import Usage
 from touchstone.engines.broker import refusals
 from touchstone.engines.broker.endpoint import Endpoint
-from touchstone.engines.broker.meter import Account, Allowance, Tally
-from touchstone.engines.broker.prices import PriceList
+from touchstone.engines.broker.meter import Allowance, PriceList, ReplyCounter, RunningTotal
 from touchstone.engines.common.documents import json_object
 from touchstone.system import secrets
 
@@ -27,7 +26,7 @@ _OWN_HEADERS = {"content-type": "application/json", "accept-encoding": "identity
 
 
 class Caller(Protocol):
-    """The CLI's side of a request. Writing to one that has gone does nothing."""
+    """The CLI's connection. Writing to a closed one does nothing."""
 
     def begin(self, status: int, headers: Mapping[str, str]) -> None: ...
 
@@ -35,43 +34,43 @@ class Caller(Protocol):
 
 
 class Relay:
-    """One request at a time. `halt` is why it forwards no more.
+    """Forwards one request at a time, until `stop_reason` is set.
 
-    The CLI gets a reply only once it is whole. It so never acts on part of one, and a reply that fails midway can be
-    asked for again without its knowing. `tool_calls` is how many commands and edits an OpenAI model asked of it.
+    The CLI gets a reply only once it is complete, so it never acts on part of one, and a reply that breaks off can be
+    retried without it noticing. `tool_calls` counts the commands and edits that an OpenAI model asked for.
     """
 
     def __init__(self, endpoint: Endpoint, allowance: Allowance) -> None:
-        self.halt: TouchstoneError | None = None
+        self.stop_reason: TouchstoneError | None = None
         self.tool_calls = 0
         self.notes: deque[str] = deque(maxlen=_NOTES_KEPT)
         self.prices = PriceList(endpoint.url, allowance.prices)
         self._endpoint = endpoint
         self._allowance = allowance
-        self._account = Account()
+        self._total = RunningTotal()
         self._closed = threading.Event()
         self._client = endpoint.client()
         self._recovered = False
         self._signing = threading.Lock()
-        # An audit that the endpoint has not begun is cheaper to start again later. A review follows paid work.
-        self._worth_waiting = allowance.purpose == "review"
+        # Retry only once money has been spent. A review follows a paid audit; a new audit can start over later.
+        self._may_retry = allowance.purpose == "review"
 
     @property
     def usage(self) -> Usage:
-        return self._account.usage
+        return self._total.usage
 
     def close(self) -> None:
-        """Waits for a renewal that is under way: its refresh token is spent, so dropping it would lose the login."""
+        """Stops forwarding. Waits for a login renewal in progress, since abandoning it would lose the login."""
         self._closed.set()
         with self._signing:
             self._client.close()
 
     def forward(self, route: str, headers: Mapping[str, str], body: bytes, caller: Caller) -> bool:
-        """False when the caller got no answer, and must be told to stop."""
+        """Sends a request and passes its reply to the caller. False if there is none, and the CLI must stop."""
         pauses: list[float] = []
         while not self._closed.is_set():
-            self.halt = self.halt or self._allowance.exhausted_by(self.usage, self.prices.advice)
-            if self.halt:
+            self.stop_reason = self.stop_reason or self._allowance.exhausted_by(self.usage, self.prices.advice)
+            if self.stop_reason:
                 break
             try:
                 failure, asked = self._attempt(route, headers, body, caller)
@@ -80,9 +79,9 @@ class Relay:
             if failure is None:
                 return True
             self.notes.append(str(failure))
-            pause = refusals.pause_before_retry(failure, asked, pauses) if self._worth_waiting else None
+            pause = refusals.pause_before_retry(failure, asked, pauses) if self._may_retry else None
             if pause is None:
-                self.halt = failure
+                self.stop_reason = failure
                 break
             pauses.append(pause)
             self._closed.wait(pause)
@@ -96,26 +95,26 @@ class Relay:
         with self._signing:
             credential = self._endpoint.credentials(self._client)
         signed = {**api.implied_headers(headers), **headers, **credential, **_OWN_HEADERS}
-        tally = Tally(api, self.prices, json_object(body), len(body) if billed else 0)
+        counter = ReplyCounter(api, self.prices, json_object(body), len(body) if billed else 0)
         # It counts from now, in case the call ends while the model is thinking.
-        self._account = self._account.followed_by(tally)
+        self._total = self._total.followed_by(counter)
         try:
             with self._client.stream("POST", self._endpoint.url + route, headers=signed, content=body) as reply:
                 if billed and reply.is_success:
-                    self._worth_waiting = True
-                    return self._pass_on(reply, tally, caller), refusals.asked_wait(reply.headers)
-                tally.complete = True
+                    self._may_retry = True
+                    return self._pass_on(reply, counter, caller), refusals.asked_wait(reply.headers)
+                counter.complete = True
                 if reply.status_code == 401 and self._recover():
                     return self._attempt(route, headers, body, caller)
                 return self._refusal(reply, billed, caller)
         except httpx2.HTTPError as error:
-            tally.complete |= isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError)
-            self._worth_waiting |= not tally.complete
+            counter.complete |= isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError)
+            self._may_retry |= not counter.complete
             cause = f"cannot be reached ({type(error).__name__}: {error})"
             return refusals.unavailable(self._endpoint, cause), None
 
     def _recover(self) -> bool:
-        """Once a call, so that no caller can have a login renewed again and again."""
+        """Renews the login after a 401, at most once per engine call, so an agent cannot force endless renewals."""
         login, tried, self._recovered = self._endpoint.login, self._recovered, True
         with self._signing:
             return login is not None and not tried and login.recover(self._client)
@@ -123,7 +122,7 @@ class Relay:
     def _refusal(
         self, reply: httpx2.Response, billed: bool, caller: Caller
     ) -> tuple[TouchstoneError | None, float | None]:
-        """A free route's failure goes to the CLI, which does without: many gateways lack those routes."""
+        """Handles an error reply. One from an unbilled route goes to the CLI, as many gateways lack those routes."""
         text = self._redacted(reply.read())
         asked = refusals.asked_wait(reply.headers)
         if billed and (failure := refusals.classify(self._endpoint, reply.status_code, text, asked)):
@@ -132,29 +131,29 @@ class Relay:
         caller.write(text.encode())
         return None, None
 
-    def _pass_on(self, reply: httpx2.Response, tally: Tally, caller: Caller) -> TouchstoneError | None:
-        """Gives what spoiled the reply, if it was not the request's fault, and then passes nothing on."""
+    def _pass_on(self, reply: httpx2.Response, counter: ReplyCounter, caller: Caller) -> TouchstoneError | None:
+        """Passes a reply to the CLI, or returns the endpoint's failure if it sent an error or broke off."""
         streamed = "event-stream" in reply.headers.get("content-type", "text/event-stream")
-        body = self._read(reply, tally, streamed)
-        if tally.error:
-            if failure := refusals.classify(self._endpoint, 200, self._without_key(json.dumps(tally.error))):
+        body = self._read(reply, counter, streamed)
+        if counter.error:
+            if failure := refusals.classify(self._endpoint, 200, self._without_key(json.dumps(counter.error))):
                 return failure
             body = self._without_key(body.decode(errors="replace")).encode()
-        elif not (tally.ended if streamed else json_object(body)):
+        elif not (counter.ended if streamed else json_object(body)):
             return refusals.unavailable(self._endpoint, "ended its reply early, or does not speak this API")
-        self.tool_calls += tally.tool_calls
+        self.tool_calls += counter.tool_calls
         kind = "text/event-stream" if streamed else "application/json"
         caller.begin(reply.status_code, {**self._returned_headers(reply), "content-type": kind})
         caller.write(body)
         return None
 
-    def _read(self, reply: httpx2.Response, tally: Tally, streamed: bool) -> bytes:
-        """Counts as it reads, since the call may end at any moment."""
+    def _read(self, reply: httpx2.Response, counter: ReplyCounter, streamed: bool) -> bytes:
+        """Reads a reply, counting tokens as they arrive, since the engine call may end at any moment."""
         parts, chunks = [], self._chunks(reply)
         try:
             for part in _whole_lines(chunks) if streamed else [b"".join(chunks)]:
                 for event in _EVENT.findall(part) if streamed else [part]:
-                    tally.add(json_object(event))
+                    counter.add(json_object(event))
                 parts.append(part)
         except httpx2.HTTPError as error:
             self.notes.append(f"a reply broke off ({type(error).__name__})")
@@ -175,7 +174,7 @@ class Relay:
         return {name: self._without_key(value) for name, value in found.items() if value and value.isascii()}
 
     def _redacted(self, body: bytes) -> str:
-        # Writing JSON afresh undoes any escaping that would hide the key.
+        # Re-encoding the JSON undoes any escaping that would hide the key.
         document = json_object(body)
         return self._without_key(json.dumps(document) if document else body.decode(errors="replace"))
 
@@ -184,7 +183,7 @@ class Relay:
 
 
 def _whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """The same bytes as soon as they come, in parts that end at a line feed."""
+    """Regroups chunks into parts that end at a line feed, without delaying them."""
     pending: list[bytes] = []
     for chunk in chunks:
         lines, line_feed, rest = chunk.rpartition(b"\n")

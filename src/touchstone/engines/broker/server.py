@@ -1,4 +1,4 @@
-"""The loopback server that an agent CLI takes for its endpoint. Every caller may be hostile."""
+"""The loopback server that an agent CLI uses as its endpoint. Any caller may be hostile."""
 
 import contextlib
 import hmac
@@ -15,8 +15,8 @@ from touchstone.core import limits
 from touchstone.engines.broker import screening
 from touchstone.engines.broker.endpoint import Endpoint
 from touchstone.engines.broker.meter import Allowance
-from touchstone.engines.broker.pinning import Pin
 from touchstone.engines.broker.relay import Relay
+from touchstone.engines.broker.screening import PinnedModel
 from touchstone.engines.common.documents import json_object
 
 REQUEST_BYTES = 32 * limits.MIB
@@ -27,7 +27,7 @@ _POLL_SECONDS = 0.05
 
 
 class Broker(socketserver.ThreadingTCPServer):
-    """Lives for one engine call, and its token with it."""
+    """Serves one engine call. Its `token`, which the CLI gets instead of the key, is useless afterwards."""
 
     daemon_threads = True
     request_queue_size = _CONNECTIONS
@@ -35,11 +35,11 @@ class Broker(socketserver.ThreadingTCPServer):
     def __init__(self, endpoint: Endpoint, allowance: Allowance) -> None:
         self.relay = Relay(endpoint, allowance)
         self.api = endpoint.api
-        self.pin = Pin()
+        self.pinned_model = PinnedModel()
         self.token = f"touchstone-{secrets.token_hex(24)}"
-        # Requests take turns, so that each is judged against what all earlier ones cost.
-        self.turn = threading.Lock()
-        self._places = threading.Semaphore(_CONNECTIONS)
+        # One request at a time, so that each budget check includes the cost of all earlier ones.
+        self.request_lock = threading.Lock()
+        self._free_connections = threading.Semaphore(_CONNECTIONS)
         super().__init__(("127.0.0.1", 0), _Handler)
         self.port = self.server_address[1]
         self.url = f"http://127.0.0.1:{self.port}"
@@ -54,7 +54,7 @@ class Broker(socketserver.ThreadingTCPServer):
         self.server_close()
 
     def verify_request(self, request: Any, client_address: Any) -> bool:
-        return self._places.acquire(timeout=_POLL_SECONDS)
+        return self._free_connections.acquire(timeout=_POLL_SECONDS)
 
     def finish_request(self, request: Any, client_address: Any) -> None:
         try:
@@ -62,7 +62,7 @@ class Broker(socketserver.ThreadingTCPServer):
         except Exception as error:  # A caller must not be able to fill the runner's log with tracebacks.
             self.relay.notes.append(f"a request failed ({type(error).__name__})")
         finally:
-            self._places.release()
+            self._free_connections.release()
 
 
 class _Refused(Exception):
@@ -80,7 +80,7 @@ class _Handler(BaseHTTPRequestHandler):
         try:
             self._authenticate()
             route = self._route()
-            with self.server.turn:
+            with self.server.request_lock:
                 answered = self.server.relay.forward(route, self._passed_headers(), self._body(route), self)
         except _Refused as refused:
             self.server.relay.notes.append(f"refused {refused.reason}")
@@ -138,12 +138,14 @@ class _Handler(BaseHTTPRequestHandler):
             raise _Refused(413, f"a request of more than {_REQUEST_VALUES:,} values")
         if not (request := json_object(body)):
             raise _Refused(400, "a request that is not a JSON object")
-        if objection := screening.objection(request):
-            raise _Refused(403, objection)
-        pinned = self.server.pin.apply(request, billed=route.partition("?")[0] in self.server.api.billed_routes)
+        if forbidden := screening.find_forbidden(request):
+            raise _Refused(403, forbidden)
+        pinned = self.server.pinned_model.apply(
+            request, billed=route.partition("?")[0] in self.server.api.billed_routes
+        )
         if pinned != request:
             self.server.relay.notes.append("a request for another model or tier was given this call's own")
-        # The endpoint gets what we screened, however it would have read a repeated key.
+        # Re-encode, so that a duplicate JSON key cannot show the endpoint a value that we did not check.
         return json.dumps(pinned, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
 
     def _fail(self, status: int, kind: str, message: str) -> None:

@@ -1,4 +1,4 @@
-"""Claude Code."""
+"""Builds Claude Code's command line, and reads its output."""
 
 import json
 import re
@@ -8,8 +8,8 @@ from touchstone.core.catalog import ANTHROPIC
 from touchstone.core.errors import TouchstoneError
 from touchstone.engines.broker.server import Broker
 from touchstone.engines.claude.login import TOKEN_VARIABLE
-from touchstone.engines.common import failures
-from touchstone.engines.common.agent import NOT_STARTED, AgentEngine, Launch, Report, Task, events
+from touchstone.engines.common import programs
+from touchstone.engines.common.agent import SHELL_NOT_STARTED, AgentEngine, Launch, Report, Task, events
 from touchstone.engines.common.documents import Document, table, tables
 from touchstone.ports import engine_answers
 from touchstone.ports.sandbox import SandboxSession
@@ -20,9 +20,9 @@ _WRITING_TOOLS = f"Bash,Edit,Write,{_READING_TOOLS}"
 _ANSWERED = re.compile("(<tool_use_error>)?((File|Path|Directory) does not exist|EISDIR|File content .* exceeds)")
 _ALWAYS = (
     *("-p", "--output-format", "stream-json", "--verbose", "--no-session-persistence"),
-    # With any source on, a repository's settings can run hooks and redirect the endpoint.
+    # With any settings source enabled, a repository's settings can run hooks and redirect the endpoint.
     *("--setting-sources", "", "--strict-mcp-config", "--disable-slash-commands"),
-    # Unlike bypassPermissions, this mode is open to root.
+    # Unlike bypassPermissions, this mode also works as root.
     *("--permission-mode", "dontAsk"),
 )
 
@@ -75,8 +75,8 @@ def _failure(done: Completed, result: Document) -> TouchstoneError | None:
     cause = str(result.get("errors") or result.get("result") or done.stderr.decode(errors="replace"))
     api_failed = result.get("api_error_status") or result.get("terminal_reason") == "api_error"
     if result.get("is_error") and (done.ok or not api_failed):
-        return engine_answers.inconclusive(f"claude reported an error: {failures.excerpt(cause)}")
-    return None if done.ok else failures.exited("claude", done, cause)
+        return engine_answers.inconclusive(f"claude reported an error: {programs.excerpt(cause)}")
+    return None if done.ok else programs.exited("claude", done, cause)
 
 
 def _no_tool_ran(stream: Sequence[Document]) -> bool:
@@ -87,8 +87,8 @@ def _no_tool_ran(stream: Sequence[Document]) -> bool:
 
 
 def _ran(result: Document) -> bool:
-    """Claude Code also marks as errors a command's non-zero exit and a look for a file that is not there."""
+    """Whether a tool call started. Claude Code also marks a non-zero exit or a missing file as an error."""
     text = str(result.get("content"))
     if exited := re.match(r"Exit code (\d+)", text):
-        return int(exited[1]) not in NOT_STARTED
+        return int(exited[1]) not in SHELL_NOT_STARTED
     return not result.get("is_error") or bool(_ANSWERED.match(text))

@@ -6,7 +6,7 @@ import httpx2
 
 from touchstone.config.logins import login_file
 from touchstone.core.catalog import AGENTS, ANTHROPIC
-from touchstone.engines.broker.login import Login
+from touchstone.engines.broker.endpoint import Login
 from touchstone.engines.common.documents import table
 from touchstone.system import secrets
 

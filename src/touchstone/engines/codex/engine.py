@@ -1,12 +1,12 @@
-"""Codex."""
+"""Builds Codex's configuration and command line, and reads its output."""
 
 import json
 
 import tomlkit
 
 from touchstone.engines.broker.server import Broker
-from touchstone.engines.common import failures
-from touchstone.engines.common.agent import NOT_STARTED, AgentEngine, Launch, Report, Task, events
+from touchstone.engines.common import programs
+from touchstone.engines.common.agent import SHELL_NOT_STARTED, AgentEngine, Launch, Report, Task, events
 from touchstone.engines.common.documents import Document, table
 from touchstone.ports.sandbox import SandboxSession
 from touchstone.system.process import Completed
@@ -50,15 +50,15 @@ class CodexEngine(AgentEngine):
             return Report(session.read(session.out / _ANSWER_FILE), None, no_tool_ran)
         said = table(stream[-1], "error").get("message") if stream else None
         cause = str(said or done.stderr.decode(errors="replace"))
-        return Report(None, failures.exited("codex", done, cause), no_tool_ran)
+        return Report(None, programs.exited("codex", done, cause), no_tool_ran)
 
 
 def _ran(call: Document) -> bool:
-    """Codex calls every non-zero exit a failure. Its code is -1 when it could make no process."""
+    """Whether a tool call started. Codex marks any non-zero exit as failed, and gives -1 if no process started."""
     code = call.get("exit_code")
     if call.get("status") == "failed" and isinstance(code, int):
         its_sandbox_failed = str(call.get("aggregated_output")).startswith("bwrap: ")
-        return code > 0 and code not in NOT_STARTED and not its_sandbox_failed
+        return code > 0 and code not in SHELL_NOT_STARTED and not its_sandbox_failed
     return call.get("status") in ("completed", "in_progress")
 
 

@@ -1,4 +1,4 @@
-"""Codex's login. A refresh token works only once, so each renewal goes back into its owner's file."""
+"""Codex's login. A refresh token works only once, so each renewal is saved back into the user's file."""
 
 import base64
 import json
@@ -9,7 +9,7 @@ import httpx2
 
 from touchstone.config.logins import login_file
 from touchstone.core.errors import Transient
-from touchstone.engines.broker.login import Login, is_token, remember_tokens
+from touchstone.engines.broker.endpoint import Login, is_token, remember_tokens
 from touchstone.engines.common.documents import Document, json_object, table
 from touchstone.system.folders import locked, write_privately
 
@@ -53,11 +53,11 @@ class CodexLogin(Login):
         return tokens
 
     def _renew(self, client: httpx2.Client, stale: str) -> None:
-        """Every runner of this user takes the lock, and those that waited find the work done."""
+        """Replaces the `stale` token under a lock, unless another runner already has."""
         try:
             with locked(self._file.parent):
                 if (old := self._tokens())["access_token"] == stale:
-                    # A failure to write must come before the refresh token is spent.
+                    # Check that the folder can be written before using up the refresh token.
                     write_privately(probe := self._file.with_name(".touchstone-write-test"), b" " * 16_384)
                     probe.unlink()
                     self._save(old, self._exchange(client, old))
@@ -84,7 +84,7 @@ class CodexLogin(Login):
 
     def _save(self, old: Document, new: Document) -> None:
         document = self._read(self._file)
-        # Its owner may have signed in again meanwhile: Codex itself does not take the lock.
+        # The user may have signed in again meanwhile: Codex itself does not take the lock.
         if document.get("tokens") == old:
             renewed = datetime.fromtimestamp(time.time(), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
             document = {**document, "tokens": {**old, **new}, "last_refresh": renewed}
@@ -105,7 +105,7 @@ def _owner(token: object) -> tuple[object, object]:
 
 
 def _claims(token: object) -> Document:
-    """Empty for anything but a JWT."""
+    """The claims of a JWT, or nothing for any other token."""
     try:
         return json_object(base64.urlsafe_b64decode(str(token).split(".")[1] + "=="))
     except (IndexError, ValueError):

@@ -8,7 +8,7 @@ from pathlib import Path
 from touchstone.config.schema import EngineSettings
 from touchstone.core.answers import Finding, NothingFound, Verdict
 from touchstone.core.errors import TouchstoneError
-from touchstone.engines.common import failures
+from touchstone.engines.common import programs
 from touchstone.ports import engine_answers
 from touchstone.ports.engine import Record
 from touchstone.ports.sandbox import Command, SandboxSession
@@ -55,9 +55,9 @@ class CommandEngine:
         done = session.run(command)
         record.transcript += done.output
         if done.timed_out:
-            raise failures.timed_out(argv[0], self._timeout)
+            raise programs.timed_out(argv[0], self._timeout)
         if not done.ok:
-            raise failures.exited(argv[0], done, done.output)
+            raise programs.exited(argv[0], done, done.output)
         return (session.read(result) or b"").strip()
 
 

@@ -1,4 +1,4 @@
-"""What driving Claude Code and Codex has in common."""
+"""The base class of engines that run an agent CLI in the sandbox, behind the broker."""
 
 import logging
 from abc import ABC, abstractmethod
@@ -11,7 +11,7 @@ from touchstone.core.errors import TouchstoneError
 from touchstone.engines.broker.endpoint import find_endpoint
 from touchstone.engines.broker.meter import Allowance
 from touchstone.engines.broker.server import Broker
-from touchstone.engines.common import failures
+from touchstone.engines.common import programs
 from touchstone.engines.common.documents import Document, json_object
 from touchstone.engines.common.programs import find_program
 from touchstone.ports import engine_answers
@@ -21,7 +21,7 @@ from touchstone.system.process import Completed
 
 log = logging.getLogger(__name__)
 # A shell's exit codes for a program that it cannot execute, and for one that it cannot find.
-NOT_STARTED = (126, 127)
+SHELL_NOT_STARTED = (126, 127)
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Launch:
 
 @dataclass(frozen=True)
 class Report:
-    """What the CLI says of its run. `no_tool_ran` when tools were called, and none of them could start."""
+    """The result of a CLI's run. `no_tool_ran` means that tools were called, but none of them could start."""
 
     answer: bytes | None
     failure: TouchstoneError | None
@@ -48,7 +48,7 @@ class Report:
 
 
 def events(done: Completed) -> list[Document]:
-    """Truncation may have left half a line at the start."""
+    """Parses the CLI's output as JSON lines, skipping any that truncation has cut."""
     return [event for line in done.stdout.split(b"\n") if (event := json_object(line))]
 
 
@@ -108,7 +108,7 @@ class AgentEngine(ABC):
             if advice := relay.prices.advice:
                 log.warning("%s", advice)
             record.transcript += "".join(f"\nbroker: {note}" for note in relay.notes.copy())
-        if failure := relay.halt or self._failure(done, report):
+        if failure := relay.stop_reason or self._failure(done, report):
             raise failure
         return report.answer
 
@@ -125,10 +125,10 @@ class AgentEngine(ABC):
     def _failure(self, done: Completed, report: Report) -> TouchstoneError | None:
         name = self.settings.name
         if done.timed_out:
-            return failures.timed_out(name, self.settings.timeout_seconds)
+            return programs.timed_out(name, self.settings.timeout_seconds)
         if report.failure:
             return report.failure
-        # The start of truncated output, which we lack, may hold the calls that worked.
+        # If the output was truncated, the missing part may hold calls that worked.
         if report.no_tool_ran and not done.truncated:
             where = "the errors are in the newest file of the state folder's run-logs/"
             return engine_answers.inconclusive(

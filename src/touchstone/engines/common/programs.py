@@ -1,4 +1,4 @@
-"""Finds an agent CLI: in its maker's wheel beside Touchstone, else on PATH."""
+"""Finds an engine's program, and builds the errors for one that fails."""
 
 import importlib.util
 import shutil
@@ -6,18 +6,23 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from touchstone.core.catalog import AGENTS
-from touchstone.core.errors import TouchstoneError
+from touchstone.core.errors import TouchstoneError, Transient
+from touchstone.system.process import Completed
+from touchstone.system.secrets import safe_to_show
+
+_EXCERPT_CHARACTERS = 600
 
 
 @dataclass(frozen=True)
 class Program:
-    """`installation` is all that it must read of itself."""
+    """An agent CLI, and the file or folder that the sandbox must let it read."""
 
     path: Path
     installation: Path
 
 
 def find_program(name: str) -> Program:
+    """Looks in the vendor's Python package, then on PATH."""
     agent = AGENTS[name]
     spec = importlib.util.find_spec(agent.package)
     for folder in (spec and spec.submodule_search_locations) or ():
@@ -37,3 +42,19 @@ def _installation(program: Path, marker: str | None) -> Path:
         if folder.parent.name == "node_modules" or (marker and (folder / marker).is_file()):
             return folder
     return program
+
+
+def excerpt(text: str) -> str:
+    """The end of a program's output, where the cause usually is, on one line."""
+    words = " ".join(safe_to_show(text).split())
+    return words if len(words) <= _EXCERPT_CHARACTERS else "…" + words[-_EXCERPT_CHARACTERS:]
+
+
+def timed_out(program: str, seconds: int) -> Transient:
+    message = f"{program} did not finish within {seconds} s; raise the engine's timeout_seconds"
+    return Transient("engine-timeout", message)
+
+
+def exited(program: str, done: Completed, cause: str) -> TouchstoneError:
+    message = f"{program} exited with {done.code}: {excerpt(cause) or 'it printed nothing'}"
+    return TouchstoneError("engine-failed", message)

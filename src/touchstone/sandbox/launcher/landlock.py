@@ -8,7 +8,7 @@ from touchstone.sandbox.launcher import kernel
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from touchstone.sandbox.launcher.launch_request import LandlockRules
+    from touchstone.sandbox.launcher.request import LandlockRules
 
 # Before ABI 3 a confined process could still truncate any of its user's files.
 OLDEST_ABI = 3

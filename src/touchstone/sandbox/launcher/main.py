@@ -1,4 +1,4 @@
-"""The launcher's life: start the command confined, wait, then end every process that is left."""
+"""The launcher's entry point: starts the command confined, waits for it, then ends every process that is left."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import os
 import sys
 import time
 
-from touchstone.sandbox.launcher import NOT_CONFINED, NOT_STARTED, kernel, landlock, namespaces, processes, seccomp
+from touchstone.sandbox.launcher import NOT_CONFINED, kernel, landlock, namespaces, seccomp
 from touchstone.sandbox.launcher.disk import DiskWatch
 
 TYPE_CHECKING = False
@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     import signal
     from typing import NoReturn
 
-    from touchstone.sandbox.launcher.launch_request import LandlockRules, LaunchRequest
     from touchstone.sandbox.launcher.relay import Relay
+    from touchstone.sandbox.launcher.request import LandlockRules, LaunchRequest
     from touchstone.sandbox.launcher.supervisor import Supervisor
 else:
     import _signal as signal  # The same, without the enums that take as long to load as all the rest.
@@ -26,21 +26,21 @@ _LINUX = sys.platform == "linux"
 
 
 def main() -> NoReturn:
-    """Takes three descriptors: the order, a pipe that closes when the runner dies, and a pipe to report on."""
-    order_handle, lifeline, report = map(int, sys.argv[1:])
-    with os.fdopen(order_handle, "rb") as file:
-        order: LaunchRequest = marshal.loads(file.read())
-    for handle in (lifeline, report):
+    """Takes three descriptors: the request, a pipe that closes when the runner dies, and a pipe to report on."""
+    request_handle, runner_alive, report = map(int, sys.argv[1:])
+    with os.fdopen(request_handle, "rb") as file:
+        request: LaunchRequest = marshal.loads(file.read())
+    for handle in (runner_alive, report):
         os.set_inheritable(handle, False)
     if _LINUX:
         kernel.prctl(kernel.PR_SET_CHILD_SUBREAPER, 1)
     signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
-    port, supervisor = _relay_for(order["landlock"]), _supervisor_for(order["landlock"])
-    disk = DiskWatch(order["disk"], order["user"])
+    port, supervisor = _relay_for(request["landlock"]), _supervisor_for(request["landlock"])
+    disk = DiskWatch(request["disk"], request["user"])
     command = os.fork()
     if command == 0:
-        _become_command(order, port, supervisor)
-    _thread.start_new_thread(_stop_with_runner, (lifeline,))
+        _exec_command(request, port, supervisor)
+    _thread.start_new_thread(_stop_with_runner, (runner_alive,))
     _thread.start_new_thread(_stop_at_disk_limit, (disk, report))
     for helper in (port, supervisor):
         if helper:
@@ -56,40 +56,40 @@ def main() -> NoReturn:
     finish(kernel.exit_code_of(command))
 
 
-def _become_command(order: LaunchRequest, port: Relay | None, supervisor: Supervisor | None) -> NoReturn:
+def _exec_command(request: LaunchRequest, port: Relay | None, supervisor: Supervisor | None) -> NoReturn:
     code, action = NOT_CONFINED, "confine"
     try:
         os.setsid()
-        _confine(order, port, supervisor)
-        code, action = NOT_STARTED, "start"
+        _confine(request, port, supervisor)
+        code, action = request["not_started_code"], "start"
         signal.pthread_sigmask(signal.SIG_SETMASK, set())
         for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
             signal.signal(ignored_by_python, signal.SIG_DFL)
-        os.chdir(order["cwd"])
-        os.execvpe(order["argv"][0], order["argv"], order["env"])
+        os.chdir(request["cwd"])
+        os.execvpe(request["argv"][0], request["argv"], request["env"])
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", None) or error
-        print(f"cannot {action} {order['argv'][0]}: {reason}", file=sys.stderr, flush=True)
+        print(f"cannot {action} {request['argv'][0]}: {reason}", file=sys.stderr, flush=True)
     finally:
         os._exit(code)
 
 
-def _confine(order: LaunchRequest, port: Relay | None, supervisor: Supervisor | None) -> None:
-    if (user := order["user"]) is not None:
+def _confine(request: LaunchRequest, port: Relay | None, supervisor: Supervisor | None) -> None:
+    if (user := request["user"]) is not None:
         os.setgroups([])
         os.setgid(user)
         os.setuid(user)
         kernel.drop_privileges()
-    if (rules := order["landlock"]) is not None:
+    if (rules := request["landlock"]) is not None:
         if rules["namespaces"]:
-            namespaces.enter(rules, order["disk"]["max_bytes"])
+            namespaces.enter(rules, request["disk"]["max_bytes"])
         if port:
-            port.offer()
+            port.send_to_launcher()
         kernel.drop_privileges()
         landlock.restrict(rules)
         listener = seccomp.restrict(rules)
         if supervisor:
-            supervisor.offer(listener)
+            supervisor.send_to_launcher(listener)
     if _LINUX:
         kernel.prctl(kernel.PR_SET_PDEATHSIG, signal.SIGKILL)
 
@@ -113,21 +113,21 @@ def _supervisor_for(rules: LandlockRules | None) -> Supervisor | None:
 
 def _stop_at_disk_limit(disk: DiskWatch, report: int) -> None:
     try:
-        while not (verdict := disk.check()):
+        while not (reason := disk.check()):
             time.sleep(disk.pause)
-        os.write(report, verdict)
+        os.write(report, reason)
     finally:
         # Also when the check itself failed: no command runs unwatched.
         os.kill(os.getpid(), signal.SIGTERM)
 
 
-def _stop_with_runner(lifeline: int) -> None:
-    os.read(lifeline, 1)
+def _stop_with_runner(runner_alive: int) -> None:
+    os.read(runner_alive, 1)
     os.kill(os.getpid(), signal.SIGTERM)
 
 
 def _end_processes(command: int) -> None:
-    """Orphans become the launcher's children, so ending its children until it has none ends them all."""
+    """Kills all of the command's processes. Orphans become the launcher's children, so none can be missed."""
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     try:
         os.killpg(command, signal.SIGKILL)
@@ -137,7 +137,7 @@ def _end_processes(command: int) -> None:
         while _LINUX:
             while os.waitpid(-1, os.WNOHANG)[0]:
                 pass
-            for child in processes.children():
+            for child in kernel.children():
                 os.kill(child, signal.SIGKILL)
     except ChildProcessError:
         pass

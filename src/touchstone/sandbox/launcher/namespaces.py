@@ -9,7 +9,7 @@ from touchstone.sandbox.launcher import kernel
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from touchstone.sandbox.launcher.launch_request import LandlockRules
+    from touchstone.sandbox.launcher.request import LandlockRules
 
 PRIVATE_DEVICES = ("/dev/shm", "/dev/pts", "/dev/ptmx")
 _MOUNT, _IPC, _USER, _PROCESSES, _NETWORK = 0x00020000, 0x08000000, 0x10000000, 0x20000000, 0x40000000
@@ -20,7 +20,7 @@ _SIGKILL = 9
 
 
 def enter(rules: LandlockRules, shared_memory_bytes: int) -> None:
-    """Returns in a new process, the second of its namespace. The calling process exits as that one does."""
+    """Enters new namespaces, and returns in their second process. The calling process waits, and exits with it."""
     user, group = os.getuid(), os.getgid()
     kernel.call("unshare", _USER | _MOUNT | _IPC | _PROCESSES | (0 if rules["online"] else _NETWORK))
     for name, setting in {"setgroups": "deny", "uid_map": f"{user} {user} 1", "gid_map": f"{group} {group} 1"}.items():
@@ -47,7 +47,10 @@ def _continue_in_child() -> None:
 
 
 def _protect_files(rules: LandlockRules) -> None:
-    """Landlock has no rule for modes and times. The writable folders share a mount, so files can move between them."""
+    """Mounts all but the writable folders read-only, since Landlock has no rule for modes and times.
+
+    The writable folders share one mount, so that files can be renamed between them.
+    """
     _set_mount("/", _WITH_SUBMOUNTS, add=_READ_ONLY, propagation=_PRIVATE)
     _bind(rules["scratch"])
     _set_mount(rules["scratch"], 0, remove=_READ_ONLY)

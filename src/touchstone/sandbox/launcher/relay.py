@@ -1,4 +1,4 @@
-"""Joins one port in a command's own network to the same port of the runner."""
+"""Forwards one port from a command's network namespace to the same port on the host, where the broker listens."""
 
 import contextlib
 import socket
@@ -6,13 +6,13 @@ import threading
 
 
 class Relay:
-    """Made before the fork. The command's side calls `offer`, and the launcher's `start`."""
+    """Create it before the fork. Then the command's process calls `send_to_launcher`, and the launcher `start`."""
 
     def __init__(self, port: int) -> None:
         self._port = port
         self._launcher_end, self._command_end = socket.socketpair()
 
-    def offer(self) -> None:
+    def send_to_launcher(self) -> None:
         """Listen inside the namespace, and hand the socket to the launcher, which is outside."""
         with socket.create_server(("127.0.0.1", self._port)) as listener:
             socket.send_fds(self._command_end, [b"!"], [listener.fileno()])

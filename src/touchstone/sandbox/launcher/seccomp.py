@@ -11,7 +11,7 @@ from touchstone.sandbox.launcher import kernel, landlock
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from touchstone.sandbox.launcher.launch_request import LandlockRules
+    from touchstone.sandbox.launcher.request import LandlockRules
 
 # Each machine's column in `_NUMBERS`, and its audit architecture.
 _MACHINES = {"x86_64": (0, 0xC000003E), "aarch64": (1, 0xC00000B7)}
@@ -86,7 +86,7 @@ def numbers() -> dict[str, int]:
 
 
 def restrict(rules: LandlockRules) -> int:
-    """Without namespaces, returns the descriptor on which the calls for the launcher arrive."""
+    """Installs the filter. Without namespaces, returns the descriptor on which the launcher receives calls."""
     number = numbers()
     calls = _always(rules)
     if not rules["namespaces"]:
@@ -170,7 +170,7 @@ def _socket_type() -> Steps:
 
 
 def _argument(index: int) -> tuple[int, int, int, int]:
-    """Its low 32 bits, which are all that the kernel reads of an `int`."""
+    """Loads an argument's low 32 bits, which are all that the kernel reads of an `int`."""
     return _load(_ARGUMENTS + 8 * index)
 
 
@@ -183,7 +183,7 @@ def _answer(action: int) -> Steps:
 
 
 def _if(value: int, steps: Steps) -> Steps:
-    """`steps` must end in an answer."""
+    """Runs `steps`, which must end in an answer, if the loaded value equals `value`."""
     return [(_IF_EQUAL, 0, len(steps), value), *steps]
 
 

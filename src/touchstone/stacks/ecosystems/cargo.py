@@ -6,46 +6,46 @@ from functools import partial
 from touchstone.config.toml.document import Data, table
 from touchstone.core.targets import TEST
 from touchstone.stacks.folders import at_or_above, follow, join, parent
-from touchstone.stacks.package import Package, Requirement, gate
+from touchstone.stacks.model import Package, Requirement, gate
 from touchstone.stacks.reader import dig, string, strings
-from touchstone.stacks.survey import Survey, Workspace
+from touchstone.stacks.scan import Scan, Workspace
 
 _MANIFEST = "Cargo.toml"
 _SECTIONS = ("dependencies", "dev-dependencies", "build-dependencies")
 
 
-def packages(survey: Survey) -> Iterator[Package]:
-    paths = survey.tree.find(_MANIFEST.__eq__)
-    survey.tree.preload(paths)
-    return (_package(survey, folder) for folder in survey.admit(map(parent, paths), partial(_workspace, survey)))
+def packages(scan: Scan) -> Iterator[Package]:
+    paths = scan.tree.find(_MANIFEST.__eq__)
+    scan.tree.preload(paths)
+    return (_package(scan, folder) for folder in scan.select_projects(map(parent, paths), partial(_workspace, scan)))
 
 
-def _manifest(survey: Survey, folder: str) -> Data:
-    return survey.read.toml(join(folder, _MANIFEST))
+def _manifest(scan: Scan, folder: str) -> Data:
+    return scan.read.toml(join(folder, _MANIFEST))
 
 
-def _workspace(survey: Survey, folder: str) -> Workspace:
-    declared = _manifest(survey, folder).get("workspace")
+def _workspace(scan: Scan, folder: str) -> Workspace:
+    declared = _manifest(scan, folder).get("workspace")
     members = strings(dig(declared, "members"))
     # Cargo excludes all that is under a folder, unless the folder's own name is among the members.
     return Workspace(members, [f"{path}/**" for path in strings(dig(declared, "exclude")) if path not in members])
 
 
-def _package(survey: Survey, folder: str) -> Package:
-    manifest, path = _manifest(survey, folder), join(folder, _MANIFEST)
-    top = next((each for each in at_or_above(folder) if "workspace" in _manifest(survey, each)), folder)
-    shared = _manifest(survey, top)
+def _package(scan: Scan, folder: str) -> Package:
+    manifest, path = _manifest(scan, folder), join(folder, _MANIFEST)
+    top = next((each for each in at_or_above(folder) if "workspace" in _manifest(scan, each)), folder)
+    shared = _manifest(scan, top)
     requirements, needs = {}, set()
-    for key, wish in _wishes(manifest):
+    for key, spec in _dependency_specs(manifest):
         base = folder
-        if dig(wish, "workspace"):
-            base, wish = top, dig(shared, "workspace", "dependencies", key)
-        name = string(dig(wish, "package")) or key
-        versions = string(wish) or string(dig(wish, "version"))
+        if dig(spec, "workspace"):
+            base, spec = top, dig(shared, "workspace", "dependencies", key)
+        name = string(dig(spec, "package")) or key
+        versions = string(spec) or string(dig(spec, "version"))
         requirements[name] = Requirement(path, f"^{versions}" if versions[:1].isdigit() else versions)
-        if not dig(wish, "path"):
-            base, wish = top, dig(shared, "patch", "crates-io", name)
-        if place := string(dig(wish, "path")):
+        if not dig(spec, "path"):
+            base, spec = top, dig(shared, "patch", "crates-io", name)
+        if place := string(dig(spec, "path")):
             needs.add(follow(base, place))
     # Cargo resolves a whole workspace before it builds any member.
     install = bool(requirements) or "workspace" in shared
@@ -61,7 +61,7 @@ def _package(survey: Survey, folder: str) -> Package:
     )
 
 
-def _wishes(manifest: Data) -> Iterator[tuple[str, object]]:
+def _dependency_specs(manifest: Data) -> Iterator[tuple[str, object]]:
     for platform in (manifest, *table(manifest.get("target")).values()):
         for section in _SECTIONS:
             yield from table(dig(platform, section)).items()

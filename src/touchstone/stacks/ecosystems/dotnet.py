@@ -5,10 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from xml.etree.ElementTree import Element
 
 from touchstone.core.targets import TEST
-from touchstone.stacks.folders import ROOT, at_or_above, basename, follow, join, parent
-from touchstone.stacks.ignored_folders import aside
-from touchstone.stacks.package import Package, Requirement, gate
-from touchstone.stacks.survey import Survey
+from touchstone.stacks.folders import ROOT, at_or_above, basename, follow, join, parent, reason_to_ignore
+from touchstone.stacks.model import Package, Requirement, gate
+from touchstone.stacks.scan import Scan
 
 _PROJECTS = (".csproj", ".fsproj", ".vbproj")
 _SOLUTIONS = (".sln", ".slnx")
@@ -19,40 +18,40 @@ _TEST_PACKAGE = re.compile(r"microsoft\.net\.test\.sdk|xunit(?:\.v3(?:\.mtp-v\d+
 _OWN_FOLDER = re.compile(r"\$\(MSBuild(?:ThisFile|Project)Directory\)[\\/]?")
 
 
-def packages(survey: Survey) -> Iterator[Package]:
-    projects = survey.tree.find(lambda name: name.endswith(_PROJECTS))
-    solutions = survey.tree.find(lambda name: name.endswith(_SOLUTIONS))
-    solutions = [path for path in solutions if not aside(parent(path), tests_are_projects=True)]
-    survey.tree.preload([*projects, *solutions, *survey.tree.find({*_SHARED, _VERSIONS}.__contains__)])
+def packages(scan: Scan) -> Iterator[Package]:
+    projects = scan.tree.find(lambda name: name.endswith(_PROJECTS))
+    solutions = scan.tree.find(lambda name: name.endswith(_SOLUTIONS))
+    solutions = [path for path in solutions if not reason_to_ignore(parent(path), tests_are_projects=True)]
+    scan.tree.preload([*projects, *solutions, *scan.tree.find({*_SHARED, _VERSIONS}.__contains__)])
     # Windows ignores case, so references are often spelt differently from the files.
     folder_of = {path.lower(): parent(path) for path in projects}
-    listed = (path.lower() for solution in solutions for path in _listed(survey, solution))
+    listed = (path.lower() for solution in solutions for path in _listed(scan, solution))
     declared = {folder_of[path] for path in listed if path in folder_of}
-    folders = survey.admit(map(parent, projects), declared=declared, tests_are_projects=True)
-    yield from (_package(survey, path, folder_of) for path in projects if parent(path) in folders)
+    folders = scan.select_projects(map(parent, projects), declared=declared, tests_are_projects=True)
+    yield from (_package(scan, path, folder_of) for path in projects if parent(path) in folders)
     if ROOT not in folders:
         on_top = (path for path in solutions if parent(path) == ROOT)
         yield from (Package("dotnet", ROOT, path, manager="dotnet") for path in on_top)
 
 
-def _listed(survey: Survey, solution: str) -> list[str]:
+def _listed(scan: Scan, solution: str) -> list[str]:
     if solution.endswith(".slnx"):
-        paths = [element.get("path", "") for element in survey.read.xml(solution) if element.tag == "project"]
+        paths = [element.get("path", "") for element in scan.read.xml(solution) if element.tag == "project"]
     else:
-        paths = _SOLUTION_ENTRY.findall(survey.read.text(solution))
+        paths = _SOLUTION_ENTRY.findall(scan.read.text(solution))
     return [follow(parent(solution), path) for path in paths]
 
 
-def _package(survey: Survey, path: str, folder_of: Mapping[str, str]) -> Package:
+def _package(scan: Scan, path: str, folder_of: Mapping[str, str]) -> Package:
     folder, name = parent(path), basename(path).rpartition(".")[0]
-    own = survey.read.xml(path)
-    shared = [element for file in _SHARED for element in _nearest(survey, folder, file)]
-    central = dict(_items(_nearest(survey, folder, _VERSIONS), "packageversion"))
-    wishes = {package: versions or central.get(package, "") for package, versions in _items(own, "packagereference")}
+    own = scan.read.xml(path)
+    shared = [element for file in _SHARED for element in _nearest(scan, folder, file)]
+    central = dict(_items(_nearest(scan, folder, _VERSIONS), "packageversion"))
+    specs = {package: versions or central.get(package, "") for package, versions in _items(own, "packagereference")}
     references = (follow(folder, _OWN_FOLDER.sub("", each)).lower() for each, _ in _items(own, "projectreference"))
-    # Shared files apply under conditions that only MSBuild can judge, so there the name must agree.
+    # Shared files have conditions that only MSBuild can evaluate, so they count only if the name suggests tests.
     is_test = _marks_tests(own) or (bool(re.search(r"(?i)(?:tests?|specs?)$", name)) and _marks_tests(shared))
-    is_alone = sum(each.endswith((*_PROJECTS, *_SOLUTIONS)) for each in survey.tree.names_in(folder)) == 1
+    is_alone = sum(each.endswith((*_PROJECTS, *_SOLUTIONS)) for each in scan.tree.names_in(folder)) == 1
     argv = ("dotnet", "test" if is_test else "build", *(() if is_alone else (f"./{basename(path)}",)), "--no-restore")
     return Package(
         "dotnet",
@@ -60,15 +59,15 @@ def _package(survey: Survey, path: str, folder_of: Mapping[str, str]) -> Package
         path,
         name=name,
         manager="dotnet",
-        requirements={package: Requirement(path, versions) for package, versions in wishes.items()},
+        requirements={package: Requirement(path, versions) for package, versions in specs.items()},
         needs=frozenset(folder_of[each] for each in references if each in folder_of),
         gates=[gate(argv, TEST if is_test else "application-build", install=True)] if own else [],
     )
 
 
-def _nearest(survey: Survey, folder: str, name: str) -> list[Element]:
-    holder = next((each for each in at_or_above(folder) if survey.tree.has(each, name)), ROOT)
-    return survey.read.xml(join(holder, name))
+def _nearest(scan: Scan, folder: str, name: str) -> list[Element]:
+    holder = next((each for each in at_or_above(folder) if scan.tree.has(each, name)), ROOT)
+    return scan.read.xml(join(holder, name))
 
 
 def _items(elements: Sequence[Element], tag: str) -> Iterator[tuple[str, str]]:

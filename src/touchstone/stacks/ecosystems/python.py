@@ -1,7 +1,7 @@
 """Python projects, managed by uv, Poetry, PDM or plain pip."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
 from glob import escape
@@ -9,145 +9,150 @@ from glob import escape
 from packaging.utils import canonicalize_name
 
 from touchstone.config.toml.document import Data, table
-from touchstone.stacks.ecosystems.python_gates import python_gates
+from touchstone.core.targets import TEST
 from touchstone.stacks.ecosystems.python_requirements import (
     REQUIREMENTS_FILE,
-    Wants,
-    read_wants,
+    Metadata,
+    read_metadata,
     requirements_files,
     source_folders,
 )
-from touchstone.stacks.folders import ROOT, above, basename, join, parent, relative
-from touchstone.stacks.ignored_folders import TEST_FOLDERS
-from touchstone.stacks.package import Package
+from touchstone.stacks.folders import ROOT, TEST_FOLDERS, above, basename, join, parent, relative
+from touchstone.stacks.model import Package, ProposedGate, gate
 from touchstone.stacks.reader import dig, strings
-from touchstone.stacks.survey import Survey, Workspace
+from touchstone.stacks.scan import Scan, Workspace
 
 _LOCKFILES = {"uv.lock": "uv", "poetry.lock": "poetry", "pdm.lock": "pdm"}
 _MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "Pipfile")
 _OTHER_MANIFESTS = ("package.json", "Cargo.toml", "go.mod")
 _TOOLING_FOLDERS = (*TEST_FOLDERS, "doc", "docs", "documentation", "ci", "binder", "scripts", "tools")
 _LOCKED = re.compile(r'^name = "([^"\n]+)"\nversion = "([^"\n]+)"', re.MULTILINE)
+_TEST_FILE = re.compile(r"(?:^|/)(?:test_[^/]*|[^/]*_test|tests)\.py$")
+_PYTEST_SETTINGS = ("pytest.ini", ".pytest.ini", "pytest.toml")
+_PYTEST_STYLE = re.compile(rb"^(?:import pytest|from pytest|(?:async )?def test_)", re.MULTILINE)
+_FILES_SAMPLED = 10
 
 
 @dataclass(frozen=True)
 class _Project:
     folder: str
     manifest: str
-    wants: Wants
+    metadata: Metadata
     top: str
     """Where it is installed from."""
     manager: str | None
 
 
-def packages(survey: Survey) -> Iterator[Package]:
-    paths = survey.tree.find(lambda name: name in _MANIFESTS or REQUIREMENTS_FILE.fullmatch(name))
-    nested = (folder for folder in survey.tree.folders if basename(folder) == "requirements")
-    listed = [path for folder in nested for path in requirements_files(survey, parent(folder))]
-    survey.tree.preload([*paths, *listed])
-    folders = {parent(path) for path in paths if _may_define_project(survey, path)}
+def packages(scan: Scan) -> Iterator[Package]:
+    paths = scan.tree.find(lambda name: name in _MANIFESTS or REQUIREMENTS_FILE.fullmatch(name))
+    nested = (folder for folder in scan.tree.folders if basename(folder) == "requirements")
+    listed = [path for folder in nested for path in requirements_files(scan, parent(folder))]
+    scan.tree.preload([*paths, *listed])
+    folders = {parent(path) for path in paths if _may_define_project(scan, path)}
     folders |= {parent(parent(path)) for path in listed if basename(parent(path)) == "requirements"}
-    wants_of = cache(partial(read_wants, survey))
-    owners = survey.admit(folders, lambda folder: _workspace(survey, folder, wants_of(folder)))
+    metadata_of = cache(partial(read_metadata, scan))
+    owners = scan.select_projects(folders, lambda folder: _workspace(scan, folder, metadata_of(folder)))
     tops = set(owners.values())
     projects: dict[str, _Project] = {}
     for folder, owner in owners.items():
-        manifest = _manifest(survey, folder)
-        if folder not in tops and (reason := _stray(survey, folder, manifest, folders, projects)):
-            survey.exclude(folder, reason)
-        elif owner in projects and not survey.tree.has(folder, *_LOCKFILES):
+        manifest = _manifest(scan, folder)
+        if folder not in tops and (reason := _why_not_a_project(scan, folder, manifest, folders, projects)):
+            scan.exclude(folder, reason)
+        elif owner in projects and not scan.tree.has(folder, *_LOCKFILES):
             projects[folder] = _Project(
-                folder, manifest, wants_of(folder), projects[owner].top, projects[owner].manager
+                folder, manifest, metadata_of(folder), projects[owner].top, projects[owner].manager
             )
         else:
-            projects[folder] = _Project(folder, manifest, wants_of(folder), folder, _manager(survey, folder))
-    named = {(project.top, str(canonicalize_name(project.wants.name))): folder for folder, project in projects.items()}
-    return (_package(survey, project, projects, named) for project in projects.values())
+            projects[folder] = _Project(folder, manifest, metadata_of(folder), folder, _manager(scan, folder))
+    named = {
+        (project.top, str(canonicalize_name(project.metadata.name))): folder for folder, project in projects.items()
+    }
+    return (_package(scan, project, projects, named) for project in projects.values())
 
 
-def _may_define_project(survey: Survey, path: str) -> bool:
+def _may_define_project(scan: Scan, path: str) -> bool:
     if basename(path) == "setup.py":
         # Many a module has this name.
-        is_module = parent(path) != ROOT and survey.tree.has(parent(path), "__init__.py")
-        return not is_module and bool(re.search(rb"setuptools|distutils|skbuild", survey.read.source(path)))
+        is_module = parent(path) != ROOT and scan.tree.has(parent(path), "__init__.py")
+        return not is_module and bool(re.search(rb"setuptools|distutils|skbuild", scan.read.source(path)))
     return basename(parent(path)) != "requirements" or basename(path) in _MANIFESTS
 
 
-def _pyproject(survey: Survey, folder: str) -> Data:
-    return survey.read.toml(join(folder, "pyproject.toml"))
+def _pyproject(scan: Scan, folder: str) -> Data:
+    return scan.read.toml(join(folder, "pyproject.toml"))
 
 
-def _workspace(survey: Survey, folder: str, wants: Wants) -> Workspace:
-    """Poetry and pip have no workspaces, but depend by path on the projects under them to the same end."""
-    declared = [dig(_pyproject(survey, folder), "tool", tool, "workspace") for tool in ("uv", "pdm")]
+def _workspace(scan: Scan, folder: str, metadata: Metadata) -> Workspace:
+    """A project's workspace members. Poetry and pip have no workspaces, so path dependencies count as members."""
+    declared = [dig(_pyproject(scan, folder), "tool", tool, "workspace") for tool in ("uv", "pdm")]
     members = [pattern for each in declared for pattern in strings(dig(each, "members"))]
     excluded = [pattern for each in declared for pattern in strings(dig(each, "exclude"))]
-    return Workspace([*members, *(escape(relative(path, folder)) for path in wants.folders)], excluded)
+    return Workspace([*members, *(escape(relative(path, folder)) for path in metadata.folders)], excluded)
 
 
-def _manifest(survey: Survey, folder: str) -> str:
-    data = _pyproject(survey, folder)
+def _manifest(scan: Scan, folder: str) -> str:
+    data = _pyproject(scan, folder)
     defines = data.keys() & {"project", "dependency-groups"} or table(data.get("tool")).keys() & {"poetry", "uv"}
     choices = [join(folder, name) for name in (*(["pyproject.toml"] if defines else []), "setup.py", "Pipfile")]
-    choices += [*requirements_files(survey, folder), join(folder, "pyproject.toml"), join(folder, "setup.cfg")]
-    return next(path for path in choices if path in survey.tree.paths)
+    choices += [*requirements_files(scan, folder), join(folder, "pyproject.toml"), join(folder, "setup.cfg")]
+    return next(path for path in choices if path in scan.tree.paths)
 
 
-def _stray(
-    survey: Survey, folder: str, manifest: str, folders: Collection[str], projects: Collection[str]
+def _why_not_a_project(
+    scan: Scan, folder: str, manifest: str, folders: Collection[str], projects: Collection[str]
 ) -> str | None:
     """Why a folder that only lists requirements, or only sets up tools, is not a project."""
-    data = _pyproject(survey, folder)
+    data = _pyproject(scan, folder)
     is_broken = not data and basename(manifest) == "pyproject.toml"
     is_packaged = "project" in data or dig(data, "tool", "poetry")
-    has_setup = basename(manifest) == "setup.py" or dig(survey.read.ini(join(folder, "setup.cfg")), "metadata", "name")
-    if is_packaged or has_setup or is_broken or survey.is_named(folder):
+    has_setup = basename(manifest) == "setup.py" or dig(scan.read.ini(join(folder, "setup.cfg")), "metadata", "name")
+    if is_packaged or has_setup or is_broken or scan.is_named(folder):
         return None
     if basename(folder).lower() in _TOOLING_FOLDERS:
         return "it only lists requirements for documentation, tests or tools"
-    if any(path.endswith(".py") for path in survey.own_files(folder, folders)):
+    if any(path.endswith(".py") for path in scan.own_files(folder, folders)):
         return None
-    is_alone = not survey.tree.has(folder, *_OTHER_MANIFESTS) and not any(each in projects for each in above(folder))
+    is_alone = not scan.tree.has(folder, *_OTHER_MANIFESTS) and not any(each in projects for each in above(folder))
     return None if is_alone and basename(manifest) not in _MANIFESTS else "it has no Python source"
 
 
-def _manager(survey: Survey, folder: str) -> str | None:
-    if survey.tree.has(folder, *_LOCKFILES):
-        return survey.locked_manager(folder, _LOCKFILES)
-    tools = table(_pyproject(survey, folder).get("tool"))
+def _manager(scan: Scan, folder: str) -> str | None:
+    if scan.tree.has(folder, *_LOCKFILES):
+        return scan.locked_manager(folder, _LOCKFILES)
+    tools = table(_pyproject(scan, folder).get("tool"))
     # These keys set up PDM's build backend, which any installer may use.
     uses_pdm = table(tools.get("pdm")).keys() - {"build", "version"}
     hinted = "poetry" if "poetry" in tools else "uv" if "uv" in tools else "pdm" if uses_pdm else None
-    return hinted or survey.chosen_manager(folder, _LOCKFILES.values()) or "pip"
+    return hinted or scan.chosen_manager(folder, _LOCKFILES.values()) or "pip"
 
 
 def _package(
-    survey: Survey, project: _Project, projects: Mapping[str, _Project], named: Mapping[tuple[str, str], str]
+    scan: Scan, project: _Project, projects: Mapping[str, _Project], named: Mapping[tuple[str, str], str]
 ) -> Package:
-    wants, top = project.wants, projects[project.top]
+    metadata, top = project.metadata, projects[project.top]
     lockfile = join(top.folder, f"{project.manager}.lock")
 
     def locked(name: str) -> str | None:
-        versions = [version for each, version in _locked(survey.read.lockfile(lockfile)) if each == name]
-        return "||".join(versions) or wants.pins.get(name) or top.wants.pins.get(name)
+        versions = [version for each, version in _locked(scan.read.lockfile(lockfile)) if each == name]
+        return "||".join(versions) or metadata.pins.get(name) or top.metadata.pins.get(name)
 
-    available = wants.requirements.keys() | top.wants.requirements.keys()
-    files = survey.own_files(project.folder, projects)
-    gates = python_gates(survey, project.folder, project.manager, files, available)
-    is_pinned = any(each.pins for each in (wants, top.wants)) and project.manager == "pip"
-    if any(gate.preparation != "none" for gate in gates) and not is_pinned and lockfile not in survey.tree.paths:
+    available = metadata.requirements.keys() | top.metadata.requirements.keys()
+    files = scan.own_files(project.folder, projects)
+    gates = _gates(scan, project.folder, project.manager, files, available)
+    is_pinned = any(each.pins for each in (metadata, top.metadata)) and project.manager == "pip"
+    if any(gate.preparation != "none" for gate in gates) and not is_pinned and lockfile not in scan.tree.paths:
         fix = "commit a requirements file that pins every version"
-        survey.warn_unlocked(top.manifest, fix if top.manager == "pip" else f"commit a {top.manager}.lock")
-    siblings = {named[top.folder, name] for name in wants.requirements if (top.folder, name) in named}
+        scan.warn_unlocked(top.manifest, fix if top.manager == "pip" else f"commit a {top.manager}.lock")
+    siblings = {named[top.folder, name] for name in metadata.requirements if (top.folder, name) in named}
     return Package(
         "python",
         project.folder,
         project.manifest,
-        name=wants.name,
+        name=metadata.name,
         manager=project.manager,
-        requirements=wants.requirements,
+        requirements=metadata.requirements,
         locked=locked,
-        needs=frozenset({*wants.folders, *siblings, *_uv_sources(survey, project)}),
+        needs=frozenset({*metadata.folders, *siblings, *_uv_sources(scan, project)}),
         workspace=None if top is project else top.folder,
         gates=gates,
     )
@@ -158,8 +163,80 @@ def _locked(lockfile: str) -> list[tuple[str, str]]:
     return [(canonicalize_name(name), version) for name, version in _LOCKED.findall(lockfile)]
 
 
-def _uv_sources(survey: Survey, project: _Project) -> Iterator[str]:
+def _uv_sources(scan: Scan, project: _Project) -> Iterator[str]:
     for folder in {project.folder, project.top}:
-        for name, source in table(dig(_pyproject(survey, folder), "tool", "uv", "sources")).items():
-            if canonicalize_name(name) in project.wants.requirements:
+        for name, source in table(dig(_pyproject(scan, folder), "tool", "uv", "sources")).items():
+            if canonicalize_name(name) in project.metadata.requirements:
                 yield from source_folders(source, folder)
+
+
+def _gates(
+    scan: Scan, folder: str, manager: str | None, files: Sequence[str], available: Collection[str]
+) -> list[ProposedGate]:
+    """The gates that the project supports, given its own `files` and the packages `available` once installed."""
+    if manager is None:
+        return []
+    run = () if manager == "pip" else (manager, "run")
+    tool = run or ("python", "-m")
+    install = bool(available or run)
+    manage = next((path for path in files if basename(path) == "manage.py" and "django" in available), None)
+    django = (*run, "python", "manage.py")
+    tests = [path for path in files if _TEST_FILE.search(path)]
+    gates = []
+    match _runner(scan, folder, files, tests, available, has_manage=bool(manage)):
+        case "pytest":
+            gates.append(gate((*tool, "pytest"), TEST, install=True))
+            if not any("pytest" in name for name in available):
+                fix = "list it with the project's other test dependencies before you enable that gate"
+                scan.read.warn("runner-unlisted", folder, f"its tests need pytest, which nothing installs; {fix}")
+        case "django":
+            gates.append(gate((*django, "test", "--noinput"), TEST, install=True, cwd=parent(manage or "")))
+        case "unittest":
+            gates.append(gate((*run, "python", "-m", "unittest", *_discovery(tests, files)), TEST, install=install))
+    if manage:
+        gates.append(gate((*django, "check"), "application-settings", install=True, cwd=parent(manage)))
+    if "ruff" in available and any(path.endswith(".py") for path in files):
+        gates.append(gate((*tool, "ruff", "check", "--no-fix"), "package-executable", install=True))
+    return gates
+
+
+def _runner(
+    scan: Scan,
+    folder: str,
+    files: Sequence[str],
+    tests: Sequence[str],
+    available: Collection[str],
+    *,
+    has_manage: bool,
+) -> str | None:
+    settings = _pytest_settings(scan, folder)
+    if not tests:
+        return "pytest" if "python_files" in settings else None
+    is_set_up = settings or any(basename(path) == "conftest.py" for path in files)
+    if has_manage and not is_set_up and "pytest-django" not in available:
+        return "django"
+    if is_set_up or any(name == "pytest" or name.startswith("pytest-") for name in available):
+        return "pytest"
+    sampled = [join(folder, path) for path in tests[:_FILES_SAMPLED]]
+    scan.tree.preload(sampled)
+    sources = [scan.read.source(path) for path in sampled]
+    if any(map(_PYTEST_STYLE.search, sources)):
+        return "pytest"
+    return "unittest" if any(b"unittest" in source for source in sources) else None
+
+
+def _pytest_settings(scan: Scan, folder: str) -> str:
+    """The text of pytest's settings; empty if the project has none."""
+    in_pyproject = dig(_pyproject(scan, folder), "tool", "pytest")
+    texts = {name: scan.read.source(join(folder, name)) for name in (*_PYTEST_SETTINGS, "tox.ini", "setup.cfg")}
+    in_files = [text for text in texts.values() if re.search(rb"(?m)^\[(?:tool:)?pytest\]", text)]
+    return "".join(str(each) for each in (in_pyproject, *in_files) if each is not None)
+
+
+def _discovery(tests: Sequence[str], files: Collection[str]) -> tuple[str, ...]:
+    """Arguments for `unittest discover`, which must start in the nearest folder that is not a package."""
+    start = parent(tests[0])
+    while start != ROOT and join(start, "__init__.py") in files:
+        start = parent(start)
+    pattern = () if any(basename(path).startswith("test") for path in tests) else ("-p", "*_test.py")
+    return ("discover", *(() if start == ROOT else ("-s", start)), *pattern)

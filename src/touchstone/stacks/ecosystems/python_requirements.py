@@ -1,4 +1,4 @@
-"""What a Python project asks for, wherever it says so. A setup.py is parsed, never run."""
+"""Reads a Python project's name and dependencies from every file that may hold them. A setup.py is never run."""
 
 import ast
 import re
@@ -10,9 +10,9 @@ from packaging.utils import canonicalize_name
 
 from touchstone.config.toml.document import Data, array, table
 from touchstone.stacks.folders import follow, join, parent
-from touchstone.stacks.package import Requirement
+from touchstone.stacks.model import Requirement
 from touchstone.stacks.reader import dig, string, strings
-from touchstone.stacks.survey import Survey
+from touchstone.stacks.scan import Scan
 
 REQUIREMENTS_FILE = re.compile(r"(?:[\w.-]+[-_.])?requirements(?:[-_.][\w.-]+)?\.(?:txt|in)")
 _NAMED = re.compile(r"([A-Za-z0-9][\w.-]*)\s*(?:\[[^\]]*\])?\s*(@.*|[(<>=!~][^;]*|)(?:;.*)?", re.ASCII)
@@ -22,7 +22,7 @@ _MOST_FILES = 200
 
 
 @dataclass
-class Wants:
+class Metadata:
     name: str = ""
     requirements: dict[str, Requirement] = field(default_factory=dict)
     pins: dict[str, str] = field(default_factory=dict)
@@ -49,22 +49,22 @@ class Wants:
         return bool(named or local or "/" in line or line.startswith("-") or not line)
 
 
-def requirements_files(survey: Survey, folder: str) -> list[str]:
-    tree, nested = survey.tree, join(folder, "requirements")
+def requirements_files(scan: Scan, folder: str) -> list[str]:
+    tree, nested = scan.tree, join(folder, "requirements")
     paths = [join(folder, name) for name in tree.names_in(folder) if REQUIREMENTS_FILE.fullmatch(name)]
     paths += [join(nested, name) for name in tree.names_in(nested) if name.endswith((".txt", ".in"))]
     return sorted(paths, key=lambda path: path != join(folder, "requirements.txt"))
 
 
-def read_wants(survey: Survey, folder: str) -> Wants:
-    wants = Wants()
-    _read_pyproject(wants, survey.read.toml(join(folder, "pyproject.toml")), folder)
-    if "project" not in survey.read.toml(join(folder, "pyproject.toml")):
-        _read_setuptools(wants, survey, folder)
-    pipfile = survey.read.toml(join(folder, "Pipfile"))
-    _read_tables(wants, [pipfile.get("packages"), pipfile.get("dev-packages")], join(folder, "Pipfile"))
-    _read_files(wants, survey, folder)
-    return wants
+def read_metadata(scan: Scan, folder: str) -> Metadata:
+    metadata = Metadata()
+    _read_pyproject(metadata, scan.read.toml(join(folder, "pyproject.toml")), folder)
+    if "project" not in scan.read.toml(join(folder, "pyproject.toml")):
+        _read_setuptools(metadata, scan, folder)
+    pipfile = scan.read.toml(join(folder, "Pipfile"))
+    _read_tables(metadata, [pipfile.get("packages"), pipfile.get("dev-packages")], join(folder, "Pipfile"))
+    _read_files(metadata, scan, folder)
+    return metadata
 
 
 def source_folders(sources: object, folder: str) -> Iterator[str]:
@@ -73,9 +73,9 @@ def source_folders(sources: object, folder: str) -> Iterator[str]:
     return (follow(folder, path) for path in paths if path)
 
 
-def _read_pyproject(wants: Wants, data: Data, folder: str) -> None:
+def _read_pyproject(metadata: Metadata, data: Data, folder: str) -> None:
     path, poetry = join(folder, "pyproject.toml"), table(dig(data, "tool", "poetry"))
-    wants.name = string(dig(data, "project", "name")) or string(poetry.get("name"))
+    metadata.name = string(dig(data, "project", "name")) or string(poetry.get("name"))
     grouped = (("project", "optional-dependencies"), ("dependency-groups",), ("tool", "pdm", "dev-dependencies"))
     lists = [dig(data, "project", "dependencies"), dig(data, "tool", "uv", "dev-dependencies")]
     lists += [group for key in grouped for group in table(dig(data, *key)).values()]
@@ -83,31 +83,31 @@ def _read_pyproject(wants: Wants, data: Data, folder: str) -> None:
     for hook in table(dig(data, "tool", "hatch", "metadata", "hooks")).values():
         lists += [dig(hook, "dependencies"), *table(dig(hook, "optional-dependencies")).values()]
     for line in (line for lines in lists for line in strings(lines)):
-        wants.add_line(line, path, folder)
+        metadata.add_line(line, path, folder)
     groups = [dig(group, "dependencies") for group in table(poetry.get("group")).values()]
-    _read_tables(wants, [poetry.get("dependencies"), poetry.get("dev-dependencies"), *groups], path)
+    _read_tables(metadata, [poetry.get("dependencies"), poetry.get("dev-dependencies"), *groups], path)
 
 
-def _read_tables(wants: Wants, tables: Iterable[object], path: str) -> None:
-    for name, wish in (entry for each in tables for entry in table(each).items() if entry[0] != "python"):
-        versions = (string(each) or string(dig(each, "version")) for each in array(wish) or [wish])
-        wants.add(name, path, "||".join(filter(None, versions)))
-        wants.folders.update(source_folders(wish, parent(path)))
+def _read_tables(metadata: Metadata, tables: Iterable[object], path: str) -> None:
+    for name, spec in (entry for each in tables for entry in table(each).items() if entry[0] != "python"):
+        versions = (string(each) or string(dig(each, "version")) for each in array(spec) or [spec])
+        metadata.add(name, path, "||".join(filter(None, versions)))
+        metadata.folders.update(source_folders(spec, parent(path)))
 
 
-def _read_setuptools(wants: Wants, survey: Survey, folder: str) -> None:
+def _read_setuptools(metadata: Metadata, scan: Scan, folder: str) -> None:
     path = join(folder, "setup.cfg")
-    settings = survey.read.ini(path)
-    wants.name = wants.name or string(dig(settings, "metadata", "name"))
+    settings = scan.read.ini(path)
+    metadata.name = metadata.name or string(dig(settings, "metadata", "name"))
     blocks = [dig(settings, "options", "install_requires"), *table(settings.get("options.extras_require")).values()]
     for line in (line for block in blocks for line in string(block).splitlines()):
-        wants.add_line(_without_comment(line), path, folder)
+        metadata.add_line(_without_comment(line), path, folder)
     path = join(folder, "setup.py")
-    arguments = _setup_arguments(survey.read.python(path))
-    wants.name = wants.name or next(iter(arguments.get("name", ())), "")
+    arguments = _setup_arguments(scan.read.python(path))
+    metadata.name = metadata.name or next(iter(arguments.get("name", ())), "")
     for key in ("install_requires", "extras_require", "tests_require"):
         for line in arguments.get(key, ()):
-            wants.add_line(line, path, folder)
+            metadata.add_line(line, path, folder)
 
 
 def _setup_arguments(nodes: list[ast.AST]) -> dict[str, list[str]]:
@@ -125,11 +125,11 @@ def _setup_arguments(nodes: list[ast.AST]) -> dict[str, list[str]]:
     return {argument.arg or "": texts(argument.value) for call in setups for argument in call.keywords}
 
 
-def _read_files(wants: Wants, survey: Survey, folder: str) -> None:
-    queue = [(path, True) for path in requirements_files(survey, folder)]
+def _read_files(metadata: Metadata, scan: Scan, folder: str) -> None:
+    queue = [(path, True) for path in requirements_files(scan, folder)]
     for path, installs in queue:
-        found = Wants()
-        for number, line in _logical_lines(survey.read.text(path)):
+        found = Metadata()
+        for number, line in _logical_lines(scan.read.text(path)):
             if include := _INCLUDE.fullmatch(line):
                 entry = (
                     follow(parent(path), _unquoted(include[2])),
@@ -138,13 +138,13 @@ def _read_files(wants: Wants, survey: Survey, folder: str) -> None:
                 queue += [entry] if entry not in queue and len(queue) < _MOST_FILES else []
             elif not found.add_line(re.split(r"\s--?[a-zA-Z]", line)[0], path, folder):
                 message = 'this line was skipped, as it is no requirement; write it like "name==1.2"'
-                survey.read.warn("manifest-broken", path, message, number)
+                scan.read.warn("manifest-broken", path, message, number)
         for name, requirement in found.requirements.items():
             if requirement.versions.startswith("=="):
-                wants.pins.setdefault(name, requirement.versions)
+                metadata.pins.setdefault(name, requirement.versions)
             if installs:
-                wants.add(name, path, requirement.versions)
-        wants.folders |= found.folders
+                metadata.add(name, path, requirement.versions)
+        metadata.folders |= found.folders
 
 
 def _logical_lines(text: str) -> Iterator[tuple[int, str]]:

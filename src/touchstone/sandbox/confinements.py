@@ -1,5 +1,6 @@
-"""Confinement on a host, where a command runs as the operator: Landlock on Linux, Seatbelt on macOS."""
+"""The ways to confine a command: Landlock on Linux, Seatbelt on macOS, separate users in the image, or none."""
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,10 +10,10 @@ from touchstone.config.logins import login_file
 from touchstone.core.catalog import AGENTS
 from touchstone.ports.sandbox import Command, SandboxSession
 from touchstone.sandbox import toolchains
-from touchstone.sandbox.launch import launch
-from touchstone.sandbox.launcher.launch_request import LandlockRules
 from touchstone.sandbox.launcher.namespaces import PRIVATE_DEVICES
-from touchstone.system import process, templates
+from touchstone.sandbox.launcher.request import LandlockRules
+from touchstone.sandbox.sessions import launch
+from touchstone.system import folders, process, templates
 
 _KERNEL_FILES = (
     "/proc",
@@ -26,11 +27,13 @@ _HARMLESS_DEVICES = ("/dev/null", "/dev/zero", "/dev/full")
 # In a row of `netstat -an`, the port of a TCP socket that listens or of a UDP socket with no peer.
 _SERVICE_PORT = re.compile(r"^(?:tcp|udp)\S* +\d+ +\d+ +\S+\.(\d+) +\*\.\*", re.MULTILINE)
 _NETSTAT_SECONDS = 30
+_SHARED_FOLDER = Path("/tmp")
+_SHARED_SCRATCH = (_SHARED_FOLDER, Path("/dev/shm"))
 
 
 @dataclass(frozen=True)
-class Reach:
-    """`shared` may be read although it is no toolchain; `private` may not, although it is inside one."""
+class ReadablePaths:
+    """What a command may read on a host: the toolchains and `shared`, except for anything `private`."""
 
     shared: Sequence[Path]
     private: Sequence[Path]
@@ -42,17 +45,19 @@ class Reach:
         private = (*self.private, *map(login_file, AGENTS))
         if programs not in self._toolchains:
             self._toolchains[programs] = toolchains.readable(programs, private)
-        shared = toolchains.around(self.shared, private)
+        shared = toolchains.excluding(self.shared, private)
         return sorted(map(str, {*self._toolchains[programs], *shared, session.repo}))
 
 
 @dataclass(frozen=True)
 class Landlock:
-    """Landlock guards the content of files. The network, other processes, and files' modes and times are guarded by
-    `namespaces` or, without them, by the launcher, which then answers the command's system calls about those.
+    """Restricts file contents with Landlock.
+
+    The network, other processes, and files' modes and times are restricted by `namespaces` or, without them, by the
+    launcher, which then decides the command's system calls.
     """
 
-    reach: Reach
+    paths: ReadablePaths
     abi: int
     namespaces: bool
     ends_everything: bool = True
@@ -64,11 +69,11 @@ class Landlock:
     def run(self, session: SandboxSession, command: Command) -> process.Completed:
         rules = LandlockRules(
             abi=self.abi,
-            readable=[*self.reach.readable(session, command), *_KERNEL_FILES],
+            readable=[*self.paths.readable(session, command), *_KERNEL_FILES],
             writable=[*map(str, session.writable)],
             devices=[*_HARMLESS_DEVICES, *(PRIVATE_DEVICES if self.namespaces else ())],
             scratch=str(session.scratch),
-            not_writable=[*map(str, toolchains.around([session.scratch], session.writable))],
+            not_writable=[*map(str, toolchains.excluding([session.scratch], session.writable))],
             online=session.role.online,
             port=command.port,
             namespaces=self.namespaces,
@@ -78,13 +83,13 @@ class Landlock:
 
 @dataclass(frozen=True)
 class Seatbelt:
-    reach: Reach
+    paths: ReadablePaths
     name: str = "seatbelt"
     ends_everything: bool = False
 
     def wrapper(self, session: SandboxSession, command: Command, netstat: str) -> list[str]:
-        """Paths travel as parameters, so that no file name can be read as part of the profile."""
-        readable, writable = self.reach.readable(session, command), session.writable
+        """The `sandbox-exec` command line. Paths are parameters, so no file name can be read as part of the profile."""
+        readable, writable = self.paths.readable(session, command), session.writable
         services = sorted({int(port) for port in _SERVICE_PORT.findall(netstat)} - {command.port})
         profile = templates.render(
             "seatbelt.sb.j2",
@@ -98,6 +103,43 @@ class Seatbelt:
         return ["/usr/bin/sandbox-exec", "-p", profile, *(f"-D{value}" for value in parameters), "--"]
 
     def run(self, session: SandboxSession, command: Command) -> process.Completed:
-        """A profile cannot tell the command's own servers from others, so it closes the ports that are in use now."""
+        """Blocks the ports in use now, since a profile cannot tell the command's own servers from others."""
         netstat = process.run(["/usr/sbin/netstat", "-an"], env={}, timeout=_NETSTAT_SECONDS)
         return launch(session, command, wrapper=self.wrapper(session, command, netstat.output))
+
+
+class SeparateUsers:
+    """Runs each role as its own user in the image, whose entry point has set up a firewall by user."""
+
+    name = "users"
+    ends_everything = True
+
+    def run(self, session: SandboxSession, command: Command) -> process.Completed:
+        user = session.role.value
+        for folder in session.writable:
+            if folder.stat().st_uid != user:
+                _chown_tree(folder, user)
+        try:
+            return launch(session, command, user=user, also_writable=[_SHARED_FOLDER])
+        finally:
+            # What one role leaves here must not reach the next, or the next run.
+            for entry in (entry for scratch in _SHARED_SCRATCH for entry in scratch.iterdir()):
+                if entry.lstat().st_uid == user:
+                    folders.remove(entry)
+
+
+def _chown_tree(folder: Path, user: int) -> None:
+    for _, subfolders, files, handle in os.fwalk(folder):
+        for name in (*subfolders, *files):
+            os.chown(name, user, user, dir_fd=handle, follow_symlinks=False)
+    os.chown(folder, user, user)
+
+
+class Unconfined:
+    """No isolation: only a clean environment, a temporary home, and cleanup of leftover processes."""
+
+    name = "none"
+    ends_everything = False
+
+    def run(self, session: SandboxSession, command: Command) -> process.Completed:
+        return launch(session, command)

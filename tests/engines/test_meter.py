@@ -8,7 +8,7 @@ import pytest
 from tests.engines.test_broker import ask, brokered
 from touchstone.config.schema import Prices
 from touchstone.engines.broker.apis import Anthropic, OpenAi, Tokens
-from touchstone.engines.broker.prices import PriceList
+from touchstone.engines.broker.meter import PriceList
 
 SONNET, GPT = {"model": "claude-sonnet-4-5"}, {"model": "gpt-6.2-sol"}
 WRITES = {"cache_creation_input_tokens": 30_000, "cache_creation": {"ephemeral_1h_input_tokens": 10_000}}
@@ -63,7 +63,7 @@ def test_the_engines_own_prices_win(model, price):
 def test_an_absurd_count_stops_the_call():
     with brokered([{"text": "Hello.", "usage": [10**400, 0, 1], "repeat": True}]) as (_, broker):
         assert [ask(broker)[0] for _ in range(2)] == [200, 429]
-    assert broker.relay.halt.code == "budget-exceeded" and broker.relay.usage.tokens < 2**63
+    assert broker.relay.stop_reason.code == "budget-exceeded" and broker.relay.usage.tokens < 2**63
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,10 @@
-"""What the runner asks of a launcher."""
+"""The request that the runner passes to the launcher. The launcher imports this only for type checking."""
 
 from typing import TypedDict
 
 
 class LandlockRules(TypedDict):
-    """`scratch` holds every `writable` folder; `not_writable` is what else it holds."""
+    """What a command may use. `scratch` contains every `writable` folder; `not_writable` lists its other entries."""
 
     abi: int
     readable: list[str]
@@ -29,3 +29,4 @@ class LaunchRequest(TypedDict):
     user: int | None
     landlock: LandlockRules | None
     disk: DiskRules
+    not_started_code: int

@@ -1,12 +1,21 @@
-"""What the ecosystems share during one detection: the files, a person's choices, and what was set aside."""
+"""What the ecosystems share during one detection: the files, the user's choices, and the excluded folders."""
 
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from touchstone.stacks.folders import above, basename, join, matches, relative, top_down
-from touchstone.stacks.ignored_folders import VENDORED, aside, kind_of
-from touchstone.stacks.model import CompetingPullRequestLockfiles, Exclusion, KnownTarget
+from touchstone.stacks.folders import (
+    VENDORED,
+    above,
+    basename,
+    join,
+    kind_of,
+    matches,
+    reason_to_ignore,
+    relative,
+    top_down,
+)
+from touchstone.stacks.model import Exclusion, KnownTarget, RivalLockfiles
 from touchstone.stacks.reader import Reader
 from touchstone.stacks.tree import Tree
 
@@ -16,22 +25,22 @@ _NOT_IN_CONFIGURATION = re.compile(r"^~|^[A-Za-z]:|\\|^\s|\s$")
 
 @dataclass(frozen=True)
 class Workspace:
-    """Globs relative to the workspace's folder."""
+    """A workspace's members, as globs relative to its folder."""
 
     members: Sequence[str] = ()
     excluded: Sequence[str] = ()
 
 
-class Survey:
+class Scan:
     def __init__(self, tree: Tree, managers: Collection[str], known: Iterable[KnownTarget]) -> None:
         self.tree = tree
         self.read = Reader(tree)
         self.known = {target.path: target for target in known}
         self.excluded: set[Exclusion] = set()
-        self.rivals: dict[tuple[str, ...], CompetingPullRequestLockfiles] = {}
+        self.rivals: dict[tuple[str, ...], RivalLockfiles] = {}
         self._managers = managers
 
-    def admit(
+    def select_projects(
         self,
         folders: Iterable[str],
         workspace_at: Callable[[str], Workspace | None] = lambda _: None,
@@ -39,28 +48,28 @@ class Survey:
         declared: Collection[str] = (),
         tests_are_projects: bool = False,
     ) -> dict[str, str | None]:
-        """The folders that are projects, each with the workspace it is a member of. Only those are read."""
-        admitted: dict[str, str | None] = {}
+        """Picks the folders that are projects, each with the workspace it belongs to. Records why others are not."""
+        selected: dict[str, str | None] = {}
         workspaces: dict[str, Workspace] = {}
         for folder in top_down(folders):
             owner, reason = _membership(folder, workspaces)
             if owner or folder in declared or self.is_named(folder):
                 reason = None
             else:
-                reason = reason or aside(folder, tests_are_projects=tests_are_projects)
+                reason = reason or reason_to_ignore(folder, tests_are_projects=tests_are_projects)
             if not folder.isprintable() or _NOT_IN_CONFIGURATION.search(folder):
                 reason = "its name cannot be written in the configuration"
             if reason:
                 self.exclude(folder, reason)
-            elif len(admitted) == MOST_PACKAGES:
+            elif len(selected) == MOST_PACKAGES:
                 message = f"detection stopped here, after {MOST_PACKAGES} packages; declare the rest as targets"
                 self.read.warn("too-many-packages", folder, message)
                 break
             else:
-                admitted[folder] = owner
+                selected[folder] = owner
                 if workspace := workspace_at(folder):
                     workspaces[folder] = workspace
-        return admitted
+        return selected
 
     def is_named(self, folder: str) -> bool:
         return folder in self.known and self.known[folder].declared
@@ -80,14 +89,14 @@ class Survey:
         return next((manager for manager in (*self._managers, *earlier) if manager in among), None)
 
     def locked_manager(self, folder: str, lockfiles: Mapping[str, str]) -> str | None:
-        """The manager whose lockfile a folder has. Rivals give None, unless a person has chosen one."""
+        """The manager whose lockfile a folder has. With several, the user's choice, or else None."""
         found = {join(folder, name): manager for name, manager in lockfiles.items() if self.tree.has(folder, name)}
         managers = sorted(set(found.values()))
         if len(managers) == 1:
             return managers[0]
         chosen = self.chosen_manager(folder, managers)
         if not chosen:
-            self.rivals[tuple(found)] = CompetingPullRequestLockfiles(folder, tuple(managers), tuple(sorted(found)))
+            self.rivals[tuple(found)] = RivalLockfiles(folder, tuple(managers), tuple(sorted(found)))
         return chosen
 
     def warn_unlocked(self, manifest: str, fix: str) -> None:
@@ -95,7 +104,7 @@ class Survey:
 
 
 def _membership(folder: str, workspaces: Mapping[str, Workspace]) -> tuple[str | None, str | None]:
-    """The workspace that declares a folder, or else the reason that one gives against it."""
+    """The workspace that includes a folder, and the reason if a workspace excludes it instead."""
     for owner in above(folder):
         workspace, path = workspaces.get(owner), relative(folder, owner)
         if workspace and matches(workspace.excluded, path):

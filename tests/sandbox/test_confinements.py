@@ -15,10 +15,9 @@ from tests.support.member import FINDING, FIX, gates, proposes
 from tests.support.scripted_model import ScriptedModel
 from touchstone.ports.sandbox import Command, Role
 from touchstone.sandbox import toolchains
-from touchstone.sandbox.host import Landlock, Reach, Seatbelt
-from touchstone.sandbox.launch import Unconfined
+from touchstone.sandbox.confinements import Landlock, ReadablePaths, Seatbelt, Unconfined
 from touchstone.sandbox.launcher import landlock, seccomp
-from touchstone.sandbox.probe import weakness
+from touchstone.sandbox.probe import find_weakness
 from touchstone.sandbox.sessions import ConfinedSandbox
 
 # The newest Landlock ABI that is used, and whether there are user namespaces.
@@ -52,7 +51,9 @@ udp6       0      0  ::1.5353               *.*
 @pytest.fixture(params=KERNELS)
 def run(request, tmp_path):
     abi, namespaces = KERNELS[request.param]
-    sandbox = ConfinedSandbox(Landlock(Reach([], [tmp_path]), min(abi, landlock.abi()), namespaces), tmp_path / "work")
+    sandbox = ConfinedSandbox(
+        Landlock(ReadablePaths([], [tmp_path]), min(abi, landlock.abi()), namespaces), tmp_path / "work"
+    )
     repo = sandbox.work / "repo"
     repo.mkdir(parents=True)
 
@@ -66,7 +67,7 @@ def run(request, tmp_path):
 
 @needs_landlock
 def test_the_probe_passes(run):
-    assert weakness(run.sandbox) is None
+    assert find_weakness(run.sandbox) is None
 
 
 def greet(server):
@@ -282,14 +283,14 @@ def test_folders_where_people_keep_their_own_files_are_not_system_folders():
 
 
 def test_the_probe_notices_a_sandbox_that_does_nothing(tmp_path):
-    found = weakness(ConfinedSandbox(Unconfined(), tmp_path))
+    found = find_weakness(ConfinedSandbox(Unconfined(), tmp_path))
 
     assert "read the runner's files, write outside its copy, change the modes" in found
     assert "signal the runner, use the network, reach a loopback service" in found
 
 
 def test_the_seatbelt_profile_denies_by_default_and_takes_paths_only_as_parameters(tmp_path):
-    seatbelt, repo = Seatbelt(Reach([], [tmp_path])), tmp_path / 'odd") (allow default'
+    seatbelt, repo = Seatbelt(ReadablePaths([], [tmp_path])), tmp_path / 'odd") (allow default'
     with ConfinedSandbox(seatbelt, tmp_path).session(repo, Role.GATE, writable=False) as session:
         _, _, profile, *parameters, _ = seatbelt.wrapper(session, Command(["true"], 1, port=4000), NETSTAT)
 
