@@ -29,13 +29,20 @@ from touchstone.config.values import (
     VariableName,
     VersionNumber,
 )
-from touchstone.core.catalog import DEFAULT_ENGINE, DEFAULT_FORGE, ENGINES, FORGES, EngineSpec, ForgeSpec
+from touchstone.core.catalog import (
+    DEFAULT_ENGINE,
+    DEFAULT_FORGE,
+    ENGINES,
+    FORGES,
+    PACKAGE_MANAGERS,
+    EngineSpec,
+    ForgeSpec,
+)
 from touchstone.core.limits import DISK_MIB
 from touchstone.core.tables import Positive, Table, Text
 
 Count = Annotated[int, Field(ge=0)]
 Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-PackageManager = Literal["npm", "pnpm", "yarn", "bun", "uv", "poetry", "pdm", "pip", "cargo", "go", "dotnet"]
 
 
 class ProjectSettings(Table):
@@ -343,7 +350,7 @@ class Target(Table):
     """Its stack profiles."""
     dependencies: list[Text] = []
     """The ids of the targets that it depends on."""
-    package_managers: list[PackageManager] = []
+    package_managers: list[Literal[*PACKAGE_MANAGERS]] = []  # type: ignore[valid-type]
     """Its package managers, one for each ecosystem."""
     audit_context: list[str] | str = []
     """What an audit should know about its stack."""

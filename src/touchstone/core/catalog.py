@@ -177,6 +177,15 @@ FORGES = {
 }
 DEFAULT_FORGE, LOCAL_FORGE = FORGES["github"], FORGES["local"]
 HOSTED_FORGES = {name: spec for name, spec in FORGES.items() if spec.hosted}
+# Each module in stacks/ecosystems, with its package managers. A folder with several packages is named after the first.
+ECOSYSTEMS = {
+    "node": ("npm", "pnpm", "yarn", "bun"),
+    "python": ("uv", "poetry", "pdm", "pip"),
+    "cargo": ("cargo",),
+    "go": ("go",),
+    "dotnet": ("dotnet",),
+}
+PACKAGE_MANAGERS = tuple(manager for managers in ECOSYSTEMS.values() for manager in managers)
 
 
 def list_hosted_forges(template: str, separator: str = " or ") -> str:

@@ -1,4 +1,4 @@
-"""The repository under examination. Checks work in a scratch folder, and so never meet a run."""
+"""The repository that doctor checks. Checks work in a scratch folder, so they never disturb a run."""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -44,7 +44,7 @@ class Subject:
 
     @property
     def engines(self) -> dict[str, EngineSettings]:
-        """Those that a loop uses; with no loop, the default one."""
+        """The engines that loops use, by name. With no loop, the default engine."""
         used = {loop.engine for loop in self.settings.loop.values()} or {"default"}
         of_phases = self.settings.engines_in_use()
         members = self.settings.engine.members.items()
@@ -61,7 +61,7 @@ class Subject:
 
     @cached_property
     def base(self) -> Base | None:
-        """What a run would start from or, with the forge out of reach, the checkout's last commit."""
+        """The commit that a run would start from or, if the forge cannot be reached, the checkout's HEAD."""
         fetched = Mirror(self.repository.state.mirror)
         if in_container() and (commit := fetched.resolve(CONFIGURATION_REF)):
             return Base(fetched, commit)
@@ -73,21 +73,21 @@ class Subject:
 
     @cached_property
     def sandbox(self) -> ConfinedSandbox:
-        """The one that a run would get. Raises if it fails the probe."""
+        """The sandbox that a run would get. Raises if it fails the probe."""
         state = StateFolder(self.scratch)
         state.work.mkdir(mode=0o711, exist_ok=True)
         strictest = max(self.engines.values(), key=lambda engine: engine.spec.metered)
         return open_sandbox(replace(self.repository, state=state), strictest)
 
     @cached_property
-    def sandbox_is_taken(self) -> bool:
-        """The image has one user for each role, and the end of our command would clear a run's files in /tmp."""
+    def sandbox_is_busy(self) -> bool:
+        """Whether a run is using the image's sandbox. A check would share its user, and clear its files in /tmp."""
         confined = in_container() and self.settings.sandbox.mode != "none"
         return confined and any(self.repository.state.work.glob("cell-*"))
 
     def run_confined(self, command: Command, role: Role) -> Completed | None:
-        """In an empty folder. None when there is no sandbox to be had, which the isolation check reports."""
-        if self.sandbox_is_taken:
+        """Runs a command in an empty folder. None if no sandbox is available, which the isolation check reports."""
+        if self.sandbox_is_busy:
             return None
         try:
             sandbox = self.sandbox

@@ -6,11 +6,12 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from importlib import import_module
 from types import MappingProxyType
 
 from touchstone.config.checks.faults import quoted, suggest
+from touchstone.core.catalog import ECOSYSTEMS, PACKAGE_MANAGERS
 from touchstone.core.errors import ConfigError, Problem
-from touchstone.stacks.ecosystems import cargo, dotnet, go, node, python
 from touchstone.stacks.folders import ROOT, basename, top_down
 from touchstone.stacks.model import (
     CHOSEN,
@@ -27,10 +28,6 @@ from touchstone.stacks.model import (
 from touchstone.stacks.profiles import GENERIC, Profile, TargetFolder, load_profiles, match
 from touchstone.stacks.scan import Scan
 from touchstone.stacks.tree import Tree
-
-PACKAGE_MANAGERS = ("npm", "pnpm", "yarn", "bun", "uv", "poetry", "pdm", "pip", "cargo", "go", "dotnet")
-# A folder that has several packages is named after the first.
-_ECOSYSTEMS = (node.packages, python.packages, cargo.packages, go.packages, dotnet.packages)
 
 
 def detect(
@@ -82,8 +79,8 @@ def _check_choices(kind: str, chosen: Iterable[str], choices: Collection[str]) -
 def _target_folders(scan: Scan) -> list[TargetFolder]:
     packages: dict[str, list[Package]] = {ROOT: []}
     packages |= {folder: [] for folder in scan.known if scan.is_named(folder) and folder in scan.tree.folders}
-    for find in _ECOSYSTEMS:
-        for package in find(scan):
+    for name in ECOSYSTEMS:
+        for package in import_module(f"touchstone.stacks.ecosystems.{name}").packages(scan):
             packages.setdefault(package.folder, []).append(package)
     return [TargetFolder(scan, folder, packages[folder], packages.keys()) for folder in top_down(packages)]
 

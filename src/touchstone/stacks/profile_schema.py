@@ -11,6 +11,7 @@ from touchstone.config.checks.faults import Fault, credential_faults, missing, q
 from touchstone.config.checks.typecheck import typecheck
 from touchstone.config.toml.document import Document
 from touchstone.config.values import Argv, InsidePath
+from touchstone.core.catalog import ECOSYSTEMS
 from touchstone.core.errors import Problem
 from touchstone.core.tables import Positive, Table, Text
 from touchstone.stacks.model import WHITESPACE_GATE
@@ -31,7 +32,7 @@ class RuleTable(Table):
     kind: Literal["file", "dependency", "project", "python-project", "node-engine"]
     path: InsidePath | None = None
     name: Text | None = None
-    ecosystem: Literal["node", "python", "cargo", "go", "dotnet"] | None = None
+    ecosystem: Literal[*ECOSYSTEMS] | None = None  # type: ignore[valid-type]
 
 
 class GateTable(Table):

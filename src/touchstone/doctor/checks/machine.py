@@ -32,7 +32,7 @@ def check_git(subject: Subject) -> Iterator[Result]:
 
 
 def check_isolation(subject: Subject) -> Iterator[Result]:
-    if subject.sandbox_is_taken:
+    if subject.sandbox_is_busy:
         yield passed("isolation", "a run is using the sandbox now, having probed it as it started")
         return
     try:
