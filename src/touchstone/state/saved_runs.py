@@ -1,4 +1,4 @@
-"""Keeps and finds the runs that stopped short of publishing: rehearsed, imported or paused."""
+"""Saves and finds the runs that stopped before publishing: rehearsed, imported or paused."""
 
 import secrets
 from contextlib import suppress
@@ -20,7 +20,7 @@ _GATE_LOG_CHARACTERS = 20_000
 
 
 class SavedRun(Value):
-    """`verification` is what this machine saw at the time. It is for reading: publishing verifies again."""
+    """`verification` is only for display: publishing verifies the change again."""
 
     id: str
     origin: Literal["rehearsed", "imported", "paused"]
@@ -28,16 +28,16 @@ class SavedRun(Value):
     verification: Verification | None = None
 
 
-def save_run(state: StateFolder, kept: SavedRun) -> None:
-    if verification := kept.verification:
+def save_run(state: StateFolder, run: SavedRun) -> None:
+    if verification := run.verification:
         logs = ((gate, safe_to_show(gate.output)[-_GATE_LOG_CHARACTERS:]) for gate in verification.gates)
         gates = tuple(gate.model_copy(update={"output": log}) for gate, log in logs)
-        kept = kept.model_copy(update={"verification": verification.model_copy(update={"gates": gates})})
-    state.keep_candidate(kept.id, kept.model_dump_json().encode())
+        run = run.model_copy(update={"verification": verification.model_copy(update={"gates": gates})})
+    state.keep_candidate(run.id, run.model_dump_json().encode())
 
 
 def save_rehearsal(store: Store, state: Analyzing, verification: Verification, name: str) -> str:
-    """Gives its id. An id that a person may have inspected never comes to mean another change."""
+    """Save a dry or shadow run, and return its id. If `name` is another change's id, it gets a new one."""
     candidate = state.analysis.candidate
     assert candidate
     if (earlier := find_saved_run(store, name)) and earlier.state.analysis.candidate != candidate:
@@ -48,7 +48,7 @@ def save_rehearsal(store: Store, state: Analyzing, verification: Verification, n
 
 
 def _remove_old(store: Store, newest: str) -> None:
-    """Only a dry run's or a published one: a shadow loop never finds its change again, and an import cannot."""
+    """Delete the oldest dry runs and published runs. Shadow runs and imports stay, as they cannot be made again."""
     state = store.repository.state
     others = newest_first(file for file in state.candidates.glob("*.json") if file.stem != newest)
     for file in others[KEPT_FILES - 1 :]:
@@ -56,12 +56,12 @@ def _remove_old(store: Store, newest: str) -> None:
         if finding and finding.state == "shadowed":
             continue
         with suppress(TouchstoneError):
-            if (finding and finding.url) or ((kept := _stored(state, file.stem)) and kept.origin == "rehearsed"):
+            if (finding and finding.url) or ((run := _stored(state, file.stem)) and run.origin == "rehearsed"):
                 file.unlink()
 
 
 def without_lost(earlier: tuple[EarlierFinding, ...], store: Store) -> tuple[EarlierFinding, ...]:
-    """A shadowed change whose candidate is gone, as after restoring an early backup, may be found again."""
+    """Leave out shadowed findings whose saved run is gone, as after a restore, so that they can be found again."""
     folder = store.repository.state.candidates
     return tuple(each for each in earlier if each.state != "shadowed" or (folder / f"{each.id}.json").exists())
 
@@ -71,13 +71,13 @@ def find_saved_run(store: Store, name: str) -> SavedRun | None:
 
 
 def saved_run_named(store: Store, start: str) -> SavedRun:
-    """By its id, or the start of it."""
+    """The saved run whose id starts with `start`. Raises unless there is exactly one."""
     names = sorted({*paused_runs(store), *(file.stem for file in store.repository.state.candidates.glob("*.json"))})
     fitting = [name for name in names if start.strip() and name.startswith(start.strip())]
     if len(fitting) > 1:
         raise UsageError("unknown-candidate", f'"{start}" fits several candidates: {", ".join(fitting)}')
-    if kept := next((find_saved_run(store, name) for name in fitting), None):
-        return kept
+    if run := next((find_saved_run(store, name) for name in fitting), None):
+        return run
     known = f"these are: {', '.join(names)}" if names else "`touchstone run LOOP --dry-run` makes one"
     raise UsageError("unknown-candidate", f'"{start}" is not a rehearsed, imported or paused run here; {known}')
 
@@ -102,7 +102,7 @@ def _stored(state: StateFolder, name: str) -> SavedRun | None:
 
 
 def pause(store: Store, state: OpenRun, analysis: Analysis) -> Paused:
-    """Save the run under an id that a person can answer to. Its pull request will have the same."""
+    """Save the run as paused, under an id for `touchstone resume`. Its pull request will have the same id."""
     name, candidate, loop = state.paused_id or secrets.token_hex(6), analysis.candidate, state.job.loop
     title = candidate.finding.title if candidate else state.lead.title if state.lead else None
     heading = sanitize.line(title or f"A run of the {loop} loop", 120)

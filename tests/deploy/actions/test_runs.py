@@ -21,7 +21,7 @@ from touchstone.deploy.actions.steps import next_step
 from touchstone.deploy.actions.workflow import WORKFLOW_PATH
 
 ALL = ["prepare", "analysis", "verify", "publish", "snapshot"]
-TENDING = ["prepare", "publish", "snapshot"]
+RECONCILING = ["prepare", "publish", "snapshot"]
 ACTIONS = {"action_repository": "acme/touchstone", "action_sha": "a" * 40, "approval_environment": "release"}
 
 
@@ -88,7 +88,7 @@ def test_a_run_opens_a_pull_request_and_later_runs_remember_it(runner, member, m
 
     member.repository.comment(pull.number, "/touchstone dance")
     answering = runner.run()
-    assert_ran(answering, TENDING)
+    assert_ran(answering, RECONCILING)
     assert answering.environments["publish"] == "" and "not a command" in member.repository.comments(pull.number)[-1]
 
     # With the pull request gone, only the state can tell that today's audit is done.
@@ -108,7 +108,7 @@ def test_the_next_run_finishes_a_killed_publication_without_the_model(runner, me
     assert len(member.repository.branches()) == 2 and not member.pull_requests()
 
     recovery = runner.run()
-    assert_ran(recovery, TENDING)
+    assert_ran(recovery, RECONCILING)
     assert recovery.environments["publish"] == "release"
     assert member.changed_files(member.only_pull_request()) == ["app.py"]
     assert len(model.requests) == 3
@@ -131,14 +131,14 @@ def test_a_rewritten_base_and_a_comment_on_a_closed_pull_request_are_dealt_with(
     assert_ran(runner.run(), ALL)
     git(repository.clone, "push", "--quiet", "--force", "origin", "HEAD~1:refs/heads/main")
 
-    assert_ran(runner.run(), TENDING)
+    assert_ran(runner.run(), RECONCILING)
     assert_ran(runner.run(), ["prepare", "verify", "publish", "snapshot"])
     assert member.show(member.only_pull_request(), "--no-patch", "--format=%P") == repository.branches()["main"]
 
     repository.close(1)
-    assert_ran(runner.run(), TENDING)
+    assert_ran(runner.run(), RECONCILING)
     repository.comment(1, "/touchstone reanalyze")
-    assert_ran(runner.run(), TENDING)
+    assert_ran(runner.run(), RECONCILING)
     assert "will look again" in repository.comments(1)[-1]
 
 
@@ -195,11 +195,11 @@ def opened(runner, member):
 def test_a_follow_up_whose_job_is_lost_is_not_repeated(runner, member, opened):
     pull = opened(loop={"code": {"max_follow_ups": 1}})
     member.repository.request_changes(pull.number, "Add a docstring.")
-    assert_ran(runner.run(), TENDING)
+    assert_ran(runner.run(), RECONCILING)
 
     assert "analysis" in runner.run(stop=Stop("analysis", "force-cancelled", lambda: True)).ended("failure")
 
-    assert_ran(runner.run(), TENDING)
+    assert_ran(runner.run(), RECONCILING)
     assert "No follow-up is left" in member.repository.comments(pull.number)[-1]
 
 
@@ -209,11 +209,11 @@ def test_a_change_merges_when_its_window_opens_though_nothing_else_has_changed(r
     pull = opened(forge={"required_workflows": ["ci"]}, loop={"code": merging})
     member.repository.protect("main")
     member.repository.set_check("ci", pull.branch, "success")
-    assert_ran(runner.run(), TENDING)
+    assert_ran(runner.run(), RECONCILING)
     assert_ran(runner.run(at=later - timedelta(hours=1)), ["prepare"])
 
     monkeypatch.setattr(apps, "time", SimpleNamespace(**{**vars(time), "time": lambda: later.timestamp() + 60}))
-    assert_ran(runner.run(at=later), TENDING)
+    assert_ran(runner.run(at=later), RECONCILING)
     assert member.only_pull_request().state == "merged"
 
 
@@ -242,7 +242,7 @@ def test_what_needs_a_person_fails_every_run_until_it_is_mended(runner, member, 
     denied = runner.run()
     assert_ran(denied, ["prepare", "publish"], failed=["snapshot"])
     assert "Repair: forge-denied" in denied.log
-    assert_ran(runner.run(), TENDING)
+    assert_ran(runner.run(), RECONCILING)
 
 
 def test_every_next_step_can_be_followed_on_actions():

@@ -18,7 +18,7 @@ from touchstone.core.patches.risk import Assessment
 from touchstone.core.run_state import Admission, Analysis
 from touchstone.core.usage import Usage
 from touchstone.executors.ssh.messages import Call
-from touchstone.executors.ssh.validate_reply import Implausible, checked_analysis, checked_verification
+from touchstone.executors.ssh.validate_reply import InvalidReply, checked_analysis, checked_verification
 from touchstone.ports.executor import Failure
 from touchstone.system import secrets
 from touchstone.system.changes import Changes
@@ -64,7 +64,7 @@ def test_risk_is_judged_here_and_no_gate_may_be_left_out(runner):
     ours = checked_verification(theirs, runner.loop, candidate, runner.mirror)
 
     assert (ours.assessment.risk, ours.paths) == ("high", ("kept",))
-    with pytest.raises(Implausible, match="gates"):
+    with pytest.raises(InvalidReply, match="gates"):
         checked_verification(theirs.model_copy(update={"gates": ()}), runner.loop, candidate, runner.mirror)
 
 

@@ -13,7 +13,9 @@ from touchstone.executors.ssh.executor import SshExecutor
 from touchstone.system.mirror import Mirror
 
 
-def test_rivals_a_revision_and_an_external_harness_reach_the_host(make_member, sshd, tmp_path, monkeypatch):
+def test_competing_pull_requests_a_revision_and_an_external_harness_reach_the_host(
+    make_member, sshd, tmp_path, monkeypatch
+):
     member = sshd.serve(make_member(f"cat - a; {FINDS_NOTHING}"))
     monkeypatch.setenv("PATH", member.env["PATH"])
     mirror, now = Mirror.create(tmp_path / "mirror.git"), datetime.now(UTC)

@@ -18,7 +18,7 @@ from touchstone.worker.pull_requests.reconcile import reconcile
 FIXED = FILES["app.py"].replace("a - b", "a + b")
 
 
-class Tended:
+class PullRequests:
     """A member whose pull requests are opened through the real forge, without the cost of a run."""
 
     def __init__(self, member):
@@ -61,12 +61,12 @@ class Tended:
 
 
 @pytest.fixture
-def tended(make_member, monkeypatch):
+def make_pulls(make_member, monkeypatch):
     def make(**options):
         member = make_member(**options)
         for name, value in member.env.items():
             monkeypatch.setenv(name, value)
-        return Tended(member)
+        return PullRequests(member)
 
     return make
 

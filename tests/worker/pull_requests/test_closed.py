@@ -95,19 +95,19 @@ def test_a_copied_marker_on_other_work_suppresses_nothing(make_member, github_ho
     assert states(member) == ["closed", "open"]
 
 
-def test_relearning_on_the_local_forge_reads_each_proposal_a_fixed_number_of_times(tended, monkeypatch):
-    site = tended()
-    site.repository.close(site.open().number)
-    site.reconcile()
-    first = (site.repository.proposals / "1.json").read_text()
+def test_syncing_on_the_local_forge_reads_each_proposal_a_fixed_number_of_times(make_pulls, monkeypatch):
+    pulls = make_pulls()
+    pulls.repository.close(pulls.open().number)
+    pulls.reconcile()
+    first = (pulls.repository.proposals / "1.json").read_text()
     for number in range(2, 41):
         copy = first.replace('"number": 1', f'"number": {number}').replace("abc123", f"{number:06}")
-        (site.repository.proposals / f"{number}.json").write_text(copy)
-    site.lose_state()
+        (pulls.repository.proposals / f"{number}.json").write_text(copy)
+    pulls.lose_state()
     read, parse = [], schema._parse
     monkeypatch.setattr(schema, "_parse", lambda path: read.append(path) or parse(path))
 
-    site.reconcile(discover=True)
+    pulls.reconcile(discover=True)
 
-    assert site.finding("000040").state == "closed"
+    assert pulls.finding("000040").state == "closed"
     assert len(read) <= 4 * 40

@@ -9,7 +9,7 @@ from touchstone.forges.local.client import LocalForge
 from touchstone.pipeline.history import conversation
 from touchstone.pipeline.history.conversation import Note
 from touchstone.ports.forge import Comment
-from touchstone.worker.pull_requests.resume import resume
+from touchstone.worker.pull_requests.decisions import resume
 
 NOON = datetime(2026, 1, 5, 12, tzinfo=UTC)
 OUR_NOTE = '<!-- touchstone-note {"did": "refuse", "head": "0"} -->'
@@ -19,7 +19,7 @@ def comment(body, *, trusted=True, ours=False):
     return Comment(body, "comment", body, "someone", ours, trusted, NOON)
 
 
-def test_resume_approves_a_parked_draft_once(make_member):
+def test_resume_approves_a_draft_once(make_member):
     member = make_member(reviewer=REJECTS, target={"app": gates("grep -q 'a + b' app.py")})
     member("run", "code", expect=0)
     branch = member.only_pull_request().branch
@@ -40,64 +40,64 @@ def test_resume_reanalyze_lets_the_same_change_come_again(make_member):
     assert [pull.state for pull in member.pull_requests()] == ["closed", "open"]
 
 
-@pytest.mark.parametrize(("trouble", "words"), [("push", "pushed to"), ("gate", "the gate"), ("health", "not passed")])
-def test_an_approval_is_refused(tended, trouble, words):
-    gate = gates("false" if trouble == "gate" else "true")
-    site = tended(target={"app": gate}, forge={"required_workflows": ["ci"]})
-    pull = site.open(draft=True)
-    site.repository.set_check("ci", "main", "failure" if trouble == "health" else "success")
-    if trouble == "push":
-        site.repository.push({"theirs.txt": "mine\n"}, pull.branch)
+@pytest.mark.parametrize(("problem", "words"), [("push", "pushed to"), ("gate", "the gate"), ("health", "not passed")])
+def test_an_approval_is_refused(make_pulls, problem, words):
+    gate = gates("false" if problem == "gate" else "true")
+    pulls = make_pulls(target={"app": gate}, forge={"required_workflows": ["ci"]})
+    pull = pulls.open(draft=True)
+    pulls.repository.set_check("ci", "main", "failure" if problem == "health" else "success")
+    if problem == "push":
+        pulls.repository.push({"theirs.txt": "mine\n"}, pull.branch)
 
-    with site.worker() as worker, pytest.raises(Blocked, match=words):
+    with pulls.worker() as worker, pytest.raises(Blocked, match=words):
         resume(worker, "abc", "approve")
-    assert site.member.only_pull_request().draft
+    assert pulls.member.only_pull_request().draft
 
 
-def test_an_approval_from_before_the_push_is_refused_once_and_a_new_one_counts(tended):
-    site = tended()
-    pull = site.open(draft=True, follow_ups=1)
-    site.repository.comment(pull.number, "/touchstone approve")
-    with site.worker() as worker:
+def test_an_approval_from_before_the_push_is_refused_once_and_a_new_one_counts(make_pulls):
+    pulls = make_pulls()
+    pull = pulls.open(draft=True, follow_ups=1)
+    pulls.repository.comment(pull.number, "/touchstone approve")
+    with pulls.worker() as worker:
         conversation.say(
             connect_forge(worker.store.repository), pull.number, "Revised.", Note(did="push", head=pull.head)
         )
-    site.reconcile()
-    site.lose_state()
-    site.reconcile(discover=True)
-    _, refusal = site.replies(pull)
+    pulls.reconcile()
+    pulls.lose_state()
+    pulls.reconcile(discover=True)
+    _, refusal = pulls.replies(pull)
     assert "before the last push" in refusal
-    assert site.member.only_pull_request().draft
+    assert pulls.member.only_pull_request().draft
 
-    site.repository.comment(pull.number, "Read it.\r\n/touchstone approve")
-    site.reconcile()
-    assert not site.member.only_pull_request().draft
+    pulls.repository.comment(pull.number, "Read it.\r\n/touchstone approve")
+    pulls.reconcile()
+    assert not pulls.member.only_pull_request().draft
 
 
-def test_a_comment_can_ask_to_reanalyze_which_lost_state_does_not_make_a_rejection(tended):
-    site = tended()
-    site.repository.comment(site.open().number, "It is stale.\n/touchstone reanalyze")
-    assert site.reconcile().reanalyze == ["code"]
+def test_a_comment_can_ask_to_reanalyze_which_lost_state_does_not_make_a_rejection(make_pulls):
+    pulls = make_pulls()
+    pulls.repository.comment(pulls.open().number, "It is stale.\n/touchstone reanalyze")
+    assert pulls.reconcile().reanalyze == ["code"]
 
-    site.lose_state()
-    assert site.reconcile(discover=True).reanalyze == []
-    found = site.finding()
+    pulls.lose_state()
+    assert pulls.reconcile(discover=True).reanalyze == []
+    found = pulls.finding()
     assert (found.state, found.memory, found.rejection) == ("closed", "forgotten", None)
 
 
-def test_a_closing_that_an_outage_cut_short_is_finished_without_a_second_answer(tended, monkeypatch):
+def test_a_closing_that_an_outage_cut_short_is_finished_without_a_second_answer(make_pulls, monkeypatch):
     def unavailable(*_):
         raise Transient("forge-unavailable", "down")
 
-    site = tended()
-    pull = site.open()
-    site.repository.comment(pull.number, "/touchstone close")
+    pulls = make_pulls()
+    pull = pulls.open()
+    pulls.repository.comment(pull.number, "/touchstone close")
     with monkeypatch.context() as outage:
         outage.setattr(LocalForge, "close_pull_request", unavailable)
-        assert site.reconcile().has("inconclusive")
+        assert pulls.reconcile().has("inconclusive")
 
-    assert site.reconcile().has("closed")
-    assert len(site.replies(pull)) == 1
+    assert pulls.reconcile().has("closed")
+    assert len(pulls.replies(pull)) == 1
 
 
 @pytest.mark.parametrize(
@@ -125,7 +125,7 @@ def test_a_rejection_is_bounded_and_holds_only_maintainers_words():
         comment(f"No {OUR_NOTE}", ours=True),
     ]
 
-    words = conversation.last_words(said)
+    words = conversation.closing_reason(said)
 
     assert len(words) <= 1_000
     assert "Key" in words

@@ -13,7 +13,15 @@ POLICY = MergePolicy("squash", ["MON-THU,09:00-17:00", "FRI,09:00-12:00"], max_f
 REPOSITORY = RepositoryFacts(["ci"], protected=True, allows_auto_merge=True, strategies=frozenset({"squash"}))
 ELIGIBLE = MergeFacts(
     repository=REPOSITORY,
-    **{"head": "a", "published": "a", "cleared": "a", "risk": "low", "draft": False, "files": 2, "conflicts": False},
+    **{
+        "head": "a",
+        "published": "a",
+        "mergeable_commit": "a",
+        "risk": "low",
+        "draft": False,
+        "files": 2,
+        "conflicts": False,
+    },
     **{"required": {"ci": "success"}, "checks": [("ci", "success")], "changes_requested": False},
     now=datetime(2026, 1, 9, 9, 0),
 )
@@ -23,7 +31,7 @@ ELIGIBLE = MergeFacts(
     ("change", "words"),
     [
         ({"published": "b"}, "someone else"),
-        ({"cleared": None}, "verified"),
+        ({"mergeable_commit": None}, "verified"),
         ({"risk": "medium"}, "risk is medium"),
         ({"draft": True}, "draft"),
         ({"files": 3}, "3 files"),
@@ -45,42 +53,42 @@ def test_each_condition_alone_keeps_a_change_waiting(change, words):
     assert words in reason
 
 
-def test_on_gitea_an_eligible_change_merges_once_its_check_passes(tended, gitea_host):
-    site = tended(host=gitea_host, **AUTOMATIC)
-    site.repository.set_check("ci", "main", "success")
-    site.member("run", "code", expect=0)
-    assert '"ci" has not run' in site.member("reconcile", expect=0).stdout
+def test_on_gitea_an_eligible_change_merges_once_its_check_passes(make_pulls, gitea_host):
+    pulls = make_pulls(host=gitea_host, **AUTOMATIC)
+    pulls.repository.set_check("ci", "main", "success")
+    pulls.member("run", "code", expect=0)
+    assert '"ci" has not run' in pulls.member("reconcile", expect=0).stdout
 
-    site.repository.protect("main")
-    site.repository.set_check("ci", site.member.only_pull_request().branch, "success")
-    wait_until(lambda: site.reconcile().has("merged"), seconds=30)
+    pulls.repository.protect("main")
+    pulls.repository.set_check("ci", pulls.member.only_pull_request().branch, "success")
+    wait_until(lambda: pulls.reconcile().has("merged"), seconds=30)
 
-    assert site.member.only_pull_request().state == "merged"
-    assert list(site.repository.branches()) == ["main"]
-    site.repository.switch_to("main")
-    assert "a + b" in git(site.repository.clone, "show", "HEAD:app.py")
+    assert pulls.member.only_pull_request().state == "merged"
+    assert list(pulls.repository.branches()) == ["main"]
+    pulls.repository.switch_to("main")
+    assert "a + b" in git(pulls.repository.clone, "show", "HEAD:app.py")
 
 
-def test_on_gitea_a_commit_pushed_after_the_review_is_not_merged(tended, gitea_host):
-    site = tended(host=gitea_host, **AUTOMATIC)
-    site.repository.protect("main")
-    pull = site.open()
-    theirs = site.repository.push({"theirs.txt": "unread\n"}, pull.branch)
-    wait_until(lambda: site.member.only_pull_request().head == theirs)
-    site.repository.set_check("ci", pull.branch, "success")
+def test_on_gitea_a_commit_pushed_after_the_review_is_not_merged(make_pulls, gitea_host):
+    pulls = make_pulls(host=gitea_host, **AUTOMATIC)
+    pulls.repository.protect("main")
+    pull = pulls.open()
+    theirs = pulls.repository.push({"theirs.txt": "unread\n"}, pull.branch)
+    wait_until(lambda: pulls.member.only_pull_request().head == theirs)
+    pulls.repository.set_check("ci", pull.branch, "success")
 
-    site.reconcile()
+    pulls.reconcile()
 
-    assert site.member.only_pull_request().state == "open"
-    assert "someone else has pushed" in site.finding().waiting_for
+    assert pulls.member.only_pull_request().state == "open"
+    assert "someone else has pushed" in pulls.finding().waiting_for
 
 
 @pytest.fixture
-def eligible(tended):
-    site = tended(**AUTOMATIC)
-    site.repository.protect("main")
-    site.repository.set_check("ci", site.open().branch, "success")
-    return site
+def eligible(make_pulls):
+    pulls = make_pulls(**AUTOMATIC)
+    pulls.repository.protect("main")
+    pulls.repository.set_check("ci", pulls.open().branch, "success")
+    return pulls
 
 
 def test_a_push_just_before_the_merge_is_refused_and_recorded(eligible, monkeypatch):

@@ -6,7 +6,7 @@ import pytest
 from tests.support.git import git
 from tests.support.member import FINDING, FIX, gates, proposes
 from touchstone.core.errors import TouchstoneError
-from touchstone.worker.saved_runs.export import MOST_BYTES, ExportFile, pack, unpack
+from touchstone.worker.saved_runs.export import MAX_BYTES, ExportFile, pack, unpack
 
 PAUSING = """
 version = 1
@@ -165,7 +165,7 @@ def test_an_imported_pause_waits_for_approval_there(make_member, tmp_path):
         ({"id": "../state"}, "context-invalid"),
         ({"base": "main"}, "context-invalid"),
         ({"change": None}, "context-invalid"),
-        ({"loop": "x" * MOST_BYTES}, "context-too-large"),
+        ({"loop": "x" * MAX_BYTES}, "context-too-large"),
         (WITH_TOKEN, "credential-found"),
     ],
 )

@@ -13,8 +13,8 @@ from touchstone.core.outcomes import OPEN_STATES, exit_code
 from touchstone.pipeline.history.conversation import DECISIONS
 from touchstone.state.saved_runs import saved_run_named
 from touchstone.state.store import Store
+from touchstone.worker.pull_requests.decisions import resume
 from touchstone.worker.pull_requests.reconcile import Reconciliation, reconcile
-from touchstone.worker.pull_requests.resume import resume
 from touchstone.worker.saved_runs.decisions import answer_pause, discard_publication, publish_saved_run
 
 

@@ -1,4 +1,4 @@
-"""Where an external harness is fetched from. A registered checkout only names the remote, and is only read."""
+"""Finds the repository of an external harness, and keeps read-only snapshots of its commits."""
 
 import logging
 import os
@@ -24,8 +24,8 @@ from touchstone.system.mirror import Mirror
 log = logging.getLogger(__name__)
 RemoteOf = Callable[[str | None], Remote]
 """Gives the git address, with its credential, of another repository on the forge; with no slug, of our own."""
-# An unfinished run may still name an earlier one.
-_KEPT = 3
+# An unfinished run may still need an earlier snapshot.
+_SNAPSHOTS_KEPT = 3
 _COMMIT = re.compile("[0-9a-f]{40}|[0-9a-f]{64}")
 _UNFINISHED = "unfinished-"
 
@@ -38,20 +38,21 @@ class HarnessSource(NamedTuple):
 
 
 def find_source(repository: Repository, slug: str, ref: str, remote_of: RemoteOf) -> HarnessSource:
+    """Where to fetch the harness from. A registered checkout is only read, for the address of its remote."""
     forge = repository.forge_settings
     checkout = None if in_container() else registered_checkout(slug)
     if checkout is None:
         remote = (
             _on_server(forge, slug, remote_of) if forge.spec.hosted else _on_local_forge(repository, slug, remote_of)
         )
-        return HarnessSource(remote, _meanings(ref, "origin"))
+        return HarnessSource(remote, _possible_refs(ref, "origin"))
     remotes = remotes_of(checkout)
     first = ref.removeprefix("refs/remotes/").partition("/")[0]
     name = first if first in remotes and "/" in ref else "origin"
     if name not in remotes or not is_address_of(remotes[name], slug):
         fix = f"register a clone of it with `touchstone harness register {slug} --path FOLDER`"
         raise Blocked("harness-identity-mismatch", f'the remote "{name}" of {checkout} is not {slug}; {fix}')
-    return HarnessSource(_at_address(remotes[name], checkout, forge, slug, remote_of), _meanings(ref, name))
+    return HarnessSource(_at_address(remotes[name], checkout, forge, slug, remote_of), _possible_refs(ref, name))
 
 
 def remotes_of(checkout: Path) -> dict[str, str]:
@@ -68,7 +69,7 @@ def is_address_of(url: str, slug: str) -> bool:
 
 
 def beside_origin(origin: Path, slug: str) -> Path:
-    """The local forge keeps its repositories side by side, or in a folder for each owner."""
+    """A repository on the local forge, which keeps them side by side or in a folder for each owner."""
     places = (origin.parent.parent / f"{slug}.git", origin.parent / f"{slug.partition('/')[2]}.git")
     for place in places:
         if place.is_dir():
@@ -77,7 +78,7 @@ def beside_origin(origin: Path, slug: str) -> Path:
     raise Blocked("harness-source-missing", message)
 
 
-def _meanings(ref: str, remote: str) -> tuple[str, ...]:
+def _possible_refs(ref: str, remote: str) -> tuple[str, ...]:
     name = ref.removeprefix("refs/remotes/")
     short = name.removeprefix(f"{remote}/")
     if short == "HEAD" or short.startswith("refs/"):
@@ -106,7 +107,7 @@ def _on_server(forge: ForgeSettings, slug: str, remote_of: RemoteOf) -> Remote:
 
 
 def _at_address(url: str, checkout: Path, forge: ForgeSettings, slug: str, remote_of: RemoteOf) -> Remote:
-    """The forge's token goes to the forge alone, and a password in the address goes nowhere."""
+    """The remote for a checkout's URL. The forge's token is sent only to the forge, and a password is removed."""
     if is_on_disk(url):
         return Remote(os.path.normpath(checkout / path_of(url)))
     over_web = url.lower().startswith(("http://", "https://"))
@@ -135,22 +136,22 @@ def take_snapshot(source: HarnessSource, ref: str, store: Path) -> Path:
 def _find_or_fetch(source: HarnessSource, ref: str, store: Path) -> Path:
     mirror = Mirror.create(store / f"{_UNFINISHED}mirror.git")
     mirror.git = mirror.git.with_variables(**process.inherited("SSH_AUTH_SOCK"))
-    name, commit = _advertised(mirror, source, ref)
+    name, commit = _resolve_ref(mirror, source, ref)
     if (store / commit).is_dir():
         return store / commit
     fetched = mirror.fetch(source.remote, name, into="refs/touchstone/harness", depth=1)
     if fetched is None:
         raise _ref_missing(source, ref)
     if not (store / fetched).is_dir():
-        # No link can name a random folder, so none can leave the snapshot and seem to come back.
+        # The name is random, so no symlink can lead out of the snapshot and back in by that name.
         unfinished = Path(tempfile.mkdtemp(dir=store, prefix=_UNFINISHED)).resolve()
         _check_out(mirror, fetched, unfinished)
-        _seal(unfinished)
+        _make_read_only(unfinished)
         unfinished.rename(store / fetched)
     return store / fetched
 
 
-def _advertised(mirror: Mirror, source: HarnessSource, ref: str) -> tuple[str, str]:
+def _resolve_ref(mirror: Mirror, source: HarnessSource, ref: str) -> tuple[str, str]:
     """The name to fetch, and its commit."""
     if _COMMIT.fullmatch(ref.lower()):
         return ref.lower(), ref.lower()
@@ -174,7 +175,7 @@ def _check_out(mirror: Mirror, commit: str, folder: Path) -> None:
     Git(folder).with_variables(GIT_DIR=mirror.folder, GIT_WORK_TREE=folder).raw("read-tree", "--reset", "-u", commit)
 
 
-def _seal(folder: Path) -> None:
+def _make_read_only(folder: Path) -> None:
     paths = [Path(parent, name) for parent, inner, files in os.walk(folder) for name in (*inner, *files)]
     for link in [path for path in paths if path.is_symlink() and not _leads_into(folder, path)]:
         link.unlink()
@@ -193,13 +194,13 @@ def _leads_into(folder: Path, link: Path) -> bool:
 def _prune(store: Path) -> None:
     snapshots = [path for path in store.iterdir() if _COMMIT.fullmatch(path.name)]
     snapshots.sort(key=lambda path: path.stat().st_mtime_ns, reverse=True)
-    for path in (*snapshots[_KEPT:], *store.glob(f"{_UNFINISHED}*")):
+    for path in (*snapshots[_SNAPSHOTS_KEPT:], *store.glob(f"{_UNFINISHED}*")):
         folders.remove(path)
 
 
 @contextmanager
 def _locked(store: Path) -> Iterator[None]:
-    """`harness resolve` may come during a run, so this is not the runner's lock."""
+    """Lock the snapshots. They have their own lock, as `touchstone harness resolve` may be used during a run."""
     store.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     store.mkdir(exist_ok=True)
     store.chmod(folders.private_mode())

@@ -34,7 +34,7 @@ def resolve_harness(repository: Repository, remote_of: RemoteOf, mirror: Mirror,
 def inspect_harness(
     repository: Repository, remote_of: RemoteOf, folder: Path, store: Path | None = None
 ) -> Harness | None:
-    """The harness outside a run. An embedded one is read where the configuration was: in `folder`, on a host."""
+    """The harness, for commands other than a run. Outside a container, an embedded one is read from `folder`."""
     settings = repository.settings.harness
     if settings.mode == "external" and store is None:
         repository.state.make()
@@ -63,7 +63,7 @@ def _external(repository: Repository, remote_of: RemoteOf, store: Path) -> Harne
     except Blocked:
         raise
     except TouchstoneError as error:
-        raise _unfetched(settings, error) from None
+        raise _fetch_error(settings, error) from None
     entrypoint = _entrypoint(settings)
     if not (snapshot / entrypoint).is_file():
         raise _entrypoint_missing(entrypoint, f"{settings.source}, at {snapshot.name[:12]},", "push it")
@@ -72,7 +72,7 @@ def _external(repository: Repository, remote_of: RemoteOf, store: Path) -> Harne
     )
 
 
-def _unfetched(settings: HarnessSettings, error: TouchstoneError) -> TouchstoneError:
+def _fetch_error(settings: HarnessSettings, error: TouchstoneError) -> TouchstoneError:
     subject = f"the harness {settings.source}"
     if "not our ref" in str(error):
         return Blocked("harness-ref-missing", f"{subject} has no commit {settings.ref}; correct harness.ref")

@@ -1,1 +1,1 @@
-"""GitHub Actions: one job for each credential, passing sealed bundles."""
+"""Runs Touchstone on GitHub Actions: one job for each credential, with encrypted bundles passed between them."""

@@ -1,4 +1,4 @@
-"""What travels from job to job and from run to run, sealed and bound to where it belongs."""
+"""The encrypted bundle that carries the state between jobs and between runs. It opens only where it is meant to."""
 
 import io
 import zipfile
@@ -30,7 +30,7 @@ class RunInTransit(Attempt):
         return cls(**counted, progress=state)
 
     def state_for(self, stage: Stage) -> OpenState:
-        """An earlier job may have died, and then the state is not one that `stage` takes."""
+        """The state to start `stage` from. If an earlier job died, this is the state of an earlier stage."""
         saved, candidate = self.progress, self.progress.analysis.candidate
         if self.admission is None:
             return saved
@@ -45,9 +45,9 @@ class RunInTransit(Attempt):
 
 
 class Manifest(BaseModel):
-    """`attempt` is the run that is under way; `decision`, an operator's, with the finding that it is about.
+    """`attempt` is the run that is under way. `decision` is a finding's id and the operator's decision on it.
 
-    `setbacks` are those that belong to no loop, which the database does not hold.
+    `setbacks` are the failures that belong to no loop, which the database does not hold.
     """
 
     attempt: RunInTransit | None = None
@@ -57,7 +57,7 @@ class Manifest(BaseModel):
 
 @dataclass(frozen=True)
 class Bundle:
-    """`state` is a backup. `objects` are those that a checkout lacks, and `rules` an external harness's files."""
+    """`state` is a backup, `objects` a git pack of what the checkout lacks, and `rules` an external harness."""
 
     manifest: Manifest
     state: bytes
@@ -98,7 +98,7 @@ class Bundle:
 
 
 def file_in_artifact(artifact: bytes, name: str, default: bytes | None = None) -> bytes:
-    """GitHub wraps an artifact in a zip. Nothing is extracted, so no name in it can lead anywhere."""
+    """Read one file of an artifact, which is a zip. Nothing is extracted, so its paths can do no harm."""
     try:
         with zipfile.ZipFile(io.BytesIO(artifact)) as archive:
             return archive.read(name) if default is None or name in archive.namelist() else default

@@ -1,4 +1,4 @@
-"""What doctor adds, and what it excuses, for a repository that runs on GitHub Actions."""
+"""The checks of `doctor` and `actions setup` for a repository that runs on GitHub Actions. They only read."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -28,7 +28,7 @@ def check_actions(subject: Subject) -> Iterator[Result]:
     file = _workflow_file(subject)
     if file is None:
         return
-    yield from attempt("actions.workflow", partial(_drift, subject, file))
+    yield from attempt("actions.workflow", partial(_workflow_is_current, subject, file))
     if subject.offline:
         yield warned("actions", "the secrets and the schedule were not checked", "run doctor without --offline")
         return
@@ -42,8 +42,8 @@ def check_actions(subject: Subject) -> Iterator[Result]:
         yield from (replace(result, level="WARN") for result in from_error("actions.secrets", error))
 
 
-def excuse(subject: Subject, result: Result) -> Result:
-    """GitHub's runners have their own keys, programs and sandbox, so what this machine lacks is no failure."""
+def _downgrade_local_failure(subject: Subject, result: Result) -> Result:
+    """Make a failure of this machine a warning, as GitHub's runners have their own keys, programs and sandbox."""
     topic = result.id.partition(".")[0]
     local = topic in _ABOUT_THIS_MACHINE or result.id == "forge.push"
     local = local or (topic == "gates" and result.summary.endswith(_ABSENT_PROGRAM))
@@ -52,7 +52,7 @@ def excuse(subject: Subject, result: Result) -> Result:
     return result
 
 
-CHECK = Check("actions", check_actions, adjust=excuse)
+CHECK = Check("actions", check_actions, adjust=_downgrade_local_failure)
 
 
 def _workflow_file(subject: Subject) -> Path | None:
@@ -63,7 +63,7 @@ def _workflow_file(subject: Subject) -> Path | None:
     return file if file.is_file() else None
 
 
-def _drift(subject: Subject, file: Path) -> Result:
+def _workflow_is_current(subject: Subject, file: Path) -> Result:
     if file.read_text(encoding="utf-8-sig", errors="replace") != render_workflow(subject.settings):
         summary = f"{WORKFLOW_PATH} is not what the configuration renders"
         return failed("actions.workflow", summary, "run `touchstone actions init`, then commit and push it")

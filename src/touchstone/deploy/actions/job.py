@@ -1,4 +1,4 @@
-"""One job's surroundings: its folders, its checkout, what it was handed and what it hands on."""
+"""The workflow job that this process runs in: its folders, its checkout, and the bundles that it reads and writes."""
 
 import hashlib
 import json
@@ -25,13 +25,13 @@ from touchstone.system.mirror import Mirror
 from touchstone.system.secrets import read_secret
 
 STATE_FILE = "state.sealed"
-# Beside it, the repository's name at the time, since artifacts outlive a rename.
+# Holds the repository's name when the state was saved, as artifacts outlive a rename.
 NAME_FILE = "repository"
 
 
 @dataclass
 class ActionsJob:
-    job: JobName
+    name: JobName
     repository: Repository
     folder: Path
     run: str
@@ -53,12 +53,12 @@ class ActionsJob:
             )
         return cls(job, repository, Path(folder), run)
 
-    def refuse_secrets(self, *, beyond: list[str]) -> None:
+    def refuse_secrets(self, *, allowed: list[str]) -> None:
         settings = self.repository.settings
         every = {name for job in workflow.JOBS for name in workflow.secrets_of(job, settings)}
-        if held := sorted(name for name in every - set(beyond) if read_secret(name)):
+        if held := sorted(name for name in every - set(allowed) if read_secret(name)):
             fix = "run `touchstone actions init`, and commit the workflow"
-            raise TouchstoneError("secret-misplaced", f"this step of {self.job} must not be given {held[0]}; {fix}")
+            raise TouchstoneError("secret-misplaced", f"this step of {self.name} must not be given {held[0]}; {fix}")
 
     @cached_property
     def mirror(self) -> Mirror:
@@ -66,7 +66,7 @@ class ActionsJob:
 
     @cached_property
     def head(self) -> str:
-        """The workflow's commit. Fetching it is what gives a job with no token its mirror."""
+        """The commit that the workflow runs on. It is fetched from the checkout into the mirror, with no token."""
         head = self.mirror.fetch(Remote(str(self.repository.checkout)), "HEAD", into="refs/touchstone/checkout")
         assert head
         return head
@@ -76,7 +76,7 @@ class ActionsJob:
         return self.folder / "attestation.json"
 
     @property
-    def obstacle_file(self) -> Path:
+    def install_error_file(self) -> Path:
         return self.folder / "install-failed.json"
 
     def attestation(self) -> str:
@@ -93,7 +93,7 @@ class ActionsJob:
         )
 
     def check_attestation(self) -> None:
-        """Otherwise dependencies would be installed by a step that holds a secret."""
+        """Raise unless the install step ran on the same inputs. If not, this step would install, holding secrets."""
         file = self.attestation_file
         if not file.exists() or file.read_text() != self.attestation():
             message = (
@@ -104,11 +104,11 @@ class ActionsJob:
     def receive(self) -> tuple[JobName, Bundle] | None:
         """The bundle of the latest earlier job that left one, with its state and objects put in place."""
         order = list(workflow.JOBS)
-        for sender in reversed(order[: order.index(self.job)]):
+        for sender in reversed(order[: order.index(self.name)]):
             if (file := self.folder / "in" / f"{sender}.sealed").is_file():
                 bundle = Bundle.opened(file.read_bytes(), self._binding(sender), file.name)
                 self.restore(bundle)
-                return sender, self._with_rules_here(bundle)
+                return sender, self._with_rules_unpacked(bundle)
         return None
 
     def restore(self, bundle: Bundle, name: str | None = None) -> None:
@@ -118,12 +118,12 @@ class ActionsJob:
         if bundle.objects and self.head:
             self.mirror.unpack(bundle.objects)
 
-    def hand_on(self, bundle: Bundle) -> None:
-        self._write(bundle, self.folder / "out" / f"{self.job}.sealed", self._binding(self.job))
+    def write_bundle(self, bundle: Bundle) -> None:
+        self._write(bundle, self.folder / "out" / f"{self.name}.sealed", self._binding(self.name))
 
-    def keep_state(self) -> None:
-        """For the next run of the workflow."""
-        file = self.folder / workflow.state_folder(self.job) / STATE_FILE
+    def save_state(self) -> None:
+        """Write the state for the next run of the workflow."""
+        file = self.folder / workflow.state_folder(self.name) / STATE_FILE
         self._write(Bundle(Manifest(), b""), file, self.state_binding(self.repository.name, self.run))
         file.with_name(NAME_FILE).write_text(self.repository.name)
 
@@ -131,20 +131,20 @@ class ActionsJob:
         state = make_backup(self.repository.state, self.repository.name)
         manifest = bundle.manifest.model_copy(update={"setbacks": of_wakes(self.repository.state.setbacks)})
         file.parent.mkdir(exist_ok=True)
-        # In one step, as whatever is there gets uploaded even if the job is cancelled now.
+        # Written atomically, as the file is uploaded even if the job is cancelled now.
         folders.write_privately(file, replace(bundle, manifest=manifest, state=state).sealed(binding))
 
     def state_binding(self, name: str, run: str) -> str:
-        """Without the configuration, which state outlives. With its run, so that an old one cannot pass for new."""
+        """What a saved state is bound to: its run, so an old one cannot pass for new, but not the configuration."""
         return f"state {name.casefold()} {run}"
 
-    def tell_workflow(self, **outputs: bool | str) -> None:
-        self.is_last = self.job == "prepare" and not any(outputs[job] for job in ("analysis", "verify", "publish"))
+    def set_outputs(self, **outputs: bool | str) -> None:
+        self.is_last = self.name == "prepare" and not any(outputs[job] for job in ("analysis", "verify", "publish"))
         with Path(os.environ.get("GITHUB_OUTPUT", os.devnull)).open("a") as file:
             file.writelines(f"{name}={str(value).lower()}\n" for name, value in outputs.items())
 
     def _binding(self, sender: JobName) -> str:
-        """With the attempt, as rerunning one job of an old run would put its old state back."""
+        """What a bundle is bound to. It includes the attempt, so rerunning an old job cannot restore old state."""
         run = f"{self.run}.{os.environ.get('GITHUB_RUN_ATTEMPT', '1')}"
         return f"{sender} {self.repository.name.casefold()} {run} {self.head} {self._configuration}"
 
@@ -152,7 +152,7 @@ class ActionsJob:
     def _configuration(self) -> str:
         return hashlib.sha256(self.repository.settings.model_dump_json().encode()).hexdigest()
 
-    def _with_rules_here(self, bundle: Bundle) -> Bundle:
+    def _with_rules_unpacked(self, bundle: Bundle) -> Bundle:
         attempt = bundle.manifest.attempt
         admission = attempt.admission if attempt else None
         if attempt and admission and admission.harness and admission.harness.folder:

@@ -1,4 +1,4 @@
-"""The prepare job: restores the state, admits at most one task, and saves the state if that changed it."""
+"""The prepare job: restores the state, admits at most one run, and saves the state if it has changed."""
 
 import logging
 import os
@@ -28,7 +28,7 @@ from touchstone.state.ledger import Ledger
 from touchstone.state.store import Store, open_store
 from touchstone.system import clock
 from touchstone.worker.pull_requests import recheck
-from touchstone.worker.pull_requests.resume import open_case
+from touchstone.worker.pull_requests.decisions import queue_gates_for_approval
 from touchstone.worker.runner import Worker
 from touchstone.worker.saved_runs.decisions import answer_pause, discard_publication
 from touchstone.worker.wake import due_loops, recheck_failing_workflows, requested_jobs, unfinished_publications
@@ -38,61 +38,61 @@ _PUBLICATION_FIRST = "publication-went-first"
 _RENEWED, _RENEW_EVERY = "state-renewed-at", timedelta(hours=12)
 
 
-def open_run(station: ActionsJob) -> list[RunResult]:
+def run_prepare(job: ActionsJob) -> list[RunResult]:
     decision = _decision()
-    restored = _restore_state(station)
-    before = _contents(station)
-    with open_worker(station.repository) as worker:
+    restored = _restore_state(job)
+    before = _contents(job)
+    with open_worker(job.repository) as worker:
         store = worker.store
         if not restored:
             log.info("no earlier state was found, so this is a clean start")
             store.ledger.append(CleanStart(None, None))
         _renew(store.ledger)
-        if decision and (answer_pause(store, *decision) or _withdraw(store, *decision)):
+        if decision and (answer_pause(store, *decision) or _discard_unpublished(store, *decision)):
             decision = None
         if decision and decision[1] == "approve":
-            recheck.ask_for_recheck(open_case(worker, decision[0]))
-        pull_requests.check_for_changes(worker, station.head, by_hand=_is_by_hand())
+            queue_gates_for_approval(store, worker.adapters.forge(), decision[0])
+        pull_requests.check_for_changes(worker, job.head, manual=_is_manual())
         recheck_failing_workflows(worker)
         results: list[RunResult] = []
-        attempt = None if decision else _admit_one(station, worker, results)
+        attempt = None if decision else _admit_one(worker, job.head, results)
         admission = attempt.admission if attempt else None
         later = {
             "analysis": admission is not None,
             "verify": bool(recheck.waiting_rechecks(store.ledger)),
             "publish": bool(decision or pull_requests.is_due(store) or (attempt and not admission)),
         }
-    changed = any(later.values()) or _contents(station) != before
+    changed = any(later.values()) or _contents(job) != before
     if changed:
-        _save(station, Manifest(attempt=attempt, decision=decision))
+        _save(job, Manifest(attempt=attempt, decision=decision))
     candidate = (attempt and attempt.awaits_publishing and attempt.progress.finding) or ""
-    station.tell_workflow(**later, snapshot=changed, candidate=candidate)
+    job.set_outputs(**later, snapshot=changed, candidate=candidate)
     return results
 
 
-def _save(station: ActionsJob, manifest: Manifest) -> None:
-    """The next job gets the state as it is. The next run gets it as it should be if no later job is heard from."""
+def _save(job: ActionsJob, manifest: Manifest) -> None:
+    """Write the next job's bundle. Then save a state that charges for the analysis, in case no later job saves one."""
     attempt = manifest.attempt
     admission = attempt.admission if attempt else None
     wanted = [
-        *(rival.head for rival in (admission.competing if admission else ())),
+        *(pull.head for pull in (admission.competing if admission else ())),
         *([admission.revision.tree] if admission and admission.revision else []),
     ]
-    objects = station.mirror.pack(wanted, station.head) if wanted else b""
-    station.hand_on(Bundle(manifest, b"", objects, rules_of(admission)))
+    objects = job.mirror.pack(wanted, job.head) if wanted else b""
+    job.write_bundle(Bundle(manifest, b"", objects, rules_of(admission)))
     if attempt and admission:
-        with open_store(station.repository) as store:
-            book_analysis(store, attempt.model_copy())
-    station.keep_state()
+        with open_store(job.repository) as store:
+            reserve_analysis(store, attempt.model_copy())
+    job.save_state()
 
 
-def _contents(station: ActionsJob) -> object:
-    with open_store(station.repository, create=False) as store:
+def _contents(job: ActionsJob) -> object:
+    with open_store(job.repository, create=False) as store:
         return store.contents()
 
 
 def _renew(ledger: Ledger) -> None:
-    """GitHub deletes an artifact after a day at the soonest, so even a state that stays the same is saved again."""
+    """Change the state every 12 hours so that it is saved again, as GitHub may delete an artifact after a day."""
     last, now = ledger.fact(_RENEWED), clock.now()
     if last is None or abs(now - datetime.fromisoformat(last)) >= _RENEW_EVERY:
         ledger.set_fact(_RENEWED, now.isoformat())
@@ -109,31 +109,31 @@ def _decision() -> tuple[str, str] | None:
     return (candidate, decision) if candidate else None
 
 
-def _is_by_hand() -> bool:
-    """With nothing to decide on."""
+def _is_manual() -> bool:
+    """Whether a person started the workflow, without giving a decision."""
     return os.environ.get("GITHUB_EVENT_NAME") == "workflow_dispatch" and _decision() is None
 
 
-def _restore_state(station: ActionsJob) -> bool:
-    repository, forge = station.repository, connect_forge(station.repository)
+def _restore_state(job: ActionsJob) -> bool:
+    repository, forge = job.repository, connect_forge(job.repository)
     if not isinstance(forge, GitHub):
         raise TouchstoneError("policy-unsupported", 'GitHub Actions needs forge.provider = "github"')
     with repository.state.locked():
-        branch = repository.forge_settings.default_branch or station.mirror.default_branch(forge.remote())
+        branch = repository.forge_settings.default_branch or job.mirror.default_branch(forge.remote())
         if (found := forge.newest_artifact(workflow.STATE_ARTIFACT, branch)) is None:
             return False
         run, artifact = found
         # The name is not secret or sealed. Run ids are unique across repositories, so another's state stays refused.
         name = file_in_artifact(artifact, NAME_FILE, repository.name.encode()).decode(errors="replace")
-        binding = station.state_binding(name, str(run))
-        station.restore(Bundle.opened(file_in_artifact(artifact, STATE_FILE), binding, STATE_FILE), name)
+        binding = job.state_binding(name, str(run))
+        job.restore(Bundle.opened(file_in_artifact(artifact, STATE_FILE), binding, STATE_FILE), name)
     return True
 
 
-def _admit_one(station: ActionsJob, worker: Worker, results: list[RunResult]) -> RunInTransit | None:
-    head, store = station.head, worker.store
-    for task, slot in _tasks(store):
-        attempt, saved = worker.start(task, slot)
+def _admit_one(worker: Worker, head: str, results: list[RunResult]) -> RunInTransit | None:
+    store = worker.store
+    for job, slot in _jobs_to_try(store):
+        attempt, saved = worker.start(job, slot)
         state = advance_run(store, attempt, saved, ["admit"])
         if isinstance(state, RunResult):
             results.append(state)
@@ -146,8 +146,8 @@ def _admit_one(station: ActionsJob, worker: Worker, results: list[RunResult]) ->
     return None
 
 
-def _withdraw(store: Store, name: str, decision: str) -> bool:
-    """A candidate that the approval environment or the forge's rules refused has no pull request to close."""
+def _discard_unpublished(store: Store, name: str, decision: str) -> bool:
+    """Apply `close` or `reanalyze` to a change that was refused before it had a pull request. True if it was one."""
     if decision == "approve":
         return False
     discarded = discard_publication(store, name, allow_again=decision == "reanalyze")
@@ -156,25 +156,28 @@ def _withdraw(store: Store, name: str, decision: str) -> bool:
     return discarded is not None
 
 
-def _tasks(store: Store) -> Iterator[tuple[Job, Slot | None]]:
-    """An unfinished publication goes first, but not twice running, or one that keeps failing would stop all else."""
+def _jobs_to_try(store: Store) -> Iterator[tuple[Job, Slot | None]]:
+    """An unfinished publication goes first only every other time, so that one that keeps failing blocks nothing."""
     unfinished = unfinished_publications(store)
-    keys = {task.key for task in unfinished}
+    keys = {job.key for job in unfinished}
     went_first = store.ledger.fact(_PUBLICATION_FIRST) == "yes"
     store.ledger.set_fact(_PUBLICATION_FIRST, "yes" if unfinished and not went_first else "")
-    yield from ((task, None) for task in unfinished if not went_first)
-    yield from ((task, None) for task in requested_jobs(store) if task.key not in keys)
+    yield from ((job, None) for job in unfinished if not went_first)
+    yield from ((job, None) for job in requested_jobs(store) if job.key not in keys)
     due = due_loops(store)
-    if _is_by_hand():
-        # Whoever has mended a fault need not wait for the loop's next slot.
+    if _is_manual():
+        # Someone who has fixed a fault need not wait for the loop's next slot.
         failing = set(filter(store.is_failing, store.repository.settings.loop)) - keys - {loop.name for loop in due}
         yield from ((Job(loop=name), None) for name in sorted(failing))
     yield from ((Job(loop=loop.name), loop.slot) for loop in due if loop.name not in keys)
-    yield from ((task, None) for task in unfinished if went_first)
+    yield from ((job, None) for job in unfinished if went_first)
 
 
-def book_analysis(store: Store, attempt: RunInTransit, *, may_have_started: bool = True) -> None:
-    """Its try, and all that its calls together may spend. A job that never reached its stage uses only the try."""
+def reserve_analysis(store: Store, attempt: RunInTransit, *, may_have_started: bool = True) -> None:
+    """Charge one try and the most that the analysis job may spend, as its own records are lost if its runner is.
+
+    A job that never reached its stage is charged only the try.
+    """
     assert attempt.admission and attempt.admission.graph
     file = attempt.admission.graph.file
     budget = LocalBudget(store, attempt.progress.job, attempt)
@@ -186,7 +189,7 @@ def book_analysis(store: Store, attempt: RunInTransit, *, may_have_started: bool
 
 
 def _for_all_calls(loop: Loop, file: PipelineFile) -> EngineSettings:
-    """An engine whose limits are the sum of every call's."""
+    """Engine settings whose budget is the sum of the budgets of every call that the phases may make."""
     paid = [(phase, engine) for phase in file.phases if (engine := loop.engine_for(phase)).spec.metered]
     if not paid:
         return loop.engine_for(file.phases[0])
@@ -201,7 +204,7 @@ def _for_all_calls(loop: Loop, file: PipelineFile) -> EngineSettings:
 
 
 def _most_calls(phase: Phase, file: PipelineFile) -> int:
-    """Every way back to a phase uses up a bounded transition or a bounded visit."""
+    """The most engine calls of a phase. Each return to it uses up a limited transition or a limited visit."""
     bounds = [each.max_visits for each in file.phases]
     bounds += [way.max_traversals for each in file.phases for way in each.transitions]
     visits = phase.max_visits or 1 + sum(filter(None, bounds))

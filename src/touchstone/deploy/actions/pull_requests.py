@@ -1,11 +1,12 @@
-"""Decides whether the open pull requests need the publish job, which alone may write to the forge.
+"""Decides whether the open pull requests need the publish job, the only one that may write to the forge.
 
-Publish records a digest of what it is about to act on. Prepare reads the same facts, and skips it while they match.
+That job saves a hash of the pull requests. The prepare job computes it again, and skips publish while it matches.
 """
 
 import hashlib
 import logging
 from datetime import datetime, timedelta
+from functools import cache
 from zoneinfo import ZoneInfo
 
 from touchstone.core.answers import Value
@@ -17,9 +18,9 @@ from touchstone.state import setbacks
 from touchstone.state.holds import FORGE
 from touchstone.state.store import Store
 from touchstone.system import clock
-from touchstone.worker.pull_requests import closed_requests
+from touchstone.worker.pull_requests import ended
 from touchstone.worker.pull_requests.merge_policy import in_window
-from touchstone.worker.pull_requests.open_pull_request import OpenPullRequest, Site
+from touchstone.worker.pull_requests.open_pull_request import DefaultBranch, PullRequestView
 from touchstone.worker.runner import Worker
 from touchstone.worker.wake import look_after
 
@@ -30,7 +31,7 @@ _ASKED = "closed-pull-request-asks"
 _AT_LEAST_EVERY = timedelta(days=1)
 
 
-class _Tended(Value):
+class _LastPass(Value):
     digest: str
     at: datetime
     follow_ups: tuple[Job, ...]
@@ -43,68 +44,71 @@ def is_due(store: Store) -> bool:
     return bool(waiting or failed or ledger.fact(_ASKED)) and not store.schedule.hold(FORGE)
 
 
-def check_for_changes(worker: Worker, head: str, *, by_hand: bool) -> None:
-    """Makes tending due if anything has changed. `head` is the default branch's commit."""
+def check_for_changes(worker: Worker, head: str, *, manual: bool) -> None:
+    """Make the publish job due if anything has changed. `head` is the default branch's commit."""
     store = worker.store
-    _look_at_closed(worker)
+    _check_closed(worker)
     saved = store.ledger.fact(_FACT)
     if not saved or store.schedule.hold(FORGE):
         return
-    last = _Tended.model_validate_json(saved)
-    if by_hand or abs(clock.now() - last.at) >= _AT_LEAST_EVERY or _digest(worker, head) != last.digest:
+    last = _LastPass.model_validate_json(saved)
+    if manual or abs(clock.now() - last.at) >= _AT_LEAST_EVERY or _digest(worker, head) != last.digest:
         store.ledger.drop_fact(_FACT)
         return
     # A follow-up that could not start has lost its request. The same facts would ask for it again.
-    for task in last.follow_ups:
-        store.jobs.request(task)
+    for job in last.follow_ups:
+        store.jobs.request(job)
 
 
-def tend(worker: Worker, head: str) -> None:
+def reconcile(worker: Worker, head: str) -> None:
     store = worker.store
     store.ledger.drop_fact(_FACT)
     store.ledger.drop_fact(_ASKED)
     # Read first, so that what happens meanwhile counts as a change.
     digest = None if store.schedule.hold(FORGE) else _digest(worker, head)
     if look_after(worker, may_run_code=False) and digest and store.ledger.findings(*OPEN_STATES):
-        follow_ups = tuple(task for task in store.jobs.requests() if task.follow_up)
-        store.ledger.set_fact(_FACT, _Tended(digest=digest, at=clock.now(), follow_ups=follow_ups).model_dump_json())
+        follow_ups = tuple(job for job in store.jobs.requests() if job.follow_up)
+        store.ledger.set_fact(_FACT, _LastPass(digest=digest, at=clock.now(), follow_ups=follow_ups).model_dump_json())
 
 
-def _look_at_closed(worker: Worker) -> None:
+def _check_closed(worker: Worker) -> None:
     store = worker.store
     try:
-        if not store.schedule.hold(FORGE) and closed_requests.find(Site(worker))[0]:
+        if not store.schedule.hold(FORGE) and ended.reanalyze_requests(store, cache(worker.adapters.forge))[0]:
             store.ledger.set_fact(_ASKED, "yes")
     except TouchstoneError as error:
         log.info("cannot read the comments on closed pull requests: %s", error)
 
 
 def _digest(worker: Worker, head: str) -> str | None:
-    """None when the forge cannot be read. Tending then runs, and reports why."""
-    store = worker.store
-    site, findings = Site(worker), sorted(store.ledger.findings(*OPEN_STATES), key=lambda finding: finding.id)
+    """A hash of the open pull requests. None if the forge cannot be read; the publish job then runs and reports why."""
+    store, facts = worker.store, []
     try:
-        facts = [
-            _facts(OpenPullRequest(site, finding, site.forge.pull_request(finding.number or 0))) for finding in findings
-        ]
+        if findings := sorted(store.ledger.findings(*OPEN_STATES), key=lambda finding: finding.id):
+            forge = worker.adapters.forge()
+            base = DefaultBranch(store.repository, forge)
+            facts = [
+                _facts(PullRequestView(store, forge, base, each, forge.pull_request(each.number or 0)))
+                for each in findings
+            ]
     except TouchstoneError as error:
         log.info("cannot tell whether the pull requests have changed: %s", error)
         return None
     return hashlib.sha256(ascii([head, facts]).encode()).hexdigest()
 
 
-def _facts(case: OpenPullRequest) -> list[object]:
-    """Only what the workflow's token and the App's both see alike."""
-    finding, pull, settings = case.finding, case.pull, case.site.store.repository.settings
+def _facts(pr: PullRequestView) -> list[object]:
+    """What goes into the hash: only facts that look the same with the workflow's token and with the App's."""
+    finding, pull, settings = pr.finding, pr.pull, pr.store.repository.settings
     now, loop = clock.now(), settings.loop.get(finding.loop)
-    failing = sorted(check.name for check in case.own_failures)
-    patience = timedelta(hours=settings.forge.reap_after_hours)
+    failing = sorted(check.name for check in pr.own_failures)
+    reap_after = timedelta(hours=settings.forge.reap_after_hours)
     return [
         (finding.id, finding.head, finding.follow_ups),
         (pull.number, pull.state, pull.head, pull.base, pull.draft, pull.body, sorted(pull.labels)),
-        [(comment.id, comment.kind, comment.body) for comment in case.comments],
-        sorted((check.name, check.state) for check in case.checks),
+        [(comment.id, comment.kind, comment.body) for comment in pr.comments],
+        sorted((check.name, check.state) for check in pr.checks),
         failing,
-        bool(failing) and now - case.site.forge.opened_at(pull.number) >= patience,
+        bool(failing) and now - pr.forge.opened_at(pull.number) >= reap_after,
         loop and loop.auto_merge and in_window(loop.auto_merge_window, now.astimezone(ZoneInfo(settings.timezone))),
     ]

@@ -1,6 +1,6 @@
 """Gives a repository its App and its secrets.
 
-GitHub tells the App's key once, so it is stored at once, while the App is installed nowhere. The App's id is stored
+GitHub shows the App's key only once, so it is stored at once, before the App is installed. The App's id is stored
 last: without it the workflow cannot use an installation that has not been checked.
 """
 
@@ -27,7 +27,10 @@ RECORD_VARIABLE = "TOUCHSTONE_APP_SETUP"
 
 
 class SetupRecord(BaseModel):
-    """The installation is `verified` with the App's key, or only `confirmed` by the operator."""
+    """How far setup has come. It is kept in a repository variable, so that any machine can go on from there.
+
+    The installation is `verified` with the App's key, or only `confirmed` by the operator.
+    """
 
     step: Literal["started", "created", "confirmed", "verified"]
     app_id: int = 0
@@ -44,8 +47,7 @@ def read_record(admin: Admin) -> SetupRecord | None:
     try:
         return SetupRecord.model_validate_json(text) if text else None
     except ValidationError:
-        message = f"the repository's variable {RECORD_VARIABLE} is not as setup wrote it; delete it"
-        raise Blocked("setup-incomplete", message) from None
+        raise _incomplete(f"the repository's variable {RECORD_VARIABLE} is not as setup wrote it; delete it") from None
 
 
 @dataclass(frozen=True)
@@ -60,19 +62,19 @@ class Setup:
         if held.issuperset(APP_VARIABLES):
             return
         if record is None or record.step == "started":
-            if stray := held.intersection(APP_VARIABLES):
+            if unknown := held.intersection(APP_VARIABLES):
                 fix = "delete that secret, or finish with `touchstone actions setup --app-id ID < KEY.pem`"
-                raise _incomplete(f"the repository has {stray.pop()} of an App that setup does not know; {fix}")
+                raise _incomplete(f"the repository has {unknown.pop()} of an App that setup does not know; {fix}")
             self._create(get_code, again=record is not None)
         elif APP_KEY_VARIABLE not in held:
-            raise _incomplete(f"the repository has no key of the App {record.app}. {self._new_key(record)}")
+            raise _incomplete(f"the repository has no key of the App {record.app}. {self._new_key_advice(record)}")
         elif record.step == "created":
             self._confirm(record)
         else:
             self._finish(record)
 
     def adopt(self, app_id: int, pem: str) -> None:
-        """The operator holds this key, so nothing is lost by storing it only after the check."""
+        """Use an existing App. The operator has a copy of its key, so that is stored only after the check."""
         key, slug = AppKey(str(app_id), private_key(pem)), self.admin.repository.full_name
         seen = inspect_installation(self.admin.root, slug, key)
         if seen is None:
@@ -85,7 +87,7 @@ class Setup:
         self.operator.say("Delete the key's file now, and the App's older keys in its settings.")
 
     def _store_state_key(self) -> set[str]:
-        """Gives the names of the secrets that were there."""
+        """Make the state's key if there is none. Returns the names of the secrets that were there before."""
         held = self.admin.secret_names(self.environment)
         if KEY_VARIABLE not in held:
             self._store(KEY_VARIABLE, secrets.remember(token_urlsafe(32)))
@@ -105,13 +107,13 @@ class Setup:
         except TouchstoneError as error:
             raise _incomplete(f"{error}. {IF_APP_EXISTS}") from None
         key = AppKey(str(app.id), private_key(app.pem))
-        self._vet(app)
+        self._check_app(app)
         record = SetupRecord(step="created", app_id=app.id, app=app.slug, page=app.html_url)
-        self._keep(app.pem, record)
+        self._store_app_key(app.pem, record)
         self._await_installation(key, record)
         self._finish(record.model_copy(update={"step": "verified", "date": _today()}))
 
-    def _vet(self, app: NewApp) -> None:
+    def _check_app(self, app: NewApp) -> None:
         owner = self.admin.repository.owner.login
         faults = [fault for kind in compare_permissions(app.permissions) for fault in kind]
         if app.owner.login.lower() != owner.lower():
@@ -120,18 +122,18 @@ class Setup:
             fix = f"delete it at {app.html_url}, sign the browser in for {owner}, and run setup again"
             raise _incomplete(f"the App {app.slug} {' and '.join(faults)}, so its key was not stored; {fix}")
 
-    def _keep(self, pem: str, record: SetupRecord) -> None:
+    def _store_app_key(self, pem: str, record: SetupRecord) -> None:
         try:
             try:
                 record.save(self.admin)
             finally:
                 self._store(APP_KEY_VARIABLE, pem)
         except BaseException:
-            self.operator.say(f"The key of the App {record.app} may be lost. {self._new_key(record)}")
+            self.operator.say(f"The key of the App {record.app} may be lost. {self._new_key_advice(record)}")
             raise
 
     def _await_installation(self, key: AppKey, record: SetupRecord) -> None:
-        self._show_installing(record)
+        self._show_install_page(record)
         slug, deadline = self.admin.repository.full_name, time.monotonic() + self.seconds
         seen: Inspection | None = None
         try:
@@ -148,20 +150,24 @@ class Setup:
         finally:
             if seen and seen.excesses:
                 self.admin.delete_secret(APP_KEY_VARIABLE)
-                self.operator.say(f"Removed {APP_KEY_VARIABLE}, as it could do too much. {self._new_key(record)}")
+                self.operator.say(
+                    f"Removed {APP_KEY_VARIABLE}, as it could do too much. {self._new_key_advice(record)}"
+                )
 
     def _confirm(self, record: SetupRecord) -> None:
         self.operator.say(f"The key of the App {record.app} is stored, and GitHub never gives a secret back.")
         self.operator.say("Without it, setup cannot see the installation, so check that yourself.")
-        self._show_installing(record)
+        self._show_install_page(record)
         answer = self.operator.ask(f"Is it installed on {self.admin.repository.full_name} and nowhere else? [y/N] ")
         if answer.strip().lower() not in ("y", "yes"):
-            raise _incomplete(f"the installation was not confirmed; run setup again. Or: {self._new_key(record)}")
+            raise _incomplete(
+                f"the installation was not confirmed; run setup again. Or: {self._new_key_advice(record)}"
+            )
         self._finish(record.model_copy(update={"step": "confirmed", "date": _today()}))
 
-    def _show_installing(self, record: SetupRecord) -> None:
+    def _show_install_page(self, record: SetupRecord) -> None:
         self.operator.say(f'Install the App with "Only select repositories": {self.admin.repository.full_name}')
-        # The record can be edited on GitHub, and a browser is sent nowhere else.
+        # The record can be edited, so its page is opened only if that is on GitHub.
         ours = record.page.startswith(f"{self.admin.site}/")
         self.operator.show(f"{record.page}/installations/new" if ours else apps_page(self.admin))
 
@@ -173,7 +179,7 @@ class Setup:
         self.admin.store_secret(name, value)
         self.operator.say(f"Stored {name}")
 
-    def _new_key(self, record: SetupRecord) -> str:
+    def _new_key_advice(self, record: SetupRecord) -> str:
         return (
             f"Generate a private key at {apps_page(self.admin)}/{record.app}, see that the App is installed on this "
             f"repository alone, and run `touchstone actions setup --app-id {record.app_id} < KEY.pem`. To start again "

@@ -125,4 +125,4 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
     def log_message(self, format: str, *args: object) -> None:
-        """A request's line holds the code."""
+        """Log nothing, as a request's URL holds the code."""

@@ -1,4 +1,4 @@
-"""The install step, and the jobs after prepare. Each does one stage of the same run that a host does whole."""
+"""The two steps of every job: install the dependencies with no secret, then run the job's stage of the run."""
 
 import logging
 import os
@@ -19,15 +19,16 @@ from touchstone.core.run_state import Proposed
 from touchstone.deploy.actions import pull_requests, workflow
 from touchstone.deploy.actions.bundle import Bundle, Manifest, RunInTransit
 from touchstone.deploy.actions.job import ActionsJob, nothing_received
-from touchstone.deploy.actions.prepare import book_analysis, open_run
+from touchstone.deploy.actions.prepare import reserve_analysis, run_prepare
 from touchstone.pipeline.history.conversation import Decision
 from touchstone.pipeline.prepare.stage import prepare
+from touchstone.pipeline.stages import Stage
 from touchstone.pipeline.workspace import Workspace
 from touchstone.ports.executor import Failure
 from touchstone.state.repository import Repository
 from touchstone.state.store import Store, open_store
 from touchstone.worker.pull_requests import recheck
-from touchstone.worker.pull_requests.resume import resume
+from touchstone.worker.pull_requests.decisions import resume
 from touchstone.worker.reporting import local_view
 from touchstone.worker.runner import Worker, locked_store
 
@@ -44,91 +45,87 @@ _COMMANDS = {
 }
 
 
-def install(station: ActionsJob) -> None:
-    station.refuse_secrets(beyond=[])
-    if not workflow.runs_code(station.job):
+def install(job: ActionsJob) -> None:
+    job.refuse_secrets(allowed=[])
+    if not workflow.runs_code(job.name):
         return
-    repository = station.repository
+    repository = job.repository
     with repository.state.locked():
         try:
-            workspace = Workspace(station.mirror, open_sandbox(repository, EngineSettings()))
-            prepare(targets_of(repository.settings), workspace, repository.state.installed, station.head)
-            station.attestation_file.write_text(station.attestation())
+            workspace = Workspace(job.mirror, open_sandbox(repository, EngineSettings()))
+            prepare(targets_of(repository.settings), workspace, repository.state.installed, job.head)
+            job.attestation_file.write_text(job.attestation())
         except TouchstoneError as error:
             # Only the stage's step can open the state, to record this without it costing the slot.
             log.warning("%s", error)
-            station.obstacle_file.write_text(Failure.of(error).model_dump_json())
+            job.install_error_file.write_text(Failure.of(error).model_dump_json())
 
 
-def run_job(station: ActionsJob) -> list[RunResult]:
-    station.refuse_secrets(beyond=workflow.secrets_of(station.job, station.repository.settings))
-    if station.job == "prepare":
-        return open_run(station)
-    with station.repository.state.locked():
-        received = station.receive()
+def run_job(job: ActionsJob) -> list[RunResult]:
+    job.refuse_secrets(allowed=workflow.secrets_of(job.name, job.repository.settings))
+    if job.name == "prepare":
+        return run_prepare(job)
+    with job.repository.state.locked():
+        received = job.receive()
         if received is None:
-            raise nothing_received(station.job)
-        if received[0] == "prepare" and station.job != "analysis":
-            _book_lost_analysis(station, received[1].manifest)
-        if station.job != "snapshot":
-            return _do_stage(station, *received)
+            raise nothing_received(job.name)
+        if received[0] == "prepare" and job.name != "analysis":
+            _charge_lost_analysis(job, received[1].manifest)
+        if job.name != "snapshot":
+            return _run_stage(job, *received)
     # A job that died left its run open, and this closes it. What it had saved goes on in the next workflow run.
-    with locked_store(station.repository):
-        station.keep_state()
+    with locked_store(job.repository):
+        job.save_state()
     return []
 
 
-def _book_lost_analysis(station: ActionsJob, manifest: Manifest) -> None:
+def _charge_lost_analysis(job: ActionsJob, manifest: Manifest) -> None:
     if manifest.attempt and manifest.attempt.admission:
         log.warning("%s: the analysis job left no bundle, which uses up a try", manifest.attempt.progress.job.loop)
         may_have_started = os.environ.get(workflow.ANALYSIS_STEP_VARIABLE) != "skipped"
-        with open_store(station.repository) as store:
-            book_analysis(store, manifest.attempt.model_copy(), may_have_started=may_have_started)
+        with open_store(job.repository) as store:
+            reserve_analysis(store, manifest.attempt.model_copy(), may_have_started=may_have_started)
 
 
-def _do_stage(station: ActionsJob, sender: workflow.JobName, bundle: Bundle) -> list[RunResult]:
-    job, attempt, results = station.job, bundle.manifest.attempt, list[RunResult]()
-    failed = station.obstacle_file
-    obstacle = Failure.model_validate_json(failed.read_bytes()).error() if failed.exists() else None
-    if workflow.runs_code(job) and not obstacle:
-        station.check_attestation()
+def _run_stage(job: ActionsJob, sender: workflow.JobName, bundle: Bundle) -> list[RunResult]:
+    attempt, results = bundle.manifest.attempt, list[RunResult]()
+    failed = job.install_error_file
+    install_error = Failure.model_validate_json(failed.read_bytes()).error() if failed.exists() else None
+    if workflow.runs_code(job.name) and not install_error:
+        job.check_attestation()
     if attempt and sender == "analysis" and attempt.awaits_publishing:
-        raise nothing_received(job)
-    with open_store(station.repository) as store:
+        raise nothing_received(job.name)
+    with open_store(job.repository) as store:
         worker = worker_for(store)
         try:
             if attempt:
-                end = _take_stage(store, attempt, job, obstacle)
+                end = _advance(store, attempt, workflow.JOBS[job.name], install_error)
                 results, attempt = ([end], None) if isinstance(end, RunResult) else ([], end)
-            if job == "verify":
-                recheck.run_waiting_rechecks(worker, obstacle)
-            if job == "publish":
+            if job.name == "verify":
+                recheck.run_waiting_rechecks(worker, install_error)
+            if job.name == "publish":
                 _carry_out_decision(worker, bundle.manifest)
-                pull_requests.tend(worker, station.head)
+                pull_requests.reconcile(worker, job.head)
         finally:
-            station.hand_on(replace(bundle, manifest=bundle.manifest.model_copy(update={"attempt": attempt})))
+            job.write_bundle(replace(bundle, manifest=bundle.manifest.model_copy(update={"attempt": attempt})))
         planned = attempt.awaits_publishing if attempt else None
-        to_tend = bundle.manifest.decision or pull_requests.is_due(store)
-        station.tell_workflow(
+        needs_reconciling = bundle.manifest.decision or pull_requests.is_due(store)
+        job.set_outputs(
             analysis=False,
-            verify=job == "analysis" and bool(attempt or recheck.waiting_rechecks(store.ledger)),
-            publish=job != "publish" and bool(planned or to_tend),
+            verify=job.name == "analysis" and bool(attempt or recheck.waiting_rechecks(store.ledger)),
+            publish=job.name != "publish" and bool(planned or needs_reconciling),
             candidate=planned or "",
         )
     return results
 
 
-def _take_stage(
-    store: Store, attempt: RunInTransit, job: workflow.JobName, obstacle: TouchstoneError | None
+def _advance(
+    store: Store, attempt: RunInTransit, stage: Stage, error: TouchstoneError | None
 ) -> RunResult | RunInTransit:
-    state = attempt.state_for(workflow.JOBS[job])
-    if job == "verify" and not isinstance(state, Proposed):
+    state = attempt.state_for(stage)
+    if stage == "verify" and not isinstance(state, Proposed):
         return attempt
-    end = (
-        give_up(store, attempt, state, obstacle)
-        if obstacle
-        else advance_run(store, attempt, state, [workflow.JOBS[job]])
-    )
+    end = give_up(store, attempt, state, error) if error else advance_run(store, attempt, state, [stage])
     return end if isinstance(end, RunResult) else RunInTransit.of(attempt, end)
 
 
@@ -143,6 +140,7 @@ def _carry_out_decision(worker: Worker, manifest: Manifest) -> None:
 
 
 def pending_repairs(repository: Repository) -> list[str]:
+    """What needs a person, with the next step. On Actions they can see this only in the workflow's last run."""
     view = local_view(repository)
     repairs = view.repairs if view.health == "failing" else ()
     return [f"Repair: {repair.problem}\n  Next: {next_step(repair)}" for repair in repairs]

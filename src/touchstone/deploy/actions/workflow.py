@@ -1,4 +1,4 @@
-"""Renders the workflow that a repository commits."""
+"""The workflow that a repository commits: its five jobs, the secrets that each may hold, and its YAML."""
 
 import zlib
 from collections.abc import Mapping
@@ -40,6 +40,27 @@ FOLDER_VARIABLE = "TOUCHSTONE_HOSTED_FOLDER"
 CANDIDATE_VARIABLE, DECISION_VARIABLE = "TOUCHSTONE_CANDIDATE_ID", "TOUCHSTONE_DECISION"
 ANALYSIS_STEP_VARIABLE = "TOUCHSTONE_ANALYSIS_STEP"
 STATE_ARTIFACT = "touchstone-state"
+
+
+def secrets_of(job: JobName, settings: Settings) -> list[str]:
+    """The variables that a job's stage step is given. `READ_TOKEN` is the workflow's own token."""
+    powers, held = STAGES[JOBS[job]], [KEY_VARIABLE]
+    if Power.WRITE_FORGE in powers:
+        held += APP_VARIABLES
+    elif Power.READ_FORGE in powers:
+        held.append(READ_TOKEN)
+    if Power.CALL_MODEL in powers:
+        held += sorted({name for engine in settings.engines_in_use() if (name := engine.key_variable)})
+    return held
+
+
+def state_folder(job: JobName) -> str:
+    """The folder in which a job saves the state for the next run. The prepare job's `out` holds its bundle."""
+    return "kept" if job == "prepare" else "out"
+
+
+def runs_code(job: JobName) -> bool:
+    return Power.RUN_CODE in STAGES[JOBS[job]]
 
 
 @dataclass(frozen=True)
@@ -132,7 +153,7 @@ def _plan(job: JobName, settings: Settings) -> _JobPlan:
 
 
 def _condition(job: JobName, earlier: list[JobName]) -> str:
-    """The latest job that ran decides. One that died has said nothing, which means no."""
+    """The job's `if`. The latest job that ran decides; if that one died, it set no output and this job is skipped."""
     if not earlier:
         return _ON_DEFAULT_BRANCH
     if job == "snapshot":
@@ -145,29 +166,8 @@ def _condition(job: JobName, earlier: list[JobName]) -> str:
 
 
 def _approval(settings: Settings, earlier: list[JobName]) -> str | None:
-    """An empty name means no environment, so looking after open pull requests waits for nobody."""
+    """The publish job's environment. It is empty without a new change, so that other work needs no approval."""
     if settings.actions.approval_environment is None:
         return None
     candidate = " || ".join(f"needs.{other}.outputs.candidate" for other in earlier)
     return f"({candidate}) && '{settings.actions.approval_environment}' || ''"
-
-
-def secrets_of(job: JobName, settings: Settings) -> list[str]:
-    """The variables that a job's stage step is given. `READ_TOKEN` is the workflow's own token."""
-    powers, held = STAGES[JOBS[job]], [KEY_VARIABLE]
-    if Power.WRITE_FORGE in powers:
-        held += APP_VARIABLES
-    elif Power.READ_FORGE in powers:
-        held.append(READ_TOKEN)
-    if Power.CALL_MODEL in powers:
-        held += sorted({name for engine in settings.engines_in_use() if (name := engine.key_variable)})
-    return held
-
-
-def state_folder(job: JobName) -> str:
-    """Where a job leaves the state for the next run. Prepare's `out` holds its bundle."""
-    return "kept" if job == "prepare" else "out"
-
-
-def runs_code(job: JobName) -> bool:
-    return Power.RUN_CODE in STAGES[JOBS[job]]

@@ -1,4 +1,4 @@
-"""One `ssh HOST touchstone worker`. Its standard input carries the request, and is then the worker's lifeline."""
+"""One `ssh HOST touchstone worker` process. Its standard input carries the request, and then heartbeats."""
 
 import contextlib
 import os
@@ -19,7 +19,7 @@ from touchstone.executors.ssh.messages import GREETING, GREETING_START, HEARTBEA
 
 _REPLY_BYTES = 64 * limits.MIB
 _CHUNK = 1 << 16
-_LAST_WORDS_SECONDS = 8
+_SHUTDOWN_SECONDS = 8
 _SSH_FAILED = 255
 _GREETED = re.compile(re.escape(GREETING_START) + rb"(\S{1,40})\n")
 
@@ -28,7 +28,7 @@ def bad_reply(host: Host, fault: str) -> TouchstoneError:
     return TouchstoneError("ssh-bad-reply", f"{host.name} sent {fault}; check the Touchstone that is installed there")
 
 
-class Conversation:
+class Connection:
     def __init__(self, host: Host, request: Request) -> None:
         self._host, self._seconds = host, request.seconds
         self._unsent = memoryview(request.model_dump_json().encode() + b"\n")
@@ -36,8 +36,8 @@ class Conversation:
         self._code: int | None = None
         self._timed_out = False
 
-    def hold(self) -> None:
-        """However this ends, the worker is cut off, and has a moment to stop its processes and say what it spent."""
+    def run(self) -> None:
+        """Send the request and collect the output. However that ends, the worker gets a moment to report its cost."""
         with self._start() as child:
             assert child.stdin
             os.set_blocking(child.stdin.fileno(), False)
@@ -46,23 +46,23 @@ class Conversation:
             finally:
                 child.stdin.close()
                 try:
-                    if self._exchange(child, _LAST_WORDS_SECONDS):
+                    if self._exchange(child, _SHUTDOWN_SECONDS):
                         with contextlib.suppress(subprocess.TimeoutExpired):
-                            self._code = child.wait(_LAST_WORDS_SECONDS)
+                            self._code = child.wait(_SHUTDOWN_SECONDS)
                 finally:
                     with contextlib.suppress(ProcessLookupError, PermissionError):
                         os.killpg(child.pid, signal.SIGKILL)
 
     def events(self) -> Iterator[Event]:
-        """A login script may print before the greeting, and a dropped connection may leave half a line."""
+        """The worker's events, without what a login script printed first or a last line that was cut off."""
         for line in self._stdout.partition(GREETING)[2].split(b"\n")[:-1]:
             try:
                 yield Event.model_validate_json(line)
             except ValidationError:
                 raise bad_reply(self._host, "a reply that is not valid") from None
 
-    def trouble(self) -> TouchstoneError:
-        """Why there was no answer."""
+    def failure(self) -> TouchstoneError:
+        """The error that explains why there was no answer."""
         host, stderr = self._host, self._stderr.decode(errors="replace")
         if len(self._stdout) > _REPLY_BYTES:
             return bad_reply(host, f"more than {_REPLY_BYTES // limits.MIB} MiB")
@@ -74,7 +74,7 @@ class Conversation:
         if GREETING not in self._stdout and self._code not in (None, _SSH_FAILED):
             cause = f"`{host.settings.command} worker` does not start on {host.name}"
             return TouchstoneError("ssh-worker-missing", f"{cause} ({' '.join(stderr.split())[-300:]}); {fix}")
-        return host.trouble(stderr)
+        return host.failure(stderr)
 
     def _start(self) -> subprocess.Popen[bytes]:
         argv, env, pipe = (
@@ -88,7 +88,7 @@ class Conversation:
             raise TouchstoneError("ssh-missing", "ssh is not on PATH; install OpenSSH's client") from None
 
     def _exchange(self, child: subprocess.Popen[bytes], seconds: float) -> bool:
-        """False when the time ran out."""
+        """Write and read until the worker's output ends. False if the time ran out first."""
         assert child.stdin and child.stdout and child.stderr
         deadline, beat = time.monotonic() + seconds, 0.0
         streams = {child.stdout.fileno(): self._stdout, child.stderr.fileno(): self._stderr}

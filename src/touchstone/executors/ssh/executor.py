@@ -16,10 +16,10 @@ from touchstone.core.errors import Postponed
 from touchstone.core.phase_graph import REPAIR
 from touchstone.core.run_state import Admission, Analysis, Section
 from touchstone.core.usage import Usage
-from touchstone.executors.ssh.connection import Conversation, bad_reply
-from touchstone.executors.ssh.host import Host, ship
+from touchstone.executors.ssh.connection import Connection, bad_reply
+from touchstone.executors.ssh.host import Host, push_inputs
 from touchstone.executors.ssh.messages import Answer, Method, Request
-from touchstone.executors.ssh.validate_reply import Implausible, checked_analysis, checked_verification
+from touchstone.executors.ssh.validate_reply import InvalidReply, checked_analysis, checked_verification
 from touchstone.pipeline import durations
 from touchstone.ports.coordination import CallBudget
 from touchstone.ports.engine import Record
@@ -38,21 +38,21 @@ class SshExecutor:
     mirror: Mirror
     budget: CallBudget
     _independent: bool | None = None
-    _shipped: tuple[Admission, str | None] | None = None
+    _pushed: tuple[Admission, str | None] | None = None
     _spent: Usage = field(default_factory=Usage)
 
     def is_independent(self) -> bool:
         if self._independent is None:
-            self._independent = self._ask("is_independent", 0).independent
+            self._independent = self._call("is_independent", 0).independent
         return self._independent
 
     def check_engine(self) -> None:
-        self._ask("check_engine", 0, **self._engine())
+        self._call("check_engine", 0, **self._engine())
 
     def context(self, admission: Admission) -> Sequence[Section]:
         wanted = self.loop.settings.attachment
         seconds = durations.of_attachments(self.loop)
-        given = self._ask("attachments", seconds, **self._shipment(admission)).attachments
+        given = self._call("attachments", seconds, **self._push_inputs(admission)).attachments
         if [heading for heading, _ in given] != [attachment.heading for attachment in wanted]:
             raise bad_reply(self._host, "attachments that were not asked for")
         return [Section(heading, sanitize.shorten(text, 2 * limits.ATTACHMENT_CHARACTERS)) for heading, text in given]
@@ -60,20 +60,20 @@ class SshExecutor:
     def step(self, admission: Admission, analysis: Analysis, context: Sequence[Section]) -> Analysis:
         assert admission.graph
         phase = admission.graph.phase(analysis.at)
-        parts = {"analysis": analysis, "attachments": context, **self._shipment(admission), **self._engine()}
+        parts = {"analysis": analysis, "attachments": context, **self._push_inputs(admission), **self._engine()}
         if "engine" in parts:
             self.budget.reserve(REPAIR if analysis.repairing else phase.name, phase)
-        answer = self._ask("step", durations.of_phase(self.loop, phase), **parts)
-        with self._doubting():
+        answer = self._call("step", durations.of_phase(self.loop, phase), **parts)
+        with self._as_bad_reply():
             return checked_analysis(answer.analysis, analysis, self._spent, admission, self.mirror)
 
     def verify(self, admission: Admission, candidate: Candidate) -> Verification:
         seconds = durations.of_verifying(self.loop)
-        answer = self._ask("verify", seconds, candidate=candidate, **self._shipment(admission))
-        with self._doubting():
+        answer = self._call("verify", seconds, candidate=candidate, **self._push_inputs(admission))
+        with self._as_bad_reply():
             return checked_verification(answer.verification, self.loop, candidate, self.mirror)
 
-    def _ask(self, method: Method, seconds: float, **parts: object) -> Answer:
+    def _call(self, method: Method, seconds: float, **parts: object) -> Answer:
         request = Request.model_validate(
             {
                 "method": method,
@@ -90,22 +90,22 @@ class SshExecutor:
                 **parts,
             }
         )
-        conversation = Conversation(self._host, request)
+        connection = Connection(self._host, request)
         try:
-            conversation.hold()
+            connection.run()
         finally:
-            answer = self._hear(conversation)
+            answer = self._read_answer(connection)
         if answer is None:
-            raise conversation.trouble()
+            raise connection.failure()
         if answer.failure:
             raise answer.failure.error(f"on {self._host.name}: ")
         return answer
 
-    def _hear(self, conversation: Conversation) -> Answer | None:
-        """Reports the engine's call, even one whose end was never heard."""
+    def _read_answer(self, connection: Connection) -> Answer | None:
+        """Return the answer, and charge the budget for any engine call, even one whose end was not reported."""
         calling, call, answer = False, None, None
         try:
-            for event in conversation.events():
+            for event in connection.events():
                 calling, call, answer = calling or event.calling, call or event.call, event.answer
         finally:
             self._spent = call.usage if call else Usage()
@@ -126,11 +126,11 @@ class SshExecutor:
             variables[engine.key_variable] = key
         return {"engine": engine.model_dump(include=set(EngineSettings.model_fields)), "variables": variables}
 
-    def _shipment(self, admission: Admission) -> dict[str, object]:
-        if self._shipped is None or self._shipped[0] != admission:
+    def _push_inputs(self, admission: Admission) -> dict[str, object]:
+        if self._pushed is None or self._pushed[0] != admission:
             self.is_independent()  # Any call makes the mirror there.
-            self._shipped = (admission, ship(self._host, self.mirror, admission))
-        return {"admission": admission, "harness_commit": self._shipped[1]}
+            self._pushed = (admission, push_inputs(self._host, self.mirror, admission))
+        return {"admission": admission, "harness_commit": self._pushed[1]}
 
     def _briefs(self) -> dict[str, bytes]:
         brief, config = self.loop.settings.brief, self.loop.config
@@ -141,10 +141,10 @@ class SshExecutor:
         return {path: content for path in paths if (content := self.loop.config.files.read(path)) is not None}
 
     @contextmanager
-    def _doubting(self) -> Iterator[None]:
+    def _as_bad_reply(self) -> Iterator[None]:
         try:
             yield
-        except Implausible as fault:
+        except InvalidReply as fault:
             raise bad_reply(self._host, str(fault)) from None
 
     @cached_property

@@ -1,4 +1,4 @@
-"""How `ssh` is started, and what its failures mean."""
+"""The remote host: how `ssh` is started, what its failures mean, and how commits are pushed to its mirror."""
 
 import re
 import shlex
@@ -34,7 +34,7 @@ _OPTIONS = (
 )
 _DENIED = re.compile(r"Permission denied \(|Too many authentication failures")
 # With one date, the same files always make the same commit.
-_ALWAYS = datetime(2000, 1, 1, tzinfo=UTC)
+_FIXED_DATE = datetime(2000, 1, 1, tzinfo=UTC)
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Host:
 
     @property
     def environment(self) -> dict[str, str]:
-        """So little that no `SendEnv` finds a credential."""
+        """The environment for `ssh`. It is minimal, so that no `SendEnv` setting can pass on a credential."""
         return process.inherited("PATH", "HOME", "SSH_AUTH_SOCK")
 
     def argv(self, *command: str) -> list[str]:
@@ -70,7 +70,7 @@ class Host:
             f"{exports}exec {shlex.join(command)}",
         ]
 
-    def trouble(self, stderr: str) -> TouchstoneError:
+    def failure(self, stderr: str) -> TouchstoneError:
         """Why a connection ended without an answer."""
         said = " ".join(stderr.split())[-400:] or "ssh said nothing"
         file = self.settings.known_hosts_file or "~/.ssh/known_hosts"
@@ -92,18 +92,20 @@ class Host:
         return self.folder / expand_home(path)
 
     def _file(self, path: str) -> str:
-        """An option's value is split at spaces, and has % expanded."""
+        """Quote a path for an option of `ssh`, which splits values at spaces and expands %."""
         escaped = re.sub(r'["\\]', r"\\\g<0>", str(self._path(path))).replace("%", "%%")
         return f'"{escaped}"'
 
 
-def ship(host: Host, mirror: Mirror, admission: Admission) -> str | None:
-    """Gives the commit that holds an external harness."""
-    commits = {"base": admission.base} | {f"rival-{n}": rival.head for n, rival in enumerate(admission.competing)}
+def push_inputs(host: Host, mirror: Mirror, admission: Admission) -> str | None:
+    """Push the commits that a run needs to the host. Returns the commit that holds an external harness, if any."""
+    commits = {"base": admission.base} | {f"rival-{n}": pull.head for n, pull in enumerate(admission.competing)}
     if admission.revision:
-        commits["revision"] = mirror.commit(admission.revision.tree, admission.base, "Revision\n", _ALWAYS)
+        commits["revision"] = mirror.commit(admission.revision.tree, admission.base, "Revision\n", _FIXED_DATE)
     if admission.harness and admission.harness.folder:
-        commits["harness"] = mirror.commit(_tree_of(Path(admission.harness.folder), mirror), None, "Rules\n", _ALWAYS)
+        commits["harness"] = mirror.commit(
+            _tree_of(Path(admission.harness.folder), mirror), None, "Rules\n", _FIXED_DATE
+        )
     git = replace(mirror.git.with_variables(**host.environment), settings={"protocol.ext.allow": "always"})
     refspecs = (f"+{commit}:refs/touchstone/sent/{name}" for name, commit in commits.items())
     push = ("push", "--quiet", "--", _address(host), *refspecs)
@@ -116,19 +118,19 @@ def ship(host: Host, mirror: Mirror, admission: Admission) -> str | None:
         fix = "check its disk, and that its login scripts print nothing"
         raise TouchstoneError("ssh-push-failed", f"{host.name} did not take the repository ({complaint(done)}); {fix}")
     if not done.ok:
-        raise host.trouble(done.stderr.decode(errors="replace"))
+        raise host.failure(done.stderr.decode(errors="replace"))
     return commits.get("harness")
 
 
 def _change_object_format(host: Host, object_format: str) -> None:
-    """The worker makes its mirror before it knows the repository."""
+    """Make the host's mirror again with our hash algorithm. The worker made it before it knew the repository."""
     theirs = StateFolder(Path(host.settings.state_dir)).mirror
     initialise = 'git init -q --bare --template= --shared=0644 --object-format="$2"'
     script = f'cd "$1" && rm -rf ./* && {initialise} && chmod 700 .'
     argv = host.argv("sh", "-c", script, "sh", str(theirs), object_format)
     done = process.run(argv, env=host.environment, timeout=TIMEOUT_SECONDS)
     if not done.ok:
-        raise host.trouble(done.stderr.decode(errors="replace"))
+        raise host.failure(done.stderr.decode(errors="replace"))
 
 
 def _address(host: Host) -> str:

@@ -1,4 +1,4 @@
-"""What the runner and its worker say to each other: one JSON object to a line."""
+"""The messages between the runner and the worker on the SSH host, each one line of JSON."""
 
 from typing import Annotated, Any, Literal
 
@@ -15,20 +15,20 @@ GREETING_START = b"touchstone-worker "
 GREETING = GREETING_START + __version__.encode() + b"\n"
 HEARTBEAT_SECONDS = 5
 SILENCE_SECONDS = 90
-_MOST_USAGE = 10**12
+_MAX_USAGE = 10**12
 
 Method = Literal["is_independent", "check_engine", "attachments", "step", "verify"]
 
 
 def _plausible(usage: Usage) -> Usage:
     amounts = (usage.input_tokens, usage.cached_tokens, usage.output_tokens, usage.cost_usd or 0)
-    if not all(0 <= amount < _MOST_USAGE for amount in amounts):
+    if not all(0 <= amount < _MAX_USAGE for amount in amounts):
         raise ValueError("no call uses this much, or this little")
     return usage
 
 
 class Request(Value):
-    """`spent` stands in for `engine` once the budget is spent, and matters only if the engine is wanted."""
+    """Once the budget is used up, `spent` replaces `engine`: the error to raise if the worker needs the engine."""
 
     method: Method
     seconds: float
@@ -63,7 +63,7 @@ class Answer(Value):
 
 
 class Event(Value):
-    """`calling` comes before an engine's call, so that the runner knows of one whose end it never hears."""
+    """`calling` is sent before an engine call, so that the runner can charge for it if the connection drops."""
 
     calling: bool = False
     call: Call | None = None

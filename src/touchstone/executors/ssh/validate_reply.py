@@ -1,4 +1,4 @@
-"""The host is trusted less than the runner, so all that can be worked out again here, is."""
+"""Checks the SSH host's replies. The host is trusted less than the runner, so whatever can be is computed again."""
 
 import re
 
@@ -18,41 +18,41 @@ _WORD = re.compile(r"\w[\w.-]{0,99}")
 _PROOF_CHARACTERS = 20_000
 
 
-class Implausible(Exception):
-    """Says what the host sent."""
+class InvalidReply(Exception):
+    """Its message describes what the host sent."""
 
 
 def checked_analysis(
     after: Analysis | None, before: Analysis, spent: Usage, admission: Admission, mirror: Mirror
 ) -> Analysis:
     if after is None or not after.finished_phases or after.finished_phases[:-1] != before.finished_phases:
-        raise Implausible("something other than the next phase")
+        raise InvalidReply("something other than the next phase")
     ending, candidate = after.ending, after.candidate
     words = [after.finished_phases[-1], *([ending.reason] if ending else [])]
     assert admission.graph
     if after.at not in (None, *(phase.name for phase in admission.graph.file.phases)):
-        raise Implausible("a phase that the pipeline does not have")
-    kept = (after.base, after.graph_digest, after.artifacts[: len(before.artifacts)])
-    if kept != (before.base, before.graph_digest, before.artifacts) or not all(map(_WORD.fullmatch, words)):
-        raise Implausible("an analysis that is not this run's")
+        raise InvalidReply("a phase that the pipeline does not have")
+    unchanged = (after.base, after.graph_digest, after.artifacts[: len(before.artifacts)])
+    if unchanged != (before.base, before.graph_digest, before.artifacts) or not all(map(_WORD.fullmatch, words)):
+        raise InvalidReply("an analysis that is not this run's")
     if ending and ending.finding not in (None, *(earlier.id for earlier in admission.earlier)):
-        raise Implausible("a repeat of a finding that was never made")
+        raise InvalidReply("a repeat of a finding that was never made")
     if candidate and candidate != before.candidate:
         candidate = candidate_of(_changes(candidate, admission, mirror), candidate.finding, admission.revision)
     return after.model_copy(update={"candidate": candidate, "usage": before.usage + spent})
 
 
 def checked_verification(theirs: Verification | None, loop: Loop, candidate: Candidate, mirror: Mirror) -> Verification:
-    """Only that the gates passed, and the proof, are taken on the host's word."""
+    """Check the host's verification. Only the results of the gates and the proof are taken on trust."""
     changes = Changes.of_patch(mirror, candidate.base, candidate.patch)
     assessment = screened(loop, changes, candidate)
     if theirs is None or theirs.digest != candidate.digest:
-        raise Implausible("no verification of this change")
+        raise InvalidReply("no verification of this change")
     expected = [(placed.target, tuple(placed.gate.argv), "passed") for placed in gates_for(loop, changes)]
     if [(gate.target, gate.argv, gate.outcome) for gate in theirs.gates] != expected:
-        raise Implausible("a verification that did not pass this change's gates")
+        raise InvalidReply("a verification that did not pass this change's gates")
     if loop.settings.require_proof and theirs.proof.status != "proven":
-        raise Implausible("a verification without the required proof")
+        raise InvalidReply("a verification without the required proof")
     texts = theirs.proof.model_dump(include={"reason", "output", "replay"})
     shown = {key: sanitize.shorten(safe_to_show(text), _PROOF_CHARACTERS) for key, text in texts.items()}
     paths = tuple(change.path for change in changes.files)
@@ -62,13 +62,13 @@ def checked_verification(theirs: Verification | None, loop: Loop, candidate: Can
 
 def _changes(candidate: Candidate, admission: Admission, mirror: Mirror) -> Changes:
     if len(candidate.patch) > limits.PATCH_BYTES or len(candidate.finding.model_dump_json()) > limits.ANSWER_BYTES:
-        raise Implausible("a change that is over the limits")
+        raise InvalidReply("a change that is over the limits")
     try:
         changes = Changes.of_patch(mirror, admission.base, candidate.patch)
     except TouchstoneError as error:
         if error.code != "git-failed":
             raise
-        raise Implausible("a patch that does not apply") from None
+        raise InvalidReply("a patch that does not apply") from None
     if len(changes.files) > limits.PATCH_FILES:
         raise Blocked("change-too-large", f"the change touches more than {limits.PATCH_FILES:,} files")
     return changes

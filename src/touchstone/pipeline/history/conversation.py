@@ -1,4 +1,4 @@
-"""What is said on a pull request. Our comments end in a note, so that the forge remembers what we did."""
+"""Reads and writes pull request comments. Touchstone's own end in a hidden note that records what it did."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -15,22 +15,23 @@ from touchstone.system.secrets import safe_to_show
 
 Decision = Literal["approve", "close", "reanalyze"]
 Closing = Literal["close", "reanalyze", "reap"]
+Action = Literal["approve", "refuse", "push", "update"] | Closing
 DECISIONS: tuple[Decision, ...] = get_args(Decision)
 
 _NOTE = re.compile(r"<!-- touchstone-note (\{[^\n]*\}) -->\s*\Z")
-_NOT_SAID = re.compile(r"^ {0,3}(`{3,}|~{3,}).*?(?:^ {0,3}\1|\Z)|<!--.*?-->", re.MULTILINE | re.DOTALL)
+_CODE_OR_HTML_COMMENT = re.compile(r"^ {0,3}(`{3,}|~{3,}).*?(?:^ {0,3}\1|\Z)|<!--.*?-->", re.MULTILINE | re.DOTALL)
 _COMMAND = re.compile(r"^ {0,3}/touchstone[ \t]+(\w+)(.*)$", re.MULTILINE | re.IGNORECASE)
-_LAST_REMARKS = 3
+_REASON_COMMENTS = 3
 _REJECTION_CHARACTERS = 1_000
 
 
 class Note(Value):
-    """`answers` is the id of the comment that asked for it; for a push, of the last that the revision had seen.
+    """What Touchstone did to the commit `head`. `answers` is the id of the comment that asked for it.
 
-    For an update, it is the commit that was replaced.
+    For a push it is the last comment that the revision had seen, and for an update the commit that was replaced.
     """
 
-    did: Literal["approve", "refuse", "push", "update"] | Closing
+    did: Action
     head: str
     answers: str | None = None
 
@@ -47,12 +48,12 @@ def notes(comments: Sequence[Comment]) -> Iterator[Note]:
 
 
 def of_maintainers(comments: Sequence[Comment]) -> list[Comment]:
-    """With a person's own token, that person's comments are `ours` too, but only Touchstone's end in a note."""
+    """Maintainers' comments. Touchstone may share an account with one, so its own are told apart by their note."""
     return [comment for comment in comments if comment.trusted and not any(notes([comment]))]
 
 
 def unanswered(comments: Sequence[Comment]) -> list[tuple[Comment, Decision]]:
-    """A comment that holds several decisions means its last."""
+    """The decisions that Touchstone has not replied to. Of several in one comment, the last counts."""
     answered = {note.answers for note in notes(comments)}
     asked = []
     for comment in (comment for comment in of_maintainers(comments) if comment.id not in answered):
@@ -63,7 +64,7 @@ def unanswered(comments: Sequence[Comment]) -> list[tuple[Comment, Decision]]:
 
 
 def asking_to_reanalyze(comments: Sequence[Comment]) -> Comment | None:
-    """On a closed pull request, only the last decision since our last answer stands."""
+    """The last decision since Touchstone last reanalyzed, if that decision is to reanalyze."""
     answers = (
         index + 1 for index, comment in enumerate(comments) if any(n.did == "reanalyze" for n in notes([comment]))
     )
@@ -71,8 +72,8 @@ def asking_to_reanalyze(comments: Sequence[Comment]) -> Comment | None:
     return asked[-1][0] if asked and asked[-1][1] == "reanalyze" else None
 
 
-def unclear(comments: Sequence[Comment]) -> list[Comment]:
-    """Those that give a command, and none that we know."""
+def with_unknown_command(comments: Sequence[Comment]) -> list[Comment]:
+    """Maintainers' comments that have `/touchstone` commands, none of which is valid."""
     return [
         comment
         for comment in of_maintainers(comments)
@@ -82,7 +83,7 @@ def unclear(comments: Sequence[Comment]) -> list[Comment]:
 
 
 def since_push(comments: Sequence[Comment], head: str, committed: datetime) -> Sequence[Comment]:
-    """Our note of the push marks the moment. Without one, the commit's time is the nearest that is known."""
+    """The comments after Touchstone's note that it pushed `head` or, with no such note, after the commit's time."""
     for note in reversed(list(notes(comments))):
         if (note.did, note.head) == ("update", head) and note.answers:
             head = note.answers
@@ -99,7 +100,7 @@ def asking_to_revise(comments: Sequence[Comment]) -> list[Comment]:
     return [comment for comment in of_maintainers(comments[start:]) if "revise" in dict(_commands(comment))]
 
 
-def standing_requests(comments: Sequence[Comment]) -> list[Comment]:
+def change_requests(comments: Sequence[Comment]) -> list[Comment]:
     """Requests for changes whose authors have not approved since."""
     latest = {comment.author: comment for comment in of_maintainers(comments) if comment.kind != "comment"}
     return [comment for comment in latest.values() if comment.kind == "changes_requested"]
@@ -111,17 +112,19 @@ def closed_by_us(comments: Sequence[Comment], head: str) -> Closing | None:
     return done[-1] if done else None
 
 
-def last_words(comments: Sequence[Comment]) -> str | None:
+def closing_reason(comments: Sequence[Comment]) -> str | None:
     said = (_COMMAND.sub(r"\2", comment.body).strip() for comment in of_maintainers(comments))
-    last = [safe_to_show(words) for words in said if words][-_LAST_REMARKS:]
+    last = [safe_to_show(words) for words in said if words][-_REASON_COMMENTS:]
     return "\n".join(sanitize.shorten(words, _REJECTION_CHARACTERS // len(last) - 1) for words in last) or None
 
 
 def _means(known: str, word: str, rest: str) -> bool:
-    """Words after a command are its reason. After `approve` they may be a condition, which we cannot judge."""
+    """Whether this is the command `known`. Text after `approve` may be a condition, so then it does not count."""
     return word == known and not (known == "approve" and rest)
 
 
 def _commands(comment: Comment) -> list[tuple[str, str]]:
-    """A command that is quoted, or shown as code, is not given."""
-    return [(word.lower(), rest.strip()) for word, rest in _COMMAND.findall(_NOT_SAID.sub("", comment.body))]
+    """Each command's word and the rest of its line. Commands in quotations or code blocks are ignored."""
+    return [
+        (word.lower(), rest.strip()) for word, rest in _COMMAND.findall(_CODE_OR_HTML_COMMENT.sub("", comment.body))
+    ]

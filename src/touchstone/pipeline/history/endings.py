@@ -1,4 +1,4 @@
-"""Records that a pull request has ended, and keeps its branch in mind until that is cleared away."""
+"""Records that a pull request was merged or closed, and lists those whose branch has yet to be deleted."""
 
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -18,7 +18,7 @@ def merged(finding: FindingRecord, at: datetime | None = None) -> FindingRecord:
 def closed(
     finding: FindingRecord, how: Closing | None, rejection: str | None, at: datetime | None = None
 ) -> FindingRecord:
-    """With no `how`, a person closed it on the forge."""
+    """The finding as closed. `how` is None when a person closed it on the forge."""
     ended = _ended(finding, "reaped" if how == "reap" else "closed", at)
     if how == "reanalyze":
         return replace(ended, memory="forgotten")
@@ -42,7 +42,7 @@ def mark_cleaned_up(ledger: Ledger, finding: FindingRecord) -> None:
 
 
 def _ended(finding: FindingRecord, state: FindingState, at: datetime | None) -> FindingRecord:
-    """`at` is the forge's time, which may be ahead of ours."""
+    """`at` is the forge's time. If that is in the future, the present time is used."""
     now = clock.now()
     ended_at = finding.ended_at or min(at or now, now).astimezone(UTC).isoformat()
     return replace(finding, state=state, waiting_for=None, trouble=None, ended_at=ended_at)

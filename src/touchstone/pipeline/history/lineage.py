@@ -9,13 +9,13 @@ from touchstone.core.run_state import Identity
 from touchstone.system.git import Remote
 from touchstone.system.mirror import Mirror
 
-_MOST_MERGES = 50
+_MAX_MERGES = 50
 _ANY_TIME = datetime(2000, 1, 1, tzinfo=UTC)
 
 
 @dataclass(frozen=True)
 class Lineage:
-    """`head` is the branch's last commit and `base` the default branch's. Both are in the mirror."""
+    """`published` is Touchstone's commit, `head` the branch's last, and `base` the default branch's last."""
 
     mirror: Mirror
     remote: Remote
@@ -28,12 +28,12 @@ class Lineage:
         """The branch is as we left it, or has only been brought up to date with the default branch."""
         if self.head == self.published:
             return True
-        return self._taken_in is not None and all(map(self._is_on_base, self._taken_in))
+        return self._merged_in is not None and all(map(self._is_on_base, self._merged_in))
 
     @cached_property
-    def has_strays(self) -> bool:
-        """Merging would bring in commits that the branch was built on and the default branch no longer has."""
-        inherited = self._taken_in or []
+    def has_dropped_commits(self) -> bool:
+        """Whether the branch is built on commits that the default branch no longer has, as after a force push."""
+        inherited = self._merged_in or []
         if self._parent and is_ancestor(self.mirror, self._parent, self.head):
             inherited = [*inherited, self._parent]
         return not all(map(self._is_on_base, inherited))
@@ -51,7 +51,12 @@ class Lineage:
     def merges_exactly(self) -> bool:
         """Whether a merge gives the default branch plus the published change, in the same files, and nothing else."""
         mirror, (tree, conflicts) = self.mirror, self.on_base
-        if conflicts or self.has_strays or not self.is_ours or mirror.merge(self.base, self.head) != (tree, []):
+        if (
+            conflicts
+            or self.has_dropped_commits
+            or not self.is_ours
+            or mirror.merge(self.base, self.head) != (tree, [])
+        ):
             return False
         # Git follows a rename, which may lead to a path that the change was not allowed.
         return self._paths(self.base, tree) == self._paths(f"{self.published}^", self.published)
@@ -74,7 +79,7 @@ class Lineage:
         return self.mirror.merge(sibling, self.published)
 
     @cached_property
-    def _taken_in(self) -> list[str] | None:
+    def _merged_in(self) -> list[str] | None:
         """The commits that were merged into the branch, or that it was rebased onto. None if anyone edited it."""
         mirror, commit = self.mirror, self.head
         taken: list[str] = []
@@ -82,7 +87,7 @@ class Lineage:
             parents = _parents(mirror, commit)
             if len(parents) == 1 and self._is_copy(commit, parents[0]):
                 return [*taken, parents[0]]
-            if len(parents) != 2 or len(taken) == _MOST_MERGES or not self._is_plain_merge(commit, *parents):
+            if len(parents) != 2 or len(taken) == _MAX_MERGES or not self._is_plain_merge(commit, *parents):
                 return None
             commit, taken = parents[0], [*taken, parents[1]]
         return taken
@@ -114,7 +119,7 @@ class Lineage:
 
 
 def is_commit_id(text: str) -> bool:
-    """A marker can be edited, so what it names is checked before git is given it."""
+    """Anyone can edit a pull request's marker, so check the commit that it names before passing that to git."""
     return re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", text) is not None
 
 

@@ -11,27 +11,27 @@ from touchstone.core.errors import TouchstoneError
 from touchstone.core.outcomes import OPEN_STATES, FindingRecord
 from touchstone.pipeline.history import conversation, endings
 from touchstone.pipeline.history.lineage import is_ancestor, is_commit_id
-from touchstone.ports.forge import BRANCH_PREFIX, ForgeReader, PullRequest
+from touchstone.ports.forge import BRANCH_PREFIX, Comment, ForgeReader, PullRequest
 from touchstone.ports.marker import Marker, finding_record, marker_in, marker_of, state_of
 from touchstone.state.ledger import Ledger
 from touchstone.system.changes import Changes, fingerprint_of
 from touchstone.system.mirror import Mirror
 
 _NEWEST_SEEN = "newest-pull-request"
-_HISTORY = 5_000
+_MAX_PULL_REQUESTS = 5_000
 _STILL_OPEN = "open-under-another-account"
 _NAME = re.compile(r"[\w.-]{1,100}")
 _TITLE_CHARACTERS = 120
 
 
 def sync_ledger(forge: ForgeReader, mirror: Mirror, ledger: Ledger) -> list[PullRequest]:
-    """Gives every open pull request, whoever opened it."""
-    live = {pull.number: pull for pull in forge.open_pull_requests()}
+    """Update the ledger's findings from their pull requests. Returns every open pull request, whoever opened it."""
+    open_pulls = {pull.number: pull for pull in forge.open_pull_requests()}
     for finding in ledger.findings(*OPEN_STATES):
         assert finding.number
-        pull = live.get(finding.number) or unless_deleted(forge, finding.number)
+        pull = open_pulls.get(finding.number) or unless_deleted(forge, finding.number)
         now = _updated(finding, pull, forge) if pull else endings.closed(finding, None, None)
-        if pull and now.state == "closed" and _went_with_its_base(pull, forge):
+        if pull and now.state == "closed" and _closed_with_its_base(pull, forge):
             now = replace(now, memory="forgotten")
         if now.state in OPEN_STATES:
             ledger.save_finding(now)
@@ -39,23 +39,23 @@ def sync_ledger(forge: ForgeReader, mirror: Mirror, ledger: Ledger) -> list[Pull
             endings.record_ending(ledger, now)
     # Another host, or this one before it lost its state, may have opened some.
     seen = int(ledger.fact(_NEWEST_SEEN) or 0)
-    unseen = list(takewhile(lambda pull: pull.number > seen, islice(forge.newest_pull_requests(), _HISTORY)))
-    pulls = {pull.number: pull for pull in (*reversed(unseen), *live.values())}
+    unseen = list(takewhile(lambda pull: pull.number > seen, islice(forge.newest_pull_requests(), _MAX_PULL_REQUESTS)))
+    pulls = {pull.number: pull for pull in (*reversed(unseen), *open_pulls.values())}
     for pull in pulls.values():
-        _take_in(pull, forge, ledger)
-    ended = (unless_deleted(forge, number) for number in awaited(ledger) if number not in pulls)
-    learn_from(pulls | {pull.number: pull for pull in ended if pull}, forge, mirror, ledger)
+        _record_own(pull, forge, ledger)
+    ended = (unless_deleted(forge, number) for number in _open_elsewhere(ledger) if number not in pulls)
+    _sync_other_accounts(pulls | {pull.number: pull for pull in ended if pull}, forge, mirror, ledger)
     if unseen:
         ledger.set_fact(_NEWEST_SEEN, str(unseen[0].number))
-    return list(live.values())
+    return list(open_pulls.values())
 
 
-def _went_with_its_base(pull: PullRequest, forge: ForgeReader) -> bool:
-    """A server may close a pull request when its base is deleted, and then nobody has declined it."""
+def _closed_with_its_base(pull: PullRequest, forge: ForgeReader) -> bool:
+    """Whether the forge closed it because its base branch was deleted, which is not a rejection."""
     return not forge.has_branch(pull.base) and not conversation.closed_by_us(forge.comments(pull.number), pull.head)
 
 
-def _take_in(pull: PullRequest, forge: ForgeReader, ledger: Ledger) -> None:
+def _record_own(pull: PullRequest, forge: ForgeReader, ledger: Ledger) -> None:
     marker = marker_of(pull)
     if marker is None:
         return
@@ -68,7 +68,7 @@ def _take_in(pull: PullRequest, forge: ForgeReader, ledger: Ledger) -> None:
 
 
 def _inheriting(found: FindingRecord, known: FindingRecord) -> FindingRecord:
-    """Forgetting lets a change come once more. The answer that it gets this time is to be remembered."""
+    """Carry a finding's history over to its newer pull request. "Forgotten" ends here, so a new rejection counts."""
     memory = None if known.number and known.memory == "forgotten" else known.memory
     return replace(
         found,
@@ -84,14 +84,12 @@ def _updated(known: FindingRecord, pull: PullRequest, forge: ForgeReader) -> Fin
     if marker := marker_of(pull):
         now = _with_revision(now, finding_record(pull, marker), pull)
     if pull.state == "closed":
-        comments = forge.comments(pull.number)
-        how = conversation.closed_by_us(comments, pull.head)
-        return endings.closed(now, how, conversation.last_words(comments), pull.ended_at)
+        return _closed(now, pull, forge.comments(pull.number))
     return endings.merged(now, pull.ended_at) if pull.state == "merged" else now
 
 
 def _with_revision(known: FindingRecord, marked: FindingRecord, pull: PullRequest) -> FindingRecord:
-    """A marker can also be behind the ledger, between our own push and the edit that follows it."""
+    """Take up a revision that the marker names. Just after our own push, the marker is older than the ledger."""
     counted = replace(known, follow_ups=max(known.follow_ups, marked.follow_ups))
     if marked.head == known.head or (marked.head != pull.head and marked.follow_ups <= known.follow_ups):
         return counted
@@ -99,7 +97,7 @@ def _with_revision(known: FindingRecord, marked: FindingRecord, pull: PullReques
 
 
 def unless_deleted(forge: ForgeReader, number: int) -> PullRequest | None:
-    """The forge has just listed the others, so a refusal is about this one."""
+    """The pull request, or None if the forge denies it. Call this after a listing has shown that the token works."""
     try:
         return forge.pull_request(number)
     except TouchstoneError as error:
@@ -108,23 +106,30 @@ def unless_deleted(forge: ForgeReader, number: int) -> PullRequest | None:
         return None
 
 
-def awaited(ledger: Ledger) -> list[int]:
-    """Those that were open when last seen."""
+def _open_elsewhere(ledger: Ledger) -> list[int]:
+    """The numbers of other accounts' Touchstone pull requests that were open when last seen."""
     return list(json.loads(ledger.fact(_STILL_OPEN) or "[]"))
 
 
-def learn_from(pulls: Mapping[int, PullRequest], forge: ForgeReader, mirror: Mirror, ledger: Ledger) -> None:
-    claims = [(pull, marker) for _, pull in sorted(pulls.items(), reverse=True) if (marker := _claim(pull))]
-    ended = [(pull, marker) for pull, marker in claims if pull.state != "open" and _is_news(marker, ledger)]
+def _sync_other_accounts(pulls: Mapping[int, PullRequest], forge: ForgeReader, mirror: Mirror, ledger: Ledger) -> None:
+    """Record what became of the changes that Touchstone proposed under another account.
+
+    Anyone can write a marker, so the record comes from the commit that it names, which took write access to push.
+    Only ended pull requests are recorded, so none of them is ever merged, repaired or deleted.
+    """
+    marked = [
+        (pull, marker) for _, pull in sorted(pulls.items(), reverse=True) if (marker := _other_accounts_marker(pull))
+    ]
+    ended = [(pull, marker) for pull, marker in marked if pull.state != "open" and _is_unknown(marker, ledger)]
     _fetch([pull for pull, _ in ended], forge, mirror)
     for pull, marker in ended:
-        if _is_news(marker, ledger) and (found := _from_commit(pull, marker, mirror)):
+        if _is_unknown(marker, ledger) and (found := _from_commit(pull, marker, mirror)):
             ledger.save_finding(_as_ended(found, pull, forge))
-    if (still_open := [pull.number for pull, _ in claims if pull.state == "open"]) != awaited(ledger):
+    if (still_open := [pull.number for pull, _ in marked if pull.state == "open"]) != _open_elsewhere(ledger):
         ledger.set_fact(_STILL_OPEN, json.dumps(still_open))
 
 
-def _claim(pull: PullRequest) -> Marker | None:
+def _other_accounts_marker(pull: PullRequest) -> Marker | None:
     marker = marker_in(pull.body) if pull.internal and not pull.ours else None
     if marker is None or not pull.branch.startswith(f"{BRANCH_PREFIX}fix-{marker.finding}"):
         return None
@@ -132,7 +137,7 @@ def _claim(pull: PullRequest) -> Marker | None:
     return marker if plain else None
 
 
-def _is_news(marker: Marker, ledger: Ledger) -> bool:
+def _is_unknown(marker: Marker, ledger: Ledger) -> bool:
     known = ledger.finding(marker.finding)
     return known is None or known.state in ("failed", "shadowed")
 
@@ -158,5 +163,9 @@ def _as_ended(found: FindingRecord, pull: PullRequest, forge: ForgeReader) -> Fi
     if pull.state == "merged":
         return endings.merged(found, pull.ended_at)
     comments = [replace(each, ours=each.ours or each.author == pull.author) for each in forge.comments(pull.number)]
+    return _closed(found, pull, comments)
+
+
+def _closed(found: FindingRecord, pull: PullRequest, comments: Sequence[Comment]) -> FindingRecord:
     how = conversation.closed_by_us(comments, pull.head)
-    return endings.closed(found, how, conversation.last_words(comments), pull.ended_at)
+    return endings.closed(found, how, conversation.closing_reason(comments), pull.ended_at)

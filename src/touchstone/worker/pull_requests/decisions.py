@@ -1,145 +1,162 @@
-"""Carries out a decision on a pull request, whether it came from `resume`, from a comment or from reaping."""
+"""Approves or closes a pull request, as `touchstone resume` or a maintainer's comment asks."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 from touchstone.core import sanitize
 from touchstone.core.errors import Blocked, Postponed
-from touchstone.core.events import Decided
 from touchstone.core.job import Job
-from touchstone.core.outcomes import FindingRecord
+from touchstone.core.outcomes import OPEN_STATES, FindingRecord
 from touchstone.pipeline.history import conversation, endings
 from touchstone.pipeline.history.conversation import Closing, Decision, Note
-from touchstone.ports.forge import Comment, PullRequest
-from touchstone.state.ledger import Ledger
-from touchstone.worker.pull_requests import recheck
-from touchstone.worker.pull_requests.open_pull_request import OpenPullRequest, Site
+from touchstone.pipeline.history.sync import sync_ledger, unless_deleted
+from touchstone.ports.forge import Comment, ForgeReader, PullRequest
+from touchstone.state.store import Store
+from touchstone.worker.pull_requests import ended, recheck
+from touchstone.worker.pull_requests.open_pull_request import DefaultBranch, OpenPullRequest, PullRequestView
+from touchstone.worker.runner import Worker
 
-_CLOSING_WORDS = {
+_CLOSING_REPLIES = {
     "close": "Closed as asked. This change will not be proposed again.",
     "reanalyze": "Closed as asked. The loop will look again at the default branch as it is now.",
 }
 _REFUSAL_CHARACTERS = 4_000
 
 
-def decide(case: OpenPullRequest, decision: Decision, answers: str | None = None) -> None:
+def resume(worker: Worker, name: str, decision: Decision, *, may_run_code: bool = True) -> FindingRecord:
+    """Carry out the operator's decision on the finding whose id starts with `name`."""
+    store, forge = worker.store, worker.adapters.forge()
+    base = DefaultBranch(store.repository, forge)
+    open_pulls = sync_ledger(forge, base.mirror, store.ledger)
+    finding = store.ledger.finding_named(name)
+    if decision != "close":
+        store.repository.check_loop_exists(finding.loop)
+    if decision == "reanalyze" and finding.state in ("closed", "reaped"):
+        ended.reanalyze(store, forge, finding, unless_deleted(forge, finding.number) if finding.number else None)
+        return store.ledger.finding_named(finding.id)
+    executor_for = worker.adapters.executor if may_run_code else None
+    _decide(OpenPullRequest(store, forge, base, finding, _pull_of(finding, open_pulls), executor_for), decision)
+    decided = store.ledger.finding_named(finding.id)
+    if decision != "approve":
+        ended.delete_branch(store, forge, base, decided, open_pulls)
+    return decided
+
+
+def queue_gates_for_approval(store: Store, forge: ForgeReader, name: str) -> None:
+    """Ask another process to run the gates that approving this finding's pull request will need."""
+    base = DefaultBranch(store.repository, forge)
+    open_pulls = sync_ledger(forge, base.mirror, store.ledger)
+    finding = store.ledger.finding_named(name)
+    recheck.queue(PullRequestView(store, forge, base, finding, _pull_of(finding, open_pulls)))
+
+
+def _pull_of(finding: FindingRecord, open_pulls: list[PullRequest]) -> PullRequest:
+    pull = next((pull for pull in open_pulls if pull.number == finding.number), None)
+    if pull is None or finding.state not in OPEN_STATES:
+        raise Blocked("not-parked", f"{finding.id} is {finding.state}, and has no open pull request to decide on")
+    return pull
+
+
+def _decide(pr: OpenPullRequest, decision: Decision, answers: str | None = None) -> None:
     if decision == "approve":
-        _approve(case, answers)
+        _approve(pr, answers)
     else:
-        close(case, decision, _CLOSING_WORDS[decision], answers)
+        close(pr, decision, _CLOSING_REPLIES[decision], answers)
 
 
-def answer_comments(case: OpenPullRequest) -> bool:
-    """True once one has changed the pull request. A decision that must wait stays unanswered until it can be made."""
+def answer_comments(pr: OpenPullRequest) -> bool:
+    """Carry out the commands in comments; True once one has been. A postponed one is tried again next time."""
     known = "`/touchstone approve` alone, or `close`, `reanalyze` or `revise` with your reason"
-    refuse_once(case, conversation.unclear(case.comments), f"That is not a command that I know. Write {known}.")
-    asked = conversation.unanswered(case.comments)
+    refuse_once(
+        pr, conversation.with_unknown_command(pr.comments), f"That is not a command that I know. Write {known}."
+    )
+    asked = conversation.unanswered(pr.comments)
     for comment, decision in asked:
         try:
             if decision == "approve" and comment != asked[-1][0]:
                 raise Blocked("superseded", "a later decision takes its place")
-            if decision == "approve" and case.untouched and comment not in case.comments_on_head:
+            if decision == "approve" and pr.untouched and comment not in pr.comments_on_head:
                 raise Blocked("head-changed", "it was given before the last push; read that, and approve again")
-            decide(case, decision, comment.id)
+            _decide(pr, decision, comment.id)
         except Postponed:
             raise
         except Blocked as refusal:
-            words = f"Not approved:\n\n{sanitize.code_block(sanitize.shorten(str(refusal), _REFUSAL_CHARACTERS))}"
-            note = Note(did="refuse", head=case.pull.head, answers=comment.id)
-            conversation.say(case.site.forge, case.pull.number, words, note)
+            text = f"Not approved:\n\n{sanitize.code_block(sanitize.shorten(str(refusal), _REFUSAL_CHARACTERS))}"
+            pr.reply(text, "refuse", comment.id)
         else:
             return True
     return False
 
 
-def reanalyze_closed(site: Site, finding: FindingRecord, pull: PullRequest | None, answers: str | None = None) -> None:
-    """The ledger has the request as met, so a forge that refuses our answer cannot cause a second audit."""
-    store = site.store
-    with store.transaction():
-        store.ledger.append(Decided(finding.loop, finding.id, "reanalyze"))
-        store.ledger.save_finding(replace(finding, memory="forgotten"))
-        store.jobs.request(Job(loop=finding.loop))
-        if pull and answers:
-            store.ledger.set_fact(f"reanalyzed:{pull.number}", answers)
-    if pull:
-        words = "The loop will look again at the default branch as it is now, and may propose this change again."
-        conversation.say(site.forge, pull.number, words, Note(did="reanalyze", head=pull.head, answers=answers))
-
-
-def has_reanalyzed(ledger: Ledger, pull: PullRequest, request: str) -> bool:
-    return ledger.fact(f"reanalyzed:{pull.number}") == request
-
-
-def refuse_once(case: OpenPullRequest, comments: Sequence[Comment], words: str) -> None:
-    refused = {note.answers for note in conversation.notes(case.comments) if note.did == "refuse"}
+def refuse_once(pr: OpenPullRequest, comments: Sequence[Comment], text: str) -> None:
+    refused = {note.answers for note in conversation.notes(pr.comments) if note.did == "refuse"}
     for comment in (comment for comment in comments if comment.id not in refused):
-        note = Note(did="refuse", head=case.pull.head, answers=comment.id)
-        conversation.say(case.site.forge, case.pull.number, words, note)
+        pr.reply(text, "refuse", comment.id)
 
 
-def close(case: OpenPullRequest, how: Closing, words: str, answers: str | None = None) -> None:
-    """The note goes first: once it is closed, only that tells our doing from a person's."""
-    note = Note(did=how, head=case.pull.head, answers=answers)
-    case.site.store.ledger.set_fact(_closing(case), note.model_dump_json())
-    conversation.say(case.site.forge, case.pull.number, words, note)
-    _finish_closing(case, how)
+def close(pr: OpenPullRequest, how: Closing, text: str, answers: str | None = None) -> None:
+    """Comment, then close. The comment goes first, as only its note shows later that Touchstone did the closing."""
+    note = Note(did=how, head=pr.pull.head, answers=answers)
+    pr.store.ledger.set_fact(_closing_key(pr), note.model_dump_json())
+    conversation.say(pr.forge, pr.pull.number, text, note)
+    _finish_closing(pr, how)
 
 
-def finish_interrupted_closing(case: OpenPullRequest) -> bool:
-    begun = case.site.store.ledger.fact(_closing(case))
-    if not begun or Note.model_validate_json(begun) not in conversation.notes(case.comments):
+def finish_interrupted_closing(pr: OpenPullRequest) -> bool:
+    begun = pr.store.ledger.fact(_closing_key(pr))
+    if not begun or Note.model_validate_json(begun) not in conversation.notes(pr.comments):
         return False
-    if how := conversation.closed_by_us(case.comments, case.pull.head):
-        _finish_closing(case, how)
+    if how := conversation.closed_by_us(pr.comments, pr.pull.head):
+        _finish_closing(pr, how)
     return how is not None
 
 
-def _finish_closing(case: OpenPullRequest, how: Closing) -> None:
-    store = case.site.store
-    case.site.forge.close_pull_request(case.pull.number)
+def _finish_closing(pr: OpenPullRequest, how: Closing) -> None:
+    store = pr.store
+    pr.forge.close_pull_request(pr.pull.number)
     with store.transaction():
-        store.ledger.append(Decided(case.finding.loop, case.finding.id, how))
-        endings.record_ending(store.ledger, endings.closed(case.finding, how, conversation.last_words(case.comments)))
-        store.ledger.set_fact(_closing(case), "")
+        pr.record_decision(how)
+        endings.record_ending(store.ledger, endings.closed(pr.finding, how, conversation.closing_reason(pr.comments)))
+        store.ledger.set_fact(_closing_key(pr), "")
         if how == "reanalyze":
-            store.jobs.request(Job(loop=case.finding.loop))
+            store.jobs.request(Job(loop=pr.finding.loop))
 
 
-def _closing(case: OpenPullRequest) -> str:
-    return f"closing:{case.pull.number}"
+def _closing_key(pr: OpenPullRequest) -> str:
+    return f"closing:{pr.pull.number}"
 
 
-def _approve(case: OpenPullRequest, answers: str | None) -> None:
-    forge, store, number = case.site.forge, case.site.store, case.pull.number
-    _check_parked(case)
-    if case.lineage.has_strays:
-        cause = f"{case.pull.url} holds commits that {case.site.base_branch} no longer has"
+def _approve(pr: OpenPullRequest, answers: str | None) -> None:
+    forge, store, number = pr.forge, pr.store, pr.pull.number
+    _check_approvable(pr)
+    if pr.lineage.has_dropped_commits:
+        cause = f"{pr.pull.url} holds commits that {pr.base.name} no longer has"
         raise Blocked("safety-gate", f"{cause}; approve it again once a wake has rebuilt it")
-    _check_health(case.site)
-    recheck.require_passing_gates(case)
+    _check_base_workflows(pr)
+    recheck.require_passing_gates(pr)
     # The gates take a while, and a forge marks a pull request ready whatever its head.
     pull = forge.pull_request(number)
-    _check_parked(replace(case, pull=pull))
+    _check_approvable(replace(pr, pull=pull))
     forge.edit_pull_request(number, title=pull.title, body=pull.body, draft=False)
-    store.ledger.append(Decided(case.finding.loop, case.finding.id, "approve"))
-    store.ledger.save_finding(replace(case.finding, state="awaiting_checks", draft=False))
+    pr.record_decision("approve")
+    store.ledger.save_finding(replace(pr.finding, state="awaiting_checks", draft=False))
     forge.remove_label(number, store.repository.forge_settings.escalation_label)
-    words = f"Approved at {pull.head[:12]}. The gates passed again, and it is ready to merge."
-    conversation.say(forge, number, words, Note(did="approve", head=pull.head, answers=answers))
+    text = f"Approved at {pull.head[:12]}. The gates passed again, and it is ready to merge."
+    conversation.say(forge, number, text, Note(did="approve", head=pull.head, answers=answers))
 
 
-def _check_parked(case: OpenPullRequest) -> None:
-    if case.pull.state != "open" or not case.pull.draft:
-        raise Blocked("not-parked", f"{case.pull.url} is not an open draft, so there is nothing to approve")
-    if not case.untouched:
-        message = f"{case.pull.url} has been pushed to since its review; mark it ready on the forge, or reanalyze it"
+def _check_approvable(pr: PullRequestView) -> None:
+    if pr.pull.state != "open" or not pr.pull.draft:
+        raise Blocked("not-parked", f"{pr.pull.url} is not an open draft, so there is nothing to approve")
+    if not pr.untouched:
+        message = f"{pr.pull.url} has been pushed to since its review; mark it ready on the forge, or reanalyze it"
         raise Blocked("head-changed", message)
 
 
-def _check_health(site: Site) -> None:
-    for name in site.store.repository.forge_settings.required_workflows:
-        state = site.forge.check_state(name, site.base_branch)
+def _check_base_workflows(pr: PullRequestView) -> None:
+    for name in pr.store.repository.forge_settings.required_workflows:
+        state = pr.forge.check_state(name, pr.base.name)
         if state == "pending":
-            raise Postponed("checks-pending", f'"{name}" is still running on {site.base_branch}; wait for it')
+            raise Postponed("checks-pending", f'"{name}" is still running on {pr.base.name}; wait for it')
         if state != "success":
-            raise Blocked("safety-gate", f'"{name}" has not passed on {site.base_branch}; approve again once it has')
+            raise Blocked("safety-gate", f'"{name}" has not passed on {pr.base.name}; approve again once it has')

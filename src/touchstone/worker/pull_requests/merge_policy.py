@@ -27,15 +27,15 @@ class RepositoryFacts:
 
 @dataclass(frozen=True)
 class MergeFacts:
-    """`cleared` is the commit that passed the gates and the review. `now` is in the configured time zone.
+    """`head` is the branch's last commit, not counting commits that only brought it up to date.
 
-    `head` is the branch's last commit, leaving out what only brought it up to date.
+    `mergeable_commit` is the one that passed the gates and the review. `now` is in the configured time zone.
     """
 
     repository: RepositoryFacts
     head: str
     published: str | None
-    cleared: str | None
+    mergeable_commit: str | None
     risk: str
     draft: bool
     files: int
@@ -60,7 +60,8 @@ def merge_blockers(policy: MergePolicy, facts: MergeFacts) -> list[str]:
     """Every reason this change must wait; empty when it may merge."""
     conditions = {
         "someone else has pushed to its branch": facts.head != facts.published,
-        "its head is not a commit that this runner verified and a review approved": facts.head != facts.cleared,
+        "its head is not a commit that this runner verified and a review approved": facts.head
+        != facts.mergeable_commit,
         f"its risk is {facts.risk}": facts.risk != "low",
         "it is a draft": facts.draft,
         f"it changes {facts.files} files, over auto_merge_max_files": 0 < policy.max_files < facts.files,
@@ -76,7 +77,7 @@ def merge_blockers(policy: MergePolicy, facts: MergeFacts) -> list[str]:
 
 
 def repository_obstacles(strategy: str, facts: RepositoryFacts) -> Iterator[Obstacle]:
-    """What keeps every change from merging, whatever it holds."""
+    """The repository settings that keep every change from merging."""
     if not facts.allows_auto_merge:
         yield Obstacle("the repository does not allow auto-merge", "allow it in the repository's settings")
     if not facts.required_workflows:
@@ -91,11 +92,11 @@ def repository_obstacles(strategy: str, facts: RepositoryFacts) -> Iterator[Obst
 
 
 def _unfinished_checks(facts: MergeFacts) -> Iterator[str]:
-    words = {"failure": "is failing", "pending": "is still running"}
+    text = {"failure": "is failing", "pending": "is still running"}
     required = ((name, facts.required.get(name, "missing")) for name in facts.repository.required_workflows)
     for name, state in (*required, *facts.checks):
         if state != "success":
-            yield f'the check "{name}" {words.get(state, "has not run")}'
+            yield f'the check "{name}" {text.get(state, "has not run")}'
 
 
 def in_window(windows: Sequence[str], now: datetime) -> bool:

@@ -1,4 +1,4 @@
-"""Runs the gates again on a published change. A process that may not run code leaves that to another."""
+"""Runs the gates again on a published change. A process that may not run code queues that for another process."""
 
 from dataclasses import replace
 
@@ -11,9 +11,10 @@ from touchstone.core.errors import Blocked, Postponed, TouchstoneError
 from touchstone.core.run_state import Admission
 from touchstone.pipeline import durations
 from touchstone.state.ledger import Ledger
+from touchstone.state.store import Store
 from touchstone.system.changes import Changes
 from touchstone.system.git import TIMEOUT_SECONDS as GIT_SECONDS
-from touchstone.worker.pull_requests.open_pull_request import OpenPullRequest, Site
+from touchstone.worker.pull_requests.open_pull_request import ExecutorFor, OpenPullRequest, PullRequestView
 from touchstone.worker.runner import Worker
 
 _FACT = "recheck"
@@ -32,38 +33,38 @@ class Recheck(Value):
 _BY_FINDING = TypeAdapter(dict[str, Recheck])
 
 
-def require_passing_gates(case: OpenPullRequest) -> None:
-    """Not the proof: a person who approves a draft has seen how that went."""
-    store, name = case.site.store, case.finding.id
+def require_passing_gates(pr: OpenPullRequest) -> None:
+    """Raise unless the gates pass. The proof is not run again: whoever approves a draft has seen its result."""
+    store, name = pr.store, pr.finding.id
     recheck = _saved(store.ledger).get(name)
-    if recheck is None or recheck.head != case.pull.head or not recheck.done:
-        if not case.site.may_run_code:
-            ask_for_recheck(case)
+    if recheck is None or recheck.head != pr.pull.head or not recheck.done:
+        if pr.executor_for is None:
+            queue(pr)
             raise Postponed("gates-pending", "the gates will run again at the next wake, and the approval then")
-        recheck = _checked(case.site.worker, recheck_of(case, case.changes))
+        recheck = _run_gates(store, pr.executor_for, recheck_of(pr, pr.changes))
     _save(store.ledger, name, None)
     if recheck.refusal:
         raise Blocked("safety-gate", recheck.refusal)
 
 
-def ask_for_recheck(case: OpenPullRequest) -> None:
-    _save(case.site.store.ledger, case.finding.id, recheck_of(case, case.changes))
+def queue(pr: PullRequestView) -> None:
+    _save(pr.store.ledger, pr.finding.id, recheck_of(pr, pr.changes))
 
 
 def take(ledger: Ledger, name: str, head: str) -> Recheck | None:
-    """Remove the one that was left to another process, and give it if it is of this commit."""
+    """Remove a recheck from the queue, and return it if it is for the commit `head`."""
     if recheck := _saved(ledger).get(name):
         _save(ledger, name, None)
     return recheck if recheck and recheck.head == head else None
 
 
-def finish(site: Site, name: str, recheck: Recheck) -> Recheck | None:
-    """None when it is left to another process."""
+def run_or_queue(pr: OpenPullRequest, name: str, recheck: Recheck) -> Recheck | None:
+    """The finished recheck, or None if it was queued for another process."""
     if recheck.done:
         return recheck
-    if site.may_run_code:
-        return _checked(site.worker, recheck)
-    _save(site.store.ledger, name, recheck)
+    if pr.executor_for:
+        return _run_gates(pr.store, pr.executor_for, recheck)
+    _save(pr.store.ledger, name, recheck)
     return None
 
 
@@ -71,13 +72,13 @@ def waiting_rechecks(ledger: Ledger) -> dict[str, Recheck]:
     return {name: recheck for name, recheck in _saved(ledger).items() if not recheck.done}
 
 
-def run_waiting_rechecks(worker: Worker, obstacle: TouchstoneError | None = None) -> None:
-    """`obstacle` is why no gate can run here."""
+def run_waiting_rechecks(worker: Worker, install_error: TouchstoneError | None = None) -> None:
+    """Run the queued rechecks. With an `install_error` no gate can run, so each fails with that error."""
     store = worker.store
     for name, recheck in waiting_rechecks(store.ledger).items():
         _save(store.ledger, name, None)
-        refused = recheck.model_copy(update={"done": True, "refusal": str(obstacle)})
-        _save(store.ledger, name, refused if obstacle else _checked(worker, recheck))
+        refused = recheck.model_copy(update={"done": True, "refusal": str(install_error)})
+        _save(store.ledger, name, refused if install_error else _run_gates(store, worker.adapters.executor, recheck))
 
 
 def _saved(ledger: Ledger) -> dict[str, Recheck]:
@@ -89,23 +90,22 @@ def _save(ledger: Ledger, finding: str, recheck: Recheck | None) -> None:
     ledger.set_fact(_FACT, _BY_FINDING.dump_json(others | ({finding: recheck} if recheck else {})).decode())
 
 
-def recheck_of(case: OpenPullRequest, changes: Changes) -> Recheck:
-    record = case.finding
+def recheck_of(pr: PullRequestView, changes: Changes) -> Recheck:
+    record = pr.finding
     wording = dict.fromkeys(("title", "commit_subject", "summary", "rationale"), record.title)
     finding = Finding.model_validate({"status": "proposed", "risk": record.risk, **wording})
     candidate = Candidate(
         base=changes.base, patch=changes.patch(), finding=finding, finding_id=record.id, fingerprint=""
     )
-    return Recheck(loop=record.loop, head=case.pull.head, candidate=candidate)
+    return Recheck(loop=record.loop, head=pr.pull.head, candidate=candidate)
 
 
-def _checked(worker: Worker, recheck: Recheck) -> Recheck:
-    store = worker.store
+def _run_gates(store: Store, executor_for: ExecutorFor, recheck: Recheck) -> Recheck:
     repository, settings = store.repository, store.repository.settings
     unproved = {recheck.loop: settings.loop[recheck.loop].model_copy(update={"require_proof": False})}
     config = replace(repository.config, settings=settings.model_copy(update={"loop": settings.loop | unproved}))
     loop = Loop(recheck.loop, config, repository.config_path)
-    executor = worker.adapters.executor(loop)
+    executor = executor_for(loop)
     store.report_health(durations.of_gates(loop) + GIT_SECONDS)
     admission = Admission(base_branch="", base=recheck.candidate.base)
     try:

@@ -1,4 +1,4 @@
-"""A person's decisions on a run that has no pull request: one that is paused, or whose push the forge refuses."""
+"""A person's decisions on a run that has no pull request: let it go on, discard it, or publish its change."""
 
 from dataclasses import replace
 
@@ -12,7 +12,7 @@ from touchstone.state.saved_runs import SavedRun, paused_runs
 from touchstone.state.store import Store
 from touchstone.worker.runner import Worker
 
-_CUT_SHORT = Review(verdict="skipped", reason="A person published this change before its pipeline had ended.")
+_REVIEW_SKIPPED = Review(verdict="skipped", reason="A person published this change before its pipeline had ended.")
 
 
 def answer_pause(store: Store, name: str, decision: str) -> SavedState | None:
@@ -45,7 +45,7 @@ def answer_pause(store: Store, name: str, decision: str) -> SavedState | None:
 
 
 def discard_publication(store: Store, name: str, *, allow_again: bool) -> FindingRecord | None:
-    """None if `name` begins the id of no such change."""
+    """Discard the verified, unpublished change whose id starts with `name`. None if there is none."""
     plans = ((state.job, state.publication) for state in store.jobs.publications())
     named = [(job, plan) for job, plan in plans if name and plan.finding.startswith(name) and not plan.revision]
     if not named:
@@ -63,19 +63,20 @@ def discard_publication(store: Store, name: str, *, allow_again: bool) -> Findin
     return discarded
 
 
-def publish_saved_run(worker: Worker, kept: SavedRun) -> RunResult:
-    store, saved = worker.store, kept.state
+def publish_saved_run(worker: Worker, run: SavedRun) -> RunResult:
+    """Publish the run's change as it is, in a job of its own that calls no engine."""
+    store, saved = worker.store, run.state
     store.repository.check_loop_exists(saved.job.loop)
     if saved.analysis.candidate is None:
-        fix = f"`touchstone resume {kept.id} approve` lets it go on"
-        raise Blocked("nothing-to-publish", f"{kept.id} has changed no file yet; {fix}")
-    job = Job(loop=saved.job.loop, work=Republish(saved_run=kept.id, lead=saved.job.lead))
+        fix = f"`touchstone resume {run.id} approve` lets it go on"
+        raise Blocked("nothing-to-publish", f"{run.id} has changed no file yet; {fix}")
+    job = Job(loop=saved.job.loop, work=Republish(saved_run=run.id, lead=saved.job.lead))
     if store.jobs.saved(job) is None:
-        if (finding := store.ledger.finding(kept.id)) and finding.url and finding.memory != "forgotten":
-            return RunResult(job.loop, "no_change", "already-proposed", f"it is in {finding.url}", kept.id)
+        if (finding := store.ledger.finding(run.id)) and finding.url and finding.memory != "forgotten":
+            return RunResult(job.loop, "no_change", "already-proposed", f"it is in {finding.url}", run.id)
         # Queued first, so that a wake finishes it if this process dies.
         with store.transaction():
-            store.jobs.save(saved.into(Analyzing, job=job, paused_id=kept.id, analysis=_ended(saved.analysis)))
+            store.jobs.save(saved.into(Analyzing, job=job, paused_id=run.id, analysis=_ended(saved.analysis)))
             store.jobs.request(job)
     return worker.run(job)
 
@@ -83,5 +84,7 @@ def publish_saved_run(worker: Worker, kept: SavedRun) -> RunResult:
 def _ended(analysis: Analysis) -> Analysis:
     """An approval counts only at the pipeline's end, as a later phase might have undone it."""
     review = analysis.review
-    stands = review is not None and (analysis.concluded or review.verdict == "reject")
-    return analysis.model_copy(update={"concluded": True, "waiting": None, "review": review if stands else _CUT_SHORT})
+    counts = review is not None and (analysis.concluded or review.verdict == "reject")
+    return analysis.model_copy(
+        update={"concluded": True, "waiting": None, "review": review if counts else _REVIEW_SKIPPED}
+    )

@@ -1,4 +1,4 @@
-"""All that is known of a kept run, as data and as text."""
+"""The details of a saved run, as `touchstone inspect` shows them."""
 
 import shlex
 import textwrap
@@ -18,7 +18,7 @@ from touchstone.system.mirror import Mirror
 
 
 class RunDetails(Value):
-    """None stands for what has not happened on this machine."""
+    """A field is None if that step has not happened on this machine."""
 
     id: str
     loop: str
@@ -39,13 +39,13 @@ class RunDetails(Value):
     diff: str | None
 
 
-def details_of(store: Store, kept: SavedRun) -> RunDetails:
-    state, analysis, verification = kept.state, kept.state.analysis, kept.verification
-    candidate, record = analysis.candidate, store.ledger.finding(kept.id)
+def details_of(store: Store, run: SavedRun) -> RunDetails:
+    state, analysis, verification = run.state, run.state.analysis, run.verification
+    candidate, record = analysis.candidate, store.ledger.finding(run.id)
     return RunDetails(
-        id=kept.id,
+        id=run.id,
         loop=state.job.loop,
-        origin=kept.origin,
+        origin=run.origin,
         imported=state.imported,
         base=analysis.base,
         issue=state.lead.url if state.lead else None,
@@ -53,7 +53,7 @@ def details_of(store: Store, kept: SavedRun) -> RunDetails:
         skipped_approvals=analysis.unapproved,
         pull_request=record.url if record else None,
         finding=candidate.finding if candidate else None,
-        assessment=verification.assessment if verification else _assessment(store, kept),
+        assessment=verification.assessment if verification else _assessment(store, run),
         review=analysis.review,
         gates=verification.gates if verification else None,
         proof=verification.proof if verification else None,
@@ -63,9 +63,9 @@ def details_of(store: Store, kept: SavedRun) -> RunDetails:
     )
 
 
-def _assessment(store: Store, kept: SavedRun) -> Assessment | None:
-    """It runs no code, and needs only the base."""
-    repository, name, candidate = store.repository, kept.state.job.loop, kept.state.analysis.candidate
+def _assessment(store: Store, run: SavedRun) -> Assessment | None:
+    """Assess the patch's risk, if its base commit is in the mirror. This runs none of the repository's code."""
+    repository, name, candidate = store.repository, run.state.job.loop, run.state.analysis.candidate
     mirror = Mirror(repository.state.mirror)
     if not (candidate and name in repository.settings.loop and mirror.resolve(candidate.base)):
         return None
@@ -76,9 +76,9 @@ def _assessment(store: Store, kept: SavedRun) -> Assessment | None:
 
 
 def format_details(details: RunDetails) -> str:
-    """Others' words are set off by a margin, so that none passes as ours."""
+    """The details as text. What models and tools wrote is quoted, so that it cannot pass for Touchstone's words."""
     heading = f"{details.id}: {details.origin}, from the {details.loop} loop, on {str(details.base)[:12]}"
-    sections = (f"{sanitize.line(title, 200)}\n{_set_off(text)}" for title, text in _sections(details) if text)
+    sections = (f"{sanitize.line(title, 200)}\n{_quoted(text)}" for title, text in _sections(details) if text)
     return "\n\n".join((heading, *sections, _next_step(details)))
 
 
@@ -123,7 +123,7 @@ def _next_step(details: RunDetails) -> str:
     return "\n".join(steps)
 
 
-def _set_off(text: str) -> str:
-    """A hidden character is spelled out, not dropped: it would be published."""
+def _quoted(text: str) -> str:
+    """Put a bar before each line. Unprintable characters are escaped, not dropped, as they would be published."""
     shown = "".join(each if each.isprintable() or each in "\n\t" else ascii(each)[1:-1] for each in text.rstrip("\n"))
     return textwrap.indent(shown, "  | ", lambda _: True)

@@ -1,4 +1,4 @@
-"""The file that carries work to another machine. It has no place for a verdict, a proof, a cost or an issue's text."""
+"""Exports a saved run to a file, and imports one. The file has no review, proof, cost or issue text."""
 
 import shlex
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ from touchstone.state.saved_runs import SavedRun, find_saved_run, pause, save_ru
 from touchstone.state.store import Store
 from touchstone.system import folders, secrets
 
-MOST_BYTES = 16 * limits.MIB
+MAX_BYTES = 16 * limits.MIB
 Name = Annotated[str, Field(min_length=1, max_length=300)]
 Hash = Annotated[str, Field(pattern=r"^(?:[0-9a-f]{40}|[0-9a-f]{64})$")]
 
@@ -68,20 +68,20 @@ class ExportFile(_Strict):
         return kind(job=job, paused_id=self.id, analysis=analysis, imported=True)
 
     def _candidate(self, change: Change) -> Candidate:
-        """Nobody here rated it, so it is not low risk. A run takes its fingerprint from the patch."""
+        """Imported risk is never low, as it was not rated here. The fingerprint is computed later from the patch."""
         finding = change.finding.model_copy(update={"risk": "high" if change.finding.risk == "high" else "medium"})
         return Candidate(base=self.base, patch=change.patch, finding=finding, finding_id=self.id, fingerprint="")
 
 
-def export_of(kept: SavedRun, repository: str) -> ExportFile:
-    analysis, candidate = kept.state.analysis, kept.state.analysis.candidate
+def export_of(run: SavedRun, repository: str) -> ExportFile:
+    analysis, candidate = run.state.analysis, run.state.analysis.candidate
     assert analysis.base and analysis.graph_digest
     return ExportFile(
         version=1,
         repository=repository,
-        id=kept.id,
-        loop=kept.state.job.loop,
-        issue=kept.state.job.lead,
+        id=run.id,
+        loop=run.state.job.loop,
+        issue=run.state.job.lead,
         base=analysis.base,
         pipeline=analysis.graph_digest,
         paused=analysis.waiting is not None,
@@ -125,8 +125,8 @@ def _invalid(cause: str, path: str) -> TouchstoneError:
 
 
 def _check_size(content: bytes, path: str | None) -> None:
-    if len(content) > MOST_BYTES:
-        raise Blocked("context-too-large", f"a context file is at most {MOST_BYTES // limits.MIB} MiB", path=path)
+    if len(content) > MAX_BYTES:
+        raise Blocked("context-too-large", f"a context file is at most {MAX_BYTES // limits.MIB} MiB", path=path)
 
 
 def _refuse_credentials(export: ExportFile, path: str | None) -> None:
@@ -144,17 +144,17 @@ def _texts(value: object) -> Iterator[str]:
         yield value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
-def export_saved_run(repository: Repository, kept: SavedRun, file: Path) -> None:
+def export_saved_run(repository: Repository, run: SavedRun, file: Path) -> None:
     if file.exists():
         raise UsageError("file-exists", "this exists already; name a new file", path=str(file))
     if not file.parent.is_dir():
         raise UsageError("folder-missing", "its folder does not exist; create that first", path=str(file))
-    folders.write_privately(file, pack(export_of(kept, repository.name)))
+    folders.write_privately(file, pack(export_of(run, repository.name)))
 
 
 def read_export(repository: Repository, file: Path, renamed_from: str | None = None) -> ExportFile:
     with file.open("rb") as stream:
-        export = unpack(stream.read(MOST_BYTES + 1), str(file))
+        export = unpack(stream.read(MAX_BYTES + 1), str(file))
     if not is_same_name(export.repository, renamed_from or repository.name):
         fix = f"import it there, or if the repository was renamed, add --renamed-from {shlex.quote(export.repository)}"
         message = f"this comes from {export.repository}, not from {renamed_from or repository.name}; {fix}"
@@ -169,7 +169,7 @@ def read_export(repository: Repository, file: Path, renamed_from: str | None = N
 
 
 def import_export(store: Store, export: ExportFile) -> bool:
-    """False if it was here already."""
+    """Save the exported run here, replacing nothing. False if it was here already."""
     state, present, finding = export.state(), find_saved_run(store, export.id), store.ledger.finding(export.id)
     if present and (present.state == state or export_of(present, export.repository) == export):
         return False
