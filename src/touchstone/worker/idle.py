@@ -11,7 +11,7 @@ from touchstone.pipeline.history import endings
 from touchstone.state.store import Store
 from touchstone.system import clock, idle_cache
 from touchstone.system.secrets import safe_to_show
-from touchstone.worker.pull_requests import ended
+from touchstone.worker.pull_requests import decisions
 from touchstone.worker.schedule import loop_timings
 from touchstone.worker.wake import reason_to_wait, stopped_by_workflows
 
@@ -46,5 +46,5 @@ def cache_if_idle(store: Store, only: str | None, stamps: dict[str, str | None])
 
 def _is_occupied(store: Store) -> bool:
     jobs, ledger = store.jobs.requests() or store.jobs.publications(), store.ledger
-    watched = ledger.findings(*OPEN_STATES) or endings.awaiting_cleanup(ledger) or ended.has_recent(ledger)
+    watched = ledger.findings(*OPEN_STATES) or endings.awaiting_cleanup(ledger) or decisions.has_recently_closed(ledger)
     return bool(jobs or watched or stopped_by_workflows(store))

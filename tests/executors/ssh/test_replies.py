@@ -80,7 +80,7 @@ def test_an_error_keeps_its_wait():
 
 
 def test_a_worker_stops_itself_when_its_input_stays_open_and_silent():
-    code = "import signal; from touchstone.executors.ssh import lifeline; lifeline.watch(0.1); signal.pause()"
+    code = "import signal; import touchstone.executors.ssh.messages as m; m.stop_when_abandoned(0.1); signal.pause()"
     with subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE) as child:
         try:
             assert child.wait(120) == -15

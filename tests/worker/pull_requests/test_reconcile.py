@@ -1,4 +1,6 @@
 import shutil
+import subprocess
+import sys
 
 import pytest
 
@@ -203,3 +205,11 @@ def test_an_opening_time_in_the_future_does_not_put_off_reaping(make_pulls, gith
     hours_pass(7)
 
     assert pulls.reconcile().has("reaped")
+
+
+def test_looking_after_pull_requests_imports_no_stage():
+    code = "import sys, touchstone.worker.pull_requests.reconcile; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+
+    stages = {f"touchstone.pipeline.{name}" for name in ("run", "admit", "prepare", "analyze", "verify", "publish")}
+    assert stages.isdisjoint(loaded)

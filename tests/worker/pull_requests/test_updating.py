@@ -6,8 +6,7 @@ from tests.support.git import git
 from tests.support.hosted import MAINTAINER, STRANGER
 from tests.support.member import gates, held, proposes, release
 from tests.support.waiting import wait_until
-from touchstone.worker.pull_requests.recheck import run_waiting_rechecks
-from touchstone.worker.pull_requests.updating import MAX_UPDATES
+from touchstone.worker.pull_requests.updating import MAX_UPDATES, run_waiting_rechecks
 
 AUTOMATIC = {"forge": {"required_workflows": ["ci"]}, "loop": {"code": {"auto_merge": True, "schedule": None}}}
 MANUAL = {"loop": {"code": {"schedule": None}}}

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 
 from touchstone.app.ssh_worker import serve
 from touchstone.cli import output
-from touchstone.executors.ssh import lifeline
+from touchstone.executors.ssh import messages
 from touchstone.executors.ssh.messages import GREETING, Answer, Event
 from touchstone.ports.executor import Failure
 
@@ -16,8 +16,8 @@ def configure(parser: ArgumentParser) -> None:
 
 def execute(_: Namespace) -> int:
     _write(GREETING)
-    request = lifeline.receive()
-    lifeline.watch(request.seconds)
+    request = messages.receive_request()
+    messages.stop_when_abandoned(request.seconds)
     try:
         answer = serve(request, _send)
     except Exception as error:

@@ -27,7 +27,7 @@ from touchstone.pipeline.history.conversation import DECISIONS
 from touchstone.state.ledger import Ledger
 from touchstone.state.store import Store, open_store
 from touchstone.system import clock
-from touchstone.worker.pull_requests import recheck
+from touchstone.worker.pull_requests import updating
 from touchstone.worker.pull_requests.decisions import queue_gates_for_approval
 from touchstone.worker.runner import Worker
 from touchstone.worker.saved_runs.decisions import answer_pause, discard_publication
@@ -59,7 +59,7 @@ def run_prepare(job: ActionsJob) -> list[RunResult]:
         admission = attempt.admission if attempt else None
         later = {
             "analysis": admission is not None,
-            "verify": bool(recheck.waiting_rechecks(store.ledger)),
+            "verify": bool(updating.waiting_rechecks(store.ledger)),
             "publish": bool(decision or pull_requests.is_due(store) or (attempt and not admission)),
         }
     changed = any(later.values()) or _contents(job) != before

@@ -18,7 +18,7 @@ from touchstone.state import setbacks
 from touchstone.state.holds import FORGE
 from touchstone.state.store import Store
 from touchstone.system import clock
-from touchstone.worker.pull_requests import ended
+from touchstone.worker.pull_requests import decisions
 from touchstone.worker.pull_requests.merge_policy import in_window
 from touchstone.worker.pull_requests.open_pull_request import DefaultBranch, PullRequestView
 from touchstone.worker.runner import Worker
@@ -74,7 +74,7 @@ def reconcile(worker: Worker, head: str) -> None:
 def _check_closed(worker: Worker) -> None:
     store = worker.store
     try:
-        if not store.schedule.hold(FORGE) and ended.reanalyze_requests(store, cache(worker.adapters.forge))[0]:
+        if not store.schedule.hold(FORGE) and decisions.reanalyze_requests(store, cache(worker.adapters.forge))[0]:
             store.ledger.set_fact(_ASKED, "yes")
     except TouchstoneError as error:
         log.info("cannot read the comments on closed pull requests: %s", error)

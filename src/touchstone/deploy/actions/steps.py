@@ -27,7 +27,7 @@ from touchstone.pipeline.workspace import Workspace
 from touchstone.ports.executor import Failure
 from touchstone.state.repository import Repository
 from touchstone.state.store import Store, open_store
-from touchstone.worker.pull_requests import recheck
+from touchstone.worker.pull_requests import updating
 from touchstone.worker.pull_requests.decisions import resume
 from touchstone.worker.reporting import local_view
 from touchstone.worker.runner import Worker, locked_store
@@ -102,7 +102,7 @@ def _run_stage(job: ActionsJob, sender: workflow.JobName, bundle: Bundle) -> lis
                 end = _advance(store, attempt, workflow.JOBS[job.name], install_error)
                 results, attempt = ([end], None) if isinstance(end, RunResult) else ([], end)
             if job.name == "verify":
-                recheck.run_waiting_rechecks(worker, install_error)
+                updating.run_waiting_rechecks(worker, install_error)
             if job.name == "publish":
                 _carry_out_decision(worker, bundle.manifest)
                 pull_requests.reconcile(worker, job.head)
@@ -112,7 +112,7 @@ def _run_stage(job: ActionsJob, sender: workflow.JobName, bundle: Bundle) -> lis
         needs_reconciling = bundle.manifest.decision or pull_requests.is_due(store)
         job.set_outputs(
             analysis=False,
-            verify=job.name == "analysis" and bool(attempt or recheck.waiting_rechecks(store.ledger)),
+            verify=job.name == "analysis" and bool(attempt or updating.waiting_rechecks(store.ledger)),
             publish=job.name != "publish" and bool(planned or needs_reconciling),
             candidate=planned or "",
         )

@@ -77,11 +77,8 @@ class Connection:
         return host.failure(stderr)
 
     def _start(self) -> subprocess.Popen[bytes]:
-        argv, env, pipe = (
-            self._host.argv(self._host.settings.command, "worker"),
-            self._host.environment,
-            subprocess.PIPE,
-        )
+        host, pipe = self._host, subprocess.PIPE
+        argv, env = host.argv(host.settings.command, "worker"), host.environment
         try:
             return subprocess.Popen(argv, env=env, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True)
         except FileNotFoundError:

@@ -1,5 +1,13 @@
-"""The messages between the runner and the worker on the SSH host, each one line of JSON."""
+"""The messages between the runner and the worker on the SSH host, each one line of JSON.
 
+After its request, the runner sends heartbeats on the worker's standard input for as long as it waits.
+"""
+
+import os
+import select
+import signal
+import threading
+import time
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
@@ -7,6 +15,7 @@ from pydantic import AfterValidator, Field
 from touchstone import __version__
 from touchstone.core.answers import Value
 from touchstone.core.candidate import Candidate, Verification
+from touchstone.core.errors import Transient
 from touchstone.core.run_state import Admission, Analysis, Section
 from touchstone.core.usage import Usage
 from touchstone.ports.executor import Failure, Word
@@ -18,6 +27,7 @@ SILENCE_SECONDS = 90
 _MAX_USAGE = 10**12
 
 Method = Literal["is_independent", "check_engine", "attachments", "step", "verify"]
+_STDIN = 0
 
 
 def _plausible(usage: Usage) -> Usage:
@@ -68,3 +78,31 @@ class Event(Value):
     calling: bool = False
     call: Call | None = None
     answer: Answer | None = None
+
+
+def receive_request() -> Request:
+    received = bytearray()
+    while chunk := _read_stdin(SILENCE_SECONDS):
+        received += chunk
+        if b"\n" in chunk:
+            return Request.model_validate_json(received.partition(b"\n")[0])
+    raise Transient("ssh-unavailable", "no request came; this command is for a runner to start, over SSH")
+
+
+def stop_when_abandoned(seconds: float) -> None:
+    """Stop this process as SIGTERM does, once the runner has gone, fallen silent or waited `seconds`."""
+    deadline, main = time.monotonic() + seconds, threading.get_ident()
+
+    def wait() -> None:
+        while (left := deadline - time.monotonic()) > 0 and _read_stdin(min(left, SILENCE_SECONDS)):
+            pass
+        signal.pthread_kill(main, signal.SIGTERM)
+
+    threading.Thread(target=wait, daemon=True).start()
+
+
+def _read_stdin(seconds: float) -> bytes:
+    try:
+        return os.read(_STDIN, 1 << 16) if select.select([_STDIN], [], [], seconds)[0] else b""
+    except ConnectionError:
+        return b""

@@ -72,7 +72,7 @@ def asking_to_reanalyze(comments: Sequence[Comment]) -> Comment | None:
     return asked[-1][0] if asked and asked[-1][1] == "reanalyze" else None
 
 
-def with_unknown_command(comments: Sequence[Comment]) -> list[Comment]:
+def unknown_commands(comments: Sequence[Comment]) -> list[Comment]:
     """Maintainers' comments that have `/touchstone` commands, none of which is valid."""
     return [
         comment

@@ -1,19 +1,27 @@
-"""Approves or closes a pull request, as `touchstone resume` or a maintainer's comment asks."""
+"""Approves, closes or reanalyzes a pull request, as `touchstone resume` or a comment asks, and deletes its branch."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from touchstone.core import sanitize
-from touchstone.core.errors import Blocked, Postponed
+from touchstone.core.errors import Blocked, Postponed, TouchstoneError
+from touchstone.core.events import Decided
 from touchstone.core.job import Job
 from touchstone.core.outcomes import OPEN_STATES, FindingRecord
 from touchstone.pipeline.history import conversation, endings
 from touchstone.pipeline.history.conversation import Closing, Decision, Note
+from touchstone.pipeline.history.lineage import Lineage
 from touchstone.pipeline.history.sync import sync_ledger, unless_deleted
-from touchstone.ports.forge import Comment, ForgeReader, PullRequest
+from touchstone.ports.forge import Comment, Forge, ForgeReader, ForgeWriter, PullRequest
+from touchstone.state.ledger import Ledger
 from touchstone.state.store import Store
-from touchstone.worker.pull_requests import ended, recheck
-from touchstone.worker.pull_requests.open_pull_request import DefaultBranch, OpenPullRequest, PullRequestView
+from touchstone.system import clock
+from touchstone.system.git import Remote
+from touchstone.worker.pull_requests import updating
+from touchstone.worker.pull_requests.open_pull_request import HEAD_REF, DefaultBranch, OpenPullRequest, PullRequestView
 from touchstone.worker.runner import Worker
 
 _CLOSING_REPLIES = {
@@ -21,6 +29,9 @@ _CLOSING_REPLIES = {
     "reanalyze": "Closed as asked. The loop will look again at the default branch as it is now.",
 }
 _REFUSAL_CHARACTERS = 4_000
+log = logging.getLogger(__name__)
+_CURSOR = "closed-pull-requests-read"
+_RECENT = timedelta(days=7)
 
 
 def resume(worker: Worker, name: str, decision: Decision, *, may_run_code: bool = True) -> FindingRecord:
@@ -32,13 +43,13 @@ def resume(worker: Worker, name: str, decision: Decision, *, may_run_code: bool 
     if decision != "close":
         store.repository.check_loop_exists(finding.loop)
     if decision == "reanalyze" and finding.state in ("closed", "reaped"):
-        ended.reanalyze(store, forge, finding, unless_deleted(forge, finding.number) if finding.number else None)
+        reanalyze_closed(store, forge, finding, unless_deleted(forge, finding.number) if finding.number else None)
         return store.ledger.finding_named(finding.id)
     executor_for = worker.adapters.executor if may_run_code else None
     _decide(OpenPullRequest(store, forge, base, finding, _pull_of(finding, open_pulls), executor_for), decision)
     decided = store.ledger.finding_named(finding.id)
     if decision != "approve":
-        ended.delete_branch(store, forge, base, decided, open_pulls)
+        delete_branch(store, forge, base, decided, open_pulls)
     return decided
 
 
@@ -47,7 +58,7 @@ def queue_gates_for_approval(store: Store, forge: ForgeReader, name: str) -> Non
     base = DefaultBranch(store.repository, forge)
     open_pulls = sync_ledger(forge, base.mirror, store.ledger)
     finding = store.ledger.finding_named(name)
-    recheck.queue(PullRequestView(store, forge, base, finding, _pull_of(finding, open_pulls)))
+    updating.queue_recheck(PullRequestView(store, forge, base, finding, _pull_of(finding, open_pulls)))
 
 
 def _pull_of(finding: FindingRecord, open_pulls: list[PullRequest]) -> PullRequest:
@@ -67,9 +78,7 @@ def _decide(pr: OpenPullRequest, decision: Decision, answers: str | None = None)
 def answer_comments(pr: OpenPullRequest) -> bool:
     """Carry out the commands in comments; True once one has been. A postponed one is tried again next time."""
     known = "`/touchstone approve` alone, or `close`, `reanalyze` or `revise` with your reason"
-    refuse_once(
-        pr, conversation.with_unknown_command(pr.comments), f"That is not a command that I know. Write {known}."
-    )
+    refuse_once(pr, conversation.unknown_commands(pr.comments), f"That is not a command that I know. Write {known}.")
     asked = conversation.unanswered(pr.comments)
     for comment, decision in asked:
         try:
@@ -133,7 +142,7 @@ def _approve(pr: OpenPullRequest, answers: str | None) -> None:
         cause = f"{pr.pull.url} holds commits that {pr.base.name} no longer has"
         raise Blocked("safety-gate", f"{cause}; approve it again once a wake has rebuilt it")
     _check_base_workflows(pr)
-    recheck.require_passing_gates(pr)
+    updating.require_passing_gates(pr)
     # The gates take a while, and a forge marks a pull request ready whatever its head.
     pull = forge.pull_request(number)
     _check_approvable(replace(pr, pull=pull))
@@ -160,3 +169,79 @@ def _check_base_workflows(pr: PullRequestView) -> None:
             raise Postponed("checks-pending", f'"{name}" is still running on {pr.base.name}; wait for it')
         if state != "success":
             raise Blocked("safety-gate", f'"{name}" has not passed on {pr.base.name}; approve again once it has')
+
+
+class ReanalyzeRequest(NamedTuple):
+    finding: FindingRecord
+    pull: PullRequest
+    comment: str
+
+
+def _closed_findings(ledger: Ledger) -> list[FindingRecord]:
+    return [finding for finding in ledger.findings("closed", "reaped") if finding.number]
+
+
+def has_recently_closed(ledger: Ledger) -> bool:
+    """Whether one was closed in the last week, so that a comment asking to reanalyze it is likely."""
+    times = (datetime.fromisoformat(each.ended_at) for each in _closed_findings(ledger) if each.ended_at)
+    return any(abs(clock.now() - ended) < _RECENT for ended in times)
+
+
+def reanalyze_requests(store: Store, connect: Callable[[], ForgeReader]) -> tuple[list[ReanalyzeRequest], str]:
+    """The unanswered requests, and a cursor to give to `mark_read` once all of them have been carried out."""
+    closed = {
+        each.number: each for each in _closed_findings(store.ledger) if each.loop in store.repository.settings.loop
+    }
+    cursor = store.ledger.fact(_CURSOR)
+    pulls, next_cursor = connect().closed_with_news(cursor) if closed else ([], cursor or "")
+    requests = []
+    for pull in (pull for pull in pulls if pull.number in closed):
+        comment = conversation.asking_to_reanalyze(connect().comments(pull.number))
+        if comment and store.ledger.fact(f"reanalyzed:{pull.number}") != comment.id:
+            requests.append(ReanalyzeRequest(closed[pull.number], pull, comment.id))
+    return requests, next_cursor
+
+
+def mark_read(ledger: Ledger, cursor: str) -> None:
+    if cursor != (ledger.fact(_CURSOR) or ""):
+        ledger.set_fact(_CURSOR, cursor)
+
+
+def reanalyze_closed(
+    store: Store, forge: ForgeWriter, finding: FindingRecord, pull: PullRequest | None, answers: str | None = None
+) -> None:
+    """Forget the finding and queue an audit. We reply last, so that a refused reply cannot cause a second audit."""
+    with store.transaction():
+        store.ledger.append(Decided(finding.loop, finding.id, "reanalyze"))
+        store.ledger.save_finding(replace(finding, memory="forgotten"))
+        store.jobs.request(Job(loop=finding.loop))
+        if pull and answers:
+            store.ledger.set_fact(f"reanalyzed:{pull.number}", answers)
+    if pull:
+        text = "The loop will look again at the default branch as it is now, and may propose this change again."
+        conversation.say(forge, pull.number, text, Note(did="reanalyze", head=pull.head, answers=answers))
+
+
+def delete_branch(
+    store: Store, forge: Forge, base: DefaultBranch, finding: FindingRecord, open_pulls: list[PullRequest]
+) -> None:
+    """Delete an ended pull request's branch, unless someone has pushed to it or another pull request uses it."""
+    settings = store.repository.settings.loop.get(finding.loop)
+    keep = finding.state == "merged" and settings is not None and not settings.auto_merge_delete_branch
+    in_use = any(pull.branch == finding.branch and pull.number != finding.number for pull in open_pulls)
+    if finding.branch and finding.head and not keep and not in_use:
+        try:
+            _delete_if_ours(forge.remote(), base, finding.branch, finding.head)
+        except TouchstoneError as error:
+            if error.code != "push-rejected":
+                raise
+            log.warning("%s: the forge keeps the branch %s: %s", finding.loop, finding.branch, error)
+    endings.mark_cleaned_up(store.ledger, finding)
+
+
+def _delete_if_ours(remote: Remote, base: DefaultBranch, branch: str, published: str) -> None:
+    mirror = base.mirror
+    if not mirror.delete_branch(remote, branch, published):
+        tip = mirror.fetch(remote, f"refs/heads/{branch}", HEAD_REF)
+        if tip and Lineage(mirror, remote, published, tip, base.commit).is_ours:
+            mirror.delete_branch(remote, branch, tip)

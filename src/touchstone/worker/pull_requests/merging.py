@@ -99,7 +99,7 @@ def _facts(pr: PullRequestView) -> MergeFacts:
     rules, workflows = forge.merge_rules(pr.base.name), repository.forge_settings.required_workflows
     requests = conversation.change_requests(pr.comments) or [
         *conversation.asking_to_revise(pr.comments),
-        *conversation.with_unknown_command(pr.comments_on_head),
+        *conversation.unknown_commands(pr.comments_on_head),
     ]
     return MergeFacts(
         repository=RepositoryFacts(

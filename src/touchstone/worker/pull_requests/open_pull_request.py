@@ -19,7 +19,7 @@ from touchstone.state.store import Store
 from touchstone.system.changes import Changes
 from touchstone.system.mirror import Mirror
 
-FETCHED_REF = "refs/touchstone/tended"
+HEAD_REF = "refs/touchstone/tended"
 ExecutorFor = Callable[[Loop], Executor]
 
 
@@ -112,10 +112,7 @@ class PullRequestView:
     @cached_property
     def _fetched_head(self) -> str:
         mirror, forge, head = self.mirror, self.forge, self.pull.head
-        if (
-            mirror.resolve(head) is None
-            and mirror.fetch(forge.remote(), forge.head_ref(self.pull), FETCHED_REF) != head
-        ):
+        if mirror.resolve(head) is None and mirror.fetch(forge.remote(), forge.head_ref(self.pull), HEAD_REF) != head:
             raise Transient("head-changed", f"the branch of {self.pull.url} has just moved; try again")
         return head
 

@@ -10,11 +10,11 @@ from touchstone.system import clock
 from touchstone.system.secrets import safe_to_show
 from touchstone.worker.pull_requests import decisions
 from touchstone.worker.pull_requests.open_pull_request import OpenPullRequest, PullRequestView
+from touchstone.worker.pull_requests.updating import START_AGAIN
 
 _NAMES_SHOWN = 3
 _NAME_CHARACTERS = 80
 _PROBLEM_CHARACTERS = 700
-START_AGAIN = "comment `/touchstone reanalyze`"
 _EVIDENCE_CHARACTERS = 8_000
 
 

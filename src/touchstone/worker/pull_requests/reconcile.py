@@ -14,7 +14,7 @@ from touchstone.pipeline.history.sync import sync_ledger
 from touchstone.ports.forge import Forge
 from touchstone.state import holds
 from touchstone.state.store import Store
-from touchstone.worker.pull_requests import decisions, ended, merging, problems, updating
+from touchstone.worker.pull_requests import decisions, merging, problems, updating
 from touchstone.worker.pull_requests.open_pull_request import DefaultBranch, ExecutorFor, OpenPullRequest
 from touchstone.worker.runner import Worker
 
@@ -70,15 +70,15 @@ def reconcile(worker: Worker, *, discover: bool = False, may_run_code: bool = Tr
 def _answer_closed(store: Store, connect: Callable[[], Forge], result: Reconciliation) -> None:
     if not any(_may_write(store, loop) for loop in store.repository.settings.loop):
         return
-    requests, cursor = ended.reanalyze_requests(store, connect)
+    requests, cursor = decisions.reanalyze_requests(store, connect)
     allowed = [request for request in requests if _may_write(store, request.finding.loop)]
     for finding, pull, comment in allowed:
         if finding.loop not in result.reanalyze:
             result.reanalyze.append(finding.loop)
         with _catching_errors(store, result, "inconclusive", finding):
-            ended.reanalyze(store, connect(), finding, pull, comment)
+            decisions.reanalyze_closed(store, connect(), finding, pull, comment)
     if allowed == requests:
-        ended.mark_read(store.ledger, cursor)
+        decisions.mark_read(store.ledger, cursor)
 
 
 def _reconcile_all(store: Store, forge: Forge, executor_for: ExecutorFor | None, result: Reconciliation) -> None:
@@ -100,7 +100,7 @@ def _reconcile_all(store: Store, forge: Forge, executor_for: ExecutorFor | None,
         result.add(finding.state, finding)
         if _may_write(store, finding.loop):
             with _catching_errors(store, result, "inconclusive", finding):
-                ended.delete_branch(store, forge, base, finding, open_pulls)
+                decisions.delete_branch(store, forge, base, finding, open_pulls)
 
 
 def _reconcile_one(pr: OpenPullRequest, result: Reconciliation) -> None:

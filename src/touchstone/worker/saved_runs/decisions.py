@@ -12,7 +12,7 @@ from touchstone.state.saved_runs import SavedRun, paused_runs
 from touchstone.state.store import Store
 from touchstone.worker.runner import Worker
 
-_REVIEW_SKIPPED = Review(verdict="skipped", reason="A person published this change before its pipeline had ended.")
+_SKIPPED = Review(verdict="skipped", reason="A person published this change before its pipeline had ended.")
 
 
 def answer_pause(store: Store, name: str, decision: str) -> SavedState | None:
@@ -85,6 +85,4 @@ def _ended(analysis: Analysis) -> Analysis:
     """An approval counts only at the pipeline's end, as a later phase might have undone it."""
     review = analysis.review
     counts = review is not None and (analysis.concluded or review.verdict == "reject")
-    return analysis.model_copy(
-        update={"concluded": True, "waiting": None, "review": review if counts else _REVIEW_SKIPPED}
-    )
+    return analysis.model_copy(update={"concluded": True, "waiting": None, "review": review if counts else _SKIPPED})
