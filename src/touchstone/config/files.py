@@ -6,14 +6,17 @@ import stat
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from touchstone.config.checks.pasted import hide
 from touchstone.config.toml.document import decode, encode
 from touchstone.config.toml.edits import Set
 from touchstone.core import limits
 from touchstone.core.errors import ConfigError, Problem
-from touchstone.system.mirror import Mirror
+
+if TYPE_CHECKING:  # Slow to import, and a command that reads only folders does not need it.
+    from touchstone.system.mirror import Mirror
+
 
 _LONGEST_LINK = 4096
 _MOST_LINKS = 40
@@ -146,7 +149,7 @@ class _Entry(NamedTuple):
 class CommitFiles:
     """Follows links as a checkout would, but only within the commit."""
 
-    mirror: Mirror
+    mirror: "Mirror"
     commit: str
     _folders: dict[str, dict[str, _Entry]] = field(default_factory=dict, compare=False, repr=False)
     _blobs: dict[str, bytes] = field(default_factory=dict, compare=False, repr=False)

@@ -1,6 +1,8 @@
 """One repository of a fleet, and its configuration once the fleet's fragment is in place."""
 
+import json
 import posixpath
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
@@ -14,7 +16,7 @@ from touchstone.config.loader import Resolution, resolve
 from touchstone.config.locate import CONFIG_NAME
 from touchstone.config.schema import Settings
 from touchstone.config.toml.document import Data, Document, parse, table
-from touchstone.config.values import canonical_schedule, canonical_time_zone, is_slug
+from touchstone.config.values import canonical_schedule, canonical_time_zone
 from touchstone.core.lazy import LazyModule
 from touchstone.fleet.project.shared_files import DeliveredFiles, Delivery
 from touchstone.fleet.project.toolchain import Toolchain
@@ -27,6 +29,8 @@ else:
 FRAGMENT_PATH = ".touchstone/fleet.toml"
 # By the depth of a key's table, and its name.
 _CANONICAL = {(0, "timezone"): canonical_time_zone, (2, "schedule"): canonical_schedule}
+_BARE_KEY = re.compile(r"[A-Za-z0-9_-]+")
+_NEEDS_NO_ESCAPE = re.compile(r"[ !#-\[\]-~]*")
 _HEADER = """\
 # Written by `touchstone sync` from the fleet's project file; edits here are replaced.
 # To change a setting for this repository alone, set it in touchstone.toml.
@@ -103,7 +107,7 @@ def render_fragment(data: Data) -> bytes:
     return (_HEADER + "".join(_table_lines((), data))).encode()
 
 
-# tomlkit takes milliseconds over a document, so it writes only keys and values, and each of those once.
+# tomlkit takes milliseconds over a document, and is slow to import, so it gets only floats and text that needs escapes.
 def _table_lines(path: tuple[str, ...], data: Data, *, in_array: bool = False) -> Iterator[str]:
     items = sorted(data.items())
     pairs = [(name, value) for name, value in items if not _has_header(value)]
@@ -115,10 +119,16 @@ def _table_lines(path: tuple[str, ...], data: Data, *, in_array: bool = False) -
         yield f"{_key(name)} = {_value(canonical(value) if canonical else value)}\n"
     for name, value in items:
         if isinstance(value, dict):
-            yield from _table_lines((*path, name), value)
+            yield "".join(_table_lines((*path, name), value)) if path else _top_table(name, json.dumps(value))
         elif _has_header(value):
             for entry in value:
                 yield from _table_lines((*path, name), entry, in_array=True)
+
+
+@lru_cache(maxsize=256)
+def _top_table(name: str, as_json: str) -> str:
+    """The text of a top-level table. Most members have the same ones, and JSON makes a table a cache key."""
+    return "".join(_table_lines((name,), json.loads(as_json)))
 
 
 def _has_header(value: object) -> bool:
@@ -131,10 +141,10 @@ def _value(value: object) -> str:
 
 @lru_cache(maxsize=4096, typed=True)
 def _scalar(value: str | float | bool) -> str:
-    """Every member has its own slug, which needs no escapes."""
-    return f'"{value}"' if isinstance(value, str) and is_slug(value) else tomlkit.item(value).as_string()
+    same_in_json = _NEEDS_NO_ESCAPE.fullmatch(value) if isinstance(value, str) else isinstance(value, int)
+    return json.dumps(value) if same_in_json else tomlkit.item(value).as_string()
 
 
 @lru_cache(maxsize=4096)
 def _key(name: str) -> str:
-    return tomlkit.key(name).as_string()
+    return name if _BARE_KEY.fullmatch(name) else tomlkit.key(name).as_string()
