@@ -88,7 +88,7 @@ class Changes:
     @cached_property
     def written(self) -> list[WrittenFile]:
         """The regular files that have a new content or a new path, with what the rules of `tree` say of them."""
-        sides = [(old, new) for old, new in self._sides("--find-renames") if new.mode in (FILE, EXECUTABLE)]
+        sides = [(old, new) for old, new in self._sides if new.mode in (FILE, EXECUTABLE)]
         sides = [(old, new) for old, new in sides if (old.name, old.path) != (new.name, new.path)]
         paths = {side.path for pair in sides for side in pair}
         if not paths:
@@ -119,11 +119,11 @@ class Changes:
         return self._contents(new for _, _, new in self._entries)
 
     def renames(self) -> dict[str, str]:
-        return {old.path: new.path for old, new in self._sides("--find-renames") if old.path != new.path}
+        return {old.path: new.path for old, new in self._sides if old.path != new.path}
 
     def pairs(self, only: Container[str] | None = None) -> list[FilePair]:
         """Each changed file before and after, with renames followed. `only` chooses among the old paths."""
-        sides = [(old, new) for old, new in self._sides("--find-renames") if only is None or old.path in only]
+        sides = [(old, new) for old, new in self._sides if only is None or old.path in only]
         if only is None:
             blobs = self._blobs
         else:
@@ -139,7 +139,12 @@ class Changes:
 
         return [FilePair(version(old), version(new), created=old.mode == ABSENT) for old, new in sides]
 
-    def _sides(self, renames: str) -> Iterator[tuple[_Side, _Side]]:
+    @cached_property
+    def _sides(self) -> list[tuple[_Side, _Side]]:
+        """Each changed file before and after, with renames followed."""
+        return list(self._compare("--find-renames"))
+
+    def _compare(self, renames: str) -> Iterator[tuple[_Side, _Side]]:
         fields = iter(self._git.paths("diff-tree", "-r", "-z", renames, self.base, self.tree))
         for raw in fields:
             old_mode, new_mode, old, new, status = raw[1:].split()
@@ -148,8 +153,10 @@ class Changes:
 
     @cached_property
     def _entries(self) -> list[tuple[str, _Side, _Side]]:
-        """Each file's path as text, and the file before and after."""
-        return [(_as_text(old.path), old, new) for old, new in self._sides("--no-renames")]
+        """Each file's path as text, and the file before and after. A rename is a removal and an addition."""
+        has_renames = any(old.path != new.path for old, new in self._sides)
+        sides = self._compare("--no-renames") if has_renames else self._sides
+        return [(_as_text(old.path), old, new) for old, new in sides]
 
     @cached_property
     def _by_path(self) -> dict[str, tuple[_Side, _Side]]:

@@ -20,6 +20,7 @@ _ATTRIBUTES = ("filter", "ident", "working-tree-encoding", "text", "eol", "crlf"
 @dataclass(frozen=True)
 class TreeRules:
     git: Git
+    has_attributes: bool
 
     def ignoring(self, paths: Collection[str]) -> dict[str, str]:
         """The pattern that ignores each of the paths that are ignored."""
@@ -33,9 +34,11 @@ class TreeRules:
 
     def attributes(self, paths: Collection[str]) -> dict[str, dict[str, str]]:
         """For each path, those in force that make a stored file differ from a checked-out one."""
+        found: dict[str, dict[str, str]] = {path: {} for path in paths}
+        if not (paths and self.has_attributes):
+            return found
         answer = self.git.raw("check-attr", "-z", "--stdin", *_ATTRIBUTES, stdin=_listed(paths))
         fields = os.fsdecode(answer).split("\0")[:-1]
-        found: dict[str, dict[str, str]] = {path: {} for path in paths}
         for path, name, value in zip(fields[::3], fields[1::3], fields[2::3], strict=True):
             if value not in ("unspecified", "unset"):
                 found[path][name] = value
@@ -64,7 +67,9 @@ def rules_of(mirror: Mirror, tree: str) -> Iterator[TreeRules]:
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
             (folder / path).write_bytes(contents[name])
         git = replace(mirror.git, folder=folder)
-        yield TreeRules(git.with_variables(GIT_WORK_TREE=folder, GIT_INDEX_FILE=Path(scratch, "index")))
+        git = git.with_variables(GIT_WORK_TREE=folder, GIT_INDEX_FILE=Path(scratch, "index"))
+        in_tree = any(path.endswith(".gitattributes") for path in objects)
+        yield TreeRules(git, in_tree or (mirror.folder / "info/attributes").exists())
 
 
 def _listed(paths: Collection[str]) -> bytes:

@@ -151,7 +151,7 @@ def _converted(
 ) -> dict[str, bytes]:
     """Undoes what a checkout does to line endings, `$Id$` and encodings, for the files to which that applies."""
     objects = {}
-    for path, attributes in (rules.attributes(files) if files else {}).items():
+    for path, attributes in rules.attributes(files).items():
         rewrites = "ident" in attributes or _ENCODING in attributes
         if rewrites and (old := checked_out_as_stored.get(path)) is not None:
             # A file that was stored before its attribute was set would be converted as a whole.
