@@ -1,4 +1,4 @@
-"""Finds a loop's brief and its reviewer's."""
+"""Finds a loop's brief, which is its agent's instructions, and the brief for its reviewer."""
 
 import posixpath
 
@@ -18,7 +18,7 @@ def read_brief(files: Files, reference: str) -> bytes | None:
 
 
 def review_brief_path(reference: str) -> str | None:
-    """Where a custom brief's own reviewer's brief would be."""
+    """The path of the review.md beside a custom brief, which need not exist; None for a built-in brief."""
     return None if reference.startswith(BUILTIN) else posixpath.join(posixpath.dirname(reference), "review.md")
 
 

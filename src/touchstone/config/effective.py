@@ -18,7 +18,7 @@ _SECRET_NAME = re.compile("token|secret|passw|passphrase|credential|api_key(?!_r
 
 @dataclass(frozen=True)
 class Entry:
-    """`source` is the strongest layer that sets the value, and `places` are all that do, strongest first."""
+    """One setting. `source` is the strongest layer that sets it, and `places` are all that do, strongest first."""
 
     key: Key
     value: Any
@@ -32,7 +32,7 @@ class Entry:
 
 class Effective:
     def __init__(self, config: Config, known: Mapping[Key, tuple[object, str]]) -> None:
-        """`known` holds values that are settled outside the layers, each with its source."""
+        """`known` holds values that are decided outside the layers, each with its source."""
         self._config, self._sources = config, {key: source for key, (_, source) in known.items()}
         data: Data = config.settings.model_dump(mode="json") | {"version": config.written_version}
         for name, loop in data["loop"].items():
@@ -45,13 +45,13 @@ class Effective:
         self._values = dict(_walk(_redacted(data), ()))
 
     def entries(self) -> Iterator[Entry]:
-        """One for each value that is not a table of others. An array is one value."""
+        """An entry for each single value. An array counts as one value."""
         for key, value in self._values.items():
             if not (isinstance(value, dict) and value) and not any(isinstance(part, int) for part in key):
                 yield self._entry(key)
 
     def explain(self, field: str) -> Entry:
-        """A table and a part of an array, such as `target.api.validation[0].enabled`, are fields too."""
+        """The entry for a dotted name, which may be a table or part of an array: `target.api.validation[0]`."""
         fields = {dotted(key): key for key in self._values}
         unquoted = {".".join(map(str, key)): key for key in self._values}
         if key := fields.get(field.strip()) or unquoted.get(field.strip()):

@@ -1,4 +1,4 @@
-"""Where configuration files and briefs are read from: a folder, or a commit."""
+"""Reads configuration files and briefs from a folder or a commit, and follows their symbolic links."""
 
 import os
 import posixpath
@@ -9,8 +9,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from touchstone.config.checks.pasted import hide
-from touchstone.config.toml.document import decode, encode
-from touchstone.config.toml.edits import Set
 from touchstone.core import limits
 from touchstone.core.errors import ConfigError, Problem
 
@@ -20,55 +18,6 @@ if TYPE_CHECKING:  # Slow to import, and a command that reads only folders does 
 
 _LONGEST_LINK = 4096
 _MOST_LINKS = 40
-
-
-class Tree(Protocol):
-    def holds(self, path: str) -> bool:
-        """Whether the path is within its bounds."""
-
-    def exists(self, path: str) -> bool: ...
-
-    def link_at(self, path: str) -> str | None:
-        """What the link there points to; None for anything else."""
-
-
-@dataclass
-class Route:
-    """Where a path ends, which need not exist, and the links on the way. `fault` says why the last is broken."""
-
-    end: str
-    links: list[str] = field(default_factory=list)
-    fault: str | None = None
-
-
-def follow(tree: Tree, path: str) -> Route:
-    route = Route("")
-    _walk(tree, route, path)
-    return route
-
-
-def _walk(tree: Tree, route: Route, path: str) -> None:
-    if path.startswith("/"):
-        route.end = "/"
-    for part in path.split("/"):
-        if route.fault or not tree.holds(route.end):
-            return
-        route.end = posixpath.normpath(posixpath.join(route.end, part))
-        if (target := tree.link_at(route.end)) is not None:
-            _take_link(tree, route, target)
-
-
-def _take_link(tree: Tree, route: Route, target: str) -> None:
-    link = route.end
-    route.links.append(link)
-    if len(route.links) > _MOST_LINKS:
-        route.fault = f"{link} is a symbolic link that leads in a circle, or through over {_MOST_LINKS} others"
-        return
-    route.end = posixpath.dirname(link)
-    _walk(tree, route, target)
-    if route.fault is None and not (tree.holds(route.end) and tree.exists(route.end)):
-        why = "does not exist" if tree.holds(route.end) else "is outside the repository"
-        route.fault = f'{link} is a symbolic link to "{target:.200}", which {why}'
 
 
 def expand_home(path: str) -> str:
@@ -87,7 +36,7 @@ class Files(Protocol):
 class FolderFiles:
     folder: Path
     seen: dict[str, bytes | None] = field(default_factory=dict, compare=False, repr=False)
-    """Each file is read once, so that all who ask see the same."""
+    """Each file is read once, so that every caller sees the same content."""
 
     def read(self, path: str) -> bytes | None:
         file = os.path.join(self.folder, expand_home(path))
@@ -97,6 +46,21 @@ class FolderFiles:
 
     def describe(self, path: str) -> str:
         return os.path.normpath(os.path.join(self.folder, path))
+
+
+@dataclass(frozen=True)
+class StagedFiles:
+    """Files as they would be after `changes`, so that those can be loaded before they are written."""
+
+    beneath: Files
+    changes: Mapping[str, bytes]
+
+    def read(self, path: str) -> bytes | None:
+        name = posixpath.normpath(path)
+        return self.changes[name] if name in self.changes else self.beneath.read(path)
+
+    def describe(self, path: str) -> str:
+        return self.beneath.describe(path)
 
 
 def _read(file: str) -> bytes | None:
@@ -118,24 +82,13 @@ def _read(file: str) -> bytes | None:
 
 
 def refuse_broken_link(file: str) -> None:
-    """For a file on disk that could not be found."""
+    """Raises if a broken symbolic link is the reason that `file` could not be found."""
     # Most such files are only absent, and a large fleet has thousands.
     nearest = file
     while not os.path.lexists(nearest) and (parent := os.path.dirname(nearest)) != nearest:
         nearest = parent
     if os.path.islink(nearest):
-        _unbroken(follow(_Disk(), str(Path(file).absolute())), file)
-
-
-class _Disk:
-    def holds(self, path: str) -> bool:
-        return True
-
-    def exists(self, path: str) -> bool:
-        return os.path.lexists(path)
-
-    def link_at(self, path: str) -> str | None:
-        return os.readlink(path) if os.path.islink(path) else None
+        _unbroken(_follow(_Disk(), str(Path(file).absolute())), file)
 
 
 class _Entry(NamedTuple):
@@ -147,7 +100,7 @@ class _Entry(NamedTuple):
 
 @dataclass(frozen=True)
 class CommitFiles:
-    """Follows links as a checkout would, but only within the commit."""
+    """A commit's files. Links are followed as in a checkout, but only within the commit."""
 
     mirror: "Mirror"
     commit: str
@@ -163,9 +116,9 @@ class CommitFiles:
 
     def real_path(self, path: str) -> str:
         """Where the file is, or would be written. Raises if a link on the way is broken."""
-        return _unbroken(follow(self, posixpath.normpath(path)), path).end
+        return _unbroken(_follow(self, posixpath.normpath(path)), path).end
 
-    def holds(self, path: str) -> bool:
+    def contains(self, path: str) -> bool:
         return not f"{path}/".startswith(("/", "../")) or not path
 
     def exists(self, path: str) -> bool:
@@ -201,37 +154,68 @@ class CommitFiles:
 def link_paths(files: Files, config_path: str, paths: Iterable[str]) -> list[str]:
     """The links that `paths` go through, and where they end. All are relative to the repository's root."""
     if isinstance(files, CommitFiles):
-        root, routes = "", [follow(files, path) for path in paths]
+        root, routes = "", [_follow(files, path) for path in paths]
     elif isinstance(files, FolderFiles):
         root = os.path.join((files.folder.resolve() / "_").parents[config_path.count("/")], "")
-        routes = [follow(_Disk(), root + path) for path in paths]
+        routes = [_follow(_Disk(), root + path) for path in paths]
     else:
         return []
     steps = (step for route in routes if route.links for step in (*route.links, route.end))
     return [step.removeprefix(root) for step in steps if step.startswith(root) and step not in (".", "/")]
 
 
-def _unbroken(route: Route, path: str) -> Route:
+@dataclass
+class _Route:
+    """Where a path ends, which need not exist, and the links on the way. `fault` says why the last is broken."""
+
+    end: str
+    links: list[str] = field(default_factory=list)
+    fault: str | None = None
+
+
+class _Disk:
+    def contains(self, path: str) -> bool:
+        return True
+
+    def exists(self, path: str) -> bool:
+        return os.path.lexists(path)
+
+    def link_at(self, path: str) -> str | None:
+        return os.readlink(path) if os.path.islink(path) else None
+
+
+def _follow(tree: _Disk | CommitFiles, path: str) -> _Route:
+    route = _Route("")
+    _walk(tree, route, path)
+    return route
+
+
+def _walk(tree: _Disk | CommitFiles, route: _Route, path: str) -> None:
+    if path.startswith("/"):
+        route.end = "/"
+    for part in path.split("/"):
+        if route.fault or not tree.contains(route.end):
+            return
+        route.end = posixpath.normpath(posixpath.join(route.end, part))
+        if (target := tree.link_at(route.end)) is not None:
+            _take_link(tree, route, target)
+
+
+def _take_link(tree: _Disk | CommitFiles, route: _Route, target: str) -> None:
+    link = route.end
+    route.links.append(link)
+    if len(route.links) > _MOST_LINKS:
+        route.fault = f"{link} is a symbolic link that leads in a circle, or through over {_MOST_LINKS} others"
+        return
+    route.end = posixpath.dirname(link)
+    _walk(tree, route, target)
+    if route.fault is None and not (tree.contains(route.end) and tree.exists(route.end)):
+        why = "does not exist" if tree.contains(route.end) else "is outside the repository"
+        route.fault = f'{link} is a symbolic link to "{target:.200}", which {why}'
+
+
+def _unbroken(route: _Route, path: str) -> _Route:
     if route.fault:
         message = f"{route.fault}; point it at a file in the repository, or put the file itself there"
         raise ConfigError([Problem("config-link", hide(message), path=os.path.normpath(path))])
     return route
-
-
-@dataclass(frozen=True)
-class StagedFiles:
-    beneath: Files
-    changes: Mapping[str, bytes]
-
-    def read(self, path: str) -> bytes | None:
-        name = posixpath.normpath(path)
-        return self.changes[name] if name in self.changes else self.beneath.read(path)
-
-    def describe(self, path: str) -> str:
-        return self.beneath.describe(path)
-
-
-def with_link(content: bytes, key: str, layer: str) -> bytes:
-    """A valid configuration with one line more, under `version`. Every other byte stays as it was."""
-    text = Set((key,), layer, after="version").rewrite(decode(content, layer))
-    return encode(text, like=content)

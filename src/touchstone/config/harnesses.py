@@ -58,7 +58,7 @@ def register(source: str, checkout: Path) -> None:
 
 
 def unregister(source: str) -> bool:
-    """False when it was not registered."""
+    """Removes the source from the registry. False if it was not registered."""
     if registered_checkout(source) is None:
         return False
     registry = tomlkit.parse(_document().text)
@@ -68,7 +68,7 @@ def unregister(source: str) -> bool:
 
 
 def _as_written(source: str) -> str:
-    """Forges ignore the letter case of a slug."""
+    """The source as the registry spells it. Forges ignore the letter case of a slug."""
     return next((name for name in registered() if name.lower() == source.lower()), source)
 
 

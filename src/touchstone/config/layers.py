@@ -1,4 +1,4 @@
-"""The layers of a configuration, and which of them each merged value came from."""
+"""The layers of a configuration, from files and environment variables, and which one each value came from."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -28,7 +28,7 @@ VARIABLES = {
 
 @dataclass(frozen=True)
 class Layer:
-    """`name` is a file, relative to the configuration's folder, or `environment:VARIABLE`."""
+    """One source of settings. `name` is a file, relative to the configuration's folder, or `environment:VARIABLE`."""
 
     kind: LayerKind
     name: str
@@ -64,7 +64,7 @@ class Stack:
         return [(each.layer, each.layer.document.line_of((*each.layer.prefix, *each.key))) for each in found]
 
     def place(self, fault: Fault) -> Fault:
-        """Move a fault in the merged data to the layer where a person would correct it."""
+        """Points a fault in the merged data at the layer where a person would correct it."""
         if fault.document:
             return fault
         holders, rest = self._trace(fault.key)
@@ -76,7 +76,7 @@ class Stack:
         return holder.layer.place(replace(fault, key=(*holder.key, *rest)))
 
     def _trace(self, key: Key) -> tuple[list[_Holder], Key]:
-        """The layers that hold the longest start of `key`, and the part of it that none holds."""
+        """The layers that have the longest prefix of `key`, and the rest of the key, which none has."""
         holders = [_Holder(layer, (), layer.data) for layer in self.layers]
         merged: Any = self.data
         for depth, part in enumerate(key):
@@ -103,7 +103,7 @@ def _descend(holder: _Holder, part: str | int, merged: object) -> _Holder | None
 
 
 def environment_layers(environment: Mapping[str, str]) -> list[Layer]:
-    """One for each variable that is set and not blank."""
+    """A layer for each of `VARIABLES` that is set and not blank. These are the strongest layers."""
     values = {variable: environment.get(variable, "").strip() for variable in VARIABLES}
     return [_layer(variable, text) for variable, text in values.items() if text]
 

@@ -40,7 +40,7 @@ class Config:
 
     @property
     def written_version(self) -> int:
-        """A version 1 file is converted as it loads, so `settings.version` is always 2."""
+        """The version in the file. `settings.version` is always 2, as version 1 is converted when it loads."""
         return int(self.own.document.data["version"])
 
     def layer_of(self, *key: str | int) -> Layer | None:
@@ -49,7 +49,7 @@ class Config:
 
 
 class Resolution(NamedTuple):
-    """`settings` is None when they cannot be built. Every fault has its document."""
+    """The merged layers and their faults, each with its document. `settings` is None if they cannot be built."""
 
     settings: Settings | None
     stack: Stack
@@ -96,12 +96,12 @@ def resolve(
     beneath, complete = _layers_beneath(own, files, fleet, faults)
     stack = Stack([*beneath, own, *above])
     faults += _forget_dropped_loops(stack)
-    # What seems to be missing is probably in the layer that is.
+    # While a layer's file is missing, missing keys are not reported: they are probably in that file.
     settings, found = typecheck(Settings, stack.data, partial=not complete)
     if complete:
         found += first_faults(broken_rules(stack.data, files))
-        unplaced = {(*fault.key, "path") for fault in found if fault.code == "unknown-target"}
-        found = [fault for fault in found if fault.key not in unplaced]
+        pathless = {(*fault.key, "path") for fault in found if fault.code == "unknown-target"}
+        found = [fault for fault in found if fault.key not in pathless]
     if settings:
         found += unreachable_limits(settings)
     return Resolution(settings, stack, [*faults, *map(stack.place, found)])
@@ -158,7 +158,7 @@ def _linked_layer(own: Layer, key: str, kind: LayerKind, files: Files | None, fa
 
 
 def _forget_dropped_loops(stack: Stack) -> list[Fault]:
-    """Remove what is left of loops that the fleet no longer defines, and warn of a person's leftovers."""
+    """Removes leftover settings of loops that the fleet no longer defines, and warns if a person wrote them."""
     warnings, dropped = [], set()
     for name, loop in table(stack.data.get("loop")).items():
         # An unknown key may be a misspelt `brief`, and must be reported.

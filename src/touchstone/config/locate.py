@@ -36,7 +36,7 @@ def find_config(explicit: Path | None) -> Path:
 
 
 def _is_there(path: Path) -> bool:
-    """A broken link is refused, as passing over it could bring in another repository's file."""
+    """Whether the file exists. A broken link raises, as skipping it could load another repository's file."""
     if path.is_symlink() and not path.exists():
         files.refuse_broken_link(str(path))
     return path.is_file()

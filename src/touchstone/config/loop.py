@@ -22,7 +22,7 @@ WHITESPACE_GATE = Gate(argv=list(WHITESPACE_CHECK), enabled=True)
 
 
 def targets_of(settings: Settings) -> dict[str, Target]:
-    """With none configured, the repository is one. Each has the whitespace gate unless it lists that itself."""
+    """The configured targets, or else the repository as one. Each gets the whitespace gate unless it lists it."""
     return {name: _completed(target) for name, target in (settings.target or {"repository": Target(path=".")}).items()}
 
 

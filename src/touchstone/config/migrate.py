@@ -51,7 +51,7 @@ class Migration:
         return self.file.parent / GENERATED_PATH
 
     def write(self) -> Path:
-        """Gives the backup. The file itself is replaced last, so an interrupted migration can be repeated."""
+        """Writes it, and gives the backup's path. The file is replaced last, so an interrupted write can be redone."""
         backup = self._backup_place()
         folders.replace(backup, self.before, like=self.file)
         if self.generated:
@@ -111,7 +111,7 @@ def _refuse(document: Document, key: str, message: str, code: str = "unsupported
 
 
 def _check(file: Path, version_1: Document, written: Document) -> None:
-    """A credential is refused even in a key that would become a comment."""
+    """Raises if the result would not load, or if a key holds a credential, even one that would become a comment."""
     faults: list[Fault] = [*credential_faults(written), *resolve(version_1, file.name, FolderFiles(file.parent)).faults]
     settle(faults)
 

@@ -1,4 +1,4 @@
-"""The reference page, written from the schema."""
+"""Generates the reference page and the JSON Schema of touchstone.toml from its models."""
 
 import json
 from collections.abc import Iterator
@@ -81,7 +81,7 @@ def _code(value: object) -> str:
 
 
 class _ForToml(GenerateJsonSchema):
-    """TOML has no null, and keys keep the order in which they are declared."""
+    """A JSON Schema generator for TOML: there is no null, and keys keep the order in which they are declared."""
 
     def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
         described = super().model_schema(schema)
@@ -117,7 +117,7 @@ def merged_schema() -> Data:
 
 
 def layer_schema() -> Data:
-    """Any layer may leave a key to another, except in an entry of an array, which has to say what it is."""
+    """The schema for an editor, which sees one layer. Only the entries of arrays have required keys in it."""
     schema = merged_schema()
     models = [schema, *schema["$defs"].values()]
     entries = {key.get("items", {}).get("$ref") for model in models for key in model["properties"].values()}

@@ -32,7 +32,7 @@ def canonical_schedule(text: str) -> str:
 
 
 def split_web_address(text: str) -> SplitResult:
-    """Its errors never repeat the address, which may hold a credential."""
+    """Parses an http or https address. Its errors never repeat the address, which may hold a credential."""
     try:
         parts = urlsplit(text)
         well_formed = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0

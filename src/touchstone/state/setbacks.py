@@ -34,7 +34,7 @@ def of_loop(database: Database, loop: str) -> Setback | None:
     """The loop's present setback. It comes from the ledger alone, so every reader sees the same."""
     after = int(Ledger(database).fact(f"mended:{loop}") or 0)
     not_tried = json.dumps(reasons.causes_of(reasons.Kind.NOT_TRIED))
-    runs = database.rows(_TELLING_RUNS, loop, after, not_tried, max(reasons.PATIENCE.values()))
+    runs = database.rows(_TELLING_RUNS, loop, after, not_tried, max(reasons.RUNS_BEFORE_ALERT.values()))
     if (
         not runs
         or not reasons.is_trouble((last := runs[0])["cause"])

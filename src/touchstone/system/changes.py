@@ -19,7 +19,7 @@ _MAX_TEXT_BYTES = limits.MIB
 
 
 class _Side(NamedTuple):
-    """A file before or after. `name` is its object's."""
+    """A file before or after the change. `name` is its git object id."""
 
     mode: str
     name: str
@@ -39,13 +39,13 @@ class Changes:
     @staticmethod
     @lru_cache(maxsize=1)
     def of_patch(mirror: Mirror, base: str, patch: bytes) -> "Changes":
-        """Each phase and stage asks about the same patch."""
+        """The changes that `patch` makes to `base`. Cached, as every phase and stage asks about the same patch."""
         return Changes.between(mirror, base, mirror.tree_with_patch(base, patch))
 
     @staticmethod
     @lru_cache(maxsize=1)
     def between(mirror: Mirror, base: str, tree: str) -> "Changes":
-        """Keeps what has been read of the change that a run is about."""
+        """The changes from `base` to `tree`. Cached, so that a run reads them from git only once."""
         return Changes(mirror, base, tree)
 
     @cached_property
@@ -74,20 +74,20 @@ class Changes:
         return self._git.raw("--literal-pathspecs", "diff-tree", *options, self.base, self.tree, "--", *names)
 
     def old_text(self, path: str) -> str:
-        """Of one of `files`; empty where there was no such file."""
+        """The text that a changed file had before; empty if it did not exist."""
         return self._text(self._by_path[path][0])
 
     def new_text(self, path: str) -> str:
         return self._text(self._by_path[path][1])
 
     def with_flipped_endings(self) -> list[str]:
-        """The files in which nothing else changed."""
+        """The files in which only line endings changed."""
         edited = ((path, old, new) for path, old, new in self._entries if old.has_content and new.has_content)
         return [p for p, old, new in edited if differ_only_in_endings(self._blobs[old.name], self._blobs[new.name])]
 
     @cached_property
     def written(self) -> list[WrittenFile]:
-        """The regular files that have a new content or a new path, with what the rules of `tree` say of them."""
+        """The regular files with a new content or path, each with its git filter and whether it is ignored."""
         sides = [(old, new) for old, new in self._sides if new.mode in (FILE, EXECUTABLE)]
         sides = [(old, new) for old, new in sides if (old.name, old.path) != (new.name, new.path)]
         paths = {side.path for pair in sides for side in pair}
@@ -167,7 +167,7 @@ class Changes:
         return self._mirror.read_objects({side.name for _, *pair in self._entries for side in pair if side.has_content})
 
     def _small(self, objects: Iterable[str]) -> list[str]:
-        """Other people's changes have no limit on their size."""
+        """The objects that are small enough to read as text. Other people's changes have no size limit."""
         listed = "".join(f"{name}\n" for name in objects).encode()
         rows = self._git.text("cat-file", "--batch-check=%(objectname) %(objectsize)", stdin=listed).splitlines()
         return [name for name, size in map(str.split, rows) if int(size) <= _MAX_TEXT_BYTES]

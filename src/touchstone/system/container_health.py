@@ -1,4 +1,4 @@
-"""What the supervisor and `run-due` record about themselves, and the verdict drawn from it.
+"""What the supervisor and `run-due` record about themselves, and the health check that reads it.
 
 The supervisor keeps this module in memory, so it imports next to nothing.
 """
@@ -22,7 +22,10 @@ _REFUSED = (
 
 
 def record_supervisor(state: Path, *, next_within: float, failed_wakes: int, last_wake: str | None) -> None:
-    """`last_wake` is how it ended, or None before the first. The monotonic clock keeps a host's sleep from counting."""
+    """Writes the supervisor's status. `last_wake` is how that wake ended, or None before the first.
+
+    The monotonic clock is used, so that time in which the host sleeps does not count.
+    """
     record = {"next_by": time.monotonic() + next_within, "failed_wakes": failed_wakes, "last_wake": last_wake}
     _write(state / SUPERVISOR_FILE, json.dumps(record))
     if failed_wakes or last_wake == "stuck":
@@ -32,7 +35,7 @@ def record_supervisor(state: Path, *, next_within: float, failed_wakes: int, las
 
 
 def wake_deadline(state: Path, started: float, unannounced_seconds: float) -> float:
-    """When the wake that began at `started` should have moved on. An earlier wake's record does not count."""
+    """When the wake that began at `started` counts as stuck. An earlier wake's record is ignored."""
     try:
         written = (state / _RUNNER_FILE).stat().st_mtime
     except OSError:
@@ -63,7 +66,7 @@ def complaints(state: Path) -> list[str]:
 
 
 def supervisor_complaints(supervisor: dict[str, object]) -> list[str]:
-    """Those that need no clock, and so can be drawn on another machine."""
+    """The reasons for being unhealthy that need no clock, and so can be worked out on another machine."""
     found, failed_wakes = [], supervisor.get("failed_wakes")
     if supervisor.get("last_wake") == "stuck":
         found.append("the last wake was stuck, and was ended")

@@ -18,7 +18,7 @@ _TOOLS = {"PATH": os.defpath}
 
 
 def private_mode() -> int:
-    """For a folder that confined commands read. They run as this user, except in a container that has root."""
+    """The mode for a folder that sandboxed commands read. They run as this user, unless the container has root."""
     return 0o711 if os.environ.get(container.MARKER_VARIABLE) and os.geteuid() == 0 else 0o700
 
 
@@ -38,14 +38,14 @@ def scratch(parent: Path, prefix: str) -> AbstractContextManager[Path]:
 
 
 def copy(source: Path, destination: Path) -> None:
-    """With links, modes and times as they are. `cp` shares the blocks where the file system can."""
+    """Copies with links, modes and times as they are. `cp` shares the blocks where the file system can."""
     done = process.run(["cp", "-a", "--", str(source), str(destination)], env=_TOOLS, timeout=_SECONDS)
     if not done.ok:
         raise Transient("system-error", f"cannot copy to {destination}: {done.output[-300:]}")
 
 
 def remove(path: Path) -> None:
-    """Untrusted code leaves folders that are read-only or too deep for `shutil`. Links are not followed."""
+    """Removes a file or folder, even one that is read-only or too deep for `shutil`. Links are not followed."""
     with suppress(OSError, RecursionError):
         # `rmtree` opens what it is given, and on a named pipe would wait for ever.
         (shutil.rmtree if stat.S_ISDIR(path.lstat().st_mode) else os.unlink)(path)
@@ -82,7 +82,7 @@ def replace(file: Path, content: bytes, *, like: Path | None = None) -> None:
 
 
 def _write(file: Path, content: bytes, mode: int | None) -> None:
-    """With no `mode`, the umask decides."""
+    """Replaces the file atomically. With no `mode`, the umask decides."""
     unfinished = file.with_name(f".{file.name}.{secrets.token_hex(4)}")
     handle = os.open(unfinished, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666 if mode is None else 0o600)
     try:

@@ -30,7 +30,7 @@ class Server:
         renew: Callable[[], None] | None = None,
         timeout: float | None = None,
     ) -> None:
-        """`headers` is asked before each request. With `renew`, a 401 calls it and gets one more try."""
+        """`headers` is called before each request. After a 401, `renew` is called and the request is sent again."""
         self._headers, self._renew, self._timeout = headers, renew, timeout or _TIMEOUT
 
     def send(
@@ -66,7 +66,7 @@ class Server:
             raise Unreachable(type(error).__name__) from error
 
     def _follow(self, method: str, target: httpx2.URL, body: object, condition: Mapping[str, str]) -> Response:
-        """Follows redirects within the URL's origin, keeping the method. Any other is the answer."""
+        """Sends the request, and follows redirects within its origin. A redirect elsewhere is returned as it is."""
         for _ in range(_MOST_REDIRECTS):
             try:
                 response = self._client.request(method, target, json=body, headers={**self._headers(), **condition})
@@ -81,16 +81,16 @@ class Server:
     def _client(self) -> httpx2.Client:
         try:
             headers = {"User-Agent": f"touchstone/{__version__}"}
-            trust = _trust(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
-            return httpx2.Client(timeout=self._timeout, headers=headers, verify=trust)
+            context = _tls_context(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
+            return httpx2.Client(timeout=self._timeout, headers=headers, verify=context)
         except (OSError, ValueError, ImportError, httpx2.InvalidURL) as error:
             message = f"cannot use the network ({error}); check SSL_CERT_FILE and the proxy variables"
             raise TouchstoneError("network-misconfigured", message) from error
 
 
 @cache
-def _trust(*_sources: str | None) -> ssl.SSLContext:
-    """Loading the certificates takes longer than a request, and `sync` has a client for each member."""
+def _tls_context(*_sources: str | None) -> ssl.SSLContext:
+    """The TLS context. Cached, as loading certificates is slower than a request and `sync` has a client per member."""
     return httpx2.create_ssl_context()
 
 
@@ -110,7 +110,7 @@ def retry_after(response: Response) -> float | None:
 
 
 def next_query(response: Response) -> dict[str, str] | None:
-    """The next page's query. The link's host is ignored: behind a proxy, servers misname themselves."""
+    """The next page's query. The link's host is ignored: a server behind a proxy may get its own wrong."""
     link = response.links.get("next")
     return dict(httpx2.URL(link["url"]).params) if link else None
 

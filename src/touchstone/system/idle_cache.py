@@ -1,4 +1,4 @@
-"""A wake's note that nothing is to be done, for as long as all that it looked at stays the same.
+"""Remembers that a wake found nothing to do, until a loop is due or anything that the wake read changes.
 
 Every wake reads it first, so this module does without pathlib, dataclasses and logging.
 """
@@ -12,24 +12,24 @@ import zlib
 
 _DECIDING_VARIABLES = ("TOUCHSTONE_", "XDG_", "HOME")
 _VARIABLES_AT_START = sorted(item for item in os.environ.items() if item[0].startswith(_DECIDING_VARIABLES))
-"""A wake adds those of its secrets file, which is watched as a file."""
+"""Read at import, before a wake adds the variables of its secrets file. That file is watched by itself."""
 
 
 def goes_on() -> bool:
-    """If so, it logs what the full wake logged. A note that cannot be read only costs a full wake."""
+    """Whether the cached "nothing to do" still holds. If so, repeats the log lines of the wake that saved it."""
     try:
-        with open(_note_file(), "rb") as stream:
-            note = json.load(stream)
+        with open(_cache_file(), "rb") as stream:
+            cached = json.load(stream)
         holds = (
-            note["call"] == _call()
-            and note["since"] <= time.time() < note["until"]
-            and all(os.path.exists(path) == present for path, present in note["present"].items())
-            and all(stamp(path) == seen for path, seen in note["stamps"].items())
-            and all(_content(path) == seen for path, seen in note["contents"].items())
+            cached["call"] == _invocation()
+            and cached["since"] <= time.time() < cached["until"]
+            and all(os.path.exists(path) == present for path, present in cached["present"].items())
+            and all(stamp(path) == seen for path, seen in cached["stamps"].items())
+            and all(_content(path) == seen for path, seen in cached["contents"].items())
         )
     except (OSError, ValueError, KeyError, TypeError):
         return False
-    for line in note["log"] if holds else ():
+    for line in cached["log"] if holds else ():
         print(time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time())), line, file=sys.stderr)
     return bool(holds)
 
@@ -37,9 +37,9 @@ def goes_on() -> bool:
 def begin(
     until: float, log: list[str], *, contents: dict[str, bytes], stamps: dict[str, str | None], present: dict[str, bool]
 ) -> None:
-    """Each of the three maps a path to how the wake found it."""
-    note = {
-        "call": _call(),
+    """Saves the cache. `contents`, `stamps` and `present` map each path that the wake read to how it found it."""
+    cached = {
+        "call": _invocation(),
         "since": time.time(),
         "until": until,
         "log": log,
@@ -48,13 +48,13 @@ def begin(
         "present": present,
     }
     with contextlib.suppress(OSError):
-        os.makedirs(os.path.dirname(file := _note_file()), mode=0o700, exist_ok=True)
+        os.makedirs(os.path.dirname(file := _cache_file()), mode=0o700, exist_ok=True)
         with open(file, "w", opener=lambda path, flags: os.open(path, flags, 0o600)) as stream:
-            json.dump(note, stream)
+            json.dump(cached, stream)
 
 
 def stamp(path: str) -> str | None:
-    """Changes with every write to the file."""
+    """A text that changes with every write to the file; None if there is no such file."""
     try:
         found = os.stat(path)
     except OSError:
@@ -67,11 +67,11 @@ def _content(path: str) -> str:
         return stream.read().hex()
 
 
-def _call() -> str:
+def _invocation() -> str:
     # A variable may hold a secret, so only a checksum is kept.
     return ascii((__file__, os.getcwd(), sys.argv[1:], zlib.crc32(ascii(_VARIABLES_AT_START).encode())))
 
 
-def _note_file() -> str:
+def _cache_file() -> str:
     cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     return os.path.join(cache, "touchstone", f"rest-{zlib.crc32(ascii((os.getcwd(), sys.argv[1:])).encode()):08x}.json")

@@ -3,7 +3,6 @@
 import io
 import os
 import re
-import tempfile
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -41,12 +40,12 @@ class RefUpdate(NamedTuple):
 
 
 class MirrorDamaged(Transient):
-    """The damage came, or showed, after the mirror was opened."""
+    """Damage that happened, or was found, after the mirror was opened."""
 
 
 @dataclass(frozen=True)
 class _MirrorGit(Git):
-    """Where git's complaint may mean damage, the mirror is examined, so that nothing else is blamed."""
+    """Checks the mirror for damage whenever a git error hints at it, so that nothing else is blamed."""
 
     mirror: Path = Path()
 
@@ -66,17 +65,17 @@ class Mirror:
 
     @classmethod
     def create(cls, folder: Path) -> "Mirror":
-        """Open the mirror, making or mending it if need be. No other process may be writing to it."""
-        (mirror_repair.mend if folder.exists() else mirror_repair.make)(folder)
+        """Open the mirror, making or repairing it if need be. No other process may be writing to it."""
+        (mirror_repair.repair if folder.exists() else mirror_repair.make)(folder)
         return cls(folder)
 
     def default_branch(self, remote: Remote) -> str:
-        listing = self._talk(remote, "ls-remote", "--symref", "--", remote.url, "HEAD")
+        listing = self._run_remote(remote, "ls-remote", "--symref", "--", remote.url, "HEAD")
         match = re.search(r"^ref: refs/heads/(\S+)\tHEAD$", os.fsdecode(listing.stdout), re.MULTILINE)
         return match[1] if match else "main"
 
     def remote_commit(self, remote: Remote, ref: str) -> str | None:
-        listing = os.fsdecode(self._talk(remote, "ls-remote", "--", remote.url, ref).stdout)
+        listing = os.fsdecode(self._run_remote(remote, "ls-remote", "--", remote.url, ref).stdout)
         return next((row.split("\t")[0] for row in listing.splitlines() if row.endswith(f"\t{ref}")), None)
 
     def fetch(self, remote: Remote, ref: str, into: str | None = None, *, depth: int | None = None) -> str | None:
@@ -86,13 +85,13 @@ class Mirror:
         if b"couldn't find remote ref" in done.stderr:
             # Git stopped before it compared the formats, and our next step may be to make that ref.
             if not self._has_fetched:
-                self._take_object_format(remote)
+                self._match_object_format(remote)
             return None
         _check_remote(done, remote)
         return self.resolve(into or ref)
 
     def fetch_objects(self, remote: Remote, refs: Sequence[str]) -> None:
-        """Bring what the refs hold, and keep no ref to it. One that has just gone is passed over."""
+        """Fetch the refs' objects without keeping a ref to them. A ref that has just been deleted is skipped."""
         done = self._fetch(remote, "--quiet", "--no-tags", "--", remote.url, *refs)
         if gone := re.search(r"couldn't find remote ref (\S+)", complaint(done)):
             if 0 < len(rest := [ref for ref in refs if ref != gone[1]]) < len(refs):
@@ -101,7 +100,7 @@ class Mirror:
             _check_remote(done, remote)
 
     def pack(self, wanted: Sequence[str], beyond: str) -> bytes:
-        """What a mirror that has the commit `beyond` lacks of the wanted commits and trees."""
+        """A pack of the `wanted` commits and trees, without the objects that the commit `beyond` already has."""
         return self.git.raw(
             "pack-objects", "--quiet", "--revs", "--stdout", stdin="\n".join([*wanted, f"^{beyond}", ""]).encode()
         )
@@ -141,7 +140,7 @@ class Mirror:
         done = self.git.signed_in(remote).attempt("push", "--atomic", *guards, "--", remote.url, *refspecs)
         if done.ok:
             return True
-        # A push can take effect and still report failure, so the remote has the last word.
+        # A push can take effect and still report failure, so the remote's refs decide.
         found = [self.remote_commit(remote, update.ref) for update in updates]
         if found == [update.new for update in updates]:
             return True
@@ -180,7 +179,7 @@ class Mirror:
         """Stores each content as it is, and gives its object under the same key."""
         if not contents:
             return {}
-        with tempfile.TemporaryDirectory(dir=self.folder, prefix="tmp_index") as scratch:
+        with mirror_repair.scratch_in(self.folder) as scratch:
             for number, content in enumerate(contents.values()):
                 Path(scratch, str(number)).write_bytes(content)
             listed = "".join(f"{Path(scratch).name}/{number}\n" for number in range(len(contents))).encode()
@@ -188,7 +187,7 @@ class Mirror:
         return dict(zip(contents, names.split(), strict=True))
 
     def files(self, tree: str) -> Mapping[str, str]:
-        """Each file's mode and object, as `MODE OBJECT`, by path. `tree` is an id, so the last answer is kept."""
+        """Each file's `MODE OBJECT`, by path. `tree` must be an id, since the last answer is cached."""
         if self._listed[0] != tree:
             rows = (row.partition("\t") for row in self.git.paths("ls-tree", "-r", "-z", tree))
             self._listed = tree, {path: " ".join(details.split()[::2]) for details, _, path in rows}
@@ -204,20 +203,20 @@ class Mirror:
         return self.git.text("rev-parse", f"{commit}^{{tree}}")
 
     def tree_with_files(self, base: str | None, files: Mapping[str, bytes | None]) -> str:
-        """None removes a file."""
+        """The tree of `base` with these contents at these paths. None removes a file."""
         objects = self.write_objects({path: content for path, content in files.items() if content is not None})
         removed = {path: ("0", "0" * len(base)) for path in files if path not in objects} if base else {}
         return self.tree_with_entries(base, removed | {path: ("100644", name) for path, name in objects.items()})
 
     def tree_with_entries(self, base: str | None, entries: Mapping[str, tuple[str, str]]) -> str:
-        """Each entry is a mode and an object. A mode of zero removes the file."""
+        """The tree of `base` with this mode and object at each path. A mode of zero removes the file."""
         with self._index_at(base) as git:
             if rows := "".join(f"{mode} {name}\t{path}\0" for path, (mode, name) in entries.items()):
                 git.raw("update-index", "-z", "--index-info", stdin=os.fsencode(rows))
             return git.text("write-tree")
 
     def tree_of_checkout(self, checkout: Path) -> str:
-        """A person's files as they are now, committed or not, less what git ignores. The checkout is only read."""
+        """Stores a checkout's files, committed or not, except those that git ignores. The checkout is only read."""
         listed = Git(checkout).paths("ls-files", "-z", "--cached", "--others", "--exclude-standard")
         present = [path for path in listed if (checkout / path).is_symlink() or (checkout / path).is_file()]
         with self._index_at(None) as git:
@@ -255,7 +254,7 @@ class Mirror:
         return self._without_false_markers(done, tree)
 
     def _without_false_markers(self, done: Completed, tree: str) -> Completed:
-        """Git takes the underline of a seven-letter heading for a conflict marker."""
+        """Drops false reports, as git takes the underline of a seven-letter heading for a conflict marker."""
         if done.timed_out or done.truncated or not (paths := set(_MARKER_REPORT.findall(done.stdout))):
             return done
         texts = {path: self.read_file(tree, os.fsdecode(path)) or b"" for path in paths}
@@ -281,34 +280,34 @@ class Mirror:
 
     @contextmanager
     def _index_at(self, commit: str | None) -> Iterator[Git]:
-        with tempfile.TemporaryDirectory(dir=self.folder, prefix="tmp_index") as scratch:
+        with mirror_repair.scratch_in(self.folder) as scratch:
             git = self.git.with_variables(GIT_INDEX_FILE=Path(scratch, "index"))
             git.raw("read-tree", commit or "--empty")
             yield git
 
     def _fetch(self, remote: Remote, *args: str) -> Completed:
-        """Tries once more after removing an obstacle of the mirror's own."""
+        """Runs `git fetch`, and again if a clashing ref or the wrong hash format in the mirror stopped it."""
         git = self.git.signed_in(remote)
         done = git.attempt("fetch", *args)
         if in_the_way := _REF_IN_THE_WAY.search(done.stderr):
             # The default branch was `release`, and is now `release/2`, or the other way round.
             self.git.raw("update-ref", "-d", os.fsdecode(in_the_way[1]))
-        if in_the_way or (b"mismatched algorithms" in done.stderr and self._take_object_format(remote)):
+        if in_the_way or (b"mismatched algorithms" in done.stderr and self._match_object_format(remote)):
             done = git.attempt("fetch", *args)
         self._has_fetched |= done.ok
-        mirror_repair.note_objects(self.folder)
+        mirror_repair.record_objects(self.folder)
         return done
 
-    def _take_object_format(self, remote: Remote) -> bool:
-        """Start again if the remote names objects by another hash, and say whether it does."""
-        first = self._talk(remote, "ls-remote", "--heads", "--", remote.url).stdout.partition(b"\t")[0]
+    def _match_object_format(self, remote: Remote) -> bool:
+        """Recreates the mirror if the remote uses another hash for its objects, and says whether it did."""
+        first = self._run_remote(remote, "ls-remote", "--heads", "--", remote.url).stdout.partition(b"\t")[0]
         theirs = {40: mirror_repair.SHA1, 64: mirror_repair.SHA256}.get(len(first))
         if theirs is None or theirs == mirror_repair.object_format_of(self.folder):
             return False
         mirror_repair.make(self.folder, theirs)
         return True
 
-    def _talk(self, remote: Remote, *args: str) -> Completed:
+    def _run_remote(self, remote: Remote, *args: str) -> Completed:
         done = self.git.signed_in(remote).attempt(*args)
         _check_remote(done, remote)
         return done
@@ -321,5 +320,5 @@ def _check_remote(done: Completed, remote: Remote) -> None:
 
 def _raise_if_damaged(folder: Path) -> None:
     if folder.exists() and (damage := mirror_repair.find_damage(folder)):
-        mirror_repair.distrust(folder)
+        mirror_repair.forget_checks(folder)
         raise MirrorDamaged("mirror-damaged", f"{folder} is damaged, as {damage}; the next run mends it")

@@ -1,4 +1,4 @@
-"""Makes a mirror, finds damage in it, and mends that. All that a mirror holds can be fetched or made again."""
+"""Creates a mirror, finds damage in it, and repairs that. All that a mirror holds can be fetched or made again."""
 
 import hashlib
 import json
@@ -20,13 +20,13 @@ from touchstone.system.git import Git
 log = logging.getLogger(__name__)
 SHA1, SHA256 = "sha1", "sha256"
 _HEAD = b"ref: refs/heads/main\n"
-# Each object file's size and change time when its checksum was last right, so that only news is read again.
+# Each object file's size and change time when its checksum was last right, so that only changed files are read again.
 _RECORD = "checked-objects.json"
 _OBJECT_FILE = re.compile(
     r"[0-9a-f]{2}/[0-9a-f]{38,62}|pack/pack-[0-9a-f]+\.(?:pack|idx|rev|bitmap|mtimes)|info/commit-graph"
 )
 _LOOSE_REF = re.compile(rb"(?:[0-9a-f]{40}|[0-9a-f]{64})\n")
-# These stop git from packing objects. The state folder removes the locks on refs, when it takes its own.
+# These stop git from packing objects. Stale locks on refs are removed when the state folder is locked.
 _STALE = ("gc.pid", "gc.log", "packed-refs.new", "objects/*.lock", "objects/info/*.lock")
 Stamps = Mapping[str, list[int] | None]
 
@@ -37,7 +37,10 @@ class Damage(NamedTuple):
 
 
 def make(folder: Path, object_format: str = SHA1) -> None:
-    """An empty mirror in place of whatever is there. Working copies borrow its objects: only its folder is private."""
+    """Puts an empty mirror in place of whatever is there.
+
+    Only its folder is private, because sandboxed working copies read its objects.
+    """
     unfinished = folder.with_suffix(".new")
     folders.remove(unfinished)
     if os.path.lexists(folder):
@@ -51,8 +54,8 @@ def make(folder: Path, object_format: str = SHA1) -> None:
     unfinished.rename(folder)
 
 
-def mend(folder: Path) -> None:
-    """With the least repair that works. One that does not work the first time gives way to a new mirror."""
+def repair(folder: Path) -> None:
+    """Applies the smallest repair for each damage. If one does not work the first time, the mirror is recreated."""
     for stale in [path for pattern in _STALE for path in folder.glob(pattern)]:
         folders.remove(stale)
     tried, stamps = set(), _stamps(folder)
@@ -68,22 +71,27 @@ def mend(folder: Path) -> None:
 
 
 def find_damage(folder: Path) -> str | None:
-    """Only reads, and takes no earlier check on trust."""
+    """Describes the first damage, if any. It checks every object again, and changes nothing."""
     damage = _damage(folder, _stamps(folder), None)
     return damage.what if damage else None
 
 
-def distrust(folder: Path) -> None:
-    """Have the next `mend` read everything."""
+def forget_checks(folder: Path) -> None:
+    """Makes the next `repair` check every object again."""
     with suppress(OSError):
         (folder / _RECORD).unlink()
 
 
-def note_objects(folder: Path) -> None:
-    """After a fetch, so that `mend` notices if what it brought has gone."""
+def record_objects(folder: Path) -> None:
+    """Records the object files that a fetch brought, so that `repair` notices if they go missing."""
     recorded = _recorded(folder)
     if recorded is not None and (new := _stamps(folder).keys() - recorded.keys()):
         folders.write_privately(folder / _RECORD, json.dumps({**recorded, **dict.fromkeys(new)}).encode())
+
+
+def scratch_in(folder: Path) -> tempfile.TemporaryDirectory[str]:
+    """A temporary folder inside the mirror."""
+    return tempfile.TemporaryDirectory(dir=folder, prefix="tmp_index")
 
 
 def object_format_of(folder: Path) -> str:
@@ -103,7 +111,7 @@ def _damage(folder: Path, stamps: Stamps, recorded: Stamps | None) -> Damage | N
     if "core.bare true" not in bare or "shared" not in bare or object_format != object_format_of(folder):
         return Damage("its config is missing or damaged", _write_config)
     for name, stamp in stamps.items():
-        if (recorded or {}).get(name) != stamp and not _is_sound(folder / "objects" / name, object_format):
+        if (recorded or {}).get(name) != stamp and not _is_intact(folder / "objects" / name, object_format):
             return Damage(f"objects/{name} is corrupt", _remake)
     if not all(map(_LOOSE_REF.fullmatch, (_content(folder / "shallow") or b"").splitlines(keepends=True))):
         return Damage("its list of shallow commits is damaged", _remake)
@@ -141,8 +149,8 @@ def _format_of_objects(folder: Path, stamps: Stamps) -> str:
     return object_format_of(folder) if name is None else SHA256 if re.search("[0-9a-f]{62}", name) else SHA1
 
 
-def _is_sound(file: Path, object_format: str) -> bool:
-    """A loose object is named by its checksum, and each other file ends with its own."""
+def _is_intact(file: Path, object_format: str) -> bool:
+    """Whether the checksum is right. A loose object is named by its checksum, and other files end with theirs."""
     hasher = hashlib.new(object_format)
     try:
         with file.open("rb") as stream:
@@ -202,7 +210,7 @@ def _write_head(folder: Path) -> None:
 
 
 def _write_config(folder: Path) -> None:
-    with tempfile.TemporaryDirectory(dir=folder, prefix="tmp_index") as scratch:
+    with scratch_in(folder) as scratch:
         _initialise(Path(scratch), _format_of_objects(folder, _stamps(folder)))
         folders.remove(folder / "config")
         Path(scratch, "config").rename(folder / "config")

@@ -24,7 +24,7 @@ NETWORK_VARIABLES = (
 
 
 class Completed(NamedTuple):
-    """When `truncated`, a stream passed the limit and only its end was kept."""
+    """A finished program. When `truncated`, a stream passed the limit and only its end was kept."""
 
     code: int
     stdout: bytes

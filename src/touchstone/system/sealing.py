@@ -1,4 +1,4 @@
-"""AES-256-GCM envelopes for state that leaves its folder."""
+"""Encrypts state that leaves its folder, such as a backup, with AES-256-GCM."""
 
 import os
 
@@ -20,7 +20,7 @@ def is_sealed(content: bytes) -> bool:
 
 
 def seal(content: bytes, context: str) -> bytes:
-    """`context` says what this is and whose. It is not stored, and only the same one opens the envelope."""
+    """Encrypts `content`. `context` says what it is and whose; it is not stored, and decrypting needs the same one."""
     salt, nonce = os.urandom(_SALT_BYTES), os.urandom(_NONCE_BYTES)
     return _MAGIC + salt + nonce + _cipher(salt).encrypt(nonce, content, context.encode())
 

@@ -23,7 +23,7 @@ def known() -> frozenset[str]:
 
 
 def folder() -> Path:
-    """Holds a file of secrets for each repository that has a timer."""
+    """The folder with a file of secrets for each repository that has a timer."""
     return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "touchstone/secrets").absolute()
 
 
@@ -32,12 +32,12 @@ def remember_file(file: Path) -> None:
 
 
 def places() -> set[Path]:
-    """Where secrets lie on disk, which no sandbox may read."""
+    """The files and folders that hold secrets, which no sandbox may read."""
     return {folder().resolve(), *_files}
 
 
 def read_secret(variable: str) -> str | None:
-    """The variable's value. Compose's raw env files pass on the quotes and spaces that people type."""
+    """The variable's value, without the quotes and spaces that Compose's raw env files leave around it."""
     value = os.environ.get(variable, "").strip()
     if len(value) >= 2 and value[0] == value[-1] and value[0] in "'\"":
         value = value[1:-1].strip()
@@ -45,5 +45,5 @@ def read_secret(variable: str) -> str | None:
 
 
 def safe_to_show(text: str) -> str:
-    """Text for a terminal, a log or the ledger."""
+    """The text without control characters or credentials, for a terminal, a log or the ledger."""
     return credentials.redact(sanitize.printable(text), known())

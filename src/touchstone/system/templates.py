@@ -19,7 +19,7 @@ def render(template: str, **values: object) -> str:
 
 
 def keep_compiled(folder: Path) -> None:
-    """Compiling takes far longer than rendering. The folder will hold code, so only the runner may write there."""
+    """Caches compiled templates in `folder`, as compiling is slow. It holds code, so only the runner may write it."""
     folder.mkdir(mode=0o700, exist_ok=True)
     # Jinja notices a changed template, but not a changed option.
     _environment().bytecode_cache = jinja2.FileSystemBytecodeCache(

@@ -1,1 +1,1 @@
-"""Finds faults in a configuration, and words them."""
+"""Finds faults in a configuration, and writes their messages."""

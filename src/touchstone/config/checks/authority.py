@@ -1,4 +1,4 @@
-"""What each layer may decide. Gates, the sandbox and a person's login are the repository's own choice."""
+"""Which keys each layer may set. Only the repository's own file decides on gates, the sandbox and logins."""
 
 import copy
 from collections.abc import Iterator, Mapping
@@ -40,11 +40,11 @@ def restrict(layer: Layer, forbidden: Mapping[str, str]) -> tuple[Layer, list[Fa
 
 
 def disarm_gates(generated: Layer, own: Layer) -> tuple[Layer, list[Fault]]:
-    """The generated layer without its gates' permissions, and a warning for each that goes unanswered."""
+    """Removes gate permissions from the generated layer, and warns of each that the own file does not set."""
     if not any(_permissions(gate) for _, gate in gates(generated.data)):
         return generated, []
     data = copy.deepcopy(generated.data)
-    answered = {
+    decided = {
         (at[1], repr(gate.get("argv")), name)
         for at, gate in gates(own.data)
         for name in _GATE_PERMISSIONS
@@ -54,7 +54,7 @@ def disarm_gates(generated: Layer, own: Layer) -> tuple[Layer, list[Fault]]:
     for key, gate in gates(data):
         for name in _permissions(gate):
             del gate[name]
-            if (key[1], repr(gate.get("argv")), name) not in answered:
+            if (key[1], repr(gate.get("argv")), name) not in decided:
                 message = f"ignored in the generated layer; to allow it, set it on this gate in {own.name}"
                 warnings.append(generated.place(Fault("gate-not-allowed", (*key, name), message, "warning")))
     return replace(generated, data=data), warnings

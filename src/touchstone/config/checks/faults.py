@@ -1,4 +1,4 @@
-"""A fault at a key, and its wording. Its line is looked up only when it is reported."""
+"""An error or warning about a key, and helpers for its message. Its line is looked up only when it is reported."""
 
 import difflib
 import json
@@ -26,7 +26,7 @@ _PASTED = (
 
 @dataclass(frozen=True)
 class Fault:
-    """Until it has a `document`, `key` is a key of the merged layers."""
+    """An error or warning. `key` is in `document` or, while that is None, in the merged layers."""
 
     code: str
     key: Key
@@ -46,7 +46,7 @@ class Fault:
 
 
 def settle(faults: Iterable[Fault], unreadable: Iterable[Problem] = ()) -> list[Problem]:
-    """Raise every error, in file order; with none, give the warnings. A key's first fault stands for it."""
+    """Raises all the errors, in file order, or else returns the warnings. Only a key's first fault is reported."""
     first: dict[object, Fault] = {}
     for fault in faults:
         first.setdefault((fault.document, fault.key, fault.severity), fault)
@@ -58,7 +58,7 @@ def settle(faults: Iterable[Fault], unreadable: Iterable[Problem] = ()) -> list[
 
 
 def first_faults(errors: Iterable[Fault]) -> list[Fault]:
-    """Wording and placing a fault can take a pass over the file, so only so many are looked for."""
+    """Stops after 200 faults, since describing and locating each can take a pass over the file."""
     found = list(islice(errors, _MOST_FAULTS + 1))
     if len(found) > _MOST_FAULTS:
         found[-1] = replace(found[-1], message=f"{found[-1].message} (further faults are not shown)")
@@ -85,7 +85,7 @@ def dotted(key: Key) -> str:
 
 
 def quoted(value: object) -> str:
-    """A value as a message shows it. It is hidden first, since half a credential is not recognised."""
+    """A value as a message shows it. Credentials are redacted before it is cut, as half of one is not recognised."""
     return json.dumps(sanitize.shorten(hide(str(value)), 120), ensure_ascii=False)
 
 

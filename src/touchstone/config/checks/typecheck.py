@@ -1,4 +1,4 @@
-"""Checks data against a schema, and words pydantic's errors for someone who is editing TOML."""
+"""Checks data against a model, and rewrites pydantic's errors for someone who is editing TOML."""
 
 import ast
 import inspect
@@ -44,7 +44,7 @@ _COMPLAINTS = {
 
 
 def typecheck(model: type[Model], data: Data, *, partial: bool = False) -> tuple[Model | None, list[Fault]]:
-    """What `partial` data lacks is no fault, as another layer may have it."""
+    """The model, or else its faults. With `partial`, a missing key is no fault, as another layer may have it."""
     try:
         return model.model_validate(data), []
     except ValidationError as failure:
@@ -69,7 +69,7 @@ def _fault(model: type[BaseModel], data: Data, error: ErrorDetails) -> Fault:
 
 
 def _is_stray(key: Key, data: Data) -> bool:
-    """Any table under [engine] is a named engine, but nothing else unknown is."""
+    """Whether a key under [engine] is unknown. Any table there is a named engine, so only other values can be."""
     name = str(key[1])
     return name not in EnginePool.model_fields and not isinstance(data["engine"][name], dict)
 
@@ -126,7 +126,10 @@ def _containers(annotation: object) -> Iterator[Any]:
 
 
 def meanings(model: type[BaseModel]) -> dict[str, str]:
-    """Read on demand. pydantic's `use_attribute_docstrings` would parse the source at every start."""
+    """The docstring under each of the model's keys.
+
+    They are read on demand, as pydantic's `use_attribute_docstrings` would parse the source at every start.
+    """
     found = {}
     for table in reversed(model.__mro__[: model.__mro__.index(BaseModel)]):
         for statements in pairwise(_classes(inspect.getfile(table))[table.__name__].body):

@@ -1,4 +1,4 @@
-"""Finds a loop's pipeline, and reads it with all that it names."""
+"""Finds a loop's pipeline file, and reads it with the briefs and schemas that it names."""
 
 import hashlib
 import posixpath
@@ -28,8 +28,8 @@ _PHASE_BRIEFS = tuple(BUILTIN + name for name in (*BUILTIN_BRIEFS, "review"))
 _OUTSIDE = re.compile(r"^([/~]|[A-Za-z]:|\.\.(/|$))|\\")
 
 
-class Reading(NamedTuple):
-    """`file` is None when its types are wrong. Every fault has its document."""
+class ParsedPipeline(NamedTuple):
+    """A pipeline file, the texts that it names, and its faults. `file` is None if it has a type error."""
 
     file: PipelineFile | None
     texts: dict[str, str]
@@ -39,15 +39,15 @@ class Reading(NamedTuple):
 def load_pipeline(files: Files, reference: str) -> PhaseGraph:
     if complaint := reference_complaint(files, reference):
         raise ConfigError([Problem("unknown-pipeline", complaint)])
-    reading = read_pipeline(files, reference)
-    settle(reading.faults)
-    assert reading.file
-    pinned = ascii((reading.file.model_dump(exclude_defaults=True), reading.texts))
-    return PhaseGraph(file=reading.file, texts=reading.texts, digest=hashlib.sha256(pinned.encode()).hexdigest())
+    parsed = read_pipeline(files, reference)
+    settle(parsed.faults)
+    assert parsed.file
+    content = ascii((parsed.file.model_dump(exclude_defaults=True), parsed.texts))
+    return PhaseGraph(file=parsed.file, texts=parsed.texts, digest=hashlib.sha256(content.encode()).hexdigest())
 
 
 def pipeline_paths(files: Files, reference: str) -> list[str]:
-    """The files that it is made of, relative to the configuration's folder."""
+    """The pipeline's file and those that it names, relative to the configuration's folder."""
     if reference.startswith(BUILTIN):
         return []
     names = load_pipeline(files, reference).texts
@@ -65,7 +65,7 @@ def reference_complaint(files: Files | None, reference: str) -> str | None:
     return _path_complaint(files, reference)
 
 
-def read_pipeline(files: Files, reference: str, engines: Collection[str] | None = None) -> Reading:
+def read_pipeline(files: Files, reference: str, engines: Collection[str] | None = None) -> ParsedPipeline:
     if reference.startswith(BUILTIN):
         document = parse(resource(f"pipelines/{reference.removeprefix(BUILTIN)}.toml").read_bytes(), reference)
     else:
@@ -75,7 +75,7 @@ def read_pipeline(files: Files, reference: str, engines: Collection[str] | None 
     if file:
         faults += [*first_faults(broken_pipeline_rules(file)), *_gather_texts(files, reference, file, texts)]
         faults += unknown_engines(file, engines) if engines else ()
-    return Reading(file, dict(sorted(texts.items())), [fault.within(document) for fault in faults])
+    return ParsedPipeline(file, dict(sorted(texts.items())), [fault.within(document) for fault in faults])
 
 
 def _gather_texts(files: Files, reference: str, file: PipelineFile, texts: dict[str, str]) -> Iterator[Fault]:

@@ -1,4 +1,4 @@
-"""Rules between the keys of a pipeline file."""
+"""Checks a pipeline file: rules between its keys, and the routes through its phases."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import chain
@@ -14,7 +14,7 @@ _OUTPUTS_TAKING = {
     "approval_conditions": ("markdown", "json"),
     "stop_conditions": ("markdown", "json"),
 }
-Ways = Mapping[str, list[str]]
+Graph = Mapping[str, list[str]]
 
 
 def broken_pipeline_rules(file: PipelineFile) -> Iterator[Fault]:
@@ -24,7 +24,7 @@ def broken_pipeline_rules(file: PipelineFile) -> Iterator[Fault]:
             yield Fault("reserved-name", (*key, "name"), "this is the name of a finding's own repair; choose another")
         yield from _misplaced_keys(key, phase)
         yield from _outcomes((*key, "transitions"), phase, file.terminal_outcomes)
-    yield from route_faults(file)
+    yield from _route_faults(file)
 
 
 def unknown_engines(file: PipelineFile, engines: Collection[str]) -> Iterator[Fault]:
@@ -44,25 +44,27 @@ def _misplaced_keys(key: Key, phase: Phase) -> Iterator[Fault]:
         yield Fault("incomplete-keys", (*key, "mutation"), 'this needs its paths; add allowlist = ["docs/"]')
     elif phase.allowlist and phase.mutation != "allowlist":
         yield conflict((*key, "allowlist"), 'this needs mutation = "allowlist"; set that, or remove this')
-    for number, way in enumerate(phase.transitions):
-        if way.target and "publish" in way.model_fields_set:
+    for number, transition in enumerate(phase.transitions):
+        if transition.target and "publish" in transition.model_fields_set:
             yield conflict((*key, "transitions", number, "publish"), "only an end takes this; remove it or the target")
-        if way.max_traversals and not way.target:
+        if transition.max_traversals and not transition.target:
             message = "an end is taken only once; remove this, or add a target"
             yield conflict((*key, "transitions", number, "max_traversals"), message)
 
 
 def _outcomes(key: Key, phase: Phase, terminal: list[str]) -> Iterator[Fault]:
-    fixed, given = FIXED_OUTCOMES.get(phase.output, ()), [way.outcome for way in phase.transitions]
-    for number, way in enumerate(phase.transitions):
-        place, outcome = (*key, number, "outcome"), quoted(way.outcome)
-        if way.outcome in given[:number]:
+    fixed, given = FIXED_OUTCOMES.get(phase.output, ()), [transition.outcome for transition in phase.transitions]
+    for number, transition in enumerate(phase.transitions):
+        place, outcome = (*key, number, "outcome"), quoted(transition.outcome)
+        if transition.outcome in given[:number]:
             yield Fault("duplicate-outcome", place, f"{outcome} has a transition already; remove one")
-        elif fixed and way.outcome not in fixed:
+        elif fixed and transition.outcome not in fixed:
             yield Fault(
-                "unknown-outcome", place, f"a {phase.output} never ends as {outcome}{suggest(way.outcome, fixed)}"
+                "unknown-outcome",
+                place,
+                f"a {phase.output} never ends as {outcome}{suggest(transition.outcome, fixed)}",
             )
-        elif not way.target and way.outcome not in terminal:
+        elif not transition.target and transition.outcome not in terminal:
             yield Fault(
                 "undeclared-end", place, f"{outcome} ends the run; add it to terminal_outcomes, or add a target"
             )
@@ -72,10 +74,10 @@ def _outcomes(key: Key, phase: Phase, terminal: list[str]) -> Iterator[Fault]:
         )
 
 
-def route_faults(file: PipelineFile) -> list[Fault]:
-    """While a name is wrong the routes are unknown, and faults in them would only be its echoes."""
+def _route_faults(file: PipelineFile) -> list[Fault]:
+    """Faults in the routes. Wrong phase names are reported alone, as other faults would only follow from them."""
     routes = chain(_dead_ends(file), _cycles(file), _inputs(file), _without_a_change(file))
-    return first_faults(_naming(file)) or first_faults(routes)
+    return first_faults(_name_faults(file)) or first_faults(routes)
 
 
 def may_publish(file: PipelineFile, phase: Phase, end: Transition) -> bool:
@@ -84,16 +86,16 @@ def may_publish(file: PipelineFile, phase: Phase, end: Transition) -> bool:
     return end.publish and (own or _follows_a_writer(file, phase))
 
 
-def _naming(file: PipelineFile) -> Iterator[Fault]:
+def _name_faults(file: PipelineFile) -> Iterator[Fault]:
     names = [phase.name for phase in file.phases]
     if file.start not in names:
         yield _unknown(("start",), file.start, names)
     for index, phase in enumerate(file.phases):
         if phase.name in names[:index]:
             yield Fault("duplicate-phase", ("phases", index, "name"), "an earlier phase has this name; rename one")
-        for number, way in enumerate(phase.transitions):
-            if way.target and way.target not in names:
-                yield _unknown(("phases", index, "transitions", number, "target"), way.target, names)
+        for number, transition in enumerate(phase.transitions):
+            if transition.target and transition.target not in names:
+                yield _unknown(("phases", index, "transitions", number, "target"), transition.target, names)
 
 
 def _unknown(key: Key, name: str, names: Iterable[str]) -> Fault:
@@ -101,9 +103,9 @@ def _unknown(key: Key, name: str, names: Iterable[str]) -> Fault:
 
 
 def _dead_ends(file: PipelineFile) -> Iterator[Fault]:
-    reached = _reach(_onward(file), [file.start])
-    last = [phase.name for phase in file.phases if any(not way.target for way in phase.transitions)]
-    can_end = _reach(_backward(file), last)
+    reached = _reach(_successors(file), [file.start])
+    last = [phase.name for phase in file.phases if any(not transition.target for transition in phase.transitions)]
+    can_end = _reach(_predecessors(file), last)
     for index, phase in enumerate(file.phases):
         if phase.name not in reached:
             message = f"no route from the start comes to {phase.name}; make it a transition's target, or remove it"
@@ -114,65 +116,69 @@ def _dead_ends(file: PipelineFile) -> Iterator[Fault]:
 
 
 def _cycles(file: PipelineFile) -> Iterator[Fault]:
-    """Adds the unbounded transitions in order, and blames each that would close a cycle."""
+    """Adds the unbounded transitions in order, and reports each that would close a cycle."""
     limited = {phase.name for phase in file.phases if phase.max_visits}
     free: dict[str, list[str]] = {phase.name: [] for phase in file.phases}
     for index, phase in enumerate(file.phases):
-        for number, way in enumerate(phase.transitions):
-            if not way.target or way.max_traversals or way.target in limited:
+        for number, transition in enumerate(phase.transitions):
+            if not transition.target or transition.max_traversals or transition.target in limited:
                 continue
-            if phase.name in _reach(free, [way.target]):
-                fix = f"add max_traversals here, or max_visits to {way.target}"
-                message = f"{phase.name} can go back to {way.target} for ever; {fix}"
+            if phase.name in _reach(free, [transition.target]):
+                fix = f"add max_traversals here, or max_visits to {transition.target}"
+                message = f"{phase.name} can go back to {transition.target} for ever; {fix}"
                 yield Fault("unbounded-cycle", ("phases", index, "transitions", number), message)
             else:
-                free[phase.name].append(way.target)
+                free[phase.name].append(transition.target)
 
 
 def _inputs(file: PipelineFile) -> Iterator[Fault]:
-    onward = _onward(file)
-    reached_before = {name: _reach({**onward, name: []}, [file.start]) for name in onward}
+    successors = _successors(file)
+    reached_before = {name: _reach({**successors, name: []}, [file.start]) for name in successors}
     for index, phase in enumerate(file.phases):
         for number, name in enumerate(phase.inputs):
             key = ("phases", index, "inputs", number)
-            if name not in onward:
-                yield _unknown(key, name, onward)
+            if name not in successors:
+                yield _unknown(key, name, successors)
             elif phase.name in reached_before[name]:
                 fix = f"remove this input, or lead every route through {name}"
                 yield Fault("missing-input", key, f"a run can come to {phase.name} before {name} has finished; {fix}")
 
 
 def _without_a_change(file: PipelineFile) -> Iterator[Fault]:
-    """What works only once there is a change, in a place where there cannot be one."""
+    """Faults for settings that need a change, in phases where no change can have been made."""
     for index, phase in enumerate(file.phases):
         if phase.output == "finding" and phase.mutation == "read-only" and not _follows_a_writer(file, phase):
             message = 'a finding is a change, so this phase must write; set mutation = "repository-write"'
             yield conflict(("phases", index, "mutation"), message)
-        for number, way in enumerate(phase.transitions):
-            if way.pause and not way.target and not may_publish(file, phase, way):
+        for number, transition in enumerate(phase.transitions):
+            if transition.pause and not transition.target and not may_publish(file, phase, transition):
                 message = "this end publishes nothing, so there is nothing to approve; remove this, or add a target"
                 yield conflict(("phases", index, "transitions", number, "pause"), message)
 
 
 def _follows_a_writer(file: PipelineFile, phase: Phase) -> bool:
-    onward = _onward(file)
-    written = [target for each in file.phases if each.mutation != "read-only" for target in onward[each.name]]
-    return phase.name in _reach(onward, written)
+    successors = _successors(file)
+    written = [target for each in file.phases if each.mutation != "read-only" for target in successors[each.name]]
+    return phase.name in _reach(successors, written)
 
 
-def _onward(file: PipelineFile) -> Ways:
-    return {phase.name: [way.target for way in phase.transitions if way.target] for phase in file.phases}
+def _successors(file: PipelineFile) -> Graph:
+    return {
+        phase.name: [transition.target for transition in phase.transitions if transition.target]
+        for phase in file.phases
+    }
 
 
-def _backward(file: PipelineFile) -> Ways:
-    onward = _onward(file)
-    return {name: [source for source, targets in onward.items() if name in targets] for name in onward}
+def _predecessors(file: PipelineFile) -> Graph:
+    successors = _successors(file)
+    return {name: [source for source, targets in successors.items() if name in targets] for name in successors}
 
 
-def _reach(ways: Ways, starts: Iterable[str]) -> set[str]:
+def _reach(graph: Graph, starts: Iterable[str]) -> set[str]:
+    """The phases that can be reached from `starts`, with those included."""
     reached, pending = set(), list(starts)
     while pending:
         if (name := pending.pop()) not in reached:
             reached.add(name)
-            pending += ways[name]
+            pending += graph[name]
     return reached

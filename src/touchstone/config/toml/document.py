@@ -1,4 +1,4 @@
-"""One TOML file, read as people save it."""
+"""Reads one TOML file as people save it. Anyone may have written it, so time and memory grow only with its length."""
 
 import codecs
 import re
@@ -55,7 +55,7 @@ _REFUSED = {
 
 
 class OverLimit(ValueError):
-    """The message gives the limit and the fix, and quotes nothing from the file."""
+    """The text is too large or too deep. The message gives the limit and the fix, and quotes none of the text."""
 
     def __init__(self, message: str, line: int | None = None) -> None:
         super().__init__(message)
@@ -63,7 +63,7 @@ class OverLimit(ValueError):
 
 
 def loads(text: str) -> dict[str, Any]:
-    """Raises OverLimit, or another ValueError when the text is not TOML."""
+    """Parses TOML within the limits. Raises OverLimit, or another ValueError if the text is not TOML."""
     _check_text(text)
     try:
         data = tomllib.loads(text)
@@ -95,7 +95,7 @@ def _check_depth(node: dict[str, Any] | list[Any], depth: int) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Document:
-    """`data` may be shared between documents, so nothing changes it."""
+    """A parsed file. `data` may be shared between documents, so it must not be changed."""
 
     path: str
     text: str = field(repr=False)
@@ -112,7 +112,7 @@ class Document:
 
 
 def table(value: object) -> Data:
-    """The value if it is a table. The schema reports it when it is not."""
+    """The value if it is a table, or else an empty one. The schema check reports the wrong type."""
     return value if isinstance(value, dict) else {}
 
 
@@ -136,7 +136,7 @@ def decode(content: bytes, path: str) -> str:
 
 
 def plain_text(content: bytes, path: str) -> str:
-    """A brief or the like, with LF line endings."""
+    """Decodes a text file, such as a brief, with LF line endings. An empty file is refused."""
     text = re.sub("\r\n?", "\n", decode(content, path))
     if not text.strip():
         raise _refusal("config-empty", "the file is empty; fill it in, or do without it", path)
@@ -144,7 +144,7 @@ def plain_text(content: bytes, path: str) -> str:
 
 
 def encode(text: str, *, like: bytes) -> bytes:
-    """With a byte order mark if the file had one."""
+    """Encodes as UTF-8, with a byte order mark if `like` has one."""
     return text.encode("utf-8-sig" if like.startswith(codecs.BOM_UTF8) else "utf-8")
 
 
@@ -162,7 +162,7 @@ def parse(content: bytes, path: str) -> Document:
 
 
 class _HugeInteger(Exception):
-    """Its argument is the key."""
+    """An integer over 64 bits. The argument is its key."""
 
 
 # Most members of a fleet hold the same few files.
@@ -185,7 +185,7 @@ def _trim(node: Any, key: Key) -> None:
 
 
 def _is_verbatim(node: object, key: Key) -> bool:
-    """Arguments, variables and placeholders go to other programs, for which a space may count."""
+    """Whether spaces are kept: in arguments, variables and placeholders, which go to other programs."""
     match key:
         case (*_, "ssh", "env") | (*_, "loop", _, "context"):
             return True

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import TYPE_CHECKING
 
-from touchstone.config.toml.document import Data
+from touchstone.config.toml.document import Data, decode, encode
 from touchstone.config.toml.lines import index_lines, index_pairs
 from touchstone.core.lazy import LazyModule
 
@@ -21,7 +21,7 @@ Names = tuple[str, ...]
 
 @dataclass(frozen=True)
 class Set:
-    """A new key is written after its sibling `after`, or else last in its table. The root's go at the top."""
+    """Sets a key. A new one goes after its sibling `after`, or else last in its table, or first at the top level."""
 
     key: Names
     value: str | int | bool | list[str]
@@ -104,6 +104,12 @@ def edited_data(data: Data, edits: Iterable[Edit]) -> Data:
 
 def edited_text(text: str, edits: Iterable[Edit]) -> str:
     return reduce(lambda current, edit: edit.rewrite(current), edits, text)
+
+
+def with_link(content: bytes, key: str, layer: str) -> bytes:
+    """Adds `key = "layer"` under a configuration's `version` line. Every other byte stays as it was."""
+    text = Set((key,), layer, after="version").rewrite(decode(content, layer))
+    return encode(text, like=content)
 
 
 def _with_first_key(text: str, table: Names, pair: str, newline: str) -> str:

@@ -1,1 +1,1 @@
-"""Judgements about the files in a patch."""
+"""Rules that judge the files in a patch: risk, line endings, leftover files and weakened tests."""

@@ -35,12 +35,12 @@ def is_cache(path: str) -> bool:
 
 
 def is_leftover(path: str) -> bool:
-    """By its name: a log, a backup or a scratch file."""
+    """Whether the path is named like a log, a backup or a scratch file."""
     return bool(_LEFTOVER.search(path))
 
 
 def is_build_output(path: str) -> bool:
-    """By its name, which says so only of a file that is also ignored."""
+    """Whether the path is named like a build's output. Trust this only for a file that is also ignored."""
     return bool(_BUILD_OUTPUT.search(path))
 
 
@@ -58,7 +58,7 @@ def names_in(text: str) -> set[str]:
 
 
 def kinds_of(paths: Iterable[str]) -> set[tuple[str, str]]:
-    """Each file's folder and suffix. A file with no suffix, such as `.gitkeep`, is of no kind."""
+    """Each file's kind, as its folder and suffix. A file with no suffix, such as `.gitkeep`, is left out."""
     return {(posixpath.dirname(path), suffix) for path in paths if (suffix := posixpath.splitext(path)[1])}
 
 
@@ -68,7 +68,7 @@ def _is_exact(rule: str, name: str) -> bool:
 
 @dataclass(frozen=True)
 class Evidence:
-    """What shows that a file is meant, although it is ignored or is named like a leftover."""
+    """Facts that show whether the agent meant to add a file that is ignored or named like a leftover."""
 
     existing: Container[str]
     existing_names: Container[str]
@@ -83,9 +83,9 @@ class Evidence:
     ignore_rules_edited: bool
 
     def wants(self, path: str, rule: str | None) -> bool:
-        """`rule` is the pattern that ignores the file, if one does."""
+        """Whether the file belongs in the change. `rule` is the pattern that ignores it, if one does."""
         if path in self.staged and rule and not self.ignore_rules_edited:
-            return True  # That took `git add --force`.
+            return True  # Only `git add --force` stages an ignored file.
         if is_cache(path) or self._is_backup(path):
             return False
         folder, name = posixpath.split(path)
@@ -108,7 +108,10 @@ class Evidence:
         return not is_build_output(path) and (self._is_source(path) or self._is_named(path))
 
     def _overrides(self, rule: str, path: str) -> bool:
-        """Code also names the files that it writes, such as `.env.local`, so outside the tests a name is not enough."""
+        """Whether the file belongs in the change although `rule` ignores it.
+
+        Code also names the files that it writes, such as `.env.local`, so outside the tests a mention is not enough.
+        """
         if "*" not in rule and self._is_source(path):
             steps = path.split("/")
             module = steps[-1].partition(".")[0]
@@ -123,7 +126,7 @@ class Evidence:
         return bool(_SOURCE.search(path) or _SOURCE_OR_OUTPUT.search(path))
 
     def _is_named(self, path: str) -> bool:
-        """A test may name only the folder of its inputs."""
+        """Whether the change mentions the file. A test may mention only the folder of its inputs."""
         *folders, name = path.split("/")
         return name in self.named or (len(folders) > 1 and is_test_path(path) and folders[-1] in self.named)
 

@@ -12,7 +12,7 @@ class _Line(NamedTuple):
 
 
 def restore_endings(old: bytes, new: bytes) -> bytes:
-    """A line that was kept gets its old ending, and any other line that of its neighbour. Binary files are as given."""
+    """Gives each kept line its old ending, and each other line its neighbour's. Binary files stay as they are."""
     if b"\0" in old or b"\0" in new or (b"\r" not in old and b"\r" not in new):
         return new
     # A lone CR ends a line only in a file that has no other ending.
@@ -21,7 +21,7 @@ def restore_endings(old: bytes, new: bytes) -> bytes:
     used = _endings(before)
     if not used:
         return new
-    # Where no line was flipped, a CR was typed on purpose, and a mixed file has no ending to prefer.
+    # If no line's ending changed, a CR was typed on purpose, and a mixed file has no ending to prefer.
     on_purpose = len(used) > 1 or (used == {b"\n"} and b"\n" in _endings(after))
     if on_purpose and not _any_flipped(before, after):
         return new

@@ -41,7 +41,7 @@ _FORGE_FOLDERS = (".github", ".gitea", ".forgejo", ".gitlab")
 
 
 class FileChange(Value):
-    """A rename is two of these: the old path removed, and the new one added."""
+    """One changed path. A rename is two of these: the old path removed, and the new one added."""
 
     path: str
     old_mode: str

@@ -41,7 +41,7 @@ _VITEST_SELECTION = re.compile(r"\b(?:in|ex)clude *: *\[[^\]]*\]")
 
 
 class Edit(NamedTuple):
-    """A file that is absent has no text."""
+    """One file's text before and after. An absent file has empty text."""
 
     path: str
     old: str
@@ -53,15 +53,15 @@ def bears_on_tests(path: str) -> bool:
 
 
 def holds_tests(path: str, text: str) -> bool:
-    """False for a file that only supports tests."""
+    """Whether the file has tests of its own. False for one that only supports tests."""
     return is_named_as_test(path) or bool(_tests(path, text))
 
 
 def weakenings(edits: Sequence[Edit]) -> Iterator[str]:
-    """All the files are counted together, so a test that moves or is renamed is not missed."""
+    """Describes each way in which the tests now check less. Counts span all files, so a moved test is not lost."""
     fewer_tests = sum(_tests(edit.path, edit.new) - _tests(edit.path, edit.old) for edit in edits) < 0
-    lost = _added(_assertions(edit.path, edit.old) for edit in edits)
-    lost -= _added(_assertions(edit.path, edit.new) for edit in edits)
+    lost = _summed(_assertions(edit.path, edit.old) for edit in edits)
+    lost -= _summed(_assertions(edit.path, edit.new) for edit in edits)
     more_skips = sum(_skips(edit.path, edit.new) - _skips(edit.path, edit.old) for edit in edits) > 0
     had_tests = any(_tests(edit.path, edit.old) or _is_configuration(edit.path) for edit in edits)
     kept = {edit.new for edit in edits if is_named_as_test(edit.path)}
@@ -78,7 +78,7 @@ def weakenings(edits: Sequence[Edit]) -> Iterator[str]:
             yield f"{path} changes which tests run"
 
 
-def _added(counters: Iterator[Counter[str]]) -> Counter[str]:
+def _summed(counters: Iterator[Counter[str]]) -> Counter[str]:
     return sum(counters, Counter())
 
 
@@ -102,7 +102,7 @@ def _skips(path: str, text: str) -> int:
 
 
 def _assertions(path: str, text: str) -> Counter[str]:
-    """Without names, spaces or the style of quotes, which renaming and formatting change."""
+    """Counts the assertions, ignoring the names, spaces and quotes that renaming and formatting change."""
     lines = _ASSERTION.findall(_test_code(path, text))
     shapes = (_NAME.sub(lambda name: name[0] if _MEANINGFUL.fullmatch(name[0]) else "_", line) for line in lines)
     return Counter(re.sub(r"[\s;'\"]", "", shape) for shape in shapes)

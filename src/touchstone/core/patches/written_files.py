@@ -20,7 +20,7 @@ class PathFacts(NamedTuple):
 
 
 class WrittenFile(NamedTuple):
-    """`old` is None for a file that is neither edited nor renamed."""
+    """A file that the change adds, edits or renames. `old` is None for an added one."""
 
     old: PathFacts | None
     new: PathFacts
@@ -29,7 +29,7 @@ class WrittenFile(NamedTuple):
 
 
 def refusals(files: Iterable[WrittenFile]) -> Iterator[str]:
-    """Nothing is uploaded to Git LFS, so a new pointer would be as broken as raw content."""
+    """Why files in Git LFS forbid the change. Nothing is uploaded, so a new pointer would point at nothing."""
     for file in files:
         was_in_lfs = file.old is not None and file.old.filter == "lfs"
         if file.new.filter == "lfs":

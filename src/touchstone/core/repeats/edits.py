@@ -1,4 +1,4 @@
-"""What a patch does, as edits to tokens, leaving out whatever only accompanies the change."""
+"""Reduces a patch to token edits, leaving out the imports, tests and prose that only accompany the main change."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -80,12 +80,12 @@ class Edit:
 
 
 def main_edits(files: Sequence[FilePair]) -> list[Edit]:
-    """The edits of the first layer that has any: code, its imports, tests, prose, then comments and layout."""
+    """The edits of the first group that has any: code, its imports, tests, prose, then comments and layout."""
     prose = [file for file in files if _is_prose(file.new.path)]
     tests = [file for file in files if is_test_path(file.new.path) and not _is_prose(file.new.path)]
     code = [file for file in files if not is_test_path(file.new.path) and not _is_prose(file.new.path)]
-    layers = [(group, view) for group in (code, tests, prose) for view in (View.CODE, View.IMPORTS_AND_INDENTS)]
-    for group, view in [*layers, (files, View.TEXT)]:
+    groups = [(group, view) for group in (code, tests, prose) for view in (View.CODE, View.IMPORTS_AND_INDENTS)]
+    for group, view in [*groups, (files, View.TEXT)]:
         if edits := [edit for file in group for edit in edits_in(file, view)]:
             return edits
     return [_whole(file) for file in files]

@@ -14,10 +14,10 @@ from touchstone.core.repeats.tokens import Scope, View, is_word
 
 CONTEXT = 10
 TOUCHED = 6
-SEAM = 4
+MARGIN = 4
 WORD = 0x8000
 _NAMES = 8
-_MAX_MARKS = 29
+_MAX_EDITS = 29
 _MAX_RESULT = 40
 _WINDOW = 2 * CONTEXT + TOUCHED
 _RECORD = struct.Struct(f">BBIIHIBBIIB{_WINDOW + _NAMES}H")
@@ -29,13 +29,13 @@ _COMMON_WORDS = re.compile(
 )
 
 
-class Mark(NamedTuple):
-    """One edit.
+class HashedEdit(NamedTuple):
+    """One edit, as hashes and counts.
 
-    `window` is the tokens before it, the first that it touches and those after it, with 0 where there is none;
-    `before` and `after` count those on its own line. `offset` is from the start of its scope. `result` covers
-    the first `result_size` tokens that it leaves there. `names` are what it is about. For a whole file, `scope`
-    and `result` are the file before and after.
+    `window` is the tokens before it, the first that it touches and those after it, with 0 where there is none; `before`
+    and `after` count those on its own line. `offset` is from the start of its scope, and `leaf` is that scope's own
+    name. `result` covers the first `result_size` tokens that it leaves there. `names` are the identifiers that it uses.
+    For a whole file, `scope` and `result` are the file before and after.
     """
 
     kind: int
@@ -55,7 +55,7 @@ class Mark(NamedTuple):
 
 class Fingerprint(NamedTuple):
     id: str
-    marks: tuple[Mark, ...]
+    edits: tuple[HashedEdit, ...]
 
 
 def digest(*parts: object) -> int:
@@ -71,13 +71,13 @@ def encode(edits: Sequence[Edit]) -> str:
     identities = _identities(edits)
     name = hashlib.sha256("\n".join(sorted(identities)).encode()).hexdigest()[:12]
     # Taking the lowest hashes makes two large patches keep the same sample of the edits that they share.
-    kept = sorted(range(len(edits)), key=lambda index: digest(identities[index]))[:_MAX_MARKS]
+    kept = sorted(range(len(edits)), key=lambda index: digest(identities[index]))[:_MAX_EDITS]
     body = base64.b64encode(b"".join(_record(edits[index]) for index in kept)).decode()
     return f"v1.{name}.{body}.{_checksum(name, body)}"
 
 
 def decode(text: str) -> Fingerprint | None:
-    """None if it is damaged, or of another version."""
+    """Reads what `encode` wrote. None if it is damaged, or of another version."""
     match = _FORMAT.fullmatch(text.strip())
     if not match or match[3] != _checksum(match[1], match[2]):
         return None
@@ -87,8 +87,8 @@ def decode(text: str) -> Fingerprint | None:
         return None
     if any(row[0] > max(Kind) or row[1] > max(View) for row in rows):
         return None
-    marks = (Mark._make((*row[:11], row[11:-_NAMES], frozenset(row[-_NAMES:]) - {0})) for row in rows)
-    return Fingerprint(match[1], tuple(marks))
+    edits = (HashedEdit._make((*row[:11], row[11:-_NAMES], frozenset(row[-_NAMES:]) - {0})) for row in rows)
+    return Fingerprint(match[1], tuple(edits))
 
 
 def _checksum(name: str, body: str) -> str:
@@ -96,7 +96,7 @@ def _checksum(name: str, body: str) -> str:
 
 
 def _identities(edits: Sequence[Edit]) -> list[str]:
-    """Each edit exactly, in terms that lines added or moved around it leave alone."""
+    """An exact description of each edit, which stays the same when lines around it are added or moved."""
     occurrences: dict[int, list[int]] = {}
     identities = []
     for edit in edits:
@@ -131,7 +131,7 @@ def _record(edit: Edit) -> bytes:
     before, after = (min(max(0, count), CONTEXT) for count in (start - old.starts[first], old.starts[last] - end))
     if edit.kind is Kind.NEW_LINES:
         before, after = 0, min(len(old.line(start).tokens), CONTEXT)
-    result = edit.new.tokens[max(0, edit.new_start - SEAM) : edit.new_end + SEAM][:_MAX_RESULT]
+    result = edit.new.tokens[max(0, edit.new_start - MARGIN) : edit.new_end + MARGIN][:_MAX_RESULT]
     return _RECORD.pack(
         *(edit.kind, edit.view, digest(file.old.path), digest(scope), _offset(edit, scope), end - start),
         *(before, after, digest(scope[-1:]), digest(result), len(result)),

@@ -1,4 +1,4 @@
-"""Whether an earlier finding is the one in hand, judged on today's base."""
+"""Decides whether an earlier patch makes the same change as a new one, by locating both in today's files."""
 
 from bisect import bisect_left
 from collections import defaultdict
@@ -6,7 +6,16 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from touchstone.core.repeats.edits import Kind
-from touchstone.core.repeats.fingerprint import CONTEXT, SEAM, TOUCHED, WORD, Fingerprint, Mark, digest, token_hash
+from touchstone.core.repeats.fingerprint import (
+    CONTEXT,
+    MARGIN,
+    TOUCHED,
+    WORD,
+    Fingerprint,
+    HashedEdit,
+    digest,
+    token_hash,
+)
 from touchstone.core.repeats.tokens import Source, View
 
 _SIMILAR_NAMES = 0.5
@@ -36,8 +45,8 @@ class Probe(NamedTuple):
     weight: int
 
 
-class Terrain:
-    """One of today's files, indexed for looking marks up."""
+class FileIndex:
+    """One of today's files, indexed to find where an edit that was made on another base belongs."""
 
     def __init__(self, source: Source) -> None:
         self.source = source
@@ -51,14 +60,11 @@ class Terrain:
             opening, _ = self._scopes.get(names[line.scope], (source.starts[number], 0))
             self._scopes[names[line.scope]] = (opening, source.starts[number + 1])
 
-    def has_scope(self, mark: Mark) -> bool:
-        return mark.scope in self._scopes
+    def in_scope(self, edit: HashedEdit) -> Place | None:
+        return self._best(edit, *self._scopes[edit.scope], _FIT_IN_SCOPE) if edit.scope in self._scopes else None
 
-    def in_scope(self, mark: Mark) -> Place | None:
-        return self._best(mark, *self._scopes[mark.scope], _FIT_IN_SCOPE) if self.has_scope(mark) else None
-
-    def find(self, mark: Mark) -> Place | None:
-        return self.in_scope(mark) or self._best(mark, 0, len(self._hashes), _FIT_ELSEWHERE)
+    def find(self, edit: HashedEdit) -> Place | None:
+        return self.in_scope(edit) or self._best(edit, 0, len(self._hashes), _FIT_ELSEWHERE)
 
     def touching(self, one: Place, other: Place) -> bool:
         """Whether two places overlap, or are close together in one clause of one line."""
@@ -72,26 +78,26 @@ class Terrain:
         last, first = left.end - (left.start < left.end), right.start - (right.start == right.end)
         return start < end + (left.end > right.start) or len(set(line_at[min(last, first) : max(last, first) + 1])) < 2
 
-    def names_today(self, mark: Mark, place: Place | None) -> frozenset[int]:
-        """The mark's names, with any that has been renamed around its place brought up to date."""
+    def names_today(self, edit: HashedEdit, place: Place | None) -> frozenset[int]:
+        """The edit's identifiers, with the new name of any that has since been renamed near its place."""
         if place is None:
-            return mark.names
+            return edit.names
         nearby = set(self._hashes[max(0, place.start - 3 * CONTEXT) : place.end + 3 * CONTEXT])
-        today = {p.token: self._at(place.start + p.distance) for p in _probes(mark) if p.token not in nearby}
-        return frozenset(today[name] if today.get(name, 0) & WORD else name for name in mark.names)
+        today = {p.token: self._at(place.start + p.distance) for p in _probes(edit) if p.token not in nearby}
+        return frozenset(today[name] if today.get(name, 0) & WORD else name for name in edit.names)
 
-    def undone(self, mark: Mark, place: Place) -> bool:
+    def undone(self, edit: HashedEdit, place: Place) -> bool:
         """Whether the code at `place` is as it was before the edit, and the edit's result is nowhere in its scope."""
-        seam = [probe for probe in _probes(mark) if -SEAM // 2 <= probe.distance < mark.size + SEAM // 2]
-        if any(self._at(place.start + probe.distance) != probe.token for probe in seam):
+        margin = [probe for probe in _probes(edit) if -MARGIN // 2 <= probe.distance < edit.size + MARGIN // 2]
+        if any(self._at(place.start + probe.distance) != probe.token for probe in margin):
             return False
-        first, last = self._scopes.get(mark.scope, (0, len(self._hashes)))
+        first, last = self._scopes.get(edit.scope, (0, len(self._hashes)))
         tokens = self.source.tokens
-        starts = range(max(0, first - SEAM), last)
-        return place.fit == 1 or all(digest(tokens[at : at + mark.result_size]) != mark.result for at in starts)
+        starts = range(max(0, first - MARGIN), last)
+        return place.fit == 1 or all(digest(tokens[at : at + edit.result_size]) != edit.result for at in starts)
 
-    def _best(self, mark: Mark, first: int, last: int, least: float) -> Place | None:
-        probes = _probes(mark)
+    def _best(self, edit: HashedEdit, first: int, last: int, least: float) -> Place | None:
+        probes = _probes(edit)
         votes: dict[int, int] = defaultdict(int)
         for distance, token, weight in probes:
             positions = self._positions.get(token, [])
@@ -99,11 +105,11 @@ class Terrain:
             for position in positions[low:high]:
                 votes[position - distance] += weight
         enough = 0.7 * max(votes.values(), default=0)
-        places = [Place(at, at + mark.size, self._fit(probes, at)) for at, count in votes.items() if count >= enough]
+        places = [Place(at, at + edit.size, self._fit(probes, at)) for at, count in votes.items() if count >= enough]
 
         def rank(place: Place) -> tuple[float, int]:
-            same_name = digest(self.source.line(place.start).scope[-1:]) == mark.leaf
-            return place.fit + 0.1 * same_name, -abs(place.start - first - mark.offset)
+            same_name = digest(self.source.line(place.start).scope[-1:]) == edit.leaf
+            return place.fit + 0.1 * same_name, -abs(place.start - first - edit.offset)
 
         return max((place for place in places if place.fit >= least), key=rank, default=None)
 
@@ -118,103 +124,103 @@ class Terrain:
         return self._hashes[position] if 0 <= position < len(self._hashes) else 0
 
 
-def _probes(mark: Mark) -> list[Probe]:
-    distances = [*range(-CONTEXT, TOUCHED), *range(mark.size, mark.size + CONTEXT)]
+def _probes(edit: HashedEdit) -> list[Probe]:
+    distances = [*range(-CONTEXT, TOUCHED), *range(edit.size, edit.size + CONTEXT)]
     return [
-        Probe(distance, token, _OWN_LINE_WEIGHT if -mark.before <= distance < mark.size + mark.after else 1)
-        for distance, token in zip(distances, mark.window, strict=True)
+        Probe(distance, token, _OWN_LINE_WEIGHT if -edit.before <= distance < edit.size + edit.after else 1)
+        for distance, token in zip(distances, edit.window, strict=True)
         if token
     ]
 
 
 class Matcher:
-    """`entries` is the mode and object of each file in the base, and `read` gives a file's text."""
+    """Compares patches with `new`. `entries` has each base file's mode and object, and `read` gives its text."""
 
     def __init__(self, new: Fingerprint, entries: Mapping[str, str], read: Callable[[str], bytes]) -> None:
         self._new = new
         self._entries = entries
         self._read = read
         self._paths = {digest(path): path for path in entries}
-        self._terrains: dict[tuple[int, int], Terrain] = {}
-        self._places: dict[tuple[Mark, int], Place | None] = {}
-        self._scopes = {mark.scope for mark in new.marks}
-        self._context = {token for mark in new.marks for token in mark.window}
+        self._indexes: dict[tuple[int, int], FileIndex] = {}
+        self._places: dict[tuple[HashedEdit, int], Place | None] = {}
+        self._scopes = {edit.scope for edit in new.edits}
+        self._context = {token for edit in new.edits for token in edit.window}
 
     def repeats(self, earlier: Fingerprint, *, merged: bool) -> bool:
         if earlier.id == self._new.id and not merged:
             return True
         pairs = [
             (index, new_index)
-            for index, old in enumerate(earlier.marks)
-            if self._worth_a_look(old)
-            for new_index, new in enumerate(self._new.marks)
+            for index, old in enumerate(earlier.edits)
+            if self._may_match(old)
+            for new_index, new in enumerate(self._new.edits)
             if self._same(old, new) and (not merged or self._undone(old, new))
         ]
         if not pairs:
             return False
-        shares = len({a for a, _ in pairs}) / len(earlier.marks), len({b for _, b in pairs}) / len(self._new.marks)
+        shares = len({a for a, _ in pairs}) / len(earlier.edits), len({b for _, b in pairs}) / len(self._new.edits)
         return min(shares) >= 0.5 or (max(shares) > 0.5 and min(shares) >= _LEAST_SHARE)
 
-    def _worth_a_look(self, old: Mark) -> bool:
+    def _may_match(self, old: HashedEdit) -> bool:
         if old.kind >= Kind.NEW_FILE or old.scope in self._scopes:
             return True
         tokens = set(old.window) - {0}
         return len(tokens & self._context) >= _SHARED_CONTEXT * len(tokens)
 
-    def _same(self, old: Mark, new: Mark) -> bool:
+    def _same(self, old: HashedEdit, new: HashedEdit) -> bool:
         if Kind.WHOLE_FILE in (old.kind, new.kind):
             return (old.kind, old.path, old.result) == (new.kind, new.path, new.result)
         if Kind.NEW_FILE in (old.kind, new.kind):
             least = _SIMILAR_NAMES if old.path == new.path else _SAME_CONTENT
-            return old.kind == new.kind and _likeness(old.names, new.names) >= least
+            return old.kind == new.kind and _similarity(old.names, new.names) >= least
         if old.view != new.view or new.path not in self._paths:
             return False
-        terrain, there, here = self._terrain(new.path, new.view), self._place(old, new), self._place(new, new)
-        names = terrain.names_today(old, there) if Kind.NEW_LINES in (old.kind, new.kind) else old.names
+        file, there, here = self._index(new.path, new.view), self._place(old, new), self._place(new, new)
+        names = file.names_today(old, there) if Kind.NEW_LINES in (old.kind, new.kind) else old.names
         one_scope = (old.path, old.scope) == (new.path, new.scope)
         if old.kind == new.kind == Kind.NEW_LINES and one_scope:
-            return _likeness(names, new.names) >= _SIMILAR_NAMES
+            return _similarity(names, new.names) >= _SIMILAR_NAMES
         if there is None or here is None:
             return False
         if old.kind == new.kind == Kind.CHANGE:
-            return terrain.touching(there, here)
-        if not one_scope and terrain.source.line(there.start).scope != terrain.source.line(here.start).scope:
+            return file.touching(there, here)
+        if not one_scope and file.source.line(there.start).scope != file.source.line(here.start).scope:
             return False
         if old.kind == new.kind:
-            return _likeness(names, new.names) >= _SIMILAR_NAMES
+            return _similarity(names, new.names) >= _SIMILAR_NAMES
         # One fix guards a line, and the other changes that line's use of what is guarded.
         guard, change = (there, here) if old.kind == Kind.NEW_LINES else (here, there)
         guarded, used = (names, new.names) if old.kind == Kind.NEW_LINES else (new.names, names)
         return 0 <= change.end - guard.start <= _GUARD_REACH and 2 * len(guarded & used) > len(guarded)
 
-    def _undone(self, old: Mark, new: Mark) -> bool:
+    def _undone(self, old: HashedEdit, new: HashedEdit) -> bool:
         path = self._paths.get(old.path)
         if old.kind == Kind.NEW_FILE:
             return path is None
         if old.kind == Kind.WHOLE_FILE:
             return digest(self._entries[path] if path else "") == old.scope
         place = self._place(old, new)
-        return place is not None and self._terrain(new.path, new.view).undone(old, place)
+        return place is not None and self._index(new.path, new.view).undone(old, place)
 
-    def _place(self, mark: Mark, new: Mark) -> Place | None:
-        """Where `mark` belongs in the file that `new` edits. None if it is nowhere there, or still in another."""
-        key = (mark, new.path)
+    def _place(self, edit: HashedEdit, new: HashedEdit) -> Place | None:
+        """Where `edit` belongs in the file that `new` edits. None if it is nowhere there, or still in another."""
+        key = (edit, new.path)
         if key not in self._places:
-            place = self._terrain(new.path, mark.view).find(mark)
-            if place and mark.path != new.path and mark.path in self._paths:
-                home = self._terrain(mark.path, mark.view)
-                elsewhere = home.find(mark)
-                if home.in_scope(mark) or (elsewhere and elsewhere.fit >= place.fit):
+            place = self._index(new.path, edit.view).find(edit)
+            if place and edit.path != new.path and edit.path in self._paths:
+                original = self._index(edit.path, edit.view)
+                elsewhere = original.find(edit)
+                if original.in_scope(edit) or (elsewhere and elsewhere.fit >= place.fit):
                     place = None
             self._places[key] = place
         return self._places[key]
 
-    def _terrain(self, path: int, view: int) -> Terrain:
-        if (path, view) not in self._terrains:
+    def _index(self, path: int, view: int) -> FileIndex:
+        if (path, view) not in self._indexes:
             name = self._paths[path]
-            self._terrains[path, view] = Terrain(Source(name, self._read(name), View(view)))
-        return self._terrains[path, view]
+            self._indexes[path, view] = FileIndex(Source(name, self._read(name), View(view)))
+        return self._indexes[path, view]
 
 
-def _likeness(one: frozenset[int], other: frozenset[int]) -> float:
+def _similarity(one: frozenset[int], other: frozenset[int]) -> float:
     return len(one & other) / max(1, len(one | other))

@@ -1,4 +1,4 @@
-"""A file of any language as tokens, each line with the definition or section that holds it."""
+"""Splits a file of any language into tokens, and notes the definition or section that holds each line."""
 
 import re
 from collections.abc import Iterator
@@ -56,7 +56,7 @@ class Line(NamedTuple):
 
 
 class Source:
-    """The lines that hold something in `view`. A position is an index into `tokens`."""
+    """A file's lines and tokens, as far as `view` counts them. A position is an index into `tokens`."""
 
     def __init__(self, path: str, content: bytes, view: View) -> None:
         self.lines = list(_lines(PurePosixPath(path).suffix.lower(), content.decode("utf-8-sig", "replace"), view))

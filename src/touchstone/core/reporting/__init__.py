@@ -1,1 +1,1 @@
-"""A repository's report, and the health, inbox and totals that are drawn from it."""
+"""A repository's report, and the health, inbox and totals that are computed from it."""

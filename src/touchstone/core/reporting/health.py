@@ -1,4 +1,4 @@
-"""A member's health and what a person must repair, from what the member has recorded. Every view draws on this."""
+"""Works out a member's health from its report: what a person must repair, and the commands to do it with."""
 
 import shlex
 from collections import defaultdict
@@ -17,7 +17,7 @@ _LONGEST_DETAIL = 300
 
 @dataclass(frozen=True)
 class ComposeMember:
-    """A member as its operator reaches it from the fleet's folder."""
+    """The names that an operator uses for a member in commands from the fleet's folder."""
 
     slug: str
     service: str
@@ -25,10 +25,11 @@ class ComposeMember:
 
 
 def next_step(cause: str, loop: str | None, finding: str | None, member: ComposeMember | None) -> str:
-    return spelled_out(reasons.reason(cause).step, member, loop, finding)
+    return _with_commands(reasons.reason(cause).step, member, loop, finding)
 
 
-def spelled_out(step: str, member: ComposeMember | None, loop: str | None = None, finding: str | None = None) -> str:
+def _with_commands(step: str, member: ComposeMember | None, loop: str | None = None, finding: str | None = None) -> str:
+    """Replaces placeholders such as `{run}` with commands: for a fleet if `member` is given, else for one host."""
     loop = shlex.quote(loop) if loop else "LOOP"
     commands = _in_fleet(member, loop) if member else _on_host(loop)
     touchstone = f"docker compose exec {member.service} touchstone" if member else "touchstone"
@@ -70,11 +71,11 @@ def _in_fleet(member: ComposeMember, loop: str) -> dict[str, str]:
 
 
 def assess(
-    report: Report | None, of_wakes: Iterable[Setback], now: datetime, member: ComposeMember | None = None
+    report: Report | None, wake_setbacks: Iterable[Setback], now: datetime, member: ComposeMember | None = None
 ) -> tuple[Health, list[Repair]]:
-    """`of_wakes` are the setbacks that belong to no loop."""
+    """The member's health and the repairs that it needs. `wake_setbacks` are failures outside any loop."""
     loops = report.loops if report else ()
-    repairs = [_repair(setback, (), member) for setback in of_wakes if setback.needs_person]
+    repairs = [_repair(setback, (), member) for setback in wake_setbacks if setback.needs_person]
     repairs += (each for each in _loop_repairs(loops, member) if each.reason not in {r.reason for r in repairs})
     late = list(_overdue(report, now, member)) if report else []
     if repairs or late:
@@ -85,11 +86,11 @@ def assess(
 def not_started(report: Report) -> Repair:
     by_hand = [loop.name for loop in report.loops if loop.next_due is None]
     step = "{run}" if by_hand and len(by_hand) == len(report.loops) else "{wake}"
-    return Repair(reason="not-started", problem="it has never run", next=spelled_out(step, None, *by_hand[:1]))
+    return Repair(reason="not-started", problem="it has never run", next=_with_commands(step, None, *by_hand[:1]))
 
 
 def _loop_repairs(loops: Iterable[LoopSummary], member: ComposeMember | None) -> list[Repair]:
-    """Loops that share a key or a toolchain fail alike, and one repair mends them all."""
+    """One repair for each cause, as loops that share a key or a toolchain fail in the same way."""
     alike: dict[str, list[tuple[str, Setback]]] = defaultdict(list)
     for loop in loops:
         if loop.failing and (setback := loop.setback or _from_last_run(loop)):
@@ -98,7 +99,7 @@ def _loop_repairs(loops: Iterable[LoopSummary], member: ComposeMember | None) ->
 
 
 def _from_last_run(loop: LoopSummary) -> Setback:
-    """The first version of the report says only that a loop is failing."""
+    """Builds the setback from the last run, for an older report that says only that a loop is failing."""
     if (run := loop.last_run) is None:
         return Setback(cause="unknown", detail="it keeps failing", since=datetime.fromtimestamp(0, UTC))
     return Setback(cause=run.reason, detail=run.detail, since=run.finished_at)
@@ -122,4 +123,4 @@ def _overdue(report: Report, now: datetime, member: ComposeMember | None) -> Ite
     expected = max(due, report.written_at)
     if now > expected + _GRACE + timedelta(seconds=2 * report.wake_seconds):
         problem = f"no wake has ended since {report.written_at.astimezone(UTC):%Y-%m-%d %H:%M} UTC, and a run is due"
-        yield Repair(reason="overdue", problem=problem, next=spelled_out("{wake}", member), since=expected)
+        yield Repair(reason="overdue", problem=problem, next=_with_commands("{wake}", member), since=expected)

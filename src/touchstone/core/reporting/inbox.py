@@ -1,4 +1,4 @@
-"""What waits for a person."""
+"""Lists the repairs, pull requests and findings that wait for a person."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -34,7 +34,7 @@ class Item:
 
 
 def inbox(members: Iterable[MemberView]) -> list[Item]:
-    """Within a kind: the proven, then the least risky, then the oldest. Repairs are by member."""
+    """The items by kind. Within a kind: the proven, then the least risky, then the oldest. Repairs go by member."""
     return sorted((item for member in members for item in _items(member)), key=_usefulness)
 
 

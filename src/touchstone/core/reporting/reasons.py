@@ -1,4 +1,4 @@
-"""Classes every reason that a run can end with: whether it needs a person, and what that person does next."""
+"""Classifies each reason code that a run can end with: whether it needs a person, and that person's next step."""
 
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -8,24 +8,24 @@ class Kind(Enum):
     FINE = auto()
     """The loop works, whether or not this run had anything to publish."""
     NOT_TRIED = auto()
-    """The run stopped before it could tell, so the loop is as well or as ill as before."""
+    """The run stopped before it could tell, so the loop's health is unchanged."""
     WAITING = auto()
-    """It passes by itself, perhaps after hours."""
+    """The problem goes away by itself, perhaps after hours."""
     RETRIED = auto()
-    """It usually passes with the next try."""
+    """The next try usually works."""
     SET_UP = auto()
-    """A person must mend the set-up. The slot waits for that."""
+    """A person must fix the set-up. The scheduled run stays due until then."""
     FAULT = auto()
-    """A person must look, and the slot does not wait."""
+    """A person must look, and the scheduled run counts as done."""
 
 
-PATIENCE = {Kind.WAITING: 24, Kind.RETRIED: 3, Kind.SET_UP: 1, Kind.FAULT: 1}
-"""How many such runs in a row it takes to need a person."""
+RUNS_BEFORE_ALERT = {Kind.WAITING: 24, Kind.RETRIED: 3, Kind.SET_UP: 1, Kind.FAULT: 1}
+"""How many runs in a row must end this way before a person is needed."""
 
 
 @dataclass(frozen=True)
 class Reason:
-    """`step` names commands in braces, such as `{run}`, which each view spells out for its reader."""
+    """A reason's kind and next step. `step` names commands by placeholders, such as `{run}`."""
 
     kind: Kind
     step: str = ""
@@ -95,7 +95,7 @@ _UNKNOWN = Reason(Kind.FAULT, f"correct that, {_CHECK}")
 
 
 def reason(cause: str) -> Reason:
-    """A member may run a newer version, and a reason that is unknown here must not pass as healthy."""
+    """Looks a reason code up. An unknown one, as from a member with a newer version, counts as a fault."""
     return REASONS.get(cause, _UNKNOWN)
 
 
@@ -104,7 +104,7 @@ def causes_of(kind: Kind) -> list[str]:
 
 
 def is_trouble(cause: str) -> bool:
-    return reason(cause).kind in PATIENCE
+    return reason(cause).kind in RUNS_BEFORE_ALERT
 
 
 def is_set_up_fault(cause: str) -> bool:
@@ -112,4 +112,4 @@ def is_set_up_fault(cause: str) -> bool:
 
 
 def needs_person(cause: str, times: int = 1) -> bool:
-    return is_trouble(cause) and times >= PATIENCE[reason(cause).kind]
+    return is_trouble(cause) and times >= RUNS_BEFORE_ALERT[reason(cause).kind]

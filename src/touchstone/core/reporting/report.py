@@ -33,7 +33,7 @@ class RunSummary(Value):
 
 
 class Setback(Value):
-    """Why the latest runs or wakes failed. `times` counts those in a row whose causes are of this one's class."""
+    """Why the latest runs or wakes failed. `times` counts the failures in a row that were of the same kind."""
 
     cause: str
     detail: str
@@ -70,7 +70,7 @@ class FindingSummary(Value):
 
 
 class Tally(Value):
-    """One UTC day of one loop and engine. `cost_usd` is for the tokens that are not `unpriced_tokens`."""
+    """Usage and pull requests for one UTC day, loop and engine. `cost_usd` leaves out `unpriced_tokens`."""
 
     day: date
     loop: str
@@ -84,7 +84,7 @@ class Tally(Value):
 
 
 class BriefTally(Tally):
-    """The same for one phase and one version of its brief. `brief` is a digest."""
+    """A tally for one phase and one version of its brief. `brief` is a digest."""
 
     phase: str
     brief: str
@@ -94,7 +94,7 @@ class BriefTally(Tally):
 
 
 class Report(Value):
-    """`runs` are the latest, newest first; `findings`, those that are open or were lately refused."""
+    """The content of report.json. `runs` are newest first; `findings` are those open or recently refused."""
 
     version: Literal[1] = 1
     repository: str
@@ -105,7 +105,7 @@ class Report(Value):
     tallies: tuple[Tally, ...]
     briefs: tuple[BriefTally, ...] = ()
     tallied_to: str = ""
-    """Where the ledger stood when those two were added up."""
+    """The ledger's position when `tallies` and `briefs` were added up."""
     wake_seconds: Annotated[int, Field(gt=0, lt=10**8)] = 3600
     """How often the runner is woken, or at least how often it is expected to be."""
 
@@ -122,7 +122,7 @@ class Repair(Value):
 
 
 class MemberView(Value):
-    """`problems` say why it is not healthy, or why it has no report. Each repair's problem is among them."""
+    """A member as it is shown. `problems` say why it is unhealthy or has no report, and include each repair's."""
 
     name: str
     health: Health

@@ -1,4 +1,4 @@
-"""Tokens, cost and merge rate."""
+"""Adds up tokens, cost and merge rate over members' reports."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -33,12 +33,12 @@ class Totals:
 
     @property
     def cost_usd(self) -> float | None:
-        """None when any of it has no known price."""
+        """The whole cost; None if some tokens have no known price."""
         return None if self.unpriced_tokens else self.priced_cost_usd
 
     @property
     def merge_rate(self) -> float | None:
-        """Of the pull requests that were decided; None when none was."""
+        """The merged share of the pull requests that were merged or declined; None if there are none."""
         return self.merged / (self.merged + self.declined) if self.merged + self.declined else None
 
     @property
@@ -72,7 +72,7 @@ class BriefVersion:
 
 
 def brief_versions(members: Iterable[MemberView], since: date) -> list[BriefVersion]:
-    """The versions of one phase's brief are together, oldest first."""
+    """Totals for each version of each phase's brief, sorted by loop and phase, oldest first."""
     groups = defaultdict(list)
     for tally in (each for m in members if m.report for each in m.report.briefs if each.day >= since):
         groups[tally.loop, tally.phase, tally.brief].append(tally)

@@ -50,7 +50,7 @@ def _with_member(path: Path, slug: str, entry: Data) -> bytes:
 
 
 def remove_member(path: Path, slug: str, checkouts: Path | None) -> Project:
-    """Only the member's own lines go. A comment on a line of its own may be about anything, so it stays."""
+    """Removes the member's own lines. A comment on a line of its own may be about anything, so it stays."""
     members, text, content = _read(path)
     name = next((known for known in members if known.lower() == slug.lower()), None)
     if name is None:

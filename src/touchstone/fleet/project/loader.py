@@ -17,16 +17,14 @@ from touchstone.fleet.project.places import Place, Places, checkouts_faults, rea
 from touchstone.fleet.project.schema import ProjectFile
 from touchstone.fleet.project.shared import SharedSettings
 from touchstone.fleet.project.shared_files import Delivery, Library
-from touchstone.fleet.project.toolchain import Toolchain, Toolchains
-
-__all__ = ["Member", "Project", "load_project"]
+from touchstone.fleet.project.toolchain import Toolchains
 
 _MEMBERS_NAMED = 3
 
 
 @dataclass(frozen=True)
 class Project:
-    """`path` is absolute, and `members` are sorted by slug."""
+    """A checked project file. `path` is absolute, and `members` are sorted by slug."""
 
     name: str
     path: Path
@@ -64,16 +62,20 @@ def _project(path: Path, document: Document, checkouts: Path | None) -> Project:
         *library.faults,
         *shared.faults,
         *shared.unused_loop_faults(),
-        *_once_each(resolutions, document),
+        *_distinct_faults(resolutions, document),
     ]
     warnings = settle(faults, dict.fromkeys([*library.problems, *unreadable]))
-    members = [
-        replace(
-            _member(slug, located[slug], layers[slug], resolutions[slug], toolchains[slug], deliveries[slug]),
-            volume=entries[slug].get("volume"),
+    members = []
+    for slug in sorted(entries):
+        (checkout, url, files), settings, volume = (
+            located[slug],
+            resolutions[slug].settings,
+            entries[slug].get("volume"),
         )
-        for slug in sorted(entries)
-    ]
+        assert settings
+        members.append(
+            Member(slug, checkout, url, settings, layers[slug], toolchains[slug], deliveries[slug], files, volume)
+        )
     registry = table(document.data.get("image")).get("registry", "").rstrip("/")
     name, compose_project = document.data["name"], document.data.get("compose_project")
     return Project(name, path.absolute(), warnings, members, registry or None, compose_project)
@@ -103,8 +105,8 @@ def _resolve_all(
     return resolutions, unreadable
 
 
-def _once_each(resolutions: Mapping[str, Resolution], project: Document) -> Iterator[Fault]:
-    """A fault in `defaults` stands for all its members, and names them if it spares others."""
+def _distinct_faults(resolutions: Mapping[str, Resolution], project: Document) -> Iterator[Fault]:
+    """Reports each fault once. One in `defaults` names the members that it affects, unless it affects them all."""
     affected: dict[object, dict[str, Fault]] = defaultdict(dict)
     # Each member reads its own copy of a shared pipeline.
     others: dict[object, Fault] = {}
@@ -119,10 +121,3 @@ def _once_each(resolutions: Mapping[str, Resolution], project: Document) -> Iter
         first = next(iter(faults.values()))
         whom = f" (for {first_few(sorted(faults), _MEMBERS_NAMED)})" if len(faults) < len(resolutions) else ""
         yield replace(first, message=first.message + whom)
-
-
-def _member(
-    slug: str, place: Place, layers: tuple[Layer, ...], resolution: Resolution, toolchain: Toolchain, delivery: Delivery
-) -> Member:
-    assert resolution.settings
-    return Member(slug, place.checkout, place.url, resolution.settings, layers, toolchain, delivery, place.files)

@@ -1,4 +1,4 @@
-"""One repository of a fleet, and its configuration once the fleet's fragment is in place."""
+"""One repository of a fleet, and its fragment: the file in it that holds the fleet's settings."""
 
 import json
 import posixpath
@@ -46,7 +46,7 @@ _MINIMAL = parse(MINIMAL_CONFIG, CONFIG_NAME)
 
 @dataclass(frozen=True)
 class Member:
-    """It has a `checkout` or a `url`. `layers` are the parts of the project file that `fragment` holds."""
+    """A repository with a `checkout` or a `url`. `layers` are the parts of the project file that apply to it."""
 
     slug: str
     checkout: Path | None
@@ -56,7 +56,7 @@ class Member:
     toolchain: Toolchain = field(default_factory=Toolchain, repr=False)
     delivery: Delivery = field(default_factory=Delivery, repr=False)
     files: Files | None = field(default=None, repr=False, compare=False)
-    """Those of its checkout, as they were checked."""
+    """Its checkout's files, as they were when the project was loaded."""
     volume: str | None = None
 
     @cached_property
@@ -78,15 +78,15 @@ def resolve_member(layers: Sequence[Layer], delivery: Delivery, files: Files | N
     own = (own_document(files) if files else None) or _MINIMAL
     linked = own if "extends" in own.data else replace(own, data={**own.data, "extends": FRAGMENT_PATH})
     resolution = resolve(linked, CONFIG_NAME, DeliveredFiles(files, delivery) if files else None, fleet=layers)
-    resolution.faults.extend(_redirections(layers, resolution.stack))
+    resolution.faults.extend(_forge_mismatches(layers, resolution.stack))
     if not extends_fragment(linked):
         message = f"the fleet's settings do not reach this member; move that file's here, and set {EXTENDS_LINE}"
         resolution.faults.append(Fault("extends-elsewhere", ("extends",), message, "warning", linked))
     return resolution
 
 
-def _redirections(layers: Sequence[Layer], stack: Stack) -> Iterator[Fault]:
-    """The operator's token goes to this forge, so a repository's own files may not move it."""
+def _forge_mismatches(layers: Sequence[Layer], stack: Stack) -> Iterator[Fault]:
+    """Faults where a member's own files change its forge, which would send the operator's token elsewhere."""
     merged = table(stack.data.get("forge"))
     fleet = dict(item for layer in layers for item in table(layer.data.get("forge")).items())
     for name in ("provider", "slug", "url"):
@@ -103,7 +103,7 @@ def _plain(value: object) -> str:
 
 
 def render_fragment(data: Data) -> bytes:
-    """`data` has passed the schema."""
+    """Writes checked settings as TOML. The same settings always give the same bytes."""
     return (_HEADER + "".join(_table_lines((), data))).encode()
 
 

@@ -22,7 +22,7 @@ class Place(NamedTuple):
     checkout: Path | None = None
     url: str | None = None
     files: FolderFiles | None = None
-    """Those of the checkout, if it is there."""
+    """The checkout's files, if its folder exists."""
 
 
 def read_document(path: Path, option: str) -> Document:
@@ -105,5 +105,5 @@ class Places:
 
 
 def _is_text(value: object) -> bool:
-    """The schema reports anything else."""
+    """Whether the value is usable text. The schema check reports any other."""
     return isinstance(value, str) and bool(value.strip()) and "\0" not in value

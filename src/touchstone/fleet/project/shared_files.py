@@ -1,4 +1,4 @@
-"""The briefs and pipelines beside a project file, which a loop names as `fleet:<path>`."""
+"""Briefs and pipelines that lie beside the project file and are copied to members. A loop names one `fleet:<path>`."""
 
 import hashlib
 import posixpath
@@ -17,27 +17,27 @@ from touchstone.core import credentials
 from touchstone.core.errors import ConfigError, Problem
 
 _PREFIX = "fleet:"
-# What takes the place of a file at fault, so that no member reports it again.
-_STAND_INS = {"brief": "builtin:code-audit", "pipeline": DEFAULT_PIPELINE}
+# These replace a faulty file, so that its fault is not reported again for each member.
+_FALLBACKS = {"brief": "builtin:code-audit", "pipeline": DEFAULT_PIPELINE}
 FOLDER = ".touchstone/fleet/"
 _LISTED = re.compile(r"^# Comes with (.+) \([0-9a-f]{12}\)$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
 class Delivery:
-    """`contents` are by their path in the member, and `source` is the project's folder."""
+    """The shared files that one member gets. `contents` go by path in the member; `source` is the project's folder."""
 
     contents: Mapping[str, bytes] = field(default_factory=dict)
     source: Path = Path()
 
     def listing(self) -> bytes:
-        """The fragment's last lines."""
+        """The fragment's last lines, which list each file's digest, so that a changed file changes the fragment."""
         digests = ((path, hashlib.sha256(content).hexdigest()[:12]) for path, content in sorted(self.contents.items()))
         lines = "".join(f"# Comes with {path} ({digest})\n" for path, digest in digests)
         return f"\n{lines}".encode() if lines else b""
 
     def leftovers(self, fragment: bytes) -> set[str]:
-        """What an earlier fragment came with, and any reviewer's brief that would pass for the fleet's."""
+        """Paths to remove: files that the old fragment lists, and any review.md that would pass for the fleet's."""
         listed = map(posixpath.normpath, _LISTED.findall(fragment.decode(errors="replace")))
         paths = {*listed, *filter(None, map(review_brief_path, self.contents))}
         return {path for path in paths if path.startswith(FOLDER) and path not in self.contents}
@@ -45,7 +45,7 @@ class Delivery:
 
 @dataclass(frozen=True)
 class DeliveredFiles:
-    """A member's files as they are once it is synced. Messages name the operator's copy."""
+    """A member's files as they are once it is synced. Messages about a shared file name the operator's copy."""
 
     beneath: Files
     delivery: Delivery
@@ -102,7 +102,7 @@ class _ProjectFolder:
 
 
 class Library:
-    """Notes what is wrong with a name in `faults`, and what is wrong inside a file in `problems`."""
+    """Reads the shared files. A wrong name is noted in `faults`, and an error inside a file in `problems`."""
 
     def __init__(self, folder: Path) -> None:
         self.faults: list[Fault] = []
@@ -116,15 +116,15 @@ class Library:
         adopted = {
             name: {**loop, key: self._path_in_member(layer, name, key)}
             for name, loop in loops.items()
-            for key in _STAND_INS
+            for key in _FALLBACKS
             if str(table(loop).get(key)).startswith(_PREFIX)
         }
         return self.adopt(replace(layer, data={**layer.data, "loop": loops | adopted})) if adopted else layer
 
     def delivery(self, layers: Sequence[Layer]) -> Delivery:
-        """What a fragment of these layers needs."""
+        """The shared files that the loops in these layers name."""
         loops = table(Stack(layers).data.get("loop")) if self._parts else {}
-        named = ((key, str(table(loop).get(key))) for loop in loops.values() for key in _STAND_INS)
+        named = ((key, str(table(loop).get(key))) for loop in loops.values() for key in _FALLBACKS)
         parts = (part for each in named for part in self._parts.get(each, {}).items())
         return Delivery({FOLDER + name: content for name, content in parts}, self._files.folder)
 
@@ -135,18 +135,18 @@ class Library:
             if (key, path) not in self._parts:
                 self._parts[key, path] = self._read(key, name)
         except ConfigError as error:
-            # A pipeline repeats a refusal at its own line, which hides the place to correct.
+            # A pipeline repeats a brief's error at its own line. Show the original, which names the place to correct.
             refused = [problem for each in self._files.refusals.values() for problem in each.problems]
             self.problems += [*refused, *(p for p in error.problems if all(p.code != r.code for r in refused))]
-            return _STAND_INS[key]
+            return _FALLBACKS[key]
         if self._parts[key, path]:
             return path
         message = f"the project's folder has no file {quoted(name)}; put it there, or correct the path"
         self.faults.append(layer.place(Fault(f"unknown-{key}", ("loop", loop, key), message)))
-        return _STAND_INS[key]
+        return _FALLBACKS[key]
 
     def _read(self, key: str, name: str) -> dict[str, bytes]:
-        """The file and those that come with it; nothing if it is absent."""
+        """The file and those that it refers to; empty if it is absent."""
         if self._files.read(name) is None:
             return {}
         others = pipeline_paths(self._files, name) if key == "pipeline" else [review_brief_path(name) or name]

@@ -1,4 +1,4 @@
-"""What the project file adds to each member's image. None of it reaches a fragment."""
+"""Reads what the project file adds to each member's container image. None of it is sent to the repositories."""
 
 import posixpath
 import re
@@ -17,7 +17,7 @@ _BUILT = {"packages", "dockerfile", "files"}
 
 
 class Dockerfile(NamedTuple):
-    """`preamble` is what comes before the first FROM; `files` are the names and contents that it may copy."""
+    """A user's Dockerfile. `preamble` comes before the first FROM; `files` are those that it may copy."""
 
     preamble: str
     stages: str
@@ -25,7 +25,7 @@ class Dockerfile(NamedTuple):
 
 
 class Toolchain(NamedTuple):
-    """With nothing set, the base image. `prebuilt` names an image that replaces building."""
+    """What a member's image adds to the base image. `prebuilt` names an image to use instead of building one."""
 
     packages: tuple[str, ...] = ()
     dockerfile: Dockerfile | None = None
@@ -58,7 +58,7 @@ class Toolchains:
             yield Fault("misplaced-image", (*key, "image"), message, document=self._project)
 
     def _read(self, key: Key, data: Data) -> Toolchain | None:
-        """Faults of type are left to the check of the whole file."""
+        """One `image` table's toolchain. None if it is empty or has a type error, which the schema check reports."""
         entry = typecheck(ImageEntry, data)[0] if data else None
         if entry is None:
             return None

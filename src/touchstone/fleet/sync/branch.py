@@ -19,7 +19,7 @@ TITLE = "Sync Touchstone's fleet settings"
 
 @dataclass(frozen=True)
 class Branch:
-    """`head` is None while the forge has no such branch."""
+    """A proposal's branch on the forge. `head` is None while there is no such branch."""
 
     upstream: Upstream
     name: str
@@ -30,7 +30,7 @@ class Branch:
         return cls(upstream, name, upstream.mirror.fetch(upstream.forge.remote(), f"refs/heads/{name}", depth=2))
 
     def has_other_work(self) -> bool:
-        """We commit only onto the default branch, and whoever amends or rebases becomes the committer."""
+        """Whether a person has added to or rewritten our commit. Amending or rebasing changes the committer."""
         if self.head is None:
             return False
         signature = self.upstream.mirror.git.text("log", "-1", "--format=%ae %ce %s", self.head)
@@ -45,7 +45,7 @@ class Branch:
         return made == git.text("diff-tree", "-r", self.upstream.commit, tree)
 
     def tree_for(self, wanted: Mapping[str, bytes | None]) -> str:
-        """A file is written through any link to it. Removing a link leaves what it points to."""
+        """The default branch's tree with these files. Writes follow links; removing a link leaves its target."""
         files, placed = self.upstream.files, dict[str, bytes | None]()
         for path, content in wanted.items():
             if content is None:
@@ -60,7 +60,7 @@ class Branch:
         return self.upstream.mirror.tree_with_files(self.upstream.commit, placed)
 
     def _is_off_limits(self, path: str, real: str) -> bool:
-        """The member's own file is only added to. The rest are replaced, so a link must not offer up another file."""
+        """Whether writing through the link would replace an unrelated file. touchstone.toml is only added to."""
         renamed = posixpath.basename(real) != posixpath.basename(path)
         is_another = path != CONFIG_NAME and (renamed or real == self.upstream.files.real_path(CONFIG_NAME))
         return is_another or protects(CI_DEFINITIONS, real)

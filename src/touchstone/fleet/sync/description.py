@@ -1,4 +1,4 @@
-"""The text of a fleet proposal. Its last line records what it proposes, so the forge holds all the state."""
+"""The files and the text of a proposal. The text's last line records what it proposes, so the forge holds all state."""
 
 import hashlib
 import re
@@ -8,8 +8,9 @@ from itertools import accumulate
 
 from touchstone.config.checks.faults import settle
 from touchstone.config.disabled_gates import enabling_lines
-from touchstone.config.files import CommitFiles, StagedFiles, with_link
+from touchstone.config.files import CommitFiles, StagedFiles
 from touchstone.config.locate import CONFIG_NAME, GENERATED_PATH
+from touchstone.config.toml.edits import with_link
 from touchstone.core import sanitize
 from touchstone.fleet.project.member import FRAGMENT_PATH, MINIMAL_CONFIG, Member, own_document, resolve_member
 from touchstone.fleet.project.shared_files import FOLDER
@@ -28,12 +29,14 @@ _LIST_CHARACTERS, _LINE_CHARACTERS = 15_000, 500
 
 @dataclass(frozen=True)
 class Onboarding:
+    """The targets detected for a member that has none, and the lines that would enable their gates."""
+
     detection: Detection
     gate_lines: list[str]
 
 
 def proposed_files(member: Member, files: CommitFiles) -> tuple[dict[str, bytes | None], Onboarding | None]:
-    """Targets come along with another change. Their absence alone is no reason for a pull request."""
+    """The files to propose. A member with no targets also gets detected ones, but only along with another change."""
     wanted, own = changes(member, files), own_document(files)
     has_targets = own is not None and bool(own.data.keys() & {"generated", "target"})
     if not wanted or has_targets or files.read(GENERATED_PATH) is not None:
@@ -55,7 +58,7 @@ def content_id(member: Member) -> str:
 
 
 def mark_of(body: str) -> str | None:
-    """A content id, WITHDRAWN or DUPLICATE."""
+    """What the marker at the end of a proposal holds: a content id, WITHDRAWN or DUPLICATE."""
     match = _MARK.search(body)
     return match[1] if match else None
 

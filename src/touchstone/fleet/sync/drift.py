@@ -1,4 +1,4 @@
-"""How a member's files differ from what the project file asks for."""
+"""How a member's files, and the settings that they give, differ from what the project file asks for."""
 
 import codecs
 import hashlib
@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 from touchstone.config.checks.faults import dotted
-from touchstone.config.files import Files, with_link
+from touchstone.config.files import Files
 from touchstone.config.loader import resolve
 from touchstone.config.locate import CONFIG_NAME
 from touchstone.config.schema import Settings
 from touchstone.config.toml.document import Document
+from touchstone.config.toml.edits import with_link
 from touchstone.config.toml.lines import Key
 from touchstone.core.errors import ConfigError, TouchstoneError
 from touchstone.fleet.project.member import (
@@ -24,13 +25,12 @@ from touchstone.fleet.project.member import (
     own_document,
 )
 
-Standing = Literal["current", "drifted", "absent"]
 _as_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 @dataclass(frozen=True)
 class Difference:
-    """None stands for a setting that has no value."""
+    """One changed setting. None stands for a setting that has no value."""
 
     field: str
     before: object
@@ -38,7 +38,7 @@ class Difference:
 
 
 def differences(files: Files, synced: Settings) -> list[Difference]:
-    """A table that comes or goes, such as a loop, is shown without the values that it leaves to their defaults."""
+    """The settings that a sync changes. A table that is added or removed is shown without its default values."""
     present = _loaded(files)
     written = _values(present, only_written=True) | _values(synced, only_written=True)
     before, after = (_values(present), _values(synced)) if present else ({}, written)
@@ -57,7 +57,7 @@ def diff_lines(found: Sequence[Difference]) -> list[str]:
 
 
 def _loaded(files: Files) -> Settings | None:
-    """Nothing is in effect where the files are absent or do not load."""
+    """The settings in effect now; None if the files are absent or do not load."""
     try:
         own = own_document(files)
         return resolve(own, CONFIG_NAME, files).settings if own else None
@@ -83,7 +83,7 @@ def _leaves(node: object, key: Key) -> Iterator[tuple[Key, object]]:
         yield key, node
 
 
-def standing(member: Member, files: Files) -> Standing:
+def standing(member: Member, files: Files) -> Literal["current", "drifted", "absent"]:
     found = _plain(files, FRAGMENT_PATH)
     if found is None:
         return "absent"
@@ -106,7 +106,7 @@ def changes(member: Member, files: Files) -> dict[str, bytes | None]:
 
 
 def file_differences(member: Member, files: Files) -> list[Difference]:
-    """Each of the fleet's briefs and pipelines that comes, changes or goes, by its digest."""
+    """Each shared brief or pipeline that is added, changed or removed, with its digest before and after."""
     changed = sorted(_shared_changes(member, files, _plain(files, FRAGMENT_PATH)).items())
     return [Difference(path, _digest(_plain(files, path)), _digest(content)) for path, content in changed]
 

@@ -1,11 +1,11 @@
-"""Keeps one pull request in step with a member's drift. Every step can be repeated."""
+"""Keeps exactly one pull request open for a member whose files have drifted. Every step can be repeated."""
 
 import hashlib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from touchstone.config.files import CommitFiles
 from touchstone.core.errors import TouchstoneError
@@ -38,11 +38,11 @@ class Proposal:
     url: str | None = None
     differences: Sequence[Difference] = ()
     duplicates: Sequence[str] = ()
-    """The addresses of those that were closed."""
+    """The addresses of duplicate pull requests that were closed."""
 
 
 @dataclass(frozen=True)
-class _Offer:
+class _Contents:
     """What the member should be asked to merge."""
 
     member: Member
@@ -51,59 +51,61 @@ class _Offer:
 
 
 def propose(member: Member, fleet: str, *, dry_run: bool = False, git_seconds: float = TIMEOUT_SECONDS) -> Proposal:
-    """A dry run gives the outcome that a real one would, and writes nothing."""
+    """Opens, updates or closes the member's proposal. A dry run gives the same outcome, and writes nothing."""
     with open_upstream(member, git_seconds) as upstream:
-        pull, closed = keep_one(upstream, dry_run=dry_run)
-        proposal = _bring_in_step(member, fleet, upstream, pull, dry_run)
+        pull, closed = _close_duplicates(upstream, dry_run=dry_run)
+        proposal = _reconcile(member, fleet, upstream, pull, dry_run)
         if proposal.outcome == "opened" and not dry_run:
-            # Of two that open one at once, the later to finish sees both.
-            pull, closed = keep_one(upstream, dry_run=False)
+            # If two syncs open one at the same time, the later to finish sees both.
+            pull, closed = _close_duplicates(upstream, dry_run=False)
             if pull and pull.url != proposal.url:
-                proposal = _bring_in_step(member, fleet, upstream, pull, dry_run)
+                proposal = _reconcile(member, fleet, upstream, pull, dry_run)
         return replace(proposal, duplicates=closed)
 
 
-def _bring_in_step(member: Member, fleet: str, upstream: Upstream, pull: PullRequest | None, dry_run: bool) -> Proposal:
+def _reconcile(member: Member, fleet: str, upstream: Upstream, pull: PullRequest | None, dry_run: bool) -> Proposal:
     wanted, onboarding = proposed_files(member, upstream.files)
     if not wanted:
         return Proposal(_withdraw(upstream, pull, dry_run), pull.url) if pull else Proposal("current")
     found = differences(upstream.files, upstream.settings) + file_differences(member, upstream.files)
-    offer = _Offer(member, wanted, marked(describe(fleet, upstream, wanted, onboarding, found), content_id(member)))
+    contents = _Contents(
+        member, wanted, marked(describe(fleet, upstream, wanted, onboarding, found), content_id(member))
+    )
     if pull:
-        return Proposal(_update(upstream, pull, offer, dry_run), pull.url, found)
-    if refusal := _refusal(member, upstream.forge):
-        return Proposal("declined", refusal.url, found)
-    return Proposal(*_open(upstream, offer, dry_run), found)
+        return Proposal(_update(upstream, pull, contents, dry_run), pull.url, found)
+    if declined := _declined(member, upstream.forge):
+        return Proposal("declined", declined.url, found)
+    return Proposal(*_open(upstream, contents, dry_run), found)
 
 
-def _refusal(member: Member, forge: Forge) -> PullRequest | None:
+def _declined(member: Member, forge: Forge) -> PullRequest | None:
     """The last proposal, if a person closed it while it held these settings."""
     content = content_id(member)
     recent = islice(forge.newest_pull_requests(), _PULL_REQUESTS_SEARCHED)
     pulls = chain(recent, forge.pull_requests_from(PREFIX + content))
-    last = next((pull for pull in pulls if mark_of(pull.body) != DUPLICATE and is_proposal(pull, forge)), None)
+    last = next((pull for pull in pulls if mark_of(pull.body) != DUPLICATE and _is_proposal(pull, forge)), None)
     if last is None or last.state != "closed":
         return None
     return last if (mark_of(last.body) or last.branch.removeprefix(PREFIX)) == content else None
 
 
-def _open(upstream: Upstream, offer: _Offer, dry_run: bool) -> tuple[Outcome, str | None]:
-    name, anothers = _unspent_branch(offer.member, upstream.forge)
-    if anothers:
-        return "already open", anothers.url
+def _open(upstream: Upstream, contents: _Contents, dry_run: bool) -> tuple[Outcome, str | None]:
+    name, already_open = _unused_branch(contents.member, upstream.forge)
+    if already_open:
+        return "already open", already_open.url
     branch = Branch.fetch(upstream, name)
     if branch.has_other_work():
         raise branch.taken()
-    tree = branch.tree_for(offer.files)
+    tree = branch.tree_for(contents.files)
     if dry_run:
         return "opened", None
     if not branch.makes(tree):
         branch.write(tree)
-    return "opened", upstream.forge.create_pull_request(NewPullRequest(name, upstream.branch, TITLE, offer.body)).url
+    return "opened", upstream.forge.create_pull_request(NewPullRequest(name, upstream.branch, TITLE, contents.body)).url
 
 
-def _unspent_branch(member: Member, forge: Forge) -> tuple[str, PullRequest | None]:
-    """A branch with no finished pull request, and the open one that another operator's account made from it."""
+def _unused_branch(member: Member, forge: Forge) -> tuple[str, PullRequest | None]:
+    """A branch name with no finished pull request, and any open one that another account made from it."""
     digest = hashlib.sha256(member.fragment)
     while True:
         name = PREFIX + digest.hexdigest()[:12]
@@ -114,20 +116,20 @@ def _unspent_branch(member: Member, forge: Forge) -> tuple[str, PullRequest | No
         digest.update(name.encode())
 
 
-def _update(upstream: Upstream, pull: PullRequest, offer: _Offer, dry_run: bool) -> Outcome:
+def _update(upstream: Upstream, pull: PullRequest, contents: _Contents, dry_run: bool) -> Outcome:
     branch = Branch.fetch(upstream, pull.branch)
-    described = mark_of(pull.body) == content_id(offer.member)
+    described = mark_of(pull.body) == content_id(contents.member)
     if branch.head and branch.has_other_work():
-        if described or CommitFiles(upstream.mirror, branch.head).read(FRAGMENT_PATH) == offer.member.fragment:
+        if described or CommitFiles(upstream.mirror, branch.head).read(FRAGMENT_PATH) == contents.member.fragment:
             return "already open"
         raise branch.taken()
-    committed = branch.makes(tree := branch.tree_for(offer.files))
+    committed = branch.makes(tree := branch.tree_for(contents.files))
     if committed and described:
         return "already open"
     if not dry_run:
         if not committed:
             branch.write(tree)
-        upstream.forge.edit_pull_request(pull.number, title=pull.title, body=offer.body, draft=pull.draft)
+        upstream.forge.edit_pull_request(pull.number, title=pull.title, body=contents.body, draft=pull.draft)
     return "updated"
 
 
@@ -145,28 +147,25 @@ def _withdraw(upstream: Upstream, pull: PullRequest, dry_run: bool) -> Outcome:
     return "closed"
 
 
-class Sole(NamedTuple):
-    pull: PullRequest | None
-    closed: tuple[str, ...] = ()
-    """The addresses of its duplicates."""
-
-
-def is_proposal(pull: PullRequest, forge: Forge) -> bool:
-    """Ours, or that of another operator's account, or of ours before it was replaced."""
+def _is_proposal(pull: PullRequest, forge: Forge) -> bool:
+    """Whether a sync opened this pull request, under this account or another."""
     if not _OUR_BRANCH.fullmatch(pull.branch):
         return False
-    # A fork's branch can have the same name, and the second question leaves forks out.
+    # A fork's branch can have the same name, and `pull_requests_from` leaves forks out.
     return pull.ours or bool(
         mark_of(pull.body) and pull.number in {p.number for p in forge.pull_requests_from(pull.branch)}
     )
 
 
-def keep_one(upstream: Upstream, *, dry_run: bool) -> Sole:
-    """Keeps the oldest that a person has committed to, or else the oldest, so that all who run this agree."""
-    found = (pull for pull in upstream.forge.open_pull_requests() if is_proposal(pull, upstream.forge))
+def _close_duplicates(upstream: Upstream, *, dry_run: bool) -> tuple[PullRequest | None, tuple[str, ...]]:
+    """Closes duplicate proposals, and gives the one that is kept and the addresses of the others.
+
+    It keeps the oldest that a person has committed to, or else the oldest, so that concurrent syncs agree.
+    """
+    found = (pull for pull in upstream.forge.open_pull_requests() if _is_proposal(pull, upstream.forge))
     pulls = sorted(found, key=lambda pull: pull.number)
     if len(pulls) < 2:
-        return Sole(next(iter(pulls), None))
+        return next(iter(pulls), None), ()
     branches = {name: Branch.fetch(upstream, name) for name in {pull.branch for pull in pulls}}
     edited = {name for name, branch in branches.items() if branch.has_other_work()}
     kept = min(pulls, key=lambda pull: (pull.branch not in edited, pull.number))
@@ -178,7 +177,7 @@ def keep_one(upstream: Upstream, *, dry_run: bool) -> Sole:
             _close(upstream.forge, pull, kept)
         for name in branches.keys() - edited - {kept.branch}:
             branches[name].delete()
-    return Sole(kept, tuple(pull.url for pull in spare))
+    return kept, tuple(pull.url for pull in spare)
 
 
 def _close(forge: Forge, pull: PullRequest, kept: PullRequest) -> None:

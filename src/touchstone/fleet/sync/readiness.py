@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 else:
     propose = LazyModule("touchstone.fleet.sync.propose")
 
-# Rendering a file should not take long, and each question is a fetch.
+# Rendering a file should not take long, and each member that is looked up costs a fetch.
 _MOST_ASKED = 10
 _GIT_SECONDS = 10
 _NAMED = 3
@@ -23,11 +23,13 @@ _PROPOSE = "Propose the settings of {} with `touchstone sync --pr`, and merge th
 
 
 def settings_steps(project: Project) -> list[str]:
-    """A checkout that is current speaks for its member. For the others the forge is asked, and not written to."""
-    doubtful = [member for member in project.members if not member.files or standing(member, member.files) != "current"]
-    if len(doubtful) > _MOST_ASKED:
-        return list(_without_forge(doubtful, f"this command asks the forge about at most {_MOST_ASKED} members"))
-    return list(_from_forge(project.name, doubtful)) or ["Every member has the project file's settings."]
+    """The steps that remain. The forge is read only for members that have no current checkout."""
+    unconfirmed = [
+        member for member in project.members if not member.files or standing(member, member.files) != "current"
+    ]
+    if len(unconfirmed) > _MOST_ASKED:
+        return list(_without_forge(unconfirmed, f"this command asks the forge about at most {_MOST_ASKED} members"))
+    return list(_from_forge(project.name, unconfirmed)) or ["Every member has the project file's settings."]
 
 
 def _from_forge(fleet: str, members: Sequence[Member]) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""What an agent changed: its copy's files, compared by content with the copy as it was handed over."""
+"""What an agent changed: its copy's files, compared by content with the copy as it was before the agent ran."""
 
 import hashlib
 import logging
@@ -35,14 +35,15 @@ _FAULTS = {
 }
 _NAMES_LOGGED = 10
 # A line that more removed files than this share says little, and would make the search quadratic.
-_MOST_HOLDERS = 20
+_MAX_FILES_PER_LINE = 20
 
 
 @dataclass(frozen=True)
 class Edits:
-    """`written` has the content of each edited or new file, and `renamed` the old path of some of the new ones.
+    """The files that an agent removed, wrote and renamed.
 
-    `left_out` are ignored files that are not in the change, although it may need them.
+    `written` has the content of each edited or new file, and `renamed` the old path of some of the new ones. `left_out`
+    are ignored files that are not in the change, although it may need them.
     """
 
     removed: Sequence[str]
@@ -53,7 +54,7 @@ class Edits:
 
 
 class Comparison:
-    """`tree` is what was checked out. The paths in `skipped` are the runner's own."""
+    """Compares a working copy with its snapshot. `tree` was checked out there; `skipped` paths are the runner's."""
 
     def __init__(
         self, mirror: Mirror, tree: str, rules: TreeRules, snapshot: Snapshot, skipped: Collection[str]
@@ -77,7 +78,7 @@ class Comparison:
         ignored = self._rules.ignoring(names.values()) if new else {}
         doubtful = {path for path in new if _is_doubtful(names[path], ignored)} - snapshot.folders
         gone = sorted(path for path in self._submodules if path not in now)
-        written = self._read({*changed, *new} - doubtful - set(removed), beside=len(removed))
+        written = self._read({*changed, *new} - doubtful - set(removed), removals=len(removed))
         old = self._stored(removed)
         renamed = self._pair(old, ((path, written[path]) for path in new if path in written))
         left_out: list[str] = []
@@ -87,7 +88,7 @@ class Comparison:
             evidence = self._evidence(doubtful, written, removed, renamed)
             wanted = {path for path in doubtful if path in renamed or evidence.wants(path, ignored.get(path))}
             left_out = sorted(path for path in doubtful - wanted if evidence.may_be_needed(path, ignored.get(path)))
-            written = self._read({*written, *wanted}, beside=len(removed))
+            written = self._read({*written, *wanted}, removals=len(removed))
             _log_left_out(doubtful - wanted)
         return Edits([*removed, *gone], written, renamed, now, [_shown(path) for path in left_out])
 
@@ -99,7 +100,7 @@ class Comparison:
                     raise refusal(path, f"is inside the submodule {folder}, which is another repository")
 
     def _pair(self, removed: Mapping[str, bytes], added: Iterable[tuple[str, bytes]]) -> dict[str, str]:
-        """`removed` holds files as they are stored, which an attribute may have made differ from their checkout."""
+        """Finds renames. `removed` has contents as git stores them, which may differ from the checked-out ones."""
         stored = {self._snapshot.digests[path]: content for path, content in removed.items()}
         alike = ((path, stored.get(hashlib.sha256(content).digest(), content)) for path, content in added)
         return pair_renames(removed, alike) if removed else {}
@@ -107,7 +108,10 @@ class Comparison:
     def _renamed_to(
         self, doubtful: Collection[str], ignored: Collection[str], removed: Mapping[str, bytes]
     ) -> dict[str, str]:
-        """A cache or a build may hold a copy of any source, so there only the very file that was removed counts."""
+        """Finds the removed files that were renamed to an ignored or leftover-like path.
+
+        A cache or a build may hold a copy of any source file, so there only the same inode or a staged file counts.
+        """
         if not removed:
             return {}
         now, then = self._now, self._snapshot.files
@@ -172,13 +176,13 @@ class Comparison:
         contents = self._mirror.read_objects(set(objects.values()))
         return {path: contents[name] for path, name in objects.items()}
 
-    def _read(self, paths: Collection[str], *, beside: int) -> dict[str, bytes]:
-        """`beside` is how many files the change removes."""
+    def _read(self, paths: Collection[str], *, removals: int) -> dict[str, bytes]:
+        """Reads the files, within the limits on a change. `removals` also counts toward the limit on files."""
         for path in sorted(paths):
             if fault := _FAULTS.get(self._now[path].mode):
                 raise refusal(path, fault)
-        if len(paths) + beside > limits.PATCH_FILES:
-            count = f"{len(paths) + beside:,} files, over the limit of {limits.PATCH_FILES:,}"
+        if len(paths) + removals > limits.PATCH_FILES:
+            count = f"{len(paths) + removals:,} files, over the limit of {limits.PATCH_FILES:,}"
             raise Blocked("change-too-large", f"the change touches {count}; ignore build output in .gitignore")
         if sum(self._now[path].size for path in paths) > limits.CHANGED_BYTES:
             size = f"more than {limits.CHANGED_BYTES // limits.MIB} MiB"
@@ -197,6 +201,7 @@ def refusal(path: str, fault: str) -> Blocked:
 
 
 def _is_doubtful(path: str, ignored: Collection[str]) -> bool:
+    """Whether the path is ignored or named like a leftover, so that it joins the change only on evidence."""
     return path in ignored or leftovers.is_cache(path) or leftovers.is_leftover(path)
 
 
@@ -205,7 +210,7 @@ def _holds_ignore_rules(path: str) -> bool:
 
 
 def _names(path: str, content: bytes) -> set[str]:
-    """In a list of what to ignore, only an exception asks for a file."""
+    """The file names that a text mentions. In an ignore file, only a `!` line counts as a mention."""
     if path.endswith("ignore"):
         content = b"\n".join(line for line in content.splitlines() if line.startswith(b"!"))
     return leftovers.names_in(content.decode(errors="replace"))
@@ -236,12 +241,15 @@ def pair_renames(removed: Mapping[str, bytes], added: Iterable[tuple[str, bytes]
     for path, content in added:
         lines, shared = _lines(content), Counter[str]()
         for line in lines:
-            for old in by_line.get(line, ())[:_MOST_HOLDERS]:
+            for old in by_line.get(line, ())[:_MAX_FILES_PER_LINE]:
                 shared[old] += len(line)
         weight = sum(map(len, lines))
-        scores = {old: size / max(weight, weights[old]) for old, size in shared.most_common(_MOST_HOLDERS)}
+        scores = {old: size / max(weight, weights[old]) for old, size in shared.most_common(_MAX_FILES_PER_LINE)}
         scores |= dict.fromkeys(by_content.get(_identity(path, content), ()), 2.0)
-        ranked += [(-score, not _same_name(old, path), path, old) for old, score in scores.items() if score >= 0.5]
+        name = posixpath.basename(path)
+        ranked += [
+            (-score, posixpath.basename(old) != name, path, old) for old, score in scores.items() if score >= 0.5
+        ]
     pairs: dict[str, str] = {}
     used = set()
     for _, _, path, old in sorted(ranked):
@@ -252,14 +260,10 @@ def pair_renames(removed: Mapping[str, bytes], added: Iterable[tuple[str, bytes]
 
 
 def _identity(path: str, content: bytes) -> bytes | str:
-    """All empty files are alike, so only the name can link two of them."""
+    """A key that equal files share. All empty files are equal, so for them it is the name."""
     return content or posixpath.basename(path)
 
 
 def _lines(content: bytes) -> set[bytes]:
-    """Without NULs, so that text in UTF-16 is like the same text in UTF-8."""
+    """The distinct lines, without NULs, so that text in UTF-16 matches the same text in UTF-8."""
     return {line.strip() for line in content.replace(b"\0", b"").splitlines()} - {b""}
-
-
-def _same_name(old: str, new: str) -> bool:
-    return posixpath.basename(old) == posixpath.basename(new)

@@ -19,7 +19,11 @@ _EXTENDED = 0x4000
 
 
 class FileState(NamedTuple):
-    """`mode` is git's, or one of the words above. No program can set `changed_at`, the inode's change time."""
+    """What `lstat` says of a path.
+
+    `mode` is git's, or FOLDER, REPOSITORY, SPECIAL or UNREADABLE. No program can set `changed_at`, the inode's change
+    time.
+    """
 
     mode: str
     size: int = 0
@@ -53,7 +57,7 @@ class Snapshot:
 
 
 def walk(root: Path, enters: Callable[[str], bool]) -> Iterator[tuple[str, FileState]]:
-    """All but the root's own `.git`. A folder that cannot be listed comes a second time, as unreadable."""
+    """Yields every path but the root's `.git`. A folder that cannot be listed comes a second time, as unreadable."""
     pending = [""]
     while pending:
         prefix = pending.pop()
@@ -106,7 +110,10 @@ def _state(entry: os.DirEntry[str]) -> FileState:
 
 
 def staged_files(copy: Path, id_bytes: int) -> dict[str, str]:
-    """Each path's object. Empty if the index is missing, or is not in the format that git writes by default."""
+    """The object id of each path in the copy's index; empty if that is missing or not in git's default format.
+
+    The agent could write to the index, so it is parsed here as plain data, and never given to git.
+    """
     try:
         index = b"" if (copy / ".git").is_symlink() else read(copy, ".git/index", FileState(FILE, limits.CHANGED_BYTES))
     except OSError:

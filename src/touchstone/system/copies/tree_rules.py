@@ -2,7 +2,6 @@
 
 import os
 import posixpath
-import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -12,6 +11,7 @@ from touchstone.core.errors import TouchstoneError
 from touchstone.core.patches.risk import EXECUTABLE, FILE
 from touchstone.system.git import Git, complaint
 from touchstone.system.mirror import Mirror
+from touchstone.system.mirror_repair import scratch_in
 
 _RULE_FILES = (".gitignore", ".gitattributes")
 _ATTRIBUTES = ("filter", "ident", "working-tree-encoding", "text", "eol", "crlf")
@@ -33,7 +33,7 @@ class TreeRules:
         return {path[2:]: rule for rule, path in zip(fields[2::4], fields[3::4], strict=True) if rule[0] != "!"}
 
     def attributes(self, paths: Collection[str]) -> dict[str, dict[str, str]]:
-        """For each path, those in force that make a stored file differ from a checked-out one."""
+        """For each path, the git attributes that make its stored form differ from its checked-out form."""
         found: dict[str, dict[str, str]] = {path: {} for path in paths}
         if not (paths and self.has_attributes):
             return found
@@ -52,7 +52,7 @@ class TreeRules:
 
 @contextmanager
 def rules_of(mirror: Mirror, tree: str) -> Iterator[TreeRules]:
-    """Git is shown a folder that holds the tree's rule files and nothing else."""
+    """Yields the tree's rules, by showing git a folder that holds its rule files and nothing else."""
     objects = {
         path: entry.split()[1]
         for path, entry in mirror.files(tree).items()
@@ -60,7 +60,7 @@ def rules_of(mirror: Mirror, tree: str) -> Iterator[TreeRules]:
         if entry.startswith((FILE, EXECUTABLE)) and not {"", ".."} & set(path.split("/"))
     }
     contents = mirror.read_objects(set(objects.values()))
-    with tempfile.TemporaryDirectory(dir=mirror.folder, prefix="tmp_index") as scratch:
+    with scratch_in(mirror.folder) as scratch:
         folder = Path(scratch, "rules")
         folder.mkdir()
         for path, name in objects.items():

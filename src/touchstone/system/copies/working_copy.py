@@ -35,7 +35,7 @@ class WorkingCopy:
         self._installed: list[str] = []
         self.left_out: Sequence[str] = ()
         """After `final_tree`: ignored files that are not in it, although the change may need them."""
-        self._handed_over = Snapshot(self.path)
+        self._snapshot = Snapshot(self.path)
         self._git = replace(mirror.git, folder=self.path).with_variables(
             GIT_WORK_TREE=self.path, GIT_INDEX_FILE=folder / "index"
         )
@@ -61,19 +61,19 @@ class WorkingCopy:
                 self._installed.append(path)
 
     def changed_tracked_files(self) -> list[str]:
-        then = self._handed_over
+        then = self._snapshot
         now = dict(walk(self.path, then.folders.__contains__))
         return sorted(
             path for path in then.files if path != FINDING_FILE and not then.is_unchanged(path, now.get(path))
         )
 
     def final_tree(self) -> str:
-        """The tree that was handed over, with the edits made since, committed or not."""
-        mirror, tree, then = self._mirror, self._tree, self._handed_over
+        """The tree that was checked out, with the edits made since, committed or not."""
+        mirror, tree, then = self._mirror, self._tree, self._snapshot
         with rules_of(mirror, tree) as rules:
             edits = Comparison(mirror, tree, rules, then, {FINDING_FILE, *self._installed}).edits()
             self.left_out = edits.left_out
-            return edited_tree(mirror, tree, rules, then, edits, first=self._is_base)
+            return _edited_tree(mirror, tree, rules, then, edits, first=self._is_base)
 
 
 @contextmanager
@@ -85,7 +85,7 @@ def working_copy(mirror: Mirror, work: Path, base: str, tree: str | None = None)
     with folders.passable(work / "copy-in-use") as folder:
         (folder / "tools").mkdir()
         git_folder = folder / "repo/.git"
-        _borrow(mirror, base, git_folder)
+        _lay_out_repository(mirror, base, git_folder)
         git = replace(mirror.git, folder=folder / "repo").with_variables(GIT_DIR=git_folder)
         git.raw("read-tree", "--reset", "-u", tree or base)
         shutil.copy2(git_folder / "index", folder / "index")
@@ -96,7 +96,7 @@ def working_copy(mirror: Mirror, work: Path, base: str, tree: str | None = None)
         yield WorkingCopy(mirror, folder, base, tree)
 
 
-def _borrow(mirror: Mirror, commit: str, git_folder: Path) -> None:
+def _lay_out_repository(mirror: Mirror, commit: str, git_folder: Path) -> None:
     """Lay out a repository at `commit`, with the mirror's objects and what git found out about its file system."""
     files = {
         "HEAD": b"ref: refs/heads/main\n",
@@ -111,8 +111,11 @@ def _borrow(mirror: Mirror, commit: str, git_folder: Path) -> None:
         shutil.copy(mirror.folder / "shallow", git_folder)
 
 
-def edited_tree(mirror: Mirror, tree: str, rules: TreeRules, snapshot: Snapshot, edits: Edits, *, first: bool) -> str:
-    """`tree` with the edits. If the `first` edits to a base are all to line endings, they are the change, and stay."""
+def _edited_tree(mirror: Mirror, tree: str, rules: TreeRules, snapshot: Snapshot, edits: Edits, *, first: bool) -> str:
+    """Stores the edits in the mirror, in the form that the repository keeps its files in, and gives the new tree.
+
+    Old line endings are restored, unless these are the `first` edits to a base and change nothing else.
+    """
     tracked = {path: entry.split() for path, entry in mirror.files(tree).items()}
     sources = {path: path for path in edits.written if path in snapshot.files} | dict(edits.renamed)
     # A file that only moved or changed its mode keeps its object, whatever an attribute would make of it.
@@ -134,7 +137,7 @@ def edited_tree(mirror: Mirror, tree: str, rules: TreeRules, snapshot: Snapshot,
     objects |= mirror.write_objects(written | converted | ({} if only_endings else restored))
 
     def mode(path: str) -> str:
-        """A file system may lack links or modes, so a mode counts only if it differs from the one handed over."""
+        """The mode to store. A file system may lack links or modes, so only a change since checkout counts."""
         then, now = snapshot.files.get(path), edits.states[path]
         return tracked[path][0] if then and then.mode == now.mode else now.mode
 
@@ -168,7 +171,7 @@ def _converted(
 
 
 def _with_old_ids(old: bytes, converted: bytes) -> bytes:
-    """Git empties every `$Id: ... $`, even one that was stored with its text."""
+    """Puts back the text of each `$Id: ... $`, which git empties even where it was stored with its text."""
     ids, parts = _ID.findall(old), converted.split(b"$Id$")
     if len(parts) != len(ids) + 1:
         return converted
