@@ -19,7 +19,7 @@ from touchstone.deploy.images import builder
 from touchstone.deploy.images.image import Image
 from touchstone.deploy.images.member_images import reference
 from touchstone.fleet.names import container_name
-from touchstone.fleet.operations.docker_client import connect_docker
+from touchstone.fleet.operations.containers import connect_docker
 
 Figure = Literal["resident", "cgroup"]
 

@@ -8,7 +8,7 @@ from typing import get_args
 from touchstone.core.reporting.inbox import Kind, inbox
 from touchstone.core.reporting.report import FINE, Health, MemberView, Report, open_pull_requests
 from touchstone.core.reporting.totals import total
-from touchstone.dashboard.charts import DAYS, first_day
+from touchstone.dashboard.page import DAYS, first_day
 
 METRICS = {
     "member_ok": "1 if the member is healthy, starting or paused.",

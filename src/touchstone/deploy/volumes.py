@@ -44,9 +44,13 @@ def compose_project(project: Project, file: Path) -> tuple[str, list[Problem]]:
     return name, [Problem("fleet-renamed", message, path=str(project.path))]
 
 
+def compose_volume(member: Member) -> str:
+    return member.volume or volume_name(member.slug)
+
+
 def compose_refusals(project: Project, file: Path) -> list[Problem]:
     earlier = dict(_VOLUME.findall(generated.read_text(file) or ""))
-    return list(_refusals(project, file, earlier, lambda member: member.volume or volume_name(member.slug)))
+    return list(_refusals(project, file, earlier, compose_volume))
 
 
 def kubernetes_refusals(project: Project, file: Path, claim_name: Callable[[Member], str]) -> list[Problem]:

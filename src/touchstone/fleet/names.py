@@ -17,7 +17,11 @@ _PLAIN_NAME = re.compile(r"[a-z0-9]+(?:-[a-z0-9]+)*")
 def service_name(slug: str) -> str:
     """Forges ignore the case of a slug, and so does this."""
     slug = slug.lower()
-    return slug.replace("/", "-") if _PLAIN_SLUG.fullmatch(slug) and len(slug) <= _LONGEST else _marked(slug)
+    return (
+        slug.replace("/", "-")
+        if _PLAIN_SLUG.fullmatch(slug) and len(slug) <= _LONGEST
+        else name_with_digest(slug, slug)
+    )
 
 
 def container_name(slug: str) -> str:
@@ -34,11 +38,14 @@ def normalized(name: str) -> str:
 
 
 def compose_project_name(name: str) -> str:
-    return f"touchstone-{name if _PLAIN_NAME.fullmatch(name) and len(name) <= _LONGEST else _marked(name)}"
+    return (
+        f"touchstone-{name if _PLAIN_NAME.fullmatch(name) and len(name) <= _LONGEST else name_with_digest(name, name)}"
+    )
 
 
-def _marked(text: str) -> str:
-    digest = hashlib.sha256(text.encode()).hexdigest()[:_DIGEST_LENGTH]
+def name_with_digest(text: str, identity: str) -> str:
+    """The words of `text`, cut to fit, and a digest of `identity` that keeps the name unique."""
+    digest = hashlib.sha256(identity.encode()).hexdigest()[:_DIGEST_LENGTH]
     words = "-".join(re.findall("[a-z0-9]+", text.lower()))
     return f"{words[: _LONGEST - _DIGEST_LENGTH - 2].rstrip('-') or 'x'}--{digest}"
 

@@ -10,8 +10,8 @@ import pytest
 from touchstone.core.errors import UsageError
 from touchstone.core.reporting.report import Report
 from touchstone.fleet.names import container_name
+from touchstone.fleet.operations.commands import whole_lines
 from touchstone.fleet.operations.health import Evidence, judge
-from touchstone.fleet.operations.logs import whole_lines
 from touchstone.fleet.operations.roster import roster
 from touchstone.fleet.operations.survey import survey
 from touchstone.system.container_health import TROUBLE_FILE, record_supervisor

@@ -5,8 +5,7 @@ import pytest
 
 from touchstone.core.errors import ConfigError
 from touchstone.deploy.compose.render import sync_compose
-from touchstone.deploy.images.member_images import image_references, plan_images
-from touchstone.deploy.images.missing_toolchains import missing_toolchains
+from touchstone.deploy.images.member_images import image_references, missing_toolchains, plan_images
 from touchstone.fleet.project.loader import load_project
 
 DOCKERFILE = "FROM touchstone\nCOPY files/tool.sh /usr/local/bin/\n"

@@ -172,7 +172,8 @@ def test_the_api_server_admits_the_fleet_and_its_pods_as_restricted(operator, cl
 
 @pytest.mark.xdist_group("kubernetes")
 def test_the_printed_and_the_documented_commands_work(operator, cluster):
-    printed = "\n".join(render(operator).next_steps)
+    rendering = render(operator)
+    printed = "\n".join([*rendering.preparation_steps, *rendering.start_steps])
     commands = "\n".join(re.findall(r"^kubectl create secret.*?^EOF$|^kubectl apply[^\n]*", printed, re.M | re.S))
     values = {"ANTHROPIC_API_KEY": "made-up$HOME #key", "GH_TOKEN": "made-up-token"}
     cluster.enter_restricted_namespace()

@@ -16,9 +16,8 @@ from touchstone.core import sanitize
 from touchstone.core.errors import Problem, TouchstoneError
 from touchstone.deploy.images import builder
 from touchstone.deploy.images.image import Image
-from touchstone.deploy.images.member_images import image_references, plan_images, reference
-from touchstone.deploy.images.missing_toolchains import missing_toolchains
-from touchstone.fleet.operations.docker_client import connect_docker
+from touchstone.deploy.images.member_images import image_references, missing_toolchains, plan_images, reference
+from touchstone.fleet.operations.containers import connect_docker
 from touchstone.fleet.project.loader import Project, load_project
 from touchstone.system.secrets import safe_to_show
 

@@ -1,7 +1,6 @@
 """`touchstone sync`: check members against the project file, propose their files, or render Compose or Kubernetes."""
 
 import argparse
-from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -67,13 +66,9 @@ def _render(project: Project, args: argparse.Namespace) -> int:
     else:
         output.say("\n".join(f"{path}: {state}" for path, state in result.files.items()))
         output.report(result.warnings)
-        advice = ["Run the same command without --check to bring it up to date."] if result.drifted else []
-        if steps := advice or _next_steps(project, result.next_steps):
+        if result.drifted:
+            output.say("\nRun the same command without --check to bring it up to date.")
+        elif result.start_steps:
+            steps = [*result.preparation_steps, *readiness.settings_steps(project), *result.start_steps]
             output.say("\n".join(["", *steps]))
     return _DRIFTED if result.drifted else 0
-
-
-def _next_steps(project: Project, steps: Sequence[str]) -> list[str]:
-    """A renderer cannot know how the members stand, so its step about their settings is made exact here."""
-    exact = (readiness.settings_steps(project) if "`touchstone sync --pr`" in step else [step] for step in steps)
-    return [line for lines in exact for line in lines]

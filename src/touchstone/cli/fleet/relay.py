@@ -15,10 +15,8 @@ from touchstone.cli.progress import working
 from touchstone.core.errors import Blocked, Problem, UsageError
 from touchstone.core.sanitize import shorten
 from touchstone.doctor.results import Result, failed, from_message
-from touchstone.fleet.operations.commands import Reply, ask
-from touchstone.fleet.operations.docker_client import connect_docker
-from touchstone.fleet.operations.logs import read_logs
-from touchstone.fleet.operations.placement import STRAY, strays
+from touchstone.fleet.operations.commands import Reply, ask, read_logs
+from touchstone.fleet.operations.containers import STRAY, connect_docker, strays
 from touchstone.fleet.operations.roster import roster
 
 

@@ -13,8 +13,7 @@ from touchstone.cli.progress import working
 from touchstone.core.container import in_container
 from touchstone.core.errors import TouchstoneError, UsageError
 from touchstone.core.outcomes import exit_code
-from touchstone.deploy.timers import credentials
-from touchstone.deploy.timers.log import rotate_log
+from touchstone.deploy import secret_files
 from touchstone.state import setbacks
 from touchstone.state.folder import Busy
 from touchstone.system import idle_cache
@@ -22,6 +21,7 @@ from touchstone.worker.idle import cache_if_idle
 from touchstone.worker.wake import wake
 
 log = logging.getLogger(__name__)
+_LOG_BYTES = 1_000_000
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -36,7 +36,7 @@ def execute(args: Namespace) -> int:
     if args.force and not args.loop:
         raise UsageError("bad-arguments", "--force needs --loop, to say which loop to run")
     if args.rotate_log:
-        rotate_log(args.rotate_log)
+        _rotate_log(args.rotate_log)
     try:
         return _wake(args)
     except UsageError:
@@ -62,7 +62,7 @@ def _record_failure(args: Namespace, error: TouchstoneError) -> None:
 
 def _wake(args: Namespace) -> int:
     if args.secrets:
-        credentials.load(args.secrets.expanduser())
+        secret_files.load(args.secrets.expanduser())
     repository = open_and_warn(args, refresh=True)
     if args.loop:
         repository.check_loop_exists(args.loop)
@@ -84,3 +84,14 @@ def _wake(args: Namespace) -> int:
             raise
         log.info("skipped, as another run is going on; what is due will run at the next wake")
     return output.answer_runs(args, results) if args.json else exit_code(results)
+
+
+def _rotate_log(file: Path) -> None:
+    """Makes the log private, and renames it once it is large. launchd never rotates it, but reopens it each wake."""
+    if not file.is_file():
+        return
+    # Cron's shell makes it readable by everyone, and it will hold findings.
+    with contextlib.suppress(PermissionError):
+        file.chmod(0o600)
+    if file.stat().st_size > _LOG_BYTES:
+        file.replace(f"{file}.1")

@@ -3,16 +3,18 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from touchstone.core import container
 from touchstone.deploy import yaml_text
-from touchstone.deploy.compose.services import Mount, Service
 from touchstone.deploy.compose.supervisor import DEFAULT_INTERVAL_SECONDS, STOP_SECONDS
 from touchstone.deploy.generated import MARK
 from touchstone.deploy.images.image import BASE_VARIABLE, DEFAULT_BASE, NAME, NETWORK_VARIABLE, Image
 from touchstone.deploy.images.member_images import FleetImages, reference
+from touchstone.deploy.rendering import forge_variables
+from touchstone.deploy.volumes import compose_volume
 from touchstone.fleet.names import FLEET_LABEL, MEMBER_LABEL, container_name, secret_file
+from touchstone.fleet.project.member import Member
 
 HEADER = f"{MARK} Do not edit: change the project file, or add a compose.override.yaml.\n"
 # The entry point gives up the last two as soon as the network rules are loaded.
@@ -25,27 +27,32 @@ _PYTHON = "/opt/touchstone/bin/python"
 Data = dict[Any, object]
 
 
+class Mount(NamedTuple):
+    source: Path
+    target: str
+    writable: bool = False
+
+
+class Service(NamedTuple):
+    name: str
+    member: Member
+    mounts: list[Mount]
+
+
 def render(
     project_name: str, compose_project: str, services: Sequence[Service], images: FleetImages, folder: Path
 ) -> str:
     """`folder` is where the file will be. There is one network: Docker runs out of them after about 30."""
     shared = yaml_text.Shared("member", _shared(images.base))
-    entries = {
-        service.name: {yaml_text.MERGE: shared, **_own(service, folder), **_labels(project_name, service)}
-        for service in services
-    }
-    _assign_images(entries, {service.name: images.by_slug[service.slug] for service in services}, images)
+    entries = {service.name: {yaml_text.MERGE: shared, **_own(service, project_name, folder)} for service in services}
+    _assign_images(entries, {service.name: images.by_slug[service.member.slug] for service in services}, images)
     document = {
         "name": compose_project,
         "x-member": shared,
         "services": entries,
-        "volumes": {service.volume: None for service in services},
+        "volumes": {compose_volume(service.member): None for service in services},
     }
     return HEADER + yaml_text.dump([document])
-
-
-def _labels(project_name: str, service: Service) -> Data:
-    return {"labels": {FLEET_LABEL: project_name.replace("$", "$$"), MEMBER_LABEL: service.slug}}
 
 
 def _assign_images(entries: dict[str, Data], used: Mapping[str, Image | str], images: FleetImages) -> None:
@@ -122,14 +129,15 @@ def _build(image: Image) -> Data:
     }
 
 
-def _own(service: Service, folder: Path) -> Data:
-    environment = {name: _literal(value) for name, value in service.environment.items()}
+def _own(service: Service, project_name: str, folder: Path) -> Data:
+    environment = {name: _literal(value) for name, value in forge_variables(service.member).items()}
     return {
-        "container_name": container_name(service.slug),
+        "container_name": container_name(service.member.slug),
         "environment": {**environment, container.INTERVAL_VARIABLE: _INTERVAL},
         # Any other format would expand "$" in a secret.
         "env_file": [{"path": f"./{secret_file(service.name)}", "format": "raw"}],
-        "volumes": [f"{service.volume}:{container.STATE}", *(_bind(m, folder) for m in service.mounts)],
+        "volumes": [f"{compose_volume(service.member)}:{container.STATE}", *(_bind(m, folder) for m in service.mounts)],
+        "labels": {FLEET_LABEL: _literal(project_name), MEMBER_LABEL: service.member.slug},
     }
 
 

@@ -1,26 +1,40 @@
 """`sync --compose`: the Compose file, the build context and the secret files."""
 
+import os
 import shlex
-from collections.abc import Sequence
+import stat
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from touchstone.core.errors import ConfigError, Problem
-from touchstone.deploy import generated, volumes
+from touchstone.core import container
+from touchstone.core.errors import ConfigError, Problem, TouchstoneError
+from touchstone.core.lazy import LazyModule
+from touchstone.deploy import generated, secret_files, volumes
 from touchstone.deploy.compose import file as compose_file
-from touchstone.deploy.compose import secret_files
-from touchstone.deploy.compose.secret_files import Inspection
-from touchstone.deploy.compose.services import Service, loopback_warnings, plan_services
+from touchstone.deploy.compose.file import Mount, Service
 from touchstone.deploy.images.image import Image, context_refusals, write_contexts
-from touchstone.deploy.images.member_images import plan_images
-from touchstone.deploy.images.missing_toolchains import missing_toolchains
-from touchstone.deploy.rendering import Rendering, compared, written
-from touchstone.fleet.names import secret_file
+from touchstone.deploy.images.member_images import missing_toolchains, plan_images
+from touchstone.deploy.rendering import Rendering, compared, loopback_warnings, written
+from touchstone.deploy.secret_files import Inspection
+from touchstone.fleet.names import SECRETS_FOLDER, secret_file, service_name
 from touchstone.fleet.project.loader import Project
+from touchstone.fleet.project.member import Member
+from touchstone.forges.connect import connect
+from touchstone.system.git import origin_url
+
+if TYPE_CHECKING:
+    import pathspec
+
+    from touchstone.context.harness import external as harness_source
+else:
+    pathspec = LazyModule("pathspec")
+    harness_source = LazyModule("touchstone.context.harness.external")
 
 
 def sync_compose(project: Project, path: Path, *, check: bool) -> Rendering:
     """Render the fleet at `path`; with `check`, only compare. A refusal comes before any write."""
-    services, problems = plan_services(project)
+    services, problems = _plan_services(project)
     problems += _destination_refusals(path, services)
     if problems:
         raise ConfigError(problems)
@@ -37,32 +51,36 @@ def sync_compose(project: Project, path: Path, *, check: bool) -> Rendering:
         return Rendering({path: compared(path, text), **dict.fromkeys(stale, "drifted")}, warnings)
     inspections = _write(path.parent, services, images.contexts)
     warnings += [Problem("secret-file", fault, "warning") for each in inspections.values() for fault in each.faults]
-    return Rendering({path: written(path, text)}, warnings, _next_steps(path, inspections))
+    return Rendering({path: written(path, text)}, warnings, _secret_steps(inspections), _start_steps(path))
 
 
 def _destination_refusals(path: Path, services: Sequence[Service]) -> list[Problem]:
     return [
         *generated.refuse_destination(path, compose_file.HEADER, "compose.yaml"),
         *context_refusals(path.parent),
-        *secret_files.folder_refusals(path.parent, (service.name for service in services)),
+        *_secrets_folder_refusals(path.parent, (service.name for service in services)),
     ]
 
 
 def _write(folder: Path, services: Sequence[Service], images: Sequence[Image]) -> dict[Path, Inspection]:
-    """Write what the Compose file refers to, and say how each secret file stands."""
+    """Writes the build contexts and any missing secret files. Returns what each secret file still needs."""
     folder.mkdir(parents=True, exist_ok=True)
     write_contexts(folder, images)
-    secret_files.prepare_folder(folder)
+    _make_secrets_folder(folder)
     inspections = {}
     for service in services:
-        file, variables = folder / secret_file(service.name), service.secret_variables
-        created = secret_files.create(file, service.slug, variables)
+        file, variables = folder / secret_file(service.name), secret_files.needed_variables(service.member.settings)
+        created = secret_files.create(file, service.member.slug, variables)
         inspections[file] = Inspection(blank=variables) if created else secret_files.inspect(file, variables)
     return inspections
 
 
-def _next_steps(path: Path, inspections: dict[Path, Inspection]) -> list[str]:
+def _secret_steps(inspections: dict[Path, Inspection]) -> list[str]:
     blank = [f"  {file}: {', '.join(found.blank)}" for file, found in inspections.items() if found.blank]
+    return ["Fill in the secrets that are still blank:", *blank, ""] if blank else []
+
+
+def _start_steps(path: Path) -> list[str]:
     # Naming the file turns off Compose's own search for an override file, so the search is preferred.
     if path.name != "compose.yaml":
         start = f"docker compose -f {shlex.quote(str(path))}"
@@ -70,9 +88,58 @@ def _next_steps(path: Path, inspections: dict[Path, Inspection]) -> list[str]:
         start = "docker compose"
     else:
         start = f"cd {shlex.quote(str(path.parent))} && docker compose"
-    return [
-        *(["Fill in the secrets that are still blank:", *blank, ""] if blank else []),
-        "Propose each member's configuration with `touchstone sync --pr`, and merge the proposals.",
-        "Then start the fleet:",
-        f"  {start} up -d --remove-orphans",
+    return ["Then start the fleet:", f"  {start} up -d --remove-orphans"]
+
+
+def _secrets_folder_refusals(folder: Path, services: Iterable[str]) -> list[Problem]:
+    secrets = folder / SECRETS_FOLDER
+    if os.path.lexists(secrets) and not secrets.is_dir():
+        return [Problem("foreign-file", "the secret files need this as a folder; move it", path=str(secrets))]
+    rules = generated.read_text(secrets / ".gitignore")
+    if rules is None or rules == generated.IGNORE_EVERYTHING:
+        return []
+    ignored = pathspec.GitIgnoreSpec.from_lines(rules.splitlines())
+    if all(ignored.match_file(f"{service}.env") for service in services):
+        return []
+    message = 'git would not ignore the secret files; add the line "*.env"'
+    return [Problem("secrets-not-ignored", message, path=str(secrets / ".gitignore"))]
+
+
+def _make_secrets_folder(folder: Path) -> None:
+    secrets = folder / SECRETS_FOLDER
+    secrets.mkdir(mode=0o700, exist_ok=True)
+    if stat.S_IMODE(secrets.stat().st_mode) != 0o700:
+        secrets.chmod(0o700)
+    secret_files.create_private(secrets / ".gitignore", generated.IGNORE_EVERYTHING)
+
+
+def _plan_services(project: Project) -> tuple[list[Service], list[Problem]]:
+    """The services, sorted by name, and a problem for each member that Compose cannot run."""
+    services, faults = [], []
+    for member in project.members:
+        try:
+            services.append(Service(service_name(member.slug), member, _mounts(member)))
+        except TouchstoneError as error:
+            faults.append((error.code, member.slug, str(error)))
+    services.sort(key=lambda service: service.name)
+    faults += [
+        ("path-unmountable", service.member.slug, f'Docker cannot mount {mount.source}, whose path holds ":"; move it')
+        for service in services
+        for mount in service.mounts
+        if ":" in str(mount.source)
     ]
+    problems = [Problem(code, f'member."{slug}": {why}', path=str(project.path)) for code, slug, why in faults]
+    return services, problems
+
+
+def _mounts(member: Member) -> list[Mount]:
+    settings = member.settings
+    mounts = [Mount(member.checkout, container.CHECKOUT)] if member.checkout else []
+    if not settings.forge.spec.hosted:
+        origin = member.url or (origin_url(member.checkout) if member.checkout else None)
+        bare = Path(connect(settings.forge, origin).remote().url)
+        mounts.append(Mount(bare.resolve(), container.LOCAL_ORIGIN, writable=True))
+        if settings.harness.source:
+            harness = harness_source.beside_origin(bare, settings.harness.source)
+            mounts.append(Mount(harness.resolve(), container.LOCAL_HARNESS))
+    return mounts

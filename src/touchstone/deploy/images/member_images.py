@@ -1,9 +1,13 @@
 """Each member's image: the base, one derived from it, or a prebuilt one."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
+from touchstone.core import debian
+from touchstone.core.errors import Problem
 from touchstone.deploy.images.image import NAME, Image
 from touchstone.fleet.project.loader import Project
+from touchstone.fleet.project.member import Member
 from touchstone.fleet.project.toolchain import Toolchain
 from touchstone.system.templates import render
 
@@ -59,3 +63,20 @@ def _derive(base: Image, toolchain: Toolchain) -> Image:
     text = render("derived.Dockerfile.j2", base=base.files["Dockerfile"].decode(), packages=toolchain.packages, own=own)
     files = {f"files/{name}": content for name, content in (own.files if own else ())}
     return Image(base.agent_clis, {**base.files, **files, "Dockerfile": text.encode()})
+
+
+def missing_toolchains(project: Project) -> Iterator[Problem]:
+    for member in project.members:
+        for program in _lacking(member):
+            message = f'a gate of {member.slug} needs "{program}", which its image lacks; {debian.how_to_add(program)}'
+            yield Problem("missing-toolchain", message, "warning")
+
+
+def _lacking(member: Member) -> list[str]:
+    """What a Dockerfile or a prebuilt image holds is known only to `doctor`, in the container."""
+    if member.toolchain.dockerfile or member.toolchain.prebuilt:
+        return []
+    installed = {package.partition("=")[0] for package in member.toolchain.packages}
+    gates = (gate for target in member.settings.target.values() for gate in target.validation if gate.enabled)
+    known = {gate.argv[0] for gate in gates} & {*debian.PACKAGES, *debian.UNPACKAGED}
+    return sorted(program for program in known if installed.isdisjoint(debian.PACKAGES.get(program, ())))

@@ -2,23 +2,32 @@
 
 import hashlib
 import re
+from collections.abc import Iterator, Sequence
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+from urllib.parse import urlsplit
 
 from touchstone.config.schema import Settings
 from touchstone.core import container
-from touchstone.deploy.compose.services import forge_variables
 from touchstone.deploy.compose.supervisor import DEFAULT_INTERVAL_SECONDS, STOP_SECONDS
 from touchstone.deploy.kubernetes import pod
-from touchstone.deploy.kubernetes.network import Data, egress
-from touchstone.fleet.names import container_name
+from touchstone.deploy.rendering import forge_variables, server_urls
+from touchstone.fleet.names import container_name, name_with_digest
 from touchstone.fleet.project.member import Member
 
 # A CronJob's limit, which leaves room for the suffix of its Jobs.
 _LONGEST_NAME = 52
-_DIGEST_LENGTH = 12
 _WAKE_MINUTES = DEFAULT_INTERVAL_SECONDS // 60
 _HOUR = 3600
 # Debian's `nobody`. Some toolchains refuse a user who has no entry in /etc/passwd.
 _USER = 65534
+Data = dict[str, object]
+
+_HTTP, _HTTPS, _DNS = 80, 443, 53
+# Link-local ranges, then the clouds' metadata services that lie outside them.
+_CLOSED = ("169.254.0.0/16", "fe80::/10", "fd00:ec2::254/128", "100.100.100.200/32", "168.63.129.16/32")
+_PRIVATE = ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "fc00::/7")
+_KNOWN_PUBLIC = re.compile(r"(.+\.)?(github\.com|ghe\.com|anthropic\.com|openai\.com)")
+_CLUSTER_SERVICE = re.compile(r"[a-z0-9.-]+\.([a-z0-9-]+)\.svc(?:\.cluster\.local)?")
 
 
 def object_name(slug: str) -> str:
@@ -26,8 +35,7 @@ def object_name(slug: str) -> str:
     name = container_name(slug)
     if len(name) <= _LONGEST_NAME and "." not in name:
         return name
-    words = "-".join(re.findall("[a-z0-9]+", f"touchstone {slug.lower()}"))
-    return f"{words[: _LONGEST_NAME - _DIGEST_LENGTH - 2].rstrip('-')}--{_digest(slug)[:_DIGEST_LENGTH]}"
+    return name_with_digest(f"touchstone {slug}", slug.lower())
 
 
 def claim_name(member: Member) -> str:
@@ -63,16 +71,12 @@ def member_objects(member: Member, image: str, *, pull: bool) -> list[Data]:
     ]
 
 
-def _digest(slug: str) -> str:
-    return hashlib.sha256(slug.lower().encode()).hexdigest()
-
-
 def _labels(name: str) -> Data:
     return {"app.kubernetes.io/name": "touchstone", "app.kubernetes.io/instance": name}
 
 
 def _cron_job(member: Member, name: str, runner: Data) -> Data:
-    first_minute = int(_digest(member.slug), 16) % _WAKE_MINUTES
+    first_minute = int(hashlib.sha256(member.slug.lower().encode()).hexdigest(), 16) % _WAKE_MINUTES
     return {
         "schedule": f"{first_minute}-59/{_WAKE_MINUTES} * * * *",
         "concurrencyPolicy": "Forbid",
@@ -138,3 +142,62 @@ def _container(member: Member, name: str, image: str, pull: bool) -> Data:
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "volumeMounts": [{"name": "state", "mountPath": container.STATE}, {"name": "tmp", "mountPath": "/tmp"}],
     }
+
+
+def egress(settings: Settings) -> list[Data]:
+    """Public HTTPS is always open: the repository's own file may add gates that install dependencies."""
+    names: Data = {
+        "to": [{**_namespace("kube-system"), "podSelector": {"matchLabels": {"k8s-app": "kube-dns"}}}],
+        "ports": [{"protocol": protocol, "port": _DNS} for protocol in ("UDP", "TCP")],
+    }
+    rules = [names, _rule(_everywhere_but((*_CLOSED, *_PRIVATE)), _HTTPS)]
+    for url in server_urls(settings):
+        rules += [rule for rule in _rules_for(url) if rule not in rules]
+    return rules
+
+
+def closed_servers(settings: Settings) -> list[str]:
+    addresses = {url: _address(_host(url)) for url in server_urls(settings)}
+    return [url for url, found in addresses.items() if found and any(found in ip_network(each) for each in _CLOSED)]
+
+
+def _rules_for(url: str) -> Iterator[Data]:
+    parts, host = urlsplit(url), _host(url)
+    port = parts.port or (_HTTP if parts.scheme == "http" else _HTTPS)
+    if address := _address(host):
+        if not address.is_loopback:
+            yield _rule([{"ipBlock": {"cidr": str(ip_network(address))}}], port)
+    elif service := _CLUSTER_SERVICE.fullmatch(host):
+        # A policy sees the port of the pod behind a Service, which the address does not tell.
+        yield {"to": [_namespace(service[1])]}
+    elif _KNOWN_PUBLIC.fullmatch(host):
+        yield _rule(_everywhere_but((*_CLOSED, *_PRIVATE)), port)
+    elif host != "localhost":
+        yield _rule(_everywhere_but(_CLOSED), port)
+
+
+def _host(url: str) -> str:
+    return (urlsplit(url).hostname or "").rstrip(".")
+
+
+def _address(host: str) -> IPv4Address | IPv6Address | None:
+    try:
+        address = ip_address(host)
+    except ValueError:
+        return None
+    return (address.ipv4_mapped if isinstance(address, IPv6Address) else None) or address
+
+
+def _rule(peers: list[Data], port: int) -> Data:
+    return {"to": peers, "ports": [{"protocol": "TCP", "port": port}]}
+
+
+def _everywhere_but(ranges: Sequence[str]) -> list[Data]:
+    return [
+        {"ipBlock": {"cidr": whole, "except": [each for each in ranges if ip_network(each).version == version]}}
+        for version, whole in ((4, "0.0.0.0/0"), (6, "::/0"))
+    ]
+
+
+def _namespace(name: str) -> Data:
+    return {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": name}}}

@@ -6,12 +6,10 @@ from pathlib import Path
 
 from touchstone.core.errors import ConfigError, Problem
 from touchstone.deploy import generated, volumes, yaml_text
-from touchstone.deploy.compose.secret_files import needed_variables
-from touchstone.deploy.compose.services import loopback_warnings
 from touchstone.deploy.images.member_images import image_references
-from touchstone.deploy.kubernetes.network import closed_servers
-from touchstone.deploy.kubernetes.objects import claim_name, member_objects, object_name
-from touchstone.deploy.rendering import Rendering, compared, written
+from touchstone.deploy.kubernetes.objects import claim_name, closed_servers, member_objects, object_name
+from touchstone.deploy.rendering import Rendering, compared, loopback_warnings, written
+from touchstone.deploy.secret_files import needed_variables
 from touchstone.fleet.project.loader import Project
 from touchstone.fleet.project.member import Member
 
@@ -27,7 +25,8 @@ def sync_kubernetes(project: Project, path: Path, *, check: bool) -> Rendering:
     text, warnings = _render(project), list(_warnings(project))
     if check:
         return Rendering({path: compared(path, text)}, warnings)
-    return Rendering({path: written(path, text)}, warnings, list(_next_steps(project, path)))
+    start = ["Then start the fleet:\n", f"kubectl apply -f {shlex.quote(str(path))}"]
+    return Rendering({path: written(path, text)}, warnings, list(_preparation_steps(project)), start)
 
 
 def _member_refusals(project: Project) -> Iterator[Problem]:
@@ -64,7 +63,7 @@ def _warnings(project: Project) -> Iterator[Problem]:
         yield Problem("registry-missing", message, "warning")
 
 
-def _next_steps(project: Project, path: Path) -> Iterator[str]:
+def _preparation_steps(project: Project) -> Iterator[str]:
     yield "Create each member's Secret once, with that member's values in your environment:\n"
     for member in project.members:
         # On standard input, a value stays out of the process list. An unset one stops the command.
@@ -72,6 +71,3 @@ def _next_steps(project: Project, path: Path) -> Iterator[str]:
         yield from (f"{name}=${{{name}:?}}" for name in needed_variables(member.settings))
         yield "EOF"
     yield "\nBuild the images with `touchstone image build`, and put them where the cluster finds them."
-    yield "Propose each member's configuration with `touchstone sync --pr`, and merge the proposals."
-    yield "Then start the fleet:\n"
-    yield f"kubectl apply -f {shlex.quote(str(path))}"

@@ -8,8 +8,7 @@ import shlex
 import time
 from pathlib import Path
 
-from touchstone.deploy.timers.job import MARK, STOP_SECONDS, Job
-from touchstone.deploy.timers.manager import Activity, call
+from touchstone.deploy.timers.manager import MARK, STOP_SECONDS, Activity, WakeCommand, call
 
 _POLL_SECONDS = 0.5
 
@@ -24,14 +23,14 @@ class Launchd:
     def file_names(self, name: str) -> list[str]:
         return [f"{name}.plist"]
 
-    def render(self, job: Job) -> list[str]:
-        log = str(_log_file(job.name))
+    def render(self, wake: WakeCommand) -> list[str]:
+        log = str(_log_file(wake.name))
         agent = {
-            "Label": job.name,
-            "ProgramArguments": [*job.argv, "--rotate-log", log],
-            "EnvironmentVariables": job.environment,
+            "Label": wake.name,
+            "ProgramArguments": [*wake.argv, "--rotate-log", log],
+            "EnvironmentVariables": wake.environment,
             # Unlike StartInterval, this makes up for a wake that was missed in sleep.
-            "StartCalendarInterval": [{"Minute": minute} for minute in job.minutes],
+            "StartCalendarInterval": [{"Minute": minute} for minute in wake.minutes],
             "ExitTimeOut": STOP_SECONDS,
             "StandardOutPath": log,
             "StandardErrorPath": log,

@@ -3,8 +3,7 @@
 import os
 from pathlib import Path
 
-from touchstone.deploy.timers.job import MARK, STOP_SECONDS, Job
-from touchstone.deploy.timers.manager import Activity, call
+from touchstone.deploy.timers.manager import MARK, STOP_SECONDS, Activity, WakeCommand, call
 from touchstone.system import templates
 
 _SYSTEMCTL = ("systemctl", "--user")
@@ -20,17 +19,17 @@ class Systemd:
     def file_names(self, name: str) -> list[str]:
         return [f"{name}.service", f"{name}.timer"]
 
-    def render(self, job: Job) -> list[str]:
+    def render(self, wake: WakeCommand) -> list[str]:
         service = templates.render(
             "systemd.service.j2",
             mark=MARK,
-            name=job.name,
-            command=" ".join(map(self.argument, job.argv)),
-            environment=[_quoted(f"{name}={value}") for name, value in job.environment.items()],
+            name=wake.name,
+            command=" ".join(map(self.argument, wake.argv)),
+            environment=[_quoted(f"{name}={value}") for name, value in wake.environment.items()],
             stop_seconds=STOP_SECONDS,
         )
-        minutes = ",".join(f"{minute:02}" for minute in job.minutes)
-        return [service, templates.render("systemd.timer.j2", mark=MARK, name=job.name, minutes=minutes)]
+        minutes = ",".join(f"{minute:02}" for minute in wake.minutes)
+        return [service, templates.render("systemd.timer.j2", mark=MARK, name=wake.name, minutes=minutes)]
 
     def argument(self, word: str) -> str:
         # systemd expands $ in a command, and not in Environment=.

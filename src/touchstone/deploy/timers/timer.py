@@ -9,12 +9,10 @@ from touchstone.app.repository import open_repository
 from touchstone.config.locate import find_config
 from touchstone.core.container import in_container
 from touchstone.core.errors import ConfigError, Problem, TouchstoneError, UsageError
-from touchstone.deploy.compose import secret_files
+from touchstone.deploy import secret_files
 from touchstone.deploy.generated import read_text
-from touchstone.deploy.timers import credentials
-from touchstone.deploy.timers.job import MARK, Job, job_for, job_name
 from touchstone.deploy.timers.launchd import Launchd
-from touchstone.deploy.timers.manager import Manager
+from touchstone.deploy.timers.manager import MARK, Manager, WakeCommand, timer_name, wake_command
 from touchstone.deploy.timers.systemd import Systemd
 from touchstone.state.repository import Repository
 from touchstone.system import folders
@@ -28,13 +26,13 @@ class Timer:
     """With `output`, the files are kept there and the service manager is never called."""
 
     repository: Repository
-    job: Job
+    wake: WakeCommand
     manager: Manager
     output: Path | None
 
     @property
     def files(self) -> list[Path]:
-        return [(self.output or self.manager.folder()) / name for name in self.manager.file_names(self.job.name)]
+        return [(self.output or self.manager.folder()) / name for name in self.manager.file_names(self.wake.name)]
 
     @property
     def installed(self) -> bool:
@@ -42,14 +40,14 @@ class Timer:
 
     @property
     def variables(self) -> list[str]:
-        return [*secret_files.needed_variables(self.repository.settings), *self.job.withheld]
+        return [*secret_files.needed_variables(self.repository.settings), *self.wake.withheld]
 
     def texts(self) -> dict[Path, str]:
-        for value in (*self.job.argv, *self.job.environment.values()):
+        for value in (*self.wake.argv, *self.wake.environment.values()):
             if any(character < " " or "\ud800" <= character <= "\udfff" for character in value):
                 message = f"{value!a} holds a control character or a byte that is not UTF-8; rename it"
                 raise TouchstoneError("scheduler-path-unusable", message)
-        return dict(zip(self.files, self.manager.render(self.job), strict=True))
+        return dict(zip(self.files, self.manager.render(self.wake), strict=True))
 
     def outdated(self) -> dict[Path, str]:
         return {file: text for file, text in self.texts().items() if read_text(file) != text}
@@ -62,14 +60,14 @@ class Timer:
         if dry_run:
             return list(changes)
         if not self.output:
-            self.manager.activity(self.job.name)  # If it does not answer, nothing is written.
-        self.job.secrets.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        secret_files.create(self.job.secrets, self.job.name, self.variables)
+            self.manager.activity(self.wake.name)  # If it does not answer, nothing is written.
+        self.wake.secrets.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        secret_files.create(self.wake.secrets, self.wake.name, self.variables)
         for file, text in changes.items():
             file.parent.mkdir(parents=True, exist_ok=True)
             folders.write_privately(file, text.encode())
         if not self.output:
-            self.manager.activate(self.job.name, changed=bool(changes))
+            self.manager.activate(self.wake.name, changed=bool(changes))
         return list(changes)
 
     def uninstall(self, *, dry_run: bool) -> list[Path]:
@@ -79,19 +77,19 @@ class Timer:
         if dry_run or not present:
             return present
         if not self.output:
-            self.manager.deactivate(self.job.name)
+            self.manager.deactivate(self.wake.name)
         for file in present:
             file.unlink()
         if not self.output:
-            self.manager.forget(self.job.name)
+            self.manager.forget(self.wake.name)
         return present
 
     def secret_problems(self) -> list[Problem]:
         try:
-            lacking = credentials.lacking(self.job.secrets, self.variables)
+            lacking = secret_files.lacking(self.wake.secrets, self.variables)
         except ConfigError as error:
             return error.problems
-        place = str(self.job.secrets)
+        place = str(self.wake.secrets)
         return [
             Problem("secret-blank", f'{name} has no value; put it after "{name}="', "warning", place)
             for name in lacking
@@ -105,19 +103,19 @@ class Timer:
 
     def _refuse_secrets_in_checkout(self) -> None:
         checkout = self.repository.checkout
-        if checkout and self.job.secrets.resolve().is_relative_to(checkout):
+        if checkout and self.wake.secrets.resolve().is_relative_to(checkout):
             message = "the secrets would be inside the checkout; set XDG_CONFIG_HOME to a folder outside it"
-            raise TouchstoneError("secrets-in-checkout", message, path=str(self.job.secrets))
+            raise TouchstoneError("secrets-in-checkout", message, path=str(self.wake.secrets))
 
 
 def open_timer(config: Path | None, kind: str, output: Path | None = None) -> Timer:
     if in_container():
         raise UsageError("bad-arguments", "a member's container wakes itself; timers are for a checkout on a host")
     repository = open_repository(config)
-    job = job_for(repository, find_config(config))
+    wake = wake_command(repository, find_config(config))
     manager, output = MANAGERS[kind], output and output.expanduser().absolute()
-    name = _name_in_use(manager, output or manager.folder(), job.name, job.config)
-    return Timer(repository, replace(job, name=name), manager, output)
+    name = _name_in_use(manager, output or manager.folder(), wake.name, wake.config)
+    return Timer(repository, replace(wake, name=name), manager, output)
 
 
 def _name_in_use(manager: Manager, folder: Path, name: str, config: Path) -> str:
@@ -133,7 +131,7 @@ def glance(repository: Repository) -> dict[str, object] | None:
     if in_container():
         return None
     manager, config = MANAGERS[NATIVE], Path(repository.config.own.document.path)
-    name = _name_in_use(manager, manager.folder(), job_name(repository), config)
+    name = _name_in_use(manager, manager.folder(), timer_name(repository), config)
     installed = all(is_ours(manager.folder() / file) for file in manager.file_names(name))
     return {"scheduler": NATIVE, "name": name, "installed": installed}
 

@@ -1,21 +1,30 @@
 """Runs a `touchstone` command in members' containers."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
+from queue import Queue
+from threading import Thread
 
 from docker import APIClient
 
 from touchstone.core.errors import TouchstoneError
 from touchstone.fleet.names import container_name
-from touchstone.fleet.operations.containers import concurrently, container_state, explaining_docker, why_down
-from touchstone.fleet.operations.docker_client import connect_docker
+from touchstone.fleet.operations.containers import (
+    concurrently,
+    connect_docker,
+    container_state,
+    explaining_docker,
+    why_down,
+)
 
 # An exec does not pass through the entry point, so it would keep the means to undo the network rules.
 _TOUCHSTONE = ("setpriv", "--bounding-set", "-net_admin,-setpcap", "--inh-caps", "-all", "--", "touchstone")
 _KEPT_BYTES = 1 << 20
+_LONGEST_LINE = 1 << 16
+_WAITING_LINES = 1000
 
 
 @dataclass(frozen=True)
@@ -55,3 +64,56 @@ def _execute(docker: APIClient, arguments: Sequence[str], slug: str) -> Reply:
     while (ending := docker.exec_inspect(execution))["Running"]:
         time.sleep(0.1)
     return Reply(slug, ending["ExitCode"], stdout.decode(errors="replace"), stderr.decode(errors="replace"))
+
+
+@dataclass(frozen=True)
+class Line:
+    """`trouble` marks our own words on why there is no log."""
+
+    member: str
+    text: str
+    trouble: bool = False
+
+
+def read_logs(slugs: Sequence[str], tail: int, *, follow: bool) -> Iterator[Line]:
+    """Member after member or, when following, as they come, until every container has stopped."""
+    with closing(connect_docker()) as client:
+        logs = [_log(client.api, slug, tail, follow) for slug in slugs]
+        yield from _interleaved(logs) if follow else (line for log in logs for line in log)
+
+
+def whole_lines(chunks: Iterable[bytes]) -> Iterator[str]:
+    """An endless line is cut short, not split: the halves of a secret would not be redacted."""
+    unfinished = b""
+    for chunk in chunks:
+        *lines, rest = (unfinished + chunk).split(b"\n")
+        unfinished = rest[:_LONGEST_LINE]
+        yield from (line[:_LONGEST_LINE].decode(errors="replace") for line in lines)
+    if unfinished:
+        yield unfinished.decode(errors="replace")
+
+
+def _log(docker: APIClient, slug: str, tail: int, follow: bool) -> Iterator[Line]:
+    try:
+        container_state(docker, slug)
+        with explaining_docker():
+            chunks = docker.logs(container_name(slug), stream=True, follow=follow, tail=tail)
+            yield from (Line(slug, text) for text in whole_lines(chunks))
+    except TouchstoneError as error:
+        yield Line(slug, str(error), trouble=True)
+
+
+def _interleaved(logs: Sequence[Iterator[Line]]) -> Iterator[Line]:
+    arrivals: Queue[Line | None] = Queue(_WAITING_LINES)
+
+    def pour(log: Iterator[Line]) -> None:
+        try:
+            for line in log:
+                arrivals.put(line)
+        finally:
+            arrivals.put(None)
+
+    for log in logs:
+        Thread(target=pour, args=(log,), daemon=True).start()
+    for _ in logs:
+        yield from iter(arrivals.get, None)

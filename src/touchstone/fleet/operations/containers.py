@@ -1,19 +1,28 @@
 """Reaches members' containers, several at a time."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from multiprocessing.pool import ThreadPool
+from pathlib import Path
 from typing import Any, TypeVar
 
+import docker
 from docker import APIClient
+from docker.context import ContextAPI
 from docker.errors import APIError, DockerException, NotFound
 from urllib3.exceptions import HTTPError
 
 from touchstone.core.errors import TouchstoneError
-from touchstone.fleet.names import container_name, service_name
+from touchstone.fleet.names import FLEET_LABEL, MEMBER_LABEL, container_name, normalized, service_name
+from touchstone.fleet.operations.roster import roster
+from touchstone.fleet.project.places import read_document
 
 MISSING = "container-missing"
 Answer = TypeVar("Answer")
+POOL_SIZE = 64
+STRAY = "it has left the project file, but still runs; stop it with `docker compose up -d --remove-orphans`"
+_PROJECT_LABEL = "com.docker.compose.project"
 
 
 def how_to_start(slug: str) -> str:
@@ -56,3 +65,51 @@ def concurrently(task: Callable[[str], Answer], slugs: Sequence[str], at_once: i
     """In the order of `slugs`. An interruption starts no more tasks and, unlike an executor's, waits for none."""
     with ThreadPool(max(1, min(at_once, len(slugs)))) as pool:
         yield from pool.imap(task, slugs)
+
+
+def connect_docker() -> docker.DockerClient:
+    """A client whose engine has answered. DOCKER_HOST wins over the current context."""
+    try:
+        return _connect()
+    except (DockerException, OSError, ValueError) as error:
+        message = (
+            f"Docker cannot be reached ({_first_cause(error)}); start it, and check that `docker info` works for you"
+        )
+        raise TouchstoneError("docker-unavailable", message) from error
+
+
+def _connect() -> docker.DockerClient:
+    if host := os.environ.get("DOCKER_HOST"):
+        return docker.from_env(max_pool_size=POOL_SIZE, use_ssh_client=host.startswith("ssh:"))
+    context = ContextAPI.get_context(os.environ.get("DOCKER_CONTEXT") or None)
+    if context is None:
+        raise DockerException("the current context does not exist")
+    host = context.Host or ""
+    return docker.DockerClient(
+        host, tls=context.TLSConfig or False, max_pool_size=POOL_SIZE, use_ssh_client=host.startswith("ssh:")
+    )
+
+
+def _first_cause(error: BaseException) -> str:
+    while earlier := error.__cause__ or error.__context__:
+        error = earlier
+    return getattr(error, "strerror", None) or str(error)
+
+
+def strays(docker: APIClient, project_file: Path, slugs: Sequence[str]) -> list[str]:
+    """This fleet's running containers that are members no more. Refuses if one of `slugs` is another fleet's."""
+    data, members = read_document(project_file, "--project").data, roster(project_file)
+    name, compose_project = normalized(str(data.get("name"))), data.get("compose_project")
+    with explaining_docker():
+        containers = docker.containers(all=True, filters={"label": FLEET_LABEL})
+    found = []
+    for container in containers:
+        fleet, slug = container["Labels"][FLEET_LABEL], container["Labels"].get(MEMBER_LABEL, "")
+        # A renamed fleet's containers have the old label until they are made again.
+        ours = normalized(fleet) == name or container["Labels"].get(_PROJECT_LABEL, "") == compose_project
+        if not ours and slug in slugs:
+            message = f'the container of {slug} belongs to the fleet "{fleet}"; use its project file'
+            raise TouchstoneError("other-fleet", message, path=str(project_file))
+        if ours and slug not in members and container["State"] == "running":
+            found.append(slug)
+    return sorted(found)

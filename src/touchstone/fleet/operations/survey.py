@@ -1,23 +1,33 @@
 """Every member's health and report."""
 
-from collections.abc import Callable, Sequence
+import io
+import tarfile
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from docker import APIClient
+from docker.errors import NotFound
 from pydantic import TypeAdapter, ValidationError
 
+from touchstone.core import container
 from touchstone.core.container import SETBACKS_FILE
 from touchstone.core.errors import TouchstoneError
 from touchstone.core.reporting.report import REPORT_FILE, MemberView, Report
-from touchstone.fleet.operations.containers import MISSING, concurrently, container_state
-from touchstone.fleet.operations.docker_client import connect_docker
+from touchstone.fleet.names import container_name
+from touchstone.fleet.operations.containers import (
+    MISSING,
+    STRAY,
+    concurrently,
+    connect_docker,
+    container_state,
+    explaining_docker,
+    strays,
+)
 from touchstone.fleet.operations.health import Evidence, judge
-from touchstone.fleet.operations.placement import STRAY, strays
 from touchstone.fleet.operations.roster import roster
-from touchstone.fleet.operations.state_files import damaged, read_state_file
 from touchstone.state.setbacks import WAKE_SETBACKS
 from touchstone.system import container_health
 
@@ -25,6 +35,8 @@ _AT_ONCE = 8
 _PATIENCE_SECONDS = 20
 _RECORD = TypeAdapter(dict[str, object])
 Parsed = TypeVar("Parsed")
+_MEBIBYTE = 1 << 20
+_LARGEST = 8 * _MEBIBYTE
 
 
 def survey(project_file: Path, members: Sequence[str] = ()) -> list[MemberView]:
@@ -74,3 +86,35 @@ def _first_fault(error: ValidationError) -> str:
     if fault["loc"] == ("version",):
         return "or written by another version of Touchstone"
     return f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}".removeprefix(": ")
+
+
+def read_state_file(docker: APIClient, slug: str, name: str) -> bytes | None:
+    """None when there is no such file."""
+    with explaining_docker():
+        try:
+            chunks, _ = docker.get_archive(container_name(slug), f"{container.STATE}/{name}", chunk_size=_MEBIBYTE)
+        except NotFound:
+            return None
+        packed = _bounded(chunks, name)
+    try:
+        with tarfile.open(fileobj=packed, mode="r:") as archive:
+            entry = archive.next()
+            if entry and entry.isfile() and entry.size <= _LARGEST and (content := archive.extractfile(entry)):
+                return content.read()
+    except tarfile.TarError as error:
+        raise damaged(name, str(error)) from error
+    raise damaged(name, "not an ordinary file")
+
+
+def damaged(name: str, how: str) -> TouchstoneError:
+    return TouchstoneError("report-damaged", f"{container.STATE}/{name} is damaged ({how}); the next wake rewrites it")
+
+
+def _bounded(chunks: Iterable[bytes], name: str) -> io.BytesIO:
+    packed = io.BytesIO()
+    for chunk in chunks:
+        packed.write(chunk)
+        if packed.tell() > _LARGEST:
+            raise damaged(name, f"larger than {_LARGEST // _MEBIBYTE} MiB")
+    packed.seek(0)
+    return packed

@@ -1,7 +1,7 @@
 import pytest
 
 from touchstone.core.errors import ConfigError
-from touchstone.deploy.timers import credentials
+from touchstone.deploy import secret_files
 
 
 @pytest.fixture
@@ -25,7 +25,7 @@ def saved(tmp_path):
     ],
 )
 def test_a_file_as_people_type_it_gives_the_same_value(saved, content):
-    assert credentials.read(saved(content)) == {"KEY": "a$b#c\\d="}
+    assert secret_files.read(saved(content)) == {"KEY": "a$b#c\\d="}
 
 
 @pytest.mark.parametrize(
@@ -42,9 +42,9 @@ def test_a_file_as_people_type_it_gives_the_same_value(saved, content):
 )
 def test_a_doubtful_file_is_refused_without_being_quoted(saved, content, mode, cause):
     with pytest.raises(ConfigError, match=cause) as refusal:
-        credentials.read(saved(content, mode))
+        secret_files.read(saved(content, mode))
     assert "hunter22" not in str(refusal.value)
 
 
 def test_an_app_stands_in_for_the_token(saved):
-    assert credentials.lacking(saved(b"TOUCHSTONE_APP_ID=7"), ["GH_TOKEN"]) == ["TOUCHSTONE_APP_PRIVATE_KEY"]
+    assert secret_files.lacking(saved(b"TOUCHSTONE_APP_ID=7"), ["GH_TOKEN"]) == ["TOUCHSTONE_APP_PRIVATE_KEY"]
