@@ -10,7 +10,7 @@ import pytest
 from touchstone.cli import dispatch, output
 from touchstone.cli.fleet import reports
 from touchstone.cli.guidance import examples
-from touchstone.cli.tree import arguments, walk, whole_parser
+from touchstone.cli.reference import arguments, walk, whole_parser
 from touchstone.core.reporting.report import MemberView
 from touchstone.fleet.operations.commands import Reply
 

@@ -7,7 +7,7 @@ import pytest
 
 from touchstone.cli import reference
 from touchstone.cli.dispatch import dispatch
-from touchstone.cli.tree import walk, whole_parser
+from touchstone.cli.reference import walk, whole_parser
 
 
 @pytest.fixture
@@ -54,6 +54,6 @@ def test_an_ordinary_command_loads_neither_help_nor_completion(tmp_path):
     command = [sys.executable, "-c", program, "config", "schema"]
     loaded = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout.split()
     assert "touchstone.cli.configure.config" in loaded
-    assert not {"shtab", "touchstone.cli.guidance", "touchstone.cli.tree", "touchstone.cli.repository.run"} & set(
+    assert not {"shtab", "touchstone.cli.guidance", "touchstone.cli.reference", "touchstone.cli.repository.run"} & set(
         loaded
     )

@@ -6,7 +6,7 @@ from pathlib import Path
 import shtab
 
 from touchstone.cli.dispatch import add_config_option
-from touchstone.cli.tree import arguments, walk, whole_parser
+from touchstone.cli.reference import arguments, walk, whole_parser
 
 
 def configure(parser: ArgumentParser) -> None:

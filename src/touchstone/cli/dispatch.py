@@ -104,12 +104,11 @@ _MODULES = {
     "dashboard": ["dashboard"],
     "demo": ["demo"],
     "configure.config": ["config"],
-    "configure.doctor": ["doctor"],
+    "configure.doctor": ["doctor", "setup"],
     "configure.graph": ["graph"],
     "configure.harness": ["harness"],
     "configure.init": ["init"],
     "configure.profile": ["profile"],
-    "configure.setup": ["setup"],
     "configure.validate": ["validate"],
     "deploy.actions": ["actions init", "actions setup"],
     "deploy.hosted": ["hosted"],
@@ -123,10 +122,9 @@ _MODULES = {
     "fleet.remove": ["fleet remove"],
     "fleet.reports": ["fleet status", "fleet inbox", "fleet usage", "fleet trace"],
     "repository.backup": ["backup", "restore"],
-    "repository.findings": ["trace", "memory"],
     "repository.pause": ["pause", "unpause"],
     "repository.pull_requests": ["publish", "resume", "reconcile"],
-    "repository.reports": ["inbox", "usage"],
+    "repository.reports": ["inbox", "usage", "trace", "memory"],
     "repository.run": ["run"],
     "repository.run_due": ["run-due"],
     "repository.saved_runs": ["inspect", "context"],
@@ -159,7 +157,9 @@ class _CommandParser(Parser):
 
 
 def _parse() -> argparse.Namespace:
-    chosen = _top_parser().parse_args()
+    top = _chooser("touchstone", DESCRIPTION, SECTIONS)
+    add_global_options(top)
+    chosen = top.parse_args()
     words, summary, arguments = [chosen.command], COMMANDS[chosen.command], chosen.arguments
     if group := GROUPS.get(chosen.command):
         action = _chooser(f"touchstone {chosen.command}", summary, {"Commands": group}).parse_args(arguments)
@@ -208,13 +208,8 @@ def add_config_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--config", type=Path, metavar="FILE", help="the repository's touchstone.toml")
 
 
-def _top_parser() -> argparse.ArgumentParser:
-    parser = _chooser("touchstone", DESCRIPTION, SECTIONS)
-    add_global_options(parser)
-    return parser
-
-
 def _chooser(name: str, description: str, sections: Mapping[str, Mapping[str, str]]) -> argparse.ArgumentParser:
+    """A parser that reads only a command's name, and leaves what follows for that command's own parser."""
     commands = [command for section in sections.values() for command in section]
     width = max(map(len, commands)) + 2
 

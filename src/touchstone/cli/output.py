@@ -3,15 +3,21 @@
 import json
 import logging
 import sys
+import textwrap
 import time
 import traceback
 from argparse import Namespace
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
+from typing import TYPE_CHECKING
 
 from touchstone.core.errors import Problem, TouchstoneError
 from touchstone.core.outcomes import RunResult, exit_code
 from touchstone.system.secrets import safe_to_show
+
+if TYPE_CHECKING:
+    from touchstone.doctor.results import Result
 
 
 def say(text: str = "") -> None:
@@ -81,3 +87,18 @@ def start_logging() -> None:
     logger = logging.getLogger("touchstone")
     logger.handlers = [_Log(logging.INFO)]
     logger.setLevel(logging.DEBUG)
+
+
+def say_check(check: "Result", indent: str = "") -> None:
+    say(f"{indent}{check.level}  " + " ".join(f"{check.id}: {check.summary}".split()))
+    if check.repair:
+        say(textwrap.indent(f"Fix: {check.repair}", indent + " " * 6))
+
+
+def tally(checks: Iterable["Result"]) -> str:
+    levels = Counter(check.level for check in checks)
+    return f"{levels['PASS']} passed, {levels['WARN']} warned, {levels['FAIL']} failed"
+
+
+def any_failed(checks: Iterable["Result"]) -> bool:
+    return any(check.level == "FAIL" for check in checks)

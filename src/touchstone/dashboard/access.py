@@ -30,15 +30,15 @@ class Access:
     _session: str = field(default_factory=secrets.token_hex, init=False, repr=False)
 
     def check_exposure(self, address: str) -> None:
-        """The token is for this machine only, since a proxy would log the link that holds it."""
+        """Refuses to serve other machines without a password: a proxy would log the link that holds the token."""
         if self.password or (ip_address(address).is_loopback and not self.names):
             return
         exposed = "--allow-host" if self.names else f"listening on {address}"
         message = f"{exposed} lets other machines read the dashboard; set a password in {PASSWORD_VARIABLE}"
         raise UsageError("password-missing", message)
 
-    def knows_host(self, header: str) -> bool:
-        """Any web site can point its own name at this server, so a name must be listed. An address is no such risk."""
+    def allows_host(self, header: str) -> bool:
+        """Checks the Host header. A name must be listed, to prevent DNS rebinding; an IP address cannot be rebound."""
         name = host_name(header)
         if name == "localhost" or name in self.names:
             return True
@@ -51,15 +51,15 @@ class Access:
         return not self.password and _same(given.encode(), self.token)
 
     def cookie(self, host: str) -> str:
-        """With no Path, it covers the page's folder, under whatever prefix a proxy gives that."""
+        """The Set-Cookie value. It sets no Path, so that it works under any prefix that a proxy adds."""
         return f"{self._cookie_pair(host)}; HttpOnly; SameSite=Lax"
 
     def has_cookie(self, header: str, host: str) -> bool:
         # http.cookies gives up at the first odd cookie, and other programs on localhost leave many.
         return any(_same(pair.strip().encode(), self._cookie_pair(host)) for pair in header.split(";"))
 
-    def admits(self, authorization: str) -> bool:
-        """A bearer token, or HTTP Basic with any user name."""
+    def has_secret(self, authorization: str) -> bool:
+        """Whether an Authorization header has the secret, as a bearer token or by HTTP Basic with any user name."""
         secret = self.password or self.token
         scheme, _, given = authorization.partition(" ")
         if scheme.lower() == "bearer":
@@ -75,5 +75,5 @@ class Access:
 
 
 def _same(given: bytes, secret: str) -> bool:
-    # Digests have one length, so the comparison does not tell the secret's.
+    # Comparing digests keeps the timing from revealing the secret's length.
     return hmac.compare_digest(hashlib.sha256(given).digest(), hashlib.sha256(secret.encode()).digest())

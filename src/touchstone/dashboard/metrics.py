@@ -1,4 +1,4 @@
-"""Prometheus's text format. All are gauges: a report forgets old days, so no sum only grows."""
+"""Metrics in Prometheus's text format. All are gauges, since a report drops old days and its sums can fall."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,4 @@
-"""The page, as a function of the members' views."""
+"""Renders the page from the members' views. Chart lengths are percentages, so that a chart fits any width."""
 
 import math
 import re
@@ -94,7 +94,7 @@ def _loop_rows(member: MemberView, now: datetime) -> list[_Row]:
 
 
 def _only_loops_fail(member: MemberView) -> bool:
-    """A fault of the whole member, such as a revoked token, stops every loop."""
+    """Whether every problem belongs to particular loops. Others, such as a revoked token, stop all the loops."""
     return member.health == "failing" and sum(bool(repair.loops) for repair in member.repairs) == len(member.problems)
 
 
@@ -171,7 +171,7 @@ def merge_chart(members: Sequence[MemberView], now: datetime) -> Chart:
 
 
 def timeline(runs: Iterable[RunSummary], now: datetime) -> list[tuple[float, RunSummary]]:
-    """Each recent run and its place. Trouble comes last, so that it is drawn on top."""
+    """Each recent run with its position. Failed and blocked runs come last, so that they are drawn on top."""
     placed = ((min(100, 100 - 100 * ((now - run.started_at) / TIMELINE)), run) for run in runs)
     return sorted((mark for mark in placed if mark[0] >= 0), key=lambda mark: mark[1].outcome in ("failed", "blocked"))
 
@@ -180,7 +180,7 @@ def _merge_bar(label: str, totals: Totals) -> Bar:
     if totals.merge_rate is None:
         return Bar(label, "none decided", 0)
     value = f"{totals.merge_rate:.0%} ({totals.merged} of {totals.merged + totals.declined})"
-    # A sliver tells a week of refusals from a week with no decision.
+    # The minimum height makes a week when all were declined look different from a week with no decisions.
     return Bar(label, value, max(2, 100 * totals.merge_rate))
 
 

@@ -38,7 +38,7 @@ _ASK_FOR_TOKEN = (
 
 
 def cached(source: Source, seconds: float = 5) -> Source:
-    """Readers who come together share one survey."""
+    """Reuses the result of `source` for `seconds`, so that simultaneous requests read the fleet only once."""
     lock = threading.Lock()
     members: list[MemberView] = []
     expires = float("-inf")
@@ -75,7 +75,7 @@ class Dashboard(ThreadingTCPServer):
 
     @property
     def link(self) -> str:
-        """What a person should open."""
+        """The URL to open, with the token if there is no password."""
         return self.url if self.access.password else f"{self.url}?token={self.access.token}"
 
 
@@ -103,9 +103,9 @@ class _Handler(BaseHTTPRequestHandler):
     do_HEAD = do_GET
 
     def _answer(self, headers: dict[str, str]) -> tuple[HTTPStatus, str, str]:
-        """Adds to the response's `headers`."""
+        """Authenticates and routes the request. Returns status, text subtype and body, and may add to `headers`."""
         access, host = self.server.access, self.headers.get("Host", "")
-        if not access.knows_host(host):
+        if not access.allows_host(host):
             return HTTPStatus.FORBIDDEN, "plain", "Unknown host name. Start the dashboard with --allow-host NAME.\n"
         path, _, written = self.path.partition("?")
         query = parse_qs(written)
@@ -113,7 +113,7 @@ class _Handler(BaseHTTPRequestHandler):
         if not (
             any(map(access.is_token, tokens))
             or access.has_cookie(self.headers.get("Cookie", ""), host)
-            or access.admits(self.headers.get("Authorization", ""))
+            or access.has_secret(self.headers.get("Authorization", ""))
         ):
             headers["WWW-Authenticate"] = 'Basic realm="Touchstone", charset="UTF-8"'
             return HTTPStatus.UNAUTHORIZED, "plain", _ASK_FOR_PASSWORD if access.password else _ASK_FOR_TOKEN

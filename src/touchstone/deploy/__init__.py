@@ -1,1 +1,1 @@
-"""What wakes `run-due`, and where."""
+"""Ways to run `run-due` on a schedule: Docker Compose, Kubernetes, systemd, launchd and GitHub Actions."""

@@ -1,4 +1,4 @@
-"""Tells the files that Touchstone generated, and may replace, from people's own."""
+"""Recognizes the files that Touchstone generated, so that it never replaces a person's own."""
 
 import os
 from pathlib import Path
@@ -10,7 +10,7 @@ IGNORE_EVERYTHING = f"{MARK}\n*\n"
 
 
 def read_text(file: Path) -> str | None:
-    """The text, whatever line ends git or an editor gave it; None if there is no such file."""
+    """The text with normalized line endings and no byte order mark, or None if there is no such file."""
     return file.read_text(encoding="utf-8-sig", errors="replace") if file.is_file() else None
 
 
@@ -22,7 +22,7 @@ def refuse_foreign(file: Path) -> list[Problem]:
 
 
 def refuse_destination(file: Path, header: str, example: str) -> list[Problem]:
-    """`header` tells one kind of rendering from another."""
+    """Refuses `file` unless it is absent or starts with `header`, which is different for each kind of output."""
     if file.is_dir():
         return [Problem("foreign-file", f"this is a folder; name a file, such as {file / example}", path=str(file))]
     found = read_text(file) or ""

@@ -1,4 +1,4 @@
-"""What `sync` says of a file that it renders for the whole fleet."""
+"""What the Compose and Kubernetes renderers share."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Keeps a renamed fleet or member from starting on an empty volume. The last rendering says which are in use."""
+"""Stops a renamed fleet or member from starting on an empty volume, by comparing with the file last rendered."""
 
 import re
 import unicodedata
@@ -16,7 +16,7 @@ from touchstone.fleet.project.loader import Project
 from touchstone.fleet.project.member import Member
 from touchstone.system.history import first_commit
 
-# Patterns, since parsing a large fleet's file takes longer than rendering it, and fails on a merge conflict.
+# Regular expressions, since parsing a large fleet's YAML takes longer than rendering it, and fails on a merge conflict.
 _PROJECT = re.compile(r'^name: "?([\w-]+)"?$', re.MULTILINE)
 _VOLUME = re.compile(
     rf'^ +- "?([\w.-]+):{container.STATE}"?$(?:\n +- type: bind\n +source: (.+)\n +target: {container.CHECKOUT}$)?',
@@ -27,7 +27,7 @@ _NAMED = 5
 
 
 def compose_project(project: Project, file: Path) -> tuple[str, list[Problem]]:
-    """Its name, with an error if that would leave the volumes behind, or a warning if only `file` records it."""
+    """The Compose project's name, with an error if it abandons the volumes, or a warning if only `file` has it."""
     if project.compose_project:
         return project.compose_project, []
     name, found = compose_project_name(normalized(project.name)), _PROJECT.search(generated.read_text(file) or "")
@@ -61,33 +61,33 @@ def kubernetes_refusals(project: Project, file: Path, claim_name: Callable[[Memb
 def _refusals(
     project: Project, file: Path, earlier: Mapping[str, str], volume_of: Callable[[Member], str]
 ) -> Iterator[Problem]:
-    """`earlier` has each volume of the last rendering, with its member's checkout as written there, if any."""
+    """Finds shared volumes and renamed members. `earlier` maps each volume in `file` to its checkout, or to ""."""
     used: dict[str, Member] = {}
     for member in project.members:
         if (other := used.setdefault(volume := volume_of(member), member)) is not member:
             message = f'member."{member.slug}": {other.slug} has the volume {volume} too; give one another `volume`'
             yield Problem("volume-shared", message, path=str(project.path))
-    joined = [member for volume, member in used.items() if volume not in earlier and not member.volume]
-    left = {volume: _checkout(source, file) for volume, source in earlier.items() if joined and volume not in used}
-    histories = {volume: checkout and _history(checkout) for volume, checkout in left.items()}
-    for member in joined if left else ():
-        history = member.checkout and _history(member.checkout)
-        if fitting := [volume for volume, its in histories.items() if not (its and history) or its == history]:
-            line = f'volume = "{fitting[0]}"' if len(fitting) == 1 else "its old volume's name, as `volume`,"
+    added = [member for volume, member in used.items() if volume not in earlier and not member.volume]
+    unused = {volume: _checkout(source, file) for volume, source in earlier.items() if added and volume not in used}
+    identities = {volume: checkout and _identity(checkout) for volume, checkout in unused.items()}
+    for member in added if unused else ():
+        identity = member.checkout and _identity(member.checkout)
+        if matching := [volume for volume, old in identities.items() if not (old and identity) or old == identity]:
+            line = f'volume = "{matching[0]}"' if len(matching) == 1 else "its old volume's name, as `volume`,"
             message = (
                 f'member."{member.slug}": it would start with no state, and nothing would use '
-                f"{first_few(fitting, _NAMED)}. If it was renamed, add {line} to its table. "
+                f"{first_few(matching, _NAMED)}. If it was renamed, add {line} to its table. "
                 f"If no member was renamed, delete {file}"
             )
             yield Problem("member-renamed", message, path=str(project.path))
 
 
 def _checkout(source: str, file: Path) -> Path | None:
-    """None if it had none, or it has been moved."""
+    """The checkout that a mount's `source` in `file` names. None if there is no source, or the folder is gone."""
     path = file.parent / yaml.safe_load(source).replace("$$", "$") if source else None
     return path if path and path.is_dir() else None
 
 
-def _history(checkout: Path) -> str:
-    """The same for two checkouts of one repository."""
+def _identity(checkout: Path) -> str:
+    """Identifies the repository by its first commit, so that two checkouts of it match, or else by its path."""
     return ((checkout / ".git").exists() and first_commit(checkout)) or str(checkout.resolve())

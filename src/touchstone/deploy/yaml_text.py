@@ -11,7 +11,7 @@ import yaml
 from yaml.events import Event, ScalarEvent
 
 MERGE = object()
-"""The key under which a mapping takes in the entries of a `Shared` one."""
+"""YAML's merge key, `<<`. Its value is a `Shared` mapping, whose entries the enclosing mapping inherits."""
 
 _STRING = "tag:yaml.org,2002:str"
 _MAPPING_START, _MAPPING_END = yaml.MappingStartEvent(None, None, True), yaml.MappingEndEvent()

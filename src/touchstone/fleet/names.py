@@ -9,13 +9,13 @@ SECRETS_FOLDER = "secrets"
 # With "touchstone-" in front, a name still fits a DNS label.
 _LONGEST = 52
 _DIGEST_LENGTH = 12
-# The first hyphen of such a name is where the slash was, so no two share one. None holds "--".
+# Such a slug's name is unique: its first hyphen replaces the slash, and only names with a digest contain "--".
 _PLAIN_SLUG = re.compile(r"[a-z0-9]+/[a-z0-9]+(?:[.-][a-z0-9]+)*")
 _PLAIN_NAME = re.compile(r"[a-z0-9]+(?:-[a-z0-9]+)*")
 
 
 def service_name(slug: str) -> str:
-    """Forges ignore the case of a slug, and so does this."""
+    """The member's Compose service. Case is ignored, as forges ignore it in a slug."""
     slug = slug.lower()
     return (
         slug.replace("/", "-")
@@ -33,7 +33,7 @@ def volume_name(slug: str) -> str:
 
 
 def normalized(name: str) -> str:
-    """An accent may be saved as part of its letter or after it, and the name is the same."""
+    """The name in NFC, so that it is the same however an editor encodes its accents."""
     return unicodedata.normalize("NFC", name)
 
 

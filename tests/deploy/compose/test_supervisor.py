@@ -24,7 +24,7 @@ supervisor = Supervisor(json.loads(sys.argv[1]), Path.cwd(), 0.05, "acme/app")
 vars(supervisor).update(json.loads(sys.argv[2]))
 supervisor.serve()
 """
-QUICK = {"look_seconds": 0.05, "overdue_seconds": 0}
+QUICK = {"poll_seconds": 0.05, "overdue_seconds": 0}
 
 
 def module(state, *args, **env):

@@ -14,7 +14,6 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from touchstone.cli import options, output
-from touchstone.cli.checks import any_failed, say_check
 from touchstone.cli.opening import open_and_warn
 from touchstone.config.locate import CONFIG_NAME
 from touchstone.config.schema import ActionsSettings, Settings
@@ -135,8 +134,8 @@ def execute_setup(args: Namespace) -> int:
         _set_up(args, admin, repository.settings)
     checks = list(check_setup(admin, repository.settings))
     for check in () if args.json else checks:
-        say_check(check)
-    code = Blocked.exit_code if any_failed(checks) else 0
+        output.say_check(check)
+    code = Blocked.exit_code if output.any_failed(checks) else 0
     return output.answer(args, {"checks": list(map(asdict, checks))}, code=code)
 
 

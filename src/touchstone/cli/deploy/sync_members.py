@@ -52,9 +52,7 @@ def execute(project: Project, args: argparse.Namespace) -> int:
                 _show(results[-1], with_diff=args.dry_run or not proposing)
             work.advance()
     code = max((_EXIT_CODES.get(result.status, 0) for result in results), default=0)
-    if args.json:
-        output.say_json({"ok": code == 0, "members": [asdict(result) for result in results]})
-    return code
+    return output.answer(args, {"members": list(map(asdict, results))}, code=code)
 
 
 def _warn_of_rate_limit(text: str) -> None:

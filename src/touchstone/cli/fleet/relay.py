@@ -10,14 +10,13 @@ from functools import partial
 from pydantic import BaseModel, Field, ValidationError
 
 from touchstone.cli import options, output
-from touchstone.cli.checks import any_failed, say_check, tally
 from touchstone.cli.progress import working
 from touchstone.core.errors import Blocked, Problem, UsageError
 from touchstone.core.sanitize import shorten
 from touchstone.doctor.results import Result, failed, from_message
 from touchstone.fleet.operations.commands import Reply, ask, read_logs
 from touchstone.fleet.operations.containers import STRAY, connect_docker, strays
-from touchstone.fleet.operations.roster import roster
+from touchstone.fleet.operations.roster import member_slugs
 
 
 def configure_run(parser: ArgumentParser) -> None:
@@ -67,10 +66,10 @@ def configure_doctor(parser: ArgumentParser) -> None:
 
 def execute_doctor(args: Namespace) -> int:
     command = ["doctor", "--json", *(["--offline"] if args.offline else [])]
-    replies = _ask_members(args, roster(args.project, args.member), command, _say_checks)
+    replies = _ask_members(args, member_slugs(args.project, args.member), command, _say_checks)
     members = {reply.member: _checks(reply) for reply in replies}
     found = [{"member": name, "checks": list(map(asdict, checks))} for name, checks in members.items()]
-    return output.answer(args, {"members": found}, code=int(any(map(any_failed, members.values()))))
+    return output.answer(args, {"members": found}, code=int(any(map(output.any_failed, members.values()))))
 
 
 def _checks(reply: Reply) -> list[Result]:
@@ -86,10 +85,10 @@ def _checks(reply: Reply) -> list[Result]:
 
 def _say_checks(reply: Reply) -> None:
     checks = _checks(reply)
-    output.say(f"{reply.member}: {tally(checks)}")
+    output.say(f"{reply.member}: {output.tally(checks)}")
     for check in checks:
         if check.level != "PASS":
-            say_check(check, "  ")
+            output.say_check(check, "  ")
 
 
 def configure_logs(parser: ArgumentParser) -> None:
@@ -100,10 +99,10 @@ def configure_logs(parser: ArgumentParser) -> None:
 
 
 def execute_logs(args: Namespace) -> int:
-    slugs, code = roster(args.project, args.member), 0
+    slugs, code = member_slugs(args.project, args.member), 0
     width = max(map(len, slugs))
     for line in read_logs(slugs, args.tail, follow=args.follow):
-        if line.trouble:
+        if line.is_error:
             output.report([Problem("member-unread", f"{line.member}: {line.text}")])
             code = 1
         elif args.json:
@@ -115,7 +114,7 @@ def execute_logs(args: Namespace) -> int:
 
 def _relay(args: Namespace, command: Sequence[str]) -> int:
     """Runs `command` in each chosen member, with `args.loop` appended if it is set, and prints the replies."""
-    slugs = roster(args.project, args.member)
+    slugs = member_slugs(args.project, args.member)
     with closing(connect_docker()) as client:
         left_behind = strays(client.api, args.project, slugs)
     output.report(Problem("stray-member", f"{slug}: {STRAY}", "warning") for slug in left_behind)

@@ -1,11 +1,25 @@
-"""`touchstone inbox` and `usage`"""
+"""`touchstone inbox`, `usage`, `trace` and `memory`, which show what a repository's state has recorded."""
 
 from argparse import ArgumentParser, Namespace
+from dataclasses import asdict, replace
+from functools import partial
 
 from touchstone.app.repository import open_repository
-from touchstone.cli import options
+from touchstone.cli import options, output
+from touchstone.cli.tables import say_table
 from touchstone.cli.views import add_usage_options, answer_inbox, answer_usage
+from touchstone.core.errors import Blocked
+from touchstone.core.outcomes import OPEN_STATES, FindingRecord
+from touchstone.core.sanitize import shorten
+from touchstone.state.store import Store, open_store
 from touchstone.worker.reporting import local_view
+
+_ACTIONS = {
+    "show": "print one finding, with the maintainer's reason",
+    "pin": "keep a finding in every prompt, however old",
+    "unpin": "let it age like the others",
+    "forget": "leave it out of prompts, and allow the same change to be proposed again",
+}
 
 
 def configure_inbox(parser: ArgumentParser) -> None:
@@ -23,3 +37,70 @@ def configure_usage(parser: ArgumentParser) -> None:
 
 def execute_usage(args: Namespace) -> int:
     return answer_usage(args, [local_view(open_repository(args.config))])
+
+
+def configure_trace(parser: ArgumentParser) -> None:
+    options.add_finding_argument(parser)
+    options.add_json_option(parser)
+
+
+def execute_trace(args: Namespace) -> int:
+    with open_store(open_repository(args.config), create=False) as store:
+        finding = store.ledger.finding_named(args.id)
+        events = store.ledger.events(finding.id)
+    if args.json:
+        return output.answer(args, {"finding": finding.stored(), "events": [asdict(event) for event in events]})
+    output.say(f"{finding.id}: {finding.title}\nIt is {finding.state}, from the {finding.loop} loop.\n")
+    say_table(
+        ("When (UTC)", "Step", "What"), ((e.at[:19].replace("T", " "), e.kind, _describe_event(e.data)) for e in events)
+    )
+    return 0
+
+
+def _describe_event(data: dict[str, object]) -> str:
+    said = {key: ", ".join(value) if isinstance(value, list) else value for key, value in data.items() if value}
+    return " ".join("; ".join(f"{key}: {value}" for key, value in said.items()).split())
+
+
+def configure_memory(parser: ArgumentParser) -> None:
+    commands = options.Subcommands(parser)
+    commands.add("list", _list, "list the declined and pinned findings")
+    for name, summary in _ACTIONS.items():
+        options.add_finding_argument(commands.add(name, partial(_act, name), summary))
+
+
+def _act(action: str, args: Namespace) -> int:
+    with open_store(open_repository(args.config), create=False) as store:
+        finding = store.ledger.finding_named(args.id)
+        entry = _entry(finding if action == "show" else _changed(store, finding, action))
+    lines = (f"{key}: {value}".replace("\n", "\n  | ") for key, value in entry.items() if value)
+    return output.answer(args, entry, *lines)
+
+
+def _changed(store: Store, finding: FindingRecord, action: str) -> FindingRecord:
+    if action == "forget" and finding.state in OPEN_STATES:
+        raise Blocked("still-open", f"{finding.url} is open; close it first, or use `touchstone resume ID reanalyze`")
+    changed = replace(finding, memory="pinned" if action == "pin" else "forgotten" if action == "forget" else None)
+    with store.transaction():
+        store.ledger.save_finding(changed)
+        if action == "forget":
+            store.coverage.reopen(finding.loop)
+    return changed
+
+
+def _is_listed(finding: FindingRecord) -> bool:
+    return finding.memory == "pinned" or (finding.state in ("closed", "reaped") and finding.memory is None)
+
+
+def _entry(finding: FindingRecord) -> dict[str, object]:
+    return {key: getattr(finding, key) for key in ("id", "loop", "state", "title", "url", "rejection", "memory")}
+
+
+def _list(args: Namespace) -> int:
+    with open_store(open_repository(args.config), create=False) as store:
+        findings = list(filter(_is_listed, store.ledger.findings()))
+    if args.json or not findings:
+        return output.answer(args, {"memories": list(map(_entry, findings))}, "Nothing has been declined or pinned.")
+    rows = ((f.id, f.memory or f.state, f.title, shorten(" ".join((f.rejection or "").split()), 80)) for f in findings)
+    say_table(("Finding", "State", "Title", "Reason"), rows)
+    return 0

@@ -10,7 +10,7 @@ from touchstone.cli import options, output
 from touchstone.cli.tables import say_table
 from touchstone.core.outcomes import OPEN_STATES, FindingRecord
 from touchstone.core.reporting.report import MemberView
-from touchstone.deploy.timers.timer import glance
+from touchstone.deploy.timers.timer import timer_summary
 from touchstone.state.ledger import RunRecord
 from touchstone.state.store import open_store
 from touchstone.system import clock
@@ -42,7 +42,7 @@ def execute(args: Namespace) -> int:
         **view.model_dump(mode="json", include={"health", "problems", "repairs"}),
         "findings": [{k: v for k, v in each.stored().items() if k != "fingerprint"} for each in findings],
         "last_runs": [asdict(run) for run in runs],
-        "scheduler": glance(repository),
+        "scheduler": timer_summary(repository),
         "loops": [_as_json(loop) | {"coverage": coverage[loop.name]} for loop in loops],
     }
     return output.answer(args, facts)

@@ -17,10 +17,10 @@ from touchstone.fleet.names import FLEET_LABEL, MEMBER_LABEL, container_name, se
 from touchstone.fleet.project.member import Member
 
 HEADER = f"{MARK} Do not edit: change the project file, or add a compose.override.yaml.\n"
-# The entry point gives up the last two as soon as the network rules are loaded.
+# The entry point drops the last two as soon as the network rules are loaded.
 _CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETUID", "NET_ADMIN", "SETPCAP"]
 _INTERVAL = f"${{{container.INTERVAL_VARIABLE}:-{DEFAULT_INTERVAL_SECONDS}}}"
-# A member's service always has a hyphen in its name.
+# This cannot clash with a member's service, whose name always has a hyphen.
 _BASE_SERVICE = "base"
 _PYTHON = "/opt/touchstone/bin/python"
 
@@ -42,9 +42,11 @@ class Service(NamedTuple):
 def render(
     project_name: str, compose_project: str, services: Sequence[Service], images: FleetImages, folder: Path
 ) -> str:
-    """`folder` is where the file will be. There is one network: Docker runs out of them after about 30."""
+    """The text of a Compose file in `folder`. Members share one network, as Docker runs out after about 30."""
     shared = yaml_text.Shared("member", _shared(images.base))
-    entries = {service.name: {yaml_text.MERGE: shared, **_own(service, project_name, folder)} for service in services}
+    entries = {
+        service.name: {yaml_text.MERGE: shared, **_member_entry(service, project_name, folder)} for service in services
+    }
     _assign_images(entries, {service.name: images.by_slug[service.member.slug] for service in services}, images)
     document = {
         "name": compose_project,
@@ -56,7 +58,7 @@ def render(
 
 
 def _assign_images(entries: dict[str, Data], used: Mapping[str, Image | str], images: FleetImages) -> None:
-    """Compose builds before it starts anything, so one service's build serves all that share its image."""
+    """Sets each service's image. Only one service builds each image, since Compose builds all before starting any."""
     builders: dict[str, str] = {}
     for name, image in used.items():
         if isinstance(image, str):
@@ -66,7 +68,7 @@ def _assign_images(entries: dict[str, Data], used: Mapping[str, Image | str], im
         if image is not images.base:
             entries[name]["image"] = reference(image)
     if images.derived:
-        # The classic builder would build the base's layers once for each image, side by side, unless made to wait.
+        # Without this dependency, the classic builder would build the base's layers again for each image, in parallel.
         entries[_BASE_SERVICE] = {"image": _base_name(images.base), "pull_policy": "never", "scale": 0}
         builders[images.base.tag] = _BASE_SERVICE
     for image in images.contexts:
@@ -76,7 +78,7 @@ def _assign_images(entries: dict[str, Data], used: Mapping[str, Image | str], im
 
 
 def _prebuilt(name: str) -> Data:
-    """Whatever user and entry point the image ends with, the container starts by fencing in the roles."""
+    """Overrides the image's own user and entry point, so that the sandbox users' network rules are always loaded."""
     return {
         "image": name,
         "pull_policy": "missing",
@@ -129,7 +131,7 @@ def _build(image: Image) -> Data:
     }
 
 
-def _own(service: Service, project_name: str, folder: Path) -> Data:
+def _member_entry(service: Service, project_name: str, folder: Path) -> Data:
     environment = {name: _literal(value) for name, value in forge_variables(service.member).items()}
     return {
         "container_name": container_name(service.member.slug),
@@ -152,7 +154,7 @@ def _bind(mount: Mount, folder: Path) -> Data:
 
 
 def _host_path(path: Path, folder: Path) -> str:
-    """Relative, so that the two can move together, unless they share only the root."""
+    """`path` relative to `folder`, so that both can be moved together. Absolute if they share only the root."""
     if (inside := str(path).removeprefix(f"{folder}/")) != str(path):
         return f"./{inside}"
     if path.parts[:2] != folder.parts[:2]:

@@ -33,7 +33,7 @@ else:
 
 
 def sync_compose(project: Project, path: Path, *, check: bool) -> Rendering:
-    """Render the fleet at `path`; with `check`, only compare. A refusal comes before any write."""
+    """Writes the fleet's files at `path`, or with `check` only compares them. Any refusal comes before a write."""
     services, problems = _plan_services(project)
     problems += _destination_refusals(path, services)
     if problems:

@@ -1,6 +1,6 @@
-"""Wakes `run-due` at a fixed interval.
+"""A member container's main process: runs `touchstone run-due` at a fixed interval, and ends it if it hangs.
 
-One copy stays in memory for every member, so it does without argparse, dataclasses, logging and subprocess.
+One copy stays in memory for every member, so it avoids importing argparse, dataclasses, logging and subprocess.
 """
 
 import contextlib
@@ -19,7 +19,7 @@ STOP_SECONDS = 45
 _INTERVALS = range(60, 31 * 24 * 3600 + 1)
 _REFUSED = 78
 _NOT_FAILURES = {0: "done", 3: "blocked"}
-_ENDINGS = {**_NOT_FAILURES, _REFUSED: "refused"}
+_OUTCOMES = {**_NOT_FAILURES, _REFUSED: "refused"}
 _STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT}
 _SIGNALS = {*_STOP_SIGNALS, signal.SIGCHLD}
 
@@ -52,29 +52,29 @@ def touchstone_command(*arguments: str) -> list[str]:
     return [sys.executable, "-P", "-m", "touchstone", *arguments]
 
 
-def hold_signals() -> None:
-    """Blocked signals wait until they are asked for, so none is lost, even by PID 1."""
+def block_signals() -> None:
+    """Blocks the signals that `sigtimedwait` collects later. That way none is lost, even in PID 1."""
     signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
 
 
 def first_wake_in(slug: str, interval: float) -> float:
-    """Soon, so that a new member shows life, but not the whole fleet at once."""
-    return _share(slug) * min(interval / 30, 60)
+    """Seconds to the first wake: short, so a new member reports soon, and different for each member."""
+    return _offset(slug) * min(interval / 30, 60)
 
 
 def next_wake_in(slug: str, interval: float, now: float) -> float:
-    """Each member has its own place in the interval, whenever it was started."""
-    return interval - (now - _share(slug) * interval) % interval
+    """Seconds to the next wake. Each member has a fixed offset in the interval, whatever its start time."""
+    return interval - (now - _offset(slug) * interval) % interval
 
 
-def _share(slug: str) -> float:
+def _offset(slug: str) -> float:
     # Similar slugs have related checksums; the multiplication scatters them.
     return zlib.crc32(slug.encode(errors="replace")) * 2654435761 % 2**32 / 2**32
 
 
 class Supervisor:
     stop_seconds: float = STOP_SECONDS
-    look_seconds: float = 30
+    poll_seconds: float = 30
     overdue_seconds: float = 600
     unannounced_seconds: float = 2 * 3600
 
@@ -85,7 +85,7 @@ class Supervisor:
         self._last_wake: str | None = None
 
     def serve(self) -> None:
-        hold_signals()
+        block_signals()
         pause = first_wake_in(self.slug, self.interval)
         _log(f"waking every {self.interval} s; first in {pause:.0f} s")
         self._wait(pause)
@@ -105,7 +105,7 @@ class Supervisor:
             self._failed_wakes += 1
             return f"wake could not start: {error}"
         self._failed_wakes = 0 if code in _NOT_FAILURES and not stuck else self._failed_wakes + 1
-        self._last_wake = "stuck" if stuck else _ENDINGS.get(code, "failed")
+        self._last_wake = "stuck" if stuck else _OUTCOMES.get(code, "failed")
         word = "interrupted" if self._stopping else self._last_wake
         return f"wake {word} ({f'exit {code}' if code >= 0 else f'signal {-code}'})"
 
@@ -113,7 +113,7 @@ class Supervisor:
         """The wake's exit code, and whether it had to be ended for being stuck."""
         started = time.time()
         child = os.posix_spawn(self.command[0], self.command, os.environ, setsid=True, setsigmask=())
-        while (code := self._wait(self.look_seconds, child)) is None:
+        while (code := self._wait(self.poll_seconds, child)) is None:
             if self._stopping:
                 return self._end(child), False
             deadline = container_health.wake_deadline(self.state, started, self.unannounced_seconds)
@@ -128,11 +128,11 @@ class Supervisor:
         while code is None:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(child, signal.SIGKILL)
-            code = self._wait(self.look_seconds, child, until_stopped=False)
+            code = self._wait(self.poll_seconds, child, until_stopped=False)
         return code
 
     def _wait(self, seconds: float, child: int | None = None, *, until_stopped: bool = True) -> int | None:
-        """Wait for the time to pass, or for the child's exit code."""
+        """Waits up to `seconds`. Returns the child's exit code if it ends in that time."""
         self._report(seconds)
         end = time.monotonic() + seconds
         while (code := _reap().get(child)) is None and (left := end - time.monotonic()) > 0:
@@ -146,7 +146,7 @@ class Supervisor:
         try:
             container_health.record_supervisor(
                 self.state,
-                next_within=busy_seconds + 2 * self.look_seconds,
+                next_within=busy_seconds + 2 * self.poll_seconds,
                 failed_wakes=self._failed_wakes,
                 last_wake=self._last_wake,
             )
@@ -155,7 +155,7 @@ class Supervisor:
 
 
 def _return_to_owner(origin: Path) -> None:
-    """What root pushes to a mounted origin is root's, and would make its owner's next push fail."""
+    """Gives the files that root pushed to a mounted origin to its owner, whose next push would otherwise fail."""
     if not os.path.ismount(origin) or (owner := origin.stat()).st_uid == 0:
         return
     for _, folders, files, parent in os.fwalk(origin):
@@ -166,7 +166,7 @@ def _return_to_owner(origin: Path) -> None:
 
 
 def _reap() -> dict[int | None, int]:
-    """The exit codes of the children that have ended. Those of PID 1 include every orphan."""
+    """The exit codes of the children that have ended. In PID 1, this also collects orphaned processes."""
     codes: dict[int | None, int] = {}
     with contextlib.suppress(ChildProcessError):
         while (ended := os.waitpid(-1, os.WNOHANG))[0]:

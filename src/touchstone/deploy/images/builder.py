@@ -32,7 +32,7 @@ def is_built(client: docker.DockerClient, image: Image) -> bool:
 
 
 def build(client: docker.DockerClient, image: Image, on_step: OnStep, *, fresh: bool) -> None:
-    """`on_step` gets a step's number, the number of steps, and its instruction. `fresh` uses no cached layer."""
+    """Builds the image, without the cache if `fresh`. Calls `on_step(number, total, instruction)` at each step."""
     arguments = {"BASE_IMAGE": os.environ.get(BASE_VARIABLE) or DEFAULT_BASE, "AGENT_CLIS": " ".join(image.agent_clis)}
     with tempfile.TemporaryDirectory() as folder:
         image.write(Path(folder))

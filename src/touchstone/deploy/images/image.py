@@ -21,12 +21,12 @@ BASE_VARIABLE, DEFAULT_BASE = "TOUCHSTONE_BASE_IMAGE", "debian:trixie-slim"
 NETWORK_VARIABLE = "TOUCHSTONE_BUILD_NETWORK"
 _DIGEST_LENGTH = 12
 _CONTEXT_NAME = re.compile(rf"[0-9a-f]{{{_DIGEST_LENGTH}}}(\.new)?")
-_LITTER = {"__pycache__", ".DS_Store"}
+_IGNORED = {"__pycache__", ".DS_Store"}
 
 
 @dataclass(frozen=True)
 class Image:
-    """`files` is the build context."""
+    """The agent CLIs to install, and the build context's files by path."""
 
     agent_clis: tuple[str, ...]
     files: Mapping[str, bytes]
@@ -55,7 +55,7 @@ class Image:
 
     @property
     def context(self) -> str:
-        """Named by the digest, so that a newer Compose file can never build from an older context."""
+        """The context's folder. It is named by the digest, so a newer Compose file never builds an older context."""
         return f"{CONTEXTS}/{self.digest}"
 
     def is_written(self, folder: Path) -> bool:
@@ -78,7 +78,7 @@ class Image:
 
 
 def write_contexts(folder: Path, images: Sequence[Image]) -> None:
-    """Write these contexts, in place of any earlier ones."""
+    """Writes these images' build contexts, and deletes any others."""
     wanted = {image.digest for image in images}
     for earlier in (folder / CONTEXTS).glob("*"):
         if _CONTEXT_NAME.fullmatch(earlier.name) and earlier.name not in wanted:
@@ -98,9 +98,9 @@ def context_refusals(folder: Path) -> list[Problem]:
 def _read_tree(root: Path, prefix: str = "") -> dict[str, bytes]:
     files: dict[str, bytes] = {}
     for entry in os.scandir(root) if root.is_dir() else ():
-        if entry.name not in _LITTER and entry.is_dir(follow_symlinks=False):
+        if entry.name not in _IGNORED and entry.is_dir(follow_symlinks=False):
             files |= _read_tree(root / entry.name, f"{prefix}{entry.name}/")
-        elif entry.name not in _LITTER and entry.is_file():
+        elif entry.name not in _IGNORED and entry.is_file():
             with io.FileIO(entry) as file:
                 files[prefix + entry.name] = file.read()
     return files

@@ -31,7 +31,7 @@ class FleetImages:
 
     @property
     def contexts(self) -> list[Image]:
-        """Those in use, with the base that they start from."""
+        """The images that need a build context: those in use, and their base."""
         return [self.base, *self.derived] if self.in_use else []
 
 
@@ -56,7 +56,7 @@ def reference(image: Image | str, registry: str | None = None) -> str:
 
 
 def _derive(base: Image, toolchain: Toolchain) -> Image:
-    """The base's instructions come first in the same Dockerfile, so no builder has to find another image."""
+    """Adds a toolchain to the base. Its Dockerfile repeats the base's steps, so the build needs no other image."""
     if toolchain == Toolchain():
         return base
     own = toolchain.dockerfile
@@ -66,6 +66,7 @@ def _derive(base: Image, toolchain: Toolchain) -> Image:
 
 
 def missing_toolchains(project: Project) -> Iterator[Problem]:
+    """Warns of each enabled gate whose program is known to be missing from its member's image."""
     for member in project.members:
         for program in _lacking(member):
             message = f'a gate of {member.slug} needs "{program}", which its image lacks; {debian.how_to_add(program)}'
@@ -73,7 +74,7 @@ def missing_toolchains(project: Project) -> Iterator[Problem]:
 
 
 def _lacking(member: Member) -> list[str]:
-    """What a Dockerfile or a prebuilt image holds is known only to `doctor`, in the container."""
+    """Programs that gates need and the image lacks. Only `doctor` can check a Dockerfile or a prebuilt image."""
     if member.toolchain.dockerfile or member.toolchain.prebuilt:
         return []
     installed = {package.partition("=")[0] for package in member.toolchain.packages}

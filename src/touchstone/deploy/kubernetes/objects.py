@@ -1,4 +1,4 @@
-"""One member's Kubernetes objects, as data."""
+"""One member's Kubernetes objects, as data: its NetworkPolicy, PersistentVolumeClaim and CronJob."""
 
 import hashlib
 import re
@@ -24,14 +24,14 @@ Data = dict[str, object]
 
 _HTTP, _HTTPS, _DNS = 80, 443, 53
 # Link-local ranges, then the clouds' metadata services that lie outside them.
-_CLOSED = ("169.254.0.0/16", "fe80::/10", "fd00:ec2::254/128", "100.100.100.200/32", "168.63.129.16/32")
+_FORBIDDEN = ("169.254.0.0/16", "fe80::/10", "fd00:ec2::254/128", "100.100.100.200/32", "168.63.129.16/32")
 _PRIVATE = ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "fc00::/7")
 _KNOWN_PUBLIC = re.compile(r"(.+\.)?(github\.com|ghe\.com|anthropic\.com|openai\.com)")
 _CLUSTER_SERVICE = re.compile(r"[a-z0-9.-]+\.([a-z0-9-]+)\.svc(?:\.cluster\.local)?")
 
 
 def object_name(slug: str) -> str:
-    """From the slug alone, so that adding a member renames none. A dot would spoil the pod's host name."""
+    """Depends only on the slug, so adding a member renames no other. It has no dot, as it is part of a host name."""
     name = container_name(slug)
     if len(name) <= _LONGEST_NAME and "." not in name:
         return name
@@ -43,12 +43,12 @@ def claim_name(member: Member) -> str:
 
 
 def member_objects(member: Member, image: str, *, pull: bool) -> list[Data]:
-    """The policy comes first, so that no pod ever starts without it."""
+    """The objects, with the NetworkPolicy first so that no pod ever starts without it."""
     name = object_name(member.slug)
     policy = {
         "podSelector": {"matchLabels": _labels(name)},
         "policyTypes": ["Ingress", "Egress"],
-        "egress": egress(member.settings),
+        "egress": _egress(member.settings),
     }
     claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "10Gi"}}}
     kinds = (
@@ -96,7 +96,7 @@ def _cron_job(member: Member, name: str, runner: Data) -> Data:
 
 
 def _deadline(settings: Settings) -> int:
-    """Every loop may run in one wake: an audit, a review, and an hour for its installs and gates."""
+    """The seconds that a wake may take. Every loop may run, each with an audit, a review and an hour of gates."""
     return _HOUR + sum(2 * settings.engine_of(loop).timeout_seconds + _HOUR for loop in settings.loop)
 
 
@@ -144,21 +144,24 @@ def _container(member: Member, name: str, image: str, pull: bool) -> Data:
     }
 
 
-def egress(settings: Settings) -> list[Data]:
-    """Public HTTPS is always open: the repository's own file may add gates that install dependencies."""
+def _egress(settings: Settings) -> list[Data]:
+    """Where the pod may connect. A NetworkPolicy cannot name hosts, so these are addresses, ports and namespaces.
+
+    Public HTTPS is always allowed, since the repository's own configuration may add gates that install dependencies.
+    """
     names: Data = {
         "to": [{**_namespace("kube-system"), "podSelector": {"matchLabels": {"k8s-app": "kube-dns"}}}],
         "ports": [{"protocol": protocol, "port": _DNS} for protocol in ("UDP", "TCP")],
     }
-    rules = [names, _rule(_everywhere_but((*_CLOSED, *_PRIVATE)), _HTTPS)]
+    rules = [names, _rule(_everywhere_but((*_FORBIDDEN, *_PRIVATE)), _HTTPS)]
     for url in server_urls(settings):
         rules += [rule for rule in _rules_for(url) if rule not in rules]
     return rules
 
 
-def closed_servers(settings: Settings) -> list[str]:
+def forbidden_servers(settings: Settings) -> list[str]:
     addresses = {url: _address(_host(url)) for url in server_urls(settings)}
-    return [url for url, found in addresses.items() if found and any(found in ip_network(each) for each in _CLOSED)]
+    return [url for url, found in addresses.items() if found and any(found in ip_network(each) for each in _FORBIDDEN)]
 
 
 def _rules_for(url: str) -> Iterator[Data]:
@@ -168,12 +171,12 @@ def _rules_for(url: str) -> Iterator[Data]:
         if not address.is_loopback:
             yield _rule([{"ipBlock": {"cidr": str(ip_network(address))}}], port)
     elif service := _CLUSTER_SERVICE.fullmatch(host):
-        # A policy sees the port of the pod behind a Service, which the address does not tell.
+        # A policy sees the port of the pod behind a Service, which the URL does not give.
         yield {"to": [_namespace(service[1])]}
     elif _KNOWN_PUBLIC.fullmatch(host):
-        yield _rule(_everywhere_but((*_CLOSED, *_PRIVATE)), port)
+        yield _rule(_everywhere_but((*_FORBIDDEN, *_PRIVATE)), port)
     elif host != "localhost":
-        yield _rule(_everywhere_but(_CLOSED), port)
+        yield _rule(_everywhere_but(_FORBIDDEN), port)
 
 
 def _host(url: str) -> str:

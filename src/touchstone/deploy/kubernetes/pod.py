@@ -8,7 +8,7 @@ from touchstone.core.reporting.report import REPORT_FILE, Report
 from touchstone.deploy.compose.supervisor import (
     DEFAULT_INTERVAL_SECONDS,
     Supervisor,
-    hold_signals,
+    block_signals,
     state_folder,
     touchstone_command,
 )
@@ -19,7 +19,7 @@ _FAILED, _BLOCKED = 1, 3
 
 class _Once(Supervisor):
     def run(self) -> int:
-        hold_signals()
+        block_signals()
         code, stuck = self._run()
         if stuck:
             print("touchstone: the wake was stuck, and was ended", file=sys.stderr)
@@ -27,14 +27,14 @@ class _Once(Supervisor):
         return code if code >= 0 else 128 - code
 
     def _report(self, busy_seconds: float) -> None:
-        """The Job's status is the record. A heartbeat would be stale between pods."""
+        """Writes no heartbeat: it would go stale between pods, and the Job's status already shows how a wake ended."""
 
 
 def main(arguments: list[str]) -> int:
     code = _Once(touchstone_command(*arguments), state_folder(), DEFAULT_INTERVAL_SECONDS, "").run()
     if arguments[:1] != [WAKE] or code not in (0, _BLOCKED):
         return code
-    # Operators alert on failed Jobs, so a wake fails for as long as a loop needs a person, and not for a mere limit.
+    # Operators alert on failed Jobs, so a wake fails while any loop needs a person, but not for reaching a limit.
     faults = _faults()
     for fault in faults:
         print(f"touchstone: {fault}", file=sys.stderr)

@@ -7,7 +7,7 @@ from pathlib import Path
 from touchstone.core.errors import ConfigError, Problem
 from touchstone.deploy import generated, volumes, yaml_text
 from touchstone.deploy.images.member_images import image_references
-from touchstone.deploy.kubernetes.objects import claim_name, closed_servers, member_objects, object_name
+from touchstone.deploy.kubernetes.objects import claim_name, forbidden_servers, member_objects, object_name
 from touchstone.deploy.rendering import Rendering, compared, loopback_warnings, written
 from touchstone.deploy.secret_files import needed_variables
 from touchstone.fleet.project.loader import Project
@@ -17,7 +17,7 @@ _HEADER = f"{generated.MARK} Do not edit: change the project file, or patch this
 
 
 def sync_kubernetes(project: Project, path: Path, *, check: bool) -> Rendering:
-    """Render the fleet at `path`; with `check`, only compare. A refusal comes before any write."""
+    """Writes the manifests at `path`, or with `check` only compares them. Any refusal comes before a write."""
     if problems := [*_member_refusals(project), *generated.refuse_destination(path, _HEADER, "fleet.yaml")]:
         raise ConfigError(problems)
     if problems := volumes.kubernetes_refusals(project, path, claim_name):
@@ -33,7 +33,7 @@ def _member_refusals(project: Project) -> Iterator[Problem]:
     for member in project.members:
         reasons = [
             f"{url} is a link-local or metadata address, which pods may not reach; use another"
-            for url in closed_servers(member.settings)
+            for url in forbidden_servers(member.settings)
         ]
         if not member.settings.forge.spec.hosted:
             reasons.append("a pod cannot reach the local forge; move this member to GitHub or Gitea, or use --compose")
@@ -52,7 +52,7 @@ def _render(project: Project) -> str:
 
 
 def _is_pulled(project: Project, member: Member) -> bool:
-    """A name without a registry would be looked up in a public one, which is not the operator's."""
+    """Whether pods may pull the image. Without a registry, they would look for its name in a public one."""
     return bool(project.registry or member.toolchain.prebuilt)
 
 

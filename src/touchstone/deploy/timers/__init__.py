@@ -1,1 +1,1 @@
-"""Wakes one repository from the user's own service manager: systemd or launchd."""
+"""Runs `run-due` for one repository from the user's own service manager: systemd or launchd."""

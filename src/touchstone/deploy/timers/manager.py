@@ -1,4 +1,4 @@
-"""What the commands need of a service manager."""
+"""The interface that systemd and launchd implement, and the `run-due` command that they start."""
 
 import hashlib
 import os
@@ -31,7 +31,10 @@ _FOLDERS = ("TOUCHSTONE_REPO", "TOUCHSTONE_STATE", "GH_CONFIG_DIR", *_LOGIN_FOLD
 
 @dataclass(frozen=True)
 class WakeCommand:
-    """`withheld` names the shell's variables that a run needs and a unit may not hold."""
+    """The `run-due` command that a timer starts.
+
+    `withheld` names variables that a run needs but that may hold a secret. They go in the secrets file, not the unit.
+    """
 
     name: str
     config: Path
@@ -48,12 +51,12 @@ class WakeCommand:
 
     @property
     def minutes(self) -> range:
-        """Each repository has its own place in the interval, so that several do not start at once."""
+        """The minutes of each hour to start at. They vary by repository, so that several do not start at once."""
         return range(hashlib.sha256(self.name.encode()).digest()[0] % WAKE_MINUTES, 60, WAKE_MINUTES)
 
 
 def timer_name(repository: Repository) -> str:
-    """Every checkout of a hosted repository gives the same name."""
+    """The timer's name, which is the same for every checkout of one hosted repository."""
     forge = repository.forge_settings
     hosted = forge.slug and forge.spec.hosted
     identity = f"{forge.provider} {forge.url} {forge.slug}".lower() if hosted else str(repository.checkout)
@@ -77,7 +80,7 @@ def wake_command(repository: Repository, config: Path) -> WakeCommand:
 
 
 def _folders() -> dict[str, str]:
-    """Defaults are spelt out, as the service manager may have other values than the shell."""
+    """The variables that name folders. Defaults are included, as the service manager's may differ from the shell's."""
     home = Path.home()
     folders = {"HOME": home, "XDG_STATE_HOME": home / ".local/state", "XDG_CONFIG_HOME": home / ".config"}
     for name, value in process.inherited(*folders, *_FOLDERS).items():
@@ -88,7 +91,7 @@ def _folders() -> dict[str, str]:
 
 @dataclass(frozen=True)
 class Activity:
-    """`last_exit` is None before the first wake."""
+    """Whether the timer is enabled, whether a wake is running, and the last wake's exit code, if any."""
 
     active: bool = False
     running: bool = False
@@ -107,10 +110,10 @@ class Manager(Protocol):
         """The text of each of `file_names`."""
 
     def argument(self, word: str) -> str:
-        """One of the job's arguments, as the first of its files spells it."""
+        """One argument of the command, quoted as it appears in the first of `file_names`."""
 
     def logs(self, name: str) -> str:
-        """The command that shows them."""
+        """The shell command that shows the timer's logs."""
 
     def activity(self, name: str) -> Activity: ...
 
@@ -120,7 +123,7 @@ class Manager(Protocol):
         """Stops the timer and any wake that is going on."""
 
     def forget(self, name: str) -> None:
-        """Called once the files are gone."""
+        """Clears what the service manager remembers of the timer, after its files are deleted."""
 
 
 def call(*argv: str, check: bool = True) -> process.Completed:

@@ -48,7 +48,7 @@ class Systemd:
         )
 
     def activate(self, name: str, *, changed: bool) -> None:
-        # Both leave a running wake alone, and repeating them finishes an install that was cut short.
+        # Neither stops a running wake, and repeating them completes an interrupted install.
         call(*_SYSTEMCTL, "daemon-reload")
         call(*_SYSTEMCTL, "enable", "--now", f"{name}.timer")
 

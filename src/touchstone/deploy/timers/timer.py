@@ -23,7 +23,7 @@ NATIVE = "launchd" if sys.platform == "darwin" else "systemd"
 
 @dataclass(frozen=True)
 class Timer:
-    """With `output`, the files are kept there and the service manager is never called."""
+    """A repository's timer. If `output` is set, its files go there and the service manager is never called."""
 
     repository: Repository
     wake: WakeCommand
@@ -36,7 +36,7 @@ class Timer:
 
     @property
     def installed(self) -> bool:
-        return all(map(is_ours, self.files))
+        return all(map(_is_generated, self.files))
 
     @property
     def variables(self) -> list[str]:
@@ -53,14 +53,14 @@ class Timer:
         return {file: text for file, text in self.texts().items() if read_text(file) != text}
 
     def install(self, *, dry_run: bool) -> list[Path]:
-        """The files that change."""
+        """Writes the files and starts the timer. Returns the files that changed, or would change."""
         self._refuse_foreign_files()
         self._refuse_secrets_in_checkout()
         changes = self.outdated()
         if dry_run:
             return list(changes)
         if not self.output:
-            self.manager.activity(self.wake.name)  # If it does not answer, nothing is written.
+            self.manager.activity(self.wake.name)  # Fails before any write if the service manager is unreachable.
         self.wake.secrets.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         secret_files.create(self.wake.secrets, self.wake.name, self.variables)
         for file, text in changes.items():
@@ -71,9 +71,9 @@ class Timer:
         return list(changes)
 
     def uninstall(self, *, dry_run: bool) -> list[Path]:
-        """The files that go. The secrets and the state stay."""
+        """Stops the timer, and deletes and returns its files. The secrets and the state are kept."""
         self._refuse_foreign_files()
-        present = list(filter(is_ours, self.files))
+        present = list(filter(_is_generated, self.files))
         if dry_run or not present:
             return present
         if not self.output:
@@ -97,7 +97,7 @@ class Timer:
 
     def _refuse_foreign_files(self) -> None:
         for file in self.files:
-            if os.path.lexists(file) and not is_ours(file):
+            if os.path.lexists(file) and not _is_generated(file):
                 message = "Touchstone did not generate this and will not touch it; move it, or unmask the unit"
                 raise TouchstoneError("foreign-file", message, path=str(file))
 
@@ -119,24 +119,27 @@ def open_timer(config: Path | None, kind: str, output: Path | None = None) -> Ti
 
 
 def _name_in_use(manager: Manager, folder: Path, name: str, config: Path) -> str:
-    """A timer keeps its name when the slug changes. Under a new one it would go on running, out of reach."""
+    """The name of the timer already installed for `config`, or else `name`.
+
+    A changed slug gives a new `name`. Using that would leave the old timer running, with no command to stop it.
+    """
     usual = folder / manager.file_names(name)[0]
     files = () if os.path.lexists(usual) else sorted(folder.glob(f"touchstone-*{usual.suffix}"))
     argument = manager.argument(str(config.parent.resolve() / config.name))
-    return next((file.stem for file in files if is_ours(file) and argument in (read_text(file) or "")), name)
+    return next((file.stem for file in files if _is_generated(file) and argument in (read_text(file) or "")), name)
 
 
-def glance(repository: Repository) -> dict[str, object] | None:
-    """What the files alone tell, with no process started."""
+def timer_summary(repository: Repository) -> dict[str, object] | None:
+    """The timer's name and whether its files exist, without asking the service manager. None in a container."""
     if in_container():
         return None
     manager, config = MANAGERS[NATIVE], Path(repository.config.own.document.path)
     name = _name_in_use(manager, manager.folder(), timer_name(repository), config)
-    installed = all(is_ours(manager.folder() / file) for file in manager.file_names(name))
+    installed = all(_is_generated(manager.folder() / file) for file in manager.file_names(name))
     return {"scheduler": NATIVE, "name": name, "installed": installed}
 
 
-def is_ours(file: Path) -> bool:
+def _is_generated(file: Path) -> bool:
     if not os.access(file, os.R_OK) or file.is_symlink():
         return False
     return any(MARK in line for line in (read_text(file) or "").splitlines()[:2])

@@ -1,4 +1,4 @@
-"""Runs a `touchstone` command in members' containers."""
+"""Runs `touchstone` commands in members' containers, and reads the containers' logs."""
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -20,7 +20,7 @@ from touchstone.fleet.operations.containers import (
     why_down,
 )
 
-# An exec does not pass through the entry point, so it would keep the means to undo the network rules.
+# `docker exec` skips the entry point, so the capabilities that could undo the network rules are dropped here.
 _TOUCHSTONE = ("setpriv", "--bounding-set", "-net_admin,-setpcap", "--inh-caps", "-all", "--", "touchstone")
 _KEPT_BYTES = 1 << 20
 _LONGEST_LINE = 1 << 16
@@ -29,7 +29,7 @@ _WAITING_LINES = 1000
 
 @dataclass(frozen=True)
 class Reply:
-    """With no `exit_code`, `stderr` says why the member could not be asked."""
+    """A command's result in one member. If it could not be run, `exit_code` is None and `stderr` says why."""
 
     member: str
     exit_code: int | None
@@ -68,22 +68,22 @@ def _execute(docker: APIClient, arguments: Sequence[str], slug: str) -> Reply:
 
 @dataclass(frozen=True)
 class Line:
-    """`trouble` marks our own words on why there is no log."""
+    """A line of a member's log or, if `is_error`, the reason that the log could not be read."""
 
     member: str
     text: str
-    trouble: bool = False
+    is_error: bool = False
 
 
 def read_logs(slugs: Sequence[str], tail: int, *, follow: bool) -> Iterator[Line]:
-    """Member after member or, when following, as they come, until every container has stopped."""
+    """Yields one member's lines after another's. With `follow`, yields lines as they arrive until all have stopped."""
     with closing(connect_docker()) as client:
         logs = [_log(client.api, slug, tail, follow) for slug in slugs]
         yield from _interleaved(logs) if follow else (line for log in logs for line in log)
 
 
 def whole_lines(chunks: Iterable[bytes]) -> Iterator[str]:
-    """An endless line is cut short, not split: the halves of a secret would not be redacted."""
+    """Joins chunks into lines. A very long line is truncated, not split, as half a secret would not be redacted."""
     unfinished = b""
     for chunk in chunks:
         *lines, rest = (unfinished + chunk).split(b"\n")
@@ -100,13 +100,13 @@ def _log(docker: APIClient, slug: str, tail: int, follow: bool) -> Iterator[Line
             chunks = docker.logs(container_name(slug), stream=True, follow=follow, tail=tail)
             yield from (Line(slug, text) for text in whole_lines(chunks))
     except TouchstoneError as error:
-        yield Line(slug, str(error), trouble=True)
+        yield Line(slug, str(error), is_error=True)
 
 
 def _interleaved(logs: Sequence[Iterator[Line]]) -> Iterator[Line]:
     arrivals: Queue[Line | None] = Queue(_WAITING_LINES)
 
-    def pour(log: Iterator[Line]) -> None:
+    def forward(log: Iterator[Line]) -> None:
         try:
             for line in log:
                 arrivals.put(line)
@@ -114,6 +114,6 @@ def _interleaved(logs: Sequence[Iterator[Line]]) -> Iterator[Line]:
             arrivals.put(None)
 
     for log in logs:
-        Thread(target=pour, args=(log,), daemon=True).start()
+        Thread(target=forward, args=(log,), daemon=True).start()
     for _ in logs:
         yield from iter(arrivals.get, None)

@@ -1,4 +1,4 @@
-"""Reaches members' containers, several at a time."""
+"""Connects to Docker, finds members' containers, and turns Docker's failures into clear errors."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -15,18 +15,14 @@ from urllib3.exceptions import HTTPError
 
 from touchstone.core.errors import TouchstoneError
 from touchstone.fleet.names import FLEET_LABEL, MEMBER_LABEL, container_name, normalized, service_name
-from touchstone.fleet.operations.roster import roster
+from touchstone.fleet.operations.roster import member_slugs
 from touchstone.fleet.project.places import read_document
 
 MISSING = "container-missing"
 Answer = TypeVar("Answer")
-POOL_SIZE = 64
+_POOL_SIZE = 64
 STRAY = "it has left the project file, but still runs; stop it with `docker compose up -d --remove-orphans`"
 _PROJECT_LABEL = "com.docker.compose.project"
-
-
-def how_to_start(slug: str) -> str:
-    return f"`docker compose up -d {service_name(slug)}`"
 
 
 @contextmanager
@@ -44,7 +40,7 @@ def container_state(docker: APIClient, slug: str) -> dict[str, Any]:
         try:
             return dict(docker.inspect_container(container_name(slug))["State"])
         except NotFound:
-            # Not this service alone: another one may carry its image's build.
+            # The advice starts every service, since another one may be the one that builds this image.
             fix = "run `touchstone sync --compose`, then `docker compose up -d`"
             raise TouchstoneError(MISSING, f"it has no container; {fix}") from None
 
@@ -58,17 +54,17 @@ def why_down(slug: str, state: dict[str, Any]) -> str | None:
     if status == "restarting":
         return f"its container keeps restarting (exit {code}); see `touchstone fleet logs --member {slug}`"
     ending = "out of memory" if state["OOMKilled"] else f"exit {code}" if status == "exited" else status
-    return f"its container is stopped ({ending}); start it with {how_to_start(slug)}"
+    return f"its container is stopped ({ending}); start it with `docker compose up -d {service_name(slug)}`"
 
 
 def concurrently(task: Callable[[str], Answer], slugs: Sequence[str], at_once: int) -> Iterator[Answer]:
-    """In the order of `slugs`. An interruption starts no more tasks and, unlike an executor's, waits for none."""
+    """Yields `task(slug)` in order. Unlike a ThreadPoolExecutor, it waits for no task when it is interrupted."""
     with ThreadPool(max(1, min(at_once, len(slugs)))) as pool:
         yield from pool.imap(task, slugs)
 
 
 def connect_docker() -> docker.DockerClient:
-    """A client whose engine has answered. DOCKER_HOST wins over the current context."""
+    """Connects to the engine that `docker` would use: DOCKER_HOST if it is set, or else the current context."""
     try:
         return _connect()
     except (DockerException, OSError, ValueError) as error:
@@ -80,13 +76,13 @@ def connect_docker() -> docker.DockerClient:
 
 def _connect() -> docker.DockerClient:
     if host := os.environ.get("DOCKER_HOST"):
-        return docker.from_env(max_pool_size=POOL_SIZE, use_ssh_client=host.startswith("ssh:"))
+        return docker.from_env(max_pool_size=_POOL_SIZE, use_ssh_client=host.startswith("ssh:"))
     context = ContextAPI.get_context(os.environ.get("DOCKER_CONTEXT") or None)
     if context is None:
         raise DockerException("the current context does not exist")
     host = context.Host or ""
     return docker.DockerClient(
-        host, tls=context.TLSConfig or False, max_pool_size=POOL_SIZE, use_ssh_client=host.startswith("ssh:")
+        host, tls=context.TLSConfig or False, max_pool_size=_POOL_SIZE, use_ssh_client=host.startswith("ssh:")
     )
 
 
@@ -97,15 +93,15 @@ def _first_cause(error: BaseException) -> str:
 
 
 def strays(docker: APIClient, project_file: Path, slugs: Sequence[str]) -> list[str]:
-    """This fleet's running containers that are members no more. Refuses if one of `slugs` is another fleet's."""
-    data, members = read_document(project_file, "--project").data, roster(project_file)
+    """Former members whose containers still run. Raises if another fleet owns the container of one of `slugs`."""
+    data, members = read_document(project_file, "--project").data, member_slugs(project_file)
     name, compose_project = normalized(str(data.get("name"))), data.get("compose_project")
     with explaining_docker():
         containers = docker.containers(all=True, filters={"label": FLEET_LABEL})
     found = []
     for container in containers:
         fleet, slug = container["Labels"][FLEET_LABEL], container["Labels"].get(MEMBER_LABEL, "")
-        # A renamed fleet's containers have the old label until they are made again.
+        # A renamed fleet's containers have the old label until they are recreated.
         ours = normalized(fleet) == name or container["Labels"].get(_PROJECT_LABEL, "") == compose_project
         if not ours and slug in slugs:
             message = f'the container of {slug} belongs to the fleet "{fleet}"; use its project file'

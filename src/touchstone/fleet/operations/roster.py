@@ -1,4 +1,4 @@
-"""Members' names, with none of the checks that a missing checkout or a broken setting would fail."""
+"""Lists members' names without loading the project, so a missing checkout or a broken setting does not matter."""
 
 from collections.abc import Sequence
 from difflib import get_close_matches
@@ -10,7 +10,7 @@ from touchstone.core.errors import ConfigError, Problem, UsageError
 from touchstone.fleet.project.places import read_document
 
 
-def roster(project_file: Path, patterns: Sequence[str] = ()) -> list[str]:
+def member_slugs(project_file: Path, patterns: Sequence[str] = ()) -> list[str]:
     slugs = sorted(table(read_document(project_file, "--project").data.get("member")))
     if not slugs:
         message = "it names no member; add one with `touchstone fleet add`, or name another file with --project"
@@ -19,7 +19,7 @@ def roster(project_file: Path, patterns: Sequence[str] = ()) -> list[str]:
 
 
 def chosen(slugs: Sequence[str], patterns: Sequence[str], project_file: Path) -> list[str]:
-    """With no pattern, all of them."""
+    """The slugs that match any of `patterns`, sorted. With no patterns, all of them."""
     return sorted({slug for pattern in patterns for slug in _matching(pattern, slugs, project_file)} or slugs)
 
 

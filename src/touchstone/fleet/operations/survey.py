@@ -1,12 +1,13 @@
-"""Every member's health and report."""
+"""Reads each member's report from its container, and works out its health."""
 
 import io
 import tarfile
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from docker import APIClient
 from docker.errors import NotFound
@@ -15,8 +16,10 @@ from pydantic import TypeAdapter, ValidationError
 from touchstone.core import container
 from touchstone.core.container import SETBACKS_FILE
 from touchstone.core.errors import TouchstoneError
-from touchstone.core.reporting.report import REPORT_FILE, MemberView, Report
-from touchstone.fleet.names import container_name
+from touchstone.core.reporting.health import ComposeMember, assess
+from touchstone.core.reporting.report import REPORT_FILE, Health, MemberView, Repair, Report, Setback
+from touchstone.core.sanitize import shorten
+from touchstone.fleet.names import container_name, secret_file, service_name
 from touchstone.fleet.operations.containers import (
     MISSING,
     STRAY,
@@ -25,29 +28,103 @@ from touchstone.fleet.operations.containers import (
     container_state,
     explaining_docker,
     strays,
+    why_down,
 )
-from touchstone.fleet.operations.health import Evidence, judge
-from touchstone.fleet.operations.roster import roster
+from touchstone.fleet.operations.roster import member_slugs
 from touchstone.state.setbacks import WAKE_SETBACKS
-from touchstone.system import container_health
+from touchstone.system import clock, container_health
 
 _AT_ONCE = 8
-_PATIENCE_SECONDS = 20
+_TIMEOUT_SECONDS = 20
 _RECORD = TypeAdapter(dict[str, object])
 Parsed = TypeVar("Parsed")
 _MEBIBYTE = 1 << 20
 _LARGEST = 8 * _MEBIBYTE
+_LONGEST_PROBLEM = 300
+_MOST_PROBLEMS = 20
+_SEE_LOGS = "see `touchstone fleet logs`"
+_FIRST_WAKE = "it has not finished its first wake"
+
+
+@dataclass(frozen=True)
+class Observations:
+    """What was read about a member. `container` is Docker's `State`; `unread` has an error per unreadable file."""
+
+    container: dict[str, Any]
+    supervisor: dict[str, object]
+    report: Report | None
+    unread: list[str]
+    setbacks: dict[str, Setback] = field(default_factory=dict)
+
+
+def assess_member(slug: str, observed: Observations) -> MemberView:
+    health, problems, repairs = _health(slug, observed)
+    repairs = repairs[:_MOST_PROBLEMS]
+    lines = [shorten(" ".join(text.split()), _LONGEST_PROBLEM) for text in (*problems, *observed.unread)]
+    shown = (*lines[:_MOST_PROBLEMS], *(repair.problem for repair in repairs))
+    return MemberView(name=slug, health=health, problems=shown, repairs=tuple(repairs), report=observed.report)
+
+
+def _health(slug: str, observed: Observations) -> tuple[Health, list[str], list[Repair]]:
+    if down := why_down(slug, observed.container):
+        return "down", [down], []
+    report, service = observed.report, service_name(slug)
+    member = ComposeMember(slug, service, secret_file(service))
+    recorded, repairs = assess(report, observed.setbacks.values(), clock.now(), member)
+    complaints, late = (
+        container_health.supervisor_complaints(observed.supervisor),
+        _heartbeat_problems(observed.container),
+    )
+    if late or observed.supervisor.get("last_wake") == "stuck":
+        return "stuck", [*late, *complaints], repairs
+    # The supervisor knows only that wakes fail, and the runner knows why.
+    if recorded == "failing":
+        return "failing", [], repairs
+    if complaints:
+        return "failing", complaints, repairs
+    if observed.unread:
+        return "unknown", [], repairs
+    if report is None:
+        return *_without_report(observed), []
+    if recorded == "healthy" and not report.runs and any(loop.next_due for loop in report.loops):
+        return "starting", [_FIRST_WAKE], []
+    return recorded, [], repairs
+
+
+def _heartbeat_problems(container: dict[str, Any]) -> list[str]:
+    """Problems that Docker's health check found. Only it can see that a heartbeat is late, as it shares the clock."""
+    checks = container.get("Health") or {}
+    if checks.get("Status") != "unhealthy" or not checks.get("Log"):
+        return []
+    last = checks["Log"][-1]
+    if last["ExitCode"] not in (0, 1):
+        return [f"Docker's health check cannot finish: {last['Output']}"]
+    return (
+        [f"{container_health.NOT_REPORTING}; {_SEE_LOGS}"] if container_health.NOT_REPORTING in last["Output"] else []
+    )
+
+
+def _without_report(observed: Observations) -> tuple[Health, list[str]]:
+    if observed.supervisor.get("failed_wakes"):
+        causes = [f"{each.cause}: {each.detail}" for each in observed.setbacks.values()]
+        return "failing", [f"its wake failed before it could report; {_SEE_LOGS}", *causes]
+    if observed.supervisor.get("last_wake"):
+        return "unknown", [f"it has woken but left no report; {_SEE_LOGS}"]
+    return "starting", [_FIRST_WAKE]
 
 
 def survey(project_file: Path, members: Sequence[str] = ()) -> list[MemberView]:
-    """Raises only for an unreadable project file, a name in `members` that it lacks, or another fleet's member."""
-    slugs = roster(project_file, members)
+    """A view of each member that matches `members`. One that cannot be read gets a view that says why.
+
+    Raises only for an unreadable project file, a pattern that matches nothing, or another fleet's container.
+    """
+    slugs = member_slugs(project_file, members)
     try:
         client = connect_docker()
     except TouchstoneError as error:
         return [MemberView(name=slug, health="unknown", problems=(str(error),)) for slug in slugs]
     with closing(client):
-        client.api.timeout = _PATIENCE_SECONDS
+        client.api.timeout = _TIMEOUT_SECONDS
         left_behind = strays(client.api, project_file, slugs)
         views = list(concurrently(partial(_view, client.api), slugs, _AT_ONCE))
     return views + [MemberView(name=slug, health="unknown", problems=(STRAY,)) for slug in left_behind if not members]
@@ -62,15 +139,15 @@ def _view(docker: APIClient, slug: str) -> MemberView:
 
     def read(name: str, parse: Callable[[bytes], Parsed]) -> Parsed | None:
         try:
-            content = read_state_file(docker, slug, name)
+            content = _read_state_file(docker, slug, name)
             return None if content is None else parse(content)
         except TouchstoneError as error:
             unread.append(str(error))
         except ValidationError as error:
-            unread.append(str(damaged(name, _first_fault(error))))
+            unread.append(str(_damaged(name, _first_fault(error))))
         return None
 
-    # Docker starts a process for each file that it finds, so a member that is well costs one: its report.
+    # Docker starts a process for each file that it finds, so for a healthy member only the report is read.
     supervisor = read(container_health.TROUBLE_FILE, _RECORD.validate_json)
     report = read(REPORT_FILE, Report.model_validate_json)
     if not (supervisor or report or unread):
@@ -78,7 +155,7 @@ def _view(docker: APIClient, slug: str) -> MemberView:
         # A first wake may have ended meanwhile.
         report = read(REPORT_FILE, Report.model_validate_json)
     setbacks = read(SETBACKS_FILE, WAKE_SETBACKS.validate_json)
-    return judge(slug, Evidence(state, supervisor or {}, report, unread, setbacks or {}))
+    return assess_member(slug, Observations(state, supervisor or {}, report, unread, setbacks or {}))
 
 
 def _first_fault(error: ValidationError) -> str:
@@ -88,33 +165,33 @@ def _first_fault(error: ValidationError) -> str:
     return f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}".removeprefix(": ")
 
 
-def read_state_file(docker: APIClient, slug: str, name: str) -> bytes | None:
-    """None when there is no such file."""
+def _read_state_file(docker: APIClient, slug: str, name: str) -> bytes | None:
+    """A file of the member's state, or None. This runs nothing in the container, and works when it is stopped."""
     with explaining_docker():
         try:
             chunks, _ = docker.get_archive(container_name(slug), f"{container.STATE}/{name}", chunk_size=_MEBIBYTE)
         except NotFound:
             return None
-        packed = _bounded(chunks, name)
+        packed = _read_limited(chunks, name)
     try:
         with tarfile.open(fileobj=packed, mode="r:") as archive:
             entry = archive.next()
             if entry and entry.isfile() and entry.size <= _LARGEST and (content := archive.extractfile(entry)):
                 return content.read()
     except tarfile.TarError as error:
-        raise damaged(name, str(error)) from error
-    raise damaged(name, "not an ordinary file")
+        raise _damaged(name, str(error)) from error
+    raise _damaged(name, "not an ordinary file")
 
 
-def damaged(name: str, how: str) -> TouchstoneError:
+def _damaged(name: str, how: str) -> TouchstoneError:
     return TouchstoneError("report-damaged", f"{container.STATE}/{name} is damaged ({how}); the next wake rewrites it")
 
 
-def _bounded(chunks: Iterable[bytes], name: str) -> io.BytesIO:
+def _read_limited(chunks: Iterable[bytes], name: str) -> io.BytesIO:
     packed = io.BytesIO()
     for chunk in chunks:
         packed.write(chunk)
         if packed.tell() > _LARGEST:
-            raise damaged(name, f"larger than {_LARGEST // _MEBIBYTE} MiB")
+            raise _damaged(name, f"larger than {_LARGEST // _MEBIBYTE} MiB")
     packed.seek(0)
     return packed

@@ -11,9 +11,8 @@ from touchstone.core.errors import UsageError
 from touchstone.core.reporting.report import Report
 from touchstone.fleet.names import container_name
 from touchstone.fleet.operations.commands import whole_lines
-from touchstone.fleet.operations.health import Evidence, judge
-from touchstone.fleet.operations.roster import roster
-from touchstone.fleet.operations.survey import survey
+from touchstone.fleet.operations.roster import member_slugs
+from touchstone.fleet.operations.survey import Observations, assess_member, survey
 from touchstone.system.container_health import TROUBLE_FILE, record_supervisor
 
 NOW = datetime.now(UTC)
@@ -154,9 +153,9 @@ def test_a_run_must_be_told_where_to_spend(touchstone):
 def test_a_filter_that_matches_nothing_is_refused(tmp_path):
     project = write_project(tmp_path, ["acme/api", "acme/web", "other/api"])
 
-    assert roster(project, ["*/api", "Acme/API"]) == ["acme/api", "other/api"]
+    assert member_slugs(project, ["*/api", "Acme/API"]) == ["acme/api", "other/api"]
     with pytest.raises(UsageError, match='did you mean "acme/web"'):
-        roster(project, ["acme/api", "acme/wbe"])
+        member_slugs(project, ["acme/api", "acme/wbe"])
 
 
 def unhealthy(code, output):
@@ -181,7 +180,7 @@ def unhealthy(code, output):
     ],
 )
 def test_health_follows_the_evidence(container, supervisor, reported, health):
-    view = judge("acme/app", Evidence(container, supervisor, Report(**REPORT) if reported else None, []))
+    view = assess_member("acme/app", Observations(container, supervisor, Report(**REPORT) if reported else None, []))
 
     assert (view.health, bool(view.problems)) == (health, health != "healthy")
 
