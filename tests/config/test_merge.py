@@ -6,8 +6,8 @@ import tomlkit
 from hypothesis import given
 from hypothesis import strategies as st
 
+from touchstone.config.layers import merge
 from touchstone.config.loader import load
-from touchstone.config.merge import merge
 
 NAMES = ("generated.toml", "fleet.toml", "touchstone.toml")
 VARIABLES = {"model": "TOUCHSTONE_MODEL", "audit_effort": "TOUCHSTONE_EFFORT", "sandbox": "TOUCHSTONE_SANDBOX"}

@@ -66,7 +66,7 @@ def fetched(tmp_path):
 
 
 @pytest.mark.parametrize("damage", [*AROUND_THE_OBJECTS, *OF_THE_OBJECTS])
-def test_a_damaged_mirror_is_mended_when_it_is_opened(fetched, damage):
+def test_a_damaged_mirror_is_repaired_when_it_is_opened(fetched, damage):
     mirror, remote = fetched
     unpushed = mirror.write_objects({"kept": b"Only here.\n"})["kept"]
     (AROUND_THE_OBJECTS | OF_THE_OBJECTS)[damage](mirror.folder)

@@ -1,7 +1,7 @@
 """Checks a fleet member's clone address against its forge settings."""
 
 import re
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from touchstone.config.checks.faults import quoted
 from touchstone.config.toml.document import Data
@@ -10,6 +10,11 @@ from touchstone.core.catalog import DEFAULT_FORGE, FORGES
 
 _SSH = re.compile(r"ssh://(?:[\w.-]+@)?([\w.-]+)(?::\d+)?/(.+)|(?:[\w.-]+@)?([\w.-]{2,}):(?!//)/?(.+)", re.ASCII)
 _FORMS = 'write "https://host/owner/name.git" or "git@host:owner/name.git"'
+
+
+def path_of(url: str) -> str:
+    """The path of a repository on this machine, from its clone address."""
+    return unquote(url.removeprefix("file://")) if url.startswith("file://") else url
 
 
 def is_on_disk(url: str) -> bool:

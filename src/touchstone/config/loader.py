@@ -9,14 +9,13 @@ from typing import NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
+from touchstone.config import versions
 from touchstone.config.checks import authority
-from touchstone.config.checks.budgets import unreachable_limits
 from touchstone.config.checks.faults import Fault, credential_faults, first_faults, quoted, settle
-from touchstone.config.checks.rules import broken_rules
+from touchstone.config.checks.rules import broken_rules, unreachable_limits
 from touchstone.config.checks.typecheck import typecheck
 from touchstone.config.files import Files, FolderFiles
 from touchstone.config.layers import Layer, LayerKind, Stack, environment_layers
-from touchstone.config.legacy import versions
 from touchstone.config.locate import CONFIG_NAME
 from touchstone.config.schema import LoopSettings, Settings
 from touchstone.config.toml.document import Document, parse, table

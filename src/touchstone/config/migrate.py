@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from touchstone import __version__
+from touchstone.config import versions
 from touchstone.config.checks.faults import Fault, credential_faults, settle
 from touchstone.config.files import FolderFiles
-from touchstone.config.legacy import versions
 from touchstone.config.loader import resolve, version_fault
 from touchstone.config.locate import GENERATED_PATH
 from touchstone.config.toml.document import Document, encode, parse

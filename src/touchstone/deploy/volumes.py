@@ -14,7 +14,7 @@ from touchstone.deploy import generated
 from touchstone.fleet.names import compose_project_name, normalized, volume_name
 from touchstone.fleet.project.loader import Project
 from touchstone.fleet.project.member import Member
-from touchstone.system.history import first_commit
+from touchstone.system.git import first_commit
 
 # Regular expressions, since parsing a large fleet's YAML takes longer than rendering it, and fails on a merge conflict.
 _PROJECT = re.compile(r'^name: "?([\w-]+)"?$', re.MULTILINE)

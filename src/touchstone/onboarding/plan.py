@@ -9,11 +9,11 @@ import tomlkit
 
 from touchstone.config.checks.faults import settle
 from touchstone.config.files import FolderFiles, StagedFiles
-from touchstone.config.legacy.versions import outdated
 from touchstone.config.loader import Config, load, version_fault
 from touchstone.config.locate import GENERATED_PATH
 from touchstone.config.toml.document import parse
 from touchstone.config.toml.edits import with_link
+from touchstone.config.versions import outdated
 from touchstone.core.errors import ConfigError, Problem
 from touchstone.fleet.project.member import FRAGMENT_PATH, MINIMAL_CONFIG
 from touchstone.onboarding.choices import Choices, Flags, choose

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 from touchstone.core.errors import TouchstoneError
 from touchstone.core.reporting.report import REPORT_FILE
 from touchstone.system import folders
-from touchstone.system.history import committed_slugs, first_commit
+from touchstone.system.git import committed_slugs, first_commit
 from touchstone.system.mirror import Mirror
 
 OWNER_FILE = "owner.json"

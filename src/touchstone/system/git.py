@@ -1,21 +1,44 @@
-"""The one place that starts git: with our own configuration, no hooks, and no secret in an argument."""
+"""Starts git with our own configuration, no hooks and no secret in an argument, and explains its failures."""
 
 import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from urllib.parse import unquote
 
 from touchstone.core import limits
 from touchstone.core.errors import TouchstoneError, Transient
 from touchstone.system import process
+from touchstone.system.process import Completed
 from touchstone.system.resources import resource
 
 TIMEOUT_SECONDS = 1800
 MAX_OUTPUT = 512 * limits.MIB
 _DISK_FULL = re.compile(rb"^(?!remote:).*(No space left on device|Out of diskspace)", re.MULTILINE)
 _NEVER_RUN_REPOSITORY_CODE = {"core.hooksPath": os.devnull, "core.fsmonitor": "false"}
+_SLUG_LINE = re.compile(r"""^[-+].*?\bslug["']?\s*=\s*["']([^"'\n]+)["']""", re.MULTILINE)
+_RATE_LIMIT_SECONDS = 60
+_REJECTED = re.compile(r"^ ! \[remote rejected\]|returned error: 413|HTTP 413|does not support --atomic", re.MULTILINE)
+_SERVER_FAILED = re.compile(
+    r"^ ! \[remote rejected\].*\((?:Internal Server Error|.*timed? ?out)\)|^remote: (?:error|fatal):.*No space left",
+    re.MULTILINE,
+)
+_RATE_LIMITED = re.compile(r"(?:returned error:|HTTP) 429|^remote:.*rate limit", re.MULTILINE | re.IGNORECASE)
+_DENIED = re.compile(
+    r"Authentication failed|could not read (?:Username|Password)|(?:returned error:|HTTP) (?:40[134]|451)"
+    r"|[Rr]epository (?:'.*' )?not found|does not appear to be a git repository|Permission denied \(|access denied"
+)
+_UNTRUSTED = re.compile(
+    r"certificate (?:verification failed|problem|subject name|verify)|no alternative certificate"
+    r"|error setting certificate|Problem with the SSL CA cert|Host key verification failed"
+)
+_LOCAL = re.compile(
+    r"^(?:error|fatal): (?:.*(?:cannot lock ref|cannot update (?:the )?ref|insufficient permission for adding"
+    r"|Read-only file system|Disk quota exceeded|Too many open files|Out of memory|: Permission denied$)"
+    r"|(?:Unable to create|cannot fork|cannot run|cannot change to|not a git repository|unable to find remote helper"
+    r"|bad object|src refspec|invalid refspec))",
+    re.MULTILINE | re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -74,7 +97,7 @@ class Git:
         return os.fsdecode(self.raw(*args)).split("\0")[:-1]
 
     def optional(self, *args: str) -> str | None:
-        """The output of a question that git answers by failing."""
+        """The command's output, or None if it fails."""
         done = self.attempt(*args)
         return os.fsdecode(done.stdout).rstrip("\n") if done.ok else None
 
@@ -100,11 +123,6 @@ def complaint(done: process.Completed) -> str:
     return "it timed out" if done.timed_out else " ".join(done.stderr.decode(errors="replace").split())[-600:]
 
 
-def path_of(url: str) -> str:
-    """Of a remote on this machine."""
-    return unquote(url.removeprefix("file://")) if url.startswith("file://") else url
-
-
 def origin_url(checkout: Path) -> str | None:
     return Git(checkout).optional("config", "--get", "remote.origin.url")
 
@@ -112,3 +130,37 @@ def origin_url(checkout: Path) -> str | None:
 def work_tree_root(folder: Path) -> Path | None:
     root = Git(folder).optional("rev-parse", "--show-toplevel")
     return Path(root) if root else None
+
+
+def first_commit(checkout: Path) -> str | None:
+    """The root commit, which stays the same when a repository is renamed or cloned. None if there is no commit."""
+    return Git(checkout).optional("rev-list", "--max-parents=0", "--first-parent", "HEAD", "--")
+
+
+def committed_slugs(checkout: Path) -> set[str]:
+    """Every `slug` that the checkout's configuration has had in its history, in lower case."""
+    options = ("--format=", "--patch", "--unified=0", "--no-textconv", "--no-ext-diff", "--no-show-signature")
+    changes = Git(checkout).optional("log", *options, "--", "touchstone.toml", ".touchstone/*.toml")
+    return set(_SLUG_LINE.findall((changes or "").lower()))
+
+
+def remote_error(done: Completed, remote: Remote) -> TouchstoneError:
+    """The error for a failed fetch or push, by its cause: the token, the server, the network or this machine."""
+    said, cause, url = done.stderr.decode(errors="replace"), complaint(done), remote.url
+    if done.timed_out or _SERVER_FAILED.search(said) or "corruption on the remote side" in said:
+        return Transient("forge-unavailable", f"{url} failed to serve git: {cause}")
+    # A hook may say anything, so a rejection is looked for first.
+    if _REJECTED.search(said):
+        return TouchstoneError("push-rejected", f"{url} rejected the push: {cause}")
+    if _RATE_LIMITED.search(said):
+        message = f"{url} limits how often git may ask ({cause})"
+        return Transient("forge-rate-limited", message, retry_after=_RATE_LIMIT_SECONDS)
+    if _DENIED.search(said):
+        fix = f"check that {remote.credential_name} is current and may read and write the repository, and forge.slug"
+        return TouchstoneError("forge-denied", f"git was refused by {url}; {fix} ({cause})")
+    if _UNTRUSTED.search(said):
+        fix = "renew it, or name its authority's file in GIT_SSL_CAINFO and SSL_CERT_FILE"
+        return TouchstoneError("forge-untrusted", f"git does not trust the certificate of {url}; {fix} ({cause})")
+    if _LOCAL.search(said):
+        return TouchstoneError("git-failed", f"git failed on this machine, not at {url}: {cause}")
+    return Transient("forge-unavailable", f"git could not reach {url}: {cause}")

@@ -15,9 +15,8 @@ from touchstone.core.errors import TouchstoneError, Transient
 from touchstone.core.patches.conflict_markers import count_markers
 from touchstone.core.run_state import Identity
 from touchstone.system import mirror_repair
-from touchstone.system.git import MAX_OUTPUT, TIMEOUT_SECONDS, Git, Remote, complaint
+from touchstone.system.git import MAX_OUTPUT, TIMEOUT_SECONDS, Git, Remote, complaint, remote_error
 from touchstone.system.process import Completed
-from touchstone.system.remote_errors import remote_error
 
 _SIGN_OF_DAMAGE = re.compile(
     rb"corrupt|is empty|inflate|packfile|packed|index file|(?:unable|failed) to (?:read|unpack)|not a git repository"

@@ -7,7 +7,7 @@ from touchstone.cli import output
 from touchstone.cli.fleet.membership import add_forge_options, add_project_options, answer_edit, forge_hint
 from touchstone.fleet.project.discovery import fleets_server, from_address, from_checkout
 from touchstone.fleet.project.editing import add_member, default_forge, preview_member
-from touchstone.fleet.project.existence import confirm_exists
+from touchstone.fleet.sync.upstream import confirm_exists
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -1,4 +1,4 @@
-"""Rules between keys. They read unchecked data, so that their faults are reported beside the schema's."""
+"""Rules between keys, which the schema cannot express."""
 
 import posixpath
 import re
@@ -8,8 +8,9 @@ from touchstone.config.briefs import BUILTIN, BUILTIN_BRIEFS, review_brief_path
 from touchstone.config.checks.authority import gates
 from touchstone.config.checks.faults import Fault, conflict, missing, quoted, suggest
 from touchstone.config.files import Files
-from touchstone.config.merge import ENGINE_COMMANDS
+from touchstone.config.layers import ENGINE_COMMANDS
 from touchstone.config.phases.loader import BUILTIN_PIPELINES, read_pipeline, reference_complaint
+from touchstone.config.schema import Settings
 from touchstone.config.toml.document import Data, array, plain_text, table
 from touchstone.config.toml.lines import Key
 from touchstone.config.values import LABEL_LENGTH
@@ -20,10 +21,14 @@ _BUILTINS = tuple(BUILTIN + name for name in BUILTIN_BRIEFS)
 _SHELLS = ("sh", "bash", "dash", "zsh", "pwsh", "cmd")
 _SECRET_VARIABLE = re.compile("TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|API_KEY|PRIVATE_KEY|CREDENTIAL")
 _LONGEST_UNLABELLED = LABEL_LENGTH - len("touchstone:")
+_LONGEST_MONTH = 31
 
 
 def broken_rules(data: Data, files: Files | None) -> Iterator[Fault]:
-    """Without `files` the repository is out of reach, and its briefs, pipelines and targets go unchecked."""
+    """Faults between keys. It reads unchecked data, so that they are reported together with the schema's.
+
+    Without `files`, the repository's briefs, pipelines and targets are not checked.
+    """
     engines = _engines(table(data.get("engine")))
     yield from _forge(table(data.get("forge")))
     for name, engine in engines.items():
@@ -35,7 +40,7 @@ def broken_rules(data: Data, files: Files | None) -> Iterator[Fault]:
         yield from _target_references(data)
     for key, gate in gates(data):
         yield from _shell_gate(key, gate)
-    yield from _unplaced_targets(table(data.get("target")))
+    yield from _targets_without_path(table(data.get("target")))
     yield from _pipelines(table(data.get("loop")), files, engines)
     yield from _git(table(data.get("git")))
     yield from _execution(table(data.get("execution")))
@@ -43,7 +48,7 @@ def broken_rules(data: Data, files: Files | None) -> Iterator[Fault]:
 
 
 def _pipelines(loops: Data, files: Files | None, engines: dict[str, Data]) -> Iterator[Fault]:
-    """The built-in ones cost nothing to check."""
+    """Faults in the pipeline files that the loops name. Built-in pipelines are not read."""
     references = set()
     for name, loop in loops.items():
         reference = table(loop).get("pipeline")
@@ -58,8 +63,8 @@ def _pipelines(loops: Data, files: Files | None, engines: dict[str, Data]) -> It
             yield from read_pipeline(files, reference, engines).faults
 
 
-def _unplaced_targets(targets: Data) -> Iterator[Fault]:
-    """A table with no path was most likely meant for a detected target."""
+def _targets_without_path(targets: Data) -> Iterator[Fault]:
+    """Faults for target tables with no path, which were most likely meant for a detected target."""
     placed = [name for name, target in targets.items() if "path" in table(target)]
     for name in targets if placed else ():
         if name not in placed:
@@ -197,3 +202,33 @@ def _harness(harness: Data) -> Iterator[Fault]:
     for name in ("source", "ref"):
         if mode == "embedded" and name in harness:
             yield conflict(("harness", name), 'only mode = "external" takes this; remove it')
+
+
+def unreachable_limits(settings: Settings) -> Iterator[Fault]:
+    """Warns of each spending limit that a lower default would keep from ever being reached."""
+    budget = settings.budget
+    defaults = {"daily_usd", "monthly_usd"} - budget.model_fields_set
+    chosen = list(_chosen_limits(settings))
+    for key, dollars, days in chosen:
+        if any(lower < dollars and span >= days for _, lower, span in chosen):
+            continue  # Another limit that the user set is reached first.
+        most = {"daily_usd": budget.daily_usd * days, "monthly_usd": budget.monthly_usd}
+        if first := sorted(name for name in defaults if most[name] < dollars):
+            stops = " and ".join(f"budget.{name} = {getattr(budget, name):g}" for name in first)
+            message = (
+                f"spending stops before ${dollars:,.2f}, at the default {stops}; "
+                "set your own there, or under [defaults.budget] for a fleet"
+            )
+            yield Fault("budget-unreachable", key, message, "warning")
+
+
+def _chosen_limits(settings: Settings) -> Iterator[tuple[Key, float, int]]:
+    """Each limit in dollars that a person set, and the most days that it spans."""
+    budget = settings.budget
+    for name, days in (("daily_usd", 1), ("monthly_usd", _LONGEST_MONTH), ("fleet_share_usd", _LONGEST_MONTH)):
+        if name in budget.model_fields_set:
+            yield ("budget", name), getattr(budget, name), days
+    for name, engine in settings.engine.members.items():
+        table = ("engine", "budget") if name == "default" else ("engine", name, "budget")
+        for call in sorted(engine.budget.model_fields_set & {"audit", "review"}):
+            yield (*table, call), getattr(engine.budget, call), 1

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from touchstone.config.clone_address import is_on_disk
+from touchstone.config.clone_address import is_on_disk, path_of
 from touchstone.config.harnesses import registered_checkout
 from touchstone.config.schema import ForgeSettings
 from touchstone.core import limits
@@ -18,7 +18,7 @@ from touchstone.core.container import LOCAL_HARNESS, in_container
 from touchstone.core.errors import Blocked, TouchstoneError, Transient
 from touchstone.state.repository import Repository
 from touchstone.system import folders, process
-from touchstone.system.git import Git, Remote, path_of, work_tree_root
+from touchstone.system.git import Git, Remote, work_tree_root
 from touchstone.system.mirror import Mirror
 
 log = logging.getLogger(__name__)

@@ -8,12 +8,11 @@ from typing import NamedTuple
 
 from touchstone.config.checks.faults import Fault, credential_faults, quoted, suggest
 from touchstone.config.checks.typecheck import typecheck
-from touchstone.config.clone_address import is_on_disk
+from touchstone.config.clone_address import is_on_disk, path_of
 from touchstone.config.files import FolderFiles, expand_home
 from touchstone.config.toml.document import Data, Document, parse, table
 from touchstone.core.errors import ConfigError, Problem
 from touchstone.fleet.project.schema import CheckoutsFile
-from touchstone.system.git import path_of
 
 _WAYS = ("path", "checkout", "url")
 

@@ -10,7 +10,6 @@ from typing import Literal
 from touchstone.config.files import CommitFiles
 from touchstone.core.errors import TouchstoneError
 from touchstone.fleet.project.member import FRAGMENT_PATH, Member
-from touchstone.fleet.sync.branch import PREFIX, TITLE, Branch
 from touchstone.fleet.sync.description import (
     DUPLICATE,
     WITHDRAWN,
@@ -21,7 +20,7 @@ from touchstone.fleet.sync.description import (
     proposed_files,
 )
 from touchstone.fleet.sync.drift import Difference, differences, file_differences
-from touchstone.fleet.sync.upstream import Upstream, open_upstream
+from touchstone.fleet.sync.upstream import PREFIX, TITLE, Branch, Upstream, open_upstream
 from touchstone.ports.forge import Forge, NewPullRequest, PullRequest
 from touchstone.system.git import TIMEOUT_SECONDS
 

@@ -1,27 +1,39 @@
-"""A member's default branch as its forge has it, read without touching any checkout."""
+"""A member's repository on its forge: the default branch, and the branch of a proposal. No checkout is touched."""
 
+import posixpath
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import UTC, datetime
+from http import HTTPStatus
 from pathlib import Path
 
 from touchstone.config.checks.faults import settle
 from touchstone.config.clone_address import is_githubs_own, is_on_disk
 from touchstone.config.files import CommitFiles
+from touchstone.config.locate import CONFIG_NAME
 from touchstone.config.schema import Settings
 from touchstone.config.toml.document import table
 from touchstone.core.catalog import list_hosted_forges
-from touchstone.core.errors import TouchstoneError
+from touchstone.core.errors import Problem, TouchstoneError, UsageError
+from touchstone.core.patches.risk import CI_DEFINITIONS
+from touchstone.core.paths import protects
 from touchstone.fleet.project.member import Member, resolve_member
+from touchstone.forges.common.refusals import Refused
 from touchstone.forges.connect import connect
-from touchstone.ports.forge import Forge
+from touchstone.ports.forge import BRANCH_PREFIX, Forge
 from touchstone.system.git import TIMEOUT_SECONDS, origin_url
-from touchstone.system.mirror import Mirror
+from touchstone.system.mirror import BOT, Mirror, RefUpdate
+
+PREFIX = f"{BRANCH_PREFIX}fleet-"
+TITLE = "Sync Touchstone's fleet settings"
 
 
 @dataclass(frozen=True)
 class Upstream:
+    """A member's default branch, fetched into a temporary mirror."""
+
     forge: Forge
     mirror: Mirror
     branch: str
@@ -33,12 +45,12 @@ class Upstream:
 
 @contextmanager
 def open_upstream(member: Member, git_seconds: float = TIMEOUT_SECONDS) -> Iterator[Upstream]:
-    """Raises ConfigError if the branch's files would not load once they were synced."""
+    """Fetches the default branch. Raises ConfigError if its files would not load once they were synced."""
     settings = member.settings.forge
     forge = forge_of(member)
     remote = forge.remote()
-    with scratch_mirror() as made:
-        mirror = Mirror(made.folder, git_seconds)
+    with tempfile.TemporaryDirectory(prefix="touchstone-sync-") as scratch:
+        mirror = Mirror(Mirror.create(Path(scratch, "mirror.git")).folder, git_seconds)
         branch = settings.default_branch or mirror.default_branch(remote)
         files = CommitFiles(mirror, mirror.fetch_branch(remote, branch, depth=1))
         resolution = resolve_member(member.layers, member.delivery, files)
@@ -48,7 +60,7 @@ def open_upstream(member: Member, git_seconds: float = TIMEOUT_SECONDS) -> Itera
 
 
 def forge_of(member: Member) -> Forge:
-    """A clone address alone does not show that its server should have the token for GitHub."""
+    """Connects to the member's forge. A server known only from a clone address gets no token, so that raises."""
     settings = member.settings.forge
     stated = {
         key
@@ -59,12 +71,9 @@ def forge_of(member: Member) -> Forge:
     if settings.url and not is_githubs_own(settings.url) and not stated & {"provider", "url"}:
         fix = "set forge.provider to " + list_hosted_forges('"{name}"') + " in the project file"
         raise TouchstoneError("provider-assumed", f"no token was sent to {settings.url}, as its kind is unknown; {fix}")
-    return connect(settings, None if settings.spec.hosted else local_origin(member))
-
-
-def local_origin(member: Member) -> str | None:
-    """The bare repository that is the member's local forge."""
-    return checkout_origin(member.checkout) if member.checkout else member.url
+    if settings.spec.hosted:
+        return connect(settings, None)
+    return connect(settings, checkout_origin(member.checkout) if member.checkout else member.url)
 
 
 def checkout_origin(checkout: Path) -> str | None:
@@ -75,7 +84,91 @@ def checkout_origin(checkout: Path) -> str | None:
     return origin
 
 
-@contextmanager
-def scratch_mirror() -> Iterator[Mirror]:
-    with tempfile.TemporaryDirectory(prefix="touchstone-sync-") as scratch:
-        yield Mirror.create(Path(scratch, "mirror.git"))
+def confirm_exists(member: Member) -> list[Problem]:
+    """Raises if the forge has no such repository. Gives a warning if the forge cannot be reached."""
+    settings = member.settings.forge
+    try:
+        forge_of(member).account()
+    except TouchstoneError as error:
+        if isinstance(error, Refused) and error.status == HTTPStatus.NOT_FOUND:
+            message = (
+                f"{member.slug} does not exist on {settings.server_url}, or your token may not "
+                "see it; correct the name, or give the token access. Nothing was added"
+            )
+            raise UsageError("member-unknown", message) from None
+        return [Problem("member-unchecked", f"could not check that {member.slug} exists: {error}", "warning")]
+    return []
+
+
+@dataclass(frozen=True)
+class Branch:
+    """A proposal's branch, with one commit of ours that is replaced only while it is the tip.
+
+    `head` is None while the forge has no such branch.
+    """
+
+    upstream: Upstream
+    name: str
+    head: str | None
+
+    @classmethod
+    def fetch(cls, upstream: Upstream, name: str) -> "Branch":
+        return cls(upstream, name, upstream.mirror.fetch(upstream.forge.remote(), f"refs/heads/{name}", depth=2))
+
+    def has_other_work(self) -> bool:
+        """Whether a person has added to or rewritten our commit. Amending or rebasing changes the committer."""
+        if self.head is None:
+            return False
+        signature = self.upstream.mirror.git.text("log", "-1", "--format=%ae %ce %s", self.head)
+        return signature != f"{BOT.email} {BOT.email} {TITLE}"
+
+    def makes(self, tree: str) -> bool:
+        """Whether our commit changes the same files, from and to the same content, wherever the base has moved."""
+        if self.head is None:
+            return False
+        git = self.upstream.mirror.git
+        made = git.text("diff-tree", "-r", f"{self.head}^", self.head)
+        return made == git.text("diff-tree", "-r", self.upstream.commit, tree)
+
+    def tree_for(self, wanted: Mapping[str, bytes | None]) -> str:
+        """The default branch's tree with these files. Writes follow links; removing a link leaves its target."""
+        files, placed = self.upstream.files, dict[str, bytes | None]()
+        for path, content in wanted.items():
+            if content is None:
+                folder, name = posixpath.split(path)
+                placed.setdefault(posixpath.normpath(posixpath.join(files.real_path(folder), name)), None)
+                continue
+            real = files.real_path(path)
+            if real != path and (real in wanted or placed.get(real) or self._is_off_limits(path, real)):
+                message = f'a symbolic link leads from here to "{real}", which has another use; remove the link'
+                raise TouchstoneError("config-link", message, path=path)
+            placed[real] = content
+        return self.upstream.mirror.tree_with_files(self.upstream.commit, placed)
+
+    def _is_off_limits(self, path: str, real: str) -> bool:
+        """Whether writing through the link would replace an unrelated file. touchstone.toml is only added to."""
+        renamed = posixpath.basename(real) != posixpath.basename(path)
+        is_another = path != CONFIG_NAME and (renamed or real == self.upstream.files.real_path(CONFIG_NAME))
+        return is_another or protects(CI_DEFINITIONS, real)
+
+    def write(self, tree: str) -> None:
+        mirror = self.upstream.mirror
+        message = f"{TITLE}\n\nWritten by `touchstone sync` from the fleet's project file.\n"
+        commit = mirror.commit(tree, self.upstream.commit, message, datetime.now(UTC))
+        if mirror.push(self.upstream.forge.remote(), [RefUpdate(f"refs/heads/{self.name}", commit, self.head)]):
+            return
+        # Another sync that was first with the same change has done this one's work.
+        now = Branch.fetch(self.upstream, self.name)
+        if now.has_other_work():
+            raise self.taken()
+        if not now.makes(tree):
+            message = f'another sync has just changed the branch "{self.name}"; check the project file, and sync again'
+            raise TouchstoneError("branch-taken", message)
+
+    def delete(self) -> None:
+        if self.head:
+            self.upstream.mirror.delete_branch(self.upstream.forge.remote(), self.name, self.head)
+
+    def taken(self) -> TouchstoneError:
+        message = f'the branch "{self.name}" holds other changes and was left alone; merge or delete it'
+        return TouchstoneError("branch-taken", message)

@@ -7,6 +7,7 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
 
+from touchstone.config.clone_address import path_of
 from touchstone.config.schema import ForgeSettings
 from touchstone.core.errors import TouchstoneError
 from touchstone.forges.local import merging, notes
@@ -22,7 +23,7 @@ from touchstone.ports.forge import (
     PullRequest,
 )
 from touchstone.system import clock
-from touchstone.system.git import Git, Remote, path_of
+from touchstone.system.git import Git, Remote
 
 
 def open_forge(settings: ForgeSettings, origin: str | None, cache: Path | None) -> "LocalForge":

@@ -1,4 +1,4 @@
-"""The conversions from older formats, as edits. Loading applies them to the data, and migrating to the text."""
+"""Converts older formats of touchstone.toml, as edits. Loading applies them to the data, and migrating to the text."""
 
 from collections.abc import Iterator
 
@@ -23,7 +23,7 @@ def is_unversioned(document: Document) -> bool:
 
 
 def outdated(document: Document) -> Fault | None:
-    """What to do about a file that is unversioned or, in a fleet, of version 1."""
+    """A fault that says how to convert a file that is unversioned or, in a fleet, of version 1."""
     if is_unversioned(document):
         message = "this file is in the unversioned format; convert it with `touchstone config migrate FILE`"
         return Fault("unsupported-version", ("repo_path",), message, document=document)

@@ -1,1 +1,0 @@
-"""Reads older configuration formats."""
