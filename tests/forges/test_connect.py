@@ -7,7 +7,7 @@ import pytest
 from touchstone.config.schema import ForgeSettings
 from touchstone.core.errors import TouchstoneError
 from touchstone.forges.connect import connect
-from touchstone.forges.github.site import api_roots
+from touchstone.forges.github.client import api_roots
 
 GITHUB = ForgeSettings(slug="acme/app")
 GITEA = ForgeSettings(provider="gitea", slug="acme/app", url="https://git.example.invalid")

@@ -1,1 +1,1 @@
-"""Where pull requests live."""
+"""The adapters for the places where pull requests are opened, one folder each."""

@@ -8,7 +8,7 @@ from tests.support.hosted import BOT
 from touchstone.config.schema import ForgeSettings
 from touchstone.core.errors import TouchstoneError, Transient
 from touchstone.forges.connect import repositories_of
-from touchstone.forges.github import artifacts
+from touchstone.forges.github import client
 from touchstone.ports.forge import NewPullRequest
 
 NEW = NewPullRequest("touchstone/fix", "main", "Fix it", "Because.")
@@ -147,7 +147,7 @@ def test_a_persons_private_repositories_are_listed(github_host, repository, tmp_
 def test_the_newest_artifact_is_found_by_its_time_without_reading_on_in_vain(
     repository, connect_to, monkeypatch, seconds, newest, pages
 ):
-    monkeypatch.setattr(artifacts, "_ENOUGH_OLDER", 4)
+    monkeypatch.setattr(client, "_ENOUGH_OLDER", 4)
     with artifact_store(repository.state) as store:
         for number, second in enumerate(seconds, 1):
             run = {"id": number, "head_branch": "main", "repository_id": 1, "head_repository_id": 1}

@@ -15,9 +15,8 @@ from pydantic import BaseModel, ValidationError
 from touchstone.core.catalog import APP_ID_VARIABLE, APP_KEY_VARIABLE, APP_VARIABLES
 from touchstone.core.errors import Blocked, TouchstoneError
 from touchstone.deploy.actions.setup_browser import IF_APP_EXISTS, Operator, apps_page
-from touchstone.forges.github.admin import Admin
-from touchstone.forges.github.app_key import AppKey, private_key
-from touchstone.forges.github.manifest import Inspection, NewApp, compare_permissions, convert, inspect_installation
+from touchstone.forges.github.admin import Admin, Inspection, NewApp, compare_permissions, convert, inspect_installation
+from touchstone.forges.github.app import AppKey, private_key
 from touchstone.system import clock, secrets
 from touchstone.system.sealing import KEY_VARIABLE
 

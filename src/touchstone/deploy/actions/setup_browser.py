@@ -15,8 +15,7 @@ from socketserver import ThreadingTCPServer
 from urllib.parse import parse_qsl
 
 from touchstone.core.errors import Blocked
-from touchstone.forges.github.admin import Admin
-from touchstone.forges.github.manifest import manifest
+from touchstone.forges.github.admin import Admin, manifest
 from touchstone.system.templates import render
 
 _CODE = re.compile(r"[\w-]{8,200}", re.ASCII)

@@ -1,32 +1,63 @@
-"""A forge's JSON API: paging, retries, and waiting out rate limits."""
+"""A client for a forge's JSON API: paging, retries, rate limits, and errors that say what to fix."""
 
+import re
 import time
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import TypeVar
 from urllib.parse import urlsplit
 
 from pydantic import BaseModel
 
+from touchstone.core import sanitize
 from touchstone.core.errors import TouchstoneError, Transient
 from touchstone.forges.common.cache import AnswerCache
 from touchstone.forges.common.pacing import pace_for
-from touchstone.forges.common.refusals import Refused, checked, limit_wait, not_a_forge
-from touchstone.system import http
+from touchstone.system import http, secrets
 
 Shape = TypeVar("Shape", bound=BaseModel)
-
 _RETRY_PAUSES = (0.5, 1.0, 2.0)
-_PATIENCE_SECONDS = 65
+_LONGEST_RETRY_SECONDS = 65
 _MOST_LIMITED_TRIES = 4
 _MOST_NUMBERED_PAGES = 200
-# Enough for an hourly limit to lift.
-_PACED_PATIENCE_SECONDS, _MOST_PACED_TRIES = 3700, 6
+# Long enough for an hourly rate limit to reset.
+_LONGEST_PACED_RETRY_SECONDS, _MOST_PACED_TRIES = 3700, 6
+_UNSTATED_WAIT_SECONDS = 60
+_LONGEST_WAIT_SECONDS = 6 * 3600
+_LIMITED = re.compile(r"rate limit|abuse detection|submitted too quickly", re.IGNORECASE)
+
+
+class Refused(TouchstoneError):
+    """The server rejected the request, with this HTTP `status`."""
+
+    def __init__(self, code: str, message: str, status: int) -> None:
+        super().__init__(code, message)
+        self.status = status
+
+
+@contextmanager
+def ignore_refusal(*statuses: int) -> Iterator[None]:
+    """Like `contextlib.suppress`, for a refusal with one of these HTTP statuses."""
+    try:
+        yield
+    except Refused as refusal:
+        if refusal.status not in statuses:
+            raise
+
+
+def token_fixes(name: str, needs: str) -> dict[int, str]:
+    """The advice to give for each status with which a server refuses the token called `name`."""
+    return {
+        401: f"{name} is wrong or has expired; replace it",
+        403: f"{name} needs {needs}",
+        404: f"check forge.slug and forge.url, and that {name} may see the repository",
+    }
 
 
 @dataclass(frozen=True)
 class Api:
-    """A path is joined to `root`. `fixes` says what to do about a 401, a 403 and a 404."""
+    """Sends requests to paths under `root`. `fixes` holds the advice to give for a 401, a 403 and a 404."""
 
     server: http.Server
     root: str
@@ -45,15 +76,12 @@ class Api:
         response = self._request("GET", path, query)
         if items := self._parse(shape, response):
             return items[0], response.url.path
-        raise not_a_forge(response)
+        raise _not_a_forge(response)
 
     def find(self, shape: type[Shape], path: str, **query: str) -> Shape | None:
-        try:
+        with ignore_refusal(404):
             return self.get(shape, path, **query)
-        except Refused as refusal:
-            if refusal.status != 404:
-                raise
-            return None
+        return None
 
     def each(self, shape: type[Shape], path: str, *, under: str | None = None, **filters: str) -> Iterator[Shape]:
         """Every item of a list, fetched page by page. `under` is its key, where an object wraps it."""
@@ -76,18 +104,15 @@ class Api:
     def each_if_offered(
         self, shape: type[Shape], path: str, *, paged: bool = True, under: str | None = None, **filters: str
     ) -> list[Shape]:
-        """Nothing where the plan, the server's version or the token rules it out. Unless `paged`, one answer."""
-        try:
+        """Like `each`, but empty if the plan, the server's version or the token does not allow the request."""
+        with ignore_refusal(403, 404):
             if paged:
                 return list(self.each(shape, path, under=under, **filters))
             return self._parse(shape, self._request("GET", path, filters), under)
-        except Refused as refusal:
-            if refusal.status not in (403, 404):
-                raise
-            return []
+        return []
 
     def post(self, shape: type[Shape], path: str, body: object, *, repeatable: bool = False) -> list[Shape]:
-        """The item or items answered. Unless `repeatable`, what may have arrived is never sent again."""
+        """Returns the items in the response. Retries after a failure only if the request is `repeatable`."""
         return self._parse(shape, self._request("POST", path, {}, body, repeatable))
 
     def patch(self, path: str, body: object) -> None:
@@ -100,20 +125,12 @@ class Api:
         self._request(method, path, {}, body, repeatable=False)
 
     def delete(self, path: str) -> None:
-        """What is gone already is no failure."""
-        try:
+        """Succeeds if the item is gone already."""
+        with ignore_refusal(404):
             self._request("DELETE", path, {})
-        except Refused as refusal:
-            if refusal.status != 404:
-                raise
 
     def _request(
-        self,
-        method: str,
-        path: str,
-        query: Mapping[str, str | int],
-        body: object = None,
-        repeatable: bool = True,
+        self, method: str, path: str, query: Mapping[str, str | int], body: object = None, repeatable: bool = True
     ) -> http.Response:
         for pause in _RETRY_PAUSES if repeatable else ():
             try:
@@ -125,7 +142,7 @@ class Api:
         return self._within_limits(method, self.root + path, query, body)
 
     def _within_limits(self, method: str, url: str, query: Mapping[str, str | int], body: object) -> http.Response:
-        """A limited request had no effect, so even a create may be sent again."""
+        """Waits out rate limits. A rate-limited request had no effect, so even a POST may be sent again."""
         pace, waited = pace_for(urlsplit(url).netloc), 0.0
         if pace and pace.gave_up:
             raise pace.gave_up
@@ -140,11 +157,11 @@ class Api:
                     response = self.server.send(method, url, query, body)
             except http.Unreachable as error:
                 raise Transient("forge-unavailable", f"cannot reach {url}: {error}") from error
-            wait = limit_wait(response, waited)
+            wait = _limit_wait(response, waited)
             if wait is None:
-                return checked(response, self.fixes)
+                return _checked(response, self.fixes)
             waited += wait
-            if waited > (_PACED_PATIENCE_SECONDS if pace else _PATIENCE_SECONDS) or not tries_left:
+            if waited > (_LONGEST_PACED_RETRY_SECONDS if pace else _LONGEST_RETRY_SECONDS) or not tries_left:
                 break
             (pace.wait_out if pace else time.sleep)(wait)
         message = f"{response.url.host} is limiting our requests; try again in {wait:.0f} seconds"
@@ -159,4 +176,70 @@ class Api:
             items = data if isinstance(data, list) else [data]
             return [shape.model_validate(item) for item in items if item is not None]
         except (ValueError, KeyError, TypeError):
-            raise not_a_forge(response) from None
+            raise _not_a_forge(response) from None
+
+
+def _checked(response: http.Response, fixes: Mapping[int, str]) -> http.Response:
+    if response.is_success:
+        return response
+    status = response.status_code
+    cause = f"{_place(response)} answered {status} ({_explanation(response)})"
+    if status >= 500 or status == 408:
+        raise Transient("forge-unavailable", cause, retry_after=_stated_wait(response) or 0)
+    if status in fixes:
+        raise Refused("forge-denied", f"{cause}; {fixes[status]}", status)
+    if response.is_redirect:
+        cause += "; set forge.url to the address that the server calls its own"
+    raise Refused("forge-rejected", cause, status)
+
+
+class _Detail(BaseModel):
+    message: str = ""
+    field: str = ""
+    code: str = ""
+
+
+class _ErrorBody(BaseModel):
+    message: str = ""
+    errors: list[_Detail | str] | None = None
+
+
+def _explanation(response: http.Response) -> str:
+    if response.is_redirect:
+        said = f"moved to {response.headers.get('location')}"
+    else:
+        try:
+            body = _ErrorBody.model_validate_json(response.content)
+        except ValueError:
+            body = _ErrorBody()
+        details = (
+            error if isinstance(error, str) else error.message or f"{error.field} {error.code}"
+            for error in body.errors or ()
+        )
+        said = ": ".join(filter(None, (body.message, *details))) or response.reason_phrase
+    return sanitize.shorten(" ".join(secrets.safe_to_show(said).split()), 400)
+
+
+def _limit_wait(response: http.Response, waited: float) -> float | None:
+    """How long a rate limit lasts, longer each time if it does not say; None when the answer is not one."""
+    status, stated = response.status_code, _stated_wait(response)
+    if status not in (403, 422, 429):
+        return None
+    if status == 429 or (status == 403 and stated is not None) or _LIMITED.search(_explanation(response)):
+        return _UNSTATED_WAIT_SECONDS + waited if stated is None else max(stated, 1)
+    return None
+
+
+def _stated_wait(response: http.Response) -> float | None:
+    """A wrong clock or header on the server must not stop work for long."""
+    stated = http.retry_after(response)
+    return None if stated is None else min(stated, _LONGEST_WAIT_SECONDS)
+
+
+def _not_a_forge(response: http.Response) -> TouchstoneError:
+    message = f"{_place(response)} did not answer as a forge does; check forge.url and forge.provider"
+    return TouchstoneError("forge-rejected", message)
+
+
+def _place(response: http.Response) -> str:
+    return f"{response.request.method} {response.url.copy_with(query=None)}"

@@ -1,4 +1,4 @@
-"""Answers kept with their ETags, so that a later process asks only whether they have changed."""
+"""Saves API responses with their ETags, so that a later process asks only whether they have changed."""
 
 import contextlib
 import hashlib
@@ -43,7 +43,7 @@ class AnswerCache:
         return response
 
     def _write(self, path: Path, entry: _Entry) -> None:
-        # Not its parents: a command that only looks must not make a state folder.
+        # Not its parents: a read-only command must not create a state folder.
         self._folder.mkdir(mode=0o700, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=self._folder, delete=False) as file:
             file.write(zlib.compress(entry.model_dump_json().encode()))

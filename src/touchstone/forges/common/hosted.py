@@ -1,4 +1,4 @@
-"""The shapes and small helpers that the GitHub and Gitea adapters share."""
+"""Helpers for forges that are servers: tokens, git access, repository lists, checks and draft titles."""
 
 import base64
 import re
@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from urllib.parse import quote, urlsplit
 
-from pydantic import BaseModel
-
 from touchstone.core import sanitize
 from touchstone.core.catalog import ForgeSpec
 from touchstone.core.errors import TouchstoneError, Transient
-from touchstone.forges.common.api import Api
-from touchstone.forges.common.refusals import Refused, token_fixes
+from touchstone.forges.common.api import Api, Refused, token_fixes
+from touchstone.forges.common.schema import (
+    ListedRepository,
+)
 from touchstone.ports.forge import MOST_DETAIL, Check, CheckState
 from touchstone.system import http, secrets
 from touchstone.system.git import Remote
@@ -27,64 +27,21 @@ _STATES: dict[str, CheckState] = {
     "neutral": "success",
     "skipped": "success",
 }
-
-
-class Account(BaseModel):
-    login: str
-
-
-class Label(BaseModel):
-    name: str
-
-
-class Repository(BaseModel):
-    id: int
-    full_name: str
-
-
-class _Permission(BaseModel):
-    permission: str
-
-
-class ListedRepository(BaseModel):
-    full_name: str
-    fork: bool = False
-    archived: bool = False
-    mirror: bool = False
-    empty: bool = False
-
-
-class Protection(BaseModel):
-    protected: bool
-
-
-def check(name: str, state: CheckState, detail: str | None) -> Check:
-    return Check(name, state, sanitize.shorten(readable(detail or ""), MOST_DETAIL) if state == "failure" else "")
-
-
-def readable(output: str) -> str:
-    return secrets.safe_to_show(_COLOUR.sub("", output))
-
-
-def state_named(word: str) -> CheckState:
-    """An ending that we do not know is not a success."""
-    return _STATES.get(word, "failure")
-
-
-def worst(states: Iterable[CheckState]) -> CheckState:
-    found = set(states)
-    return next((state for state in _WORST_FIRST if state in found), "missing")
-
-
-def may_write(repository: Api, login: str) -> bool:
-    answer = repository.find(_Permission, f"/collaborators/{quote(login, safe='')}/permission")
-    return answer is not None and answer.permission in WRITING
+_LONGEST_TITLE = 255
+_DRAFT_MARK = re.compile(r"(?:WIP:|\[WIP\])\s*", re.IGNORECASE)
+# Wider than our own mark, because a Gitea server may be set to know others.
+_LIKE_A_DRAFT_MARK = re.compile(r"\W*(?:WIP|draft)", re.IGNORECASE)
+_INVISIBLE = "\u2060"
 
 
 def required(value: str | None, key: str, provider: str) -> str:
     if value is None:
         raise TouchstoneError("forge-unnamed", f'set forge.{key}, which the provider "{provider}" needs')
     return value
+
+
+def host_of(url: str) -> str:
+    return urlsplit(url).netloc.lower()
 
 
 def checked_token(spec: ForgeSpec, token: str | None, host: str) -> str:
@@ -98,6 +55,25 @@ def checked_token(spec: ForgeSpec, token: str | None, host: str) -> str:
         message = f"{spec.token_variable} holds a space or another character that no token has; paste the token alone"
         raise TouchstoneError("forge-token-malformed", message)
     return token
+
+
+def git_remote(url: str, slug: str, token: str, credential_name: str) -> Remote:
+    basic = secrets.remember(base64.b64encode(f"x-access-token:{token}".encode()).decode())
+    return Remote(f"{url}/{slug}.git", f"Basic {basic}", credential_name)
+
+
+def check_can_push(remote: Remote, fix: str) -> None:
+    """Sends the first request of a push. The API shows only the account's rights, and a token may have fewer."""
+    server = http.Server(lambda: {"Authorization": remote.authorization or ""})
+    try:
+        status = server.send("GET", f"{remote.url}/info/refs", {"service": "git-receive-pack"}).status_code
+    except http.Unreachable as error:
+        raise Transient("forge-unavailable", f"cannot reach {remote.url}: {error}") from error
+    if status in (401, 403, 404):
+        message = f"{remote.url} would refuse a push ({status}); {fix}, and the repository must not be archived"
+        raise TouchstoneError("forge-denied", message)
+    if status != 200:
+        raise Transient("forge-unavailable", f"{remote.url} answered {status} when asked about a push")
 
 
 def list_repositories(
@@ -115,24 +91,32 @@ def list_repositories(
     return sorted({each.full_name for each in listed if not (each.fork or each.archived or each.mirror or each.empty)})
 
 
-def host_of(url: str) -> str:
-    return urlsplit(url).netloc.lower()
+def check(name: str, state: CheckState, detail: str | None) -> Check:
+    return Check(name, state, sanitize.shorten(readable(detail or ""), MOST_DETAIL) if state == "failure" else "")
 
 
-def git_remote(url: str, slug: str, token: str, credential_name: str) -> Remote:
-    basic = secrets.remember(base64.b64encode(f"x-access-token:{token}".encode()).decode())
-    return Remote(f"{url}/{slug}.git", f"Basic {basic}", credential_name)
+def readable(output: str) -> str:
+    """A check's output without colour codes or secrets."""
+    return secrets.safe_to_show(_COLOUR.sub("", output))
 
 
-def check_can_push(remote: Remote, fix: str) -> None:
-    """Asks what a push asks first. The API tells only the account's rights, and a token may have fewer."""
-    server = http.Server(lambda: {"Authorization": remote.authorization or ""})
-    try:
-        status = server.send("GET", f"{remote.url}/info/refs", {"service": "git-receive-pack"}).status_code
-    except http.Unreachable as error:
-        raise Transient("forge-unavailable", f"cannot reach {remote.url}: {error}") from error
-    if status in (401, 403, 404):
-        message = f"{remote.url} would refuse a push ({status}); {fix}, and the repository must not be archived"
-        raise TouchstoneError("forge-denied", message)
-    if status != 200:
-        raise Transient("forge-unavailable", f"{remote.url} answered {status} when asked about a push")
+def state_named(word: str) -> CheckState:
+    """Translates a server's word for a check's state. An unknown word counts as a failure."""
+    return _STATES.get(word, "failure")
+
+
+def worst(states: Iterable[CheckState]) -> CheckState:
+    found = set(states)
+    return next((state for state in _WORST_FIRST if state in found), "missing")
+
+
+def write_title(title: str, *, marked: bool) -> str:
+    """If `marked`, adds "WIP: ". That is how Gitea marks a draft, and how we do where GitHub has no drafts."""
+    guard = _INVISIBLE if _LIKE_A_DRAFT_MARK.match(title) else ""
+    return sanitize.shorten(f"{'WIP: ' if marked else ''}{guard}{title}", _LONGEST_TITLE)
+
+
+def read_title(stored: str) -> tuple[str, bool]:
+    """The title without what `write_title` added, and whether it was marked as a draft."""
+    mark = _DRAFT_MARK.match(stored)
+    return stored[mark.end() if mark else 0 :].removeprefix(_INVISIBLE), mark is not None

@@ -1,69 +1,52 @@
-"""What GitHub and Gitea do alike. Each adapter says how its server words a pull request, and adds the rest."""
+"""The base class of the GitHub and Gitea adapters, with the requests that both servers take."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import cached_property
 from itertools import islice, takewhile
+from typing import Literal
 from urllib.parse import quote
 
-from pydantic import AwareDatetime, BaseModel
-
 from touchstone.core.errors import TouchstoneError, Transient
-from touchstone.forges.common import comments, hosted
-from touchstone.forges.common.api import Api
-from touchstone.forges.common.comments import Said
-from touchstone.forges.common.hosted import Account, Label, Protection, Repository
-from touchstone.forges.common.refusals import Refused
-from touchstone.forges.common.titles import read_title
+from touchstone.forges.common import hosted
+from touchstone.forges.common.api import Api, Refused
+from touchstone.forges.common.schema import (
+    Account,
+    CommentOrReview,
+    Created,
+    LineComment,
+    NewComment,
+    Permission,
+    Protection,
+    Pull,
+    Repository,
+)
 from touchstone.ports.forge import BRANCH_PREFIX, Comment, NewPullRequest, PullRequest
 from touchstone.system import clock
 from touchstone.system.git import Remote
 
-_FIRST_LOOK, _MOST_NEWS = 50, 1_000
+_MOST_WITHOUT_CURSOR, _MOST_WITH_CURSOR = 50, 1_000
 _SETTLED_AFTER = timedelta(minutes=10)
-
-
-class End(BaseModel):
-    """A pull request's head or base. `repository_id` is None once a fork is deleted."""
-
-    branch: str
-    sha: str
-    repository_id: int | None
-
-
-class Pull(BaseModel):
-    number: int
-    html_url: str
-    state: str
-    merged_at: AwareDatetime | None
-    closed_at: AwareDatetime | None = None
-    updated_at: AwareDatetime
-    title: str
-    body: str | None
-    draft: bool = False
-    labels: list[Label] | None
-    user: Account | None
-    head: End
-    base: End
-
-
-class _Opened(BaseModel):
-    created_at: AwareDatetime
-
-
-class _Comment(BaseModel):
-    id: int
+_KINDS: dict[str, Literal["comment", "changes_requested", "approved"]] = {
+    "APPROVED": "approved",
+    "CHANGES_REQUESTED": "changes_requested",
+    "REQUEST_CHANGES": "changes_requested",
+    "COMMENTED": "comment",
+    "COMMENT": "comment",
+}
 
 
 class HostedForge(ABC):
     _pull_shape: type[Pull]
-    _credential_name: str
     _last_updated_first: tuple[tuple[str, str], ...]
+    """The query that sorts pull requests by their last update, newest first."""
 
-    def __init__(self, url: str, slug: str, rest: Api) -> None:
+    def __init__(self, url: str, slug: str, rest: Api, token: Callable[[], str], credential_name: str) -> None:
         self._url, self._slug, self._rest = url, slug, rest
+        self._token, self._credential_name = token, credential_name
+        self._write_access: dict[str, bool] = {}
 
     def remote(self) -> Remote:
         return hosted.git_remote(self._url, self._slug, self._token(), self._credential_name)
@@ -97,13 +80,13 @@ class HostedForge(ABC):
             self._api.patch(f"/pulls/{number}", {"state": "closed"})
 
     def comment(self, number: int, body: str) -> None:
-        self._api.post(_Comment, f"/issues/{number}/comments", {"body": body})
+        self._api.post(NewComment, f"/issues/{number}/comments", {"body": body})
 
     def comment_on_issue(self, number: int, body: str) -> None:
         self.comment(number, body)
 
     def issue_comments(self, number: int) -> list[Comment]:
-        return comments.gather(self._comments(number), (), (), self._is_ours, self._may_write)
+        return self._comments(number, (), ())
 
     def account(self) -> str:
         _ = self._repository
@@ -113,16 +96,16 @@ class HostedForge(ABC):
         hosted.check_can_push(self.remote(), self._rest.fixes[403])
 
     def opened_at(self, number: int) -> datetime:
-        return self._api.get(_Opened, f"/pulls/{number}").created_at
+        return self._api.get(Created, f"/pulls/{number}").created_at
 
     def head_ref(self, pull: PullRequest) -> str:
         return f"refs/pull/{pull.number}/head"
 
     def closed_with_news(self, cursor: str | None) -> tuple[list[PullRequest], str]:
-        """The cursor is a time of the server's, and never ahead of ours."""
+        """The cursor is an update time from the server, but never later than this machine's clock."""
         since, now = datetime.fromisoformat(cursor) if cursor else None, clock.now()
         closed = self._pulls(state="closed", **dict(self._last_updated_first))
-        listed = islice(closed, _MOST_NEWS if since else _FIRST_LOOK)
+        listed = islice(closed, _MOST_WITH_CURSOR if since else _MOST_WITHOUT_CURSOR)
         news = list(takewhile(lambda pull: since is None or pull.updated_at >= since, listed))
         if not news:
             return [], cursor or ""
@@ -135,7 +118,7 @@ class HostedForge(ABC):
         return self._api.find(Protection, f"/branches/{quote(branch, safe='')}") is not None
 
     def merge(self, number: int, head: str, strategy: str, message: str = "") -> None:
-        # A server takes an empty head for leave to merge any.
+        # With an empty SHA, the server merges whichever commit is current.
         if not head:
             raise TouchstoneError("merge-refused", f"no commit was named for pull request {number}")
         try:
@@ -144,7 +127,7 @@ class HostedForge(ABC):
         except Refused as refusal:
             raise TouchstoneError("merge-refused", str(refusal)) from None
         except Transient as error:
-            # Perhaps only the answer was lost.
+            # The merge may have happened, and only its response been lost.
             pull = self.pull_request(number) if error.code == "forge-unavailable" else None
             if pull is None or (pull.state, pull.head) != ("merged", head):
                 raise
@@ -155,21 +138,50 @@ class HostedForge(ABC):
 
     @cached_property
     def _api(self) -> Api:
-        """Under the name that the repository has now, which may not be the configured one."""
+        """The API of this repository, at its current name, which differs from `forge.slug` after a rename."""
         return replace(self._rest, root=f"{self._rest.root}/repos/{self._repository.full_name}")
 
     @cached_property
     def _login(self) -> str:
-        return self._ask_login()
-
-    def _ask_login(self) -> str:
         return self._rest.get(Account, "/user").login
 
     def _is_ours(self, author: str) -> bool:
         return author == self._login
 
-    def _comments(self, number: int) -> Iterator[Said]:
-        return self._api.each(Said, f"/issues/{number}/comments")
+    def _may_write(self, login: str) -> bool:
+        if login not in self._write_access:
+            self._write_access[login] = self._ask_may_write(login)
+        return self._write_access[login]
+
+    def _ask_may_write(self, login: str) -> bool:
+        """A comment's `author_association` would not do: a member or a collaborator may have only read access."""
+        answer = self._api.find(Permission, f"/collaborators/{quote(login, safe='')}/permission")
+        return answer is not None and answer.permission in hosted.WRITING
+
+    def _comments(self, number: int, reviews: Iterable[CommentOrReview], lines: Iterable[LineComment]) -> list[Comment]:
+        """Fetches the plain comments, and merges them with the reviews and their comments on `lines`."""
+        on_lines, found = list(lines), []
+        plain = [("comment", each) for each in self._api.each(CommentOrReview, f"/issues/{number}/comments")]
+        for source, item in [*plain, *(("review", each) for each in reviews)]:
+            if item.at is None or item.dismissed or item.state not in _KINDS:
+                continue
+            # Someone else's reply on a line must not be trusted as if the reviewer wrote it.
+            own = (each for each in on_lines if (each.pull_request_review_id, each.user) == (item.id, item.user))
+            parts = [item.body or "", *(map(str, own) if source == "review" else ())]
+            author = item.user.login if item.user else ""
+            ours = self._is_ours(author)
+            comment = Comment(
+                id=f"{source}-{item.id}",
+                kind=_KINDS[item.state],
+                body="\n\n".join(filter(None, parts)),
+                author=author,
+                ours=ours,
+                trusted=bool(author) and not author.endswith("[bot]") and (ours or self._may_write(author)),
+                at=item.at,
+                commit=item.commit_id or None,
+            )
+            found.append(comment)
+        return sorted(found, key=lambda comment: comment.at)
 
     def _pulls(self, **filters: str) -> Iterator[Pull]:
         return self._api.each(self._pull_shape, "/pulls", under=None, **filters)
@@ -182,7 +194,7 @@ class HostedForge(ABC):
         return pull.head.repository_id == self._repository.id
 
     def _view(self, pull: Pull) -> PullRequest:
-        title, marked = read_title(pull.title)
+        title, marked = hosted.read_title(pull.title)
         could_be_ours = self._is_internal(pull) and pull.head.branch.startswith(BRANCH_PREFIX)
         return PullRequest(
             number=pull.number,
@@ -201,18 +213,13 @@ class HostedForge(ABC):
             internal=self._is_internal(pull),
         )
 
-    @abstractmethod
-    def _token(self) -> str: ...
-
-    @abstractmethod
-    def _head_filter(self, branch: str) -> dict[str, str]: ...
+    def _head_filter(self, branch: str) -> dict[str, str]:
+        """The query that narrows a list of pull requests to one branch, if the server has one."""
+        return {}
 
     @abstractmethod
     def _create(self, new: NewPullRequest) -> Pull: ...
 
     @abstractmethod
     def _send_merge(self, number: int, head: str, strategy: str, subject: str, body: str) -> None:
-        """With no `subject`, the server words the commit."""
-
-    @abstractmethod
-    def _may_write(self, login: str) -> bool: ...
+        """With no `subject`, the server writes the commit message."""

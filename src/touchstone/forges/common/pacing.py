@@ -1,4 +1,4 @@
-"""Spaces the writes of a command that makes many, across all the repositories on a server."""
+"""Keeps a command that writes to many repositories within each server's rate limits."""
 
 import time
 from collections import deque
@@ -13,18 +13,18 @@ _HOUR = 3600
 _WORTH_SAYING_SECONDS = 5
 _WIDEST_GAP_SECONDS = 10
 _RECOVERY = 0.98
-# With a second between the rest, no minute holds more than the 80 writes that GitHub allows.
+# After a burst, writes are a second apart, so no minute holds more than the 80 writes that GitHub allows.
 _BURST, _GITHUB_GAP_SECONDS, _GITHUB_HOURLY_WRITES = 10, 1.0, 500
 
 
 @dataclass
 class Pace:
-    """GitHub's own hosts publish their limits. Any other server is written to freely until it objects."""
+    """Spaces writes to one host: by GitHub's published limits there, and elsewhere only after a rate limit."""
 
     host: str
     announce: Callable[[str], None]
     gave_up: Transient | None = None
-    """A limit that outlasted our patience. The other repositories need not wait it out in turn."""
+    """A rate limit that lasted too long to wait for. Later requests to this host fail with it at once."""
     _sent: deque[float] = field(default_factory=lambda: deque(maxlen=_GITHUB_HOURLY_WRITES))
     _gap: float = 0
     _since_limit: int = 0
@@ -36,7 +36,7 @@ class Pace:
         self._gap *= _RECOVERY
 
     def wait_out(self, seconds: float) -> None:
-        """Later writes spread a pause like this one between them."""
+        """Waits for a rate limit to end, and spaces later writes further apart to avoid another."""
         if self._since_limit:
             self._gap = min(max(2 * self._gap, seconds / self._since_limit), _WIDEST_GAP_SECONDS)
         self._since_limit = 0
@@ -65,7 +65,7 @@ _current: ContextVar[Callable[[str], Pace] | None] = ContextVar("pacing", defaul
 
 @contextmanager
 def paced(announce: Callable[[str], None]) -> Iterator[None]:
-    """Within this, writes are spaced and long rate limits are waited out. `announce` hears of long waits."""
+    """Within this, writes are spaced and long rate limits are waited out. Long waits go to `announce`."""
     paces: dict[str, Pace] = {}
     token = _current.set(lambda host: paces.setdefault(host, Pace(host, announce)))
     try:

@@ -1,22 +1,27 @@
-"""A repository's Actions settings, reached as the operator. An App in the environment is never used."""
+"""Sets a repository up for GitHub Actions: its secrets and variables, and creating and checking its App."""
 
 import base64
-from collections.abc import Sequence
-from dataclasses import replace
+import hashlib
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from urllib.parse import quote
 
 from nacl.public import PublicKey, SealedBox
-from pydantic import AwareDatetime, BaseModel
+from pydantic import AwareDatetime, BaseModel, Field
 
 from touchstone.config.schema import ForgeSettings
 from touchstone.core.errors import TouchstoneError, UsageError
 from touchstone.forges.common import hosted
-from touchstone.forges.common.refusals import Refused, token_fixes
-from touchstone.forges.github import labels
-from touchstone.forges.github.site import SPEC, api_roots, find_token, rest_api, site_of
+from touchstone.forges.common.api import Api, ignore_refusal, token_fixes
+from touchstone.forges.github import issues, schema
+from touchstone.forges.github.app import PERMISSIONS, AppKey, Installation, mint_token
+from touchstone.forges.github.client import HEADERS, SPEC, api_roots, find_token, rest_api, site_of
+from touchstone.system import http, secrets
 
 _NEEDS = "to be an administrator's, with write access to Secrets and Variables, and read access to Actions"
+_LEVELS = (None, "read", "write", "admin")
 
 
 class _Owner(BaseModel):
@@ -48,14 +53,47 @@ class _SealingKey(BaseModel):
     key: str
 
 
-class _Workflow(BaseModel):
-    path: str
-    state: str
+class _AppOwner(BaseModel):
+    login: str = ""
+
+
+class NewApp(BaseModel):
+    id: int
+    slug: str
+    owner: _AppOwner
+    html_url: str
+    permissions: dict[str, str]
+    pem: str = Field(repr=False)
+
+
+class _Installation(Installation):
+    repository_selection: str
+
+
+class _Count(BaseModel):
+    total_count: int
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """An App's installation. `excesses` is access that it should not have; `lacks` is what stops it working."""
+
+    app: str
+    page: str
+    excesses: list[str]
+    lacks: list[str]
+
+    @property
+    def fault(self) -> str | None:
+        faults = " and ".join([*self.excesses, *self.lacks])
+        return f"the App {self.app} {faults}; correct that at {self.page}" if faults else None
 
 
 class Admin:
+    """A repository's Actions settings. Uses the operator's token, and never an App from the environment."""
+
     def __init__(self, settings: ForgeSettings) -> None:
-        if settings.provider != "github":
+        if not settings.spec.has_actions:
             message = f'GitHub Actions needs a repository on GitHub, and forge.provider is "{settings.provider}"'
             raise UsageError("backend-unsupported", message)
         self.site = site_of(settings)
@@ -69,16 +107,13 @@ class Admin:
         return self._api.get(Overview, self._path)
 
     def secret_names(self, environment: str | None = None) -> set[str]:
-        """Those that a job can be given: the repository's, its organization's, and its environment's."""
+        """The secrets that a job can be given: the repository's, its organization's, and its environment's."""
         names = self._secrets_in("actions/secrets")
         if self.repository.in_organization:
             names |= self._secrets_in("actions/organization-secrets")
         if environment:
-            try:
+            with ignore_refusal(404):
                 names |= self._secrets_in(f"environments/{quote(environment, safe='')}/secrets")
-            except Refused as refusal:
-                if refusal.status != 404:
-                    raise
         return names
 
     def store_secret(self, name: str, value: str) -> None:
@@ -102,15 +137,15 @@ class Admin:
             self._api.patch(f"{path}/{name}", body)
 
     def create_labels(self, names: Sequence[str]) -> list[str]:
-        """Gives those that were missing."""
+        """Returns the names that were missing."""
         repository = replace(self._api, root=self.root + self._path)
-        missing = labels.missing(repository, names)
+        missing = issues.missing_labels(repository, names)
         for name in missing:
-            labels.create(repository, name)
+            issues.create_label(repository, name)
         return missing
 
     def workflow_state(self, path: str) -> str | None:
-        workflows = self._api.each(_Workflow, f"{self._path}/actions/workflows", under="workflows")
+        workflows = self._api.each(schema.Workflow, f"{self._path}/actions/workflows", under="workflows")
         return next((workflow.state for workflow in workflows if workflow.path == path), None)
 
     @cached_property
@@ -129,3 +164,64 @@ def _operator_token(host: str) -> str:
             raise
         fix = f"run `gh auth login`, or set {SPEC.token_variable} to an administrator's token"
         raise TouchstoneError(error.code, f"you are not signed in to {host}; {fix}") from None
+
+
+def manifest(site: str, slug: str, redirect_url: str) -> dict[str, object]:
+    """The description from which GitHub creates the App."""
+    # A name is unique on the whole server, and has at most 34 characters.
+    name = re.sub(r"[^a-z0-9]+", "-", f"touchstone-{slug.partition('/')[2].lower()}")[:27].rstrip("-")
+    return {
+        "name": f"{name}-{hashlib.sha256(slug.lower().encode()).hexdigest()[:6]}",
+        "url": f"{site}/{slug}",
+        "description": f"Opens Touchstone's pull requests in {slug}.",
+        "public": False,
+        "redirect_url": redirect_url,
+        "hook_attributes": {"url": f"{site}/{slug}", "active": False},
+        "default_events": [],
+        "default_permissions": PERMISSIONS,
+    }
+
+
+def convert(root: str, code: str) -> NewApp:
+    """Exchanges the one-time code that GitHub gave the browser for the new App and its key."""
+    api = Api(http.Server(lambda: HEADERS), root, {}, {404: "the code is mistyped, used, or over an hour old"})
+    return api.post(NewApp, f"/app-manifests/{secrets.remember(code)}/conversions", None)[0]
+
+
+def inspect_installation(root: str, slug: str, key: AppKey) -> Inspection | None:
+    """None while the App is not installed on the repository."""
+    fixes = {401: f"check that the key is a current one of the App {key.app_id}, and this machine's clock"}
+    api = rest_api(root, key.jwt, fixes)
+    found = api.find(_Installation, f"/repos/{slug}/installation")
+    if found is None:
+        return None
+    excesses, lacks = compare_permissions(found.permissions)
+    if found.suspended_at:
+        lacks.append("is suspended")
+    if found.repository_selection != "selected":
+        excesses.append(f"is installed on all repositories, not only on {slug}")
+    elif not found.suspended_at and (count := _count_repositories(api, found)) != 1:
+        excesses.append(f"is installed on {count} repositories, not only on {slug}")
+    return Inspection(found.app_slug, found.html_url, excesses, lacks)
+
+
+def compare_permissions(granted: Mapping[str, str]) -> tuple[list[str], list[str]]:
+    """What is granted beyond our needs, and what is not granted."""
+    excesses, lacks = [], []
+    for name in sorted({*granted, *PERMISSIONS}):
+        has, needs = granted.get(name), PERMISSIONS.get(name)
+        if has not in _LEVELS or _LEVELS.index(has) > _LEVELS.index(needs):
+            excesses.append(f"has {has} access to {name}, which it does not need")
+        elif has != needs:
+            lacks.append(f"lacks {needs} access to {name}")
+    return excesses, lacks
+
+
+def _count_repositories(app: Api, installation: _Installation) -> int:
+    """Only a token can ask, so one is minted that reads nothing but metadata, and is revoked at once."""
+    minted = mint_token(app, installation, {"permissions": {"metadata": "read"}})
+    api = rest_api(app.root, lambda: minted.token, {})
+    try:
+        return api.get(_Count, "/installation/repositories", per_page="1").total_count
+    finally:
+        api.delete("/installation/token")

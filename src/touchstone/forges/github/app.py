@@ -1,18 +1,24 @@
-"""A GitHub App's installation tokens: for one repository, minted when they are needed."""
+"""Signing in as a GitHub App: its private key, and the short-lived tokens that it gets for one repository."""
 
+import base64
+import json
+import os
+import re
+import textwrap
 import threading
 import time
 from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import padding, rsa
 from pydantic import AwareDatetime, BaseModel, Field
 
 from touchstone.core.catalog import APP_ID_VARIABLE, APP_KEY_VARIABLE
 from touchstone.core.errors import TouchstoneError
-from touchstone.forges.common.api import Api
-from touchstone.forges.common.refusals import Refused
-from touchstone.forges.github.app_key import AppKey
-from touchstone.forges.github.site import rest_api
+from touchstone.forges.common.api import Api, Refused
 from touchstone.system import secrets
 
 _WRITES = {"contents": "Contents", "pull_requests": "Pull requests"}
@@ -23,6 +29,23 @@ _KEY_FIX = (
     f"check that {APP_KEY_VARIABLE} is a current key of the App in {APP_ID_VARIABLE}, "
     "and that this machine's clock is right"
 )
+_PEM = re.compile(r"-----BEGIN [A-Z ]+-----(.*?)-----END ", re.DOTALL)
+_PEM_WIDTH = 64
+# GitHub allows ten minutes by its own clock, which may differ from ours.
+_SECONDS_BEFORE, _SECONDS_AFTER = 60, 480
+
+
+@dataclass(frozen=True)
+class AppKey:
+    app_id: str
+    key: rsa.RSAPrivateKey = field(repr=False)
+
+    def jwt(self) -> str:
+        now = int(time.time())
+        claims = {"iss": self.app_id, "iat": now - _SECONDS_BEFORE, "exp": now + _SECONDS_AFTER}
+        parts = [_encode(json.dumps(part).encode()) for part in ({"alg": "RS256", "typ": "JWT"}, claims)]
+        signature = self.key.sign(".".join(parts).encode(), padding.PKCS1v15(), hashes.SHA256())
+        return secrets.remember(".".join([*parts, _encode(signature)]))
 
 
 class Installation(BaseModel):
@@ -39,13 +62,13 @@ class Token(BaseModel):
 
 
 class App:
-    """Safe to share between threads: the lease is renewed in one of its own."""
+    """Gets tokens through `api`, which signs with the App's key. Thread-safe, as another thread renews the lease."""
 
-    def __init__(self, key: AppKey, root: str, slug: str) -> None:
-        self._slug, self.id = slug, key.app_id
-        install = f"install the App {key.app_id} on {slug}, or correct forge.slug"
-        fixes = {401: _KEY_FIX, 403: f"check that the App {key.app_id} is not suspended", 404: install}
-        self._api = rest_api(root, key.jwt, fixes)
+    def __init__(self, app_id: str, slug: str, api: Api) -> None:
+        self._slug, self.id = slug, app_id
+        install = f"install the App {app_id} on {slug}, or correct forge.slug"
+        fixes = {401: _KEY_FIX, 403: f"check that the App {app_id} is not suspended", 404: install}
+        self._api = replace(api, fixes=fixes)
         self._token: Token | None = None
         self._minting = threading.Lock()
         self._writes = _WRITES
@@ -70,7 +93,7 @@ class App:
             return self._token.token
 
     def include_issues(self) -> None:
-        """Only working from issues and making a label ask, so no other token has the permission."""
+        """Adds write access to Issues to later tokens. Only reading issues and creating a label need it."""
         if "issues" not in self._writes:
             writes = _WRITES | {"issues": "Issues"}
             _check(self._installed[0], writes)
@@ -114,3 +137,48 @@ def _check(installation: Installation, writes: Mapping[str, str]) -> None:
             f"grant it in the App's settings, then accept the change at {page}"
         )
         raise TouchstoneError("forge-denied", message)
+
+
+def find_app_key() -> AppKey | None:
+    """None when neither variable is set."""
+    app_id = os.environ.get(APP_ID_VARIABLE, "").strip("'\" \t\r\n")
+    pasted = secrets.read_secret(APP_KEY_VARIABLE)
+    if not (app_id or pasted):
+        return None
+    if not (app_id and pasted):
+        given, absent = (APP_ID_VARIABLE, APP_KEY_VARIABLE) if app_id else (APP_KEY_VARIABLE, APP_ID_VARIABLE)
+        message = f"{given} is set and {absent} is not; set both for a GitHub App, or neither for a token"
+        raise TouchstoneError("forge-app-incomplete", message)
+    if not re.fullmatch(r"[0-9]{1,20}|Iv[\w.]{1,40}", app_id, re.ASCII):
+        message = f"{APP_ID_VARIABLE} must be the App ID or the Client ID from the App's settings page"
+        raise TouchstoneError("forge-app-malformed", message)
+    return AppKey(app_id, private_key(pasted))
+
+
+def private_key(pasted: str) -> rsa.RSAPrivateKey:
+    """Accepts a PEM as people paste it: whole, with escaped or lost line breaks, or in base64."""
+    try:
+        body = _body(pasted)
+        key = serialization.load_der_private_key(base64.b64decode(body, validate=True), password=None)
+    except (ValueError, TypeError, UnsupportedAlgorithm):
+        key = None
+    if not isinstance(key, rsa.RSAPrivateKey):
+        message = (
+            f"{APP_KEY_VARIABLE} is not a whole RSA private key without a passphrase; set it to the contents "
+            "of the App's .pem file, or in an env file to the output of `base64 < FILE.pem | tr -d '\\n'`"
+        )
+        raise TouchstoneError("forge-app-malformed", message)
+    for line in textwrap.wrap(body, _PEM_WIDTH):
+        secrets.remember(line)
+    return key
+
+
+def _body(pasted: str) -> str:
+    """The base64 between the PEM's first and last lines."""
+    text = re.sub(r"\\+[rn]", "\n", pasted)
+    found = _PEM.search(text) or _PEM.search(base64.b64decode(text).decode())
+    return "".join(found[1].split()) if found else ""
+
+
+def _encode(data: bytes) -> str:
+    return base64.urlsafe_b64encode(data).decode().rstrip("=")

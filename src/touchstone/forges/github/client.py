@@ -1,59 +1,43 @@
-"""GitHub: github.com, a data-residency subdomain of ghe.com, or an Enterprise Server."""
+"""The GitHub adapter's entry point: addresses and sign-in for github.com, ghe.com and Enterprise Server."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 
-from pydantic import AliasPath, BaseModel, Field
-
 from touchstone.config.schema import ForgeSettings
+from touchstone.core.catalog import FORGES
 from touchstone.core.errors import Transient
 from touchstone.forges.common import hosted
-from touchstone.forges.common.api import Api
+from touchstone.forges.common.api import Api, ignore_refusal, token_fixes
 from touchstone.forges.common.cache import AnswerCache
-from touchstone.forges.common.hosted import Account, Label, ListedRepository
-from touchstone.forges.common.hosted_forge import End, Pull
-from touchstone.forges.common.refusals import Refused, token_fixes
-from touchstone.forges.common.titles import write_title
-from touchstone.forges.github import checks
-from touchstone.forges.github import graphql as github_graphql
-from touchstone.forges.github import labels as github_labels
-from touchstone.forges.github.app import App
-from touchstone.forges.github.app_key import find_app_key
-from touchstone.forges.github.artifacts import newest_artifact
-from touchstone.forges.github.drafts import lacks_drafts, set_draft
+from touchstone.forges.common.schema import ListedRepository
+from touchstone.forges.github import schema
+from touchstone.forges.github.app import App, find_app_key
+from touchstone.forges.github.checks import GitHubChecks
 from touchstone.forges.github.issues import GitHubIssues
-from touchstone.forges.github.site import SPEC, api_roots, find_token, rest_api, signed, site_of
-from touchstone.ports.forge import CheckState, NewPullRequest
-from touchstone.system import http, secrets
+from touchstone.forges.github.pull_requests import GitHubPullRequests
+from touchstone.system import http, process, secrets
 from touchstone.system.git import Remote
 
+SPEC = FORGES["github"]
+_GH_SECONDS = 20
+_GH_VARIABLES = ("PATH", "HOME", "GH_CONFIG_DIR", "XDG_CONFIG_HOME")
+_KEYRING_VARIABLES = ("XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS")
+HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
 _TOKEN_CHECK_SECONDS = 3
 _TOKEN_NEEDS = "write access to Contents and Pull requests, and read access to Actions, Checks and Commit statuses"
-
-
-class _End(End):
-    branch: str = Field(alias="ref")
-    repository_id: int | None = Field(None, validation_alias=AliasPath("repo", "id"))
-
-
-class _Pull(Pull):
-    node_id: str
-    head: _End
-    base: _End
-
-
-class _Viewer(BaseModel):
-    viewer: Account | None = None
+_ENOUGH_OLDER = 100
 
 
 def open_forge(settings: ForgeSettings, origin: str | None, cache: Path | None) -> "GitHub":
     url = site_of(settings)
     slug = hosted.required(settings.slug, "slug", "github")
     if key := find_app_key():
-        secrets.read_secret(SPEC.token_variable)  # Unused, and still to be kept out of patches.
-        app = App(key, api_roots(url)[0], slug)
+        secrets.read_secret(SPEC.token_variable)  # Reading it registers it as a secret to keep out of patches.
+        app = App(key.app_id, slug, rest_api(api_roots(url)[0], key.jwt, {}))
         return GitHub(url, slug, app, cache)
     return GitHub(url, slug, find_token(hosted.host_of(url)), cache)
 
@@ -70,91 +54,107 @@ def _private_repositories(api: Api, owner: str) -> list[ListedRepository]:
     return [each for each in found if each.full_name.casefold().startswith(f"{owner.casefold()}/")]
 
 
-class GitHub(GitHubIssues):
-    _pull_shape = _Pull
-
+class GitHub(GitHubPullRequests, GitHubChecks, GitHubIssues):
     def __init__(self, url: str, slug: str, credential: App | str, cache: Path | None) -> None:
-        self._credential = credential
         self._app = app = credential if isinstance(credential, App) else None
+        token = credential.token if isinstance(credential, App) else lambda: credential
         rest, graphql = api_roots(url)
         renew = app.forget_token if app else None
-        self._credential_name = "the App" if app else SPEC.token_variable
-        fixes = token_fixes(self._credential_name, _TOKEN_NEEDS)
+        name = "the App" if app else SPEC.token_variable
+        fixes = token_fixes(name, _TOKEN_NEEDS)
         if app:
             fixes[401] = "a new token was refused too; check the App's installation"
-        account = f"app {credential.id}" if isinstance(credential, App) else credential
-        answers = AnswerCache(cache, account) if cache else None
-        super().__init__(url, slug, replace(rest_api(rest, self._token, fixes, renew), cache=answers))
-        self._impatient = http.Server(lambda: signed(self._token()), renew, _TOKEN_CHECK_SECONDS)
+        answers = AnswerCache(cache, f"app {app.id}" if app else token()) if cache else None
+        super().__init__(url, slug, replace(rest_api(rest, token, fixes, renew), cache=answers), token, name)
+        self._token_checker = http.Server(lambda: _headers(token()), renew, _TOKEN_CHECK_SECONDS)
         self._graphql = replace(self._rest, root=graphql)
 
     def remote(self) -> Remote:
         if self._app:
-            # Git cannot renew a token that was revoked early, so the API gets to meet the 401 first.
+            # Git cannot renew a token that was revoked early, so an API request finds out first, and renews it.
             with contextlib.suppress(http.Unreachable):
-                self._impatient.send("GET", f"{self._rest.root}/repos/{self._slug}", {})
+                self._token_checker.send("GET", f"{self._rest.root}/repos/{self._slug}", {})
         return super().remote()
 
-    def edit_pull_request(self, number: int, *, title: str, body: str, draft: bool) -> None:
-        pull = self._api.get(_Pull, f"/pulls/{number}")
-        native = draft if pull.draft == draft else set_draft(self._graphql, pull.node_id, draft=draft)
-        self._api.patch(f"/pulls/{number}", {"title": write_title(title, marked=draft and not native), "body": body})
-
-    def add_labels(self, number: int, labels: Sequence[str]) -> None:
-        for name in labels:
-            self.create_label(name)
-        if labels:
-            self._api.post(Label, f"/issues/{number}/labels", {"labels": list(labels)}, repeatable=True)
-
-    def check_state(self, name: str, branch: str) -> CheckState:
-        return checks.check_state(self._api, self._repository, name, branch)
-
-    def required_check_state(self, name: str, commit: str) -> CheckState:
-        return checks.commit_state(self._api, name, commit)
-
-    def missing_labels(self, names: Sequence[str]) -> list[str]:
-        return github_labels.missing(self._api, names)
-
-    def create_label(self, name: str) -> None:
-        if self.missing_labels([name]):
-            if self._app and self._app.may_write_issues:
-                self._app.include_issues()
-            github_labels.create(self._api, name)
-
     def newest_artifact(self, name: str, branch: str) -> tuple[int, bytes] | None:
-        return newest_artifact(self._api, name, branch)
+        """Returns its run's id and its zip. Only runs on our own `branch` count, as a fork can upload any name."""
+        found = _newest_of(self._api.each(schema.Artifact, "/actions/artifacts", under="artifacts", name=name), branch)
+        if found is None:
+            return None
+        _, artifact_id, run_id = found
+        try:
+            return run_id, self._api.server.download(f"{self._api.root}/actions/artifacts/{artifact_id}/zip")
+        except http.Unreachable as error:
+            raise Transient("forge-unavailable", f"cannot download the artifact {name}: {error}") from error
 
-    def _reach_issues(self) -> None:
-        if self._app:
-            self._app.include_issues()
+    def _is_ours(self, author: str) -> bool:
+        """In Actions we read with the workflow's token but write as an App, so any bot there counts as us."""
+        return author.endswith("[bot]") if self._login == "github-actions[bot]" else author == self._login
 
-    def _token(self) -> str:
-        return self._credential.token() if isinstance(self._credential, App) else self._credential
-
-    def _ask_login(self) -> str:
+    @cached_property
+    def _login(self) -> str:
         if self._app:
             return self._app.login
-        try:
-            return super()._ask_login()
-        except Refused as refusal:
-            if refusal.status != 403:
-                raise
+        with ignore_refusal(403):
+            return super()._login
         # Only an App's installation token is refused there. Its pull requests come from `name[bot]`.
-        data = github_graphql.ask(self._graphql, _Viewer, "query { viewer { login } }")
+        data = schema.graphql(self._graphql, schema.Viewer, "query { viewer { login } }")
         if data is None or data.viewer is None:
             raise Transient("forge-unavailable", f"{self._url} did not say whose token this is")
         return data.viewer.login.removesuffix("[bot]") + "[bot]"
 
-    def _head_filter(self, branch: str) -> dict[str, str]:
-        return {"head": f"{self._repository.full_name.split('/')[0]}:{branch}"}
 
-    def _create(self, new: NewPullRequest) -> Pull:
-        fields = {"head": new.branch, "base": new.base, "body": new.body}
-        try:
-            native = {**fields, "title": write_title(new.title, marked=False), "draft": new.draft}
-            return self._api.post(_Pull, "/pulls", native)[0]
-        except Refused as refusal:
-            if not new.draft or not lacks_drafts(str(refusal)):
-                raise
-        marked = {**fields, "title": write_title(new.title, marked=True)}
-        return self._api.post(_Pull, "/pulls", marked)[0]
+def site_of(settings: ForgeSettings) -> str:
+    url = settings.server_url.rstrip("/").removesuffix("/api/v3")
+    return SPEC.default_url if hosted.host_of(url) in ("github.com", "www.github.com", "api.github.com") else url
+
+
+def api_roots(url: str) -> tuple[str, str]:
+    """Where the REST paths and `/graphql` start."""
+    host = hosted.host_of(url)
+    if host == "github.com" or host.endswith(".ghe.com"):
+        return f"https://api.{host}", f"https://api.{host}"
+    return f"{url}/api/v3", f"{url}/api"
+
+
+def rest_api(
+    root: str, token: Callable[[], str], fixes: Mapping[int, str], renew: Callable[[], None] | None = None
+) -> Api:
+    """`token` is asked before each request, and `renew` is called on a 401."""
+    return Api(http.Server(lambda: _headers(token()), renew), root, {"per_page": 100}, fixes)
+
+
+def find_token(host: str) -> str:
+    """The token in the environment, or else the one that the `gh` program has for this host."""
+    return hosted.checked_token(SPEC, secrets.read_secret(SPEC.token_variable) or _ask_gh(host), host)
+
+
+def _ask_gh(host: str) -> str | None:
+    environment = process.inherited(*_GH_VARIABLES, *_KEYRING_VARIABLES)
+    try:
+        done = process.run(["gh", "auth", "token", "--hostname", host], env=environment, timeout=_GH_SECONDS)
+    except OSError:
+        return None
+    token = done.stdout.decode(errors="replace").strip()
+    return secrets.remember(token) if done.ok and token else None
+
+
+def _headers(token: str) -> dict[str, str]:
+    return {**HEADERS, "Authorization": f"Bearer {token}"}
+
+
+def _newest_of(artifacts: Iterable[schema.Artifact], branch: str) -> tuple[datetime, int, int] | None:
+    """Its time, its id and its run's. GitHub promises no order, and months of wakes fill more pages than a
+    workflow's token may fetch in an hour, so reading stops once a page's worth has held nothing newer.
+    """
+    best, since = None, 0
+    for artifact in artifacts:
+        run, since = artifact.workflow_run, since + 1
+        ours = run and (run.head_branch, run.head_repository_id) == (branch, run.repository_id)
+        if run and ours and artifact.created_at and not artifact.expired:
+            candidate = artifact.created_at, artifact.id, run.id
+            if best is None or candidate > best:
+                best, since = candidate, 0
+        if best and since >= _ENOUGH_OLDER:
+            break
+    return best

@@ -10,10 +10,11 @@ from pathlib import Path
 from touchstone.config.clone_address import path_of
 from touchstone.config.schema import ForgeSettings
 from touchstone.core.errors import TouchstoneError
-from touchstone.forges.local import merging, notes
+from touchstone.forges.local import pull_requests
 from touchstone.forges.local.schema import OUR_NAME, Proposal, ProposalStore, StoredComment
 from touchstone.ports.forge import (
     BRANCH_PREFIX,
+    MOST_DETAIL,
     STRATEGIES,
     Check,
     CheckState,
@@ -24,6 +25,8 @@ from touchstone.ports.forge import (
 )
 from touchstone.system import clock
 from touchstone.system.git import Git, Remote
+
+_CHECK_STATES: dict[str, CheckState] = {"success": "success", "failure": "failure", "pending": "pending"}
 
 
 def open_forge(settings: ForgeSettings, origin: str | None, cache: Path | None) -> "LocalForge":
@@ -85,7 +88,8 @@ class LocalForge:
 
     def comment(self, number: int, body: str) -> None:
         with self._proposal(number) as proposal:
-            comment = StoredComment(body=body, at=_now(), notes_before=len(notes.noted(self._git, number)))
+            notes = pull_requests.note_comments(self._git, number)
+            comment = StoredComment(body=body, at=_now(), notes_before=len(notes))
             self._store.write(proposal.model_copy(update={"comments": (*proposal.comments, comment)}))
 
     def add_labels(self, number: int, labels: Sequence[str]) -> None:
@@ -94,7 +98,7 @@ class LocalForge:
             self._store.write(proposal.model_copy(update={"labels": combined}))
 
     def check_state(self, name: str, branch: str) -> CheckState:
-        """Nothing runs checks here; whatever does may note `STATE NAME` on the branch's last commit."""
+        """This forge runs no checks. A CI system can record results in a git note on the branch's last commit."""
         return self.required_check_state(name, f"refs/heads/{branch}")
 
     def opened_at(self, number: int) -> datetime:
@@ -104,10 +108,10 @@ class LocalForge:
         return f"refs/heads/{pull.branch}"
 
     def comments(self, number: int) -> list[Comment]:
-        return notes.comments(self._git, self._store.read_one(number))
+        return pull_requests.comments(self._git, self._store.read_one(number))
 
     def closed_with_news(self, cursor: str | None) -> tuple[list[PullRequest], str]:
-        edits, seen = notes.last_edits(self._git), set((cursor or "").split())
+        edits, seen = pull_requests.last_edits(self._git), set((cursor or "").split())
         noted = (number for edit, number in edits.items() if edit not in seen and self._store.path(number).exists())
         news = [self._view(self._store.read_one(number)) for number in noted]
         # The notes of an open one are left unseen, to be read once it is closed.
@@ -119,7 +123,20 @@ class LocalForge:
         return branch in self._tips()
 
     def checks(self, commit: str) -> list[Check]:
-        return notes.checks(self._git, commit)
+        """Reads the commit's git note. A row is `STATE NAME`, and rows under it that start with `>` are details."""
+        found: dict[str, tuple[CheckState, list[str]]] = {}
+        detail: list[str] = []
+        for row in (self._git.optional("notes", "--ref", "refs/notes/checks", "show", commit) or "").splitlines():
+            state, _, name = row.strip().partition(" ")
+            if state.startswith(">"):
+                detail.append(row.lstrip().removeprefix(">").removeprefix(" "))
+            elif name:
+                detail = []
+                found[name.strip()] = _CHECK_STATES.get(state.lower(), "failure"), detail
+        return [
+            Check(name, state, "\n".join(rows)[-MOST_DETAIL:] if state == "failure" else "")
+            for name, (state, rows) in found.items()
+        ]
 
     def required_check_state(self, name: str, commit: str) -> CheckState:
         return next((check.state for check in self.checks(commit) if check.name == name), "missing")
@@ -131,11 +148,11 @@ class LocalForge:
     def merge(self, number: int, head: str, strategy: str, message: str = "") -> None:
         with self._proposal(number) as proposal:
             if proposal.state != "open" or proposal.draft:
-                standing = "a draft" if proposal.state == "open" else proposal.state
-                raise TouchstoneError("merge-refused", f"proposal {number} is {standing}")
+                status = "a draft" if proposal.state == "open" else proposal.state
+                raise TouchstoneError("merge-refused", f"proposal {number} is {status}")
             if proposal.head != head:
                 raise TouchstoneError("merge-refused", f"the head of proposal {number} is no longer {head}")
-            merging.merge(self._git, proposal, strategy, message)
+            pull_requests.merge(self._git, proposal, strategy, message)
             self._store.write(proposal.model_copy(update={"state": "merged", "ended_at": clock.now()}))
 
     def remove_label(self, number: int, label: str) -> None:
@@ -172,7 +189,7 @@ class LocalForge:
             yield self._refreshed(stored, self._tips()) if stored.state == "open" else stored
 
     def _refreshed(self, proposal: Proposal, tips: dict[str, str]) -> Proposal:
-        """An ending is written down, so that a later branch of the same name cannot undo it."""
+        """Updates it from the branches. A merge or close is saved, so a new branch of that name cannot reopen it."""
         if proposal.state != "open":
             return proposal
         head = tips.get(proposal.branch, proposal.head)

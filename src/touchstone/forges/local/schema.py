@@ -16,7 +16,7 @@ OUR_NAME = "touchstone"
 
 
 class StoredComment(BaseModel, frozen=True):
-    """One of ours. `notes_before` places it among people's remarks, which git dates only to the second."""
+    """A comment of ours. `notes_before` orders it among people's notes, which git dates only to the second."""
 
     body: str
     at: AwareDatetime
@@ -37,7 +37,7 @@ class Proposal(BaseModel, frozen=True):
     comments: tuple[StoredComment, ...] = ()
     author: str = OUR_NAME
     ended_at: AwareDatetime | None = None
-    """When the ending was first seen, as git does not record when a push was made."""
+    """When it was first seen to be merged or closed, as git does not record when a push was made."""
 
 
 class ProposalStore:
@@ -94,7 +94,7 @@ def _parse(path: Path) -> Proposal:
 
 
 def _return_to_owner(repository: Path) -> None:
-    """What root wrote, the objects and refs of its pushes included, would lock the owner out."""
+    """Gives the files that root wrote, git's included, to the repository's owner, who would be locked out."""
     owner = repository.stat()
     if os.geteuid() != 0 or owner.st_uid == 0:
         return

@@ -1,0 +1,88 @@
+"""The JSON that GitHub and Gitea describe in the same way."""
+
+from pydantic import AliasChoices, AwareDatetime, BaseModel, Field
+
+
+class Account(BaseModel):
+    login: str
+
+
+class Label(BaseModel):
+    name: str
+
+
+class Repository(BaseModel):
+    id: int
+    full_name: str
+
+
+class Permission(BaseModel):
+    permission: str
+
+
+class ListedRepository(BaseModel):
+    full_name: str
+    fork: bool = False
+    archived: bool = False
+    mirror: bool = False
+    empty: bool = False
+
+
+class Protection(BaseModel):
+    protected: bool
+
+
+class Branch(BaseModel):
+    """A pull request's head or base. `repository_id` is None once a fork is deleted."""
+
+    branch: str
+    sha: str
+    repository_id: int | None
+
+
+class Pull(BaseModel):
+    number: int
+    html_url: str
+    state: str
+    merged_at: AwareDatetime | None
+    closed_at: AwareDatetime | None = None
+    updated_at: AwareDatetime
+    title: str
+    body: str | None
+    draft: bool = False
+    labels: list[Label] | None
+    user: Account | None
+    head: Branch
+    base: Branch
+
+
+class Created(BaseModel):
+    created_at: AwareDatetime
+
+
+class NewComment(BaseModel):
+    id: int
+
+
+class CommentOrReview(BaseModel):
+    """Only a review has its own `state`. `at` is None for a review that is not yet submitted."""
+
+    id: int
+    user: Account | None = None
+    body: str | None = None
+    at: AwareDatetime | None = Field(None, validation_alias=AliasChoices("submitted_at", "created_at"))
+    state: str = "COMMENT"
+    commit_id: str | None = None
+    dismissed: bool = False
+    comments_count: int = 0
+
+
+class LineComment(BaseModel):
+    pull_request_review_id: int | None = None
+    user: Account | None = None
+    path: str
+    body: str
+    line: int | None = Field(None, validation_alias=AliasChoices("line", "position"))
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.line}: {self.body}" if self.line else f"{self.path}: {self.body}"

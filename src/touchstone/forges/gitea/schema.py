@@ -1,0 +1,93 @@
+"""The JSON that Gitea answers with, as far as Touchstone reads it."""
+
+from pydantic import AwareDatetime, BaseModel, Field
+
+from touchstone.forges.common import hosted
+from touchstone.forges.common.schema import (
+    Account,
+    Branch,
+    Label,
+    Pull,
+)
+
+
+class GiteaBranch(Branch):
+    # Unlike `ref`, the label still names the branch after it is deleted.
+    branch: str = Field(alias="label")
+    repository_id: int = Field(alias="repo_id")
+
+
+class GiteaPull(Pull):
+    head: GiteaBranch
+    base: GiteaBranch
+
+
+class Settings(BaseModel):
+    allow_merge_commits: bool
+    allow_squash_merge: bool
+    allow_rebase: bool
+    allow_rebase_explicit: bool = False
+    allow_fast_forward_only_merge: bool = False
+
+
+class LabelWithId(BaseModel):
+    id: int
+    name: str
+
+
+class MergeStatus(BaseModel):
+    merged: bool
+    mergeable: bool
+
+
+class Team(BaseModel):
+    id: int
+    permission: str
+    units_map: dict[str, str] | None = None
+
+    @property
+    def writes(self) -> bool:
+        return self.permission in ("owner", "admin") or (self.units_map or {}).get("repo.code") in hosted.WRITING
+
+
+class File(BaseModel):
+    content: str | None
+
+
+class Status(BaseModel):
+    id: int
+    context: str
+    status: str
+    description: str | None = None
+
+
+class Commit(BaseModel):
+    id: str
+
+
+class BranchTip(BaseModel):
+    commit: Commit
+
+
+class Issue(BaseModel):
+    number: int
+    html_url: str
+    title: str
+    body: str | None
+    state: str
+    labels: list[Label] | None
+    assignees: list[Account] | None
+    pull_request: dict[str, object] | None = None
+    updated_at: AwareDatetime
+
+    def carries(self, label: str) -> bool:
+        return Label(name=label) in (self.labels or ())
+
+
+class Event(BaseModel):
+    id: int
+    type: str
+    body: str | None = None
+    user: Account | None = None
+    label: Label | None = None
+    created_at: AwareDatetime
