@@ -1,21 +1,62 @@
-"""Plays the operator and the maintainer. All that it shows is the output of real commands."""
+"""Creates three small repositories, runs the real commands on them, and shows the output."""
 
 import os
 import shlex
+import shutil
 import sys
 import textwrap
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import tomlkit
+from ruff.__main__ import find_ruff_bin  # type: ignore[import-untyped]
+
 from touchstone.config.schema import ForgeSettings
 from touchstone.core.errors import Blocked, TouchstoneError
-from touchstone.demo.fleet import PROJECT_FILE, REPOSITORIES, create_fleet
 from touchstone.forges.connect import connect
 from touchstone.ports.forge import PullRequest
 from touchstone.system import process
-from touchstone.system.git import Git
+from touchstone.system.gitpython import open_git
+from touchstone.system.mirror import BOT
 
 _COMMAND_SECONDS = 300
+PROJECT_FILE = "touchstone-project.toml"
+
+
+def _test(module: str, claim: str) -> str:
+    body = f"    def test_it(self):\n        self.assertTrue({claim})\n"
+    return f"import unittest\n\nimport {module}\n\n\nclass Test(unittest.TestCase):\n{body}"
+
+
+# Each repository's name, the problem planted in it, and its files.
+REPOSITORIES = {
+    "invoices": (
+        "has two imports that nothing uses",
+        {
+            "invoice.py": "import json\nimport os\nfrom decimal import Decimal\n\n\n"
+            "def total(prices):\n    return sum(map(Decimal, prices))\n",
+            "test_invoice.py": _test("invoice", 'str(invoice.total(["0.10", "0.20"])) == "0.30"'),
+        },
+    ),
+    "warehouse": (
+        "has one in a database migration, which is a protected path",
+        {
+            "migrations/add_shelves.py": 'import sys\n\nSTATEMENT = "ALTER TABLE items ADD shelf TEXT"\n',
+            "stock.py": "def remaining(held, sold):\n    return max(held - sold, 0)\n",
+            "test_stock.py": _test("stock", "stock.remaining(2, 5) == 0"),
+        },
+    ),
+    "reports": (
+        "has one that only looks unused: removing it breaks a test",
+        {
+            "formats.py": "KNOWN = []\n",
+            "csv_format.py": 'import formats\n\nformats.KNOWN.append("csv")\n',
+            "report.py": "import csv_format\nimport formats\n\n\n"
+            "def can_write(name):\n    return name in formats.KNOWN\n",
+            "test_report.py": _test("report", 'report.can_write("csv")'),
+        },
+    ),
+}
 
 
 def tour(folder: Path, doing: Callable[[str], None]) -> Iterator[str]:
@@ -26,8 +67,9 @@ def tour(folder: Path, doing: Callable[[str], None]) -> Iterator[str]:
     yield from _touchstone(folder, doing, "sync", "--pr")
     for name in REPOSITORIES:
         for pull in _open_pull_requests(folder, name):
-            Git(folder / name).raw("pull", "--quiet", "--ff-only", "origin", pull.branch)
-            Git(folder / name).raw("push", "--quiet", "origin", "main")
+            with open_git(folder / name) as git:
+                git.pull("origin", pull.branch, ff_only=True)
+                git.push("origin", "main")
     yield "\n2. Each repository wakes, as its container would."
     for name, (planted, _) in REPOSITORIES.items():
         yield f"\n   {name} {planted}.\n"
@@ -64,8 +106,54 @@ def _proposal(folder: Path, name: str, pull: PullRequest) -> Iterator[str]:
     yield f"\n   === {name}: {pull.title} ({'draft' if pull.draft else 'ready'}; {', '.join(pull.labels)})\n"
     yield _indented("\n".join(line for line in pull.body.splitlines() if line and not line.startswith("<!--")))
     yield ""
-    yield _indented(Git(folder / "origins" / f"{name}.git").text("diff", "--unified=1", f"main...{pull.branch}"))
+    with open_git(folder / "origins" / f"{name}.git") as git:
+        diff = git.diff(f"main...{pull.branch}", unified=1)
+    yield _indented(diff)
 
 
 def _indented(text: str) -> str:
     return textwrap.indent(text.rstrip(), "   ")
+
+
+def create_fleet(folder: Path) -> None:
+    fixer = [sys.executable, str(shutil.copy(Path(__file__).with_name("fixer.py"), folder))]
+    engine = {
+        "name": "command",
+        "argv": [*fixer, "fix", str(find_ruff_bin())],
+        "review_argv": [*fixer, "review"],
+    }
+    project = {
+        "version": 1,
+        "name": "demo",
+        "defaults": {
+            "forge": {"provider": "local"},
+            "engine": engine,
+            "loop": {"imports": {"brief": "builtin:code-audit", "schedule": "daily@03:00"}},
+        },
+        "member": {f"demo/{name}": {"path": name} for name in REPOSITORIES},
+    }
+    (folder / PROJECT_FILE).write_text(tomlkit.dumps(project), encoding="utf-8")
+    for name, (_, files) in REPOSITORIES.items():
+        _create_repository(folder, name, {**files, "touchstone.toml": _own_configuration(name)})
+
+
+def _own_configuration(name: str) -> str:
+    """Only a repository can enable a gate that runs its code."""
+    gates = (["git", "diff", "--check"], [sys.executable, "-m", "unittest"])
+    target = {"path": ".", "validation": [{"argv": argv, "enabled": True} for argv in gates]}
+    return tomlkit.dumps({"version": 2, "state_dir": f"../state/{name}", "target": {name: target}})
+
+
+def _create_repository(folder: Path, name: str, files: dict[str, str]) -> None:
+    origin = folder / "origins" / f"{name}.git"
+    with open_git(folder) as git:
+        git.init("--bare", origin)
+        git.clone(origin, name)
+    for path, text in files.items():
+        (folder / name / path).parent.mkdir(exist_ok=True)
+        (folder / name / path).write_text(text, encoding="utf-8")
+    with open_git(folder / name) as git:
+        git.add(all=True)
+        git(c=[f"user.name={BOT.name}", f"user.email={BOT.email}"]).commit(message=f"Start {name}")
+        git.push("origin", "main")
+        git.remote("set-head", "origin", "main")

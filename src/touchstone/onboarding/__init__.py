@@ -1,1 +1,1 @@
-"""From a checkout to its first configuration."""
+"""Writes a checkout's first configuration, for `touchstone init`."""

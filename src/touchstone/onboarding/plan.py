@@ -1,7 +1,10 @@
-"""The files that `init` would write, loaded and checked before any of them is."""
+"""Works out the files that `init` writes, checks that they load, and then writes them."""
 
+import itertools
 import os
 import posixpath
+import shutil
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,17 +19,17 @@ from touchstone.config.toml.edits import with_link
 from touchstone.config.versions import outdated
 from touchstone.core.errors import ConfigError, Problem
 from touchstone.fleet.project.member import FRAGMENT_PATH, MINIMAL_CONFIG
-from touchstone.onboarding.choices import Choices, Flags, choose
+from touchstone.onboarding.choices import Choices, Flags, StackFlags, choose, choose_stack
 from touchstone.onboarding.questions import Questions
-from touchstone.onboarding.stack import StackFlags, settle_stack
 from touchstone.stacks.generated import generated_data, known_targets, render_generated
 from touchstone.stacks.model import Detection
+from touchstone.system import folders
 from touchstone.system.templates import render
 
 
 @dataclass(frozen=True)
 class Request:
-    """`name` is the configuration file's, in the root of `checkout`."""
+    """`name` is the name of the configuration file, which is in the root of `checkout`."""
 
     checkout: Path
     name: str
@@ -37,7 +40,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Plan:
-    """`files` are by their path in the checkout, and in the order to write them."""
+    """`files` maps paths in the checkout to their contents, in the order to write them."""
 
     files: dict[str, bytes]
     config: Config
@@ -55,8 +58,8 @@ def plan(request: Request, questions: Questions) -> Plan:
     own = parse(content, files.describe(request.name))
     layer = posixpath.normpath(str(own.data["generated"]))
     known = known_targets(own.data, generated_data(files.read(layer) or b"") if in_fleet else {})
-    detection = settle_stack(request.checkout, request.stack, known, questions)
-    questions.settle()
+    detection = choose_stack(request.checkout, request.stack, known, questions)
+    questions.raise_problems()
     changes = {layer: render_generated(detection), request.name: content}
     loops = load(StagedFiles(files, changes), request.name).settings.loop
     changes[layer] = render_generated(detection, loops)
@@ -68,7 +71,7 @@ def plan(request: Request, questions: Questions) -> Plan:
 
 
 def _member_file(request: Request, files: FolderFiles) -> bytes | None:
-    """A fleet member's own file, with the links that it lacks; None outside a fleet."""
+    """A fleet member's configuration, with `extends` and `generated` added if missing. None outside a fleet."""
     has_fragment = files.read(FRAGMENT_PATH) is not None
     content = files.read(request.name)
     try:
@@ -102,3 +105,29 @@ def _render(choices: Choices) -> bytes:
 
 def _toml(value: str | int | list[str]) -> str:
     return tomlkit.item(value).as_string()
+
+
+def save(checkout: Path, files: Mapping[str, bytes], *, back_up: bool) -> Iterator[tuple[str, Path | None]]:
+    """Writes each file atomically, and yields its path and its backup, if one was made."""
+    places = {path: _destination(checkout, path) for path in files}
+    for path, file in places.items():
+        backup = _back_up(file) if back_up and file.exists() else None
+        file.parent.mkdir(parents=True, exist_ok=True)
+        folders.replace(file, files[path])
+        yield path, backup
+
+
+def _destination(checkout: Path, path: str) -> Path:
+    """Resolves symlinks, and refuses a path that leads out of the repository or into `.git`."""
+    file = Path(os.path.realpath(checkout / path))
+    if not file.is_relative_to(checkout) or ".git" in file.relative_to(checkout).parts or file.is_dir():
+        message = "this is a folder, or a link that leads out of the repository; move it away"
+        raise ConfigError([Problem("config-unwritable", message, path=str(checkout / path))])
+    return file
+
+
+def _back_up(file: Path) -> Path:
+    names = (f"{file.name}{f'.{number}' if number else ''}.bak" for number in itertools.count())
+    backup = next(place for place in map(file.with_name, names) if not os.path.lexists(place))
+    shutil.copy2(file, backup)
+    return backup

@@ -1,4 +1,4 @@
-"""Decisions that the flags left open: questions at a terminal, and otherwise the flags to add."""
+"""Asks for what the flags of `init` left out. Without a terminal, it reports which flags to add."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,11 +11,11 @@ from touchstone.core import sanitize
 from touchstone.core.errors import ConfigError, Problem, UsageError
 
 Reader = Callable[[str], str]
-"""Gives the value in its proper form, or raises a ValueError that says what to type."""
+"""Returns the value in its normal form, or raises a ValueError that says what to type."""
 
 
 def reader_of(kind: Any) -> Reader:
-    """For one of the configuration's kinds of value."""
+    """A reader that validates text as one of the configuration's value types."""
 
     def read(text: str) -> str:
         try:
@@ -36,6 +36,7 @@ def one_of(choices: Sequence[str]) -> Reader:
 
 
 def given(flag: str, value: str | None, read: Reader) -> str | None:
+    """The validated value of a flag, or None if it was left out."""
     try:
         return None if value is None else read(value.strip())
     except ValueError as error:
@@ -43,32 +44,33 @@ def given(flag: str, value: str | None, read: Reader) -> str | None:
 
 
 class Questions:
-    """Without a terminal, what cannot be decided is noted, so that `settle` can name every flag at once."""
+    """Without a terminal, missing answers are collected, so that `raise_problems` can name every flag at once."""
 
     def __init__(self, *, interactive: bool) -> None:
         self.interactive = interactive
         self._problems: list[Problem] = []
 
     def ask(self, question: str, read: Reader, default: str) -> str:
-        """An empty `default` makes the answer optional."""
-        return self._put(question, read, default) if self.interactive else default
+        """Without a terminal, returns `default`. An empty one makes the answer optional."""
+        return self._prompt(question, read, default) if self.interactive else default
 
-    def insist(self, question: str, read: Reader, otherwise: str) -> str:
+    def require(self, question: str, read: Reader, otherwise: str) -> str:
+        """A question with no default. Without a terminal, `otherwise` is recorded as an error."""
         if self.interactive:
-            return self._put(question, read, None)
+            return self._prompt(question, read, None)
         self.refuse("choice-needed", otherwise)
         return ""
 
     def refuse(self, code: str, message: str) -> None:
         self._problems.append(Problem(code, hide(message)))
         if self.interactive:
-            self.settle()
+            self.raise_problems()
 
-    def settle(self) -> None:
+    def raise_problems(self) -> None:
         if self._problems:
             raise ConfigError(self._problems)
 
-    def _put(self, question: str, read: Reader, default: str | None) -> str:
+    def _prompt(self, question: str, read: Reader, default: str | None) -> str:
         while True:
             try:
                 typed = input(sanitize.printable(f"{question} [{default}]: " if default else f"{question}: ")).strip()

@@ -1,4 +1,4 @@
-"""What Touchstone asks of a forge."""
+"""The interface of a forge adapter, and the data that it returns."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -54,7 +54,7 @@ class PullRequest:
 
 @dataclass(frozen=True)
 class Comment:
-    """A comment or a review. `trusted` means that its author has write access; `commit` is what a review was of."""
+    """A comment or a review. `trusted` means that its author has write access; `commit` is the one reviewed."""
 
     id: str
     kind: Literal["comment", "changes_requested", "approved"]
@@ -67,7 +67,7 @@ class Comment:
 
 
 class Check(NamedTuple):
-    """`detail` is what the forge can tell of a failure. One that is not `readable` stands for those that it hides."""
+    """`detail` describes a failure. A check that is not `readable` represents all that the token may not read."""
 
     name: str
     state: CheckState
@@ -83,7 +83,7 @@ class MergeRules(NamedTuple):
 
 
 class Labelling(NamedTuple):
-    """The last time that a label was applied. `text_stands` only if title and body are known to be as they were."""
+    """The latest application of a label. `text_stands` means the title and body are known to be unchanged since."""
 
     id: str
     by: str
@@ -117,12 +117,12 @@ class ForgeReader(Protocol):
         """Every pull request in any state, newest first, fetched only as far as it is read."""
 
     def pull_requests_from(self, branch: str) -> list[PullRequest]:
-        """Those in any state whose head is, or was, this branch of this repository; newest first."""
+        """Pull requests in any state whose head is, or was, this branch of this repository; newest first."""
 
     def pull_request(self, number: int) -> PullRequest: ...
 
     def closed_with_news(self, cursor: str | None) -> tuple[list[PullRequest], str]:
-        """The closed ones that may have had a comment since the call that gave `cursor`, and the next cursor."""
+        """Closed pull requests that may have new comments since the call that gave `cursor`, and the next cursor."""
 
     def opened_at(self, number: int) -> datetime: ...
 
@@ -159,7 +159,7 @@ class ForgeWriter(Protocol):
         """Safe to repeat. Keeps the branch, and leaves a merged pull request as it is."""
 
     def comment(self, number: int, body: str) -> None:
-        """Each call adds one, so a request that may have arrived is not sent again."""
+        """Each call adds a comment, so a failed request is not retried."""
 
     def add_labels(self, number: int, labels: Sequence[str]) -> None:
         """Safe to repeat. Creates the labels that the repository lacks."""
@@ -170,18 +170,18 @@ class ForgeWriter(Protocol):
     def merge(self, number: int, head: str, strategy: str, message: str = "") -> None:
         """Merge now, if the head is still `head` and no rule is bypassed. Otherwise raise `merge-refused`.
 
-        A squash gets `message`.
+        `message` is the commit message of a squash.
         """
 
 
 class ForgeAdmin(Protocol):
-    """What `doctor` and `setup` ask. Nothing but `create_label` writes."""
+    """Used by `doctor` and `setup`. Only `create_label` writes."""
 
     def account(self) -> str:
-        """Whom the forge takes us for, once it has shown us the repository."""
+        """The login that we are signed in as. Raises if it cannot read the repository."""
 
     def check_can_push(self) -> None:
-        """Raise, naming the fix, if a push would be refused whatever it held."""
+        """Raise, naming the fix, if every push would be refused."""
 
     def missing_labels(self, names: Sequence[str]) -> list[str]: ...
 
@@ -191,7 +191,7 @@ class ForgeAdmin(Protocol):
 
 @runtime_checkable
 class IssueTracker(Protocol):
-    """Reads issues. A forge may have none."""
+    """Reads issues. Optional, as a forge may have no issue tracker."""
 
     def labelled_issues(self, label: str) -> list[int]:
         """The open issues that carry a label, oldest first."""
@@ -205,10 +205,10 @@ class IssueTracker(Protocol):
 
 @runtime_checkable
 class IssueWriter(Protocol):
-    """Every `IssueTracker` is one."""
+    """Writes to issues. An adapter that implements `IssueTracker` implements this too."""
 
     def comment_on_issue(self, number: int, body: str) -> None:
-        """Each call adds one."""
+        """Each call adds a comment."""
 
 
 class Forge(ForgeReader, ForgeWriter, ForgeAdmin, Protocol):

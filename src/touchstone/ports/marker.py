@@ -1,4 +1,4 @@
-"""The last line of our pull requests, from which the forge can give back what a lost state folder knew."""
+"""The hidden JSON line that ends each of our pull requests, from which a lost state folder can be rebuilt."""
 
 import re
 
@@ -30,7 +30,7 @@ def marker_of(pull: PullRequest) -> Marker | None:
 
 
 def marker_in(body: str) -> Marker | None:
-    """Ours is the last one: a model's text comes before it, and a review bot's additions hold none."""
+    """Reads the last marker, since the model's text before it could imitate one. A bot may append other text."""
     found = _MARKER.findall(body)
     try:
         return Marker.model_validate_json(found[-1]) if found else None

@@ -25,8 +25,8 @@ def wake(repository, monkeypatch, tmp_path):
     def woken(account=BOT):
         monkeypatch.setenv("GH_TOKEN", repository.server.tokens[account])
         repository.server.requests.clear()
-        remarks = connect(ForgeSettings(**repository.forge_settings), None, tmp_path / "cache").comments(1)
-        return "".join(remark.body for remark in remarks), {request.status for request in repository.server.requests}
+        comments = connect(ForgeSettings(**repository.forge_settings), None, tmp_path / "cache").comments(1)
+        return "".join(comment.body for comment in comments), {request.status for request in repository.server.requests}
 
     return woken
 

@@ -15,7 +15,7 @@ from urllib.parse import parse_qsl, urlencode
 import graphql
 
 from tests.support.git import ENVIRONMENT
-from tests.support.github import administration, apps, artifacts, issues, keeping, rest  # noqa: F401 (importing them registers their routes)
+from tests.support.github import administration, apps, artifacts, issues, merging, rest  # noqa: F401 (importing them registers their routes)
 from tests.support.github.routing import Reply, Request, error, find_route
 from tests.support.github.schemas import Violation
 

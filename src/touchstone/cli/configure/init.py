@@ -14,11 +14,9 @@ from touchstone.config.schema import ActionsSettings
 from touchstone.core.catalog import AGENTS, ARGV_ENGINES, FORGES
 from touchstone.core.errors import ConfigError, Problem
 from touchstone.onboarding import summary
-from touchstone.onboarding.choices import DEFAULT_SCHEDULE, Flags
-from touchstone.onboarding.plan import Request, plan
+from touchstone.onboarding.choices import DEFAULT_SCHEDULE, Flags, StackFlags
+from touchstone.onboarding.plan import Request, plan, save
 from touchstone.onboarding.questions import Questions
-from touchstone.onboarding.saving import save
-from touchstone.onboarding.stack import StackFlags
 from touchstone.system.git import work_tree_root
 
 _WAKE_MINUTES = get_args(get_args(ActionsSettings.model_fields["wake_minutes"].annotation)[0])

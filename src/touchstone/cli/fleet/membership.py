@@ -1,4 +1,4 @@
-"""What `fleet init`, `add` and `remove` share."""
+"""The options and the output that `fleet init`, `fleet add` and `fleet remove` share."""
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence

@@ -9,10 +9,8 @@ from urllib.parse import quote, urlsplit
 from touchstone.core import sanitize
 from touchstone.core.catalog import ForgeSpec
 from touchstone.core.errors import TouchstoneError, Transient
-from touchstone.forges.common.api import Api, Refused, token_fixes
-from touchstone.forges.common.schema import (
-    ListedRepository,
-)
+from touchstone.forges.common.api import Api, ignore_refusal, token_fixes
+from touchstone.forges.common.schema import ListedRepository
 from touchstone.ports.forge import MOST_DETAIL, Check, CheckState
 from touchstone.system import http, secrets
 from touchstone.system.git import Remote
@@ -82,11 +80,10 @@ def list_repositories(
     """Tries `owner` as an organization, then as a person. `unlisted` gives what a person's list leaves out."""
     fixes = token_fixes(spec.token_variable, "read access to the organization and its repositories")
     api = replace(api, fixes=fixes | {404: f'check the name "{owner}", and that the token may see it'})
-    try:
+    listed = None
+    with ignore_refusal(403, 404):
         listed = list(api.each(ListedRepository, f"/orgs/{quote(owner, safe='')}/repos"))
-    except Refused as refusal:
-        if refusal.status not in (403, 404):
-            raise
+    if listed is None:
         listed = [*api.each(ListedRepository, f"/users/{quote(owner, safe='')}/repos"), *unlisted(api, owner)]
     return sorted({each.full_name for each in listed if not (each.fork or each.archived or each.mirror or each.empty)})
 

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 from touchstone.config.values import is_slug
 from touchstone.core.catalog import FORGES, LOCAL_FORGE, ForgeSpec
-from touchstone.system.git import Git, origin_url
+from touchstone.system.gitpython import open_git
 
 # `github.com-work` is the usual name of an SSH alias for a second account, and can be no real host's.
 _ALIAS_SUFFIX = re.compile(r"[-_][\w-]+$")
@@ -31,9 +31,11 @@ class Origin:
 
 
 def find_origin(checkout: Path) -> Origin:
-    remotes = Git(checkout).text("remote").split()
-    only = Git(checkout).optional("config", "--get", f"remote.{remotes[0]}.url") if len(remotes) == 1 else None
-    return read_origin(origin_url(checkout) or only or "")
+    """Reads the remote called `origin`, or else the checkout's only remote."""
+    with open_git(checkout) as git:
+        remotes = git.remote().split()
+        name = remotes[0] if len(remotes) == 1 else "origin"
+        return read_origin(git.config("--get", f"remote.{name}.url", with_exceptions=False))
 
 
 def read_origin(address: str) -> Origin:

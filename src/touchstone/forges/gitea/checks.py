@@ -18,7 +18,7 @@ _ACTIONS_CONTEXT = re.compile(r"((.*?) ?(?<!\S)/ (.+)) \(\w+\)")
 class GiteaChecks(HostedForge):
     def check_state(self, name: str, branch: str) -> CheckState:
         tip = self._api.find(schema.BranchTip, f"/branches/{quote(branch)}")
-        return self.required_check_state(name, tip.commit.id) if tip else "missing"
+        return self.required_check_state(name, tip.sha) if tip else "missing"
 
     def required_check_state(self, name: str, commit: str) -> CheckState:
         names = {name}

@@ -9,9 +9,7 @@ from touchstone.config.schema import ForgeSettings
 from touchstone.core.catalog import FORGES
 from touchstone.forges.common import hosted
 from touchstone.forges.common.api import Api, Refused, ignore_refusal, token_fixes
-from touchstone.forges.common.schema import (
-    Account,
-)
+from touchstone.forges.common.schema import Account
 from touchstone.forges.gitea import schema
 from touchstone.forges.gitea.checks import GiteaChecks
 from touchstone.forges.gitea.issues import GiteaIssues

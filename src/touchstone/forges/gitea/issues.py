@@ -1,9 +1,7 @@
 """Issues on Gitea."""
 
 from touchstone.forges.common.hosted_forge import HostedForge
-from touchstone.forges.common.schema import (
-    Label,
-)
+from touchstone.forges.common.schema import Label
 from touchstone.forges.gitea import schema
 from touchstone.ports.forge import Issue, Labelling
 

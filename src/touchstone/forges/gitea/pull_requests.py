@@ -75,9 +75,8 @@ class GiteaPullRequests(HostedForge):
 
     def _create(self, new: NewPullRequest) -> Pull:
         title = hosted.write_title(new.title, marked=new.draft)
-        return self._api.post(
-            schema.GiteaPull, "/pulls", {"head": new.branch, "base": new.base, "title": title, "body": new.body}
-        )[0]
+        fields = {"head": new.branch, "base": new.base, "title": title, "body": new.body}
+        return self._api.post(schema.GiteaPull, "/pulls", fields)[0]
 
     def _organization_labels(self) -> set[str] | None:
         """None if the token may not list them. A pull request can be given one even then."""

@@ -1,14 +1,9 @@
 """The JSON that Gitea answers with, as far as Touchstone reads it."""
 
-from pydantic import AwareDatetime, BaseModel, Field
+from pydantic import AliasPath, AwareDatetime, BaseModel, Field
 
 from touchstone.forges.common import hosted
-from touchstone.forges.common.schema import (
-    Account,
-    Branch,
-    Label,
-    Pull,
-)
+from touchstone.forges.common.schema import Account, Branch, Label, Pull
 
 
 class GiteaBranch(Branch):
@@ -61,12 +56,8 @@ class Status(BaseModel):
     description: str | None = None
 
 
-class Commit(BaseModel):
-    id: str
-
-
 class BranchTip(BaseModel):
-    commit: Commit
+    sha: str = Field(validation_alias=AliasPath("commit", "id"))
 
 
 class Issue(BaseModel):

@@ -9,9 +9,7 @@ from touchstone.core import sanitize
 from touchstone.forges.common import hosted
 from touchstone.forges.common.api import Api, Refused
 from touchstone.forges.common.hosted_forge import HostedForge
-from touchstone.forges.common.schema import (
-    Repository,
-)
+from touchstone.forges.common.schema import Repository
 from touchstone.forges.github import schema
 from touchstone.ports.forge import MOST_DETAIL, Check, CheckState
 
@@ -27,7 +25,7 @@ class GitHubChecks(HostedForge):
         if tip is None:
             return "missing"
         latest_run_state = partial(_latest_run_state, self._api, self._repository, branch)
-        return _first_known(self._api, name, tip.object.sha, latest_run_state)
+        return _first_known(self._api, name, tip.sha, latest_run_state)
 
     def required_check_state(self, name: str, commit: str) -> CheckState:
         return _first_known(self._api, name, commit, partial(_commit_runs_state, self._api, commit))
@@ -119,9 +117,7 @@ def _actions_jobs(api: Api, commit: str) -> list[schema.CheckRun]:
     """The check runs of Actions, read as jobs. A fine-grained token can have access to Actions, but not Checks."""
     runs = _workflow_runs(api, commit)
     jobs = [
-        job.model_copy(
-            update={"app": schema.CheckApp(slug=_ACTIONS_APP), "check_suite": schema.CheckSuite(id=run.check_suite_id)}
-        )
+        job.model_copy(update={"app_slug": _ACTIONS_APP, "suite_id": run.check_suite_id})
         for run in runs
         for job in api.each(schema.CheckRun, f"/actions/runs/{run.id}/jobs", under="jobs")
     ]
@@ -142,10 +138,10 @@ def _without_replaced_failures(checks: list[schema.CheckRun], runs: list[schema.
         for run in runs
         if run.check_suite_id and (last := latest[run.workflow_id, run.event]) is not run
     }
-    done = {(_suite(check), check.name) for check in checks if check.conclusion != "skipped"}
+    done = {(check.suite_id, check.name) for check in checks if check.conclusion != "skipped"}
     kept = []
     for check in checks:
-        successor = successors.get(_suite(check) or 0) if check.state == "failure" else None
+        successor = successors.get(check.suite_id or 0) if check.state == "failure" else None
         if successor is None:
             kept.append(check)
         elif successor.state == "pending":
@@ -158,10 +154,6 @@ def _without_replaced_failures(checks: list[schema.CheckRun], runs: list[schema.
 def _is_excused(check: schema.CheckRun, successor: schema.CommitRun) -> bool:
     """A matrix that is cancelled before it expands leaves a name that no later run has."""
     return check.conclusion == "cancelled" and successor.state == "success"
-
-
-def _suite(check: schema.CheckRun) -> int | None:
-    return check.check_suite.id if check.check_suite else None
 
 
 def _unreadable(source: str, refusal: Refused) -> Check:
@@ -188,7 +180,7 @@ def _detail(api: Api, run: schema.CheckRun) -> str:
     summary = "\n".join(filter(None, (run.output.title, run.output.summary)))
     places = "\n".join(f"{each.path}:{each.start_line}: {each.message or ''}" for each in annotations)
     parts = [sanitize.shorten(part, MOST_DETAIL // 4) for part in (summary, places) if part]
-    if run.app and run.app.slug == _ACTIONS_APP:
+    if run.app_slug == _ACTIONS_APP:
         log = api.server.end_of_download(f"{api.root}/actions/jobs/{run.id}/logs")
         parts.append(_up_to_failure(log)[-(MOST_DETAIL - sum(len(part) + 2 for part in parts)) :])
     return "\n\n".join(filter(None, parts))

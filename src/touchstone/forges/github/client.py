@@ -120,7 +120,7 @@ def api_roots(url: str) -> tuple[str, str]:
 def rest_api(
     root: str, token: Callable[[], str], fixes: Mapping[int, str], renew: Callable[[], None] | None = None
 ) -> Api:
-    """`token` is asked before each request, and `renew` is called on a 401."""
+    """`token` is called before each request, and `renew` is called on a 401."""
     return Api(http.Server(lambda: _headers(token()), renew), root, {"per_page": 100}, fixes)
 
 
@@ -144,8 +144,10 @@ def _headers(token: str) -> dict[str, str]:
 
 
 def _newest_of(artifacts: Iterable[schema.Artifact], branch: str) -> tuple[datetime, int, int] | None:
-    """Its time, its id and its run's. GitHub promises no order, and months of wakes fill more pages than a
-    workflow's token may fetch in an hour, so reading stops once a page's worth has held nothing newer.
+    """The newest artifact's time, its id and its run's id.
+
+    GitHub promises no order, and a long list would use up a workflow token's hourly limit, so reading stops after
+    a page's worth with nothing newer.
     """
     best, since = None, 0
     for artifact in artifacts:

@@ -34,9 +34,8 @@ class GitHubPullRequests(HostedForge):
     def edit_pull_request(self, number: int, *, title: str, body: str, draft: bool) -> None:
         pull = self._api.get(schema.GitHubPull, f"/pulls/{number}")
         native = draft if pull.draft == draft else self._set_draft(pull.node_id, draft=draft)
-        self._api.patch(
-            f"/pulls/{number}", {"title": hosted.write_title(title, marked=draft and not native), "body": body}
-        )
+        title = hosted.write_title(title, marked=draft and not native)
+        self._api.patch(f"/pulls/{number}", {"title": title, "body": body})
 
     def comments(self, number: int) -> list[Comment]:
         reviews = list(self._api.each(CommentOrReview, f"/pulls/{number}/reviews"))
@@ -51,11 +50,8 @@ class GitHubPullRequests(HostedForge):
         name, settings = quote(branch, safe=""), self._api.get(schema.Settings, "")
         protected = self._api.get(Protection, f"/branches/{name}").protected
         rules = self._api.each_if_offered(schema.Rule, f"/rules/branches/{name}")
-        classic = (
-            self._api.each_if_offered(schema.ClassicProtection, f"/branches/{name}/protection", paged=False)
-            if protected
-            else []
-        )
+        path = f"/branches/{name}/protection"
+        classic = self._api.each_if_offered(schema.ClassicProtection, path, paged=False) if protected else []
         allowed = {
             "merge": settings.allow_merge_commit,
             "squash": settings.allow_squash_merge,
@@ -63,9 +59,9 @@ class GitHubPullRequests(HostedForge):
         }
         strategies = set(filter(allowed.get, allowed))
         for rule in rules:
-            strategies &= set(rule.parameters.allowed_merge_methods or strategies)
+            strategies &= set(rule.merge_methods or strategies)
         linear = [rule.type == "required_linear_history" for rule in rules]
-        if any(linear) or any(each.required_linear_history.enabled for each in classic):
+        if any(linear) or any(each.linear_history for each in classic):
             strategies.discard("merge")
         has_queue = any(rule.type == "merge_queue" for rule in rules)
         return MergeRules(protected or bool(rules), settings.allow_auto_merge, frozenset(strategies), has_queue)

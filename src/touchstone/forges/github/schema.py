@@ -8,13 +8,7 @@ from touchstone.core import sanitize
 from touchstone.core.errors import TouchstoneError, Transient
 from touchstone.forges.common import hosted
 from touchstone.forges.common.api import Api
-from touchstone.forges.common.schema import (
-    Account,
-    Branch,
-    Label,
-    Pull,
-    Repository,
-)
+from touchstone.forges.common.schema import Account, Branch, Label, Pull, Repository
 from touchstone.ports.forge import CheckState
 
 Data = TypeVar("Data", bound=BaseModel)
@@ -42,21 +36,13 @@ class Settings(BaseModel):
     allow_rebase_merge: bool = True
 
 
-class RuleParameters(BaseModel):
-    allowed_merge_methods: list[str] | None = None
-
-
 class Rule(BaseModel):
     type: str
-    parameters: RuleParameters = RuleParameters()
-
-
-class Switch(BaseModel):
-    enabled: bool = False
+    merge_methods: list[str] | None = Field(None, validation_alias=AliasPath("parameters", "allowed_merge_methods"))
 
 
 class ClassicProtection(BaseModel):
-    required_linear_history: Switch = Switch()
+    linear_history: bool = Field(False, validation_alias=AliasPath("required_linear_history", "enabled"))
 
 
 class MergeStatus(BaseModel):
@@ -87,20 +73,12 @@ class CheckOutput(BaseModel):
     annotations_count: int = 0
 
 
-class CheckApp(BaseModel):
-    slug: str = ""
-
-
-class CheckSuite(BaseModel):
-    id: int | None
-
-
 class CheckRun(Run):
     id: int
     name: str
     output: CheckOutput = CheckOutput()
-    app: CheckApp | None = None
-    check_suite: CheckSuite | None = None
+    app_slug: str = Field("", validation_alias=AliasPath("app", "slug"))
+    suite_id: int | None = Field(None, validation_alias=AliasPath("check_suite", "id"))
 
 
 class CommitRun(Run):
@@ -130,12 +108,8 @@ class Status(BaseModel):
     state: str
 
 
-class Commit(BaseModel):
-    sha: str
-
-
 class Reference(BaseModel):
-    object: Commit
+    sha: str = Field(validation_alias=AliasPath("object", "sha"))
 
 
 class Annotation(BaseModel):

@@ -1,4 +1,4 @@
-"""The routes for looking after a pull request: remarks, rules, failures and merging."""
+"""The routes for looking after a pull request: comments, rules, failures and merging."""
 
 import subprocess
 import tempfile

@@ -36,7 +36,7 @@ def test_each_authors_permission_is_asked_once(repository, connect_to):
     for _ in range(2):
         repository.comment(1, "Yes")
         repository.comment(1, "No", by=OUTSIDER)
-    assert [remark.trusted for remark in connect_to(repository).comments(1)] == [True, False] * 2
+    assert [comment.trusted for comment in connect_to(repository).comments(1)] == [True, False] * 2
     assert sum(request.path.endswith("/permission") for request in repository.server.requests) == 2
 
 

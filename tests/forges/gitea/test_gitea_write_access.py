@@ -21,8 +21,8 @@ def organization(gitea_host, connect_to, tmp_path):
         gitea_host.api("PUT", f"/teams/{team['id']}/members/{person}")
 
     def trusted(env=None):
-        remarks = connect_to(repository, env, slug=repository.slug).comments(number)
-        return {remark.author for remark in remarks if remark.trusted}
+        comments = connect_to(repository, env, slug=repository.slug).comments(number)
+        return {comment.author for comment in comments if comment.trusted}
 
     return repository, add_team, trusted
 

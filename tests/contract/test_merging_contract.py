@@ -1,4 +1,4 @@
-"""What looking after a pull request may expect of every forge."""
+"""What every forge does alike for an open pull request: comments, checks, merge rules and merging."""
 
 from datetime import UTC, datetime, timedelta
 

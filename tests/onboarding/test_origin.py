@@ -2,7 +2,7 @@ import pytest
 
 from touchstone.core.errors import ConfigError
 from touchstone.forges.common.origin import read_origin
-from touchstone.onboarding.forge import choose_forge
+from touchstone.onboarding.choices import choose_forge
 from touchstone.onboarding.questions import Questions
 
 GITHUB = {"provider": "github", "slug": "acme/app"}
@@ -11,7 +11,7 @@ GITHUB = {"provider": "github", "slug": "acme/app"}
 def forge(address, provider=None, url=None, slug=None):
     questions = Questions(interactive=False)
     chosen = choose_forge(read_origin(address), provider, url, slug, questions)
-    questions.settle()
+    questions.raise_problems()
     return chosen
 
 
