@@ -14,6 +14,14 @@ MOST_DETAIL = 6000
 CheckState = Literal["success", "failure", "pending", "missing"]
 
 
+class Refused(TouchstoneError):
+    """The server rejected the request, with this HTTP `status`."""
+
+    def __init__(self, code: str, message: str, status: int) -> None:
+        super().__init__(code, message)
+        self.status = status
+
+
 class Behind(TouchstoneError):
     """A merge is refused until the branch is up to date with its base."""
 

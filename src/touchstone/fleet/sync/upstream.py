@@ -20,9 +20,8 @@ from touchstone.core.errors import Problem, TouchstoneError, UsageError
 from touchstone.core.patches.risk import CI_DEFINITIONS
 from touchstone.core.paths import protects
 from touchstone.fleet.project.member import Member, resolve_member
-from touchstone.forges.common.api import Refused
 from touchstone.forges.connect import connect
-from touchstone.ports.forge import BRANCH_PREFIX, Forge
+from touchstone.ports.forge import BRANCH_PREFIX, Forge, Refused
 from touchstone.system.git import TIMEOUT_SECONDS, origin_url
 from touchstone.system.mirror import BOT, Mirror, RefUpdate
 

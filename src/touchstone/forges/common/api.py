@@ -14,6 +14,7 @@ from touchstone.core import sanitize
 from touchstone.core.errors import TouchstoneError, Transient
 from touchstone.forges.common.cache import AnswerCache
 from touchstone.forges.common.pacing import pace_for
+from touchstone.ports.forge import Refused
 from touchstone.system import http, secrets
 
 Shape = TypeVar("Shape", bound=BaseModel)
@@ -26,14 +27,6 @@ _LONGEST_PACED_RETRY_SECONDS, _MOST_PACED_TRIES = 3700, 6
 _UNSTATED_WAIT_SECONDS = 60
 _LONGEST_WAIT_SECONDS = 6 * 3600
 _LIMITED = re.compile(r"rate limit|abuse detection|submitted too quickly", re.IGNORECASE)
-
-
-class Refused(TouchstoneError):
-    """The server rejected the request, with this HTTP `status`."""
-
-    def __init__(self, code: str, message: str, status: int) -> None:
-        super().__init__(code, message)
-        self.status = status
 
 
 @contextmanager

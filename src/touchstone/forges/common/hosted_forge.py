@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 from touchstone.core.errors import TouchstoneError, Transient
 from touchstone.forges.common import hosted
-from touchstone.forges.common.api import Api, Refused
+from touchstone.forges.common.api import Api
 from touchstone.forges.common.schema import (
     Account,
     CommentOrReview,
@@ -23,7 +23,7 @@ from touchstone.forges.common.schema import (
     Pull,
     Repository,
 )
-from touchstone.ports.forge import BRANCH_PREFIX, Comment, NewPullRequest, PullRequest
+from touchstone.ports.forge import BRANCH_PREFIX, Comment, NewPullRequest, PullRequest, Refused
 from touchstone.system import clock
 from touchstone.system.git import Remote
 

@@ -8,12 +8,13 @@ from pathlib import Path
 from touchstone.config.schema import ForgeSettings
 from touchstone.core.catalog import FORGES
 from touchstone.forges.common import hosted
-from touchstone.forges.common.api import Api, Refused, ignore_refusal, token_fixes
+from touchstone.forges.common.api import Api, ignore_refusal, token_fixes
 from touchstone.forges.common.schema import Account
 from touchstone.forges.gitea import schema
 from touchstone.forges.gitea.checks import GiteaChecks
 from touchstone.forges.gitea.issues import GiteaIssues
 from touchstone.forges.gitea.pull_requests import WRITE_ACCESS_FIX, GiteaPullRequests
+from touchstone.ports.forge import Refused
 from touchstone.system import http, secrets
 
 log = logging.getLogger(__name__)

@@ -7,11 +7,10 @@ from urllib.parse import quote
 
 from touchstone.core.errors import TouchstoneError, Transient
 from touchstone.forges.common import hosted
-from touchstone.forges.common.api import Refused
 from touchstone.forges.common.hosted_forge import HostedForge
 from touchstone.forges.common.schema import CommentOrReview, Label, LineComment, Protection, Pull
 from touchstone.forges.gitea import schema
-from touchstone.ports.forge import Behind, Comment, MergeRules, NewPullRequest, Undecided
+from touchstone.ports.forge import Behind, Comment, MergeRules, NewPullRequest, Refused, Undecided
 
 log = logging.getLogger(__name__)
 WRITE_ACCESS_FIX = (

@@ -18,7 +18,8 @@ from pydantic import AwareDatetime, BaseModel, Field
 
 from touchstone.core.catalog import APP_ID_VARIABLE, APP_KEY_VARIABLE
 from touchstone.core.errors import TouchstoneError
-from touchstone.forges.common.api import Api, Refused
+from touchstone.forges.common.api import Api
+from touchstone.ports.forge import Refused
 from touchstone.system import secrets
 
 _WRITES = {"contents": "Contents", "pull_requests": "Pull requests"}

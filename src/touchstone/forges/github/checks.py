@@ -1,17 +1,17 @@
 """Checks on GitHub: workflows, commit statuses and check runs, and the details of those that failed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice
 from urllib.parse import quote
 
 from touchstone.core import sanitize
 from touchstone.forges.common import hosted
-from touchstone.forges.common.api import Api, Refused
+from touchstone.forges.common.api import Api
 from touchstone.forges.common.hosted_forge import HostedForge
 from touchstone.forges.common.schema import Repository
 from touchstone.forges.github import schema
-from touchstone.ports.forge import MOST_DETAIL, Check, CheckState
+from touchstone.ports.forge import MOST_DETAIL, Check, CheckState, Refused
 
 # How far back to look for a workflow's latest run.
 _MOST_RUNS = 500
@@ -50,7 +50,7 @@ def _first_known(api: Api, name: str, commit: str, state_of: Callable[[schema.Wo
     denial = None
     for source in (
         partial(_workflow_state, api, name, state_of),
-        partial(_status_state, api, name, commit),
+        lambda: hosted.worst(check.state for check in _statuses(api, commit) if check.name == name),
         partial(_check_run_state, api, name, commit),
     ):
         try:
@@ -74,8 +74,7 @@ def _workflow_state(api: Api, name: str, state_of: Callable[[schema.Workflow], C
 
 
 def _latest_run_state(api: Api, repository: Repository, branch: str, workflow: schema.Workflow) -> CheckState:
-    path = f"/actions/workflows/{workflow.id}/runs"
-    for run in islice(api.each(schema.WorkflowRun, path, under="workflow_runs", branch=branch), _MOST_RUNS):
+    for run in _runs_of(api, workflow, branch=branch):
         # The filter also passes a fork's branch of the same name, and a skipped run has no result.
         if run.head_repository and run.head_repository.id == repository.id and run.conclusion != "skipped":
             return run.state
@@ -84,15 +83,13 @@ def _latest_run_state(api: Api, repository: Repository, branch: str, workflow: s
 
 def _commit_runs_state(api: Api, commit: str, workflow: schema.Workflow) -> CheckState:
     """A push and a pull request each start a run, and one's success does not cancel the other's failure."""
-    runs = api.each(
-        schema.WorkflowRun, f"/actions/workflows/{workflow.id}/runs", under="workflow_runs", head_sha=commit
-    )
-    oldest_first = reversed(list(islice(runs, _MOST_RUNS)))
+    oldest_first = reversed(list(_runs_of(api, workflow, head_sha=commit)))
     return hosted.worst({run.event: run.state for run in oldest_first if run.conclusion != "skipped"}.values())
 
 
-def _status_state(api: Api, name: str, commit: str) -> CheckState:
-    return hosted.worst(check.state for check in _statuses(api, commit) if check.name == name)
+def _runs_of(api: Api, workflow: schema.Workflow, **filters: str) -> Iterator[schema.WorkflowRun]:
+    path = f"/actions/workflows/{workflow.id}/runs"
+    return islice(api.each(schema.WorkflowRun, path, under="workflow_runs", **filters), _MOST_RUNS)
 
 
 def _check_run_state(api: Api, name: str, commit: str) -> CheckState:

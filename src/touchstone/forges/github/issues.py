@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from urllib.parse import quote
 
 from touchstone.forges.common import hosted
-from touchstone.forges.common.api import Api, Refused
+from touchstone.forges.common.api import Api
 from touchstone.forges.common.hosted_forge import HostedForge
 from touchstone.forges.common.schema import Label
 from touchstone.forges.github import schema
 from touchstone.forges.github.app import App
-from touchstone.ports.forge import Comment, Issue, Labelling
+from touchstone.ports.forge import Comment, Issue, Labelling, Refused
 
 _LABEL_FIX = "run `touchstone setup` once with a token that has write access to Issues, or create the label on GitHub"
 _ISSUES_FIX = "give the token write access to Issues"
@@ -34,9 +34,8 @@ class GitHubIssues(HostedForge):
         self._request_issues_permission()
         # GitHub would take a comma for the end of one name.
         filters = {} if "," in label else {"labels": label}
-        found = self._api.with_fix(403, _ISSUES_FIX).each(
-            schema.ListedIssue, "/issues", state="open", under=None, **filters
-        )
+        api = self._api.with_fix(403, _ISSUES_FIX)
+        found = api.each(schema.ListedIssue, "/issues", state="open", under=None, **filters)
         issues = (issue for issue in found if issue.pull_request is None)
         return sorted({issue.number for issue in issues if any(_is(held, label) for held in issue.labels)})
 

@@ -5,11 +5,11 @@ from urllib.parse import quote
 
 from touchstone.core.errors import TouchstoneError
 from touchstone.forges.common import hosted
-from touchstone.forges.common.api import Api, Refused
+from touchstone.forges.common.api import Api
 from touchstone.forges.common.hosted_forge import HostedForge
 from touchstone.forges.common.schema import CommentOrReview, LineComment, Protection, Pull
 from touchstone.forges.github import schema
-from touchstone.ports.forge import Behind, Comment, MergeRules, NewPullRequest, Undecided
+from touchstone.ports.forge import Behind, Comment, MergeRules, NewPullRequest, Refused, Undecided
 
 # GitHub starts to work out the state when it is first asked for.
 _PAUSES = (0.5, 1.0, 2.0)
