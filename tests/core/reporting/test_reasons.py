@@ -48,7 +48,7 @@ def codes_at(node, errors):
     """What is given as an error's code, its cause or a result's reason, or assigned to a name for one."""
     if isinstance(node, ast.Call):
         called = ast.unparse(node.func).rpartition(".")[2]
-        place = 0 if called in {*errors, "caused_by"} else {"result": 1, "RunResult": 2}.get(called)
+        place = 0 if called in {*errors, "caused_by"} else {"result": 1, "no_change": 1, "RunResult": 2}.get(called)
         given = node.args[place : place + 1] if place is not None else []
         given += [each.value for each in node.keywords if called == "Ending" and each.arg == "reason"]
         return [code for each in given for code in literals(each)]
