@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 from touchstone.config.checks.pasted import hide
 from touchstone.core import limits
 from touchstone.core.errors import ConfigError, Problem
+from touchstone.system.resources import resource
 
 if TYPE_CHECKING:  # Slow to import, and a command that reads only folders does not need it.
     from touchstone.system.mirror import Mirror
@@ -18,6 +19,9 @@ if TYPE_CHECKING:  # Slow to import, and a command that reads only folders does 
 
 _LONGEST_LINK = 4096
 _MOST_LINKS = 40
+BUILTIN = "builtin:"
+AUDIT_BRIEFS = ("code-audit", "harness-review", "hardcode", "naming", "error-handling", "test-coverage")
+BUILTIN_BRIEFS = (*AUDIT_BRIEFS, "issue", "plan", "implement")
 
 
 def expand_home(path: str) -> str:
@@ -219,3 +223,19 @@ def _unbroken(route: _Route, path: str) -> _Route:
         message = f"{route.fault}; point it at a file in the repository, or put the file itself there"
         raise ConfigError([Problem("config-link", hide(message), path=os.path.normpath(path))])
     return route
+
+
+def read_brief(files: Files, reference: str) -> bytes | None:
+    if not reference.startswith(BUILTIN):
+        return files.read(reference)
+    name = reference.removeprefix(BUILTIN)
+    return builtin_text(name).encode() if name in BUILTIN_BRIEFS else None
+
+
+def review_brief_path(reference: str) -> str | None:
+    """The path of the review.md beside a custom brief, which need not exist; None for a built-in brief."""
+    return None if reference.startswith(BUILTIN) else posixpath.join(posixpath.dirname(reference), "review.md")
+
+
+def builtin_text(name: str) -> str:
+    return resource(f"briefs/{name}.md").read_text(encoding="utf-8")

@@ -107,19 +107,18 @@ def _descend(holder: _Holder, part: str | int, merged: object) -> _Holder | None
 
 def environment_layers(environment: Mapping[str, str]) -> list[Layer]:
     """A layer for each of `VARIABLES` that is set and not blank. These are the strongest layers."""
-    values = {variable: environment.get(variable, "").strip() for variable in VARIABLES}
-    return [_layer(variable, text) for variable, text in values.items() if text]
+    layers = []
+    for variable, key in VARIABLES.items():
+        if text := environment.get(variable, "").strip():
+            data: Any = _environment_value(key, text)
+            for part in reversed(key.split(".")):
+                data = {part: data}
+            name = f"environment:{variable}"
+            layers.append(Layer("environment", name, data, Document(name, "", data)))
+    return layers
 
 
-def _layer(variable: str, text: str) -> Layer:
-    data: Any = _value(VARIABLES[variable], text)
-    for part in reversed(VARIABLES[variable].split(".")):
-        data = {part: data}
-    name = f"environment:{variable}"
-    return Layer("environment", name, data, Document(name, "", data))
-
-
-def _value(key: str, text: str) -> str | int:
+def _environment_value(key: str, text: str) -> str | int:
     if key in ("project.path", "state_dir"):
         return str(Path(expand_home(text)).resolve())
     return int(text) if key == "engine.timeout_seconds" and text.isdecimal() else text

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from touchstone.config.briefs import BUILTIN
 from touchstone.config.checks.faults import Fault, dotted
-from touchstone.config.files import Files
+from touchstone.config.files import BUILTIN, Files
 from touchstone.config.toml.document import Data, Document, table
 from touchstone.config.toml.edits import Edit, Move, Retire, Set
 

@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
-from touchstone.config.disabled_gates import enabling_lines
 from touchstone.config.locate import CONFIG_NAME
+from touchstone.config.loop import enabling_lines
 from touchstone.config.schema import RepositoryBudget, Settings
 from touchstone.core.errors import Problem, TouchstoneError
 from touchstone.fleet.sync.upstream import checkout_origin

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 
-from touchstone.config.briefs import read_brief
+from touchstone.config.files import read_brief
 from touchstone.config.loop import Loop
 from touchstone.core.job import Job
 from touchstone.core.paths import is_under

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.git import write_files
 from tests.support.member import APPROVES, proposes
-from touchstone.config.briefs import BUILTIN_BRIEFS, builtin_text
+from touchstone.config.files import BUILTIN_BRIEFS, builtin_text
 
 TECHNOLOGY = r"\b(python|javascript|typescript|java|rust|react|django|npm|pytest|sql|docker|github)\b"
 

@@ -74,6 +74,10 @@ def conflict(key: Key, message: str) -> Fault:
     return Fault("conflicting-keys", key, message)
 
 
+def incomplete(key: Key, message: str) -> Fault:
+    return Fault("incomplete-keys", key, message)
+
+
 def missing(key: Key, fix: str) -> Fault:
     return Fault("missing-key", key, f"missing key {quoted(key[-1])}; {fix}")
 

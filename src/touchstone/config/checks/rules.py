@@ -4,10 +4,9 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from touchstone.config.briefs import BUILTIN, BUILTIN_BRIEFS, review_brief_path
 from touchstone.config.checks.authority import gates
-from touchstone.config.checks.faults import Fault, conflict, missing, quoted, suggest
-from touchstone.config.files import Files
+from touchstone.config.checks.faults import Fault, conflict, incomplete, missing, quoted, suggest
+from touchstone.config.files import BUILTIN, BUILTIN_BRIEFS, Files, review_brief_path
 from touchstone.config.layers import ENGINE_COMMANDS
 from touchstone.config.phases.loader import BUILTIN_PIPELINES, read_pipeline, reference_complaint
 from touchstone.config.schema import Settings
@@ -73,16 +72,12 @@ def _targets_without_path(targets: Data) -> Iterator[Fault]:
             yield Fault("unknown-target", ("target", name), message)
 
 
-def _incomplete(key: Key, message: str) -> Fault:
-    return Fault("incomplete-keys", key, message)
-
-
 def _forge(forge: Data) -> Iterator[Fault]:
     spec = FORGES.get(str(forge.get("provider", DEFAULT_FORGE.name)))
     if spec and spec.hosted and "slug" not in forge:
         yield missing(("forge", "slug"), 'add slug = "owner/name", or provider = "local"')
     if spec and spec.needs_url and "url" not in forge:
-        yield _incomplete(("forge", "provider"), f"{spec.title} needs forge.url; add the server's address")
+        yield incomplete(("forge", "provider"), f"{spec.title} needs forge.url; add the server's address")
     if "url" in forge and "slug" in forge and _ends_in_slug(str(forge["url"]), str(forge["slug"])):
         yield conflict(("forge", "url"), f"this is the repository's address; end it before {quoted(forge['slug'])}")
 
@@ -100,7 +95,7 @@ def _engine(key: Key, engine: Data) -> Iterator[Fault]:
     name = engine.get("name", DEFAULT_ENGINE)
     agent = AGENTS.get(str(name))
     if name in ARGV_ENGINES and "argv" not in engine:
-        yield _incomplete((*key, "name"), 'a command engine needs argv; add argv = ["program", "argument"]')
+        yield incomplete((*key, "name"), 'a command engine needs argv; add argv = ["program", "argument"]')
     for command in ENGINE_COMMANDS:
         if command in engine and agent:
             yield conflict((*key, command), f'{name} takes no {command}; remove it, or set name = "command"')
@@ -121,11 +116,11 @@ def _loop(name: str, loop: Data, engines: dict[str, Data]) -> Iterator[Fault]:
         yield Fault("unknown-engine", ("loop", name, "engine"), f"unknown engine {quoted(engine)}{hint}")
     if "label" not in loop and len(name) > _LONGEST_UNLABELLED:
         fix = f"add a label, or shorten the name to {_LONGEST_UNLABELLED} characters"
-        yield _incomplete(("loop", name), f"its default label is too long for a forge; {fix}")
+        yield incomplete(("loop", name), f"its default label is too long for a forge; {fix}")
     # A layer that turns auto-merge off cannot remove a weaker layer's keys.
     if "auto_merge" not in loop:
         for option in (option for option in loop if option.startswith("auto_merge_")):
-            yield _incomplete(("loop", name, option), "this needs auto_merge = true; add that, or remove this")
+            yield incomplete(("loop", name, option), "this needs auto_merge = true; add that, or remove this")
 
 
 def _brief(key: Key, reference: object, files: Files | None) -> Iterator[Fault]:
@@ -168,7 +163,7 @@ def _shell_gate(key: Key, gate: Data) -> Iterator[Fault]:
     if gate.get("shell") is not True:
         return
     if gate.get("risk_acknowledged") is not True:
-        yield _incomplete((*key, "shell"), "a shell gate needs risk_acknowledged = true; add it")
+        yield incomplete((*key, "shell"), "a shell gate needs risk_acknowledged = true; add it")
     argv = array(gate.get("argv"))
     if argv and posixpath.basename(str(argv[0])) not in _SHELLS:
         yield conflict((*key, "argv"), f"with shell = true, start it with one of {', '.join(_SHELLS)}")
@@ -179,14 +174,14 @@ def _git(git: Data) -> Iterator[Fault]:
         name, email = f"{role}_name", f"{role}_email"
         for given, partner in ((name, email), (email, name)):
             if given in git and partner not in git:
-                yield _incomplete(("git", given), f"this goes together with {partner}; add it")
+                yield incomplete(("git", given), f"this goes together with {partner}; add it")
     if git.get("author") == "operator" and not git.keys() & {"operator_name", "operator_email"}:
-        yield _incomplete(("git", "author"), '"operator" needs operator_name and operator_email; add them')
+        yield incomplete(("git", "author"), '"operator" needs operator_name and operator_email; add them')
 
 
 def _execution(execution: Data) -> Iterator[Fault]:
     if execution.get("target") == "ssh" and "ssh" not in execution:
-        yield _incomplete(("execution", "target"), '"ssh" needs an [execution.ssh] table; add it')
+        yield incomplete(("execution", "target"), '"ssh" needs an [execution.ssh] table; add it')
     for variable in table(table(execution.get("ssh")).get("env")):
         if _SECRET_VARIABLE.search(variable.upper()):
             message = "this is named like a credential; set it on the remote host instead"

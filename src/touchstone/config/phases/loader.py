@@ -6,10 +6,9 @@ import re
 from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from touchstone.config.briefs import BUILTIN, BUILTIN_BRIEFS, builtin_text
 from touchstone.config.checks.faults import Fault, first_faults, quoted, settle, suggest
 from touchstone.config.checks.typecheck import typecheck
-from touchstone.config.files import Files
+from touchstone.config.files import BUILTIN, BUILTIN_BRIEFS, Files, builtin_text
 from touchstone.config.phases.rules import broken_pipeline_rules, unknown_engines
 from touchstone.config.toml.document import parse, plain_text
 from touchstone.core.errors import ConfigError, Problem

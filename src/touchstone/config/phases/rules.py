@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import chain
 
-from touchstone.config.checks.faults import Fault, conflict, first_faults, quoted, suggest
+from touchstone.config.checks.faults import Fault, conflict, first_faults, incomplete, quoted, suggest
 from touchstone.config.toml.lines import Key
 from touchstone.core.phase_graph import FIXED_OUTCOMES, REPAIR, Phase, PipelineFile, Transition
 
@@ -41,7 +41,7 @@ def _misplaced_keys(key: Key, phase: Phase) -> Iterator[Fault]:
     if phase.output == "verdict" and phase.mutation != "read-only":
         yield conflict((*key, "mutation"), "a reviewer cannot change files; remove this")
     elif phase.mutation == "allowlist" and not phase.allowlist:
-        yield Fault("incomplete-keys", (*key, "mutation"), 'this needs its paths; add allowlist = ["docs/"]')
+        yield incomplete((*key, "mutation"), 'this needs its paths; add allowlist = ["docs/"]')
     elif phase.allowlist and phase.mutation != "allowlist":
         yield conflict((*key, "allowlist"), 'this needs mutation = "allowlist"; set that, or remove this')
     for number, transition in enumerate(phase.transitions):

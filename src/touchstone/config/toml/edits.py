@@ -1,11 +1,12 @@
 """Changes that apply alike to a file's data and to its text, where every other character stays as it was."""
 
 import copy
+import json
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import reduce
-from typing import TYPE_CHECKING
+from functools import lru_cache, reduce
+from typing import TYPE_CHECKING, Any
 
 from touchstone.config.toml.document import Data, decode, encode
 from touchstone.config.toml.lines import index_lines, index_pairs
@@ -17,6 +18,8 @@ else:
     tomlkit = LazyModule("tomlkit")
 
 Names = tuple[str, ...]
+_BARE_KEY = re.compile(r"[A-Za-z0-9_-]+")
+_NEEDS_NO_ESCAPE = re.compile(r"[ !#-\[\]-~]*")
 
 
 @dataclass(frozen=True)
@@ -32,18 +35,18 @@ class Set:
         _table_of(data, self.key)[self.key[-1]] = self.value
 
     def rewrite(self, text: str) -> str:
-        pairs, value = index_pairs(text), tomlkit.item(self.value).as_string()
+        pairs, value = index_pairs(text), toml_value(self.value)
         if pair := pairs.get(self.key):
             return text[: pair.value_start] + value + text[pair.end :]
         newline = "\r\n" if "\r\n" in text else "\n"
         table = self.key[:-1]
         if self.after is None and not table:
-            return f"{_written(self.key)} = {value}{newline}{text}"
+            return f"{toml_key(self.key)} = {value}{newline}{text}"
         siblings = [pair for key, pair in pairs.items() if key[:-1] == table]
         if self.after is None and not siblings:
-            return _with_first_key(text, table, f"{_written(self.key[-1:])} = {value}", newline)
+            return _with_first_key(text, table, f"{toml_key(self.key[-1:])} = {value}", newline)
         sibling = pairs[(*table, self.after)] if self.after else siblings[-1]
-        added = f"{_written((*sibling.names[:-1], self.key[-1]))} = {value}"
+        added = f"{toml_key((*sibling.names[:-1], self.key[-1]))} = {value}"
         if sibling.inline:
             return f"{text[: sibling.end]}, {added}{text[sibling.end :]}"
         indent = text[text.rfind("\n", 0, sibling.start) + 1 : sibling.start]
@@ -64,7 +67,7 @@ class Move:
 
     def rewrite(self, text: str) -> str:
         pair = index_pairs(text)[(self.name,)]
-        return text[: pair.start] + _written(self.key) + text[pair.name_end :]
+        return text[: pair.start] + toml_key(self.key) + text[pair.name_end :]
 
 
 @dataclass(frozen=True)
@@ -112,6 +115,20 @@ def with_link(content: bytes, key: str, layer: str) -> bytes:
     return encode(text, like=content)
 
 
+@lru_cache(maxsize=4096)
+def toml_key(names: Names) -> str:
+    """A dotted key, quoted where TOML needs it. tomlkit is slow to import, so it gets only the unusual ones."""
+    return ".".join(name if _BARE_KEY.fullmatch(name) else tomlkit.key(name).as_string() for name in names)
+
+
+def toml_value(value: Any) -> str:
+    """A single value or an array of them, as TOML. Integers, booleans and plain text are the same in JSON."""
+    if isinstance(value, list):
+        return f"[{', '.join(map(toml_value, value))}]"
+    same_in_json = _NEEDS_NO_ESCAPE.fullmatch(value) if isinstance(value, str) else isinstance(value, int)
+    return json.dumps(value) if same_in_json else tomlkit.item(value).as_string()
+
+
 def _with_first_key(text: str, table: Names, pair: str, newline: str) -> str:
     if braces := index_pairs(text).get(table):
         return f"{text[: braces.value_start]}{{ {pair} }}{text[braces.end :]}"
@@ -119,7 +136,7 @@ def _with_first_key(text: str, table: Names, pair: str, newline: str) -> str:
     starts = index_lines(text)
     # Only a subtable's header may have named it so far.
     if table not in starts or any(key[:-1] == table and line == starts[table] for key, line in starts.items()):
-        return f"{text}{newline}[{_written(table)}]{newline}{pair}{newline}"
+        return f"{text}{newline}[{toml_key(table)}]{newline}{pair}{newline}"
     *before, after = text.split("\n", starts[table])
     return "\n".join([*before, f"{pair}{newline}{after}"])
 
@@ -128,7 +145,3 @@ def _table_of(data: Data, key: Names) -> Data:
     for name in key[:-1]:
         data = data.setdefault(name, {})
     return data
-
-
-def _written(names: Names) -> str:
-    return ".".join(tomlkit.key(name).as_string() for name in names)

@@ -60,8 +60,8 @@ def holds_tests(path: str, text: str) -> bool:
 def weakenings(edits: Sequence[Edit]) -> Iterator[str]:
     """Describes each way in which the tests now check less. Counts span all files, so a moved test is not lost."""
     fewer_tests = sum(_tests(edit.path, edit.new) - _tests(edit.path, edit.old) for edit in edits) < 0
-    lost = _summed(_assertions(edit.path, edit.old) for edit in edits)
-    lost -= _summed(_assertions(edit.path, edit.new) for edit in edits)
+    lost = sum((_assertions(edit.path, edit.old) for edit in edits), Counter[str]())
+    lost -= sum((_assertions(edit.path, edit.new) for edit in edits), Counter[str]())
     more_skips = sum(_skips(edit.path, edit.new) - _skips(edit.path, edit.old) for edit in edits) > 0
     had_tests = any(_tests(edit.path, edit.old) or _is_configuration(edit.path) for edit in edits)
     kept = {edit.new for edit in edits if is_named_as_test(edit.path)}
@@ -76,10 +76,6 @@ def weakenings(edits: Sequence[Edit]) -> Iterator[str]:
             yield f"{path} skips a test"
         if _is_configuration(path) and _selection(path, new) - _selection(path, old):
             yield f"{path} changes which tests run"
-
-
-def _summed(counters: Iterator[Counter[str]]) -> Counter[str]:
-    return sum(counters, Counter())
 
 
 def _is_configuration(path: str) -> bool:

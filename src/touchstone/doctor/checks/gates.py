@@ -3,9 +3,8 @@
 import posixpath
 from collections.abc import Iterator, Mapping, Sequence
 
-from touchstone.config.disabled_gates import enabling_lines
 from touchstone.config.locate import CONFIG_NAME
-from touchstone.config.loop import targets_of
+from touchstone.config.loop import enabling_lines, targets_of
 from touchstone.config.schema import Target
 from touchstone.core.errors import Blocked
 from touchstone.core.run_state import Install

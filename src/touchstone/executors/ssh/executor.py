@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from touchstone.config.briefs import BUILTIN, review_brief_path
+from touchstone.config.files import BUILTIN, review_brief_path
 from touchstone.config.loop import Loop
 from touchstone.config.phases.loader import pipeline_paths
 from touchstone.config.schema import EngineSettings, SshSettings

@@ -2,12 +2,10 @@
 
 import json
 import posixpath
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from touchstone.config.checks.faults import Fault
 from touchstone.config.files import Files
@@ -16,21 +14,14 @@ from touchstone.config.loader import Resolution, resolve
 from touchstone.config.locate import CONFIG_NAME
 from touchstone.config.schema import Settings
 from touchstone.config.toml.document import Data, Document, parse, table
+from touchstone.config.toml.edits import toml_key, toml_value
 from touchstone.config.values import canonical_schedule, canonical_time_zone
-from touchstone.core.lazy import LazyModule
 from touchstone.fleet.project.shared_files import DeliveredFiles, Delivery
 from touchstone.fleet.project.toolchain import Toolchain
-
-if TYPE_CHECKING:
-    import tomlkit
-else:
-    tomlkit = LazyModule("tomlkit")
 
 FRAGMENT_PATH = ".touchstone/fleet.toml"
 # By the depth of a key's table, and its name.
 _CANONICAL = {(0, "timezone"): canonical_time_zone, (2, "schedule"): canonical_schedule}
-_BARE_KEY = re.compile(r"[A-Za-z0-9_-]+")
-_NEEDS_NO_ESCAPE = re.compile(r"[ !#-\[\]-~]*")
 _HEADER = """\
 # Written by `touchstone sync` from the fleet's project file; edits here are replaced.
 # To change a setting for this repository alone, set it in touchstone.toml.
@@ -107,16 +98,16 @@ def render_fragment(data: Data) -> bytes:
     return (_HEADER + "".join(_table_lines((), data))).encode()
 
 
-# tomlkit takes milliseconds over a document, and is slow to import, so it gets only floats and text that needs escapes.
+# tomlkit takes milliseconds over a document, which is too slow for a large fleet.
 def _table_lines(path: tuple[str, ...], data: Data, *, in_array: bool = False) -> Iterator[str]:
     items = sorted(data.items())
     pairs = [(name, value) for name, value in items if not _has_header(value)]
     if path and (pairs or in_array or not data):
-        header = ".".join(map(_key, path))
+        header = toml_key(path)
         yield f"\n[[{header}]]\n" if in_array else f"\n[{header}]\n"
     for name, value in pairs:
         canonical = _CANONICAL.get((len(path), name))
-        yield f"{_key(name)} = {_value(canonical(value) if canonical else value)}\n"
+        yield f"{toml_key((name,))} = {toml_value(canonical(value) if canonical else value)}\n"
     for name, value in items:
         if isinstance(value, dict):
             yield "".join(_table_lines((*path, name), value)) if path else _top_table(name, json.dumps(value))
@@ -133,18 +124,3 @@ def _top_table(name: str, as_json: str) -> str:
 
 def _has_header(value: object) -> bool:
     return isinstance(value, dict) or (isinstance(value, list) and bool(value) and isinstance(value[0], dict))
-
-
-def _value(value: object) -> str:
-    return f"[{', '.join(map(_value, value))}]" if isinstance(value, list) else _scalar(value)
-
-
-@lru_cache(maxsize=4096, typed=True)
-def _scalar(value: str | float | bool) -> str:
-    same_in_json = _NEEDS_NO_ESCAPE.fullmatch(value) if isinstance(value, str) else isinstance(value, int)
-    return json.dumps(value) if same_in_json else tomlkit.item(value).as_string()
-
-
-@lru_cache(maxsize=4096)
-def _key(name: str) -> str:
-    return name if _BARE_KEY.fullmatch(name) else tomlkit.key(name).as_string()

@@ -7,9 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from touchstone.config.briefs import review_brief_path
 from touchstone.config.checks.faults import Fault, quoted
-from touchstone.config.files import Files, FolderFiles
+from touchstone.config.files import Files, FolderFiles, review_brief_path
 from touchstone.config.layers import Layer, Stack
 from touchstone.config.phases.loader import DEFAULT_PIPELINE, pipeline_paths
 from touchstone.config.toml.document import plain_text, table
@@ -23,6 +22,10 @@ FOLDER = ".touchstone/fleet/"
 _LISTED = re.compile(r"^# Comes with (.+) \([0-9a-f]{12}\)$", re.MULTILINE)
 
 
+def short_digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:12]
+
+
 @dataclass(frozen=True)
 class Delivery:
     """The shared files that one member gets. `contents` go by path in the member; `source` is the project's folder."""
@@ -32,8 +35,9 @@ class Delivery:
 
     def listing(self) -> bytes:
         """The fragment's last lines, which list each file's digest, so that a changed file changes the fragment."""
-        digests = ((path, hashlib.sha256(content).hexdigest()[:12]) for path, content in sorted(self.contents.items()))
-        lines = "".join(f"# Comes with {path} ({digest})\n" for path, digest in digests)
+        lines = "".join(
+            f"# Comes with {path} ({short_digest(self.contents[path])})\n" for path in sorted(self.contents)
+        )
         return f"\n{lines}".encode() if lines else b""
 
     def leftovers(self, fragment: bytes) -> set[str]:

@@ -1,15 +1,14 @@
 """The files and the text of a proposal. The text's last line records what it proposes, so the forge holds all state."""
 
-import hashlib
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
 from touchstone.config.checks.faults import settle
-from touchstone.config.disabled_gates import enabling_lines
 from touchstone.config.files import CommitFiles, StagedFiles
 from touchstone.config.locate import CONFIG_NAME, GENERATED_PATH
+from touchstone.config.loop import enabling_lines
 from touchstone.config.toml.edits import with_link
 from touchstone.core import sanitize
 from touchstone.fleet.project.member import FRAGMENT_PATH, MINIMAL_CONFIG, Member, own_document, resolve_member
@@ -53,12 +52,8 @@ def proposed_files(member: Member, files: CommitFiles) -> tuple[dict[str, bytes 
     return wanted, Onboarding(detection, list(enabling_lines(after.settings, after.stack)))
 
 
-def content_id(member: Member) -> str:
-    return hashlib.sha256(member.fragment).hexdigest()[:12]
-
-
 def mark_of(body: str) -> str | None:
-    """What the marker at the end of a proposal holds: a content id, WITHDRAWN or DUPLICATE."""
+    """What the marker at the end of a proposal holds: the fragment's digest, WITHDRAWN or DUPLICATE."""
     match = _MARK.search(body)
     return match[1] if match else None
 

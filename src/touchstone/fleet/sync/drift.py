@@ -1,7 +1,6 @@
 """How a member's files, and the settings that they give, differ from what the project file asks for."""
 
 import codecs
-import hashlib
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -24,6 +23,7 @@ from touchstone.fleet.project.member import (
     extends_fragment,
     own_document,
 )
+from touchstone.fleet.project.shared_files import short_digest
 
 _as_json = json.JSONEncoder(ensure_ascii=False).encode
 
@@ -118,7 +118,7 @@ def _shared_changes(member: Member, files: Files, fragment: bytes | None) -> dic
 
 
 def _digest(content: bytes | None) -> str | None:
-    return None if content is None else hashlib.sha256(content).hexdigest()[:12]
+    return None if content is None else short_digest(content)
 
 
 def _plain(files: Files, path: str) -> bytes | None:

@@ -10,10 +10,10 @@ from typing import Literal
 from touchstone.config.files import CommitFiles
 from touchstone.core.errors import TouchstoneError
 from touchstone.fleet.project.member import FRAGMENT_PATH, Member
+from touchstone.fleet.project.shared_files import short_digest
 from touchstone.fleet.sync.description import (
     DUPLICATE,
     WITHDRAWN,
-    content_id,
     describe,
     mark_of,
     marked,
@@ -68,7 +68,7 @@ def _reconcile(member: Member, fleet: str, upstream: Upstream, pull: PullRequest
         return Proposal(_withdraw(upstream, pull, dry_run), pull.url) if pull else Proposal("current")
     found = differences(upstream.files, upstream.settings) + file_differences(member, upstream.files)
     contents = _Contents(
-        member, wanted, marked(describe(fleet, upstream, wanted, onboarding, found), content_id(member))
+        member, wanted, marked(describe(fleet, upstream, wanted, onboarding, found), short_digest(member.fragment))
     )
     if pull:
         return Proposal(_update(upstream, pull, contents, dry_run), pull.url, found)
@@ -79,7 +79,7 @@ def _reconcile(member: Member, fleet: str, upstream: Upstream, pull: PullRequest
 
 def _declined(member: Member, forge: Forge) -> PullRequest | None:
     """The last proposal, if a person closed it while it held these settings."""
-    content = content_id(member)
+    content = short_digest(member.fragment)
     recent = islice(forge.newest_pull_requests(), _PULL_REQUESTS_SEARCHED)
     pulls = chain(recent, forge.pull_requests_from(PREFIX + content))
     last = next((pull for pull in pulls if mark_of(pull.body) != DUPLICATE and _is_proposal(pull, forge)), None)
@@ -117,7 +117,7 @@ def _unused_branch(member: Member, forge: Forge) -> tuple[str, PullRequest | Non
 
 def _update(upstream: Upstream, pull: PullRequest, contents: _Contents, dry_run: bool) -> Outcome:
     branch = Branch.fetch(upstream, pull.branch)
-    described = mark_of(pull.body) == content_id(contents.member)
+    described = mark_of(pull.body) == short_digest(contents.member.fragment)
     if branch.head and branch.has_other_work():
         if described or CommitFiles(upstream.mirror, branch.head).read(FRAGMENT_PATH) == contents.member.fragment:
             return "already open"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import islice
 from string import Template
 
-from touchstone.config.briefs import BUILTIN, BUILTIN_BRIEFS, builtin_text, read_brief, review_brief_path
+from touchstone.config.files import BUILTIN, BUILTIN_BRIEFS, builtin_text, read_brief, review_brief_path
 from touchstone.config.loop import Loop, enabled_gates
 from touchstone.config.toml.document import plain_text
 from touchstone.core.candidate import GateResult

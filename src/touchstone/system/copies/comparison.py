@@ -154,7 +154,7 @@ class Comparison:
             tracked_kinds=leftovers.kinds_of(path for path in alike if _is_doubtful(path, also_ignored))
             | leftovers.kinds_of(path for path in moved if not leftovers.is_build_output(path)),
             staged_by_name=not written or not all(map(self._is_staged, written)),
-            ignore_rules_edited=any(map(_holds_ignore_rules, [*written, *removed])),
+            ignore_rules_edited=".gitignore" in map(posixpath.basename, [*written, *removed]),
         )
 
     def _newly_named(self, written: Mapping[str, bytes]) -> set[str]:
@@ -203,10 +203,6 @@ def refusal(path: str, fault: str) -> Blocked:
 def _is_doubtful(path: str, ignored: Collection[str]) -> bool:
     """Whether the path is ignored or named like a leftover, so that it joins the change only on evidence."""
     return path in ignored or leftovers.is_cache(path) or leftovers.is_leftover(path)
-
-
-def _holds_ignore_rules(path: str) -> bool:
-    return posixpath.basename(path) == ".gitignore"
 
 
 def _names(path: str, content: bytes) -> set[str]:

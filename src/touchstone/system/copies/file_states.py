@@ -41,9 +41,9 @@ class Snapshot:
         # A second write within one tick of the file system's clock leaves the change time as it was.
         self._last_tick = max((state.changed_at for state in self.files.values()), default=0)
 
-    def same_content(self, path: str, now: FileState) -> bool:
+    def is_unchanged(self, path: str, now: FileState | None) -> bool:
         then = self.files[path]
-        if now.mode not in STORABLE or now.size != then.size or (now.mode == SYMLINK) != (then.mode == SYMLINK):
+        if now is None or now.mode != then.mode or now.size != then.size:
             return False
         if now == then and then.changed_at < self._last_tick:
             return True
@@ -51,9 +51,6 @@ class Snapshot:
             return digest(self.root, path, now) == self.digests[path]
         except OSError:
             return False
-
-    def is_unchanged(self, path: str, now: FileState | None) -> bool:
-        return now is not None and now.mode == self.files[path].mode and self.same_content(path, now)
 
 
 def walk(root: Path, enters: Callable[[str], bool]) -> Iterator[tuple[str, FileState]]:
