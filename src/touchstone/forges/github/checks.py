@@ -48,11 +48,12 @@ class GitHubChecks(HostedForge):
 def _first_known(api: Api, name: str, commit: str, state_of: Callable[[schema.Workflow], CheckState]) -> CheckState:
     """Looks for the name among workflows, then statuses, then check runs. A denial matters only if none has it."""
     denial = None
-    for source in (
+    sources: list[Callable[[], CheckState]] = [
         partial(_workflow_state, api, name, state_of),
         lambda: hosted.worst(check.state for check in _statuses(api, commit) if check.name == name),
         partial(_check_run_state, api, name, commit),
-    ):
+    ]
+    for source in sources:
         try:
             if (state := source()) != "missing":
                 return state
