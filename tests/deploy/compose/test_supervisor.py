@@ -19,7 +19,7 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="the supervisor 
 DRIVER = """
 import json, sys
 from pathlib import Path
-from touchstone.backends.supervisor import Supervisor
+from touchstone.deploy.compose.supervisor import Supervisor
 supervisor = Supervisor(json.loads(sys.argv[1]), Path.cwd(), 0.05, "acme/app")
 vars(supervisor).update(json.loads(sys.argv[2]))
 supervisor.serve()
