@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.git import commit_files, git, make_checkout, write_files
 from tests.support.github.host import GitHub
-from touchstone.app.repository import open_repository
+from touchstone.app.repository import open_repository, remotes_beside
 from touchstone.config import harnesses
 from touchstone.context.harness.resolve import resolve_harness
 from touchstone.core import container
@@ -38,7 +38,8 @@ def resolve(app, harness, forge=LOCAL):
     write_files(app, {"touchstone.toml": f"version = 2\n{forge}\n[harness]\n{harness}"})
     repository = open_repository(app / "touchstone.toml")
     mirror = Mirror.create(repository.state.mirror)
-    return resolve_harness(repository, mirror, mirror.fetch(Remote(str(app)), "refs/heads/main"))
+    base = mirror.fetch(Remote(str(app)), "refs/heads/main")
+    return resolve_harness(repository, remotes_beside(repository), mirror, base)
 
 
 def embedded(entrypoint):

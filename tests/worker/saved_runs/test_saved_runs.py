@@ -24,7 +24,7 @@ name = "review"
 output = "verdict"
 transitions = [{ outcome = "approve" }, { outcome = "reject" }, { outcome = "skipped" }]
 """
-PARCEL = {
+EXPORT = {
     "version": 1,
     "repository": "acme/app",
     "id": "0123456789ab",
@@ -171,16 +171,16 @@ def test_an_imported_pause_waits_for_approval_there(make_member, tmp_path):
 )
 def test_a_file_that_is_not_as_exported_is_refused(change, code):
     with pytest.raises(TouchstoneError) as refusal:
-        unpack(json.dumps(PARCEL | change).encode(), "fix.json")
+        unpack(json.dumps(EXPORT | change).encode(), "fix.json")
     assert refusal.value.code == code
 
 
 def test_a_credential_is_not_exported():
     with pytest.raises(TouchstoneError, match="credential in its artifacts"):
-        pack(ExportFile.model_validate_json(json.dumps(PARCEL | WITH_TOKEN)))
+        pack(ExportFile.model_validate_json(json.dumps(EXPORT | WITH_TOKEN)))
 
 
 def test_a_file_saved_on_windows_is_read_and_its_low_risk_is_not_believed():
-    content = json.dumps(PARCEL, indent=2).replace("\n", "\r\n").encode("utf-8-sig")
-    candidate = unpack(content, "fix.json").progress().analysis.candidate
+    content = json.dumps(EXPORT, indent=2).replace("\n", "\r\n").encode("utf-8-sig")
+    candidate = unpack(content, "fix.json").state().analysis.candidate
     assert (candidate.patch, candidate.finding.risk) == (b"diff", "medium")
