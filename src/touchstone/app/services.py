@@ -47,8 +47,10 @@ log = logging.getLogger(__name__)
 
 
 def advance_run(store: Store, attempt: Attempt, state: OpenState, stages: Collection[Stage]) -> RunResult | OpenState:
-    job = state.job.in_loop(shadow=store.repository.settings.loop[state.job.loop].shadow)
-    state = state.model_copy(update={"job": job})
+    # A verified change is published even if its loop has since been removed.
+    if not isinstance(state, Verified):
+        job = state.job.in_loop(shadow=store.repository.settings.loop[state.job.loop].shadow)
+        state = state.model_copy(update={"job": job})
     return advance(state, services_for(store, attempt, state), stages)
 
 

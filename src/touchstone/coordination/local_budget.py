@@ -52,7 +52,7 @@ class LocalBudget:
 
     def __init__(self, store: Store, job: Job, attempt: Attempt) -> None:
         self._store, self._job, self._attempt = store, job, attempt
-        self._engine: EngineSettings = store.repository.settings.engine_of(job.loop)
+        self._engine: EngineSettings | None = None
         self._brief: str | None = None
         self._open: int | None = None
 
@@ -60,7 +60,8 @@ class LocalBudget:
         self._engine, self._brief = engine, brief_digest
 
     def engine_settings(self) -> EngineSettings:
-        return within_budget(self._engine, self._store.repository.settings, self._store.ledger)
+        settings = self._store.repository.settings
+        return within_budget(self._engine or settings.engine_of(self._job.loop), settings, self._store.ledger)
 
     def reserve(self, name: str, phase: Phase) -> None:
         engine, ledger = self.engine_settings(), self._store.ledger

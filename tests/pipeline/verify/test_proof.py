@@ -18,8 +18,8 @@ from touchstone.pipeline.verify.checks import failing_gate
 from touchstone.pipeline.verify.gates import runs_tests
 from touchstone.pipeline.verify.stage import verify
 from touchstone.pipeline.workspace import Workspace
-from touchstone.ports.sandbox import Sandbox
 from touchstone.sandbox.confinements import Unconfined
+from touchstone.sandbox.sessions import ConfinedSandbox
 from touchstone.system.changes import Changes
 from touchstone.system.mirror import Mirror
 
@@ -83,7 +83,7 @@ def case(tmp_path):
         claim = Finding(**{**FINDING, "tests": [stack.new], **finding})
         return (
             Loop("code", load_file(tmp_path / "touchstone.toml"), None),
-            Workspace(mirror, Sandbox(Unconfined(), tmp_path / "work")),
+            Workspace(mirror, ConfinedSandbox(Unconfined(), tmp_path / "work")),
             Candidate(base=commit, patch=patch, finding=claim, finding_id="unused", fingerprint=""),
         )
 
