@@ -8,12 +8,16 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from touchstone.core import limits
 from touchstone.stacks.folders import ROOT, join
 from touchstone.system import process
 from touchstone.system.git import Git, work_tree_root
-from touchstone.system.mirror import Mirror
+
+if TYPE_CHECKING:
+    # It imports pydantic, which `profile detect` does not need.
+    from touchstone.system.mirror import Mirror
 
 MANIFEST_BYTES = 2 * limits.MIB
 LOCKFILE_BYTES = 64 * limits.MIB
@@ -92,7 +96,7 @@ class CheckoutTree(Tree):
 
 
 class CommitTree(Tree):
-    def __init__(self, mirror: Mirror, commit: str) -> None:
+    def __init__(self, mirror: "Mirror", commit: str) -> None:
         self._git = mirror.git
         self._blobs: dict[str, tuple[str, int]] = {}
         self._contents: dict[str, bytes] = {}
