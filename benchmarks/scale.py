@@ -14,8 +14,10 @@ _HISTORY = """
         SELECT {events} - n AS run, strftime('%Y-%m-%dT%H:%M:%S+00:00', 'now', (-20 * n) || ' minutes') AS at,
             iif(n % 10, NULL, printf('%012x', n)) AS finding
         FROM ages ORDER BY n DESC;
-    INSERT INTO runs SELECT run, 'code', 0, at, at, 'no_change', 'nothing-found', 'All is well.', finding FROM past;
-    INSERT INTO usage SELECT run, at, 'code', column1, 'codex', 'stub', 'a-brief', 90000, 400000, 8000, 0.5
+    INSERT INTO runs (id, loop, dry_run, started_at, finished_at, outcome, reason, detail, finding)
+        SELECT run, 'code', 0, at, at, 'no_change', 'nothing-found', 'All is well.', finding FROM past;
+    INSERT INTO usage (run, at, loop, phase, engine, model, brief, input_tokens, cached_tokens, output_tokens, cost_usd)
+        SELECT run, at, 'code', column1, 'codex', 'stub', 'a-brief', 90000, 400000, 8000, 0.5
         FROM past, (VALUES ('audit'), ('review'));
     INSERT INTO findings (id, loop, state, title, risk, draft, url, number, follow_ups, found_at, updated_at)
         SELECT finding, 'code', 'merged', 'Make add() add', 'low', 0, 'https://forge.invalid/' || run, run, 0, at, at

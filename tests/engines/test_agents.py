@@ -13,11 +13,11 @@ import pytest
 from tests.support.git import write_files
 from tests.support.scripted_model import NO_CREDIT, ScriptedModel
 from tests.support.waiting import wait_until
+from touchstone.app.services import make_engine
 from touchstone.config.schema import Budget, EngineSettings, Prices
 from touchstone.core.answers import Finding, NothingFound, Verdict
 from touchstone.core.errors import Interrupted, TouchstoneError, Transient
 from touchstone.core.usage import Usage
-from touchstone.engines.registry import make_engine
 from touchstone.ports.engine import Record
 
 KEY = "canary-4f1d9c27b8e6a035"

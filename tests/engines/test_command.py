@@ -2,10 +2,10 @@ import json
 
 import pytest
 
+from touchstone.app.services import make_engine
 from touchstone.config.schema import EngineSettings
 from touchstone.core.answers import NothingFound, Verdict
 from touchstone.core.errors import TouchstoneError, Transient
-from touchstone.engines.registry import make_engine
 from touchstone.ports.engine import Record
 
 FINDING = {

@@ -1,10 +1,10 @@
 import pytest
 
+from touchstone.app.services import make_engine
 from touchstone.config.schema import EngineSettings
 from touchstone.core.catalog import AGENTS
 from touchstone.core.errors import TouchstoneError
 from touchstone.engines.broker.endpoint import find_endpoint
-from touchstone.engines.registry import make_engine
 
 
 @pytest.fixture(autouse=True)

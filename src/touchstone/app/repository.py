@@ -19,8 +19,7 @@ from touchstone.core.container import in_container
 from touchstone.core.errors import ConfigError, Problem, TouchstoneError
 from touchstone.forges.connect import connect
 from touchstone.ports.forge import Forge
-from touchstone.state.folder import Busy, StateFolder
-from touchstone.state.owner import owner_of
+from touchstone.state.folder import Busy, StateFolder, owner_of
 from touchstone.state.repository import CONFIGURATION_REF, Repository
 from touchstone.system.git import Remote, origin_url, work_tree_root
 from touchstone.system.mirror import Mirror

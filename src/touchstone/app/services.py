@@ -1,7 +1,8 @@
 """Chooses the adapters for one run."""
 
 import logging
-from collections.abc import Collection
+import pkgutil
+from collections.abc import Callable, Collection
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,7 +19,6 @@ from touchstone.core.errors import Blocked, Postponed, TouchstoneError
 from touchstone.core.lazy import LazyModule
 from touchstone.core.outcomes import RunResult
 from touchstone.core.run_state import Admitted, Analyzing, Attempt, OpenState, Proposed, Verified
-from touchstone.engines.registry import make_engine
 from touchstone.executors.local import LocalExecutor
 from touchstone.pipeline.control import RunControl
 from touchstone.pipeline.recorder import RunRecorder
@@ -27,6 +27,7 @@ from touchstone.pipeline.services import Services
 from touchstone.pipeline.stages import Stage
 from touchstone.pipeline.workspace import Workspace
 from touchstone.ports.coordination import CallBudget
+from touchstone.ports.engine import Engine
 from touchstone.ports.executor import Executor
 from touchstone.ports.forge import read_only
 from touchstone.sandbox.confinements import ReadablePaths, Unconfined
@@ -108,3 +109,9 @@ def open_sandbox(repository: Repository, engine: EngineSettings) -> ConfinedSand
             raise
         log.info("no isolation here; going on, as this run has no model and holds no credential")
         return ConfinedSandbox(Unconfined(), state.work, settings.max_disk_mib)
+
+
+def make_engine(settings: EngineSettings) -> Engine:
+    """Fails at once when the engine's key or program is missing, before any money is spent."""
+    adapter: Callable[[EngineSettings], Engine] = pkgutil.resolve_name(settings.spec.factory)
+    return adapter(settings)

@@ -12,10 +12,10 @@ from touchstone.config.loader import Config
 from touchstone.config.phases.loader import pipeline_paths
 from touchstone.config.schema import EngineSettings, Gate, GitSettings, LoopSettings, Settings, Target
 from touchstone.config.toml.edits import toml_key, toml_value
+from touchstone.core.identity import Identity
 from touchstone.core.patches.risk import OWN_CONFIGURATION, PathPolicy
 from touchstone.core.paths import within
 from touchstone.core.phase_graph import Phase
-from touchstone.core.run_state import Identity
 from touchstone.core.targets import WHITESPACE_CHECK
 from touchstone.system.mirror import BOT
 

@@ -4,7 +4,7 @@ A run moves from `Analyzing` through `Admitted`, `Proposed` and `Verified` to `P
 `Paused` or `Stopped`. The fields' aliases are the names under which they are stored and sent.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 from typing import Annotated, Any, NamedTuple, TypeVar
 
@@ -12,6 +12,7 @@ from pydantic import BaseModel, Discriminator, Field, Tag
 
 from touchstone.core.answers import Risk, Value
 from touchstone.core.candidate import Candidate, Review
+from touchstone.core.identity import Identity
 from touchstone.core.job import FollowUp, Job, Lead
 from touchstone.core.outcomes import FindingRecord, FindingState, RunResult
 from touchstone.core.phase_graph import PhaseGraph
@@ -24,12 +25,6 @@ class Section(NamedTuple):
 
     heading: str
     text: str
-
-
-@dataclass(frozen=True)
-class Identity:
-    name: str
-    email: str
 
 
 class Harness(Value):

@@ -8,8 +8,8 @@ from touchstone.config.loop import Loop
 from touchstone.config.schema import EngineSettings
 from touchstone.core.candidate import Candidate, Verification
 from touchstone.core.run_state import Admission, Analysis, Section
-from touchstone.pipeline.analyze.graph import next_phase
 from touchstone.pipeline.analyze.phase_context import PhaseContext
+from touchstone.pipeline.analyze.phases import next_phase
 from touchstone.pipeline.prepare.stage import prepare
 from touchstone.pipeline.verify.checks import check_base_gates, check_candidate
 from touchstone.pipeline.workspace import Workspace

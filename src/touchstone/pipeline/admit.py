@@ -52,6 +52,7 @@ def check_ready(
 ) -> Analyzing | Stopped:
     """Find what would stop the run, such as a missing key, before anything is asked of the forge."""
     job, loop = state.job, control.loop
+    control.announce("admit")
     if _is_still_covered(state, forge, control):
         return covered(job)
     if control.works_on_leads(state) and "publish" not in stages:

@@ -1,5 +1,6 @@
 """Decides between steps whether a run may go on."""
 
+import logging
 from collections.abc import Callable
 from functools import cached_property
 
@@ -9,11 +10,14 @@ from touchstone.core.errors import Blocked, Postponed
 from touchstone.core.job import Audit, Job
 from touchstone.core.run_state import Attempt, OpenRun
 from touchstone.pipeline.coverage import Coverage
+from touchstone.pipeline.stages import Stage
 from touchstone.ports.executor import Executor
 from touchstone.state import holds
 from touchstone.state.store import Store
 from touchstone.system.git import TIMEOUT_SECONDS as GIT_SECONDS
 from touchstone.system.mirror import Mirror
+
+log = logging.getLogger(__name__)
 
 
 class RunControl:
@@ -34,6 +38,10 @@ class RunControl:
     @cached_property
     def coverage(self) -> Coverage:
         return Coverage(self.store, self.loop)
+
+    def announce(self, stage: Stage) -> None:
+        """For the progress line at a terminal."""
+        log.debug("%s: %s", self.loop.name, stage)
 
     def check(self, seconds: float = 0) -> None:
         """Raise if the run may not go on. Otherwise tell the health check how long its next step may take."""

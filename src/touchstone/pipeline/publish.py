@@ -28,6 +28,7 @@ class _Pushed(NamedTuple):
 
 def publish(state: Verified, forge: Callable[[], Forge], claim: Claim, control: RunControl) -> Published | Stopped:
     plan = state.publication
+    control.announce("publish")
     control.check()
     claim.acquire(publishing=True)
     finding, repeat = _push(plan, forge(), control.mirror, claim.push)

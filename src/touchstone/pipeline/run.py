@@ -1,6 +1,5 @@
 """A whole run, from a job to a pull request."""
 
-import logging
 from collections.abc import Collection
 
 from touchstone.core.errors import Interrupted, TouchstoneError, Transient
@@ -24,28 +23,22 @@ from touchstone.pipeline.services import Services
 from touchstone.pipeline.stages import Stage
 from touchstone.pipeline.verify.stage import verify
 
-log = logging.getLogger(__name__)
-
 
 def take_stages(state: RunState, run: Services, stages: Collection[Stage]) -> RunState:
     """Go on from `state`, whose type says which stage is next. The executor prepares the workspace when first used."""
     control, recorder = run.control, run.recorder
     control.check()
     if isinstance(state, Analyzing) and "admit" in stages:
-        log.debug("%s: admit", state.job.loop)
         state = check_ready(state, run.forge_reader, run.executor, run.budget, control, stages)
     if isinstance(state, Analyzing) and "admit" in stages:
         if state.job.mode == "publish" and "publish" in stages:
             run.claim.acquire(publishing=False)
         state = admit(state, run.forge_reader, run.source, run.harness, control, recorder)
     if isinstance(state, Admitted) and "analyze" in stages:
-        log.debug("%s: analyze", state.job.loop)
         state = analyze(state, run.executor(), run.budget, control, recorder, stages)
     if isinstance(state, Proposed) and "verify" in stages:
-        log.debug("%s: verify", state.job.loop)
         state = verify(state, run.executor(), control, recorder)
     if isinstance(state, Verified) and "publish" in stages:
-        log.debug("%s: publish", state.job.loop)
         state = publish(state, run.forge_writer, run.claim, control)
     return state
 

@@ -3,21 +3,28 @@
 import fcntl
 import os
 import secrets
+import shlex
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import cache
 from pathlib import Path
+from urllib.parse import unquote_to_bytes, urlsplit
+
+from pydantic import BaseModel, ValidationError
 
 from touchstone.core.container import SETBACKS_FILE
-from touchstone.core.errors import Blocked
+from touchstone.core.errors import Blocked, TouchstoneError
 from touchstone.core.reporting.report import REPORT_FILE
 from touchstone.state.database import Database, open_database
-from touchstone.state.owner import OWNER_FILE, owner_of, record_owner, refuse_if_renamed
 from touchstone.system import folders
+from touchstone.system.git import committed_slugs, first_commit
+from touchstone.system.mirror import Mirror
 from touchstone.system.secrets import safe_to_show
 
+OWNER_FILE = "owner.json"
 KEPT_FILES = 100
 _LOG_CHARACTERS = 1_000_000
 _READ_BY_CONFINED_COMMANDS = ("mirror.git", "work", "harness-snapshots")
@@ -180,3 +187,62 @@ def _set_mode(path: Path, mode: int) -> None:
         found = path.stat()
         if found.st_mode & 0o777 != mode and found.st_uid == os.geteuid():
             path.chmod(mode)
+
+
+class Owner(BaseModel):
+    """`checkout` is a URI, as a path need not be text. Only default folders record it and `first_commit`."""
+
+    repository: str
+    checkout: str | None = None
+    first_commit: str | None = None
+
+
+def owner_of(folder: Path) -> Owner | None:
+    """None if the folder has never had a database. One from 0.1.0 names its repository only in its report."""
+    for name in (OWNER_FILE, REPORT_FILE):
+        with suppress(OSError, ValidationError):
+            return Owner.model_validate_json((folder / name).read_bytes())
+    return None
+
+
+def record_owner(folder: Path, repository: str, checkout: Path | None) -> None:
+    file, uri = folder / OWNER_FILE, checkout.as_uri() if checkout else None
+    known = owner_of(folder) if file.exists() else None
+    if not known or (known.repository, known.checkout) != (repository, uri):
+        owner = Owner(repository=repository, checkout=uri, first_commit=first_commit(checkout) if checkout else None)
+        folders.write_privately(file, owner.model_dump_json().encode())
+
+
+def refuse_if_renamed(folder: Path, repository: str, checkout: Path) -> None:
+    """Before `folder` is made. Only a person can tell a rename from a fork, whose pull requests are its own."""
+    if earlier := list(_earlier_folders(folder.parent, checkout)):
+        new = shlex.quote(str(folder))
+        moves = " or ".join(f"`mv {shlex.quote(str(old))} {new}` if it was {name}" for old, name in earlier)
+        message = (
+            f"{repository} has no state yet, but it may have been renamed or moved. To keep its pauses, spending and "
+            f"history, run {moves}. If it is another repository, such as a fork, run `mkdir {new}`"
+        )
+        raise TouchstoneError("state-elsewhere", message)
+
+
+def _earlier_folders(parent: Path, checkout: Path) -> Iterator[tuple[Path, str]]:
+    start, slugs = cache(lambda: first_commit(checkout)), cache(lambda: committed_slugs(checkout))
+    for folder in sorted(parent.glob("*-*")):
+        if (owner := owner_of(folder)) is None:
+            continue
+        if owner.repository.lower() in slugs() or (
+            not _has_another_checkout(owner, checkout) and _starts_at(start(), owner, folder)
+        ):
+            yield folder, owner.repository
+
+
+def _has_another_checkout(owner: Owner, checkout: Path) -> bool:
+    theirs = Path(os.fsdecode(unquote_to_bytes(urlsplit(owner.checkout).path))) if owner.checkout else None
+    return theirs is not None and theirs.exists() and not theirs.samefile(checkout)
+
+
+def _starts_at(commit: str | None, owner: Owner, folder: Path) -> bool:
+    # A shallow checkout starts later than the history does, so the mirror is asked too.
+    return commit is not None and (
+        commit == owner.first_commit or Mirror(folder / "mirror.git").resolve(commit) is not None
+    )

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from touchstone.core import limits
 from touchstone.core.errors import TouchstoneError, Transient
+from touchstone.core.identity import Identity
 from touchstone.core.patches.conflict_markers import count_markers
-from touchstone.core.run_state import Identity
 from touchstone.system import mirror_repair
 from touchstone.system.git import MAX_OUTPUT, TIMEOUT_SECONDS, Git, Remote, complaint, remote_error
 from touchstone.system.process import Completed

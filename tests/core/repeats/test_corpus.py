@@ -2,7 +2,7 @@ import tomllib
 from datetime import UTC, datetime
 from pathlib import Path
 
-from touchstone.pipeline.analyze.repeats import first_repeat
+from touchstone.pipeline.analyze.authoring import first_repeat
 from touchstone.system.changes import Changes, fingerprint_of
 from touchstone.system.mirror import Mirror
 

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from touchstone.core.run_state import CompetingPullRequest
-from touchstone.pipeline.analyze.repeats import competitor, finding_id, first_repeat
+from touchstone.pipeline.analyze.authoring import competitor, finding_id, first_repeat
 from touchstone.system.changes import Changes, fingerprint_of
 from touchstone.system.mirror import Mirror
 

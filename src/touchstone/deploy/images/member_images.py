@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from touchstone.core import debian
 from touchstone.core.errors import Problem
 from touchstone.deploy.images.image import NAME, Image
 from touchstone.fleet.project.loader import Project
 from touchstone.fleet.project.member import Member
 from touchstone.fleet.project.toolchain import Toolchain
+from touchstone.system import debian
 from touchstone.system.templates import render
 
 

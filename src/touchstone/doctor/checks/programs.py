@@ -7,13 +7,13 @@ import sys
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
-from touchstone.core import debian
 from touchstone.core.container import in_container
 from touchstone.core.errors import TouchstoneError
 from touchstone.doctor.results import Result, failed, passed
 from touchstone.doctor.subject import Subject
 from touchstone.engines.common.programs import excerpt
 from touchstone.ports.sandbox import Command, Role
+from touchstone.system import debian
 
 _SECONDS = 60
 # For each program, what is out of reach: the program itself, its interpreter, or nothing.

@@ -19,7 +19,7 @@ from touchstone.core.run_state import (
 )
 from touchstone.pipeline import durations
 from touchstone.pipeline.analyze.authoring import candidate_of, reason_to_drop
-from touchstone.pipeline.analyze.graph import carried_over, is_finished
+from touchstone.pipeline.analyze.phases import carried_over, is_finished
 from touchstone.pipeline.analyze.prompts import brief_of
 from touchstone.pipeline.control import RunControl
 from touchstone.pipeline.coverage import covered
@@ -46,6 +46,7 @@ def analyze(
     job, admission, mirror, loop = state.job, state.admission, control.mirror, control.loop
     graph, focus = admission.graph, admission.focus
     assert graph
+    control.announce("analyze")
     if "admit" not in stages:
         control.check_executor(job, executor)
     _check_base(state, mirror)

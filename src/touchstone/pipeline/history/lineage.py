@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 
-from touchstone.core.run_state import Identity
+from touchstone.core.identity import Identity
 from touchstone.system.git import Remote
 from touchstone.system.mirror import Mirror
 

@@ -10,13 +10,13 @@ from pathlib import Path
 
 from touchstone.config.loop import enabled_gates
 from touchstone.config.schema import Target
-from touchstone.core import debian, limits
+from touchstone.core import limits
 from touchstone.core.errors import Blocked, TouchstoneError
 from touchstone.core.run_state import Install, Prepared
 from touchstone.pipeline.prepare.installs import digest_of, plan_installs
 from touchstone.pipeline.workspace import Workspace
 from touchstone.ports.sandbox import Command, Role
-from touchstone.system import folders, process
+from touchstone.system import debian, folders, process
 
 log = logging.getLogger(__name__)
 _RECORD = "prepared.json"

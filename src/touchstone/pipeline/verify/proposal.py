@@ -7,7 +7,8 @@ from touchstone.config.loop import Loop, authors
 from touchstone.core import sanitize
 from touchstone.core.answers import Finding
 from touchstone.core.candidate import Verification, needs_a_person
-from touchstone.core.run_state import Admission, Analysis, Identity, Publication
+from touchstone.core.identity import Identity
+from touchstone.core.run_state import Admission, Analysis, Publication
 from touchstone.core.slots import Slot
 from touchstone.system import clock, templates
 from touchstone.system.secrets import safe_to_show

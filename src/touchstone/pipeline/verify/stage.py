@@ -14,6 +14,7 @@ def verify(state: Proposed, executor: Executor, control: RunControl, recorder: R
     """A dry run or a shadow run ends here, and keeps its change for a person."""
     loop, job = control.loop, state.job
     candidate = state.candidate.model_copy(update={"finding_id": state.paused_id or state.candidate.finding_id})
+    control.announce("verify")
     control.check(durations.of_verifying(loop))
     verification = executor.verify(state.admission, candidate)
     admission = _with_booked_follow_ups(state.admission, control.store.ledger)
