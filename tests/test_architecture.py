@@ -6,10 +6,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.support.cli import BIN
 from tests.support.member import FINDS_NOTHING
 from touchstone.forges.gitea.client import Gitea
 from touchstone.ports.forge import ForgeAdmin, ForgeWriter, IssueWriter, read_only
+from touchstone.system.mirror import Mirror
 
 ROOT = Path(__file__).parents[1]
 SOURCE = ROOT / "src/touchstone"
@@ -58,7 +61,7 @@ def test_no_folder_holds_much_over_twenty_modules():
     assert {name: size for name, size in sizes.items() if size > 22} == {}
 
 
-def test_the_forge_of_a_stage_that_reads_has_no_method_that_writes():
+def test_the_forge_of_a_stage_that_reads_can_neither_write_nor_push(tmp_path):
     forge = Gitea("https://git.example.invalid", "acme/app", "made-up-token")
     writes = {
         name for kind in (ForgeWriter, ForgeAdmin, IssueWriter) for name in vars(kind) if not name.startswith("_")
@@ -68,7 +71,8 @@ def test_the_forge_of_a_stage_that_reads_has_no_method_that_writes():
 
     assert all(hasattr(forge, name) for name in writes)
     assert [name for name in writes if hasattr(reader, name)] == []
-    assert reader.remote() == forge.remote()
+    with pytest.raises(AssertionError, match="only reads"):
+        Mirror(tmp_path).delete_branch(reader.remote(), "main", "0" * 40)
 
 
 def test_handing_a_whole_forge_to_a_stage_that_reads_is_a_type_error(tmp_path):

@@ -47,7 +47,7 @@ else:
 log = logging.getLogger(__name__)
 
 
-def advance_run(store: Store, attempt: Attempt, state: OpenState, stages: Collection[Stage]) -> RunResult | OpenState:
+def run_pipeline(store: Store, attempt: Attempt, state: OpenState, stages: Collection[Stage]) -> RunResult | OpenState:
     # A verified change is published even if its loop has since been removed.
     if not isinstance(state, Verified):
         job = state.job.in_loop(shadow=store.repository.settings.loop[state.job.loop].shadow)
@@ -55,7 +55,7 @@ def advance_run(store: Store, attempt: Attempt, state: OpenState, stages: Collec
     return advance(state, services_for(store, attempt, state), stages)
 
 
-def give_up(store: Store, attempt: Attempt, state: OpenState, error: TouchstoneError) -> RunResult:
+def record_failure(store: Store, attempt: Attempt, state: OpenState, error: TouchstoneError) -> RunResult:
     """Record a run that cannot take its next stage."""
     return finish(error, services_for(store, attempt, state))
 

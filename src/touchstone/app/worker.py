@@ -17,7 +17,7 @@ from touchstone.ports.forge import Forge
 from touchstone.state.repository import Repository
 from touchstone.state.store import Store
 from touchstone.system.mirror import Mirror
-from touchstone.worker.runner import Worker, locked_store
+from touchstone.worker.worker import Worker, locked_store
 
 if TYPE_CHECKING:
     from touchstone.app import services
@@ -37,10 +37,10 @@ class RepositoryAdapters:
         mirror = Mirror.create(self.repository.state.mirror)
         return services.open_executor(self.repository, loop, mirror, NoCalls(loop.engine))
 
-    def advance(
+    def run_pipeline(
         self, store: Store, attempt: Attempt, state: OpenState, stages: Collection[Stage]
     ) -> RunResult | OpenState:
-        return services.advance_run(store, attempt, state, stages)
+        return services.run_pipeline(store, attempt, state, stages)
 
 
 def worker_for(store: Store) -> Worker:

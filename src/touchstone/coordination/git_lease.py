@@ -16,7 +16,7 @@ from touchstone.core.answers import Value
 from touchstone.core.errors import Postponed, TouchstoneError
 from touchstone.core.slots import Slot, still_waits
 from touchstone.ports.coordination import RanElsewhere, Taken
-from touchstone.ports.forge import ForgeReader
+from touchstone.ports.forge import Forge
 from touchstone.system import clock
 from touchstone.system.mirror import Mirror, RefUpdate
 
@@ -41,7 +41,7 @@ class LeaseRecord(Value):
 
 
 class Lease:
-    def __init__(self, forge: ForgeReader, mirror: Mirror, runner: str, loop: str, slot: Slot | None) -> None:
+    def __init__(self, forge: Forge, mirror: Mirror, runner: str, loop: str, slot: Slot | None) -> None:
         self._forge, self._mirror, self._runner = forge, mirror, runner
         self._loop, self._slot = loop, slot
         self._commit: str | None = None

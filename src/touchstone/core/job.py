@@ -110,14 +110,14 @@ class Job(Value):
     @model_validator(mode="before")
     @classmethod
     def _from_stored(cls, data: Any) -> Any:
-        if not (isinstance(data, dict) and "dry_run" in data):
+        if not (isinstance(data, dict) and data.keys() & {"follow_up", "issue", "dry_run", "candidate"}):
             return data
-        work = work_on(data["issue"])
-        if data["candidate"]:
-            work = Republish(saved_run=data["candidate"], lead=data["issue"])
-        elif data["follow_up"]:
+        work = work_on(data.get("issue"))
+        if data.get("candidate"):
+            work = Republish(saved_run=data["candidate"], lead=data.get("issue"))
+        elif data.get("follow_up"):
             work = Revise(follow_up=data["follow_up"])
-        return {"loop": data["loop"], "work": work, "mode": "dry_run" if data["dry_run"] else "publish"}
+        return {"loop": data.get("loop"), "work": work, "mode": "dry_run" if data.get("dry_run") else "publish"}
 
 
 def work_on(lead: int | None) -> Audit | FixLead | Revise | Republish:

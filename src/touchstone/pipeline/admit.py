@@ -109,7 +109,7 @@ def _is_still_covered(state: Analyzing, forge: Callable[[], ReadOnlyForge], cont
 
 
 def _gates_keep_failing(control: RunControl) -> bool:
-    """An agent may be out to mend a failing gate, so it gets two tries, and more from a person who runs it by hand."""
+    """Whether this is a scheduled run, and the last two both ended at a gate that also fails on the base."""
     setback = control.store.setback_of(control.loop.name) if control.attempt.slot else None
     return bool(setback and setback.cause == "base-gate-failing" and setback.times > 1)
 

@@ -1,4 +1,4 @@
-"""Decides between steps whether a run may go on."""
+"""What every stage is given: its run's loop, state and mirror, and the checks of whether the run may go on."""
 
 import logging
 from collections.abc import Callable
@@ -21,8 +21,6 @@ log = logging.getLogger(__name__)
 
 
 class RunControl:
-    """Also what every stage knows of its run: the loop, the attempt, and the repository's state and mirror."""
-
     def __init__(
         self, store: Store, loop: Loop, attempt: Attempt, mirror: Callable[[], Mirror], check_claim: Callable[[], None]
     ) -> None:

@@ -68,6 +68,7 @@ def record(
         kept, finding = recorder.keep_unpublished() if state.job.dry_run or not settlement.keep_state else (None, None)
     else:
         result, kept, finding = end.result, None, end.finding
+    finding = recorder.finding = finding or recorder.finding
     if state.lead and not settlement.keep_state and _gives_up_on_its_lead(state, attempt, result, error):
         source.give_up(state.lead, result)
     detail = sanitize.shorten(safe_to_show(result.detail), _DETAIL_CHARACTERS)

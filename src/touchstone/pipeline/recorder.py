@@ -17,6 +17,8 @@ class RunRecorder:
     def __init__(self, store: Store, attempt: Attempt, state: SavedState) -> None:
         self._store, self._attempt, self._folder = store, attempt, store.repository.state
         self.state = state
+        self.finding: FindingRecord | None = None
+        """What the ledger is to remember, even if a signal interrupts the record stage."""
 
     def is_open(self) -> bool:
         return self._attempt.run in self._store.ledger.unfinished_runs()
@@ -77,7 +79,7 @@ class RunRecorder:
         return file, None if job.dry_run or job.follow_up else refused
 
     def _end_pause(self) -> None:
-        """When a paused run's change is republished. Not sooner, so that it goes on waiting if that is refused."""
+        """If this run republishes a paused run's change, end that pause, now that the change has been verified."""
         if paused := paused_runs(self._store).get(self.state.job.saved_run or ""):
             state = paused.state.into(Analyzing, analysis=paused.state.analysis.model_copy(update={"waiting": None}))
             save_run(self._folder, paused.model_copy(update={"state": state}))

@@ -24,38 +24,38 @@ from touchstone.pipeline.stages import Stage
 from touchstone.pipeline.verify.stage import verify
 
 
-def take_stages(state: RunState, run: Services, stages: Collection[Stage]) -> RunState:
+def take_stages(state: RunState, services: Services, stages: Collection[Stage]) -> RunState:
     """Go on from `state`, whose type says which stage is next. The executor prepares the workspace when first used."""
-    control, recorder = run.control, run.recorder
+    control, recorder = services.control, services.recorder
     control.check()
     if isinstance(state, Analyzing) and "admit" in stages:
-        state = check_ready(state, run.forge_reader, run.executor, run.budget, control, stages)
+        state = check_ready(state, services.forge_reader, services.executor, services.budget, control, stages)
     if isinstance(state, Analyzing) and "admit" in stages:
         if state.job.mode == "publish" and "publish" in stages:
-            run.claim.acquire(publishing=False)
-        state = admit(state, run.forge_reader, run.source, run.harness, control, recorder)
+            services.claim.acquire(publishing=False)
+        state = admit(state, services.forge_reader, services.source, services.harness, control, recorder)
     if isinstance(state, Admitted) and "analyze" in stages:
-        state = analyze(state, run.executor(), run.budget, control, recorder, stages)
+        state = analyze(state, services.executor(), services.budget, control, recorder, stages)
     if isinstance(state, Proposed) and "verify" in stages:
-        state = verify(state, run.executor(), control, recorder)
+        state = verify(state, services.executor(), control, recorder)
     if isinstance(state, Verified) and "publish" in stages:
-        state = publish(state, run.forge_writer, run.claim, control)
+        state = publish(state, services.forge_writer, services.claim, control)
     return state
 
 
-def advance(state: OpenState, run: Services, stages: Collection[Stage]) -> RunResult | OpenState:
+def advance(state: OpenState, services: Services, stages: Collection[Stage]) -> RunResult | OpenState:
     """Take the stages, and record the run however it ends. On GitHub Actions, a later job takes the other stages."""
     try:
         try:
-            end = take_stages(state, run, stages)
+            end = take_stages(state, services, stages)
         except Exception as error:
-            return finish(as_run_error(error), run)
-        return finish(end, run) if isinstance(end, Published | Stopped | Paused) else end
+            return finish(as_run_error(error), services)
+        return finish(end, services) if isinstance(end, Published | Stopped | Paused) else end
     except Interrupted:
-        if run.recorder.is_open():
-            finish(Transient("interrupted", "the runner was asked to stop"), run)
+        if services.recorder.is_open():
+            finish(Transient("interrupted", "the runner was asked to stop"), services)
         raise
 
 
-def finish(end: Published | Stopped | Paused | TouchstoneError, run: Services) -> RunResult:
-    return record(end, run.claim, run.source_writer, run.control, run.recorder)
+def finish(end: Published | Stopped | Paused | TouchstoneError, services: Services) -> RunResult:
+    return record(end, services.claim, services.source_writer, services.control, services.recorder)

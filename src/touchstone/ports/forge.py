@@ -1,7 +1,7 @@
 """The interface of a forge adapter, and the data that it returns."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
@@ -224,13 +224,14 @@ class Forge(ForgeReader, ForgeWriter, ForgeAdmin, Protocol):
 
 
 class ReadOnlyForge(ForgeReader):
-    """A forge without its methods that write. A stage that asks for this type cannot be handed a whole forge."""
+    """A forge that has no method that writes, and whose remote cannot be pushed to. A whole forge is not this type."""
 
     def __init__(self, forge: ForgeReader) -> None:
         for protocol in (ForgeReader, IssueTracker):
             for name in vars(protocol):
                 if not name.startswith("_") and hasattr(forge, name):
                     setattr(self, name, getattr(forge, name))
+        vars(self)["remote"] = lambda: replace(forge.remote(), may_push=False)
 
 
 def read_only(forge: ForgeReader) -> ReadOnlyForge:

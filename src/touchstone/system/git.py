@@ -48,6 +48,7 @@ class Remote:
     url: str
     authorization: str | None = field(default=None, repr=False)
     credential_name: str = "the token"
+    may_push: bool = True
 
 
 @dataclass(frozen=True)

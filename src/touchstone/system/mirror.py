@@ -136,7 +136,7 @@ class Mirror:
         """Make all the updates or none. False when a ref was not where it was expected."""
         guards = [f"--force-with-lease={update.ref}:{update.expected or ''}" for update in updates]
         refspecs = [f"{update.new}:{update.ref}" for update in updates]
-        done = self.git.signed_in(remote).attempt("push", "--atomic", *guards, "--", remote.url, *refspecs)
+        done = self._push(remote, "--atomic", *guards, "--", remote.url, *refspecs)
         if done.ok:
             return True
         # A push can take effect and still report failure, so the remote's refs decide.
@@ -147,11 +147,16 @@ class Mirror:
             return False
         raise remote_error(done, remote)
 
+    def _push(self, remote: Remote, *arguments: str) -> Completed:
+        if not remote.may_push:
+            raise AssertionError("a stage that only reads tried to push")
+        return self.git.signed_in(remote).attempt("push", *arguments)
+
     def delete_branch(self, remote: Remote, branch: str, expected: str) -> bool:
         """True once the branch is gone. False when it has moved from `expected`, and is kept."""
         ref = f"refs/heads/{branch}"
         guard = f"--force-with-lease={ref}:{expected}"
-        done = self.git.signed_in(remote).attempt("push", guard, "--", remote.url, f":{ref}")
+        done = self._push(remote, guard, "--", remote.url, f":{ref}")
         found = None if done.ok else self.remote_commit(remote, ref)
         if found == expected:
             raise remote_error(done, remote)

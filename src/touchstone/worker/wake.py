@@ -14,8 +14,8 @@ from touchstone.state.store import Store
 from touchstone.system import clock
 from touchstone.system.mirror import Mirror
 from touchstone.worker.pull_requests.reconcile import reconcile
-from touchstone.worker.runner import Worker
 from touchstone.worker.schedule import LoopTiming, loop_timings
+from touchstone.worker.worker import Worker
 
 log = logging.getLogger(__name__)
 

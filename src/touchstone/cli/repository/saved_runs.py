@@ -7,9 +7,9 @@ from touchstone.app.repository import open_for_upkeep, open_repository, remember
 from touchstone.cli import options, output
 from touchstone.state.saved_runs import saved_run_named
 from touchstone.state.store import open_store
-from touchstone.worker.runner import locked_store
 from touchstone.worker.saved_runs.details import details_of, format_details
 from touchstone.worker.saved_runs.export import export_saved_run, import_export, read_export
+from touchstone.worker.worker import locked_store
 
 
 def configure_inspect(parser: ArgumentParser) -> None:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 
 from touchstone.app.repository import connect_forge
-from touchstone.app.services import advance_run, give_up
+from touchstone.app.services import record_failure, run_pipeline
 from touchstone.app.worker import open_worker
 from touchstone.config.loop import Loop
 from touchstone.config.schema import EngineSettings
@@ -29,9 +29,9 @@ from touchstone.state.store import Store, open_store
 from touchstone.system import clock
 from touchstone.worker.pull_requests import updating
 from touchstone.worker.pull_requests.decisions import queue_gates_for_approval
-from touchstone.worker.runner import Worker
 from touchstone.worker.saved_runs.decisions import answer_pause, discard_publication
 from touchstone.worker.wake import due_loops, recheck_failing_workflows, requested_jobs, unfinished_publications
+from touchstone.worker.worker import Worker
 
 log = logging.getLogger(__name__)
 _PUBLICATION_FIRST = "publication-went-first"
@@ -134,13 +134,13 @@ def _admit_one(worker: Worker, head: str, results: list[RunResult]) -> RunInTran
     store = worker.store
     for job, slot in _jobs_to_try(store):
         attempt, saved = worker.start(job, slot)
-        state = advance_run(store, attempt, saved, ["admit"])
+        state = run_pipeline(store, attempt, saved, ["admit"])
         if isinstance(state, RunResult):
             results.append(state)
         elif isinstance(state, Admitted) and state.admission.base != head:
             # Later jobs install for, and are configured by, the workflow's own commit.
             moved = Postponed("base-moved", "this workflow is not running on the default branch's last commit")
-            results.append(give_up(store, attempt, state, moved))
+            results.append(record_failure(store, attempt, state, moved))
         else:
             return RunInTransit.of(attempt, state)
     return None

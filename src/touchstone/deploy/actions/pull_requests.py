@@ -21,8 +21,8 @@ from touchstone.system import clock
 from touchstone.worker.pull_requests import decisions
 from touchstone.worker.pull_requests.merge_policy import in_window
 from touchstone.worker.pull_requests.open_pull_request import DefaultBranch, PullRequestView
-from touchstone.worker.runner import Worker
 from touchstone.worker.wake import look_after
+from touchstone.worker.worker import Worker
 
 log = logging.getLogger(__name__)
 _FACT = "pull-requests-tended"

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
-from touchstone.app.services import advance_run, give_up, open_sandbox
+from touchstone.app.services import open_sandbox, record_failure, run_pipeline
 from touchstone.app.worker import worker_for
 from touchstone.config.loop import targets_of
 from touchstone.config.schema import EngineSettings
@@ -30,7 +30,7 @@ from touchstone.state.store import Store, open_store
 from touchstone.worker.pull_requests import updating
 from touchstone.worker.pull_requests.decisions import resume
 from touchstone.worker.reporting import local_view
-from touchstone.worker.runner import Worker, locked_store
+from touchstone.worker.worker import Worker, locked_store
 
 log = logging.getLogger(__name__)
 _RUN = "`gh workflow run touchstone.yml`"
@@ -125,7 +125,7 @@ def _advance(
     state = attempt.state_for(stage)
     if stage == "verify" and not isinstance(state, Proposed):
         return attempt
-    end = give_up(store, attempt, state, error) if error else advance_run(store, attempt, state, [stage])
+    end = record_failure(store, attempt, state, error) if error else run_pipeline(store, attempt, state, [stage])
     return end if isinstance(end, RunResult) else RunInTransit.of(attempt, end)
 
 

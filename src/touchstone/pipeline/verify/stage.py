@@ -30,7 +30,7 @@ def verify(state: Proposed, executor: Executor, control: RunControl, recorder: R
 
 
 def _with_booked_follow_ups(admission: Admission, ledger: Ledger) -> Admission:
-    """Admit counted on one more follow-up, but a run that goes on after a crash may have called no engine."""
+    """Set the revision's number to the follow-ups really used. A run that goes on after a crash may use none."""
     revision = admission.revision
     revised = revision and ledger.finding(revision.follow_up.finding)
     if not (revision and revised):

@@ -22,7 +22,7 @@ from touchstone.system import clock
 from touchstone.system.git import Remote
 from touchstone.worker.pull_requests import updating
 from touchstone.worker.pull_requests.open_pull_request import HEAD_REF, DefaultBranch, OpenPullRequest, PullRequestView
-from touchstone.worker.runner import Worker
+from touchstone.worker.worker import Worker
 
 _CLOSING_REPLIES = {
     "close": "Closed as asked. This change will not be proposed again.",

@@ -16,7 +16,7 @@ from touchstone.state import holds
 from touchstone.state.store import Store
 from touchstone.worker.pull_requests import decisions, merging, problems, updating
 from touchstone.worker.pull_requests.open_pull_request import DefaultBranch, ExecutorFor, OpenPullRequest
-from touchstone.worker.runner import Worker
+from touchstone.worker.worker import Worker
 
 log = logging.getLogger(__name__)
 LISTS = ("merged", "closed", "failed", "reaped", "inconclusive", "partial_resolved", "partial_unresolved")

@@ -23,7 +23,7 @@ from touchstone.system.changes import Changes
 from touchstone.system.git import TIMEOUT_SECONDS as GIT_SECONDS
 from touchstone.system.mirror import BOT, RefUpdate
 from touchstone.worker.pull_requests.open_pull_request import ExecutorFor, OpenPullRequest, PullRequestView
-from touchstone.worker.runner import Worker
+from touchstone.worker.worker import Worker
 
 MAX_UPDATES = 5
 START_AGAIN = "comment `/touchstone reanalyze`"

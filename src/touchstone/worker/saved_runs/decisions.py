@@ -10,7 +10,7 @@ from touchstone.core.outcomes import OPEN_STATES, FindingRecord, RunResult
 from touchstone.core.run_state import Analysis, Analyzing, SavedState
 from touchstone.state.saved_runs import SavedRun, paused_runs
 from touchstone.state.store import Store
-from touchstone.worker.runner import Worker
+from touchstone.worker.worker import Worker
 
 _SKIPPED = Review(verdict="skipped", reason="A person published this change before its pipeline had ended.")
 

@@ -1,4 +1,4 @@
-"""Starts runs. Every run begins in `Worker.run`, whether a schedule, a comment or a person asked for it."""
+"""Starts runs. Every run begins in `Worker.start`, whether a schedule, a comment or a person asked for it."""
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -28,7 +28,7 @@ class Adapters(Protocol):
     def executor(self, loop: Loop) -> Executor:
         """For running gates outside a run."""
 
-    def advance(
+    def run_pipeline(
         self, store: Store, attempt: Attempt, state: OpenState, stages: Collection[Stage]
     ) -> RunResult | OpenState:
         """Take a run through the stages, with the services that it needs."""
@@ -40,7 +40,7 @@ class Worker:
     adapters: Adapters
 
     def run(self, job: Job, slot: Slot | None = None) -> RunResult:
-        result = self.adapters.advance(self.store, *self.start(job, slot), STAGES)
+        result = self.adapters.run_pipeline(self.store, *self.start(job, slot), STAGES)
         assert isinstance(result, RunResult)
         return result
 
