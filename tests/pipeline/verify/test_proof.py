@@ -14,9 +14,8 @@ from touchstone.config.schema import Gate
 from touchstone.core.answers import Finding
 from touchstone.core.candidate import Candidate
 from touchstone.core.errors import Blocked
-from touchstone.pipeline.verify.checks import failing_gate
+from touchstone.pipeline.verify.checks import check_candidate, failing_gate
 from touchstone.pipeline.verify.gates import runs_tests
-from touchstone.pipeline.verify.stage import verify
 from touchstone.pipeline.workspace import Workspace
 from touchstone.sandbox.confinements import Unconfined
 from touchstone.sandbox.sessions import ConfinedSandbox
@@ -95,7 +94,7 @@ def fix(stack, claim="app.add(1, 2) == 3"):
 
 
 def test_a_regression_test_is_proven(case, stack, tmp_path):
-    proof = verify(*case(stack, fix(stack))).proof
+    proof = check_candidate(*case(stack, fix(stack))).proof
 
     assert (proof.status, proof.failure) == ("proven", "assertion")
     assert stack.new in proof.output
@@ -103,7 +102,7 @@ def test_a_regression_test_is_proven(case, stack, tmp_path):
 
 
 def test_a_crash_in_the_code_under_test_is_proven(case, stack):
-    proof = verify(*case(stack, fix(stack), base={stack.source: stack.crashing}, loop={"proof_runs": 1})).proof
+    proof = check_candidate(*case(stack, fix(stack), base={stack.source: stack.crashing}, loop={"proof_runs": 1})).proof
 
     assert (proof.status, proof.failure) == ("proven", "error")
 
@@ -111,13 +110,13 @@ def test_a_crash_in_the_code_under_test_is_proven(case, stack):
 def test_a_vacuous_test_is_not_proven_by_an_unnamed_one_that_fails(case, stack):
     unnamed = {stack.new.replace("new", "other"): stack.checking("app.add(1, 2) == 3")}
 
-    proof = verify(*case(stack, fix(stack, "1 == 1") | unnamed)).proof
+    proof = check_candidate(*case(stack, fix(stack, "1 == 1") | unnamed)).proof
 
     assert (proof.status, proof.reason) == ("not_proven", "The tests pass even without the fix.")
 
 
 def test_a_test_that_fails_every_other_time_is_not_proven(case, stack, tmp_path):
-    proof = verify(*case(stack, fix(stack) | {stack.new: stack.flaky(str(tmp_path / "count"))})).proof
+    proof = check_candidate(*case(stack, fix(stack) | {stack.new: stack.flaky(str(tmp_path / "count"))})).proof
 
     assert proof.status == "not_proven"
     assert "flaky" in proof.reason
@@ -127,13 +126,13 @@ def test_a_test_that_always_fails_blocks_the_change(case, stack):
     arguments = case(stack, fix(stack, "1 == 2"))
 
     with pytest.raises(Blocked, match="ended as command-failed"):
-        verify(*arguments)
+        check_candidate(*arguments)
 
     assert failing_gate(*arguments).argv == tuple(stack.argv)
 
 
 def test_a_test_of_a_new_name_proves_nothing(case, stack):
-    proof = verify(*case(stack, fix(stack, "app.plus(1, 2) == 3"))).proof
+    proof = check_candidate(*case(stack, fix(stack, "app.plus(1, 2) == 3"))).proof
 
     assert (proof.status, proof.failure) == ("not_proven", "load")
 
@@ -155,7 +154,7 @@ SCRIPT_FIX = {"value": "right\n", **CHECKS_VALUE}
 def test_a_plain_script_counts_and_runs_interleaved_with_its_support_files(case, tmp_path):
     test = {Script.new: f"cat value >> {tmp_path}/seen; cmp -s value tests/wanted\n", "tests/wanted": "right\n"}
 
-    proof = verify(*case(Script, SCRIPT_FIX | test, gate=EACH, loop={"proof_runs": 5})).proof
+    proof = check_candidate(*case(Script, SCRIPT_FIX | test, gate=EACH, loop={"proof_runs": 5})).proof
 
     assert (proof.status, proof.failure) == ("proven", "unclassified")
     assert "".join("R" if seen == "wrong" else "G" for seen in (tmp_path / "seen").read_text().split()) == "GRGGRRGGRRG"
@@ -164,7 +163,7 @@ def test_a_plain_script_counts_and_runs_interleaved_with_its_support_files(case,
 def test_a_timeout_proves_nothing(case):
     change = SCRIPT_FIX | {Script.new: "grep -q right value || sleep 600\n"}
 
-    proof = verify(*case(Script, change, gate=EACH | {"timeout_seconds": 3})).proof
+    proof = check_candidate(*case(Script, change, gate=EACH | {"timeout_seconds": 3})).proof
 
     assert (proof.status, proof.failure) == ("not_proven", "timeout")
 
@@ -181,7 +180,7 @@ def test_a_timeout_proves_nothing(case):
 )
 def test_a_loop_that_requires_proof_says_why_there_is_none(case, options, reason):
     with pytest.raises(Blocked, match=reason) as refusal:
-        verify(*case(Script, SCRIPT_FIX, **{"gate": EACH, **options}, loop={"require_proof": True}))
+        check_candidate(*case(Script, SCRIPT_FIX, **{"gate": EACH, **options}, loop={"require_proof": True}))
 
     assert refusal.value.code == "proof-required"
 
@@ -202,7 +201,7 @@ def test_a_defect_that_shows_nothing_is_no_proof(case, defect, reason):
     base = {"value": "right two kept\n", Script.old: "grep -q kept value\n"}
     defect = defect and {"path": "value", "find": "right", "replace": "wrong", **defect}
 
-    proof = verify(*case(Script, CHECKS_VALUE, base=base, gate=EACH, defect=defect)).proof
+    proof = check_candidate(*case(Script, CHECKS_VALUE, base=base, gate=EACH, defect=defect)).proof
 
     assert proof.status == "not_proven"
     assert reason in proof.reason
@@ -216,14 +215,14 @@ def test_a_leftover_is_refused_and_gets_no_repair(case, value, why):
     arguments = case(Script, {"value": value, **CHECKS_VALUE}, gate=EACH, defect=defect)
 
     with pytest.raises(Blocked, match=why):
-        verify(*arguments)
+        check_candidate(*arguments)
     assert failing_gate(*arguments) is None
 
 
 def test_skipping_an_existing_test_is_high_risk(case):
     skipped = "import pytest\n" + Python.checking("app.add(1, 0) == 1", "pytest.skip()")
 
-    assessment = verify(*case(Python, {Python.old: skipped}, gate={"enabled": False}, tests=[])).assessment
+    assessment = check_candidate(*case(Python, {Python.old: skipped}, gate={"enabled": False}, tests=[])).assessment
 
     assert (assessment.risk, assessment.escalations) == ("high", ("test_old.py skips a test",))
 
