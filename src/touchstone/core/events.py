@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Event:
     """A subclass's own fields are stored as JSON, under its `name`."""
 
@@ -16,7 +16,7 @@ class Event:
         return self.name, {key: value for key, value in vars(self).items() if key not in ("loop", "finding")}
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class PhaseEnded(Event):
     phase: str
     facts: dict[str, object]
@@ -25,7 +25,7 @@ class PhaseEnded(Event):
         return self.phase, self.facts
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class ChangeVerified(Event):
     name = "verify"
     risk: str
@@ -33,7 +33,7 @@ class ChangeVerified(Event):
     proof: str
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class RunEnded(Event):
     name = "run"
     outcome: str
@@ -41,7 +41,7 @@ class RunEnded(Event):
     detail: str
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class FindingChanged(Event):
     name = "finding"
     state: str
@@ -54,13 +54,13 @@ class FindingChanged(Event):
         return self.name, {key: value for key, value in super().stored()[1].items() if value or key == "url"}
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Decided(Event):
     name = "decision"
     decision: str
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class LoopPaused(Event):
     """With no loop, every loop was."""
 

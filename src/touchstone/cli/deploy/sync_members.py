@@ -52,7 +52,7 @@ def execute(project: Project, args: argparse.Namespace) -> int:
                 _show(results[-1], with_diff=args.dry_run or not proposing)
             work.advance()
     code = max((_EXIT_CODES.get(result.status, 0) for result in results), default=0)
-    return output.answer(args, {"members": list(map(asdict, results))}, code=code)
+    return output.answer(args, {"members": list(map(asdict, results))}, code=code) if args.json else code
 
 
 def _warn_of_rate_limit(text: str) -> None:
