@@ -192,8 +192,8 @@ class OpenRun(Value):
         return self.analysis.candidate.finding_id if self.analysis.candidate else None
 
     def into(self, kind: "type[State]", **changes: Any) -> "State":
-        """The same run in another state."""
-        return kind(**{name: getattr(self, name) for name in OpenRun.model_fields} | changes)
+        """The same run in another state. Its parts are valid already, and building a validator is slow."""
+        return kind.model_construct(**{name: getattr(self, name) for name in OpenRun.model_fields} | changes)
 
 
 State = TypeVar("State", bound=OpenRun)
