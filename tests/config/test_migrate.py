@@ -6,9 +6,9 @@ import pytest
 
 from tests.support.git import write_files
 from touchstone.config.files import FolderFiles
+from touchstone.config.gates import targets_of
 from touchstone.config.loader import load
 from touchstone.config.locate import GENERATED_PATH
-from touchstone.config.loop import targets_of
 from touchstone.config.migrate import plan_version_1, plan_version_2
 from touchstone.core.errors import ConfigError
 from touchstone.system import folders

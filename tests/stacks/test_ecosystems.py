@@ -1,7 +1,7 @@
 import pkgutil
 
-from touchstone.core.catalog import ECOSYSTEMS, PACKAGE_MANAGERS
-from touchstone.pipeline.prepare.managers import MANAGERS
+from touchstone import installers
+from touchstone.core.catalog import ECOSYSTEMS
 from touchstone.stacks import ecosystems
 
 
@@ -11,4 +11,4 @@ def test_the_catalog_lists_every_ecosystem_module():
 
 
 def test_every_package_manager_has_an_installer():
-    assert set(PACKAGE_MANAGERS) <= set(MANAGERS)
+    assert set(ECOSYSTEMS) <= {module.name for module in pkgutil.iter_modules(installers.__path__)}

@@ -15,6 +15,7 @@ from touchstone.context.attachments import CommandOutput
 from touchstone.context.harness.resolve import resolve_harness
 from touchstone.coordination.git_lease import Lease, LeaseOnDemand
 from touchstone.coordination.local_budget import LocalBudget
+from touchstone.core.catalog import ECOSYSTEMS
 from touchstone.core.errors import Blocked, Postponed, TouchstoneError
 from touchstone.core.lazy import LazyModule
 from touchstone.core.outcomes import RunResult
@@ -30,6 +31,7 @@ from touchstone.ports.coordination import CallBudget
 from touchstone.ports.engine import Engine
 from touchstone.ports.executor import Executor
 from touchstone.ports.forge import read_only
+from touchstone.ports.installer import Ecosystem, Provisioning
 from touchstone.sandbox.confinements import ReadablePaths, Unconfined
 from touchstone.sandbox.probe import probed_sandbox
 from touchstone.sandbox.sessions import ConfinedSandbox
@@ -38,6 +40,7 @@ from touchstone.state.repository import Repository
 from touchstone.state.store import Store
 from touchstone.system import secrets
 from touchstone.system.mirror import Mirror
+from touchstone.toolchains.provider import tools_for
 
 if TYPE_CHECKING:
     from touchstone.executors.ssh import executor as ssh_executor
@@ -89,7 +92,19 @@ def open_executor(repository: Repository, loop: Loop, mirror: Mirror, budget: Ca
         return ssh_executor.SshExecutor(loop, ssh, mirror, budget)
     workspace = cache(lambda: Workspace(mirror, open_sandbox(repository, loop.engine)))
     providers = [CommandOutput(attachment) for attachment in loop.settings.attachment]
-    return LocalExecutor(loop, workspace, repository.state.installed, make_engine, providers, budget)
+    return LocalExecutor(
+        loop, workspace, provisioning(repository), repository.state.installed, make_engine, providers, budget
+    )
+
+
+def provisioning(repository: Repository) -> Provisioning:
+    return Provisioning(_ecosystem_of, tools_for)
+
+
+def _ecosystem_of(manager: str) -> Ecosystem:
+    name = next(name for name, managers in ECOSYSTEMS.items() if manager in managers)
+    module: Ecosystem = pkgutil.resolve_name(f"touchstone.installers.{name}")
+    return module
 
 
 def open_sandbox(repository: Repository, engine: EngineSettings) -> ConfinedSandbox:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 
-from touchstone.app.services import open_sandbox
-from touchstone.config.loop import enabled_gates, targets_of
+from touchstone.app.services import open_sandbox, provisioning
+from touchstone.config.gates import enabled_gates, targets_of
 from touchstone.config.schema import EngineSettings, Target
 from touchstone.core.candidate import GateResult
 from touchstone.core.container import in_container
@@ -27,7 +27,8 @@ def validate(repository: Repository, targets: Mapping[str, Target]) -> Iterator[
         sandbox = open_sandbox(repository, EngineSettings(name="command"))
         everything = len(targets) == len(targets_of(repository.settings))
         cache = state.installed if everything else scratch / "installed"
-        workspace = Workspace(mirror, sandbox, prepare(targets, Workspace(mirror, sandbox), cache, present))
+        prepared = prepare(targets, Workspace(mirror, sandbox), provisioning(repository), cache, present)
+        workspace = Workspace(mirror, sandbox, prepared)
         with closing(run_gates(enabled_gates(targets), workspace, base, mirror.tree_of(present))) as results:
             yield from map(shortened, results)
     for name, target in targets.items():

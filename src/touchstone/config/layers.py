@@ -26,7 +26,7 @@ VARIABLES = {
     "TOUCHSTONE_TIMEOUT": "engine.timeout_seconds",
 }
 ENGINE_COMMANDS = ("argv", "review_argv")
-_COMMAND_LINES = (*ENGINE_COMMANDS, "command")
+_COMMAND_LINES = (*ENGINE_COMMANDS, "command", "setup")
 
 
 @dataclass(frozen=True)

@@ -1,61 +1,22 @@
 """One loop's view of the configuration."""
 
 import posixpath
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 from touchstone.config.files import BUILTIN, link_paths, review_brief_path
+from touchstone.config.gates import targets_of
 from touchstone.config.layers import Stack
 from touchstone.config.loader import Config
 from touchstone.config.phases.loader import pipeline_paths
-from touchstone.config.schema import EngineSettings, Gate, GitSettings, LoopSettings, Settings, Target
+from touchstone.config.schema import EngineSettings, GitSettings, LoopSettings, Settings, Target
 from touchstone.config.toml.edits import toml_key, toml_value
 from touchstone.core.identity import Identity
 from touchstone.core.patches.risk import OWN_CONFIGURATION, PathPolicy
 from touchstone.core.paths import within
 from touchstone.core.phase_graph import Phase
-from touchstone.core.targets import WHITESPACE_CHECK
 from touchstone.system.mirror import BOT
-
-WHITESPACE_GATE = Gate(argv=list(WHITESPACE_CHECK), enabled=True)
-
-
-def targets_of(settings: Settings) -> dict[str, Target]:
-    """The configured targets, or else the repository as one. Each gets the whitespace gate unless it lists it."""
-    return {name: _completed(target) for name, target in (settings.target or {"repository": Target(path=".")}).items()}
-
-
-def _completed(target: Target) -> Target:
-    # `pnpm test`, typed beside the detected `pnpm run test`, needs the same dependencies.
-    installed = {word for gate in target.validation if gate.preparation != "none" for word in gate.argv}
-    gates = [
-        gate.model_copy(update={"preparation": "locked-install"})
-        if "preparation" not in gate.model_fields_set and gate.argv[0] in installed
-        else gate
-        for gate in target.validation
-    ]
-    listed = any(gate.argv == WHITESPACE_GATE.argv for gate in gates)
-    return target.model_copy(update={"validation": gates if listed else [WHITESPACE_GATE, *gates]})
-
-
-class PlacedGate(NamedTuple):
-    target: str
-    folder: str
-    gate: Gate
-
-
-def enabled_gates(targets: Mapping[str, Target]) -> list[PlacedGate]:
-    """The enabled gates of the targets. The whitespace gate reads the whole change, so it is listed once."""
-    gates = [
-        PlacedGate(name, posixpath.normpath(posixpath.join(target.path, gate.cwd)), gate)
-        for name, target in targets.items()
-        for gate in target.validation
-        if gate.enabled
-    ]
-    whitespace = [placed for placed in gates if placed.gate.argv == WHITESPACE_GATE.argv]
-    return [*whitespace[:1], *(placed for placed in gates if placed.gate.argv != WHITESPACE_GATE.argv)]
 
 
 def authors(git: GitSettings) -> tuple[Identity, Identity | None]:

@@ -35,6 +35,7 @@ from touchstone.core.catalog import (
     ENGINES,
     FORGES,
     PACKAGE_MANAGERS,
+    TEST_SERVICES,
     EngineSpec,
     ForgeSpec,
 )
@@ -317,26 +318,49 @@ class LoopSettings(Table):
 class Gate(Table):
     argv: Argv
     """The command. An entry with the same `argv` in a stronger layer changes this one."""
-    enabled: bool = False
-    """Whether it runs."""
+    enabled: bool = True
+    """Whether it runs. Unset, a detected gate follows `[gates]`."""
     timeout_seconds: Positive = 300
     """The longest that it may take."""
     capability: Keyword = "source-read"
     """What it does, such as `application-test`."""
     cwd: InsidePath = "."
     """Its folder, relative to the target."""
+    env: dict[ShellName, str] = {}
+    """Variables to set for it. None may be named like a credential."""
+    setup: Argv | None = None
+    """A command to run first, in the same sandbox and once the services are up, such as a migration."""
+    services: list[Literal[*TEST_SERVICES]] = []  # type: ignore[valid-type]
+    """Servers that start empty inside its sandbox, and end with it."""
     network: bool = False
     """Whether it may reach the network."""
     preparation: Literal["none", "locked-install"] = "none"
-    """`locked-install` installs the target's locked dependencies first, without their hooks."""
+    """`locked-install` [installs](installs.md) the target's dependencies first."""
     shell: bool = False
     """Declares that `argv` starts a shell. It needs `risk_acknowledged`."""
     risk_acknowledged: bool = False
     """Accepts the risk of a shell gate."""
     allow_scripts: bool = False
-    """Lets a JavaScript install run its packages' scripts."""
+    """Lets a JavaScript install run its scripts with the network. They run offline without it."""
     allow_build_hooks: bool = False
-    """Lets a Python install build packages from source."""
+    """Lets any other install run its builds with the network. They run offline without it."""
+
+
+class GatePolicy(Table):
+    enabled: bool = True
+    """With `false`, only the gates that say `enabled = true` run."""
+    tests: bool = True
+    """Whether gates that run tests do."""
+    checks: bool = True
+    """Whether lint and type gates do."""
+    builds: bool = False
+    """Whether gates that only build do."""
+    timeout_seconds: Positive | None = None
+    """Replaces the time limit of detected gates."""
+    env: dict[ShellName, str] = {}
+    """Variables for every gate. A gate's own come first."""
+    services: list[Literal[*TEST_SERVICES]] = []  # type: ignore[valid-type]
+    """Servers for every gate that runs tests."""
 
 
 class Evidence(Table):
@@ -406,6 +430,8 @@ class Settings(Table):
     """The project's rules for agents. It needs `mode` and `entrypoint`; an external one, all four keys."""
     actions: ActionsSettings = ActionsSettings()
     """The workflow for [GitHub Actions](actions.md). After a change, run `touchstone actions init`."""
+    gates: GatePolicy = GatePolicy()
+    """What applies to every [gate](gates.md) that does not say otherwise."""
     loop: dict[LoopName, LoopSettings] = {}
     """One concern, audited again and again."""
     target: dict[Text, Target] = {}

@@ -186,6 +186,7 @@ ECOSYSTEMS = {
     "dotnet": ("dotnet",),
 }
 PACKAGE_MANAGERS = tuple(manager for managers in ECOSYSTEMS.values() for manager in managers)
+TEST_SERVICES = ("postgresql", "redis")
 
 
 def list_hosted_forges(template: str, separator: str = " or ") -> str:

@@ -91,23 +91,6 @@ class Admission(Value):
     """Whether the gates must pass on the base before an engine is called."""
 
 
-class Install(Value):
-    """One package manager's locked install, in the folder that holds its lockfile."""
-
-    manager: str
-    folder: str
-    commands: tuple[tuple[str, ...], ...]
-    variables: dict[str, str]
-
-
-class Prepared(Value):
-    """Installed dependencies, kept in `store`, that belong at `paths` in a working copy."""
-
-    installs: tuple[Install, ...]
-    store: str
-    paths: tuple[str, ...]
-
-
 class Ending(Value):
     """Why a run has nothing to propose."""
 

@@ -8,6 +8,8 @@ from touchstone.core.paths import is_under
 
 TEST = "application-test"
 """The capability of a gate that runs a target's tests."""
+BUILD = "application-build"
+"""The capability of a gate that only builds."""
 WHITESPACE_CHECK = ("git", "diff", "--check")
 """A gate that runs none of the repository's code."""
 

@@ -16,6 +16,7 @@ from touchstone.pipeline.workspace import Workspace
 from touchstone.ports.context import ContextProvider
 from touchstone.ports.coordination import CallBudget
 from touchstone.ports.engine import Engine
+from touchstone.ports.installer import Provisioning
 from touchstone.ports.sandbox import Role
 
 
@@ -25,6 +26,7 @@ class LocalExecutor:
 
     loop: Loop
     workspace: Callable[[], Workspace]
+    provisioning: Provisioning
     cache: Path
     make_engine: Callable[[EngineSettings], Engine]
     providers: Sequence[ContextProvider]
@@ -57,7 +59,7 @@ class LocalExecutor:
     def _prepared_for(self, admission: Admission) -> Workspace:
         """The prepare stage, once for each base."""
         if self._prepared is None or self._prepared[0] != admission.base:
-            installed = prepare(self.loop.all_targets, self.workspace(), self.cache, admission.base)
+            installed = prepare(self.loop.all_targets, self.workspace(), self.provisioning, self.cache, admission.base)
             rules = Path(admission.harness.folder) if admission.harness and admission.harness.folder else None
             self._prepared = admission.base, replace(self.workspace(), prepared=installed, rules=rules)
         return self._prepared[1]

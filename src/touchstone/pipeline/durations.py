@@ -1,6 +1,7 @@
 """The most seconds that each step of a run can take. Any of them may have to install dependencies first."""
 
-from touchstone.config.loop import Loop, enabled_gates
+from touchstone.config.gates import enabled_gates
+from touchstone.config.loop import Loop
 from touchstone.core import limits
 from touchstone.core.phase_graph import Phase
 

@@ -1,15 +1,20 @@
 """Makes working copies from the mirror, and sandbox sessions in which untrusted code runs on them."""
 
+import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from touchstone.core.run_state import Prepared
-from touchstone.pipeline.prepare.managers import environment_for
-from touchstone.ports.sandbox import Role, Sandbox, SandboxSession, Supplies
+from pathspec import GitIgnoreSpec
+
+from touchstone.core import limits
+from touchstone.core.paths import is_under
+from touchstone.core.prepared import Prepared, Step
+from touchstone.ports.sandbox import Command, Role, Sandbox, SandboxSession, Supplies
 from touchstone.system.copies.working_copy import WorkingCopy, working_copy
 from touchstone.system.mirror import Mirror
+from touchstone.system.process import Completed
 
 
 @dataclass(frozen=True)
@@ -18,21 +23,61 @@ class Workspace:
 
     mirror: Mirror
     sandbox: Sandbox
-    prepared: Prepared | None = None
+    prepared: Prepared = field(default_factory=Prepared)
     rules: Path | None = None
 
     @contextmanager
     def copy(self, base: str, tree: str | None = None, *, installed: bool = True) -> Iterator[WorkingCopy]:
         with working_copy(self.mirror, self.sandbox.work, base, tree) as copy:
-            if installed and self.prepared:
+            if installed and self.prepared.store:
                 copy.add_installed(Path(self.prepared.store), self.prepared.paths)
             yield copy
+
+    def rebuild(self, copy: WorkingCopy, tree: str) -> tuple[Step, Completed] | None:
+        """Build the projects whose source in `tree` is not what was installed. Gives the step that failed, if any."""
+        installs = [install for install in self.prepared.installs if install.rebuild]
+        changed = self._changed_since_install(tree) if installs else []
+        for install in installs:
+            stale = any(map(GitIgnoreSpec.from_lines(install.rebuild_on).match_file, changed))
+            for step in install.rebuild if stale else ():
+                with self.session(copy, Role.GATE, folder=install.folder) as session:
+                    done = session.run(Command(step.argv, limits.INSTALL_SECONDS, step.cwd, step.env))
+                if not done.ok:
+                    return step, done
+        return None
 
     def session(
         self, copy: WorkingCopy, role: Role, *, folder: str = ".", writable: bool = True
     ) -> AbstractContextManager[SandboxSession]:
-        """The dependencies that were installed for `folder` come first on PATH."""
-        installs = self.prepared.installs if self.prepared else ()
-        readable = [self.mirror.folder / "objects", *filter(None, [self.rules])]
-        supplies = Supplies(environment_for(installs, copy, folder, online=role.online), readable, [copy.tools])
-        return self.sandbox.session(copy.path, role, writable=writable, supplies=supplies)
+        return self.sandbox.session(copy.path, role, writable=writable, supplies=self.supplies(copy, folder))
+
+    def supplies(self, copy: WorkingCopy, folder: str) -> Supplies:
+        """The dependencies and toolchains of the nearest folder around `folder` come first on PATH."""
+
+        def distance(place: str) -> tuple[bool, int]:
+            return not is_under(folder, place), -len(place)
+
+        installs = sorted(self.prepared.installs, key=lambda install: distance(install.folder))
+        toolchains = [self.prepared.tools[place] for place in sorted(self.prepared.tools, key=distance)]
+        variables: dict[str, str] = {}
+        for each in reversed([*(each.variables for each in installs), *(each.variables for each in toolchains)]):
+            variables |= each
+        programs = [
+            *(
+                str(copy.path / at / each.programs)
+                for each in installs
+                if each.programs
+                for at in (folder, each.folder)
+            ),
+            *(place for tools in toolchains for place in tools.programs),
+        ]
+        if programs:
+            variables["PATH"] = os.pathsep.join(dict.fromkeys([*programs, *os.get_exec_path()]))
+        shared = dict.fromkeys(Path(place) for tools in toolchains for place in tools.readable)
+        readable = [self.mirror.folder / "objects", *filter(None, [self.rules]), *shared]
+        return Supplies(variables, readable, [copy.tools, copy.cache])
+
+    def _changed_since_install(self, tree: str) -> list[str]:
+        if self.mirror.lacks([self.prepared.commit]):
+            return list(self.mirror.files(tree))
+        return self.mirror.git.paths("diff-tree", "-r", "-z", "--name-only", "--no-renames", self.prepared.commit, tree)

@@ -29,10 +29,10 @@ from touchstone.system.folders import write_privately
 
 _HEADER = (
     "# Written by Touchstone; `touchstone profile refresh --write` replaces it.\n"
-    "# Make your changes, such as enabling a gate, in touchstone.toml.\n\n"
+    "# Make your changes, such as turning a gate off, in touchstone.toml.\n\n"
 )
 _NO_LOOPS: Data = {}
-_GATE_DEFAULTS = {"cwd": ".", "preparation": "none"}
+_GATE_DEFAULTS = {"cwd": ".", "preparation": "none", "enabled": True, "services": ()}
 
 
 def render_generated(detection: Detection, loop_names: Iterable[str] = (), earlier: Data = _NO_LOOPS) -> bytes:

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from touchstone.core.errors import Problem
-from touchstone.core.targets import TEST, WHITESPACE_CHECK
+from touchstone.core.targets import BUILD, TEST, WHITESPACE_CHECK
 
 Verdict = Literal["confirmed", "candidate", "unsupported"]
 CHOSEN = "chosen"
 """The kind of evidence for a profile that a person chose and no file shows."""
-_SLOW_CAPABILITIES = (TEST, "application-build")
+_SLOW_CAPABILITIES = (TEST, BUILD)
 
 
 @dataclass(frozen=True)
@@ -50,10 +50,12 @@ class ProposedGate:
     timeout_seconds: int = 300
     preparation: str = "none"
     cwd: str = "."
-    enabled: bool = False
+    enabled: bool = True
+    """False where a profile says so. Otherwise `[gates]` decides."""
+    services: tuple[str, ...] = ()
 
 
-WHITESPACE_GATE = ProposedGate(WHITESPACE_CHECK, timeout_seconds=60, enabled=True)
+WHITESPACE_GATE = ProposedGate(WHITESPACE_CHECK, timeout_seconds=60)
 
 
 @dataclass(frozen=True)

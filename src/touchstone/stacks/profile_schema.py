@@ -14,7 +14,6 @@ from touchstone.config.values import Argv, InsidePath
 from touchstone.core.catalog import ECOSYSTEMS
 from touchstone.core.errors import Problem
 from touchstone.core.tables import Positive, Table, Text
-from touchstone.stacks.model import WHITESPACE_GATE
 
 _KEYS_OF_KIND = {"file": ("path",), "dependency": ("ecosystem", "name"), "project": ("ecosystem",)}
 
@@ -41,7 +40,7 @@ class GateTable(Table):
     capability: Text = "source-read"
     preparation: Literal["none", "locked-install"] = "none"
     cwd: InsidePath = "."
-    enabled: bool = False
+    enabled: bool = True
 
 
 class ProfileFile(BaseModel):
@@ -78,7 +77,3 @@ def _broken_rules(profile: ProfileFile) -> Iterator[Fault]:
         for key in _KEYS_OF_KIND.get(rule.kind, ()):
             if getattr(rule, key) is None:
                 yield missing(("detect", index, key), f"a rule of kind {quoted(rule.kind)} needs it")
-    for index, gate in enumerate(profile.validation):
-        if gate.enabled and tuple(gate.argv) != WHITESPACE_GATE.argv:
-            message = "ignored in a profile; to run this gate, enable it in touchstone.toml"
-            yield Fault("gate-not-allowed", ("validation", index, "enabled"), message, "warning")

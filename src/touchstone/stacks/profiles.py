@@ -77,9 +77,7 @@ def _document(scan: Scan, path: str) -> Document:
 
 def _profile(data: Data) -> Profile:
     rules = [Rule(**rule) for rule in data.get("detect", ())]
-    gates = [
-        ProposedGate(**gate | {"argv": tuple(gate["argv"]), "enabled": False}) for gate in data.get("validation", ())
-    ]
+    gates = [ProposedGate(**gate | {"argv": tuple(gate["argv"])}) for gate in data.get("validation", ())]
     return replace(Profile(**data), detect=rules, validation=gates)
 
 

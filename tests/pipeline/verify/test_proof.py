@@ -8,6 +8,7 @@ import tomlkit
 
 from tests.support.git import git, make_checkout, write_files
 from tests.support.member import FINDING, FIX, proposes
+from touchstone.config.gates import runs_tests
 from touchstone.config.loader import load_file
 from touchstone.config.loop import Loop
 from touchstone.config.schema import Gate
@@ -15,7 +16,6 @@ from touchstone.core.answers import Finding
 from touchstone.core.candidate import Candidate
 from touchstone.core.errors import Blocked
 from touchstone.pipeline.verify.checks import check_candidate, failing_gate
-from touchstone.pipeline.verify.gates import runs_tests
 from touchstone.pipeline.workspace import Workspace
 from touchstone.sandbox.confinements import Unconfined
 from touchstone.sandbox.sessions import ConfinedSandbox

@@ -8,7 +8,7 @@ from touchstone.app.validation import validate
 from touchstone.cli import options, output
 from touchstone.cli.opening import open_and_warn
 from touchstone.cli.progress import working
-from touchstone.config.loop import targets_of
+from touchstone.config.gates import targets_of
 from touchstone.core.candidate import GateResult
 from touchstone.core.errors import Blocked, TouchstoneError, UsageError
 

@@ -8,7 +8,6 @@ from touchstone.config.checks.faults import Fault
 from touchstone.config.layers import Layer
 from touchstone.config.toml.document import Data, array, table
 from touchstone.config.toml.lines import Key
-from touchstone.core.targets import WHITESPACE_CHECK
 
 _OWN = "only the repository's own touchstone.toml may set this; move it there"
 NOT_GENERATED = dict.fromkeys(("generated", "extends", "sandbox"), _OWN)
@@ -20,8 +19,7 @@ NOT_IN_FRAGMENT = {
 }
 NOT_IN_PROJECT = {**NOT_IN_FRAGMENT, "project": _OWN, "state_dir": _OWN}
 
-_HARMLESS_GATE = list(WHITESPACE_CHECK)
-_GATE_PERMISSIONS = ("enabled", "network", "allow_scripts", "allow_build_hooks")
+_GATE_PERMISSIONS = ("network", "allow_scripts", "allow_build_hooks")
 
 
 def restrict(layer: Layer, forbidden: Mapping[str, str]) -> tuple[Layer, list[Fault]]:
@@ -41,7 +39,7 @@ def restrict(layer: Layer, forbidden: Mapping[str, str]) -> tuple[Layer, list[Fa
 
 def disarm_gates(generated: Layer, own: Layer) -> tuple[Layer, list[Fault]]:
     """Removes gate permissions from the generated layer, and warns of each that the own file does not set."""
-    if not any(_permissions(gate) for _, gate in gates(generated.data)):
+    if not any(_permissions(gate) or "enabled" in gate for _, gate in gates(generated.data)):
         return generated, []
     data = copy.deepcopy(generated.data)
     decided = {
@@ -52,6 +50,8 @@ def disarm_gates(generated: Layer, own: Layer) -> tuple[Layer, list[Fault]]:
     }
     warnings = []
     for key, gate in gates(data):
+        # Layers were once written with `enabled = false` on every gate, which was nobody's decision.
+        gate.pop("enabled", None)
         for name in _permissions(gate):
             del gate[name]
             if (key[1], repr(gate.get("argv")), name) not in decided:
@@ -67,5 +67,4 @@ def gates(data: Data) -> Iterator[tuple[Key, Data]]:
 
 
 def _permissions(gate: Data) -> list[str]:
-    harmless = ("enabled",) if gate.get("argv") == _HARMLESS_GATE else ()
-    return [name for name in _GATE_PERMISSIONS if gate.get(name) is True and name not in harmless]
+    return [name for name in _GATE_PERMISSIONS if gate.get(name) is True]

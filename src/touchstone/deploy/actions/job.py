@@ -8,13 +8,12 @@ from functools import cached_property
 from pathlib import Path
 
 from touchstone.app.repository import open_repository
-from touchstone.config.loop import targets_of
+from touchstone.config.gates import targets_of
 from touchstone.core.errors import TouchstoneError, UsageError
 from touchstone.core.run_state import Admission
 from touchstone.deploy.actions import workflow
 from touchstone.deploy.actions.bundle import Bundle, Manifest, refused
 from touchstone.deploy.actions.workflow import JobName
-from touchstone.pipeline.prepare.installs import digest_of, plan_installs
 from touchstone.state.backup import make_backup, restore_backup
 from touchstone.state.folder import StateFolder
 from touchstone.state.repository import Repository
@@ -81,14 +80,13 @@ class ActionsJob:
 
     def attestation(self) -> str:
         targets = targets_of(self.repository.settings)
-        installs = plan_installs(targets, self.mirror, self.head)
-        lockfiles = digest_of(installs, self.mirror, self.head, self.repository.state.work)
+        installed = sorted(folder.name for folder in self.repository.state.installed.glob("*"))
         return json.dumps(
             {
                 "head": self.head,
                 "configuration": self._configuration,
                 "targets": sorted(targets),
-                "lockfiles": lockfiles,
+                "installed": installed,
             }
         )
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
-from touchstone.app.services import open_sandbox, record_failure, run_pipeline
+from touchstone.app.services import open_sandbox, provisioning, record_failure, run_pipeline
 from touchstone.app.worker import worker_for
-from touchstone.config.loop import targets_of
+from touchstone.config.gates import targets_of
 from touchstone.config.schema import EngineSettings
 from touchstone.core import sanitize
 from touchstone.core.errors import Blocked, TouchstoneError
@@ -53,7 +53,13 @@ def install(job: ActionsJob) -> None:
     with repository.state.locked():
         try:
             workspace = Workspace(job.mirror, open_sandbox(repository, EngineSettings()))
-            prepare(targets_of(repository.settings), workspace, repository.state.installed, job.head)
+            prepare(
+                targets_of(repository.settings),
+                workspace,
+                provisioning(repository),
+                repository.state.installed,
+                job.head,
+            )
             job.attestation_file.write_text(job.attestation())
         except TouchstoneError as error:
             # Only the stage's step can open the state, to record this without it costing the slot.

@@ -13,7 +13,7 @@ from touchstone.core.catalog import AGENTS
 from touchstone.core.credentials import find_credentials
 from touchstone.core.errors import TouchstoneError
 from touchstone.deploy.compose.supervisor import DEFAULT_INTERVAL_SECONDS, touchstone_command
-from touchstone.pipeline.prepare.stage import MIRRORS
+from touchstone.pipeline.prepare.site import MIRRORS
 from touchstone.sandbox import toolchains
 from touchstone.state.repository import Repository
 from touchstone.system import process, secrets

@@ -6,7 +6,8 @@ from itertools import islice
 from string import Template
 
 from touchstone.config.files import BUILTIN, BUILTIN_BRIEFS, builtin_text, read_brief, review_brief_path
-from touchstone.config.loop import Loop, enabled_gates
+from touchstone.config.gates import enabled_gates
+from touchstone.config.loop import Loop
 from touchstone.config.toml.document import plain_text
 from touchstone.core.candidate import GateResult
 from touchstone.core.phase_graph import Phase

@@ -1,84 +1,132 @@
-"""Installs the base's locked dependencies, before any money is spent and any agent has run."""
+"""Installs the base's toolchains and dependencies, before any money is spent and any agent has run."""
 
+import hashlib
 import logging
 import os
-import shlex
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from touchstone.config.loop import enabled_gates
+from touchstone import __version__
+from touchstone.config.gates import enabled_gates
 from touchstone.config.schema import Target
-from touchstone.core import limits
-from touchstone.core.errors import Blocked, TouchstoneError
-from touchstone.core.run_state import Install, Prepared
-from touchstone.pipeline.prepare.installs import digest_of, plan_installs
+from touchstone.core.errors import Blocked
+from touchstone.core.prepared import Prepared, Tools
+from touchstone.pipeline.prepare.site import InstallSite
 from touchstone.pipeline.workspace import Workspace
-from touchstone.ports.sandbox import Command, Role
-from touchstone.system import debian, folders, process
+from touchstone.ports.installer import Installer, InstallRequest, Provisioning, SourceFiles
+from touchstone.system import debian, folders
 
 log = logging.getLogger(__name__)
 _RECORD = "prepared.json"
-MIRRORS = ("PIP_INDEX_URL", "PIP_CERT", "UV_DEFAULT_INDEX", "npm_config_registry", "NPM_CONFIG_REGISTRY", "GOPROXY")
+_Planned = Sequence[tuple[InstallRequest, Installer]]
 
 
-def prepare(targets: Mapping[str, Target], workspace: Workspace, cache: Path, base: str) -> Prepared | None:
+def prepare(
+    targets: Mapping[str, Target], workspace: Workspace, adapters: Provisioning, cache: Path, base: str
+) -> Prepared:
     """Install into `cache`, unless it has them already. Agents and gates get copies, so they cannot change it."""
     _check_folders(targets, workspace, base)
-    installs = plan_installs(targets, workspace.mirror, base)
-    prepared = _installed(installs, workspace, cache, base) if installs else None
+    files = SourceFiles(workspace.mirror, base)
+    prepared = Prepared(tools={_folder(each): adapters.tools_for(each, files) for each in targets.values()})
+    if planned := _plan(targets, files, prepared.tools, adapters):
+        prepared = _installed(planned, replace(workspace, prepared=prepared), cache, files)
     _check_programs(targets, prepared)
     return prepared
 
 
-def _installed(installs: Sequence[Install], workspace: Workspace, cache: Path, base: str) -> Prepared:
-    store = cache / digest_of(installs, workspace.mirror, base, workspace.sandbox.work)
+def _folder(target: Target) -> str:
+    return os.path.normpath(target.path)
+
+
+def _plan(
+    targets: Mapping[str, Target], files: SourceFiles, tools: Mapping[str, Tools], adapters: Provisioning
+) -> _Planned:
+    """One install for each manager and folder that an enabled gate needs."""
+    wanted: dict[tuple[str, str], dict[str, Target]] = {}
+    for name, target in targets.items():
+        gates = [gate for gate in target.validation if gate.enabled and gate.preparation == "locked-install"]
+        if gates and not target.package_managers:
+            cause = f"target.{name} has a gate that needs an install, but names no package manager"
+            raise Blocked("policy-unsupported", f"{cause}; set its package_managers")
+        for manager in target.package_managers if gates else ():
+            folder = adapters.ecosystem_of(manager).folder_of(manager, _folder(target), files)
+            wanted.setdefault((manager, folder), {})[name] = target.model_copy(update={"validation": gates})
+    requests = [
+        InstallRequest(manager, folder, users, targets, files, tools[_first_folder(users)])
+        for (manager, folder), users in sorted(wanted.items())
+    ]
+    return [(request, adapters.ecosystem_of(request.manager).installer(request)) for request in requests]
+
+
+def _first_folder(users: Mapping[str, Target]) -> str:
+    return _folder(next(iter(users.values())))
+
+
+def _installed(planned: _Planned, workspace: Workspace, cache: Path, files: SourceFiles) -> Prepared:
+    store = cache / _digest(planned, workspace, files)
     if (store / _RECORD).exists():
-        return Prepared.model_validate_json((store / _RECORD).read_bytes())
+        stored = Prepared.model_validate_json((store / _RECORD).read_bytes())
+        return stored.model_copy(update={"tools": workspace.prepared.tools})
     folders.remove(cache)
     cache.mkdir(mode=0o700)
     store.mkdir()
-    empty = Prepared(installs=tuple(installs), store=str(store), paths=())
-    prepared = empty.model_copy(
-        update={"paths": tuple(_install(installs, replace(workspace, prepared=empty), base, store))}
+    with workspace.copy(files.commit, installed=False) as copy:
+        downloads = copy.path.with_name("downloads")
+        downloads.mkdir()
+        sites = [InstallSite(workspace, copy, downloads, _first_folder(request.users)) for request, _ in planned]
+        # Every fetch comes first: code that has run in the copy could leave something for a fetch to run.
+        for (request, installer), site in zip(planned, sites, strict=True):
+            log.info("installing the dependencies of %s with %s", request.folder, request.manager)
+            installer.fetch(site)
+        installs = tuple(installer.build(site) for (_, installer), site in zip(planned, sites, strict=True))
+        paths = tuple(copy.take_installed(store))
+    prepared = workspace.prepared.model_copy(
+        update={"installs": installs, "commit": files.commit, "store": str(store), "paths": paths}
     )
     folders.write_privately(store / _RECORD, prepared.model_dump_json().encode())
     return prepared
 
 
+def _digest(planned: _Planned, workspace: Workspace, files: SourceFiles) -> str:
+    """Changes with all that could change the result: the installers' inputs, the gates and the tools."""
+    parts = [
+        (
+            request.manager,
+            request.folder,
+            request.tools,
+            [
+                (target.path, gate.argv, gate.allow_scripts, gate.allow_build_hooks)
+                for target in request.users.values()
+                for gate in target.validation
+            ],
+            [(path, files.paths.get(path)) for path in sorted(installer.inputs())],
+        )
+        for request, installer in planned
+    ]
+    return hashlib.sha256(ascii((__version__, parts, str(workspace.sandbox.work))).encode()).hexdigest()[:16]
+
+
 def _check_folders(targets: Mapping[str, Target], workspace: Workspace, base: str) -> None:
     present = workspace.mirror.folders(base) if any(target.path != "." for target in targets.values()) else set()
     for name, target in targets.items():
-        if os.path.normpath(target.path) not in {".", *present}:
+        if _folder(target) not in {".", *present}:
             fix = "correct it, or run `touchstone profile refresh --write`"
             raise Blocked("target-missing", f'target.{name}.path: there is no folder "{target.path}"; {fix}')
 
 
-def _check_programs(targets: Mapping[str, Target], prepared: Prepared | None) -> None:
+def _check_programs(targets: Mapping[str, Target], prepared: Prepared) -> None:
     """Raise if a gate's program is missing, before an audit is paid for. One in the repository is not checked."""
-    installed = {file.name for file in Path(prepared.store).glob("*/*bin/*")} if prepared else set()
+    installed = {file.name for file in Path(prepared.store).glob("*/*bin/*")} if prepared.store else set()
+    path = os.pathsep.join(
+        [*(each for tools in prepared.tools.values() for each in tools.programs), *os.get_exec_path()]
+    )
     for placed in enabled_gates(targets):
         program = placed.gate.argv[0]
-        if ("/" not in program or program.startswith("/")) and program not in installed and not shutil.which(program):
+        is_checked = "/" not in program or program.startswith("/")
+        if is_checked and program not in installed and not shutil.which(program, path=path):
             fix = f"install it, or for a container {debian.how_to_add(program)}"
             raise Blocked(
                 "gate-unavailable", f'a gate of target.{placed.target} needs "{program}", which is missing; {fix}'
             )
-
-
-def _install(installs: Sequence[Install], workspace: Workspace, base: str, store: Path) -> list[str]:
-    # An address with a password in it is a credential, which an installer does not get.
-    mirrors = {name: value for name, value in process.inherited(*MIRRORS).items() if "@" not in value}
-    with workspace.copy(base, installed=False) as copy:
-        for install in installs:
-            log.info("installing the locked dependencies of %s with %s", install.folder, install.manager)
-            with workspace.session(copy, Role.INSTALLER, folder=install.folder) as session:
-                for argv in install.commands:
-                    done = session.run(
-                        Command(argv, limits.INSTALL_SECONDS, install.folder, mirrors | install.variables)
-                    )
-                    if not done.ok:
-                        cause = "it ran out of time" if done.timed_out else done.output[-2_000:]
-                        raise TouchstoneError("install-failed", f"`{shlex.join(argv)}` in {install.folder}:\n{cause}")
-        return copy.take_installed(store)

@@ -3,12 +3,13 @@
 import shlex
 from collections.abc import Sequence
 
-from touchstone.config.loop import Loop, PlacedGate, enabled_gates
+from touchstone.config.gates import PlacedGate, enabled_gates, runs_tests
+from touchstone.config.loop import Loop
 from touchstone.core.candidate import Candidate, GateResult, Verification
 from touchstone.core.errors import Blocked
 from touchstone.core.patches.risk import Assessment
 from touchstone.core.targets import affected
-from touchstone.pipeline.verify.gates import runs_tests, shortened, until_failure
+from touchstone.pipeline.verify.gates import shortened, until_failure
 from touchstone.pipeline.verify.proof import prove
 from touchstone.pipeline.verify.screening import assessment_of, refuse_credentials
 from touchstone.pipeline.workspace import Workspace

@@ -1,16 +1,14 @@
 """Runs enabled gates in a working copy."""
 
 import logging
-import re
 import shlex
 from collections.abc import Generator, Sequence
 from contextlib import ExitStack, closing
 from functools import cache
 
-from touchstone.config.loop import WHITESPACE_GATE, PlacedGate
+from touchstone.config.gates import WHITESPACE_GATE, PlacedGate
 from touchstone.config.schema import Gate
 from touchstone.core.candidate import GateOutcome, GateResult
-from touchstone.core.targets import TEST
 from touchstone.pipeline.workspace import Workspace
 from touchstone.ports.sandbox import NOT_STARTED, Command, Role
 from touchstone.system.copies.working_copy import WorkingCopy
@@ -19,20 +17,6 @@ from touchstone.system.process import Completed
 
 log = logging.getLogger(__name__)
 _KEPT_CHARACTERS = 20_000
-_TEST_COMMAND = re.compile(
-    r"(?:^|[;&|] *|\s-\w*c |\s-m |\b(?:run|exec|npx|bunx|uvx|yarn|pnpm) (?:-\S+ )*)(?:\S*/)?"
-    r"(?:pytest|py\.test|unittest|tox|nox|jest|vitest|mocha|ava|rspec|phpunit|ctest)(?: |$)"
-    r"|\b(?:node|tsx)\b.* --test(?: |$)"
-    r"|\b(?:npm|pnpm|yarn|bun|deno|go|cargo|dotnet|make|just|mvnw?|gradlew?|mix|swift|manage\.py) "
-    r"(?:[^;&|]* )?(?:tests?|nextest)(?:[: ]|$)"
-    r"|(?:^|\b(?:python[\d.]*|node|sh|bash) )(?:\S*/)?(?:run[_-]?)?tests?(?:[_-]\w+)?\.(?:py|sh|[cm]?js)(?: |$)"
-)
-
-
-def runs_tests(gate: Gate) -> bool:
-    if "capability" in gate.model_fields_set:
-        return gate.capability == TEST
-    return bool(_TEST_COMMAND.search(" ".join(gate.argv)))
 
 
 def run_gates(
@@ -41,10 +25,13 @@ def run_gates(
     """Run the gates in turn on one copy of `tree`. Close the generator if it is not read to its end."""
     with ExitStack() as stack:
         copy = cache(lambda: stack.enter_context(workspace.copy(base, tree)))
+        failed_build = cache(lambda: workspace.rebuild(copy(), tree))
         for placed in gates:
             log.info("gate of %s: %s", placed.target, shlex.join(placed.gate.argv))
             if placed.gate.argv == WHITESPACE_GATE.argv:
                 outcome, output = _check_whitespace(placed, workspace.mirror, base, tree)
+            elif build := failed_build():
+                outcome, output = _outcome(build[1]), f"`{shlex.join(build[0].argv)}` failed:\n{build[1].output}"
             else:
                 outcome, output = _run(placed.gate, placed.folder, copy(), workspace)
             yield GateResult(target=placed.target, argv=tuple(placed.gate.argv), outcome=outcome, output=output)
@@ -78,7 +65,7 @@ def _run(gate: Gate, folder: str, copy: WorkingCopy, workspace: Workspace) -> tu
         return "target-missing", f"there is no folder {folder}"
     already = copy.changed_tracked_files()
     with workspace.session(copy, Role.ONLINE_GATE if gate.network else Role.GATE, folder=folder) as session:
-        done = session.run(Command(gate.argv, gate.timeout_seconds, cwd=folder))
+        done = session.run(Command(gate.argv, gate.timeout_seconds, folder, gate.env))
     if done.ok and (changed := [path for path in copy.changed_tracked_files() if path not in already]):
         return "tracked-files-changed", "it changed " + ", ".join(changed)
     return _outcome(done), done.output

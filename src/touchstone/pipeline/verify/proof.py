@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from touchstone.config.loop import Loop, PlacedGate, enabled_gates
+from touchstone.config.gates import PlacedGate, enabled_gates, runs_tests
+from touchstone.config.loop import Loop
 from touchstone.core import sanitize
 from touchstone.core.answers import Finding
 from touchstone.core.candidate import NO_TESTS, FailureKind, GateResult, Proof
 from touchstone.core.targets import affected
 from touchstone.pipeline.verify.failures import classify
-from touchstone.pipeline.verify.gates import runs_tests, until_failure
+from touchstone.pipeline.verify.gates import until_failure
 from touchstone.pipeline.verify.proof_trees import ProofTrees, Unproven, check_named, named_tests, trees_of
 from touchstone.pipeline.workspace import Workspace
 from touchstone.system.changes import Changes

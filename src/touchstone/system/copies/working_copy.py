@@ -31,6 +31,7 @@ class WorkingCopy:
     def __init__(self, mirror: Mirror, folder: Path, base: str, tree: str | None) -> None:
         self.path = folder / "repo"
         self.tools = folder / "tools"
+        self.cache = folder / "cache"
         self._mirror, self._tree, self._is_base = mirror, tree or base, tree is None
         self._installed: list[str] = []
         self.left_out: Sequence[str] = ()
@@ -84,6 +85,7 @@ def working_copy(mirror: Mirror, work: Path, base: str, tree: str | None = None)
     """
     with folders.passable(work / "copy-in-use") as folder:
         (folder / "tools").mkdir()
+        (folder / "cache").mkdir()
         git_folder = folder / "repo/.git"
         _lay_out_repository(mirror, base, git_folder)
         git = replace(mirror.git, folder=folder / "repo").with_variables(GIT_DIR=git_folder)

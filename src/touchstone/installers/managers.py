@@ -1,12 +1,7 @@
 """What each package manager needs to install from a lockfile, and to use the result offline."""
 
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-
-from touchstone.core.paths import is_under
-from touchstone.core.run_state import Install
-from touchstone.system.copies.working_copy import WorkingCopy
 
 
 @dataclass(frozen=True)
@@ -87,18 +82,3 @@ MANAGERS = {
         variables={"NUGET_PACKAGES": "{tools}/nuget", "DOTNET_CLI_TELEMETRY_OPTOUT": "1", "DOTNET_NOLOGO": "1"},
     ),
 }
-
-
-def environment_for(installs: Sequence[Install], copy: WorkingCopy, folder: str, *, online: bool) -> dict[str, str]:
-    variables: dict[str, str] = {}
-    programs = []
-    nearest_first = sorted(installs, key=lambda install: (not is_under(folder, install.folder), -len(install.folder)))
-    for install in nearest_first:
-        manager = MANAGERS[install.manager]
-        variables |= {name: value.format(tools=copy.tools) for name, value in manager.variables.items()}
-        variables |= {} if online else manager.offline
-        if manager.programs:
-            programs += [copy.path / place / manager.programs for place in (folder, install.folder)]
-    if programs:
-        variables["PATH"] = os.pathsep.join([*map(str, dict.fromkeys(programs)), *os.get_exec_path()])
-    return variables

@@ -1,23 +1,22 @@
 """Works out, from files alone, which locked installs the enabled gates need."""
 
 import fnmatch
-import hashlib
 import posixpath
 import re
-import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
 from touchstone.config.schema import Gate, Target
 from touchstone.config.toml import document
 from touchstone.config.toml.document import table
 from touchstone.core.errors import Blocked
 from touchstone.core.paths import is_under
-from touchstone.core.run_state import Install
-from touchstone.pipeline.prepare.managers import MANAGERS, Manager
-from touchstone.system.mirror import Mirror
+from touchstone.core.prepared import Installed, Step
+from touchstone.installers.managers import MANAGERS, Manager
+from touchstone.ports.installer import BuildSite, FetchSite, InstallRequest, Site
+from touchstone.ports.installer import SourceFiles as _Tree
 
 _FOR_TESTING = ("dev", "test", "tests", "testing")
 _INSTALL_INPUTS = (
@@ -37,64 +36,51 @@ _ADD_TO_PATH = (
 )
 
 
+def folder_of(manager: str, target: str, files: _Tree) -> str:
+    """The nearest folder that holds the manager's lockfile."""
+    path, lockfiles = PurePosixPath(target), MANAGERS[manager].lockfiles
+    holders = (str(up) for up in (path, *path.parents) if files.has(str(up), *lockfiles))
+    folder = next(holders, None) if lockfiles else str(path)
+    if folder is None:
+        raise _unsupported(target, f"{manager} has no {lockfiles[0]} to install from; commit and push one")
+    return folder
+
+
 @dataclass
-class _Tree:
-    mirror: Mirror
-    commit: str
+class _Locked:
+    request: InstallRequest
 
     @property
-    def files(self) -> Mapping[str, str]:
-        return self.mirror.files(self.commit)
+    def name(self) -> str:
+        lock = self.request.files.text(_join(self.request.folder, "yarn.lock"))
+        return "yarn-berry" if self.request.manager == "yarn" and "\n__metadata:" in lock else self.request.manager
 
-    def text(self, path: str) -> str:
-        return (self.mirror.read_file(self.commit, path) or b"").decode("utf-8-sig", errors="replace")
+    def inputs(self) -> list[str]:
+        is_input = re.compile("|".join(map(fnmatch.translate, _INSTALL_INPUTS))).match
+        return [p for p in self.request.files.paths if "requirements/" in p or is_input(posixpath.basename(p))]
 
-    def has(self, folder: str, name: str) -> bool:
-        return _join(folder, name) in self.files
+    def fetch(self, site: FetchSite) -> None:
+        request = self.request
+        users = {name: target.validation for name, target in request.users.items()}
+        commands, variables = _install(self.name, request.folder, users, request.all_targets, request.files)
+        for argv in commands:
+            site.fetch(Step(argv=tuple(argv), cwd=request.folder, env=variables | self._variables(site)))
 
+    def build(self, site: BuildSite) -> Installed:
+        manager = MANAGERS[self.name]
+        variables = self._variables(site) | dict(manager.offline)
+        return Installed(manager=self.name, folder=self.request.folder, programs=manager.programs, variables=variables)
 
-def plan_installs(targets: Mapping[str, Target], mirror: Mirror, commit: str) -> list[Install]:
-    """The installs, one for each lockfile. Hooks run only if every gate that shares the install allows them."""
-    tree = _Tree(mirror, commit)
-    wanted: dict[tuple[str, str], dict[str, list[Gate]]] = {}
-    for name, target in targets.items():
-        gates = [gate for gate in target.validation if gate.enabled and gate.preparation == "locked-install"]
-        for place in _places(name, target, tree) if gates else ():
-            wanted.setdefault(place, {})[name] = gates
-    return [_install(*place, users, targets, tree) for place, users in sorted(wanted.items())]
-
-
-def digest_of(installs: Sequence[Install], mirror: Mirror, commit: str, location: Path) -> str:
-    """Changes with all that could change the result: the lockfiles, the manifests, the commands and the tools."""
-    is_input = re.compile("|".join(map(fnmatch.translate, _INSTALL_INPUTS))).match
-    inputs = {
-        path: entry
-        for path, entry in mirror.files(commit).items()
-        if "requirements/" in path or is_input(posixpath.basename(path))
-    }
-    programs = sorted({"node", "python3", *(install.commands[0][0] for install in installs)})
-    tools = [(found, Path(found).stat().st_mtime_ns) for found in filter(None, map(shutil.which, programs))]
-    return hashlib.sha256(ascii((installs, inputs, tools, str(location))).encode()).hexdigest()[:16]
+    def _variables(self, site: Site) -> dict[str, str]:
+        return {name: value.format(tools=site.store) for name, value in MANAGERS[self.name].variables.items()}
 
 
-def _places(name: str, target: Target, tree: _Tree) -> Iterator[tuple[str, str]]:
-    """For each of the target's managers: its name, and the nearest folder that holds its lockfile."""
-    path = PurePosixPath(target.path)
-    if not target.package_managers:
-        raise _unsupported(name, "it names no package manager; set its package_managers")
-    for manager in target.package_managers:
-        lockfiles = MANAGERS[manager].lockfiles
-        holders = (str(up) for up in (path, *path.parents) if any(tree.has(str(up), file) for file in lockfiles))
-        folder = next(holders, None) if lockfiles else str(path)
-        if folder is None:
-            raise _unsupported(name, f"{manager} has no {lockfiles[0]} to install from; commit and push one")
-        berry = manager == "yarn" and "\n__metadata:" in tree.text(_join(folder, "yarn.lock"))
-        yield "yarn-berry" if berry else manager, folder
+installer = _Locked
 
 
 def _install(
     name: str, folder: str, users: dict[str, list[Gate]], targets: Mapping[str, Target], tree: _Tree
-) -> Install:
+) -> tuple[list[list[str]], dict[str, str]]:
     manager = MANAGERS[name]
     cautious = next(
         (user for user, gates in users.items() if not all(getattr(g, manager.consent) for g in gates)), None
@@ -113,8 +99,7 @@ def _install(
         commands.append(
             [".venv/bin/python", "-Ic", _ADD_TO_PATH, *(posixpath.relpath(path, folder) for path in sources)]
         )
-    variables = {"PDM_ONLY_BINARY": ":all:"} if name == "pdm" and cautious else {}
-    return Install(manager=name, folder=folder, commands=tuple(map(tuple, commands)), variables=variables)
+    return commands, {"PDM_ONLY_BINARY": ":all:"} if name == "pdm" and cautious else {}
 
 
 def _test_selections(folders: Sequence[str], tree: _Tree) -> list[str]:
@@ -153,7 +138,7 @@ def _check_pinned(file: str, tree: _Tree, target: str, seen: set[str]) -> None:
         line = re.sub(r"(^|\s)#.*", "", row).strip()
         if include := _INCLUDE.fullmatch(line):
             included = _join(posixpath.dirname(file), include[1])
-            if included in tree.files and included not in seen:
+            if included in tree.paths and included not in seen:
                 _check_pinned(included, tree, target, seen)
             if included in seen:
                 continue

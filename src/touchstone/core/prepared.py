@@ -1,0 +1,52 @@
+"""What the prepare stage leaves for the commands that run in a working copy.
+
+A working copy is always at the same path, so these may hold absolute paths into it.
+"""
+
+from touchstone.core.answers import Value
+
+
+class Tools(Value):
+    """Toolchains outside the copy. `programs` are folders for PATH, and `readable` what commands must also read."""
+
+    programs: tuple[str, ...] = ()
+    variables: dict[str, str] = {}
+    readable: tuple[str, ...] = ()
+    versions: dict[str, str] = {}
+
+
+class Step(Value):
+    """A command, and its folder in the repository."""
+
+    argv: tuple[str, ...]
+    cwd: str = "."
+    env: dict[str, str] = {}
+
+
+class Installed(Value):
+    """One package manager's finished install, in the folder that holds its lockfile or its workspace."""
+
+    manager: str
+    folder: str
+    programs: str | None = None
+    """A folder for PATH, such as `.venv/bin`, relative to a command's folder and to `folder`."""
+    variables: dict[str, str] = {}
+    rebuild: tuple[Step, ...] = ()
+    """Builds the project itself again, offline, in a copy where a file that `rebuild_on` matches has changed."""
+    rebuild_on: tuple[str, ...] = ()
+    """Patterns as in .gitignore, from the repository's root."""
+    resolved: dict[str, str] = {}
+    """The versions that were chosen because no lockfile fixed them."""
+    warnings: tuple[str, ...] = ()
+    """What went wrong without stopping the install, such as a script that needed the network."""
+
+
+class Prepared(Value):
+    """Dependencies that were installed at `commit`, are kept in `store`, and belong at `paths` in a working copy."""
+
+    tools: dict[str, Tools] = {}
+    """By the folder of a target."""
+    installs: tuple[Installed, ...] = ()
+    commit: str = ""
+    store: str | None = None
+    paths: tuple[str, ...] = ()

@@ -1,0 +1,1 @@
+"""Installs dependencies: one module or folder for each ecosystem."""
