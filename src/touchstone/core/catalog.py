@@ -184,6 +184,7 @@ ECOSYSTEMS = {
     "cargo": ("cargo",),
     "go": ("go",),
     "dotnet": ("dotnet",),
+    "java": ("maven", "gradle"),
 }
 PACKAGE_MANAGERS = tuple(manager for managers in ECOSYSTEMS.values() for manager in managers)
 TEST_SERVICES = ("postgresql", "redis")
