@@ -32,7 +32,10 @@ class Role(Enum):
 
 @dataclass(frozen=True)
 class Command:
-    """A command to run. It may also connect to the runner's loopback `port`, and read the `readable` paths."""
+    """A command to run. It may also connect to the runner's loopback `port`, and read the `readable` paths.
+
+    In the same sandbox, the `services` start first and then `setup` runs. `timeout` covers all three.
+    """
 
     argv: Sequence[str]
     timeout: float
@@ -41,6 +44,8 @@ class Command:
     stdin: bytes = b""
     port: int | None = None
     readable: Sequence[Path] = ()
+    setup: Sequence[str] | None = None
+    services: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -116,8 +121,9 @@ class SandboxSession:
             # zsh, which Claude Code prefers, ignores TMPDIR and would write each here-document in /tmp.
             "TMPPREFIX": str(self.tmp / "zsh"),
             "LANG": "C.UTF-8",
+            # Every CI service sets this, so suites are written to pass with it. Without it, `react-scripts test` waits
+            # for changes, pnpm asks questions, and Jest and Vitest write a missing snapshot instead of failing.
             "CI": "true",
-            "NO_COLOR": "1",
             **self.supplies.env,
             **command.env,
         }

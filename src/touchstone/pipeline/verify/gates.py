@@ -65,7 +65,8 @@ def _run(gate: Gate, folder: str, copy: WorkingCopy, workspace: Workspace) -> tu
         return "target-missing", f"there is no folder {folder}"
     already = copy.changed_tracked_files()
     with workspace.session(copy, Role.ONLINE_GATE if gate.network else Role.GATE, folder=folder) as session:
-        done = session.run(Command(gate.argv, gate.timeout_seconds, folder, gate.env))
+        command = Command(gate.argv, gate.timeout_seconds, folder, gate.env, setup=gate.setup, services=gate.services)
+        done = session.run(command)
     if done.ok and (changed := [path for path in copy.changed_tracked_files() if path not in already]):
         return "tracked-files-changed", "it changed " + ", ".join(changed)
     return _outcome(done), done.output
