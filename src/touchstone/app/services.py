@@ -3,12 +3,14 @@
 import logging
 import pkgutil
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from touchstone.app.repository import connect_forge, remember_keys, remotes_beside
 from touchstone.config.files import expand_home
+from touchstone.config.loader import Config
 from touchstone.config.loop import Loop
 from touchstone.config.schema import EngineSettings
 from touchstone.context.attachments import CommandOutput
@@ -36,6 +38,8 @@ from touchstone.sandbox.confinements import ReadablePaths, Unconfined
 from touchstone.sandbox.probe import probed_sandbox
 from touchstone.sandbox.sessions import ConfinedSandbox
 from touchstone.sources.issues import IssueCommenter, IssueSource
+from touchstone.stacks import current
+from touchstone.stacks.tree import CommitTree
 from touchstone.state.repository import Repository
 from touchstone.state.store import Store
 from touchstone.system import secrets
@@ -66,9 +70,9 @@ def record_failure(store: Store, attempt: Attempt, state: OpenState, error: Touc
 def services_for(store: Store, attempt: Attempt, state: OpenState) -> Services:
     repository = store.repository
     remember_keys(repository)
-    loop, budget = repository.loop(state.job.loop), LocalBudget(store, state.job, attempt)
     forge = cache(lambda: connect_forge(repository))
     mirror = cache(lambda: Mirror.create(repository.state.mirror))
+    loop, budget = detecting(repository.loop(state.job.loop), mirror), LocalBudget(store, state.job, attempt)
     slot = state.publication.slot if isinstance(state, Verified) else attempt.slot
     claim = LeaseOnDemand(lambda: Lease(forge(), mirror(), repository.state.runner_id(), loop.name, slot))
     return Services(
@@ -88,13 +92,23 @@ def services_for(store: Store, attempt: Attempt, state: OpenState) -> Services:
 
 
 def open_executor(repository: Repository, loop: Loop, mirror: Mirror, budget: CallBudget) -> Executor:
+    loop = detecting(loop, lambda: mirror)
     if ssh := repository.settings.execution.remote:
         return ssh_executor.SshExecutor(loop, ssh, mirror, budget)
     workspace = cache(lambda: Workspace(mirror, open_sandbox(repository, loop.engine)))
     providers = [CommandOutput(attachment) for attachment in loop.settings.attachment]
-    return LocalExecutor(
-        loop, workspace, provisioning(repository), repository.state.installed, make_engine, providers, budget
-    )
+    return LocalExecutor(loop, workspace, provisioning(repository), repository.state, make_engine, providers, budget)
+
+
+def detecting(loop: Loop, mirror: Callable[[], Mirror]) -> Loop:
+    """The loop, able to find the targets that a commit has."""
+    if loop.detect:
+        return loop
+    return replace(loop, detect=cache(lambda commit: config_at(loop.config, mirror(), commit)))
+
+
+def config_at(config: Config, mirror: Mirror, commit: str) -> Config:
+    return current.with_targets_of(config, CommitTree(mirror, commit)) if current.is_detecting(config) else config
 
 
 def provisioning(repository: Repository) -> Provisioning:

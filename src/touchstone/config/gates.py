@@ -25,6 +25,11 @@ def runs_tests(gate: Gate) -> bool:
     return bool(_TEST_COMMAND.search(" ".join(gate.argv)))
 
 
+def is_detected(gate: Gate) -> bool:
+    """Whether it runs only because detection proposed it. Every detected gate has a capability."""
+    return "capability" in gate.model_fields_set and "enabled" not in gate.model_fields_set
+
+
 def targets_of(settings: Settings) -> dict[str, Target]:
     """The configured targets, or else the repository as one. Each gets the whitespace gate unless it lists it."""
     targets = settings.target or {"repository": Target(path=".")}
@@ -48,13 +53,9 @@ def _completed(target: Target, policy: GatePolicy) -> Target:
 def _under(policy: GatePolicy, gate: Gate) -> Gate:
     tests = runs_tests(gate)
     wanted = policy.tests if tests else policy.builds if gate.capability == BUILD else policy.checks
-    return gate.model_copy(
-        update={
-            "enabled": gate.enabled if "enabled" in gate.model_fields_set else policy.enabled and wanted,
-            "env": policy.env | gate.env,
-            "services": sorted({*gate.services, *(policy.services if tests else ())}),
-        }
-    )
+    off = {} if "enabled" in gate.model_fields_set or (policy.enabled and wanted) else {"enabled": False}
+    services = sorted({*gate.services, *(policy.services if tests else ())})
+    return gate.model_copy(update={"env": policy.env | gate.env, "services": services, **off})
 
 
 class PlacedGate(NamedTuple):

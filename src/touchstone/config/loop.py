@@ -1,7 +1,7 @@
 """One loop's view of the configuration."""
 
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -31,6 +31,11 @@ class Loop:
     name: str
     config: Config
     config_path: str | None
+    detect: Callable[[str], Config] | None = None
+    """Gives the configuration with the targets that a commit has."""
+
+    def at(self, commit: str) -> "Loop":
+        return Loop(self.name, self.detect(commit), self.config_path) if self.detect else self
 
     @property
     def settings(self) -> LoopSettings:

@@ -8,6 +8,9 @@ from touchstone.core.patches.risk import Assessment
 
 GateOutcome = Literal[
     "passed",
+    "already-failing",
+    "not-judged",
+    "set-aside",
     "disabled",
     "command-failed",
     "command-unavailable",
@@ -15,6 +18,8 @@ GateOutcome = Literal[
     "tracked-files-changed",
     "target-missing",
 ]
+ACCEPTED = ("passed", "already-failing", "not-judged", "set-aside")
+"""The outcomes that do not refuse a change. The last three are of gates that fail on the base too."""
 ProofStatus = Literal["proven", "not_proven", "not_applicable"]
 FailureKind = Literal["assertion", "error", "unclassified", "load", "timeout", "outside-tests"]
 
@@ -55,6 +60,10 @@ class GateResult(Value):
     argv: tuple[str, ...]
     outcome: GateOutcome
     output: str = ""
+    tests: bool = False
+    """Whether it is a gate that runs tests, and found some."""
+    failing: tuple[str, ...] = ()
+    """Some of the tests that fail with and without the change."""
 
 
 class Verification(Value):
@@ -63,8 +72,20 @@ class Verification(Value):
     paths: tuple[str, ...]
     gates: tuple[GateResult, ...]
     proof: Proof = NO_TESTS
+    untested: tuple[str, ...] = ()
+    """The targets that the change touches, and that no test which was run reaches."""
+    resolved: dict[str, str] = {}
+    """The versions of the dependencies that no lockfile fixed."""
+
+    @property
+    def has_unjudged_gate(self) -> bool:
+        return any(gate.outcome == "not-judged" for gate in self.gates)
+
+    @property
+    def has_failing_tests(self) -> bool:
+        return any(gate.tests and gate.outcome != "passed" for gate in self.gates)
 
 
 def needs_a_person(verification: Verification, review: Review) -> bool:
     doubtful = verification.assessment.risk != "low" or verification.proof.status == "not_proven"
-    return doubtful or review.verdict != "approve"
+    return doubtful or verification.has_unjudged_gate or review.verdict != "approve"

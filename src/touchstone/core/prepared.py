@@ -50,3 +50,7 @@ class Prepared(Value):
     commit: str = ""
     store: str | None = None
     paths: tuple[str, ...] = ()
+
+    @property
+    def resolved(self) -> dict[str, str]:
+        return {name: version for install in self.installs for name, version in install.resolved.items()}

@@ -87,8 +87,6 @@ class Admission(Value):
     harness: Harness | None = None
     graph: Annotated[PhaseGraph | None, Field(alias="pipeline")] = None
     lead: Annotated[Lead | None, Field(alias="issue")] = None
-    gates_first: bool = False
-    """Whether the gates must pass on the base before an engine is called."""
 
 
 class Ending(Value):

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from touchstone.config.gates import enabled_gates
 from touchstone.config.loop import Loop
 from touchstone.config.schema import EngineSettings
 from touchstone.core.candidate import Candidate, Verification
@@ -11,27 +12,29 @@ from touchstone.core.run_state import Admission, Analysis, Section
 from touchstone.pipeline.analyze.phase_context import PhaseContext
 from touchstone.pipeline.analyze.phases import next_phase
 from touchstone.pipeline.prepare.stage import prepare
-from touchstone.pipeline.verify.checks import check_base_gates, check_candidate
+from touchstone.pipeline.verify.baseline import Baseline
+from touchstone.pipeline.verify.checks import check_base, check_candidate
 from touchstone.pipeline.workspace import Workspace
 from touchstone.ports.context import ContextProvider
 from touchstone.ports.coordination import CallBudget
 from touchstone.ports.engine import Engine
 from touchstone.ports.installer import Provisioning
 from touchstone.ports.sandbox import Role
+from touchstone.state.folder import StateFolder
 
 
 @dataclass
 class LocalExecutor:
-    """`cache` is the folder for installed dependencies, and `workspace` gives one that has none of them yet."""
+    """`workspace` gives one that has no dependencies installed yet."""
 
     loop: Loop
     workspace: Callable[[], Workspace]
     provisioning: Provisioning
-    cache: Path
+    state: StateFolder
     make_engine: Callable[[EngineSettings], Engine]
     providers: Sequence[ContextProvider]
     budget: CallBudget
-    _prepared: tuple[str, Workspace] | None = None
+    _baseline: Baseline | None = None
 
     def is_independent(self) -> bool:
         return self.workspace().sandbox.is_independent
@@ -40,26 +43,28 @@ class LocalExecutor:
         self._engine()
 
     def context(self, admission: Admission) -> Sequence[Section]:
-        workspace = self._prepared_for(admission)
+        workspace = self._baseline_for(admission).workspace
         with workspace.copy(admission.base) as copy, workspace.session(copy, Role.GATE) as session:
             return [provider.section(session) for provider in self.providers]
 
     def step(self, admission: Admission, analysis: Analysis, context: Sequence[Section]) -> Analysis:
-        workspace = self._prepared_for(admission)
-        if admission.gates_first and not analysis.finished_phases:
-            check_base_gates(self.loop, workspace, admission.base)
-        return next_phase(PhaseContext(self.loop, self._engine, workspace, admission, context, self.budget), analysis)
+        loop, baseline = self.loop.at(admission.base), self._baseline_for(admission)
+        sections = [*context, *check_base(loop, baseline)]
+        return next_phase(PhaseContext(loop, self._engine, baseline, admission, sections, self.budget), analysis)
 
     def verify(self, admission: Admission, candidate: Candidate) -> Verification:
-        return check_candidate(self.loop, self._prepared_for(admission), candidate)
+        return check_candidate(self.loop.at(admission.base), self._baseline_for(admission), candidate)
 
     def _engine(self) -> Engine:
         return self.make_engine(self.budget.engine_settings())
 
-    def _prepared_for(self, admission: Admission) -> Workspace:
+    def _baseline_for(self, admission: Admission) -> Baseline:
         """The prepare stage, once for each base."""
-        if self._prepared is None or self._prepared[0] != admission.base:
-            installed = prepare(self.loop.all_targets, self.workspace(), self.provisioning, self.cache, admission.base)
+        base = admission.base
+        if self._baseline is None or self._baseline.base != base:
+            targets = self.loop.at(base).all_targets
+            installed = prepare(targets, self.workspace(), self.provisioning, self.state.installed, base)
             rules = Path(admission.harness.folder) if admission.harness and admission.harness.folder else None
-            self._prepared = admission.base, replace(self.workspace(), prepared=installed, rules=rules)
-        return self._prepared[1]
+            workspace = replace(self.workspace(), prepared=installed, rules=rules)
+            self._baseline = Baseline(workspace, base, enabled_gates(targets), self.state.base_gates)
+        return self._baseline

@@ -4,9 +4,10 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
+from touchstone.config.gates import WHITESPACE_GATE, enabled_gates, targets_of
 from touchstone.config.locate import CONFIG_NAME
-from touchstone.config.loop import enabling_lines
 from touchstone.config.schema import RepositoryBudget, Settings
+from touchstone.config.toml.edits import toml_key, toml_value
 from touchstone.core.errors import Problem, TouchstoneError
 from touchstone.fleet.sync.upstream import checkout_origin
 from touchstone.forges.connect import connect
@@ -39,14 +40,23 @@ def describe(request: Request, plan: Plan) -> Iterator[str]:
         yield f"\nPull requests go to {settings.forge.server_url}/{settings.forge.slug}."
     if any(engine.spec.metered for engine in settings.engine.members.values()):
         yield _spending(settings.budget)
-    if lines := list(enabling_lines(settings, plan.config.stack)):
-        yield "\nThese checks (gates) run your code, so they are off. For a change to have to pass one,"
-        yield f"add its lines to the end of {request.name}:\n"
-        yield "\n\n".join(lines)
+    yield from _gates(settings, request.name)
     yield "\nNext:"
     steps = list(_steps(request, plan))
     width = max(len(command) for command, _ in steps)
     yield from (f"  {command:<{width}}  # {purpose}" for command, purpose in steps)
+
+
+def _gates(settings: Settings, file: str) -> Iterator[str]:
+    gates = [placed for placed in enabled_gates(targets_of(settings)) if placed.gate.argv != WHITESPACE_GATE.argv]
+    if not gates:
+        yield f"\nNo tests, lint or type checks were found. To add one, give {file} a [[target.ID.validation]] entry."
+        return
+    yield "\nA change must pass these checks (gates), in a sandbox with no network:"
+    yield from (f"  {placed.target}: {shlex.join(placed.gate.argv)}" for placed in gates)
+    header, argv = toml_key(("target", gates[-1].target, "validation")), toml_value(gates[-1].gate.argv)
+    yield f"\nTo turn one off, add lines like these to the end of {file}:\n"
+    yield f"[[{header}]]\nargv = {argv}\nenabled = false"
 
 
 def _spending(budget: RepositoryBudget) -> str:
@@ -65,7 +75,7 @@ def _steps(request: Request, plan: Plan) -> Iterator[tuple[str, str]]:
         yield f"export {key}=...", "the model's key"
     if not plan.in_fleet and (token := settings.forge.spec.token_variable):
         yield f"export {token}=...", "a token that may push and open pull requests"
-    yield f"{touchstone} validate", "try the gates that are on"
+    yield f"{touchstone} validate", "install the dependencies and try the gates"
     if not plan.in_fleet:
         yield f"{touchstone} setup", "make the state folder and the labels"
         yield f"{touchstone} doctor", "check everything, at no cost"

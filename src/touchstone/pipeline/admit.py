@@ -93,7 +93,6 @@ def admit(
         "graph": load_pipeline(loop.config.files, DEFAULT_PIPELINE if job.follow_up else loop.settings.pipeline),
         "lead": state.lead,
         "earlier": without_lost(admission.earlier, store),
-        "gates_first": _gates_keep_failing(control),
     }
     return state.into(Admitted, admission=admission.model_copy(update=parts))
 
@@ -106,12 +105,6 @@ def _is_still_covered(state: Analyzing, forge: Callable[[], ReadOnlyForge], cont
     remote, branch = forge().remote(), control.store.repository.forge_settings.default_branch
     control.attempt.asked_forge = True
     return control.mirror.remote_commit(remote, f"refs/heads/{branch}" if branch else "HEAD") == commit
-
-
-def _gates_keep_failing(control: RunControl) -> bool:
-    """Whether this is a scheduled run, and the last two both ended at a gate that also fails on the base."""
-    setback = control.store.setback_of(control.loop.name) if control.attempt.slot else None
-    return bool(setback and setback.cause == "base-gate-failing" and setback.times > 1)
 
 
 def _has_token(forge: Callable[[], ReadOnlyForge]) -> bool:

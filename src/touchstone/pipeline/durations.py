@@ -16,10 +16,10 @@ def of_gates(loop: Loop, rounds: int = 1) -> int:
 
 
 def of_phase(loop: Loop, phase: Phase) -> int:
-    """Includes the gates, which a repair runs first."""
-    return of_gates(loop) + loop.engine_for(phase).timeout_seconds
+    """Includes the gates, which may run on the base and on the change, and then on both again."""
+    return of_gates(loop, 4) + loop.engine_for(phase).timeout_seconds
 
 
 def of_verifying(loop: Loop) -> int:
     """The gates on the change and on its base, and then the proof's pairs."""
-    return of_gates(loop, 2 + 2 * loop.settings.proof_runs)
+    return of_gates(loop, 5 + 2 * loop.settings.proof_runs)

@@ -58,6 +58,11 @@ def _path_rules(loop: Data) -> Data:
 
 
 def _target(target: DetectedTarget) -> Data:
+    lists = ("audit_context", "evidence", "validation")
+    return {key: _one_per_line(value) if key in lists else value for key, value in target_data(target).items()}
+
+
+def target_data(target: DetectedTarget) -> Data:
     fields = {
         "path": target.path,
         "profiles": list(target.profiles),
@@ -66,9 +71,9 @@ def _target(target: DetectedTarget) -> Data:
         "source_paths": list(target.source_paths),
         "protected_paths": list(target.protected_paths),
         "naming": target.naming,
-        "audit_context": _one_per_line(target.audit_context),
-        "evidence": _one_per_line(_evidence(target)),
-        "validation": _one_per_line(map(_gate, target.validation)),
+        "audit_context": list(target.audit_context),
+        "evidence": list(_evidence(target)),
+        "validation": list(map(_gate, target.validation)),
     }
     return {key: value for key, value in fields.items() if value}
 
@@ -83,7 +88,8 @@ def _evidence(target: DetectedTarget) -> Iterator[Data]:
 
 
 def _gate(gate: ProposedGate) -> Data:
-    return {key: value for key, value in asdict(gate).items() if _GATE_DEFAULTS.get(key) != value}
+    fields = {key: value for key, value in vars(gate).items() if _GATE_DEFAULTS.get(key) != value}
+    return {key: list(value) if isinstance(value, tuple) else value for key, value in fields.items()}
 
 
 def _one_per_line(rows: Iterable[object]) -> Array:

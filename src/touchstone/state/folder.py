@@ -32,7 +32,7 @@ _MADE_AFTER_THE_DATABASE = (OWNER_FILE, "runner-id", "kept-candidates", "kept-pa
 _OTHER_ENTRIES = (
     *("*state.sqlite*", f"*{REPORT_FILE}*", "*health.json*", "supervisor*.json*", "runner.lock", "PAUSED"),
     *("installed-dependencies", "compiled-templates", "forge-cache", "mirror.new", "replaced-*", "lost+found"),
-    f"*{SETBACKS_FILE}*",
+    *(f"*{SETBACKS_FILE}*", "*base-gates.json*"),
 )
 
 
@@ -63,6 +63,10 @@ class StateFolder:
     @property
     def installed(self) -> Path:
         return self.path / "installed-dependencies"
+
+    @property
+    def base_gates(self) -> Path:
+        return self.path / "base-gates.json"
 
     @property
     def templates(self) -> Path:

@@ -4,20 +4,20 @@ import shlex
 import textwrap
 from argparse import ArgumentParser, Namespace
 
-from touchstone.app.validation import validate
+from touchstone.app.validation import Checked, validation
 from touchstone.cli import options, output
 from touchstone.cli.opening import open_and_warn
 from touchstone.cli.progress import working
-from touchstone.config.gates import targets_of
-from touchstone.core.candidate import GateResult
-from touchstone.core.errors import Blocked, TouchstoneError, UsageError
+from touchstone.core.errors import Blocked, TouchstoneError
+from touchstone.pipeline.verify.checks import files_in, untested
 
-_NOT_FAILED = ("passed", "disabled")
+_LINES_OF_A_TOLERATED_GATE = 8
 
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("loop", nargs="?", metavar="LOOP", help="only this loop's targets")
     parser.add_argument("--target", action="append", metavar="ID", help="only this target; may be repeated")
+    parser.add_argument("--wait", action="store_true", help="wait for a run that is using the state folder")
     options.add_json_option(parser)
 
 
@@ -25,24 +25,34 @@ def execute(args: Namespace) -> int:
     repository = open_and_warn(args, refresh=True)
     if args.loop:
         repository.check_loop_exists(args.loop)
-    known = targets_of(repository.settings)
-    names = args.target or (args.loop and repository.settings.loop[args.loop].targets) or known
-    if unknown := [name for name in names if name not in known]:
-        raise UsageError("unknown-target", f'there is no target "{unknown[0]}"; the targets are: {", ".join(known)}')
-    results = []
+    names = args.target or (repository.settings.loop[args.loop].targets if args.loop else [])
+    checked = []
     try:
-        with working("copying the files"):
-            for result in validate(repository, {name: known[name] for name in names}):
-                results.append(result)
+        with working("copying the files"), validation(repository, names, wait=args.wait) as ready:
+            for each in ready.results():
+                checked.append(each)
                 if not args.json:
-                    _say(result)
+                    _say(each)
     except TouchstoneError as error:
         raise Blocked(error.code, str(error)) if error.code == "install-failed" else error from None
-    code = 0 if all(result.outcome in _NOT_FAILED for result in results) else Blocked.exit_code
-    return output.answer(args, {"gates": [result.model_dump() for result in results]}, code=code)
+    answer = {
+        "gates": [{**each.result.model_dump(), "fix": each.fix} for each in checked],
+        "untested": untested(ready.targets, files_in(ready.targets), [each.result for each in checked]),
+        "warnings": [warning for install in ready.prepared.installs for warning in install.warnings],
+        "resolved": ready.prepared.resolved,
+    }
+    if not args.json:
+        for name in answer["untested"]:
+            output.say(f"{name}: no gate runs tests, and its pull requests will say so")
+        for warning in answer["warnings"]:
+            output.say(f"warning: {warning}")
+    return output.answer(args, answer, code=Blocked.exit_code if any(each.is_failure for each in checked) else 0)
 
 
-def _say(result: GateResult) -> None:
+def _say(checked: Checked) -> None:
+    result = checked.result
     output.say(f"{result.target}: {result.outcome}: {shlex.join(result.argv)}")
-    if result.outcome not in _NOT_FAILED:
-        output.say(textwrap.indent(result.output, "  | "))
+    if checked.fix:
+        lines = result.output.strip().splitlines()
+        shown = lines if checked.is_failure else lines[-_LINES_OF_A_TOLERATED_GATE:]
+        output.say(textwrap.indent("\n".join(shown), "  | ") + f"\n  {checked.fix}")

@@ -58,6 +58,7 @@ def _on_host(loop: str) -> dict[str, str]:
     return {
         "run": f"`touchstone run {loop}`",
         "doctor": doctor,
+        "validate": "`touchstone validate`",
         "logs": "`touchstone scheduler-status` says where the log is",
         "secret": f"put it in the environment or the timer's secrets file, then {doctor}",
         "install": f"install it, then {doctor}",
@@ -73,6 +74,7 @@ def _in_fleet(member: ComposeMember, loop: str) -> dict[str, str]:
     return {
         "run": f"`touchstone fleet run {loop} {only}`",
         "doctor": doctor,
+        "validate": f"`touchstone fleet validate {only}`",
         "logs": logs,
         "secret": f"put it in {member.secret_file}, then `{restart}`",
         "install": f"add it to the member's image in the project file, then {rebuild}",

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
-from touchstone.app.services import open_sandbox, provisioning, record_failure, run_pipeline
+from touchstone.app.services import config_at, open_sandbox, provisioning, record_failure, run_pipeline
 from touchstone.app.worker import worker_for
 from touchstone.config.gates import targets_of
 from touchstone.config.schema import EngineSettings
@@ -37,6 +37,7 @@ _RUN = "`gh workflow run touchstone.yml`"
 _COMMANDS = {
     "run": _RUN,
     "doctor": _RUN,
+    "validate": "`touchstone validate` in a clone",
     "logs": "see the log of the job that failed",
     "secret": f"`gh secret set NAME`, or `touchstone actions setup` for the App, then {_RUN}",
     "install": f"install it in the action that actions.tools_action names, then {_RUN}",
@@ -53,13 +54,8 @@ def install(job: ActionsJob) -> None:
     with repository.state.locked():
         try:
             workspace = Workspace(job.mirror, open_sandbox(repository, EngineSettings()))
-            prepare(
-                targets_of(repository.settings),
-                workspace,
-                provisioning(repository),
-                repository.state.installed,
-                job.head,
-            )
+            targets = targets_of(config_at(repository.config, job.mirror, job.head).settings)
+            prepare(targets, workspace, provisioning(repository), repository.state.installed, job.head)
             job.attestation_file.write_text(job.attestation())
         except TouchstoneError as error:
             # Only the stage's step can open the state, to record this without it costing the slot.

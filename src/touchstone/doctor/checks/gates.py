@@ -1,21 +1,34 @@
-"""Checks that enabled gates have their folders, installs and programs, and lists the disabled ones."""
+"""Checks that a gate runs tests, and that enabled gates have their folders and programs."""
 
 import posixpath
 from collections.abc import Iterator, Mapping
 
-from touchstone.config.gates import targets_of
+from touchstone.app.services import config_at
+from touchstone.config.gates import enabled_gates, runs_tests, targets_of
+from touchstone.config.locate import CONFIG_NAME
 from touchstone.config.schema import Target
+from touchstone.core.errors import TouchstoneError
 from touchstone.doctor.checks.programs import inspect_programs
-from touchstone.doctor.results import Result, failed
+from touchstone.doctor.results import Result, failed, from_error, warned
 from touchstone.doctor.subject import Base, Subject
 from touchstone.ports.sandbox import Role
 
 
 def check_gates(subject: Subject) -> Iterator[Result]:
-    targets = targets_of(subject.settings)
+    config = subject.repository.config
     if base := subject.base:
+        try:
+            config = config_at(config, base.mirror, base.commit)
+        except TouchstoneError as error:
+            yield from from_error("gates.tests", error)
+    targets = targets_of(config.settings)
+    if base:
         yield from _missing_folders(targets, base)
     yield from _programs(subject, targets)
+    if not any(runs_tests(placed.gate) for placed in enabled_gates(targets)):
+        file = subject.repository.config_path or CONFIG_NAME
+        fix = f"add tests, or a [[target.ID.validation]] entry in {file} that runs them"
+        yield warned("gates.tests", "no gate runs tests, so no change can be proven", fix)
 
 
 def _missing_folders(targets: Mapping[str, Target], base: Base) -> Iterator[Result]:

@@ -63,17 +63,20 @@ class SshExecutor:
         parts = {"analysis": analysis, "attachments": context, **self._push_inputs(admission), **self._engine()}
         if "engine" in parts:
             self.budget.reserve(REPAIR if analysis.repairing else phase.name, phase)
-        answer = self._call("step", durations.of_phase(self.loop, phase), **parts)
+        answer = self._call("step", durations.of_phase(self.loop.at(admission.base), phase), **parts)
         with self._as_bad_reply():
             return checked_analysis(answer.analysis, analysis, self._spent, admission, self.mirror)
 
     def verify(self, admission: Admission, candidate: Candidate) -> Verification:
-        seconds = durations.of_verifying(self.loop)
+        loop = self.loop.at(admission.base)
+        seconds = durations.of_verifying(loop)
         answer = self._call("verify", seconds, candidate=candidate, **self._push_inputs(admission))
         with self._as_bad_reply():
-            return checked_verification(answer.verification, self.loop, candidate, self.mirror)
+            return checked_verification(answer.verification, loop, candidate, self.mirror)
 
     def _call(self, method: Method, seconds: float, **parts: object) -> Answer:
+        admission = parts.get("admission")
+        loop = self.loop.at(admission.base) if isinstance(admission, Admission) else self.loop
         request = Request.model_validate(
             {
                 "method": method,
@@ -81,9 +84,7 @@ class SshExecutor:
                 "state_dir": self.settings.state_dir,
                 "workdir": self.settings.workdir,
                 # What is unset has to stay so: some defaults depend on it.
-                "settings": self.loop.config.settings.model_dump(
-                    mode="json", exclude_unset=True, exclude={"execution"}
-                ),
+                "settings": loop.config.settings.model_dump(mode="json", exclude_unset=True, exclude={"execution"}),
                 "files": self._briefs(),
                 "loop": self.loop.name,
                 "config_path": self.loop.config_path,

@@ -4,12 +4,12 @@ import re
 
 from touchstone.config.loop import Loop
 from touchstone.core import limits, sanitize
-from touchstone.core.candidate import Candidate, Verification
+from touchstone.core.candidate import ACCEPTED, Candidate, Verification
 from touchstone.core.errors import Blocked, TouchstoneError
 from touchstone.core.run_state import Admission, Analysis
 from touchstone.core.usage import Usage
 from touchstone.pipeline.analyze.authoring import candidate_of
-from touchstone.pipeline.verify.checks import gates_for, screened
+from touchstone.pipeline.verify.checks import gates_for, screened, untested
 from touchstone.system.changes import Changes
 from touchstone.system.mirror import Mirror
 from touchstone.system.secrets import safe_to_show
@@ -48,8 +48,8 @@ def checked_verification(theirs: Verification | None, loop: Loop, candidate: Can
     assessment = screened(loop, changes, candidate)
     if theirs is None or theirs.digest != candidate.digest:
         raise InvalidReply("no verification of this change")
-    expected = [(placed.target, tuple(placed.gate.argv), "passed") for placed in gates_for(loop, changes)]
-    if [(gate.target, gate.argv, gate.outcome) for gate in theirs.gates] != expected:
+    expected = [(placed.target, tuple(placed.gate.argv), True) for placed in gates_for(loop, changes)]
+    if [(gate.target, gate.argv, gate.outcome in ACCEPTED) for gate in theirs.gates] != expected:
         raise InvalidReply("a verification that did not pass this change's gates")
     if loop.settings.require_proof and theirs.proof.status != "proven":
         raise InvalidReply("a verification without the required proof")
@@ -57,7 +57,7 @@ def checked_verification(theirs: Verification | None, loop: Loop, candidate: Can
     shown = {key: sanitize.shorten(safe_to_show(text), _PROOF_CHARACTERS) for key, text in texts.items()}
     paths = tuple(change.path for change in changes.files)
     ours = {"assessment": assessment, "paths": paths, "proof": theirs.proof.model_copy(update=shown)}
-    return theirs.model_copy(update=ours)
+    return theirs.model_copy(update=ours | {"untested": untested(loop.all_targets, paths, theirs.gates)})
 
 
 def _changes(candidate: Candidate, admission: Admission, mirror: Mirror) -> Changes:

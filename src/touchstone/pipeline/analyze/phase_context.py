@@ -11,6 +11,7 @@ from touchstone.core.paths import permits
 from touchstone.core.phase_graph import Phase, PhaseGraph
 from touchstone.core.run_state import Admission, Analysis, Section
 from touchstone.core.usage import Usage
+from touchstone.pipeline.verify.baseline import Baseline
 from touchstone.pipeline.workspace import Workspace
 from touchstone.ports.coordination import CallBudget
 from touchstone.ports.engine import Engine, Record
@@ -28,12 +29,16 @@ class PhaseContext:
 
     loop: Loop
     engine: Callable[[], Engine]
-    workspace: Workspace
+    baseline: Baseline
     admission: Admission
     sections: Sequence[Section]
     budget: CallBudget
     spent: Usage = field(default_factory=Usage)
     left_out: Sequence[str] = ()
+
+    @property
+    def workspace(self) -> Workspace:
+        return self.baseline.workspace
 
     @property
     def graph(self) -> PhaseGraph:

@@ -64,7 +64,7 @@ def repair(context: PhaseContext, phase: Phase, analysis: Analysis) -> PhaseEnd:
     """If a gate fails, let the engine try once to mend that. The review comes after, and reads the final change."""
     loop, candidate = context.loop, analysis.candidate
     assert candidate
-    if (gate := failing_gate(loop, context.workspace, candidate)) is None:
+    if (gate := failing_gate(loop, context.baseline, candidate)) is None:
         return PhaseEnd("proposed")
     unrepaired = PhaseEnd(
         "proposed", "", {"review": Review(verdict="skipped", reason="A gate failed before the review.")}

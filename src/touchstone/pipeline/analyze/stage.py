@@ -97,7 +97,7 @@ def _run_phase(
     engine = control.engine = loop.engine_for(phase)
     budget.begin_phase(engine, hashlib.sha256(brief_of(loop, admission, phase).encode()).hexdigest()[:12])
     holds.check_engine_is_cool(engine, control.store.schedule)
-    control.check(durations.of_phase(loop, phase))
+    control.check(durations.of_phase(loop.at(admission.base), phase))
     try:
         return executor.step(admission, before, context)
     except TouchstoneError as error:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from touchstone import __version__
-from touchstone.config.gates import enabled_gates
+from touchstone.config.gates import enabled_gates, is_detected, runs_tests
 from touchstone.config.schema import Target
 from touchstone.core.errors import Blocked
 from touchstone.core.prepared import Prepared, Tools
@@ -124,7 +124,8 @@ def _check_programs(targets: Mapping[str, Target], prepared: Prepared) -> None:
     )
     for placed in enabled_gates(targets):
         program = placed.gate.argv[0]
-        is_checked = "/" not in program or program.startswith("/")
+        is_optional = is_detected(placed.gate) and not runs_tests(placed.gate)
+        is_checked = not is_optional and ("/" not in program or program.startswith("/"))
         if is_checked and program not in installed and not shutil.which(program, path=path):
             fix = f"install it, or for a container {debian.how_to_add(program)}"
             raise Blocked(

@@ -21,6 +21,7 @@ _CANNOT_LOAD = (
     r"Test suite failed to run|Failed Suites \d|Failed to (?:load url|resolve import)|\berror TS\d+:",
     # Go, Cargo, .NET and the shell
     r"\[(?:build|setup) failed\]|^error(?:\[E\d+\]:|: could not compile)|: error (?:CS|FS|BC)\d+",
+    r": No module named |: can't open file |^npm (?:error|ERR!) Missing script|No rule to make target",
     r": (?:command )?not found$|^\S*sh: .*(?:No such file|cannot open)",
 )
 _TIMED_OUT = (

@@ -3,11 +3,12 @@
 import logging
 import shlex
 from collections.abc import Generator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from functools import cache
 
-from touchstone.config.gates import WHITESPACE_GATE, PlacedGate
+from touchstone.config.gates import WHITESPACE_GATE, PlacedGate, runs_tests
 from touchstone.config.schema import Gate
+from touchstone.core import sanitize
 from touchstone.core.candidate import GateOutcome, GateResult
 from touchstone.pipeline.workspace import Workspace
 from touchstone.ports.sandbox import NOT_STARTED, Command, Role
@@ -34,18 +35,10 @@ def run_gates(
                 outcome, output = _outcome(build[1]), f"`{shlex.join(build[0].argv)}` failed:\n{build[1].output}"
             else:
                 outcome, output = _run(placed.gate, placed.folder, copy(), workspace)
-            yield GateResult(target=placed.target, argv=tuple(placed.gate.argv), outcome=outcome, output=output)
-
-
-def until_failure(gates: Sequence[PlacedGate], workspace: Workspace, base: str, tree: str) -> list[GateResult]:
-    """Run the gates, and stop after the first that does not pass."""
-    results = []
-    with closing(run_gates(gates, workspace, base, tree)) as running:
-        for result in running:
-            results.append(result)
-            if result.outcome != "passed":
-                break
-    return results
+            argv, tests = tuple(placed.gate.argv), runs_tests(placed.gate)
+            yield GateResult(
+                target=placed.target, argv=argv, outcome=outcome, output=sanitize.printable(output), tests=tests
+            )
 
 
 def shortened(result: GateResult) -> GateResult:
@@ -56,6 +49,8 @@ def _check_whitespace(placed: PlacedGate, mirror: Mirror, base: str, tree: str) 
     """Run `git diff --check` on the mirror: it runs none of the repository's code, so it needs no copy."""
     if placed.folder != "." and placed.folder not in mirror.folders(tree):
         return "target-missing", f"there is no folder {placed.folder}"
+    if tree == base:
+        return "passed", ""
     done = Mirror(mirror.folder, placed.gate.timeout_seconds).whitespace_check(base, tree)
     return _outcome(done), done.output
 
@@ -68,7 +63,7 @@ def _run(gate: Gate, folder: str, copy: WorkingCopy, workspace: Workspace) -> tu
         command = Command(gate.argv, gate.timeout_seconds, folder, gate.env, setup=gate.setup, services=gate.services)
         done = session.run(command)
     if done.ok and (changed := [path for path in copy.changed_tracked_files() if path not in already]):
-        return "tracked-files-changed", "it changed " + ", ".join(changed)
+        return "tracked-files-changed", "\n".join(f"it changed {path}" for path in changed)
     return _outcome(done), done.output
 
 

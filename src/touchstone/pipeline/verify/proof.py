@@ -14,10 +14,9 @@ from touchstone.core import sanitize
 from touchstone.core.answers import Finding
 from touchstone.core.candidate import NO_TESTS, FailureKind, GateResult, Proof
 from touchstone.core.targets import affected
+from touchstone.pipeline.verify.baseline import Baseline, is_set_aside, judged
 from touchstone.pipeline.verify.failures import classify
-from touchstone.pipeline.verify.gates import until_failure
 from touchstone.pipeline.verify.proof_trees import ProofTrees, Unproven, check_named, named_tests, trees_of
-from touchstone.pipeline.workspace import Workspace
 from touchstone.system.changes import Changes
 from touchstone.system.secrets import safe_to_show
 
@@ -41,20 +40,21 @@ _PASSED_IN_TAP = re.compile(
 )
 
 
-def prove(loop: Loop, workspace: Workspace, changes: Changes, finding: Finding) -> Proof:
+def prove(loop: Loop, baseline: Baseline, changes: Changes, finding: Finding) -> Proof:
     tests = named_tests(finding)
     if not tests:
         return NO_TESTS
     reached = enabled_gates({name: loop.all_targets[name] for name in affected(loop.all_targets, tests)})
     gates = [placed for placed in reached if runs_tests(placed.gate)]
+    gates = [each for each, base in zip(gates, baseline.trials(gates), strict=True) if not is_set_aside(each, base)]
     try:
         check_named(tests, changes)
         if not gates:
             return Proof(status="not_applicable", reason="No enabled test gate reaches the named tests.")
-        claim = trees_of(workspace.mirror, changes, finding)
+        claim = trees_of(baseline.workspace.mirror, changes, finding)
     except Unproven as doubt:
         return Proof(status="not_proven", reason=safe_to_show(str(doubt)))
-    return _Trial(workspace, changes.base, claim, tests).judge(gates, loop.settings.proof_runs)
+    return _Trial(baseline, claim, tests).judge(gates, loop.settings.proof_runs)
 
 
 def red_and_green(runs: int) -> Iterator[bool]:
@@ -70,15 +70,21 @@ class _Run(NamedTuple):
     result: GateResult
     output: str
 
+    @classmethod
+    def of(cls, gates: Sequence[PlacedGate], results: Sequence[GateResult]) -> "_Run":
+        output = "\n".join(result.output for result in results)
+        runs = [cls(placed, result, output) for placed, result in zip(gates, results, strict=False)]
+        return next((run for run in runs if not run.passed), runs[-1])
+
     @property
     def passed(self) -> bool:
-        return self.result.outcome == "passed"
+        """Whether nothing failed, but for the tests that are named as failing on the base too."""
+        return self.result.outcome in ("passed", "already-failing")
 
 
 @dataclass(frozen=True)
 class _Trial:
-    workspace: Workspace
-    base: str
+    baseline: Baseline
     claim: ProofTrees
     tests: Sequence[str]
 
@@ -91,7 +97,7 @@ class _Trial:
         return "without it" if self.claim.by_defect else "with it"
 
     def judge(self, gates: Sequence[PlacedGate], runs: int) -> Proof:
-        before = self._run(self.claim.before, gates)
+        before = self._run(self.claim.before, gates) if self.claim.by_defect else self._on_base(gates)
         if not before.passed:
             where = self.when_red if self.claim.by_defect else "on the base"
             return self._unproven(f"The existing tests already do not pass {where}.", before)
@@ -111,8 +117,11 @@ class _Trial:
         return self._proven(*failures[0], runs)
 
     def _run(self, tree: str, gates: Sequence[PlacedGate]) -> _Run:
-        results = until_failure(gates, self.workspace, self.base, tree)
-        return _Run(gates[len(results) - 1], results[-1], "\n".join(result.output for result in results))
+        return _Run.of(gates, self.baseline.run(gates, tree))
+
+    def _on_base(self, gates: Sequence[PlacedGate]) -> _Run:
+        trials = self.baseline.trials(gates)
+        return _Run.of(gates, [judged(placed, each, each) for placed, each in zip(gates, trials, strict=True)])
 
     def _surprise(self, number: int, red: bool) -> str:
         if number == 1:
@@ -122,21 +131,25 @@ class _Trial:
         return f"The tests are flaky: on the whole change they passed at first, and did not in run {number}."
 
     def _proven(self, run: _Run, kind: FailureKind, runs: int) -> Proof:
-        start = "The existing tests miss a deliberate defect." if self.claim.by_defect else "The base passes its tests."
+        (base,) = self.baseline.trials([run.placed])
+        start = "The base passes its tests." if base.passed else "What already fails on the base was set aside."
+        start = "The existing tests miss a deliberate defect." if self.claim.by_defect else start
         count = f"{runs} of {runs} runs"
         result = f"The named tests failed in {count} {self.when_red}, and passed in {count} {self.when_green}."
-        replay = replay_commands(self.base, self.claim, run.placed, self.tests)
+        replay = replay_commands(self.baseline.base, self.claim, run.placed, self.tests)
         reason = f"{start} {result} {_PROVES[kind]}"
         return Proof(status="proven", reason=reason, failure=kind, output=self._shown(run), replay=replay)
 
     def _unproven(self, reason: str, run: _Run, kind: FailureKind | None = None) -> Proof:
-        replay = replay_commands(self.base, self.claim, run.placed, self.tests)
+        replay = replay_commands(self.baseline.base, self.claim, run.placed, self.tests)
         return Proof(status="not_proven", reason=reason, failure=kind, output=self._shown(run), replay=replay)
 
     def _shown(self, run: _Run) -> str:
         # A traceback quotes source, and so could quote the defect.
         return (
-            "" if run.passed or self.claim.by_defect else shown_output(run.result.output, self.workspace.sandbox.work)
+            ""
+            if run.passed or self.claim.by_defect
+            else shown_output(run.result.output, self.baseline.workspace.sandbox.work)
         )
 
 

@@ -46,7 +46,7 @@ def plan_publication(
         frozen=admission.lead,
         assessment=verification.assessment,
         paths=verification.paths,
-        gates=[(gate.target, shlex.join(gate.argv)) for gate in verification.gates],
+        gates=[(gate, shlex.join(gate.argv)) for gate in verification.gates],
         review=review.model_copy(update={"reason": safe_to_show(review.reason)}),
         usage=analysis.usage,
         revision=admission.revision,
@@ -62,7 +62,8 @@ def plan_publication(
         issue=issue,
         proof=verification.proof.status,
         fingerprint=candidate.fingerprint,
-        mergeable=independent and not draft,
+        # A runner that stops at an old failure can hide a new one.
+        mergeable=independent and not draft and not verification.has_failing_tests,
         base=candidate.base,
         patch=candidate.patch,
         author=author,

@@ -15,7 +15,7 @@ def verify(state: Proposed, executor: Executor, control: RunControl, recorder: R
     loop, job = control.loop, state.job
     candidate = state.candidate.model_copy(update={"finding_id": state.paused_id or state.candidate.finding_id})
     control.announce("verify")
-    control.check(durations.of_verifying(loop))
+    control.check(durations.of_verifying(loop.at(candidate.base)))
     verification = executor.verify(state.admission, candidate)
     admission = _with_booked_follow_ups(state.admission, control.store.ledger)
     analysis = state.analysis.model_copy(update={"candidate": candidate})

@@ -60,7 +60,7 @@ def merge_blockers(policy: MergePolicy, facts: MergeFacts) -> list[str]:
     """Every reason this change must wait; empty when it may merge."""
     conditions = {
         "someone else has pushed to its branch": facts.head != facts.published,
-        "its head is not a commit that this runner verified and a review approved": facts.head
+        "its head is not a commit that this runner verified, with no test failing, and a review approved": facts.head
         != facts.mergeable_commit,
         f"its risk is {facts.risk}": facts.risk != "low",
         "it is a draft": facts.draft,
