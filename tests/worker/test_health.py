@@ -62,7 +62,7 @@ def test_a_refused_key_shows_everywhere_until_a_run_works(make_member, refusal, 
         ({"engine": {"name": "codex", "argv": None, "review_argv": None}}, "engine-key-missing", "OPENAI_API_KEY"),
         ({"engine": {"argv": ["sh", "-c", "exit 7"]}}, "engine-failed", "touchstone run code"),
         ({"engine": {"argv": ["sh", "-c", "git init -q tools"]}}, "change-unreadable", "tools"),
-        ({"target": {"app": gates("./chek.sh")}}, "base-gate-failing", "chek.sh"),
+        ({"target": {"app": gates("./chek.sh")}}, "gate-unavailable", "chek.sh"),
         ({"loop": {"code": {"require_proof": True}}}, "no-test-gate", "require_proof"),
     ],
 )
@@ -193,14 +193,14 @@ def test_a_refused_push_is_a_repair_and_can_be_discarded(make_member, decision, 
     assert (member.state / "kept-patches" / f"{finding['id']}.patch").exists()
 
 
-def test_a_broken_gate_costs_two_audits_and_its_finding_returns(make_member):
+def test_a_broken_gate_costs_no_audit(make_member):
     """The agent heeds its prompt, which lists the changes that it must not make again."""
     heedful = f'grep -q "Make add() add" && {{ {FINDS_NOTHING}; exit; }}\n{proposes(FIX)}'
     member = make_member(heedful, target={"app": gates("true", cwd="tset")})
     for day in range(3, 9):
         member("run-due", at=DAY(day), expect=3)
-    assert member.audits() == 2
-    assert list(repairs(member, DAY(8))) == ["base-gate-failing"]
+    assert member.audits() == 0
+    assert list(repairs(member, DAY(8))) == ["gate-cannot-run"]
 
     member.configure(target={"app": gates("true")})("run-due", at=DAY(9), expect=0)
 

@@ -66,7 +66,7 @@ def test_every_reason_in_the_source_has_a_class():
     errors = error_classes(modules)
     used = {code for module in modules for node in ast.walk(module) for code in codes_at(node, errors)}
 
-    assert {"engine-no-credit", "nothing-found", "covered", "lease-held", "draft-opened", "base-gate-failing"} <= used
+    assert {"engine-no-credit", "nothing-found", "covered", "lease-held", "draft-opened", "gate-cannot-run"} <= used
     assert used - COMMAND_CODES - set(REASONS) == set(), "class it in core/reporting/reasons.py"
 
 

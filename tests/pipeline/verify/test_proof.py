@@ -8,13 +8,14 @@ import tomlkit
 
 from tests.support.git import git, make_checkout, write_files
 from tests.support.member import FINDING, FIX, proposes
-from touchstone.config.gates import runs_tests
+from touchstone.config.gates import enabled_gates, runs_tests
 from touchstone.config.loader import load_file
 from touchstone.config.loop import Loop
 from touchstone.config.schema import Gate
 from touchstone.core.answers import Finding
 from touchstone.core.candidate import Candidate
 from touchstone.core.errors import Blocked
+from touchstone.pipeline.verify.baseline import Baseline
 from touchstone.pipeline.verify.checks import check_candidate, failing_gate
 from touchstone.pipeline.workspace import Workspace
 from touchstone.sandbox.confinements import Unconfined
@@ -80,9 +81,11 @@ def case(tmp_path):
         (tmp_path / "touchstone.toml").write_text(tomlkit.dumps(settings))
         (tmp_path / "work").mkdir()
         claim = Finding(**{**FINDING, "tests": [stack.new], **finding})
+        configured = Loop("code", load_file(tmp_path / "touchstone.toml"), None)
+        workspace = Workspace(mirror, ConfinedSandbox(Unconfined(), tmp_path / "work"))
         return (
-            Loop("code", load_file(tmp_path / "touchstone.toml"), None),
-            Workspace(mirror, ConfinedSandbox(Unconfined(), tmp_path / "work")),
+            configured,
+            Baseline(workspace, commit, enabled_gates(configured.all_targets)),
             Candidate(base=commit, patch=patch, finding=claim, finding_id="unused", fingerprint=""),
         )
 

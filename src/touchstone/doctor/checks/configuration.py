@@ -9,8 +9,7 @@ from touchstone.core.errors import Blocked
 from touchstone.doctor.results import Result, from_error, from_message, passed, warned
 from touchstone.doctor.subject import Subject
 from touchstone.pipeline.admit import check_supported
-
-_REFRESH = "`touchstone profile refresh --write`"
+from touchstone.stacks.current import is_detecting
 
 
 def check_settings(subject: Subject) -> Iterator[Result]:
@@ -26,6 +25,13 @@ def check_settings(subject: Subject) -> Iterator[Result]:
             check_supported(Loop(name, config, subject.repository.config_path))
         except Blocked as error:
             yield from from_error(f"config.loop.{name}", error)
+
+
+def check_generated(subject: Subject) -> Iterator[Result]:
+    if is_detecting(subject.repository.config):
+        yield passed("generated", "each run detects the targets and their gates")
+    else:
+        yield passed("generated", "the configuration lists the targets, so none are detected")
 
 
 def check_harness(subject: Subject) -> Iterator[Result]:

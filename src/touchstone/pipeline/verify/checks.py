@@ -45,9 +45,7 @@ def check_candidate(loop: Loop, baseline: Baseline, candidate: Candidate) -> Ver
         gates=gates,
         proof=proof,
         untested=untested(loop.all_targets, paths, gates),
-        resolved={
-            name: each for install in baseline.workspace.prepared.installs for name, each in install.resolved.items()
-        },
+        resolved=baseline.workspace.prepared.resolved,
     )
 
 

@@ -1,0 +1,116 @@
+"""Gates on the base, through whole runs on a project that has no configuration for them."""
+
+import json
+
+import pytest
+
+from tests.support.git import commit_files, git
+from tests.support.member import FINDS_NOTHING, FIX, gates, proposes
+
+
+def unit_tests(**claims):
+    methods = "".join(f"    def test_{name}(self):\n        assert {claim}\n" for name, claim in claims.items())
+    return f"import unittest, app\n\nclass T(unittest.TestCase):\n{methods}"
+
+
+PROJECT = {"requirements.txt": "", "test_app.py": unit_tests(zero="app.add(1, 0) == 1")}
+RED = {**PROJECT, "test_app.py": unit_tests(zero="app.add(1, 0) == 1", old="app.add(0, 0) == 7")}
+BREAKS = "sed -i.bak 's/a - b/b/' app.py"
+ADDS_A_TEST = f"{FIX}\ncat > test_sum.py <<'END'\n{unit_tests(sum='app.add(1, 2) == 3')}END"
+
+
+def push(member, files):
+    commit_files(member.repository.clone, files)
+    git(member.repository.clone, "push", "--quiet", "origin", "HEAD")
+
+
+def test_detected_tests_guard_a_change_with_no_configuration(make_member):
+    member = make_member(proposes(BREAKS), files=PROJECT)
+
+    assert "test_zero" in member("run", "code", expect=3).stdout
+    assert member.last_run() == ("blocked", "safety-gate") and member.pushed_nothing()
+
+
+def test_tests_that_are_already_red_are_named_and_not_blamed(make_member):
+    agent = f'grep -q "test_old" || exit 1\n{proposes(ADDS_A_TEST, tests=["test_sum.py"])}'
+    member = make_member(agent, files=RED, loop={"code": {"proof_runs": 1}})
+    member("run", "code", expect=0)
+
+    pull = member.only_pull_request()
+    assert not pull.draft and "### Proof: proven" in pull.body
+    assert "nothing newly fails" in pull.body and "test_old" in pull.body
+
+
+def test_a_new_failure_in_a_red_suite_refuses_the_change(make_member):
+    member = make_member(proposes(BREAKS), files=RED)
+
+    shown = member("run", "code", expect=3).stdout
+    assert "test_zero" in shown.partition("did not fail before")[2] and member.pushed_nothing()
+
+
+def test_a_red_gate_whose_output_says_nothing_makes_a_draft(make_member):
+    member = make_member(target={"app": gates("exit 1")})
+    member("run", "code", expect=0)
+
+    assert member.only_pull_request().draft and "could not judge it" in member.only_pull_request().body
+
+
+@pytest.mark.parametrize(
+    ("files", "named"),
+    [
+        ({**PROJECT, "test_app.py": "import unittest, absent_module\n"}, "absent_module"),
+        ({"spec/app_spec.rb": "describe 'app'\n"}, "spec/app_spec.rb"),
+    ],
+)
+def test_tests_that_cannot_run_are_a_repair_and_cost_nothing(make_member, files, named):
+    member = make_member(files=files)
+
+    assert named in member("run-due", expect=3).stdout
+    assert member.audits() == 0 and "Repair: code: gate-cannot-run" in member("status").stdout
+
+    member.configure(gates={"tests": False})("run", "code", expect=0)
+    assert member.only_pull_request().body.startswith("> **No tests were run**")
+
+
+def test_the_base_is_tried_once_for_each_tree(make_member):
+    member = make_member(FINDS_NOTHING, files=PROJECT)
+
+    def tries_the_base():
+        return "gate of repository: python" in member("--verbose", "run", "code", expect=0).stderr
+
+    assert [tries_the_base(), tries_the_base()] == [True, False]
+    push(member, {"README.md": "Changed.\n"})
+    assert tries_the_base()
+
+
+def test_a_new_package_is_guarded_although_the_generated_layer_is_older(make_member):
+    member = make_member(proposes(BREAKS.replace("app.py", "lib/app.py")), generated=".touchstone/generated.toml")
+    member("profile", "refresh", "--write", expect=0)
+    source = {"app.py": "def add(a, b):\n    return a - b\n", **PROJECT}
+    push(member, {f"lib/{name}": text for name, text in source.items()})
+
+    assert "of lib ended as command-failed" in member("run", "code", expect=3).stdout
+
+
+def test_a_generated_layer_of_an_earlier_release_does_not_turn_gates_off(make_member):
+    argv = ["python", "-m", "unittest", "discover"]
+    layer = f'[target.app]\npath = "."\nvalidation = [{{ argv = {json.dumps(argv)}, enabled = false }}]\n'
+    member = make_member(files={**PROJECT, "generated.toml": layer}, generated="generated.toml")
+
+    def outcomes():
+        return [gate["outcome"] for gate in member("validate", "--json", expect=0).json()["gates"]]
+
+    assert outcomes() == ["passed", "passed"]
+    member.configure(target={"app": {"validation": [{"argv": argv, "enabled": False}]}})
+    assert outcomes() == ["passed", "disabled"]
+
+
+def test_validate_tolerates_a_red_linter_until_it_finds_more(make_member):
+    script = 'grep -Hn "a - b" *.py; exit 1'
+    profile = 'name = "mine"\nversion = "1"\ncategory = "base"\ndetect = [{ kind = "file", path = "app.py" }]\n'
+    profile += f"validation = [{{ argv = ['sh', '-c', '{script}'] }}]\n"
+    member = make_member(files={".touchstone/profiles/mine.toml": profile})
+
+    assert "already-failing" in member("validate", expect=0).stdout
+    (member.checkout / "more.py").write_text("a - b\n")
+    assert "more.py" in member("validate", expect=3).stdout.partition("did not fail before")[2]
