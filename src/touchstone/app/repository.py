@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from touchstone.config.files import CommitFiles, FolderFiles, expand_home
 from touchstone.config.loader import Config, load, load_file
 from touchstone.config.locate import CONFIG_NAME, find_config
+from touchstone.config.registries import read_credentials
 from touchstone.config.schema import ForgeSettings, Settings
 from touchstone.core import container
 from touchstone.core.container import in_container
@@ -145,7 +146,8 @@ def _member_forge() -> ForgeSettings:
 
 
 def remember_keys(repository: Repository) -> None:
-    """Read every engine's key, since a secret is kept out of patches and logs only once it has been read."""
+    """Read every engine's and registry's key, since a secret is kept out of patches and logs only once it is read."""
+    read_credentials(repository.settings)
     for engine in repository.settings.engine.members.values():
         if engine.key_variable:
             read_secret(engine.key_variable)

@@ -12,6 +12,7 @@ from touchstone.app.repository import connect_forge, remember_keys, remotes_besi
 from touchstone.config.files import expand_home
 from touchstone.config.loader import Config
 from touchstone.config.loop import Loop
+from touchstone.config.registries import proxies_with_password
 from touchstone.config.schema import EngineSettings
 from touchstone.context.attachments import CommandOutput
 from touchstone.context.harness.resolve import resolve_harness
@@ -34,6 +35,7 @@ from touchstone.ports.engine import Engine
 from touchstone.ports.executor import Executor
 from touchstone.ports.forge import read_only
 from touchstone.ports.installer import Ecosystem, Provisioning
+from touchstone.registries.access import BehindProxy, PrivateRegistries
 from touchstone.sandbox.confinements import ReadablePaths, Unconfined
 from touchstone.sandbox.probe import probed_sandbox
 from touchstone.sandbox.sessions import ConfinedSandbox
@@ -112,7 +114,7 @@ def config_at(config: Config, mirror: Mirror, commit: str) -> Config:
 
 
 def provisioning(repository: Repository) -> Provisioning:
-    return Provisioning(_ecosystem_of, tools_for)
+    return Provisioning(_ecosystem_of, tools_for, PrivateRegistries(repository.settings, repository.forge_settings))
 
 
 def _ecosystem_of(manager: str) -> Ecosystem:
@@ -122,6 +124,11 @@ def _ecosystem_of(manager: str) -> Ecosystem:
 
 
 def open_sandbox(repository: Repository, engine: EngineSettings) -> ConfinedSandbox:
+    sandbox = _sandbox(repository, engine)
+    return replace(sandbox, confinement=BehindProxy(sandbox.confinement)) if proxies_with_password() else sandbox
+
+
+def _sandbox(repository: Repository, engine: EngineSettings) -> ConfinedSandbox:
     if ssh := repository.settings.execution.remote:
         cause = f"this would run the repository's code here, and not on {ssh.host}"
         raise Blocked("policy-unsupported", f"{cause}; to allow that, run it with TOUCHSTONE_TARGET=local")

@@ -12,6 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 from touchstone.config import versions
 from touchstone.config.checks import authority
 from touchstone.config.checks.faults import Fault, credential_faults, first_faults, quoted, settle
+from touchstone.config.checks.registries import registry_faults
 from touchstone.config.checks.rules import broken_rules, unreachable_limits
 from touchstone.config.checks.typecheck import typecheck
 from touchstone.config.files import Files, FolderFiles
@@ -102,7 +103,7 @@ def resolve(
         pathless = {(*fault.key, "path") for fault in found if fault.code == "unknown-target"}
         found = [fault for fault in found if fault.key not in pathless]
     if settings:
-        found += unreachable_limits(settings)
+        found += [*unreachable_limits(settings), *registry_faults(settings)]
     return Resolution(settings, stack, [*faults, *map(stack.place, found)])
 
 

@@ -17,7 +17,10 @@ from touchstone.config.values import (
     Label,
     LoopName,
     MergeWindow,
+    NpmScope,
     PoolName,
+    RegistryName,
+    RegistryUser,
     RemoteProgram,
     ScheduleText,
     SecretReference,
@@ -363,6 +366,19 @@ class GatePolicy(Table):
     """Servers for every gate that runs tests."""
 
 
+class RegistrySettings(Table):
+    url: ServerUrl
+    """Its address. The token is sent only under it, and beside a Python index's `/simple`."""
+    token_env: VariableName | None = None
+    """The variable that holds its token or password."""
+    username: RegistryUser | None = None
+    """The user's name, if the registry needs one."""
+    use_for: Literal["python", "python-extra", "npm", "go"] | None = None
+    """Makes it the Python index, one more index, npm's registry or Go's proxy. Unset, the repository names it."""
+    scopes: list[NpmScope] = []
+    """The npm scopes that it serves, such as `@acme`."""
+
+
 class Evidence(Table):
     model_config = ConfigDict(extra="allow")
 
@@ -432,6 +448,8 @@ class Settings(Table):
     """The workflow for [GitHub Actions](actions.md). After a change, run `touchstone actions init`."""
     gates: GatePolicy = GatePolicy()
     """What applies to every [gate](gates.md) that does not say otherwise."""
+    registry: dict[RegistryName, RegistrySettings] = {}
+    """A [private registry](private-registries.md) of packages."""
     loop: dict[LoopName, LoopSettings] = {}
     """One concern, audited again and again."""
     target: dict[Text, Target] = {}

@@ -155,6 +155,9 @@ PoolName = Annotated[
         'name an engine with lower-case letters, digits, "-" and "_", and not "default"',
     ),
 ]
+NpmScope = Annotated[str, shaped(r"@[a-z0-9~][a-z0-9._~-]*", 'write a scope such as "@acme", in lower case')]
+RegistryName = Annotated[str, shaped("[A-Za-z0-9][A-Za-z0-9_-]*", 'name a registry with letters, digits, "-" and "_"')]
+RegistryUser = Annotated[str, shaped(r"[^\s:]+", "write the user name alone; the password goes in a variable")]
 ScheduleText = Annotated[str, AfterValidator(canonical_schedule)]
 SecretReference = Annotated[str, shaped("op://.+", 'write a reference that starts "op://", never the key')]
 ServerUrl = Annotated[str, AfterValidator(_server_url)]

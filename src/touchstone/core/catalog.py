@@ -72,6 +72,10 @@ class ForgeSpec(NamedTuple):
     token_variable: str = ""
     app_variables: tuple[str, ...] = ()
     """The variables of an App that can sign in instead of the token."""
+    other_token_variables: tuple[str, ...] = ()
+    """The variables in which its other clients keep a token."""
+    package_addresses: tuple[str, ...] = ()
+    """Where its own package registries are, given the server's `{url}` and `{host}`."""
     default_url: str = ""
     """The server to use when `forge.url` is not set."""
     default_hosts: tuple[str, ...] = ()
@@ -157,6 +161,11 @@ FORGES = {
             lister="touchstone.forges.github.client:list_repositories",
             token_variable="GH_TOKEN",
             app_variables=APP_VARIABLES,
+            other_token_variables=("GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"),
+            package_addresses=(
+                *(f"https://{kind}{part}.{{host}}/" for part in (".pkg", "") for kind in ("npm", "maven", "nuget")),
+                "{url}/_registry/",
+            ),
             default_url="https://github.com",
             default_hosts=("github.com", "www.github.com", "ssh.github.com"),
             other_hosts=(".ghe.com",),
@@ -170,6 +179,7 @@ FORGES = {
             self_hosted_title="Gitea",
             lister="touchstone.forges.gitea.client:list_repositories",
             token_variable="GITEA_TOKEN",
+            package_addresses=("{url}/api/packages/",),
             other_hosts=("gitea.com", "codeberg.org"),
         ),
         ForgeSpec("local", "touchstone.forges.local.client:open_forge", title="the local forge", hosted=False),

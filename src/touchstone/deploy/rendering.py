@@ -65,5 +65,6 @@ def forge_variables(member: Member) -> dict[str, str]:
 
 
 def server_urls(settings: Settings) -> list[str]:
-    """The addresses that the settings give for the forge and the engines."""
-    return sorted(filter(None, {settings.forge.url, *(engine.base_url for engine in settings.engines_in_use())}))
+    """The addresses that the settings give for the forge, the engines and the registries."""
+    engines = (engine.base_url for engine in settings.engines_in_use())
+    return sorted(filter(None, {settings.forge.url, *engines, *(each.url for each in settings.registry.values())}))

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from touchstone.config.registries import token_variables
 from touchstone.config.schema import Settings
 from touchstone.core.catalog import APP_KEY_VARIABLE, FORGES, ForgeSpec
 from touchstone.core.errors import ConfigError, Problem
@@ -28,7 +29,7 @@ class Inspection:
 
 def needed_variables(settings: Settings) -> list[str]:
     keys = {engine.key_variable for engine in settings.engines_in_use()}
-    return sorted(filter(None, {settings.forge.spec.token_variable, *keys}))
+    return sorted(filter(None, {settings.forge.spec.token_variable, *keys, *token_variables(settings)}))
 
 
 def create(file: Path, slug: str, variables: Sequence[str]) -> bool:

@@ -5,6 +5,7 @@ Installing follows one rule: fetch with the network and no code, then run code w
 
 import posixpath
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -103,6 +104,24 @@ class Ecosystem(Protocol):
     def installer(self, request: InstallRequest) -> Installer: ...
 
 
+class RegistryAccess(Protocol):
+    """What one step needs to read the registries. It holds no credential of theirs."""
+
+    @property
+    def variables(self) -> Mapping[str, str]: ...
+
+    def check(self, *, failed: bool) -> Sequence[str]:
+        """After the step: raises if a credential was refused, or else gives what may explain a failure."""
+
+
+class Registries(Protocol):
+    def addresses(self) -> Mapping[str, str]:
+        """The settings that choose where packages come from. They do not depend on any token."""
+
+    def access(self, home: Path, *, online: bool) -> AbstractContextManager[RegistryAccess]:
+        """Writes the tools' settings into a session's `home`. When `online`, raises if a token is missing."""
+
+
 @dataclass(frozen=True)
 class Provisioning:
     """The adapters of the prepare stage.
@@ -113,3 +132,4 @@ class Provisioning:
 
     ecosystem_of: Callable[[str], Ecosystem]
     tools_for: Callable[[Target, SourceFiles], Tools]
+    registries: Registries

@@ -15,10 +15,10 @@ from touchstone.core import limits
 
 _GRACE_SECONDS = 5
 _POLL_SECONDS = 0.2
-_NETWORK_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
+PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "http_proxy", "https_proxy", "all_proxy")
 NETWORK_VARIABLES = (
-    *_NETWORK_VARIABLES,
-    *(name.lower() for name in _NETWORK_VARIABLES),
+    *PROXY_VARIABLES,
+    *("NO_PROXY", "no_proxy"),
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE"),
 )
 

@@ -12,6 +12,7 @@ from touchstone.core.errors import Blocked, TouchstoneError
 from touchstone.pipeline.verify.checks import files_in, untested
 
 _LINES_OF_A_TOLERATED_GATE = 8
+_OF_INSTALLING = ("install-failed", "registry-token-missing", "registry-token-refused")
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -34,7 +35,7 @@ def execute(args: Namespace) -> int:
                 if not args.json:
                     _say(each)
     except TouchstoneError as error:
-        raise Blocked(error.code, str(error)) if error.code == "install-failed" else error from None
+        raise Blocked(error.code, str(error)) if error.code in _OF_INSTALLING else error from None
     answer = {
         "gates": [{**each.result.model_dump(), "fix": each.fix} for each in checked],
         "untested": untested(ready.targets, files_in(ready.targets), [each.result for each in checked]),

@@ -60,6 +60,7 @@ _CLASSES: dict[str, Reason] = {
         Kind.RETRIED, "run the workflow again: `gh workflow run touchstone.yml`"
     ),
     "engine-key-missing engine-auth": Reason(Kind.SET_UP, "set a key that works: {secret}"),
+    "registry-token-missing registry-token-refused": Reason(Kind.SET_UP, "set a token that works: {secret}"),
     "engine-no-credit": Reason(Kind.SET_UP, "add credit to the account, or use another key: {secret}"),
     "forge-token-missing forge-token-malformed forge-app-incomplete forge-app-malformed forge-denied "
     "harness-denied": Reason(Kind.SET_UP, "set a token that may use the repository: {secret}"),

@@ -23,8 +23,7 @@ _USER = 65534
 Data = dict[str, object]
 
 _HTTP, _HTTPS, _DNS = 80, 443, 53
-# Link-local ranges, then the clouds' metadata services that lie outside them.
-_FORBIDDEN = ("169.254.0.0/16", "fe80::/10", "fd00:ec2::254/128", "100.100.100.200/32", "168.63.129.16/32")
+_FORBIDDEN = container.CLOSED_NETWORKS
 _PRIVATE = ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "fc00::/7")
 _KNOWN_PUBLIC = re.compile(r"(.+\.)?(github\.com|ghe\.com|anthropic\.com|openai\.com)")
 _CLUSTER_SERVICE = re.compile(r"[a-z0-9.-]+\.([a-z0-9-]+)\.svc(?:\.cluster\.local)?")

@@ -9,11 +9,11 @@ from typing import Protocol
 
 from touchstone.config.files import expand_home
 from touchstone.config.layers import VARIABLES as OVERRIDES
+from touchstone.config.registries import INSTALLER_VARIABLES
 from touchstone.core.catalog import AGENTS
 from touchstone.core.credentials import find_credentials
 from touchstone.core.errors import TouchstoneError
 from touchstone.deploy.compose.supervisor import DEFAULT_INTERVAL_SECONDS, touchstone_command
-from touchstone.pipeline.prepare.site import MIRRORS
 from touchstone.sandbox import toolchains
 from touchstone.state.repository import Repository
 from touchstone.system import process, secrets
@@ -65,7 +65,7 @@ def timer_name(repository: Repository) -> str:
 
 
 def wake_command(repository: Repository, config: Path) -> WakeCommand:
-    addresses = process.inherited(*_ADDRESSES, *MIRRORS)
+    addresses = process.inherited(*_ADDRESSES, *INSTALLER_VARIABLES)
     private = {name for name, value in addresses.items() if re.search("[@?]", value) or find_credentials(value)}
     environment = {
         **{name: value for name, value in addresses.items() if name not in private},
@@ -74,9 +74,7 @@ def wake_command(repository: Repository, config: Path) -> WakeCommand:
         **_folders(),
     }
     located = config.parent.resolve() / config.name
-    return WakeCommand(
-        timer_name(repository), located, dict(sorted(environment.items())), sorted(private.difference(MIRRORS))
-    )
+    return WakeCommand(timer_name(repository), located, dict(sorted(environment.items())), sorted(private))
 
 
 def _folders() -> dict[str, str]:

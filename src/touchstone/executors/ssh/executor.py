@@ -1,14 +1,16 @@
 """The executor on another machine. Each method is one call of its worker."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import cast
 
 from touchstone.config.files import BUILTIN, review_brief_path
 from touchstone.config.loop import Loop
 from touchstone.config.phases.loader import pipeline_paths
+from touchstone.config.registries import read_credentials
 from touchstone.config.schema import EngineSettings, SshSettings
 from touchstone.core import limits, sanitize
 from touchstone.core.candidate import Candidate, Verification
@@ -89,6 +91,7 @@ class SshExecutor:
                 "loop": self.loop.name,
                 "config_path": self.loop.config_path,
                 **parts,
+                "variables": {**self._registry_credentials(parts), **cast(dict[str, str], parts.get("variables", {}))},
             }
         )
         connection = Connection(self._host, request)
@@ -126,6 +129,11 @@ class SshExecutor:
         if engine.key_variable and (key := read_secret(engine.key_variable)):
             variables[engine.key_variable] = key
         return {"engine": engine.model_dump(include=set(EngineSettings.model_fields)), "variables": variables}
+
+    def _registry_credentials(self, parts: Mapping[str, object]) -> dict[str, str]:
+        """For a call that may install. An index that `execution.ssh.env` names stays the host's."""
+        found = read_credentials(self.loop.config.settings) if "admission" in parts else {}
+        return {name: value for name, value in found.items() if name not in self.settings.env}
 
     def _push_inputs(self, admission: Admission) -> dict[str, object]:
         if self._pushed is None or self._pushed[0] != admission:
