@@ -10,7 +10,7 @@ from touchstone.config.gates import PlacedGate, enabled_gates, is_detected, runs
 from touchstone.config.schema import EngineSettings, Target
 from touchstone.core.candidate import ACCEPTED, GateResult
 from touchstone.core.container import in_container
-from touchstone.core.errors import TouchstoneError, UsageError
+from touchstone.core.errors import UsageError
 from touchstone.core.prepared import Prepared
 from touchstone.pipeline.prepare.stage import prepare
 from touchstone.pipeline.verify.baseline import Baseline, Trial, fix_for, is_set_aside, judged
@@ -18,8 +18,8 @@ from touchstone.pipeline.verify.gates import run_gates, shortened
 from touchstone.pipeline.workspace import Workspace
 from touchstone.state.folder import Busy, StateFolder
 from touchstone.state.repository import CONFIGURATION_REF, Repository
-from touchstone.system import clock, folders
-from touchstone.system.git import Remote
+from touchstone.system import folders
+from touchstone.system.copies.checkout import take_checkout
 from touchstone.system.mirror import Mirror
 
 _POLL_SECONDS = 1
@@ -123,7 +123,4 @@ def _commits(repository: Repository, mirror: Mirror) -> tuple[str, str]:
     if in_container() and (commit := mirror.resolve(CONFIGURATION_REF)):
         return commit, commit
     assert repository.checkout
-    base = mirror.fetch(Remote(str(repository.checkout)), "HEAD", into="refs/heads/main", depth=1)
-    if base is None:
-        raise TouchstoneError("branch-missing", f"{repository.checkout} has no commit; make one first")
-    return base, mirror.commit(mirror.tree_of_checkout(repository.checkout), base, "Uncommitted\n", clock.now())
+    return take_checkout(mirror, repository.checkout)

@@ -143,7 +143,7 @@ def _from_forge(state: Analyzing, forge: ReadOnlyForge, control: RunControl) -> 
 
 def _from_checkout(checkout: Path, control: RunControl) -> Admission:
     log.info("there is no forge token, so the rehearsal is on the checkout's last commit")
-    base = control.mirror.fetch(Remote(str(checkout)), "HEAD", into="refs/touchstone/rehearsal")
+    base = control.mirror.fetch(Remote(str(checkout)), "HEAD", into="refs/touchstone/rehearsal", tags=True)
     if base is None:
         raise TouchstoneError("branch-missing", f"{checkout} has no commit; make one first")
     return Admission(base_branch="HEAD", base=base, earlier=_earlier(control.loop, control.store.ledger))

@@ -38,6 +38,15 @@ class RefUpdate(NamedTuple):
     expected: str | None = None
 
 
+class Uncommitted(NamedTuple):
+    """A commit that only stands for a checkout's files. `untracked` are those that git has not been told of."""
+
+    commit: str
+    tree: str
+    parent: str
+    untracked: Sequence[str]
+
+
 class MirrorDamaged(Transient):
     """Damage that happened, or was found, after the mirror was opened."""
 
@@ -61,6 +70,7 @@ class Mirror:
         self.git = _MirrorGit(folder, timeout=timeout, mirror=folder).with_variables(GIT_DIR=folder)
         self._listed: tuple[str, Mapping[str, str]] = "", {}
         self._has_fetched = False
+        self.uncommitted: Uncommitted | None = None
 
     @classmethod
     def create(cls, folder: Path) -> "Mirror":
@@ -77,17 +87,31 @@ class Mirror:
         listing = os.fsdecode(self._run_remote(remote, "ls-remote", "--", remote.url, ref).stdout)
         return next((row.split("\t")[0] for row in listing.splitlines() if row.endswith(f"\t{ref}")), None)
 
-    def fetch(self, remote: Remote, ref: str, into: str | None = None, *, depth: int | None = None) -> str | None:
-        """Bring one ref, such as `refs/heads/main`, and give its commit; None if the remote lacks it."""
+    def fetch(
+        self, remote: Remote, ref: str, into: str | None = None, *, depth: int | None = None, tags: bool = False
+    ) -> str | None:
+        """Bring one ref, such as `refs/heads/main`, and give its commit; None if the remote lacks it.
+
+        With `tags`, the mirror's tags become those of the remote.
+        """
         options = ("--quiet", "--no-tags", f"--depth={depth}" if depth else "--update-shallow")
-        done = self._fetch(remote, *options, "--", remote.url, f"+{ref}:{into or ref}")
+        refspecs = [f"+{ref}:{into or ref}", *(["+refs/tags/*:refs/tags/*"] if tags else [])]
+        done = self._fetch(remote, *options, *(["--prune"] if tags else []), "--", remote.url, *refspecs)
         if b"couldn't find remote ref" in done.stderr:
             # Git stopped before it compared the formats, and our next step may be to make that ref.
             if not self._has_fetched:
                 self._match_object_format(remote)
             return None
         _check_remote(done, remote)
+        if tags and any(self.folder.glob("refs/tags/*")):
+            # Opening the mirror reads every ref that has a file of its own.
+            self.git.raw("pack-refs")
         return self.resolve(into or ref)
+
+    def tags(self, reached_from: str | None = None) -> bytes:
+        """A line of `OBJECT REF` for each tag, or for each in the history of a commit."""
+        merged = [f"--merged={reached_from}"] if reached_from else []
+        return self.git.raw("for-each-ref", "--format=%(objectname) %(refname)", *merged, "refs/tags")
 
     def fetch_objects(self, remote: Remote, refs: Sequence[str]) -> None:
         """Fetch the refs' objects without keeping a ref to them. A ref that has just been deleted is skipped."""
@@ -126,7 +150,8 @@ class Mirror:
         self.git.raw("update-ref", ref, commit)
 
     def fetch_branch(self, remote: Remote, branch: str, *, depth: int | None = None) -> str:
-        commit = self.fetch(remote, f"refs/heads/{branch}", depth=depth)
+        """Bring a branch, and with its whole history also the tags, from which projects take their versions."""
+        commit = self.fetch(remote, f"refs/heads/{branch}", depth=depth, tags=depth is None)
         if commit is None:
             message = f'{remote.url} has no branch "{branch}"; push it, or set forge.default_branch'
             raise TouchstoneError("branch-missing", message)
@@ -219,9 +244,13 @@ class Mirror:
                 git.raw("update-index", "-z", "--index-info", stdin=os.fsencode(rows))
             return git.text("write-tree")
 
-    def tree_of_checkout(self, checkout: Path) -> str:
-        """Stores a checkout's files, committed or not, except those that git ignores. The checkout is only read."""
+    def tree_of_checkout(self, checkout: Path, given: Mapping[str, tuple[str, str]]) -> str:
+        """Stores a checkout's files, committed or not, except those that git ignores. The checkout is only read.
+
+        The `given` paths get that mode and object instead.
+        """
         listed = Git(checkout).paths("ls-files", "-z", "--cached", "--others", "--exclude-standard")
+        listed = [path for path in listed if path not in given]
         present = [path for path in listed if (checkout / path).is_symlink() or (checkout / path).is_file()]
         with self._index_at(None) as git:
             inside = replace(git, folder=checkout).with_variables(GIT_WORK_TREE=checkout)
@@ -233,7 +262,7 @@ class Mirror:
         differing = [path for path, entry in ours.items() if not entry.endswith(theirs.get(path, entry))]
         raw = self.write_objects({p: (checkout / p).read_bytes() for p in differing if not (checkout / p).is_symlink()})
         untouched = {path: (ours[path].split()[0], name) for path, name in raw.items() if name == theirs[path]}
-        return self.tree_with_entries(tree, untouched) if untouched else tree
+        return self.tree_with_entries(tree, {**untouched, **given}) if untouched or given else tree
 
     def applies(self, base: str, patch: bytes) -> bool:
         with self._index_at(base) as git:

@@ -66,7 +66,7 @@ class ActionsJob:
     @cached_property
     def head(self) -> str:
         """The commit that the workflow runs on. It is fetched from the checkout into the mirror, with no token."""
-        head = self.mirror.fetch(Remote(str(self.repository.checkout)), "HEAD", into="refs/touchstone/checkout")
+        head = self.mirror.fetch(Remote(str(self.repository.checkout)), "HEAD", "refs/touchstone/checkout", tags=True)
         assert head
         return head
 

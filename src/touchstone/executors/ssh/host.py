@@ -98,7 +98,7 @@ class Host:
 
 
 def push_inputs(host: Host, mirror: Mirror, admission: Admission) -> str | None:
-    """Push the commits that a run needs to the host. Returns the commit that holds an external harness, if any."""
+    """Push the commits and tags that a run needs to the host. Returns the commit of an external harness, if any."""
     commits = {"base": admission.base} | {f"rival-{n}": pull.head for n, pull in enumerate(admission.competing)}
     if admission.revision:
         commits["revision"] = mirror.commit(admission.revision.tree, admission.base, "Revision\n", _FIXED_DATE)
@@ -108,7 +108,7 @@ def push_inputs(host: Host, mirror: Mirror, admission: Admission) -> str | None:
         )
     git = replace(mirror.git.with_variables(**host.environment), settings={"protocol.ext.allow": "always"})
     refspecs = (f"+{commit}:refs/touchstone/sent/{name}" for name, commit in commits.items())
-    push = ("push", "--quiet", "--", _address(host), *refspecs)
+    push = ("push", "--quiet", "--prune", "--", _address(host), *refspecs, "+refs/tags/*:refs/tags/*")
     done = git.attempt(*push)
     # Some versions of git give the second complaint when the other mirror is empty.
     if b"hash algorithm" in done.stderr or b"unexpected capabilities" in done.stderr:

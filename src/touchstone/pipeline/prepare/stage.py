@@ -90,7 +90,7 @@ def _installed(planned: _Planned, workspace: Workspace, cache: Path, files: Sour
 
 
 def _digest(planned: _Planned, workspace: Workspace, files: SourceFiles) -> str:
-    """Changes with all that could change the result: the installers' inputs, the gates and the tools."""
+    """Changes with all that could change the result: the installers' inputs, the gates, the tools and the tags."""
     parts = [
         (
             request.manager,
@@ -105,7 +105,8 @@ def _digest(planned: _Planned, workspace: Workspace, files: SourceFiles) -> str:
         )
         for request, installer in planned
     ]
-    return hashlib.sha256(ascii((__version__, parts, str(workspace.sandbox.work))).encode()).hexdigest()[:16]
+    tags = files.mirror.tags(files.commit)
+    return hashlib.sha256(ascii((__version__, parts, tags, str(workspace.sandbox.work))).encode()).hexdigest()[:16]
 
 
 def _check_folders(targets: Mapping[str, Target], workspace: Workspace, base: str) -> None:

@@ -83,6 +83,11 @@ def working_copy(mirror: Mirror, work: Path, base: str, tree: str | None = None)
 
     There is one copy at a time, always at the same path, since installed dependencies remember theirs.
     """
+    untracked: Sequence[str] = ()
+    if (own := mirror.uncommitted) and own.commit == base:
+        base, tree = own.parent, tree or own.tree
+    if own and own.tree == tree:
+        untracked = own.untracked
     with folders.passable(work / "copy-in-use") as folder:
         (folder / "tools").mkdir()
         (folder / "cache").mkdir()
@@ -95,6 +100,9 @@ def working_copy(mirror: Mirror, work: Path, base: str, tree: str | None = None)
             git.raw("reset", "--quiet", "--intent-to-add")
         else:
             (folder / "repo" / FINDING_FILE).unlink(missing_ok=True)
+        if untracked:
+            # Otherwise they would make a version that is taken from git "dirty".
+            git.raw("update-index", "--force-remove", "-z", "--stdin", stdin=os.fsencode("\0".join([*untracked, ""])))
         yield WorkingCopy(mirror, folder, base, tree)
 
 
@@ -103,6 +111,7 @@ def _lay_out_repository(mirror: Mirror, commit: str, git_folder: Path) -> None:
     files = {
         "HEAD": b"ref: refs/heads/main\n",
         "refs/heads/main": f"{commit}\n".encode(),
+        "packed-refs": mirror.tags(),
         "objects/info/alternates": os.fsencode(mirror.folder / "objects") + b"\n",
         "config": (mirror.folder / "config").read_bytes() + _OWN_SETTINGS,
     }
