@@ -1,7 +1,7 @@
 name: Install Touchstone
 description: >-
-  Installs Touchstone as $RUNNER_TEMP/touchstone/bin/touchstone, and what one job needs. Give it no secret.
-  `touchstone actions init` writes the workflow that uses it.
+  Installs Touchstone as $RUNNER_TEMP/touchstone/bin/touchstone, and what one job needs. Give it no secret but
+  the tokens of private registries. `touchstone actions init` writes the workflow that uses it.
 
 inputs:
   job:

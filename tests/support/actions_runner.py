@@ -177,7 +177,8 @@ class _Job:
                 # The first step needs a package index; the tests' own installation stands in for it.
                 (self.temporary / "touchstone").mkdir()
                 (self.temporary / "touchstone/bin").symlink_to(BIN)
-                return all(self._shell(inner, {"inputs": given}, {}) for inner in ACTION["runs"]["steps"][1:])
+                env = fill(step.get("env", {}), self.context)
+                return all(self._shell(inner, {"inputs": given}, env) for inner in ACTION["runs"]["steps"][1:])
             case other:
                 assert other == "actions/setup-node"
         return True

@@ -16,15 +16,20 @@ SHA = "0123456789abcdef" * 2 + "01234567"
 PINS = ("--action-repository", "acme/touchstone", "--action-sha", SHA)
 CONFIG = '# Ours.\nversion = 2\n[forge]\nslug = "acme/app"\n[loop.code]\nbrief = "builtin:code-audit"\n'
 EVERYTHING = {"approval_environment": "release gate", "tools_action": ".github/actions/tools", "wake_minutes": 120}
+REGISTRIES = {
+    "acme": {"url": "https://packages.example.invalid/npm", "token_env": "ACME_TOKEN"},
+    "forge": {"url": "https://npm.pkg.github.com", "token_env": "GH_TOKEN"},
+}
 
 
-def rendered(**actions):
+def rendered(registry=None, **actions):
     brief = {"brief": "builtin:code-audit"}
     settings = {
         "version": 2,
         "forge": {"slug": "acme/app"},
         "engine": {"name": "claude", "second": {"name": "codex"}, "idle": {"api_key_env": "IDLE_KEY"}},
         "loop": {"code": brief, "naming": {**brief, "engine": "second"}},
+        "registry": registry or {},
         "actions": {"action_repository": "acme/touchstone", "action_sha": SHA, **actions},
     }
     return render_workflow(Settings.model_validate(settings))
@@ -34,7 +39,7 @@ def credentials_in(part):
     return set(re.findall(r"secrets\.(\w+)", str(part))) | set(re.findall(r"github\.token", str(part)))
 
 
-@pytest.mark.parametrize("actions", [{}, EVERYTHING])
+@pytest.mark.parametrize("actions", [{}, {**EVERYTHING, "registry": REGISTRIES}])
 @pytest.mark.parametrize("linter", [["actionlint"], ["zizmor", "--offline", "--strict-collection", "."]])
 def test_the_workflow_passes_the_linters(tmp_path, linter, actions):
     if not shutil.which(linter[0]):
@@ -62,6 +67,17 @@ def test_only_the_stages_step_has_secrets_and_only_those_of_the_stage_table(name
     assert credentials_in([workflow, job, ACTION.read_text()]) == set()
     assert workflow["permissions"] == {} and set(job["permissions"].values()) == {"read"}
     assert (list(job["permissions"]) != ["contents"]) == ("github.token" in expected)
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_only_the_install_step_of_a_job_that_runs_code_gets_the_registries_tokens(name):
+    plain, job = (yaml.safe_load(rendered(registry))["jobs"][name] for registry in ({}, REGISTRIES))
+    (install,) = (step for step in job["steps"] if step.get("uses") == f"acme/touchstone@{SHA}")
+    job["steps"].remove(install)
+    runs_code = Power.RUN_CODE in STAGES[JOBS[name]]
+    assert credentials_in(install) == ({"ACME_TOKEN", "github.token"} if runs_code else set())
+    assert credentials_in(job) == credentials_in(plain)
+    assert job["permissions"] == plain["permissions"] | ({"packages": "read"} if runs_code else {})
 
 
 def test_actions_are_pinned_and_no_command_is_interpolated():

@@ -11,7 +11,14 @@ from touchstone.core.catalog import APP_VARIABLES
 from touchstone.core.container import in_container
 from touchstone.core.errors import TouchstoneError
 from touchstone.deploy.actions.setup import read_record
-from touchstone.deploy.actions.workflow import JOBS, READ_TOKEN, WORKFLOW_PATH, render_workflow, secrets_of
+from touchstone.deploy.actions.workflow import (
+    JOBS,
+    READ_TOKEN,
+    WORKFLOW_PATH,
+    install_secrets_of,
+    render_workflow,
+    secrets_of,
+)
 from touchstone.doctor.examine import Check
 from touchstone.doctor.results import Result, attempt, failed, from_error, passed, warned
 from touchstone.doctor.subject import Subject
@@ -97,7 +104,7 @@ def check_setup(admin: Admin, settings: Settings) -> Iterator[Result]:
     needed = {
         (name, name.upper() in (publishing if job == "publish" else everywhere))
         for job in JOBS
-        for name in secrets_of(job, settings)
+        for name in (*secrets_of(job, settings), *install_secrets_of(job, settings))
         if name != READ_TOKEN
     }
     missing = sorted(name for name, present in needed if not present)

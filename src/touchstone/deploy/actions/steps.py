@@ -1,4 +1,4 @@
-"""The two steps of every job: install the dependencies with no secret, then run the job's stage of the run."""
+"""The two steps of every job: install the dependencies with the registries' tokens alone, then run the job's stage."""
 
 import logging
 import os
@@ -47,7 +47,7 @@ _COMMANDS = {
 
 
 def install(job: ActionsJob) -> None:
-    job.refuse_secrets(allowed=[])
+    job.refuse_secrets(allowed=workflow.install_secrets_of(job.name, job.repository.settings))
     if not workflow.runs_code(job.name):
         return
     repository = job.repository

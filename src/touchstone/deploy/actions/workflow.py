@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from touchstone.config.registries import token_variables
 from touchstone.config.schema import Settings
 from touchstone.core.catalog import APP_VARIABLES, FORGES
 from touchstone.core.errors import ConfigError, Problem
@@ -27,7 +28,7 @@ _TIMEOUT_MINUTES = {"prepare": 30, "analysis": 360, "verify": 360, "publish": 60
 _ON_DEFAULT_BRANCH = "github.event_name == 'schedule' || github.ref_name == github.event.repository.default_branch"
 JobName = Literal["prepare", "analysis", "verify", "publish", "snapshot"]
 
-# Dependencies are installed by each job's install step, before it has any secret.
+# Dependencies are installed by each job's install step, which has no secret but the registries' tokens.
 JOBS: Mapping[JobName, Stage] = {
     "prepare": "admit",
     "analysis": "analyze",
@@ -54,6 +55,11 @@ def secrets_of(job: JobName, settings: Settings) -> list[str]:
     return held
 
 
+def install_secrets_of(job: JobName, settings: Settings) -> list[str]:
+    """The variables that a job's install step is given."""
+    return token_variables(settings) if runs_code(job) else []
+
+
 def state_folder(job: JobName) -> str:
     """The folder in which a job saves the state for the next run. The prepare job's `out` holds its bundle."""
     return "kept" if job == "prepare" else "out"
@@ -77,6 +83,7 @@ class _JobPlan:
     state_folder: str
     runs_code: bool
     agents: list[str]
+    install_variables: dict[str, str]
     variables: dict[str, str]
 
 
@@ -137,17 +144,22 @@ def _plan(job: JobName, settings: Settings) -> _JobPlan:
     if job == "snapshot":
         variables[ANALYSIS_STEP_VARIABLE] = "needs.analysis.outputs.step || needs.analysis.result"
     engines = {engine.name for engine in settings.engines_in_use() if engine.spec.agent}
+    installing = {name: f"secrets.{name}" for name in install_secrets_of(job, settings)}
+    reads: tuple[str, ...] = _FORGE_READS if reads_forge else ("contents",)
+    if READ_TOKEN in installing:
+        installing[READ_TOKEN], reads = "github.token", (*reads, "packages")
     return _JobPlan(
         name=job,
         needs=earlier,
         condition=_condition(job, earlier),
         environment=_approval(settings, earlier) if Power.WRITE_FORGE in powers else None,
         timeout_minutes=_TIMEOUT_MINUTES[job],
-        reads=_FORGE_READS if reads_forge else ("contents",),
+        reads=reads,
         outputs=outputs,
         state_folder=state_folder(job),
         runs_code=runs_code(job),
         agents=sorted(engines) if Power.CALL_MODEL in powers else [],
+        install_variables=installing,
         variables=variables,
     )
 
