@@ -138,7 +138,7 @@ class _RegistryHandler(_Handler):
             body, headers = gzip.compress(body), {**headers, "Content-Encoding": "gzip"}
         return self.answer(status, body, headers)
 
-    do_HEAD = do_POST = do_PUT = do_DELETE = do_GET  # noqa: N815
+    do_HEAD = do_POST = do_PUT = do_DELETE = do_GET
 
 
 class OperatorsProxy(_Server):
@@ -166,4 +166,4 @@ class _ProxyHandler(_Handler):
                 upstream.sendall(f"{self.requestline}\r\n".encode() + self.headers.as_bytes().replace(b"\n", b"\r\n"))
             relay(self.connection, upstream)
 
-    do_CONNECT = do_HEAD = do_GET  # noqa: N815
+    do_CONNECT = do_HEAD = do_GET

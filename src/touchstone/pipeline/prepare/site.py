@@ -1,7 +1,8 @@
 """The working copy in which installers run their steps, each in the sandbox that suits it."""
 
+import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,12 +10,13 @@ from touchstone.core import limits
 from touchstone.core.errors import TouchstoneError
 from touchstone.core.prepared import Step
 from touchstone.pipeline.workspace import Workspace
+from touchstone.ports.installer import Registries
 from touchstone.ports.sandbox import Command, Role, Supplies
-from touchstone.system import process
 from touchstone.system.copies.working_copy import WorkingCopy
 from touchstone.system.process import Completed
 
-MIRRORS = ("PIP_INDEX_URL", "PIP_CERT", "UV_DEFAULT_INDEX", "npm_config_registry", "NPM_CONFIG_REGISTRY", "GOPROXY")
+_WANTS_TOKEN = re.compile(r"\bE401\b|\b401 Unauthorized|Unauthorized - 401|\b401 \(Unauthorized|YN0041")
+_ADD_REGISTRY = "A registry asks for a token; name its url and token_env in a [registry.NAME] table"
 _SHOWN_CHARACTERS = 2_000
 
 
@@ -26,6 +28,7 @@ class InstallSite:
     copy: WorkingCopy
     downloads: Path
     target: str
+    registries: Registries
 
     @property
     def repo(self) -> Path:
@@ -40,32 +43,35 @@ class InstallSite:
         return self.copy.cache
 
     def fetch(self, step: Step, *, check: bool = True, readable: Sequence[Path] = ()) -> Completed:
-        # An address with a password in it is a credential, which an installer does not get.
-        mirrors = {name: value for name, value in process.inherited(*MIRRORS).items() if "@" not in value}
-        return self._run(step, Role.INSTALLER, None, mirrors, readable, check=check)
+        return self._run(step, Role.INSTALLER, None, readable, check=check)
 
     def run_apart(self, step: Step, folder: Path, *, check: bool = True, readable: Sequence[Path] = ()) -> Completed:
-        return self._run(step, Role.GATE, folder, {}, [*readable, self.downloads, self.store], check=check)
+        return self._run(step, Role.GATE, folder, [*readable, self.downloads, self.store], check=check)
 
     def run(self, step: Step, *, check: bool = True, readable: Sequence[Path] = ()) -> Completed:
-        return self._run(step, Role.GATE, None, {}, readable, check=check)
+        return self._run(step, Role.GATE, None, readable, check=check)
 
     def _run(
         self,
         step: Step,
         role: Role,
         only: Path | None,
-        env: Mapping[str, str],
         readable: Sequence[Path],
         *,
         check: bool,
     ) -> Completed:
         usual = self.workspace.supplies(self.copy, self.target)
         supplies = Supplies(usual.env, usual.readable, [only] if only else [*usual.writable, self.downloads])
-        command = Command(step.argv, limits.INSTALL_SECONDS, step.cwd, {**env, **step.env}, readable=readable)
-        with self.workspace.sandbox.session(self.repo, role, writable=not only, supplies=supplies) as session:
-            done = session.run(command)
+        with (
+            self.workspace.sandbox.session(self.repo, role, writable=not only, supplies=supplies) as session,
+            self.registries.access(session.home, online=role.online) as access,
+        ):
+            env = {**access.variables, **step.env}
+            done = session.run(Command(step.argv, limits.INSTALL_SECONDS, step.cwd, env, readable=readable))
+        notes = access.check(failed=not done.ok)
         if check and not done.ok:
             cause = "it ran out of time" if done.timed_out else done.output[-_SHOWN_CHARACTERS:]
+            notes = notes or ([_ADD_REGISTRY] if _WANTS_TOKEN.search(cause) else [])
+            cause = "\n".join([cause, *notes])
             raise TouchstoneError("install-failed", f"`{shlex.join(step.argv)}` in {step.cwd}:\n{cause}")
         return done

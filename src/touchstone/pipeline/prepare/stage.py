@@ -15,7 +15,7 @@ from touchstone.core.errors import Blocked
 from touchstone.core.prepared import Prepared, Tools
 from touchstone.pipeline.prepare.site import InstallSite
 from touchstone.pipeline.workspace import Workspace
-from touchstone.ports.installer import Installer, InstallRequest, Provisioning, SourceFiles
+from touchstone.ports.installer import Installer, InstallRequest, Provisioning, Registries, SourceFiles
 from touchstone.system import debian, folders
 
 log = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ def prepare(
     files = SourceFiles(workspace.mirror, base)
     prepared = Prepared(tools={_folder(each): adapters.tools_for(each, files) for each in targets.values()})
     if planned := _plan(targets, files, prepared.tools, adapters):
-        prepared = _installed(planned, replace(workspace, prepared=prepared), cache, files)
+        prepared = _installed(planned, replace(workspace, prepared=prepared), adapters.registries, cache, files)
     _check_programs(targets, prepared)
     return prepared
 
@@ -64,8 +64,10 @@ def _first_folder(users: Mapping[str, Target]) -> str:
     return _folder(next(iter(users.values())))
 
 
-def _installed(planned: _Planned, workspace: Workspace, cache: Path, files: SourceFiles) -> Prepared:
-    store = cache / _digest(planned, workspace, files)
+def _installed(
+    planned: _Planned, workspace: Workspace, registries: Registries, cache: Path, files: SourceFiles
+) -> Prepared:
+    store = cache / _digest(planned, workspace, registries, files)
     if (store / _RECORD).exists():
         stored = Prepared.model_validate_json((store / _RECORD).read_bytes())
         return stored.model_copy(update={"tools": workspace.prepared.tools})
@@ -75,7 +77,9 @@ def _installed(planned: _Planned, workspace: Workspace, cache: Path, files: Sour
     with workspace.copy(files.commit, installed=False) as copy:
         downloads = copy.path.with_name("downloads")
         downloads.mkdir()
-        sites = [InstallSite(workspace, copy, downloads, _first_folder(request.users)) for request, _ in planned]
+        sites = [
+            InstallSite(workspace, copy, downloads, _first_folder(request.users), registries) for request, _ in planned
+        ]
         # Every fetch comes first: code that has run in the copy could leave something for a fetch to run.
         for (request, installer), site in zip(planned, sites, strict=True):
             log.info("installing the dependencies of %s with %s", request.folder, request.manager)
@@ -89,8 +93,8 @@ def _installed(planned: _Planned, workspace: Workspace, cache: Path, files: Sour
     return prepared
 
 
-def _digest(planned: _Planned, workspace: Workspace, files: SourceFiles) -> str:
-    """Changes with all that could change the result: the installers' inputs, the gates, the tools and the tags."""
+def _digest(planned: _Planned, workspace: Workspace, registries: Registries, files: SourceFiles) -> str:
+    """Changes with all that could change the result: the inputs, gates, tools, tags and registries."""
     parts = [
         (
             request.manager,
@@ -106,7 +110,8 @@ def _digest(planned: _Planned, workspace: Workspace, files: SourceFiles) -> str:
         for request, installer in planned
     ]
     tags = files.mirror.tags(files.commit)
-    return hashlib.sha256(ascii((__version__, parts, tags, str(workspace.sandbox.work))).encode()).hexdigest()[:16]
+    everything = (__version__, parts, tags, registries.addresses(), str(workspace.sandbox.work))
+    return hashlib.sha256(ascii(everything).encode()).hexdigest()[:16]
 
 
 def _check_folders(targets: Mapping[str, Target], workspace: Workspace, base: str) -> None:
