@@ -46,12 +46,13 @@ from touchstone.state.repository import Repository
 from touchstone.state.store import Store
 from touchstone.system import secrets
 from touchstone.system.mirror import Mirror
-from touchstone.toolchains.provider import tools_for
 
 if TYPE_CHECKING:
     from touchstone.executors.ssh import executor as ssh_executor
+    from touchstone.toolchains import provider as toolchains
 else:
     ssh_executor = LazyModule("touchstone.executors.ssh.executor")
+    toolchains = LazyModule("touchstone.toolchains.provider")
 
 log = logging.getLogger(__name__)
 
@@ -114,6 +115,7 @@ def config_at(config: Config, mirror: Mirror, commit: str) -> Config:
 
 
 def provisioning(repository: Repository) -> Provisioning:
+    tools_for = toolchains.provider_for(repository.state.path).tools_for
     return Provisioning(_ecosystem_of, tools_for, PrivateRegistries(repository.settings, repository.forge_settings))
 
 

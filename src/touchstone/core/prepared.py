@@ -13,6 +13,8 @@ class Tools(Value):
     variables: dict[str, str] = {}
     readable: tuple[str, ...] = ()
     versions: dict[str, str] = {}
+    notes: tuple[str, ...] = ()
+    """Where a tool is not the version that was declared, or is missing."""
 
 
 class Step(Value):

@@ -66,6 +66,7 @@ _CLASSES: dict[str, Reason] = {
     "harness-denied": Reason(Kind.SET_UP, "set a token that may use the repository: {secret}"),
     "state-key-missing envelope-refused": Reason(Kind.SET_UP, "correct the secret: {secret}"),
     "gate-unavailable engine-missing git-missing ssh-missing": Reason(Kind.SET_UP, "{install}"),
+    "toolchain-unavailable": Reason(Kind.SET_UP, f"correct that, {_RUN}"),
     "install-failed": Reason(Kind.SET_UP, "make that command work on a new clone, and try it with {validate}"),
     "gate-cannot-run": Reason(Kind.SET_UP, "correct that, and try it with {validate}"),
     "no-budget policy-unsupported target-missing checks-missing branch-missing engine-endpoint-invalid "

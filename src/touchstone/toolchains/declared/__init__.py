@@ -1,0 +1,1 @@
+"""Reads which versions of its tools a repository declares."""
