@@ -74,7 +74,9 @@ class FetchSite(Site, Protocol):
     def fetch(self, step: Step, *, check: bool = ..., readable: Sequence[Path] = ...) -> Completed:
         """Run with the network. It must start no code of the repository or of a package."""
 
-    def run_apart(self, step: Step, folder: Path, *, check: bool = ..., readable: Sequence[Path] = ...) -> Completed:
+    def run_apart(
+        self, step: Step, folder: Path, *, check: bool = ..., readable: Sequence[Path] = ..., online: bool = ...
+    ) -> Completed:
         """Run untrusted code between two fetches: offline, and able to write only `folder`, inside `downloads`.
 
         Read what it leaves there as untrusted data, and let no later fetch run or obey it.
@@ -82,8 +84,8 @@ class FetchSite(Site, Protocol):
 
 
 class BuildSite(Site, Protocol):
-    def run(self, step: Step, *, check: bool = ..., readable: Sequence[Path] = ...) -> Completed:
-        """Run offline, after every install has been fetched."""
+    def run(self, step: Step, *, check: bool = ..., readable: Sequence[Path] = ..., online: bool = ...) -> Completed:
+        """Run after every install has been fetched. It is offline unless the owner has allowed `online`."""
 
 
 class Installer(Protocol):

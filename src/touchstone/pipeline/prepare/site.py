@@ -45,11 +45,15 @@ class InstallSite:
     def fetch(self, step: Step, *, check: bool = True, readable: Sequence[Path] = ()) -> Completed:
         return self._run(step, Role.INSTALLER, None, readable, check=check)
 
-    def run_apart(self, step: Step, folder: Path, *, check: bool = True, readable: Sequence[Path] = ()) -> Completed:
-        return self._run(step, Role.GATE, folder, [*readable, self.downloads, self.store], check=check)
+    def run_apart(
+        self, step: Step, folder: Path, *, check: bool = True, readable: Sequence[Path] = (), online: bool = False
+    ) -> Completed:
+        role = Role.ONLINE_GATE if online else Role.GATE
+        return self._run(step, role, folder, [*readable, self.downloads, self.store], check=check)
 
-    def run(self, step: Step, *, check: bool = True, readable: Sequence[Path] = ()) -> Completed:
-        return self._run(step, Role.GATE, None, readable, check=check)
+    def run(self, step: Step, *, check: bool = True, readable: Sequence[Path] = (), online: bool = False) -> Completed:
+        role = Role.ONLINE_GATE if online else Role.GATE
+        return self._run(step, role, None, readable, check=check)
 
     def _run(
         self,
@@ -64,14 +68,15 @@ class InstallSite:
         supplies = Supplies(usual.env, usual.readable, [only] if only else [*usual.writable, self.downloads])
         with (
             self.workspace.sandbox.session(self.repo, role, writable=not only, supplies=supplies) as session,
-            self.registries.access(session.home, online=role.online) as access,
+            self.registries.access(session.home, online=role is Role.INSTALLER) as access,
         ):
             env = {**access.variables, **step.env}
             done = session.run(Command(step.argv, limits.INSTALL_SECONDS, step.cwd, env, readable=readable))
         notes = access.check(failed=not done.ok)
-        if check and not done.ok:
-            cause = "it ran out of time" if done.timed_out else done.output[-_SHOWN_CHARACTERS:]
-            notes = notes or ([_ADD_REGISTRY] if _WANTS_TOKEN.search(cause) else [])
-            cause = "\n".join([cause, *notes])
-            raise TouchstoneError("install-failed", f"`{shlex.join(step.argv)}` in {step.cwd}:\n{cause}")
-        return done
+        if done.ok:
+            return done
+        cause = "it ran out of time" if done.timed_out else done.output[-_SHOWN_CHARACTERS:]
+        advice = "".join(f"\n{note}" for note in notes or ([_ADD_REGISTRY] if _WANTS_TOKEN.search(cause) else []))
+        if check:
+            raise TouchstoneError("install-failed", f"`{shlex.join(step.argv)}` in {step.cwd}:\n{cause}{advice}")
+        return done._replace(stderr=done.stderr + advice.encode())
