@@ -76,7 +76,7 @@ def test_the_base_is_tried_once_for_each_tree(make_member):
     member = make_member(FINDS_NOTHING, files=PROJECT)
 
     def tries_the_base():
-        return "gate of repository: python" in member("--verbose", "run", "code", expect=0).stderr
+        return "gate of repository: python" in member("run", "code", expect=0).stderr
 
     assert [tries_the_base(), tries_the_base()] == [True, False]
     push(member, {"README.md": "Changed.\n"})
