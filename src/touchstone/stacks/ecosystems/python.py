@@ -1,7 +1,7 @@
 """Python projects, managed by uv, Poetry, PDM or plain pip."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
 from glob import escape
@@ -9,7 +9,7 @@ from glob import escape
 from packaging.utils import canonicalize_name
 
 from touchstone.config.toml.document import Data, table
-from touchstone.core.targets import TEST
+from touchstone.stacks.ecosystems.python_gates import Gates
 from touchstone.stacks.ecosystems.python_requirements import (
     REQUIREMENTS_FILE,
     Metadata,
@@ -18,7 +18,7 @@ from touchstone.stacks.ecosystems.python_requirements import (
     source_folders,
 )
 from touchstone.stacks.folders import ROOT, TEST_FOLDERS, above, basename, join, parent, relative
-from touchstone.stacks.model import Package, ProposedGate, gate
+from touchstone.stacks.model import Package
 from touchstone.stacks.reader import dig, strings
 from touchstone.stacks.scan import Scan, Workspace
 
@@ -27,10 +27,6 @@ _MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "Pipfile")
 _OTHER_MANIFESTS = ("package.json", "Cargo.toml", "go.mod")
 _TOOLING_FOLDERS = (*TEST_FOLDERS, "doc", "docs", "documentation", "ci", "binder", "scripts", "tools")
 _LOCKED = re.compile(r'^name = "([^"\n]+)"\nversion = "([^"\n]+)"', re.MULTILINE)
-_TEST_FILE = re.compile(r"(?:^|/)(?:test_[^/]*|[^/]*_test|tests)\.py$")
-_PYTEST_SETTINGS = ("pytest.ini", ".pytest.ini", "pytest.toml")
-_PYTEST_STYLE = re.compile(rb"^(?:import pytest|from pytest|(?:async )?def test_)", re.MULTILINE)
-_FILES_SAMPLED = 10
 
 
 @dataclass(frozen=True)
@@ -51,7 +47,7 @@ def packages(scan: Scan) -> Iterator[Package]:
     folders = {parent(path) for path in paths if _may_define_project(scan, path)}
     folders |= {parent(parent(path)) for path in listed if basename(parent(path)) == "requirements"}
     metadata_of = cache(partial(read_metadata, scan))
-    owners = scan.select_projects(folders, lambda folder: _workspace(scan, folder, metadata_of(folder)))
+    owners = scan.select_projects(folders, lambda folder: workspace_of(scan, folder, metadata_of(folder)))
     tops = set(owners.values())
     projects: dict[str, _Project] = {}
     for folder, owner in owners.items():
@@ -82,7 +78,7 @@ def _pyproject(scan: Scan, folder: str) -> Data:
     return scan.read.toml(join(folder, "pyproject.toml"))
 
 
-def _workspace(scan: Scan, folder: str, metadata: Metadata) -> Workspace:
+def workspace_of(scan: Scan, folder: str, metadata: Metadata) -> Workspace:
     """A project's workspace members. Poetry and pip have no workspaces, so path dependencies count as members."""
     declared = [dig(_pyproject(scan, folder), "tool", tool, "workspace") for tool in ("uv", "pdm")]
     members = [pattern for each in declared for pattern in strings(dig(each, "members"))]
@@ -138,11 +134,7 @@ def _package(
 
     available = metadata.requirements.keys() | top.metadata.requirements.keys()
     files = scan.own_files(project.folder, projects)
-    gates = _gates(scan, project.folder, project.manager, files, available)
-    is_pinned = any(each.pins for each in (metadata, top.metadata)) and project.manager == "pip"
-    if any(gate.preparation != "none" for gate in gates) and not is_pinned and lockfile not in scan.tree.paths:
-        fix = "commit a requirements file that pins every version"
-        scan.warn_unlocked(top.manifest, fix if top.manager == "pip" else f"commit a {top.manager}.lock")
+    gates = Gates(scan, project.folder, project.manager, files, available).proposed() if project.manager else []
     siblings = {named[top.folder, name] for name in metadata.requirements if (top.folder, name) in named}
     return Package(
         "python",
@@ -168,75 +160,3 @@ def _uv_sources(scan: Scan, project: _Project) -> Iterator[str]:
         for name, source in table(dig(_pyproject(scan, folder), "tool", "uv", "sources")).items():
             if canonicalize_name(name) in project.metadata.requirements:
                 yield from source_folders(source, folder)
-
-
-def _gates(
-    scan: Scan, folder: str, manager: str | None, files: Sequence[str], available: Collection[str]
-) -> list[ProposedGate]:
-    """The gates that the project supports, given its own `files` and the packages `available` once installed."""
-    if manager is None:
-        return []
-    run = () if manager == "pip" else (manager, "run")
-    tool = run or ("python", "-m")
-    install = bool(available or run)
-    manage = next((path for path in files if basename(path) == "manage.py" and "django" in available), None)
-    django = (*run, "python", "manage.py")
-    tests = [path for path in files if _TEST_FILE.search(path)]
-    gates = []
-    match _runner(scan, folder, files, tests, available, has_manage=bool(manage)):
-        case "pytest":
-            gates.append(gate((*tool, "pytest"), TEST, install=True))
-            if not any("pytest" in name for name in available):
-                fix = "list it with the project's other test dependencies before you enable that gate"
-                scan.read.warn("runner-unlisted", folder, f"its tests need pytest, which nothing installs; {fix}")
-        case "django":
-            gates.append(gate((*django, "test", "--noinput"), TEST, install=True, cwd=parent(manage or "")))
-        case "unittest":
-            gates.append(gate((*run, "python", "-m", "unittest", *_discovery(tests, files)), TEST, install=install))
-    if manage:
-        gates.append(gate((*django, "check"), "application-settings", install=True, cwd=parent(manage)))
-    if "ruff" in available and any(path.endswith(".py") for path in files):
-        gates.append(gate((*tool, "ruff", "check", "--no-fix"), "package-executable", install=True))
-    return gates
-
-
-def _runner(
-    scan: Scan,
-    folder: str,
-    files: Sequence[str],
-    tests: Sequence[str],
-    available: Collection[str],
-    *,
-    has_manage: bool,
-) -> str | None:
-    settings = _pytest_settings(scan, folder)
-    if not tests:
-        return "pytest" if "python_files" in settings else None
-    is_set_up = settings or any(basename(path) == "conftest.py" for path in files)
-    if has_manage and not is_set_up and "pytest-django" not in available:
-        return "django"
-    if is_set_up or any(name == "pytest" or name.startswith("pytest-") for name in available):
-        return "pytest"
-    sampled = [join(folder, path) for path in tests[:_FILES_SAMPLED]]
-    scan.tree.preload(sampled)
-    sources = [scan.read.source(path) for path in sampled]
-    if any(map(_PYTEST_STYLE.search, sources)):
-        return "pytest"
-    return "unittest" if any(b"unittest" in source for source in sources) else None
-
-
-def _pytest_settings(scan: Scan, folder: str) -> str:
-    """The text of pytest's settings; empty if the project has none."""
-    in_pyproject = dig(_pyproject(scan, folder), "tool", "pytest")
-    texts = {name: scan.read.source(join(folder, name)) for name in (*_PYTEST_SETTINGS, "tox.ini", "setup.cfg")}
-    in_files = [text for text in texts.values() if re.search(rb"(?m)^\[(?:tool:)?pytest\]", text)]
-    return "".join(str(each) for each in (in_pyproject, *in_files) if each is not None)
-
-
-def _discovery(tests: Sequence[str], files: Collection[str]) -> tuple[str, ...]:
-    """Arguments for `unittest discover`, which must start in the nearest folder that is not a package."""
-    start = parent(tests[0])
-    while start != ROOT and join(start, "__init__.py") in files:
-        start = parent(start)
-    pattern = () if any(basename(path).startswith("test") for path in tests) else ("-p", "*_test.py")
-    return ("discover", *(() if start == ROOT else ("-s", start)), *pattern)

@@ -37,7 +37,7 @@ class Metadata:
 
     def add_line(self, line: str, path: str, folder: str) -> bool:
         """Take a PEP 508 requirement, a path or an address; False if the line is none of them."""
-        line = re.sub(r"^(?:-e|--editable)[\s=]*(.*)", lambda found: _unquoted(found[1]), line.strip())
+        line = re.sub(r"^(?:-e|--editable)[\s=]*(.*)", lambda found: unquoted(found[1]), line.strip())
         named = _NAMED.fullmatch(line)
         if named:
             self.add(named[1], path, "" if named[2].startswith("@") else named[2].strip())
@@ -103,14 +103,14 @@ def _read_setuptools(metadata: Metadata, scan: Scan, folder: str) -> None:
     for line in (line for block in blocks for line in string(block).splitlines()):
         metadata.add_line(_without_comment(line), path, folder)
     path = join(folder, "setup.py")
-    arguments = _setup_arguments(scan.read.python(path))
+    arguments = setup_arguments(scan.read.python(path))
     metadata.name = metadata.name or next(iter(arguments.get("name", ())), "")
     for key in ("install_requires", "extras_require", "tests_require"):
         for line in arguments.get(key, ()):
             metadata.add_line(line, path, folder)
 
 
-def _setup_arguments(nodes: list[ast.AST]) -> dict[str, list[str]]:
+def setup_arguments(nodes: list[ast.AST]) -> dict[str, list[str]]:
     """The text that is written out in each argument of `setup()`, or in the variable that it names."""
     variables = {ast.unparse(node.targets[0]): node.value for node in nodes if isinstance(node, ast.Assign)}
 
@@ -129,10 +129,10 @@ def _read_files(metadata: Metadata, scan: Scan, folder: str) -> None:
     queue = [(path, True) for path in requirements_files(scan, folder)]
     for path, installs in queue:
         found = Metadata()
-        for number, line in _logical_lines(scan.read.text(path)):
+        for number, line in logical_lines(scan.read.text(path)):
             if include := _INCLUDE.fullmatch(line):
                 entry = (
-                    follow(parent(path), _unquoted(include[2])),
+                    follow(parent(path), unquoted(include[2])),
                     installs and include[1] in ("-r", "--requirement"),
                 )
                 queue += [entry] if entry not in queue and len(queue) < _MOST_FILES else []
@@ -147,7 +147,7 @@ def _read_files(metadata: Metadata, scan: Scan, folder: str) -> None:
         metadata.folders |= found.folders
 
 
-def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
+def logical_lines(text: str) -> Iterator[tuple[int, str]]:
     pending = ""
     for number, line in enumerate([*text.splitlines(), ""], 1):
         pending += _without_comment(line)
@@ -158,7 +158,7 @@ def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
             pending = ""
 
 
-def _unquoted(value: str) -> str:
+def unquoted(value: str) -> str:
     """pip splits an option's line as a shell does, so a path there may be in quotes."""
     return value[1:-1] if value[:1] in ("'", '"') and value.endswith(value[0]) else value
 
