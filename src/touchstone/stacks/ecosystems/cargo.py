@@ -11,6 +11,7 @@ from touchstone.stacks.reader import dig, string, strings
 from touchstone.stacks.scan import Scan, Workspace
 
 _MANIFEST = "Cargo.toml"
+_CLIPPY_SETTINGS = ("clippy.toml", ".clippy.toml")
 _SECTIONS = ("dependencies", "dev-dependencies", "build-dependencies")
 
 
@@ -47,8 +48,10 @@ def _package(scan: Scan, folder: str) -> Package:
             base, spec = top, dig(shared, "patch", "crates-io", name)
         if place := string(dig(spec, "path")):
             needs.add(follow(base, place))
-    # Cargo resolves a whole workspace before it builds any member.
-    install = bool(requirements) or "workspace" in shared
+    lints = dig(shared, "workspace", "lints") if dig(manifest, "lints", "workspace") else manifest.get("lints")
+    gates = [gate(("cargo", "test"), TEST, install=True)]
+    if dig(lints, "clippy") or any(scan.tree.has(each, *_CLIPPY_SETTINGS) for each in at_or_above(folder)):
+        gates.append(gate(("cargo", "clippy"), "package-executable", install=True))
     return Package(
         "cargo",
         folder,
@@ -57,7 +60,7 @@ def _package(scan: Scan, folder: str) -> Package:
         manager="cargo",
         requirements=requirements,
         needs=frozenset(needs),
-        gates=[gate(("cargo", "test"), TEST, install=install)] if "package" in manifest else [],
+        gates=gates if "package" in manifest else [],
     )
 
 

@@ -61,7 +61,7 @@ def _package(scan: Scan, path: str, folder_of: Mapping[str, str]) -> Package:
         manager="dotnet",
         requirements={package: Requirement(path, versions) for package, versions in specs.items()},
         needs=frozenset(folder_of[each] for each in references if each in folder_of),
-        gates=[gate(argv, TEST if is_test else "application-build", install=True)] if own else [],
+        gates=[gate(argv, TEST if is_test else "package-executable", install=True)] if own else [],
     )
 
 

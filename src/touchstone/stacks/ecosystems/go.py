@@ -71,7 +71,7 @@ def _package(scan: Scan, folder: str, module: str, local: Mapping[str, str], oth
         requirements=required,
         needs=frozenset(local[name] for name in required if name in local),
         gates=[
-            gate(("go", verb, "./..."), capability, install=bool(required))
+            gate(("go", verb, "./..."), capability, install=True)
             for verb, ending, capability in commands
             if any(file.endswith(ending) for file in files)
         ],

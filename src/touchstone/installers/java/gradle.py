@@ -1,0 +1,72 @@
+"""Runs Gradle offline, with the store in place of each remote repository, and reads what it lacks."""
+
+import re
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib import resources
+from typing import ClassVar
+
+from touchstone.installers.compiled import at_or_above
+from touchstone.installers.java.artifacts import Artifact
+from touchstone.installers.java.settings import CENTRAL
+from touchstone.installers.java.tool import Lacking, allows_build_hooks
+from touchstone.ports.installer import InstallRequest, Site, SourceFiles
+
+_PART = r"([\w.+~-]*[\w+])"
+_MISSING = re.compile(
+    r"(?:Could not find |any version that matches |any matches for |could not resolve plugin artifact ')"
+    rf"{_PART}:{_PART}:([\w.+~-]*[\w+]|[\[(\]][\w., -]*[\])\[])"
+)
+_MISSING_FILE = re.compile(rf"Could not find (\S+)\.(\w+) \({_PART}:{_PART}:{_PART}\)")
+_REPOSITORY = re.compile(r"^touchstone-repository (\S+)$", re.MULTILINE)
+_INPUTS = (".gradle", ".gradle.kts", "gradle.properties", ".versions.toml", ".lockfile", "verification-metadata.xml")
+
+
+@dataclass(frozen=True)
+class Gradle:
+    request: InstallRequest
+    program: ClassVar[str] = "gradle"
+    for_gradle: ClassVar[bool] = True
+    trial: ClassVar[tuple[str, ...]] = (
+        *("--console=plain", "--continue", "--no-configuration-cache", "-Dtouchstone.trial=true", "touchstoneTrial"),
+    )
+
+    @staticmethod
+    def folder_of(target: str, files: SourceFiles) -> str:
+        settings = ("settings.gradle", "settings.gradle.kts")
+        return next((folder for folder in at_or_above(target) if files.has(folder, *settings)), target)
+
+    def is_input(self, path: str) -> bool:
+        return path.endswith(_INPUTS) or any(f"/{name}/" in f"/{path}" for name in ("buildSrc", "build-logic"))
+
+    def projects(self) -> list[str]:
+        return []
+
+    def settings(self) -> dict[str, str]:
+        return {"init.gradle": resources.files(__package__).joinpath("init.gradle").read_text()}
+
+    def script(self, program: str, site: Site) -> str:
+        home = site.store / "gradle"
+        command = shlex.join([program, "--no-daemon", "--init-script", str(home / "init.gradle")])
+        # What a build downloaded by itself is in Gradle's home, which must then be kept with the install.
+        own = home / "home" if allows_build_hooks(self.request) else site.cache / "gradle"
+        return (
+            f'[ -n "$GRADLE_USER_HOME" ] || export GRADLE_USER_HOME={shlex.quote(str(own))}\n'
+            '[ -n "$TOUCHSTONE_ONLINE" ] || set -- --offline "$@"\n'
+            f'exec {command} "$@"'
+        )
+
+    def lacking(self, output: str) -> Lacking:
+        central = {address: name for name, address in CENTRAL.items()}
+        addresses = (each.rstrip("/") for each in _REPOSITORY.findall(output))
+        return Lacking(list(dict.fromkeys(_artifacts(output))), {central.get(each, each): each for each in addresses})
+
+    def fatal(self, output: str) -> list[Artifact]:
+        return list(_artifacts(output))
+
+
+def _artifacts(output: str) -> Iterator[Artifact]:
+    yield from (Artifact(*each) for each in _MISSING.findall(output))
+    for stem, extension, group, name, version in _MISSING_FILE.findall(output):
+        yield Artifact(group, name, version, extension, stem.partition(f"-{version}-")[2])

@@ -1,0 +1,136 @@
+"""Alternates offline runs of Maven or Gradle with downloads of what they lack."""
+
+import json
+import os
+import re
+import shutil
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import touchstone
+from touchstone.core.errors import Blocked, TouchstoneError
+from touchstone.core.prepared import Installed, Step
+from touchstone.installers.compiled import folder_at
+from touchstone.installers.java import download
+from touchstone.installers.java.gradle import Gradle
+from touchstone.installers.java.maven import Maven
+from touchstone.installers.java.settings import operators_sources
+from touchstone.installers.java.tool import Lacking, Tool, allows_build_hooks
+from touchstone.ports.installer import BuildSite, FetchSite, InstallRequest, Site
+from touchstone.system import folders
+from touchstone.system.process import Completed
+
+TOOLS: dict[str, type[Tool]] = {"maven": Maven, "gradle": Gradle}
+MOST_ROUNDS = 40
+_MOST_SHOWN = 5
+_SHOWN_CHARACTERS = 1_500
+_WANTS_NETWORK = re.compile(
+    r".*(?:UnknownHostException|Network is unreachable|failure in name resolution|No cached .* for offline mode).*"
+)
+
+
+@dataclass
+class JavaInstaller:
+    request: InstallRequest
+    tool: Tool
+    _repositories: dict[str, str] = field(default_factory=dict)
+    _resolved: dict[str, str] = field(default_factory=dict)
+    _warnings: list[str] = field(default_factory=list)
+
+    def inputs(self) -> list[str]:
+        return [path for path in self.request.files.paths if self.tool.is_input(path)]
+
+    def fetch(self, site: FetchSite) -> None:
+        self._write_launcher(site)
+        apart = site.downloads / "java"
+        apart.mkdir()
+        folders.copy(site.repo, apart / "repo")
+        if self.tool.projects():
+            self._download(site, Lacking([], {}))
+        for _ in range(MOST_ROUNDS):
+            done = self._try(site, apart)
+            lacking = self.tool.lacking(done.output)
+            receipt = self._download(site, lacking) if lacking.artifacts else None
+            if not receipt or not receipt.added:
+                break
+        else:
+            cause = f"it still asked for more after {MOST_ROUNDS} rounds of downloads"
+            raise TouchstoneError("install-failed", f"{self._name}: {cause}; give each dependency a fixed version")
+        folders.remove(apart)
+        if not done.ok:
+            self._judge(done, receipt.tried if receipt else [])
+
+    def build(self, site: BuildSite) -> Installed:
+        return Installed(
+            manager=self.request.manager,
+            folder=self.request.folder,
+            programs=str(self._launcher(site).parent),
+            resolved=self._resolved,
+            warnings=tuple(self._warnings),
+        )
+
+    @property
+    def _name(self) -> str:
+        return f"`{self.tool.program}` in {self.request.folder}"
+
+    def _home(self, site: Site) -> Path:
+        return site.store / self.request.manager
+
+    def _launcher(self, site: Site) -> Path:
+        return self._home(site) / "bin" / self.tool.program
+
+    def _write_launcher(self, site: Site) -> None:
+        """A script of the tool's name, first on PATH, makes any gate's or agent's command use the store."""
+        path = os.pathsep.join([*self.request.tools.programs, *os.get_exec_path()])
+        if not (program := shutil.which(self.tool.program, path=path)):
+            raise Blocked("gate-unavailable", f'{self.request.folder} needs "{self.tool.program}"; install it')
+        home, launcher = self._home(site), self._launcher(site)
+        for folder in (launcher.parent, home / "repository"):
+            folder.mkdir(parents=True, exist_ok=True)
+        for name, text in self.tool.settings().items():
+            (home / name).write_text(text)
+        launcher.write_text(f"#!/bin/sh\n{self.tool.script(program, site)}\n")
+        launcher.chmod(0o755)
+
+    def _try(self, site: FetchSite, apart: Path) -> Completed:
+        argv, cwd = (str(self._launcher(site)), *self.tool.trial), str(apart / "repo" / self.request.folder)
+        if allows_build_hooks(self.request):
+            return site.fetch(Step(argv=argv, cwd=cwd, env={"TOUCHSTONE_ONLINE": "1"}), check=False)
+        step = Step(argv=argv, cwd=cwd, env={"GRADLE_USER_HOME": str(apart / "home")})
+        return site.run_apart(step, apart, check=False)
+
+    def _download(self, site: FetchSite, lacking: Lacking) -> download.Receipt:
+        sources = operators_sources()
+        order = download.Order(
+            str(self._home(site) / "repository"),
+            sources,
+            {**lacking.repositories, **self._repositories},
+            lacking.artifacts,
+            [str(site.repo / path) for path in self.tool.projects()],
+            self.tool.for_gradle,
+        )
+        (file := site.downloads / "java-order.json").write_text(json.dumps(order))
+        addresses = [*sources.addresses({}), *(mirror for _, mirror in sources.mirrors)]
+        readable = [Path(touchstone.__file__).parents[1], *filter(None, map(folder_at, addresses))]
+        step = Step(argv=(sys.executable, "-I", "-m", download.__name__, str(file)), cwd="/")
+        done = site.fetch(step, readable=[path for path in readable if path.exists()])
+        receipt = download.Receipt(*json.loads(done.stdout))
+        self._repositories = receipt.repositories
+        self._resolved |= receipt.resolved
+        return receipt
+
+    def _judge(self, done: Completed, tried: Sequence[str]) -> None:
+        """Raise unless the last run failed for the repository's own reasons, which its gates then show."""
+        if done.timed_out:
+            raise TouchstoneError("install-failed", f"{self._name} ran out of time")
+        if missing := self.tool.fatal(done.output):
+            names = ", ".join(list(dict.fromkeys(map(str, missing)))[:_MOST_SHOWN])
+            cause = f"{self._name} needs {names}, which none of these has: {'; '.join(tried)}"
+            raise TouchstoneError("install-failed", f"{cause}. Correct the name, or add a mirror to ~/.m2/settings.xml")
+        if (wanted := _WANTS_NETWORK.search(done.output)) and not allows_build_hooks(self.request):
+            cause = f"{self._name} downloads by itself, so fetching cannot be split from running the build's code"
+            fix = "to let that code use the network during the install, set allow_build_hooks = true on its gates"
+            raise Blocked("policy-unsupported", f"{cause} ({wanted[0].strip()[:200]}); {fix}")
+        self._warnings.append(f"{self._name} failed, so downloads may be missing:\n{done.output[-_SHOWN_CHARACTERS:]}")

@@ -1,0 +1,46 @@
+"""What differs between Maven and Gradle."""
+
+from collections.abc import Mapping, Sequence
+from typing import ClassVar, NamedTuple, Protocol
+
+from touchstone.installers.java.artifacts import Artifact
+from touchstone.ports.installer import InstallRequest, Site, SourceFiles
+
+
+class Lacking(NamedTuple):
+    """What an offline run asked for. `repositories` are those that the build declares, by id."""
+
+    artifacts: Sequence[Artifact]
+    repositories: Mapping[str, str]
+
+
+class Tool(Protocol):
+    program: ClassVar[str]
+    for_gradle: ClassVar[bool]
+    trial: ClassVar[tuple[str, ...]]
+    """The arguments of a run that needs all that the tests need, and runs none of them."""
+
+    def __init__(self, request: InstallRequest) -> None: ...
+
+    @staticmethod
+    def folder_of(target: str, files: SourceFiles) -> str: ...
+
+    def is_input(self, path: str) -> bool: ...
+
+    def projects(self) -> list[str]:
+        """The build's own POMs, whose dependencies can be fetched without asking the tool."""
+
+    def settings(self) -> dict[str, str]:
+        """The text of the files that `script` needs, by their names in the tool's folder of the store."""
+
+    def script(self, program: str, site: Site) -> str:
+        """Shell commands that start the real program offline, on the store."""
+
+    def lacking(self, output: str) -> Lacking: ...
+
+    def fatal(self, output: str) -> Sequence[Artifact]:
+        """The missing artifacts that made the run fail."""
+
+
+def allows_build_hooks(request: InstallRequest) -> bool:
+    return all(gate.allow_build_hooks for target in request.users.values() for gate in target.validation)
