@@ -44,8 +44,10 @@ class GoInstaller:
             return
         sources = _operators_sources()
         proxies = filter(None, map(folder_at, re.split("[,|]", sources.get("GOPROXY", ""))))
+        # In a file, so that the variables of a private registry come first.
+        (settings := site.downloads / "go.env").write_text("".join(f"{k}={v}\n" for k, v in sources.items()))
         # Without -modcacherw the folders are read-only, and cannot be moved or removed.
-        env = sources | self._variables(site) | {"GOFLAGS": "-modcacherw"}
+        env = self._variables(site) | {"GOFLAGS": "-modcacherw", "GOENV": str(settings)}
         # Only `all` writes a go.sum.
         argv = ("go", "mod", "download", *(("all",) if self._lacks_sums else ()))
         site.fetch(Step(argv=argv, cwd=folder, env=env), readable=list(proxies))

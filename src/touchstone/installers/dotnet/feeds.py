@@ -5,7 +5,6 @@ from pathlib import Path
 from xml.etree import ElementTree
 from xml.sax.saxutils import quoteattr
 
-from touchstone.core.paths import is_under
 from touchstone.installers.compiled import at_or_above, folder_at, parse_xml, read_setting, without_login
 from touchstone.ports.installer import InstallRequest
 
@@ -40,13 +39,16 @@ def _write(folder: Path, content: bytes | str, base: Path, within: Path | None) 
     settings, local = ElementTree.Element("configuration"), []
     settings.extend(section for section in parse_xml(content) if section.tag in _SECTIONS)
     for section in settings.findall("packageSources"):
+        if not within:
+            # The operator's list replaces the one that NuGet writes in a new home folder.
+            section.insert(0, ElementTree.Element("clear"))
         for source in section.findall("add"):
             address = source.get("value", "").strip()
             if address.lower().startswith(("http://", "https://")):
                 source.set("value", without_login(address))
                 continue
             place = Path(posixpath.normpath(folder_at(address) or base / address.replace("\\", "/")))
-            if place.is_dir() and (not within or is_under(str(place.resolve()), str(within.resolve()))):
+            if place.is_dir() and (not within or place.resolve().is_relative_to(within.resolve())):
                 source.set("value", str(place))
                 local.append(place)
             else:

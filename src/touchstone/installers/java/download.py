@@ -150,7 +150,7 @@ def _as_managed(artifact: Artifact, managed: Mapping[str, Dependency]) -> Artifa
 def _is_for_the_jvm(variant: dict[str, Any]) -> bool:
     attributes = variant.get("attributes", {})
     is_code = attributes.get("org.gradle.category") != "documentation"
-    return is_code and attributes.get("org.gradle.usage", "java").startswith("java")
+    return is_code and str(attributes.get("org.gradle.usage", "java")).startswith("java")
 
 
 def _modules(variant: dict[str, Any]) -> Iterator[Artifact]:

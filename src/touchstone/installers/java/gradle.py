@@ -52,7 +52,8 @@ class Gradle:
         # What a build downloaded by itself is in Gradle's home, which must then be kept with the install.
         own = home / "home" if allows_build_hooks(self.request) else site.cache / "gradle"
         return (
-            f'[ -n "$GRADLE_USER_HOME" ] || export GRADLE_USER_HOME={shlex.quote(str(own))}\n'
+            f"export GRADLE_USER_HOME={shlex.quote(str(own))}\n"
+            '[ -z "$TOUCHSTONE_TRIAL" ] || GRADLE_USER_HOME=$TOUCHSTONE_TRIAL/home\n'
             '[ -n "$TOUCHSTONE_ONLINE" ] || set -- --offline "$@"\n'
             f'exec {command} "$@"'
         )

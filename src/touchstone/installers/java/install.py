@@ -24,6 +24,7 @@ from touchstone.system.process import Completed
 
 TOOLS: dict[str, type[Tool]] = {"maven": Maven, "gradle": Gradle}
 MOST_ROUNDS = 40
+_QUICK_START = "-XX:TieredStopAtLevel=1"
 _MOST_SHOWN = 5
 _SHOWN_CHARACTERS = 1_500
 _WANTS_NETWORK = re.compile(
@@ -98,7 +99,7 @@ class JavaInstaller:
         argv, cwd = (str(self._launcher(site)), *self.tool.trial), str(apart / "repo" / self.request.folder)
         if allows_build_hooks(self.request):
             return site.fetch(Step(argv=argv, cwd=cwd, env={"TOUCHSTONE_ONLINE": "1"}), check=False)
-        step = Step(argv=argv, cwd=cwd, env={"GRADLE_USER_HOME": str(apart / "home")})
+        step = Step(argv=argv, cwd=cwd, env={"TOUCHSTONE_TRIAL": str(apart), "MAVEN_OPTS": _QUICK_START})
         return site.run_apart(step, apart, check=False)
 
     def _download(self, site: FetchSite, lacking: Lacking) -> download.Receipt:
@@ -128,7 +129,8 @@ class JavaInstaller:
         if missing := self.tool.fatal(done.output):
             names = ", ".join(list(dict.fromkeys(map(str, missing)))[:_MOST_SHOWN])
             cause = f"{self._name} needs {names}, which none of these has: {'; '.join(tried)}"
-            raise TouchstoneError("install-failed", f"{cause}. Correct the name, or add a mirror to ~/.m2/settings.xml")
+            fix = "Correct the name, add a mirror to ~/.m2/settings.xml, or give a [registry.NAME] table its token"
+            raise TouchstoneError("install-failed", f"{cause}. {fix}")
         if (wanted := _WANTS_NETWORK.search(done.output)) and not allows_build_hooks(self.request):
             cause = f"{self._name} downloads by itself, so fetching cannot be split from running the build's code"
             fix = "to let that code use the network during the install, set allow_build_hooks = true on its gates"

@@ -35,6 +35,7 @@ class Maven:
     trial: ClassVar[tuple[str, ...]] = (
         *("--batch-mode", "--fail-at-end", "test", "-Dtest=**/*#noSuchTest", "-Dmaven.test.failure.ignore=true"),
         *("-DfailIfNoTests=false", "-Dsurefire.failIfNoSpecifiedTests=false"),
+        "-Dmaven.compiler.failOnError=false",
     )
 
     @staticmethod
@@ -54,10 +55,15 @@ class Maven:
 
     def script(self, program: str, site: Site) -> str:
         home = site.store / "maven"
-        # A `file:` repository is in the working copy, so it needs no network.
-        options = (f"-Dmaven.repo.local={home / 'repository'}", "-Daether.offline.protocols=file")
-        command = shlex.join([program, "--offline", "--settings", str(home / "settings.xml"), *options])
-        return f'exec {command} "$@"'
+        # A `file:` repository needs no network.
+        options = ("--offline", "--settings", str(home / "settings.xml"), "-Daether.offline.protocols=file")
+        return (
+            f"repository={shlex.quote(str(home / 'repository'))}\n"
+            # Maven writes to its local repository, and a trial cannot write to the store.
+            '[ -z "$TOUCHSTONE_TRIAL" ] || { cp -R "$repository" "$TOUCHSTONE_TRIAL" &&\n'
+            "  repository=$TOUCHSTONE_TRIAL/repository; }\n"
+            f'exec {shlex.join([program, *options])} -Dmaven.repo.local="$repository" "$@"'
+        )
 
     def lacking(self, output: str) -> Lacking:
         return Lacking(list(dict.fromkeys(_artifacts(output))), dict(_REPOSITORY.findall(output)))

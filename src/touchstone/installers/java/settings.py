@@ -3,6 +3,7 @@
 import os
 import pwd
 import re
+import shutil
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -49,8 +50,12 @@ def _is_mirrored(pattern: str, name: str, address: str) -> bool:
 
 
 def operators_sources() -> Sources:
-    home = _home()
+    home, maven = _home(), shutil.which("mvn")
     settings = parse_xml(read_setting(home / ".m2/settings.xml"))
+    if maven:
+        settings.extend(parse_xml(read_setting(Path(maven).resolve().parent.parent / "conf/settings.xml")))
+    options = " ".join(os.environ.get(name, "") for name in ("MAVEN_ARGS", "MAVEN_OPTS"))
+    local = next(iter(re.findall(r"-Dmaven\.repo\.local=(\S+)", options)), "")
 
     def text(element: Element, path: str) -> str:
         value = (element.findtext(path) or "").strip().replace("${user.home}", str(home))
@@ -67,7 +72,7 @@ def operators_sources() -> Sources:
     repositories = [each for profile in profiles for path in paths for each in profile.findall(path)]
     mirrors = [each for each in settings.findall("mirrors/mirror") if text(each, "blocked") != "true"]
     return Sources(
-        str(home / (text(settings, "localRepository") or ".m2/repository")),
+        str(home / (local or text(settings, "localRepository") or ".m2/repository")),
         [[text(each, "mirrorOf"), without_login(text(each, "url"))] for each in mirrors],
         {text(each, "id"): without_login(text(each, "url")) for each in repositories},
     )

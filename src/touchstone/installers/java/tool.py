@@ -34,7 +34,10 @@ class Tool(Protocol):
         """The text of the files that `script` needs, by their names in the tool's folder of the store."""
 
     def script(self, program: str, site: Site) -> str:
-        """Shell commands that start the real program offline, on the store."""
+        """Shell commands that start the real program offline, on the store.
+
+        In a trial, TOUCHSTONE_TRIAL names the one folder that can be written, or TOUCHSTONE_ONLINE is set.
+        """
 
     def lacking(self, output: str) -> Lacking: ...
 
