@@ -330,7 +330,7 @@ class Gate(Table):
     cwd: InsidePath = "."
     """Its folder, relative to the target."""
     env: dict[ShellName, str] = {}
-    """Variables to set for it. None may be named like a credential."""
+    """Variables to set for it. The repository's code can read them, so they are no place for a credential."""
     setup: Argv | None = None
     """A command to run first, in the same sandbox and once the services are up, such as a migration."""
     services: list[Literal[*TEST_SERVICES]] = []  # type: ignore[valid-type]

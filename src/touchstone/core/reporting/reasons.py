@@ -82,7 +82,7 @@ _CLASSES: dict[str, Reason] = {
     "state-damaged": Reason(Kind.SET_UP, "restore a backup: {restore}"),
     "push-rejected": Reason(Kind.SET_UP, "change the forge's rule, and the next wake publishes it; {discard}"),
     "base-checks-failing": Reason(Kind.FAULT, "make the workflow pass, and wait for a wake or {run}"),
-    "no-test-gate": Reason(Kind.FAULT, f"enable a gate that runs the tests, or remove require_proof, {_RUN}"),
+    "no-test-gate": Reason(Kind.FAULT, f"add a gate that runs the tests, or remove require_proof, {_RUN}"),
     "engine-failed": Reason(Kind.FAULT, f"read the engine's log in the state folder's run-logs/, {_RUN}"),
     "engine-timeout": Reason(Kind.FAULT, f"raise engine.timeout_seconds or narrow the brief, {_RUN}"),
     "budget-exceeded": Reason(Kind.FAULT, f"raise that limit or narrow the brief, {_RUN}"),

@@ -39,7 +39,8 @@ _TOTALS = re.compile(
 _PASSED = re.compile(r"(\d+) (?:tests? )?pass(?:ed|ing)?\b|\b[Pp]ass(?:ed)?:? +(\d+)")
 _FAILED = re.compile(r"(\d+) (?:tests? )?(?:fail(?:ed|ing)?|errors?)\b|\b[Ff]ail(?:ed)?:? +(\d+)")
 _RAN = re.compile(r"^(?:Ran |\[\w+\] Tests run: )?(\d+)(?: tests? (?:in |completed)|, Failures: .*\d$)", re.MULTILINE)
-_PASSED_PACKAGE = re.compile(r"^ok +\t", re.MULTILINE)
+# For Go and AVA, which give no total of what passed.
+_PASSED_LINE = re.compile(r"^ok +\t|^ *✔ ", re.MULTILINE)
 _NO_TESTS = re.compile(
     r"^No tests? (?:files )?found|^=* *no tests ran in |^Ran 0 tests|^(?:#|\u2139) tests 0$|^ *0 passing", re.MULTILINE
 )
@@ -85,7 +86,7 @@ def tally(output: str) -> Tally:
     located = any(map(_LOCATED.search, messages))
     if located or passed:
         messages = [line for line in messages if _LOCATED.search(line) or _COMPLAINT.search(line)]
-    passed = passed if passed is not None else len(_PASSED_PACKAGE.findall(text)) or None
+    passed = passed if passed is not None else len(_PASSED_LINE.findall(text)) or None
     return Tally(
         failed_tests=Counter(names),
         passed=passed,
