@@ -4,6 +4,7 @@ import select
 import socket
 import sys
 import threading
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -57,9 +58,9 @@ def run(request, tmp_path):
     repo = sandbox.work / "repo"
     repo.mkdir(parents=True)
 
-    def python(code, role=Role.AGENT, port=None):
+    def python(code, role=Role.AGENT, **options):
         with sandbox.session(repo, role) as session:
-            return session.run(Command([sys.executable, "-Ic", f"{PRELUDE}\n{code}"], 60, port=port))
+            return session.run(Command([sys.executable, "-Ic", f"{PRELUDE}\n{code}"], 60, **options))
 
     python.sandbox = sandbox
     return python
@@ -140,7 +141,8 @@ for number, path in enumerate({[*map(str, outside), str(tmp_path)]}):
 fails(lambda: os.chmod('..', 0o777))
 with open(os.environ['TMPDIR'] + '/own', 'w') as own:
     os.fchmod(own.fileno(), 0o600)
-os.rename(own.name, 'own')
+import shutil
+shutil.move(own.name, 'own')
 os.chmod('own', 0o751)
 os.utime('own', (5, 7))
 """
@@ -210,11 +212,22 @@ def test_a_datagram_does_not_get_out(run):
 @needs_landlock
 @pytest.mark.parametrize("role", [Role.AGENT, Role.ONLINE_GATE])
 def test_the_operators_unix_sockets_cannot_be_reached(run, tmp_path, role):
-    with socket.socket(socket.AF_UNIX) as agent:
-        agent.bind(str(tmp_path / "s"))
-        agent.listen()
-
-        assert "PermissionError" in run(f"socket(AF_UNIX).connect({str(tmp_path / 's')!r})", role).output
+    shared, abstract = tmp_path / "d", f"\0{tmp_path}"
+    shared.mkdir()
+    with ExitStack() as stack:
+        places = [str(tmp_path / "s"), str(shared / "s"), abstract]
+        servers = [stack.enter_context(socket.create_server(place, family=socket.AF_UNIX)) for place in places]
+        log = stack.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
+        log.bind(str(shared / "log"))
+        attempts = f"""
+assert os.path.exists({places[1]!r})
+os.symlink({places[1]!r}, 'link')
+for place in *{places}, 'link', os.path.relpath({places[1]!r}):
+    assert fails(lambda: socket(AF_UNIX).connect(place)), place
+assert fails(lambda: socket(AF_UNIX, SOCK_DGRAM).sendto(b'!', {log.getsockname()!r}))
+"""
+        assert run(attempts, role, readable=[shared]).output == ""
+        assert select.select([*servers, log], [], [], 0)[0] == []
 
 
 @needs_landlock

@@ -28,7 +28,7 @@ TOO_MUCH = {
 LITTLE = {
     "a sparse file": "open('sparse', 'wb').truncate(1 << 30)",
     "hard links": f"open('a', 'wb').write({BLOCK}); [os.link('a', f'a{{n}}') for n in range(9)]",
-    "a moved file": "os.rename('data', os.environ['TMPDIR'] + '/data')",
+    "a moved file": "os.renames('data', 'elsewhere/data')",
     "a link to a large folder": "os.symlink('/usr', 'usr')",
 }
 

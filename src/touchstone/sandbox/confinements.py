@@ -2,16 +2,20 @@
 
 import os
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+import shutil
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Literal
 
 from touchstone.config.logins import login_file
 from touchstone.core.catalog import AGENTS
-from touchstone.ports.sandbox import Command, SandboxSession
-from touchstone.sandbox import toolchains
+from touchstone.ports.sandbox import NOT_STARTED, Command, SandboxSession
+from touchstone.sandbox import services, toolchains, view
+from touchstone.sandbox.launcher import TMP, kernel
+from touchstone.sandbox.launcher.landlock import UNIX_SOCKET_ABI
 from touchstone.sandbox.launcher.namespaces import PRIVATE_DEVICES
-from touchstone.sandbox.launcher.request import LandlockRules
+from touchstone.sandbox.launcher.request import LandlockRules, View
 from touchstone.sandbox.sessions import launch
 from touchstone.system import folders, process, templates
 
@@ -23,7 +27,8 @@ _KERNEL_FILES = (
     "/dev/random",
     "/dev/urandom",
 )
-_HARMLESS_DEVICES = ("/dev/null", "/dev/zero", "/dev/full")
+# A command starts with no terminal, so /dev/tty can only be one that it made through /dev/ptmx.
+_HARMLESS_DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/ptmx", "/dev/tty")
 # In a row of `netstat -an`, the port of a TCP socket that listens or of a UDP socket with no peer.
 _SERVICE_PORT = re.compile(r"^(?:tcp|udp)\S* +\d+ +\d+ +\S+\.(\d+) +\*\.\*", re.MULTILINE)
 _NETSTAT_SECONDS = 30
@@ -67,18 +72,62 @@ class Landlock:
         return "landlock+namespaces" if self.namespaces else "landlock"
 
     def run(self, session: SandboxSession, command: Command) -> process.Completed:
+        offline: services.Loopback = "private" if self.namespaces else "redirected"
+        return _serving(session, command, "shared" if session.role.online else offline, self._run)
+
+    def _run(self, session: SandboxSession, command: Command, plan: services.Plan) -> process.Completed:
+        readable = [*self.paths.readable(session, command), *_KERNEL_FILES]
+        seen = view.plan(session, readable) if self.namespaces else None
         rules = LandlockRules(
             abi=self.abi,
-            readable=[*self.paths.readable(session, command), *_KERNEL_FILES],
-            writable=[*map(str, session.writable)],
-            devices=[*_HARMLESS_DEVICES, *(PRIVATE_DEVICES if self.namespaces else ())],
-            scratch=str(session.scratch),
-            not_writable=[*map(str, toolchains.excluding([session.scratch], session.writable))],
+            readable=readable,
+            writable=[*map(str, session.writable), *([TMP] if seen else [])],
+            devices=[*_HARMLESS_DEVICES, *(PRIVATE_DEVICES if seen else ())],
             online=session.role.online,
             port=command.port,
-            namespaces=self.namespaces,
+            redirects=plan.redirects,
+            view=seen,
+            shared_memory=str(session.out / "shared-memory"),
+            unix_sockets=self._unix_sockets(session, seen),
         )
-        return launch(session, command, landlock=rules)
+        # A Unix socket's path may have only 107 bytes, so the temporary folder goes by its short name.
+        own = {"TMPDIR": TMP, "USER": view.USER, "LOGNAME": view.USER}
+        env = _unless_set(own, session, command) if seen else _without_tmp(session, command)
+        return launch(session, command, landlock=rules, services=plan.services, env=env)
+
+    def _unix_sockets(self, session: SandboxSession, seen: View | None) -> Literal["landlock", "launcher", "refused"]:
+        if self.abi >= UNIX_SOCKET_ABI and not (seen and view.shares_from_tmp(seen, session)):
+            return "landlock"
+        # The launcher must make every connection. It has an offline command's TCP sockets, and must copy any other's.
+        return "launcher" if not (seen or session.role.online) or kernel.can_copy_descriptors() else "refused"
+
+
+def _serving(
+    session: SandboxSession,
+    command: Command,
+    loopback: services.Loopback,
+    run: Callable[[SandboxSession, Command, services.Plan], process.Completed],
+) -> process.Completed:
+    """Plans the command's services, and runs it with their variables and the right to read their programs."""
+    try:
+        plan = services.plan(session, command, loopback)
+    except services.Unavailable as error:
+        return process.Completed(NOT_STARTED, b"", str(error).encode(errors="replace"))
+    env, readable = {**plan.variables, **command.env}, (*command.readable, *plan.programs)
+    return run(session, replace(command, env=env, readable=readable), plan)
+
+
+def _unless_set(variables: Mapping[str, str], session: SandboxSession, command: Command) -> dict[str, str]:
+    return {name: value for name, value in variables.items() if name not in {*command.env, *session.supplies.env}}
+
+
+def _without_tmp(session: SandboxSession, command: Command) -> dict[str, str]:
+    """Where /tmp and the user's home are closed, points Java at the session's. It ignores TMPDIR and HOME."""
+    env = {**toolchains.variables(), **session.environment(command)}
+    if "JAVA_HOME" not in env and not shutil.which("java", path=env.get("PATH")):
+        return {}
+    options = f'-Djava.io.tmpdir="{session.tmp}" -Duser.home="{session.home}" -XX:-UsePerfData'
+    return {"JAVA_TOOL_OPTIONS": f"{options} {env.get('JAVA_TOOL_OPTIONS', '')}".strip()}
 
 
 @dataclass(frozen=True)
@@ -90,22 +139,26 @@ class Seatbelt:
     def wrapper(self, session: SandboxSession, command: Command, netstat: str) -> list[str]:
         """The `sandbox-exec` command line. Paths are parameters, so no file name can be read as part of the profile."""
         readable, writable = self.paths.readable(session, command), session.writable
-        services = sorted({int(port) for port in _SERVICE_PORT.findall(netstat)} - {command.port})
+        ports = sorted({int(port) for port in _SERVICE_PORT.findall(netstat)} - {command.port})
         profile = templates.render(
             "seatbelt.sb.j2",
             readable=len(readable),
             writable=len(writable),
             online=session.role.online,
-            services=services,
+            services=ports,
         )
         parameters = [f"READ_{index}={path}" for index, path in enumerate(readable)]
         parameters += [f"WRITE_{index}={path}" for index, path in enumerate(writable)]
         return ["/usr/bin/sandbox-exec", "-p", profile, *(f"-D{value}" for value in parameters), "--"]
 
     def run(self, session: SandboxSession, command: Command) -> process.Completed:
+        return _serving(session, command, "shared", self._run)
+
+    def _run(self, session: SandboxSession, command: Command, plan: services.Plan) -> process.Completed:
         """Blocks the ports in use now, since a profile cannot tell the command's own servers from others."""
         netstat = process.run(["/usr/sbin/netstat", "-an"], env={}, timeout=_NETSTAT_SECONDS)
-        return launch(session, command, wrapper=self.wrapper(session, command, netstat.output))
+        wrapper = self.wrapper(session, command, netstat.output)
+        return launch(session, command, wrapper=wrapper, services=plan.services, env=_without_tmp(session, command))
 
 
 class SeparateUsers:
@@ -115,12 +168,15 @@ class SeparateUsers:
     ends_everything = True
 
     def run(self, session: SandboxSession, command: Command) -> process.Completed:
+        return _serving(session, command, "shared", self._run)
+
+    def _run(self, session: SandboxSession, command: Command, plan: services.Plan) -> process.Completed:
         user = session.role.value
-        for folder in session.writable:
+        for folder in (*session.writable, *(Path(service["folder"]) for service in plan.services)):
             if folder.stat().st_uid != user:
                 _chown_tree(folder, user)
         try:
-            return launch(session, command, user=user, also_writable=[_SHARED_FOLDER])
+            return launch(session, command, user=user, also_writable=[_SHARED_FOLDER], services=plan.services)
         finally:
             # What one role leaves here must not reach the next, or the next run.
             for entry in (entry for scratch in _SHARED_SCRATCH for entry in scratch.iterdir()):
@@ -142,4 +198,7 @@ class Unconfined:
     ends_everything = False
 
     def run(self, session: SandboxSession, command: Command) -> process.Completed:
-        return launch(session, command)
+        return _serving(session, command, "shared", self._run)
+
+    def _run(self, session: SandboxSession, command: Command, plan: services.Plan) -> process.Completed:
+        return launch(session, command, services=plan.services)

@@ -13,6 +13,7 @@ from pathlib import Path
 from touchstone.core import container
 from touchstone.core.errors import Postponed
 from touchstone.ports.sandbox import Command, Confinement, Role
+from touchstone.sandbox import work_folder
 from touchstone.sandbox.confinements import Landlock, ReadablePaths, Seatbelt, SeparateUsers
 from touchstone.sandbox.launcher import landlock
 from touchstone.sandbox.sessions import ConfinedSandbox
@@ -69,7 +70,7 @@ def probed_sandbox(work: Path, paths: ReadablePaths, max_disk_mib: int) -> Confi
     for confinement in _candidates(paths):
         found = find_weakness(ConfinedSandbox(confinement, work))
         if found is None:
-            return ConfinedSandbox(confinement, work, max_disk_mib)
+            return ConfinedSandbox(confinement, _work_for(confinement, work), max_disk_mib)
         cause = f"under {confinement.name}, {found}"
         if isinstance(confinement, Landlock):
             cause += f"; allowing user namespaces would avoid that (on Ubuntu, `{_ALLOW_NAMESPACES}`)"
@@ -78,6 +79,12 @@ def probed_sandbox(work: Path, paths: ReadablePaths, max_disk_mib: int) -> Confi
         f"agents and gates cannot be isolated here: {cause}. Run in the container that `touchstone sync "
         '--compose` describes, or accept the risk with sandbox.mode = "none" in the repository\'s touchstone.toml',
     )
+
+
+def _work_for(confinement: Confinement, work: Path) -> Path:
+    if os.environ.get(container.MARKER_VARIABLE):
+        return work
+    return work_folder.choose(work, parents_hidden=isinstance(confinement, Landlock) and confinement.namespaces)
 
 
 def _candidates(paths: ReadablePaths) -> Iterator[Confinement]:

@@ -2,9 +2,10 @@
 
 import marshal
 import os
+import pwd
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,8 +14,8 @@ from touchstone.core import limits
 from touchstone.core.errors import TouchstoneError
 from touchstone.ports.sandbox import NOT_STARTED, Command, Confinement, Role, SandboxSession, Supplies
 from touchstone.sandbox import toolchains
-from touchstone.sandbox.launcher import DISK_FULL
-from touchstone.sandbox.launcher.request import DiskRules, LandlockRules, LaunchRequest
+from touchstone.sandbox.launcher import DISK_FULL, TMP
+from touchstone.sandbox.launcher.request import DiskRules, LandlockRules, LaunchRequest, Service
 from touchstone.system import folders, process
 from touchstone.system.resources import PACKAGE
 
@@ -25,6 +26,7 @@ _START = (
     f"import sys; sys.path.append({str(PACKAGE.parent)!r}); from touchstone.sandbox.launcher.main import main; main()"
 )
 _REPORT_BYTES = 64
+_NOBODY = 65534
 _GATE = "a gate or an attachment"
 _ROLES = {Role.AGENT: "the engine", Role.INSTALLER: "an installer", Role.GATE: _GATE, Role.ONLINE_GATE: "a gate"}
 
@@ -59,16 +61,29 @@ def launch(
     landlock: LandlockRules | None = None,
     wrapper: Sequence[str] = (),
     also_writable: Sequence[Path] = (),
+    services: Sequence[Service] = (),
+    env: Mapping[str, str] | None = None,
 ) -> process.Completed:
+    """Runs the command. `env` has the variables that its confinement calls for."""
+    has_own_user = user is not None or bool(landlock and landlock["view"])
+    # PostgreSQL refuses to run as root.
+    as_nobody = sys.platform == "linux" and os.geteuid() == 0 and bool(services) and not has_own_user
+    for service in services if as_nobody else ():
+        os.chown(service["folder"], _NOBODY, _NOBODY)
     request = LaunchRequest(
-        argv=[*wrapper, *command.argv],
+        argv=list(command.argv),
+        wrapper=list(wrapper),
+        setup=list(command.setup or ()),
+        services=list(services),
+        service_user=_NOBODY if as_nobody else None,
         cwd=str(session.repo / command.cwd),
-        env={**toolchains.variables(), **session.environment(command)},
+        env={**toolchains.variables(), **_user_names(user), **session.environment(command), **(env or {})},
         user=user,
         landlock=landlock,
         not_started_code=NOT_STARTED,
         disk=DiskRules(
             folders=[str(folder) for folder in (*session.writable, *also_writable) if folder.is_dir()],
+            other_names=[TMP] if landlock and landlock["view"] else [],
             max_bytes=session.max_disk_mib * limits.MIB,
         ),
     )
@@ -80,6 +95,14 @@ def launch(
             _empty(folder)
         raise _disk_error(session, command, is_full=report.startswith(DISK_FULL))
     return done
+
+
+def _user_names(user: int | None) -> dict[str, str]:
+    try:
+        name = pwd.getpwuid(os.getuid() if user is None else user).pw_name
+    except KeyError:
+        name = "touchstone"
+    return {"USER": name, "LOGNAME": name}
 
 
 def _run_launcher(request: LaunchRequest, command: Command) -> tuple[process.Completed, bytes]:

@@ -20,9 +20,13 @@ _SYSTEM = (
     ),
     *("/nix/store", "/snap", "/System", "/Library/Developer", "/Library/Frameworks", "/Applications/Xcode.app"),
 )
-_SYSTEM_PROGRAMS = frozenset(map(Path, ("/usr/bin", "/usr/sbin", "/bin", "/sbin")))
+_SYSTEM_PROGRAMS = frozenset(map(Path, ("/usr/bin", "/usr/sbin", "/bin", "/sbin", "/usr/local/bin", "/usr/local/sbin")))
 # A folder with one of these holds only a toolchain, so all of it is shared. Any other may be someone's project.
-_WHOLE_TOOLCHAIN = ("pyvenv.cfg", "conda-meta", "shims", "Cellar", "pkg/tool", "jmods", "tools/image")
+_WHOLE_TOOLCHAIN = (
+    *("pyvenv.cfg", "conda-meta", "shims", "Cellar", "pkg/tool", "tools/image"),
+    *("jmods", "lib/jvm.cfg", "bin/m2.conf", "share/postgres.bki"),
+)
+_DOTNET = "host/fxr"
 _TOOLCHAIN_PARTS = ("lib", "lib64", "libexec", "include")
 _HOMES = ("RUSTUP_HOME", "JAVA_HOME", "GOROOT", "DOTNET_ROOT", "PYENV_ROOT", "ASDF_DATA_DIR", "VOLTA_HOME")
 
@@ -38,15 +42,17 @@ def readable(programs: Iterable[Path], private: Collection[Path]) -> set[Path]:
     """The system's folders and the toolchains on PATH or of `programs`, except for anything `private`."""
     on_path = (Path(entry) for entry in os.get_exec_path() if entry.startswith("/"))
     roots = {*map(Path, _SYSTEM), *(Path(value) for name, value in variables().items() if name in _HOMES)}
-    for folder in (*on_path, Path(sys.executable).parent):
-        _add_toolchain(folder.resolve(), roots)
+    folders = [*on_path, Path(sys.executable).parent]
+    for folder in dict.fromkeys(folder.resolve() for folder in folders):
+        _add_toolchain(folder, roots)
+        for link in _links_out_of_system(folder) if folder in _SYSTEM_PROGRAMS else ():
+            _add_program(link, roots)
     for program in programs:
         _add_program(program, roots)
-    return {
-        *_public_settings(),
-        Path("/etc/resolv.conf").resolve(),
-        *excluding({root.resolve() for root in roots}, private),
-    }
+    real = {root: root.resolve() for root in (*roots, *folders, Path("/etc/resolv.conf"))}
+    shared = {*excluding({*real.values()}, private)}
+    # The links by which these are reached must exist in a command's view too.
+    return {*_public_settings(), *shared, *(root for root in real if real[root] in shared)}
 
 
 def excluding(roots: Iterable[Path], private: Collection[Path]) -> Iterator[Path]:
@@ -55,7 +61,7 @@ def excluding(roots: Iterable[Path], private: Collection[Path]) -> Iterator[Path
         if root in private or not os.access(root, os.F_OK):
             continue
         if any(root in secret.parents for secret in private):
-            yield from excluding((Path(entry.path) for entry in _entries(root) if not entry.is_symlink()), private)
+            yield from excluding((Path(entry.path) for entry in entries(root) if not entry.is_symlink()), private)
         else:
             yield root
 
@@ -69,18 +75,27 @@ def _add_toolchain(folder: Path, roots: set[Path]) -> None:
         roots.add(prefix)
     elif folder.name == "bin":
         roots.update(prefix / part for part in _TOOLCHAIN_PARTS)
-    for entry in _entries(folder):
+    for entry in entries(folder):
         if entry.is_symlink() and os.access(entry.path, os.X_OK) and entry.is_file():
             _add_program(Path(entry.path), roots)
 
 
 def _add_program(program: Path, roots: set[Path]) -> None:
     target = program.resolve()
-    roots.add(target)
+    roots.update((program, target))
     roots.update(folder for folder in target.parents if folder.name == "node_modules")
     for folder in (program.parent.resolve(), target.parent):
-        if folder.name == "bin":
+        if folder.name == "bin" or os.access(folder / _DOTNET, os.F_OK):
             _add_toolchain(folder, roots)
+
+
+@cache
+def _links_out_of_system(folder: Path) -> list[Path]:
+    """The programs in a system folder that are links to elsewhere, as into a CI runner's tool cache."""
+    links = (Path(entry) for entry in entries(folder) if entry.is_symlink())
+    system = tuple(f"{root}/" for root in _SYSTEM)
+    outside = (link for link in links if link.readlink().parent.parts and not os.path.realpath(link).startswith(system))
+    return [link for link in outside if os.access(link, os.X_OK) and link.is_file()]
 
 
 @cache
@@ -92,7 +107,7 @@ def _world_readable(folder: str) -> list[str]:
     """The paths under `folder` that everyone may read. A runner that is root would otherwise share /etc/shadow."""
     parts: list[str] = []
     whole = True
-    for entry in _entries(folder):
+    for entry in entries(folder):
         if entry.is_symlink():
             continue
         public = entry.stat().st_mode & stat.S_IROTH
@@ -102,7 +117,7 @@ def _world_readable(folder: str) -> list[str]:
     return [folder] if whole else parts
 
 
-def _entries(folder: Path | str) -> list[os.DirEntry[str]]:
+def entries(folder: Path | str) -> list[os.DirEntry[str]]:
     try:
         return list(os.scandir(folder))
     except OSError:

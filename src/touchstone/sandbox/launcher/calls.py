@@ -62,6 +62,15 @@ class Call:
             raise refusal(errno.ENAMETOOLONG)
         return path
 
+    def copy_descriptor(self, index: int) -> int:
+        with open(f"/proc/{self.thread}/status", "rb") as status:
+            process = int(status.read().partition(b"\nTgid:")[2].split()[0])
+        return kernel.copy_descriptor(process, self.integer(index))
+
+    def descriptor_flags(self, index: int) -> int:
+        with open(f"/proc/{self.thread}/fdinfo/{self.integer(index)}") as details:
+            return int(details.read().partition("flags:")[2].split()[0], 8)
+
     def finish(self, error: int = 0) -> None:
         self._reply(error, 0)
 

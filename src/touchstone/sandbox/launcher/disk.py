@@ -40,8 +40,9 @@ def size(found: os.stat_result) -> int:
 class DiskUsage:
     """Measures a command's folders and open files. Sets `incomplete` if something cannot be measured."""
 
-    def __init__(self, folders: list[str], user: int | None) -> None:
-        self._folders = tuple(os.path.join(os.path.realpath(folder), "") for folder in folders)
+    def __init__(self, rules: DiskRules, user: int | None) -> None:
+        self._folders = tuple(os.path.join(os.path.realpath(folder), "") for folder in rules["folders"])
+        self._inside = (*self._folders, *(f"{name}/" for name in rules["other_names"]))
         self._user = user
         self._elsewhere: dict[tuple[int, int], tuple[int, int]] = {}
         self.incomplete = False
@@ -85,9 +86,8 @@ class DiskUsage:
 
     def _act_as(self, user: int | None) -> None:
         """Switches this thread's file-system user. In a container, root cannot see another user's open files."""
-        if self._user is not None:
-            kernel.call("setfsgid", user)
-            kernel.call("setfsuid", user)
+        if self._user is not None and user is not None:
+            kernel.access_files_as(user, user)
 
     def _add_files_of(self, pid: int, deleted: dict[tuple[int, int], int]) -> None:
         if not kernel.process_stat(pid, kernel.MEMORY):
@@ -106,7 +106,7 @@ class DiskUsage:
             return
         # A memory mapping also keeps a deleted file on disk, but does not show its size.
         measured = {inode for _, inode in deleted}
-        self.incomplete |= any(row[5].startswith(self._folders) and int(row[4]) not in measured for row in mapped)
+        self.incomplete |= any(row[5].startswith(self._inside) and int(row[4]) not in measured for row in mapped)
 
     def _add_file(self, link: str, deleted: dict[tuple[int, int], int]) -> None:
         try:
@@ -115,7 +115,7 @@ class DiskUsage:
             return
         if not stat.S_ISREG(found.st_mode) or path.startswith("/memfd:"):
             return
-        file, inside = (found.st_dev, found.st_ino), path.startswith(self._folders)
+        file, inside = (found.st_dev, found.st_ino), path.startswith(self._inside)
         if not found.st_nlink and (inside or written):
             deleted[file] = size(found)
         elif written and not inside:
@@ -151,7 +151,7 @@ class DiskWatch:
     def __init__(self, rules: DiskRules, user: int | None) -> None:
         self._limit = rules["max_bytes"]
         self._disks = [_Disk(folder) for folder in {os.stat(each).st_dev: each for each in rules["folders"]}.values()]
-        self._usage = DiskUsage(rules["folders"], user)
+        self._usage = DiskUsage(rules, user)
         self._added = self._lost = 0
         self._counting = _thread.allocate_lock()
         self._at_start = size(os.fstat(0))  # The standard input is a deleted file.

@@ -36,11 +36,14 @@ def restrict(rules: "LandlockRules") -> None:
     version = rules["abi"]
     newest_right = _RESOLVE_UNIX if version >= UNIX_SOCKET_ABI else _IOCTL_DEV if version >= 5 else _TRUNCATE
     every_right = newest_right * 2 - 1
-    launcher_connects = not rules["online"] and not rules["namespaces"]
+    launcher_connects = not rules["online"] and not rules["view"]
     network = _CONNECT_TCP if launcher_connects and version >= NETWORK_ABI else 0
     scopes = _ABSTRACT_SOCKETS_AND_SIGNALS if version >= SCOPE_ABI else 0
     handled = struct.pack("QQQ", every_right, network, scopes)
     ruleset = kernel.call("syscall", _CREATE_RULESET, handled, len(handled), 0)
+    if rules["view"]:
+        # Tools list their parent folders, and the view holds only what is shared.
+        _allow(ruleset, "/", _READ_DIR)
     for path in rules["readable"]:
         _allow(ruleset, path, _EXECUTE | _READ_FILE | _READ_DIR)
     for path in (*rules["writable"], *rules["devices"]):

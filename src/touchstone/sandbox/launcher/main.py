@@ -14,6 +14,7 @@ from touchstone.sandbox.launcher.disk import DiskWatch
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import signal
+    from collections.abc import Callable
     from typing import NoReturn
 
     from touchstone.sandbox.launcher.relay import Relay
@@ -23,6 +24,7 @@ else:
     import _signal as signal  # The same, without the enums that take as long to load as all the rest.
 
 _LINUX = sys.platform == "linux"
+_USUAL_UMASK = 0o022
 
 
 def main() -> NoReturn:
@@ -35,7 +37,7 @@ def main() -> NoReturn:
     if _LINUX:
         kernel.prctl(kernel.PR_SET_CHILD_SUBREAPER, 1)
     signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
-    port, supervisor = _relay_for(request["landlock"]), _supervisor_for(request["landlock"])
+    port, supervisor = _relay_for(request["landlock"]), _supervisor_for(request)
     disk = DiskWatch(request["disk"], request["user"])
     command = os.fork()
     if command == 0:
@@ -60,13 +62,19 @@ def _exec_command(request: LaunchRequest, port: Relay | None, supervisor: Superv
     code, action = NOT_CONFINED, "confine"
     try:
         os.setsid()
+        os.umask(_USUAL_UMASK)
+        # Once confined, this process may be unable to read Touchstone's modules.
+        prepare = _preparation_for(request)
         _confine(request, port, supervisor)
         code, action = request["not_started_code"], "start"
         signal.pthread_sigmask(signal.SIG_SETMASK, set())
+        os.chdir(request["cwd"])
+        if prepare and (failure := prepare(request)):
+            os._exit(failure)
         for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
             signal.signal(ignored_by_python, signal.SIG_DFL)
-        os.chdir(request["cwd"])
-        os.execvpe(request["argv"][0], request["argv"], request["env"])
+        argv = [*request["wrapper"], *request["argv"]]
+        os.execvpe(argv[0], argv, request["env"])
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", None) or error
         print(f"cannot {action} {request['argv'][0]}: {reason}", file=sys.stderr, flush=True)
@@ -81,21 +89,21 @@ def _confine(request: LaunchRequest, port: Relay | None, supervisor: Supervisor 
         os.setuid(user)
         kernel.drop_privileges()
     if (rules := request["landlock"]) is not None:
-        if rules["namespaces"]:
-            namespaces.enter(rules, request["disk"]["max_bytes"])
+        if rules["view"]:
+            namespaces.enter(rules["view"], request["disk"]["max_bytes"], online=rules["online"])
         if port:
             port.send_to_launcher()
-        kernel.drop_privileges()
+        (kernel.drop_privileges if request["service_user"] is None else kernel.keep_only_change_of_user)()
         landlock.restrict(rules)
         listener = seccomp.restrict(rules)
-        if supervisor:
+        if supervisor and listener is not None:
             supervisor.send_to_launcher(listener)
     if _LINUX:
         kernel.prctl(kernel.PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
 def _relay_for(rules: LandlockRules | None) -> Relay | None:
-    port = rules["port"] if rules and rules["namespaces"] and not rules["online"] else None
+    port = rules["port"] if rules and rules["view"] and not rules["online"] else None
     if not port:
         return None
     from touchstone.sandbox.launcher.relay import Relay  # noqa: PLC0415 - only an agent has a port
@@ -103,12 +111,20 @@ def _relay_for(rules: LandlockRules | None) -> Relay | None:
     return Relay(port)
 
 
-def _supervisor_for(rules: LandlockRules | None) -> Supervisor | None:
-    if not rules or rules["namespaces"]:
+def _supervisor_for(request: LaunchRequest) -> Supervisor | None:
+    if not (rules := request["landlock"]) or not seccomp.is_supervised(rules):
         return None
-    from touchstone.sandbox.launcher.supervisor import Supervisor  # noqa: PLC0415 - most hosts have namespaces
+    from touchstone.sandbox.launcher.supervisor import Supervisor  # noqa: PLC0415 - the newest kernels need none
 
-    return Supervisor(rules)
+    return Supervisor(rules, has_two_users=request["service_user"] is not None)
+
+
+def _preparation_for(request: LaunchRequest) -> Callable[[LaunchRequest], int] | None:
+    if not request["services"] and not request["setup"]:
+        return None
+    from touchstone.sandbox.launcher.services import prepare  # noqa: PLC0415 - few commands have either
+
+    return prepare
 
 
 def _stop_at_disk_limit(disk: DiskWatch, report: int) -> None:

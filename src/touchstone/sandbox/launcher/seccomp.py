@@ -36,9 +36,13 @@ _NUMBERS = {
     "keyctl": (250, 219),
     "kill": (62, 129),
     "lchown": (94, None),
+    "link": (86, None),
+    "linkat": (265, 37),
     "listen": (50, 201),
     "lremovexattr": (198, 15),
     "lsetxattr": (189, 6),
+    "open": (2, None),
+    "openat": (257, 56),
     "pidfd_send_signal": (424, 424),
     "prctl": (157, 167),
     "prlimit64": (302, 261),
@@ -57,6 +61,8 @@ _NUMBERS = {
     "socketpair": (53, 199),
     "tgkill": (234, 131),
     "tkill": (200, 130),
+    "unlink": (87, None),
+    "unlinkat": (263, 35),
     "utime": (132, None),
     "utimensat": (280, 88),
     "utimes": (235, None),
@@ -85,12 +91,18 @@ def numbers() -> dict[str, int]:
     return {name: number for name, row in _NUMBERS.items() if (number := row[_MACHINES[machine][0]]) is not None}
 
 
-def restrict(rules: LandlockRules) -> int:
-    """Installs the filter. Without namespaces, returns the descriptor on which the launcher receives calls."""
+def is_supervised(rules: LandlockRules) -> bool:
+    return not rules["view"] or rules["unix_sockets"] == "launcher"
+
+
+def restrict(rules: LandlockRules) -> int | None:
+    """Installs the filter. If it passes calls to the launcher, returns the descriptor on which they arrive."""
     number = numbers()
     calls = _always(rules)
-    if not rules["namespaces"]:
-        calls |= _among_shared_files_and_processes(rules)
+    if rules["unix_sockets"] == "launcher":
+        calls["connect"] = _answer(_ASK)
+    if not rules["view"]:
+        calls |= _among_shared_files_and_processes(rules) | _among_shared_devices()
         if not rules["online"]:
             calls |= _on_a_shared_network()
     program = [_load(_ARCHITECTURE), *_unless(_MACHINES[os.uname().machine][1], _ABSENT), _load(_NUMBER)]
@@ -101,33 +113,40 @@ def restrict(rules: LandlockRules) -> int:
     program += _answer(_ALLOW)
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in program))
     header = struct.pack("HP", len(program), ctypes.addressof(code))
-    flags = 0 if rules["namespaces"] else _NEW_LISTENER | _WAIT_KILLABLE
+    flags = _NEW_LISTENER | _WAIT_KILLABLE if is_supervised(rules) else 0
     try:
-        return kernel.call("syscall", number["seccomp"], _SET_FILTER, flags, header)
+        listener = kernel.call("syscall", number["seccomp"], _SET_FILTER, flags, header)
     except OSError as error:
-        if error.errno == errno.EBUSY:
-            raise OSError(errno.EBUSY, "another program already supervises system calls here") from None
-        raise
+        if error.errno != errno.EBUSY:
+            raise
+        if rules["view"]:
+            return restrict({**rules, "unix_sockets": "refused"})
+        raise OSError(errno.EBUSY, "another program already supervises system calls here") from None
+    return listener if flags else None
 
 
 def _always(rules: LandlockRules) -> dict[str, Steps]:
-    unix = _ALLOW if rules["abi"] >= landlock.UNIX_SOCKET_ABI else _DENIED
+    # A datagram socket needs no `connect`. Even one of a pair can send to any other, such as the system log's.
+    datagrams = _ALLOW if rules["unix_sockets"] == "landlock" else _DENIED
+    by_type = [
+        *_socket_type(),
+        *_when(kernel.SOCK_STREAM, _ALLOW),
+        *_when(_SOCK_SEQPACKET, _ALLOW),
+        *_answer(datagrams),
+    ]
+    unix = _answer(_DENIED) if rules["unix_sockets"] == "refused" else by_type
     internet = _answer(_ALLOW)
-    if not rules["namespaces"] and not rules["online"]:
+    if not rules["view"] and not rules["online"]:
         # Other stream protocols, such as MPTCP, are not subject to Landlock's rule against connecting.
         tcp = [_argument(2), *_when(0, _ASK), *_when(kernel.IPPROTO_TCP, _ASK), *_answer(_DENIED)]
         internet = [*_socket_type(), *_if(kernel.SOCK_STREAM, tcp), *_answer(_DENIED)]
     return {
         **dict.fromkeys(("add_key", "request_key", "keyctl", "io_uring_setup"), _answer(_ABSENT)),
         "socket": [
-            *(_argument(0), *_when(kernel.AF_UNIX, unix), *_when(kernel.AF_NETLINK, _ALLOW)),
+            *(_argument(0), *_if(kernel.AF_UNIX, unix), *_when(kernel.AF_NETLINK, _ALLOW)),
             *(*_if(kernel.AF_INET, internet), *_if(kernel.AF_INET6, internet), *_answer(_DENIED)),
         ],
-        # One of a pair of datagram sockets can still send to any other, such as the system log's.
-        "socketpair": [
-            *(_argument(0), *_unless(kernel.AF_UNIX, _DENIED), *_socket_type()),
-            *(*_when(kernel.SOCK_STREAM, _ALLOW), *_when(_SOCK_SEQPACKET, _ALLOW), *_answer(unix)),
-        ],
+        "socketpair": [_argument(0), *_unless(kernel.AF_UNIX, _DENIED), *by_type],
         # The launcher could not read a process that is not dumpable, so this succeeds and does nothing.
         "prctl": _by_argument(0, [kernel.PR_SET_DUMPABLE], _ERRNO),
     }
@@ -159,6 +178,18 @@ def _among_shared_files_and_processes(rules: LandlockRules) -> dict[str, Steps]:
         calls["ioctl"] = _by_argument(1, [*_SET_FILE_FLAGS, *_SET_OWNER_BY_IOCTL], _UNSUPPORTED)
         calls["fcntl"] = _by_argument(1, [*_SET_OWNER_BY_FCNTL], _DENIED)
     return calls
+
+
+def _among_shared_devices() -> dict[str, Steps]:
+    """Passes on only the calls that look like the C library's for a semaphore, shared memory or a terminal."""
+
+    def opening(flags_at: int) -> Steps:
+        marks = os.O_EXCL | os.O_NOFOLLOW | os.O_NOCTTY
+        to_read_and_write = [_argument(flags_at), (_AND, 0, 0, os.O_ACCMODE), *_unless(os.O_RDWR, _ALLOW)]
+        return [*to_read_and_write, _argument(flags_at), (_AND, 0, 0, marks), *_when(0, _ALLOW), *_answer(_ASK)]
+
+    names = ("link", "unlink") if "link" in numbers() else ("linkat", "unlinkat")
+    return {"open": opening(1), "openat": opening(2), **dict.fromkeys(names, _answer(_ASK))}
 
 
 def _by_argument(index: int, values: list[int], action: int) -> Steps:

@@ -8,7 +8,7 @@ import errno
 import os
 import struct
 
-from touchstone.sandbox.launcher import calls, kernel, landlock, seccomp
+from touchstone.sandbox.launcher import calls, devices, kernel, landlock, seccomp, unix_sockets
 from touchstone.sandbox.launcher.calls import Call, refusal
 
 TYPE_CHECKING = False
@@ -31,9 +31,12 @@ _MOST_HELD = 256
 class Supervisor:
     """Create it before the fork. Then the command's process calls `send_to_launcher`, and the launcher `start`."""
 
-    def __init__(self, rules: LandlockRules) -> None:
-        self._sockets = Sockets(rules)
+    def __init__(self, rules: LandlockRules, *, has_two_users: bool) -> None:
+        self._rules, self._has_two_users = rules, has_two_users
+        self._sockets = None if rules["view"] or rules["online"] else Sockets(rules)
+        self._devices = None if rules["view"] else devices.Devices(rules["shared_memory"])
         self._folders = tuple(os.path.join(os.path.realpath(folder), "") for folder in rules["writable"])
+        self._can_copy = kernel.can_copy_descriptors()
         self._launcher_end, self._command_end = _socket.socketpair()
 
     def send_to_launcher(self, listener: int) -> None:
@@ -46,7 +49,7 @@ class Supervisor:
 
     def _serve(self) -> None:
         # This thread acts for the command, so it may have no more privileges than the command has.
-        kernel.drop_privileges()
+        (kernel.keep_only_change_of_user if self._has_two_users else kernel.drop_privileges)()
         for _, _, content in self._launcher_end.recvmsg(1, _socket.CMSG_SPACE(4))[1]:
             (listener,) = struct.unpack("i", content)
             names = {number: name for name, number in seccomp.numbers().items()}
@@ -63,17 +66,63 @@ class Supervisor:
                     call.finish(errno.EAGAIN)  # No thread could be started, or the caller has gone.
 
     def _answer(self, name: str, call: Call) -> None:
-        if name == "socket":
+        if self._has_two_users:
+            caller = os.stat(f"/proc/{call.thread}")
+            kernel.access_files_as(caller.st_uid, caller.st_gid)
+        if name == "connect":
+            self._connect(call)
+        elif self._sockets and name == "socket":
             self._sockets.create(call)
-        elif name == "connect":
-            self._sockets.connect(call)
-        elif name in ("bind", "listen"):
+        elif self._sockets and name in ("bind", "listen"):
             self._sockets.bind_or_listen(call)
+        elif self._devices and name in devices.CALLS:
+            self._devices.answer(name, call)
         elif name in seccomp.ATTRIBUTE_CALLS:
             calls.change_attributes(name, call, self._folders)
         else:
             _require_own(call.integer(0))
             call.proceed()
+
+    def _connect(self, call: Call) -> None:
+        address = call.memory(1, min(max(call.integer(2), 0), _ADDRESS_BYTES))
+        checks_unix = self._rules["unix_sockets"] == "launcher"
+        if self._sockets and self._sockets.connect(call, address):
+            return
+        if checks_unix and (not self._sockets or _family(address) == kernel.AF_UNIX):
+            _thread.start_new_thread(self._connect_copy, (call, address))
+        elif checks_unix or self._rules["abi"] < landlock.NETWORK_ABI:
+            raise refusal(errno.EACCES)
+        else:
+            # What is left is not TCP. Were a TCP socket swapped in, Landlock would refuse it.
+            call.proceed()
+
+    def _connect_copy(self, call: Call, address: bytes) -> None:
+        """Connects the launcher's copy of the socket: if the call proceeded, the caller could swap the address."""
+        try:
+            handle = call.copy_descriptor(0) if self._can_copy else _replace_unix_socket(call)
+            try:
+                if _family(address) == kernel.AF_UNIX:
+                    unix_sockets.connect(call, handle, address, self._folders)
+                else:
+                    kernel.call("connect", handle, address, len(address))
+            finally:
+                os.close(handle)
+        except (OSError, IndexError) as error:
+            call.finish(getattr(error, "errno", None) or errno.EIO)
+        else:
+            call.finish()
+
+
+def _family(address: bytes) -> int:
+    return int.from_bytes(address[:2], "little")
+
+
+def _replace_unix_socket(call: Call) -> int:
+    """Gives the caller a new socket in place of its own, and returns the launcher's copy."""
+    flags = call.descriptor_flags(0)
+    made = _socket.socket(kernel.AF_UNIX, kernel.SOCK_STREAM | flags & os.O_NONBLOCK)
+    call.replace(call.integer(0), made.fileno(), flags)
+    return made.detach()
 
 
 def _require_own(target: int) -> None:
@@ -112,22 +161,21 @@ class Sockets:
         self._release(_inode(call))
         call.proceed()
 
-    def connect(self, call: Call) -> None:
-        inode = _inode(call)
-        address = call.memory(1, min(max(call.integer(2), 0), _ADDRESS_BYTES))
-        family = int.from_bytes(address[:2], "little")
+    def connect(self, call: Call, address: bytes) -> bool:
+        """Takes the call if it is for a TCP socket that the launcher made, and says whether it did."""
+        inode, family = _inode(call), _family(address)
         if inode in self._connected:
             raise refusal(errno.EISCONN)
-        if family in (kernel.AF_INET, kernel.AF_INET6):
-            host = _IPV4 + address[4:8] if family == kernel.AF_INET else address[8:24]
-            self._check(inode, host, int.from_bytes(address[2:4], "big"))
-            if inode in self._held or inode in self._released:
-                _thread.start_new_thread(self._connect, (call, self._take(call, inode, family), address))
-                return
-        # What is left is not TCP. Were a TCP socket swapped in, Landlock would refuse it.
-        if self._rules["abi"] < landlock.NETWORK_ABI:
-            raise refusal(errno.EACCES)
-        call.proceed()
+        if family not in (kernel.AF_INET, kernel.AF_INET6):
+            return False
+        host, port = _IPV4 + address[4:8] if family == kernel.AF_INET else address[8:24], int.from_bytes(address[2:4])
+        port = self._rules["redirects"].get(port, port)
+        self._check(inode, host, port)
+        if inode not in self._held and inode not in self._released:
+            return False
+        address = address[:2] + port.to_bytes(2) + address[4:]
+        _thread.start_new_thread(self._connect, (call, self._take(call, inode, family), address))
+        return True
 
     def _check(self, inode: int, host: bytes, port: int) -> None:
         if host == _BROKER and port == self._rules["port"]:
@@ -141,8 +189,7 @@ class Sockets:
         """The launcher's copy of the caller's socket. If it holds none, it gives the caller a new socket."""
         if inode in self._held:
             return self._held.pop(inode)
-        with open(f"/proc/{call.thread}/fdinfo/{call.integer(0)}") as details:
-            flags = int(details.read().partition("flags:")[2].split()[0], 8)
+        flags = call.descriptor_flags(0)
         made = self._new(family, flags)
         call.replace(call.integer(0), made.fileno(), flags)
         return made
