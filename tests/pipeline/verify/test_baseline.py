@@ -114,3 +114,14 @@ def test_validate_tolerates_a_red_linter_until_it_finds_more(make_member):
     assert "already-failing" in member("validate", expect=0).stdout
     (member.checkout / "more.py").write_text("a - b\n")
     assert "more.py" in member("validate", expect=3).stdout.partition("did not fail before")[2]
+
+
+def test_a_gates_variables_may_hold_made_up_passwords_but_no_remote_one(make_member):
+    env = {"SECRET_KEY": "for-tests", "DATABASE_URL": "postgresql://app:app@localhost/app"}
+    script = 'test "$SECRET_KEY $DATABASE_URL $SHARED" = "for-tests postgresql://app:app@localhost/app yes"'
+    member = make_member(target={"app": gates("sh check.sh", env=env)}, files={"check.sh": script})
+
+    member.configure(gates={"env": {"SHARED": "yes", "SECRET_KEY": "weaker"}})("validate", expect=0)
+
+    member.configure(gates={"env": {"SHARED": "postgresql://app:real@localhost.example.invalid/app"}})
+    assert "gates.env.SHARED" in member("validate", expect=78).stderr

@@ -11,11 +11,15 @@ _SECRET_WORD = r"(?:(?:api|access|private|secret|auth)[_-]?key|token|secret|pass
 _SECRET_NAME = re.compile(rf"(?:{_SECRET_WORD}|^authorization)$", re.IGNORECASE)
 # `ssh://git@host` names an account, but before a web host a lone word is usually a token.
 _USERINFO = re.compile(r"(?<=://)[^\s/@:]*:[^\s/]+(?=@)|(?:(?<=http://)|(?<=https://))[^\s/]+(?=@)")
+_LOCAL = re.compile(r"(?<=://)[^\s/@]*@(?=(?:localhost|127\.0\.0\.1)(?:[:/]|$))")
 
 
 def pasted_credentials(value: object, key: Key = (), *, by_name: bool = True) -> Iterator[Key]:
     """The key of each credential in `value`."""
-    if isinstance(value, dict):
+    if isinstance(value, dict) and key[-1:] == ("env",) and not {"gates", "validation"}.isdisjoint(key):
+        # Tests commonly need a made-up SECRET_KEY, or the password of a database that starts with them.
+        yield from ((*key, name) for name, item in value.items() if _holds_credential(_LOCAL.sub("", str(item))))
+    elif isinstance(value, dict):
         for name, item in value.items():
             if _holds_credential(name) or (by_name and _SECRET_NAME.search(name) and _is_filled(item)):
                 yield (*key, name)
