@@ -38,7 +38,7 @@ if __name__ == '__main__':
         assert pool.map(abs, [-2]) == [2]
     made = shared_memory.SharedMemory(create=True, size=1)
     made.buf[0] = 7
-    assert shared_memory.SharedMemory(made.name).buf[0] == 7
+    assert (again := shared_memory.SharedMemory(made.name)).buf[0] == 7
     made.unlink()
     child, terminal = pty.fork()
     if not child:
@@ -154,6 +154,17 @@ def test_yarn_and_cargo_find_no_settings_above_the_copy(run):
     }
 
     assert "tested" in run("sh", "-c", "yarn test && cargo check --offline", files=files)
+
+
+@pytest.mark.parametrize(
+    ("text", "shared"),
+    [("prefix=/usr\n", True), ("//npm.test/:_authToken=made-up\n", False), ("registry=https://a:b@npm.test", False)],
+)
+def test_the_settings_beside_node_are_shared_only_without_a_credential(tmp_path, text, shared):
+    write_files(tmp_path, {"bin/node": "", "etc/npmrc": text})
+    (tmp_path / "bin/node").chmod(0o755)
+
+    assert toolchains.node_settings(f"{tmp_path}/bin") == [str(tmp_path / "etc/npmrc")] * shared
 
 
 @older_kernels

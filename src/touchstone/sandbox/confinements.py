@@ -78,6 +78,7 @@ class Landlock:
     def _run(self, session: SandboxSession, command: Command, plan: services.Plan) -> process.Completed:
         readable = [*self.paths.readable(session, command), *_KERNEL_FILES]
         seen = view.plan(session, readable) if self.namespaces else None
+        readable += [] if seen else toolchains.node_settings(session.environment(command).get("PATH"))
         rules = LandlockRules(
             abi=self.abi,
             readable=readable,
@@ -96,7 +97,7 @@ class Landlock:
         return launch(session, command, landlock=rules, services=plan.services, env=env)
 
     def _unix_sockets(self, session: SandboxSession, seen: View | None) -> Literal["landlock", "launcher", "refused"]:
-        if self.abi >= UNIX_SOCKET_ABI and not (seen and view.shares_from_tmp(seen, session)):
+        if self.abi >= UNIX_SOCKET_ABI and not (seen and view.shares_from_tmp(seen)):
             return "landlock"
         # The launcher must make every connection. It has an offline command's TCP sockets, and must copy any other's.
         return "launcher" if not (seen or session.role.online) or kernel.can_copy_descriptors() else "refused"
@@ -139,6 +140,7 @@ class Seatbelt:
     def wrapper(self, session: SandboxSession, command: Command, netstat: str) -> list[str]:
         """The `sandbox-exec` command line. Paths are parameters, so no file name can be read as part of the profile."""
         readable, writable = self.paths.readable(session, command), session.writable
+        readable += toolchains.node_settings(session.environment(command).get("PATH"))
         ports = sorted({int(port) for port in _SERVICE_PORT.findall(netstat)} - {command.port})
         profile = templates.render(
             "seatbelt.sb.j2",

@@ -1,9 +1,12 @@
 """What a confined command may read on a host: the system, and the toolchains on PATH."""
 
 import os
+import re
+import shutil
 import stat
 import sys
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -27,6 +30,7 @@ _WHOLE_TOOLCHAIN = (
     *("jmods", "lib/jvm.cfg", "bin/m2.conf", "share/postgres.bki"),
 )
 _DOTNET = "host/fxr"
+_CREDENTIAL = re.compile(rb"(?i)auth|passw|token|key|secret|//\S*@")
 _TOOLCHAIN_PARTS = ("lib", "lib64", "libexec", "include")
 _HOMES = ("RUSTUP_HOME", "JAVA_HOME", "GOROOT", "DOTNET_ROOT", "PYENV_ROOT", "ASDF_DATA_DIR", "VOLTA_HOME")
 
@@ -53,6 +57,17 @@ def readable(programs: Iterable[Path], private: Collection[Path]) -> set[Path]:
     shared = {*excluding({*real.values()}, private)}
     # The links by which these are reached must exist in a command's view too.
     return {*_public_settings(), *shared, *(root for root in real if real[root] in shared)}
+
+
+def node_settings(path: str | None) -> list[str]:
+    """The settings that were installed with Node, unless they may hold a credential. Yarn 1 fails on a closed one."""
+    found = []
+    for name in ("npmrc", "yarnrc") if (node := shutil.which("node", path=path)) else ():
+        with suppress(OSError):
+            file = Path(node or "").resolve().parent.parent / "etc" / name
+            if file.stat().st_mode & stat.S_IROTH and not _CREDENTIAL.search(file.read_bytes()):
+                found.append(str(file))
+    return found
 
 
 def excluding(roots: Iterable[Path], private: Collection[Path]) -> Iterator[Path]:

@@ -48,10 +48,9 @@ def plan(session: SandboxSession, readable: Iterable[str]) -> View:
     )
 
 
-def shares_from_tmp(view: View, session: SandboxSession) -> bool:
-    """Whether a folder that is not Touchstone's is mounted below /tmp, where Landlock's rule would open its sockets."""
-    state = os.path.realpath(session.scratch.parent)
-    return any(_is_within(path, [TMP]) and not _is_within(path, [state]) for path in view["read_only"])
+def shares_from_tmp(view: View) -> bool:
+    """Whether a shared folder is mounted below /tmp, where Landlock's rule would open the sockets in it."""
+    return any(_is_within(path, [TMP]) for path in view["read_only"])
 
 
 def _is_within(path: str, folders: Iterable[str]) -> bool:
