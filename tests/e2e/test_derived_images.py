@@ -41,7 +41,7 @@ def test_a_gate_runs_with_its_package_and_a_careless_dockerfile_keeps_the_isolat
         careless: {
             "path": "without",
             "overrides": ENGINE,
-            "image": {"dockerfile": "Dockerfile", "files": ["note.txt"]},
+            "image": {"dockerfile": "Dockerfile", "files": ["note.txt"], "toolchains": False},
         },
     }
     write_project(fleet, gitea_settings(gitea), members)
@@ -56,7 +56,7 @@ def test_a_gate_runs_with_its_package_and_a_careless_dockerfile_keeps_the_isolat
     _, pull = repositories[0].pull_requests()
     assert pull.state == "open" and "gate of app: make check" in log
     assert "- `make check` in `app`" in pull.body.partition("Passed on a fresh copy")[2], pull.body
-    assert 'add "make" to the member\'s image.packages' in (log := fleet.wait_for_wake(careless)), log
+    assert "make cannot be installed from conda-forge" in (log := fleet.wait_for_wake(careless)), log
     assert fleet.exec(careless, "cat", "/note.txt", user="gate").stdout == "copied"
     assert fleet.exec(careless, "ls", "/runner", user="agent", check=False).returncode != 0
     lookup = ("python3", "-c", ASK_DOCKER, service_name(equipped))

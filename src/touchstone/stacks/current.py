@@ -26,7 +26,7 @@ def is_detecting(config: Config) -> bool:
     return bool(config.stack.layers) and bool(config.settings.generated or not config.settings.target)
 
 
-def with_targets_of(config: Config, tree: Tree) -> Config:
+def with_targets_of(config: Config, tree: Tree, *, must_run_tests: bool = True) -> Config:
     """The configuration with its generated targets replaced by those of `tree`."""
     own = config.own.data
     stored = next((layer for layer in config.stack.layers if layer.kind == "generated"), None)
@@ -51,7 +51,8 @@ def with_targets_of(config: Config, tree: Tree) -> Config:
     settle(map(stack.place, faults))
     assert merged
     settings = config.settings.model_copy(update={"target": merged.target})
-    _check_tests_can_run(settings, detection, tree)
+    if must_run_tests:
+        _check_tests_can_run(settings, detection, tree)
     return replace(config, settings=settings)
 
 

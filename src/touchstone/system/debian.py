@@ -15,6 +15,7 @@ PACKAGES: dict[str, tuple[str, ...]] = {
     "go": ("golang-go", "golang"),
     "gofmt": ("golang-go", "golang"),
     "java": ("default-jdk-headless", "default-jdk", "default-jre", "default-jre-headless", "maven"),
+    "javac": ("default-jdk-headless", "default-jdk"),
     "just": ("just",),
     "make": ("make", "build-essential"),
     "mvn": ("maven",),
@@ -27,7 +28,7 @@ PACKAGES: dict[str, tuple[str, ...]] = {
     "rustc": ("rustc", "cargo", "rust-all", "rustup"),
     "shellcheck": ("shellcheck",),
 }
-UNPACKAGED = frozenset({"bun", "deno", "dotnet", "pnpm", "yarn"})
+UNPACKAGED = frozenset({"deno"})
 
 
 def how_to_add(program: str) -> str:

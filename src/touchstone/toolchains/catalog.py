@@ -107,10 +107,6 @@ TOOLS_OF_MANAGER = {
     "go": ("go",),
     "dotnet": ("dotnet",),
 }
-MIRROR_VARIABLES = (
-    "TOUCHSTONE_CONDA_FORGE_URL",
-    "NPM_CONFIG_REGISTRY",
-    "npm_config_registry",
-    "PIP_INDEX_URL",
-    "UV_DEFAULT_INDEX",
-)
+BUILD_VARIABLES = ("TOUCHSTONE_CONDA_FORGE_URL", "NPM_CONFIG_REGISTRY", "PIP_INDEX_URL")
+"""The mirrors that an image's build is told of."""
+MIRROR_VARIABLES = (*BUILD_VARIABLES, "npm_config_registry", "UV_DEFAULT_INDEX")

@@ -25,6 +25,18 @@ class Need(NamedTuple):
     def __str__(self) -> str:
         return self.tool if self.wanted == ANY else f"{self.tool} {self.wanted}"
 
+    @classmethod
+    def from_text(cls, text: str) -> "Need":
+        tool, _, versions = text.partition("@")
+        if tool not in TOOLS:
+            raise ValueError(f"unknown tool {tool}")
+        return cls(tool, parse(versions))
+
+    @property
+    def text(self) -> str:
+        """Such as `node@24`."""
+        return self.tool if self.wanted == ANY else f"{self.tool}@{self.wanted}"
+
     @property
     def pin(self) -> Range:
         """The versions of which the newest is installed. Needs that differ only in their oldest version share it."""
@@ -44,7 +56,9 @@ class Need(NamedTuple):
         found = self.wanted | self.tolerated
         for line in lines:
             found |= line
-        return found
+        major = self.wanted.spans[-1][0][0]
+        # An odd line of Node is short-lived, and is seldom packaged. The next one continues it.
+        return found | parse(str(major + 1)) if self.tool == "node" and major % 2 else found
 
     def ranked(self, versions: Iterable[str]) -> list[str]:
         """The acceptable versions, best first: the newest that is wanted, or else the nearest."""

@@ -63,6 +63,7 @@ def needs_of(target: Target, tree: Tree, read: Reader) -> Needs:
     built = native(place, certain if _installs(target) else certain & {"rust", "go"})
     guessed = {
         *(("cc", "make") if built.compiling else ()),
+        *(("cc",) if any(gate.enabled and "-race" in gate.argv for gate in target.validation) else ()),
         *(("python",) if "node" in built.compiling else ()),
         *(("rust",) if built.builds_rust else ()),
         *(("libpq",) if "libpq-dev" in built.libraries else ()),

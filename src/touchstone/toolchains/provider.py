@@ -1,7 +1,6 @@
 """Gives a target the toolchains that its gates need: the machine's where they serve, and otherwise installed ones."""
 
 import logging
-import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -19,7 +18,7 @@ from touchstone.stacks.tree import CommitTree
 from touchstone.system import process
 from touchstone.system.secrets import safe_to_show
 from touchstone.toolchains import installer, machine
-from touchstone.toolchains.cache import IN_IMAGE, Cache, Toolchain
+from touchstone.toolchains.cache import IN_IMAGE, Cache, Toolchain, user_cache
 from touchstone.toolchains.catalog import MIRROR_VARIABLES, TOOLS
 from touchstone.toolchains.need import Need
 from touchstone.toolchains.needs import needs_of, tools_of
@@ -34,15 +33,8 @@ _SHOWN_CHARACTERS = 500
 
 
 def provider_for(state: Path) -> "Provider":
-    return Provider(Cache(_cache_folder(state)))
-
-
-def _cache_folder(state: Path) -> Path:
-    """On a host, every repository shares one. A container can write only its state volume."""
-    if container.in_container():
-        return state / "toolchains"
-    named = os.environ.get("XDG_CACHE_HOME", "")
-    return (Path(named) if named.startswith("/") else Path.home() / ".cache").resolve() / "touchstone" / "toolchains"
+    """On a host, every repository shares one cache. A container can write only its state volume."""
+    return Provider(Cache((state if container.in_container() else user_cache()) / "toolchains"))
 
 
 @dataclass
@@ -83,11 +75,15 @@ class Provider:
                 notes += _differences(need, chosen[need.tool])
         for note in notes:
             log.warning("%s", note)
+        variables = {name: value for each in chosen.values() for name, value in each.variables.items()}
+        if {"go", "cc"} <= chosen.keys() and sys.platform == "linux":
+            # Go's own defaults. conda-forge's build looks for other names, and turns cgo off without them.
+            variables |= {"CC": "gcc", "CXX": "g++"}
         # Last first, so that the npm that was asked for comes before Node's own.
         folders = [str(self.cache.links(each)) for each in reversed(chosen.values())]
         return Tools(
             programs=tuple(folders),
-            variables={name: value for each in chosen.values() for name, value in each.variables.items()},
+            variables=variables,
             readable=(*folders, *(path for each in chosen.values() for path in each.readable)),
             versions={name: each.version for name, each in chosen.items()},
             notes=tuple(notes),

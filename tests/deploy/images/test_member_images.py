@@ -5,15 +5,20 @@ import pytest
 
 from touchstone.core.errors import ConfigError
 from touchstone.deploy.compose.render import sync_compose
-from touchstone.deploy.images.member_images import image_references, missing_toolchains, plan_images
+from touchstone.deploy.images.member_images import missing_toolchains, plan_images
 from touchstone.fleet.project.loader import load_project
 
 DOCKERFILE = "FROM touchstone\nCOPY files/tool.sh /usr/local/bin/\n"
 OWN = 'image = { dockerfile = "Dockerfile", files = ["tool.sh"] }'
 
 
+def image_references(project):
+    return plan_images(project).references(project.registry)
+
+
 @pytest.fixture
-def load(operator):
+def load(operator, monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     (operator.folder / "Dockerfile").write_text(DOCKERFILE)
     (operator.folder / "tool.sh").write_text("true\n")
 
@@ -112,15 +117,15 @@ def test_a_faulty_image_is_refused_with_its_cause(operator, load, lines, cause):
 
 
 def test_a_missing_toolchain_is_named_with_its_package(operator, load):
-    gates = '[{ argv = ["go", "vet"], enabled = true }, { argv = ["make"] }]'
+    gates = '[{ argv = ["ruby", "check.rb"], enabled = true }, { argv = ["make"] }]'
     (operator.folder / "a").mkdir()
     (operator.folder / "a/touchstone.toml").write_text(f'version = 2\n[target.app]\npath = "."\nvalidation = {gates}\n')
 
     warnings = sync_compose(load(a=""), operator.folder / "compose.yaml", check=False).warnings
 
     (hint,) = (warning.message for warning in warnings if warning.code == "missing-toolchain")
-    assert 'acme/a needs "go"' in hint and 'add "golang-go"' in hint
-    assert not list(missing_toolchains(load(a='image.packages = ["golang-go"]')))
+    assert 'acme/a needs "ruby"' in hint and 'add "ruby"' in hint
+    assert not list(missing_toolchains(load(a='image.packages = ["ruby"]')))
 
 
 def test_building_without_docker_says_so_and_listing_needs_none(operator, touchstone, tmp_path):

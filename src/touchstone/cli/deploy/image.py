@@ -16,7 +16,7 @@ from touchstone.core import sanitize
 from touchstone.core.errors import Problem, TouchstoneError
 from touchstone.deploy.images import builder
 from touchstone.deploy.images.image import Image
-from touchstone.deploy.images.member_images import image_references, missing_toolchains, plan_images, reference
+from touchstone.deploy.images.member_images import FleetImages, missing_toolchains, plan_images, reference
 from touchstone.fleet.operations.containers import connect_docker
 from touchstone.fleet.project.loader import Project, load_project
 from touchstone.system.secrets import safe_to_show
@@ -41,24 +41,32 @@ def configure(parser: ArgumentParser) -> None:
     build.add_argument("--no-cache", action="store_true", help="build every image anew, for Debian's updates")
 
 
-def _load(args: Namespace) -> Project:
+def _load(args: Namespace) -> tuple[Project, FleetImages]:
     project = load_project(args.project, args.checkouts)
     output.report(project.warnings)
-    output.report(missing_toolchains(project))
-    return project
+    images = plan_images(project)
+    output.report([*images.survey.warnings, *missing_toolchains(project)])
+    if images.survey.recorded and (changed := images.survey.changed):
+        cause = f"the toolchains of {sanitize.first_few(changed, 3)} have changed since the last sync"
+        fix = "run `touchstone sync` with --compose or --kubernetes again, so that its file names these images"
+        output.report([Problem("toolchains-changed", f"{cause}; {fix}", "warning")])
+    return project, images
 
 
 def _list(args: Namespace) -> int:
-    references = image_references(_load(args))
+    project, images = _load(args)
+    references = images.references(project.registry)
+    needs = {slug: [*found.toolchains, *found.packages] for slug, found in images.survey.by_slug.items()}
     if args.json:
-        return output.answer(args, {"members": [{"member": slug, "image": name} for slug, name in references.items()]})
-    say_table(("Member", "Image"), references.items())
+        members = [{"member": slug, "image": name, "needs": needs.get(slug, [])} for slug, name in references.items()]
+        return output.answer(args, {"members": members})
+    rows = [(slug, name, ", ".join(needs.get(slug, []))) for slug, name in references.items()]
+    say_table(("Member", "Image", "Needs"), rows)
     return 0
 
 
 def _build(args: Namespace) -> int:
-    project = _load(args)
-    images = plan_images(project)
+    project, images = _load(args)
     if not images.in_use:
         said = "Every member has a prebuilt image, so there is nothing to build."
         return output.answer(args, {"images": [], "tags": []}, said)

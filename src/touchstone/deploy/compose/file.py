@@ -15,6 +15,7 @@ from touchstone.deploy.rendering import forge_variables
 from touchstone.deploy.volumes import compose_volume
 from touchstone.fleet.names import FLEET_LABEL, MEMBER_LABEL, container_name, secret_file
 from touchstone.fleet.project.member import Member
+from touchstone.toolchains.catalog import BUILD_VARIABLES
 
 HEADER = f"{MARK} Do not edit: change the project file, or add a compose.override.yaml.\n"
 # The entry point drops the last two as soon as the network rules are loaded.
@@ -127,6 +128,7 @@ def _build(image: Image) -> Data:
         "args": {
             "BASE_IMAGE": f"${{{BASE_VARIABLE}:-{DEFAULT_BASE}}}",
             "AGENT_CLIS": " ".join(image.agent_clis),
+            **{name: f"${{{name}:-}}" for name in BUILD_VARIABLES if image.installs_toolchains},
         },
     }
 

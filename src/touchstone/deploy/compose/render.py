@@ -43,12 +43,13 @@ def sync_compose(project: Project, path: Path, *, check: bool) -> Rendering:
         raise ConfigError(problems)
     images = plan_images(project)
     text = compose_file.render(project.name, name, services, images, path.parent.resolve())
-    warnings = [*notes, *loopback_warnings(project, "container"), *missing_toolchains(project)]
+    warnings = [*notes, *loopback_warnings(project, "container"), *images.survey.warnings, *missing_toolchains(project)]
     if check:
         # Git ignores the contexts and the secret files, so a fresh clone that lacks them has not drifted.
         present = (image for image in images.contexts if (path.parent / image.context).exists())
         stale = (path.parent / image.context for image in present if not image.is_written(path.parent))
         return Rendering({path: compared(path, text), **dict.fromkeys(stale, "drifted")}, warnings)
+    images.survey.keep()
     inspections = _write(path.parent, services, images.contexts)
     warnings += [Problem("secret-file", fault, "warning") for each in inspections.values() for fault in each.faults]
     return Rendering({path: written(path, text)}, warnings, _secret_steps(inspections), _start_steps(path))

@@ -15,6 +15,8 @@ from touchstone.core.errors import TouchstoneError
 from touchstone.deploy.images.image import BASE_VARIABLE, DEFAULT_BASE, NETWORK_VARIABLE, Image
 from touchstone.deploy.images.member_images import reference
 from touchstone.fleet.operations.containers import explaining_docker
+from touchstone.system import process
+from touchstone.toolchains.catalog import BUILD_VARIABLES
 
 _STEP = re.compile(r"Step (\d+)/(\d+) : (.*)")
 _LINES_KEPT = 20
@@ -34,6 +36,7 @@ def is_built(client: docker.DockerClient, image: Image) -> bool:
 def build(client: docker.DockerClient, image: Image, on_step: OnStep, *, fresh: bool) -> None:
     """Builds the image, without the cache if `fresh`. Calls `on_step(number, total, instruction)` at each step."""
     arguments = {"BASE_IMAGE": os.environ.get(BASE_VARIABLE) or DEFAULT_BASE, "AGENT_CLIS": " ".join(image.agent_clis)}
+    arguments |= process.inherited(*BUILD_VARIABLES) if image.installs_toolchains else {}
     with tempfile.TemporaryDirectory() as folder:
         image.write(Path(folder))
         with explaining_docker():

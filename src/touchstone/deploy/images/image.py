@@ -30,6 +30,7 @@ class Image:
 
     agent_clis: tuple[str, ...]
     files: Mapping[str, bytes]
+    installs_toolchains: bool = False
 
     @classmethod
     def of_installed_package(cls, agent_clis: Iterable[str]) -> "Image":

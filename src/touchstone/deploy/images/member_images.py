@@ -5,11 +5,14 @@ from dataclasses import dataclass
 
 from touchstone.core.errors import Problem
 from touchstone.deploy.images.image import NAME, Image
+from touchstone.deploy.images.record import Additions
+from touchstone.deploy.images.survey import Survey, survey
 from touchstone.fleet.project.loader import Project
 from touchstone.fleet.project.member import Member
 from touchstone.fleet.project.toolchain import Toolchain
 from touchstone.system import debian
 from touchstone.system.templates import render
+from touchstone.toolchains.catalog import BUILD_VARIABLES, TOOL_OF_PROGRAM
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,11 @@ class FleetImages:
 
     base: Image
     by_slug: dict[str, Image | str]
+    survey: Survey
+
+    def references(self, registry: str | None) -> dict[str, str]:
+        """By slug, the name under which a cluster finds each member's image."""
+        return {slug: reference(image, registry) for slug, image in self.by_slug.items()}
 
     @property
     def in_use(self) -> list[Image]:
@@ -39,14 +47,17 @@ def plan_images(project: Project) -> FleetImages:
     built = [member.settings for member in project.members if not member.toolchain.prebuilt]
     engines = {engine.name for settings in built for engine in settings.engines_in_use() if engine.spec.agent}
     base = Image.of_installed_package(engines)
-    images = {each: each.prebuilt or _derive(base, each) for each in {member.toolchain for member in project.members}}
-    return FleetImages(base, {member.slug: images[member.toolchain] for member in project.members})
-
-
-def image_references(project: Project) -> dict[str, str]:
-    """By slug, the name under which a cluster finds each member's image."""
-    images = plan_images(project).by_slug
-    return {slug: reference(image, project.registry) for slug, image in images.items()}
+    found = survey(project)
+    wanted = {
+        member.slug: (member.toolchain, found.by_slug.get(member.slug, Additions())) for member in project.members
+    }
+    # Different settings can come to the same image.
+    by_tag = {base.tag: base}
+    images: dict[tuple[Toolchain, Additions], Image | str] = {}
+    for own, additions in set(wanted.values()):
+        image = _derive(base, own, additions.beside(own.packages))
+        images[own, additions] = own.prebuilt or by_tag.setdefault(image.tag, image)
+    return FleetImages(base, {slug: images[each] for slug, each in wanted.items()}, found)
 
 
 def reference(image: Image | str, registry: str | None = None) -> str:
@@ -55,14 +66,21 @@ def reference(image: Image | str, registry: str | None = None) -> str:
     return f"{registry}/{NAME}:{image.tag}" if registry else f"{NAME}:{image.tag}"
 
 
-def _derive(base: Image, toolchain: Toolchain) -> Image:
+def _derive(base: Image, toolchain: Toolchain, additions: Additions) -> Image:
     """Adds a toolchain to the base. Its Dockerfile repeats the base's steps, so the build needs no other image."""
-    if toolchain == Toolchain():
-        return base
     own = toolchain.dockerfile
-    text = render("derived.Dockerfile.j2", base=base.files["Dockerfile"].decode(), packages=toolchain.packages, own=own)
+    if not (toolchain.packages or own or any(additions)):
+        return base
+    text = render(
+        "derived.Dockerfile.j2",
+        base=base.files["Dockerfile"].decode(),
+        packages=toolchain.packages,
+        additions=additions,
+        mirrors=BUILD_VARIABLES,
+        own=own,
+    )
     files = {f"files/{name}": content for name, content in (own.files if own else ())}
-    return Image(base.agent_clis, {**base.files, **files, "Dockerfile": text.encode()})
+    return Image(base.agent_clis, {**base.files, **files, "Dockerfile": text.encode()}, bool(additions.toolchains))
 
 
 def missing_toolchains(project: Project) -> Iterator[Problem]:
@@ -80,4 +98,6 @@ def _lacking(member: Member) -> list[str]:
     installed = {package.partition("=")[0] for package in member.toolchain.packages}
     gates = (gate for target in member.settings.target.values() for gate in target.validation if gate.enabled)
     known = {gate.argv[0] for gate in gates} & {*debian.PACKAGES, *debian.UNPACKAGED}
+    # Even an image that is given no toolchains has these installed at run time.
+    known -= TOOL_OF_PROGRAM.keys()
     return sorted(program for program in known if installed.isdisjoint(debian.PACKAGES.get(program, ())))

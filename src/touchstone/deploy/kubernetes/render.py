@@ -1,12 +1,12 @@
 """`sync --kubernetes`: one file of manifests, and the commands that make the Secrets."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from touchstone.core.errors import ConfigError, Problem
 from touchstone.deploy import generated, volumes, yaml_text
-from touchstone.deploy.images.member_images import image_references
+from touchstone.deploy.images.member_images import plan_images
 from touchstone.deploy.kubernetes.objects import claim_name, forbidden_servers, member_objects, object_name
 from touchstone.deploy.rendering import Rendering, compared, loopback_warnings, written
 from touchstone.deploy.secret_files import needed_variables
@@ -22,9 +22,12 @@ def sync_kubernetes(project: Project, path: Path, *, check: bool) -> Rendering:
         raise ConfigError(problems)
     if problems := volumes.kubernetes_refusals(project, path, claim_name):
         raise ConfigError(problems)
-    text, warnings = _render(project), list(_warnings(project))
+    images = plan_images(project)
+    text = _render(project, images.references(project.registry))
+    warnings = [*_warnings(project), *images.survey.warnings]
     if check:
         return Rendering({path: compared(path, text)}, warnings)
+    images.survey.keep()
     start = ["Then start the fleet:\n", f"kubectl apply -f {shlex.quote(str(path))}"]
     return Rendering({path: written(path, text)}, warnings, list(_preparation_steps(project)), start)
 
@@ -41,8 +44,7 @@ def _member_refusals(project: Project) -> Iterator[Problem]:
             yield Problem("forge-unreachable", f'member."{member.slug}": {reason}', path=str(project.path))
 
 
-def _render(project: Project) -> str:
-    images = image_references(project)
+def _render(project: Project, images: Mapping[str, str]) -> str:
     objects = (
         each
         for member in project.members

@@ -38,6 +38,8 @@ ComposeProject = Annotated[str, _written_like(r"[a-z0-9][a-z0-9_-]*", "a Compose
 
 
 class ImageEntry(Table):
+    toolchains: bool = True
+    """Whether the image gets the toolchains that its repository needs. Without them, runs install them."""
     packages: list[Package] = []
     """Debian packages to install. A member's are added to the fleet's."""
     dockerfile: Text | None = None

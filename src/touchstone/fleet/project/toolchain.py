@@ -25,11 +25,15 @@ class Dockerfile(NamedTuple):
 
 
 class Toolchain(NamedTuple):
-    """What a member's image adds to the base image. `prebuilt` names an image to use instead of building one."""
+    """What a member's image adds to the base image. `prebuilt` names an image to use instead of building one.
+
+    With `automatic`, the image also gets what the repository is found to need.
+    """
 
     packages: tuple[str, ...] = ()
     dockerfile: Dockerfile | None = None
     prebuilt: str | None = None
+    automatic: bool = True
 
 
 class Toolchains:
@@ -45,12 +49,13 @@ class Toolchains:
         self.faults += self._misplaced(
             ("member", slug, "overrides"), entry.get("overrides"), f'[member."{slug}".image]'
         )
-        own = self._read(("member", slug, "image"), table(entry.get("image")))
+        data = table(entry.get("image"))
+        own = self._read(("member", slug, "image"), data)
         if own is None or own.prebuilt:
             return own or self._shared
-        return Toolchain(
-            tuple(sorted({*self._shared.packages, *own.packages})), own.dockerfile or self._shared.dockerfile
-        )
+        packages = tuple(sorted({*self._shared.packages, *own.packages}))
+        automatic = (own if "toolchains" in data else self._shared).automatic
+        return Toolchain(packages, own.dockerfile or self._shared.dockerfile, automatic=automatic)
 
     def _misplaced(self, key: Key, settings: object, home: str) -> Iterator[Fault]:
         if "image" in table(settings):
@@ -67,7 +72,7 @@ class Toolchains:
         elif entry.files and not entry.dockerfile:
             self._note((*key, "files"), 'only a Dockerfile can copy these; set "dockerfile" beside them')
         dockerfile = self._dockerfile(key, entry.dockerfile, entry.files) if entry.dockerfile else None
-        return Toolchain(tuple(sorted(set(entry.packages))), dockerfile, entry.name)
+        return Toolchain(tuple(sorted(set(entry.packages))), dockerfile, entry.name, entry.toolchains)
 
     def _dockerfile(self, key: Key, name: str, names: list[str]) -> Dockerfile | None:
         files = {}

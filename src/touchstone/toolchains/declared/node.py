@@ -8,7 +8,7 @@ from touchstone.stacks.reader import dig, string
 from touchstone.stacks.tree import LOCKFILE_BYTES
 from touchstone.toolchains.declared.place import Declared, Place, first_range, search
 from touchstone.toolchains.need import Need
-from touchstone.toolchains.ranges import ANY, NOTHING, Range, parse
+from touchstone.toolchains.ranges import ANY, Range, parse
 
 _LTS_NAMES = (
     "argon",
@@ -56,10 +56,7 @@ def node(place: Place, tools: Collection[str]) -> Need:
         if name in tools and manager(place, name).wanted != ANY
     ]
     wanted = declared.narrowed(*of_managers, *_of_dependencies(place))
-    # An odd line is short-lived, and is seldom packaged. The next one continues it.
-    major = declared.spans[-1][0][0]
-    following = parse(str(major + 1)) if major % 2 else NOTHING
-    return Need("node", wanted, declared | following, pinned_in or origin)
+    return Need("node", wanted, declared, pinned_in or origin)
 
 
 def _of_dependencies(place: Place) -> list[Range]:

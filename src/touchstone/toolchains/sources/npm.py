@@ -4,6 +4,7 @@ import json
 import os
 import platform
 import re
+import ssl
 import sys
 from pathlib import Path
 
@@ -53,4 +54,7 @@ def _npm(job: Job, *arguments: str) -> str:
     path = os.pathsep.join([str(Path(node.programs["node"]).parent), *os.get_exec_path()])
     settings = {"cache": str(job.scratch / "npm"), "update_notifier": "false", "fetch_retries": "1", "umask": "022"}
     env = {"PATH": path} | {f"npm_config_{key}": value for key, value in settings.items()}
+    if certificates := os.environ.get("NODE_EXTRA_CA_CERTS") or ssl.get_default_verify_paths().cafile:
+        # Node alone would not trust an authority that the system does.
+        env["NODE_EXTRA_CA_CERTS"] = certificates
     return job.run([node.programs["npm"], *arguments], env)
