@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import logging
 import os
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -39,6 +40,20 @@ def connect_forge(repository: Repository) -> Forge:
     origin = origin_url(checkout)
     relative = origin is not None and ":" not in origin
     return connect(settings, str(checkout / str(origin)) if relative else origin)
+
+
+def remote_to_read(repository: Repository) -> Remote:
+    """The repository on its forge. With no token, as in `validate`, what is public can still be read."""
+    settings = repository.forge_settings
+    try:
+        return replace(connect_forge(repository).remote(), may_push=False)
+    except TouchstoneError as error:
+        if not settings.spec.hosted:
+            return Remote(str(repository.checkout), may_push=False)
+        if error.code != "forge-token-missing":
+            raise
+    site = re.sub(r"(?:/api/v\d)?/*$", "", settings.server_url)
+    return Remote(f"{site}/{settings.slug}.git", may_push=False)
 
 
 def remotes_beside(repository: Repository) -> Callable[[str | None], Remote]:

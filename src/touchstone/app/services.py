@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from touchstone.app.repository import connect_forge, remember_keys, remotes_beside
+from touchstone.app.repository import connect_forge, remember_keys, remote_to_read, remotes_beside
 from touchstone.config.files import expand_home
 from touchstone.config.loader import Config
 from touchstone.config.loop import Loop
@@ -45,6 +45,7 @@ from touchstone.stacks.tree import CommitTree
 from touchstone.state.repository import Repository
 from touchstone.state.store import Store
 from touchstone.system import secrets
+from touchstone.system.copies.contents import Origin
 from touchstone.system.mirror import Mirror
 
 if TYPE_CHECKING:
@@ -97,7 +98,7 @@ def services_for(store: Store, attempt: Attempt, state: OpenState) -> Services:
 def open_executor(repository: Repository, loop: Loop, mirror: Mirror, budget: CallBudget) -> Executor:
     loop = detecting(loop, lambda: mirror)
     if ssh := repository.settings.execution.remote:
-        return ssh_executor.SshExecutor(loop, ssh, mirror, budget)
+        return ssh_executor.SshExecutor(loop, ssh, mirror, budget, _origin_of(repository))
     workspace = cache(lambda: Workspace(mirror, open_sandbox(repository, loop.engine)))
     providers = [CommandOutput(attachment) for attachment in loop.settings.attachment]
     return LocalExecutor(loop, workspace, provisioning(repository), repository.state, make_engine, providers, budget)
@@ -116,7 +117,12 @@ def config_at(config: Config, mirror: Mirror, commit: str) -> Config:
 
 def provisioning(repository: Repository) -> Provisioning:
     tools_for = toolchains.provider_for(repository.state.path).tools_for
-    return Provisioning(_ecosystem_of, tools_for, PrivateRegistries(repository.settings, repository.forge_settings))
+    registries = PrivateRegistries(repository.settings, repository.forge_settings)
+    return Provisioning(_ecosystem_of, tools_for, registries, _origin_of(repository))
+
+
+def _origin_of(repository: Repository) -> Origin:
+    return Origin(cache(lambda: remote_to_read(repository)), repository.checkout)
 
 
 def _ecosystem_of(manager: str) -> Ecosystem:

@@ -74,3 +74,8 @@ def enabled_gates(targets: Mapping[str, Target]) -> list[PlacedGate]:
     ]
     whitespace = [placed for placed in gates if placed.gate.argv == WHITESPACE_GATE.argv]
     return [*whitespace[:1], *(placed for placed in gates if placed.gate.argv != WHITESPACE_GATE.argv)]
+
+
+def runs_code(targets: Mapping[str, Target]) -> bool:
+    """Whether a gate other than the whitespace gate is enabled."""
+    return any(placed.gate.argv != WHITESPACE_GATE.argv for placed in enabled_gates(targets))

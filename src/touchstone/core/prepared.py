@@ -52,6 +52,8 @@ class Prepared(Value):
     commit: str = ""
     store: str | None = None
     paths: tuple[str, ...] = ()
+    missing_content: str = ""
+    """Which Git LFS files are only pointers, why, and the fix."""
 
     @property
     def resolved(self) -> dict[str, str]:

@@ -1,8 +1,10 @@
 """Makes working copies from the mirror, and sandbox sessions in which untrusted code runs on them."""
 
+import logging
 import os
+import shlex
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,6 +18,9 @@ from touchstone.system.copies.working_copy import WorkingCopy, working_copy
 from touchstone.system.mirror import Mirror
 from touchstone.system.process import Completed
 
+log = logging.getLogger(__name__)
+_SEPARATE_USERS = "users"
+
 
 @dataclass(frozen=True)
 class Workspace:
@@ -27,11 +32,30 @@ class Workspace:
     rules: Path | None = None
 
     @contextmanager
-    def copy(self, base: str, tree: str | None = None, *, installed: bool = True) -> Iterator[WorkingCopy]:
-        with working_copy(self.mirror, self.sandbox.work, base, tree) as copy:
-            if installed and self.prepared.store:
-                copy.add_installed(Path(self.prepared.store), self.prepared.paths)
+    def copy(
+        self, base: str, tree: str | None = None, *, installed: bool = True, keep_cache: bool = False
+    ) -> Iterator[WorkingCopy]:
+        """`keep_cache` gives its build cache to later copies, so it is only for one that no agent or patch touches."""
+        store, paths = self.prepared.store if installed else None, self.prepared.paths
+        with (
+            working_copy(self.mirror, self.sandbox.work, base, tree) as copy,
+            copy.installed_from(Path(store), paths, keep_cache=keep_cache) if store else nullcontext(),
+        ):
             yield copy
+
+    @contextmanager
+    def built_copy(self, base: str, tree: str | None = None) -> Iterator[WorkingCopy]:
+        """A copy for an agent, with the project built. The build's output cannot join the patch."""
+        with self.copy(base, tree) as copy:
+            if failed := self.rebuild(copy, tree or base):
+                log.info("`%s` failed, so the agent starts without a finished build", shlex.join(failed[0].argv))
+            if any(install.rebuild for install in self.prepared.installs):
+                copy.exclude_build()
+            yield copy
+
+    def is_unpatched(self, base: str, tree: str) -> bool:
+        """Whether `tree` is the base itself, or the files of the owner's checkout."""
+        return tree == base or bool(self.mirror.uncommitted and self.mirror.uncommitted.tree == tree)
 
     def rebuild(self, copy: WorkingCopy, tree: str) -> tuple[Step, Completed] | None:
         """Build the projects whose source in `tree` is not what was installed. Gives the step that failed, if any."""
@@ -46,10 +70,14 @@ class Workspace:
                     return step, done
         return None
 
+    @contextmanager
     def session(
         self, copy: WorkingCopy, role: Role, *, folder: str = ".", writable: bool = True
-    ) -> AbstractContextManager[SandboxSession]:
-        return self.sandbox.session(copy.path, role, writable=writable, supplies=self.supplies(copy, folder))
+    ) -> Iterator[SandboxSession]:
+        with self.sandbox.session(copy.path, role, writable=writable, supplies=self.supplies(copy, folder)) as session:
+            if session.confinement.name == _SEPARATE_USERS:
+                copy.give_to(role.value)
+            yield session
 
     def supplies(self, copy: WorkingCopy, folder: str) -> Supplies:
         """The dependencies and toolchains of the nearest folder around `folder` come first on PATH."""
@@ -74,7 +102,7 @@ class Workspace:
         if programs:
             variables["PATH"] = os.pathsep.join(dict.fromkeys([*programs, *os.get_exec_path()]))
         shared = dict.fromkeys(Path(place) for tools in toolchains for place in tools.readable)
-        readable = [self.mirror.folder / "objects", *filter(None, [self.rules]), *shared]
+        readable = [*copy.borrowed_objects, *filter(None, [self.rules]), *shared]
         return Supplies(variables, readable, [copy.tools, copy.cache])
 
     def _changed_since_install(self, tree: str) -> list[str]:

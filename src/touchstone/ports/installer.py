@@ -12,6 +12,7 @@ from typing import Protocol
 
 from touchstone.config.schema import Target
 from touchstone.core.prepared import Installed, Step, Tools
+from touchstone.system.copies.contents import Origin
 from touchstone.system.mirror import Mirror
 from touchstone.system.process import Completed
 
@@ -135,3 +136,4 @@ class Provisioning:
     ecosystem_of: Callable[[str], Ecosystem]
     tools_for: Callable[[Target, SourceFiles], Tools]
     registries: Registries
+    origin: Origin

@@ -189,7 +189,9 @@ class SeparateUsers:
 def _chown_tree(folder: Path, user: int) -> None:
     for _, subfolders, files, handle in os.fwalk(folder):
         for name in (*subfolders, *files):
-            os.chown(name, user, user, dir_fd=handle, follow_symlinks=False)
+            # Even a chown to the same owner counts as a change to a file that the copy has only borrowed.
+            if os.lstat(name, dir_fd=handle).st_uid != user:
+                os.chown(name, user, user, dir_fd=handle, follow_symlinks=False)
     os.chown(folder, user, user)
 
 

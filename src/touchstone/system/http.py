@@ -4,7 +4,7 @@ import contextlib
 import os
 import ssl
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from email.utils import mktime_tz, parsedate_tz
 from functools import cache, cached_property
 
@@ -64,6 +64,23 @@ class Server:
             return self._client.get(target).raise_for_status().content
         except httpx2.HTTPError as error:
             raise Unreachable(type(error).__name__) from error
+
+    def chunks(self, method: str, url: str, headers: Mapping[str, str], body: object = None) -> Iterator[bytes]:
+        """The body of a successful answer, as it comes. The headers do not follow a redirect to another origin."""
+        try:
+            target, sent = httpx2.URL(url), {**self._headers(), **headers}
+            for _ in range(_MOST_REDIRECTS):
+                with self._client.stream(method, target, json=body, headers=sent) as response:
+                    following = response.next_request.url if response.next_request else None
+                    if response.is_success:
+                        yield from response.iter_bytes()
+                        return
+                if following is None or following.scheme not in ("https", target.scheme):
+                    break
+                target, sent = following, sent if _origin(following) == _origin(target) else {}
+        except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
+            raise Unreachable(str(error) or type(error).__name__) from error
+        raise Unreachable(f"it answered {response.status_code}")
 
     def _follow(self, method: str, target: httpx2.URL, body: object, condition: Mapping[str, str]) -> Response:
         """Sends the request, and follows redirects within its origin. A redirect elsewhere is returned as it is."""

@@ -68,7 +68,9 @@ _CLASSES: dict[str, Reason] = {
     "gate-unavailable engine-missing git-missing ssh-missing": Reason(Kind.SET_UP, "{install}"),
     "toolchain-unavailable": Reason(Kind.SET_UP, f"correct that, {_RUN}"),
     "install-failed": Reason(Kind.SET_UP, "make that command work on a new clone, and try it with {validate}"),
-    "gate-cannot-run": Reason(Kind.SET_UP, "correct that, and try it with {validate}"),
+    "gate-cannot-run submodule-unavailable lfs-unavailable": Reason(
+        Kind.SET_UP, "correct that, and try it with {validate}"
+    ),
     "no-budget policy-unsupported target-missing checks-missing branch-missing engine-endpoint-invalid "
     "forge-unnamed forge-rejected other-repository secret-misplaced harness-entrypoint-missing "
     "harness-checkout-missing harness-identity-mismatch harness-source-missing harness-ref-missing "

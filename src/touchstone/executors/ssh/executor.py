@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import cast
 
 from touchstone.config.files import BUILTIN, review_brief_path
+from touchstone.config.gates import runs_code
 from touchstone.config.loop import Loop
 from touchstone.config.phases.loader import pipeline_paths
 from touchstone.config.registries import read_credentials
@@ -19,6 +20,7 @@ from touchstone.core.phase_graph import REPAIR
 from touchstone.core.run_state import Admission, Analysis, Section
 from touchstone.core.usage import Usage
 from touchstone.executors.ssh.connection import Connection, bad_reply
+from touchstone.executors.ssh.contents import push_contents
 from touchstone.executors.ssh.host import Host, push_inputs
 from touchstone.executors.ssh.messages import Answer, Method, Request
 from touchstone.executors.ssh.validate_reply import InvalidReply, checked_analysis, checked_verification
@@ -27,6 +29,7 @@ from touchstone.ports.coordination import CallBudget
 from touchstone.ports.engine import Record
 from touchstone.ports.executor import Failure
 from touchstone.system import process
+from touchstone.system.copies.contents import Origin, fetch_contents
 from touchstone.system.mirror import Mirror
 from touchstone.system.secrets import read_secret
 
@@ -39,6 +42,7 @@ class SshExecutor:
     settings: SshSettings
     mirror: Mirror
     budget: CallBudget
+    origin: Origin | None = None
     _independent: bool | None = None
     _pushed: tuple[Admission, str | None] | None = None
     _spent: Usage = field(default_factory=Usage)
@@ -138,7 +142,12 @@ class SshExecutor:
     def _push_inputs(self, admission: Admission) -> dict[str, object]:
         if self._pushed is None or self._pushed[0] != admission:
             self.is_independent()  # Any call makes the mirror there.
-            self._pushed = (admission, push_inputs(self._host, self.mirror, admission))
+            if self.origin:
+                has_code = runs_code(self.loop.at(admission.base).all_targets)
+                fetch_contents(self.mirror, admission.base, self.origin, runs_code=has_code)
+            harness_commit = push_inputs(self._host, self.mirror, admission)
+            push_contents(self._host, self.mirror, admission.base)
+            self._pushed = (admission, harness_commit)
         return {"admission": admission, "harness_commit": self._pushed[1]}
 
     def _briefs(self) -> dict[str, bytes]:

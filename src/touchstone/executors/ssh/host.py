@@ -3,6 +3,7 @@
 import re
 import shlex
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -106,20 +107,27 @@ def push_inputs(host: Host, mirror: Mirror, admission: Admission) -> str | None:
         commits["harness"] = mirror.commit(
             _tree_of(Path(admission.harness.folder), mirror), None, "Rules\n", _FIXED_DATE
         )
-    git = replace(mirror.git.with_variables(**host.environment), settings={"protocol.ext.allow": "always"})
-    refspecs = (f"+{commit}:refs/touchstone/sent/{name}" for name, commit in commits.items())
-    push = ("push", "--quiet", "--prune", "--", _address(host), *refspecs, "+refs/tags/*:refs/tags/*")
-    done = git.attempt(*push)
+    refspecs = [f"+{commit}:refs/touchstone/sent/{name}" for name, commit in commits.items()]
+    theirs = StateFolder(Path(host.settings.state_dir)).mirror
+    done = push_to(host, mirror, theirs, refspecs)
     # Some versions of git give the second complaint when the other mirror is empty.
     if b"hash algorithm" in done.stderr or b"unexpected capabilities" in done.stderr:
         _change_object_format(host, mirror_repair.object_format_of(mirror.folder))
-        done = git.attempt(*push)
+        done = push_to(host, mirror, theirs, refspecs)
     if b"[remote rejected]" in done.stderr or b"protocol error" in done.stderr:
         fix = "check its disk, and that its login scripts print nothing"
         raise TouchstoneError("ssh-push-failed", f"{host.name} did not take the repository ({complaint(done)}); {fix}")
     if not done.ok:
         raise host.failure(done.stderr.decode(errors="replace"))
     return commits.get("harness")
+
+
+def push_to(host: Host, mirror: Mirror, theirs: Path, refspecs: Sequence[str]) -> process.Completed:
+    """Push to the mirror at `theirs` on the host, whose tags become those of ours."""
+    git = replace(mirror.git.with_variables(**host.environment), settings={"protocol.ext.allow": "always"})
+    return git.attempt(
+        "push", "--quiet", "--prune", "--", _address(host, theirs), *refspecs, "+refs/tags/*:refs/tags/*"
+    )
 
 
 def _change_object_format(host: Host, object_format: str) -> None:
@@ -133,9 +141,8 @@ def _change_object_format(host: Host, object_format: str) -> None:
         raise host.failure(done.stderr.decode(errors="replace"))
 
 
-def _address(host: Host) -> str:
+def _address(host: Host, theirs: Path) -> str:
     """Git's `ext` transport starts exactly this command, with no shell on our side."""
-    theirs = StateFolder(Path(host.settings.state_dir)).mirror
     settings = ("-c", "receive.shallowUpdate=true", "-c", "core.hooksPath=/dev/null", "-c", "gc.autoDetach=false")
     argv = host.argv("git", *settings, "receive-pack", str(theirs))
     return "ext::" + " ".join(word.replace("%", "%%").replace(" ", "% ") for word in argv)

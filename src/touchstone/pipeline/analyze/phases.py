@@ -94,7 +94,7 @@ def _verdict(context: PhaseContext, phase: Phase, analysis: Analysis) -> PhaseEn
 def _document(context: PhaseContext, phase: Phase, analysis: Analysis) -> PhaseEnd:
     loop, start, engine = context.loop, context.tree_before(analysis), context.engine()
     prompt = prompts.document_prompt(loop, context.admission, phase, analysis, context.sections)
-    with context.workspace.copy(context.admission.base, start) as copy:
+    with context.workspace.built_copy(context.admission.base, start) as copy:
         with context.calling(phase.name, phase, copy) as (session, record):
             raw = engine.compose(prompt, engine_answers.document_schema(phase), session, record)
         changes = context.changes_allowed(phase, start, copy)
@@ -118,7 +118,7 @@ def _write(
 ) -> tuple[Finding | NothingFound | None, Changes | None]:
     """Let the engine edit a copy. If it found nothing its edits are dropped, but a read-only phase is still checked."""
     start, engine = context.tree_before(analysis), context.engine()
-    with context.workspace.copy(context.admission.base, start) as copy:
+    with context.workspace.built_copy(context.admission.base, start) as copy:
         with context.calling(name, phase, copy) as (session, record):
             answer = engine.audit(prompt, session, record)
         if isinstance(answer, NothingFound) and phase.mutation == "repository-write":

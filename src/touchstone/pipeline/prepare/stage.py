@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from touchstone import __version__
-from touchstone.config.gates import enabled_gates, is_detected, runs_tests
+from touchstone.config.gates import enabled_gates, is_detected, runs_code, runs_tests
 from touchstone.config.schema import Target
 from touchstone.core.errors import Blocked
 from touchstone.core.prepared import Prepared, Tools
@@ -17,6 +17,8 @@ from touchstone.pipeline.prepare.site import InstallSite
 from touchstone.pipeline.workspace import Workspace
 from touchstone.ports.installer import Installer, InstallRequest, Provisioning, Registries, SourceFiles
 from touchstone.system import debian, folders
+from touchstone.system.copies import submodules
+from touchstone.system.copies.contents import fetch_contents
 
 log = logging.getLogger(__name__)
 _RECORD = "prepared.json"
@@ -29,7 +31,9 @@ def prepare(
     """Install into `cache`, unless it has them already. Agents and gates get copies, so they cannot change it."""
     _check_folders(targets, workspace, base)
     files = SourceFiles(workspace.mirror, base)
-    prepared = Prepared(tools={_folder(each): adapters.tools_for(each, files) for each in targets.values()})
+    missing = fetch_contents(workspace.mirror, base, adapters.origin, runs_code=runs_code(targets))
+    tools = {_folder(each): adapters.tools_for(each, files) for each in targets.values()}
+    prepared = Prepared(tools=tools, missing_content=missing)
     if planned := _plan(targets, files, prepared.tools, adapters):
         prepared = _installed(planned, replace(workspace, prepared=prepared), adapters.registries, cache, files)
     _check_programs(targets, prepared)
@@ -70,7 +74,8 @@ def _installed(
     store = cache / _digest(planned, workspace, registries, files)
     if (store / _RECORD).exists():
         stored = Prepared.model_validate_json((store / _RECORD).read_bytes())
-        return stored.model_copy(update={"tools": workspace.prepared.tools})
+        now = workspace.prepared
+        return stored.model_copy(update={"tools": now.tools, "missing_content": now.missing_content})
     folders.remove(cache)
     cache.mkdir(mode=0o700)
     store.mkdir()
@@ -94,7 +99,7 @@ def _installed(
 
 
 def _digest(planned: _Planned, workspace: Workspace, registries: Registries, files: SourceFiles) -> str:
-    """Changes with all that could change the result: the inputs, gates, tools, tags and registries."""
+    """Changes with all that could change the result: the inputs, gates, tools, tags, submodules and registries."""
     parts = [
         (
             request.manager,
@@ -109,8 +114,9 @@ def _digest(planned: _Planned, workspace: Workspace, registries: Registries, fil
         )
         for request, installer in planned
     ]
-    tags = files.mirror.tags(files.commit)
-    everything = (__version__, parts, tags, registries.addresses(), str(workspace.sandbox.work))
+    mirror, commit = files.mirror, files.commit
+    beside = mirror.tags(commit), submodules.recorded(mirror, commit), bool(workspace.prepared.missing_content)
+    everything = (__version__, parts, beside, registries.addresses(), str(workspace.sandbox.work))
     return hashlib.sha256(ascii(everything).encode()).hexdigest()[:16]
 
 

@@ -6,10 +6,11 @@ from collections.abc import Generator, Sequence
 from contextlib import ExitStack
 from functools import cache
 
-from touchstone.config.gates import WHITESPACE_GATE, PlacedGate, runs_tests
+from touchstone.config.gates import WHITESPACE_GATE, PlacedGate, is_detected, runs_tests
 from touchstone.config.schema import Gate
 from touchstone.core import sanitize
 from touchstone.core.candidate import GateOutcome, GateResult
+from touchstone.core.errors import Blocked
 from touchstone.pipeline.workspace import Workspace
 from touchstone.ports.sandbox import NOT_STARTED, Command, Role
 from touchstone.system.copies.working_copy import WorkingCopy
@@ -24,8 +25,9 @@ def run_gates(
     gates: Sequence[PlacedGate], workspace: Workspace, base: str, tree: str
 ) -> Generator[GateResult, None, None]:
     """Run the gates in turn on one copy of `tree`. Close the generator if it is not read to its end."""
+    unpatched = workspace.is_unpatched(base, tree)
     with ExitStack() as stack:
-        copy = cache(lambda: stack.enter_context(workspace.copy(base, tree)))
+        copy = cache(lambda: stack.enter_context(workspace.copy(base, tree, keep_cache=unpatched)))
         failed_build = cache(lambda: workspace.rebuild(copy(), tree))
         for placed in gates:
             log.info("gate of %s: %s", placed.target, shlex.join(placed.gate.argv))
@@ -36,6 +38,9 @@ def run_gates(
             else:
                 outcome, output = _run(placed.gate, placed.folder, copy(), workspace)
             argv, tests = tuple(placed.gate.argv), runs_tests(placed.gate)
+            missing = workspace.prepared.missing_content
+            if missing and unpatched and outcome == "command-failed" and (tests or not is_detected(placed.gate)):
+                raise Blocked("lfs-unavailable", f"`{shlex.join(argv)}` fails with no change, and {missing}")
             yield GateResult(
                 target=placed.target, argv=argv, outcome=outcome, output=sanitize.printable(output), tests=tests
             )

@@ -23,7 +23,8 @@ from touchstone.system.copies.file_states import (
     Snapshot,
     staged_files,
 )
-from touchstone.system.copies.tree_rules import TreeRules
+from touchstone.system.copies.submodules import Submodule
+from touchstone.system.copies.tree_rules import TreeRules, rules_of
 from touchstone.system.mirror import Mirror
 from touchstone.system.secrets import safe_to_show
 
@@ -54,25 +55,36 @@ class Edits:
 
 
 class Comparison:
-    """Compares a working copy with its snapshot. `tree` was checked out there; `skipped` paths are the runner's."""
+    """Compares a working copy with its snapshot.
+
+    `tree` was checked out there, with the `filled` submodules. `skipped` paths are the runner's.
+    """
 
     def __init__(
-        self, mirror: Mirror, tree: str, rules: TreeRules, snapshot: Snapshot, skipped: Collection[str]
+        self,
+        mirror: Mirror,
+        tree: str,
+        rules: TreeRules,
+        snapshot: Snapshot,
+        skipped: Collection[str],
+        filled: Sequence[Submodule],
     ) -> None:
         self._mirror, self._tree, self._rules, self._snapshot = mirror, tree, rules, snapshot
         self._tracked = mirror.files(tree)
         self._submodules = {path for path, entry in self._tracked.items() if entry.startswith(SUBMODULE)}
+        self._filled = {submodule.path: submodule for submodule in filled}
         found = file_states.walk(snapshot.root, lambda folder: folder not in skipped)
         self._now = {path: state for path, state in found if path not in skipped}
-        self._known = [path for path in snapshot.files if path not in skipped]
+        self._known = [path for path in snapshot.files if path not in skipped and path in self._tracked]
 
     def edits(self) -> Edits:
         now, snapshot = self._now, self._snapshot
         changed = [path for path in self._known if not snapshot.is_unchanged(path, now.get(path))]
         removed = [path for path in changed if path not in now or now[path].mode == FOLDER]
         new = sorted(path for path, state in now.items() if state.mode != FOLDER and path not in snapshot.files)
-        self._refuse_writes_in_submodules(new)
-        new = [path for path in new if now[path].mode != SPECIAL]
+        if self._submodules:
+            self._refuse_writes_in_submodules(new)
+        new = [path for path in new if now[path].mode != SPECIAL and not self._submodule_of(path)]
         # A folder that cannot be listed is judged as a file in it would be.
         names = {path: f"{path}/file" if now[path].mode == UNREADABLE else path for path in new}
         ignored = self._rules.ignoring(names.values()) if new else {}
@@ -93,11 +105,32 @@ class Comparison:
         return Edits([*removed, *gone], written, renamed, now, [_shown(path) for path in left_out])
 
     def _refuse_writes_in_submodules(self, new: Iterable[str]) -> None:
-        for path in new if self._submodules else ():
-            folder = path
-            while (folder := posixpath.dirname(folder)) and not leftovers.is_cache(path):
-                if folder in self._submodules:
-                    raise refusal(path, f"is inside the submodule {folder}, which is another repository")
+        """A cache, or a new file that the submodule ignores, is only left out."""
+        now, then = self._now, self._snapshot
+        added = defaultdict(list)
+        for path in new:
+            if (folder := self._submodule_of(path)) and not leftovers.is_cache(path):
+                added[folder].append(path)
+        written = [
+            path for path in then.files if path not in self._tracked and not then.is_unchanged(path, now.get(path))
+        ]
+        for folder, paths in added.items():
+            ignored: Collection[str] = ()
+            if submodule := self._filled.get(folder):
+                with rules_of(submodule.mirror, submodule.commit) as rules:
+                    ignored = rules.ignoring([path.removeprefix(f"{folder}/") for path in paths])
+            written += [path for path in paths if path.removeprefix(f"{folder}/") not in ignored]
+        for path in sorted(written):
+            # Removing a whole submodule is a change to the tree, which is judged later.
+            if (folder := self._submodule_of(path)) and (folder in now or folder not in self._submodules):
+                raise refusal(path, f"is inside the submodule {folder}, which is another repository")
+
+    def _submodule_of(self, path: str) -> str | None:
+        """The innermost submodule that holds the path."""
+        while self._submodules and (path := posixpath.dirname(path)):
+            if path in self._filled or path in self._submodules:
+                return path
+        return None
 
     def _pair(self, removed: Mapping[str, bytes], added: Iterable[tuple[str, bytes]]) -> dict[str, str]:
         """Finds renames. `removed` has contents as git stores them, which may differ from the checked-out ones."""

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,14 +32,18 @@ class FileState(NamedTuple):
 
 
 class Snapshot:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, known: Mapping[str, bytes], skipped: Collection[str] = ()) -> None:
+        """`known` are the digests of files that need not be read."""
         self.root = root
-        found = dict(walk(root, lambda _: True))
+        found = {path: state for path, state in walk(root, lambda path: path not in skipped) if path not in skipped}
         self.folders = {path for path, state in found.items() if state.mode == FOLDER}
         self.files = {path: state for path, state in found.items() if state.mode in STORABLE}
-        self.digests = {path: digest(root, path, state) for path, state in self.files.items()}
+        self.digests = {path: known.get(path) or digest(root, path, state) for path, state in self.files.items()}
         # A second write within one tick of the file system's clock leaves the change time as it was.
         self._last_tick = max((state.changed_at for state in self.files.values()), default=0)
+
+    def is_regular(self, path: str) -> bool:
+        return path in self.files and self.files[path].mode != SYMLINK
 
     def is_unchanged(self, path: str, now: FileState | None) -> bool:
         then = self.files[path]
