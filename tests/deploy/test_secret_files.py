@@ -34,6 +34,7 @@ def test_a_file_as_people_type_it_gives_the_same_value(saved, content):
         (b"KEY=hunter22", 0o640, "chmod 600"),
         (b"\nhunter22", 0o600, ":2: write NAME=value"),
         (b'KEY="hunter22', 0o600, "close any quote"),
+        (b'KEY= "hunter22', 0o600, "close any quote"),
         ("KEY=\u201chunter22\u201d".encode(), 0o600, ":1: this has a curly quote"),
         (b"KEY=hunter22 # mine", 0o600, "may be a comment"),
         (b"KEY=-----BEGIN PRIVATE KEY-----\nhunter22", 0o600, "base64"),

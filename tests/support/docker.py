@@ -154,9 +154,12 @@ class ComposeFleet:
     def compose(self, *args, check=True):
         return self.docker("compose", *args, cwd=self.folder, env=self.variables, check=check)
 
-    def up(self, *args, check=True):
+    def remove_afterwards(self):
         self._cleanup.callback(self.compose, "down", "--volumes", "--timeout", "5", check=False)
         self.docker.images |= set(self.compose("config", "--images").stdout.split())
+
+    def up(self, *args, check=True):
+        self.remove_afterwards()
         return self.compose("up", "--detach", *args, check=check)
 
     def exec(self, slug, *argv, user="0", check=True):

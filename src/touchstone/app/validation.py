@@ -104,6 +104,12 @@ def validation(repository: Repository, names: Sequence[str], *, wait: bool = Fal
         yield Validation(targets, Baseline(workspace, base, enabled_gates(targets), kept), mirror.tree_of(present))
 
 
+def wait_for(state: StateFolder) -> None:
+    """Returns once no run is using the folder."""
+    with _locked(state, wait=True):
+        pass
+
+
 @contextmanager
 def _locked(state: StateFolder, wait: bool) -> Iterator[None]:
     with ExitStack() as stack:

@@ -79,9 +79,11 @@ SECTIONS = {
 COMMANDS = {name: summary for section in SECTIONS.values() for name, summary in section.items()}
 GROUPS = {
     "fleet": {
-        "init": "write a first project file, from a folder of checkouts or a forge's organization",
+        "init": "write a project file from a folder of checkouts or an organization, or add what is new there",
         "add": "add a member to the project file",
         "remove": "take a member out of the project file",
+        "secret": "put secrets into members' files",
+        "validate": "try every member's gates in its container, and name each fix; spends nothing",
         "status": "show each member's health, last run, next run, pull requests and spend",
         "inbox": "list what waits for a person, most useful first",
         "usage": "show tokens, cost and merge rate",
@@ -119,6 +121,8 @@ _MODULES = {
     "fleet.membership": ["fleet init", "fleet add", "fleet remove"],
     "fleet.relay": ["fleet run", "fleet pause", "fleet unpause", "fleet doctor", "fleet logs"],
     "fleet.reports": ["fleet status", "fleet inbox", "fleet usage", "fleet trace"],
+    "fleet.secret": ["fleet secret"],
+    "fleet.validate": ["fleet validate"],
     "repository.backup": ["backup", "restore"],
     "repository.pause": ["pause", "unpause"],
     "repository.pull_requests": ["publish", "resume", "reconcile"],

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from difflib import get_close_matches
 
-from touchstone.cli.options import PROJECT_FILE
 from touchstone.core.errors import ConfigError, Problem, TouchstoneError
+from touchstone.fleet.names import PROJECT_FILE
 
 _FIRST_STEPS = ("demo", "init", "doctor", "run code --dry-run", "fleet init ~/checkouts")
 # A command's examples are the lines that start with its name.
@@ -64,6 +64,10 @@ fleet init ~/checkouts
 fleet init --organization acme
 fleet add ~/checkouts/api
 fleet remove acme/api
+fleet secret set GH_TOKEN ANTHROPIC_API_KEY
+fleet secret set GH_TOKEN --from-env --member acme/api
+fleet validate
+fleet validate --member acme/api --json
 fleet status --member 'acme/*'
 fleet inbox
 fleet usage --days 7
@@ -75,6 +79,7 @@ fleet pause --reason 'release week'
 fleet unpause
 sync --check
 sync --pr --member acme/api
+sync --pr --merge
 image build
 image list --json
 install-scheduler --dry-run

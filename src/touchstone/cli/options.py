@@ -1,11 +1,14 @@
 """Arguments that several commands take, so that each is spelled, checked and described one way."""
 
+import shlex
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
 from pathlib import Path
 
+from touchstone.fleet import names
+
 Execute = Callable[[Namespace], int]
-PROJECT_FILE = Path("touchstone-project.toml")
+PROJECT_FILE = names.PROJECT_FILE
 
 
 def add_json_option(parser: ArgumentParser) -> None:
@@ -70,6 +73,18 @@ def add_project_option(parser: ArgumentParser) -> None:
 
 def add_checkouts_option(parser: ArgumentParser) -> None:
     parser.add_argument("--checkouts", type=Path, metavar="FILE", help="maps checkout names to folders")
+
+
+def add_compose_option(parser: ArgumentParser) -> None:
+    summary = "the file of `sync --compose` (default: %(default)s)"
+    parser.add_argument("--compose", type=Path, default=names.COMPOSE_FILE, metavar="PATH", help=summary)
+
+
+def command_for(args: Namespace, *words: str) -> str:
+    """A fleet command to suggest, for the same project and checkouts files as this one."""
+    project = [] if args.project == PROJECT_FILE else ["--project", str(args.project)]
+    checkouts = ["--checkouts", str(args.checkouts)] if getattr(args, "checkouts", None) else []
+    return shlex.join(["touchstone", *words, *project, *checkouts])
 
 
 def add_member_option(parser: ArgumentParser) -> None:

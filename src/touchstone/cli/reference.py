@@ -29,7 +29,8 @@ and `touchstone --version` prints the version.
 ## Output
 
 Answers go to standard output; logs, warnings and errors go to standard error. Long work keeps a progress line on
-standard error if that is a terminal. A pipe or a log gets no escape code, and `NO_COLOR` turns colour off.
+standard error if that is a terminal; elsewhere, `sync` and `fleet` write plain lines there as they go.
+A pipe or a log gets no escape code, and `NO_COLOR` turns colour off.
 
 With `--json`, standard output is one object, whose `ok` is true exactly when the exit code is 0.
 

@@ -21,7 +21,7 @@ class _ShownWork(Work, logging.Handler):
     def doing(self, text: str) -> None:
         self._display.update(self._task, description=" ".join(safe_to_show(text).split()), refresh=True)
 
-    def advance(self) -> None:
+    def advance(self, result: str | None = None) -> None:
         self._display.advance(self._task)
 
     def emit(self, record: logging.LogRecord) -> None:

@@ -1,11 +1,11 @@
-"""Files of NAME=value secrets: creates them blank, checks them for Compose, and loads them for `run-due --secrets`.
+"""Files of NAME=value secrets: creates, edits and checks them for Compose, and loads them for `run-due --secrets`.
 
 No message quotes a line of such a file.
 """
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,7 +16,8 @@ from touchstone.core.errors import ConfigError, Problem
 from touchstone.system import secrets
 
 _ASSIGNMENT = re.compile(r"(?:export\s+)?(?P<name>[A-Za-z_][A-Za-z0-9_]*)\s*=(?P<value>.*)")
-_VALUE = re.compile(r"""\s*(?:(?P<quote>["'])(?P<quoted>.*?)(?P=quote)(?:\s+#.*)?|(?P<bare>(?!["']).*))""")
+_VALUE = re.compile(r"""\s*+(?:(?P<quote>["'])(?P<quoted>.*?)(?P=quote)(?:\s+#.*)?|(?P<bare>(?!["']).*))""")
+_NOT_A_COMMENT = '# The "#" in {} is part of its value.'
 
 
 @dataclass
@@ -34,15 +35,43 @@ def needed_variables(settings: Settings) -> list[str]:
 
 def create(file: Path, slug: str, variables: Sequence[str]) -> bool:
     """Writes a file with blank values. Returns False, and changes nothing, if the file exists."""
-    if os.path.lexists(file):
-        return False
+    return not os.path.lexists(file) and create_private(file, blank_text(slug, variables))
+
+
+def blank_text(slug: str, variables: Sequence[str]) -> str:
     advice = 'Put each value straight after its "=".' if variables else "It needs none yet."
     text = f"# The secrets of {slug}. {advice}\n" + "".join(f"{name}=\n" for name in variables)
     if forge := _forge_with_app(variables):
         text += f"# For a {forge.title} App in place of {forge.token_variable}, uncomment these two. "
         text += "Its key goes on one line:\n# base64 < FILE.pem | tr -d '\\n'\n"
         text += "".join(f"#{name}=\n" for name in forge.app_variables)
-    return create_private(file, text)
+    return text
+
+
+def with_values(text: str, values: Mapping[str, str]) -> str:
+    """A Compose file's text with each value in place of its variable's lines, or at the end. Other lines stay."""
+    newline = "\r\n" if "\r\n" in text else "\n"
+    lines = re.split(r"\r?\n", text)
+    lines = lines if lines[-1] else lines[:-1]
+    for name, value in values.items():
+        lines = [line for line in lines if line.strip() != _NOT_A_COMMENT.format(name)]
+        own = [index for index, line in enumerate(lines) if name in names_in(line)]
+        place = next(
+            iter(own or (index for index, line in enumerate(lines) if line.strip() == f"#{name}=")), len(lines)
+        )
+        lines = [line for index, line in enumerate(lines) if index not in own[1:]]
+        lines[place : place + 1] = _lines_for(name, value)
+    return newline.join([*lines, ""])
+
+
+def _lines_for(name: str, value: str) -> list[str]:
+    # Compose passes a value on as it is, but the runner takes one pair of quotes off it.
+    written = f"'{value}'" if secrets.unquoted(value) != value else value
+    return [*([_NOT_A_COMMENT.format(name)] if re.search(r"\s#", value) else []), f"{name}={written}"]
+
+
+def names_in(text: str) -> set[str]:
+    return {assignment["name"] for _, _, assignment in _parse(text) if assignment}
 
 
 def inspect(file: Path, variables: Sequence[str]) -> Inspection:
@@ -77,7 +106,7 @@ def _values_for_compose(file: Path, text: str) -> tuple[dict[str, str], list[str
         # Compose refuses shell syntax, but it is clear which variable such a line was meant to set.
         if assignment:
             values[assignment["name"]] = assignment["value"].strip(" \t'\"")
-            if re.search(r"\s#", assignment["value"]):
+            if re.search(r"\s#", assignment["value"]) and _NOT_A_COMMENT.format(assignment["name"]) not in text:
                 faults.append(f"{file}:{number}: a comment here becomes part of the value; give it its own line")
     return values, faults
 

@@ -3,8 +3,10 @@
 import hashlib
 import re
 import unicodedata
+from pathlib import Path
 
 FLEET_LABEL, MEMBER_LABEL = "touchstone.fleet", "touchstone.member"
+PROJECT_FILE, COMPOSE_FILE = Path("touchstone-project.toml"), Path("compose.yaml")
 SECRETS_FOLDER = "secrets"
 # With "touchstone-" in front, a name still fits a DNS label.
 _LONGEST = 52

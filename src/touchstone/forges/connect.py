@@ -1,10 +1,11 @@
 """Calls the adapter that the settings name. No other adapter is imported."""
 
 import pkgutil
+from collections.abc import Sequence
 from pathlib import Path
 
 from touchstone.config.schema import ForgeSettings
-from touchstone.ports.forge import Forge
+from touchstone.ports.forge import Forge, Listing
 
 
 def connect(settings: ForgeSettings, origin: str | None, cache: Path | None = None) -> Forge:
@@ -16,7 +17,7 @@ def connect(settings: ForgeSettings, origin: str | None, cache: Path | None = No
     return forge
 
 
-def repositories_of(settings: ForgeSettings, owner: str) -> list[str]:
-    """The slugs of an organization's or a person's repositories, without forks, mirrors, or archived or empty ones."""
-    slugs: list[str] = pkgutil.resolve_name(settings.spec.lister)(settings, owner)
-    return slugs
+def repositories_of(settings: ForgeSettings, owner: str, known: Sequence[str] = ()) -> Listing:
+    """An organization's or a person's repositories. Each of the `known` slugs is looked for under any new name."""
+    listing: Listing = pkgutil.resolve_name(settings.spec.lister)(settings, owner, known)
+    return listing

@@ -90,6 +90,16 @@ class MergeRules(NamedTuple):
     has_queue: bool = False
 
 
+class Listing(NamedTuple):
+    """An owner's repositories, and what has become of those that were known before."""
+
+    usable: list[str]
+    """Their slugs, without forks, mirrors, or archived or empty ones."""
+    names: dict[str, str]
+    """The present slug of each known one that still exists."""
+    archived: set[str]
+
+
 class Labelling(NamedTuple):
     """The latest application of a label. `text_stands` means the title and body are known to be unchanged since."""
 

@@ -38,10 +38,12 @@ def places() -> set[Path]:
 
 def read_secret(variable: str) -> str | None:
     """The variable's value, without the quotes and spaces that Compose's raw env files leave around it."""
-    value = os.environ.get(variable, "").strip()
-    if len(value) >= 2 and value[0] == value[-1] and value[0] in "'\"":
-        value = value[1:-1].strip()
+    value = unquoted(os.environ.get(variable, "").strip())
     return remember(value) if value else None
+
+
+def unquoted(value: str) -> str:
+    return value[1:-1].strip() if len(value) >= 2 and value[0] == value[-1] and value[0] in "'\"" else value
 
 
 def safe_to_show(text: str) -> str:

@@ -13,6 +13,7 @@ from touchstone.state.holds import FORGE
 from touchstone.state.store import Store
 from touchstone.system import clock
 from touchstone.system.mirror import Mirror
+from touchstone.worker.corrections import Corrections, is_used_up
 from touchstone.worker.pull_requests.reconcile import reconcile
 from touchstone.worker.schedule import LoopTiming, loop_timings
 from touchstone.worker.worker import Worker
@@ -32,19 +33,23 @@ def wake(worker: Worker, only: str | None = None, *, force: bool = False) -> Ite
     for job in requested_jobs(store, only):
         if job.loop not in unfinished:
             yield worker.run(job)
-    now = clock.now()
+    now, corrections, ran = clock.now(), Corrections(worker), []
     loops = [loop for loop in loop_timings(store, now) if only in (None, loop.name)]
     if not loops:
         log.info("there is no loop to run")
     for loop in (loop for loop in loops if loop.name not in unfinished):
         waiting = reason_to_wait(loop, now)
-        if waiting and not force:
+        corrected = waiting and not (force or opened) and corrections.book_retry(loop)
+        if waiting and not (force or corrected):
             log.info("%s: %s", loop.name, waiting)
         elif opened:
             log.info("%s: due, and runs at the next wake, as this one has opened a pull request", loop.name)
         else:
-            yield (result := worker.run(Job(loop=loop.name), None if waiting else loop.slot))
+            in_slot = not waiting or (corrected and not is_used_up(loop))
+            yield (result := worker.run(Job(loop=loop.name), loop.slot if in_slot else None))
             opened = result.outcome == "completed"
+            ran.append(loop.name)
+    corrections.remember(ran)
 
 
 def look_after(worker: Worker, *, may_run_code: bool = True) -> bool:

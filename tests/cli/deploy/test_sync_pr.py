@@ -9,6 +9,7 @@ import tomlkit
 from tests.support.flaky_proxy import FlakyProxy
 from tests.support.git import commit_files, git, write_files
 from tests.support.hosted import STRANGER
+from touchstone.config.gates import enabled_gates, targets_of
 from touchstone.config.loader import load_file
 from touchstone.ports.forge import NewPullRequest
 
@@ -16,31 +17,6 @@ FRAGMENT = ".touchstone/fleet.toml"
 GENERATED = ".touchstone/generated.toml"
 EXTENDS = 'extends = ".touchstone/fleet.toml"'
 READS = f'generated = "{GENERATED}"'
-
-
-@pytest.fixture
-def sync(touchstone):
-    """Writes a project of the given repositories and syncs it."""
-
-    def run(*repositories, mode="--pr", expect=0, by="path", model="large", name="acme", signed_in=True, options=()):
-        members = {
-            each.slug: {
-                by: str(each.checkout) if by == "path" else each.origin,
-                "overrides": {"forge": each.forge_settings},
-            }
-            for each in repositories
-        }
-        defaults = {"engine": {"model": model}, "loop": {"code": {"brief": "builtin:code-audit"}}}
-        project = {"version": 1, "name": name, "defaults": defaults, "member": members}
-        write_files(touchstone.home, {"touchstone-project.toml": tomlkit.dumps(project)})
-        return touchstone("sync", mode, *options, env=repositories[0].env if signed_in else {}, expect=expect)
-
-    return run
-
-
-@pytest.fixture
-def repository(local_host, tmp_path):
-    return local_host.create(tmp_path / "api", {"README.md": "Hello\n"})
 
 
 def changed_files(repository, pull):
@@ -131,8 +107,9 @@ def test_a_failure_after_the_push_is_finished_by_the_next_sync(sync, repository)
 def test_a_branch_with_a_persons_commit_is_neither_overwritten_nor_proposed(sync, repository):
     branch = fail_after_the_push(sync, repository)
     theirs = repository.push({"theirs.txt": "mine"}, branch)
-    assert "holds other changes" in sync(repository, expect=1).stderr
-    assert (repository.branches()[branch], repository.pull_requests()) == (theirs, [])
+    sync(repository)
+    [pull] = repository.pull_requests()
+    assert repository.branches()[branch] == theirs and "theirs.txt" not in changed_files(repository, pull)
 
 
 def test_settings_that_were_merged_once_can_be_proposed_again(sync, repository):
@@ -192,10 +169,47 @@ def test_a_member_is_onboarded_with_the_targets_of_its_default_branch(sync, repo
     repository.switch_to(pull.branch)
     touchstone("profile", "refresh", "--check", cwd=repository.clone, expect=0)
     file = repository.clone / "touchstone.toml"
-    file.write_text(file.read_text() + re.search("```text\n(.*?)```", pull.body, re.DOTALL)[1])
-    [target] = load_file(file).settings.target.values()
+    assert "`npm run test`" in pull.body.partition("### Gates that will run")[2]
+    [target] = targets_of(load_file(file).settings).values()
     assert "react" not in target.profiles and target.package_managers == ["npm"]
     assert [gate.argv for gate in target.validation if gate.enabled][1:] == [["npm", "run", "test"]]
+    file.write_text(file.read_text() + re.search("```text\n(.*?)```", pull.body, re.DOTALL)[1])
+    assert len(enabled_gates(targets_of(load_file(file).settings))) == 1
+
+
+def test_a_stale_generated_layer_changes_no_proposal_and_opens_none(sync, repository):
+    sync(repository)
+    repository.push({"package.json": json.dumps({"name": "web", "scripts": {"test": "node --test"}})})
+
+    assert ": already open " in sync(repository).stdout
+    assert ": merged " in sync(repository, mode="--merge").stdout
+    assert sync(repository).stdout.endswith("current\n")
+    sync(repository, by="url", mode="--check")
+
+
+def test_the_fleets_gate_policy_reaches_a_member_whose_own_file_has_the_last_word(sync, repository, touchstone):
+    scripts = {"test": "node --test", "lint": "eslint ."}
+    repository.push({"package.json": json.dumps({"name": "web", "scripts": scripts}), "package-lock.json": "{}"})
+    sync(repository, mode="--check", expect=3)
+    file = touchstone.home / "touchstone-project.toml"
+    project = tomlkit.parse(file.read_text()).unwrap()
+    project["defaults"]["gates"] = {"checks": False, "timeout_seconds": 77, "env": {"A": "fleet", "B": "fleet"}}
+    project["member"][repository.slug]["overrides"]["gates"] = {"env": {"B": "member"}}
+    file.write_text(tomlkit.dumps(project))
+    touchstone("sync", "--pr", "--merge", expect=0)
+    repository.switch_to("main")
+    own = repository.clone / "touchstone.toml"
+
+    def gates_with(lines):
+        git(repository.clone, "checkout", "--quiet", "--", own)
+        own.write_text(own.read_text() + lines)
+        return {placed.gate.argv[-1]: placed.gate for placed in enabled_gates(targets_of(load_file(own).settings))[1:]}
+
+    [(name, gate)] = gates_with("").items()
+    assert (name, gate.timeout_seconds, gate.env) == ("test", 77, {"A": "fleet", "B": "member"})
+    assert "Off: `npm run lint`" in repository.pull_requests()[0].body
+    assert gates_with("[gates]\nchecks = true\n").keys() == {"lint", "test"}
+    assert gates_with("[gates]\nenabled = false\n") == {}
 
 
 def test_a_member_with_its_own_targets_gets_no_others(sync, repository):
@@ -218,7 +232,7 @@ def test_a_large_workspace_fits_in_a_pull_request(sync, repository):
     repository.push({path: json.dumps(data) for path, data in files.items()})
     sync(repository)
     body = repository.pull_requests()[0].body
-    assert len(body) < 65_536 and "and 371 more" in body and "prints the lines for the rest" in body
+    assert len(body) < 65_536 and "and 371 more" in body and "which `touchstone validate` lists" in body
 
 
 def test_one_pull_request_follows_the_settings_and_our_closing_it_is_no_refusal(sync, forge_host, tmp_path):
@@ -265,9 +279,15 @@ def test_a_persons_commit_on_an_open_proposal_is_neither_replaced_nor_closed(syn
         git(repository.clone, "commit", "--amend", "--no-edit")
         git(repository.clone, "push", "--force", "origin", f"HEAD:{branch}")
     before = repository.branches(), repository.pull_requests()
-    assert "holds other changes" in sync(repository, model="tiny", expect=1).stderr
+    assert ": already open " in sync(repository, model="small").stdout
     assert ": left open " in sync(repository).stdout
     assert (repository.branches(), repository.pull_requests()) == before
+
+    for model in ("tiny", "least"):
+        assert ": updated " in sync(repository, model=model).stdout
+        files = changed_files(repository, repository.pull_requests()[1])
+        assert files["theirs.txt"] == b"mine" and model.encode() in files[FRAGMENT]
+        assert before[0][branch] in git(repository.clone, "rev-list", "HEAD")
 
 
 def test_a_dry_run_says_what_would_happen_and_writes_nothing(sync, repository):

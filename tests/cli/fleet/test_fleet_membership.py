@@ -1,8 +1,11 @@
+import re
 import tomllib
 
 import pytest
 
-from tests.support.git import git, make_checkout
+from tests.support.git import git, make_checkout, write_files
+from tests.support.hosted import MAINTAINER, unique_name
+from touchstone.fleet.names import secret_file, service_name
 
 PROJECT = "touchstone-project.toml"
 BY_HAND = (
@@ -124,3 +127,66 @@ def test_init_leaves_out_a_checkout_from_another_server_than_the_one_named(touch
     touchstone("fleet", "init", "code", "--provider", "gitea", "--forge-url", "https://git.example.invalid", expect=0)
 
     assert list(written(touchstone)["member"]) == ["acme/api"]
+
+
+@pytest.mark.parametrize("forge", ["", 'defaults.forge = { provider = "github", url = "https://github.com" }'])
+def test_a_short_name_for_gitea_needs_giteas_address(touchstone, forge):
+    project = f'version = 1\nname = "ours"\n{forge}\nmember."acme/old".path = "old"\n'
+    (touchstone.home / PROJECT).write_text(project)
+
+    assert "--forge-url" in touchstone("fleet", "add", "acme/new", "--provider", "gitea", expect=2).stderr
+
+    assert (touchstone.home / PROJECT).read_text() == project
+
+
+def test_init_again_adds_what_is_new_and_deletes_nothing(touchstone, gitea_host):
+    owner, env = unique_name(), {"GITEA_TOKEN": gitea_host.tokens[MAINTAINER]}
+    gitea_host.api("POST", "/orgs", {"username": owner})
+
+    def create(*names):
+        for name in names:
+            gitea_host.api("POST", f"/orgs/{owner}/repos", {"name": name, "auto_init": True})
+
+    def init(*options):
+        return touchstone("fleet", "init", "--organization", owner, *options, env=env, expect=0)
+
+    create("removed", "deleted-by-hand", "gone", "archived", "old")
+    init("--provider", "gitea", "--forge-url", gitea_host.url)
+    touchstone("fleet", "remove", f"{owner}/removed", expect=0)
+    file = touchstone.home / PROJECT
+    edited = re.sub(r".*deleted-by-hand.*\n", "", file.read_text()).replace('weekly@MON,03:00"', 'daily@01:00" # ours')
+    edited += f'[member."{owner}/elsewhere"]\nurl = "https://git.example.invalid/{owner}/elsewhere.git"\n'
+    edited += 'overrides.forge.url = "https://git.example.invalid"\n'
+    file.write_text(edited)
+    create("new")
+    gitea_host.api("DELETE", f"/repos/{owner}/gone")
+    for name, change in (("archived", {"archived": True}), ("old", {"name": "now"}), ("removed", {"name": "still"})):
+        gitea_host.api("PATCH", f"/repos/{owner}/{name}", change)
+
+    found = {each["member"].partition("/")[2]: each["status"] for each in init("--json").json()["members"]}
+
+    assert found == {
+        "new": "added",
+        "still": "left out",
+        "deleted-by-hand": "left out",
+        "gone": "gone",
+        "archived": "archived",
+        "old": "renamed",
+    }
+    after = f'{edited}\n[member."{owner}/new"]\nurl = "{gitea_host.url}/{owner}/new.git"\n'
+    assert file.read_text() == after
+    assert f"{owner}/old: renamed to {owner}/now" in init().stdout and file.read_text() == after
+
+
+def test_init_again_respects_a_project_that_has_no_record_of_its_members(touchstone, github_host, tmp_path):
+    moved, commented, left, new = (github_host.create(tmp_path / name, {"a.txt": "a"}) for name in "abcd")
+    project = f'version = 1\nname = "ours"\ndefaults.forge.url = "{github_host.url}"\n# [member."{commented.slug}"]\n'
+    project += f'[member."{moved.slug}"]\nurl = "{moved.origin}"\n'
+    write_files(touchstone.home, {PROJECT: project, secret_file(service_name(left.slug)): ""})
+    former = moved.slug
+    moved.rename()
+
+    said = touchstone("fleet", "init", "--organization", "acme", env=new.env, expect=0).stdout
+
+    assert written(touchstone)["member"].keys() == {former, new.slug}
+    assert f"renamed to {moved.slug}" in said

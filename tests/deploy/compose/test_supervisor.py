@@ -1,5 +1,6 @@
 """The supervisor as a real process, on a short clock, around small programs that stand for `run-due`."""
 
+import fcntl
 import json
 import os
 import signal
@@ -191,3 +192,16 @@ def test_the_supervisor_loads_nothing_heavy():
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
 
     assert not {"pydantic", "dataclasses", "subprocess", "logging", "hashlib", "argparse"} & set(loaded)
+
+
+@linux_only
+def test_a_wake_waits_for_a_command_that_holds_the_lock(supervise, tmp_path):
+    with (tmp_path / "runner.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        supervisor = supervise("flock --nonblock runner.lock true", **QUICK, interval=15)
+        record = tmp_path / container_health.SUPERVISOR_FILE
+        # It records its health before each pause: one for its first wake, and then one for each look at the lock.
+        stamps = set()
+        wait_until(lambda: record.exists() and (stamps.add(record.stat().st_mtime_ns) or len(stamps) > 3))
+
+    assert wakes(supervisor, 1) == ["done (exit 0)"]

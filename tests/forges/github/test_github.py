@@ -140,7 +140,7 @@ def test_a_persons_private_repositories_are_listed(github_host, repository, tmp_
     repository.state.settings["owner"] = {"type": "User"}
     private.state.settings["private"] = foreign.state.settings["private"] = True
     monkeypatch.setenv("GH_TOKEN", repository.env["GH_TOKEN"])
-    assert repositories_of(ForgeSettings(url=github_host.url), "acme") == sorted([repository.slug, private.slug])
+    assert repositories_of(ForgeSettings(url=github_host.url), "acme").usable == sorted([repository.slug, private.slug])
 
 
 @pytest.mark.parametrize(("seconds", "newest", "pages"), [(range(20), 20, 2), (range(20, 0, -1), 1, 7)])

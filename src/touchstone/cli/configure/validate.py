@@ -4,12 +4,15 @@ import shlex
 import textwrap
 from argparse import ArgumentParser, Namespace
 
-from touchstone.app.validation import Checked, validation
+from touchstone.app.repository import member_state
+from touchstone.app.validation import Checked, validation, wait_for
 from touchstone.cli import options, output
 from touchstone.cli.opening import open_and_warn
 from touchstone.cli.progress import working
+from touchstone.core.container import in_container
 from touchstone.core.errors import Blocked, TouchstoneError
 from touchstone.pipeline.verify.checks import files_in, untested
+from touchstone.worker.corrections import note_validated
 
 _LINES_OF_A_TOLERATED_GATE = 8
 _OF_INSTALLING = ("install-failed", "registry-token-missing", "registry-token-refused")
@@ -23,6 +26,9 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def execute(args: Namespace) -> int:
+    if args.wait and in_container():
+        # A wake that holds the lock would keep the configuration from being fetched.
+        wait_for(member_state())
     repository = open_and_warn(args, refresh=True)
     if args.loop:
         repository.check_loop_exists(args.loop)
@@ -47,7 +53,9 @@ def execute(args: Namespace) -> int:
             output.say(f"{name}: no gate runs tests, and its pull requests will say so")
         for warning in answer["warnings"]:
             output.say(f"warning: {warning}")
-    return output.answer(args, answer, code=Blocked.exit_code if any(each.is_failure for each in checked) else 0)
+    if not (failed := any(each.is_failure for each in checked)):
+        note_validated(repository.state)
+    return output.answer(args, answer, code=Blocked.exit_code if failed else 0)
 
 
 def _say(checked: Checked) -> None:

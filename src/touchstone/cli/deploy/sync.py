@@ -1,4 +1,4 @@
-"""`touchstone sync`: check members against the project file, propose their files, or render Compose or Kubernetes."""
+"""`touchstone sync`: check members against the project file, propose and merge their files, or render a fleet."""
 
 import argparse
 from dataclasses import asdict
@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from touchstone.cli import options, output
+from touchstone.cli.progress import working
 from touchstone.core.errors import Problem, UsageError
 from touchstone.core.lazy import LazyModule
+from touchstone.fleet.names import COMPOSE_FILE
 from touchstone.fleet.project.loader import Project, load_project
 
 if TYPE_CHECKING:
@@ -29,7 +31,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_checkouts_option(parser)
     parser.add_argument("--check", action="store_true", help="write nothing, and exit 3 on drift (the default)")
     parser.add_argument("--pr", action="store_true", help="propose each member's files as a pull request")
-    parser.add_argument("--dry-run", action="store_true", help="with --pr, show what it would do; else, --check")
+    parser.add_argument("--merge", action="store_true", help="merge those pull requests, within the forge's rules")
+    parser.add_argument("--dry-run", action="store_true", help="with --pr or --merge, only show it; else, --check")
     options.add_member_option(parser)
     options.add_json_option(parser)
     rendering = parser.add_mutually_exclusive_group()
@@ -40,7 +43,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--compose",
         type=Path,
         nargs="?",
-        const=Path("compose.yaml"),
+        const=COMPOSE_FILE,
         metavar="PATH",
         help="render the Compose file (default: %(const)s); wins over --pr",
     )
@@ -55,8 +58,8 @@ def execute(args: argparse.Namespace) -> int:
 def _render(project: Project, args: argparse.Namespace) -> int:
     if args.member:
         raise UsageError("bad-arguments", "a rendered file holds the whole fleet; leave out --member")
-    if args.pr:
-        message = "--pr is ignored when a file is rendered; run `touchstone sync --pr` on its own"
+    if ignored := " ".join(flag for flag, given in (("--pr", args.pr), ("--merge", args.merge)) if given):
+        message = f"{ignored} is ignored when a file is rendered; run `touchstone sync {ignored}` on its own"
         output.report([Problem("conflicting-options", message, "warning")])
     render = compose.sync_compose if args.compose else kubernetes.sync_kubernetes
     result = render(project, args.compose or args.kubernetes, check=args.check or args.dry_run)
@@ -69,6 +72,7 @@ def _render(project: Project, args: argparse.Namespace) -> int:
         if result.drifted:
             output.say("\nRun the same command without --check to bring it up to date.")
         elif result.start_steps:
-            steps = [*result.preparation_steps, *readiness.settings_steps(project), *result.start_steps]
-            output.say("\n".join(["", *steps]))
+            with working("asking the forge whose settings are merged", logged=True):
+                settings_steps = readiness.settings_steps(project)
+            output.say("\n".join(["", *result.preparation_steps, *settings_steps, *result.start_steps]))
     return _DRIFTED if result.drifted else 0

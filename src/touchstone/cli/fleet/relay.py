@@ -143,12 +143,14 @@ def _ask_members(
     """Runs `command` in each member. Without --json, calls `show` with each reply as it arrives."""
     replies: list[Reply] = []
     waiting = [f"{command[0]}: waiting for {slug}" for slug in slugs]
-    with working(waiting[0], len(slugs)) as work:
+    with working(waiting[0], len(slugs), logged=True) as work:
         for reply in ask(slugs, command, args.jobs):
             replies.append(reply)
             if not args.json:
                 show(reply)
-            work.advance()
+            work.advance(
+                f"{reply.member}: {'done' if reply.exit_code == 0 else 'did not succeed'}" if args.json else None
+            )
             if len(replies) < len(slugs):
                 work.doing(waiting[len(replies)])
     return replies

@@ -140,7 +140,7 @@ def _mentions(member: MemberView, start: str) -> bool:
 
 
 def _read_members(args: Namespace) -> list[MemberView]:
-    with working("reading the members' reports"):
+    with working("reading the members' reports", logged=True):
         return survey(args.project, args.member)
 
 

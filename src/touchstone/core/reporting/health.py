@@ -76,7 +76,7 @@ def _in_fleet(member: ComposeMember, loop: str) -> dict[str, str]:
         "doctor": doctor,
         "validate": f"`touchstone fleet validate {only}`",
         "logs": logs,
-        "secret": f"put it in {member.secret_file}, then `{restart}`",
+        "secret": f"put it in {member.secret_file} with `touchstone fleet secret set NAME {only}`, then `{restart}`",
         "install": f"add it to the member's image in the project file, then {rebuild}",
         "configure": f"correct that in the project file, merge what `touchstone sync --pr` opens, then {doctor}",
         "wake": f"read {logs}, then `docker compose restart {member.service}`",

@@ -1,9 +1,6 @@
 """`sync --compose`: the Compose file, the build context and the secret files."""
 
-import os
-import shlex
-import stat
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,23 +9,22 @@ from touchstone.core.errors import ConfigError, Problem, TouchstoneError
 from touchstone.core.lazy import LazyModule
 from touchstone.deploy import generated, secret_files, volumes
 from touchstone.deploy.compose import file as compose_file
+from touchstone.deploy.compose import secrets
+from touchstone.deploy.compose.advice import compose_command, fleet_command
 from touchstone.deploy.compose.file import Mount, Service
 from touchstone.deploy.images.image import Image, context_refusals, write_contexts
 from touchstone.deploy.images.member_images import missing_toolchains, plan_images
 from touchstone.deploy.rendering import Rendering, compared, loopback_warnings, written
 from touchstone.deploy.secret_files import Inspection
-from touchstone.fleet.names import SECRETS_FOLDER, secret_file, service_name
+from touchstone.fleet.names import secret_file, service_name
 from touchstone.fleet.project.loader import Project
 from touchstone.fleet.project.member import Member
 from touchstone.forges.connect import connect
 from touchstone.system.git import origin_url
 
 if TYPE_CHECKING:
-    import pathspec
-
     from touchstone.context.harness import external as harness_source
 else:
-    pathspec = LazyModule("pathspec")
     harness_source = LazyModule("touchstone.context.harness.external")
 
 
@@ -52,14 +48,16 @@ def sync_compose(project: Project, path: Path, *, check: bool) -> Rendering:
     images.survey.keep()
     inspections = _write(path.parent, services, images.contexts)
     warnings += [Problem("secret-file", fault, "warning") for each in inspections.values() for fault in each.faults]
-    return Rendering({path: written(path, text)}, warnings, _secret_steps(inspections), _start_steps(path))
+    return Rendering(
+        {path: written(path, text)}, warnings, _secret_steps(inspections, path, project), _start_steps(path, project)
+    )
 
 
 def _destination_refusals(path: Path, services: Sequence[Service]) -> list[Problem]:
     return [
         *generated.refuse_destination(path, compose_file.HEADER, "compose.yaml"),
         *context_refusals(path.parent),
-        *_secrets_folder_refusals(path.parent, (service.name for service in services)),
+        *secrets.folder_refusals(path.parent, (service.name for service in services)),
     ]
 
 
@@ -67,7 +65,7 @@ def _write(folder: Path, services: Sequence[Service], images: Sequence[Image]) -
     """Writes the build contexts and any missing secret files. Returns what each secret file still needs."""
     folder.mkdir(parents=True, exist_ok=True)
     write_contexts(folder, images)
-    _make_secrets_folder(folder)
+    secrets.make_folder(folder)
     inspections = {}
     for service in services:
         file, variables = folder / secret_file(service.name), secret_files.needed_variables(service.member.settings)
@@ -76,42 +74,19 @@ def _write(folder: Path, services: Sequence[Service], images: Sequence[Image]) -
     return inspections
 
 
-def _secret_steps(inspections: dict[Path, Inspection]) -> list[str]:
-    blank = [f"  {file}: {', '.join(found.blank)}" for file, found in inspections.items() if found.blank]
-    return ["Fill in the secrets that are still blank:", *blank, ""] if blank else []
-
-
-def _start_steps(path: Path) -> list[str]:
-    # Naming the file turns off Compose's own search for an override file, so the search is preferred.
-    if path.name != "compose.yaml":
-        start = f"docker compose -f {shlex.quote(str(path))}"
-    elif path.parent.samefile(Path.cwd()):
-        start = "docker compose"
-    else:
-        start = f"cd {shlex.quote(str(path.parent))} && docker compose"
-    return ["Then start the fleet:", f"  {start} up -d --remove-orphans"]
-
-
-def _secrets_folder_refusals(folder: Path, services: Iterable[str]) -> list[Problem]:
-    secrets = folder / SECRETS_FOLDER
-    if os.path.lexists(secrets) and not secrets.is_dir():
-        return [Problem("foreign-file", "the secret files need this as a folder; move it", path=str(secrets))]
-    rules = generated.read_text(secrets / ".gitignore")
-    if rules is None or rules == generated.IGNORE_EVERYTHING:
+def _secret_steps(inspections: dict[Path, Inspection], path: Path, project: Project) -> list[str]:
+    if not (names := secrets.blank_names(inspections)):
         return []
-    ignored = pathspec.GitIgnoreSpec.from_lines(rules.splitlines())
-    if all(ignored.match_file(f"{service}.env") for service in services):
-        return []
-    message = 'git would not ignore the secret files; add the line "*.env"'
-    return [Problem("secrets-not-ignored", message, path=str(secrets / ".gitignore"))]
+    command = fleet_command(["secret", "set", *names], path, project.path)
+    return ["These secrets are still blank:", *secrets.blank_lines(inspections), "Set them:", f"  {command}", ""]
 
 
-def _make_secrets_folder(folder: Path) -> None:
-    secrets = folder / SECRETS_FOLDER
-    secrets.mkdir(mode=0o700, exist_ok=True)
-    if stat.S_IMODE(secrets.stat().st_mode) != 0o700:
-        secrets.chmod(0o700)
-    secret_files.create_private(secrets / ".gitignore", generated.IGNORE_EVERYTHING)
+def _start_steps(path: Path, project: Project) -> list[str]:
+    return [
+        "Then try every member's gates, which spends nothing, and start the fleet:",
+        f"  {fleet_command(['validate'], path, project.path)}",
+        f"  {compose_command(path)} up -d --remove-orphans",
+    ]
 
 
 def _plan_services(project: Project) -> tuple[list[Service], list[Problem]]:

@@ -4,6 +4,7 @@ One copy stays in memory for every member, so it avoids importing argparse, data
 """
 
 import contextlib
+import fcntl
 import os
 import signal
 import sys
@@ -17,6 +18,7 @@ from touchstone.system import container_health
 DEFAULT_INTERVAL_SECONDS = 900
 STOP_SECONDS = 45
 _INTERVALS = range(60, 31 * 24 * 3600 + 1)
+_LOCK_POLL_SECONDS = 5
 _REFUSED = 78
 _NOT_FAILURES = {0: "done", 3: "blocked"}
 _OUTCOMES = {**_NOT_FAILURES, _REFUSED: "refused"}
@@ -89,7 +91,7 @@ class Supervisor:
         pause = first_wake_in(self.slug, self.interval)
         _log(f"waking every {self.interval} s; first in {pause:.0f} s")
         self._wait(pause)
-        while not self._stopping:
+        while self._await_turn():
             outcome = self._wake()
             _return_to_owner(Path(container.LOCAL_ORIGIN))
             pause = next_wake_in(self.slug, self.interval, time.time())
@@ -97,6 +99,13 @@ class Supervisor:
             if not self._stopping:
                 self._wait(pause)
         _log("stopped")
+
+    def _await_turn(self) -> bool:
+        """Waits, for up to one interval, for a command such as `validate` that would make the wake skip its work."""
+        end = time.monotonic() + self.interval
+        while not self._stopping and time.monotonic() < end and _is_locked(self.state / "runner.lock"):
+            self._wait(min(_LOCK_POLL_SECONDS, self.poll_seconds))
+        return not self._stopping
 
     def _wake(self) -> str:
         try:
@@ -152,6 +161,15 @@ class Supervisor:
             )
         except OSError as error:
             _log(f"cannot record health: {error}")
+
+
+def _is_locked(file: Path) -> bool:
+    try:
+        with file.open("rb") as stream:
+            fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
 
 
 def _return_to_owner(origin: Path) -> None:

@@ -22,7 +22,7 @@ from touchstone.fleet.operations.containers import (
 
 # `docker exec` skips the entry point, so the capabilities that could undo the network rules are dropped here.
 _TOUCHSTONE = ("setpriv", "--bounding-set", "-net_admin,-setpcap", "--inh-caps", "-all", "--", "touchstone")
-_KEPT_BYTES = 1 << 20
+KEPT_BYTES = 8 << 20
 _LONGEST_LINE = 1 << 16
 _WAITING_LINES = 1000
 
@@ -39,10 +39,10 @@ class Reply:
 
 def ask(slugs: Sequence[str], arguments: Sequence[str], at_once: int) -> Iterator[Reply]:
     with closing(connect_docker()) as client:
-        yield from concurrently(partial(_reply, client.api, arguments), slugs, at_once)
+        yield from concurrently(partial(reply_of, client.api, arguments), slugs, at_once)
 
 
-def _reply(docker: APIClient, arguments: Sequence[str], slug: str) -> Reply:
+def reply_of(docker: APIClient, arguments: Sequence[str], slug: str) -> Reply:
     try:
         if down := why_down(slug, container_state(docker, slug)):
             return Reply(slug, None, "", down)
@@ -59,7 +59,7 @@ def _execute(docker: APIClient, arguments: Sequence[str], slug: str) -> Reply:
         for frame in frames:
             for kept, chunk in zip((stdout, stderr), frame, strict=True):
                 kept.extend(chunk or b"")
-                del kept[:-_KEPT_BYTES]
+                del kept[:-KEPT_BYTES]
     # The output can end a moment before Docker knows the exit code.
     while (ending := docker.exec_inspect(execution))["Running"]:
         time.sleep(0.1)

@@ -57,10 +57,12 @@ def why_down(slug: str, state: dict[str, Any]) -> str | None:
     return f"its container is stopped ({ending}); start it with `docker compose up -d {service_name(slug)}`"
 
 
-def concurrently(task: Callable[[str], Answer], slugs: Sequence[str], at_once: int) -> Iterator[Answer]:
-    """Yields `task(slug)` in order. Unlike a ThreadPoolExecutor, it waits for no task when it is interrupted."""
+def concurrently(
+    task: Callable[[str], Answer], slugs: Sequence[str], at_once: int, *, in_order: bool = True
+) -> Iterator[Answer]:
+    """Yields each `task(slug)`. Unlike a ThreadPoolExecutor, it waits for no task when it is interrupted."""
     with ThreadPool(max(1, min(at_once, len(slugs)))) as pool:
-        yield from pool.imap(task, slugs)
+        yield from (pool.imap if in_order else pool.imap_unordered)(task, slugs)
 
 
 def connect_docker() -> docker.DockerClient:

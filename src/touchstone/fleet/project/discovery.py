@@ -57,8 +57,7 @@ def from_address(address: str, hint: Data, slug: str | None = None) -> Found:
     """`owner/name` is a repository on the fleet's own forge. A password in an address is never written down."""
     spec = FORGES.get(str(hint.get("provider")), DEFAULT_FORGE)
     if is_slug(address) and spec.hosted:
-        server = hint.get("url", spec.default_url or DEFAULT_FORGE.default_url)
-        address = f"{server.rstrip('/')}/{address}.git"
+        address = f"{server_of(hint)['url'].rstrip('/')}/{address}.git"
     origin = read_origin(address)
     if origin.on_this_machine:
         if not Path(address, "HEAD").is_file():
@@ -70,8 +69,26 @@ def from_address(address: str, hint: Data, slug: str | None = None) -> Found:
 
 
 def in_organization(owner: str, hint: Data) -> list[Found]:
+    forge = server_of(hint)
+    return [from_address(slug, forge) for slug in repositories_of(ForgeSettings.model_validate(forge), owner).usable]
+
+
+def server_of(hint: Data) -> Data:
+    """The `provider` and `url` of the server that the hint means. Raises if it means none."""
     forge = fleets_server({"provider": DEFAULT_FORGE.name} | hint)
-    return [from_address(slug, forge) for slug in repositories_of(ForgeSettings.model_validate(forge), owner)]
+    if not FORGES.get(str(forge["provider"]), LOCAL_FORGE).hosted:
+        raise UsageError("forge-unknown", f"the fleet names no server; add {list_hosted_forges('--provider {name}')}")
+    if "url" not in forge:
+        title = FORGES[forge["provider"]].title
+        raise UsageError("bad-arguments", f"{title} needs its address; add --forge-url https://HOST")
+    return {"provider": forge["provider"], "url": forge["url"]}
+
+
+def combined_hint(default_forge: Data, flags: Data) -> Data:
+    """The flags over `[defaults.forge]`. The fleet's address is not one for another provider."""
+    if "provider" not in flags:
+        return fleets_server(default_forge) | flags
+    return default_forge | flags if flags["provider"] == default_forge.get("provider", DEFAULT_FORGE.name) else flags
 
 
 def fleets_server(default_forge: Data) -> Data:

@@ -19,7 +19,11 @@ from touchstone.system import folders, templates
 
 def create_project(path: Path, name: str, engine: str, forge: Data, members: Mapping[str, Data]) -> Project:
     if os.path.lexists(path):
-        raise UsageError("file-exists", "this exists already; use `touchstone fleet add`", path=str(path))
+        raise UsageError(
+            "file-exists",
+            "this exists already; use `touchstone fleet add`, or --organization",
+            path=str(path),
+        )
     head = templates.render(
         "touchstone-project.toml.j2",
         name=tomlkit.item(name).as_string(),
@@ -31,21 +35,22 @@ def create_project(path: Path, name: str, engine: str, forge: Data, members: Map
 
 
 def preview_member(path: Path, slug: str, entry: Data, checkouts: Path | None) -> Member:
-    """The member that `add_member` would add."""
-    project = check_project(path, _with_member(path, slug, entry), checkouts)
+    """The member that `add_members` would add."""
+    project = check_project(path, _with_members(path, {slug: entry}), checkouts)
     return next(member for member in project.members if member.slug == slug)
 
 
-def add_member(path: Path, slug: str, entry: Data, checkouts: Path | None) -> Project:
-    return _save(path, _with_member(path, slug, entry), checkouts)
+def add_members(path: Path, entries: Mapping[str, Data], checkouts: Path | None) -> Project:
+    return _save(path, _with_members(path, entries), checkouts)
 
 
-def _with_member(path: Path, slug: str, entry: Data) -> bytes:
+def _with_members(path: Path, entries: Mapping[str, Data]) -> bytes:
     members, text, content = _read(path)
-    if any(slug.lower() == known.lower() for known in members):
+    known = {slug.lower() for slug in members}
+    if slug := next((slug for slug in entries if slug.lower() in known), None):
         raise UsageError("duplicate-member", f"{quoted(slug)} is a member already", path=str(path))
     newline = "\r\n" if "\r\n" in text else "\n"
-    added = ("" if text.endswith("\n") else "\n") + _member_table(slug, entry)
+    added = ("" if text.endswith("\n") else "\n") + "".join(_member_table(*each) for each in entries.items())
     return encode(text + added.replace("\n", newline), like=content)
 
 

@@ -1,15 +1,17 @@
 """The files and the text of a proposal. The text's last line records what it proposes, so the forge holds all state."""
 
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
 from touchstone.config.checks.faults import settle
 from touchstone.config.files import CommitFiles, StagedFiles
+from touchstone.config.gates import WHITESPACE_GATE, targets_of
 from touchstone.config.locate import CONFIG_NAME, GENERATED_PATH
-from touchstone.config.loop import enabling_lines
-from touchstone.config.toml.edits import with_link
+from touchstone.config.schema import Gate, Settings
+from touchstone.config.toml.edits import toml_key, toml_value, with_link
 from touchstone.core import sanitize
 from touchstone.fleet.project.member import FRAGMENT_PATH, MINIMAL_CONFIG, Member, own_document, resolve_member
 from touchstone.fleet.project.shared_files import FOLDER
@@ -28,10 +30,10 @@ _LIST_CHARACTERS, _LINE_CHARACTERS = 15_000, 500
 
 @dataclass(frozen=True)
 class Onboarding:
-    """The targets detected for a member that has none, and the lines that would enable their gates."""
+    """The targets detected for a member that has none, and its settings once it has them."""
 
     detection: Detection
-    gate_lines: list[str]
+    settings: Settings
 
 
 def proposed_files(member: Member, files: CommitFiles) -> tuple[dict[str, bytes | None], Onboarding | None]:
@@ -49,7 +51,7 @@ def proposed_files(member: Member, files: CommitFiles) -> tuple[dict[str, bytes 
     after = resolve_member(member.layers, member.delivery, StagedFiles(files, written))
     settle(after.faults)
     assert after.settings
-    return wanted, Onboarding(detection, list(enabling_lines(after.settings, after.stack)))
+    return wanted, Onboarding(detection, after.settings)
 
 
 def mark_of(body: str) -> str | None:
@@ -72,6 +74,8 @@ def describe(
     own = own_document(upstream.files)
     lines = [sanitize.shorten(line, _LINE_CHARACTERS) for line in diff_lines(found)]
     shown = _fitting(lines)
+    gates = _gates(onboarding.settings if onboarding else upstream.settings)
+    running = [(target, gate) for target, gate in gates if gate.enabled]
     return render(
         "fleet-pull-request.md.j2",
         fleet=sanitize.line(fleet, 100),
@@ -87,8 +91,22 @@ def describe(
         lines_left_out=len(lines) - len(shown),
         generated=GENERATED_PATH,
         onboarding=onboarding,
-        gate_lines=_fitting(onboarding.gate_lines if onboarding else []),
+        running=[(target, shlex.join(gate.argv)) for target, gate in running],
+        off=[(target, shlex.join(gate.argv)) for target, gate in gates if not gate.enabled],
+        turning_off=next(filter(None, (_turning_off(*each) for each in running)), None),
     )
+
+
+def _gates(settings: Settings) -> list[tuple[str, Gate]]:
+    """Each gate that runs the repository's code, with its target's id."""
+    gates = ((name, gate) for name, target in targets_of(settings).items() for gate in target.validation)
+    return [(name, gate) for name, gate in gates if gate.argv != WHITESPACE_GATE.argv]
+
+
+def _turning_off(target: str, gate: Gate) -> str | None:
+    """The lines that turn a gate off, unless they are too long to show."""
+    text = f"[[{toml_key(('target', target, 'validation'))}]]\nargv = {toml_value(gate.argv)}\nenabled = false"
+    return text if len(text) <= _LINE_CHARACTERS else None
 
 
 def _fitting(texts: list[str]) -> list[str]:

@@ -8,7 +8,8 @@ from itertools import chain, islice
 from typing import Literal
 
 from touchstone.config.files import CommitFiles
-from touchstone.core.errors import TouchstoneError
+from touchstone.config.locate import CONFIG_NAME
+from touchstone.core.errors import ConfigError, TouchstoneError
 from touchstone.fleet.project.member import FRAGMENT_PATH, Member
 from touchstone.fleet.project.shared_files import short_digest
 from touchstone.fleet.sync.description import (
@@ -20,6 +21,7 @@ from touchstone.fleet.sync.description import (
     proposed_files,
 )
 from touchstone.fleet.sync.drift import Difference, differences, file_differences
+from touchstone.fleet.sync.edited import conflict_advice, plan_addition
 from touchstone.fleet.sync.upstream import PREFIX, TITLE, Branch, Upstream, open_upstream
 from touchstone.ports.forge import Forge, NewPullRequest, PullRequest
 from touchstone.system.git import TIMEOUT_SECONDS
@@ -28,6 +30,10 @@ Outcome = Literal["current", "opened", "updated", "already open", "declined", "c
 
 _PULL_REQUESTS_SEARCHED = 2000
 _WHY_CLOSED = "The default branch now has the fleet's settings, so this is no longer needed."
+_EDIT_REPLACED = (
+    f"The fleet's settings have changed, so `{FRAGMENT_PATH}` was written again, without the edit that was made to it "
+    f"here. That edit is still in this branch's history. To keep it, put it in `{CONFIG_NAME}`."
+)
 _OUR_BRANCH = re.compile(re.escape(PREFIX) + "[0-9a-f]{12}")
 
 
@@ -38,6 +44,7 @@ class Proposal:
     differences: Sequence[Difference] = ()
     duplicates: Sequence[str] = ()
     """The addresses of duplicate pull requests that were closed."""
+    note: str | None = None
 
 
 @dataclass(frozen=True)
@@ -71,13 +78,18 @@ def _reconcile(member: Member, fleet: str, upstream: Upstream, pull: PullRequest
         member, wanted, marked(describe(fleet, upstream, wanted, onboarding, found), short_digest(member.fragment))
     )
     if pull:
-        return Proposal(_update(upstream, pull, contents, dry_run), pull.url, found)
-    if declined := _declined(member, upstream.forge):
-        return Proposal("declined", declined.url, found)
+        outcome, note = _update(upstream, pull, contents, dry_run)
+        return Proposal(outcome, pull.url, found, note=note)
+    if refusal := declined(member, upstream.forge):
+        return Proposal("declined", refusal.url, found)
     return Proposal(*_open(upstream, contents, dry_run), found)
 
 
-def _declined(member: Member, forge: Forge) -> PullRequest | None:
+def open_proposal(upstream: Upstream) -> PullRequest | None:
+    return _close_duplicates(upstream, dry_run=True)[0]
+
+
+def declined(member: Member, forge: Forge) -> PullRequest | None:
     """The last proposal, if a person closed it while it held these settings."""
     content = short_digest(member.fragment)
     recent = islice(forge.newest_pull_requests(), _PULL_REQUESTS_SEARCHED)
@@ -89,47 +101,67 @@ def _declined(member: Member, forge: Forge) -> PullRequest | None:
 
 
 def _open(upstream: Upstream, contents: _Contents, dry_run: bool) -> tuple[Outcome, str | None]:
-    name, already_open = _unused_branch(contents.member, upstream.forge)
-    if already_open:
-        return "already open", already_open.url
-    branch = Branch.fetch(upstream, name)
-    if branch.has_other_work():
-        raise branch.taken()
+    branch = _unused_branch(contents.member, upstream)
+    if isinstance(branch, PullRequest):
+        return "already open", branch.url
     tree = branch.tree_for(contents.files)
     if dry_run:
         return "opened", None
     if not branch.makes(tree):
         branch.write(tree)
-    return "opened", upstream.forge.create_pull_request(NewPullRequest(name, upstream.branch, TITLE, contents.body)).url
+    new = NewPullRequest(branch.name, upstream.branch, TITLE, contents.body)
+    return "opened", upstream.forge.create_pull_request(new).url
 
 
-def _unused_branch(member: Member, forge: Forge) -> tuple[str, PullRequest | None]:
-    """A branch name with no finished pull request, and any open one that another account made from it."""
+def _unused_branch(member: Member, upstream: Upstream) -> Branch | PullRequest:
+    """A branch with no finished pull request and no person's commit, or the open pull request of another account."""
     digest = hashlib.sha256(member.fragment)
     while True:
         name = PREFIX + digest.hexdigest()[:12]
-        earlier = forge.pull_requests_from(name)
-        still_open = next((pull for pull in earlier if pull.state == "open"), None)
-        if still_open or not earlier:
-            return name, still_open
+        earlier = upstream.forge.pull_requests_from(name)
+        if still_open := next((pull for pull in earlier if pull.state == "open"), None):
+            return still_open
+        if not earlier and not (branch := Branch.fetch(upstream, name)).has_other_work():
+            return branch
         digest.update(name.encode())
 
 
-def _update(upstream: Upstream, pull: PullRequest, contents: _Contents, dry_run: bool) -> Outcome:
-    branch = Branch.fetch(upstream, pull.branch)
+def _update(upstream: Upstream, pull: PullRequest, contents: _Contents, dry_run: bool) -> tuple[Outcome, str | None]:
+    branch, note = Branch.fetch(upstream, pull.branch), None
     described = mark_of(pull.body) == short_digest(contents.member.fragment)
-    if branch.head and branch.has_other_work():
-        if described or CommitFiles(upstream.mirror, branch.head).read(FRAGMENT_PATH) == contents.member.fragment:
-            return "already open"
-        raise branch.taken()
-    committed = branch.makes(tree := branch.tree_for(contents.files))
+    if branch.has_other_work():
+        try:
+            committed, note = _add_to_edited(branch, pull, contents, outdated=not described, dry_run=dry_run)
+        except ConfigError as error:
+            return "already open", f"it cannot be updated until a maintainer's commit on it is corrected: {error}"
+    elif not (committed := branch.makes(tree := branch.tree_for(contents.files))) and not dry_run:
+        branch.write(tree)
     if committed and described:
-        return "already open"
+        return "already open", note
     if not dry_run:
-        if not committed:
-            branch.write(tree)
         upstream.forge.edit_pull_request(pull.number, title=pull.title, body=contents.body, draft=pull.draft)
-    return "updated"
+    return "updated", note
+
+
+def _add_to_edited(
+    branch: Branch, pull: PullRequest, contents: _Contents, *, outdated: bool, dry_run: bool
+) -> tuple[bool, str]:
+    """Whether the branch was complete already, and a note on what became of the person's commits."""
+    upstream = branch.upstream
+    addition = plan_addition(contents.member, branch, contents.files, outdated=outdated)
+    held = CommitFiles(upstream.mirror, str(branch.head)).read(FRAGMENT_PATH) or b""
+    written_by_us = held == contents.member.fragment or short_digest(held) == mark_of(pull.body)
+    replaces_edit = outdated and FRAGMENT_PATH in addition.edited and not written_by_us
+    if addition.tree and not dry_run:
+        if replaces_edit:
+            upstream.forge.comment(pull.number, _EDIT_REPLACED)
+        branch.add(addition.tree, merging=addition.merging)
+    note = "a maintainer's commits on it are kept"
+    if addition.conflicts:
+        note = conflict_advice(addition.conflicts, upstream.branch)
+    elif replaces_edit:
+        note += f", but their edit of {FRAGMENT_PATH} is replaced; it belongs in {CONFIG_NAME}"
+    return addition.tree is None, note
 
 
 def _withdraw(upstream: Upstream, pull: PullRequest, dry_run: bool) -> Outcome:

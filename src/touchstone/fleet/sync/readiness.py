@@ -19,7 +19,7 @@ else:
 _MOST_ASKED = 10
 _GIT_SECONDS = 10
 _NAMED = 3
-_PROPOSE = "Propose the settings of {} with `touchstone sync --pr`, and merge the proposals."
+_PROPOSE = "Propose the settings of {} with `touchstone sync --pr`, and merge them with `touchstone sync --merge`."
 
 
 def settings_steps(project: Project) -> list[str]:
@@ -44,7 +44,7 @@ def _from_forge(fleet: str, members: Sequence[Member]) -> Iterator[str]:
         if proposal.outcome in ("opened", "updated"):
             wanted.append(member.slug)
         elif proposal.outcome == "already open":
-            yield f"Merge the settings of {member.slug}: {proposal.url}"
+            yield f"Merge the settings of {member.slug}, there or with `touchstone sync --merge`: {proposal.url}"
         elif proposal.outcome == "declined":
             yield f"The settings of {member.slug} were declined; reopen and merge {proposal.url}, or change them."
     if wanted:
@@ -57,4 +57,4 @@ def _without_forge(members: Sequence[Member], why: str) -> Iterator[str]:
         yield "If they are merged already, run `git pull` in each checkout."
     if unknown := [member.slug for member in members if not member.files]:
         yield f"The settings of {first_few(unknown, _NAMED)} were not checked ({why})."
-        yield "`touchstone sync --check` shows who lacks them, and `touchstone sync --pr` sends them."
+        yield "`touchstone sync --check` shows who lacks them, and `touchstone sync --pr --merge` sends them."

@@ -12,7 +12,7 @@ from pathlib import Path
 from touchstone.config.checks.faults import settle
 from touchstone.config.clone_address import is_githubs_own, is_on_disk
 from touchstone.config.files import CommitFiles
-from touchstone.config.locate import CONFIG_NAME
+from touchstone.config.locate import CONFIG_NAME, GENERATED_PATH
 from touchstone.config.schema import Settings
 from touchstone.config.toml.document import table
 from touchstone.core.catalog import list_hosted_forges
@@ -27,6 +27,10 @@ from touchstone.system.mirror import BOT, Mirror, RefUpdate
 
 PREFIX = f"{BRANCH_PREFIX}fleet-"
 TITLE = "Sync Touchstone's fleet settings"
+# A commit on top of a person's has another subject, so that the branch is never taken for ours alone.
+_ADDED_TITLE = "Update Touchstone's fleet settings"
+_WHY = "Written by `touchstone sync` from the fleet's project file."
+_WHOLE_HISTORY = 2**31 - 1
 
 
 @dataclass(frozen=True)
@@ -101,7 +105,7 @@ def confirm_exists(member: Member) -> list[Problem]:
 
 @dataclass(frozen=True)
 class Branch:
-    """A proposal's branch, with one commit of ours that is replaced only while it is the tip.
+    """A proposal's branch, whose one commit of ours is replaced. Once a person has committed, it is only added to.
 
     `head` is None while the forge has no such branch.
     """
@@ -125,13 +129,42 @@ class Branch:
         """Whether our commit changes the same files, from and to the same content, wherever the base has moved."""
         if self.head is None:
             return False
-        git = self.upstream.mirror.git
-        made = git.text("diff-tree", "-r", f"{self.head}^", self.head)
-        return made == git.text("diff-tree", "-r", self.upstream.commit, tree)
+        return self._changes(f"{self.head}^", self.head) == self._changes(self.upstream.commit, tree)
 
-    def tree_for(self, wanted: Mapping[str, bytes | None]) -> str:
-        """The default branch's tree with these files. Writes follow links; removing a link leaves its target."""
-        files, placed = self.upstream.files, dict[str, bytes | None]()
+    def _changes(self, before: str, after: str) -> dict[str, list[str]]:
+        """Each changed file's modes and objects. The generated layer's content is left out, as it may be stale."""
+        fields = self.upstream.mirror.git.paths("diff-tree", "-r", "-z", before, after)
+        changed = {path: facts.split() for facts, path in zip(fields[::2], fields[1::2], strict=True)}
+        if generated := changed.get(self.upstream.files.real_path(GENERATED_PATH)):
+            del generated[3]
+        return changed
+
+    def merged(self) -> tuple[str, list[str]]:
+        """The tree that merging it into the default branch gives, and the paths that conflict."""
+        assert self.head
+        upstream = self.upstream
+        upstream.mirror.fetch(upstream.forge.remote(), f"refs/heads/{upstream.branch}", depth=_WHOLE_HISTORY)
+        upstream.mirror.fetch(upstream.forge.remote(), f"refs/heads/{self.name}", depth=_WHOLE_HISTORY)
+        return upstream.mirror.merge(upstream.commit, self.head)
+
+    def is_behind(self) -> bool:
+        """Whether it lacks the default branch's last commit. For a person's branch, call `merged` first."""
+        return not self.upstream.mirror.git.attempt(
+            "merge-base", "--is-ancestor", self.upstream.commit, str(self.head)
+        ).ok
+
+    def edited_paths(self) -> set[str]:
+        """The files that people's commits have changed. Call `merged` first."""
+        git, paths = self.upstream.mirror.git, set[str]()
+        for row in git.text("log", "--format=%H %ae %ce", f"{self.upstream.commit}..{self.head}").splitlines():
+            commit, _, signers = row.partition(" ")
+            if signers != f"{BOT.email} {BOT.email}":
+                paths.update(git.paths("diff-tree", "-r", "-z", "-c", "--name-only", "--no-commit-id", commit))
+        return paths
+
+    def tree_for(self, wanted: Mapping[str, bytes | None], onto: CommitFiles | None = None) -> str:
+        """`onto`, or the default branch, with these files. Writes follow links; removing a link leaves its target."""
+        files, placed = onto or self.upstream.files, dict[str, bytes | None]()
         for path, content in wanted.items():
             if content is None:
                 folder, name = posixpath.split(path)
@@ -142,7 +175,7 @@ class Branch:
                 message = f'a symbolic link leads from here to "{real}", which has another use; remove the link'
                 raise TouchstoneError("config-link", message, path=path)
             placed[real] = content
-        return self.upstream.mirror.tree_with_files(self.upstream.commit, placed)
+        return self.upstream.mirror.tree_with_files(files.commit, placed)
 
     def _is_off_limits(self, path: str, real: str) -> bool:
         """Whether writing through the link would replace an unrelated file. touchstone.toml is only added to."""
@@ -152,22 +185,32 @@ class Branch:
 
     def write(self, tree: str) -> None:
         mirror = self.upstream.mirror
-        message = f"{TITLE}\n\nWritten by `touchstone sync` from the fleet's project file.\n"
-        commit = mirror.commit(tree, self.upstream.commit, message, datetime.now(UTC))
+        commit = mirror.commit(tree, self.upstream.commit, f"{TITLE}\n\n{_WHY}\n", datetime.now(UTC))
         if mirror.push(self.upstream.forge.remote(), [RefUpdate(f"refs/heads/{self.name}", commit, self.head)]):
             return
         # Another sync that was first with the same change has done this one's work.
         now = Branch.fetch(self.upstream, self.name)
-        if now.has_other_work():
-            raise self.taken()
-        if not now.makes(tree):
-            message = f'another sync has just changed the branch "{self.name}"; check the project file, and sync again'
-            raise TouchstoneError("branch-taken", message)
+        if now.has_other_work() or not now.makes(tree):
+            raise self._moved()
+
+    def add(self, tree: str, *, merging: bool) -> None:
+        """Adds a commit on top of a person's. With `merging`, the default branch is its second parent."""
+        mirror = self.upstream.mirror
+        parents = ("-p", str(self.head), *(("-p", self.upstream.commit) if merging else ()))
+        git = mirror.git.with_variables(
+            GIT_AUTHOR_NAME=BOT.name,
+            GIT_AUTHOR_EMAIL=BOT.email,
+            GIT_COMMITTER_NAME=BOT.name,
+            GIT_COMMITTER_EMAIL=BOT.email,
+        )
+        commit = git.text("commit-tree", tree, *parents, stdin=f"{_ADDED_TITLE}\n\n{_WHY}\n".encode())
+        if not mirror.push(self.upstream.forge.remote(), [RefUpdate(f"refs/heads/{self.name}", commit, self.head)]):
+            raise self._moved()
 
     def delete(self) -> None:
         if self.head:
             self.upstream.mirror.delete_branch(self.upstream.forge.remote(), self.name, self.head)
 
-    def taken(self) -> TouchstoneError:
-        message = f'the branch "{self.name}" holds other changes and was left alone; merge or delete it'
+    def _moved(self) -> TouchstoneError:
+        message = f'a person or another sync has just changed the branch "{self.name}"; sync again'
         return TouchstoneError("branch-taken", message)

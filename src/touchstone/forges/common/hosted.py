@@ -11,7 +11,7 @@ from touchstone.core.catalog import ForgeSpec
 from touchstone.core.errors import TouchstoneError, Transient
 from touchstone.forges.common.api import Api, ignore_refusal, token_fixes
 from touchstone.forges.common.schema import ListedRepository
-from touchstone.ports.forge import MOST_DETAIL, Check, CheckState
+from touchstone.ports.forge import MOST_DETAIL, Check, CheckState, Listing
 from touchstone.system import http, secrets
 from touchstone.system.git import Remote
 
@@ -75,8 +75,12 @@ def check_can_push(remote: Remote, fix: str) -> None:
 
 
 def list_repositories(
-    api: Api, spec: ForgeSpec, owner: str, unlisted: Callable[[Api, str], list[ListedRepository]] = lambda *_: []
-) -> list[str]:
+    api: Api,
+    spec: ForgeSpec,
+    owner: str,
+    known: Iterable[str],
+    unlisted: Callable[[Api, str], list[ListedRepository]] = lambda *_: [],
+) -> Listing:
     """Tries `owner` as an organization, then as a person. `unlisted` gives what a person's list leaves out."""
     fixes = token_fixes(spec.token_variable, "read access to the organization and its repositories")
     api = replace(api, fixes=fixes | {404: f'check the name "{owner}", and that the token may see it'})
@@ -85,7 +89,16 @@ def list_repositories(
         listed = list(api.each(ListedRepository, f"/orgs/{quote(owner, safe='')}/repos"))
     if listed is None:
         listed = [*api.each(ListedRepository, f"/users/{quote(owner, safe='')}/repos"), *unlisted(api, owner)]
-    return sorted({each.full_name for each in listed if not (each.fork or each.archived or each.mirror or each.empty)})
+    by_name = {each.full_name.lower(): each for each in listed}
+    # The server redirects a repository's old name.
+    found = {slug: by_name.get(slug.lower()) or api.find(ListedRepository, f"/repos/{quote(slug)}") for slug in known}
+    return Listing(
+        usable=sorted(
+            {each.full_name for each in listed if not (each.fork or each.archived or each.mirror or each.empty)}
+        ),
+        names={slug: each.full_name for slug, each in found.items() if each},
+        archived={slug for slug, each in found.items() if each and each.archived},
+    )
 
 
 def check(name: str, state: CheckState, detail: str | None) -> Check:

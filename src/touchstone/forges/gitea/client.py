@@ -1,7 +1,7 @@
 """The Gitea adapter's entry point: the server's address, the token, and who has write access."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from touchstone.forges.gitea import schema
 from touchstone.forges.gitea.checks import GiteaChecks
 from touchstone.forges.gitea.issues import GiteaIssues
 from touchstone.forges.gitea.pull_requests import WRITE_ACCESS_FIX, GiteaPullRequests
-from touchstone.ports.forge import Refused
+from touchstone.ports.forge import Listing, Refused
 from touchstone.system import http, secrets
 
 log = logging.getLogger(__name__)
@@ -27,9 +27,9 @@ def open_forge(settings: ForgeSettings, origin: str | None, cache: Path | None) 
     return Gitea(url, slug, _find_token(url))
 
 
-def list_repositories(settings: ForgeSettings, owner: str) -> list[str]:
+def list_repositories(settings: ForgeSettings, owner: str, known: Iterable[str]) -> Listing:
     url = _server_url(settings)
-    return hosted.list_repositories(_rest_api(url, _find_token(url), {}), _SPEC, owner)
+    return hosted.list_repositories(_rest_api(url, _find_token(url), {}), _SPEC, owner, known)
 
 
 def _server_url(settings: ForgeSettings) -> str:

@@ -19,6 +19,7 @@ from touchstone.forges.github.app import App, find_app_key
 from touchstone.forges.github.checks import GitHubChecks
 from touchstone.forges.github.issues import GitHubIssues
 from touchstone.forges.github.pull_requests import GitHubPullRequests
+from touchstone.ports.forge import Listing
 from touchstone.system import http, process, secrets
 from touchstone.system.git import Remote
 
@@ -42,10 +43,12 @@ def open_forge(settings: ForgeSettings, origin: str | None, cache: Path | None) 
     return GitHub(url, slug, find_token(hosted.host_of(url)), cache)
 
 
-def list_repositories(settings: ForgeSettings, owner: str) -> list[str]:
+def list_repositories(settings: ForgeSettings, owner: str, known: Iterable[str]) -> Listing:
     url = site_of(settings)
     token = find_token(hosted.host_of(url))
-    return hosted.list_repositories(rest_api(api_roots(url)[0], lambda: token, {}), SPEC, owner, _private_repositories)
+    return hosted.list_repositories(
+        rest_api(api_roots(url)[0], lambda: token, {}), SPEC, owner, known, _private_repositories
+    )
 
 
 def _private_repositories(api: Api, owner: str) -> list[ListedRepository]:

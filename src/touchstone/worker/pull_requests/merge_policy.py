@@ -1,6 +1,6 @@
 """When Touchstone may merge a change that no person has read."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -69,10 +69,11 @@ def merge_blockers(policy: MergePolicy, facts: MergeFacts) -> list[str]:
         "a maintainer has asked for changes": facts.changes_requested,
         "the time is outside auto_merge_window": not in_window(policy.windows, facts.now),
     }
+    required = ((name, facts.required.get(name, "missing")) for name in facts.repository.required_workflows)
     return [
         *(reason for reason, unmet in conditions.items() if unmet),
         *(obstacle.cause for obstacle in repository_obstacles(policy.strategy, facts.repository)),
-        *dict.fromkeys(_unfinished_checks(facts)),
+        *unfinished_checks([*required, *facts.checks]),
     ]
 
 
@@ -91,12 +92,11 @@ def repository_obstacles(strategy: str, facts: RepositoryFacts) -> Iterator[Obst
         yield Obstacle(f'the repository does not allow the strategy "{strategy}"', fix)
 
 
-def _unfinished_checks(facts: MergeFacts) -> Iterator[str]:
+def unfinished_checks(checks: Iterable[tuple[str, str]]) -> list[str]:
+    """A sentence for each check, given by its name and state, that has not succeeded."""
     text = {"failure": "is failing", "pending": "is still running"}
-    required = ((name, facts.required.get(name, "missing")) for name in facts.repository.required_workflows)
-    for name, state in (*required, *facts.checks):
-        if state != "success":
-            yield f'the check "{name}" {text.get(state, "has not run")}'
+    found = (f'the check "{name}" {text.get(state, "has not run")}' for name, state in checks if state != "success")
+    return list(dict.fromkeys(found))
 
 
 def in_window(windows: Sequence[str], now: datetime) -> bool:
