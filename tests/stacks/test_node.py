@@ -80,7 +80,7 @@ def test_a_member_gets_its_own_locked_version_before_the_hoisted_one(scan):
         ({"test": "react-scripts test"}, ["npm run test -- --watchAll=false"]),
         ({"test": "jest --watchAll=false"}, ["npm run test"]),
         ({"test": "jest --watch", "test:ci": "jest"}, ["npm run test:ci"]),
-        ({"test": "npm run unit -- --watch", "unit": "jest"}, []),
+        ({"test": "npm run unit -- --watch", "unit": "jest"}, ["npx jest"]),
         ({"lint": "npm run style", "style": "eslint --fix ."}, []),
         ({"lint": "eslint .", "build": "vite build"}, ["npm run lint", "npm run build"]),
     ],
@@ -99,15 +99,15 @@ def test_only_scripts_that_check_something_and_end_are_gates(scan, scripts, gate
         ("yarn@4.5.0", "yarn run --top-level tsc"),
     ],
 )
-def test_gates_use_the_package_manager_and_stay_disabled(scan, manager, compiler):
+def test_gates_use_the_package_manager_and_need_no_lockfile(scan, manager, compiler):
     root = {"packageManager": manager, "workspaces": ["lib"], "devDependencies": {"typescript": "^5"}}
     found = scan({"package.json": root, "lib/package.json": TESTED, "lib/tsconfig.json": "{}"})
     whitespace, test, types = found["lib"].validation
     assert found.gates("lib") == [f"{manager.split('@')[0]} run test", f"{compiler} --noEmit"]
     assert (whitespace.argv, whitespace.enabled) == (("git", "diff", "--check"), True)
-    assert (test.capability, test.preparation, test.enabled) == ("application-test", "locked-install", False)
-    assert not types.enabled
-    assert ("no-lockfile", "package.json") in found.warnings
+    assert (test.capability, test.preparation, test.enabled) == ("application-test", "locked-install", True)
+    assert types.enabled
+    assert not found.warnings
 
 
 def test_a_package_with_no_dependencies_needs_no_install(scan):

@@ -99,9 +99,6 @@ class Scan:
             self.rivals[tuple(found)] = RivalLockfiles(folder, tuple(managers), tuple(sorted(found)))
         return chosen
 
-    def warn_unlocked(self, manifest: str, fix: str) -> None:
-        self.read.warn("no-lockfile", manifest, f"nothing locks its dependencies, which its gates need; {fix}")
-
 
 def _membership(folder: str, workspaces: Mapping[str, Workspace]) -> tuple[str | None, str | None]:
     """The workspace that includes a folder, and the reason if a workspace excludes it instead."""

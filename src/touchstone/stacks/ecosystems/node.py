@@ -7,34 +7,30 @@ from functools import cached_property, partial
 
 from touchstone.config.checks.faults import quoted
 from touchstone.config.toml.document import Data, table
-from touchstone.core.targets import TEST
+from touchstone.stacks.ecosystems.node_gates import Gates
+from touchstone.stacks.ecosystems.node_scripts import Scripts
 from touchstone.stacks.folders import ROOT, above, at_or_above, follow, join, parent, relative
 from touchstone.stacks.model import Package, ProposedGate, Requirement, gate
-from touchstone.stacks.reader import dig, string, strings
+from touchstone.stacks.reader import Reader, dig, string, strings
 from touchstone.stacks.scan import Scan, Workspace
 from touchstone.stacks.tree import LOCKFILE_BYTES
 from touchstone.stacks.versions import spans
 
-_MANIFEST = "package.json"
-_PNPM_WORKSPACE = "pnpm-workspace.yaml"
+MANIFEST = "package.json"
+PNPM_WORKSPACE = "pnpm-workspace.yaml"
 # Weakest first: a peer range says less about what is installed than the others do.
 _SECTIONS = ("peerDependencies", "optionalDependencies", "devDependencies", "dependencies")
-_HINTS = {_PNPM_WORKSPACE: "pnpm", ".yarnrc.yml": "yarn", ".yarnrc": "yarn", "bunfig.toml": "bun"}
-_TYPE_SCRIPTS = ("typecheck", "type-check", "check-types", "check:types", "test:types", "test:typecheck")
-_EXECUTE = {"npm": ("npx",), "pnpm": ("pnpm", "exec"), "yarn": ("yarn", "run"), "bun": ("bun", "x")}
-_QUOTED = re.compile(r""""[^"]*"|'[^']*'""")
-_DOES_NOTHING = re.compile(r"\s*(?:(?:echo|exit|true|false|:)(?:\s.*)?)?", re.DOTALL)
-_WAITS = re.compile(r"--watch(?:All)?(?:=true)?(?!\S)(?! false)|\b(?:vitest (?:watch|dev|--ui)|cypress open|nodemon)\b")
-_CALLS_SCRIPT = re.compile(r"(?:(?:npm|bun) run|(?:pnpm|yarn)(?: run)?) ([\w:.-]+)(\s.*)?")
-_IN_MEMBERS = re.compile(
-    r"(?<!\S)(?:turbo|nx|lerna|yarn workspaces?) "
-    r"|^(?:npm|pnpm|bun) .*(?<!\S)(?:-r|-F|-ws?|--filter|--recursive|--workspaces?)\b"
+_HINTS = {PNPM_WORKSPACE: "pnpm", ".yarnrc.yml": "yarn", ".yarnrc": "yarn", "bunfig.toml": "bun"}
+_CI_FILES = (".travis.yml", ".gitlab-ci.yml", ".circleci/config.yml", "azure-pipelines.yml", "Makefile")
+_WORKFLOW_FOLDERS = (".github/workflows", ".gitea/workflows", ".forgejo/workflows")
+# Not a global install, with which one manager often brings another.
+_INSTALLS = re.compile(
+    r"(?<![\w./-])(?:(npm|pnpm|yarn|bun) (?:ci|install|i|clean-install)\b|(yarn)(?= --[fi]|[ \t]*$))"
+    r"(?!.* (?:-g|--global)\b)"
 )
-_REWRITES = re.compile(r"--(?:fix|write|apply)(?!\S)")
-# Runners that watch unless they are told not to.
-_RUN_ONCE = {r"(?:react-scripts|craco|react-app-rewired) test": "--watchAll=false", r"\bng test": "--watch=false"}
-_CHECKS_NO_FILES = re.compile(rb'"files"\s*:\s*\[\s*\]')
-_LOCKFILES = {
+_RUNS = re.compile(r"(?:^|&& |; )(npm|pnpm|yarn|bun) (?!publish|version|pack|audit)")
+_RUN_BY_INSTALL = ("preinstall", "install", "postinstall", "prepare", "build")
+LOCKFILES = {
     "npm-shrinkwrap.json": "npm",
     "package-lock.json": "npm",
     "pnpm-lock.yaml": "pnpm",
@@ -60,7 +56,7 @@ class _Install:
 
 
 def packages(scan: Scan) -> Iterator[Package]:
-    paths = scan.tree.find({_MANIFEST, _PNPM_WORKSPACE, "tsconfig.json"}.__contains__)
+    paths = scan.tree.find({MANIFEST, PNPM_WORKSPACE, "tsconfig.json"}.__contains__)
     scan.tree.preload(path for path in paths if "node_modules/" not in path)
     folders = [parent(path) for path in paths if not path.endswith("tsconfig.json")]
     owners = scan.select_projects(folders, partial(_workspace, scan))
@@ -79,18 +75,22 @@ def packages(scan: Scan) -> Iterator[Package]:
 
 
 def _manifest(scan: Scan, folder: str) -> Data:
-    return scan.read.json(join(folder, _MANIFEST))
+    return scan.read.json(join(folder, MANIFEST))
 
 
 def _workspace(scan: Scan, folder: str) -> Workspace | None:
-    own = _manifest(scan, folder).get("workspaces")
-    patterns = (
-        strings(scan.read.yaml(join(folder, _PNPM_WORKSPACE)).get("packages"))
-        or strings(own)
-        or strings(dig(own, "packages"))
-        or strings(scan.read.json(join(folder, "lerna.json")).get("packages"))
-    )
-    globs = [each for pattern in patterns for each in _unbraced(pattern)]
+    return linked_workspace(scan.read, folder) or _listing(scan.read.json(join(folder, "lerna.json")).get("packages"))
+
+
+def linked_workspace(read: Reader, folder: str) -> Workspace | None:
+    """The members that a package manager installs together."""
+    own = read.json(join(folder, MANIFEST)).get("workspaces")
+    lists = (read.yaml(join(folder, PNPM_WORKSPACE)).get("packages"), own, dig(own, "packages"))
+    return next(filter(None, map(_listing, lists)), None)
+
+
+def _listing(patterns: object) -> Workspace | None:
+    globs = [each for pattern in strings(patterns) for each in _unbraced(pattern)]
     return Workspace(globs, [each[1:] for each in globs if each.startswith("!")]) if globs else None
 
 
@@ -101,7 +101,7 @@ def _unbraced(pattern: str) -> list[str]:
 
 def _why_not_a_project(scan: Scan, folder: str, installs: Mapping[str, _Install]) -> str | None:
     """Why a package.json that no workspace declares is not a project."""
-    if folder == ROOT or scan.is_named(folder) or scan.tree.has(folder, *_LOCKFILES) or _workspace(scan, folder):
+    if folder == ROOT or scan.is_named(folder) or scan.tree.has(folder, *LOCKFILES) or _workspace(scan, folder):
         return None
     outer = next((installs[each] for each in above(folder) if each in installs), None)
     manifest = _manifest(scan, folder)
@@ -113,20 +113,44 @@ def _why_not_a_project(scan: Scan, folder: str, installs: Mapping[str, _Install]
 
 
 def _manager(scan: Scan, folder: str, installs: Mapping[str, _Install]) -> str | None:
-    manifest, managers = _manifest(scan, folder), set(_LOCKFILES.values())
+    manifest, managers = _manifest(scan, folder), set(LOCKFILES.values())
     named = string(manifest.get("packageManager")) or string(dig(manifest, "devEngines", "packageManager", "name"))
     if (name := named.partition("@")[0]) in managers:
         return name
-    if scan.tree.has(folder, *_LOCKFILES):
-        return scan.locked_manager(folder, _LOCKFILES)
+    if locked := {manager for lockfile, manager in LOCKFILES.items() if scan.tree.has(folder, lockfile)}:
+        is_open = len(locked) > 1 and not scan.chosen_manager(folder, locked)
+        return (_in_use(scan, folder, locked) if is_open else None) or scan.locked_manager(folder, LOCKFILES)
     hinted = (manager for hint, manager in _HINTS.items() if scan.tree.has(folder, hint))
     inherited = (installs[each].manager for each in above(folder) if each in installs)
-    return next(hinted, None) or scan.chosen_manager(folder, managers) or next(inherited, None) or "npm"
+    chosen = next(hinted, None) or scan.chosen_manager(folder, managers) or next(inherited, None)
+    return chosen or _only(_called_by_scripts(scan, folder)) or "npm"
+
+
+def _in_use(scan: Scan, folder: str, rivals: set[str]) -> str | None:
+    """The one of the rivals that CI installs with, or else that the settings or the scripts name."""
+    workflows = (join(each, name) for each in _WORKFLOW_FOLDERS for name in scan.tree.names_in(each))
+    texts = (scan.read.source(path).decode(errors="replace") for path in (*workflows, *_CI_FILES))
+    lines = (re.sub("#.*", "", line[:500]) for text in texts for line in text.splitlines())
+    in_ci = {found[1] or found[2] for line in lines for found in _INSTALLS.finditer(line)}
+    hinted = {manager for hint, manager in _HINTS.items() if scan.tree.has(folder, hint)}
+    for named in (in_ci, hinted, _called_by_scripts(scan, folder)):
+        rivals = rivals & named or rivals
+    return _only(rivals)
+
+
+def _called_by_scripts(scan: Scan, folder: str) -> set[str]:
+    """Projects of every manager write `npm run`, so npm counts only if it is alone."""
+    called = {name for script in Scripts(_manifest(scan, folder)).named.values() for name in _RUNS.findall(script)}
+    return called - {"npm"} or called
+
+
+def _only(managers: set[str]) -> str | None:
+    return min(managers) if len(managers) == 1 else None
 
 
 def _package(scan: Scan, folder: str, install: _Install) -> Package:
-    manifest, path = _manifest(scan, folder), join(folder, _MANIFEST)
-    asked = {name: _from_catalog(scan, install, name, spec) for name, spec in _dependency_specs(manifest).items()}
+    manifest, path = _manifest(scan, folder), join(folder, MANIFEST)
+    asked = {name: _from_catalog(scan, install, name, spec) for name, spec in dependency_specs(manifest).items()}
     local = {name: _local_folder(scan, install, folder, name, spec) for name, spec in asked.items()}
 
     def locked(name: str) -> str | None:
@@ -134,27 +158,23 @@ def _package(scan: Scan, folder: str, install: _Install) -> Package:
             return string(_manifest(scan, member).get("version"))
         return install.lock.version(relative(folder, install.folder), string(manifest.get("name")), name, asked[name])
 
-    shared = _dependency_specs(_manifest(scan, install.folder))
-    gates = _gates(scan, folder, install.folder, install.manager, own=asked, shared=shared)
-    if gates and (asked or shared) and not install.lock.path:
-        scan.warn_unlocked(join(install.folder, _MANIFEST), f"run `{install.manager} install`, and commit its lockfile")
     return Package(
         "node",
         folder,
-        path if path in scan.tree.paths else join(folder, _PNPM_WORKSPACE),
+        path if path in scan.tree.paths else join(folder, PNPM_WORKSPACE),
         name=string(manifest.get("name")),
         manager=install.manager,
         requirements={name: Requirement(path, re.sub(r"^npm:(.+@)?", "", spec)) for name, spec in asked.items()},
         locked=locked,
         needs=frozenset(filter(None, local.values())),
         workspace=None if folder == install.folder else install.folder,
-        gates=gates,
-        delegates_tests=folder == install.folder and _delegates_tests(manifest),
+        gates=_gates(scan, folder, install, asked),
+        delegates_tests=folder == install.folder and Scripts(manifest).delegates("test"),
         node_engine=string(dig(manifest, "engines", "node")),
     )
 
 
-def _dependency_specs(manifest: Data) -> dict[str, str]:
+def dependency_specs(manifest: Data) -> dict[str, str]:
     return {name: string(spec) for section in _SECTIONS for name, spec in table(manifest.get(section)).items()}
 
 
@@ -163,12 +183,12 @@ def _from_catalog(scan: Scan, install: _Install, name: str, spec: str) -> str:
         return spec
     catalog = spec.removeprefix("catalog:").strip() or "default"
     manifest = _manifest(scan, install.folder)
-    settings = (scan.read.yaml(join(install.folder, file)) for file in (_PNPM_WORKSPACE, ".yarnrc.yml"))
+    settings = (scan.read.yaml(join(install.folder, file)) for file in (PNPM_WORKSPACE, ".yarnrc.yml"))
     for holder in (*settings, manifest, manifest.get("workspaces")):
         unnamed = dig(holder, "catalog", name) if catalog == "default" else None
         if versions := string(unnamed or dig(holder, "catalogs", catalog, name)):
             return versions
-    file = _PNPM_WORKSPACE if scan.tree.has(install.folder, _PNPM_WORKSPACE) else _MANIFEST
+    file = PNPM_WORKSPACE if scan.tree.has(install.folder, PNPM_WORKSPACE) else MANIFEST
     message = f"the catalog {quoted(catalog)} has no version of {quoted(name)}; add it, or retype its line"
     scan.read.warn("catalog-incomplete", join(install.folder, file), message)
     return spec
@@ -192,81 +212,34 @@ def _local_folder(scan: Scan, install: _Install, folder: str, name: str, spec: s
     return member if fits else None
 
 
-def _gates(
-    scan: Scan, folder: str, top: str, manager: str | None, *, own: Collection[str], shared: Collection[str]
-) -> list[ProposedGate]:
-    """The gates that the package's scripts support. It depends on `own`; its workspace root `top`, on `shared`."""
-    if manager is None:
+def _gates(scan: Scan, folder: str, install: _Install, own: Collection[str]) -> list[ProposedGate]:
+    if install.manager is None:
         return []
-    scripts = _scripts(_manifest(scan, folder))
-    test = _script(scripts, manager, "test")
-    if not test and any(map(_WAITS.search, _steps(scripts, "test"))):
-        test = _script(scripts, manager, "test:ci", "test:run", "test:once")
-        if not test:
-            message = 'its test script waits for changes, so it is no gate; add a "test:ci" script that runs once'
-            scan.read.warn("test-script-watches", join(folder, _MANIFEST), message)
-    compiler = _compiler(scan, folder, top, manager, own) if "typescript" in own or "typescript" in shared else ()
-    types = _script(scripts, manager, *_TYPE_SCRIPTS)
-    commands = (
-        (test, TEST),
-        (types, "package-script") if types else (compiler, "package-executable"),
-        (_script(scripts, manager, "lint"), "package-script"),
-        (_script(scripts, manager, "build"), "application-build"),
-    )
-    return [gate(argv, capability, install=bool(own or shared)) for argv, capability in commands if argv]
-
-
-def _delegates_tests(manifest: Data) -> bool:
-    return any(map(_IN_MEMBERS.search, _steps(_scripts(manifest), "test")))
-
-
-def _scripts(manifest: Data) -> dict[str, str]:
-    return {name: string(script) for name, script in table(manifest.get("scripts")).items()}
-
-
-def _script(scripts: Mapping[str, str], manager: str, *names: str) -> tuple[str, ...]:
-    """The command for the first of the scripts that checks something and ends."""
-    for name in names:
-        steps = list(_steps(scripts, name))
-        if steps and not any(_WAITS.search(step) or _REWRITES.search(step) for step in steps):
-            flags = [flag for runner, flag in _RUN_ONCE.items() if re.search(runner, scripts[name])]
-            flags = [] if re.search("--(?:no-)?watch", scripts[name]) else flags
-            return (manager, "run", name, *(["--"] if flags and manager == "npm" else []), *flags)
-    return ()
-
-
-def _steps(scripts: Mapping[str, str], name: str) -> Iterator[str]:
-    """The commands that a script runs, itself or through the package's other scripts."""
-    names = [name]
-    for each in names:
-        for step in map(str.strip, re.split(r"&&|\|\||;", _QUOTED.sub("''", scripts.get(each, "")))):
-            called = _CALLS_SCRIPT.fullmatch(step)
-            if called and called[1] in scripts and called[1] not in names:
-                names.append(called[1])
-                yield from [step] if called[2] else []
-            elif not _DOES_NOTHING.fullmatch(step):
-                yield step
-
-
-def _compiler(scan: Scan, folder: str, top: str, manager: str, own: Collection[str]) -> tuple[str, ...]:
-    settings = scan.read.source(join(folder, "tsconfig.json"))
-    if not settings or (_CHECKS_NO_FILES.search(settings) and b'"include"' not in settings):
-        return ()
-    # Yarn Berry shows a member only the programs that it depends on itself.
-    borrowed = manager == "yarn" and "typescript" not in own and _is_berry(scan, top)
-    return (*_EXECUTE[manager], *(["--top-level"] if borrowed else []), "tsc", "--noEmit")
+    shared = dependency_specs(_manifest(scan, install.folder))
+    berry = install.manager == "yarn" and _is_berry(scan, install.folder)
+    commands = Gates(scan, folder, install.manager, own=own, shared=shared, berry=berry).commands()
+    builds = any(name in Scripts(_manifest(scan, folder)).named for name in _RUN_BY_INSTALL)
+    # The other managers need the install's variables, or they would download or install something first.
+    needs_install = bool(own or shared or builds or install.manager != "npm" or _workspace(scan, install.folder))
+    return [gate(argv, capability, install=needs_install) for argv, capability in commands.items()]
 
 
 def _is_berry(scan: Scan, folder: str) -> bool:
     named = string(_manifest(scan, folder).get("packageManager"))
-    return not named.startswith("yarn@1.") if named else scan.tree.has(folder, ".yarnrc.yml")
+    return not named.startswith("yarn@1.") if named else _has_berry_files(scan, folder)
+
+
+def _has_berry_files(scan: Scan, folder: str) -> bool:
+    return (
+        scan.tree.has(folder, ".yarnrc.yml") or "\n__metadata:" in scan.read.lockfile(join(folder, "yarn.lock"))[:500]
+    )
 
 
 class _Lock:
     """Finds versions in a lockfile. Most formats are searched with patterns, as parsing would take seconds."""
 
     def __init__(self, scan: Scan, folder: str, manager: str | None) -> None:
-        names = (name for name, owner in _LOCKFILES.items() if owner == manager and scan.tree.has(folder, name))
+        names = (name for name, owner in LOCKFILES.items() if owner == manager and scan.tree.has(folder, name))
         self.path = next((join(folder, name) for name in names), "")
         self._manager = manager
         self._read = scan.read
