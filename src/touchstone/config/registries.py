@@ -40,6 +40,12 @@ def token_variables(settings: Settings) -> list[str]:
     return sorted({registry.token_env for registry in settings.registry.values() if registry.token_env})
 
 
+def given(*names: str) -> dict[str, str]:
+    """Those of the variables that have a value, without the quotes that Compose's raw env files leave around it."""
+    values = {name: value.strip().strip("'\"") for name, value in process.inherited(*names).items()}
+    return {name: value for name, value in values.items() if value}
+
+
 def without_logins(addresses: str) -> str:
     return _WITH_LOGIN.sub(r"\1\3", addresses)
 
@@ -55,11 +61,9 @@ def logins_in(variable: str, addresses: str) -> Iterator[Login]:
 
 def read_credentials(settings: Settings) -> Mapping[str, str]:
     """The variables with a registry's credential. Once read, they and a proxy's are kept out of logs and patches."""
-    for name, value in process.inherited(*process.PROXY_VARIABLES).items():
+    for name, value in given(*process.PROXY_VARIABLES).items():
         list(logins_in(name, value if "://" in value else f"http://{value}"))
-    addresses = {
-        name: value for name, value in process.inherited(*INDEX_VARIABLES).items() if [*logins_in(name, value)]
-    }
+    addresses = {name: value for name, value in given(*INDEX_VARIABLES).items() if [*logins_in(name, value)]}
     return addresses | {name: token for name in token_variables(settings) if (token := secrets.read_secret(name))}
 
 
@@ -84,4 +88,4 @@ def token_refusal(registry: RegistrySettings, settings: Settings, forge: ForgeSe
 
 
 def proxies_with_password() -> list[str]:
-    return [name for name, value in process.inherited(*process.PROXY_VARIABLES).items() if "@" in value]
+    return [name for name, value in given(*process.PROXY_VARIABLES).items() if "@" in value]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from touchstone.config.registries import INDEX_VARIABLES, Login, logins_in, proxies_with_password, token_refusal
+from touchstone.config.registries import INDEX_VARIABLES, Login, given, logins_in, proxies_with_password, token_refusal
 from touchstone.config.schema import ForgeSettings, RegistrySettings, Settings
 from touchstone.core.errors import Blocked, TouchstoneError
 from touchstone.core.lazy import LazyModule
@@ -75,7 +75,7 @@ class PrivateRegistries:
 
 
 def credentials_in_addresses() -> Iterator[Credential]:
-    for name, value in process.inherited(*INDEX_VARIABLES).items():
+    for name, value in given(*INDEX_VARIABLES).items():
         try:
             yield from map(Credential, logins_in(name, value))
         except ValueError:

@@ -121,7 +121,7 @@ class Network:
 
 def relay(one: socket.socket, other: socket.socket) -> None:
     """Copy both ways until either side ends or both fall silent."""
-    with selectors.DefaultSelector() as selector, suppress(OSError):
+    with selectors.PollSelector() as selector, suppress(OSError):
         for source, sink in ((one, other), (other, one)):
             source.setblocking(False)
             selector.register(source, selectors.EVENT_READ, (source, sink))

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from touchstone.config.registries import INDEX_VARIABLES, INSTALLER_VARIABLES, without_logins
+from touchstone.config.registries import INDEX_VARIABLES, INSTALLER_VARIABLES, given, without_logins
 from touchstone.config.schema import RegistrySettings
 from touchstone.core.errors import TouchstoneError
 from touchstone.registries.credentials import Origin
@@ -29,8 +29,7 @@ _NPM_VARIABLES = ("npm_config_registry", "NPM_CONFIG_REGISTRY", "YARN_NPM_REGIST
 
 def address_variables(tables: Tables) -> dict[str, str]:
     """The operator's variables without their passwords, and those that follow from the tables."""
-    given = {name: value.strip() for name, value in process.inherited(*INSTALLER_VARIABLES).items() if value.strip()}
-    variables = {name: _without_password(name, value) for name, value in given.items()}
+    variables = {name: _without_password(name, value) for name, value in given(*INSTALLER_VARIABLES).items()}
     for url in _urls(tables, "python"):
         variables |= {"PIP_INDEX_URL": url, "UV_DEFAULT_INDEX": url}
     if extra := _urls(tables, "python-extra"):

@@ -27,7 +27,7 @@ from touchstone.system import clock
 from touchstone.system.sealing import KEY_VARIABLE
 
 _QUIET_WARNING, _QUIET_LIMIT = timedelta(days=45), timedelta(days=60)
-_ABOUT_THIS_MACHINE = ("engine", "isolation", "state")
+_ABOUT_THIS_MACHINE = ("engine", "isolation", "registry", "state")
 _ABSENT_PROGRAM = ("was not found", "is hidden from the sandbox")
 
 
