@@ -8,6 +8,7 @@ pytest_plugins = [
     "tests.support.docker",
     "tests.support.kubernetes",
     "tests.support.arena",
+    "tests.support.compiled",
 ]
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=150)
