@@ -28,6 +28,7 @@ _TOOLING = re.compile(
     r"|python-semantic-release|commitizen|pre-commit.*|prek|tox(?:-.*)?|nox(?:-.*)?|coveralls|python-coveralls|codecov"
     r"|pip-tools|pip-audit|safety|cibuildwheel|ipdb|pdbpp|pudb|jupyter(?:lab)?|notebook|poetry|pdm|hatch|pipenv|uv"
 )
+_CHECKS_AS_TESTS = re.compile(r"pytest-(ruff|mypy|flake8|black|pylint|isort|checkdocs|enabler)")
 _PLUGINS = {
     "pytest-cov": r"--(?:no-)?cov\b",
     "pytest-xdist": r"[\s'\"]-n ?(?:\d|auto|logical)|--numprocesses|--dist\b",
@@ -64,6 +65,7 @@ class Selector:
         is_package = self.project.must_build
         others = [*(basics if is_package else ()), *(need for name in development for need in self._list(name))]
         optional = [*tests, *(need for need in others if _is_wanted(need, tools)), *self._imported_by_tests()]
+        optional = [need for need in optional if not self._is_idle_check(need)]
         for tool in (tool for tool in tools if tool in CHECKERS):
             optional += [need for need in self._for_checker(tool, optional) if _is_wanted(need, tools)]
         optional += self._pytest_plugins() if "pytest" in tools else []
@@ -159,6 +161,11 @@ class Selector:
         names = {form.format(module) for module in modules for form in ("{}", "py{}", "python-{}")}
         first = {need.name: need for need in reversed(list(self._everything())) if need.name != self.project.name}
         return [replace(need, versions="") for name, need in first.items() if name in names]
+
+    def _is_idle_check(self, need: Need) -> bool:
+        """Whether it is a plugin that would add lint checks to the tests, although pytest's settings ask for none."""
+        found = _CHECKS_AS_TESTS.fullmatch(need.name)
+        return bool(found and f"--{found[1]}" not in pytest_settings(self.lines.scan, self.project.folder))
 
     def _pytest_plugins(self) -> list[Need]:
         settings = pytest_settings(self.lines.scan, self.project.folder)

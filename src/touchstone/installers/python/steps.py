@@ -19,7 +19,7 @@ import uv
 from packaging.markers import Marker
 
 from touchstone.core import limits
-from touchstone.core.errors import Blocked, TouchstoneError
+from touchstone.core.errors import Blocked
 from touchstone.core.prepared import Step, Tools
 from touchstone.installers.python.project import Backend
 from touchstone.installers.python.requirements import CannotInstall, without_password
@@ -126,7 +126,7 @@ class Steps:
         argv = (sys.executable, "-I", "-S", str(script), url, str(file))
         done = self.site.fetch(Step(argv=argv, cwd=str(folder)), check=False)
         if not done.ok:
-            raise TouchstoneError("install-failed", f"{without_password(url)} could not be downloaded: {end_of(done)}")
+            raise CannotInstall(f"{without_password(url)} could not be downloaded: {end_of(done)}")
         return file, done.stdout.decode().strip()
 
     def clone(self, url: str, ref: str) -> Path:

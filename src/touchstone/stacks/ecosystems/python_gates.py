@@ -20,6 +20,7 @@ _COLLECTED = re.compile(r"(?:^|/)(?:test_[^/]*|[^/]*_test)\.py$")
 _OTHER_TEST_FILE = re.compile(r"(?:tests?/)?(?:tests?|tests?_?[^/]+|[^/]+_tests)\.py")
 _PYTEST_SETTINGS = ("pytest.ini", ".pytest.ini", "pytest.toml")
 _PYTEST_STYLE = re.compile(rb"^(?:import pytest|from pytest|(?:async )?def test_|class Test\w*(?:\(object\))?:)", re.M)
+_OUTSIDE = ("integration", "e2e", "system")
 _FILES_SAMPLED = 10
 _CHECK = "package-executable"
 _DRIVERS = {"postgresql": re.compile(r"psycopg|asyncpg|pg8000|aiopg"), "redis": re.compile(r"redis|valkey|^rq$")}
@@ -128,7 +129,7 @@ class Gates:
         return []
 
     def _pytest_paths(self, tests: Sequence[str]) -> list[str]:
-        """None, unless pytest alone would find no tests, or would also collect some that the project does not run."""
+        """No paths, unless pytest alone would find no tests, or also some that the project does not run."""
         if re.search(r"testpaths|python_files", pytest_settings(self.scan, self.folder)):
             return []
         given = self._paths_given_to("pytest", tests=True)
@@ -139,8 +140,18 @@ class Gates:
         collected = [path for path in everywhere if _COLLECTED.search(path)]
         if not given and all(path.partition("/")[0] in TEST_FOLDERS for path in tests):
             given = sorted({path.partition("/")[0] for path in tests})
+            given = self._without_outside_systems(given)
         inside = tuple(f"{join(self.folder, path)}/" for path in given)
         return [] if all(f"{path}/".startswith(inside) for path in collected) else given
+
+    def _without_outside_systems(self, folders: list[str]) -> list[str]:
+        """Integration tests beside unit tests need servers or accounts, unless the project simply runs all."""
+        runs_all = any(task.is_for_tests and task.arguments_of("pytest") is not None for task in self._tasks)
+        tests = (path.split("/")[:2] for path in self.files if _COLLECTED.search(path))
+        inner = {"/".join(parts): parts[-1] for parts in tests if parts[0] in folders}
+        if runs_all or "unit" not in inner.values() or not {*inner.values()} & {*_OUTSIDE}:
+            return folders
+        return sorted(path for path, name in inner.items() if name not in _OUTSIDE)
 
     def _paths_given_to(self, program: str, *, tests: bool = False) -> list[str]:
         """The files and folders that the project's own first command for the program names."""

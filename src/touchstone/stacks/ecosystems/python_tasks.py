@@ -17,8 +17,11 @@ _TEST_NAME = re.compile(r"(?:py|unit|run)?[-_]?tests?|unit")
 _RUNS_TESTS = re.compile(r"\b(?:pytest|py\.test|unittest|tox|nox|runtests|(?:make|run|manage\.py) tests?)\b|/test\b")
 _UNUSUAL_JOB = re.compile(r"integration|e2e|downstream|bench|nightly|release|publish|deploy|docs|min|lowest|oldest")
 _SERVICES = {"postgresql": re.compile(r"postgres|postgis|pgvector"), "redis": re.compile(r"redis|valkey")}
-_OPTIONS_WITH_VALUE = ("-i", "--index-url", "--extra-index-url", "-f", "--find-links", "-c", "--constraint", "-p")
-_MORE_WITH_VALUE = ("--python", "--no-binary", "--only-binary", "--upgrade-strategy", "--resolution", "--target")
+# An option that is not known here may take a value, which must not be installed as a package.
+_TAKES_A_VALUE = re.compile(
+    r"-[cpCt]|--(?!(?:upgrade|user|quiet|verbose|system|pre|editable|requirement|force-reinstall|prefer-binary"
+    r"|all-extras|require-hashes|break-system-packages|disable-pip-version-check|no-(?!binary).*)$).*"
+)
 
 
 def read_tasks(scan: Scan, folder: str, python: str = "") -> list[Task]:
@@ -85,7 +88,7 @@ def _job_task(path: str, name: str, job: Data, steps: Sequence[Data]) -> Task:
     task = Task(path, name)
     for step in steps:
         script = re.sub(r"\$\{\{.*?\}\}", "$", string(step.get("run"))).replace("\\\n", " ")
-        for row in re.split(r"\n|&&|;\s+then\s|;\s+fi\b", script):
+        for row in re.split(r"\n|&&|;\s+(?:then\s|else\s|fi\b|(?=python|pip|uv))", script):
             words = words_of(row)
             # What is installed under a condition is for one part of the matrix.
             if "if" not in step or "install" not in words:
@@ -131,12 +134,15 @@ def _add_selections(task: Task, words: Sequence[str]) -> None:
 
 
 def _pip_lines(words: Sequence[str]) -> Iterator[str]:
+    # Packages from another index are not to be looked for in the usual one.
+    if {"-i", "--index-url", "--extra-index-url", "-f", "--find-links", "--dry-run"} & set(words):
+        return
     for before, word in zip(["", *words], words, strict=False):
-        if "$" in word or before in ("--group", *_OPTIONS_WITH_VALUE, *_MORE_WITH_VALUE):
+        if "$" in word or _TAKES_A_VALUE.fullmatch(before):
             continue
         if before in ("--requirement", "-r", "-Ur"):
             yield f"-r {word}"
         elif word.startswith(("-r", "-e")) and word[2:]:
             yield f"{word[:2]} {word[2:]}"
-        elif not word.startswith("-") and "*" not in word.partition("=")[0] and word not in ("|", "||", ">", "true"):
+        elif not word.startswith("-") and "*" not in word.partition("=")[0]:
             yield word

@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import islice, takewhile
 
 from touchstone.config.toml.document import Data, array, table
 from touchstone.stacks.folders import join
@@ -15,10 +15,11 @@ from touchstone.stacks.reader import Reader, dig, string, strings
 
 _PYTHON_FACTOR = re.compile(r"(?:py|python)?(?:[23]\.?\d*)?")
 _UNUSUAL_FACTOR = re.compile(
-    r"pypy.*|jython|no.+|.*(?:min|minimal|minimum|mindeps|lowest|oldest|main|master|dev|devel|pre|nightly)"
+    r"pypy.*|jython|no.+|.*(?:min|minimal|minimum|mindeps|lowest|oldest|main|master|dev|devel|pre|nightly|latest)"
     r"|.*(?:docs?|lint|typing|mypy|flake8|style|stress|bench.*|integration|e2e)|win.*"
 )
 _CONDITION = re.compile(r"([\w!{},.\- ]+):\s+(.*)")
+_SHELL_SIGN = re.compile(r"[|&;<]|\d?>")
 _MOST_NAMES = 500
 _MOST_CHARACTERS = 100_000
 
@@ -47,8 +48,9 @@ class Task:
 
 
 def words_of(command: str) -> list[str]:
+    """The words of its first command, up to a pipe or a redirection."""
     try:
-        return shlex.split(command, comments=True)
+        return list(takewhile(lambda word: not _SHELL_SIGN.match(word), shlex.split(command, comments=True)))
     except ValueError:
         return []
 
@@ -98,13 +100,13 @@ def _names(text: str) -> list[str]:
 
 
 def _test_environment(listed: Sequence[str], python: str) -> tuple[str, set[str]]:
-    """The name and factors of the last usual environment for this Python, which has the newest dependencies."""
+    """The name and factors of the plainest environment for this Python. Of equals, the last is newest."""
     own = {"py", "py3", python, f"py{python}", f"py{python.replace('.', '')}"}
     usual = [name for name in listed if not any(map(_UNUSUAL_FACTOR.fullmatch, name.split("-")))]
     tests = [name for name in usual if any(map(_PYTHON_FACTOR.fullmatch, name.split("-")))]
     tests = tests or [name for name in usual if re.fullmatch(r"(?:py|unit)?tests?|unit", name)]
     matching = [name for name in tests if own & set(name.split("-"))] or tests or ["py"]
-    name = matching[-1]
+    name = min(reversed(matching), key=lambda each: each.count("-"))
     return name, own | {factor for factor in name.split("-") if not _PYTHON_FACTOR.fullmatch(factor)}
 
 
