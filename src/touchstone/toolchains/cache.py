@@ -65,7 +65,7 @@ class Cache:
         folders.replace(file, toolchain.model_dump_json().encode())
 
     def note_use(self, toolchain: Toolchain) -> None:
-        with suppress(FileNotFoundError):
+        with suppress(OSError):
             os.utime(self.folder(toolchain.tool, toolchain.version) / _RECORD)
 
     def tidy(self) -> None:

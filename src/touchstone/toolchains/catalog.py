@@ -50,7 +50,9 @@ TOOLS = {
         home_mark="release",
         home_variable="JAVA_HOME",
     ),
-    "go": Tool(("go",), "conda", ("go",), ("gofmt",), line=2, ask=("version",), home_mark="pkg/tool"),
+    "go": Tool(
+        ("go",), "conda", ("go",), ("gofmt",), line=2, ask=("version",), home_mark="pkg/tool", home_variable="GOROOT"
+    ),
     "rust": Tool(
         ("rustc", "cargo"),
         "conda",

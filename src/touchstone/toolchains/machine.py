@@ -51,7 +51,7 @@ def on_machine(name: str, hosts: Sequence[Toolchain], store: Cache, first: Seque
     for program in chain(first, _candidates(name, hosts)):
         if program not in seen and os.access(program, os.X_OK) and program.is_file() and not _is_shim(program):
             seen.add(program)
-            if found := _remembered(name, program, hosts, store):
+            if not _is_wrapper(name, program) and (found := _remembered(name, program, hosts, store)):
                 yield found
 
 
@@ -79,6 +79,21 @@ def _is_shim(program: Path) -> bool:
         or "corepack" in real.parts
         or (rustup.exists() and rustup.samefile(program))
     )
+
+
+def _is_wrapper(name: str, program: Path) -> bool:
+    """A shell script that starts the tool from somewhere else, which the sandbox would not know to share."""
+    real = program.resolve()
+    if _home(name, real) or "node_modules" in real.parts or real.parts[1] == "nix" or real.parent == Path("/usr/bin"):
+        return False
+    with suppress(OSError), real.open("rb") as file:
+        return bool(re.match(rb"#![^\n]*\b(?:ba|da|z)?sh\b", file.read(100)))
+    return False
+
+
+def _home(name: str, real: Path) -> Path | None:
+    mark = TOOLS[name].home_mark
+    return next((folder for folder in real.parents[:2] if mark and (folder / mark).exists()), None)
 
 
 @cache
@@ -118,7 +133,7 @@ def examine(name: str, program: Path, hosts: Sequence[Toolchain]) -> Toolchain |
     programs[tool.programs[0]] = str(program)
     if not programs.keys() >= set(tool.programs):
         return None
-    home = next((each for each in real.parents[:2] if tool.home_mark and (each / tool.home_mark).exists()), None)
+    home = _home(name, real)
     homes = [] if home is None or home in _SYSTEM_PREFIXES else [home]
     variables = {tool.home_variable: str(home)} if tool.home_variable and homes else {}
     env = {key: value for host in hosts for key, value in host.variables.items()} | variables
@@ -126,7 +141,7 @@ def examine(name: str, program: Path, hosts: Sequence[Toolchain]) -> Toolchain |
     env["PATH"] = os.pathsep.join([*first, *os.get_exec_path()])
     version, variants = _packaged_version(name, real), list[str]()
     if name == "python":
-        answer = _output([str(program), "-I", "-c", _ASK_PYTHON], env).splitlines()
+        answer = _output([str(program), "-I", "-S", "-c", _ASK_PYTHON], env).splitlines()
         if len(answer) < 3:
             return None
         version, prefix, variants = answer[0], Path(answer[1]), ["headers"] * (answer[2] == "True")

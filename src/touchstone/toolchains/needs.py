@@ -16,7 +16,7 @@ from touchstone.toolchains.need import Need
 from touchstone.toolchains.ranges import parse
 
 _SHELLS = ("sh", "bash", "dash", "zsh")
-_STARTED_BY_SHELL = re.compile(r"(?:^|[;&|(\n])\s*(?:\w+=\S*\s+|exec\s+|env\s+)*([\w.+/-]+)")
+_STARTED_BY_SHELL = re.compile(r"(?:^|[;&|(\n])[ \t]*(?:\w+=\S* +|exec +|env +)*([\w.+/-]+)")
 _ONE_PYTHON = re.compile(r"python(3\.\d{1,2})")
 _DECLARED = {
     "python": python.python,
@@ -61,7 +61,10 @@ def provided_programs(target: Target) -> set[str]:
 def needs_of(target: Target, tree: Tree, read: Reader) -> Needs:
     place, certain = Place(tree, read, posixpath.normpath(target.path)), tools_of(target)
     built = native(place, certain if _installs(target) else certain & {"rust", "go"})
+    words = (word for gate in target.validation if gate.enabled for word in gate.argv)
+    scripts = node.scripts_started(place, words) if "node" in certain else []
     guessed = {
+        *({"pnpm", "yarn", "bun", "make"} & {each for text in scripts for each in _STARTED_BY_SHELL.findall(text)}),
         *(("cc", "make") if built.compiling else ()),
         *(("cc",) if any(gate.enabled and "-race" in gate.argv for gate in target.validation) else ()),
         *(("python",) if "node" in built.compiling else ()),

@@ -42,7 +42,7 @@ class Provider:
     cache: Cache
     image: Cache = field(default_factory=lambda: Cache(IN_IMAGE))
     _read: dict[str, tuple[CommitTree, Reader]] = field(default_factory=dict)
-    _chosen: dict[tuple[Need, str], Toolchain] = field(default_factory=dict)
+    _chosen: dict[tuple[Need, str], Toolchain | TouchstoneError] = field(default_factory=dict)
 
     def tools_for(self, target: Target, files: SourceFiles) -> Tools:
         if not tools_of(target):
@@ -59,22 +59,13 @@ class Provider:
 
     def provide(self, needs: Iterable[Need]) -> Tools:
         chosen: dict[str, Toolchain] = {}
-        notes = []
+        notes: list[str] = []
         for need in needs:
             hosts = [chosen[host]] if (host := TOOLS[need.tool].runs_on) else []
-            key = need, ascii(hosts)
-            try:
-                if key not in self._chosen:
-                    self._chosen[key] = self._choose(need, hosts)
-            except TouchstoneError as error:
-                if not need.optional:
-                    raise
-                notes.append(str(error))
-            else:
-                chosen[need.tool] = self._chosen[key]
-                notes += _differences(need, chosen[need.tool])
-        for note in notes:
-            log.warning("%s", note)
+            found = self._once(need, hosts)
+            if isinstance(found, Toolchain):
+                chosen[need.tool] = found
+            notes += _remarks(need, found)
         variables = {name: value for each in chosen.values() for name, value in each.variables.items()}
         if {"go", "cc"} <= chosen.keys() and sys.platform == "linux":
             # Go's own defaults. conda-forge's build looks for other names, and turns cgo off without them.
@@ -88,6 +79,20 @@ class Provider:
             versions={name: each.version for name, each in chosen.items()},
             notes=tuple(notes),
         )
+
+    def _once(self, need: Need, hosts: Sequence[Toolchain]) -> Toolchain | TouchstoneError:
+        """A workspace's many targets need the same, and so share one answer and one warning."""
+        key = need._replace(origin=""), ascii(hosts)
+        if key not in self._chosen:
+            try:
+                self._chosen[key] = self._choose(need, hosts)
+            except TouchstoneError as error:
+                if not need.optional:
+                    raise
+                self._chosen[key] = error
+            for remark in _remarks(need, self._chosen[key]):
+                log.warning("%s", remark)
+        return self._chosen[key]
 
     def _choose(self, need: Need, hosts: Sequence[Toolchain]) -> Toolchain:
         present = []
@@ -140,7 +145,10 @@ def _asked(need: Need) -> str:
     return f"{need}, for {need.origin}," if need.origin else str(need)
 
 
-def _differences(need: Need, found: Toolchain) -> Iterator[str]:
+def _remarks(need: Need, found: Toolchain | TouchstoneError) -> Iterator[str]:
+    if isinstance(found, TouchstoneError):
+        yield str(found)
+        return
     if not need.wanted.holds(found.version):
         yield f"{_asked(need)} is not available, so the nearest version is used: {found.version}"
     if need.variant == "nightly" and need.variant not in found.variants:

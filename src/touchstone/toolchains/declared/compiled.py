@@ -41,7 +41,7 @@ def rust(place: Place) -> Need:
     required = parse(f">={dotted(oldest)}")
     file = place.nearest("rust-toolchain", "rust-toolchain.toml")
     text = place.read.text(file)
-    channel = search(r"^\s*channel *= *['\"]([^'\"]+)", text) or text.strip()
+    channel = search(r"^[ \t]*channel *= *['\"]([^'\"]+)", text) or text.strip()
     if channel.startswith("nightly"):
         return Need("rust", required, origin=file, variant="nightly")
     wanted, pinned_in = first_range([(search(r"^(1\.[\d.]+)", channel), file), *place.pins((), "rust")], required)
@@ -83,7 +83,7 @@ def gradle(place: Place) -> Need:
 def dotnet(place: Place) -> Need:
     path = place.nearest("global.json")
     # The file may hold comments, which JSON's parser refuses.
-    text = re.sub(r"^\s*//.*", "", place.read.text(path), flags=re.MULTILINE)
+    text = re.sub(r"^[ \t]*//.*", "", place.read.text(path), flags=re.MULTILINE)
     projects = [*place.inside(".csproj", ".fsproj", ".vbproj"), *place.upward("Directory.Build.props")]
     frameworks = [
         (release(version), project)

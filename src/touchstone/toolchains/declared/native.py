@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Collection
+from functools import lru_cache
 from typing import NamedTuple
 
-from touchstone.toolchains.declared.place import Place
-from touchstone.toolchains.declared.python import LOCKFILES, requirement_files
+from touchstone.stacks.reader import Reader
+from touchstone.toolchains.declared import python
+from touchstone.toolchains.declared.place import SHARED_FILES, Place
 
 _MANIFESTS = {
-    "python": ("pyproject.toml", "setup.py", "setup.cfg", *LOCKFILES),
+    "python": ("pyproject.toml", "setup.py", "setup.cfg", *python.LOCKFILES),
     "node": ("package.json",),
     "rust": ("Cargo.toml", "Cargo.lock"),
     "go": ("go.mod",),
@@ -35,6 +37,8 @@ _SOURCE_ONLY: dict[str, dict[str, tuple[str, ...]]] = {
     "go": {"go-sqlite3": (), "confluent-kafka-go": ()},
 }
 _OWN_SOURCE = {"python": (".c", ".cc", ".cpp", ".pyx"), "node": ("binding.gyp",), "go": (".c", ".h")}
+_RUST_BUILDERS = {"maturin", "setuptools-rust"}
+_BINARY_PSYCOPG = "psycopg2-binary"
 _WORD = re.compile(r"psycopg\[c\]|[\w-]+")
 
 
@@ -49,16 +53,28 @@ class Native(NamedTuple):
 def native(place: Place, tools: Collection[str]) -> Native:
     compiling, libraries, builds_rust = {"rust"} & set(tools), set[str](), False
     for tool in _MANIFESTS.keys() & set(tools):
-        paths = [*place.upward(*_MANIFESTS[tool]), *(requirement_files(place) if tool == "python" else ())]
-        words = {word for path in paths for word in _WORD.findall(_without_comments(place.read.lockfile(path)))}
+        paths = [*place.upward(*_MANIFESTS[tool]), *(python.requirement_files(place) if tool == "python" else ())]
+        words = {word for path in paths for word in _known_words(place.read, path)}
         found = words & _SOURCE_ONLY[tool].keys()
         libraries.update(*(_SOURCE_ONLY[tool][name] for name in found))
-        builds_rust |= bool({"maturin", "setuptools-rust"} & words and place.inside("Cargo.toml"))
-        if found or (tool in _OWN_SOURCE and place.inside(*_OWN_SOURCE[tool])):
+        builds_rust |= bool(_RUST_BUILDERS & words and place.inside("Cargo.toml"))
+        if tool == "python" and python.lacks_wheels(place, python.python(place)):
+            compiling.add(tool)
+            libraries.update(["libpq-dev"] if _BINARY_PSYCOPG in words else [])
+        if found or _has_own_source(place, tool):
             compiling.add(tool)
     return Native(frozenset(compiling | ({"python"} if builds_rust else set())), frozenset(libraries), builds_rust)
 
 
-def _without_comments(text: str) -> str:
+def _has_own_source(place: Place, tool: str) -> bool:
+    if tool == "python" and not place.tree.has(place.folder, "setup.py", "build.py", "meson.build", "CMakeLists.txt"):
+        return "ext-modules" in place.read.text(place.nearest("pyproject.toml"))
+    return tool in _OWN_SOURCE and bool(place.inside(*_OWN_SOURCE[tool]))
+
+
+@lru_cache(maxsize=SHARED_FILES)
+def _known_words(read: Reader, path: str) -> set[str]:
     # Poetry's lockfile also lists the extras of each package that nobody asked for.
-    return re.sub(r"(?m)^[ \t]*#.*|^\[package\.extras\]\n(?:.+\n)*", "", text).lower()
+    text = re.sub(r"(?m)^[ \t]*#.*|^\[package\.extras\]\n(?:.+\n)*", "", read.lockfile(path)).lower()
+    known = {_BINARY_PSYCOPG, *_RUST_BUILDERS, *(name for names in _SOURCE_ONLY.values() for name in names)}
+    return known.intersection(_WORD.findall(text))

@@ -1,12 +1,14 @@
 """The versions of Node and its package managers."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from functools import lru_cache
 
 from touchstone.config.toml.document import array, table
-from touchstone.stacks.reader import dig, string
+from touchstone.stacks.folders import join
+from touchstone.stacks.reader import Reader, dig, string
 from touchstone.stacks.tree import LOCKFILE_BYTES
-from touchstone.toolchains.declared.place import Declared, Place, first_range, search
+from touchstone.toolchains.declared.place import SHARED_FILES, Declared, Place, first_range, search
 from touchstone.toolchains.need import Need
 from touchstone.toolchains.ranges import ANY, Range, parse
 
@@ -37,6 +39,7 @@ _NODE_OF_MANAGER = {
     "pnpm": {"11": ">=22.13", ">=9": ">=18.12", "8": ">=16.14"},
     "yarn": {">=4": ">=18.12"},
 }
+_PNPM_ENGINES = re.compile(r"engines: \{node: '?([^'},\n]{1,200})")
 _PNPM_OF_LOCK = {"5.1": "5", "5.2": "5", "5.3": "6", "5.4": "7", "6.0": "8", "6.1": "8", "9.0": ">=9"}
 _YARN_OF_LOCK = {"4": ">=2.4 <3.1", "5": "3.1", "6": "^3.2", "7": "4.0", "8": ">=4 <4.14"}
 
@@ -61,17 +64,34 @@ def node(place: Place, tools: Collection[str]) -> Need:
 
 def _of_dependencies(place: Place) -> list[Range]:
     """What the locked packages ask of Node. Where no lockfile says, test tools get a current LTS."""
-    lockfile = place.nearest("package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml")
-    if lockfile.endswith(".json"):
-        locked = table(place.read.json(lockfile, LOCKFILE_BYTES).get("packages")).values()
-        asked = {string(dig(each, "engines", "node")) for each in locked if not dig(each, "optional")}
-    else:
-        asked = set(re.findall(r"engines: \{node: '?([^'},\n]{1,200})", place.read.lockfile(lockfile)))
-    if lockfile:
-        # An old package that names only old lines mostly runs on later ones too.
-        return [each for each in map(parse, sorted(asked)) if each.is_open]
+    if lockfile := place.nearest("package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml"):
+        return _locked_engines(place.read, lockfile)
     used = {name for _, data in _manifests(place) for name in table(data.get("devDependencies"))}
     return [parse(_CURRENT_LTS)] if used & _TEST_TOOLS else []
+
+
+@lru_cache(maxsize=SHARED_FILES)
+def _locked_engines(read: Reader, lockfile: str) -> list[Range]:
+    if lockfile.endswith(".json"):
+        locked = table(read.json(lockfile, LOCKFILE_BYTES).get("packages")).values()
+        asked = {string(dig(each, "engines", "node")) for each in locked if not dig(each, "optional")}
+    else:
+        blocks = (block for block in read.lockfile(lockfile).split("\n\n") if "\n    cpu: " not in block)
+        asked = {found[1] for block in blocks if (found := _PNPM_ENGINES.search(block))}
+    # An old package that names only old lines mostly runs on later ones too.
+    return [ANY.narrowed(*(each for each in map(parse, sorted(asked)) if each.is_open))]
+
+
+def scripts_started(place: Place, words: Iterable[str]) -> list[str]:
+    """The text of the package's scripts that these words name, and of the scripts that those name."""
+    scripts = dict(table(place.read.json(join(place.folder, "package.json")).get("scripts")))
+    queue, texts = list(words), []
+    for word in queue:
+        for name in (f"pre{word}", word, f"post{word}"):
+            if text := string(scripts.pop(name, None)):
+                texts.append(text)
+                queue += re.findall(r"[\w:.-]+", text)
+    return texts
 
 
 def manager(place: Place, name: str) -> Need:

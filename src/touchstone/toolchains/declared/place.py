@@ -1,8 +1,10 @@
 """A target's folder, from which declarations are looked for up to the repository's root."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 from touchstone.config.toml.document import array
 from touchstone.stacks.folders import ROOT, at_or_above, join
@@ -10,6 +12,8 @@ from touchstone.stacks.reader import Reader, dig, string
 from touchstone.stacks.tree import Tree
 from touchstone.toolchains.ranges import ANY, Range, parse
 
+SHARED_FILES = 16
+"""How many answers about large files to keep, since a workspace's targets all ask about the same ones."""
 Declared = tuple[str, str]
 """A declaration's text, and its file."""
 
@@ -30,8 +34,11 @@ class Place:
         return next(iter(self.upward(*names)), "")
 
     def inside(self, *suffixes: str) -> list[str]:
-        prefix = "" if self.folder == ROOT else f"{self.folder}/"
-        return [path for path in self.tree.find(lambda name: name.endswith(suffixes)) if path.startswith(prefix)]
+        paths = _ending_in(self.tree, suffixes)
+        if self.folder == ROOT:
+            return paths
+        # "0" is the character after "/".
+        return paths[bisect_left(paths, f"{self.folder}/") : bisect_left(paths, f"{self.folder}0")]
 
     def pins(self, files: tuple[str, ...], *keys: str) -> Iterator[Declared]:
         """What version managers would read: each line of the tool's own `files`, and asdf's and mise's `keys`."""
@@ -46,6 +53,11 @@ class Place:
             yield from ((text, path) for text in found if text)
 
 
+@lru_cache(maxsize=SHARED_FILES)
+def _ending_in(tree: Tree, suffixes: tuple[str, ...]) -> list[str]:
+    return tree.find(lambda name: name.endswith(suffixes))
+
+
 def first_range(declarations: Iterator[Declared] | list[Declared], within: Range = ANY) -> tuple[Range, str]:
     """The first declaration that names versions, some of them `within`, and its file. Without one, `within`."""
     for text, path in declarations:
@@ -54,6 +66,7 @@ def first_range(declarations: Iterator[Declared] | list[Declared], within: Range
     return within, ""
 
 
+@lru_cache(maxsize=4 * SHARED_FILES)
 def search(pattern: str, text: str) -> str:
     """The first group of the first match, or nothing."""
     found = re.search(pattern, text, re.MULTILINE | re.ASCII)

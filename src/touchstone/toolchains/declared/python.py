@@ -2,21 +2,22 @@
 
 import re
 from collections import Counter, defaultdict
+from functools import lru_cache
 
 from packaging.utils import canonicalize_name
 
 from touchstone.stacks.folders import basename, parent
-from touchstone.stacks.reader import dig, string
-from touchstone.toolchains.declared.place import Place, first_range, search
+from touchstone.stacks.reader import Reader, dig, string
+from touchstone.toolchains.declared.place import SHARED_FILES, Place, first_range, search
 from touchstone.toolchains.need import Need
-from touchstone.toolchains.ranges import ANY, NOTHING, Range, parse, release
+from touchstone.toolchains.ranges import ANY, Range, parse, release
 
 LOCKFILES = ("uv.lock", "poetry.lock", "pdm.lock")
 _MINORS = range(8, 20)
 _MOST_REQUIREMENT_FILES = 50
 _WHEEL = re.compile(r"[/\"]([\w.]{1,80})-[\w.!+%]{1,60}-(?:\d\w*-)?([\w.]{1,40})-(\w{1,20})-([\w.]{1,200})\.whl")
 _FOR_OLD_PYTHON = r"[^\n]{0,200}python_(?:full_)?version (?:<|==)"
-_PINNED = re.compile(r"^([\w.-]{1,80})(?:\[[^\]\n]*\])? *== *([\d.]+)[^;\n]*$", re.MULTILINE)
+_PINNED = re.compile(r"^([\w.-]{1,80})(?:\[[^\]\n]*\])? *== *([\d.]++)[^;\n]*+$", re.MULTILINE)
 # A requirements file lists no wheels. These are the first releases of common compiled packages that had wheels for
 # Python 3.10, 3.11, 3.12 and 3.13.
 _FIRST_WITH_WHEELS = {
@@ -63,22 +64,38 @@ def _supported(place: Place) -> tuple[Range, str]:
     return ANY.narrowed(*(each for each, _ in found)), found[0][1] if found else ""
 
 
+def lacks_wheels(place: Place, need: Need) -> bool:
+    """Whether some dependency is known to have no wheel for the Python that would be installed."""
+    lockfile = place.nearest(*LOCKFILES)
+    counts, packages = _wheels(place.read, lockfile)
+    too_new = any(not (ceiling & need.wanted) for ceiling in _for_pinned_requirements(place))
+    return too_new or counts[need.pin.spans[0][0][1]] < packages
+
+
 def _with_wheels(place: Place, declared: Range) -> Range:
-    """The versions for which the most of the lockfile's compiled packages have a wheel."""
-    text = place.read.lockfile(place.nearest(*LOCKFILES))
-    served: defaultdict[str, set[int]] = defaultdict(set)
-    for name, interpreters, abi, platforms in _WHEEL.findall(text):
-        if platforms == "any" or "manylinux" in platforms:
-            minor = search(r"^cp3(\d{1,2})$", interpreters)
-            if minor and abi != "abi3":
-                served[canonicalize_name(name)].add(int(minor))
-            elif minor or "py3" in interpreters:
-                served[canonicalize_name(name)].update(range(int(minor or 0), _MINORS.stop))
-    backports = _only_for_old_python(text)
-    counts = Counter(minor for name, minors in served.items() if name not in backports for minor in minors)
+    """The versions for which the most of the lockfile's packages have a wheel."""
+    counts, _ = _wheels(place.read, place.nearest(*LOCKFILES))
     allowed = [minor for minor in _MINORS if declared & parse(f"3.{minor}")]
     best = [minor for minor in allowed if counts[minor] == max(counts[each] for each in allowed)]
     return ANY if best == allowed else parse(" || ".join(f"3.{minor}" for minor in best))
+
+
+@lru_cache(maxsize=SHARED_FILES)
+def _wheels(read: Reader, lockfile: str) -> tuple[Counter[int], int]:
+    """By Python's minor version, how many packages have a wheel for Linux; and how many packages need one."""
+    text = read.lockfile(lockfile)
+    served: defaultdict[str, set[int]] = defaultdict(set)
+    for name, interpreters, abi, platforms in _WHEEL.findall(text):
+        if platforms == "any" or "manylinux" in platforms:
+            minor = int(interpreters[3:]) if re.fullmatch(r"cp3[0-9]{1,2}", interpreters) else 0
+            if minor and abi != "abi3":
+                served[canonicalize_name(name)].add(minor)
+            elif minor or "py3" in interpreters:
+                served[canonicalize_name(name)].update(range(minor, _MINORS.stop))
+    backports = _only_for_old_python(text)
+    needed = [minors for name, minors in served.items() if name not in backports]
+    source_only = [block for block in text.split("[[package]]") if '.tar.gz"' in block and ".whl" not in block]
+    return Counter(minor for minors in needed for minor in minors), len(needed) + len(source_only)
 
 
 def _only_for_old_python(lock: str) -> set[str]:
@@ -123,7 +140,7 @@ def poetry(place: Place) -> Need:
     is_old = release(version) < (2, 1, 0) if version else "project" not in data
     # Poetry 1.8 reads every earlier lockfile, and is the first to run on all of the Pythons that Touchstone does.
     wanted = parse(">=1.8" if is_old else ">=2").narrowed(declared)
-    return Need("poetry", wanted, NOTHING, origin or lockfile, lines=("1",) if is_old and version else ())
+    return Need("poetry", wanted, origin=origin or lockfile, lines=("1",) if is_old and version else ())
 
 
 def pdm(place: Place) -> Need:
