@@ -200,7 +200,7 @@ def test_after_one_wake_three_faults_are_named_with_their_fixes(compose_fleet, r
     }
     write_project(fleet, gitea_settings(gitea), members)
     propose_and_merge(fleet, list(repositories.values()))
-    enable_gate(repositories["toolchain"], "cargo", "test")
+    enable_gate(repositories["toolchain"], "rake", "test")
     enable_gate(repositories["works"], "python3", "-m", "unittest")
     fleet.sync("--compose")
     for slug in members:
