@@ -62,7 +62,7 @@ class Workspace:
         installs = [install for install in self.prepared.installs if install.rebuild]
         changed = self._changed_since_install(tree) if installs else []
         for install in installs:
-            stale = any(map(GitIgnoreSpec.from_lines(install.rebuild_on).match_file, changed))
+            stale = install.rebuild_always or any(map(GitIgnoreSpec.from_lines(install.rebuild_on).match_file, changed))
             for step in install.rebuild if stale else ():
                 with self.session(copy, Role.GATE, folder=install.folder) as session:
                     done = session.run(Command(step.argv, limits.INSTALL_SECONDS, step.cwd, step.env))

@@ -118,6 +118,7 @@ class NodeInstaller:
             variables=variables,
             rebuild=(*self._removal(made), *copies, *rebuild, *(copies if rebuild else ())),
             rebuild_on=("*",),
+            rebuild_always=bool(rebuild and scripts.modified() - self._rewritten()),
             resolved=self._resolved,
             warnings=tuple(self._warnings),
         )
@@ -161,6 +162,10 @@ class NodeInstaller:
 
     def _script(self, member: Member, name: str) -> Step:
         return Step(argv=(self._manager.program, "run", name), cwd=member.folder)
+
+    def _rewritten(self) -> set[str]:
+        """The files that managers and build tools tidy, and that no gate needs in their new form."""
+        return {join(each.folder, name) for each in self._project.members for name in (MANIFEST, *LOCKFILES)}
 
     def _removal(self, made: set[str]) -> Iterator[Step]:
         """Output of the base would outlive its source, and would stand in for that of a build that fails."""
@@ -221,7 +226,13 @@ class _Scripts:
         return Step(argv=("sh", "-c", '"$@" || true', "sh", *step.argv), cwd=step.cwd)
 
     def untracked(self) -> set[str]:
-        listing = Step(argv=("git", "-c", "safe.directory=*", "ls-files", "-z", "--others", "--directory"))
+        return self._files("--others", "--directory")
+
+    def modified(self) -> set[str]:
+        return self._files("--modified")
+
+    def _files(self, *options: str) -> set[str]:
+        listing = Step(argv=("git", "-c", "safe.directory=*", "ls-files", "-z", *options))
         paths = self._site.run(listing).stdout.decode(errors="replace").split("\0")
         return {path.rstrip("/") for path in paths if path}
 
