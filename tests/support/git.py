@@ -49,3 +49,14 @@ def make_checkout(folder, files, origin=None, branch="main"):
     git(folder, "remote", "add", "origin", origin)
     git(folder, "push", "--quiet", "--set-upstream", "origin", branch)
     return folder
+
+
+def add_submodule(checkout, path, url, commit, extra=""):
+    """Commits and pushes a submodule that is not checked out."""
+    with (checkout / ".gitmodules").open("a") as file:
+        file.write(f'[submodule "{path}"]\npath = {path}\nurl = {url}\n{extra}\n')
+    (checkout / path).mkdir(parents=True)
+    git(checkout, "update-index", "--add", "--cacheinfo", f"160000,{commit},{path}")
+    commit = commit_files(checkout, {})
+    git(checkout, "push", "--quiet")
+    return commit

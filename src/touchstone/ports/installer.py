@@ -16,6 +16,9 @@ from touchstone.system.copies.contents import Origin
 from touchstone.system.mirror import Mirror
 from touchstone.system.process import Completed
 
+HEAD = ".git/HEAD"
+"""An input that changes with every commit, for a project that takes its version from git."""
+
 
 @dataclass(frozen=True)
 class SourceFiles:

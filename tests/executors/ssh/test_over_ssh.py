@@ -1,5 +1,7 @@
 import pytest
 
+from tests.support.git import add_submodule, git, make_checkout, write_files
+from tests.support.lfs import CONTENT, FILES, STORED
 from tests.support.member import (
     FINDING,
     FIX,
@@ -37,6 +39,20 @@ def test_a_real_agent_on_the_host_ends_in_a_pull_request_and_only_its_key_travel
     commands, seen = ((sshd.folder / name).read_text() for name in ("commands", "seen"))
     assert "worker" in commands and KEY not in commands and TOKEN not in commands
     assert KEY in seen and "PLACE=it's far" in seen and TOKEN not in seen
+
+
+def test_the_hosts_copies_have_tags_submodules_and_lfs_content(make_member, sshd, tmp_path):
+    check = 'test "$(git describe --tags)" = v1 && test -f lib/helper.py && grep 3,4 data.csv'
+    member = sshd.serve(make_member(proposes(f"{check} || exit 1; {FIX}"), files=FILES, target={"app": gates(check)}))
+    library = make_checkout(tmp_path / "library", {"helper.py": ""})
+    add_submodule(member.checkout, "lib", "../library.git", git(library, "rev-parse", "HEAD"))
+    git(member.checkout, "push", "--quiet", "origin", "HEAD:refs/tags/v1")
+    write_files(member.checkout / ".git", {STORED: CONTENT})
+
+    member("run", "code", expect=0)
+
+    assert member.changed_files(member.only_pull_request()) == ["app.py"]
+    assert [len(list(sshd.state.glob(f"mirror.git/{place}/*"))) for place in ("modules", "lfs")] == [1, 1]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """Copies have the content of Git LFS files, which is no change."""
 
-import hashlib
 import shutil
 
 import httpx2
@@ -8,6 +7,7 @@ import pytest
 
 from tests.support.git import git, make_checkout, write_files
 from tests.support.hosted import MAINTAINER
+from tests.support.lfs import CONTENT, FILES, OID, STORED, pointer
 from tests.support.member import FIX, gates, proposes
 from touchstone.core import limits
 from touchstone.system.copies.checkout import take_checkout
@@ -15,17 +15,6 @@ from touchstone.system.copies.contents import Origin, fetch_contents
 from touchstone.system.copies.working_copy import working_copy
 from touchstone.system.git import Remote
 from touchstone.system.mirror import Mirror
-
-CONTENT = b"1,2 \n3,4\n"
-OID = hashlib.sha256(CONTENT).hexdigest()
-STORED = f"lfs/objects/{OID[:2]}/{OID[2:4]}/{OID}"
-
-
-def pointer(size=None):
-    return f"version https://git-lfs.github.com/spec/v1\noid sha256:{OID}\nsize {size or len(CONTENT)}\n"
-
-
-FILES = {".gitattributes": "*.csv filter=lfs -text\n", "data.csv": pointer(), "sample.txt": pointer()}
 
 
 def fetched(folder, files, stored):

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tests.support.git import commit_files, git, make_checkout, write_files
+from tests.support.git import add_submodule, commit_files, git, make_checkout, write_files
 from tests.support.member import FIX, gates, proposes
 from touchstone.core.errors import Blocked
 from touchstone.system.copies.addresses import Unavailable, remote_for
@@ -15,16 +15,6 @@ from touchstone.system.git import Remote
 from touchstone.system.mirror import Mirror
 
 FORGE = Remote("https://forge.example/git/team/app.git", "Basic secret")
-
-
-def add_submodule(checkout, path, url, commit, extra=""):
-    with (checkout / ".gitmodules").open("a") as file:
-        file.write(f'[submodule "{path}"]\npath = {path}\nurl = {url}\n{extra}\n')
-    (checkout / path).mkdir(parents=True)
-    git(checkout, "update-index", "--add", "--cacheinfo", f"160000,{commit},{path}")
-    commit = commit_files(checkout, {})
-    git(checkout, "push", "--quiet")
-    return commit
 
 
 def nested(folder):

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from touchstone.config import gates
 from touchstone.config.registries import token_variables
 from touchstone.config.schema import Settings
 from touchstone.core.catalog import APP_VARIABLES, FORGES
@@ -98,6 +99,7 @@ def render_workflow(settings: Settings) -> str:
         actions=settings.actions,
         cron=_cron(settings),
         jobs=[_plan(job, settings) for job in JOBS],
+        needs_lfs=settings.gates.enabled or gates.runs_code(gates.targets_of(settings)),
         folder_variable=FOLDER_VARIABLE,
         state_artifact=STATE_ARTIFACT,
     )

@@ -25,7 +25,7 @@ from touchstone.installers.python.resolver import Resolver
 from touchstone.installers.python.selection import Selection, Selector
 from touchstone.installers.python.solver import Solution, Solver
 from touchstone.installers.python.steps import UV_SETTINGS, Steps, build_failure, end_of, write
-from touchstone.ports.installer import BuildSite, FetchSite, InstallRequest
+from touchstone.ports.installer import HEAD, BuildSite, FetchSite, InstallRequest
 from touchstone.stacks.ecosystems.python_tasks import read_tasks
 from touchstone.stacks.folders import ROOT, basename, follow, join, parent
 
@@ -33,6 +33,7 @@ _INPUTS = (
     *(*MANIFESTS, *BUILD_FILES, *LOCKFILES.values(), *COMPILED, *(f"*{end}" for end in ARCHIVES)),
     *("uv.toml", "tox.ini", "tox.toml", "noxfile.py", "pytest.ini", "pytest.toml", "*req*.txt", "*req*.in"),
 )
+_VERSION_FROM_GIT = re.compile(r"setuptools.scm|hatch.vcs|flit.scm|version(?:eer|ingit)|-versioning|source *= *.scm")
 _IS_INPUT = re.compile("|".join(map(fnmatch.translate, _INPUTS)))
 # `python -m venv` would add these, so projects use them without listing them.
 _SEEDS = (Need("", "pip"), Need("", "setuptools", "<80", marker="python_version < '3.12'"))
@@ -77,7 +78,8 @@ class PythonInstaller:
         for path in found:
             if path.endswith((".txt", ".in")) and "req" in path:
                 lines.of_file(path, parent(path))
-        return sorted({*found, *lines.files})
+        manifests = (self._request.files.text(path) for path in found if basename(path) in BUILD_FILES)
+        return sorted({*found, *lines.files, *([HEAD] if any(map(_VERSION_FROM_GIT.search, manifests)) else [])})
 
     def _is_own(self, path: str) -> bool:
         """The C files of another folder are no reason to install again."""

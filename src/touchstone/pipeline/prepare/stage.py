@@ -15,7 +15,7 @@ from touchstone.core.errors import Blocked
 from touchstone.core.prepared import Prepared, Tools
 from touchstone.pipeline.prepare.site import InstallSite
 from touchstone.pipeline.workspace import Workspace
-from touchstone.ports.installer import Installer, InstallRequest, Provisioning, Registries, SourceFiles
+from touchstone.ports.installer import HEAD, Installer, InstallRequest, Provisioning, Registries, SourceFiles
 from touchstone.system import debian, folders
 from touchstone.system.copies import submodules
 from touchstone.system.copies.contents import fetch_contents
@@ -100,6 +100,8 @@ def _installed(
 
 def _digest(planned: _Planned, workspace: Workspace, registries: Registries, files: SourceFiles) -> str:
     """Changes with all that could change the result: the inputs, gates, tools, tags, submodules and registries."""
+    own = files.mirror.uncommitted
+    head = own.parent if own else files.commit
     parts = [
         (
             request.manager,
@@ -110,7 +112,7 @@ def _digest(planned: _Planned, workspace: Workspace, registries: Registries, fil
                 for target in request.users.values()
                 for gate in target.validation
             ],
-            [(path, files.paths.get(path)) for path in sorted(installer.inputs())],
+            [(path, head if path == HEAD else files.paths.get(path)) for path in sorted(installer.inputs())],
         )
         for request, installer in planned
     ]

@@ -55,6 +55,9 @@ def fetch_contents(mirror: Mirror, commit: str, origin: Origin, *, runs_code: bo
     parts = [root]
     for part in parts:
         parts += _submodules_of(part, root, required=runs_code, room=limits.SUBMODULES + 1 - len(parts))
+    in_use = {part.mirror.folder for part in parts}
+    for folder in set(submodules.folder_in(mirror).glob("*")) - in_use:
+        folders.remove(folder)
     if not runs_code:
         return ""
     if missing := _shown(_fetch_lfs(parts, origin)):
