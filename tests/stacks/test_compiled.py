@@ -76,3 +76,54 @@ def test_a_test_project_may_get_its_packages_from_a_shared_file_and_share_its_fo
     shared = csproj('<PackageReference Include="Microsoft.NET.Test.Sdk" />')
     found = scan({"Directory.Build.props": shared, "App.csproj": csproj(), "App.Tests.csproj": csproj()})
     assert found.gates() == ["dotnet test ./App.Tests.csproj --no-restore", "dotnet build ./App.csproj --no-restore"]
+
+
+def pom(name, body=""):
+    return f'<project xmlns="urn:pom"><groupId>shop</groupId><artifactId>{name}</artifactId>{body}</project>'
+
+
+def test_a_maven_build_has_one_gate_at_its_top_for_all_its_modules(scan):
+    core = "<dependency><groupId>${project.groupId}</groupId><artifactId>core</artifactId></dependency>"
+    found = scan(
+        {
+            "pom.xml": pom("shop", "<modules><module>core</module><module>examples/web/pom.xml</module></modules>"),
+            "build.gradle": "",
+            "core/pom.xml": pom("core"),
+            "core/src/test/java/com/example/CoreTest.java": "",
+            "core/src/it/case/pom.xml": pom("case"),
+            "examples/web/pom.xml": pom("web", f"<dependencies>{core}</dependencies>"),
+            "tool/pom.xml": pom("tool"),
+            "tool/src/main/java/test/LoadTest.java": "",
+        }
+    )
+    assert [target.id for target in found.detection.targets] == ["shop", "core", "web", "tool"]
+    assert found.edges == {(".", "core"), (".", "examples/web"), ("examples/web", "core")}
+    assert (found.gates(), found.gates("core")) == (["mvn --batch-mode --fail-at-end test"], [])
+    assert found.gates("tool") == ["mvn --batch-mode --fail-at-end compile"]
+    assert (found["."].package_managers, found["."].profiles) == (("maven",), ("generic", "java"))
+
+
+def test_a_gradle_build_has_a_target_for_each_project_that_its_settings_include(scan):
+    found = scan(
+        {
+            "settings.gradle.kts": 'rootProject.name = "shop"\ninclude(\n":app",\n"libs:core")\n// include("old")\n',
+            "app/build.gradle.kts": 'dependencies { implementation(project(":libs:core")) }',
+            "libs/core/src/test/kotlin/CoreSpec.kt": "",
+            "old/build.gradle": "",
+            "buildSrc/settings.gradle": "",
+        }
+    )
+    assert [target.id for target in found.detection.targets] == ["shop", "app", "core"]
+    assert found.edges == {(".", "app"), (".", "libs/core"), ("app", "libs/core")}
+    assert (found.gates(), found.gates("app")) == (["gradle --console=plain --continue test"], [])
+
+
+def test_clippy_is_a_gate_only_where_a_crate_sets_it_up(scan):
+    found = scan(
+        {
+            "Cargo.toml": '[workspace]\nmembers = ["*"]\n[workspace.lints.clippy]\nall = "deny"\n',
+            "a/Cargo.toml": '[package]\nname = "a"\n[lints]\nworkspace = true\n',
+            "b/Cargo.toml": '[package]\nname = "b"\n',
+        }
+    )
+    assert (found.gates("a"), found.gates("b")) == (["cargo test", "cargo clippy"], ["cargo test"])

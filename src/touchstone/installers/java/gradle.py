@@ -20,6 +20,7 @@ _MISSING = re.compile(
 )
 _MISSING_FILE = re.compile(rf"Could not find (\S+)\.(\w+) \({_PART}:{_PART}:{_PART}\)")
 _REPOSITORY = re.compile(r"^touchstone-repository (\S+)$", re.MULTILINE)
+_PLUGIN_PORTAL = "https://portal.invalid/m2"
 _INPUTS = (".gradle", ".gradle.kts", "gradle.properties", ".versions.toml", ".lockfile", "verification-metadata.xml")
 
 
@@ -28,6 +29,8 @@ class Gradle:
     request: InstallRequest
     program: ClassVar[str] = "gradle"
     for_gradle: ClassVar[bool] = True
+    written: ClassVar[str] = "home"
+    far_enough: ClassVar[tuple[str, ...]] = ("Compilation failed", "Compilation error")
     trial: ClassVar[tuple[str, ...]] = (
         *("--console=plain", "--continue", "--no-configuration-cache", "-Dtouchstone.trial=true", "touchstoneTrial"),
     )
@@ -60,7 +63,9 @@ class Gradle:
 
     def lacking(self, output: str) -> Lacking:
         central = {address: name for name, address in CENTRAL.items()}
-        addresses = (each.rstrip("/") for each in _REPOSITORY.findall(output))
+        addresses = [each.rstrip("/") for each in _REPOSITORY.findall(output)]
+        if "could not resolve plugin artifact" in output and "touchstone-own-plugin-repositories" not in output:
+            addresses.append(_PLUGIN_PORTAL)
         return Lacking(list(dict.fromkeys(_artifacts(output))), {central.get(each, each): each for each in addresses})
 
     def fatal(self, output: str) -> list[Artifact]:

@@ -1,5 +1,6 @@
 """Alternates offline runs of Maven or Gradle with downloads of what they lack."""
 
+import hashlib
 import json
 import os
 import re
@@ -8,11 +9,13 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import touchstone
+from touchstone.config.gates import runs_tests
 from touchstone.core.errors import Blocked, TouchstoneError
 from touchstone.core.prepared import Installed, Step
-from touchstone.installers.compiled import folder_at
+from touchstone.installers.compiled import folder_at, join
 from touchstone.installers.java import download
 from touchstone.installers.java.gradle import Gradle
 from touchstone.installers.java.maven import Maven
@@ -32,44 +35,41 @@ _WANTS_NETWORK = re.compile(
 )
 
 
+class _Trial(NamedTuple):
+    arguments: Sequence[str]
+    folder: str
+    env: dict[str, str]
+    runs_tests: bool
+
+
 @dataclass
 class JavaInstaller:
     request: InstallRequest
     tool: Tool
     _repositories: dict[str, str] = field(default_factory=dict)
     _resolved: dict[str, str] = field(default_factory=dict)
-    _warnings: list[str] = field(default_factory=list)
 
     def inputs(self) -> list[str]:
         return [path for path in self.request.files.paths if self.tool.is_input(path)]
 
     def fetch(self, site: FetchSite) -> None:
         self._write_launcher(site)
-        apart = site.downloads / "java"
-        apart.mkdir()
-        folders.copy(site.repo, apart / "repo")
+        self._apart(site).mkdir()
+        folders.copy(site.repo, self._apart(site) / "repo")
         if self.tool.projects():
             self._download(site, Lacking([], {}))
-        for _ in range(MOST_ROUNDS):
-            done = self._try(site, apart)
-            lacking = self.tool.lacking(done.output)
-            receipt = self._download(site, lacking) if lacking.artifacts else None
-            if not receipt or not receipt.added:
-                break
-        else:
-            cause = f"it still asked for more after {MOST_ROUNDS} rounds of downloads"
-            raise TouchstoneError("install-failed", f"{self._name}: {cause}; give each dependency a fixed version")
-        folders.remove(apart)
-        if not done.ok:
-            self._judge(done, receipt.tried if receipt else [])
+        for trial in self._trials():
+            self._complete(site, trial)
 
     def build(self, site: BuildSite) -> Installed:
+        if allows_build_hooks(self.request):
+            # What the build downloaded by itself is where the trial wrote.
+            site.run(Step(argv=("cp", "-R", str(self._apart(site) / self.tool.written), str(self._home(site)))))
         return Installed(
             manager=self.request.manager,
             folder=self.request.folder,
             programs=str(self._launcher(site).parent),
             resolved=self._resolved,
-            warnings=tuple(self._warnings),
         )
 
     @property
@@ -95,12 +95,38 @@ class JavaInstaller:
         launcher.write_text(f"#!/bin/sh\n{self.tool.script(program, site)}\n")
         launcher.chmod(0o755)
 
-    def _try(self, site: FetchSite, apart: Path) -> Completed:
-        argv, cwd = (str(self._launcher(site)), *self.tool.trial), str(apart / "repo" / self.request.folder)
-        if allows_build_hooks(self.request):
-            return site.fetch(Step(argv=argv, cwd=cwd, env={"TOUCHSTONE_ONLINE": "1"}), check=False)
-        step = Step(argv=argv, cwd=cwd, env={"TOUCHSTONE_TRIAL": str(apart), "MAVEN_OPTS": _QUICK_START})
-        return site.run_apart(step, apart, check=False)
+    def _apart(self, site: Site) -> Path:
+        return (
+            site.downloads
+            / f"{self.request.manager}-{hashlib.sha256(os.fsencode(self.request.folder)).hexdigest()[:8]}"
+        )
+
+    def _trials(self) -> list[_Trial]:
+        """One for each gate, as its goals and profiles decide what is needed. A script is taken to run `test`."""
+        found = [
+            _Trial(gate.argv[1:], join(target.path, gate.cwd), gate.env, runs_tests(gate))
+            for target in self.request.users.values()
+            for gate in target.validation
+            if gate.argv[0] == self.tool.program
+        ]
+        return found or [_Trial(["test"], self.request.folder, {}, runs_tests=False)]
+
+    def _complete(self, site: FetchSite, trial: _Trial) -> None:
+        for _ in range(MOST_ROUNDS):
+            done = self._try(site, trial)
+            lacking = self.tool.lacking(done.output)
+            receipt = self._download(site, lacking) if lacking.artifacts else None
+            if not receipt or not receipt.added:
+                return None if done.ok else self._judge(trial, done, receipt.tried if receipt else [])
+        cause = f"it still asked for more after {MOST_ROUNDS} rounds of downloads"
+        raise TouchstoneError("install-failed", f"{self._name}: {cause}; give each dependency a fixed version")
+
+    def _try(self, site: FetchSite, trial: _Trial) -> Completed:
+        apart, online = self._apart(site), allows_build_hooks(self.request)
+        env = {"TOUCHSTONE_TRIAL": str(apart), "TOUCHSTONE_ONLINE": "1" if online else "", "MAVEN_OPTS": _QUICK_START}
+        argv = (str(self._launcher(site)), *self.tool.trial, *trial.arguments)
+        step = Step(argv=argv, cwd=str(apart / "repo" / trial.folder), env=env | trial.env)
+        return site.run_apart(step, apart, check=False, online=online)
 
     def _download(self, site: FetchSite, lacking: Lacking) -> download.Receipt:
         sources = operators_sources()
@@ -122,7 +148,7 @@ class JavaInstaller:
         self._resolved |= receipt.resolved
         return receipt
 
-    def _judge(self, done: Completed, tried: Sequence[str]) -> None:
+    def _judge(self, trial: _Trial, done: Completed, tried: Sequence[str]) -> None:
         """Raise unless the last run failed for the repository's own reasons, which its gates then show."""
         if done.timed_out:
             raise TouchstoneError("install-failed", f"{self._name} ran out of time")
@@ -135,4 +161,7 @@ class JavaInstaller:
             cause = f"{self._name} downloads by itself, so fetching cannot be split from running the build's code"
             fix = "to let that code use the network during the install, set allow_build_hooks = true on its gates"
             raise Blocked("policy-unsupported", f"{cause} ({wanted[0].strip()[:200]}); {fix}")
-        self._warnings.append(f"{self._name} failed, so downloads may be missing:\n{done.output[-_SHOWN_CHARACTERS:]}")
+        # The install is kept until a build file changes, so one that stopped early must not count as done.
+        if trial.runs_tests and not any(words in done.output for words in self.tool.far_enough):
+            ending = done.output[-_SHOWN_CHARACTERS:]
+            raise TouchstoneError("install-failed", f"{self._name} failed before it reached the tests:\n{ending}")

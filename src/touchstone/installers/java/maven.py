@@ -32,8 +32,10 @@ class Maven:
     request: InstallRequest
     program: ClassVar[str] = "mvn"
     for_gradle: ClassVar[bool] = False
+    written: ClassVar[str] = "repository"
+    far_enough: ClassVar[tuple[str, ...]] = ("T E S T S", "COMPILATION ERROR", "Compilation failure")
     trial: ClassVar[tuple[str, ...]] = (
-        *("--batch-mode", "--fail-at-end", "test", "-Dtest=**/*#noSuchTest", "-Dmaven.test.failure.ignore=true"),
+        *("--batch-mode", "--fail-at-end", "-DskipITs", "-Dtest=**/*#noSuchTest", "-Dmaven.test.failure.ignore=true"),
         *("-DfailIfNoTests=false", "-Dsurefire.failIfNoSpecifiedTests=false"),
         "-Dmaven.compiler.failOnError=false",
     )

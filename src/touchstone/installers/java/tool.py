@@ -17,8 +17,12 @@ class Lacking(NamedTuple):
 class Tool(Protocol):
     program: ClassVar[str]
     for_gradle: ClassVar[bool]
+    written: ClassVar[str]
+    """The name of the folder in which the tool keeps its downloads, in a trial's folder and in the store."""
     trial: ClassVar[tuple[str, ...]]
-    """The arguments of a run that needs all that the tests need, and runs none of them."""
+    """Put before a gate's arguments, these make a run that needs all that the gate needs, and runs no test."""
+    far_enough: ClassVar[tuple[str, ...]]
+    """Words that show that a trial which failed had got as far as compiling or testing."""
 
     def __init__(self, request: InstallRequest) -> None: ...
 
@@ -36,7 +40,7 @@ class Tool(Protocol):
     def script(self, program: str, site: Site) -> str:
         """Shell commands that start the real program offline, on the store.
 
-        In a trial, TOUCHSTONE_TRIAL names the one folder that can be written, or TOUCHSTONE_ONLINE is set.
+        In a trial, TOUCHSTONE_TRIAL names the one folder that can be written, and TOUCHSTONE_ONLINE may be set.
         """
 
     def lacking(self, output: str) -> Lacking: ...
