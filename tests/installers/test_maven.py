@@ -65,12 +65,12 @@ def test_a_build_of_several_modules_runs_its_tests_offline_on_what_the_operators
         }
     )
 
-    # The install is made while the source does not compile, so Surefire never says which provider it needs.
+    # The first install is made while the source does not compile, so Surefire never says which provider it needs.
     project.write({source: "not Java"})
     assert "COMPILATION ERROR" in project.validate(expect=3)
-    fetched = len(mirror.requests)
     project.write({source: ADD})
     assert "shop: passed: mvn --batch-mode --fail-at-end test" in project.validate(expect=0)
+    fetched = len(mirror.requests)
     project.write({source: ADD.replace("+", "-")})
     assert "expected:<3> but was:<-1>" in project.validate(expect=3)
 

@@ -11,7 +11,8 @@ from touchstone.installers.java.settings import Sources
 
 
 def dependency(name, version="", more=""):
-    return f"<dependency><groupId>g</groupId><artifactId>{name}</artifactId><version>{version}</version>{more}</dependency>"
+    parts = f"<groupId>g</groupId><artifactId>{name}</artifactId><version>{version}</version>"
+    return f"<dependency>{parts}{more}</dependency>"
 
 
 def published(name, version, *dependencies, body="", stamp=None):

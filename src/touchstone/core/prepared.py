@@ -43,6 +43,8 @@ class Installed(Value):
     """The versions that were chosen because no lockfile fixed them."""
     warnings: tuple[str, ...] = ()
     """What went wrong without stopping the install, such as a script that needed the network."""
+    is_partial: bool = False
+    """Whether a fault in the source may have hidden what is needed. It is then made again for any other commit."""
 
 
 class Prepared(Value):

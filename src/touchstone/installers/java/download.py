@@ -15,15 +15,16 @@ from xml.etree.ElementTree import Element
 
 from touchstone.installers.compiled import read_setting
 from touchstone.installers.java.artifacts import Artifact, is_name
-from touchstone.installers.java.pom import Dependency, Pom, parent_of, parse_pom
+from touchstone.installers.java.pom import PLUGINS, Dependency, Pom, parent_of, parse_pom
 from touchstone.installers.java.settings import Sources
 from touchstone.installers.java.store import Store
 
 _THREADS = 8
 _DEEPEST = 30
 _SUREFIRE, _PLATFORM, _JUPITER = "org.apache.maven.surefire", "org.junit.platform", "org.junit.jupiter"
-_TEST_PLUGIN = "org.apache.maven.plugins:maven-surefire-plugin"
-# Surefire chooses these once the tests have compiled, so a base that does not compile would never ask for them.
+_TEST_PLUGIN = f"{PLUGINS}:maven-surefire-plugin"
+_USUAL_PLUGINS = (_TEST_PLUGIN, f"{PLUGINS}:maven-resources-plugin", f"{PLUGINS}:maven-compiler-plugin")
+# Surefire chooses these once the tests have compiled, and a change that mends the base must find them.
 _PROVIDERS = {
     f"{_PLATFORM}:junit-platform-commons": "surefire-junit-platform",
     "junit:junit": "surefire-junit4",
@@ -75,6 +76,8 @@ class _Walk:
         projects = [self._with_parents(project, 0) for project in self._own.values()]
         self._follow(_Need(each.artifact, each.exclusions, p.managed) for p in projects for each in p.dependencies)
         used = list(self._seen)
+        # Maven names one missing plugin at a time, so these save a round each.
+        wanted = [*wanted, *(each for project in projects for each in project.plugins if each.key in _USUAL_PLUGINS)]
         self._follow(map(_Need, wanted))
         if not self._for_gradle:
             self._follow(map(_Need, _for_surefire(wanted, used)))

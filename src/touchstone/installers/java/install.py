@@ -48,6 +48,7 @@ class JavaInstaller:
     tool: Tool
     _repositories: dict[str, str] = field(default_factory=dict)
     _resolved: dict[str, str] = field(default_factory=dict)
+    _is_partial: bool = False
 
     def inputs(self) -> list[str]:
         return [path for path in self.request.files.paths if self.tool.is_input(path)]
@@ -70,6 +71,7 @@ class JavaInstaller:
             folder=self.request.folder,
             programs=str(self._launcher(site).parent),
             resolved=self._resolved,
+            is_partial=self._is_partial,
         )
 
     @property
@@ -161,7 +163,7 @@ class JavaInstaller:
             cause = f"{self._name} downloads by itself, so fetching cannot be split from running the build's code"
             fix = "to let that code use the network during the install, set allow_build_hooks = true on its gates"
             raise Blocked("policy-unsupported", f"{cause} ({wanted[0].strip()[:200]}); {fix}")
-        # The install is kept until a build file changes, so one that stopped early must not count as done.
+        self._is_partial = True
         if trial.runs_tests and not any(words in done.output for words in self.tool.far_enough):
             ending = done.output[-_SHOWN_CHARACTERS:]
             raise TouchstoneError("install-failed", f"{self._name} failed before it reached the tests:\n{ending}")

@@ -37,7 +37,6 @@ class Maven:
     trial: ClassVar[tuple[str, ...]] = (
         *("--batch-mode", "--fail-at-end", "-DskipITs", "-Dtest=**/*#noSuchTest", "-Dmaven.test.failure.ignore=true"),
         *("-DfailIfNoTests=false", "-Dsurefire.failIfNoSpecifiedTests=false"),
-        "-Dmaven.compiler.failOnError=false",
     )
 
     @staticmethod

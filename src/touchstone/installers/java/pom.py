@@ -11,6 +11,7 @@ from xml.etree.ElementTree import Element
 from touchstone.installers.compiled import parse_xml
 from touchstone.installers.java.artifacts import Artifact
 
+PLUGINS = "org.apache.maven.plugins"
 _PROPERTY = re.compile(r"\$\{([^${}]+)\}")
 _LONGEST_VALUE = 1_000
 _JAR_TYPES = ("", "test-jar", "maven-plugin", "bundle", "ejb", "ejb-client")
@@ -92,6 +93,16 @@ class Pom:
             whole = Dependency(artifact, own.scope or managed.scope, own.optional, own.exclusions | managed.exclusions)
             found.setdefault(artifact._replace(version=""), whole)
         return [each for each in found.values() if each.artifact.version and each.scope != "system"]
+
+    @property
+    def plugins(self) -> list[Artifact]:
+        """Those that have a version, each at the one that the nearest POM gives."""
+        found: dict[str, Artifact] = {}
+        for each in (*self.all("build/plugins/plugin"), *self.all("build/pluginManagement/plugins/plugin")):
+            names = (self.text(each, "groupId") or PLUGINS, self.text(each, "artifactId"))
+            if (plugin := Artifact(*names, self.text(each, "version"))).version:
+                found.setdefault(plugin.key, plugin)
+        return list(found.values())
 
     @property
     def repositories(self) -> dict[str, str]:

@@ -75,7 +75,8 @@ def _installed(
     if (store / _RECORD).exists():
         stored = Prepared.model_validate_json((store / _RECORD).read_bytes())
         now = workspace.prepared
-        return stored.model_copy(update={"tools": now.tools, "missing_content": now.missing_content})
+        if stored.commit == files.commit or not any(install.is_partial for install in stored.installs):
+            return stored.model_copy(update={"tools": now.tools, "missing_content": now.missing_content})
     folders.remove(cache)
     cache.mkdir(mode=0o700)
     store.mkdir()
