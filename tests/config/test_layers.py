@@ -78,27 +78,27 @@ def test_a_named_engine_inherits_nothing(config):
     assert (engine.name, engine.model) == ("codex", None)
 
 
-def test_the_repository_enables_a_generated_gate_by_its_argv(config):
+def test_the_repository_turns_a_generated_gate_off_by_its_argv(config):
     loaded = config(
-        gate(["lint"]) + gate(["test"], "enabled = true"),
+        gate(["lint"]) + gate(["test"], "enabled = false"),
         generated=TARGET + gate(["test"], "timeout_seconds = 9", "enabled = true"),
     )
     gates = loaded.settings.target["api"].validation
     assert [(g.argv, g.enabled, g.timeout_seconds) for g in gates] == [
-        (["test"], True, 9),
-        (["lint"], False, 300),
+        (["test"], False, 9),
+        (["lint"], True, 300),
     ]
     assert loaded.warnings == []
 
 
-def test_the_generated_layer_enables_only_the_whitespace_gate(config):
+def test_the_generated_layer_gives_no_gate_the_network(config):
     allowed = ("enabled = true", "network = true")
     loaded = config(generated=TARGET + gate(["git", "diff", "--check"], *allowed) + gate(["make"], *allowed))
     assert [(g.enabled, g.network) for g in loaded.settings.target["api"].validation] == [
         (True, False),
-        (False, False),
+        (True, False),
     ]
-    assert [(each.code, each.line) for each in loaded.warnings] == [("gate-not-allowed", n) for n in (6, 9, 10)]
+    assert [(each.code, each.line) for each in loaded.warnings] == [("gate-not-allowed", n) for n in (6, 10)]
 
 
 @pytest.mark.parametrize(

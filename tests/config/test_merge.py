@@ -55,13 +55,13 @@ def test_an_array_keeps_every_layers_items_once_and_in_order(arrays):
 
 
 @given(gates, gates)
-def test_gates_merge_by_argv_and_only_the_repository_enables_one(generated, own):
+def test_gates_merge_by_argv_and_only_the_repository_turns_one_off(generated, own):
     weak, strong = ({"target": {"x": {"path": ".", "validation": each}}} for each in (generated, own))
-    expected = {tuple(gate["argv"]): gate | {"enabled": False} for gate in generated}
+    expected = {tuple(gate["argv"]): gate | {"enabled": True} for gate in generated}
     for gate in own:
         expected.setdefault(tuple(gate["argv"]), {}).update(gate)
     found = loaded(weak, {}, strong).settings.target["x"].validation
-    defaults = {"timeout_seconds": 300, "cwd": ".", "enabled": False}
+    defaults = {"timeout_seconds": 300, "cwd": ".", "enabled": True}
     assert [gate.model_dump(include={"argv", *defaults}) for gate in found] == [
         defaults | gate for gate in expected.values()
     ]

@@ -110,14 +110,10 @@ def test_programs_are_judged_as_the_sandbox_sees_them(make_member, tmp_path):
     Report(member, expect=0, env=path)
 
 
-def test_an_install_needs_a_lockfile_and_its_installer(make_member):
-    validation = [gate("vitest", preparation="locked-install")]
+def test_a_program_that_an_install_or_a_toolchain_brings_is_not_missed(make_member):
+    validation = [gate("vitest", preparation="locked-install"), gate("bun")]
     member = make_member(target={"app": {"path": ".", "package_managers": ["bun"], "validation": validation}})
-    assert "bun.lock" in Report(member, expect=1).at("FAIL")["gates.installs"]
-    member.repository.push({"bun.lock": "{}"})
-    report = Report(member, expect=1)
-    assert report.at("FAIL").keys() == {"gates.installs"} and "bun was not found" in report.at("FAIL")["gates.installs"]
-    assert "vitest must come from the locked install" in report.at("PASS")["gates.programs"]
+    assert "vitest, bun must come from" in Report(member, expect=0).at("PASS")["gates.programs"]
 
 
 def test_a_missing_harness_and_an_unusable_state_folder_fail(make_member):

@@ -8,7 +8,7 @@ import tomllib
 import pytest
 
 from tests.support.cli import BIN
-from tests.support.git import git, make_checkout, write_files
+from tests.support.git import commit_files, git, make_checkout, write_files
 from touchstone.config.loader import load_file
 
 GENERATED = ".touchstone/generated.toml"
@@ -40,7 +40,7 @@ def pasteable(text):
     return "\n".join(re.findall(r"\[\[target.*\n.*\n.*\n", text))
 
 
-def test_an_engine_is_enough_and_the_lines_shown_enable_the_gates(init, touchstone, checkout):
+def test_an_engine_is_enough_and_the_lines_shown_turn_a_gate_off(init, touchstone, checkout):
     git(checkout, "remote", "set-url", "origin", "https://me:hunter2@github.com/acme/web.git")
     result = init("--non-interactive", "--engine", "claude")
     file = checkout / "touchstone.toml"
@@ -48,11 +48,11 @@ def test_an_engine_is_enough_and_the_lines_shown_enable_the_gates(init, touchsto
     assert (settings.forge.slug, settings.engine.name, settings.harness.mode) == ("acme/web", "claude", None)
     assert settings.loop["code"].schedule and "actions" not in tomllib.loads(file.read_text())
     assert "hunter2" not in result.output + file.read_text() and file.stat().st_mode & 0o777 == 0o644
-    assert [gate.enabled for gate in settings.target["web"].validation] == [True, False]
+    assert [gate.enabled for gate in settings.target["web"].validation] == [True, True]
 
     file.write_text(file.read_text() + pasteable(result.stdout))
     test = settings_of(checkout).target["web"].validation[-1]
-    assert (test.argv, test.enabled, test.preparation) == (["npm", "run", "test"], True, "locked-install")
+    assert (test.argv, test.enabled, test.preparation) == (["npm", "run", "test"], False, "locked-install")
     touchstone("profile", "refresh", "--check", cwd=checkout, expect=0)
 
 
@@ -65,12 +65,17 @@ def test_from_init_to_a_pull_request(touchstone, forge_host, tmp_path):
     assert "touchstone:code" in repository.pull_requests()[0].labels
 
 
-def test_doctor_shows_the_same_lines_and_sees_the_layer_go_stale(init, touchstone, checkout):
-    shown = pasteable(init("--command", "true").stdout)
-    write_files(checkout, {"go.mod": "module example/web\n"})
-    checks = {check["id"]: check for check in touchstone("doctor", "--json", cwd=checkout, expect=0).json()["checks"]}
-    assert shown and pasteable(checks["gates.disabled"]["repair"] + "\n") == shown
-    assert "profile refresh --write" in checks["generated"]["repair"]
+def test_doctor_sees_that_a_new_package_has_tests(init, touchstone, checkout):
+    commit_files(checkout, {"package.json": "{}"})
+    init("--command", "true")
+
+    def warns():
+        return "gates.tests" in {check["id"] for check in touchstone("doctor", "--json", cwd=checkout).json()["checks"]}
+
+    assert warns()
+    commit_files(checkout, {"requirements.txt": "", "test_it.py": "import unittest\n"})
+    git(checkout, "push", "--quiet", "origin", "HEAD")
+    assert not warns()
 
 
 def test_without_a_terminal_each_open_choice_names_its_flag_and_nothing_is_written(init, checkout):

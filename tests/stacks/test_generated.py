@@ -29,13 +29,13 @@ def adopt(scan, checkout):
     return adopt
 
 
-def test_the_generated_layer_loads_and_enables_only_the_whitespace_gate(adopt):
+def test_the_generated_layer_loads_with_its_gates_on(adopt):
     config = load_file(adopt(FILES))
     targets = config.settings.target
     assert list(targets) == ["root", "api", "desk", "engine", "tool-e", "the-web"]
     assert targets["tool-e"].path == 'tool "é"'
-    enabled = [gate.argv for target in targets.values() for gate in target.validation if gate.enabled]
-    assert enabled == [["git", "diff", "--check"]] * 6
+    enabled = [gate.enabled for target in targets.values() for gate in target.validation]
+    assert len(enabled) > len(targets) and all(enabled)
     assert "fastapi" in config.settings.loop["code"].context["project"]
     assert not config.settings.loop["code"].require_change_under
     assert not config.warnings

@@ -16,12 +16,12 @@ def test_the_built_in_profiles_keep_the_rules_of_local_ones():
     assert [document.data["name"] for document in documents] == [file.stem for file in files] != []
 
 
-def test_a_local_gate_stays_disabled_though_marked_read_only_or_enabled(scan):
-    gates = '[[validation]]\nargv = ["./a"]\ncapability = "source-read"\n[[validation]]\nargv = ["./b"]\nenabled = true'
+def test_a_local_gate_is_on_unless_it_says_otherwise(scan):
+    gates = '[[validation]]\nargv = ["./a"]\n[[validation]]\nargv = ["./b"]\nenabled = false'
     found = scan({PATH: f'{HEAD}detect = [{{ kind = "file", path = "**/*.tf" }}]\n{gates}', "infra/main.tf": ""})
     enabled = {gate.argv[0]: gate.enabled for gate in found["."].validation}
-    assert enabled == {"git": True, "./a": False, "./b": False}
-    assert found.warnings == [("gate-not-allowed", PATH)]
+    assert enabled == {"git": True, "./a": True, "./b": False}
+    assert not found.warnings
 
 
 def test_a_local_profile_replaces_the_built_in_one_of_its_name(scan):

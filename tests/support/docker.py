@@ -177,9 +177,9 @@ class ComposeFleet:
         done = self.docker("logs", self.container(slug))
         return done.stdout + done.stderr
 
-    def wait_for_wake(self, slug):
+    def wait_for_wake(self, slug, **patience):
         """The member's log, once its present container has finished a wake."""
-        wait_until(lambda: "Z wake " in self.logs(slug), lambda: self.logs(slug))
+        wait_until(lambda: "Z wake " in self.logs(slug), lambda: self.logs(slug), **patience)
         return self.logs(slug)
 
 

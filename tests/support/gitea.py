@@ -72,10 +72,11 @@ class Gitea:
     def __exit__(self, *_):
         self._cleanup.close()
 
-    def create(self, folder, files, branch="main"):
+    def create(self, folder, files, branch="main", organization=None):
         name = unique_name()
-        slug = f"{MAINTAINER}/{name}"
-        self.api("POST", "/user/repos", {"name": name, "private": True, "default_branch": branch})
+        slug = f"{organization or MAINTAINER}/{name}"
+        owner = f"/orgs/{organization}" if organization else "/user"
+        self.api("POST", f"{owner}/repos", {"name": name, "private": True, "default_branch": branch})
         for person in (BOT, STRANGER):
             self.api("PUT", f"/repos/{slug}/collaborators/{person}", {"permission": "write"})
         settings = {"provider": "gitea", "url": self.url}

@@ -1,17 +1,15 @@
 """One loop's view of the configuration."""
 
 import posixpath
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 from touchstone.config.files import BUILTIN, link_paths, review_brief_path
 from touchstone.config.gates import targets_of
-from touchstone.config.layers import Stack
 from touchstone.config.loader import Config
 from touchstone.config.phases.loader import pipeline_paths
-from touchstone.config.schema import EngineSettings, GitSettings, LoopSettings, Settings, Target
-from touchstone.config.toml.edits import toml_key, toml_value
+from touchstone.config.schema import EngineSettings, GitSettings, LoopSettings, Target
 from touchstone.core.identity import Identity
 from touchstone.core.patches.risk import OWN_CONFIGURATION, PathPolicy
 from touchstone.core.paths import within
@@ -81,18 +79,3 @@ class Loop:
         # What a link leads to is read as configuration just as much as the link is.
         linked = link_paths(self.config.files, self.config_path, [*paths, *OWN_CONFIGURATION])
         return [f"/{path}" for path in dict.fromkeys([*paths, *linked])]
-
-
-def enabling_lines(settings: Settings, stack: Stack) -> Iterator[str]:
-    """For each disabled gate, text that can be pasted at the end of the repository's own file."""
-    for name, target in settings.target.items():
-        header = toml_key(("target", name, "validation"))
-        for index, gate in enumerate(target.validation):
-            if gate.enabled:
-                continue
-            argv = toml_value(gate.argv)
-            if stack.layers_setting(("target", name, "validation", index))[-1].kind == "repository":
-                # A second entry with the same argv would be another gate.
-                yield f"# Set enabled = true in your own entry of {header} with argv = {argv}"
-            else:
-                yield f"[[{header}]]\nargv = {argv}\nenabled = true"

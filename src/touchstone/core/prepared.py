@@ -62,3 +62,8 @@ class Prepared(Value):
     @property
     def resolved(self) -> dict[str, str]:
         return {name: version for install in self.installs for name, version in install.resolved.items()}
+
+    @property
+    def warnings(self) -> list[str]:
+        of_tools = dict.fromkeys(note for tools in self.tools.values() for note in tools.notes)
+        return [*of_tools, *(warning for install in self.installs for warning in install.warnings)]

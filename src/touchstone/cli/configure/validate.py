@@ -45,7 +45,7 @@ def execute(args: Namespace) -> int:
     answer = {
         "gates": [{**each.result.model_dump(), "fix": each.fix} for each in checked],
         "untested": untested(ready.targets, files_in(ready.targets), [each.result for each in checked]),
-        "warnings": [warning for install in ready.prepared.installs for warning in install.warnings],
+        "warnings": ready.prepared.warnings,
         "resolved": ready.prepared.resolved,
     }
     if not args.json:

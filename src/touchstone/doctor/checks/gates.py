@@ -12,6 +12,7 @@ from touchstone.doctor.checks.programs import inspect_programs
 from touchstone.doctor.results import Result, failed, from_error, warned
 from touchstone.doctor.subject import Base, Subject
 from touchstone.ports.sandbox import Role
+from touchstone.toolchains.needs import provided_programs
 
 
 def check_gates(subject: Subject) -> Iterator[Result]:
@@ -47,5 +48,6 @@ def _programs(subject: Subject, targets: Mapping[str, Target]) -> Iterator[Resul
     programs = {attachment.command[0]: "." for loop in subject.settings.loop.values() for attachment in loop.attachment}
     programs |= {gate.argv[0]: posixpath.join(target.path, gate.cwd) for target, gate in gates}
     installed = {gate.argv[0] for _, gate in gates if gate.preparation != "none"}
+    installed |= {program for target in targets.values() for program in provided_programs(target)}
     if programs:
         yield from inspect_programs(subject, "gates.programs", programs, Role.GATE, installed)

@@ -49,7 +49,7 @@ def inspect_programs(
     found = [name for name in programs if name not in obstacles]
     notes = [f"found {', '.join(found)}"] if found else []
     if awaited:
-        notes.append(f"{', '.join(awaited)} must come from the install, which `touchstone validate` tries")
+        notes.append(f"{', '.join(awaited)} must come from a toolchain or an install; `touchstone validate` tries it")
     yield from failures or [passed(id, "; ".join(notes))]
 
 
