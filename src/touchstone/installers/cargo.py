@@ -65,11 +65,13 @@ class CargoInstaller:
         home = site.store / "cargo"
         # Gates get the operator's mirrors too, as Cargo keeps each crate under the address that it came from.
         mirrors = _operators_sources()
-        settings = site.downloads / f"cargo-{self._name}.toml"
-        settings.write_text(tomlkit.dumps(mirrors))
-        options = ["--config", str(settings)]
-        for number, sources in enumerate(self._repositorys_sources(site.repo)):
-            (file := settings.with_suffix(f".{number}.toml")).write_text(tomlkit.dumps(sources))
+        layers = [mirrors, *self._repositorys_sources(site.repo)]
+        # Cargo asks a private registry nothing without a token. The runner's proxy puts the real one in its place.
+        tokens = {name: {"token": "none"} for layer in layers for name in layer["registries"]}
+        layers.append({"registries": tokens, "registry": {"global-credential-providers": ["cargo:token"]}})
+        options = []
+        for number, layer in enumerate(layers):
+            (file := site.downloads / f"cargo-{number}.toml").write_text(tomlkit.dumps(layer))
             options += ["--config", str(file)]
         manifest = site.repo / self.request.folder / _MANIFEST
         argv = ("cargo", *options, "fetch", f"--manifest-path={manifest}", *(("--locked",) if self._is_locked else ()))
