@@ -112,3 +112,5 @@ TOOLS_OF_MANAGER = {
 BUILD_VARIABLES = ("TOUCHSTONE_CONDA_FORGE_URL", "NPM_CONFIG_REGISTRY", "PIP_INDEX_URL")
 """The mirrors that an image's build is told of."""
 MIRROR_VARIABLES = (*BUILD_VARIABLES, "npm_config_registry", "UV_DEFAULT_INDEX")
+NOT_IN_IMAGE = "left out of the image: "
+"""Starts the line with which a build reports a toolchain that it could not install."""

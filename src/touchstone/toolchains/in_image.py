@@ -5,7 +5,7 @@ import logging
 
 from touchstone.core.errors import Blocked, TouchstoneError
 from touchstone.toolchains.cache import IN_IMAGE, Cache
-from touchstone.toolchains.catalog import TOOLS
+from touchstone.toolchains.catalog import NOT_IN_IMAGE, TOOLS
 from touchstone.toolchains.need import Need
 from touchstone.toolchains.provider import Provider
 
@@ -20,7 +20,7 @@ def main() -> int:
     try:
         print(Provider(Cache(IN_IMAGE)).provide([*([Need(host)] if host else []), args.need]).versions)
     except TouchstoneError as error:
-        print(error)
+        print(f"{NOT_IN_IMAGE}{error}")
         # One repository's mistaken version must not keep a whole fleet from starting. Its own runs report it.
         return 0 if args.optional or isinstance(error, Blocked) else 1
     return 0

@@ -1,5 +1,6 @@
 """Builds images through the Docker engine, and tags them for a registry."""
 
+import logging
 import os
 import re
 import tempfile
@@ -16,8 +17,9 @@ from touchstone.deploy.images.image import BASE_VARIABLE, DEFAULT_BASE, NETWORK_
 from touchstone.deploy.images.member_images import reference
 from touchstone.fleet.operations.containers import explaining_docker
 from touchstone.system import process
-from touchstone.toolchains.catalog import BUILD_VARIABLES
+from touchstone.toolchains.catalog import BUILD_VARIABLES, NOT_IN_IMAGE
 
+log = logging.getLogger(__name__)
 _STEP = re.compile(r"Step (\d+)/(\d+) : (.*)")
 _LINES_KEPT = 20
 
@@ -69,4 +71,7 @@ def _follow(events: Iterable[dict[str, Any]], on_step: OnStep) -> None:
         if step := _STEP.match(text):
             last.clear()
             on_step(int(step[1]), int(step[2]), " ".join(step[3].split()))
+        for line in text.splitlines():
+            if line.startswith(NOT_IN_IMAGE):
+                log.warning("%s", line)
         last.extend(line for line in text.splitlines() if line.strip())

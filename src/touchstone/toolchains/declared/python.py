@@ -137,10 +137,11 @@ def poetry(place: Place) -> Need:
     declarations = [*place.pins((), "poetry"), (string(dig(data, "tool", "poetry", "requires-poetry")), manifest)]
     declared, origin = first_range(declarations)
     version = search(r'^lock-version = "([\d.]+)"', place.read.lockfile(lockfile))
-    is_old = release(version) < (2, 1, 0) if version else "project" not in data
-    # Poetry 1.8 reads every earlier lockfile, and is the first to run on all of the Pythons that Touchstone does.
-    wanted = parse(">=1.8" if is_old else ">=2").narrowed(declared)
-    return Need("poetry", wanted, origin=origin or lockfile, lines=("1",) if is_old and version else ())
+    usable = parse(">=2" if release(version) >= (2, 1, 0) else ">=1.5")
+    if "project" in data:
+        # Poetry 1 ignores this table, which Poetry 2 needs to be complete.
+        usable = usable.narrowed(parse(">=2" if not version else "" if dig(data, "project", "name") else "1"))
+    return Need("poetry", declared.narrowed(usable), origin=origin or lockfile)
 
 
 def pdm(place: Place) -> Need:

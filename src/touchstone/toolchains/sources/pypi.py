@@ -3,12 +3,17 @@
 import os
 import re
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import uv
 
-from touchstone.toolchains.ranges import dotted
+from touchstone.toolchains.need import Need
+from touchstone.toolchains.ranges import dotted, parse
+from touchstone.toolchains.sources import conda
 from touchstone.toolchains.sources.source import DownloadFailed, Job, Unsolvable
+
+_OLDER_PYTHON = parse("3.10")
 
 
 def published(job: Job) -> list[str]:
@@ -16,22 +21,32 @@ def published(job: Job) -> list[str]:
     need = job.need
     for low, high in (*(need.pin & need.wanted).spans, *need.wanted.spans[::-1], *need.acceptable.spans[::-1]):
         try:
-            return re.findall(r"==([\d.]+)", _resolve(job, f">={dotted(low)},<{dotted(high)}", "--no-deps"))
+            return re.findall(
+                r"==([\d.]+)", _resolve(job, _own_python(), f">={dotted(low)},<{dotted(high)}", "--no-deps")
+            )
         except Unsolvable:
             continue
     return []
 
 
 def install(job: Job, version: str, folder: Path) -> Path:
-    locked = _resolve(job, f"=={version}", "--generate-hashes")
-    _uv(job, "venv", "--allow-existing", "--python", _interpreter(), str(folder))
+    python = _own_python()
+    try:
+        locked = _resolve(job, python, f"=={version}", "--generate-hashes")
+    except Unsolvable:
+        # An old release has dependencies with no wheels for a new Python, and so gets one of its own.
+        older = replace(job, need=Need("python", _OLDER_PYTHON))
+        for newest in older.need.ranked(conda.published(older))[:1]:
+            python = str(conda.install(older, newest, folder / "python"))
+        locked = _resolve(job, python, f"=={version}", "--generate-hashes")
+    _uv(job, "venv", "--allow-existing", "--python", python, str(folder))
     options = ("--require-hashes", "--only-binary", ":all:", "--compile-bytecode", "--link-mode", "copy")
     _uv(job, "pip", "install", "--python", str(folder / "bin/python"), *options, "-r", "-", stdin=locked)
     return folder / "bin" / job.need.tool
 
 
-def _resolve(job: Job, versions: str, option: str) -> str:
-    options = ("--python", _interpreter(), "--only-binary", ":all:", "--no-header", "--no-annotate", option)
+def _resolve(job: Job, python: str, versions: str, option: str) -> str:
+    options = ("--python", python, "--only-binary", ":all:", "--no-header", "--no-annotate", option)
     try:
         return _uv(job, "pip", "compile", *options, "-", stdin=job.need.tool + versions)
     except DownloadFailed as error:
@@ -40,7 +55,7 @@ def _resolve(job: Job, versions: str, option: str) -> str:
         raise
 
 
-def _interpreter() -> str:
+def _own_python() -> str:
     return os.path.realpath(sys.executable)
 
 
