@@ -158,3 +158,58 @@ def test_requirements_for_tools_do_not_make_a_python_project(scan):
     )
     assert found["."].profiles == ("generic", "go")
     assert list(found.excluded) == ["docs"]
+
+
+PYTEST = "def test_it(): ...\n"
+CI = "jobs:\n  test:\n    services: {db: {image: 'postgres:16'}, cache: {image: redis}}\n    steps: [{run: pytest}]\n"
+
+
+@pytest.mark.parametrize(
+    ("files", "gates"),
+    [
+        ({"tests.py": PYTEST}, ["python -m pytest tests.py"]),
+        ({"test.py": UNITTEST}, ["python -m unittest discover"]),
+        ({"tests/test_a.py": PYTEST, "examples/test_b.py": PYTEST}, ["python -m pytest tests"]),
+        ({"tests/unit/test_a.py": PYTEST, "tests/integration/test_b.py": PYTEST}, ["python -m pytest tests/unit"]),
+        ({"tests/test_a.py": UNITTEST, "tox.ini": "[testenv]\ncommands = pytest tests"}, ["python -m pytest"]),
+        (
+            {
+                "a/test_a.py": PYTEST,
+                "b/test_b.py": PYTEST,
+                "tox.ini": "[testenv]\ncommands = pytest --cov b {posargs:a}",
+            },
+            ["python -m pytest a"],
+        ),
+        ({"requirements.txt": "django", "runtests.py": "", "tests/test_a.py": ""}, ["python runtests.py"]),
+        (
+            {"tests/test_a.py": "", "tox.ini": "[testenv]\ncommands = python -m django test --settings=tests.conf"},
+            ["python -m django test --settings=tests.conf"],
+        ),
+    ],
+)
+def test_the_test_command_collects_what_the_project_runs(scan, files, gates):
+    found = scan({"pyproject.toml": project("shop"), **files})
+    assert (found.gates(), found.warnings) == (gates, [])
+
+
+@pytest.mark.parametrize(
+    ("listed", "settings", "gates"),
+    [
+        ("mypy flake8 pyright", {}, []),
+        ("", {"mypy.ini": "[mypy]", ".flake8": "[flake8]"}, []),
+        ("mypy flake8", {"setup.cfg": "[mypy]\n[flake8]"}, ["python -m flake8 shop tool.py", "python -m mypy shop"]),
+        ("mypy", {"mypy.ini": "[mypy]\nfiles = shop"}, ["python -m mypy"]),
+        ("", {"mypy.ini": "[mypy]", "tox.ini": "[testenv:t]\ndeps = mypy\ncommands = mypy ."}, ["python -m mypy ."]),
+        ("pyright", {"pyrightconfig.json": "{}"}, []),
+        ("pyright[nodejs]", {"pyrightconfig.json": "{}"}, ["python -m pyright"]),
+    ],
+)
+def test_a_checker_is_a_gate_where_it_is_set_up_listed_and_works_offline(scan, listed, settings, gates):
+    files = {"pyproject.toml": project("shop", *listed.split()), "shop/__init__.py": "", "tool.py": ""}
+    assert scan(files | settings).gates() == gates
+
+
+def test_tests_get_a_service_that_ci_starts_and_the_project_has_a_client_for(scan):
+    files = {"pyproject.toml": project("shop", "psycopg[binary]"), "test_a.py": PYTEST}
+    assert scan(files)["."].validation[1].services == ()
+    assert scan({".github/workflows/ci.yml": CI})["."].validation[1].services == ("postgresql",)

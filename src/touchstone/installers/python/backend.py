@@ -20,7 +20,7 @@ from typing import Any
 
 def unpack(source: Path, out: Path) -> None:
     if source.is_dir():
-        shutil.copytree(source, out, symlinks=True)
+        shutil.copytree(source, out, symlinks=True, ignore=shutil.ignore_patterns("node_modules"))
     else:
         shutil.unpack_archive(str(source), str(out), "zip" if zipfile.is_zipfile(source) else "tar")
 

@@ -177,16 +177,17 @@ class PythonInstaller:
                 raise TouchstoneError("install-failed", cause, path=problem.path, line=problem.line)
 
     def _note_versions(self, solution: Solution, lock: Lock, asked: Sequence[Need]) -> None:
-        asked = [*asked, *(need for project in solution.projects.values() for need in project.needs)]
-        fixed = {(need.name, need.versions[2:]) for need in asked if need.versions.startswith("==")}
-        fixed = {
-            (name, canonicalize_version(each)) for name, each in ({*lock.versions.items()} if lock.path else fixed)
+        own = [need for project in solution.projects.values() for need in project.needs]
+        pinned = [(need.name, need.versions[2:]) for need in (*asked, *own) if need.versions.startswith("==")]
+        locked = [(name, version) for name, versions in lock.choices.items() for version in versions]
+        fixed = {(name, canonicalize_version(version)) for name, version in (locked if lock.path else pinned)}
+        self._resolved = {
+            name: version
+            for name, version in sorted(solution.versions.items())
+            if (name, canonicalize_version(version)) not in fixed and name not in (*lock.commits, *lock.archives)
         }
-        known = {*lock.commits, *lock.archives}
-        chosen = {k: v for k, v in sorted(solution.versions.items()) if (k, canonicalize_version(v)) not in fixed}
-        declared = {need.name for need in asked if basename(need.origin) in ("pyproject.toml", "Pipfile")}
-        self._resolved = {name: version for name, version in chosen.items() if name not in known}
-        stale = [f"{k} {v}" for k, v in self._resolved.items() if k in lock.versions or k in declared]
+        expected = {*lock.versions, *(need.name for need in own if not need.path)}
+        stale = [f"{name} {version}" for name, version in self._resolved.items() if name in expected]
         if lock.path and stale:
             fix = "lock the project again, and commit the result"
             self._warnings.append(f"{lock.path} is out of date, so {', '.join(stale[:10])} had to be chosen; {fix}")

@@ -21,6 +21,8 @@ LOCKFILES = {"uv": "uv.lock", "poetry": "poetry.lock", "pdm": "pdm.lock", "pip":
 class Lock:
     path: str = ""
     versions: dict[str, str] = field(default_factory=dict)
+    choices: dict[str, list[str]] = field(default_factory=dict)
+    """Every version that may apply here. `versions` has the newest."""
     commits: dict[str, tuple[str, str]] = field(default_factory=dict)
     """For a git dependency: the branch or tag that was asked for, and its commit then."""
     archives: dict[str, set[str]] = field(default_factory=dict)
@@ -74,4 +76,5 @@ def _add(lock: Lock, entry: Data, indexes: Indexes, applies: Callable[[str], boo
         own = entry.get("markers") or entry.get("marker")
         markers = strings(entry.get("resolution-markers")) or list(map(string, table(own).values() or [own]))
         if any(map(applies, markers)):
-            lock.versions[name] = max(version, lock.versions.get(name, version), key=Version)
+            lock.choices.setdefault(name, []).append(version)
+            lock.versions[name] = max(lock.choices[name], key=Version)

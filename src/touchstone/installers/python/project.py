@@ -178,9 +178,8 @@ def _add_poetry(project: Project, poetry: Data, indexes: dict[str, str]) -> None
 
 def _add_pipfile(project: Project, scan: Scan, indexes: dict[str, str]) -> None:
     path = join(project.folder, "Pipfile")
-    project.groups["packages"] = project.groups.get("packages", [])
     for group, key in (("packages", "packages"), ("dev", "dev-packages")):
-        project.groups[group] += needs_of(scan.read.toml(path).get(key), path, indexes)
+        project.groups[group] = project.groups.get(group, []) + needs_of(scan.read.toml(path).get(key), path, indexes)
 
 
 def _add_build(project: Project, scan: Scan, data: Data) -> None:
@@ -207,7 +206,8 @@ def _declared_indexes(scan: Scan, folder: str) -> Iterator[Data]:
     tools = table(scan.read.toml(join(folder, "pyproject.toml")).get("tool"))
     yield from map(table, array(_uv_settings(scan, folder).get("index")))
     for source in map(table, array(dig(tools, "poetry", "source"))):
-        yield source | {"explicit": source.get("priority") == "explicit", "merges": True}
+        priority = source.get("priority", "secondary" if source.get("secondary") else "primary")
+        yield source | {"explicit": priority == "explicit", "merges": priority in ("supplemental", "secondary")}
     for source in [*array(dig(tools, "pdm", "source")), *array(scan.read.toml(join(folder, "Pipfile")).get("source"))]:
         yield table(source) | {"default": dig(source, "name") == "pypi", "merges": True}
 

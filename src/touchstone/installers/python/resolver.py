@@ -7,11 +7,14 @@ gives the address of the source. That is built apart, and the resolution is repe
 import re
 import tomllib
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import tomlkit
+from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name, canonicalize_version
+from packaging.version import Version
 
 from touchstone.config.toml.document import Data, array, table
 from touchstone.core.errors import TouchstoneError
@@ -111,7 +114,10 @@ class Resolver:
             raise self._unbuilt[failed[0]]
         elif pinned:
             for name in pinned - self.lock.versions.keys() or pinned:
-                del attempt.pins[name]
+                # A lockfile may have an older version too, for another Python.
+                dropped = Version(attempt.pins.pop(name))
+                if older := [each for each in self.lock.choices.get(name, ()) if Version(each) < dropped]:
+                    attempt.pins[name] = max(older, key=Version)
         else:
             origins = dict.fromkeys(need.origin for need in attempt.needs if need.name in names_in(error))
             raise CannotInstall(
@@ -170,7 +176,9 @@ class Resolver:
 
     def _line(self, need: Need) -> str:
         extras = f"[{','.join(need.extras)}]" if need.extras else ""
-        return f"{need.name}{extras}{chosen_range(need.versions, self.lock.versions.get(need.name))}"
+        return _plain(
+            f"{need.name}{extras}{chosen_range(need.versions, self.lock.versions.get(need.name))}", need.origin
+        )
 
     def _settings(self, attempt: _Attempt, described: Collection[str]) -> Data:
         indexes = self.indexes
@@ -180,11 +188,12 @@ class Resolver:
             wanted = (need for need in plain if need.name not in attempt.provided)
             return [f"{self._line(need)}; {need.marker}" if need.marker else self._line(need) for need in wanted]
 
+        pins = [_plain(f"{name}=={version}", self.lock.path) for name, version in attempt.pins.items()]
         named = {need.name: need.index for need in attempt.needs if need.index}
         titles = {url: f"index-{number}" for number, url in enumerate(dict.fromkeys(named.values()))}
         known = [wheel.metadata for wheel in self._built.values() if wheel.metadata.name in described]
         return {
-            "constraint-dependencies": [*lines(indexes.constraints), *(f"{k}=={v}" for k, v in attempt.pins.items())],
+            "constraint-dependencies": [*lines(indexes.constraints), *pins],
             "override-dependencies": [*lines(indexes.overrides), *(f"{name}; {NEVER}" for name in attempt.provided)],
             "dependency-metadata": [*map(_described, known), *({"name": name} for name in described)],
             "index": [
@@ -211,13 +220,21 @@ class Resolver:
         return folder
 
 
+def _plain(line: str, origin: str) -> str:
+    """uv would build what an address or a path points to, so it is given only names and versions."""
+    with suppress(InvalidRequirement):
+        if not (found := Requirement(line)).url and not found.marker:
+            return line
+    raise CannotInstall(f'{origin}: "{without_password(line)[:80]}" is not a package and its versions; correct it')
+
+
 def _usable(url: str) -> str:
     """Without a password that is only a variable's name, as no step has the variable."""
     return re.sub(r"(?<=://)[^/]*\$[^/]*@", "", url)
 
 
 def _described(metadata: Metadata) -> Data:
-    requires = [line for line in metadata.requires if "@" not in line.partition(";")[0]]
+    requires = [line for line in metadata.requires if not Requirement(line).url]
     extras = list(metadata.extras)
     return {"name": metadata.name, "version": metadata.version, "requires-dist": requires, "provides-extra": extras}
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from packaging.utils import canonicalize_name
 
 from touchstone.installers.python.project import Project
-from touchstone.installers.python.requirements import Lines, Need, names_in
+from touchstone.installers.python.requirements import Indexes, Lines, Need, names_in
 from touchstone.stacks.ecosystems.python_gates import TEST_FILE, pytest_settings
 from touchstone.stacks.ecosystems.python_requirements import requirements_files
 from touchstone.stacks.ecosystems.python_tasks import EVERY
@@ -18,7 +18,7 @@ CHECKERS = ("ruff", "flake8", "mypy", "pyright", "basedpyright", "pylint", "blac
 RUNNERS = ("pytest", "coverage", "nose2", "tox", "nox")
 _MAIN = re.compile(r"|base|common|main|core|default|packages")
 _TESTS = re.compile(r"(?:(?:dev|unit|py|ci)-?)?test(?:s|ing)?(?:-(?:core|base|common|unit|dev))?|unit")
-_DEVELOPMENT = re.compile(r"dev(?:el|elop|elopment)?|local|ci")
+_DEVELOPMENT = re.compile(r"dev(?:el|elop|elopment)?|local|ci|prod(?:uction)?")
 _UNWANTED = re.compile(
     r"\b(?:docs?|documentation|sphinx|mkdocs|release|publish|packaging|deploy|build|pre-commit|bench\w*|examples?"
     r"|notebooks?|min\w*|lowest|oldest|random|integration|e2e|gpu|cuda|win\w*|py2\d?)\b"
@@ -143,13 +143,17 @@ class Selector:
 
     def _for_checker(self, tool: str, chosen: Sequence[Need]) -> list[Need]:
         """The list in which the project keeps the tool, which also has its plugins and its stubs."""
+        # Reading a file takes in its options, which must count only for the file that is chosen.
+        trial = replace(self, lines=Lines(self.lines.scan, Indexes()))
+
+        def has_tool(needs: Sequence[Need]) -> bool:
+            return any(need.name == tool for need in needs)
+
         for task in self.tasks:
-            if task.arguments_of(tool) is not None and any(need.name == tool for need in self._of_task(task)):
+            if task.arguments_of(tool) is not None and has_tool(trial._of_task(task)):
                 return self._of_task(task)
-        if any(need.name == tool for need in chosen):
-            return []
-        lists = (self._list(name) for name in self._names() if not _UNWANTED.search(name))
-        return next((needs for needs in lists if any(need.name == tool for need in needs)), [])
+        names = (name for name in self._names() if not _UNWANTED.search(name) and has_tool(trial._list(name)))
+        return [] if has_tool(chosen) else next(map(self._list, names), [])
 
     def _imported_by_tests(self) -> list[Need]:
         """What a test imports and any extra or group lists. A name that nothing lists is never installed."""
