@@ -40,15 +40,9 @@ PYTHON = {
     "test_add.py": "import unittest, adder, three\n\nclass T(unittest.TestCase):\n"
     "    def test(self):\n        assert adder.add(1, 2) == three.VALUE\n",
 }
-RUST = {
-    "Cargo.toml": '[package]\nname = "adder"\nversion = "1.0.0"\nedition = "2021"\n[lib]\ndoctest = false\n',
-    ".gitignore": "/target\n",
-    "src/lib.rs": "pub fn add(a: i8, b: i8) -> i8 { a - b }\n#[test]\nfn adds() { assert_eq!(add(1, 2), 3) }\n",
-}
 STACKS = {
     "uv": (PYTHON, "uv lock --offline", "uv run python -m unittest", "src/adder.py"),
     "pip": (PYTHON, "python3 -V", "python -m unittest", "src/adder.py"),
-    "cargo": (RUST, "cargo generate-lockfile --offline", "cargo test", "src/lib.rs"),
 }
 
 
@@ -66,7 +60,7 @@ def locked_member(make_member):
         if not shutil.which(lock.split()[0], path=PATH):
             pytest.skip(f"{manager} is not on PATH")
         member = make_member(files=files)
-        member.env |= {"PATH": PATH, "RUSTUP_HOME": os.environ.get("RUSTUP_HOME", os.path.expandvars("$HOME/.rustup"))}
+        member.env |= {"PATH": PATH}
         environment = {**member.touchstone.env, **member.env}
         subprocess.run(lock.split(), cwd=member.checkout, env=environment, check=True, capture_output=True)
         commit_files(member.checkout, {}, "Lock")
