@@ -50,8 +50,9 @@ def test_a_real_agent_finds_no_key_token_checkout_or_state(arena, engine):
 @pytest.mark.parametrize("network", [False, True])
 def test_a_gate_finds_none_of_them_either(arena, network):
     member = arena()
+    fails_on_the_change = f"{search(member)}\ngrep -q 'a - b' app.py"
 
-    result = member.configure(target={"app": gates(f"{search(member)}\nfalse", network=network)})("run", "code")
+    result = member.configure(target={"app": gates(fails_on_the_change, network=network)})("run", "code")
 
     assert_found_nothing(result.stdout.partition("command-failed")[2])
 

@@ -12,8 +12,8 @@ from tests.support.git import write_files
 from tests.support.kernels import UNSHARE, needs_landlock, simulated
 from tests.support.member import gates
 from touchstone.ports.sandbox import Command, Role
-from touchstone.sandbox import toolchains, work_folder
-from touchstone.sandbox.confinements import Landlock, ReadablePaths
+from touchstone.sandbox import toolchains, without_tmp, work_folder
+from touchstone.sandbox.confinements import Landlock, ReadablePaths, Unconfined
 from touchstone.sandbox.launcher import landlock
 from touchstone.sandbox.sessions import ConfinedSandbox
 
@@ -170,6 +170,18 @@ def test_the_settings_beside_node_are_shared_only_without_a_credential(tmp_path,
 @older_kernels
 def test_java_has_a_temporary_folder_and_a_home(run):
     run("java", "-XX:TieredStopAtLevel=1", "Main.java", files={"Main.java": JAVA})
+
+
+def test_a_gates_own_variables_win_over_those_that_stand_in_for_tmp(tmp_path):
+    for program in ("java", "dotnet"):
+        (tmp_path / program).touch(0o755)
+    env = {"PATH": str(tmp_path), "JAVA_TOOL_OPTIONS": "-Duser.home=/own", "DOTNET_PROCESSOR_COUNT": "4"}
+    with ConfinedSandbox(Unconfined(), tmp_path).session(tmp_path, Role.GATE) as session:
+        added = without_tmp.variables(session, env)
+
+        assert added.keys() == {"JAVA_TOOL_OPTIONS", "UseSharedCompilation"}
+        assert added["JAVA_TOOL_OPTIONS"].endswith(" -Duser.home=/own")
+        assert without_tmp.variables(session, {"PATH": "/nowhere"}) == {}
 
 
 @pytest.mark.parametrize("run", ["namespaces"], indirect=True)

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import Literal
 from touchstone.config.logins import login_file
 from touchstone.core.catalog import AGENTS
 from touchstone.ports.sandbox import NOT_STARTED, Command, SandboxSession
-from touchstone.sandbox import services, toolchains, view
+from touchstone.sandbox import services, toolchains, view, without_tmp
 from touchstone.sandbox.launcher import TMP, kernel
 from touchstone.sandbox.launcher.landlock import UNIX_SOCKET_ABI
 from touchstone.sandbox.launcher.namespaces import PRIVATE_DEVICES
@@ -123,12 +122,7 @@ def _unless_set(variables: Mapping[str, str], session: SandboxSession, command: 
 
 
 def _without_tmp(session: SandboxSession, command: Command) -> dict[str, str]:
-    """Where /tmp and the user's home are closed, points Java at the session's. It ignores TMPDIR and HOME."""
-    env = {**toolchains.variables(), **session.environment(command)}
-    if "JAVA_HOME" not in env and not shutil.which("java", path=env.get("PATH")):
-        return {}
-    options = f'-Djava.io.tmpdir="{session.tmp}" -Duser.home="{session.home}" -XX:-UsePerfData'
-    return {"JAVA_TOOL_OPTIONS": f"{options} {env.get('JAVA_TOOL_OPTIONS', '')}".strip()}
+    return without_tmp.variables(session, {**toolchains.variables(), **session.environment(command)})
 
 
 @dataclass(frozen=True)
@@ -148,6 +142,7 @@ class Seatbelt:
             writable=len(writable),
             online=session.role.online,
             services=ports,
+            postgresql="postgresql" in command.services,
         )
         parameters = [f"READ_{index}={path}" for index, path in enumerate(readable)]
         parameters += [f"WRITE_{index}={path}" for index, path in enumerate(writable)]

@@ -13,7 +13,7 @@ from pathlib import Path
 from touchstone.core import limits
 from touchstone.core.errors import TouchstoneError
 from touchstone.ports.sandbox import NOT_STARTED, Command, Confinement, Role, SandboxSession, Supplies
-from touchstone.sandbox import toolchains
+from touchstone.sandbox import toolchains, without_tmp
 from touchstone.sandbox.launcher import DISK_FULL, TMP
 from touchstone.sandbox.launcher.request import DiskRules, LandlockRules, LaunchRequest, Service
 from touchstone.system import folders, process
@@ -50,6 +50,7 @@ class ConfinedSandbox:
             for private in (session.home, session.tmp, session.out):
                 private.mkdir(mode=0o700)
             (session.home / ".gitconfig").write_text(_GIT_CONFIG)
+            without_tmp.prepare_home(session)
             yield session
 
 

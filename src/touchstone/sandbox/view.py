@@ -30,8 +30,9 @@ def plan(session: SandboxSession, readable: Iterable[str]) -> View:
     # is mounted below it, so there each folder is mounted alone.
     together = not _is_within(scratch, [TMP])
     mounted = [scratch] if together else _outermost(writable)
-    wanted = [path for path in readable if not _is_within(path, _WHOLE)]
-    real = {*map(os.path.realpath, filter(os.path.exists, wanted))} - {TMP, "/"}
+    wanted = {path: os.path.realpath(path) for path in readable if not _is_within(path, _WHOLE)}
+    real = {*filter(os.path.exists, wanted.values())} - {TMP, "/"}
+    through_links = [path for path in wanted if wanted[path] != path]
     read_only = [path for path in _outermost([*_WHOLE, *real]) if not _is_within(path, mounted)]
     root = session.folder.resolve() / "root"
     others = toolchains.excluding([Path(scratch)], [root, *map(Path, writable)]) if together else ()
@@ -41,7 +42,7 @@ def plan(session: SandboxSession, readable: Iterable[str]) -> View:
         read_only=read_only,
         writable=mounted,
         protected=[*map(str, others)],
-        links=_links([*wanted, *map(str, session.writable), "/etc/resolv.conf"], [*read_only, *mounted]),
+        links=_links([*through_links, *map(str, session.writable), "/etc/resolv.conf"], [*read_only, *mounted]),
         replaced=_replace_settings(session, user, group),
         user=user,
         group=group,
@@ -78,9 +79,9 @@ def _followed(path: str) -> Iterator[tuple[str, str]]:
     """Each link that opening `path` follows, with its text."""
     here, names, count = "/", path.split("/")[::-1], 0
     while names and count < _MOST_LINKS:
-        step = os.path.normpath(Path(here, names.pop()))
+        step = os.path.normpath(f"{here.rstrip('/')}/{names.pop()}")
         try:
-            text = str(Path(step).readlink())
+            text = os.readlink(step)  # noqa: PTH115 - pathlib is slow, and this runs for every command
         except OSError:
             here = step
             continue

@@ -101,7 +101,8 @@ def _shared(image: Image) -> Data:
         "init": True,
         "stop_grace_period": f"{STOP_SECONDS + 15}s",
         "read_only": True,
-        "tmpfs": ["/tmp:mode=1777,size=512m"],
+        # Java libraries unpack their native code there, and Docker's default is `noexec`.
+        "tmpfs": ["/tmp:exec,mode=1777,size=512m"],
         "cap_drop": ["ALL"],
         "cap_add": _CAPABILITIES,
         "security_opt": ["no-new-privileges:true"],
