@@ -37,6 +37,8 @@ class Installed(Value):
     """Builds the project itself again, offline, in a copy where a file that `rebuild_on` matches has changed."""
     rebuild_on: tuple[str, ...] = ()
     """Patterns as in .gitignore, from the repository's root."""
+    built_from: str = ""
+    """The digest of the files that `rebuild_on` matched. The prepare stage sets it."""
     rebuild_always: bool = False
     """Whether the build changes tracked files, which are not kept with the install."""
     resolved: dict[str, str] = {}

@@ -1,5 +1,6 @@
 """Makes working copies from the mirror, and sandbox sessions in which untrusted code runs on them."""
 
+import hashlib
 import logging
 import os
 import shlex
@@ -12,7 +13,7 @@ from pathspec import GitIgnoreSpec
 
 from touchstone.core import limits
 from touchstone.core.paths import is_under
-from touchstone.core.prepared import Prepared, Step
+from touchstone.core.prepared import Installed, Prepared, Step
 from touchstone.ports.sandbox import Command, Role, Sandbox, SandboxSession, Supplies
 from touchstone.system.copies.working_copy import WorkingCopy, working_copy
 from touchstone.system.mirror import Mirror
@@ -59,11 +60,8 @@ class Workspace:
 
     def rebuild(self, copy: WorkingCopy, tree: str) -> tuple[Step, Completed] | None:
         """Build the projects whose source in `tree` is not what was installed. Gives the step that failed, if any."""
-        installs = [install for install in self.prepared.installs if install.rebuild]
-        changed = self._changed_since_install(tree) if installs else []
-        for install in installs:
-            stale = install.rebuild_always or any(map(GitIgnoreSpec.from_lines(install.rebuild_on).match_file, changed))
-            for step in install.rebuild if stale else ():
+        for install in self.prepared.installs:
+            for step in install.rebuild if install.rebuild and self._is_stale(install, tree) else ():
                 with self.session(copy, Role.GATE, folder=install.folder) as session:
                     done = session.run(Command(step.argv, limits.INSTALL_SECONDS, step.cwd, step.env))
                 if not done.ok:
@@ -105,7 +103,15 @@ class Workspace:
         readable = [*copy.borrowed_objects, *filter(None, [self.rules]), *shared]
         return Supplies(variables, readable, [copy.tools, copy.cache])
 
-    def _changed_since_install(self, tree: str) -> list[str]:
-        if self.mirror.lacks([self.prepared.commit]):
-            return list(self.mirror.files(tree))
-        return self.mirror.git.paths("diff-tree", "-r", "-z", "--name-only", "--no-renames", self.prepared.commit, tree)
+    def digest_of_sources(self, install: Installed, tree: str) -> str:
+        files = self.mirror.files(tree)
+        matching = GitIgnoreSpec.from_lines(install.rebuild_on).match_files(files) if install.rebuild_on else ()
+        return hashlib.sha256(ascii(sorted((path, files[str(path)]) for path in matching)).encode()).hexdigest()
+
+    def _is_stale(self, install: Installed, tree: str) -> bool:
+        commit = self.prepared.commit
+        # `validate` installs uncommitted files, from a mirror of its own.
+        if install.rebuild_always or self.mirror.lacks([commit]):
+            return install.rebuild_always or install.built_from != self.digest_of_sources(install, tree)
+        changed = self.mirror.git.paths("diff-tree", "-r", "-z", "--name-only", "--no-renames", commit, tree)
+        return any(map(GitIgnoreSpec.from_lines(install.rebuild_on).match_file, changed))

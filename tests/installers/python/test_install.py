@@ -1,9 +1,6 @@
 """Real installs with uv, in the sandbox, from an index on loopback."""
 
-import json
-
 import pytest
-from pathspec import GitIgnoreSpec
 
 from tests.support.git import commit_files, git, make_checkout, write_files
 from tests.support.member import proposes
@@ -174,7 +171,7 @@ def test_a_broken_manifest_or_requirement_is_named(python_member):
 
 
 # As an optional extension does, this build succeeds although the compiler fails.
-COMPILES = "import os; os.system('cc -shared -o value.so value.c'); open('NUMBER').read()"
+COMPILES = "import os; os.system('cc -shared -o value.so value.c')"
 USES_LIBRARY = "import ctypes; assert ctypes.CDLL('./value.so').value() == 3"
 
 
@@ -186,14 +183,21 @@ def test_a_patch_cannot_pass_on_the_base_s_build(python_member, index, edit):
     files = {
         **index.project("adder", "1", COMPILES, install_requires=["three"]),
         "value.c": "int value() {return 3;}\n",
-        "NUMBER": "1\n",
     }
     member = python_member("pip", files, USES_LIBRARY).configure(proposes(edit))
 
     output = member("run", "code", "--dry-run", expect=3).stdout
 
     assert member.audits() == 1
-    (record,) = member.state.glob("installed*/*/prepared.json")
-    rebuilds = GitIgnoreSpec.from_lines(json.loads(record.read_text())["installs"][0]["rebuild_on"]).match_file
-    assert [path for path in files if not rebuilds(path)] == ["adder.py"]
     assert "`python check.py` of app ended as command-failed" in output
+
+
+def test_only_a_file_that_the_build_read_makes_it_run_again(python_member, index):
+    first = "import os; open('NUMBER').read(); open('stamp', 'w').write(os.urandom(8).hex())"
+    member = python_member("pip", {**index.project("adder", "1", first), "NUMBER": "1"}, "print(open('stamp').read())")
+
+    def stamp_after(changes):
+        write_files(member.checkout, changes)
+        return member("validate", "--json", expect=0).json()["gates"][-1]["output"]
+
+    assert stamp_after({}) == stamp_after({"adder.py": "VERSION = '2'\n"}) != stamp_after({"NUMBER": "2"})

@@ -20,7 +20,7 @@ from touchstone.installers.python.builder import Builder, described
 from touchstone.installers.python.editable import BUILD_FILES, COMPILED, rebuild_patterns
 from touchstone.installers.python.locks import LOCKFILES, Lock, read_lock
 from touchstone.installers.python.project import MANIFESTS, Project, folder_of, is_member, read_indexes, scan_of
-from touchstone.installers.python.requirements import ARCHIVES, CannotInstall, Indexes, Lines, Need
+from touchstone.installers.python.requirements import ARCHIVES, CannotInstall, Indexes, Lines, Need, Unreachable
 from touchstone.installers.python.resolver import Resolver
 from touchstone.installers.python.selection import Selection, Selector
 from touchstone.installers.python.solver import Solution, Solver
@@ -47,6 +47,7 @@ class _Fetched:
 
     steps: Steps
     solution: Solution
+    is_partial: bool
     builds: dict[str, tuple[Step, Path]] = field(default_factory=dict)
 
 
@@ -100,7 +101,7 @@ class PythonInstaller:
         solution, left_out = solver.best(selection.required, list(dict.fromkeys([*selection.optional, *seeds])))
         self._warnings += [f"{k}, of {k.origin}, was left out: {why}" for k, why in left_out.items() if k not in seeds]
         self._note_versions(solution, lock, [*selection.required, *selection.optional])
-        self._fetched = _Fetched(steps, solution)
+        self._fetched = _Fetched(steps, solution, any(isinstance(why, Unreachable) for why in left_out.values()))
         for project in solution.projects.values():
             self._plan_build(project, builder)
         solver.resolver.install(self._environment(site.repo), solution.packages, list(solution.wheels.values()))
@@ -132,6 +133,7 @@ class PythonInstaller:
             rebuild_on=tuple(patterns),
             resolved=self._resolved,
             warnings=tuple(self._warnings),
+            is_partial=self._fetched.is_partial,
         )
 
     def _environment(self, repo: Path) -> Path:

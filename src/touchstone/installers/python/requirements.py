@@ -28,6 +28,10 @@ class CannotInstall(TouchstoneError):
         super().__init__("install-failed", cause)
 
 
+class Unreachable(CannotInstall):
+    """An address did not answer, and may the next time."""
+
+
 @dataclass(frozen=True)
 class Need:
     """One requirement, from the file `origin`. It has a `url`, a `path` in the repository, or is in an index."""

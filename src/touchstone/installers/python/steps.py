@@ -22,7 +22,7 @@ from touchstone.core import limits
 from touchstone.core.errors import Blocked
 from touchstone.core.prepared import Step, Tools
 from touchstone.installers.python.project import Backend
-from touchstone.installers.python.requirements import CannotInstall, without_password
+from touchstone.installers.python.requirements import CannotInstall, Unreachable, without_password
 from touchstone.ports.installer import FetchSite
 from touchstone.system.process import Completed
 
@@ -126,7 +126,7 @@ class Steps:
         argv = (sys.executable, "-I", "-S", str(script), url, str(file))
         done = self.site.fetch(Step(argv=argv, cwd=str(folder)), check=False)
         if not done.ok:
-            raise CannotInstall(f"{without_password(url)} could not be downloaded: {end_of(done)}")
+            raise Unreachable(f"{without_password(url)} could not be downloaded: {end_of(done)}")
         return file, done.stdout.decode().strip()
 
     def clone(self, url: str, ref: str) -> Path:
@@ -144,7 +144,7 @@ class Steps:
         if done.ok and (folder / ".gitmodules").exists():
             done = git("submodule", "update", "--quiet", "--init", "--recursive")
         if not done.ok:
-            raise CannotInstall(f"{without_password(url)} could not be cloned:\n{end_of(done)}")
+            raise Unreachable(f"{without_password(url)} could not be cloned:\n{end_of(done)}")
         return folder
 
     def unpacked(self, source: Path, what: str) -> Path:

@@ -92,6 +92,9 @@ def _installed(
             installer.fetch(site)
         installs = tuple(installer.build(site) for (_, installer), site in zip(planned, sites, strict=True))
         paths = tuple(copy.take_installed(store))
+    installs = tuple(
+        each.model_copy(update={"built_from": workspace.digest_of_sources(each, files.commit)}) for each in installs
+    )
     prepared = workspace.prepared.model_copy(
         update={"installs": installs, "commit": files.commit, "store": str(store), "paths": paths}
     )
