@@ -1,6 +1,7 @@
 """Downloads Git LFS objects through a server's batch API."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from pydantic import BaseModel, ValidationError
@@ -9,7 +10,7 @@ from touchstone.core import limits
 from touchstone.system import http
 from touchstone.system.copies.addresses import Unavailable, is_on
 from touchstone.system.copies.lfs import Objects, Pointer
-from touchstone.system.git import Remote
+from touchstone.system.git import TIMEOUT_SECONDS, Remote
 
 _TYPE = "application/vnd.git-lfs+json"
 _BATCH, _AT_ONCE = 100, 8
@@ -35,9 +36,27 @@ class _Batch(BaseModel):
     objects: list[_Object]
 
 
+class _Client:
+    """Requests that share one deadline."""
+
+    def __init__(self) -> None:
+        self._server = http.Server(dict)
+        self.deadline = time.monotonic() + TIMEOUT_SECONDS
+
+    def chunks(self, method: str, url: str, headers: Mapping[str, str], body: object = None) -> Iterator[bytes]:
+        self._check_deadline()
+        for chunk in self._server.chunks(method, url, headers, body):
+            self._check_deadline()
+            yield chunk
+
+    def _check_deadline(self) -> None:
+        if time.monotonic() > self.deadline:
+            raise Unavailable(f"the downloads took more than {TIMEOUT_SECONDS // 60} minutes")
+
+
 def download(endpoint: Remote, forge: Remote, wanted: Sequence[Pointer], objects: Objects) -> dict[Pointer, str]:
     """Adds what the server has to `objects`, and says of each of the rest why it did not come."""
-    server = http.Server(dict)
+    server = _Client()
     faults: dict[Pointer, str] = {}
 
     def one(pointer: Pointer, offer: _Object | None) -> None:
@@ -56,11 +75,13 @@ def download(endpoint: Remote, forge: Remote, wanted: Sequence[Pointer], objects
                 return faults | dict.fromkeys(wanted[start:], f"{endpoint.url} gave no list of objects: {error}")
             list(pool.map(one, batch, [offers.get(pointer.oid) for pointer in batch]))
     finally:
+        # After a signal, this ends the downloads that are under way.
+        server.deadline = 0
         pool.shutdown(wait=False, cancel_futures=True)
     return faults
 
 
-def _ask(server: http.Server, endpoint: Remote, batch: Sequence[Pointer]) -> dict[str, _Object]:
+def _ask(server: _Client, endpoint: Remote, batch: Sequence[Pointer]) -> dict[str, _Object]:
     body = {"operation": "download", "transfers": ["basic"], "objects": [pointer._asdict() for pointer in batch]}
     headers, answer = {"Accept": _TYPE, "Content-Type": _TYPE, **_credential(endpoint)}, bytearray()
     for chunk in server.chunks("POST", f"{endpoint.url}/objects/batch", headers, body):
