@@ -108,6 +108,10 @@ try {{ {calls_home(registry)} }} catch {{}}
     sibling = "workspace:*" if kind in ("pnpm", "berry", "bun") else "*"
     root = app(private=True, workspaces=["lib"], dependencies={"three": "^1.0.0", "adder": sibling})
     build = {"build": "node build.js"}
+    # These three find their lockfile out of date. The other two have a test of their own for that.
+    added = {"other": "1.0.0"} if kind in ("npm", "yarn", "bun") else {}
+    registry.publish("other")
+    later = {"package.json": {**root["package.json"], "devDependencies": added}} if added else {}
     member = project(
         kind,
         {
@@ -120,7 +124,7 @@ try {{ {calls_home(registry)} }} catch {{}}
             **({"pnpm-workspace.yaml": "packages: [lib]\n"} if kind == "pnpm" else {}),
         },
         lock=LOCK[kind].replace("REGISTRY", registry.url),
-        then={**HOOKS[kind], "hook.cjs": hook + "module.exports = { name: 'hook', factory: () => ({}) }\n"},
+        then={**later, **HOOKS[kind], "hook.cjs": hook + "module.exports = { name: 'hook', factory: () => ({}) }\n"},
     )
     registry.publish("three", "1.2.0", {"index.js": "module.exports = 'not the locked version'\n"})
 
@@ -128,17 +132,18 @@ try {{ {calls_home(registry)} }} catch {{}}
     (member.checkout / "lib/src/add.js").unlink()
     broken = member("validate", expect=3)
 
-    assert (outcome(answer), answer["resolved"], answer["warnings"]) == ("passed", {}, [])
+    assert (outcome(answer), answer["warnings"]) == ("passed", [])
+    assert answer["resolved"] == ({"three": "1.1.0", **added} if kind == "npm" else {})
     assert "/reached" not in registry.requests
     assert "installing" not in broken.stderr and "dist/add.js" in broken.stdout
 
 
-@pytest.mark.parametrize("kind", PROGRAMS)
+@pytest.mark.parametrize("kind", ["pnpm", "berry"])
 def test_a_lockfile_that_is_out_of_date_is_completed(project, registry, kind):
     registry.publish("other")
     files = app(dependencies={"other": "1.0.0"})
     lock = LOCK[kind].replace("REGISTRY", registry.url)
-    member = project(kind, files, lock=lock, then=app(engines={"yarn": "*", "node": "*"}))
+    member = project(kind, files, lock=lock, then=app())
 
     assert outcome(member("validate", "--json", expect=0).json()) == "passed"
 
@@ -212,7 +217,7 @@ def test_a_folder_that_the_manager_copied_is_copied_again_for_a_change(project):
 
 
 def test_the_agent_has_the_install_which_is_reused_until_its_inputs_change_and_cannot_be_poisoned(project):
-    member = project("npm", app() | {"add.js": WRONG})
+    member = project("npm", app() | {"add.js": WRONG}, lock=LOCK["npm"])
     poison = (
         f"echo 'module.exports = -1' | tee node_modules/three/index.js {member.state}/installed*/*/*/three/index.js"
     )
@@ -234,6 +239,17 @@ def test_validate_reports_a_failed_install_and_an_unknown_target(project):
 
     assert "404" in member("validate", expect=3).stderr
     assert "the targets are: app" in member("validate", "--target", "ap", expect=2).stderr
+
+
+def test_a_folder_with_only_a_detected_lint_gate_that_cannot_be_installed_stops_no_other(project):
+    site = {"scripts": {"lint": "true"}, "dependencies": {"missing": "1.0.0"}}
+    lint = {"argv": ["npm", "run", "lint"], "capability": "package-script", "preparation": "locked-install"}
+    member = project("npm", app() | {"site/package.json": site})
+    member.configure(target={"site": {"path": "site", "package_managers": ["npm"], "validation": [lint]}})
+
+    (warning,) = member("validate", "--json", expect=0).json()["warnings"]
+
+    assert warning.startswith("site has only lint") and "404" in warning
 
 
 def test_a_misspelt_program_is_found_before_the_engine_although_there_is_an_install(project):

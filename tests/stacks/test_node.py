@@ -90,6 +90,68 @@ def test_only_scripts_that_check_something_and_end_are_gates(scan, scripts, gate
 
 
 @pytest.mark.parametrize(
+    ("scripts", "tests", "checks"),
+    [
+        ({"test": "xo && ava && tsd"}, ["npx ava"], ["npx xo", "npx tsd"]),
+        ({"test": "npm run lint && node --test", "lint": "standard"}, ["node --test"], ["npm run lint"]),
+        ({"test": "npm run only", "only": "tape t.js", "posttest": "npx npm@10 audit"}, ["npm run only"], []),
+        ({"pretest": "npm run build", "build": "tsc", "test": "mocha; rm -r tmp"}, ["npm run test"], []),
+        (
+            {"test": "npm run build && tsc --noEmit && tap test/*.js", "build": "rollup -c"},
+            ["npm exec -c npm run build && tap test/*.js"],
+            ["npx tsc --noEmit"],
+        ),
+        (
+            {"test": "run-s test:*", "test:size": "rollup -c && gzip a", "test:web": "karma start", "test:a": "jest"},
+            ["npm run test:a"],
+            [],
+        ),
+        (
+            {"test": "cross-env TZ=UTC npm run all", "all": "jest && size-limit"},
+            ["npm exec -c cross-env TZ=UTC jest"],
+            [],
+        ),
+        ({"test": "prettier -w . && remark . -qfo && jest -u"}, ["npx jest"], []),
+        ({"test": "eslint . && npx ava a/*"}, ["npm exec -c unset npm_config_call; npx ava a/*"], ["npx eslint ."]),
+        ({"test": "playwright test", "test:unit": "vitest"}, ["npm run test:unit"], []),
+        ({"test": "karma start"}, ["npm run test"], []),
+        ({"test": "standard"}, [], ["npm run test"]),
+        ({"test": "npm test && npm t"}, ["npm run test"], []),
+    ],
+)
+def test_a_test_gate_reaches_the_tests_whatever_else_their_script_does(scan, scripts, tests, checks):
+    gates = scan({"package.json": {"scripts": scripts}})["."].validation[1:]
+    assert [" ".join(gate.argv) for gate in gates if gate.capability == "application-test"] == tests
+    assert [" ".join(gate.argv) for gate in gates if gate.capability.startswith("package-")] == checks
+
+
+def test_a_compiler_that_writes_what_the_tests_need_stays_in_their_gate(scan):
+    files = {"tsconfig.json": '{"compilerOptions": {"noEmit": true}}'}
+    assert scan({**files, "package.json": {"scripts": {"test": "tsc && ava"}}}).gates() == ["npx ava", "npx tsc"]
+    assert scan({"package.json": {"scripts": {"test": "tsc -p tsconfig.build.json && ava"}}}).gates() == [
+        "npm run test"
+    ]
+
+
+def test_scripts_that_call_each_other_without_end_are_read_in_bounded_time(scan):
+    scripts = {f"s{n}": f"npm run s{n + 1} && npm run s{n + 1}" for n in range(2_000)}
+    assert scan({"package.json": {"scripts": {**scripts, "test": "npm run s0"}}}).gates() == ["npm run test"]
+
+
+@pytest.mark.parametrize(
+    ("files", "manager"),
+    [
+        ({".github/workflows/ci.yml": "- run: npm i -g yarn\n- run: yarn --frozen-lockfile\n# npm ci\n"}, "yarn"),
+        ({".travis.yml": "install: npm ci\n", ".yarnrc": ""}, "npm"),
+        ({"package.json": {"scripts": {"test": "npm run a && yarn jest"}}}, "yarn"),
+    ],
+)
+def test_rival_lockfiles_are_settled_by_what_the_repository_runs(scan, files, manager):
+    found = scan({"package.json": TESTED, "yarn.lock": "", "package-lock.json": "{}", **files})
+    assert (found["."].package_managers, found.detection.rivals) == ((manager,), ())
+
+
+@pytest.mark.parametrize(
     ("manager", "compiler"),
     [
         ("npm@11.0.0", "npx tsc"),

@@ -8,13 +8,15 @@ from touchstone.config.schema import Target
 from touchstone.installers.node.project import Member, Project, in_order
 from touchstone.stacks.folders import ROOT, at_or_above, follow, join, relative
 
-_BUILD_SCRIPTS = ("build", "compile", "bundle", "dist", "transpile", "prepack", "prepublishOnly")
+_BUILD_SCRIPTS = ("build", "compile", "bundle", "dist", "transpile", "prepare", "prepack", "prepublishOnly")
 _OUTPUT_FOLDERS = ("dist", "build", "out", "lib", "es", "esm", "cjs")
 _TEST_FILE = re.compile(
-    r"(?:^|/)(?:(?:tests?|__tests__|specs?)/.*|(?:[^/]*[._-])?(?:test|spec)s?(?:-d)?|(?:jest|vitest|ava)\.config)"
+    r"(?:^|/)(?:(?:tests?|__tests__|specs?)/.*|(?:[^/]*[._-])?(?:test|spec)s?(?:-d)?)"
     r"\.[cm]?[jt]sx?$|(?:^|/)\.mocharc"
 )
 _MODULE_ENDINGS = ("", ".js", ".cjs", ".mjs", ".ts", ".tsx", ".json", "/index.js", "/index.ts")
+_DECLARATIONS = re.compile(r"\.d\.[cm]?ts$")
+_RUNNER_CONFIG = re.compile(r"vite(?:st)?\.config\.")
 _IMPORTED = re.compile(r"""(?:\bfrom|\bimport|\brequire|Import|Require)\s*\(?\s*["']([^"'\n]{1,200})["']""")
 
 
@@ -66,8 +68,9 @@ class _Output:
         self._in_source = re.compile(rf"""(?:\./|>/|,\s*["'])(?:{names})["'`/]""").search
         self._in_command = re.compile(rf"""(?:^|[\s"'=])(?:\./)?(?:{names})(?:/|\s|$)""").search
 
-    def is_loaded_by_entry(self) -> bool:
-        return bool(self._built_entries) or any(self._in_source(self._text(entry)) for entry in self._entries)
+    def is_loaded_by_entry(self, *, types: bool = True) -> bool:
+        entries = {entry for entry in self._entries if types or not _DECLARATIONS.search(entry)}
+        return any(entry in self._built_entries or self._in_source(self._text(entry)) for entry in entries)
 
     def is_missed_by(self, commands: Collection[tuple[str, ...]]) -> bool:
         """Whether the tests that these commands run need it, and one of the commands does not build it."""
@@ -81,8 +84,13 @@ class _Output:
         paths = (relative(path, folder) for path in self._project.tree.walk(folder, others.__contains__))
         tests = [path for path in paths if _TEST_FILE.search(path) and "node_modules/" not in path]
         self._project.tree.preload(join(folder, path) for path in tests)
-        by_entry = self.is_loaded_by_entry()
+        by_entry = self.is_loaded_by_entry(types=False) and not self._has_aliases()
         return any(self._in_source(self._text(path)) or (by_entry and self._imports_entry(path)) for path in tests)
+
+    def _has_aliases(self) -> bool:
+        """Whether the test runner leads the package's own name to its source."""
+        configs = map(self._text, filter(_RUNNER_CONFIG.match, self._project.tree.names_in(self.member.folder)))
+        return any("alias" in text and "src" in text and self.member.name in text for text in configs)
 
     def _imports_entry(self, path: str) -> bool:
         own = {ROOT, *self._entries, *(entry.rpartition(".")[0] for entry in self._entries)}

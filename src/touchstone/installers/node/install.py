@@ -5,14 +5,16 @@ import posixpath
 import re
 import shlex
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
+from touchstone.config.gates import is_detected, runs_tests
 from touchstone.core.errors import TouchstoneError
 from touchstone.core.prepared import Installed, Step
 from touchstone.installers.node import builds, packages, settings
 from touchstone.installers.node.managers import Berry, Manager, manager_of
 from touchstone.installers.node.project import Member, Project
+from touchstone.installers.node.scripts import ALLOW, COMPILE, ScriptRunner
 from touchstone.ports.installer import BuildSite, FetchSite, InstallRequest
 from touchstone.stacks.ecosystems.node import LOCKFILES, MANIFEST
 from touchstone.stacks.folders import at_or_above, basename, join, parent
@@ -20,11 +22,8 @@ from touchstone.system.process import Completed
 
 _NO_PROGRAMS = Path(__file__).with_name("no_programs.cjs")
 _SHOWN_CHARACTERS = 2_000
-_ALLOW = "set allow_scripts = true on the target's gates"
 _FROM_GIT = re.compile(r"""["'\s@](?:git\+\w+://|git://|github:|exec:)|codeload\.github\.com|#commit=""")
 _UNREACHABLE = re.compile(r"ENOTFOUND|EAI_AGAIN|ECONNREFUSED|ENETUNREACH|ETIMEDOUT|\bE40[13]\b")
-_NOISE = re.compile(r"npm (?:error|ERR!|warn)|^\s*(?:at |>|\$|[{}]|info |Node\.js v)|ELIFECYCLE|Command failed")
-_HEADERS = "const p = require('path').resolve(process.execPath, '../..'); fs.existsSync(p + '/include/node') ? p : ''"
 # Replaces a manager's copy of a folder with what the folder holds now.
 _COPY_AGAIN = """\
 const [from, ...places] = process.argv.slice(1), found = places.find(fs.existsSync);
@@ -44,6 +43,7 @@ class NodeInstaller:
         self._project = Project(request.files, request.folder)
         self._online = all(gate.allow_scripts for target in request.users.values() for gate in target.validation)
         self._is_fetched = False
+        self._not_installed = ""
         self._packages: list[packages.Package] = []
         self._resolved: dict[str, str] = {}
         self._warnings: list[str] = []
@@ -60,6 +60,16 @@ class NodeInstaller:
         yield from (f"{member.folder} needs {script}" for member, script in built)
 
     def fetch(self, site: FetchSite) -> None:
+        try:
+            self._fetch(site)
+        except TouchstoneError as error:
+            # A documentation site that cannot be installed must not stop the tests of the library beside it.
+            gates = (gate for target in self._request.users.values() for gate in target.validation)
+            if error.code != "install-failed" or not all(is_detected(gate) and not runs_tests(gate) for gate in gates):
+                raise
+            self._not_installed = f"{self._project.folder} has only lint and type gates, and is not installed: {error}"
+
+    def _fetch(self, site: FetchSite) -> None:
         project = self._project
         if not project.has(MANIFEST, "pnpm-workspace.yaml"):
             fix = "correct the target's path or its package_managers"
@@ -72,7 +82,8 @@ class NodeInstaller:
             return
         variables = manager.online(site) | {"NODE_OPTIONS": f"--require {json.dumps(str(guard), ensure_ascii=False)}"}
         with settings.replaced(site.repo, manager.replacements()):
-            for argv in manager.installs(site):
+            commands = manager.installs(site)
+            for argv in commands:
                 step = Step(argv=(*argv, *manager.without_scripts), cwd=project.folder, env=variables)
                 done = site.fetch(step, check=False)
                 if done.ok or done.timed_out or _UNREACHABLE.search(done.output):
@@ -82,46 +93,54 @@ class NodeInstaller:
             manager.keep_lockfile(site)
         self._is_fetched = True
         self._packages = packages.installed(project, site.repo)
-        if not manager.is_locked or argv != manager.installs(site)[0]:
+        if not manager.is_locked or argv != commands[0]:
             self._resolved = packages.versions(project, site.repo)
         if self._builds_from_git():
-            self._warnings.append(f"dependencies from git were not built; if the gates need that, {_ALLOW}")
+            self._warnings.append(f"dependencies from git were not built; if the gates need that, {ALLOW}")
 
     def build(self, site: BuildSite) -> Installed:
-        project = self._project
-        variables = settings.unset_variables(project) | self._manager.offline(site)
-        if headers := site.run(Step(argv=("node", "-p", _HEADERS)), check=False).stdout.decode().strip():
-            variables["npm_config_nodedir"] = headers
-        scripts = _Scripts(site, variables, self._warnings, online=self._online)
-        own = [step for member in project.members for step in self._own_scripts(member)]
-        before = scripts.untracked() if own else set()
+        if self._not_installed:
+            return Installed(
+                manager=self._request.manager, folder=self._project.folder, warnings=(self._not_installed,)
+            )
+        variables = settings.unset_variables(self._project) | self._manager.offline(site)
+        scripts = ScriptRunner(site, variables | self._headers, online=self._online)
+        # A manager's own install also runs the project's scripts, so what it makes counts as theirs.
+        by_manager = self._manager.dependency_scripts()
+        if self._is_fetched and not by_manager:
+            for package in packages.with_scripts(self._project, self._packages):
+                scripts.run_those_of(package, self._project.folder)
+        before = scripts.untracked()
         if not self._is_fetched:
-            self._install_with_scripts(site, variables)
-        elif step := self._manager.dependency_scripts():
-            scripts.run(step, "an install script")
-        else:
-            for package in packages.with_scripts(project, self._packages):
-                scripts.run_those_of(package, project.folder)
-        rebuild = [scripts.run_own(step) for step in own]
-        made = scripts.untracked() - before if own else set()
-        if needed := builds.needed(project, self._request.users, made):
-            before = before if own else scripts.untracked()
-            rebuild += [scripts.run_own(self._script(member, script)) for member, script in needed]
-            made = scripts.untracked() - before
+            self._install_with_scripts(site, variables | self._headers)
+        elif by_manager:
+            scripts.run(by_manager, "an install script")
+        lifecycle = [step for member in self._project.members for step in self._own_scripts(member)]
+        own = [scripts.run_own(step) for step in lifecycle]
+        needed = builds.needed(self._project, self._request.users, scripts.untracked() - before if own else ())
+        building = (self._script(member, script) for member, script in needed)
+        own += [scripts.run_own(step) for step in building if step not in lifecycle]
         copies = list(self._copies())
-        for step in copies if rebuild else ():
+        for step in copies if own else ():
             scripts.run(step, "copying a local dependency")
+        rebuild = [*self._removal(scripts.untracked() - before), *copies, *own, *copies] if own else copies
         return Installed(
             manager=self._request.manager,
-            folder=project.folder,
+            folder=self._project.folder,
             programs="node_modules/.bin",
-            variables=variables,
-            rebuild=(*self._removal(made), *copies, *rebuild, *(copies if rebuild else ())),
+            variables=variables | (self._headers if self._project.tree.find("binding.gyp".__eq__) else {}),
+            rebuild=tuple(rebuild),
             rebuild_on=("*",),
-            rebuild_always=bool(rebuild and scripts.modified() - self._rewritten()),
+            rebuild_always=bool(own and scripts.modified() - self._rewritten()),
             resolved=self._resolved,
-            warnings=tuple(self._warnings),
+            warnings=(*self._warnings, *scripts.warnings),
         )
+
+    @property
+    def _headers(self) -> dict[str, str]:
+        """Without this, node-gyp downloads them."""
+        folder = self._manager.machine.headers
+        return dict.fromkeys(("npm_config_nodedir", "npm_package_config_node_gyp_nodedir") if folder else (), folder)
 
     def _builds_from_git(self) -> bool:
         project = self._project
@@ -141,7 +160,7 @@ class NodeInstaller:
     def _failure(self, step: Step, done: Completed) -> TouchstoneError:
         cause = "it ran out of time" if done.timed_out else done.output[-_SHOWN_CHARACTERS:].strip()
         if not self._online and self._builds_from_git():
-            cause += f"\nIf a dependency from git must be built to be installed, {_ALLOW}."
+            cause += f"\nIf a dependency from git must be built to be installed, {ALLOW}."
         return TouchstoneError("install-failed", f"`{shlex.join(step.argv)}` in {step.cwd}:\n{cause}")
 
     def _own_scripts(self, member: Member) -> Iterator[Step]:
@@ -158,7 +177,7 @@ class NodeInstaller:
             self._project.tree.has(member.folder, "binding.gyp")
             and not {"install", "preinstall"} & scripts.named.keys()
         ):
-            yield Step(argv=_COMPILE, cwd=member.folder)
+            yield Step(argv=COMPILE, cwd=member.folder)
 
     def _script(self, member: Member, name: str) -> Step:
         return Step(argv=(self._manager.program, "run", name), cwd=member.folder)
@@ -189,58 +208,5 @@ class NodeInstaller:
         )
 
 
-_COMPILE = ("npm", "exec", "--force", "--loglevel=error", "--workspaces=false", "-c", "node-gyp rebuild")
-
-
 def _is_yarns(path: str) -> bool:
     return path.endswith(".yarn") or basename(parent(path)) == ".yarn" or basename(path).startswith(".pnp.")
-
-
-class _Scripts:
-    """Runs scripts one at a time, so that one that fails is a warning and stops no other."""
-
-    def __init__(self, site: BuildSite, variables: dict[str, str], warnings: list[str], *, online: bool) -> None:
-        self._site, self._variables, self._warnings, self._online = site, variables, warnings, online
-
-    def run(self, step: Step, what: str) -> bool:
-        step = step.model_copy(update={"env": self._variables | {"JOBS": "max"}})
-        done = self._site.run(step, check=False, online=self._online)
-        if not done.ok:
-            fix = "" if self._online else f"; if it needs the network and the gates need it, {_ALLOW}"
-            self._warnings.append(f"{what} failed ({_cause(done)}){fix}")
-        return done.ok
-
-    def run_those_of(self, package: packages.Package, root: str) -> None:
-        folder = package.path.relative_to(self._site.repo).as_posix()
-        if package.compiles and not self.run(Step(argv=_COMPILE, cwd=folder), f"compiling {package.name}"):
-            return
-        # From the project's folder, which scripts know as INIT_CWD. --force passes over the package's devEngines.
-        run = ("npm", "run", f"--prefix={package.path}", "--force", "--loglevel=error")
-        for name in ("install",) if "install" in package.scripts else package.scripts:
-            self.run(Step(argv=(*run, name), cwd=root), f"the {name} script of {package.name} {package.version}")
-
-    def run_own(self, step: Step) -> Step:
-        """Gives the step that does the same for a patch. That may fail, if it fails now or needs the network."""
-        if self.run(step, f"`{shlex.join(step.argv)}` in {step.cwd}") and not self._online:
-            return step
-        return Step(argv=("sh", "-c", '"$@" || true', "sh", *step.argv), cwd=step.cwd)
-
-    def untracked(self) -> set[str]:
-        return self._files("--others", "--directory")
-
-    def modified(self) -> set[str]:
-        return self._files("--modified")
-
-    def _files(self, *options: str) -> set[str]:
-        listing = Step(argv=("git", "-c", "safe.directory=*", "ls-files", "-z", *options))
-        paths = self._site.run(listing).stdout.decode(errors="replace").split("\0")
-        return {path.rstrip("/") for path in paths if path}
-
-
-def _cause(done: Completed) -> str:
-    if done.timed_out:
-        return "it ran out of time"
-    lines: Sequence[str] = [line.strip() for line in done.output.splitlines() if line.strip()]
-    telling = [line for line in lines if not _NOISE.search(line)]
-    errors = [line for line in telling if re.search(r"\berr(or)?\b|Error\b", line, re.IGNORECASE)]
-    return (errors[:1] or telling[-1:] or [f"exit code {done.code}"])[0][:200]

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 from urllib.parse import urlsplit
@@ -16,6 +16,7 @@ from touchstone.installers.node.project import Project
 from touchstone.installers.node.settings import Replacements
 from touchstone.ports.installer import FetchSite, Site
 from touchstone.stacks.folders import join
+from touchstone.system import clock
 
 Argv = tuple[str, ...]
 _PUBLIC_REGISTRY = re.compile(r"https?://registry\.invalid/")
@@ -31,20 +32,23 @@ module.exports = {{ name: "installed-lockfile", factory(require) {{
 """
 
 
-_ASK_NETWORK = """\
-const file = path.join(os.homedir(), '.npmrc'), npmrc = fs.existsSync(file) ? fs.readFileSync(file, 'utf8') : '';
-const { npm_config_registry, NPM_CONFIG_REGISTRY, NO_PROXY, no_proxy } = process.env;
-const [, usual] = /^registry=(.*)/m.exec(npmrc) || [];
-[npm_config_registry || NPM_CONFIG_REGISTRY, usual, NO_PROXY || no_proxy].join('\\n')"""
+_ASK_MACHINE = """\
+const fs = require('fs'), path = require('path'), env = process.env;
+const npmrc = path.join(env.HOME, '.npmrc'), prefix = path.resolve(process.execPath, '../..');
+const [, usual] = /^registry=(.*)/m.exec(fs.existsSync(npmrc) ? fs.readFileSync(npmrc, 'utf8') : '') || [];
+const headers = fs.existsSync(path.join(prefix, 'include/node/node.h')) ? prefix : '';
+[env.npm_config_registry || env.NPM_CONFIG_REGISTRY, usual, env.NO_PROXY || env.no_proxy, headers].join('\\n')"""
 
 
-class Network(NamedTuple):
-    """What the runner tells a fetch, in the ways that only npm is sure to understand."""
+class Machine(NamedTuple):
+    """What a fetch finds in its sandbox. Only npm is sure to understand the runner's settings in that form."""
 
     mirror: str = ""
     """The registry that replaces the repository's default one."""
     default_registry: str = ""
     no_proxy: str = ""
+    headers: str = ""
+    """The folder that Node is installed in, if it has Node's headers."""
 
 
 class Manager:
@@ -54,12 +58,12 @@ class Manager:
     """The scripts of a project that an install runs, each with its `pre` and `post` script."""
     without_scripts: ClassVar[Argv] = ("--ignore-scripts",)
 
-    def __init__(self, project: Project, network: Network) -> None:
-        self.project, self.network = project, network
+    def __init__(self, project: Project, machine: Machine) -> None:
+        self.project, self.machine = project, machine
 
     @property
     def _registry_option(self) -> Argv:
-        return (f"--registry={self.network.mirror}/",) if self.network.mirror else ()
+        return (f"--registry={self.machine.mirror}/",) if self.machine.mirror else ()
 
     @property
     def is_locked(self) -> bool:
@@ -96,26 +100,33 @@ class Npm(Manager):
 
     @property
     def is_locked(self) -> bool:
-        lines = settings.lines_of(self.project, join(self.project.folder, ".npmrc"))
-        return super().is_locked and ("package-lock", "false") not in lines
+        return super().is_locked and self._setting("package-lock") != "false"
 
     def installs(self, site: Site) -> list[Argv]:
-        options = ("--no-audit", "--no-fund", "--loglevel=error")
-        install = ("npm", "install", *options)
+        options, newest = ("--no-audit", "--no-fund", "--loglevel=error"), self._newest_allowed()
+        install = ("npm", "install", *options, *([_before(newest)] if newest else []))
         lenient = (*install, "--legacy-peer-deps", "--force")
         if self.is_locked:
             return [("npm", "ci", *options), ("npm", "ci", *options, "--legacy-peer-deps"), install, lenient]
-        before = f"--before={_last_worked_on(self.project):%Y-%m-%dT%H:%M:%SZ}"
-        return [(*install, before), (*install, before, "--legacy-peer-deps"), install, lenient]
+        if self._setting("before"):
+            return [install, lenient]
+        then = ("npm", "install", *options, _before(min(filter(None, (newest, _last_worked_on(self.project))))))
+        return [then, (*then, "--legacy-peer-deps"), install, lenient]
 
     def online(self, site: Site) -> dict[str, str]:
         return {"npm_config_update_notifier": "false", "npm_config_cache": str(site.downloads / "npm")}
 
     def replacements(self) -> Replacements:
-        replacements, npmrc = super().replacements(), join(self.project.folder, ".npmrc")
-        # npm rewrites a yarn.lock that it finds, and some versions refuse --before beside a minimum age.
-        replacements[join(self.project.folder, "yarn.lock")] = None
-        return replacements | {npmrc: re.sub(r"(?m)^min-release-age=.*", "", replacements.get(npmrc) or "")}
+        """npm rewrites a yarn.lock that it finds."""
+        return super().replacements() | {join(self.project.folder, "yarn.lock"): None}
+
+    def _setting(self, key: str) -> str:
+        return dict(settings.lines_of(self.project, join(self.project.folder, ".npmrc"))).get(key, "")
+
+    def _newest_allowed(self) -> datetime | None:
+        """The project's minimum age as a date, since npm refuses the two settings together."""
+        days = re.fullmatch(r"[0-9]{1,4}", self._setting("min-release-age"))
+        return clock.now() - timedelta(days=int(days[0])) if days else None
 
 
 class Pnpm(Manager):
@@ -164,7 +175,7 @@ class Yarn(Manager):
     def replacements(self) -> Replacements:
         """The lockfile holds whole addresses, which Yarn uses whatever the registry is."""
         replacements, lockfile = super().replacements(), join(self.project.folder, "yarn.lock")
-        if (mirror := self.network.mirror or self.network.default_registry) and (text := replacements[lockfile]):
+        if (mirror := self.machine.mirror or self.machine.default_registry) and (text := replacements[lockfile]):
             replacements[lockfile] = _PUBLIC_REGISTRY.sub(lambda _: f"{mirror}/", text)
         return replacements
 
@@ -182,7 +193,7 @@ class Berry(Manager):
 
     def online(self, site: Site) -> dict[str, str]:
         variables = self._always(site)
-        if mirror := self.network.mirror:
+        if mirror := self.machine.mirror:
             variables["YARN_NPM_REGISTRY_SERVER"] = mirror
         return variables
 
@@ -195,10 +206,10 @@ class Berry(Manager):
         folder, replacements = self.project.folder, super().replacements()
         own = settings.berry_settings(self.project, folder)
         own |= {"httpsProxy": "${HTTPS_PROXY:-}", "httpProxy": "${HTTP_PROXY:-}"}
-        direct = self.network.no_proxy.replace(" ", "").split(",")
+        direct = self.machine.no_proxy.replace(" ", "").split(",")
         hosts = [each for host in filter(None, direct) for each in (host.lstrip("*."), f"*.{host.lstrip('*.')}")]
         own["networkSettings"] = {host or "*": {"httpsProxy": "", "httpProxy": ""} for host in hosts}
-        if (mirror := urlsplit(self.network.mirror)).scheme == "http":
+        if (mirror := urlsplit(self.machine.mirror)).scheme == "http":
             own["unsafeHttpWhitelist"] = [*own.get("unsafeHttpWhitelist", ()), mirror.hostname]
         lockfile = join(folder, "yarn.lock")
         return replacements | {join(folder, ".yarnrc.yml"): yaml.safe_dump(own), lockfile: replacements[lockfile] or ""}
@@ -241,16 +252,19 @@ def manager_of(name: str, project: Project, site: FetchSite) -> Manager:
         return site.fetch(Step(argv=argv, cwd=project.folder, env={"YARN_IGNORE_PATH": "1"})).stdout.decode()
 
     with settings.replaced(site.repo, settings.without_code(project)):
-        # Bun needs no Node.
-        answers = ask("bun" if name == "bun" else "node", "-p", _ASK_NETWORK).splitlines()
+        answers = ask("node", "-p", _ASK_MACHINE).splitlines()
         is_berry = name == "yarn" and not ask("yarn", "--version").startswith(("0.", "1."))
     kind = Berry if is_berry else {"npm": Npm, "pnpm": Pnpm, "yarn": Yarn, "bun": Bun}[name]
-    return kind(project, Network(*(answer.rstrip("/") for answer in answers[:3])))
+    return kind(project, Machine(*(answer.rstrip("/") for answer in answers[:4])))
 
 
 def _for_pnpm(values: Mapping[str, str]) -> dict[str, str]:
     """The prefix changed with version 11."""
     return {f"{prefix}_config_{key}": value for prefix in ("npm", "pnpm") for key, value in values.items()}
+
+
+def _before(moment: datetime) -> str:
+    return f"--before={moment.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
 def _last_worked_on(project: Project) -> datetime:

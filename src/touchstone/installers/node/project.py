@@ -70,7 +70,11 @@ class Project:
         folders = map(parent, self.tree.find(MANIFEST.__eq__))
         listed = [each for each in folders if self.folder in above(each) and self.lists(each)]
         self.tree.preload(join(each, MANIFEST) for each in listed)
-        return {each: self._member(each) for each in [*listed, self.folder]}
+        members = {each: self._member(each) for each in [*listed, self.folder]}
+        # A manager runs the scripts of a `file:` folder as it does a member's.
+        local = (path for member in members.values() for path in member.copied.values())
+        inside = [path for path in local if self.tree.has(path, MANIFEST) and self.folder in above(path)]
+        return {each: self._member(each) for each in inside} | members
 
     @cached_property
     def _folders_by_name(self) -> dict[str, str]:

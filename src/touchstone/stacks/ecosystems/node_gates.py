@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 
 from touchstone.config.toml.document import Data
 from touchstone.core.targets import BUILD, TEST
@@ -31,7 +31,7 @@ _PLAIN = re.compile(r"""(?:[\w@%+=:,./ -]|'[^']*'|"[^"$`\\]*")+""")
 # Runners that watch unless they are told not to.
 _RUN_ONCE = {r"(?:react-scripts|craco|react-app-rewired) test": "--watchAll=false", r"\bng test": "--watch=false"}
 _CHECKS_NO_FILES = re.compile(rb'"files"\s*:\s*\[\s*\]')
-_NO_EMIT = re.compile(rb'^[^/\n]*"noEmit"\s*:\s*true', re.MULTILINE)
+_NO_EMIT = re.compile(rb'^[^/\n]*"(?:noEmit|emitDeclarationOnly)"\s*:\s*true', re.MULTILINE)
 _BUN_TEST = re.compile(r"[._](?:test|spec)\.[cm]?[jt]sx?$")
 
 
@@ -56,7 +56,7 @@ class Gates:
         for step in checks:
             commands.setdefault(self._argv([step]), "package-script" if step.steps else "package-executable")
         if self._scripts.only_builds("build"):
-            commands[self._manager, "run", "build"] = BUILD
+            commands.setdefault((self._manager, "run", "build"), BUILD)
         return commands
 
     def _tests(self) -> Argv:
@@ -89,7 +89,8 @@ class Gates:
     def _checks(self) -> list[Step]:
         """The scripts for types and lint, and the checks in the test script that those leave out."""
         found: list[Step] = []
-        for step in (*self._check(_TYPE_SCRIPTS), *self._check(_LINT_SCRIPTS), *self._checks_among_tests()):
+        among_tests = self._apart(self._scripts.step("test"))
+        for step in (*self._check(_TYPE_SCRIPTS), *self._check(_LINT_SCRIPTS), *among_tests):
             done = {each.text for other in found for each in other.commands}
             if not all(each.text in done for each in step.commands):
                 found.append(step)
@@ -101,9 +102,6 @@ class Gates:
             if step.kinds.intersection(fit):
                 return [step] if step.does_only(fit) else self._apart(step)
         return []
-
-    def _checks_among_tests(self) -> Iterator[Step]:
-        yield from self._apart(self._scripts.step("test"))
 
     def _apart(self, step: Step) -> list[Step]:
         changes_folder = any(each.text.startswith("cd ") for each in step.commands)

@@ -82,9 +82,14 @@ _IN_MEMBERS = re.compile(
 )
 _WATCHES = re.compile(r" --watch(?:All)?(?:=true)?(?!\S)(?! false)|(?<=vitest) (?:watch|dev|--ui)\b")
 _UPDATES = re.compile(r" (?:-u|--update|--updateSnapshot|--update-snapshots)(?!\S)")
-_REWRITES = re.compile(r"--(?:fix|write|apply)(?!\S)|\bprettier\b.* -w\b|\b(?:gts fix|dprint fmt)|oxfmt(?!.*--check)")
+_REWRITES = re.compile(
+    r"--(?:fix|write|apply)(?!\S)|\bprettier\b.* -w\b|\b(?:gts fix|dprint fmt)|oxfmt(?!.*--check)"
+    r"|\bremark .* (?:--output|-[a-z]*o[a-z]*)(?!\S)"
+)
 _UPLOADS = re.compile(r"\s*\|\s*\S*(?:coveralls|codecov)\S*$")
 _ONLINE = re.compile(r"^(?:npx \S*npm\S*|npm|pnpm|yarn(?: npm)?|bun) (?:audit|outdated|install|ci|i)\b")
+_ONLY_TIDIES = re.compile(r"(?:shx )?(?:rimraf|rm|del|del-cli|premove|mkdirp?|cd) ")
+_WRAPPED_RUNNER = re.compile(r"(?:nyc|c8|node|tsx|bun)(?: .*)? (?:--test|_?mocha|ava|tape?|jest|uvu)(?!\S)")
 _MOST_CALLS = 100
 _MOST_CHARACTERS = 4_000
 
@@ -146,9 +151,9 @@ class Scripts:
         return not step.kinds <= {Kind.REPORT, Kind.HOOKS} and (name != "prepublish" or not _has_runner(step))
 
     def includes(self, argv: Sequence[str], name: str) -> bool:
-        """Whether a gate's command does all that the script does."""
-        texts = {each.text for each in self._gate(argv).commands}
-        return name in self.named and all(each.text in texts for each in self.step(name).commands)
+        """Whether a gate's command runs the build script, or a part of it that makes something."""
+        texts = {each.text for each in self._gate(argv).commands if each.kind is not Kind.REPORT}
+        return any(each.text in texts and not _ONLY_TIDIES.match(each.text) for each in self.step(name).commands)
 
     def test_commands(self, argv: Sequence[str]) -> list[str]:
         return [each.text for each in self._gate(argv).commands if each.kind is Kind.TEST]
@@ -199,7 +204,6 @@ class Scripts:
                 arguments = re.sub(
                     r"^(?: +(?:-s|--silent|--if-present)\b)*(?: +--(?!\S))?", "", call[2] or call[4] or ""
                 )
-                # Arguments can undo a step, so such a call is taken apart.
                 return [self._script(name, command, arguments, callers)]
             starts = re.fullmatch(r"/\^([\w:-]+)(?:\.[*+])?/", name)
             names = self._matching(f"{starts[1]}**") if starts else []
@@ -217,7 +221,7 @@ class Scripts:
         hints = [kind for kind in map(_kind_of_name, reversed(callers)) if kind]
         # A build that only serves a size check is left out with it.
         named = next((kind for kind in hints if kind in (Kind.UNFIT, Kind.ELSEWHERE)), hints[0] if hints else None)
-        known = _KIND_OF.get(program)
+        known = Kind.TEST if _WRAPPED_RUNNER.match(command) else _KIND_OF.get(program)
         if known is Kind.REPORT and re.search(r"[|>]", re.sub(_QUOTED, "", command)):
             known = None
         if _ONLINE.search(command) or (known is not Kind.TEST and _REWRITES.search(command)):
@@ -225,24 +229,35 @@ class Scripts:
         if re.search(r" --browser\b(?!\S*[= ]false)", command) or (words[:1] == ["bun"] != [self._manager]):
             return Kind.ELSEWHERE
         if program in ("tsc", "tsgo"):
-            emits = self._compiler_emits and "--noemit" not in command.lower()
-            return Kind.SETUP if emits and named not in (Kind.TYPES, Kind.LINT) else Kind.TYPES
+            checks = named in (Kind.TYPES, Kind.LINT) or self._only_checks(command, callers[-1])
+            return Kind.TYPES if checks else Kind.SETUP
         if program in ("nyc", "c8", "istanbul") and words[1:2] in (["report"], ["check-coverage"]):
             return Kind.UNFIT if _UPLOADS.search(command) else Kind.REPORT
         if _IN_MEMBERS.search(command) and not any(word.startswith("test") for word in words):
             named = next(filter(None, map(_kind_of_name, words)), named)
-        if known is Kind.SETUP and named in (Kind.UNFIT, Kind.ELSEWHERE, Kind.TYPES, Kind.LINT):
-            return named
-        around = callers[-1].startswith(("pre", "post"))
-        return known or named or (Kind.UNFIT if _UPLOADS.search(command) and program == "cat" else _default(around))
+        if program == "cat" and _UPLOADS.search(command):
+            return Kind.UNFIT
+        if known is Kind.SETUP:
+            return named or known
+        return known or named or (Kind.SETUP if callers[-1].startswith(("pre", "post")) else Kind.TEST)
 
-
-def _default(around: bool) -> Kind:
-    return Kind.SETUP if around else Kind.TEST
+    def _only_checks(self, compiler: str, script: str) -> bool:
+        """Whether nothing needs what a call of tsc writes. Declarations may feed the next step of a build."""
+        if re.search(r"--noEmit\b(?! false)", compiler, re.IGNORECASE):
+            return True
+        if self._compiler_emits or re.search(
+            r" (?:-p|--project|--outDir|--noEmit|-b|--build) (?!-|\.(?: |$))", compiler
+        ):
+            return False
+        programs = map(_program, _split(self.named.get(script, "")[:_MOST_CHARACTERS]))
+        alone = all(program == "tsc" or _KIND_OF.get(program) is Kind.TYPES for program in programs)
+        return alone or _kind_of_name(script) is not Kind.SETUP
 
 
 def _kind_of_name(name: str) -> Kind | None:
     words = re.split(r"[^a-z]+", re.sub("^(?:pre|post)(?=lint|build)", "", name).lower())
+    if words[0] in ("build", "compile", "bundle"):
+        return Kind.SETUP
     return next((kind for kind, names in _NAMES.items() if any(word in names.split() for word in words)), None)
 
 
