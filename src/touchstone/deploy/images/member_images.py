@@ -47,7 +47,7 @@ def plan_images(project: Project) -> FleetImages:
     built = [member.settings for member in project.members if not member.toolchain.prebuilt]
     engines = {engine.name for settings in built for engine in settings.engines_in_use() if engine.spec.agent}
     base = Image.of_installed_package(engines)
-    found = survey(project)
+    found = survey(project, base.digest)
     wanted = {
         member.slug: (member.toolchain, found.by_slug.get(member.slug, Additions())) for member in project.members
     }

@@ -13,7 +13,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from touchstone import __version__
 from touchstone.config.files import Files
 from touchstone.config.loader import Config
 from touchstone.core.errors import TouchstoneError, Transient
@@ -47,10 +46,10 @@ def of_settings(member: Member) -> Additions:
     return additions_for(member.settings, _NoFiles(()))
 
 
-def read_all(members: Sequence[Member]) -> dict[str, Additions | TouchstoneError | OSError]:
+def read_all(members: Sequence[Member], release: str) -> dict[str, Additions | TouchstoneError | OSError]:
     results, said_at = {}, time.monotonic()
     with tempfile.TemporaryDirectory(prefix="touchstone-sync-") as scratch:
-        reader = _Reader(Mirror(Mirror.create(Path(scratch, "empty.git")).folder, _ASKING_SECONDS))
+        reader = _Reader(Mirror(Mirror.create(Path(scratch, "empty.git")).folder, _ASKING_SECONDS), release)
         pool = ThreadPoolExecutor(_THREADS)
         try:
             for member, result in zip(members, pool.map(reader.attempt, members), strict=True):
@@ -68,14 +67,20 @@ class _Reader:
     """`asker` is an empty repository, in which git asks the forge for a branch's commit."""
 
     asker: Mirror
+    release: str
+    """Changes with Touchstone's own code, and so with what it would detect."""
     _failures: defaultdict[str, list[Transient]] = field(default_factory=lambda: defaultdict(list))
 
     def attempt(self, member: Member) -> Additions | TouchstoneError | OSError:
         try:
             if checkout := member.checkout:
-                return _kept(member, _stamp(checkout), lambda: _detected(member, member.files, CheckoutTree(checkout)))
+                return _kept(
+                    member,
+                    (self.release, _stamp(checkout)),
+                    lambda: _detected(member, member.files, CheckoutTree(checkout)),
+                )
             commit = self._head(member)
-            return _kept(member, commit, lambda: _fetched(member)) if commit else _fetched(member)
+            return _kept(member, (self.release, commit), lambda: _fetched(member)) if commit else _fetched(member)
         except (TouchstoneError, OSError) as error:
             return error
 
@@ -127,7 +132,7 @@ def _entries(folder: os.DirEntry[str]) -> list[os.DirEntry[str]]:
 def _kept(member: Member, state: object, read: Callable[[], Additions]) -> Additions:
     """The last answer if the repository's state and the fleet's settings are the same, or else a new one."""
     file = user_cache() / "image-needs" / _digest(member.slug, member.checkout, member.url)
-    key = _digest(__version__, Path(__file__).stat().st_mtime_ns, member.fragment, state)
+    key = _digest(member.fragment, state)
     with suppress(OSError, ValueError):
         stored, _, content = file.read_text().partition("\n")
         if stored == key:

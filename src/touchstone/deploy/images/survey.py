@@ -40,12 +40,12 @@ class Survey:
         write_record(self.file, self.by_slug)
 
 
-def survey(project: Project) -> Survey:
+def survey(project: Project, release: str) -> Survey:
     file = record_path(project.path)
     recorded = read_record(file)
     members = [member for member in project.members if member.toolchain.automatic and not member.toolchain.prebuilt]
     readable = [member for member in members if _may_have_code(member)]
-    results = reading.read_all(readable) if readable else {}
+    results = reading.read_all(readable, release) if readable else {}
     found: dict[str, Additions] = {}
     for member in members:
         if isinstance(result := results.get(member.slug), Additions):

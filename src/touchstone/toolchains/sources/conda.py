@@ -11,6 +11,8 @@ import rattler
 from rattler.exceptions import SolverError
 from rattler.networking import RetryMiddleware
 
+from touchstone.core.errors import TouchstoneError
+from touchstone.system import http
 from touchstone.toolchains.catalog import TOOLS
 from touchstone.toolchains.sources.source import DownloadFailed, Job, Unsolvable
 
@@ -19,6 +21,7 @@ _REQUEST_SECONDS = 900
 
 
 def published(job: Job) -> list[str]:
+    _check_reachable()
     found = _wait(_gateway(job).query([_channel()], _platforms(), TOOLS[job.need.tool].packages[:1], recursive=False))
     versions = {str(record.version) for records in found for record in records}
     return [version for version in versions if re.fullmatch(r"\d+(\.\d+)+", version)]
@@ -39,6 +42,16 @@ def install(job: Job, version: str, folder: Path) -> Path:
     _wait(rattler.install(records, folder, packages, execute_link_scripts=False, show_progress=False, client=_client()))
     places = (folder / place / tool.programs[0] for place in ("lib/dotnet", "bin"))
     return next(filter(Path.exists, places), folder / "bin" / tool.programs[0])
+
+
+def _check_reachable() -> None:
+    """rattler has one time limit for a whole download, so behind a firewall it would wait for many minutes."""
+    address = _channel().base_url
+    try:
+        if address.startswith("http"):
+            http.Server(dict).send("HEAD", f"{address.rstrip('/')}/noarch/repodata.json", {})
+    except (http.Unreachable, TouchstoneError) as error:
+        raise DownloadFailed(f"it cannot be reached: {error}") from None
 
 
 def _wait(work: Coroutine[Any, Any, Result]) -> Result:

@@ -12,6 +12,7 @@ from touchstone.toolchains.catalog import TOOLS
 from touchstone.toolchains.ranges import release
 from touchstone.toolchains.sources.source import DownloadFailed, Job
 
+_SILENT_SECONDS = 60
 _BERRY = "@yarnpkg/cli-dist"
 
 
@@ -53,6 +54,7 @@ def _npm(job: Job, *arguments: str) -> str:
         raise DownloadFailed(f"{node.programs['node']} has no npm beside it")
     path = os.pathsep.join([str(Path(node.programs["node"]).parent), *os.get_exec_path()])
     settings = {"cache": str(job.scratch / "npm"), "update_notifier": "false", "fetch_retries": "1", "umask": "022"}
+    settings["fetch_timeout"] = str(_SILENT_SECONDS * 1000)
     env = {"PATH": path} | {f"npm_config_{key}": value for key, value in settings.items()}
     if certificates := os.environ.get("NODE_EXTRA_CA_CERTS") or ssl.get_default_verify_paths().cafile:
         # Node alone would not trust an authority that the system does.
