@@ -168,6 +168,12 @@ CI = "jobs:\n  test:\n    services: {db: {image: 'postgres:16'}, cache: {image: 
     ("files", "gates"),
     [
         ({"tests.py": PYTEST}, ["python -m pytest tests.py"]),
+        (
+            {"test_a.py": "", "pytest.ini": "[pytest]\nmarkers =\n  network: slow\n"},
+            ["python -m pytest -m not network"],
+        ),
+        ({"test_a.py": "", "pytest.ini": "[pytest]\naddopts = -m a\nmarkers = network\n"}, ["python -m pytest"]),
+        ({"test_a.py": "", "Makefile": "test:\n\tpytest -m 'not live'\n"}, ["python -m pytest -m not live"]),
         ({"test.py": UNITTEST}, ["python -m unittest discover"]),
         ({"tests/test_a.py": PYTEST, "examples/test_b.py": PYTEST}, ["python -m pytest tests"]),
         ({"tests/unit/test_a.py": PYTEST, "tests/integration/test_b.py": PYTEST}, ["python -m pytest tests/unit"]),

@@ -107,7 +107,7 @@ def index(tmp_path):
     folder.mkdir()
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=folder)) as server:
         served = Index(folder, server.server_port)
-        served.wheel("setuptools", "70", files={"setuptools/__init__.py": SETUP, "setuptools/build_meta.py": BACKEND})
+        served.wheel("setuptools", "90", files={"setuptools/__init__.py": SETUP, "setuptools/build_meta.py": BACKEND})
         served.wheel("pip", "25")
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield served

@@ -2,8 +2,9 @@
 
 import pytest
 
+from tests.installers.python.conftest import BACKEND, SETUP
 from tests.support.git import commit_files, git, make_checkout, write_files
-from tests.support.member import proposes
+from tests.support.member import FIX, proposes
 
 SECRET = "made-up-forge-token"
 
@@ -131,7 +132,9 @@ def test_an_application_gets_git_and_local_requirements_and_survives_a_bad_optio
     git(tmp_path, "clone", "--quiet", "--bare", "remote", "index/remote.git")
     git(tmp_path / "index/remote.git", "update-server-info")
     index.wheel("three", "1")
-    index.wheel("four", "1")
+    index.source("four", "1", "import pkg_resources")
+    with_old_module = {"setuptools/__init__.py": SETUP, "setuptools/build_meta.py": BACKEND, "pkg_resources.py": ""}
+    index.wheel("setuptools", "79", files=with_old_module)
     files = {
         "requirements.txt": f"git+{index.url}/remote.git@v1#egg=remote\r\n-e ./libs/near\r\n".encode("utf-16"),
         "requirements-dev.txt": "-r requirements.txt\nabsent\nsphinx\nfour\n",
@@ -145,7 +148,7 @@ def test_an_application_gets_git_and_local_requirements_and_survives_a_bad_optio
     assert "/sphinx/" not in index.asked
 
 
-def test_a_workspace_s_members_come_from_the_repository_and_vendored_wheels_need_no_index(python_member, index):
+def test_the_agent_and_the_gate_get_a_workspace_s_members_and_its_vendored_wheels(python_member, index):
     index.wheel("three", "1", "core")
     index.wheel("core", "9")
     files = {
@@ -155,10 +158,13 @@ def test_a_workspace_s_members_come_from_the_repository_and_vendored_wheels_need
         **{f"libs/core/{path}": text for path, text in index.project("core", "1").items()},
         **{f"vendor/{file.name}": file.read_bytes() for file in index.folder.glob("*/*.whl")},
     }
-    member = python_member("uv", files, "import three, core; assert core.VERSION == '1'")
+    check = "import app, core, three; assert core.VERSION == '1' and app.add(1, 2) == 3"
+    agent = proposes(f"uv run python check.py && exit 1; {FIX}; uv run python check.py")
+    member = python_member("uv", files, check, run=["uv", "run"]).configure(agent)
 
-    member("validate", expect=0)
+    member("run", "code", expect=0)
 
+    assert member.changed_files(member.only_pull_request()) == ["app.py"]
     assert index.asked == []
 
 

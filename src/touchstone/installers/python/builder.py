@@ -28,6 +28,9 @@ from touchstone.installers.python.steps import Steps, copy, new_folder, text_lef
 from touchstone.stacks.folders import join
 from touchstone.stacks.reader import dig, string, strings
 
+_OLD_SETUPTOOLS = "setuptools<80"
+"""It still has pkg_resources, which many an older setup.py imports."""
+
 
 class Builder:
     def __init__(self, steps: Steps, indexes: Indexes, lock: Lock) -> None:
@@ -140,7 +143,13 @@ class Builder:
     def _requirements(self, kind: str, backend: Backend, source: Path, folder: Path, what: str) -> list[str]:
         """What a build needs: all that is declared, and all that the backend then asks for."""
         environment, out = self._environment(backend.requires, self._steps.work, what), folder / "out"
-        self._steps.run_apart(self._steps.hook(f"requires-{kind}", environment, source, out, backend), folder, what)
+        try:
+            self._steps.run_apart(self._steps.hook(f"requires-{kind}", environment, source, out, backend), folder, what)
+        except CannotInstall as error:
+            if "No module named 'pkg_resources'" not in str(error) or _OLD_SETUPTOOLS in backend.requires:
+                raise
+            older = replace(backend, requires=(*backend.requires, _OLD_SETUPTOOLS))
+            return self._requirements(kind, older, source, folder, what)
         with suppress(ValueError, RecursionError):
             return [*backend.requires, *strings(json.loads(text_left(out / "requires.json", folder)))]
         return list(backend.requires)

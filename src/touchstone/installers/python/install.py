@@ -38,7 +38,10 @@ _IS_INPUT = re.compile("|".join(map(fnmatch.translate, _INPUTS)))
 # `python -m venv` would add these, so projects use them without listing them.
 _SEEDS = (Need("", "pip"), Need("", "setuptools", "<80", marker="python_version < '3.12'"))
 _FROM_TOX = ("DJANGO_SETTINGS_MODULE",)
-_NO_PACKAGE = re.compile(r"No file/folder found for package|does not contain any element")
+_NO_PACKAGE = re.compile(
+    r"No file/folder found for package|does not contain any element|Readme path .* does not exist"
+    r"|Multiple top-level (?:packages|modules) discovered|Unable to determine which files to ship"
+)
 
 
 @dataclass
@@ -219,7 +222,7 @@ class PythonInstaller:
         return [build, install]
 
     def _without_build(self, project: Project, error: CannotInstall) -> None:
-        """Poetry's applications declare a backend too, and their developers install them with --no-root."""
+        """Many applications declare a backend that finds no package, and their developers never build them."""
         if project.must_build and not _NO_PACKAGE.search(str(error)):
             raise error
 

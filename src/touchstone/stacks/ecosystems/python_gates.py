@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 
 from packaging.utils import canonicalize_name
 
@@ -20,6 +21,7 @@ _COLLECTED = re.compile(r"(?:^|/)(?:test_[^/]*|[^/]*_test)\.py$")
 _OTHER_TEST_FILE = re.compile(r"(?:tests?/)?(?:tests?|tests?_?[^/]+|[^/]+_tests)\.py")
 _PYTEST_SETTINGS = ("pytest.ini", ".pytest.ini", "pytest.toml")
 _PYTEST_STYLE = re.compile(rb"^(?:import pytest|from pytest|(?:async )?def test_|class Test\w*(?:\(object\))?:)", re.M)
+_NETWORK_MARKER = re.compile(r"""(?:['"]|\\n\s*|=\s*)((?:needs_|requires_)?(?:network|internet|online))(?:[:'"]|\\n)""")
 _OUTSIDE = ("integration", "e2e", "system")
 _FILES_SAMPLED = 10
 _CHECK = "package-executable"
@@ -82,7 +84,9 @@ class Gates:
         python = (*self._run, "python")
         match self._runner(tests):
             case "pytest":
-                yield gate((*self._tool, "pytest", *self._pytest_paths(tests)), TEST, install=True)
+                yield gate(
+                    (*self._tool, "pytest", *self._pytest_markers(), *self._pytest_paths(tests)), TEST, install=True
+                )
             case "django":
                 yield gate(
                     (*python, "manage.py", "test", "--noinput"), TEST, install=True, cwd=parent(self._manage or "")
@@ -127,6 +131,17 @@ class Gates:
             if words[:1] == ["test"] and (name := given[1] if given else task.variables.get("DJANGO_SETTINGS_MODULE")):
                 return [f"--settings={name}"]
         return []
+
+    def _pytest_markers(self) -> list[str]:
+        """Leaves out what the project's own command does, or else what it marks as needing the network."""
+        settings = pytest_settings(self.scan, self.folder)
+        commands = (task.arguments_of("pytest") for task in self._tasks if task.is_for_tests)
+        words = next((each for each in commands if each is not None), [])
+        given = [word for before, word in pairwise(words) if before == "-m" and re.fullmatch(r"not [\w ()]+", word)]
+        declared = [f"not {name}" for name in _NETWORK_MARKER.findall(settings.partition("markers")[2])]
+        # A second -m would replace the one in its settings.
+        chosen = given or ([] if re.search(r"[\s'\"=]-m\b", settings) else declared)
+        return ["-m", chosen[0]] if chosen else []
 
     def _pytest_paths(self, tests: Sequence[str]) -> list[str]:
         """No paths, unless pytest alone would find no tests, or also some that the project does not run."""
