@@ -177,7 +177,7 @@ def test_a_refused_token_fails_even_a_step_that_went_on_without_the_registry(fet
 
 def test_a_registry_with_an_unknown_certificate_is_sent_nothing(fetching, registry):
     with Registry() as impostor, fetching(impostor.npm) as (client, access):
-        assert client.get(f"{impostor.npm}/a").status_code == 502
+        assert client.get(f"{impostor.npm}/a").status_code == 403
 
     assert impostor.seen == []
     assert "is not trusted" in access.check(failed=True)[0]
@@ -245,7 +245,7 @@ def test_the_operators_proxy_gets_its_password_and_the_installer_does_not(fetchi
 
         via.password = "changed"
         with fetching(registry.npm) as (client, access):
-            assert client.get(f"{registry.npm}/@acme/three").status_code == 502
+            assert client.get(f"{registry.npm}/@acme/three").status_code == 403
         with pytest.raises(TouchstoneError, match="refuses the password in ALL_PROXY"):
             access.check(failed=True)
 

@@ -19,6 +19,16 @@ from touchstone.registries.network import relay
 
 TOKEN = "made-up-registry-token-5b1f0c9e"
 WHEEL = "acme_three-1.0-py3-none-any.whl"
+NODE_PROJECT = {
+    "package.json": json.dumps({"name": "app", "dependencies": {"@acme/three": "1"}}),
+    "test.js": "require('assert').equal(require('@acme/three'), 3)\n",
+    ".gitignore": "node_modules\n",
+}
+
+
+def installing(manager, *commands, **options):
+    gates = [{"argv": argv, "enabled": True, "preparation": "locked-install", **options} for argv in commands]
+    return {"app": {"path": ".", "package_managers": [manager], "validation": gates}}
 
 
 def wheel():

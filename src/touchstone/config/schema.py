@@ -373,8 +373,8 @@ class RegistrySettings(Table):
     """The variable that holds its token or password."""
     username: RegistryUser | None = None
     """The user's name, if the registry needs one."""
-    use_for: Literal["python", "python-extra", "npm", "go"] | None = None
-    """Makes it the Python index, one more index, npm's registry or Go's proxy. Unset, the repository names it."""
+    use_for: Literal["python", "python-extra", "npm", "go", "maven"] | None = None
+    """Makes it the Python index, an extra one, or the source for npm, Go or Maven. Unset, the repository names it."""
     scopes: list[NpmScope] = []
     """The npm scopes that it serves, such as `@acme`."""
 

@@ -64,7 +64,8 @@ class RegistryProxy(socketserver.ThreadingTCPServer):
         self.operators_proxy_refused = False
         hosts = {each.origin.host for each in credentials if each.origin.scheme == "https"}
         self.tls: ssl.SSLContext | None
-        self.authority, self.tls = certificates.issue(hosts) if hosts else (b"", None)
+        # Through a proxy, npm checks the certificate of a numeric address against the name "localhost".
+        self.authority, self.tls = certificates.issue({*hosts, "localhost"}) if hosts else (b"", None)
         self._open: set[socket.socket] = set()
         super().__init__(("127.0.0.1", 0), _Handler)
         self.port = self.server_address[1]
@@ -131,7 +132,9 @@ class _Handler(BaseHTTPRequestHandler):
             reason = why_unreachable(origin, error)
             if not self._has_begun:
                 self.server.note(reason)
-            self._fail(403 if isinstance(error, Closed) else 502, reason)
+            # Clients try again for minutes after a 502.
+            is_final = isinstance(error, Closed | ProxyRefused | ssl.SSLCertVerificationError)
+            self._fail(403 if is_final else 502, reason)
 
     do_CONNECT = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = do_OPTIONS = do_GET
 

@@ -38,6 +38,8 @@ def address_variables(tables: Tables) -> dict[str, str]:
         variables = {name: value for name, value in variables.items() if name not in _NPM_VARIABLES}
     if proxies := _urls(tables, "go"):
         variables["GOPROXY"] = ",".join([*proxies, variables.get("GOPROXY", "https://proxy.invalid,direct")])
+    for url in _urls(tables, "maven"):
+        variables["TOUCHSTONE_MAVEN_CENTRAL"] = url
     # uv reads none of pip's variables.
     if "PIP_INDEX_URL" in variables and "UV_INDEX_URL" not in variables:
         variables.setdefault("UV_DEFAULT_INDEX", variables["PIP_INDEX_URL"])

@@ -6,7 +6,7 @@ from touchstone.config.checks.faults import Fault, conflict, incomplete
 from touchstone.config.registries import token_refusal
 from touchstone.config.schema import Settings
 
-_ONLY_ONE = ("python", "npm")
+_ONLY_ONE = ("python", "npm", "maven")
 
 
 def registry_faults(settings: Settings) -> Iterator[Fault]:

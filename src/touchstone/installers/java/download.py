@@ -4,6 +4,7 @@ Its argument is a file that holds an `Order`, and it prints a `Receipt`.
 """
 
 import json
+import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -173,6 +174,9 @@ def _for_surefire(wanted: Sequence[Artifact], used: Sequence[Artifact]) -> Itera
 def main(file: str) -> None:
     order = Order(*json.loads(Path(file).read_bytes()))
     order = order._replace(sources=Sources(*order.sources), wanted=[Artifact(*each) for each in order.wanted])
+    # From a registry's table.
+    if central := os.environ.get("TOUCHSTONE_MAVEN_CENTRAL"):
+        order.sources.mirrors.insert(0, ["central", central])
     walk = _Walk(order)
     walk.fetch(order.wanted)
     store = walk.store

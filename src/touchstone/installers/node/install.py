@@ -23,7 +23,7 @@ from touchstone.system.process import Completed
 _NO_PROGRAMS = Path(__file__).with_name("no_programs.cjs")
 _SHOWN_CHARACTERS = 2_000
 _FROM_GIT = re.compile(r"""["'\s@](?:git\+\w+://|git://|github:|exec:)|codeload\.github\.com|#commit=""")
-_UNREACHABLE = re.compile(r"ENOTFOUND|EAI_AGAIN|ECONNREFUSED|ENETUNREACH|ETIMEDOUT|\bE40[13]\b")
+_UNREACHABLE = re.compile(r"ENOTFOUND|EAI_AGAIN|ECONNREFUSED|ENETUNREACH|ETIMEDOUT|\bE(?:40[13]|502)\b")
 # Replaces a manager's copy of a folder with what the folder holds now.
 _COPY_AGAIN = """\
 const [from, ...places] = process.argv.slice(1), found = places.find(fs.existsSync);
