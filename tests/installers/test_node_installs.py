@@ -78,7 +78,7 @@ def outcome(answer):
 
 LOCK = {
     "npm": "npm install --package-lock-only --ignore-scripts --no-audit",
-    "pnpm": "pnpm install --lockfile-only --ignore-scripts",
+    "pnpm": "pnpm install --lockfile-only --ignore-scripts --registry REGISTRY",
     "yarn": "yarn install --ignore-scripts --registry REGISTRY",
     "berry": "yarn install --mode=update-lockfile",
     "bun": "bun install --lockfile-only --ignore-scripts",
