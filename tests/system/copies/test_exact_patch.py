@@ -180,7 +180,8 @@ def test_validate_does_not_check_a_file_that_only_an_attribute_would_change(make
 def test_a_repair_keeps_the_files_of_the_first_try(make_member):
     first = r"sed -i 's/\r//; s/a/A/' dos.txt; mkdir -p tests/data; echo x > tests/data/in.log"
     agent = proposes(f'if [ "$TOUCHSTONE_PHASE" = audit ]; then {first}; else sed -i "s/\\r//" dos.txt; {FIX}; fi')
-    member = make_member(agent, files={"dos.txt": "a\r\nb\r\n"}, target={"app": gates("grep -q + app.py")})
+    broken_by_the_first_try = gates("grep -q ^a dos.txt || grep -q + app.py")
+    member = make_member(agent, files={"dos.txt": "a\r\nb\r\n"}, target={"app": broken_by_the_first_try})
 
     draft, changed = published(member)
 
