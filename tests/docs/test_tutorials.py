@@ -17,8 +17,8 @@ NOT_RUN = {
     "make test",
     "touchstone init",
     "docker compose up -d",
-    "docker compose logs -f",
     "touchstone fleet doctor",
+    "touchstone fleet validate",
     "touchstone fleet status",
     "touchstone fleet inbox",
 }
@@ -59,7 +59,8 @@ class Reader:
         else:
             assert program == "touchstone", f"run `{command}` here, or add it to NOT_RUN"
             args = [new for word in words for new in self.words.get(word, [word])]
-            self.printed[command] = self.touchstone(*args, cwd=self.folder, env=self.env, expect=0).output
+            typed = "".join(f"{self.values[word]}\n" for word in words if word in self.values)
+            self.printed[command] = self.touchstone(*args, cwd=self.folder, env=self.env, stdin=typed, expect=0).output
 
 
 def follow_fleet_page(page, touchstone, tmp_path, host):
@@ -89,19 +90,28 @@ def test_the_readme_proposes_settings_and_renders_a_container(touchstone, tmp_pa
     assert len(list(reader.folder.glob("secrets/*.env"))) == 1
 
 
-def test_the_fleet_tutorial_leads_to_a_fleet_without_drift(touchstone, tmp_path, github_host):
-    page = "docs/fleet-tutorial.md"
-    reader, repositories = follow_fleet_page(page, touchstone, tmp_path, github_host)
+def follow_organization_page(page, touchstone, tmp_path, host):
+    """Gives the reader, and the two repositories of the organization that the page names."""
+    (folder := tmp_path / "fleet").mkdir()
+    repositories = [host.create(tmp_path / name, FILES) for name in ("api", "web")]
+    values = {"GH_TOKEN": host.tokens["touchstone"], "ANTHROPIC_API_KEY": "made-up-model-key"}
+    reader = Reader(touchstone, folder, None, values, {"--organization": ["--forge-url", host.url, "--organization"]})
+    reader.follow(page)
+    return reader, repositories
 
-    for repository in repositories:
-        (pull,) = repository.pull_requests()
-        repository.merge(pull.number)
+
+def test_the_fleet_tutorial_leads_to_a_fleet_without_drift(touchstone, tmp_path, github_host):
+    reader, repositories = follow_organization_page("docs/fleet-tutorial.md", touchstone, tmp_path, github_host)
+
+    assert [pull.state for each in repositories for pull in each.pull_requests()] == ["merged", "merged"]
+    files = [set(file.read_text().splitlines()) for file in reader.folder.glob("secrets/*.env")]
+    assert len(files) == 2 and all(
+        {f"{name}={value}" for name, value in reader.values.items()} <= file for file in files
+    )
+    following = [*list(reader.printed)[1:-1], "touchstone fleet secret set", "touchstone fleet validate"]
+    assert all(command in said for command, said in zip(following, reader.printed.values(), strict=True))
     reader.type("touchstone sync --check")
     reader.type("touchstone sync --compose --check")
-    shown = [set(text.split()) for language, text in blocks(page) if language == "text"]
-    files = [set(file.read_text().splitlines()) for file in reader.folder.glob("secrets/*.env")]
-    assert len(shown) == len(files) == 2
-    assert all(any(blanks <= file for file in files) for blanks in shown)
 
 
 def test_one_repository_goes_from_init_to_a_pull_request_and_a_timer(touchstone, tmp_path, local_host):

@@ -81,6 +81,8 @@ class Check(NamedTuple):
     state: CheckState
     detail: str = ""
     readable: bool = True
+    queued: bool = False
+    """It is pending, and no runner has taken it."""
 
 
 class MergeRules(NamedTuple):

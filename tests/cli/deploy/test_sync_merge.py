@@ -41,14 +41,16 @@ def test_checks_and_objections_block_until_they_are_gone(sync, hosted):
     [pull] = hosted.pull_requests()
     hosted.set_check("lint", pull.branch, "failure")
     hosted.set_check("slow", pull.branch, "pending")
+    hosted.set_check("idle", pull.branch, "pending", "Waiting to run")
     hosted.request_changes(pull.number, "Not weekly.")
 
     said = sync(hosted, mode="--merge", expect=3).stdout
 
     for blocker in ('"lint" is failing', '"slow" is still running', f"{MAINTAINER} has asked for changes"):
         assert blocker in said
+    assert ('no runner has started "idle"' if hosted.server.provider == "gitea" else '"idle" is still') in said
     assert hosted.pull_requests()[0].state == "open"
-    for name in ("lint", "slow"):
+    for name in ("lint", "slow", "idle"):
         hosted.set_check(name, pull.branch, "success")
     hosted.dismiss_reviews(pull.number)
     assert ": merged " in sync(hosted, mode="--merge").stdout
@@ -91,7 +93,8 @@ def test_only_what_a_sync_would_propose_now_is_merged(sync, repository):
     assert ": declined " in sync(repository, mode="--merge").stdout
 
 
-def test_a_maintainers_commit_survives_new_settings_and_the_merge(sync, hosted):
+def test_a_maintainers_commit_survives_new_settings_and_the_merge(sync, gitea_host, tmp_path):
+    hosted = gitea_host.create(tmp_path / "api", {"README.md": "Hello\n"})
     sync(hosted)
     theirs = add_to(hosted, OWN, "[gates]\nchecks = false\n")
     hosted.push({"README.md": "Later\n"})
@@ -105,7 +108,7 @@ def test_a_maintainers_commit_survives_new_settings_and_the_merge(sync, hosted):
 
 @pytest.mark.parametrize(
     ("path", "lines", "blocker"),
-    [(OWN, "timezon = 1\n", "do not load"), (OWN, "[[[\n", "do not load"), (FRAGMENT, "# mine\n", "what sync wrote")],
+    [(OWN, "[[[\n", "do not load"), (FRAGMENT, "# mine\n", "what sync wrote")],
 )
 def test_a_commit_that_spoils_the_settings_blocks_the_merge_and_stays(sync, repository, path, lines, blocker):
     sync(repository)

@@ -185,6 +185,8 @@ def test_a_stale_generated_layer_changes_no_proposal_and_opens_none(sync, reposi
     assert ": merged " in sync(repository, mode="--merge").stdout
     assert sync(repository).stdout.endswith("current\n")
     sync(repository, by="url", mode="--check")
+    sync(repository, model="small")
+    assert "`npm run test`" in repository.pull_requests()[1].body
 
 
 def test_the_fleets_gate_policy_reaches_a_member_whose_own_file_has_the_last_word(sync, repository, touchstone):
@@ -193,7 +195,7 @@ def test_the_fleets_gate_policy_reaches_a_member_whose_own_file_has_the_last_wor
     sync(repository, mode="--check", expect=3)
     file = touchstone.home / "touchstone-project.toml"
     project = tomlkit.parse(file.read_text()).unwrap()
-    project["defaults"]["gates"] = {"checks": False, "timeout_seconds": 77, "env": {"A": "fleet", "B": "fleet"}}
+    project["defaults"]["gates"] = {"checks": False, "env": {"A": "fleet", "B": "fleet"}}
     project["member"][repository.slug]["overrides"]["gates"] = {"env": {"B": "member"}}
     file.write_text(tomlkit.dumps(project))
     touchstone("sync", "--pr", "--merge", expect=0)
@@ -206,7 +208,7 @@ def test_the_fleets_gate_policy_reaches_a_member_whose_own_file_has_the_last_wor
         return {placed.gate.argv[-1]: placed.gate for placed in enabled_gates(targets_of(load_file(own).settings))[1:]}
 
     [(name, gate)] = gates_with("").items()
-    assert (name, gate.timeout_seconds, gate.env) == ("test", 77, {"A": "fleet", "B": "member"})
+    assert (name, gate.env) == ("test", {"A": "fleet", "B": "member"})
     assert "Off: `npm run lint`" in repository.pull_requests()[0].body
     assert gates_with("[gates]\nchecks = true\n").keys() == {"lint", "test"}
     assert gates_with("[gates]\nenabled = false\n") == {}

@@ -33,7 +33,7 @@ def test_only_an_answer_with_passing_tests_counts_as_passed(code, answer, status
 def test_gates_are_tried_before_the_fleet_starts_and_while_it_runs(compose_fleet, local_host):
     fleet, members = compose_fleet, {}
     for name, script in (("good", "true"), ("bad", "own-checker")):
-        own = tomlkit.dumps({"version": 2, "target": {"app": gates(script, capability="test")}})
+        own = tomlkit.dumps({"version": 2, "target": {"app": gates(script, capability="application-test")}})
         members[f"{fleet.name}/{name}"] = {
             "url": local_host.create(fleet.folder / name, {"touchstone.toml": own}).origin
         }
@@ -49,7 +49,7 @@ def test_gates_are_tried_before_the_fleet_starts_and_while_it_runs(compose_fleet
 
     said = validate(expect=3).stdout
 
-    assert f"{good}: passed" in said and f"{bad}: failed" in said and "Fix: " in said and "own-checker" in said
+    assert f"{good}: passed" in said and f"{bad}: failed" in said and "Fix: " in said and "own-checker" in said, said
     states = fleet.docker("ps", "--all", "--filter", f"label=touchstone.fleet={fleet.name}", "--format={{.State}}")
     assert states.stdout.split() == ["created", "created"]
 

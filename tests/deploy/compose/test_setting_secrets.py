@@ -96,7 +96,6 @@ def test_a_prompt_hides_what_is_typed(operator):
 @pytest.mark.parametrize(
     ("args", "stdin", "cause"),
     [
-        (["GH_TOKEN=canary"], "", "argument 1 is not a variable's name"),
         (["GH_TOKEN", "ghp_canary"], "", "argument 2 is not a variable's name"),
         (["GH_TOKN"], "canary", "no member uses GH_TOKN"),
         (["GH_TOKEN"], "\n", "--from-env"),

@@ -90,7 +90,7 @@ def _build_one(client: DockerClient, image: Image, members: list[str], *, fresh:
     if not fresh and builder.is_built(client, image):
         return _Result(reference(image), members, "current")
     try:
-        with working(f"{members[0]}: sending the files to Docker") as work:
+        with working(f"{members[0]}: sending the files to Docker", logged=True) as work:
             builder.build(client, image, partial(_show_step, work, members[0]), fresh=fresh)
     except TouchstoneError as error:
         problem = Problem(error.code, f"the image of {members[0]} was not built: {error}")

@@ -62,7 +62,8 @@ def _render(project: Project, args: argparse.Namespace) -> int:
         message = f"{ignored} is ignored when a file is rendered; run `touchstone sync {ignored}` on its own"
         output.report([Problem("conflicting-options", message, "warning")])
     render = compose.sync_compose if args.compose else kubernetes.sync_kubernetes
-    result = render(project, args.compose or args.kubernetes, check=args.check or args.dry_run)
+    with working("reading what each repository needs", logged=True):
+        result = render(project, args.compose or args.kubernetes, check=args.check or args.dry_run)
     if args.json:
         files = [{"path": str(path), "status": state} for path, state in result.files.items()]
         output.say_json({"ok": not result.drifted, "files": files, "problems": list(map(asdict, result.warnings))})

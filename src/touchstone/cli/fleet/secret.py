@@ -79,7 +79,7 @@ def _recipients(
         known = ", ".join(sorted(set().union(*used.values()))) or "none"
         message = f"no member uses {name} (they use: {known}); to set it anyway, name them with --member"
         raise UsageError("secret-unused", message)
-    if len(servers := secrets.servers_given(name, users)) > 1:
+    if servers := secrets.differing_hosts(name, users):
         message = (
             f"members send {name} to different servers ({first_few(servers, _NAMED)}), and each would learn this "
             "value; choose those of one server with --member"

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
+from touchstone.config.schema import Settings
 from touchstone.core.errors import ConfigError, Problem
 from touchstone.core.lazy import LazyModule
 from touchstone.deploy import generated, secret_files
@@ -71,14 +72,19 @@ def variables_of(member: Member, folder: Path) -> set[str]:
     return usable | secret_files.names_in(_text(member, folder))
 
 
-def servers_given(name: str, members: Sequence[Member]) -> list[str]:
-    """The hosts to which these members send the variable, as a forge's credential or an engine's key."""
-    urls: set[str | None] = set()
-    for settings in (member.settings for member in members):
-        if name in (settings.forge.spec.token_variable, *settings.forge.spec.app_variables):
-            urls.add(settings.forge.server_url)
-        urls |= {engine.base_url for engine in settings.engines_in_use() if engine.key_variable == name}
-    return sorted({urlsplit(url or "").hostname or "the engine's own" for url in urls})
+def differing_hosts(name: str, members: Sequence[Member]) -> list[str]:
+    """The hosts to which the members send the variable, unless all that send it anywhere have the same ones."""
+    distinct = {hosts for member in members if (hosts := _hosts_given(name, member.settings))}
+    return sorted(set().union(*distinct)) if len(distinct) > 1 else []
+
+
+def _hosts_given(name: str, settings: Settings) -> frozenset[str]:
+    urls = [engine.base_url for engine in settings.engines_in_use() if engine.key_variable == name]
+    urls += [registry.url for registry in settings.registry.values() if registry.token_env == name]
+    if name in (settings.forge.spec.token_variable, *settings.forge.spec.app_variables):
+        # A forge's token goes only to the registries of that forge.
+        urls = [settings.forge.server_url]
+    return frozenset(urlsplit(url or "").hostname or "the engine's own" for url in urls)
 
 
 def write(folder: Path, members: Sequence[Member], values: Mapping[str, Mapping[str, str]]) -> list[Path]:

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
+from touchstone.core.candidate import ACCEPTED
 from touchstone.core.errors import Blocked
 from touchstone.core.reporting import reasons
 from touchstone.core.reporting.health import ComposeMember, next_step
@@ -11,7 +12,7 @@ from touchstone.fleet.names import secret_file, service_name
 from touchstone.fleet.operations.commands import Reply
 
 COMMAND = ("validate", "--json", "--wait")
-_NOT_FAILURES = ("passed", "disabled", "already-failing")
+_NOT_FAILURES = (*ACCEPTED, "disabled")
 _SHOWN_CHARACTERS = 1000
 _UPGRADE = "run `touchstone sync --compose`, then `docker compose up -d`"
 

@@ -9,14 +9,17 @@ from itertools import accumulate
 from touchstone.config.checks.faults import settle
 from touchstone.config.files import CommitFiles, StagedFiles
 from touchstone.config.gates import WHITESPACE_GATE, targets_of
+from touchstone.config.loader import Config, Resolution
 from touchstone.config.locate import CONFIG_NAME, GENERATED_PATH
 from touchstone.config.schema import Gate, Settings
 from touchstone.config.toml.edits import toml_key, toml_value, with_link
 from touchstone.core import sanitize
+from touchstone.core.errors import TouchstoneError
 from touchstone.fleet.project.member import FRAGMENT_PATH, MINIMAL_CONFIG, Member, own_document, resolve_member
 from touchstone.fleet.project.shared_files import FOLDER
 from touchstone.fleet.sync.drift import Difference, changes, diff_lines
 from touchstone.fleet.sync.upstream import Upstream
+from touchstone.stacks import current
 from touchstone.stacks.detect import detect
 from touchstone.stacks.generated import render_generated
 from touchstone.stacks.model import Detection
@@ -30,10 +33,10 @@ _LIST_CHARACTERS, _LINE_CHARACTERS = 15_000, 500
 
 @dataclass(frozen=True)
 class Onboarding:
-    """The targets detected for a member that has none, and its settings once it has them."""
+    """The targets detected for a member that has none, and its configuration once it has them."""
 
     detection: Detection
-    settings: Settings
+    resolution: Resolution
 
 
 def proposed_files(member: Member, files: CommitFiles) -> tuple[dict[str, bytes | None], Onboarding | None]:
@@ -51,7 +54,7 @@ def proposed_files(member: Member, files: CommitFiles) -> tuple[dict[str, bytes 
     after = resolve_member(member.layers, member.delivery, StagedFiles(files, written))
     settle(after.faults)
     assert after.settings
-    return wanted, Onboarding(detection, after.settings)
+    return wanted, Onboarding(detection, after)
 
 
 def mark_of(body: str) -> str | None:
@@ -66,6 +69,7 @@ def marked(body: str, mark: str) -> str:
 
 def describe(
     fleet: str,
+    member: Member,
     upstream: Upstream,
     wanted: Mapping[str, bytes | None],
     onboarding: Onboarding | None,
@@ -74,8 +78,13 @@ def describe(
     own = own_document(upstream.files)
     lines = [sanitize.shorten(line, _LINE_CHARACTERS) for line in diff_lines(found)]
     shown = _fitting(lines)
-    gates = _gates(onboarding.settings if onboarding else upstream.settings)
+    stored = onboarding.resolution if onboarding else resolve_member(member.layers, member.delivery, upstream.files)
+    assert stored.settings
+    detected, obstacle = _as_detected(Config(stored.settings, upstream.files, [], stored.stack), upstream)
+    gates = _gates(detected)
     running = [(target, gate) for target, gate in gates if gate.enabled]
+    # An entry loads only if the committed files know its target.
+    examples = (_turning_off(target, gate) for target, gate in running if target in stored.settings.target)
     return render(
         "fleet-pull-request.md.j2",
         fleet=sanitize.line(fleet, 100),
@@ -93,8 +102,19 @@ def describe(
         onboarding=onboarding,
         running=[(target, shlex.join(gate.argv)) for target, gate in running],
         off=[(target, shlex.join(gate.argv)) for target, gate in gates if not gate.enabled],
-        turning_off=next(filter(None, (_turning_off(*each) for each in running)), None),
+        turning_off=next(filter(None, examples), None),
+        obstacle=obstacle,
     )
+
+
+def _as_detected(config: Config, upstream: Upstream) -> tuple[Settings, str | None]:
+    """The settings with the targets that a run would find now, and what would keep its tests from running."""
+    if not current.is_detecting(config):
+        return config.settings, None
+    try:
+        return current.with_targets_of(config, CommitTree(upstream.mirror, upstream.commit)).settings, None
+    except TouchstoneError as error:
+        return config.settings, str(error)
 
 
 def _gates(settings: Settings) -> list[tuple[str, Gate]]:

@@ -75,7 +75,9 @@ def _reconcile(member: Member, fleet: str, upstream: Upstream, pull: PullRequest
         return Proposal(_withdraw(upstream, pull, dry_run), pull.url) if pull else Proposal("current")
     found = differences(upstream.files, upstream.settings) + file_differences(member, upstream.files)
     contents = _Contents(
-        member, wanted, marked(describe(fleet, upstream, wanted, onboarding, found), short_digest(member.fragment))
+        member,
+        wanted,
+        marked(describe(fleet, member, upstream, wanted, onboarding, found), short_digest(member.fragment)),
     )
     if pull:
         outcome, note = _update(upstream, pull, contents, dry_run)

@@ -12,6 +12,7 @@ from touchstone.forges.gitea import schema
 from touchstone.ports.forge import Check, CheckState
 
 _WORKFLOW_FOLDERS = (".gitea/workflows", ".github/workflows")
+_NOT_STARTED = ("Waiting to run", "Blocked by required conditions")
 _ACTIONS_CONTEXT = re.compile(r"((.*?) ?(?<!\S)/ (.+)) \(\w+\)")
 
 
@@ -29,7 +30,7 @@ class GiteaChecks(HostedForge):
     def checks(self, commit: str) -> list[Check]:
         history = sorted(self._api.each(schema.Status, f"/commits/{commit}/statuses"), key=lambda status: status.id)
         latest = {status.context: status for status in history}.values()
-        return [hosted.check(each.context, hosted.state_named(each.status), each.description) for each in latest]
+        return list(map(_check, latest))
 
     def _workflow_name(self, file_name: str, commit: str) -> str:
         """Reads the name that its statuses use from the file, since only the repository's owner may list runs."""
@@ -42,6 +43,11 @@ class GiteaChecks(HostedForge):
                     break
                 return str(workflow.get("name", "")) if isinstance(workflow, dict) else file_name
         return file_name
+
+
+def _check(status: schema.Status) -> Check:
+    check = hosted.check(status.context, hosted.state_named(status.status), status.description)
+    return check._replace(queued=check.state == "pending" and status.description in _NOT_STARTED)
 
 
 def _names_of(context: str) -> set[str]:
