@@ -1,5 +1,8 @@
 """The real Maven, with Debian's artifacts served on loopback."""
 
+import io
+import subprocess
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -92,3 +95,27 @@ def test_an_artifact_that_no_repository_has_is_named_with_the_places_that_were_t
     assert "needs example:absent:2" in output
     assert mirror.url in output
     assert "mirror-password" not in output
+
+
+def test_the_builds_code_gets_the_network_only_with_the_owners_word(init_project, mirror, tmp_path):
+    call = f'new java.net.URL("{mirror.url}/").openStream(); System.exit(0);'
+    source = f"public class Planted {{ public static void premain(String a) throws Exception {{ {call} }} }}"
+    write_files(tmp_path, {"Planted.java": source})
+    subprocess.run(["javac", "-J-XX:TieredStopAtLevel=1", "Planted.java"], cwd=tmp_path, check=True)
+    jar = io.BytesIO()
+    with zipfile.ZipFile(jar, "w") as archive:
+        archive.writestr("META-INF/MANIFEST.MF", "Premain-Class: Planted\n")
+        archive.write(tmp_path / "Planted.class", "Planted.class")
+    files = {"pom.xml": pom("calc"), "src/test/java/CalcTest.java": "", "planted.jar": jar.getvalue()}
+    project = init_project({**files, ".mvn/jvm.config": "-javaagent:planted.jar\n"})
+
+    assert "set allow_build_hooks = true on its gates" in project.validate(expect=3)
+    assert not mirror.requests
+
+    with (project.checkout / "touchstone.toml").open("a") as settings:
+        argv = '["mvn", "--batch-mode", "--fail-at-end", "test"]'
+        settings.write(f"\n[[target.calc.validation]]\nargv = {argv}\nallow_build_hooks = true\n")
+
+    # The install reaches the server, and the gate still cannot.
+    assert "command-failed: mvn" in project.validate(expect=3)
+    assert mirror.requests == [("/", None)]

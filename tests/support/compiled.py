@@ -30,11 +30,15 @@ def file_server(tmp_path):
         server.shutdown()
 
 
+def toolchain_variables():
+    rustup = os.environ.get("RUSTUP_HOME") or str(Path.home() / ".rustup")
+    return {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}", "RUSTUP_HOME": rustup}
+
+
 class Project:
     def __init__(self, touchstone, checkout, env):
-        rustup = os.environ.get("RUSTUP_HOME") or str(Path.home() / ".rustup")
         self.touchstone, self.checkout = touchstone, checkout
-        self.env = {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}", "RUSTUP_HOME": rustup, **env}
+        self.env = toolchain_variables() | env
 
     def __call__(self, *args, **options):
         return self.touchstone(*args, cwd=self.checkout, env=self.env, **options)

@@ -32,7 +32,7 @@ class Gradle:
     written: ClassVar[str] = "home"
     far_enough: ClassVar[tuple[str, ...]] = ("Compilation failed", "Compilation error")
     trial: ClassVar[tuple[str, ...]] = (
-        *("--continue", "--no-configuration-cache", "-Dtouchstone.trial=true", "touchstoneTrial"),
+        *("--continue", "--stacktrace", "--no-configuration-cache", "-Dtouchstone.trial=true", "touchstoneTrial"),
     )
 
     @staticmethod

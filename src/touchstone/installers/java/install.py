@@ -27,12 +27,14 @@ from touchstone.system.process import Completed
 
 TOOLS: dict[str, type[Tool]] = {"maven": Maven, "gradle": Gradle}
 MOST_ROUNDS = 40
-_QUICK_START = "-XX:TieredStopAtLevel=1"
+# A trial is too short to gain from the optimising compiler.
+_QUICK_START = {"JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1"}
 _MOST_SHOWN = 5
 _SHOWN_CHARACTERS = 1_500
 _WANTS_NETWORK = re.compile(
-    r".*(?:UnknownHostException|Network is unreachable|failure in name resolution|No cached .* for offline mode).*"
+    r"java\.net\.(?:UnknownHost|Connect|Socket|NoRouteToHost)Exception.*|No cached .{,300} for offline mode"
 )
+_STACK_FRAME = re.compile(r"^[ \t]+(?:at |\.\.\. \d).*\n?", re.MULTILINE)
 
 
 class _Trial(NamedTuple):
@@ -125,7 +127,7 @@ class JavaInstaller:
 
     def _try(self, site: FetchSite, trial: _Trial) -> Completed:
         apart, online = self._apart(site), allows_build_hooks(self.request)
-        env = {"TOUCHSTONE_TRIAL": str(apart), "TOUCHSTONE_ONLINE": "1" if online else "", "MAVEN_OPTS": _QUICK_START}
+        env = {"TOUCHSTONE_TRIAL": str(apart), "TOUCHSTONE_ONLINE": "1" if online else "", **_QUICK_START}
         argv = (str(self._launcher(site)), *self.tool.trial, *trial.arguments)
         step = Step(argv=argv, cwd=str(apart / "repo" / trial.folder), env=env | trial.env)
         return site.run_apart(step, apart, check=False, online=online)
@@ -165,5 +167,5 @@ class JavaInstaller:
             raise Blocked("policy-unsupported", f"{cause} ({wanted[0].strip()[:200]}); {fix}")
         self._is_partial = True
         if trial.runs_tests and not any(words in done.output for words in self.tool.far_enough):
-            ending = done.output[-_SHOWN_CHARACTERS:]
+            ending = _STACK_FRAME.sub("", done.output)[-_SHOWN_CHARACTERS:]
             raise TouchstoneError("install-failed", f"{self._name} failed before it reached the tests:\n{ending}")

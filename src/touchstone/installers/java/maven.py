@@ -35,7 +35,14 @@ class Maven:
     written: ClassVar[str] = "repository"
     far_enough: ClassVar[tuple[str, ...]] = ("T E S T S", "COMPILATION ERROR", "Compilation failure")
     trial: ClassVar[tuple[str, ...]] = (
-        *("--batch-mode", "--fail-at-end", "-DskipITs", "-Dtest=**/*#noSuchTest", "-Dmaven.test.failure.ignore=true"),
+        *(
+            "--batch-mode",
+            "--fail-at-end",
+            "--errors",
+            "-DskipITs",
+            "-Dtest=**/*#noSuchTest",
+            "-Dmaven.test.failure.ignore=true",
+        ),
         *("-DfailIfNoTests=false", "-Dsurefire.failIfNoSpecifiedTests=false"),
     )
 
