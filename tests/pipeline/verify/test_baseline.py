@@ -125,3 +125,10 @@ def test_a_gates_variables_may_hold_made_up_passwords_but_no_remote_one(make_mem
 
     member.configure(gates={"env": {"SHARED": "postgresql://app:real@localhost.example.invalid/app"}})
     assert "gates.env.SHARED" in member("validate", expect=78).stderr
+
+
+def test_a_setup_that_fails_on_the_base_is_a_repair(make_member):
+    member = make_member(target={"app": gates("true", setup=["false"])})
+
+    assert "setup failed" in member("run", "code", expect=3).stdout
+    assert member.last_run() == ("blocked", "gate-cannot-run") and member.audits() == 0

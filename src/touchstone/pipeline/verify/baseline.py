@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
@@ -28,6 +29,7 @@ _KEPT_CHARACTERS = 100_000
 _SHOWN_LINES = 25
 _SHOWN_FAILURES = 20
 _CHANGED = "tracked-files-changed"
+_SETUP_FAILED = re.compile(r"^setup failed: `", re.MULTILINE)
 
 
 class Trial(Value):
@@ -49,7 +51,7 @@ class Trial(Value):
     @property
     def is_comparable(self) -> bool:
         """Whether it did its work, so that a new failure would show. Only for one that did not pass."""
-        if self.result.outcome != "command-failed":
+        if not self._started:
             return self.result.outcome == _CHANGED
         if self.result.tests:
             return bool(self.tally.passed) or (bool(self.tally.failed_tests) and self._kind != "load")
@@ -59,9 +61,14 @@ class Trial(Value):
     def could_not_run(self) -> bool:
         if self.passed or self.is_comparable:
             return False
-        if self.result.outcome != "command-failed" or self.tally.found_no_tests:
+        if not self._started or self.tally.found_no_tests:
             return True
         return self._kind not in ("assertion", "error") if self.result.tests else self._kind == "load"
+
+    @property
+    def _started(self) -> bool:
+        """Whether the gate's own command ran to its end, and failed."""
+        return self.result.outcome == "command-failed" and not _SETUP_FAILED.search(self.result.output)
 
     @property
     def _kind(self) -> str:
