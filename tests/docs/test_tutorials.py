@@ -5,8 +5,6 @@ import shlex
 import shutil
 from pathlib import Path
 
-import tomlkit
-
 from tests.deploy.timers.test_timers import LAUNCHCTL, SYSTEMCTL
 from tests.docs.pages import blocks
 from tests.support.member import APPROVES, FILES, proposes
@@ -32,18 +30,16 @@ WEB = {
 
 
 class Reader:
-    """Types a page's commands, each of which must succeed, and hands its TOML blocks to `save`."""
+    """Types a page's commands, each of which must succeed."""
 
-    def __init__(self, touchstone, folder, save, values, words=None):
-        self.touchstone, self.folder, self.save = touchstone, folder, save
+    def __init__(self, touchstone, folder, values, words=None):
+        self.touchstone, self.folder = touchstone, folder
         self.values, self.words = values, words or {}
         self.env, self.printed = {}, {}
 
     def follow(self, page):
         for language, text in blocks(page):
-            if language == "toml":
-                self.save(text)
-            elif language == "sh":
+            if language == "sh":
                 for line in text.splitlines():
                     self.type(" ".join(shlex.split(line, comments=True)))
 
@@ -63,41 +59,21 @@ class Reader:
             self.printed[command] = self.touchstone(*args, cwd=self.folder, env=self.env, stdin=typed, expect=0).output
 
 
-def follow_fleet_page(page, touchstone, tmp_path, host):
-    """Gives the reader, and a repository on `host` for each member of the page's project file."""
-    folder, repositories = tmp_path / "fleet", []
-    folder.mkdir()
-
-    def save(text):
-        project = tomlkit.parse(text).unwrap()
-        project["defaults"]["forge"] = {"url": host.url}
-        for slug in list(project["member"]):
-            repository = host.create(tmp_path / slug.replace("/", "-"), FILES)
-            project["member"][repository.slug] = {**project["member"].pop(slug), "url": repository.origin}
-            repositories.append(repository)
-        (folder / "touchstone-project.toml").write_text(tomlkit.dumps(project))
-
-    reader = Reader(touchstone, folder, save, {"GH_TOKEN": host.tokens["touchstone"]})
-    reader.follow(page)
-    return reader, repositories
-
-
-def test_the_readme_proposes_settings_and_renders_a_container(touchstone, tmp_path, github_host):
-    reader, (repository,) = follow_fleet_page("README.md", touchstone, tmp_path, github_host)
-
-    assert [pull.state for pull in repository.pull_requests()] == ["open"]
-    assert repository.slug in (reader.folder / "compose.yaml").read_text()
-    assert len(list(reader.folder.glob("secrets/*.env"))) == 1
-
-
 def follow_organization_page(page, touchstone, tmp_path, host):
     """Gives the reader, and the two repositories of the organization that the page names."""
     (folder := tmp_path / "fleet").mkdir()
     repositories = [host.create(tmp_path / name, FILES) for name in ("api", "web")]
     values = {"GH_TOKEN": host.tokens["touchstone"], "ANTHROPIC_API_KEY": "made-up-model-key"}
-    reader = Reader(touchstone, folder, None, values, {"--organization": ["--forge-url", host.url, "--organization"]})
+    reader = Reader(touchstone, folder, values, {"--organization": ["--forge-url", host.url, "--organization"]})
     reader.follow(page)
     return reader, repositories
+
+
+def test_the_readme_merges_settings_and_renders_containers(touchstone, tmp_path, github_host):
+    reader, repositories = follow_organization_page("README.md", touchstone, tmp_path, github_host)
+
+    assert [pull.state for each in repositories for pull in each.pull_requests()] == ["merged", "merged"]
+    assert all(each.slug in (reader.folder / "compose.yaml").read_text() for each in repositories)
 
 
 def test_the_fleet_tutorial_leads_to_a_fleet_without_drift(touchstone, tmp_path, github_host):
@@ -123,13 +99,9 @@ def test_one_repository_goes_from_init_to_a_pull_request_and_a_timer(touchstone,
         (programs / name).chmod(0o755)
     touchstone.env["PATH"] = f"{programs}:{touchstone.env['PATH']}:{Path(shutil.which('npm')).parent}"
 
-    def save(text):
-        with (repository.checkout / "touchstone.toml").open("a") as file:
-            file.write(f"\n{text}")
-
     engine = ["command", "--command", shlex.join(AGENT), "--review-command", shlex.join(REVIEWER)]
     values = {"ANTHROPIC_API_KEY": "made-up-model-key", "GH_TOKEN": "made-up-forge-token"}
-    reader = Reader(touchstone, tmp_path, save, values, {"claude": engine})
+    reader = Reader(touchstone, tmp_path, values, {"claude": engine})
     reader.follow("docs/single-repository.md")
 
     (pull,) = repository.pull_requests()
