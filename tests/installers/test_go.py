@@ -40,16 +40,16 @@ def test_modules_in_a_workspace_beside_one_and_vendored_run_their_tests(init_pro
         "go.work": 'go 1.21\n\nuse (\n\t"./used" // the only one\n)\n',
         **module("used"),
         **module("beside"),
-        **module("vendored"),
-        "vendored/vendor/modules.txt": f"# {MODULE} v1.0.0\n## explicit\n{MODULE}\n",
-        f"vendored/vendor/{MODULE}/three.go": THREE["three.go"],
+        **module("bundled"),
+        "bundled/vendor/modules.txt": f"# {MODULE} v1.0.0\n## explicit\n{MODULE}\n",
+        f"bundled/vendor/{MODULE}/three.go": THREE["three.go"],
     }
     project = init_project(files, GOPROXY=file_server.url)
     write_files(project.touchstone.home, {".config/go/env": "GOSUMDB=off\n"})
 
     output = project.validate(expect=0)
 
-    assert all(f"{name}: passed: go test ./..." in output for name in ("used", "beside", "vendored"))
+    assert all(f"{name}: passed: go test ./..." in output for name in ("used", "beside", "bundled"))
     assert [path for path, _ in file_server.requests if path.endswith(".zip")] == [f"/{MODULE}/@v/v1.0.0.zip"]
 
     project.write({"used/add.go": ADD.replace("+", "-")})

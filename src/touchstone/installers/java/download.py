@@ -93,7 +93,7 @@ class _Walk:
     def _get(self, need: _Need) -> list[_Need]:
         """Fetches one artifact, and gives those that it depends on."""
         artifact = need.artifact
-        if artifact.key in self._own or not artifact.is_valid or not (pinned := self.store.pinned(artifact)):
+        if self._is_own(artifact) or not artifact.is_valid or not (pinned := self.store.pinned(artifact)):
             return []
         pom = self._pom(pinned.pom)
         if pom and (moved := pom.relocation(pinned)):
@@ -110,6 +110,13 @@ class _Walk:
             if not any(fnmatchcase(each.artifact.key, pattern) for pattern in need.exclusions)
         ]
 
+    def _is_own(self, artifact: Artifact) -> bool:
+        """A build may also use an earlier release of one of its modules."""
+        if artifact.key not in self._own:
+            return False
+        version = Pom([self._own[artifact.key]], self._pom).artifact.version
+        return version == artifact.version or "${" in version + artifact.version
+
     def _pom(self, artifact: Artifact, depth: int = 0) -> Pom | None:
         if artifact not in self._poms and depth < _DEEPEST:
             project = self._project(artifact)
@@ -117,7 +124,7 @@ class _Walk:
         return self._poms.get(artifact)
 
     def _project(self, artifact: Artifact) -> Element | None:
-        if artifact.key in self._own:
+        if self._is_own(artifact):
             return self._own[artifact.key]
         pinned = self.store.pinned(artifact) if artifact.is_valid else None
         file = self.store.get(pinned) if pinned else None
@@ -127,7 +134,8 @@ class _Walk:
         parent = parent_of(project)
         inherited = self._pom(parent, depth + 1) if parent else None
         pom = Pom([project, *(inherited.lineage if inherited else ())], self._pom)
-        if not self._for_gradle and pom.artifact.key in self._own:
+        # Maven also uses the repositories that the build's parents declare.
+        if self._is_own(pom.artifact):
             self.store.declared = pom.repositories | self.store.declared
         return pom
 

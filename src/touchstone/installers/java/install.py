@@ -146,7 +146,7 @@ class JavaInstaller:
         addresses = [*sources.addresses({}), *(mirror for _, mirror in sources.mirrors)]
         readable = [Path(touchstone.__file__).parents[1], *filter(None, map(folder_at, addresses))]
         step = Step(argv=(sys.executable, "-I", "-m", download.__name__, str(file)), cwd="/")
-        done = site.fetch(step, readable=[path for path in readable if path.exists()])
+        done = site.fetch(step, readable=[path for path in readable if os.access(path, os.R_OK)])
         receipt = download.Receipt(*json.loads(done.stdout))
         self._repositories = receipt.repositories
         self._resolved |= receipt.resolved

@@ -5,6 +5,7 @@ import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import ClassVar
 
 from touchstone.installers.compiled import at_or_above, join
@@ -87,6 +88,7 @@ def _artifacts(output: str) -> Iterator[Artifact]:
     yield from (Artifact(group, name, "") for group, name in _UNVERSIONED_PLUGIN.findall(output))
 
 
+@lru_cache(maxsize=64)
 def _reactor(folder: str, files: SourceFiles) -> list[str]:
     """The POM in a folder, and those of all its modules."""
     found = [path for path in [join(folder, _POM)] if path in files.paths]
