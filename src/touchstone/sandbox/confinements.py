@@ -9,7 +9,7 @@ from typing import Literal
 
 from touchstone.config.logins import login_file
 from touchstone.core.catalog import AGENTS
-from touchstone.ports.sandbox import NOT_STARTED, Command, SandboxSession
+from touchstone.ports.sandbox import NOT_STARTED, Command, Role, SandboxSession
 from touchstone.sandbox import services, toolchains, view, without_tmp
 from touchstone.sandbox.launcher import TMP, kernel
 from touchstone.sandbox.launcher.landlock import UNIX_SOCKET_ABI
@@ -170,7 +170,8 @@ class SeparateUsers:
     def _run(self, session: SandboxSession, command: Command, plan: services.Plan) -> process.Completed:
         user = session.role.value
         for folder in (*session.writable, *(Path(service["folder"]) for service in plan.services)):
-            if folder.stat().st_uid != user:
+            # Between an install's steps, the runner adds folders that the next step must write.
+            if folder.stat().st_uid != user or session.role is Role.INSTALLER:
                 _chown_tree(folder, user)
         try:
             return launch(session, command, user=user, also_writable=[_SHARED_FOLDER], services=plan.services)
