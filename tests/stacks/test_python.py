@@ -174,6 +174,8 @@ CI = "jobs:\n  test:\n    services: {db: {image: 'postgres:16'}, cache: {image: 
         ),
         ({"test_a.py": "", "pytest.ini": "[pytest]\naddopts = -m a\nmarkers = network\n"}, ["python -m pytest"]),
         ({"test_a.py": "", "Makefile": "test:\n\tpytest -m 'not live'\n"}, ["python -m pytest -m not live"]),
+        ({"tests/test_a.py": PYTEST, "extra/test_b.py": PYTEST}, ["python -m pytest tests"]),
+        ({"tests/test_a.py": PYTEST, "extra/test_b.py": "", "Makefile": "test:\n\tpytest\n"}, ["python -m pytest"]),
         ({"test.py": UNITTEST}, ["python -m unittest discover"]),
         ({"tests/test_a.py": PYTEST, "examples/test_b.py": PYTEST}, ["python -m pytest tests"]),
         ({"tests/unit/test_a.py": PYTEST, "tests/integration/test_b.py": PYTEST}, ["python -m pytest tests/unit"]),

@@ -74,6 +74,16 @@ def test_a_build_that_needs_the_network_names_the_key_that_gives_it(python_membe
     assert reached(index)
 
 
+def test_a_pure_project_whose_build_needs_the_network_is_tested_from_its_source(python_member, index):
+    files = index.project("adder", "1", f"import urllib.request; urllib.request.urlopen('{index.url}/reached')")
+    member = python_member("pip", {**files, "pyproject.toml": '[project]\nname = "adder"\n'}, "import adder")
+
+    (warning,) = member("validate", "--json", expect=0).json()["warnings"]
+
+    assert "allow_build_hooks = true" in warning
+    assert reached(index) == []
+
+
 def locked_files(manager, digest):
     standard = '[project]\nname = "app"\nversion = "1"\n[dependency-groups]\ntest = ["three>=1"]\ndocs = ["absent"]\n'
     entry = '[[package]]\nname = "Three"\nversion = "1"\n'

@@ -18,13 +18,16 @@ TOX = """
 envlist = py{310-312}-django{42,52,main}, py311-django52-gpu, docs
 [base]
 deps = b
+newest =
+    y
+    z
 [testenv]
 extras = fast
 deps =
     {[base]deps}
     django42: z
     django52,other: c  # newest
-    djangomain: z
+    djangomain: {[base]newest}
     gpu: z
     !py311: z
     -r{toxinidir}/more/list.txt

@@ -20,7 +20,15 @@ from touchstone.installers.python.builder import Builder, described
 from touchstone.installers.python.editable import BUILD_FILES, COMPILED, rebuild_patterns
 from touchstone.installers.python.locks import LOCKFILES, Lock, read_lock
 from touchstone.installers.python.project import MANIFESTS, Project, folder_of, is_member, read_indexes, scan_of
-from touchstone.installers.python.requirements import ARCHIVES, CannotInstall, Indexes, Lines, Need, Unreachable
+from touchstone.installers.python.requirements import (
+    ARCHIVES,
+    CannotInstall,
+    Indexes,
+    Lines,
+    Need,
+    NeedsNetwork,
+    Unreachable,
+)
 from touchstone.installers.python.resolver import Resolver
 from touchstone.installers.python.selection import Selection, Selector
 from touchstone.installers.python.solver import Solution, Solver
@@ -35,6 +43,7 @@ _INPUTS = (
 )
 _VERSION_FROM_GIT = re.compile(r"setuptools.scm|hatch.vcs|flit.scm|version(?:eer|ingit)|-versioning|source *= *.scm")
 _IS_INPUT = re.compile("|".join(map(fnmatch.translate, _INPUTS)))
+_IS_COMPILED = re.compile("|".join(map(fnmatch.translate, COMPILED)))
 # `python -m venv` would add these, so projects use them without listing them.
 _SEEDS = (Need("", "pip"), Need("", "setuptools", "<80", marker="python_version < '3.12'"))
 _FROM_TOX = ("DJANGO_SETTINGS_MODULE",)
@@ -77,18 +86,13 @@ class PythonInstaller:
             path
             for path in paths
             if _IS_INPUT.match(basename(path)) or "requirements/" in path or "/workflows/" in path
-            if self._is_own(path)
+            if is_under(path, self._request.folder) or not _is_compiled(path)
         ]
         for path in found:
             if path.endswith((".txt", ".in")) and "req" in path:
                 lines.of_file(path, parent(path))
         manifests = (self._request.files.text(path) for path in found if basename(path) in BUILD_FILES)
         return sorted({*found, *lines.files, *([HEAD] if any(map(_VERSION_FROM_GIT.search, manifests)) else [])})
-
-    def _is_own(self, path: str) -> bool:
-        """The C files of another folder are no reason to install again."""
-        is_source = any(fnmatch.fnmatchcase(basename(path), pattern) for pattern in COMPILED)
-        return not is_source or is_under(path, self._request.folder)
 
     def fetch(self, site: FetchSite) -> None:
         request, scan = self._request, self._scan
@@ -223,7 +227,10 @@ class PythonInstaller:
 
     def _without_build(self, project: Project, error: CannotInstall) -> None:
         """Many applications declare a backend that finds no package, and their developers never build them."""
-        if project.must_build and not _NO_PACKAGE.search(str(error)):
+        paths = (path for path in self._scan.tree.paths if is_under(path, project.folder))
+        if isinstance(error, NeedsNetwork) and not any(map(_is_compiled, paths)):
+            self._warnings.append(f"{str(error).splitlines()[0].rstrip(':')}. Until then its source is used as it is.")
+        elif project.must_build and not _NO_PACKAGE.search(str(error)):
             raise error
 
     def _offline_uv(self, site: BuildSite, *arguments: str) -> Step:
@@ -238,6 +245,10 @@ class PythonInstaller:
             if packages.resolve() == packages and environment.is_relative_to(site.repo.resolve()):
                 (packages / "touchstone.pth").unlink(missing_ok=True)
                 write(packages / "touchstone.pth", "".join(f"{site.repo / path}\n" for path in self._paths))
+
+
+def _is_compiled(path: str) -> bool:
+    return bool(_IS_COMPILED.match(basename(path)))
 
 
 def _programs(gates: Sequence[Gate]) -> Iterator[str]:

@@ -28,6 +28,10 @@ class CannotInstall(TouchstoneError):
         super().__init__("install-failed", cause)
 
 
+class NeedsNetwork(CannotInstall):
+    """A build failed as it had no network."""
+
+
 class Unreachable(CannotInstall):
     """An address did not answer, and may the next time."""
 

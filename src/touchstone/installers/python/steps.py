@@ -22,7 +22,7 @@ from touchstone.core import limits
 from touchstone.core.errors import Blocked
 from touchstone.core.prepared import Step, Tools
 from touchstone.installers.python.project import Backend
-from touchstone.installers.python.requirements import CannotInstall, Unreachable, without_password
+from touchstone.installers.python.requirements import CannotInstall, NeedsNetwork, Unreachable, without_password
 from touchstone.ports.installer import FetchSite
 from touchstone.system.process import Completed
 
@@ -46,12 +46,10 @@ def end_of(done: Completed) -> str:
 
 def build_failure(what: str, done: Completed, *, online: bool) -> CannotInstall:
     fix = "set allow_build_hooks = true on each gate of the target"
-    if online:
-        advice = ""
-    elif _NO_NETWORK.search(done.output):
-        advice = f", as it needs the network, which builds do not get. To allow that, {fix}"
-    else:
-        advice = f". Builds get no network; if this one needs it, {fix}"
+    if not online and _NO_NETWORK.search(done.output):
+        cause = f"{what} could not be built, as it needs the network, which builds do not get"
+        return NeedsNetwork(f"{cause}. To allow that, {fix}:\n{end_of(done)}")
+    advice = "" if online else f". Builds get no network; if this one needs it, {fix}"
     return CannotInstall(f"{what} could not be built{advice}:\n{end_of(done)}")
 
 

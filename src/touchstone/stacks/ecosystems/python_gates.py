@@ -74,6 +74,12 @@ class Gates:
         return {*self.listed, *(canonicalize_name(re.split(r"[^\w.-]", line)[0]) for line in lines)}
 
     @cached_property
+    def _runs_all(self) -> bool:
+        """Whether the project starts pytest itself, in its top folder."""
+        tasks = (task for task in self._tasks if task.is_for_tests and task.arguments_of("pytest") is not None)
+        return any(task.arguments_of("cd") is None for task in tasks)
+
+    @cached_property
     def _manage(self) -> str | None:
         found = (path for path in self.files if basename(path) == "manage.py")
         return next(found, None) if "django" in self.listed else None
@@ -153,18 +159,18 @@ class Gates:
             return given or ([] if is_django else list(tests[:_FILES_SAMPLED]))
         everywhere = self.scan.tree.walk(self.folder, lambda child: basename(child).startswith("."))
         collected = [path for path in everywhere if _COLLECTED.search(path)]
-        if not given and all(path.partition("/")[0] in TEST_FOLDERS for path in tests):
-            given = sorted({path.partition("/")[0] for path in tests})
-            given = self._without_outside_systems(given)
+        tops = {path.partition("/")[0] for path in tests}
+        usual = {top for top in tops if top in (*TEST_FOLDERS, "src") or f"{top}/__init__.py" in self.files}
+        if not given and (usual == tops or (usual & {*TEST_FOLDERS} and not self._runs_all)):
+            given = self._without_outside_systems(sorted(usual | {top for top in tops if top.endswith(".py")}))
         inside = tuple(f"{join(self.folder, path)}/" for path in given)
         return [] if all(f"{path}/".startswith(inside) for path in collected) else given
 
     def _without_outside_systems(self, folders: list[str]) -> list[str]:
         """Integration tests beside unit tests need servers or accounts, unless the project simply runs all."""
-        runs_all = any(task.is_for_tests and task.arguments_of("pytest") is not None for task in self._tasks)
         tests = (path.split("/")[:2] for path in self.files if _COLLECTED.search(path))
         inner = {"/".join(parts): parts[-1] for parts in tests if parts[0] in folders}
-        if runs_all or "unit" not in inner.values() or not {*inner.values()} & {*_OUTSIDE}:
+        if self._runs_all or "unit" not in inner.values() or not {*inner.values()} & {*_OUTSIDE}:
             return folders
         return sorted(path for path, name in inner.items() if name not in _OUTSIDE)
 

@@ -19,9 +19,10 @@ _UNUSUAL_FACTOR = re.compile(
     r"|.*(?:docs?|lint|typing|mypy|flake8|style|stress|bench.*|integration|e2e)|win.*"
 )
 _CONDITION = re.compile(r"([\w!{},.\- ]+):\s+(.*)")
+_REFERENCE = re.compile(r"\{\[([^\]]+)\](\w+)\}")
 _SHELL_SIGN = re.compile(r"[|&;<]|\d?>")
 _MOST_NAMES = 500
-_MOST_CHARACTERS = 100_000
+_MOST_ROWS = 1_000
 
 
 @dataclass
@@ -137,7 +138,7 @@ def _ini_tasks(path: str, data: Data, python: str) -> Iterator[Task]:
         def rows(*keys: str) -> list[str]:
             places = (sections.get(name, {}), table(data.get("testenv")))
             text = next((string(place[key]) for place in places for key in keys if key in place), "")
-            return list(_rows(_with_references(text, data), factors))
+            return list(islice(_rows(text, factors, data), _MOST_ROWS))
 
         settings = (row.partition("=") for row in rows("setenv", "set_env"))
         return Task(
@@ -157,19 +158,15 @@ def _ini_tasks(path: str, data: Data, python: str) -> Iterator[Task]:
     yield from (task(name, name.split("-")) for name in dict.fromkeys([*sections, *listed]) if name != tests.name)
 
 
-def _with_references(text: str, data: Data) -> str:
-    for _ in range(3):
-        text = re.sub(r"\{\[([^\]]+)\](\w+)\}", lambda found: string(dig(data, found[1], found[2])), text)
-        text = text[:_MOST_CHARACTERS]
-    return text
-
-
-def _rows(text: str, factors: Collection[str]) -> Iterator[str]:
+def _rows(text: str, factors: Collection[str], data: Data, depth: int = 3) -> Iterator[str]:
     for line in text.replace("\\\n", " ").splitlines():
         row = re.split(r"(?:^|\s)#", line)[0].strip()
         if conditional := _CONDITION.fullmatch(row):
             row = conditional[2] if _applies(conditional[1], factors) else ""
-        if row := _plain(row):
+        if depth and (reference := _REFERENCE.search(row)):
+            filled = row.replace(reference[0], string(dig(data, reference[1], reference[2])), 1)
+            yield from _rows(filled, factors, data, depth - 1)
+        elif row := _plain(row):
             yield row
 
 
