@@ -117,12 +117,11 @@ def index(tmp_path):
 @pytest.fixture
 def python_member(make_member, index, tmp_path):
     """A repository whose one gate runs the Python in `check`."""
-    # No gate here starts Poetry or PDM. These keep them from being installed.
+    # No gate here starts Poetry, so this keeps it from being installed.
     programs = tmp_path / "programs"
     programs.mkdir()
-    for name in ("poetry", "pdm"):
-        (programs / name).write_text('#!/usr/bin/env python3\nprint("version 2.30.0")\n')
-        (programs / name).chmod(0o755)
+    (programs / "poetry").write_text('#!/usr/bin/env python3\nprint("version 2.30.0")\n')
+    (programs / "poetry").chmod(0o755)
 
     def make(manager, files, check, *, run=(), **options):
         gate = {"argv": [*run, "python", "check.py"], "enabled": True, "preparation": "locked-install", **options}

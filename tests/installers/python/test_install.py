@@ -5,6 +5,8 @@ import pytest
 from tests.installers.python.conftest import BACKEND, SETUP
 from tests.support.git import commit_files, git, make_checkout, write_files
 from tests.support.member import FIX, proposes
+from touchstone.installers.python.locks import LOCKFILES, read_lock
+from touchstone.installers.python.requirements import Indexes
 
 SECRET = "made-up-forge-token"
 
@@ -90,23 +92,30 @@ def locked_files(manager, digest):
     listed = f'files = [{{file = "three-1-py3-none-any.whl", hash = "sha256:{digest}"}}]\n'
     return {
         "uv": {"pyproject.toml": standard, "uv.lock": entry + listed.replace("files", "wheels")},
-        "pdm": {"pyproject.toml": f"{standard}[tool.pdm]\ndistribution = false\n", "pdm.lock": entry + listed},
+        "pdm": {"pdm.lock": entry + listed},
         "poetry": {
             "pyproject.toml": '[tool.poetry]\npackage-mode = false\ngroup.qa.dependencies.three = "^1 || ^2"\n',
             "poetry.lock": entry + listed,
         },
         "pip": {
-            "Pipfile": '[packages]\nthree = "*"\n',
             "Pipfile.lock": f'{{"default": {{"three": {{"version": "==1", "hashes": ["sha256:{digest}"]}}}}}}',
         },
     }[manager]
 
 
-@pytest.mark.parametrize("manager", ["pdm", "poetry", "pip"])
-def test_a_lockfile_fixes_the_version(python_member, index, manager):
-    files = locked_files(manager, index.wheel("three", "1"))
+@pytest.mark.parametrize("manager", LOCKFILES)
+def test_each_lockfile_gives_versions_and_hashes(manager):
+    indexes, name = Indexes(), LOCKFILES[manager]
+
+    lock = read_lock(name, locked_files(manager, "abc")[name], indexes, lambda _: True)
+
+    assert (lock.versions, indexes.hashes) == ({"three": "1"}, {("three", "1"): {"abc"}})
+
+
+def test_a_lockfile_fixes_the_version(python_member, index):
+    files = locked_files("poetry", index.wheel("three", "1"))
     index.wheel("three", "2")
-    member = python_member(manager, files, "import app, three; assert three.VERSION == '1'")
+    member = python_member("poetry", files, "import app, three; assert three.VERSION == '1'")
 
     answer = member("validate", "--json", expect=0).json()
 
