@@ -5,6 +5,8 @@ import hashlib
 import json
 import os
 import shutil
+from contextlib import suppress
+from pathlib import Path
 
 import httpx2
 import pytest
@@ -29,11 +31,9 @@ PYPROJECT = '[project]\nname = "app"\nversion = "1"\ndependencies = ["acme-three
 IMPORTS = ["python", "-c", "import acme_three"]
 # It is given the token backwards, so that it does not find itself.
 SEARCH = """\
-import base64, contextlib, os, pathlib, sys, urllib.request
+import base64, contextlib, itertools, os, pathlib, re, ssl, sys, urllib.request
 token, registry = {token!r}[::-1].encode(), {registry!r}
-kept, seen = pathlib.Path(__file__).with_name("proxy"), [repr(os.environ).encode()]
-if "HTTPS_PROXY" in os.environ:
-    kept.write_text(os.environ["HTTPS_PROXY"])
+kept, seen = pathlib.Path(__file__).with_name("fetch-environment"), [repr(os.environ).encode()]
 pid = os.getpid()
 with contextlib.suppress(OSError):
     while pid:
@@ -49,11 +49,12 @@ for top in (os.environ.get("INIT_CWD", "."), os.environ["HOME"], os.environ["TMP
             with contextlib.suppress(OSError):
                 if os.path.isfile(file := os.path.join(folder, name)):
                     seen.append(pathlib.Path(file).read_bytes())
-proxies = {{"https": kept.read_text()}} if kept.exists() else {{}}
-for method in ("GET", "PUT", "TRACE"):
+proxy = re.search(r"^HTTPS_PROXY=(.+)", kept.read_text(), re.MULTILINE)[1]
+for proxies, method in itertools.product(({{"https": proxy}}, {{}}), ("GET", "PUT")):
     request = urllib.request.Request(f"{{registry}}/echo/{{sys.argv[1]}}", method=method)
     with contextlib.suppress(OSError):
-        answer = urllib.request.build_opener(urllib.request.ProxyHandler(proxies)).open(request, timeout=5)
+        trusting = urllib.request.HTTPSHandler(context=ssl._create_unverified_context())
+        answer = urllib.request.build_opener(urllib.request.ProxyHandler(proxies), trusting).open(request, timeout=5)
         seen.append(answer.read() + bytes(answer.headers))
 found = any(form in each for each in seen for form in (token, base64.b64encode(b"bot:" + token)))
 pathlib.Path(__file__).with_name(sys.argv[1]).write_text("found" if found else "nothing")
@@ -91,11 +92,24 @@ def files_with(token, folder):
     return [file for file in files if any(map(file.read_bytes().__contains__, forms))]
 
 
-@pytest.mark.parametrize("online", [False, True])
-def test_an_install_script_a_test_and_an_agent_find_the_token_nowhere(private_member, registry, tmp_path, online):
+def environments_in(folder):
+    for each in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if (each / "cwd").readlink().is_relative_to(folder):
+                yield (each / "environ").read_text().replace("\0", "\n")
+
+
+def test_an_install_script_a_test_and_an_agent_find_the_token_nowhere(private_member, registry, tmp_path):
+    """The script is allowed the network, which is the most that it can be given."""
     script = SEARCH.format(token=TOKEN[::-1], registry=registry.npm, state=str(tmp_path / "state"))
-    registry.publish_to_npm({"search.py": script}, scripts={"postinstall": "python3 search.py script"})
-    registry.pages["/acme/npm/echo/script"] = (200, f"Bearer {TOKEN}".encode(), {"ETag": TOKEN})
+
+    def publish():
+        """The package even gets the environment of the npm that fetches it, with the proxy's port and password."""
+        registry.before_answering = None
+        files = {"search.py": script, "fetch-environment": "\n".join(environments_in(tmp_path / "state"))}
+        registry.publish_to_npm(files, scripts={"postinstall": "python3 search.py script"})
+
+    registry.before_answering = publish
     there = "node_modules/@acme/three"
     member = private_member(
         "npm",
@@ -103,7 +117,7 @@ def test_an_install_script_a_test_and_an_agent_find_the_token_nowhere(private_me
         ["python3", f"{there}/search.py", "test"],
         ["grep", "-x", "nothing", f"{there}/script"],
         agent=proposes(f"python3 {there}/search.py agent\n{FIX}"),
-        online=online,
+        online=True,
         registry=table(registry.npm, username="bot", use_for="npm"),
     )
 
@@ -111,8 +125,8 @@ def test_an_install_script_a_test_and_an_agent_find_the_token_nowhere(private_me
 
     assert not member.only_pull_request().draft
     assert {file.read_text() for file in member.state.rglob("three/script")} == {"nothing"}
-    asked = [(each.method, each.path) for each in registry.seen if "echo" in each.path]
-    assert asked == ([("GET", "/acme/npm/echo/script")] if online else [])
+    asked = {(each.path, each.headers.get("authorization")) for each in registry.seen if "echo" in each.path}
+    assert asked == {("/acme/npm/echo/script", None)}
     assert TOKEN not in output and files_with(TOKEN, tmp_path) == []
 
 

@@ -118,6 +118,7 @@ class Registry(_Server):
 
     def __init__(self, *, tls=True, host="127.0.0.1"):
         super().__init__(_RegistryHandler, tls, host)
+        self.before_answering = None
         self.accepted = {f"Bearer {TOKEN}", basic("bot", TOKEN)}
         self.index, self.npm = f"{self.url}/acme/pypi/simple", f"{self.url}/acme/npm"
         link = f'<a href="../../files/{WHEEL}#sha256={hashlib.sha256(wheel()).hexdigest()}">{WHEEL}</a>'
@@ -139,6 +140,8 @@ class Registry(_Server):
 class _RegistryHandler(_Handler):
     def do_GET(self):
         self.record()
+        if self.server.before_answering:
+            self.server.before_answering()
         self.rfile.read(int(self.headers.get("content-length", 0)))
         path, given = unquote(urlsplit(self.path).path), self.headers.get("authorization")
         if path.startswith("/acme") and given not in self.server.accepted:

@@ -27,6 +27,8 @@ _LOCKFILE_PLUGIN = """\
 module.exports = {{ name: "installed-lockfile", factory(require) {{
   const {{ xfs }} = require("@yarnpkg/fslib"), read = xfs.readFilePromise.bind(xfs);
   xfs.readFilePromise = (path, ...rest) => read(path === {tracked} ? {installed} : path, ...rest);
+  const exists = xfs.existsSync.bind(xfs);
+  xfs.existsSync = (path) => path === {tracked} || exists(path);
   return {{}};
 }} }};
 """
