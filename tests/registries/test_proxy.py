@@ -4,6 +4,8 @@ import json
 import os
 import socket
 import ssl
+import subprocess
+import sys
 import tracemalloc
 from contextlib import contextmanager
 from ipaddress import ip_address
@@ -17,6 +19,9 @@ from tests.support.registry import TOKEN, WHEEL, OperatorsProxy, Registry, wheel
 from touchstone.config.registries import INSTALLER_VARIABLES, Login
 from touchstone.config.schema import Settings
 from touchstone.core.errors import TouchstoneError
+from touchstone.installers.java import download
+from touchstone.installers.java.artifacts import Artifact
+from touchstone.installers.java.settings import Sources
 from touchstone.registries.access import PrivateRegistries
 from touchstone.registries.credentials import Credential, Origin, basic
 from touchstone.registries.network import Network
@@ -274,6 +279,20 @@ def test_a_password_that_is_not_encoded_is_refused_and_not_shown(monkeypatch, lo
         registries().addresses()
 
     assert "made" not in str(error.value)
+
+
+def test_a_table_stands_in_for_maven_central(fetching, registry, tmp_path):
+    pom = b"<project><groupId>g</groupId><artifactId>a</artifactId><version>1</version></project>"
+    registry.pages |= {"/acme/maven/g/a/1/a-1.pom": (200, pom, {}), "/acme/maven/g/a/1/a-1.jar": (200, b"jar", {})}
+    (store := tmp_path / "store").mkdir()
+    sources = Sources(str(tmp_path / "local"), [["*", f"{registry.url}/other"]], {})
+    order = download.Order(str(store), sources, {}, [Artifact("g", "a", "1")], [], for_gradle=False)
+    (tmp_path / "order").write_text(json.dumps(order))
+
+    with fetching(f"{registry.url}/acme/maven", use_for="maven") as (_, access):
+        subprocess.run([sys.executable, "-m", download.__name__, tmp_path / "order"], env=access.variables, check=True)
+
+    assert (store / "g/a/1/a-1.jar").read_bytes() == b"jar"
 
 
 def test_with_no_credential_there_is_no_proxy_and_the_tools_still_learn_the_address(tmp_path):

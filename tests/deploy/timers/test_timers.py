@@ -107,10 +107,16 @@ def test_a_timer_is_installed_once_and_removed_leaving_the_secrets(member):
     member.configure(forge={"provider": "github", "slug": "acme/app"})
     member.configure(engine={"name": "claude", "argv": None, "review_argv": None})
     shell = {"GH_TOKEN": "hunter22", "HTTPS_PROXY": "http://me:hunter22@127.0.0.1:9"}
+    shell["PIP_INDEX_URL"] = "https://me:hunter22@packages.example.invalid/simple"
     first = install(member, env=shell)
     name, secrets = first["name"], Path(first["secrets"])
     assert changing_calls(member) == ["daemon-reload", f"enable --now {name}.timer"]
-    assert re.findall(r"^(\w+)=$", secrets.read_text(), re.M) == ["ANTHROPIC_API_KEY", "GH_TOKEN", "HTTPS_PROXY"]
+    assert re.findall(r"^(\w+)=$", secrets.read_text(), re.M) == [
+        "ANTHROPIC_API_KEY",
+        "GH_TOKEN",
+        "HTTPS_PROXY",
+        "PIP_INDEX_URL",
+    ]
     assert secrets.stat().st_mode & 0o777 == 0o600
     assert not any("hunter22" in Path(file).read_text() for file in first["files"])
     assert "3" in words(first["files"][0], "SuccessExitStatus")
