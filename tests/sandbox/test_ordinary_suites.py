@@ -221,3 +221,10 @@ def test_a_system_program_may_be_a_link_into_a_tool_cache(tmp_path, monkeypatch,
 
     with sandbox.session(tmp_path / "work/repo", Role.GATE) as session:
         assert session.run(Command(["tool"], 60)).output == "data"
+
+
+@pytest.mark.parametrize("run", ["namespaces"], indirect=True)
+def test_addresses_that_never_answer_lead_into_the_loopback_device(run):
+    rows = [row.split()[:2] for row in run("cat", "/proc/net/route").splitlines()[1:]]
+
+    assert ["lo", "00FFFF0A"] in rows and {device for device, _ in rows} == {"lo"}

@@ -105,11 +105,13 @@ def test_a_generated_layer_of_an_earlier_release_does_not_turn_gates_off(make_me
     assert outcomes() == ["passed", "disabled"]
 
 
-def test_validate_tolerates_a_red_linter_until_it_finds_more(make_member):
-    script = 'grep -Hn "a - b" *.py; exit 1'
+def linter(script):
     profile = 'name = "mine"\nversion = "1"\ncategory = "base"\ndetect = [{ kind = "file", path = "app.py" }]\n'
-    profile += f"validation = [{{ argv = ['sh', '-c', '{script}'] }}]\n"
-    member = make_member(files={".touchstone/profiles/mine.toml": profile})
+    return {".touchstone/profiles/mine.toml": f"{profile}validation = [{{ argv = ['sh', '-c', '{script}'] }}]\n"}
+
+
+def test_validate_tolerates_a_red_linter_until_it_finds_more(make_member):
+    member = make_member(files=linter('grep -Hn "a - b" *.py; exit 1'))
 
     assert "already-failing" in member("validate", expect=0).stdout
     (member.checkout / "more.py").write_text("a - b\n")
@@ -132,3 +134,13 @@ def test_a_setup_that_fails_on_the_base_is_a_repair(make_member):
 
     assert "setup failed" in member("run", "code", expect=3).stdout
     assert member.last_run() == ("blocked", "gate-cannot-run") and member.audits() == 0
+
+
+@pytest.mark.parametrize(("script", "code"), [(FIX, 0), ("echo TODO >> app.py", 3)])
+def test_a_broken_linter_is_set_aside_unless_it_names_a_place(make_member, script, code):
+    member = make_member(proposes(script), files=linter("grep -Hn TODO *.py; echo no network; exit 1"))
+    member("run", "code", expect=code)
+
+    assert [(pull.draft, "checked nothing" in pull.body) for pull in member.pull_requests()] == [(False, True)] * (
+        not code
+    )

@@ -113,11 +113,11 @@ class Baseline:
     def run(self, gates: Sequence[PlacedGate], tree: str) -> list[GateResult]:
         """The judged results of the gates on `tree`, up to the first that the change fails."""
         before = self.trials(gates)
-        aside = [is_set_aside(placed, trial) for placed, trial in zip(gates, before, strict=True)]
-        wanted = [placed for placed, skipped in zip(gates, aside, strict=True) if not skipped]
+        slow = [is_set_aside(*pair) and pair[1].result.outcome == "timeout" for pair in zip(gates, before, strict=True)]
+        wanted = [placed for placed, skipped in zip(gates, slow, strict=True) if not skipped]
         results = []
         with closing(run_gates(wanted, self.workspace, self.base, tree)) as running:
-            for placed, trial, skipped in zip(gates, before, aside, strict=True):
+            for placed, trial, skipped in zip(gates, before, slow, strict=True):
                 results.append(judged(placed, trial, trial if skipped else Trial.of(next(running))))
                 if results[-1].outcome not in ACCEPTED:
                     break
@@ -157,9 +157,9 @@ class Baseline:
         return hashlib.sha256(ascii((self._circumstances, placed)).encode()).hexdigest()[:24]
 
 
-def is_set_aside(placed: PlacedGate, base: Trial) -> bool:
-    """Whether it is a detected gate that checks nothing on the base: a broken linter, or a runner with no tests."""
-    return is_detected(placed.gate) and not (base.passed or base.is_comparable or base.result.tests)
+def is_set_aside(placed: PlacedGate, trial: Trial) -> bool:
+    """Whether it is a detected gate that checked nothing: a broken linter, or a runner with no tests."""
+    return is_detected(placed.gate) and not (trial.passed or trial.is_comparable or trial.result.tests)
 
 
 def is_blocking(placed: PlacedGate, base: Trial) -> bool:
@@ -172,7 +172,8 @@ def judged(placed: PlacedGate, before: Trial, after: Trial) -> GateResult:
     if after.passed or before.passed:
         return result
     if is_set_aside(placed, before):
-        return result.model_copy(update={"outcome": "set-aside", "tests": False})
+        # The change may add the first test, or a fault that a step before the broken one finds.
+        return result.model_copy(update={"outcome": "set-aside"}) if is_set_aside(placed, after) else result
     if result.outcome == _CHANGED != before.result.outcome or result.outcome not in (_CHANGED, before.result.outcome):
         return result
     if new := newly_failing(before.tally, after.tally):
@@ -201,5 +202,6 @@ def fix_for(placed: PlacedGate, trial: Trial) -> str:
     if trial.result.outcome == _CHANGED:
         return "Commit what it writes, or have git ignore those files."
     if trial.is_comparable:
-        return "Mend what fails. Until then a change is judged by what newly fails."
+        failing = sanitize.first_few(list(trial.tally.failed_tests), 5) or "what fails"
+        return f"Mend {failing}. Until then a change is judged by what newly fails."
     return f"Make it work on a new clone with no network, or set its env, setup, services or enabled in {entry}."

@@ -14,7 +14,7 @@ from touchstone.core import sanitize
 from touchstone.core.answers import Finding
 from touchstone.core.candidate import NO_TESTS, FailureKind, GateResult, Proof
 from touchstone.core.targets import affected
-from touchstone.pipeline.verify.baseline import Baseline, is_set_aside, judged
+from touchstone.pipeline.verify.baseline import Baseline, judged
 from touchstone.pipeline.verify.failures import classify
 from touchstone.pipeline.verify.proof_trees import ProofTrees, Unproven, check_named, named_tests, trees_of
 from touchstone.system.changes import Changes
@@ -46,7 +46,6 @@ def prove(loop: Loop, baseline: Baseline, changes: Changes, finding: Finding) ->
         return NO_TESTS
     reached = enabled_gates({name: loop.all_targets[name] for name in affected(loop.all_targets, tests)})
     gates = [placed for placed in reached if runs_tests(placed.gate)]
-    gates = [each for each, base in zip(gates, baseline.trials(gates), strict=True) if not is_set_aside(each, base)]
     try:
         check_named(tests, changes)
         if not gates:
@@ -79,7 +78,7 @@ class _Run(NamedTuple):
     @property
     def passed(self) -> bool:
         """Whether nothing failed, but for the tests that are named as failing on the base too."""
-        return self.result.outcome in ("passed", "already-failing")
+        return self.result.outcome in ("passed", "already-failing", "set-aside")
 
 
 @dataclass(frozen=True)

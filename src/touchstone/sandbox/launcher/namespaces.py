@@ -18,6 +18,10 @@ _MOUNT_SETATTR, _CURRENT_FOLDER, _WITH_SUBMOUNTS, _READ_ONLY = 442, -100, 0x8000
 _NO_PROGRAMS_OR_DEVICES, _BIND, _RECURSIVE, _PRIVATE = 0xE, 0x1000, 0x4000, 0x40000
 _UNBINDABLE, _DETACH = 0x20000, 2
 _SIGKILL = 9
+# Tests of connection timeouts use these addresses, and expect silence rather than "network is unreachable".
+_NEVER_ANSWER = (((10, 255, 255, 0), 24), ((192, 0, 2, 0), 24), ((198, 51, 100, 0), 24), ((203, 0, 113, 0), 24))
+_NETLINK, _RAW, _NEW_ROUTE, _CREATE = 16, 3, 24, 0x401
+_MAIN_TABLE, _STATIC, _LINK_SCOPE, _UNICAST, _DESTINATION, _DEVICE, _LOOPBACK_INDEX = 254, 4, 253, 1, 1, 4, 1
 
 
 def enter(view: View, shared_memory_bytes: int, *, online: bool) -> None:
@@ -33,12 +37,23 @@ def enter(view: View, shared_memory_bytes: int, *, online: bool) -> None:
     kernel.call("mount", b"tmpfs", b"/dev/shm", b"tmpfs", 0, b"size=%d" % min(shared_memory_bytes, _memory() // 2))
     kernel.call("mount", b"devpts", b"/dev/pts", b"devpts", 0, b"newinstance,ptmxmode=0666")
     if not online:
-        control = kernel.call("socket", kernel.AF_INET, kernel.SOCK_STREAM, 0)
-        kernel.call("ioctl", control, _SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", _UP))
-        os.close(control)
+        _set_up_loopback()
     # The first process of a namespace must reap orphans and ignores most signals, so the command is not that one.
     _continue_in_child()
     os.setsid()
+
+
+def _set_up_loopback() -> None:
+    control = kernel.call("socket", kernel.AF_INET, kernel.SOCK_STREAM, 0)
+    kernel.call("ioctl", control, _SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", _UP))
+    os.close(control)
+    # A route into the loopback device, for addresses that it does not have, swallows the packets.
+    routes = kernel.call("socket", _NETLINK, _RAW, 0)
+    for network, bits in _NEVER_ANSWER:
+        route = struct.pack("8BI", kernel.AF_INET, bits, 0, 0, _MAIN_TABLE, _STATIC, _LINK_SCOPE, _UNICAST, 0)
+        route += struct.pack("HH4BHHI", 8, _DESTINATION, *network, 8, _DEVICE, _LOOPBACK_INDEX)
+        os.write(routes, struct.pack("IHHII", 16 + len(route), _NEW_ROUTE, _CREATE, 0, 0) + route)
+    os.close(routes)
 
 
 def _continue_in_child() -> None:
