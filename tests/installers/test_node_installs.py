@@ -166,15 +166,24 @@ def test_a_dependency_from_git_is_not_prepared_while_it_is_fetched(project, regi
 
 def test_a_script_that_needs_the_network_is_a_warning_until_it_is_allowed(project, registry):
     registry.publish("browser", files={"get.js": calls_home(registry)}, scripts={"install": "node get.js"})
-    member = project("npm", app(devDependencies={"browser": "1.0.0"}))
+    scripts = {
+        "test": "node test.js && cat downloaded",
+        "prepare": "cat downloaded || (node get.js && touch downloaded)",
+    }
+    files = app(devDependencies={"browser": "1.0.0"}, scripts=scripts) | {"get.js": calls_home(registry)}
+    member = project("npm", files)
 
-    (warning,) = member("validate", "--json", expect=0).json()["warnings"]
+    warning, own = member("validate", "--json", expect=3).json()["warnings"]
+    assert own.startswith("`npm run prepare` in . failed")
     assert "the install script of browser 1.0.0 failed" in warning and "allow_scripts = true" in warning
     assert "/reached" not in registry.requests
 
     member.configure(target=target("npm", "npm run test", allow_scripts=True))
     assert member("validate", "--json", expect=0).json()["warnings"] == []
     assert "/reached" in registry.requests
+
+    write_files(member.checkout, {"README.md": "Changed.\n"})
+    member("validate", expect=0)
 
 
 def test_open_ranges_resolve_as_of_the_last_commit_despite_a_peer_conflict(project, registry):

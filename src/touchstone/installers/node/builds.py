@@ -9,7 +9,7 @@ from touchstone.installers.node.project import Member, Project, in_order
 from touchstone.stacks.folders import ROOT, at_or_above, follow, join, relative
 
 _BUILD_SCRIPTS = ("build", "compile", "bundle", "dist", "transpile", "prepare", "prepack", "prepublishOnly")
-_OUTPUT_FOLDERS = ("dist", "build", "out", "lib", "es", "esm", "cjs")
+OUTPUT_FOLDERS = ("dist", "build", "out", "lib", "es", "esm", "cjs")
 _TEST_FILE = re.compile(
     r"(?:^|/)(?:(?:tests?|__tests__|specs?)/.*|(?:[^/]*[._-])?(?:test|spec)s?(?:-d)?)"
     r"\.[cm]?[jt]sx?$|(?:^|/)\.mocharc"
@@ -64,7 +64,7 @@ class _Output:
         self._entries = {follow(ROOT, path) for path in paths if "*" not in path.removeprefix("./").partition("/")[0]}
         self._built_entries = set(filter(self._is_built, self._entries))
         tops = {entry.partition("/")[0] for entry in self._built_entries}
-        names = "|".join(map(re.escape, sorted(tops | set(filter(self._is_built, _OUTPUT_FOLDERS))))) or "(?!)"
+        names = "|".join(map(re.escape, sorted(tops | set(filter(self._is_built, OUTPUT_FOLDERS))))) or "(?!)"
         self._in_source = re.compile(rf"""(?:\./|>/|,\s*["'])(?:{names})["'`/]""").search
         self._in_command = re.compile(rf"""(?:^|[\s"'=])(?:\./)?(?:{names})(?:/|\s|$)""").search
 

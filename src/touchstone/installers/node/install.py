@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from touchstone.config.gates import is_detected, runs_tests
+from touchstone.config.toml.document import table
 from touchstone.core.errors import TouchstoneError
 from touchstone.core.prepared import Installed, Step
 from touchstone.installers.node import builds, packages, settings
@@ -23,6 +24,7 @@ from touchstone.system.process import Completed
 _NO_PROGRAMS = Path(__file__).with_name("no_programs.cjs")
 _SHOWN_CHARACTERS = 2_000
 _FROM_GIT = re.compile(r"""["'\s@](?:git\+\w+://|git://|github:|exec:)|codeload\.github\.com|#commit=""")
+_GIT_SPEC = re.compile(r"git[+:@]|(?:github|gitlab|bitbucket|exec):|\w[\w.-]*/[\w.-]+(?:#|$)|https://\S+\.git(?:#|$)")
 _UNREACHABLE = re.compile(r"ENOTFOUND|EAI_AGAIN|ECONNREFUSED|ENETUNREACH|ETIMEDOUT|\bE(?:40[13]|502)\b")
 # Replaces a manager's copy of a folder with what the folder holds now.
 _COPY_AGAIN = """\
@@ -115,7 +117,8 @@ class NodeInstaller:
             self._install_with_scripts(site, variables | self._headers)
         elif by_manager:
             scripts.run(by_manager, "an install script")
-        lifecycle = [step for member in self._project.members for step in self._own_scripts(member)]
+        members = () if packages.ignores_scripts(self._project) else self._project.members
+        lifecycle = [step for member in members for step in self._own_scripts(member)]
         own = [scripts.run_own(step) for step in lifecycle]
         needed = builds.needed(self._project, self._request.users, scripts.untracked() - before if own else ())
         building = (self._script(member, script) for member, script in needed)
@@ -145,9 +148,8 @@ class NodeInstaller:
     def _builds_from_git(self) -> bool:
         project = self._project
         paths = [join(project.folder, name) for name in self._manager.lockfiles]
-        texts = [project.read.lockfile(path) for path in paths]
-        texts += (json.dumps(member.dependencies) for member in project.members)
-        return any(map(_FROM_GIT.search, texts))
+        specs = (spec for member in project.members for spec in member.dependencies.values())
+        return any(map(_GIT_SPEC.match, specs)) or any(_FROM_GIT.search(project.read.lockfile(p)) for p in paths)
 
     def _install_with_scripts(self, site: BuildSite, variables: dict[str, str]) -> None:
         """A dependency from git is built while it is fetched, so the two cannot be parted."""
@@ -164,8 +166,6 @@ class NodeInstaller:
         return TouchstoneError("install-failed", f"`{shlex.join(step.argv)}` in {step.cwd}:\n{cause}")
 
     def _own_scripts(self, member: Member) -> Iterator[Step]:
-        if packages.ignores_scripts(self._project):
-            return
         scripts = member.scripts
         for name in self._manager.own_scripts:
             # A manager runs a script's `pre` and `post` with it, but Yarn 2 and later does not.
@@ -189,23 +189,24 @@ class NodeInstaller:
     def _removal(self, made: set[str]) -> Iterator[Step]:
         """Output of the base would outlive its source, and would stand in for that of a build that fails."""
         caches = (join(each.folder, "node_modules/.tmp") for each in self._project.members)
-        if paths := [path for path in sorted(made) if "node_modules" not in path.split("/") and not _is_yarns(path)]:
+        paths = [path for path in sorted(made) if "node_modules" not in path.split("/") and not _is_yarns(path)]
+        if self._online:
+            # The rest may be downloads, and a patch's scripts never get the network.
+            paths = [path for path in paths if set(path.split("/")).intersection(builds.OUTPUT_FOLDERS)]
+        if paths:
             yield Step(argv=("rm", "-rf", "--", *paths, *caches))
 
     def _copies(self) -> Iterator[Step]:
         project = self._project
+        injects_all = settings.pnpm_settings(project).get("injectWorkspacePackages")
         for member in project.members:
-            injected = {each.name: each.folder for each in project.needs(member)} if self._injects(member) else {}
+            # pnpm can copy members too.
+            marked = table(member.manifest.get("dependenciesMeta"))
+            injected = {each.name: each.folder for each in project.needs(member) if injects_all or each.name in marked}
             for name, source in (member.copied | injected).items():
                 if source in project.tree.folders:
                     places = (posixpath.join(at, "node_modules", name) for at in (member.folder, project.folder))
                     yield Step(argv=("node", "-e", _COPY_AGAIN, "--", source, *places))
-
-    def _injects(self, member: Member) -> bool:
-        """pnpm can copy members too."""
-        return "dependenciesMeta" in member.manifest or bool(
-            settings.pnpm_settings(self._project).get("injectWorkspacePackages")
-        )
 
 
 def _is_yarns(path: str) -> bool:

@@ -22,8 +22,7 @@ class ScriptRunner:
         self.warnings: list[str] = []
 
     def run(self, step: Step, what: str) -> bool:
-        step = step.model_copy(update={"env": self._variables | {"JOBS": "max"}})
-        done = self._site.run(step, check=False, online=self._online)
+        done = self._site.run(self._with_variables(step), check=False, online=self._online)
         if not done.ok:
             fix = "" if self._online else f"; if it needs the network and the gates need it, {ALLOW}"
             self.warnings.append(f"{what} failed ({_cause(done)}){fix}")
@@ -40,8 +39,11 @@ class ScriptRunner:
 
     def run_own(self, step: Step) -> Step:
         """Gives the step that does the same for a patch. That may fail, if it fails now or needs the network."""
-        if self.run(step, f"`{shlex.join(step.argv)}` in {step.cwd}") and not self._online:
-            return step
+        what = f"`{shlex.join(step.argv)}` in {step.cwd}"
+        if self.run(step, what):
+            if not self._online or self._site.run(self._with_variables(step), check=False).ok:
+                return step
+            self.warnings.append(f"{what} needs the network each time, so it cannot be repeated for a patch")
         return Step(argv=("sh", "-c", '"$@" || true', "sh", *step.argv), cwd=step.cwd)
 
     def untracked(self) -> set[str]:
@@ -49,6 +51,9 @@ class ScriptRunner:
 
     def modified(self) -> set[str]:
         return self._files("--modified")
+
+    def _with_variables(self, step: Step) -> Step:
+        return step.model_copy(update={"env": self._variables | {"JOBS": "max"}})
 
     def _files(self, *options: str) -> set[str]:
         listing = Step(argv=("git", "-c", "safe.directory=*", "ls-files", "-z", *options))

@@ -81,7 +81,7 @@ def _harmless(project: Project, folder: str, name: str) -> str | None:
 def _manifest(project: Project, path: str, *, is_member: bool) -> str:
     if not (manifest := project.read.json(path)):
         # The manager says best what is wrong with it.
-        return "{" if project.files.text(path).strip() != "{}" else "{}"
+        return "{}" if "".join(project.files.text(path).split()) == "{}" else "{"
     dropped = ("engines", "devEngines") if is_member else _NOT_IN_MANIFEST
     kept = {key: value for key, value in manifest.items() if key not in dropped}
     if "pnpm" in kept:
@@ -97,8 +97,12 @@ def _is_known(key: str) -> bool:
 
 def lines_of(project: Project, path: str) -> list[tuple[str, str]]:
     """The keys and values of an .npmrc or a .yarnrc."""
-    text = "\n".join(_with_defaults(project.files.text(path)).splitlines())
+    text = "\n".join(_with_defaults(_text(project, path)).splitlines())
     return [(line["key"], line["value"].strip()) for line in _LINE.finditer(text)]
+
+
+def _text(project: Project, path: str) -> str:
+    return project.read.source(path).decode("utf-8-sig", errors="replace")
 
 
 def pnpm_settings(project: Project) -> Data:
@@ -132,7 +136,7 @@ def _with_defaults(text: str) -> str:
 def unset_variables(project: Project) -> dict[str, str]:
     """An empty value for each variable that the settings need, as Yarn stops and pnpm ignores the file without one."""
     folders = {*at_or_above(project.folder), *(member.folder for member in project.members)}
-    texts = (project.read.text(join(folder, name)) for folder in folders for name in FILES)
+    texts = (_text(project, join(folder, name)) for folder in folders for name in FILES)
     names = {found[1] for text in texts for found in _VARIABLE.finditer(text) if found[2] is None}
     return {name: "" for name in sorted(names) if not _ALWAYS_SET.fullmatch(name)}
 

@@ -116,7 +116,9 @@ class Gates:
                 return (manager, "run", words[1])
             if words[0] == manager or (words[0] in ("node", "npm", "npx") and not self._berry):
                 return words
-            if is_known_program(text) and not self._berry and manager != "bun":
+            # `yarn run` prefers a script to a program of the same name.
+            is_hidden = manager == "yarn" and words[0] in self._scripts.named
+            if is_known_program(text) and not (self._berry or is_hidden or manager == "bun"):
                 return (*_EXECUTE[manager], *words)
         if manager == "npm" and any(re.search(r"\bnpx |npm exec ", script) for script in self._scripts.named.values()):
             # An npx inside would take this for its own -c.
