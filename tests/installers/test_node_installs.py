@@ -186,13 +186,15 @@ def test_a_script_that_needs_the_network_is_a_warning_until_it_is_allowed(projec
     member("validate", expect=0)
 
 
-def test_open_ranges_resolve_as_of_the_last_commit_despite_a_peer_conflict(project, registry):
-    registry.publish("three", "1.5.0", {"index.js": "module.exports = 4\n"}, date="2099-01-01T00:00:00.000Z")
+def test_open_ranges_are_resolved_once_despite_a_peer_conflict(project, registry):
     registry.publish("three", "2.0.0")
     registry.publish("plugin", peerDependencies={"three": "^2"})
     member = project("npm", app(devDependencies={"plugin": "^1"}))
 
     assert member("validate", "--json", expect=0).json()["resolved"] == {"three": "1.0.0", "plugin": "1.0.0"}
+
+    registry.publish("three", "1.5.0", {"index.js": "module.exports = 4\n"})
+    member("validate", expect=0)
 
 
 def test_a_native_addon_is_compiled_with_the_local_headers(project, registry):

@@ -28,14 +28,14 @@ class Registry(ThreadingHTTPServer):
         self.folder, self.url = folder, f"http://127.0.0.1:{self.server_port}"
         self.packages, self.tarballs, self.requests = {}, {}, []
 
-    def publish(self, name, version="1.0.0", files=None, date="2001-01-01T00:00:00.000Z", **manifest):
+    def publish(self, name, version="1.0.0", files=None, **manifest):
         manifest = {"name": name, "version": version, **manifest}
         path = f"/{name}/-/{name.rpartition('/')[2]}-{version}.tgz"
         self.tarballs[path] = content = tarball({"package.json": json.dumps(manifest), **(files or {})})
         integrity = "sha512-" + base64.b64encode(hashlib.sha512(content).digest()).decode()
         dist = {"tarball": self.url + path, "integrity": integrity, "shasum": hashlib.sha1(content).hexdigest()}
         package = self.packages.setdefault(f"/{name}", {"name": name, "versions": {}, "time": {}})
-        package["versions"][version], package["time"][version] = {**manifest, "dist": dist}, date
+        package["versions"][version], package["time"][version] = {**manifest, "dist": dist}, "2001-01-01T00:00:00.000Z"
         package["dist-tags"] = {"latest": version}
 
 

@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Mapping
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 from urllib.parse import urlsplit
@@ -16,7 +15,6 @@ from touchstone.installers.node.project import Project
 from touchstone.installers.node.settings import Replacements
 from touchstone.ports.installer import FetchSite, Site
 from touchstone.stacks.folders import join
-from touchstone.system import clock
 
 Argv = tuple[str, ...]
 _PUBLIC_REGISTRY = re.compile(r"https?://registry\.invalid/")
@@ -102,18 +100,13 @@ class Npm(Manager):
 
     @property
     def is_locked(self) -> bool:
-        return super().is_locked and self._setting("package-lock") != "false"
+        lines = settings.lines_of(self.project, join(self.project.folder, ".npmrc"))
+        return super().is_locked and ("package-lock", "false") not in lines
 
     def installs(self, site: Site) -> list[Argv]:
-        options, newest = ("--no-audit", "--no-fund", "--loglevel=error"), self._newest_allowed()
-        install = ("npm", "install", *options, *([_before(newest)] if newest else []))
-        lenient = (*install, "--legacy-peer-deps", "--force")
-        if self.is_locked:
-            return [("npm", "ci", *options), ("npm", "ci", *options, "--legacy-peer-deps"), install, lenient]
-        if self._setting("before"):
-            return [install, lenient]
-        then = ("npm", "install", *options, _before(min(filter(None, (newest, _last_worked_on(self.project))))))
-        return [then, (*then, "--legacy-peer-deps"), install, lenient]
+        options = ("--no-audit", "--no-fund", "--loglevel=error")
+        exact = [("npm", "ci", *options), ("npm", "ci", *options, "--legacy-peer-deps")] if self.is_locked else []
+        return [*exact, ("npm", "install", *options), ("npm", "install", *options, "--legacy-peer-deps", "--force")]
 
     def online(self, site: Site) -> dict[str, str]:
         return {"npm_config_update_notifier": "false", "npm_config_cache": str(site.downloads / "npm")}
@@ -121,14 +114,6 @@ class Npm(Manager):
     def replacements(self) -> Replacements:
         """npm rewrites a yarn.lock that it finds."""
         return super().replacements() | {join(self.project.folder, "yarn.lock"): None}
-
-    def _setting(self, key: str) -> str:
-        return dict(settings.lines_of(self.project, join(self.project.folder, ".npmrc"))).get(key, "")
-
-    def _newest_allowed(self) -> datetime | None:
-        """The project's minimum age as a date, since npm refuses the two settings together."""
-        days = re.fullmatch(r"[0-9]{1,4}", self._setting("min-release-age"))
-        return clock.now() - timedelta(days=int(days[0])) if days else None
 
 
 class Pnpm(Manager):
@@ -263,15 +248,3 @@ def manager_of(name: str, project: Project, site: FetchSite) -> Manager:
 def _for_pnpm(values: Mapping[str, str]) -> dict[str, str]:
     """The prefix changed with version 11."""
     return {f"{prefix}_config_{key}": value for prefix in ("npm", "pnpm") for key, value in values.items()}
-
-
-def _before(moment: datetime) -> str:
-    return f"--before={moment.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
-
-
-def _last_worked_on(project: Project) -> datetime:
-    """When the project last changed, apart from Touchstone's own files. Its tests passed with that day's versions."""
-    files = project.files
-    paths = (f":(literal){project.folder}", ":!*touchstone*")
-    seconds = files.mirror.git.optional("log", "-1", "--format=%ct", files.commit, "--", *paths)
-    return datetime.fromtimestamp(min(int(seconds or 2**32), 2**32), UTC)

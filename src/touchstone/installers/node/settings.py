@@ -25,7 +25,7 @@ _HIDDEN = re.compile(r"\.env(\..*)?|\.corepack\.env|\.pnp\.c?js|\.?(yarn|npm)rc(
 # In lower case and without dashes, as npm and pnpm spell one setting in two ways.
 _NPM_AND_PNPM = """
     registry registries ca cafile strictssl replaceregistryhost legacypeerdeps force installlinks installstrategy
-    legacybundling globalstyle preferdedupe packagelock lockfile before
+    legacybundling globalstyle preferdedupe packagelock lockfile before minreleaseage minreleaseageexclude
     packages catalog catalogs overrides packageextensions patcheddependencies allowunusedpatches allownonappliedpatches
     peerdependencyrules ignoredoptionaldependencies supportedarchitectures autoinstallpeers dedupepeerdependents
     dedupepeers dedupedirectdeps dedupeinjecteddeps resolvepeersfromworkspaceroot resolutionmode peerssuffixmaxlength
