@@ -7,6 +7,7 @@ import posixpath
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Protocol
 
@@ -34,6 +35,12 @@ class SourceFiles:
     def text(self, path: str) -> str:
         """Empty if there is no such file."""
         return (self.mirror.read_file(self.commit, path) or b"").decode("utf-8-sig", errors="replace")
+
+    def last_worked_on(self, folder: str) -> datetime:
+        """When the folder last changed, but for Touchstone's files. Its tests passed with that day's versions."""
+        paths = (f":(literal){folder}", ":!*touchstone*")
+        seconds = self.mirror.git.optional("log", "-1", "--format=%ct", self.commit, "--", *paths)
+        return datetime.fromtimestamp(min(int(seconds or 2**32), 2**32), UTC)
 
     def has(self, folder: str, *names: str) -> bool:
         return any(posixpath.normpath(posixpath.join(folder, name)) in self.paths for name in names)

@@ -226,3 +226,17 @@ def test_only_a_file_that_the_build_read_makes_it_run_again(python_member, index
         return member("validate", "--json", expect=0).json()["gates"][-1]["output"]
 
     assert stamp_after({}) == stamp_after({"adder.py": "VERSION = '2'\n"}) != stamp_after({"NUMBER": "2"})
+
+
+def test_a_release_after_the_last_commit_is_not_taken(python_member, index):
+    links = ""
+    for version, year in (("1", 2020), ("2", 2099)):
+        index.wheel("dated", version)
+        file = f"dated-{version}-py3-none-any.whl"
+        links += f'<a href="{file}" data-upload-time="{year}-01-01T00:00:00Z">{file}</a>'
+    (index.folder / "dated/index.html").write_text(links)
+    files = {"pyproject.toml": '[dependency-groups]\ntest = ["dated"]\n'}
+
+    answer = python_member("uv", files, "import dated")("validate", "--json", expect=0).json()
+
+    assert answer["resolved"] == {"dated": "1"}

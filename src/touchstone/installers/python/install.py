@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from itertools import count, pairwise
 from pathlib import Path
 
@@ -99,6 +100,7 @@ class PythonInstaller:
         online = all(gate.allow_build_hooks for gates in self._gates.values() for gate in gates)
         steps = Steps(site, request.tools, builds_online=online)
         indexes = read_indexes(scan, request.folder, request.manager)
+        indexes.as_of = max(request.files.last_worked_on(request.folder), _well_supported_since(steps.python_version))
         path = join(request.folder, LOCKFILES[request.manager])
         lock = read_lock(path, scan.read.lockfile(path), indexes, steps.applies) if path in scan.tree.paths else Lock()
         builder = Builder(steps, indexes, lock)
@@ -245,6 +247,11 @@ class PythonInstaller:
             if packages.resolve() == packages and environment.is_relative_to(site.repo.resolve()):
                 (packages / "touchstone.pth").unlink(missing_ok=True)
                 write(packages / "touchstone.pth", "".join(f"{site.repo / path}\n" for path in self._paths))
+
+
+def _well_supported_since(python: str) -> datetime:
+    """A year after its release, which for 3.11 was in October 2022. Older packages may not run on it."""
+    return datetime(2012 + int(python.split(".")[1]), 10, 1, tzinfo=UTC)
 
 
 def _is_compiled(path: str) -> bool:

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from urllib.parse import unquote
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -69,6 +70,8 @@ class Indexes:
     allows_prereleases: bool = False
     merges: bool = False
     """Whether the best version of any index wins, as with pip, and not the first index that has the name."""
+    as_of: datetime | None = None
+    """Releases up to then are preferred."""
     constraints: list[Need] = field(default_factory=list)
     overrides: list[Need] = field(default_factory=list)
     hashes: dict[tuple[str, str], set[str]] = field(default_factory=dict)

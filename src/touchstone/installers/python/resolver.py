@@ -166,7 +166,11 @@ class Resolver:
         output = folder / "pylock.toml"
         arguments = ("pip", "compile", "pyproject.toml", "-o", output.name, "-p", self.steps.python, *options)
         default = {"UV_DEFAULT_INDEX": _usable(self.indexes.default)} if self.indexes.default else {}
-        done = self.steps.uv(folder, *arguments, env=default)
+        as_of = [f"--exclude-newer={self.indexes.as_of.isoformat()}"] if self.indexes.as_of else []
+        done = self.steps.uv(folder, *arguments, *as_of, env=default)
+        if as_of and not done.ok and not _LACKS_WHEELS.search(done.output):
+            # Many private indexes give no dates.
+            done = self.steps.uv(folder, *arguments, env=default)
         if not done.ok and "No solution found" in done.output:
             return without_password(done.output)
         if not done.ok:

@@ -19,7 +19,8 @@ _CANNOT_LOAD = (
     r"(?:Error\b|error:|Error message:).* is not (?:a function|a constructor|defined)\b",
     r"^ *[\w$.]+ is not (?:a function|a constructor|defined)$",
     r"Test suite failed to run|Failed Suites \d|Failed to (?:load url|resolve import)|\berror TS\d+:",
-    # Go, Cargo, .NET and the shell
+    # Maven, Gradle, Go, Cargo, .NET and the shell
+    r"^\[ERROR\] COMPILATION ERROR|^> Compilation (?:failed|error)",
     r"\[(?:build|setup) failed\]|^error(?:\[E\d+\]:|: could not compile)|: error (?:CS|FS|BC)\d+",
     r": No module named |: can't open file |^npm (?:error|ERR!) Missing script|No rule to make target",
     r": (?:command )?not found$|^\S*sh: .*(?:No such file|cannot open)",
@@ -32,6 +33,7 @@ _ASSERTED = (
     _RAISED + r"(?:AssertionError\b|Failed: )|^(?:E +|FAILED .+? - |\S+:\d+: )assert ",
     r"ERR_ASSERTION|^ *(?:Error: )?expect\(.*\)\.\w+|^ *AssertionError\b",
     r"^assertion .*failed|panicked at 'assertion|did not panic as expected",
+    r"\b(?:AssertionFailedError|ComparisonFailure|java\.lang\.AssertionError)\b",
     r"Assert\.\w+(?:\(\) Failure| failed)|^ *But was: ",
 )
 _NO_TEST_BEGAN = (r"^ *(?:error: )?'test failed'$",)
