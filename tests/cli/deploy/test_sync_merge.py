@@ -48,9 +48,9 @@ def test_checks_and_objections_block_until_they_are_gone(sync, hosted):
 
     for blocker in ('"lint" is failing', '"slow" is still running', f"{MAINTAINER} has asked for changes"):
         assert blocker in said
-    assert ('no runner has started "idle"' if hosted.server.provider == "gitea" else '"idle" is still') in said
+    assert ('"idle" is still' in said) == (hosted.server.provider != "gitea")
     assert hosted.pull_requests()[0].state == "open"
-    for name in ("lint", "slow", "idle"):
+    for name in ("lint", "slow", *(["idle"] if hosted.server.provider != "gitea" else [])):
         hosted.set_check(name, pull.branch, "success")
     hosted.dismiss_reviews(pull.number)
     assert ": merged " in sync(hosted, mode="--merge").stdout

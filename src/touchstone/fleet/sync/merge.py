@@ -92,10 +92,8 @@ def _forge_blockers(branch: Branch, pull: PullRequest) -> Iterator[str]:
         yield f"{request.author} has asked for changes"
     checks = _checks(upstream, head)
     required = [(name, forge.required_check_state(name, head)) for name in upstream.settings.forge.required_workflows]
+    # Gitea queues a check for every workflow even with no runner. If it is required, the forge refuses the merge.
     yield from unfinished_checks([*required, *((check.name, check.state) for check in checks if not check.queued)])
-    if queued := [f'"{check.name}"' for check in checks if check.queued]:
-        fix = "if the forge has none for this repository, add one, or merge this by hand"
-        yield f"no runner has started {sanitize.first_few(queued, _NAMED)}; {fix}"
 
 
 def _checks(upstream: Upstream, head: str) -> list[Check]:

@@ -43,7 +43,7 @@ _FIRST_WITH_WHEELS = {
 
 def python(place: Place) -> Need:
     supported, origin = _supported(place)
-    pins = place.pins((".python-version", "runtime.txt"), "python")
+    pins = place.pins((".python-version", ".python-version-default", "runtime.txt"), "python")
     numbers = [(search(r"^(?:c?python[-@]?)?(3\.\d+(?:\.\d+)?)", text), path) for text, path in pins]
     declared, pinned_in = first_range(numbers, supported)
     wanted = declared.narrowed(parse(">=3.8"), _with_wheels(place, declared), *_for_pinned_requirements(place))
