@@ -276,3 +276,9 @@ def test_a_gate_typed_beside_a_detected_one_gets_its_dependencies(project):
     targets["app"]["validation"].append({"argv": ["npm", "test"], "enabled": True})
 
     project("npm", app()).configure(target=targets)("validate", expect=0)
+
+
+def test_pnpm_inside_a_script_does_not_download_another_version_of_itself(project):
+    script = 'test "$(pnpm config get manage-package-manager-versions)" = false'
+
+    project("pnpm", app(scripts={"test": script}, dependencies={}))("validate", expect=0)

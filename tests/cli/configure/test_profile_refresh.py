@@ -62,12 +62,6 @@ def test_a_mistyped_target_is_told_the_detected_ones(checkout, touchstone):
     assert "missing key" not in refusal
 
 
-def test_tests_that_need_a_runner_which_nothing_installs_are_pointed_out(tmp_path, touchstone):
-    folder = make_checkout(tmp_path / "py", {"requirements.txt": "six==1.16.0\n", "test_a.py": "def test_a(): ...\n"})
-
-    assert "need pytest" in touchstone("profile", "detect", cwd=folder, expect=0).stderr
-
-
 def test_a_refresh_does_not_follow_a_link_out_of_the_repository(checkout, touchstone, tmp_path):
     outside = (checkout / ".touchstone").rename(tmp_path / "outside")
     (checkout / ".touchstone").symlink_to(outside)

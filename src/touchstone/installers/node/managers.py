@@ -246,5 +246,6 @@ def manager_of(name: str, project: Project, site: FetchSite) -> Manager:
 
 
 def _for_pnpm(values: Mapping[str, str]) -> dict[str, str]:
-    """The prefix changed with version 11."""
-    return {f"{prefix}_config_{key}": value for prefix in ("npm", "pnpm") for key, value in values.items()}
+    """The prefix changed with version 11. A script gets a lower-case `false` as empty, so pnpm in it needs capitals."""
+    lower = {f"{prefix}_config_{key}": value for prefix in ("npm", "pnpm") for key, value in values.items()}
+    return lower | {name.upper(): value for name, value in lower.items()}
