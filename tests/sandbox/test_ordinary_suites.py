@@ -228,3 +228,20 @@ def test_addresses_that_never_answer_lead_into_the_loopback_device(run):
     rows = [row.split()[:2] for row in run("cat", "/proc/net/route").splitlines()[1:]]
 
     assert ["lo", "00FFFF0A"] in rows and {device for device, _ in rows} == {"lo"}
+
+
+@pytest.mark.parametrize("namespaces", [True, False])
+@pytest.mark.parametrize("link", ["env/bin/tool", "env/etc/npmrc"])
+def test_a_link_that_an_install_left_beside_a_program_opens_nothing(tmp_path, namespaces, link):
+    repo, private = tmp_path / "work/repo", tmp_path / "home/script"
+    write_files(tmp_path, {"home/script": "private\n", "work/repo/env/bin/node": f"#!/bin/sh\ncat {private}\n"})
+    for file in (private, repo / "env/bin/node"):
+        file.chmod(0o755)
+    (repo / link).parent.mkdir(exist_ok=True)
+    (repo / link).symlink_to(private)
+    sandbox = ConfinedSandbox(Landlock(ReadablePaths([], []), landlock.abi(), namespaces), repo.parent)
+
+    with sandbox.session(repo, Role.GATE) as session:
+        done = session.run(Command([str(repo / "env/bin/node")], 60, env={"PATH": f"{repo}/env/bin:{os.defpath}"}))
+
+    assert done.stdout == b"" and b"cat: " in done.stderr

@@ -112,6 +112,15 @@ class SandboxSession:
     def writable(self) -> list[Path]:
         return [self.home, self.tmp, self.out, *self.supplies.writable, *([self.repo] if self.repo_writable else [])]
 
+    def is_untrusted(self, path: Path) -> bool:
+        """Whether an earlier command may have put it there. Such a path must not decide what the next may read."""
+        return any(map(path.is_relative_to, (self.repo, *self.writable)))
+
+    def trusted_path(self, command: Command) -> str:
+        """The command's PATH, without the programs of the repository and its dependencies."""
+        folders = self.environment(command).get("PATH", os.defpath).split(os.pathsep)
+        return os.pathsep.join(each for each in folders if each.startswith("/") and not self.is_untrusted(Path(each)))
+
     def environment(self, command: Command) -> dict[str, str]:
         network = process.NETWORK_VARIABLES if self.role.online else ()
         return {

@@ -45,7 +45,8 @@ class ReadablePaths:
 
     def readable(self, session: SandboxSession, command: Command) -> list[str]:
         program = Path(command.argv[0])
-        programs = (*command.readable, *([program] if program.is_absolute() else []))
+        is_installed = program.is_absolute() and not session.is_untrusted(program)
+        programs = (*command.readable, *([program] if is_installed else []))
         private = (*self.private, *map(login_file, AGENTS))
         if programs not in self._toolchains:
             self._toolchains[programs] = toolchains.readable(programs, private)
@@ -77,7 +78,7 @@ class Landlock:
     def _run(self, session: SandboxSession, command: Command, plan: services.Plan) -> process.Completed:
         readable = [*self.paths.readable(session, command), *_KERNEL_FILES]
         seen = view.plan(session, readable) if self.namespaces else None
-        readable += [] if seen else toolchains.node_settings(session.environment(command).get("PATH"))
+        readable += [] if seen else toolchains.node_settings(session.trusted_path(command))
         rules = LandlockRules(
             abi=self.abi,
             readable=readable,
@@ -134,7 +135,7 @@ class Seatbelt:
     def wrapper(self, session: SandboxSession, command: Command, netstat: str) -> list[str]:
         """The `sandbox-exec` command line. Paths are parameters, so no file name can be read as part of the profile."""
         readable, writable = self.paths.readable(session, command), session.writable
-        readable += toolchains.node_settings(session.environment(command).get("PATH"))
+        readable += toolchains.node_settings(session.trusted_path(command))
         ports = sorted({int(port) for port in _SERVICE_PORT.findall(netstat)} - {command.port})
         profile = templates.render(
             "seatbelt.sb.j2",

@@ -77,6 +77,7 @@ class _Planner:
         self.plan = Plan()
         self._session, self._env, self._loopback, self._reserved = session, command.env, loopback, reserved
         self._path = session.environment(command).get("PATH", os.defpath)
+        self._trusted_path = session.trusted_path(command)
 
     def add_postgresql(self) -> None:
         programs, env = self._postgresql_programs(), self._env
@@ -130,10 +131,7 @@ class _Planner:
         return tempfile.mkdtemp(prefix=f"{name}-", dir=self._session.out)
 
     def _find(self, program: str) -> Path | None:
-        """Looks on PATH, but not among the repository's own programs."""
-        scratch = self._session.scratch
-        places = [place for place in self._path.split(os.pathsep) if place.startswith("/")]
-        found = shutil.which(program, path=os.pathsep.join(p for p in places if not Path(p).is_relative_to(scratch)))
+        found = shutil.which(program, path=self._trusted_path)
         return Path(found) if found else None
 
     def _postgresql_programs(self) -> Path:

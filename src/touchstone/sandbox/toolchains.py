@@ -59,7 +59,7 @@ def readable(programs: Iterable[Path], private: Collection[Path]) -> set[Path]:
     return {*_public_settings(), *shared, *(root for root in real if real[root] in shared)}
 
 
-def node_settings(path: str | None) -> list[str]:
+def node_settings(path: str) -> list[str]:
     """The settings that were installed with Node, unless they may hold a credential. Yarn 1 fails on a closed one."""
     found = []
     for name in ("npmrc", "yarnrc") if (node := shutil.which("node", path=path)) else ():
