@@ -1,12 +1,14 @@
 """`touchstone fleet validate`"""
 
 import json
+import uuid
 
 import pytest
 import tomlkit
 
 from tests.support.member import gates
 from touchstone.fleet.operations.commands import Reply
+from touchstone.fleet.operations.one_off import prepare
 from touchstone.fleet.operations.validation import read_validation
 
 
@@ -28,6 +30,23 @@ def gate(outcome, tests=True):
 )
 def test_only_an_answer_with_passing_tests_counts_as_passed(code, answer, status):
     assert read_validation(Reply("acme/app", code, json.dumps({"ok": code == 0, **answer}), "")).status == status
+
+
+def test_an_image_that_does_not_build_stops_only_the_members_that_use_it(docker, tmp_path):
+    name, usual = f"t{uuid.uuid4().hex[:8]}", {"pull_policy": "never", "command": ["true"], "network_mode": "none"}
+    services = {
+        "acme-bad": {**usual, "image": name, "build": "."},
+        "acme-good": {**usual, "image": docker.env["TOUCHSTONE_BASE_IMAGE"]},
+        "acme-same": {**usual, "image": name},
+    }
+    (tmp_path / "Dockerfile").write_text("MISSPELT\n")
+    (tmp_path / "compose.yaml").write_text(json.dumps({"name": name, "services": services}))
+    try:
+        faults = prepare(tmp_path / "compose.yaml", ["acme/bad", "acme/good", "acme/same"])
+    finally:
+        docker("compose", "down", cwd=tmp_path)
+
+    assert faults.keys() == {"acme/bad", "acme/same"} and "MISSPELT" in faults["acme/same"]
 
 
 def test_gates_are_tried_before_the_fleet_starts_and_while_it_runs(compose_fleet, local_host):

@@ -1,9 +1,11 @@
 """Runs a command for every member: in its container if that runs, or else in a temporary one that wakes no loop."""
 
+import json
 import os
 import uuid
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Collection, Generator, Sequence
 from contextlib import closing, suppress
+from functools import cache
 from pathlib import Path
 
 from docker import APIClient
@@ -29,13 +31,15 @@ def ask_everywhere(
         idle = {slug for slug in slugs if not _is_running(client.api, slug)}
         if idle:
             announce("building any image that is missing")
-        obstacle = _prepare(compose) if idle else None
+        obstacles = prepare(compose, idle) if idle else {}
 
         def ask(slug: str) -> Reply:
             announce(slug)
             if slug not in idle:
                 return reply_of(client.api, arguments, slug)
-            return Reply(slug, None, "", obstacle) if obstacle else _run_once(compose, slug, arguments, label)
+            if slug in obstacles:
+                return Reply(slug, None, "", obstacles[slug])
+            return _run_once(compose, slug, arguments, label)
 
         try:
             yield from concurrently(ask, slugs, at_once, in_order=False)
@@ -53,14 +57,36 @@ def _is_running(docker: APIClient, slug: str) -> bool:
         return False
 
 
-def _prepare(compose: Path) -> str | None:
-    """Makes the images, the network and the volumes once, and starts nothing. Gives what went wrong, if anything."""
+def prepare(compose: Path, slugs: Collection[str]) -> dict[str, str]:
+    """Makes the images, the network and the volumes, and starts nothing. Says why a member cannot run, by slug."""
     if not compose.is_file():
-        return f"it is not running, and there is no {compose}; run `touchstone sync --compose`, or give --compose PATH"
+        fix = "run `touchstone sync --compose`, or give --compose PATH"
+        return dict.fromkeys(slugs, f"it is not running, and there is no {compose}; {fix}")
     try:
-        done = _compose(compose, "create", "--no-recreate")
+        fault = _create(compose)
     except FileNotFoundError:
-        return "it is not running, and `docker` is not on PATH; install Docker with Compose"
+        return dict.fromkeys(slugs, "it is not running, and `docker` is not on PATH; install Docker with Compose")
+    return _faults_by_image(compose, slugs, fault) if fault else {}
+
+
+def _faults_by_image(compose: Path, slugs: Collection[str], whole: str) -> dict[str, str]:
+    """Compose stops at the first image that it cannot make, so each is tried alone, by the service that builds it."""
+    listed = _compose(compose, "config", "--format=json")
+    if not listed.ok:
+        return dict.fromkeys(slugs, whole)
+    services = json.loads(listed.stdout)["services"]
+    makers = {services[name].get("image"): name for name in sorted(services, key=lambda it: "build" in services[it])}
+
+    @cache
+    def fault_of(name: str) -> str | None:
+        return next(filter(None, map(fault_of, services[name].get("depends_on", ()))), None) or _create(compose, name)
+
+    images = {slug: services[name].get("image") for slug in slugs if (name := service_name(slug)) in services}
+    return {slug: fault for slug, image in images.items() if (fault := fault_of(makers[image]))}
+
+
+def _create(compose: Path, *services: str) -> str | None:
+    done = _compose(compose, "create", "--no-recreate", *services)
     return None if done.ok else f"`docker compose create` failed; correct this, and try again:\n{_ending(done)}"
 
 
