@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import pytest
 
+from tests.support.git import git
 from tests.support.github.artifacts import Artifact, artifact_store
 from tests.support.github.routing import Reply, error
 from tests.support.hosted import BOT
@@ -141,6 +142,13 @@ def test_a_persons_private_repositories_are_listed(github_host, repository, tmp_
     private.state.settings["private"] = foreign.state.settings["private"] = True
     monkeypatch.setenv("GH_TOKEN", repository.env["GH_TOKEN"])
     assert repositories_of(ForgeSettings(url=github_host.url), "acme").usable == sorted([repository.slug, private.slug])
+
+
+def test_an_empty_repository_is_not_listed(github_host, repository, tmp_path, monkeypatch):
+    empty = github_host.create(tmp_path / "empty", {"a": "1"})
+    git(empty.state.folder, "update-ref", "-d", "refs/heads/main")
+    monkeypatch.setenv("GH_TOKEN", repository.env["GH_TOKEN"])
+    assert repositories_of(ForgeSettings(url=github_host.url), "acme").usable == [repository.slug]
 
 
 @pytest.mark.parametrize(("seconds", "newest", "pages"), [(range(20), 20, 2), (range(20, 0, -1), 1, 7)])

@@ -222,4 +222,10 @@ def list_reachable_repositories(request):
 
 
 def _listed(request, repos):
-    return paged(request, [{"id": repo.id, "full_name": repo.slug, "fork": False} for repo in repos])
+    # The size is that of a repository which has only just been pushed to.
+    return paged(request, [{"id": repo.id, "full_name": repo.slug, "fork": False, "size": 0} for repo in repos])
+
+
+@route("GET", "/repos/{owner}/{repo}/branches")
+def list_branches(request):
+    return paged(request, [{"name": name} for name in request.repo.tips()])

@@ -10,7 +10,7 @@ from touchstone.core import sanitize
 from touchstone.core.catalog import ForgeSpec
 from touchstone.core.errors import TouchstoneError, Transient
 from touchstone.forges.common.api import Api, ignore_refusal, token_fixes
-from touchstone.forges.common.schema import ListedRepository
+from touchstone.forges.common.schema import ListedBranch, ListedRepository
 from touchstone.ports.forge import MOST_DETAIL, Check, CheckState, Listing
 from touchstone.system import http, secrets
 from touchstone.system.git import Remote
@@ -92,13 +92,20 @@ def list_repositories(
     by_name = {each.full_name.lower(): each for each in listed}
     # The server redirects a repository's old name.
     found = {slug: by_name.get(slug.lower()) or api.find(ListedRepository, f"/repos/{quote(slug)}") for slug in known}
+    active = (each for each in listed if not (each.fork or each.archived or each.mirror))
     return Listing(
-        usable=sorted(
-            {each.full_name for each in listed if not (each.fork or each.archived or each.mirror or each.empty)}
-        ),
+        usable=sorted({each.full_name for each in active if not _is_empty(api, each)}),
         names={slug: each.full_name for slug, each in found.items() if each},
         archived={slug for slug, each in found.items() if each and each.archived},
     )
+
+
+def _is_empty(api: Api, repository: ListedRepository) -> bool:
+    """GitHub gives only a size, which is also 0 for a while after the first push."""
+    if repository.empty is None and repository.size == 0:
+        with ignore_refusal(403, 404):
+            return next(api.each(ListedBranch, f"/repos/{quote(repository.full_name)}/branches"), None) is None
+    return bool(repository.empty)
 
 
 def check(name: str, state: CheckState, detail: str | None) -> Check:

@@ -25,7 +25,12 @@ class ListedRepository(BaseModel):
     fork: bool = False
     archived: bool = False
     mirror: bool = False
-    empty: bool = False
+    empty: bool | None = None
+    size: int | None = None
+
+
+class ListedBranch(BaseModel):
+    name: str
 
 
 class Protection(BaseModel):
