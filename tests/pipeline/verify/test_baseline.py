@@ -83,6 +83,15 @@ def test_the_base_is_tried_once_for_each_tree(make_member):
     assert tries_the_base()
 
 
+def test_a_new_tag_has_the_base_tried_again_although_nothing_is_installed(make_member):
+    member = make_member(FINDS_NOTHING, target={"app": gates("true")})
+    member("run", "code", expect=0)
+    git(member.repository.clone, "tag", "v1")
+    git(member.repository.clone, "push", "--quiet", "origin", "v1")
+
+    assert "gate of app" in member("run", "code", expect=0).stderr
+
+
 def test_a_new_package_is_guarded_although_the_generated_layer_is_older(make_member):
     member = make_member(proposes(BREAKS.replace("app.py", "lib/app.py")), generated=".touchstone/generated.toml")
     member("profile", "refresh", "--write", expect=0)

@@ -149,8 +149,9 @@ class Baseline:
 
     @cached_property
     def _circumstances(self) -> str:
-        tree = self.workspace.mirror.tree_of(self.base) if self._runs_code else ""
-        parts = (__version__, tree, self.workspace.prepared, self.workspace.sandbox.is_independent)
+        mirror = self.workspace.mirror
+        source = (mirror.tree_of(self.base), mirror.tags(self.base)) if self._runs_code else ""
+        parts = (__version__, source, self.workspace.prepared, self.workspace.sandbox.is_independent)
         return hashlib.sha256(ascii(parts).encode()).hexdigest()
 
     def _key(self, placed: PlacedGate) -> str:
