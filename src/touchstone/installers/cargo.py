@@ -8,7 +8,7 @@ import os
 import posixpath
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote
 
@@ -53,9 +53,10 @@ def _toml(text: str) -> Data:
     return {}
 
 
-@dataclass(frozen=True)
+@dataclass
 class CargoInstaller:
     request: InstallRequest
+    _resolved: dict[str, str] = field(default_factory=dict)
 
     def inputs(self) -> list[str]:
         endings = tuple(f"/{name}" for name in (_MANIFEST, _LOCKFILE, *(f".cargo/{each}" for each in _SETTINGS)))
@@ -79,6 +80,8 @@ class CargoInstaller:
         home.mkdir(exist_ok=True)
         site.fetch(Step(argv=argv, cwd="/", env={"CARGO_HOME": str(home)}), readable=local)
         (home / "config.toml").write_text(tomlkit.dumps(mirrors))
+        if not self._is_locked:
+            self._resolved = _locked_versions(manifest.with_name(_LOCKFILE))
 
     def build(self, site: BuildSite) -> Installed:
         variables = {
@@ -87,9 +90,8 @@ class CargoInstaller:
             # In one folder, the crates of two workspaces would be taken for each other if their names were the same.
             "CARGO_TARGET_DIR": str(site.cache / f"cargo-{self._name}"),
         }
-        resolved = {} if self._is_locked else _locked_versions(site.repo / self.request.folder / _LOCKFILE)
         return Installed(
-            manager=self.request.manager, folder=self.request.folder, variables=variables, resolved=resolved
+            manager=self.request.manager, folder=self.request.folder, variables=variables, resolved=self._resolved
         )
 
     @property
@@ -140,7 +142,7 @@ def _place(key: str, value: str, base: Path) -> str:
 
 def _locked_versions(lockfile: Path) -> dict[str, str]:
     versions: dict[str, list[str]] = {}
-    text = "" if lockfile.is_symlink() else read_setting(lockfile).decode(errors="replace")
+    text = read_setting(lockfile).decode(errors="replace")
     for package in map(table, array(_toml(text).get("package"))):
         if "source" in package:
             versions.setdefault(str(package.get("name")), []).append(str(package.get("version")))

@@ -20,7 +20,7 @@ def at_or_above(folder: str) -> list[str]:
 
 
 def read_setting(file: Path) -> bytes:
-    """One of the operator's own settings files. Empty if there is none."""
+    """A file that no untrusted code can have written, such as the operator's settings. Empty if there is none."""
     with suppress(OSError):
         return file.read_bytes()
     return b""

@@ -4,7 +4,7 @@ import os
 import posixpath
 import re
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from touchstone.core.prepared import Installed, Step
@@ -31,9 +31,10 @@ def _used(work: str, files: SourceFiles) -> set[str]:
     return {join(work, line.strip('"`')) for line in lines if line}
 
 
-@dataclass(frozen=True)
+@dataclass
 class GoInstaller:
     request: InstallRequest
+    _resolved: dict[str, str] = field(default_factory=dict)
 
     def inputs(self) -> list[str]:
         return [path for path in self.request.files.paths if posixpath.basename(path) in _MANIFESTS]
@@ -51,17 +52,17 @@ class GoInstaller:
         # Only `all` writes a go.sum.
         argv = ("go", "mod", "download", *(("all",) if self._lacks_sums else ()))
         site.fetch(Step(argv=argv, cwd=folder, env=env), readable=list(proxies))
+        if self._lacks_sums:
+            self._resolved = dict(_SUM.findall(read_setting(site.repo / folder / "go.sum").decode(errors="replace")))
 
     def build(self, site: BuildSite) -> Installed:
-        sums = site.repo / self.request.folder / "go.sum"
-        is_written = self._lacks_sums and sums.is_file() and not sums.is_symlink()
         # Go would reuse a test's result although a file that its child process reads has changed.
         offline = {"GOPROXY": "off", "GOFLAGS": "-modcacherw -count=1", "GOCACHE": str(site.cache / "go")}
         return Installed(
             manager=self.request.manager,
             folder=self.request.folder,
             variables=self._variables(site) | offline,
-            resolved=dict(_SUM.findall(sums.read_text(errors="replace"))) if is_written else {},
+            resolved=self._resolved,
         )
 
     @property
