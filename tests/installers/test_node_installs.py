@@ -252,7 +252,8 @@ def test_validate_reports_a_failed_install_and_an_unknown_target(project):
     assert "the targets are: app" in member("validate", "--target", "ap", expect=2).stderr
 
 
-def test_a_folder_with_only_a_detected_lint_gate_that_cannot_be_installed_stops_no_other(project):
+def test_a_folder_with_only_a_detected_lint_gate_that_cannot_be_installed_stops_no_other(project, registry):
+    registry.forbidden.add("/missing")
     site = {"scripts": {"lint": "true"}, "dependencies": {"missing": "1.0.0"}}
     lint = {"argv": ["npm", "run", "lint"], "capability": "package-script", "preparation": "locked-install"}
     member = project("npm", app() | {"site/package.json": site})
@@ -260,7 +261,13 @@ def test_a_folder_with_only_a_detected_lint_gate_that_cannot_be_installed_stops_
 
     (warning,) = member("validate", "--json", expect=0).json()["warnings"]
 
-    assert warning.startswith("site has only lint") and "404" in warning
+    assert warning.startswith("site has only lint") and "403" in warning
+
+    registry.forbidden.clear()
+    registry.publish("missing")
+    write_files(member.checkout, {"README.md": "Changed.\n"})
+
+    assert member("validate", "--json", expect=0).json()["warnings"] == []
 
 
 def test_a_misspelt_program_is_found_before_the_engine_although_there_is_an_install(project):

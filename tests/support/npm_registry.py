@@ -27,6 +27,7 @@ class Registry(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), partial(Handler, directory=folder))
         self.folder, self.url = folder, f"http://127.0.0.1:{self.server_port}"
         self.packages, self.tarballs, self.requests = {}, {}, []
+        self.forbidden = set()
 
     def publish(self, name, version="1.0.0", files=None, **manifest):
         manifest = {"name": name, "version": version, **manifest}
@@ -43,6 +44,8 @@ class Handler(SimpleHTTPRequestHandler):
     def do_GET(self):
         path = unquote(urlsplit(self.path).path)
         self.server.requests.append(path)
+        if path in self.server.forbidden:
+            return self.send_error(403)
         package = self.server.packages.get(path)
         if not (content := json.dumps(package).encode() if package else self.server.tarballs.get(path)):
             return super().do_GET()

@@ -103,7 +103,10 @@ class NodeInstaller:
     def build(self, site: BuildSite) -> Installed:
         if self._not_installed:
             return Installed(
-                manager=self._request.manager, folder=self._project.folder, warnings=(self._not_installed,)
+                manager=self._request.manager,
+                folder=self._project.folder,
+                warnings=(self._not_installed,),
+                is_partial=bool(_UNREACHABLE.search(self._not_installed)),
             )
         variables = settings.unset_variables(self._project) | self._manager.offline(site)
         scripts = ScriptRunner(site, variables | self._headers, online=self._online)
