@@ -8,10 +8,11 @@ RUN apt-get update \
  && rm -rf /var/lib/apt/lists/* /var/cache/apt/*.bin /var/cache/apt/archives/*.deb
 
 # The ids are those of `Role` in touchstone/ports/sandbox.py.
+# Java takes its home folder from the account, whatever HOME says. /tmp is emptied after each command.
 RUN set -e; \
     for role in agent:10001 gate:10002 installer:10003 online-gate:10004; do \
       groupadd --gid "${role#*:}" "${role%:*}"; \
-      useradd --uid "${role#*:}" --gid "${role#*:}" --no-create-home --home-dir /nonexistent "${role%:*}"; \
+      useradd --uid "${role#*:}" --gid "${role#*:}" --no-create-home --home-dir /tmp "${role%:*}"; \
     done; \
     install -d -m 0711 /state; \
     install -d -m 0700 /runner
