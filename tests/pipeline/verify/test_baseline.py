@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.git import commit_files, git
 from tests.support.member import FINDS_NOTHING, FIX, gates, proposes
+from touchstone.core.targets import TEST
 
 
 def unit_tests(**claims):
@@ -48,6 +49,29 @@ def test_a_new_failure_in_a_red_suite_refuses_the_change(make_member):
     assert "test_zero" in shown.partition("did not fail before")[2] and member.pushed_nothing()
 
 
+def test_removing_a_test_from_a_red_suite_is_left_to_a_person(make_member):
+    files = {**RED, "test_twice.py": unit_tests(zero="app.add(1, 0) == 1")}
+    member = make_member(proposes(f"{FIX}; rm test_twice.py"), files=files)
+    member("run", "code", expect=0)
+
+    assert member.only_pull_request().draft and "could hide a new failure" in member.only_pull_request().body
+
+
+def test_tests_that_are_all_skipped_count_as_none(make_member):
+    member = make_member(files={**PROJECT, "test_app.py": unit_tests(zero="self.skipTest('later')")})
+    member("run", "code", expect=0)
+
+    assert member.only_pull_request().body.startswith("> **No tests were run**")
+
+
+def test_a_base_with_no_tests_is_not_said_to_pass_them(make_member):
+    files = {**PROJECT, "test_app.py": "import unittest\n"}
+    member = make_member(proposes(ADDS_A_TEST, tests=["test_sum.py"]), files=files, loop={"code": {"proof_runs": 1}})
+    member("run", "code", expect=0)
+
+    assert "### Proof: proven\n\nThe base has no tests" in member.only_pull_request().body
+
+
 def test_a_red_gate_whose_output_says_nothing_makes_a_draft(make_member):
     member = make_member(target={"app": gates("exit 1")})
     member("run", "code", expect=0)
@@ -60,6 +84,9 @@ def test_a_red_gate_whose_output_says_nothing_makes_a_draft(make_member):
     [
         ({**PROJECT, "test_app.py": "import unittest, absent_module\n"}, "absent_module"),
         ({"spec/app_spec.rb": "describe 'app'\n"}, "spec/app_spec.rb"),
+        ({**PROJECT, "test_app.py": f"{PROJECT['test_app.py']}    setUpClass = lambda: 1 / 0\n"}, "setUpClass"),
+        ({"package.json": '{"scripts": {"test": "mocha"},}', "test/app.js": ""}, "not valid JSON"),
+        ({"a/requirements.txt": "", "a/test_a.py": unit_tests(), "b/package.json": "{}", "b/b.test.js": ""}, "b.test"),
     ],
 )
 def test_tests_that_cannot_run_are_a_repair_and_cost_nothing(make_member, files, named):
@@ -112,6 +139,24 @@ def test_a_generated_layer_of_an_earlier_release_does_not_turn_gates_off(make_me
     assert outcomes() == ["passed", "passed"]
     member.configure(target={"app": {"validation": [{"argv": argv, "enabled": False}]}})
     assert outcomes() == ["passed", "disabled"]
+
+
+@pytest.mark.parametrize("earlier", [["python", "-m", "unittest", "-v"], ["pdm", "run", "python", "-m", "unittest"]])
+def test_an_entry_stays_in_force_when_the_detected_command_changes(make_member, earlier):
+    layer = f'[target.app]\npath = "."\nvalidation = [{{ argv = {json.dumps(earlier)}, capability = "{TEST}" }}]\n'
+    files = {**PROJECT, "test_app.py": unit_tests(env="__import__('os').environ['NEEDED']"), "generated.toml": layer}
+    entry = {"argv": earlier, "env": {"NEEDED": "1"}}
+    member = make_member(files=files, generated="generated.toml", target={"app": {"validation": [entry]}})
+
+    assert [gate["outcome"] for gate in member("validate", "--json", expect=0).json()["gates"]] == ["passed"] * 2
+
+
+def test_one_broken_manifest_does_not_bring_back_an_old_layer(make_member):
+    layer = '[target.app]\npath = "."\n'
+    files = {**PROJECT, "generated.toml": layer, "web/package.json": "{"}
+    member = make_member(proposes(BREAKS), files=files, generated="generated.toml")
+
+    assert "test_zero" in member("run", "code", expect=3).stdout
 
 
 def linter(script):

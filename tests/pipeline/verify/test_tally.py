@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.cli import BIN
 from tests.support.git import write_files
-from touchstone.pipeline.verify.tally import newly_failing, tally
+from touchstone.pipeline.verify.tally import could_hide_a_failure, newly_failing, tally
 
 PYTHON = "import unittest\n\nclass T(unittest.TestCase):\n", "    def test_{0}(self):\n        assert {1}\n"
 NODE = "const test = require('node:test')\n", "test('{0}', () => require('assert')({1}))\n"
@@ -62,3 +62,30 @@ def test_a_linters_old_complaints_may_move(argv, tmp_path):
     assert before.is_comparable
     assert newly_failing(before, run("moved = 1\n" * 11 + "print(moved, old)\n")) == []
     assert "newer" in " ".join(newly_failing(before, run("print(newer)\n")))
+
+
+def test_a_runner_that_stops_at_an_old_failure_could_hide_a_new_one(tmp_path):
+    argv, file, heading, case = RUNNERS["pytest"]
+    stopped = output_of([*argv, "-x"], tmp_path, {file: heading + case.format("old", 0) + case.format("second", 1)})
+
+    assert could_hide_a_failure(stopped, stopped)
+
+
+@pytest.mark.parametrize(
+    ("output", "name"),
+    [
+        ("  1 passing\n  1 failing\n\n  1) outer\n       inner\n         {}:\n     Error: no:\n", "outer inner {}"),
+        ("FAIL {}.test.js\n  ● Test suite failed to run\n", "Test suite failed to run: {}.test.js"),
+        ("not ok 1 - /home/a b/work/copy-in-use/repo/test/{}.js\n", "test/{}.js"),
+        ("README.md:3 error MD009 {}\n", "README.md:0 error MD0 {}"),
+    ],
+)
+def test_failures_are_told_apart_by_their_whole_name(output, name):
+    assert newly_failing(tally(output.format("old")), tally(output.format("new"))) == [name.format("new")]
+
+
+@pytest.mark.parametrize("added", ["  9:1  warning  Unexpected console  no-console", "a.py:9: note: See the manual"])
+def test_a_new_warning_does_not_count_against_a_red_linter(added):
+    old = "  1:7  error  'a' is unused  no-unused-vars\n"
+
+    assert newly_failing(tally(old), tally(old + added)) == []

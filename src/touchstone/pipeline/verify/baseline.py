@@ -20,7 +20,7 @@ from touchstone.core.candidate import ACCEPTED, GateResult
 from touchstone.core.errors import Blocked
 from touchstone.pipeline.verify.failures import classify
 from touchstone.pipeline.verify.gates import run_gates
-from touchstone.pipeline.verify.tally import Tally, newly_failing, tally
+from touchstone.pipeline.verify.tally import Tally, could_hide_a_failure, newly_failing, tally
 from touchstone.pipeline.workspace import Workspace
 from touchstone.system import folders
 from touchstone.system.secrets import safe_to_show
@@ -30,6 +30,11 @@ _SHOWN_LINES = 25
 _SHOWN_FAILURES = 20
 _CHANGED = "tracked-files-changed"
 _SETUP_FAILED = re.compile(r"^setup failed: `", re.MULTILINE)
+_NOT_SET_UP = re.compile(
+    r"^=* *(?:\d+ (?:skipped|deselected|warnings?), )*\d+ errors? in [\d.]+s|\"before (?:all|each)\" hook|^ERROR: setUp"
+    r"|ECONNREFUSED|ENOTFOUND|EAI_AGAIN|Connection refused|failure in name resolution|Network is unreachable",
+    re.MULTILINE,
+)
 
 
 class Trial(Value):
@@ -41,7 +46,8 @@ class Trial(Value):
     @classmethod
     def of(cls, result: GateResult) -> "Trial":
         read = tally(result.output)
-        kept = {"output": result.output[-_KEPT_CHARACTERS:], "tests": result.tests and not read.found_no_tests}
+        ran_none = read.found_no_tests or (result.outcome == "passed" and read.passed == 0)
+        kept = {"output": result.output[-_KEPT_CHARACTERS:], "tests": result.tests and not ran_none}
         return cls(result=result.model_copy(update=kept), tally=read)
 
     @property
@@ -54,14 +60,15 @@ class Trial(Value):
         if not self._started:
             return self.result.outcome == _CHANGED
         if self.result.tests:
-            return bool(self.tally.passed) or (bool(self.tally.failed_tests) and self._kind != "load")
+            began = self.tally.failed_tests and self._kind != "load" and not self._lacks_set_up
+            return bool(self.tally.passed or began)
         return self.tally.is_comparable
 
     @property
     def could_not_run(self) -> bool:
         if self.passed or self.is_comparable:
             return False
-        if not self._started or self.tally.found_no_tests:
+        if not self._started or self.tally.found_no_tests or self._lacks_set_up:
             return True
         return self._kind not in ("assertion", "error") if self.result.tests else self._kind == "load"
 
@@ -69,6 +76,12 @@ class Trial(Value):
     def _started(self) -> bool:
         """Whether the gate's own command ran to its end, and failed."""
         return self.result.outcome == "command-failed" and not _SETUP_FAILED.search(self.result.output)
+
+    @property
+    def _lacks_set_up(self) -> bool:
+        """Whether the totals show that no test passed, and the cause is a fixture or a server that is not there."""
+        is_counted = self.tally.failed is not None or self.tally.passed == 0
+        return is_counted and not self.tally.passed and bool(_NOT_SET_UP.search(self.result.output))
 
     @property
     def _kind(self) -> str:
@@ -182,8 +195,9 @@ def judged(placed: PlacedGate, before: Trial, after: Trial) -> GateResult:
         return result.model_copy(update={"output": f"{result.output}\n\nThese did not fail before the change:{listed}"})
     if before.could_not_run:
         return result
-    outcome = "already-failing" if before.is_comparable else "not-judged"
-    return result.model_copy(update={"outcome": outcome, "failing": tuple(after.tally.failed_tests)[:_SHOWN_FAILURES]})
+    is_exact = before.is_comparable and not could_hide_a_failure(before.tally, after.tally)
+    failing = tuple(map(safe_to_show, list(after.tally.failed_tests)[:_SHOWN_FAILURES]))
+    return result.model_copy(update={"outcome": "already-failing" if is_exact else "not-judged", "failing": failing})
 
 
 def cannot_run(placed: PlacedGate, trial: Trial) -> Blocked:
@@ -204,5 +218,7 @@ def fix_for(placed: PlacedGate, trial: Trial) -> str:
         return "Commit what it writes, or have git ignore those files."
     if trial.is_comparable:
         failing = sanitize.first_few(list(trial.tally.failed_tests), 5) or "what fails"
+        if trial.tally.stopped_early:
+            return f"Mend {failing}. The runner stops there, so until then every pull request is a draft."
         return f"Mend {failing}. Until then a change is judged by what newly fails."
     return f"Make it work on a new clone with no network, or set its env, setup, services or enabled in {entry}."

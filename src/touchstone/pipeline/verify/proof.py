@@ -105,7 +105,7 @@ class _Trial:
             log.info("proof: run %d of %d", number, 2 * runs)
             run = self._run(self.claim.red if red else self.claim.green, gates)
             if run.passed == red:
-                return self._unproven(self._surprise(number, red), run)
+                return self._unproven(self._surprise(number, red, run), run)
             if red:
                 kind = _kind_of(run.result, before.output)
                 if kind in _PROVES_NOTHING:
@@ -122,7 +122,11 @@ class _Trial:
         trials = self.baseline.trials(gates)
         return _Run.of(gates, [judged(placed, each, each) for placed, each in zip(gates, trials, strict=True)])
 
-    def _surprise(self, number: int, red: bool) -> str:
+    def _surprise(self, number: int, red: bool, run: _Run) -> str:
+        if run.result.outcome == "not-judged":
+            return "Other tests already fail, and the output does not show that all the rest were run."
+        if number == 1 and run.result.outcome == "already-failing":
+            return f"No test fails {self.when_red}, apart from those that already do."
         if number == 1:
             return f"The tests pass even {self.when_red}."
         if red:
@@ -132,6 +136,7 @@ class _Trial:
     def _proven(self, run: _Run, kind: FailureKind, runs: int) -> Proof:
         (base,) = self.baseline.trials([run.placed])
         start = "The base passes its tests." if base.passed else "What already fails on the base was set aside."
+        start = start if base.result.tests else "The base has no tests for this gate to run."
         start = "The existing tests miss a deliberate defect." if self.claim.by_defect else start
         count = f"{runs} of {runs} runs"
         result = f"The named tests failed in {count} {self.when_red}, and passed in {count} {self.when_green}."
