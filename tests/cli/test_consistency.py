@@ -22,7 +22,7 @@ WORDED_BY_EACH = {
     *("--engine", "--provider", "--slug", "--timezone", "--organization"),
 }
 # The first two are touchstone-agent's; the dashboard has no default project where there is none.
-APART = {("init", "--output"), ("actions setup", "--organization"), ("dashboard", "--project")}
+APART = {("sync", "--compose"), ("init", "--output"), ("actions setup", "--organization"), ("dashboard", "--project")}
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 
 from touchstone.config.checks.faults import quoted
 from touchstone.config.toml.document import Data, table
+from touchstone.core.targets import TEST
 from touchstone.stacks.ecosystems.node_gates import Gates
 from touchstone.stacks.ecosystems.node_scripts import Scripts
 from touchstone.stacks.folders import ROOT, above, at_or_above, follow, join, parent, relative
@@ -21,6 +22,8 @@ PNPM_WORKSPACE = "pnpm-workspace.yaml"
 # Weakest first: a peer range says less about what is installed than the others do.
 _SECTIONS = ("peerDependencies", "optionalDependencies", "devDependencies", "dependencies")
 _HINTS = {PNPM_WORKSPACE: "pnpm", ".yarnrc.yml": "yarn", ".yarnrc": "yarn", "bunfig.toml": "bun"}
+_TEST_FILE = re.compile(r"(?:[._-]test|(?:^|/)test(?:[/-].+)?)\.[cm]?js$")
+_FILES_SAMPLED = 10
 _CI_FILES = (".travis.yml", ".gitlab-ci.yml", ".circleci/config.yml", "azure-pipelines.yml", "Makefile")
 _WORKFLOW_FOLDERS = (".github/workflows", ".gitea/workflows", ".forgejo/workflows")
 # Not a global install, with which one manager often brings another.
@@ -71,7 +74,11 @@ def packages(scan: Scan) -> Iterator[Package]:
             manager = _manager(scan, folder, installs)
             installs[folder] = _Install(folder, manager, _Lock(scan, folder, manager), {})
         installs[folder].members.setdefault(string(_manifest(scan, folder).get("name")), folder)
-    return (_package(scan, folder, install) for folder, install in installs.items())
+    yield from (_package(scan, folder, install) for folder, install in installs.items())
+    tests = [] if folders else [path for path in scan.own_files(ROOT, ()) if _TEST_FILE.search(path)]
+    if any(b"node:test" in scan.read.source(path) for path in tests[:_FILES_SAMPLED]):
+        # Scripts with tests, and no manifest.
+        yield Package("node", ROOT, "*.js", gates=[gate(("node", "--test"), TEST, install=False)])
 
 
 def _manifest(scan: Scan, folder: str) -> Data:

@@ -63,7 +63,11 @@ def packages(scan: Scan) -> Iterator[Package]:
     named = {
         (project.top, str(canonicalize_name(project.metadata.name))): folder for folder, project in projects.items()
     }
-    return (_package(scan, project, projects, named) for project in projects.values())
+    yield from (_package(scan, project, projects, named) for project in projects.values())
+    if not (folders or scan.tree.has(ROOT, *_OTHER_MANIFESTS)):
+        # Scripts with tests, and nothing that declares a project.
+        package = _package(scan, bare := _Project(ROOT, "*.py", metadata_of(ROOT), ROOT, "pip"), {ROOT: bare}, {})
+        yield from [package] if package.has_tests else []
 
 
 def _may_define_project(scan: Scan, path: str) -> bool:
