@@ -8,7 +8,7 @@ x-member: &member
   stop_grace_period: "60s"
   read_only: true
   tmpfs:
-  - /tmp:mode=1777,size=512m
+  - /tmp:exec,mode=1777,size=512m
   cap_drop:
   - ALL
   cap_add:

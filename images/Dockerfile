@@ -2,9 +2,11 @@
 ARG BASE_IMAGE=debian:trixie-slim
 FROM ${BASE_IMAGE} AS touchstone-base
 
+# The second line of packages is what test suites take for granted, as every developer's machine has it.
 RUN apt-get update \
  && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
       ca-certificates git nftables passwd python3 python3-venv tzdata util-linux \
+      bzip2 curl less media-types netbase patch procps unzip xz-utils zip \
  && rm -rf /var/lib/apt/lists/* /var/cache/apt/*.bin /var/cache/apt/archives/*.deb
 
 # The ids are those of `Role` in touchstone/ports/sandbox.py.

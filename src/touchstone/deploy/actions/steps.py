@@ -37,7 +37,7 @@ _RUN = "`gh workflow run touchstone.yml`"
 _COMMANDS = {
     "run": _RUN,
     "doctor": _RUN,
-    "validate": "`touchstone validate` in a clone",
+    "validate": _RUN,
     "logs": "see the log of the job that failed",
     "secret": f"`gh secret set NAME`, or `touchstone actions setup` for the App, then {_RUN}",
     "install": f"install it in the action that actions.tools_action names, then {_RUN}",
