@@ -109,19 +109,16 @@ def test_a_change_outside_the_required_paths_is_dropped(make_member):
 
 
 @pytest.mark.parametrize(
-    ("target", "outcome"),
+    ("script", "options", "outcome"),
     [
-        (gates("echo broken; exit 1"), "command-failed"),
-        (gates("echo more >> README.md"), "tracked-files-changed"),
-        (gates("sleep 600", timeout_seconds=1), "timeout"),
-        (
-            {"path": ".", "validation": [{"argv": ["./no-such-program"], "enabled": True}]},
-            "command-unavailable",
-        ),
+        ("echo broken; exit 1", {}, "command-failed"),
+        ("echo more >> README.md", {}, "tracked-files-changed"),
+        ("sleep 600", {"timeout_seconds": 5}, "timeout"),
+        ("./no-such-program", {}, "command-unavailable"),
     ],
 )
-def test_a_failing_gate_blocks_the_run_and_keeps_the_patch(make_member, target, outcome):
-    member = make_member(target={"app": target})
+def test_a_failing_gate_blocks_the_run_and_keeps_the_patch(make_member, script, options, outcome):
+    member = make_member(target={"app": gates(f"grep -q 'a - b' app.py || {{ {script}; }}", **options)})
 
     result = member("run", "code", expect=3)
 

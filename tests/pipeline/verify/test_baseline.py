@@ -72,8 +72,8 @@ def test_a_base_with_no_tests_is_not_said_to_pass_them(make_member):
     assert "### Proof: proven\n\nThe base has no tests" in member.only_pull_request().body
 
 
-def test_a_red_gate_whose_output_says_nothing_makes_a_draft(make_member):
-    member = make_member(target={"app": gates("exit 1")})
+def test_a_red_gate_whose_output_names_nothing_makes_a_draft(make_member):
+    member = make_member(target={"app": gates("echo not today; exit 1")})
     member("run", "code", expect=0)
 
     assert member.only_pull_request().draft and "could not judge it" in member.only_pull_request().body
@@ -198,3 +198,13 @@ def test_a_broken_linter_is_set_aside_unless_it_names_a_place(make_member, scrip
     assert [(pull.draft, "checked nothing" in pull.body) for pull in member.pull_requests()] == [(False, True)] * (
         not code
     )
+
+
+def test_a_gate_that_always_fails_in_silence_costs_one_audit(make_member):
+    member = make_member(target={"app": gates("false")})
+
+    assert "fails on the default branch too" in member("run", "code", expect=3).stdout
+    assert "Repair: code: gate-cannot-run" in member("status").stdout
+    member("run", "code", expect=3)
+
+    assert (member.last_run(), member.audits()) == (("blocked", "gate-cannot-run"), 1) and member.pushed_nothing()

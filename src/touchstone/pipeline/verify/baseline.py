@@ -42,6 +42,8 @@ class Trial(Value):
 
     result: GateResult
     tally: Tally
+    has_refused: bool = False
+    """Whether it has failed in silence on a change too, so that another change is not worth paying for."""
 
     @classmethod
     def of(cls, result: GateResult) -> "Trial":
@@ -53,6 +55,11 @@ class Trial(Value):
     @property
     def passed(self) -> bool:
         return self.result.outcome == "passed"
+
+    @property
+    def is_silent(self) -> bool:
+        """Whether it failed with no output, which leaves nothing to compare."""
+        return self.result.outcome == "command-failed" and not self.result.output.strip()
 
     @property
     def is_comparable(self) -> bool:
@@ -101,7 +108,7 @@ class Baseline:
     def check(self, gates: Sequence[PlacedGate]) -> None:
         """Raise if one of the gates cannot run on the base, unless it can be set aside."""
         for placed, trial in zip(gates, self.trials(gates), strict=True):
-            if is_blocking(placed, trial):
+            if is_blocking(placed, trial) or trial.has_refused:
                 raise cannot_run(placed, trial)
 
     def trials(self, gates: Sequence[PlacedGate], *, fresh: bool = False) -> list[Trial]:
@@ -135,6 +142,14 @@ class Baseline:
                 if results[-1].outcome not in ACCEPTED:
                     break
         return results
+
+    def note_refusal(self, placed: PlacedGate) -> bool:
+        """Keep that a change failed this gate, if the base fails it in silence too. Says whether it does."""
+        (trial,) = self.trials([placed])
+        if is_at_fault := trial.is_silent and not is_set_aside(placed, trial):
+            self._kept[self._key(placed)] = trial.model_copy(update={"has_refused": True})
+            self._save()
+        return is_at_fault
 
     def has_changed(self, placed: PlacedGate) -> bool:
         """Whether a gate's kept result no longer holds, as when a test depends on the date. It is tried again."""
@@ -193,7 +208,7 @@ def judged(placed: PlacedGate, before: Trial, after: Trial) -> GateResult:
     if new := newly_failing(before.tally, after.tally):
         listed = "".join(f"\n  {name}" for name in new[:_SHOWN_FAILURES])
         return result.model_copy(update={"output": f"{result.output}\n\nThese did not fail before the change:{listed}"})
-    if before.could_not_run:
+    if before.could_not_run or before.is_silent:
         return result
     is_exact = before.is_comparable and not could_hide_a_failure(before.tally, after.tally)
     failing = tuple(map(safe_to_show, list(after.tally.failed_tests)[:_SHOWN_FAILURES]))

@@ -31,6 +31,9 @@ def check_candidate(loop: Loop, baseline: Baseline, candidate: Candidate) -> Ver
         placed = gates_for(loop, changes)[len(gates) - 1]
         baseline.check([placed])
         heading = f"the gate `{shlex.join(failed.argv)}` of {failed.target} ended as {failed.outcome}"
+        if baseline.note_refusal(placed):
+            cause = f"{heading}, and fails on the default branch too, with no output to compare"
+            raise Blocked("safety-gate", cause).caused_by("gate-cannot-run")
         raise Blocked("safety-gate", "\n".join([heading, *failed.output.splitlines()[-_SHOWN_LINES:]]))
     proof = prove(loop, baseline, changes, candidate.finding)
     if loop.settings.require_proof and proof.status != "proven":
