@@ -70,11 +70,11 @@ def test_doctor_sees_that_a_new_package_has_tests(init, touchstone, checkout):
     init("--command", "true")
 
     def warns():
+        git(checkout, "push", "--quiet", "origin", "HEAD")
         return "gates.tests" in {check["id"] for check in touchstone("doctor", "--json", cwd=checkout).json()["checks"]}
 
     assert warns()
     commit_files(checkout, {"requirements.txt": "", "test_it.py": "import unittest\n"})
-    git(checkout, "push", "--quiet", "origin", "HEAD")
     assert not warns()
 
 
