@@ -26,7 +26,10 @@ def published(name, version, *dependencies, body="", stamp=None):
 def fetch(tmp_path, file_server, capsys):
     def run(served, *wanted, for_gradle=False):
         write_files(file_server.folder, served)
-        store, sources = tmp_path / "store", Sources(str(tmp_path / "local"), [["*", file_server.url]], {})
+        store, sources = (
+            tmp_path / "store",
+            Sources(str(tmp_path / "local"), [["*", file_server.url]], {}, "https://central.example"),
+        )
         store.mkdir()
         (tmp_path / "order").write_text(json.dumps(download.Order(str(store), sources, {}, wanted, [], for_gradle)))
         download.main(str(tmp_path / "order"))
@@ -93,7 +96,7 @@ def test_an_open_version_gives_the_newest_release_that_it_allows(wanted, chosen)
 
 
 def test_a_build_can_name_neither_a_folder_of_the_machine_nor_a_server_without_tls():
-    sources = Sources("/local", [["external:*,!own,!plain", "https://mirror.example"]], {})
+    sources = Sources("/local", [["external:*,!own,!plain", "https://mirror.example"]], {}, "https://central.example")
     declared = {"own": "https://me:secret@own.example/", "plain": "http://plain.example", "disk": "file:///etc"}
 
     assert sources.addresses(declared) == ["file:///local", "https://own.example", "https://mirror.example"]

@@ -289,3 +289,16 @@ def test_pnpm_inside_a_script_does_not_download_another_version_of_itself(projec
     script = 'test "$(pnpm config get manage-package-manager-versions)" = false'
 
     project("pnpm", app(scripts={"test": script}, dependencies={}))("validate", expect=0)
+
+
+def test_a_mirror_replaces_the_public_registry_in_a_yarn_lockfile(project, registry, tmp_path):
+    member = project("yarn", app(), lock=LOCK["yarn"].replace("REGISTRY", registry.url))
+    ask = ["yarn", "--silent", "--no-default-rc", "config", "get", "registry"]
+    public = subprocess.check_output(ask, env={"PATH": os.environ["PATH"], "HOME": str(tmp_path)}, text=True).strip()
+    lockfile = member.checkout / "yarn.lock"
+    lockfile.write_text(lockfile.read_text().replace(registry.url, public.rstrip("/")))
+    registry.requests.clear()
+
+    member("validate", expect=0)
+
+    assert any(path.endswith(".tgz") for path in registry.requests)

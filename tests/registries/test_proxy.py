@@ -285,7 +285,7 @@ def test_a_table_stands_in_for_maven_central(fetching, registry, tmp_path):
     pom = b"<project><groupId>g</groupId><artifactId>a</artifactId><version>1</version></project>"
     registry.pages |= {"/acme/maven/g/a/1/a-1.pom": (200, pom, {}), "/acme/maven/g/a/1/a-1.jar": (200, b"jar", {})}
     (store := tmp_path / "store").mkdir()
-    sources = Sources(str(tmp_path / "local"), [["*", f"{registry.url}/other"]], {})
+    sources = Sources(str(tmp_path / "local"), [["*", f"{registry.url}/other"]], {}, "https://central.example")
     order = download.Order(str(store), sources, {}, [Artifact("g", "a", "1")], [], for_gradle=False)
     (tmp_path / "order").write_text(json.dumps(order))
 

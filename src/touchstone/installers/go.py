@@ -14,6 +14,8 @@ from touchstone.system import process
 
 _MANIFESTS = ("go.mod", "go.sum", "go.work", "go.work.sum", "modules.txt")
 _SOURCES = ("GOPROXY", "GOPRIVATE", "GONOPROXY", "GOSUMDB", "GONOSUMDB", "GOINSECURE")
+# The proxies of the registries' tables come before those that Go would use.
+_DOWNLOAD = 'GOPROXY="$TOUCHSTONE_GO_PROXIES$(go env GOPROXY)" exec go mod download "$@"'
 _USE = re.compile(r"^\s*use\s*(?:\(([^)]*)\)|(\S.*))", re.MULTILINE)
 _SUM = re.compile(r"^(\S+) (v[^\s/]+) h1:", re.MULTILINE)
 
@@ -50,7 +52,7 @@ class GoInstaller:
         # Without -modcacherw the folders are read-only, and cannot be moved or removed.
         env = self._variables(site) | {"GOFLAGS": "-modcacherw", "GOENV": str(settings)}
         # Only `all` writes a go.sum.
-        argv = ("go", "mod", "download", *(("all",) if self._lacks_sums else ()))
+        argv = ("sh", "-c", _DOWNLOAD, "go", *(("all",) if self._lacks_sums else ()))
         site.fetch(Step(argv=argv, cwd=folder, env=env), readable=list(proxies))
         if self._lacks_sums:
             self._resolved = dict(_SUM.findall(read_setting(site.repo / folder / "go.sum").decode(errors="replace")))

@@ -37,7 +37,7 @@ def address_variables(tables: Tables) -> dict[str, str]:
     if _urls(tables, "npm"):
         variables = {name: value for name, value in variables.items() if name not in _NPM_VARIABLES}
     if proxies := _urls(tables, "go"):
-        variables["GOPROXY"] = ",".join([*proxies, variables.get("GOPROXY", "https://proxy.invalid,direct")])
+        variables["TOUCHSTONE_GO_PROXIES"] = "".join(f"{url}," for url in proxies)
     for url in _urls(tables, "maven"):
         variables["TOUCHSTONE_MAVEN_CENTRAL"] = url
     # uv reads none of pip's variables.

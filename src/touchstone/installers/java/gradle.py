@@ -9,7 +9,6 @@ from typing import ClassVar
 
 from touchstone.installers.compiled import at_or_above
 from touchstone.installers.java.artifacts import Artifact
-from touchstone.installers.java.settings import CENTRAL
 from touchstone.installers.java.tool import Lacking, allows_build_hooks
 from touchstone.ports.installer import InstallRequest, Site, SourceFiles
 
@@ -19,8 +18,9 @@ _MISSING = re.compile(
     rf"{_PART}:{_PART}:([\w.+~-]*[\w+]|[\[(\]][\w., -]*[\])\[])"
 )
 _MISSING_FILE = re.compile(rf"Could not find (\S+)\.(\w+) \({_PART}:{_PART}:{_PART}\)")
-_REPOSITORY = re.compile(r"^touchstone-repository (\S+)$", re.MULTILINE)
-_PLUGIN_PORTAL = "https://portal.invalid/m2"
+_REPOSITORY = re.compile(r"^touchstone-repository (\S+) (.*)$", re.MULTILINE)
+_PLUGIN_PORTAL = re.compile(r"^touchstone-plugin-portal (\S+)$", re.MULTILINE)
+_NAME_OF_CENTRAL = "MavenRepo"
 _INPUTS = (".gradle", ".gradle.kts", "gradle.properties", ".versions.toml", ".lockfile", "verification-metadata.xml")
 
 
@@ -62,11 +62,10 @@ class Gradle:
         )
 
     def lacking(self, output: str) -> Lacking:
-        central = {address: name for name, address in CENTRAL.items()}
-        addresses = [each.rstrip("/") for each in _REPOSITORY.findall(output)]
+        found = {"central" if name == _NAME_OF_CENTRAL else url: url for url, name in _REPOSITORY.findall(output)}
         if "could not resolve plugin artifact" in output and "touchstone-own-plugin-repositories" not in output:
-            addresses.append(_PLUGIN_PORTAL)
-        return Lacking(list(dict.fromkeys(_artifacts(output))), {central.get(each, each): each for each in addresses})
+            found |= {url: url for url in _PLUGIN_PORTAL.findall(output)}
+        return Lacking(list(dict.fromkeys(_artifacts(output))), {name: url.rstrip("/") for name, url in found.items()})
 
     def fatal(self, output: str) -> list[Artifact]:
         return list(_artifacts(output))

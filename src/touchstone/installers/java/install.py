@@ -51,6 +51,7 @@ class JavaInstaller:
     _repositories: dict[str, str] = field(default_factory=dict)
     _resolved: dict[str, str] = field(default_factory=dict)
     _is_partial: bool = False
+    _central: str = ""
 
     def inputs(self) -> list[str]:
         return [path for path in self.request.files.paths if self.tool.is_input(path)]
@@ -60,6 +61,7 @@ class JavaInstaller:
         self._apart(site).mkdir()
         folders.copy(site.repo, self._apart(site) / "repo")
         if self.tool.projects():
+            self._central = self._ask_for_central(site)
             self._download(site, Lacking([], {}))
         for trial in self._trials():
             self._complete(site, trial)
@@ -105,6 +107,11 @@ class JavaInstaller:
             / f"{self.request.manager}-{hashlib.sha256(os.fsencode(self.request.folder)).hexdigest()[:8]}"
         )
 
+    def _ask_for_central(self, site: FetchSite) -> str:
+        """With no project, Maven names its default repository as the place where it would look for a plugin."""
+        done = self._try(site, _Trial(["no.such:plugin:1:goal"], "..", {}, runs_tests=False))
+        return self.tool.lacking(done.output).repositories.get("central", "")
+
     def _trials(self) -> list[_Trial]:
         """One for each gate, as its goals and profiles decide what is needed. A script is taken to run `test`."""
         found = [
@@ -133,7 +140,7 @@ class JavaInstaller:
         return site.run_apart(step, apart, check=False, online=online)
 
     def _download(self, site: FetchSite, lacking: Lacking) -> download.Receipt:
-        sources = operators_sources()
+        sources = operators_sources()._replace(central=self._central)
         order = download.Order(
             str(self._home(site) / "repository"),
             sources,

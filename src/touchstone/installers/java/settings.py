@@ -12,8 +12,6 @@ from xml.etree.ElementTree import Element
 
 from touchstone.installers.compiled import is_loopback, parse_xml, read_setting, without_login
 
-CENTRAL = {"central": "https://central.invalid/maven2"}
-
 
 class Sources(NamedTuple):
     local: str
@@ -22,11 +20,14 @@ class Sources(NamedTuple):
     """Each one's `mirrorOf` and address."""
     repositories: dict[str, str]
     """Those of active profiles, by id."""
+    central: str = ""
+    """The repository that Maven uses unasked."""
 
     def addresses(self, declared: Mapping[str, str]) -> list[str]:
         """Where to look, in order, given the repositories that a build declares."""
         found = [Path(self.local).as_uri()]
-        for name, address in {**self.repositories, **declared, **CENTRAL, **declared, **self.repositories}.items():
+        central = {"central": self.central} if self.central else {}
+        for name, address in {**self.repositories, **declared, **central, **declared, **self.repositories}.items():
             if name not in self.repositories and not _is_remote(address):
                 continue
             exact = (mirror for pattern, mirror in self.mirrors if pattern == name)

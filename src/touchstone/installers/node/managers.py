@@ -17,7 +17,6 @@ from touchstone.ports.installer import FetchSite, Site
 from touchstone.stacks.folders import join
 
 Argv = tuple[str, ...]
-_PUBLIC_REGISTRY = re.compile(r"https?://registry\.invalid/")
 # Without these a gate's `npx` waits a minute for the network before it fails.
 _QUIET = {"npm_config_update_notifier": "false", "npm_config_fetch_retries": "0", "COREPACK_ENABLE_AUTO_PIN": "0"}
 # Yarn refuses to run a script unless the lockfile holds every dependency, and a tracked file cannot be changed.
@@ -38,6 +37,9 @@ const npmrc = path.join(env.HOME, '.npmrc'), prefix = path.resolve(process.execP
 const [, usual] = /^registry=(.*)/m.exec(fs.existsSync(npmrc) ? fs.readFileSync(npmrc, 'utf8') : '') || [];
 const headers = fs.existsSync(path.join(prefix, 'include/node/node.h')) ? prefix : '';
 [env.npm_config_registry || env.NPM_CONFIG_REGISTRY, usual, env.NO_PROXY || env.no_proxy, headers].join('\\n')"""
+_ASK_DEFAULTS = """\
+ask() { env -i PATH="$PATH" HOME="$(mktemp -d)" TMPDIR="$TMPDIR" "$@" config get registry; }
+ask yarn --silent --no-default-rc && ask npm --globalconfig=/dev/null"""
 
 
 class Machine(NamedTuple):
@@ -49,6 +51,8 @@ class Machine(NamedTuple):
     no_proxy: str = ""
     headers: str = ""
     """The folder that Node is installed in, if it has Node's headers."""
+    public_registries: tuple[str, ...] = ()
+    """Where Yarn 1 and npm look with no settings. It is asked only if there is a mirror for them."""
 
 
 class Manager:
@@ -163,7 +167,8 @@ class Yarn(Manager):
         """The lockfile holds whole addresses, which Yarn uses whatever the registry is."""
         replacements, lockfile = super().replacements(), join(self.project.folder, "yarn.lock")
         if (mirror := self.machine.mirror or self.machine.default_registry) and (text := replacements[lockfile]):
-            replacements[lockfile] = _PUBLIC_REGISTRY.sub(lambda _: f"{mirror}/", text)
+            hosts = "|".join(re.escape(urlsplit(url).netloc) for url in self.machine.public_registries)
+            replacements[lockfile] = re.sub(f"https?://(?:{hosts})/", lambda _: f"{mirror}/", text)
         return replacements
 
 
@@ -242,7 +247,12 @@ def manager_of(name: str, project: Project, site: FetchSite) -> Manager:
         answers = ask("node", "-p", _ASK_MACHINE).splitlines()
         is_berry = name == "yarn" and not ask("yarn", "--version").startswith(("0.", "1."))
     kind = Berry if is_berry else {"npm": Npm, "pnpm": Pnpm, "yarn": Yarn, "bun": Bun}[name]
-    return kind(project, Machine(*(answer.rstrip("/") for answer in answers[:4])))
+    mirror, usual, no_proxy, headers = (answer.rstrip("/") for answer in answers[:4])
+    machine = Machine(mirror, usual, no_proxy, headers)
+    if kind is Yarn and (mirror or usual):
+        public = site.fetch(Step(argv=("sh", "-c", _ASK_DEFAULTS), cwd="/")).stdout.decode()
+        machine = machine._replace(public_registries=tuple(public.split()))
+    return kind(project, machine)
 
 
 def _for_pnpm(values: Mapping[str, str]) -> dict[str, str]:

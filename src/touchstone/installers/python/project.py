@@ -18,6 +18,7 @@ from touchstone.stacks.folders import ROOT, above, follow, join, matches, parent
 from touchstone.stacks.reader import dig, string, strings
 from touchstone.stacks.scan import Scan
 from touchstone.stacks.tree import MANIFEST_BYTES, Tree, Unreadable
+from touchstone.system import process
 
 MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "Pipfile")
 _LINK_MODE = "120000"
@@ -218,9 +219,9 @@ def _uv_settings(scan: Scan, folder: str) -> Data:
 
 
 def _address(index: Data) -> str:
-    """Empty for PyPI, so that this machine's mirror of it is used."""
-    url = string(index.get("url"))
-    return "" if url.partition("://")[2].startswith(("index.invalid/",)) else url
+    """Empty for the index named PyPI if this machine has a mirror, which is then used."""
+    mirrors = process.inherited("PIP_INDEX_URL", "UV_DEFAULT_INDEX")
+    return "" if string(index.get("name")).lower() == "pypi" and any(mirrors.values()) else string(index.get("url"))
 
 
 def _named_indexes(scan: Scan, folder: str) -> dict[str, str]:
@@ -231,7 +232,7 @@ def read_indexes(scan: Scan, folder: str, manager: str) -> Indexes:
     path, uv = join(folder, "pyproject.toml"), _uv_settings(scan, folder)
     resolution = table(dig(scan.read.toml(path), "tool", "pdm", "resolution"))
     indexes = Indexes(
-        default=_address({"url": uv.get("index-url")}),
+        default=string(uv.get("index-url")),
         extra=strings(uv.get("extra-index-url")),
         links=[each if "://" in each else follow(folder, each) for each in strings(uv.get("find-links"))],
         insecure_hosts=strings(uv.get("allow-insecure-host")),
