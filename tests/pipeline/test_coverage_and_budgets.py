@@ -100,7 +100,7 @@ def test_a_member_cannot_raise_its_share(make_member):
 
 @pytest.mark.parametrize(("repair", "code"), [("sed -i.bak 's/a \\* b/a + b/' app.py", 0), ("echo x >> README.md", 3)])
 def test_a_failed_gate_gives_the_agent_one_chance_to_repair(make_member, repair, code):
-    gate = {"argv": ["sh", "-c", "grep -q 'a + b' app.py || ! echo wrong-$((6 * 7))"], "enabled": True, **SHELL}
+    gate = {"argv": ["sh", "-c", "grep -q 'a [+-] b' app.py || ! echo wrong-$((6 * 7))"], "enabled": True, **SHELL}
     agent = proposes(f"if grep -q wrong-42; then {repair}; else sed -i.bak 's/a - b/a * b/' app.py; fi")
     member = make_member(agent, target={"app": {"path": ".", "validation": [gate]}})
 
