@@ -30,10 +30,9 @@ _LOG_CHARACTERS = 1_000_000
 _READ_BY_CONFINED_COMMANDS = ("mirror.git", "work", "harness-snapshots")
 _MADE_AFTER_THE_DATABASE = (OWNER_FILE, "runner-id", "kept-candidates", "kept-patches", "run-logs")
 _OTHER_ENTRIES = (
-    "toolchains",
     *("*state.sqlite*", f"*{REPORT_FILE}*", "*health.json*", "supervisor*.json*", "runner.lock", "PAUSED"),
     *("installed-dependencies", "compiled-templates", "forge-cache", "mirror.new", "replaced-*", "lost+found"),
-    *(f"*{SETBACKS_FILE}*", "*base-gates.json*"),
+    *(f"*{SETBACKS_FILE}*", "*base-gates.json*", "*validated*", "toolchains"),
 )
 
 
