@@ -24,14 +24,26 @@ ProofStatus = Literal["proven", "not_proven", "not_applicable"]
 FailureKind = Literal["assertion", "error", "unclassified", "load", "timeout", "outside-tests"]
 
 
+class FailedTest(Value):
+    """A test and its results before and after a change, as they may be published."""
+
+    name: str
+    before: str
+    after: str
+
+
 class Proof(Value):
-    """What the runner saw when it ran a finding's tests without and with the fix. All of it may be published."""
+    """What the runner saw when it ran a change's tests without and with the fix. All of it may be published."""
 
     status: ProofStatus
     reason: str
     failure: FailureKind | None = None
     output: str = ""
     replay: str = ""
+    tests: tuple[str, ...] = ()
+    """Some of the tests that tell the old code from the new."""
+    broken: tuple[FailedTest, ...] = ()
+    """Some of the base's tests that fail on the new code, which the change hides by editing the tests."""
 
 
 NO_TESTS = Proof(status="not_applicable", reason="The finding names no tests.")
@@ -50,6 +62,16 @@ class Candidate(Value):
         return hashlib.sha256(self.model_dump_json().encode()).hexdigest()
 
 
+class ExtraTest(Value):
+    """The result of a test that is no part of the change. `output` may be published."""
+
+    outcome: Literal["passed", "failed", "not-run"]
+    output: str = ""
+    """The failure, or why the test did not run."""
+    passes_on_base: bool = False
+    """For one that failed: whether the change is what broke it."""
+
+
 class Review(Value):
     verdict: Literal["approve", "reject", "skipped"]
     reason: str
@@ -64,6 +86,12 @@ class GateResult(Value):
     """Whether it is a gate that runs tests, and found some."""
     failing: tuple[str, ...] = ()
     """Some of the tests that fail with and without the change."""
+    flaky: tuple[str, ...] = ()
+    """Some of the tests that both passed and failed on one tree."""
+    newly_failing: tuple[FailedTest, ...] = ()
+    """Some of the tests for which the gate refuses the change."""
+    runners: tuple[str, ...] = ()
+    """The test runners whose reports were read. With none, only the exit code and the output were."""
 
 
 class Verification(Value):

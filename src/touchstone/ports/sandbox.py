@@ -140,13 +140,13 @@ class SandboxSession:
     def run(self, command: Command) -> process.Completed:
         return self.confinement.run(self, replace(command, readable=(*command.readable, *self.supplies.readable)))
 
-    def read(self, file: Path) -> bytes | None:
+    def read(self, file: Path, most: int = limits.ANSWER_BYTES) -> bytes | None:
         """Reads a file that a command left directly in `out` or `repo`, refusing links, pipes and huge files."""
         if not os.path.lexists(file):
             return None
         found = file.lstat()
-        if not stat.S_ISREG(found.st_mode) or found.st_size > limits.ANSWER_BYTES:
-            message = f"{file.name} must be a regular file of at most {limits.ANSWER_BYTES:,} bytes"
+        if not stat.S_ISREG(found.st_mode) or found.st_size > most:
+            message = f"{file.name} must be a regular file of at most {most:,} bytes"
             raise TouchstoneError("contract-inconclusive", message)
         return file.read_bytes()
 

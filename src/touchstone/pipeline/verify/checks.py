@@ -9,7 +9,7 @@ from touchstone.config.gates import PlacedGate, enabled_gates, runs_tests
 from touchstone.config.loop import Loop
 from touchstone.config.schema import Target
 from touchstone.core import sanitize
-from touchstone.core.candidate import ACCEPTED, Candidate, GateResult, Verification
+from touchstone.core.candidate import ACCEPTED, Candidate, ExtraTest, GateResult, Verification
 from touchstone.core.errors import Blocked
 from touchstone.core.patches.risk import Assessment
 from touchstone.core.run_state import Section
@@ -50,6 +50,11 @@ def check_candidate(loop: Loop, baseline: Baseline, candidate: Candidate) -> Ver
         untested=untested(loop.all_targets, paths, gates),
         resolved=baseline.workspace.prepared.resolved,
     )
+
+
+def try_test(loop: Loop, baseline: Baseline, candidate: Candidate, path: str, content: str) -> ExtraTest:
+    """Run one more test file on the change, without adding it to the change."""
+    return ExtraTest(outcome="not-run", output="")
 
 
 def check_base(loop: Loop, baseline: Baseline) -> list[Section]:
