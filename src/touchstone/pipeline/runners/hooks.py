@@ -8,7 +8,8 @@ that they find writes a file `report-*.jsonl` in `$TOUCHSTONE_REPORTS`, with the
     {"complete": true}
 
 `stack` has the innermost file first. `$TOUCHSTONE_SELECTION`, if set, is a JSON file that holds `times`, and `files`
-by absolute path. With a selection, a runner exits 0 when none of the tests is its own.
+by absolute path. With a selection, a runner exits 0 when none of the tests is its own. The file `root`, in
+the copy of `resources/hooks`, holds the repository's path.
 """
 
 import json
@@ -45,6 +46,7 @@ class _Line(Value):
 def attach(command: Command, session: SandboxSession, selection: Selection | None) -> Command:
     hooks = Path(shutil.copytree(resource("hooks"), session.out / "hooks", copy_function=shutil.copyfile))
     present, repo = session.environment(command), session.repo.resolve()
+    (hooks / "root").write_text(str(repo))
     env = {
         "TOUCHSTONE_REPORTS": str(session.out),
         "PYTHONPATH": os.pathsep.join(filter(None, (str(hooks / "python"), present.get("PYTHONPATH")))),

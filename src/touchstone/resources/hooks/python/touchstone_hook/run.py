@@ -1,0 +1,100 @@
+"""The one run of tests that a process reports at a time. A runner that a test starts is left alone."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+from json import dumps, load
+from typing import Any, BinaryIO
+
+from touchstone_hook import FOLDER, REPORTS, SELECTION
+
+NO_TESTS = 5
+"""The exit code of both runners when they ran nothing."""
+
+
+class Selection:
+    def __init__(self, path: str) -> None:
+        with open(path, encoding="utf-8") as file:
+            content = load(file)
+        self.times: int = content["times"]
+        self.files = {file: None if names is None else set(names) for file, names in content["files"].items()}
+
+    def has(self, file: str, name: str) -> bool:
+        names = self.files.get(file, ())
+        return names is None or name in names
+
+
+selection = Selection(SELECTION) if SELECTION else None
+
+
+class Run:
+    current: Run | None = None
+
+    def __init__(self, runner: str) -> None:
+        Run.current = self
+        self.runner = runner
+        self.repeat_failed = False
+        self._is_repeat = False
+        self._report: BinaryIO | None = None
+        self._pid = os.getpid()
+        self._hidden = _hide_from_tests()
+
+    def begin_report(self) -> None:
+        if not self._report:
+            path = os.path.join(REPORTS, f"report-{self.runner}-{os.urandom(8).hex()}.jsonl")
+            self._report, self._pid = open(path, "ab", buffering=0), os.getpid()  # noqa: SIM115
+            self.write({"runner": self.runner})
+
+    def write(self, line: dict[str, Any]) -> None:
+        # A process that a test forked may come back here.
+        if self._report and self._pid == os.getpid():
+            text = dumps(line, ensure_ascii=False) + "\n"
+            self._report.write(text.encode("utf-8", "replace"))
+
+    def repeat(self) -> None:
+        """Returns once for each of the selection's times, in one process after another, and last in this one.
+
+        Call it before the tests are imported, so that each time has modules of its own.
+        """
+        if not selection or threading.active_count() > 1:
+            return
+        for _ in range(selection.times - 1):
+            _flush()
+            child = os.fork()
+            if not child:
+                self._is_repeat = True
+                return
+            self.repeat_failed |= os.waitpid(child, 0)[1] != 0
+
+    def end_report(self, *, is_complete: bool) -> None:
+        if is_complete:
+            self.write({"complete": True})
+        if self._report:
+            self._report.close()
+            self._report = None
+
+    def end(self, *, failed: bool) -> None:
+        self.end_report(is_complete=False)
+        if self._is_repeat:
+            _flush()
+            os._exit(failed)
+        os.environ.update(self._hidden)
+        Run.current = None
+
+
+def _flush() -> None:
+    sys.stdout.flush()
+    sys.stderr.flush()
+
+
+def _hide_from_tests() -> dict[str, str]:
+    """Takes the hooks out of the environment, and returns what it changed."""
+    names = ("TOUCHSTONE_REPORTS", "TOUCHSTONE_SELECTION", "PYTHONPATH", "NODE_OPTIONS")
+    before = {name: os.environ.pop(name) for name in names if name in os.environ}
+    node = " --require " + dumps(os.path.join(os.path.dirname(FOLDER), "node", "start.cjs"))
+    paths = [each for each in before.get("PYTHONPATH", "").split(os.pathsep) if each != FOLDER]
+    own = {"PYTHONPATH": os.pathsep.join(paths), "NODE_OPTIONS": before.get("NODE_OPTIONS", "").replace(node, "")}
+    os.environ.update({name: value for name, value in own.items() if value})
+    return before
