@@ -118,11 +118,11 @@ def test_a_review_gives_a_verdict(agent):
     assert '"effort": "low"' in agent.sent
 
 
-def test_an_unconfined_reviewer_cannot_write(agent, new_session):
-    agent.session = new_session("none")
-    failure = agent.failure([{"shell": "echo changed > app.txt"}, APPROVE], call="review")
-    assert "every tool call" in str(failure)
-    assert (agent.session.repo / "app.txt").read_text() == "old\n"
+def test_a_reviewer_runs_commands_and_offers_a_test(agent):
+    verdict = {**APPROVE["final"], "test": {"path": "test_more.py", "content": "assert 1\n"}}
+    steps = [{"shell": "echo changed > app.txt"}, {"final": verdict}]
+    assert agent.run(steps, call="review").model_dump() == verdict
+    assert (agent.session.repo / "app.txt").read_text() == "changed\n"
 
 
 def test_a_finding_file_serves_when_the_answer_is_prose(agent):

@@ -240,7 +240,7 @@ def test_an_answer_that_is_a_link_or_a_pipe_is_not_read(arena, plant):
 
 
 def test_neither_the_reviewer_nor_a_gate_can_add_to_the_change(arena):
-    reviewer = "echo x > reviewer.txt && exit 1; " + answer({"verdict": "approve", "reason": "Right."})
+    reviewer = "set -e; echo x > reviewer.txt; git add -A; " + answer({"verdict": "approve", "reason": "Right."})
     member = arena(reviewer=reviewer, target={"app": gates("echo x > gate.txt; git add -A; git commit -qm More")})
 
     member("run", "code", expect=0)

@@ -63,6 +63,14 @@ class Document(Value):
     stop: str | None = None
 
 
+class OfferedTest(Value):
+    """A reviewer's test of an input that the author did not try. It never joins the change."""
+
+    path: str
+    content: str
+
+
 class Verdict(Value):
     verdict: Literal["approve", "reject"]
     reason: Sentence
+    test: OfferedTest | None = None

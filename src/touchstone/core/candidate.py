@@ -72,9 +72,18 @@ class ExtraTest(Value):
     """For one that failed: whether the change is what broke it."""
 
 
+class ReviewerTest(Value):
+    """The reviewer's test and its result. `text` is the start of the file, or of its diff if the file exists."""
+
+    path: str
+    text: str
+    result: ExtraTest
+
+
 class Review(Value):
     verdict: Literal["approve", "reject", "skipped"]
     reason: str
+    test: ReviewerTest | None = None
 
 
 class GateResult(Value):
@@ -112,6 +121,10 @@ class Verification(Value):
     @property
     def has_failing_tests(self) -> bool:
         return any(gate.tests and gate.outcome != "passed" for gate in self.gates)
+
+
+def is_faulty(verification: Verification, review: Review) -> bool:
+    return bool(verification.proof.broken) or review.verdict == "reject"
 
 
 def needs_a_person(verification: Verification, review: Review) -> bool:

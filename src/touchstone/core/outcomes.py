@@ -59,6 +59,8 @@ class FindingRecord:
     """Why nobody should merge it as it stands, such as a failing check or a conflict."""
     ended_at: str | None = None
     """When the forge says that it was merged or closed, in ISO format and UTC."""
+    faulty: bool = False
+    """Whether its patch broke an old test, or its review rejected it."""
 
     def stored(self) -> dict[str, object]:
         """Under the names that the database and the commands' JSON use."""

@@ -41,6 +41,12 @@ class EarlierFinding(Value):
     state: str
     fingerprint: str | None
     rejection: str | None
+    faulty: bool = False
+
+    @property
+    def awaits_a_correct_fix(self) -> bool:
+        """Whether it was declined with a fault in its patch, which says nothing against fixing the defect."""
+        return self.faulty and self.state == "closed"
 
 
 class Focus(Value):
@@ -146,10 +152,11 @@ class Publication(Value):
     """Low risk, approved, and verified where the agent could not interfere."""
     revision: Revision | None
     issue: int | None = None
+    faulty: bool = False
 
     def record(self, state: FindingState) -> FindingRecord:
         known = FindingRecord(self.finding, self.loop, state, self.title, self.risk, draft=self.draft)
-        return replace(known, proof=self.proof, fingerprint=self.fingerprint)
+        return replace(known, proof=self.proof, fingerprint=self.fingerprint, faulty=self.faulty)
 
 
 class OpenRun(Value):

@@ -210,7 +210,9 @@ def _earlier(loop: Loop, ledger: Ledger) -> tuple[EarlierFinding, ...]:
     unheeded = ("proposed", "paused", *(() if loop.settings.shadow else ("shadowed",)))
     remembered = (f for f in ledger.findings() if f.memory != "forgotten" and f.state not in unheeded)
     return tuple(
-        EarlierFinding(id=f.id, title=f.title, state=f.state, fingerprint=f.fingerprint, rejection=f.rejection)
+        EarlierFinding(
+            id=f.id, title=f.title, state=f.state, fingerprint=f.fingerprint, rejection=f.rejection, faulty=f.faulty
+        )
         for f in sorted(remembered, key=lambda finding: finding.memory != "pinned")
     )
 

@@ -57,6 +57,7 @@ def _push(plan: Publication, forge: Forge, mirror: Mirror, push: Push) -> _Pushe
         fingerprint=plan.fingerprint,
         follow_ups=plan.revision.count if plan.revision else 0,
         issue=plan.issue,
+        faulty=plan.faulty,
     )
     if plan.revision:
         return _revise(plan, plan.revision, marker, forge, mirror, push)

@@ -25,7 +25,9 @@ class RunRecorder:
 
     def save_phase(self, analysis: Analysis) -> SavedState:
         before, candidate, review = self.state.analysis, analysis.candidate, analysis.review
-        facts: dict[str, object] = review.model_dump() if review else {}
+        facts: dict[str, object] = review.model_dump(exclude={"test"}) if review else {}
+        if review and review.test:
+            facts["test"] = review.test.result.outcome
         if analysis.waiting:
             facts["waits"] = analysis.waiting
         if candidate and candidate != before.candidate:

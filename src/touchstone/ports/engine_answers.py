@@ -35,7 +35,10 @@ FINDING_SCHEMA = _strict_object(
         **_text("proposed: you changed files. none: you did not, and only summary is read."),
         "enum": ["proposed", "none"],
     },
-    risk={**_text("The harm if the change is wrong."), "enum": ["low", "medium", "high"]},
+    risk={
+        **_text("low: restores documented behaviour. medium: in doubt. high: changes a signature or a contract."),
+        "enum": ["low", "medium", "high"],
+    },
     title=_text("The defect, in one line."),
     commit_subject=_text("Imperative, at most 72 characters."),
     summary=_text("What you changed, or what you examined if you changed nothing."),
@@ -43,7 +46,7 @@ FINDING_SCHEMA = _strict_object(
     tests={
         "type": "array",
         "items": {"type": "string"},
-        "description": "The test files in your change that show the defect. It may be empty.",
+        "description": "The test files that show the defect. A hint: the new tests are found from the patch.",
     },
     defect={
         "description": "For a change to tests alone: a small fault that only the new tests catch. Otherwise null.",
@@ -60,7 +63,17 @@ FINDING_SCHEMA = _strict_object(
 VERDICT_SCHEMA = _strict_object(
     verdict={"type": "string", "enum": ["approve", "reject"]},
     reason=_text("Why, for the maintainer who decides."),
-)
+    test={
+        "description": "A test of one input that the author did not test. Null only if no test can reach the change.",
+        "anyOf": [
+            _strict_object(
+                path=_text("From the repository's root: a new file beside the project's tests, and named like them."),
+                content=_text("The whole file."),
+            ),
+            {"type": "null"},
+        ],
+    },
+) | {"required": ["verdict", "reason"]}
 
 
 def document_schema(phase: Phase) -> dict[str, object]:

@@ -20,9 +20,11 @@ class Marker(Value):
     fingerprint: str | None = None
     follow_ups: int = 0
     issue: int | None = None
+    faulty: bool = False
 
     def __str__(self) -> str:
-        return f"<!-- touchstone {self.model_dump_json(exclude=None if self.issue else {'issue'})} -->"
+        unset = {name for name in ("issue", "faulty") if not getattr(self, name)}
+        return f"<!-- touchstone {self.model_dump_json(exclude=unset)} -->"
 
 
 def marker_of(pull: PullRequest) -> Marker | None:
@@ -66,4 +68,5 @@ def finding_record(pull: PullRequest, marker: Marker) -> FindingRecord:
         proof=marker.proof,
         fingerprint=marker.fingerprint,
         follow_ups=marker.follow_ups,
+        faulty=marker.faulty,
     )

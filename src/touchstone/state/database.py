@@ -58,6 +58,7 @@ MIGRATIONS = (
     ALTER TABLE findings ADD COLUMN trouble TEXT;
     ALTER TABLE findings ADD COLUMN ended_at TEXT;
     """,
+    "ALTER TABLE findings ADD COLUMN faulty INTEGER NOT NULL DEFAULT 0;",
 )
 _WAIT_SECONDS = 30
 

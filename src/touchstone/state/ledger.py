@@ -174,7 +174,7 @@ class Ledger:
 
     def _findings(self, condition: str, *values: object) -> list[FindingRecord]:
         rows = self._database.rows(f"SELECT {_FINDING_COLUMNS} FROM findings {condition} ORDER BY rowid DESC", *values)
-        return [replace(FindingRecord(**row), draft=bool(row["draft"])) for row in rows]
+        return [replace(FindingRecord(**row), draft=bool(row["draft"]), faulty=bool(row["faulty"])) for row in rows]
 
 
 def _now() -> str:

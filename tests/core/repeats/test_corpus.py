@@ -18,8 +18,10 @@ def changes_of(mirror, side):
 
 
 def judged_the_same(mirror, pair):
+    """When the first is open, and when it was declined."""
     first, second = changes_of(mirror, pair["first"]), changes_of(mirror, pair["second"])
-    return first_repeat(fingerprint_of(second), {"first": fingerprint_of(first)}, mirror, second.base) is not None
+    compared = fingerprint_of(second), {"first": fingerprint_of(first)}, mirror, second.base
+    return [first_repeat(*compared, declined=declined) is not None for declined in ((), {"first"})]
 
 
 def share(wrong, pairs, same):
@@ -30,9 +32,12 @@ def share(wrong, pairs, same):
 def test_the_docs_give_the_measured_error_rates(tmp_path):
     mirror = Mirror.create(tmp_path / "mirror")
     pairs = tomllib.loads((HERE / "corpus.toml").read_text())["pair"]
-    wrong = [pair for pair in pairs if judged_the_same(mirror, pair) is not pair["same"]]
-    row = f"| Current | {share(wrong, pairs, same=True)} | {share(wrong, pairs, same=False)} |"
-    print(row, *(f"{pair['name']}: {pair['kind']}, same = {pair['same']}" for pair in wrong), sep="\n")
+    judged = [judged_the_same(mirror, pair) for pair in pairs]
     docs = (HERE.parents[2] / "docs/repeats.md").read_text()
-    assert row in docs
-    assert [pair["name"] for pair in wrong if f"`{pair['name']}`" not in docs] == []
+    expected = []
+    for index, state in enumerate(("Open", "Declined")):
+        wrong = [pair for pair, same in zip(pairs, judged, strict=True) if same[index] is not pair["same"]]
+        row = f"| {state} | {share(wrong, pairs, same=True)} | {share(wrong, pairs, same=False)} |"
+        print(row, *(f"{pair['name']}: {pair['kind']}, same = {pair['same']}" for pair in wrong), sep="\n")
+        expected += [row, *(f"`{pair['name']}`" for pair in wrong)]
+    assert [text for text in expected if text not in docs] == []

@@ -55,8 +55,8 @@ def change(mirror, edit, text=SHOP, path="shop.py", **more):
     return Changes(mirror, base, commit(mirror, {path: edit(text), **more}, base))
 
 
-def repeats(mirror, first, second, merged=()):
-    return first_repeat(fingerprint_of(second), {"a": fingerprint_of(first)}, mirror, second.base, merged) == "a"
+def repeats(mirror, first, second, **states):
+    return first_repeat(fingerprint_of(second), {"a": fingerprint_of(first)}, mirror, second.base, **states) == "a"
 
 
 @pytest.mark.parametrize(
@@ -97,6 +97,45 @@ def test_a_merged_finding_counts_only_once_it_is_reverted(mirror, fix, further):
     merged = change(mirror, fix)
     assert repeats(mirror, merged, merged, merged={"a"})
     assert not repeats(mirror, merged, change(mirror, further, fix(SHOP)), merged={"a"})
+
+
+def both(one, other):
+    return lambda text: other(one(text))
+
+
+REWORDED = swap("count > limit", "count > limit - 1")
+ELSEWHERE = swap("    return count\n", "    return limit\n")
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "same"),
+    [
+        (FIX, REWORDED, True),
+        (both(FIX, ELSEWHERE), FIX, False),
+        (both(FIX, ELSEWHERE), REWORDED, False),
+        (both(FIX, swap("cost / count", "cost // count")), FIX, False),
+        (both(FIX, ELSEWHERE), both(REWORDED, ELSEWHERE), True),
+        (FIX, both(FIX, ELSEWHERE), True),
+        (both(FIX, twin_fix), FIX, True),
+        (
+            lambda text: swap("count > limit", "over(count, limit)")(text) + "\ndef over(a, b):\n    return a >= b\n",
+            FIX,
+            True,
+        ),
+    ],
+)
+def test_a_declined_fix_stays_declined_unless_it_came_with_an_unrelated_edit(mirror, first, second, same):
+    assert repeats(mirror, change(mirror, first), change(mirror, second), declined={"a"}) is same
+
+
+def test_an_unrelated_edit_that_has_since_been_made_does_not_reopen_a_declined_fix(mirror):
+    assert repeats(mirror, change(mirror, both(FIX, ELSEWHERE)), change(mirror, FIX, ELSEWHERE(SHOP)), declined={"a"})
+
+
+@pytest.mark.parametrize(("second", "same"), [(FIX, False), (swap("count > limit", "count<limit"), True)])
+def test_a_faulty_patch_binds_only_itself(mirror, second, same):
+    faulty = change(mirror, swap("count > limit", "count < limit"))
+    assert repeats(mirror, faulty, change(mirror, second, "# Moved.\n" + SHOP), correctable={"a"}) is same
 
 
 def test_the_id_survives_moved_lines_and_tests_but_tells_occurrences_apart(mirror):

@@ -52,10 +52,26 @@ class HashedEdit(NamedTuple):
     window: tuple[int, ...]
     names: frozenset[int]
 
+    @property
+    def touched(self) -> tuple[int, ...]:
+        return self.window[CONTEXT : CONTEXT + TOUCHED]
+
 
 class Fingerprint(NamedTuple):
     id: str
     edits: tuple[HashedEdit, ...]
+
+    @property
+    def is_sample(self) -> bool:
+        return len(self.edits) >= _MAX_EDITS
+
+    def is_same_patch(self, other: "Fingerprint") -> bool:
+        """Whether both leave the same tokens, whatever their layout, comments and tests."""
+        if self.id == other.id:
+            return True
+        whole = not self.is_sample and all(edit.result_size < _MAX_RESULT for edit in self.edits)
+        mine, theirs = (sorted((edit.scope, edit.result) for edit in each.edits) for each in (self, other))
+        return whole and mine == theirs
 
 
 def digest(*parts: object) -> int:

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from touchstone.core.repeats.edits import Kind
@@ -146,7 +146,7 @@ class Matcher:
         self._scopes = {edit.scope for edit in new.edits}
         self._context = {token for edit in new.edits for token in edit.window}
 
-    def repeats(self, earlier: Fingerprint, *, merged: bool) -> bool:
+    def repeats(self, earlier: Fingerprint, *, merged: bool, declined: bool) -> bool:
         if earlier.id == self._new.id and not merged:
             return True
         pairs = [
@@ -156,10 +156,32 @@ class Matcher:
             for new_index, new in enumerate(self._new.edits)
             if self._same(old, new) and (not merged or self._undone(old, new))
         ]
-        if not pairs:
+        if not pairs or (declined and self._drops_a_second_change(earlier, pairs)):
             return False
         shares = len({a for a, _ in pairs}) / len(earlier.edits), len({b for _, b in pairs}) / len(self._new.edits)
         return min(shares) >= 0.5 or (max(shares) > 0.5 and min(shares) >= _LEAST_SHARE)
+
+    def _drops_a_second_change(self, earlier: Fingerprint, pairs: Sequence[tuple[int, int]]) -> bool:
+        """Whether `earlier` also made an unrelated edit, for which it may have been declined."""
+        if earlier.is_sample:
+            return False
+        matched = {index for index, _ in pairs}
+        shared = [earlier.edits[index] for index in matched]
+        places = {(edit.path, edit.scope) for edit in (*shared, *self._new.edits)}
+        only_drops = {edit.result for edit in self._new.edits} <= {edit.result for edit in shared}
+        # Another wording of one fix may touch other lines of its definition, or add other lines anywhere.
+        return any(
+            (only_drops or (edit.kind == Kind.CHANGE and (edit.path, edit.scope) not in places))
+            and not any(_belong_together(edit, other) for other in shared)
+            and self._is_still_to_make(edit)
+            for index, edit in enumerate(earlier.edits)
+            if index not in matched
+        )
+
+    def _is_still_to_make(self, edit: HashedEdit) -> bool:
+        if edit.kind >= Kind.NEW_FILE:
+            return self._undone(edit, edit)
+        return edit.path in self._paths and self._undone(edit, edit)
 
     def _may_match(self, old: HashedEdit) -> bool:
         if old.kind >= Kind.NEW_FILE or old.scope in self._scopes:
@@ -220,6 +242,13 @@ class Matcher:
             name = self._paths[path]
             self._indexes[path, view] = FileIndex(Source(name, self._read(name), View(view)))
         return self._indexes[path, view]
+
+
+def _belong_together(one: HashedEdit, other: HashedEdit) -> bool:
+    """Whether they are one edit made in two places, or one uses a name that the other brings in."""
+    if (one.kind, one.touched, one.names) == (other.kind, other.touched, other.names):
+        return True
+    return bool((one.names - set(one.window)) & (other.names - set(other.window)))
 
 
 def _similarity(one: frozenset[int], other: frozenset[int]) -> float:

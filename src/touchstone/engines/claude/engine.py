@@ -15,8 +15,7 @@ from touchstone.ports import engine_answers
 from touchstone.ports.sandbox import SandboxSession
 from touchstone.system.process import Completed
 
-_READING_TOOLS = "Read,Glob,Grep"
-_WRITING_TOOLS = f"Bash,Edit,Write,{_READING_TOOLS}"
+_TOOLS = "Bash,Edit,Write,Read,Glob,Grep"
 _ANSWERED = re.compile("(<tool_use_error>)?((File|Path|Directory) does not exist|EISDIR|File content .* exceeds)")
 _ALWAYS = (
     *("-p", "--output-format", "stream-json", "--verbose", "--no-session-persistence"),
@@ -53,10 +52,7 @@ class ClaudeEngine(AgentEngine):
 
     def _options(self, task: Task) -> Iterator[str]:
         yield from ("--json-schema", json.dumps(task.schema), "--effort", task.effort)
-        if task.writes:
-            yield from ("--tools", _WRITING_TOOLS, "--allowedTools", _WRITING_TOOLS)
-        else:
-            yield from ("--tools", _READING_TOOLS, "--restricted")
+        yield from ("--tools", _TOOLS, "--allowedTools", _TOOLS)
         if self.settings.model:
             yield from ("--model", self.settings.model)
 

@@ -22,10 +22,12 @@ class CodexEngine(AgentEngine):
         home = session.home / ".codex"
         home.mkdir()
         (home / "config.toml").write_text(tomlkit.dumps(_configuration(task, session, broker)), encoding="utf-8")
-        (home / "schema.json").write_text(json.dumps(task.schema), encoding="utf-8")
+        # OpenAI's strict mode allows no optional property.
+        schema = {**task.schema, "required": list(table(task.schema, "properties"))}
+        (home / "schema.json").write_text(json.dumps(schema), encoding="utf-8")
         arguments = [
             *_ALWAYS,
-            *("--sandbox", self._sandbox(task, session)),
+            *("--sandbox", self._sandbox(session)),
             *("--output-schema", str(home / "schema.json")),
             *("--output-last-message", str(session.out / _ANSWER_FILE)),
             *(("--model", self.settings.model) if self.settings.model else ()),
@@ -34,10 +36,10 @@ class CodexEngine(AgentEngine):
         ]
         return Launch(arguments, {"CODEX_HOME": str(home), _TOKEN_VARIABLE: broker.token})
 
-    def _sandbox(self, task: Task, session: SandboxSession) -> str:
+    def _sandbox(self, session: SandboxSession) -> str:
         if session.confined:
             return "danger-full-access"  # Codex's own sandbox cannot start inside ours.
-        return self.settings.sandbox if task.writes else "read-only"
+        return self.settings.sandbox
 
     def report(self, task: Task, session: SandboxSession, broker: Broker, done: Completed) -> Report:
         stream = events(done)

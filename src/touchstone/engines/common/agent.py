@@ -29,7 +29,6 @@ class Task:
     schema: Mapping[str, object]
     effort: str
     allowance: Allowance
-    writes: bool
 
 
 @dataclass(frozen=True)
@@ -69,7 +68,7 @@ class AgentEngine(ABC):
 
     def audit(self, prompt: str, session: SandboxSession, record: Record) -> Finding | NothingFound:
         allowance = Allowance.for_audit(self.settings.budget)
-        task = Task(engine_answers.FINDING_SCHEMA, self.settings.audit_effort, allowance, writes=True)
+        task = Task(engine_answers.FINDING_SCHEMA, self.settings.audit_effort, allowance)
         answer = self._ask(task, prompt, session, record)
         try:
             return engine_answers.parse_finding(self._required(answer), f"{self.settings.name}'s answer")
@@ -79,12 +78,12 @@ class AgentEngine(ABC):
             raise
 
     def compose(self, prompt: str, schema: Mapping[str, object], session: SandboxSession, record: Record) -> bytes:
-        task = Task(schema, self.settings.audit_effort, Allowance.for_audit(self.settings.budget), writes=True)
+        task = Task(schema, self.settings.audit_effort, Allowance.for_audit(self.settings.budget))
         return self._required(self._ask(task, prompt, session, record))
 
     def review(self, prompt: str, session: SandboxSession, record: Record) -> Verdict:
         allowance = Allowance.for_review(self.settings.budget)
-        task = Task(engine_answers.VERDICT_SCHEMA, self.settings.review_effort, allowance, writes=False)
+        task = Task(engine_answers.VERDICT_SCHEMA, self.settings.review_effort, allowance)
         answer = self._ask(task, prompt, session, record)
         return engine_answers.parse_verdict(self._required(answer), f"{self.settings.name}'s answer")
 

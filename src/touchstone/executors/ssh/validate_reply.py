@@ -9,6 +9,7 @@ from touchstone.core.errors import Blocked, TouchstoneError
 from touchstone.core.run_state import Admission, Analysis
 from touchstone.core.usage import Usage
 from touchstone.pipeline.analyze.authoring import candidate_of
+from touchstone.pipeline.analyze.review import publishable
 from touchstone.pipeline.verify.checks import gates_for, screened, untested
 from touchstone.system.changes import Changes
 from touchstone.system.mirror import Mirror
@@ -39,7 +40,8 @@ def checked_analysis(
         raise InvalidReply("a repeat of a finding that was never made")
     if candidate and candidate != before.candidate:
         candidate = candidate_of(_changes(candidate, admission, mirror), candidate.finding, admission.revision)
-    return after.model_copy(update={"candidate": candidate, "usage": before.usage + spent})
+    review = after.review and publishable(after.review)
+    return after.model_copy(update={"candidate": candidate, "review": review, "usage": before.usage + spent})
 
 
 def checked_verification(theirs: Verification | None, loop: Loop, candidate: Candidate, mirror: Mirror) -> Verification:

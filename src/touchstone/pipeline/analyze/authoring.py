@@ -65,17 +65,38 @@ def reason_to_drop(
     required = loop.settings.require_change_under
     if required and not any(permits(required, change.path) for change in changes.files):
         return Ending(reason="outside-scope", detail=f"the change has no file under {', '.join(required)}")
-    # One that never passed its checks may be tried again.
-    earlier = {each.id: each for each in admission.earlier if each.fingerprint and each.state != "failed"}
-    merged = [name for name, each in earlier.items() if each.state == "merged"]
-    fingerprints = {name: str(each.fingerprint) for name, each in earlier.items()}
-    if name := first_repeat(candidate.fingerprint, fingerprints, mirror, candidate.base, merged=merged):
-        detail = f'the same defect was already proposed, as "{earlier[name].title}"'
-        return Ending(reason="already-proposed", detail=detail, finding=name)
+    if ending := _repeat(candidate, admission, mirror, faulty=False):
+        return ending
     if pull := competitor(changes, admission.competing, mirror):
         detail = f'"{candidate.finding.title}" is held back, as {pull.url} is changing the same lines'
         return Ending(reason="competing-pull-request", detail=detail)
     return None
+
+
+def repeat_of_faulty(candidate: Candidate, admission: Admission, mirror: Mirror) -> Ending | None:
+    """For a change that was found faulty. Only a sound fix may follow a faulty one that was declined."""
+    return None if admission.revision else _repeat(candidate, admission, mirror, faulty=True)
+
+
+def _repeat(candidate: Candidate, admission: Admission, mirror: Mirror, *, faulty: bool) -> Ending | None:
+    # One that never passed its checks may be tried again.
+    earlier = {each.id: each for each in admission.earlier if each.fingerprint and each.state != "failed"}
+    if faulty:
+        earlier = {name: each for name, each in earlier.items() if each.state == "closed"}
+    name = first_repeat(
+        candidate.fingerprint,
+        {name: str(each.fingerprint) for name, each in earlier.items()},
+        mirror,
+        candidate.base,
+        merged={name for name, each in earlier.items() if each.state == "merged"},
+        declined={name for name, each in earlier.items() if each.state == "closed" and not faulty},
+        correctable={name for name, each in earlier.items() if each.awaits_a_correct_fix and not faulty},
+    )
+    if name is None:
+        return None
+    detail = f'the same defect was already proposed, as "{earlier[name].title}"'
+    detail += ", and this fix broke an old test or failed its review" if faulty else ""
+    return Ending(reason="already-proposed", detail=detail, finding=name)
 
 
 def finding_id(fingerprint: str) -> str:
@@ -84,16 +105,30 @@ def finding_id(fingerprint: str) -> str:
 
 
 def first_repeat(
-    fingerprint: str, earlier: Mapping[str, str], mirror: Mirror, base: str, merged: Collection[str] = ()
+    fingerprint: str,
+    earlier: Mapping[str, str],
+    mirror: Mirror,
+    base: str,
+    merged: Collection[str] = (),
+    declined: Collection[str] = (),
+    correctable: Collection[str] = (),
 ) -> str | None:
-    """The key of the first earlier fingerprint of the same finding. A merged one counts only once it is reverted."""
+    """The key of the first earlier fingerprint of the same finding.
+
+    A merged one counts only once it is reverted, a declined one unless it held an unrelated edit too, and a
+    correctable one only against the very same patch.
+    """
     new = decode(fingerprint)
     if new is None or not earlier:
         return None
     matcher = Matcher(new, mirror.files(base), lambda path: mirror.read_file(base, path) or b"")
-    merged = set(merged)
     for key, text in earlier.items():
-        if (old := decode(text)) and matcher.repeats(old, merged=key in merged):
+        if (old := decode(text)) is None:
+            continue
+        if key in correctable:
+            if new.is_same_patch(old):
+                return key
+        elif matcher.repeats(old, merged=key in merged, declined=key in declined):
             return key
     return None
 

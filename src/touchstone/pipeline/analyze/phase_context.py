@@ -52,11 +52,9 @@ class PhaseContext:
         return self.admission.revision.tree if self.admission.revision else None
 
     @contextmanager
-    def calling(
-        self, name: str, phase: Phase, copy: WorkingCopy, *, writable: bool = True
-    ) -> Iterator[tuple[SandboxSession, Record]]:
+    def calling(self, name: str, phase: Phase, copy: WorkingCopy) -> Iterator[tuple[SandboxSession, Record]]:
         record = Record()
-        with self.workspace.session(copy, Role.AGENT, writable=writable) as session:
+        with self.workspace.session(copy, Role.AGENT) as session:
             self.budget.reserve(name, phase)
             try:
                 log.info("%s: %s by %s", self.loop.name, name, self.loop.engine_for(phase).name)

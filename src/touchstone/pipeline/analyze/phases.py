@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from touchstone.core import limits
 from touchstone.core.answers import Finding, NothingFound
 from touchstone.core.candidate import Candidate, Review
 from touchstone.core.errors import Blocked, TouchstoneError, Transient
@@ -16,8 +15,9 @@ from touchstone.core.run_state import Analysis, Artifact, Ending
 from touchstone.pipeline.analyze import prompts
 from touchstone.pipeline.analyze.authoring import candidate_of, noting_left_out, reason_to_drop, unexplained
 from touchstone.pipeline.analyze.phase_context import PhaseContext
+from touchstone.pipeline.analyze.review import review_of, told_review
 from touchstone.pipeline.verify.checks import failing_gate
-from touchstone.pipeline.verify.screening import assessment_of, refuse_credentials_in
+from touchstone.pipeline.verify.screening import refuse_credentials_in
 from touchstone.ports import engine_answers
 from touchstone.system.changes import Changes
 from touchstone.system.mirror import Mirror
@@ -85,10 +85,10 @@ def repair(context: PhaseContext, phase: Phase, analysis: Analysis) -> PhaseEnd:
 
 
 def _verdict(context: PhaseContext, phase: Phase, analysis: Analysis) -> PhaseEnd:
-    review = _review(context, phase, analysis)
+    review = review_of(context, phase, analysis)
     # A second opinion on the same patch cannot undo a rejection.
     standing = analysis.review if analysis.review and analysis.review.verdict == "reject" else review
-    return PhaseEnd(review.verdict, review.reason, {"review": standing})
+    return PhaseEnd(review.verdict, told_review(review), {"review": standing})
 
 
 def _document(context: PhaseContext, phase: Phase, analysis: Analysis) -> PhaseEnd:
@@ -136,37 +136,6 @@ def _concluded(context: PhaseContext, analysis: Analysis, changes: Changes, find
         "ending": ending,
         "review": analysis.review if same_patch else None,
     }
-
-
-def _review(context: PhaseContext, phase: Phase, analysis: Analysis) -> Review:
-    loop, workspace, candidate = context.loop, context.workspace, analysis.candidate
-    if candidate is None:
-        return Review(verdict="skipped", reason="There is no change to review.")
-    if analysis.review and analysis.review.verdict == "skipped":
-        return analysis.review
-    changes = Changes.of_patch(workspace.mirror, candidate.base, candidate.patch)
-    diff = changes.readable_diff()
-    if reason := _reason_to_skip_review(context, candidate, changes, diff):
-        return Review(verdict="skipped", reason=reason)
-    engine = context.engine()
-    if not engine.can_review:
-        return Review(verdict="skipped", reason="The engine has no reviewer.")
-    with (
-        workspace.copy(candidate.base, changes.tree, installed=False) as copy,
-        context.calling(phase.name, phase, copy, writable=False) as (session, record),
-    ):
-        verdict = engine.review(prompts.review_prompt(loop, context.admission, phase, analysis, diff), session, record)
-    return Review(verdict=verdict.verdict, reason=verdict.reason)
-
-
-def _reason_to_skip_review(context: PhaseContext, candidate: Candidate, changes: Changes, diff: str) -> str | None:
-    if assessment_of(context.loop, changes, candidate.finding).risk != "low":
-        return "Only low-risk changes are reviewed by an agent. This one is for a person."
-    if len(diff) > limits.REVIEW_CHARACTERS:
-        return f"The diff is too large to review: {len(diff):,} characters, over {limits.REVIEW_CHARACTERS:,}."
-    if b"\nGIT binary patch\n" in candidate.patch:
-        return "The change holds a binary file, which a reviewer cannot read."
-    return None
 
 
 def _of_document(context: PhaseContext, phase: Phase, text: str) -> Finding:

@@ -9,13 +9,16 @@ from touchstone.config.files import BUILTIN, BUILTIN_BRIEFS, builtin_text, read_
 from touchstone.config.gates import enabled_gates
 from touchstone.config.loop import Loop
 from touchstone.config.toml.document import plain_text
-from touchstone.core.candidate import GateResult
+from touchstone.core.candidate import GateResult, Verification
 from touchstone.core.phase_graph import Phase
 from touchstone.core.run_state import Admission, Analysis, Section
+from touchstone.pipeline.analyze.excerpt import telling_part
 from touchstone.pipeline.coverage import FOCUS_FILES
 from touchstone.system import templates
 
 _EARLIER_FINDINGS_SHOWN = 30
+_FAILING_TESTS_SHOWN = 8
+_FAILURE_CHARACTERS = 12_000
 _UNSET = {
     "project": "this repository",
     "protected": "CI definitions, secrets, database migrations and schemas, and the files that instruct agents",
@@ -56,15 +59,33 @@ def audit_prompt(
 
 def repair_prompt(loop: Loop, admission: Admission, phase: Phase, analysis: Analysis, gate: GateResult) -> str:
     assert analysis.candidate
-    task = templates.render("task.md.j2", gate=gate, command=shlex.join(gate.argv), finding=analysis.candidate.finding)
+    shown = gate.newly_failing[:_FAILING_TESTS_SHOWN]
+    task = templates.render(
+        "task.md.j2",
+        gate=gate,
+        command=shlex.join(gate.argv),
+        finding=analysis.candidate.finding,
+        failing=[(test.name, telling_part(test.after, _FAILURE_CHARACTERS // max(2, len(shown)))) for test in shown],
+        others=[test.name for test in gate.newly_failing[_FAILING_TESTS_SHOWN:]],
+        output="" if shown else telling_part(gate.output, _FAILURE_CHARACTERS // 2),
+    )
     return _writing_prompt(loop, admission, _briefing(loop, admission, phase, analysis), (), task)
 
 
-def review_prompt(loop: Loop, admission: Admission, phase: Phase, analysis: Analysis, diff: str) -> str:
-    """The reviewer gets the claim, the change and its declared inputs, and nothing of the author's session."""
+def review_prompt(
+    loop: Loop, admission: Admission, phase: Phase, analysis: Analysis, diff: str, verification: Verification
+) -> str:
+    """The reviewer gets the claim, the change, its results and declared inputs, and nothing of the author's session."""
     assert analysis.candidate
-    brief, finding = _briefing(loop, admission, phase, analysis), analysis.candidate.finding
-    return templates.render("review-prompt.md.j2", brief=brief, finding=finding, diff=diff, harness=admission.harness)
+    return templates.render(
+        "review-prompt.md.j2",
+        brief=_briefing(loop, admission, phase, analysis),
+        finding=analysis.candidate.finding,
+        diff=diff,
+        harness=admission.harness,
+        verification=verification,
+        gates=[(gate, shlex.join(gate.argv)) for gate in verification.gates],
+    )
 
 
 def document_prompt(
@@ -77,7 +98,9 @@ def document_prompt(
         phase=phase,
         schema=admission.graph.texts.get(phase.json_schema or ""),
         harness=admission.harness,
-        known=[earlier.title for earlier in admission.earlier[:_EARLIER_FINDINGS_SHOWN]],
+        known=[
+            earlier.title for earlier in admission.earlier[:_EARLIER_FINDINGS_SHOWN] if not earlier.awaits_a_correct_fix
+        ],
         focus=_focus(admission) if not analysis.finished_phases else [],
         attachments=attachments,
     )

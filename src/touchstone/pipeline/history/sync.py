@@ -93,7 +93,14 @@ def _with_revision(known: FindingRecord, marked: FindingRecord, pull: PullReques
     counted = replace(known, follow_ups=max(known.follow_ups, marked.follow_ups))
     if marked.head == known.head or (marked.head != pull.head and marked.follow_ups <= known.follow_ups):
         return counted
-    return replace(counted, head=marked.head, risk=marked.risk, proof=marked.proof, fingerprint=marked.fingerprint)
+    return replace(
+        counted,
+        head=marked.head,
+        risk=marked.risk,
+        proof=marked.proof,
+        fingerprint=marked.fingerprint,
+        faulty=marked.faulty,
+    )
 
 
 def unless_deleted(forge: ForgeReader, number: int) -> PullRequest | None:

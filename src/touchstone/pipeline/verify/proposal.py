@@ -6,7 +6,7 @@ import textwrap
 from touchstone.config.loop import Loop, authors
 from touchstone.core import sanitize
 from touchstone.core.answers import Finding
-from touchstone.core.candidate import Verification, needs_a_person
+from touchstone.core.candidate import Verification, is_faulty, needs_a_person
 from touchstone.core.identity import Identity
 from touchstone.core.run_state import Admission, Analysis, Publication
 from touchstone.core.slots import Slot
@@ -62,6 +62,7 @@ def plan_publication(
         issue=issue,
         proof=verification.proof.status,
         fingerprint=candidate.fingerprint,
+        faulty=is_faulty(verification, review),
         # A runner that stops at an old failure can hide a new one.
         mergeable=independent and not draft and not verification.has_failing_tests,
         base=candidate.base,

@@ -1,8 +1,9 @@
 """Has the executor check a proposed change, and saves all that publishing it will need."""
 
 from touchstone.core.outcomes import RunResult
-from touchstone.core.run_state import Admission, Proposed, Stopped, Verified
+from touchstone.core.run_state import Admission, Proposed, Stopped, Verified, no_change
 from touchstone.pipeline import durations
+from touchstone.pipeline.analyze.authoring import repeat_of_faulty
 from touchstone.pipeline.control import RunControl
 from touchstone.pipeline.recorder import RunRecorder
 from touchstone.pipeline.verify.proposal import plan_publication
@@ -21,6 +22,8 @@ def verify(state: Proposed, executor: Executor, control: RunControl, recorder: R
     analysis = state.analysis.model_copy(update={"candidate": candidate})
     independent = executor.is_independent()
     plan = plan_publication(loop, admission, analysis, verification, control.attempt.slot, independent=independent)
+    if plan.faulty and (repeat := repeat_of_faulty(candidate, admission, control.mirror)):
+        return no_change(job, repeat.reason, repeat.detail, repeat.finding)
     if job.mode == "publish":
         return recorder.save_verified(plan)
     kind, kept = "a draft" if plan.draft else "a pull request", recorder.keep_rehearsed(plan, verification)

@@ -35,7 +35,8 @@ def answer_pause(store: Store, name: str, decision: str) -> SavedState | None:
         else:
             store.jobs.drop_saved(job)
             fingerprint = state.analysis.candidate.fingerprint if state.analysis.candidate else None
-            closed = replace(finding, state="closed", waiting_for=None, fingerprint=fingerprint)
+            faulty = state.analysis.review is not None and state.analysis.review.verdict == "reject"
+            closed = replace(finding, state="closed", waiting_for=None, fingerprint=fingerprint, faulty=faulty)
             store.ledger.save_finding(replace(closed, memory="forgotten") if decision == "reanalyze" else closed)
         if decision != "close":
             store.jobs.request(job)

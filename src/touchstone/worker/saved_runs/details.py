@@ -92,6 +92,8 @@ def _sections(details: RunDetails) -> Iterator[tuple[str, str | None]]:
         yield "Finding", f"{finding.title}\n\n{finding.summary}\n\n{finding.rationale}"
         yield _risk(finding, details.assessment)
         yield (f"Review: {review.verdict}", review.reason) if review else ("Review", "There has been none here.")
+        if test := review and review.test:
+            yield f"The reviewer's test: {test.result.outcome}", "\n\n".join((test.path, test.text, test.result.output))
         yield from _gates(details.gates)
     if proof:
         yield f"Proof: {proof.status}", "\n\n".join(filter(None, (proof.reason, proof.output, proof.replay)))
