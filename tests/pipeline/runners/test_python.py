@@ -117,7 +117,7 @@ PYTEST = "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 pytest -p xdist.plugin"
     [
         (f"{PYTEST} -x --doctest-modules -m 'not slow'", WITH_FUNCTIONS, OF_UNITS | BROKEN | OF_FUNCTIONS),
         (f"{PYTEST} -x --doctest-modules -n 1", FILES, OF_UNITS | BROKEN),
-        ("python -m unittest -f", FILES, OF_UNITS | BROKEN),
+        ("PYTHONPATH=. python -m unittest -f", FILES, OF_UNITS | BROKEN),
         ("python -m unittest tests.test_broken tests/test_units.py", FILES, OF_UNITS | BROKEN),
         ("python -m tests.test_units", FILES, OF_UNITS),
     ],

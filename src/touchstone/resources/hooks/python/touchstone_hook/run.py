@@ -91,10 +91,12 @@ def _flush() -> None:
 
 def _hide_from_tests() -> dict[str, str]:
     """Takes the hooks out of the environment, and returns what it changed."""
-    names = ("TOUCHSTONE_REPORTS", "TOUCHSTONE_SELECTION", "PYTHONPATH", "NODE_OPTIONS")
+    names = ("TOUCHSTONE_REPORTS", "TOUCHSTONE_SELECTION", "PYTHONPATH", "NODE_OPTIONS", "PATH")
     before = {name: os.environ.pop(name) for name in names if name in os.environ}
     node = " --require " + dumps(os.path.join(os.path.dirname(FOLDER), "node", "start.cjs"))
     paths = [each for each in before.get("PYTHONPATH", "").split(os.pathsep) if each != FOLDER]
     own = {"PYTHONPATH": os.pathsep.join(paths), "NODE_OPTIONS": before.get("NODE_OPTIONS", "").replace(node, "")}
+    shims = os.path.join(os.path.dirname(FOLDER), "bin")
+    own["PATH"] = os.pathsep.join(each for each in before.get("PATH", "").split(os.pathsep) if each != shims)
     os.environ.update({name: value for name, value in own.items() if value})
     return before
