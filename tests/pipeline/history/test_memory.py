@@ -3,7 +3,7 @@
 import shutil
 
 from tests.support.git import git
-from tests.support.member import FINDS_NOTHING, proposes
+from tests.support.member import APPROVES, FINDS_NOTHING, REJECTS, proposes
 
 SOURCE = "def add(a, b):\n    return a - b\n\n\ndef half(a):\n    return a / 3\n"
 MOVED = '"""Sums."""\n\n\ndef half(a):\n    return a / 3\n\n\ndef add(a, b):\n    # Adds.\n    return a - b\n'
@@ -23,6 +23,24 @@ def test_a_defect_is_proposed_once_however_it_is_disguised_and_its_neighbour_get
 
     member.configure(ANOTHER)("run", "code", expect=0)
     assert [pull.title.removeprefix("WIP: ") for pull in member.pull_requests()] == ["Make add() add", "Halve"]
+
+
+def test_only_a_sound_fix_follows_a_faulty_one_and_only_once_that_is_declined(make_member):
+    def run(code, reviewer):
+        agent = proposes(f"cat; sed -i.bak 's/a - b/{code}/' app.py")
+        member.configure(agent, reviewer)("run", "code", expect=0)
+        return member.last_run()[1]
+
+    member = make_member()
+    assert run("a * b", REJECTS) == "draft-opened"
+    assert run("a + b", APPROVES) == "already-proposed"
+    member.repository.close(1)
+    shutil.rmtree(member.state)
+
+    assert run("a*b  # Adds.", APPROVES) == "already-proposed"
+    assert "faulty: Make add() add" in member.transcript()
+    assert run("b * a", REJECTS) == "already-proposed"
+    assert run("a + b", APPROVES) == "pull-request-opened"
 
 
 def test_a_change_is_held_back_only_while_a_persons_pull_request_changes_the_same_lines(make_member, forge_host):
