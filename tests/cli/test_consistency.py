@@ -15,7 +15,7 @@ from touchstone.core.reporting.report import MemberView
 from touchstone.fleet.operations.commands import Reply
 
 COMMANDS = {p.prog.removeprefix("touchstone "): p for p, _ in walk(whole_parser()) if not p._subparsers}
-WITHOUT_JSON = {"completion", "config schema", "dashboard", "demo", "hosted", "worker"}
+WITHOUT_JSON = {"completion", "config schema", "dashboard", "demo", "hosted", "understand mcp", "worker"}
 # The help of these says what the flag does in that command.
 WORDED_BY_EACH = {
     *("--check", "--write", "--dry-run", "--force", "--path", "--output", "--loop"),

@@ -28,6 +28,9 @@ SECTIONS = {
         "setup": "make the state folder and the labels",
         "completion": "print the script that completes these commands in your shell",
     },
+    "Read a repository": {
+        "understand": "map any folder of code: a guide to it, a search, and an MCP server; needs no configuration",
+    },
     "Configure a repository": {
         "config": "check, show, explain or migrate the configuration, or print its schema",
         "profile": "detect targets, stacks and gates, and keep the generated layer current",
@@ -105,6 +108,7 @@ _MODULES = {
     "completion": ["completion"],
     "dashboard": ["dashboard"],
     "demo": ["demo"],
+    "understand": ["understand"],
     "configure.config": ["config"],
     "configure.doctor": ["doctor", "setup"],
     "configure.graph": ["graph"],

@@ -18,6 +18,11 @@ doctor --offline --json
 setup --dry-run
 completion bash
 completion zsh
+understand scan .
+understand guide ~/checkouts/api
+understand query . Context.invoke
+understand query . 'a trailing slash is lost when paths are joined'
+understand mcp
 config path
 config check
 config show --effective

@@ -1,6 +1,6 @@
 """What a repository holds: its files, what each defines, and which files each depends on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
@@ -30,14 +30,14 @@ class Symbol(NamedTuple):
 
 
 class MappedFile(NamedTuple):
-    """`size` is in bytes. `depends_on` has the line at which it first refers to each other file of the repository."""
+    """`size` is in bytes. `depends_on` are the files of the repository that it imports, or whose names it uses."""
 
     path: str
     language: str
     role: FileRole
     size: int
     symbols: Sequence[Symbol]
-    depends_on: Mapping[str, int]
+    depends_on: Collection[str]
 
     @property
     def is_test(self) -> bool:

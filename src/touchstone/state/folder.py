@@ -32,7 +32,7 @@ _MADE_AFTER_THE_DATABASE = (OWNER_FILE, "runner-id", "kept-candidates", "kept-pa
 _OTHER_ENTRIES = (
     *("*state.sqlite*", f"*{REPORT_FILE}*", "*health.json*", "supervisor*.json*", "runner.lock", "PAUSED"),
     *("installed-dependencies", "compiled-templates", "forge-cache", "mirror.new", "replaced-*", "lost+found"),
-    *(f"*{SETBACKS_FILE}*", "*base-gates.json*", "*validated*", "toolchains"),
+    *(f"*{SETBACKS_FILE}*", "*base-gates.json*", "*validated*", "toolchains", "repository-maps"),
 )
 
 
@@ -71,6 +71,10 @@ class StateFolder:
     @property
     def templates(self) -> Path:
         return self.path / "compiled-templates"
+
+    @property
+    def maps(self) -> Path:
+        return self.path / "repository-maps"
 
     @property
     def patches(self) -> Path:

@@ -22,6 +22,11 @@ def private_mode() -> int:
     return 0o711 if os.environ.get(container.MARKER_VARIABLE) and os.geteuid() == 0 else 0o700
 
 
+def user_cache() -> Path:
+    named = os.environ.get("XDG_CACHE_HOME", "")
+    return (Path(named) if named.startswith("/") else Path.home() / ".cache").resolve() / "touchstone"
+
+
 @contextmanager
 def passable(folder: Path) -> Iterator[Path]:
     """A new folder that other users may pass through but not list, removed afterwards."""

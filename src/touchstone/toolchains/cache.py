@@ -20,11 +20,6 @@ _RECORD = "touchstone.json"
 _UNUSED_SECONDS = 90 * 24 * 3600
 
 
-def user_cache() -> Path:
-    named = os.environ.get("XDG_CACHE_HOME", "")
-    return (Path(named) if named.startswith("/") else Path.home() / ".cache").resolve() / "touchstone"
-
-
 class Toolchain(Value):
     """One version of a tool, on the machine or in a cache. `programs` are paths by name."""
 

@@ -16,9 +16,10 @@ from touchstone.ports.installer import SourceFiles
 from touchstone.stacks.reader import Reader
 from touchstone.stacks.tree import CommitTree
 from touchstone.system import process
+from touchstone.system.folders import user_cache
 from touchstone.system.secrets import safe_to_show
 from touchstone.toolchains import installer, machine
-from touchstone.toolchains.cache import IN_IMAGE, Cache, Toolchain, user_cache
+from touchstone.toolchains.cache import IN_IMAGE, Cache, Toolchain
 from touchstone.toolchains.catalog import MIRROR_VARIABLES, TOOLS
 from touchstone.toolchains.need import Need
 from touchstone.toolchains.needs import needs_of, tools_of

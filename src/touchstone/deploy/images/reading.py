@@ -23,8 +23,8 @@ from touchstone.fleet.sync.upstream import forge_of, open_upstream
 from touchstone.stacks import current
 from touchstone.stacks.tree import CheckoutTree, CommitTree, Tree
 from touchstone.system import folders
+from touchstone.system.folders import user_cache
 from touchstone.system.mirror import Mirror
-from touchstone.toolchains.cache import user_cache
 
 log = logging.getLogger(__name__)
 _THREADS = 16

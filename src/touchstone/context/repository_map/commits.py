@@ -1,0 +1,71 @@
+"""Maps a commit of the runner's mirror. The parser is native code that reads untrusted text, so it runs confined."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from touchstone.context.repository_map import exclusions, index, outline
+from touchstone.context.repository_map.cache import Cache
+from touchstone.context.repository_map.index import Blob
+from touchstone.core import limits
+from touchstone.core.errors import TouchstoneError
+from touchstone.ports.repository_map import RepositoryMap
+from touchstone.ports.sandbox import Command, Role, Sandbox
+from touchstone.system import folders
+from touchstone.system.mirror import Mirror
+from touchstone.system.process import Completed
+
+log = logging.getLogger(__name__)
+_MODES = {"120000": exclusions.LINK, "160000": exclusions.OTHER_REPOSITORY}
+
+
+@dataclass(frozen=True)
+class CommitMapper:
+    mirror: Mirror
+    cache: Path
+
+    def map_of(self, commit: str, sandbox: Sandbox | None = None) -> RepositoryMap:
+        blobs, left_out = self._listed(commit)
+
+        def read(paths: Sequence[str]) -> dict[str, bytes]:
+            contents = self.mirror.read_objects({blobs[path].id for path in paths})
+            return {path: contents[blobs[path].id] for path in paths}
+
+        build = partial(index.build, blobs, left_out, read, cache=Cache(self.cache), owner="mirror")
+        if sandbox:
+            try:
+                return build(partial(_parse_confined, sandbox)).as_map()
+            # A report that is not in ast-grep's form raises the last three.
+            except (TouchstoneError, OSError, LookupError, TypeError, AttributeError) as error:
+                log.info("the repository map has no symbols this time: %s", error)
+        return build(None).as_map()
+
+    def _listed(self, commit: str) -> tuple[dict[str, Blob], dict[str, str]]:
+        blobs: dict[str, Blob] = {}
+        left_out = {}
+        for row in self.mirror.git.paths("ls-tree", "-r", "-z", "--long", commit):
+            details, _, path = row.partition("\t")
+            mode, _, name, size = details.split()
+            if reason := _MODES.get(mode) or exclusions.reason_by_path(path):
+                left_out[path] = reason
+            elif not size.isdecimal() or int(size) > exclusions.MAX_FILE_BYTES:
+                left_out[path] = exclusions.TOO_LARGE
+            elif len(blobs) >= index.MAX_FILES:
+                left_out[path] = "too many files"
+            else:
+                blobs[path] = Blob(name, int(size))
+        return blobs, left_out
+
+
+def _parse_confined(sandbox: Sandbox, sources: Sequence[outline.Source]) -> tuple[Completed, bytes]:
+    with (
+        folders.scratch(sandbox.work, "copy") as empty,
+        sandbox.session(empty, Role.GATE, writable=False) as session,
+    ):
+        argv, report = outline.stage(session.home, sources), session.out / "outline.json"
+        # A command's own output is cut at a size that a large repository passes.
+        to_file = ["/bin/sh", "-c", 'cd && exec "$@" > "$0"', str(report), *argv]
+        done = session.run(Command(to_file, outline.SECONDS, readable=[outline.program()]))
+        return done, session.read(report, limits.REPORT_BYTES) or b""

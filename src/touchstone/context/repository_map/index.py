@@ -1,0 +1,140 @@
+"""Builds the map of a set of files, reading only the contents that the cache has not seen."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from touchstone.context.repository_map import outline
+from touchstone.context.repository_map.cache import Cache
+from touchstone.context.repository_map.dependencies import Dependencies
+from touchstone.context.repository_map.exclusions import UNREADABLE, reason_by_content
+from touchstone.context.repository_map.languages import SCRIPT, language_of, language_of_script, role_of
+from touchstone.context.repository_map.references import References, references_in
+from touchstone.context.repository_map.rules import PARSED
+from touchstone.core import limits
+from touchstone.core.errors import UsageError
+from touchstone.ports.repository_map import MappedFile, RepositoryMap, Symbol
+
+MAX_FILES = 100_000
+_BATCH_BYTES = 16 * limits.MIB
+_TREES_KEPT = 3
+
+
+class Blob(NamedTuple):
+    id: str
+    size: int
+
+
+class Facts(NamedTuple):
+    """What one content says, wherever it is. `symbols` is None until it has been parsed."""
+
+    language: str
+    left_out: str | None
+    references: Sequence[list[str]] = ()
+    symbols: Sequence[Symbol] | None = ()
+
+
+Reader = Callable[[Sequence[str]], Mapping[str, bytes]]
+"""Gives each path's content, unless that is no longer the blob that was listed."""
+
+
+@dataclass(frozen=True)
+class Index:
+    """`read_now` counts the files that were not in the cache."""
+
+    tree: str
+    blobs: Mapping[str, Blob]
+    facts: Mapping[str, Facts]
+    left_out: Mapping[str, str]
+    read_now: int
+
+    def as_map(self, folder_name: str = "") -> RepositoryMap:
+        languages = {path: facts.language for path, facts in self.facts.items()}
+        references = {path: References(*facts.references) for path, facts in self.facts.items()}
+        dependencies = Dependencies(languages, references, folder_name)
+        files = {
+            path: MappedFile(
+                path,
+                facts.language,
+                role_of(path, facts.language),
+                self.blobs[path].size,
+                list(map(Symbol._make, facts.symbols or ())),
+                dependencies.of(path),
+            )
+            for path, facts in self.facts.items()
+        }
+        return RepositoryMap(files, self.left_out)
+
+
+def check_count(count: int, place: object) -> None:
+    if count > MAX_FILES:
+        message = f"{place} has {count:,} files to map, and the limit is {MAX_FILES:,}; name a folder inside it"
+        raise UsageError("too-many-files", message)
+
+
+def text_of(content: bytes) -> str:
+    return content.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+
+
+def build(
+    blobs: Mapping[str, Blob],
+    left_out: Mapping[str, str],
+    read: Reader,
+    parser: outline.Parser | None,
+    cache: Cache,
+    owner: str,
+) -> Index:
+    """`owner` names the folder or mirror, whose last tree has most of what a new one needs."""
+    keys = {path: f"{blobs[path].id} {language_of(path)}" for path in sorted(blobs)}
+    tree = hashlib.sha256(ascii(keys).encode()).hexdigest()[:32]
+    recent: list[str] = cache.get(f"trees-{owner}").get("trees", [])
+    exact = cache.get(f"tree-{tree}")
+    stored = exact or (cache.get(f"tree-{recent[0]}") if recent else {})
+    known = {key: Facts(*stored[key]) for key in keys.values() if key in stored}
+    missing = [path for path, key in keys.items() if key not in known or (parser and known[key].symbols is None)]
+    for batch in _batches(list({keys[path]: path for path in missing}.values()), blobs):
+        known |= {keys[path]: facts for path, facts in _read_facts(read(batch), parser).items()}
+    if missing or not exact:
+        cache.put(f"tree-{tree}", known)
+    if recent[:1] != [tree]:
+        recent = list(dict.fromkeys([tree, *recent]))
+        cache.put(f"trees-{owner}", {"trees": recent[:_TREES_KEPT]})
+        for old in recent[_TREES_KEPT:]:
+            cache.remove(f"tree-{old}")
+    found = {path: known.get(key) or Facts("", UNREADABLE) for path, key in keys.items()}
+    reasons = {**left_out, **{path: facts.left_out for path, facts in found.items() if facts.left_out}}
+    return Index(
+        tree, blobs, {path: facts for path, facts in found.items() if not facts.left_out}, reasons, len(missing)
+    )
+
+
+def _batches(paths: Sequence[str], blobs: Mapping[str, Blob]) -> Iterator[list[str]]:
+    batch: list[str] = []
+    size = 0
+    for path in paths:
+        batch.append(path)
+        if (size := size + blobs[path].size) >= _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _read_facts(contents: Mapping[str, bytes], parser: outline.Parser | None) -> dict[str, Facts]:
+    found: dict[str, Facts] = {}
+    sources: dict[str, outline.Source] = {}
+    for path, content in contents.items():
+        language = language_of_script(content) if language_of(path) == SCRIPT else language_of(path)
+        if (reason := reason_by_content(content, language)) or not language:
+            found[path] = Facts("", reason)
+            continue
+        text = text_of(content)
+        found[path] = Facts(language, None, references_in(text, language), None if language in PARSED else ())
+        if parser and language in PARSED:
+            sources[path] = outline.Source(language, text.encode())
+    if parser:
+        paths = list(sources)
+        for place, symbols in outline.symbols_of(list(sources.values()), parser).items():
+            found[paths[place]] = found[paths[place]]._replace(symbols=symbols)
+    return found
