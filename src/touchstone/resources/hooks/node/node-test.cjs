@@ -3,8 +3,8 @@
 'use strict';
 
 const { readFileSync, realpathSync } = require('fs');
-const { resolve } = require('path');
-const { guarded, hideFromChildren, namer, openReport, readSelection } = require('./report.cjs');
+const { entry, fullName, guarded, hideFromChildren, isHidden, namer, openReport } = require('./report.cjs');
+const selection = require('./selection.cjs');
 
 const isStartedByRunner = Boolean(process.env.NODE_TEST_CONTEXT);
 const isSuite = (test) => test.constructor.name === 'Suite';
@@ -13,13 +13,14 @@ const ancestry = (test) => (test.parent ? [...ancestry(test.parent), test] : [])
 
 const created = [];
 const cases = new Map();
-const namers = new Map();
-let entry, selection, report, describeFailure, isAssertion, uncaught, isFinished;
+let report, nameOf, describeFailure, isAssertion, uncaught, isFinished;
 
 function install() {
-  entry = entryFile();
   const isTestFile = isStartedByRunner || importsNodeTest();
-  if (isTestFile) repeat();
+  if (isTestFile) refuseSnapshotUpdates();
+  // Before Node 24, that limit is for the whole process.
+  const hasTimeLimit = process.execArgv.some((each) => /^--test-timeout(?!=0$)/.test(each));
+  if (isTestFile && selection.hasFile(entry) && !hasTimeLimit) selection.repeatProcess();
   if (isStartedByRunner) {
     begin();
     hideFromChildren();
@@ -36,16 +37,8 @@ function install() {
   process.on('newListener', function notice(event) {
     if (event !== 'beforeExit' || !process.moduleLoadList.includes('NativeModule internal/test_runner/harness')) return;
     process.off('newListener', notice);
-    guarded(watchTests)();
+    if (!isHidden()) guarded(watchTests)();
   });
-}
-
-function entryFile() {
-  try {
-    return require.resolve(resolve(process.argv[1]));
-  } catch {
-    return '';
-  }
 }
 
 function importsNodeTest() {
@@ -53,25 +46,18 @@ function importsNodeTest() {
   return /(from|require\()\s*['"]node:test['"]/.test(readFileSync(entry, 'utf8'));
 }
 
-/** Runs all but the last of a selected file's repeats, each in a process of its own. */
-function repeat() {
-  const { times, hasFile } = readSelection();
-  const isRepeat = process.env.TOUCHSTONE_REPEAT;
-  delete process.env.TOUCHSTONE_REPEAT;
-  // Before Node 24, that limit is for the whole process.
-  if (isRepeat || !hasFile(entry) || process.execArgv.some((each) => /^--test-timeout(?!=0$)/.test(each))) return;
-  for (let count = 1; count < times; count++) {
-    require('child_process').spawnSync(process.execPath, [...process.execArgv, ...process.argv.slice(1)], {
-      env: { ...process.env, TOUCHSTONE_REPEAT: '1' },
-      stdio: 'ignore',
-    });
-  }
+/** The flag cannot be turned off in a process that has it. */
+function refuseSnapshotUpdates() {
+  const flags = process.execArgv.filter((each) => each !== '--test-update-snapshots');
+  if (flags.length === process.execArgv.length) return;
+  const argv = [...flags, ...process.argv.slice(1)];
+  process.exit(require('child_process').spawnSync(process.execPath, argv, { stdio: 'inherit' }).status ?? 1);
 }
 
 function begin() {
   if (report) return;
   ({ describeFailure, isAssertion } = require('./failure.cjs'));
-  selection = readSelection();
+  nameOf = namer();
   report = openReport('node:test');
   process.on('exit', guarded(finish));
 }
@@ -96,20 +82,18 @@ function prepare(test) {
   begin();
   if (!isFile(test)) hideFromChildren();
   if (!selection.isPartial || isNeeded(test)) return;
-  test.skipped = true;
-  test.fn = () => {};
-  if (isSuite(test)) test.hooks = { ...test.hooks, before: [], after: [] };
+  if (isSuite(test)) Object.assign(test.hooks, { before: [], after: [] });
+  else Object.assign(test, { skipped: true, fn() {} });
 }
 
 function isNeeded(test) {
   if (isFile(test)) return selection.hasFile(realpathSync(test.name));
-  if (isSuite(test)) return selection.hasFile(fileOf(test));
   // Subtests are steps of their test, which may depend on them.
   if (!ancestry(test.parent).every(isSuite)) return true;
   nameNewTests();
-  const { file, name } = cases.get(test);
-  const prefix = `${titles(test).join(' > ')} > `;
-  return selection.has(file, name) || Boolean(selection.files[file]?.some((each) => each.startsWith(prefix)));
+  const file = fileOf(test);
+  const prefix = `${fullName(titles(test))} > `;
+  return selection.has(file, cases.get(test)?.name) || selection.namesIn(file).some((name) => name.startsWith(prefix));
 }
 
 const titles = (test) => ancestry(test).map((each) => each.name);
@@ -122,8 +106,7 @@ function nameNewTests() {
     const test = created[named];
     if (!test.parent || isSuite(test) || isFile(test)) continue;
     const file = fileOf(test);
-    if (!namers.has(file)) namers.set(file, namer());
-    cases.set(test, { file, name: namers.get(file)(titles(test)) });
+    cases.set(test, { file, name: nameOf(file, titles(test)) });
   }
 }
 
@@ -158,10 +141,9 @@ function resultOf(test) {
   if (ancestry(test).some((each) => each.skipped || each.isTodo || each.expectFailure)) return { outcome: 'skipped' };
   const error = errorOf(test);
   if (!error) return { outcome: 'passed' };
-  const isTimeout = error.failureType === 'testTimeoutFailure' || /^test timed out after/.test(error.cause);
-  const thrown = typeof error.cause === 'string' && error.failureType !== 'testCodeFailure' ? new Error(error.cause) : error.cause;
-  if (thrown !== error.cause) thrown.stack = '';
-  return { outcome: 'failed', ...describeFailure(thrown ?? error, { cause: isTimeout ? 'timeout' : undefined }) };
+  // The runner wraps what was thrown, and has only a sentence for a timeout or a cancelled test.
+  const isSentence = typeof error.cause === 'string';
+  return { outcome: 'failed', ...describeFailure(isSentence ? { message: error.cause } : (error.cause ?? error)) };
 }
 
 /** The error behind a test's failure, which may be that of a subtest, a suite or a hook. */

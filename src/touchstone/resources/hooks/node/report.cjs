@@ -1,13 +1,12 @@
-// Writes reports and reads the selection, in the forms that pipeline/runners/hooks.py describes.
+// Writes reports in the form that pipeline/runners/hooks.py describes.
 'use strict';
 
 // Taken now, as tests may replace them.
 const { existsSync, openSync, readFileSync, readdirSync, rmSync, writeFileSync, writeSync } = require('fs');
-const { join } = require('path');
+const { join, resolve } = require('path');
 const { stringify } = JSON;
 
 const folder = process.env.TOUCHSTONE_REPORTS;
-const selectionFile = process.env.TOUCHSTONE_SELECTION;
 const failureFile = join(folder, 'node-hook-failure.txt');
 
 /** Wraps a function of ours, so that an error in it withdraws every report and leaves the runner alone. */
@@ -30,12 +29,14 @@ function withdraw(error) {
   }
 }
 
+// Half of a surrogate pair is not valid JSON to the reader.
+const wellFormed = (text) => text.replace(/\p{Surrogate}/gu, '\ufffd');
+
 function openReport(runner) {
   if (existsSync(failureFile)) return { add() {}, complete() {} };
   const descriptor = openSync(join(folder, `report-${process.hrtime.bigint()}-${process.pid}.jsonl`), 'a');
-  // Half of a surrogate pair is not valid JSON to the reader.
-  const wellFormed = (_, value) => (typeof value === 'string' ? value.replace(/\p{Surrogate}/gu, '\ufffd') : value);
-  const add = (line) => void writeSync(descriptor, `${stringify(line, wellFormed)}\n`);
+  const encode = (_, value) => (typeof value === 'string' ? wellFormed(value) : value);
+  const add = (line) => void writeSync(descriptor, `${stringify(line, encode)}\n`);
   add({ runner });
   return { add, complete: () => add({ complete: true }) };
 }
@@ -43,38 +44,40 @@ function openReport(runner) {
 /** Keeps the processes that tests start from reporting or selecting. */
 function hideFromChildren() {
   const { env } = process;
-  delete env.TOUCHSTONE_REPORTS;
-  delete env.TOUCHSTONE_SELECTION;
-  const options = (env.NODE_OPTIONS ?? '').replace(/\s*--require[ =]("[^"]*|\S*)\/node\/start\.cjs"?/, '');
-  if (options.trim()) env.NODE_OPTIONS = options;
+  for (const name of ['TOUCHSTONE_REPORTS', 'TOUCHSTONE_SELECTION', 'TOUCHSTONE_REPEATED']) delete env[name];
+  const options = (env.NODE_OPTIONS ?? '').replace(`--require ${stringify(join(__dirname, 'start.cjs'))}`, '').trim();
+  if (options) env.NODE_OPTIONS = options;
   else delete env.NODE_OPTIONS;
 }
 
-/** Without a selection, every test is selected. */
-function readSelection() {
-  if (!selectionFile) return { isPartial: false, times: 1, hasFile: () => true, isWhole: () => true, has: () => true };
-  const { times, files } = JSON.parse(readFileSync(selectionFile, 'utf8'));
-  const names = new Map(Object.entries(files).map(([file, each]) => [file, each && new Set(each)]));
-  const isWhole = (file) => names.get(file) === null;
-  return {
-    isPartial: true,
-    times,
-    files,
-    hasFile: (file) => names.has(file),
-    isWhole,
-    has: (file, name) => isWhole(file) || Boolean(names.get(file)?.has(name)),
-  };
+const isHidden = () => !process.env.TOUCHSTONE_REPORTS;
+
+let root;
+/** Leaves out the paths of the repository and of the gate's temporary folders, which differ in each run. */
+function fullName(titles) {
+  root ??= readFileSync(join(__dirname, '../root'), 'utf8');
+  const name = wellFormed(titles.join(' > ')) || '<anonymous>';
+  return name.replaceAll(`${root}/`, '').replaceAll(root, '.').replaceAll(join(folder, '..'), '');
 }
 
-/** Names the tests of one file, which must come in the order of their definition. */
+/** Names the tests of each file, which must come in the order of their definition. */
 function namer() {
   const counts = new Map();
-  return function unique(titles) {
-    const name = titles.join(' > ').replace(/\p{Surrogate}/gu, '\ufffd') || '<anonymous>';
-    const count = (counts.get(name) ?? 0) + 1;
-    counts.set(name, count);
-    return count === 1 ? name : unique([`${name} (${count})`]);
-  };
+  function unique(file, name) {
+    const key = `${file}\0${name}`;
+    const count = (counts.get(key) ?? 0) + 1;
+    counts.set(key, count);
+    return count === 1 ? name : unique(file, `${name} (${count})`);
+  }
+  return (file, titles) => unique(file, fullName(titles));
 }
 
-module.exports = { guarded, hideFromChildren, namer, openReport, readSelection, withdraw };
+function entryFile() {
+  try {
+    return require.resolve(resolve(process.argv[1]));
+  } catch {
+    return '';
+  }
+}
+
+module.exports = { entry: entryFile(), fullName, guarded, hideFromChildren, isHidden, namer, openReport };
