@@ -14,7 +14,7 @@ def test_a_medium_risk_change_is_reviewed_with_its_results_and_stays_a_draft(mak
 
     pull, prompt = member.only_pull_request(), member.transcript("review")
     assert pull.draft and "Review: approved" in pull.body and "offered no test" in pull.body
-    assert "(in app): passed\n````" in prompt and "## The proof: " in prompt
+    assert "sh -c 'true # ```' (in app): passed" in prompt.split("````")[1] and "## The proof: " in prompt
 
 
 def test_a_repair_sees_the_cause_and_a_repair_that_fails_is_not_reviewed(make_member):
