@@ -55,6 +55,29 @@ def test_an_ordinary_file_keeps_the_claimed_risk(path):
 
 
 @pytest.mark.parametrize(
+    ("ordinary", "protected"),
+    [
+        ("src/forms/schema.py", "src/db/schema.py"),
+        ("lib/schema.js", "src/schema.ts"),
+        ("schema.py", "migrations/schema.py"),
+        ("src/schema.test.ts", "src/schema.test.sql"),
+        ("tests/schema/person.json", "schema/tests/person.json"),
+        ("tests/migrations/test_0002.py", "migrations/test_0002.py"),
+        ("pkg/testdata/schema.sql", "contests/schema.sql"),
+        ("docs/migrations/v2.md", "docs/migrations/2.sql"),
+        ("docs/schema.md", "docs/credentials.md"),
+        ("test/fixtures/old/yarn.lock", "test/app/yarn.lock"),
+        ("tests/fixtures/requirements.txt", "tests/requirements.txt"),
+        ("parser/testdata/go.mod", "parser/testdata/id.pem"),
+    ],
+)
+def test_a_name_is_protected_only_where_it_can_mean_dependencies_or_stored_data(ordinary, protected):
+    assert assess("low", [edit(ordinary)], PathPolicy()).escalations == ()
+    assert assess("low", [edit(protected)], PathPolicy()).escalations == (f"{protected} is protected",)
+    assert assess("low", [edit(ordinary)], PathPolicy(protected=[ordinary])).risk == "high"
+
+
+@pytest.mark.parametrize(
     ("target", "refused"),
     [
         ("../README.md", False),

@@ -1,5 +1,6 @@
 """Judges a change by what it touches. An agent can raise its own risk, and never lower it."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -23,20 +24,23 @@ ALWAYS_PROTECTED = (
     *("AGENTS.md", "AGENTS.override.md", "CLAUDE.md", "CLAUDE.local.md", ".claude", ".codex", ".agents"),
     *(".mcp.json", ".cursor", ".cursorrules", "GEMINI.md"),
     *(".npmrc", ".pypirc", ".env", ".env.*", "credentials", "credentials.*", "*.key", "*.pem"),
-    # Gates run with the base's dependencies, so they say nothing about a change to these.
-    *("package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "yarn.lock", "bun.lock", "bun.lockb"),
-    *(
-        "uv.lock",
-        "poetry.lock",
-        "pdm.lock",
-        "requirements*.txt",
-        "Cargo.lock",
-        "go.mod",
-        "go.sum",
-        "packages.lock.json",
-    ),
-    *("migrations/", "schema/", "schema.*"),
 )
+# Gates run with the base's dependencies, so they say nothing about a change to these.
+_DEPENDENCIES = (
+    *("package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "yarn.lock", "bun.lock", "bun.lockb"),
+    *("uv.lock", "poetry.lock", "pdm.lock", "requirements*.txt"),
+    *("Cargo.lock", "go.mod", "go.sum", "packages.lock.json"),
+)
+_DATA_LAYOUT = ("migrations/", "schema/", "schema.*")
+_FIXTURE = re.compile(r"(?:^|/)(?:testdata|__fixtures__|(?:tests?|__tests__)/fixtures?)/")
+# Where a name says nothing about stored data: from a tests' folder on, in prose, and in a schema module's own test.
+_NO_DATA_LAYOUT = re.compile(
+    r"(?s)(?:(?<=/)|^)(?:(?:tests?|__tests__|testdata|__fixtures__)/.*|docs?/.*\.(?:mdx?|rst)"
+    r"|schema\.(?:test|spec)\.[cm]?[jt]sx?)\Z"
+)
+# Not `schema.ts`, `schema.rs` or `schema.rb`, in which Drizzle, Diesel and Rails keep a database's tables.
+_SCHEMA_MODULE = re.compile(r"(?:(?<=/)|^)schema\.(?:pyi?|[cm]?js)\Z")
+_DATABASE_FOLDER = re.compile(r"(?i)(?:^|[/_-])(?:db|databases?|sql\w*|postgres\w*|drizzle|convex|models?|storage)/")
 _FORGE_FOLDERS = (".github", ".gitea", ".forgejo", ".gitlab")
 
 
@@ -82,7 +86,7 @@ def _refusals(change: FileChange, policy: PathPolicy) -> Iterator[str]:
 
 
 def _escalations(change: FileChange, policy: PathPolicy) -> Iterator[str]:
-    if protects((*ALWAYS_PROTECTED, *policy.protected), change.path):
+    if protects((*ALWAYS_PROTECTED, *policy.protected), change.path) or _holds_dependencies_or_data(change.path):
         yield "is protected"
     if policy.confine_to and not permits(policy.confine_to, change.path):
         yield "is outside the paths that the loop is confined to"
@@ -92,6 +96,14 @@ def _escalations(change: FileChange, policy: PathPolicy) -> Iterator[str]:
         yield "changes its mode"
     elif (change.old_mode, change.new_mode) == (ABSENT, EXECUTABLE):
         yield "is a new executable"
+
+
+def _holds_dependencies_or_data(path: str) -> bool:
+    if protects(_DEPENDENCIES, path) and not _FIXTURE.search(path):
+        return True
+    # Only the end of the path is dropped, so all that is in a protected folder stays protected.
+    rest = _NO_DATA_LAYOUT.sub("", path)
+    return protects(_DATA_LAYOUT, rest if _DATABASE_FOLDER.search(rest) else _SCHEMA_MODULE.sub("", rest))
 
 
 def _leads_outside(link: str, target: str) -> bool:
