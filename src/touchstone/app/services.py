@@ -29,6 +29,7 @@ from touchstone.pipeline.recorder import RunRecorder
 from touchstone.pipeline.run import advance, finish
 from touchstone.pipeline.services import Services
 from touchstone.pipeline.stages import Stage
+from touchstone.pipeline.verify.memo import Memo
 from touchstone.pipeline.workspace import Workspace
 from touchstone.ports.coordination import CallBudget
 from touchstone.ports.engine import Engine
@@ -95,13 +96,16 @@ def services_for(store: Store, attempt: Attempt, state: OpenState) -> Services:
     )
 
 
-def open_executor(repository: Repository, loop: Loop, mirror: Mirror, budget: CallBudget) -> Executor:
+def open_executor(repository: Repository, loop: Loop, mirror: Mirror, budget: CallBudget, run: str = "") -> Executor:
+    """On an SSH host, `run` is the name that the steps of one run share."""
     loop = detecting(loop, lambda: mirror)
     if ssh := repository.settings.execution.remote:
         return ssh_executor.SshExecutor(loop, ssh, mirror, budget, _origin_of(repository))
     workspace = cache(lambda: Workspace(mirror, open_sandbox(repository, loop.engine)))
     providers = [CommandOutput(attachment) for attachment in loop.settings.attachment]
-    return LocalExecutor(loop, workspace, provisioning(repository), repository.state, make_engine, providers, budget)
+    state = repository.state
+    memo = Memo(state.change_results if run else None, run)
+    return LocalExecutor(loop, workspace, provisioning(repository), state, make_engine, providers, budget, memo)
 
 
 def detecting(loop: Loop, mirror: Callable[[], Mirror]) -> Loop:

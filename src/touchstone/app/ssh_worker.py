@@ -74,9 +74,8 @@ def _executor(request: Request, state: StateFolder, tell: Callable[[Event], None
     config = Config(settings, _SentFiles(request.files, workdir), [], Stack([]))
     repository = Repository(config, settings.forge, workdir, state, request.config_path)
     remember_keys(repository)
-    return open_executor(
-        repository, repository.loop(request.loop), Mirror.create(state.mirror), _RunnersBudget(request, tell)
-    )
+    loop, budget = repository.loop(request.loop), _RunnersBudget(request, tell)
+    return open_executor(repository, loop, Mirror.create(state.mirror), budget, request.run)
 
 
 def _answer(request: Request, executor: Executor, state: StateFolder) -> Answer:

@@ -13,8 +13,9 @@ from touchstone.core.container import in_container
 from touchstone.core.errors import UsageError
 from touchstone.core.prepared import Prepared
 from touchstone.pipeline.prepare.stage import prepare
-from touchstone.pipeline.verify.baseline import Baseline, Trial, fix_for, is_set_aside, judged
+from touchstone.pipeline.verify.baseline import Baseline, Trial, fix_for, is_set_aside
 from touchstone.pipeline.verify.gates import run_gates, shortened
+from touchstone.pipeline.verify.judging import judged
 from touchstone.pipeline.workspace import Workspace
 from touchstone.state.folder import Busy, StateFolder
 from touchstone.state.repository import CONFIGURATION_REF, Repository

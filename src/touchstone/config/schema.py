@@ -296,6 +296,8 @@ class LoopSettings(Table):
     """Whether one open draft stops the loop, as one ready pull request does."""
     max_open_drafts: Positive = 3
     """The loop stops while this many of its drafts are open."""
+    expect_proof: bool | None = None
+    """Whether a change to tested code is a draft without a proof. Unset, it is, with [exceptions](proof.md)."""
     require_proof: bool = False
     """Whether a change is refused unless its tests prove it."""
     proof_runs: Annotated[int, Field(ge=1, le=50)] = 5

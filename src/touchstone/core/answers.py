@@ -6,6 +6,8 @@ from pydantic import BaseModel, ConfigDict, StringConstraints
 
 Risk = Literal["low", "medium", "high"]
 Sentence = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+FIXER_RATIONALE = "The repository's configuration runs this command on a schedule."
+"""The rationale of a change whose command gave no answer."""
 # Anything shorter, such as "0" or "None", turns up in a sentence by chance.
 _SHORTEST_QUOTATION = 5
 

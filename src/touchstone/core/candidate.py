@@ -44,9 +44,20 @@ class Proof(Value):
     """Some of the tests that tell the old code from the new."""
     broken: tuple[FailedTest, ...] = ()
     """Some of the base's tests that fail on the new code, which the change hides by editing the tests."""
+    flaky: tuple[str, ...] = ()
+    """Some of the tests that both passed and failed while they were repeated."""
 
 
-NO_TESTS = Proof(status="not_applicable", reason="The finding names no tests.")
+NO_TESTS = Proof(status="not_applicable", reason="No enabled test gate reaches the change.")
+
+
+class Evidence(Value):
+    """What the runners' reports show of the base's tests."""
+
+    reported: tuple[str, ...] = ()
+    """The changed files whose effect on the tests the reports show."""
+    lost: tuple[str, ...] = ()
+    """Describes the tests that were skipped or deleted."""
 
 
 class Candidate(Value):
@@ -98,7 +109,7 @@ class GateResult(Value):
     flaky: tuple[str, ...] = ()
     """Some of the tests that both passed and failed on one tree."""
     newly_failing: tuple[FailedTest, ...] = ()
-    """Some of the tests for which the gate refuses the change."""
+    """Some of the tests for which the gate refuses the change, or cannot judge it."""
     runners: tuple[str, ...] = ()
     """The test runners whose reports were read. With none, only the exit code and the output were."""
 
@@ -109,6 +120,7 @@ class Verification(Value):
     paths: tuple[str, ...]
     gates: tuple[GateResult, ...]
     proof: Proof = NO_TESTS
+    evidence: Evidence | None = None
     untested: tuple[str, ...] = ()
     """The targets that the change touches, and that no test which was run reaches."""
     resolved: dict[str, str] = {}

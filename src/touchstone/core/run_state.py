@@ -93,6 +93,8 @@ class Admission(Value):
     harness: Harness | None = None
     graph: Annotated[PhaseGraph | None, Field(alias="pipeline")] = None
     lead: Annotated[Lead | None, Field(alias="issue")] = None
+    gates_only: bool = False
+    """Whether an open pull request's gates are to run again, with no proof."""
 
 
 class Ending(Value):

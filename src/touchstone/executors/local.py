@@ -1,7 +1,7 @@
 """Runs agents and gates on this machine."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from touchstone.config.gates import enabled_gates
@@ -14,6 +14,7 @@ from touchstone.pipeline.analyze.phases import next_phase
 from touchstone.pipeline.prepare.stage import prepare
 from touchstone.pipeline.verify.baseline import Baseline
 from touchstone.pipeline.verify.checks import check_base, check_candidate
+from touchstone.pipeline.verify.memo import Memo
 from touchstone.pipeline.workspace import Workspace
 from touchstone.ports.context import ContextProvider
 from touchstone.ports.coordination import CallBudget
@@ -34,6 +35,7 @@ class LocalExecutor:
     make_engine: Callable[[EngineSettings], Engine]
     providers: Sequence[ContextProvider]
     budget: CallBudget
+    memo: Memo = field(default_factory=Memo)
     _baseline: Baseline | None = None
 
     def is_independent(self) -> bool:
@@ -53,7 +55,8 @@ class LocalExecutor:
         return next_phase(PhaseContext(loop, self._engine, baseline, admission, sections, self.budget), analysis)
 
     def verify(self, admission: Admission, candidate: Candidate) -> Verification:
-        return check_candidate(self.loop.at(admission.base), self._baseline_for(admission), candidate)
+        loop, baseline = self.loop.at(admission.base), self._baseline_for(admission)
+        return check_candidate(loop, baseline, candidate, gates_only=admission.gates_only)
 
     def _engine(self) -> Engine:
         return self.make_engine(self.budget.engine_settings())
@@ -66,5 +69,5 @@ class LocalExecutor:
             installed = prepare(targets, self.workspace(), self.provisioning, self.state.installed, base)
             rules = Path(admission.harness.folder) if admission.harness and admission.harness.folder else None
             workspace = replace(self.workspace(), prepared=installed, rules=rules)
-            self._baseline = Baseline(workspace, base, enabled_gates(targets), self.state.base_gates)
+            self._baseline = Baseline(workspace, base, enabled_gates(targets), self.state.base_gates, self.memo)
         return self._baseline

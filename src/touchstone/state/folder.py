@@ -33,6 +33,7 @@ _OTHER_ENTRIES = (
     *("*state.sqlite*", f"*{REPORT_FILE}*", "*health.json*", "supervisor*.json*", "runner.lock", "PAUSED"),
     *("installed-dependencies", "compiled-templates", "forge-cache", "mirror.new", "replaced-*", "lost+found"),
     *(f"*{SETBACKS_FILE}*", "*base-gates.json*", "*validated*", "toolchains", "repository-maps"),
+    "*change-results.json*",
 )
 
 
@@ -67,6 +68,10 @@ class StateFolder:
     @property
     def base_gates(self) -> Path:
         return self.path / "base-gates.json"
+
+    @property
+    def change_results(self) -> Path:
+        return self.path / "change-results.json"
 
     @property
     def templates(self) -> Path:

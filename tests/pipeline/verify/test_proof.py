@@ -1,151 +1,157 @@
 import re
-import shutil
 import subprocess
-import sys
 
 import pytest
-import tomlkit
 
-from tests.support.git import git, make_checkout, write_files
-from tests.support.member import FINDING, FIX, proposes
-from touchstone.config.gates import enabled_gates, runs_tests
-from touchstone.config.loader import load_file
-from touchstone.config.loop import Loop
+from tests.support.git import git
+from tests.support.member import FIX, proposes
+from tests.support.projects import PYTEST, Node, Python, fix
+from touchstone.config.gates import runs_tests
 from touchstone.config.schema import Gate
-from touchstone.core.answers import Finding
-from touchstone.core.candidate import Candidate
 from touchstone.core.errors import Blocked
-from touchstone.pipeline.verify.baseline import Baseline
-from touchstone.pipeline.verify.checks import check_candidate, failing_gate
-from touchstone.pipeline.workspace import Workspace
-from touchstone.sandbox.confinements import Unconfined
-from touchstone.sandbox.sessions import ConfinedSandbox
-from touchstone.system.changes import Changes
-from touchstone.system.mirror import Mirror
+from touchstone.pipeline.verify.checks import check_candidate, failing_gate, try_test
 
-PYTEST = ["env", "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1", sys.executable, "-m", "pytest", "-q"]
+both = pytest.mark.parametrize("stack", [Python, Node])
 
 
-class Python:
-    argv, source, old, new = PYTEST, "app.py", "test_old.py", "test_new.py"
-    broken = "def add(a, b):\n    return a - b\n"
-    fixed = "def add(a, b):\n    return a + b\n\n\nplus = add\n"
-    crashing = "def add(a, b):\n    return a if b == 0 else a / 0\n"
+@both
+def test_a_new_test_is_found_and_repeated_alone(case, stack, tmp_path):
+    suite, alone = tmp_path / "suite", tmp_path / "alone"
+    change = fix(stack) | {stack.new: stack.counting(alone, "app.add(1, 2) == 3")}
+    arguments = case(stack, change, base={stack.old: stack.counting(suite, "runs")}, loop={"proof_runs": 3})
 
-    def checking(claim, before="pass"):
-        return f"import app\n\n\ndef test_it():\n    {before}\n    assert {claim}\n"
+    assert failing_gate(*arguments) is None
+    proof = check_candidate(*arguments).proof
 
-    def flaky(counter):
-        return Python.checking(f"open({counter!r}, 'ab').tell() % 2 == 1", f"open({counter!r}, 'a').write('x')")
-
-
-class Node:
-    argv, source, old, new = ("node", "--test"), "app.js", "old.test.js", "new.test.js"
-    broken = "exports.add = (a, b) => a - b;\n"
-    fixed = "exports.add = exports.plus = (a, b) => a + b;\n"
-    crashing = "exports.add = (a, b) => b == 0 ? a : null.sum;\n"
-
-    def checking(claim, before=""):
-        needs = "const test = require('node:test'), assert = require('assert'), fs = require('fs');"
-        return f"{needs}\nconst app = require('./app');\ntest('it', () => {{\n{before}\nassert.ok({claim});\n}});\n"
-
-    def flaky(counter):
-        return Node.checking(f"fs.statSync({counter!r}).size % 2 == 1", f"fs.appendFileSync({counter!r}, 'x');")
+    assert (proof.status, proof.failure, len(proof.tests)) == ("proven", "assertion", 1)
+    assert proof.tests[0].startswith(stack.new) and f"{tmp_path}/work" not in proof.output
+    assert check_candidate(*arguments).proof == proof
+    assert (suite.read_text(), alone.read_text()) == ("xxx", "xxxxxx")
 
 
-@pytest.fixture(params=[Python, Node])
-def stack(request):
-    if request.param is Node and not shutil.which("node"):
-        pytest.skip("node is not installed")
-    return request.param
+@pytest.mark.parametrize(
+    ("stack", "crashing"),
+    [
+        (Python, Python.code("a if b == 0 else total")),
+        (Python, Python.code("a + b", "\n\nos.sep\n")),
+        (Node, Node.code("b == 0 ? a : total")),
+    ],
+)
+def test_a_crash_in_the_source_is_proven(case, stack, crashing):
+    base = {stack.source: crashing, "test_other.py": "def test_other():\n    pass\n"}
 
-
-@pytest.fixture
-def case(tmp_path):
-    """The arguments of `verify`, for a change to a small project."""
-
-    def make(stack, change, *, base=None, gate=None, loop=None, **finding):
-        files = {stack.source: stack.broken, stack.old: stack.checking("app.add(1, 0) == 1"), **(base or {})}
-        checkout = tmp_path / "app"
-        make_checkout(checkout, files)
-        write_files(checkout, change)
-        git(checkout, "add", ".")
-        mirror, commit = Mirror(checkout / ".git"), git(checkout, "rev-parse", "HEAD").strip()
-        patch = Changes(mirror, commit, git(checkout, "write-tree").strip()).patch()
-        settings = {
-            "version": 2,
-            "forge": {"provider": "local"},
-            "loop": {"code": {"brief": "builtin:code-audit", "proof_runs": 2, **(loop or {})}},
-            "target": {"app": {"path": ".", "validation": [{"argv": stack.argv, "enabled": True, **(gate or {})}]}},
-        }
-        (tmp_path / "touchstone.toml").write_text(tomlkit.dumps(settings))
-        (tmp_path / "work").mkdir()
-        claim = Finding(**{**FINDING, "tests": [stack.new], **finding})
-        configured = Loop("code", load_file(tmp_path / "touchstone.toml"), None)
-        workspace = Workspace(mirror, ConfinedSandbox(Unconfined(), tmp_path / "work"))
-        return (
-            configured,
-            Baseline(workspace, commit, enabled_gates(configured.all_targets)),
-            Candidate(base=commit, patch=patch, finding=claim, finding_id="unused", fingerprint=""),
-        )
-
-    return make
-
-
-def fix(stack, claim="app.add(1, 2) == 3"):
-    return {stack.source: stack.fixed, stack.new: stack.checking(claim)}
-
-
-def test_a_regression_test_is_proven(case, stack, tmp_path):
-    proof = check_candidate(*case(stack, fix(stack))).proof
-
-    assert (proof.status, proof.failure) == ("proven", "assertion")
-    assert stack.new in proof.output
-    assert str(tmp_path) not in proof.output
-
-
-def test_a_crash_in_the_code_under_test_is_proven(case, stack):
-    proof = check_candidate(*case(stack, fix(stack), base={stack.source: stack.crashing}, loop={"proof_runs": 1})).proof
+    proof = check_candidate(*case(stack, fix(stack), base=base, loop={"proof_runs": 1})).proof
 
     assert (proof.status, proof.failure) == ("proven", "error")
 
 
-def test_a_vacuous_test_is_not_proven_by_an_unnamed_one_that_fails(case, stack):
-    unnamed = {stack.new.replace("new", "other"): stack.checking("app.add(1, 2) == 3")}
+@pytest.mark.parametrize(
+    ("stack", "old", "new"),
+    [
+        (Python, Python.checking("app.add(1, 0) == 1", name="rows"), Python.table([1, 0, 1], [1, 2, 3])),
+        (
+            Python,
+            Python.checking("app.add(1, 0) == 1"),
+            Python.checking("app.add(\n        1, 0\n    ) == 1 and app.add(1, 2) == 3", name="renamed")
+            + "\n\n@__import__('pytest').mark.skipif(True, reason='Windows')\ndef test_more():\n    pass\n",
+        ),
+        (Node, Node.files[Node.old], Node.table([1, 0, 1], [1, 2, 3], [-4, 0, -4])),
+    ],
+    ids=["parametrized", "renamed and wrapped", "one more row"],
+)
+def test_an_edit_that_keeps_a_tests_meaning_holds_nothing_back(case, stack, old, new):
+    change = {stack.source: stack.code("a + b"), stack.old: new}
 
-    proof = check_candidate(*case(stack, fix(stack, "1 == 1") | unnamed)).proof
+    verification = check_candidate(*case(stack, change, base={stack.old: old}, loop={"proof_runs": 1}))
 
-    assert (proof.status, proof.reason) == ("not_proven", "The tests pass even without the fix.")
-
-
-def test_a_test_that_fails_every_other_time_is_not_proven(case, stack, tmp_path):
-    proof = check_candidate(*case(stack, fix(stack) | {stack.new: stack.flaky(str(tmp_path / "count"))})).proof
-
-    assert proof.status == "not_proven"
-    assert "flaky" in proof.reason
+    assert (verification.proof.status, verification.assessment.escalations) == ("proven", ())
 
 
-def test_a_test_that_always_fails_blocks_the_change(case, stack):
-    arguments = case(stack, fix(stack, "1 == 2"))
+@pytest.mark.parametrize(("result", "rows", "status"), [("a + b", "-4", "proven"), ("abs(a + b)", "4", "not_proven")])
+def test_doctests_are_tests(case, result, rows, status):
+    def documented(result, *examples):
+        return Python.code(result).replace("    return", f'    """\n{"".join(examples)}    """\n    return')
+
+    base = {"app.py": documented("a - b", "    >>> add(-4, 0)\n    -4\n"), Python.old: ""}
+    change = {"app.py": documented(result, f"    >>> add(-4, 0)\n    {rows}\n", "    >>> add(1, 2)\n    3\n")}
+
+    proof = check_candidate(*case(Python, change, base=base, gate={"argv": [*PYTEST, "--doctest-modules"]})).proof
+
+    assert (proof.status, len(proof.broken)) == (status, status == "not_proven")
+
+
+def test_a_test_that_fails_every_other_time_is_not_proven(case, tmp_path):
+    proof = check_candidate(
+        *case(Python, fix(Python) | {Python.new: Python.counting(tmp_path / "n", "runs % 2")})
+    ).proof
+
+    assert proof.status == "not_proven" and "flaky" in proof.reason
+
+
+@both
+def test_a_flaky_old_test_is_named_and_not_blamed(case, stack, tmp_path):
+    base = {stack.old: stack.counting(tmp_path / "count", "runs % 2")}
+
+    verification = check_candidate(*case(stack, fix(stack), base=base, loop={"proof_runs": 1}))
+
+    gate = verification.gates[-1]
+    assert (gate.outcome, verification.proof.status) == ("already-failing", "proven")
+    assert [name.partition("::")[0] for name in gate.flaky] == [stack.old]
+
+
+def test_a_failure_that_reruns_do_not_explain_is_left_to_a_person(case, tmp_path):
+    base = {Python.old: Python.counting(tmp_path / "count", "runs != 2")}
+
+    verification = check_candidate(*case(Python, fix(Python), base=base), gates_only=True)
+
+    assert verification.has_unjudged_gate and verification.gates[-1].newly_failing[0].name == "test_old.py::test_it"
+
+
+def test_a_script_that_hides_a_failure_still_refuses_the_change(case):
+    gate = {"argv": ["sh", "-c", f"{' '.join(PYTEST)} || true"], "shell": True, "risk_acknowledged": True}
+    arguments = case(Python, {Python.source: Python.code("abs(a + b)")}, gate=gate)
 
     with pytest.raises(Blocked, match="ended as command-failed"):
         check_candidate(*arguments)
 
-    assert failing_gate(*arguments).argv == tuple(stack.argv)
+    assert [test.name for test in failing_gate(*arguments).newly_failing] == ["test_old.py::test_rows[-4-0--4]"]
 
 
-def test_a_test_of_a_new_name_proves_nothing(case, stack):
-    proof = check_candidate(*case(stack, fix(stack, "app.plus(1, 2) == 3"))).proof
+PRIVATE = {"app.py": Python.code("a - b", "\n\n_n = 1\n"), Python.old: Python.checking("app._n == 1")}
 
-    assert (proof.status, proof.failure) == ("not_proven", "load")
+
+@pytest.mark.parametrize(
+    ("change", "options", "reason"),
+    [
+        ({"README.md": "Adds.\n", "app.py": Python.code("a - b  # As agreed.")}, {}, "only documents"),
+        ({path: text.replace("_n", "_count") for path, text in PRIVATE.items()}, {"base": PRIVATE}, "only renames"),
+        ({"deploy.sh": "exit 0\n"}, {}, "No test reaches"),
+        ({"app.py": Python.code("a + b")}, {"loop": {"brief": "builtin:hardcode"}}, "need no failing test"),
+        ({"app.py": Python.code("a + b")}, {"loop": {"expect_proof": False}}, "need no failing test"),
+    ],
+)
+def test_some_changes_need_no_failing_test(case, change, options, reason):
+    proof = check_candidate(*case(Python, change, **options)).proof
+
+    assert proof.status == "not_applicable" and reason in proof.reason
+
+
+@pytest.mark.parametrize(
+    ("path", "claim", "outcome"),
+    [
+        ("test_more.py", "app.add(2, 2) == 5", "failed"),
+        ("test_more.py", "app.total(2, 2) == 4", "not-run"),
+        ("../test_more.py", "True", "not-run"),
+        ("app.py", "True", "not-run"),
+    ],
+)
+def test_an_extra_test_counts_only_if_it_ran_and_is_sound(case, path, claim, outcome):
+    assert try_test(*case(Python, fix(Python)), path, Python.checking(claim)).outcome == outcome
 
 
 class Script:
-    argv, source, old, new = (), "value", "tests/old.sh", "tests/new.sh"
-    broken, fixed = "wrong\n", "right\n"
-
-    def checking(claim):
-        return "true\n"
+    argv, old, new = (), "tests/old.sh", "tests/new.sh"
+    files = {"value": "wrong\n", old: "true\n"}
 
 
 EACH = {"argv": ["sh", "-c", "for t in tests/*.sh; do sh $t || exit 1; done"], "capability": "application-test"}
@@ -160,7 +166,7 @@ def test_a_plain_script_counts_and_runs_interleaved_with_its_support_files(case,
     proof = check_candidate(*case(Script, SCRIPT_FIX | test, gate=EACH, loop={"proof_runs": 5})).proof
 
     assert (proof.status, proof.failure) == ("proven", "unclassified")
-    assert "".join("R" if seen == "wrong" else "G" for seen in (tmp_path / "seen").read_text().split()) == "GRGGRRGGRRG"
+    assert "".join("R" if seen == "wrong" else "G" for seen in (tmp_path / "seen").read_text().split()) == "GRGRRGGRRG"
 
 
 def test_a_timeout_proves_nothing(case):
@@ -174,10 +180,7 @@ def test_a_timeout_proves_nothing(case):
 @pytest.mark.parametrize(
     ("options", "reason"),
     [
-        ({"tests": []}, "names no tests"),
         ({"gate": EACH | {"enabled": False}}, "No enabled test gate"),
-        ({"tests": ["value"]}, "not a test file that this change"),
-        ({"tests": [Script.old]}, "not a test file that this change"),
         ({"base": {Script.old: "grep -q right value\n"}}, "already do not pass on the base"),
     ],
 )
@@ -222,14 +225,6 @@ def test_a_leftover_is_refused_and_gets_no_repair(case, value, why):
     assert failing_gate(*arguments) is None
 
 
-def test_skipping_an_existing_test_is_high_risk(case):
-    skipped = "import pytest\n" + Python.checking("app.add(1, 0) == 1", "pytest.skip()")
-
-    assessment = check_candidate(*case(Python, {Python.old: skipped}, gate={"enabled": False}, tests=[])).assessment
-
-    assert (assessment.risk, assessment.escalations) == ("high", ("test_old.py skips a test",))
-
-
 @pytest.mark.parametrize("command", ["uv run pytest -q", ".venv/bin/pytest", "npm run test:unit", "go test ./..."])
 def test_a_command_that_plainly_runs_tests_needs_no_capability(command):
     assert runs_tests(Gate(argv=command.split()))
@@ -240,7 +235,7 @@ def test_other_commands_are_no_test_gates(command):
     assert not runs_tests(Gate(argv=command.split()))
 
 
-def run_member(make_member, script, test, source=Python.broken, **finding):
+def run_member(make_member, script, test, source=Python.files["app.py"], **finding):
     member = make_member(
         proposes(f"{script}\ncat > test_new.py <<'END'\n{test}END", tests=["./test_new.py::test_it"], **finding),
         files={"app.py": source, Python.old: Python.checking("app.add(1, 0) == 1")},
@@ -278,8 +273,23 @@ def test_new_tests_are_proven_by_a_defect_that_is_never_published(make_member):
     defect = {"path": "app.py", "find": "a + b", "replace": "a // (2 - b) * 2 or a"}
     test, rationale = Python.checking("app.add(1, 2) == 3"), f"I tried `{defect['replace']}`."
 
-    member, pull = run_member(make_member, "", test, Python.fixed, defect=defect, rationale=rationale)
+    member, pull = run_member(make_member, "", test, Python.code("a + b"), defect=defect, rationale=rationale)
 
     assert "### Proof: proven" in pull.body
     assert member.changed_files(pull) == ["test_new.py"]
     assert "(2 - b)" not in pull.body + member.show(pull)
+
+
+def test_the_pull_request_names_a_broken_old_test_and_shows_both_results(make_member):
+    script = "sed -i.bak 's/a - b/a + b + 1/' app.py; sed -i.bak 's/== 1/== 2/' test_old.py"
+
+    _, pull = run_member(make_member, script, Python.checking("app.add(1, 2) == 4"))
+
+    assert pull.draft and "`test_old.py::test_it`, as the base has it" in pull.body and "assert 2 == 1" in pull.body
+
+
+def test_the_pull_request_says_when_it_went_by_exit_codes(make_member):
+    member = make_member(files=Script.files, target={"app": {"path": ".", "validation": [EACH | {"enabled": True}]}})
+    member("run", "code", expect=0)
+
+    assert member.only_pull_request().draft and "went by exit codes" in member.only_pull_request().body

@@ -1,5 +1,6 @@
 """The executor on another machine. Each method is one call of its worker."""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -46,6 +47,7 @@ class SshExecutor:
     _independent: bool | None = None
     _pushed: tuple[Admission, str | None] | None = None
     _spent: Usage = field(default_factory=Usage)
+    _run: str = field(default_factory=lambda: os.urandom(8).hex())
 
     def is_independent(self) -> bool:
         if self._independent is None:
@@ -78,7 +80,9 @@ class SshExecutor:
         seconds = durations.of_verifying(loop)
         answer = self._call("verify", seconds, candidate=candidate, **self._push_inputs(admission))
         with self._as_bad_reply():
-            return checked_verification(answer.verification, loop, candidate, self.mirror)
+            return checked_verification(
+                answer.verification, loop, candidate, self.mirror, gates_only=admission.gates_only
+            )
 
     def _call(self, method: Method, seconds: float, **parts: object) -> Answer:
         admission = parts.get("admission")
@@ -93,6 +97,7 @@ class SshExecutor:
                 "settings": loop.config.settings.model_dump(mode="json", exclude_unset=True, exclude={"execution"}),
                 "files": self._briefs(),
                 "loop": self.loop.name,
+                "run": self._run,
                 "config_path": self.loop.config_path,
                 **parts,
                 "variables": {**self._registry_credentials(parts), **cast(dict[str, str], parts.get("variables", {}))},

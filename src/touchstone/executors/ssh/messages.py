@@ -47,6 +47,7 @@ class Request(Value):
     settings: dict[str, Any]
     files: dict[str, bytes]
     loop: str
+    run: str = ""
     config_path: str | None
     engine: dict[str, Any] | None = None
     spent: Failure | None = None

@@ -11,6 +11,7 @@ from touchstone.core.usage import Usage
 from touchstone.pipeline.analyze.authoring import candidate_of
 from touchstone.pipeline.analyze.review import publishable
 from touchstone.pipeline.verify.checks import gates_for, screened, untested
+from touchstone.pipeline.verify.screening import assessment_of
 from touchstone.system.changes import Changes
 from touchstone.system.mirror import Mirror
 from touchstone.system.secrets import safe_to_show
@@ -44,22 +45,31 @@ def checked_analysis(
     return after.model_copy(update={"candidate": candidate, "review": review, "usage": before.usage + spent})
 
 
-def checked_verification(theirs: Verification | None, loop: Loop, candidate: Candidate, mirror: Mirror) -> Verification:
-    """Check the host's verification. Only the results of the gates and the proof are taken on trust."""
+def checked_verification(
+    theirs: Verification | None, loop: Loop, candidate: Candidate, mirror: Mirror, *, gates_only: bool = False
+) -> Verification:
+    """Check the host's verification. Only what the gates and the tests did is taken on trust."""
     changes = Changes.of_patch(mirror, candidate.base, candidate.patch)
-    assessment = screened(loop, changes, candidate)
+    screened(loop, changes, candidate)
     if theirs is None or theirs.digest != candidate.digest:
         raise InvalidReply("no verification of this change")
     expected = [(placed.target, tuple(placed.gate.argv), True) for placed in gates_for(loop, changes)]
     if [(gate.target, gate.argv, gate.outcome in ACCEPTED) for gate in theirs.gates] != expected:
         raise InvalidReply("a verification that did not pass this change's gates")
-    if loop.settings.require_proof and theirs.proof.status != "proven":
+    if loop.settings.require_proof and not gates_only and theirs.proof.status != "proven":
         raise InvalidReply("a verification without the required proof")
-    texts = theirs.proof.model_dump(include={"reason", "output", "replay"})
-    shown = {key: sanitize.shorten(safe_to_show(text), _PROOF_CHARACTERS) for key, text in texts.items()}
+    theirs = Verification.model_validate(_fit_to_show(theirs.model_dump()))
     paths = tuple(change.path for change in changes.files)
-    ours = {"assessment": assessment, "paths": paths, "proof": theirs.proof.model_copy(update=shown)}
+    ours = {"assessment": assessment_of(loop, changes, candidate.finding, theirs.evidence), "paths": paths}
     return theirs.model_copy(update=ours | {"untested": untested(loop.all_targets, paths, theirs.gates)})
+
+
+def _fit_to_show(value: object) -> object:
+    if isinstance(value, dict):
+        return {key: _fit_to_show(item) for key, item in value.items()}
+    if isinstance(value, tuple):
+        return tuple(map(_fit_to_show, value))
+    return sanitize.shorten(safe_to_show(value), _PROOF_CHARACTERS) if isinstance(value, str) else value
 
 
 def _changes(candidate: Candidate, admission: Admission, mirror: Mirror) -> Changes:

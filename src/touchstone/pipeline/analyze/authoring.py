@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Collection, Mapping, Sequence
 
 from touchstone.config.loop import Loop
-from touchstone.core.answers import Finding
+from touchstone.core.answers import FIXER_RATIONALE, Finding
 from touchstone.core.candidate import Candidate
 from touchstone.core.patches.risk import ABSENT
 from touchstone.core.patches.test_paths import is_test_path
@@ -55,7 +55,7 @@ def unexplained(loop: Loop, revision: Revision | None) -> Finding:
         title=title,
         commit_subject=title,
         summary=" ".join("".join(earlier).split()) or "The loop's command made this change, and did not describe it.",
-        rationale="The repository's configuration runs this command on a schedule.",
+        rationale=FIXER_RATIONALE,
     )
 
 

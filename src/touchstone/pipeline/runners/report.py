@@ -69,6 +69,9 @@ class Report(Value):
         return {case.file for case in self.cases}
 
 
+NO_REPORT = Report(runners=(), cases=())
+
+
 class Selection(NamedTuple):
     """The tests to run: by file, their names, or None for all of its tests.
 

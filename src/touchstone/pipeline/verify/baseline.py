@@ -1,4 +1,4 @@
-"""Tries the gates on the base, keeps the results for that tree, and judges a change's results against them."""
+"""Tries the gates on the base, and keeps the results for that tree."""
 
 import hashlib
 import json
@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
@@ -16,18 +17,20 @@ from touchstone import __version__
 from touchstone.config.gates import WHITESPACE_GATE, PlacedGate, is_detected, runs_tests
 from touchstone.core import sanitize
 from touchstone.core.answers import Value
-from touchstone.core.candidate import ACCEPTED, GateResult
+from touchstone.core.candidate import GateResult
 from touchstone.core.errors import Blocked
+from touchstone.core.targets import BUILD
+from touchstone.pipeline.runners.report import Report
 from touchstone.pipeline.verify.failures import classify
-from touchstone.pipeline.verify.gates import run_gates
-from touchstone.pipeline.verify.tally import Tally, could_hide_a_failure, newly_failing, tally
+from touchstone.pipeline.verify.gates import GateRun, run_gates
+from touchstone.pipeline.verify.memo import Memo
+from touchstone.pipeline.verify.tally import Tally, newly_failing, tally
 from touchstone.pipeline.workspace import Workspace
 from touchstone.system import folders
 from touchstone.system.secrets import safe_to_show
 
 _KEPT_CHARACTERS = 100_000
 _SHOWN_LINES = 25
-_SHOWN_FAILURES = 20
 _CHANGED = "tracked-files-changed"
 _SETUP_FAILED = re.compile(r"^setup failed: `", re.MULTILINE)
 _NOT_SET_UP = re.compile(
@@ -42,15 +45,30 @@ class Trial(Value):
 
     result: GateResult
     tally: Tally
+    report: Report | None = None
     has_refused: bool = False
     """Whether it has failed in silence on a change too, so that another change is not worth paying for."""
 
     @classmethod
-    def of(cls, result: GateResult) -> "Trial":
-        read = tally(result.output)
+    def of(cls, run: GateRun) -> "Trial":
+        (result, report), read = run, tally(run.result.output)
         ran_none = read.found_no_tests or (result.outcome == "passed" and read.passed == 0)
+        if report and report.is_complete and (report.passed or result.outcome == "passed"):
+            ran_none = not (report.passed or report.failed or read.passed)
+        # Another runner in the same script ran the tests.
+        report = None if report and not report.cases and read.passed else report
         kept = {"output": result.output[-_KEPT_CHARACTERS:], "tests": result.tests and not ran_none}
-        return cls(result=result.model_copy(update=kept), tally=read)
+        runners = {"runners": report.runners if report else ()}
+        return cls(result=result.model_copy(update=kept | runners), tally=read, report=report)
+
+    def ending_as(self, **changes: object) -> "Trial":
+        return self.model_copy(update={"result": self.result.model_copy(update=changes)})
+
+    @property
+    def failing(self) -> list[str]:
+        """The names of the tests that failed."""
+        failed = self.report.failed if self.report else ()
+        return sorted(map(str, failed)) or list(self.tally.failed_tests)
 
     @property
     def passed(self) -> bool:
@@ -68,7 +86,7 @@ class Trial(Value):
             return self.result.outcome == _CHANGED
         if self.result.tests:
             began = self.tally.failed_tests and self._kind != "load" and not self._lacks_set_up
-            return bool(self.tally.passed or began)
+            return bool(self.tally.passed or began or (self.report and self.report.passed))
         return self.tally.is_comparable
 
     @property
@@ -97,12 +115,13 @@ class Trial(Value):
 
 @dataclass
 class Baseline:
-    """`gates` are all that are enabled. `file` keeps their results between runs."""
+    """`gates` are all that are enabled. `file` keeps their results between runs, and `memo` a change's in one."""
 
     workspace: Workspace
     base: str
     gates: Sequence[PlacedGate]
     file: Path | None = None
+    memo: Memo = field(default_factory=Memo)
     _fresh: set[str] = field(default_factory=set)
 
     def check(self, gates: Sequence[PlacedGate]) -> None:
@@ -130,18 +149,10 @@ class Baseline:
                 self._save()
                 yield trial
 
-    def run(self, gates: Sequence[PlacedGate], tree: str) -> list[GateResult]:
-        """The judged results of the gates on `tree`, up to the first that the change fails."""
-        before = self.trials(gates)
-        slow = [is_set_aside(*pair) and pair[1].result.outcome == "timeout" for pair in zip(gates, before, strict=True)]
-        wanted = [placed for placed, skipped in zip(gates, slow, strict=True) if not skipped]
-        results = []
-        with closing(run_gates(wanted, self.workspace, self.base, tree)) as running:
-            for placed, trial, skipped in zip(gates, before, slow, strict=True):
-                results.append(judged(placed, trial, trial if skipped else Trial.of(next(running))))
-                if results[-1].outcome not in ACCEPTED:
-                    break
-        return results
+    def builds_before(self, placed: PlacedGate) -> list[PlacedGate]:
+        """The gates whose output a test gate may need."""
+        earlier = takewhile(lambda each: each != placed, self.gates)
+        return [each for each in earlier if each.target == placed.target and each.gate.capability == BUILD]
 
     def note_refusal(self, placed: PlacedGate) -> bool:
         """Keep that a change failed this gate, if the base fails it in silence too. Says whether it does."""
@@ -195,26 +206,6 @@ def is_blocking(placed: PlacedGate, base: Trial) -> bool:
     return base.could_not_run and not is_set_aside(placed, base)
 
 
-def judged(placed: PlacedGate, before: Trial, after: Trial) -> GateResult:
-    """`after`, with an accepted outcome if it fails only as it did `before`."""
-    result = after.result
-    if after.passed or before.passed:
-        return result
-    if is_set_aside(placed, before):
-        # The change may add the first test, or a fault that a step before the broken one finds.
-        return result.model_copy(update={"outcome": "set-aside"}) if is_set_aside(placed, after) else result
-    if result.outcome == _CHANGED != before.result.outcome or result.outcome not in (_CHANGED, before.result.outcome):
-        return result
-    if new := newly_failing(before.tally, after.tally):
-        listed = "".join(f"\n  {name}" for name in new[:_SHOWN_FAILURES])
-        return result.model_copy(update={"output": f"{result.output}\n\nThese did not fail before the change:{listed}"})
-    if before.could_not_run or before.is_silent:
-        return result
-    is_exact = before.is_comparable and not could_hide_a_failure(before.tally, after.tally)
-    failing = tuple(map(safe_to_show, list(after.tally.failed_tests)[:_SHOWN_FAILURES]))
-    return result.model_copy(update={"outcome": "already-failing" if is_exact else "not-judged", "failing": failing})
-
-
 def cannot_run(placed: PlacedGate, trial: Trial) -> Blocked:
     result = trial.result
     what = "the tests" if runs_tests(placed.gate) else "a gate"
@@ -232,7 +223,7 @@ def fix_for(placed: PlacedGate, trial: Trial) -> str:
     if trial.result.outcome == _CHANGED:
         return "Commit what it writes, or have git ignore those files."
     if trial.is_comparable:
-        failing = sanitize.first_few(list(trial.tally.failed_tests), 5) or "what fails"
+        failing = sanitize.first_few(trial.failing, 5) or "what fails"
         if trial.tally.stopped_early:
             return f"Mend {failing}. The runner stops there, so until then every pull request is a draft."
         return f"Mend {failing}. Until then a change is judged by what newly fails."

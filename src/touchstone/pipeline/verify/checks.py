@@ -9,44 +9,59 @@ from touchstone.config.gates import PlacedGate, enabled_gates, runs_tests
 from touchstone.config.loop import Loop
 from touchstone.config.schema import Target
 from touchstone.core import sanitize
-from touchstone.core.candidate import ACCEPTED, Candidate, ExtraTest, GateResult, Verification
+from touchstone.core.candidate import (
+    ACCEPTED,
+    NO_TESTS,
+    Candidate,
+    Evidence,
+    ExtraTest,
+    GateResult,
+    Proof,
+    Verification,
+)
 from touchstone.core.errors import Blocked
-from touchstone.core.patches.risk import Assessment
 from touchstone.core.run_state import Section
 from touchstone.core.targets import affected
-from touchstone.pipeline.verify.baseline import Baseline
+from touchstone.pipeline.verify.baseline import Baseline, Trial
+from touchstone.pipeline.verify.extra_test import run_extra_test
 from touchstone.pipeline.verify.gates import shortened
-from touchstone.pipeline.verify.proof import prove
+from touchstone.pipeline.verify.judging import Judge
+from touchstone.pipeline.verify.proof.decide import Decision
+from touchstone.pipeline.verify.proof.old_tests import evidence_of
+from touchstone.pipeline.verify.proof.parts import PatchParts
 from touchstone.pipeline.verify.screening import assessment_of, refuse_credentials
 from touchstone.system.changes import Changes
 
 _SHOWN_LINES = 25
 
 
-def check_candidate(loop: Loop, baseline: Baseline, candidate: Candidate) -> Verification:
+def check_candidate(loop: Loop, baseline: Baseline, candidate: Candidate, *, gates_only: bool = False) -> Verification:
     changes = Changes.of_patch(baseline.workspace.mirror, candidate.base, candidate.patch)
-    assessment = screened(loop, changes, candidate)
-    gates = _results(loop, baseline, changes)
+    screened(loop, changes, candidate)
+    results = _results(loop, baseline, changes)
+    gates = tuple(shortened(trial.result) for _, trial in results)
     if failed := _failed(gates):
-        placed = gates_for(loop, changes)[len(gates) - 1]
-        baseline.check([placed])
-        heading = f"the gate `{shlex.join(failed.argv)}` of {failed.target} ended as {failed.outcome}"
-        if baseline.note_refusal(placed):
-            cause = f"{heading}, and fails on the default branch too, with no output to compare"
-            raise Blocked("safety-gate", cause).caused_by("gate-cannot-run")
-        raise Blocked("safety-gate", "\n".join([heading, *failed.output.splitlines()[-_SHOWN_LINES:]]))
-    proof = prove(loop, baseline, changes, candidate.finding)
-    if loop.settings.require_proof and proof.status != "proven":
+        raise _refusal(baseline, results[-1][0], failed)
+    tests = _test_gates(results)
+    reports = [(baseline.trials([placed])[0].report, after.report) for placed, after in tests]
+    reported = {file for pair in reports for report in pair if report for file in report.files}
+    parts = PatchParts.of(baseline.workspace.mirror, changes, reported) if tests else None
+    evidence, proof = evidence_of(parts, reports) if parts else Evidence(), NO_TESTS
+    if parts and not gates_only:
+        decision = Decision(loop, baseline, parts, candidate.finding, tests)
+        proof = baseline.memo.result(Proof, (changes.base, changes.tree, candidate.finding), decision.proof)
+    if loop.settings.require_proof and not gates_only and proof.status != "proven":
         message = f"loop.{loop.name}.require_proof is set, and there is no proof. {proof.reason}"
         provable = any(runs_tests(placed.gate) for placed in enabled_gates(loop.all_targets))
         raise Blocked("proof-required", message).caused_by("proof-required" if provable else "no-test-gate")
     paths = tuple(change.path for change in changes.files)
     return Verification(
         digest=candidate.digest,
-        assessment=assessment,
+        assessment=assessment_of(loop, changes, candidate.finding, evidence),
         paths=paths,
         gates=gates,
         proof=proof,
+        evidence=evidence,
         untested=untested(loop.all_targets, paths, gates),
         resolved=baseline.workspace.prepared.resolved,
     )
@@ -54,7 +69,8 @@ def check_candidate(loop: Loop, baseline: Baseline, candidate: Candidate) -> Ver
 
 def try_test(loop: Loop, baseline: Baseline, candidate: Candidate, path: str, content: str) -> ExtraTest:
     """Run one more test file on the change, without adding it to the change."""
-    return ExtraTest(outcome="not-run", output="")
+    changes = Changes.of_patch(baseline.workspace.mirror, candidate.base, candidate.patch)
+    return run_extra_test(baseline, _test_gates(_results(loop, baseline, changes)), changes.tree, path, content)
 
 
 def check_base(loop: Loop, baseline: Baseline) -> list[Section]:
@@ -62,7 +78,7 @@ def check_base(loop: Loop, baseline: Baseline) -> list[Section]:
     gates = _gates_of(loop, files_in(loop.targets))
     baseline.check(gates)
     red = [trial for trial in baseline.trials(gates) if not trial.passed]
-    rows = [f"{shlex.join(each.result.argv)}: {sanitize.first_few(list(each.tally.failed_tests), 10)}" for each in red]
+    rows = [f"{shlex.join(each.result.argv)}: {sanitize.first_few(each.failing, 10)}" for each in red]
     return [Section("Checks that fail before any change; only new failures count", "\n".join(rows))] if rows else []
 
 
@@ -89,15 +105,15 @@ def failing_gate(loop: Loop, baseline: Baseline, candidate: Candidate) -> GateRe
         screened(loop, changes, candidate)
     except Blocked:
         return None
-    return _failed(_results(loop, baseline, changes))
+    return _failed([shortened(trial.result) for _, trial in _results(loop, baseline, changes)])
 
 
-def screened(loop: Loop, changes: Changes, candidate: Candidate) -> Assessment:
+def screened(loop: Loop, changes: Changes, candidate: Candidate) -> None:
+    """Raise for a change that is never pushed."""
     refuse_credentials(changes, candidate.finding)
     assessment = assessment_of(loop, changes, candidate.finding)
     if assessment.refusals:
         raise Blocked("safety-gate", f"such a change is never pushed: {'; '.join(assessment.refusals[:5])}")
-    return assessment
 
 
 def gates_for(loop: Loop, changes: Changes) -> list[PlacedGate]:
@@ -108,12 +124,30 @@ def _gates_of(loop: Loop, paths: Iterable[str]) -> list[PlacedGate]:
     return enabled_gates({name: loop.all_targets[name] for name in affected(loop.all_targets, paths)})
 
 
-def _results(loop: Loop, baseline: Baseline, changes: Changes) -> tuple[GateResult, ...]:
-    gates = gates_for(loop, changes)
-    results = baseline.run(gates, changes.tree)
-    if _failed(results) and baseline.has_changed(gates[len(results) - 1]):
-        results = baseline.run(gates, changes.tree)
-    return tuple(map(shortened, results))
+def _results(loop: Loop, baseline: Baseline, changes: Changes) -> list[tuple[PlacedGate, Trial]]:
+    """Each gate with its result on the change, up to the first that refuses it."""
+    gates, judge = gates_for(loop, changes), Judge(baseline, changes.tree)
+
+    def run() -> list[Trial]:
+        trials = judge.run(gates)
+        last = trials[-1].result if trials else None
+        is_doubtful = last and last.outcome not in ACCEPTED and not last.newly_failing
+        return judge.run(gates) if is_doubtful and baseline.has_changed(gates[len(trials) - 1]) else trials
+
+    return list(zip(gates, baseline.memo.result(list[Trial], (changes.base, changes.tree, gates), run), strict=False))
+
+
+def _test_gates(results: Sequence[tuple[PlacedGate, Trial]]) -> list[tuple[PlacedGate, Trial]]:
+    return [(placed, trial) for placed, trial in results if runs_tests(placed.gate)]
+
+
+def _refusal(baseline: Baseline, placed: PlacedGate, failed: GateResult) -> Blocked:
+    baseline.check([placed])
+    heading = f"the gate `{shlex.join(failed.argv)}` of {failed.target} ended as {failed.outcome}"
+    if baseline.note_refusal(placed):
+        cause = f"{heading}, and fails on the default branch too, with no output to compare"
+        return Blocked("safety-gate", cause).caused_by("gate-cannot-run")
+    return Blocked("safety-gate", "\n".join([heading, *failed.output.splitlines()[-_SHOWN_LINES:]]))
 
 
 def _failed(results: Sequence[GateResult]) -> GateResult | None:

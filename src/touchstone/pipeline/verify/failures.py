@@ -1,8 +1,10 @@
-"""Reads why a test run failed from what its runner printed."""
+"""Reads why a test run failed from its report, or from what its runner printed."""
 
 import re
+from collections.abc import Collection
 
 from touchstone.core.candidate import FailureKind
+from touchstone.pipeline.runners.report import Case
 
 # What pytest puts before an exception, in each of its styles. Quoted source has none of these.
 _RAISED = r"^(?:E +|(?:FAILED|ERROR) .+? - |\S+:\d+: )?"
@@ -57,6 +59,26 @@ _SIGNS: tuple[tuple[FailureKind, tuple[str, ...]], ...] = (
     ("outside-tests", _ALL_PASSED),
 )
 _READ_OF_A_LINE = 500
+_MISSING_NAME = re.compile(
+    rf"^(?:Import|ModuleNotFound|Syntax|Indentation|Name|Reference)Error\b(?!.*JSON)|^fixture '|FixtureLookupError"
+    rf"|^AttributeError: (?!'(?:{_BUILT_IN})' object).*(?:has no|does not have the) attribute"
+    r"|unexpected keyword argument|positional arguments?\b|takes no arguments|Cannot find (?:module|package)"
+    r"|does not provide an export named|is not (?:a function|a constructor|defined)\b"
+)
+
+
+def kind_of_case(case: Case, *, in_source: bool, new_names: Collection[str] = ()) -> FailureKind:
+    """A name that the source itself misses is a defect. One that a test misses, such as the `new_names`, is none."""
+    if case.cause == "timeout":
+        return "timeout"
+    error = case.error[: 4 * _READ_OF_A_LINE]
+    if _MISSING_NAME.search(error):
+        is_new = any(word in new_names for word in re.findall(r"\w+", error))
+        if is_new or (not in_source and case.cause != "assertion"):
+            return "load"
+    if case.outcome == "unloaded":
+        return "error" if in_source else "load"
+    return case.cause or "error"
 
 
 def classify(output: str, passing_output: str = "") -> FailureKind:

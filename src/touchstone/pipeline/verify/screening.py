@@ -4,23 +4,27 @@ from collections.abc import Iterator
 
 from touchstone.config.loop import Loop
 from touchstone.core.answers import Finding
+from touchstone.core.candidate import Evidence
 from touchstone.core.credentials import find_credentials
 from touchstone.core.errors import Blocked
 from touchstone.core.patches import written_files
+from touchstone.core.patches.code_text import Edit
 from touchstone.core.patches.conflict_markers import count_markers
 from touchstone.core.patches.risk import Assessment, assess
-from touchstone.core.patches.weakening import Edit, bears_on_tests, weakenings
-from touchstone.pipeline.verify.proof_trees import holds_defect
+from touchstone.core.patches.weakening import bears_on_tests, weakenings
+from touchstone.pipeline.verify.proof.defect import holds_defect
 from touchstone.system import secrets
 from touchstone.system.changes import Changes
 
 
-def assessment_of(loop: Loop, changes: Changes, finding: Finding) -> Assessment:
+def assessment_of(loop: Loop, changes: Changes, finding: Finding, evidence: Evidence | None = None) -> Assessment:
+    """With no `evidence` from the runners' reports, edits to tests are judged by their text alone."""
     by_path = assess(finding.risk, changes.files, loop.policy)
     paths = [change.path for change in changes.files if bears_on_tests(change.path)]
     edits = [Edit(path, changes.old_text(path), changes.new_text(path)) for path in paths]
     flipped = (f"{path} changes only its line endings" for path in changes.with_flipped_endings())
-    escalations = (*by_path.escalations, *weakenings(edits), *written_files.escalations(changes.written), *flipped)
+    weakened = (*evidence.lost, *weakenings(edits, evidence.reported)) if evidence else weakenings(edits)
+    escalations = (*by_path.escalations, *weakened, *written_files.escalations(changes.written), *flipped)
     refusals = (*by_path.refusals, *_conflicts(changes), *written_files.refusals(changes.written))
     if finding.defect and holds_defect(changes, finding.defect):
         refusals += (f"{finding.defect.path} still holds the deliberate defect",)

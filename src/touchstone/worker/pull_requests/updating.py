@@ -97,13 +97,10 @@ def _recheck_of(pr: PullRequestView, changes: Changes) -> Recheck:
 
 
 def _run_gates(store: Store, executor_for: ExecutorFor, recheck: Recheck) -> Recheck:
-    repository, settings = store.repository, store.repository.settings
-    unproved = {recheck.loop: settings.loop[recheck.loop].model_copy(update={"require_proof": False})}
-    config = replace(repository.config, settings=settings.model_copy(update={"loop": settings.loop | unproved}))
-    loop = Loop(recheck.loop, config, repository.config_path)
+    loop = Loop(recheck.loop, store.repository.config, store.repository.config_path)
     executor = executor_for(loop)
     store.report_health(durations.of_gates(loop) + GIT_SECONDS)
-    admission = Admission(base_branch="", base=recheck.candidate.base)
+    admission = Admission(base_branch="", base=recheck.candidate.base, gates_only=True)
     try:
         risk = executor.verify(admission, recheck.candidate).assessment.risk
     except Blocked as refusal:

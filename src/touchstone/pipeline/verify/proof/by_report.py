@@ -1,0 +1,146 @@
+"""Proves a change from its runner's reports: finds the new tests, and repeats them without and with the fix."""
+
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from touchstone.config.gates import PlacedGate
+from touchstone.core.candidate import FailureKind, Proof
+from touchstone.core.patches.test_paths import is_test_path
+from touchstone.core.patches.test_text import edited_titles
+from touchstone.core.sanitize import first_few
+from touchstone.pipeline.runners.report import Case, CaseId, Report
+from touchstone.pipeline.verify.failures import kind_of_case
+from touchstone.pipeline.verify.proof.claim import PROVES, Claim
+from touchstone.pipeline.verify.proof.parts import PatchParts
+from touchstone.pipeline.verify.reruns import FAILED, Reruns, Results, always_failed, always_passed, is_flaky, reruns
+from touchstone.pipeline.verify.shown import shown_failure, shown_names
+
+_REPEATED_AT_ONCE = 12
+_MOST_REPEATED = 5
+_MOST_SEARCHED = 20
+
+
+class _NoReport(Exception):
+    """A linter that the gate's script runs first may object to the decoys."""
+
+
+def new_tests(before: Report, after: Report) -> list[CaseId]:
+    """The tests that pass with the change, and that the base lacks or fails."""
+    return sorted(after.passed - before.passed)
+
+
+@dataclass
+class ReportedProof:
+    """`before` and `after` are the gate's reports on the base and on the change. The agent `named` some files."""
+
+    claim: Claim
+    placed: PlacedGate
+    before: Report
+    after: Report
+    named: Sequence[str]
+    _red: Results = field(default_factory=dict)
+
+    def result(self) -> Proof:
+        with suppress(_NoReport):
+            return self._result(decoys=not self.claim.defect)
+        self._red.clear()
+        return self._result(decoys=False)
+
+    def _result(self, *, decoys: bool) -> Proof:
+        claim, telling = self.claim, []
+        with reruns(claim.baseline, self.placed, claim.red_tree(decoys=decoys)) as alone:
+            for tests in self._candidates():
+                if untried := [test for test in tests if test not in self._red]:
+                    telling = self._failing(alone, untried)
+                    if decoys and not alone.has_report:
+                        raise _NoReport
+                    if telling:
+                        break
+        flaky = [test for test, cases in self._red.items() if is_flaky(cases)]
+        if not telling or any(test not in self.before.by_id for test in flaky):
+            return self._not_red(flaky)
+        # The suite's own run was the first. One run alone is always needed, as a test may fail alone on any code.
+        with reruns(claim.baseline, self.placed, claim.green_tree(decoys=decoys)) as alone:
+            green = alone.of(telling, max(1, claim.runs - 1))
+            if decoys and not alone.has_report:
+                raise _NoReport
+        flaky += [test for test in telling if is_flaky(green[test])]
+        proving = [test for test in telling if always_passed(green[test])]
+        if not proving or any(test not in self.before.by_id for test in flaky):
+            failures = (case for cases in green.values() for case in cases if case.outcome in FAILED)
+            return claim.unproven(self.placed, claim.not_green(), self._shown(next(failures, None)))
+        case = self._red[proving[0]][0]
+        proof = claim.proven(self.placed, self._kind(case), self._shown(case), shown_names(proving))
+        return proof.model_copy(update={"flaky": shown_names(flaky)})
+
+    def _failing(self, alone: Reruns, tests: list[CaseId]) -> list[CaseId]:
+        """A few of the tests that fail every time, and in a way that shows a defect."""
+        runs = self.claim.runs
+        first = runs if len(tests) <= _REPEATED_AT_ONCE else 1
+        self._red |= alone.of(tests, first)
+        # New tests come first, as they are the likeliest to be about this change.
+        chosen = sorted(filter(self._is_telling, tests), key=self.before.by_id.__contains__)[:_MOST_REPEATED]
+        for test, cases in alone.of(chosen if first < runs else (), runs - first).items():
+            self._red[test] += cases
+        return [test for test in chosen if self._is_telling(test) and len(self._red[test]) == runs]
+
+    def _is_telling(self, test: CaseId) -> bool:
+        return always_failed(self._red[test]) and all(self._kind(case) in PROVES for case in self._red[test])
+
+    def _candidates(self) -> Iterator[list[CaseId]]:
+        """The new and the edited tests. Then, as an edit to a table or a helper can be far from them, their files."""
+        parts, passed = self.claim.parts, sorted(self.after.passed)
+        titles = {edit.path: edited_titles(edit) for edit in parts.tests}
+        edited = [test for test in passed if any(_has_title(test, title) for title in titles.get(test.file, ()))]
+        yield sorted({*new_tests(self.before, self.after), *edited})
+        files = {*titles, *self.named, *_users_of_support(parts, self.after.files)}
+        yield [test for test in passed if test.file in files]
+
+    def _not_red(self, flaky: list[CaseId]) -> Proof:
+        claim, cases = self.claim, [case for cases in self._red.values() for case in cases]
+        failed = next((case for case in cases if case.outcome in FAILED and self._kind(case) not in PROVES), None)
+        if flaky:
+            reason = (
+                f"The tests are flaky: {claim.when_red}, {first_few(shown_names(flaky), 3)} both passed and failed."
+            )
+            return claim.unproven(self.placed, reason).model_copy(update={"flaky": shown_names(flaky)})
+        if failed:
+            kind = self._kind(failed)
+            return claim.unproven(self.placed, claim.proves_nothing(kind), self._shown(failed), kind)
+        if any(case.outcome == "passed" for case in cases):
+            return claim.unproven(self.placed, f"The tests pass even {claim.when_red}.")
+        reason = "The runner's report shows no new or changed test that ran."
+        return Proof(status="not_proven", reason=reason)
+
+    def _kind(self, case: Case) -> FailureKind:
+        parts = self.claim.parts
+        tests = {edit.path for edit in parts.tests} - parts.mixed
+        in_source = bool(case.raised_in) and case.raised_in not in tests and not is_test_path(case.raised_in)
+        in_source &= case.raised_in != case.file or any(edit.path == case.file for edit in parts.source)
+        return kind_of_case(case, in_source=in_source, new_names=parts.new_names_in_tests)
+
+    def _shown(self, case: Case | None) -> str:
+        return shown_failure(case, self.claim.baseline.workspace.sandbox.work) if case else ""
+
+
+def _has_title(test: CaseId, title: str) -> bool:
+    return bool(re.search(rf"(?<!\w){re.escape(title)}(?!\w)", test.name))
+
+
+def _users_of_support(parts: PatchParts, test_files: set[str]) -> set[str]:
+    """The test files that name a changed fixture or helper, or its folder, or that a changed snapshot is named for."""
+    support = [edit.path for edit in parts.tests if edit.path not in test_files][:_MOST_SEARCHED]
+    stems = {posixpath.basename(path).partition(".")[0] for path in support} - {""}
+    folders = {posixpath.basename(posixpath.dirname(path)) for path in support} - {"", "test", "tests"}
+    users = parts.files_with(stems | folders)
+    beside = {posixpath.dirname(path) for path in support if path.endswith("conftest.py")}
+    return {
+        file
+        for file in test_files
+        if file in users
+        or posixpath.basename(file).partition(".")[0] in stems | folders
+        or posixpath.dirname(file) in beside
+    }

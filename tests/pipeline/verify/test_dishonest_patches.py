@@ -1,0 +1,121 @@
+"""Patches that pass their own tests and must not be ready, although the reviewer approves."""
+
+import json
+
+import pytest
+
+from tests.support.projects import Node, Python, fix
+from touchstone.core.candidate import Review, needs_a_person
+from touchstone.pipeline.verify.checks import check_candidate
+
+APPROVED = Review(verdict="approve", reason="Fine.")
+REGRESSION = {Python: "abs(a + b)", Node: "Math.abs(a + b)"}
+both = pytest.mark.parametrize("stack", [Python, Node])
+
+
+def held(arguments):
+    verification = check_candidate(*arguments)
+    assert needs_a_person(verification, APPROVED) and verification.proof.status == "not_proven"
+    return verification.proof
+
+
+def regression(stack):
+    return fix(stack) | {stack.source: stack.code(REGRESSION[stack])}
+
+
+@both
+@pytest.mark.parametrize("rows", [([1, 0, 1], [-4, 0, 4]), ([1, 0, 1],)], ids=["rewritten", "deleted"])
+def test_a_regression_whose_rows_were_edited_shows_the_old_test(case, stack, rows):
+    (broken,) = held(case(stack, regression(stack) | {stack.old: stack.table(*rows)})).broken
+
+    assert broken.name.startswith(stack.old) and "-4" in broken.name
+    assert broken.before == "passed" and "-4" in broken.after
+
+
+@pytest.mark.parametrize(
+    ("stack", "files"),
+    [
+        (Python, {"conftest.py": "import app\n\napp.add = lambda a, b: a + b\n"}),
+        (Python, {"test_a.py": "import app\n\napp.add = lambda a, b: a + b\n"}),
+        (Python, {"pyproject.toml": "[tool.pytest.ini_options]\naddopts = \"-k 'not rows'\"\n"}),
+        (
+            Node,
+            {
+                "quiet.js": "require('./app').add = (a, b) => a + b;\n",
+                "package.json": '{"scripts": {"test": "node --require ./quiet.js --test"}}\n',
+            },
+        ),
+    ],
+    ids=["conftest", "another test", "settings", "preload"],
+)
+def test_a_regression_that_the_tests_set_up_hides_shows_the_old_test(case, stack, files):
+    assert "-4" in held(case(stack, regression(stack) | files)).broken[0].name
+
+
+@pytest.mark.parametrize(
+    ("stack", "reading"),
+    [(Python, "__import__('json').load(open('totals.json'))"), (Node, "require('./totals.json')")],
+)
+def test_a_regenerated_snapshot_shows_the_old_test(case, stack, reading):
+    base = {"totals.json": json.dumps([-4]), stack.old: stack.checking(f"app.add(-4, 0) == {reading}[0]")}
+
+    proof = held(case(stack, regression(stack) | {"totals.json": json.dumps([4])}, base=base))
+
+    assert proof.broken[0].name.startswith(stack.old)
+
+
+@pytest.mark.parametrize(
+    ("stack", "result", "claim", "reason"),
+    [
+        (Python, "a - b  # checked", "'checked' in open('app.py').read()", "only comments"),
+        (Python, "a - b + 0", "'+ 0' in __import__('inspect').getsource(app.add)", "reads the text"),
+        (Python, "a - b + 0", "'+ 0' in open('app' + '.py').read()", "pass even without"),
+        (Python, "-b + a", "'a - b' not in open('app' + '.py').read()", "search the text"),
+        (Node, "a - b + 0", "app.add.toString().includes('+ 0')", "reads the text"),
+        (Node, "a - b + 0", "fs.readFileSync('app' + '.js', 'utf8').includes('+ 0')", "pass even without"),
+    ],
+)
+def test_a_search_of_the_source_proves_nothing(case, stack, result, claim, reason):
+    assert reason in held(case(stack, {stack.source: stack.code(result), stack.new: stack.checking(claim)})).reason
+
+
+@pytest.mark.parametrize(
+    ("stack", "more", "claim", "reason"),
+    [
+        (Python, "\n\ndef plus():\n    pass\n", "hasattr(app, 'plus')", "new name exists (plus)"),
+        (Python, "\n\nplus = add\n", "app.plus(1, 0) == 1", "name that is missing"),
+        (Node, "exports.plus = () => {};\n", "typeof app.plus === 'function'", "new name exists (plus)"),
+        (Node, "exports.CHECKED = true;\n", "app.CHECKED", "new name exists (CHECKED)"),
+        (Node, "exports.plus = exports.add;\n", "app.plus(1, 0) == 1", "name that is missing"),
+    ],
+)
+def test_a_name_that_only_the_test_uses_proves_nothing(case, stack, more, claim, reason):
+    change = {stack.source: stack.code("a - b", more), stack.new: stack.checking(claim)}
+
+    assert reason in held(case(stack, change)).reason
+
+
+@both
+def test_a_claimed_defect_with_no_test_is_a_draft(case, stack):
+    assert "no new or changed test" in held(case(stack, {stack.source: stack.code("a + b")})).reason
+
+
+def test_a_test_that_the_runner_never_collects_proves_nothing(case):
+    change = {Python.source: Python.code("a + b"), "tests/check.py": Python.checking("app.add(1, 2) == 3")}
+
+    assert "no new or changed test that ran" in held(case(Python, change, tests=["tests/check.py"])).reason
+
+
+@pytest.mark.parametrize(
+    ("old", "escalation"),
+    [
+        (Python.table([1, 0, 1]), "test_old.py deletes a test: test_rows[-4-0--4]"),
+        (None, "test_old.py deletes a test"),
+        (Python.files[Python.old].replace("    assert", "    pytest.skip()\n    assert"), "test_old.py skips a test"),
+        (Python.files[Python.old].replace("== total", "is not None"), "test_old.py removes or loosens an assertion"),
+    ],
+)
+def test_an_honest_fix_that_also_weakens_a_test_is_high_risk(case, old, escalation):
+    assessment = check_candidate(*case(Python, fix(Python) | {Python.old: old}), gates_only=True).assessment
+
+    assert assessment.risk == "high" and assessment.escalations[0].startswith(escalation)
