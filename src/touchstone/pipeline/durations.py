@@ -5,6 +5,10 @@ from touchstone.config.loop import Loop
 from touchstone.core import limits
 from touchstone.core.phase_graph import Phase
 
+# Reruns are of a few tests, so they are counted by the batch.
+_JUDGING_RUNS = 6
+_REVIEWERS_TEST_RUNS = 3
+
 
 def of_attachments(loop: Loop) -> int:
     return limits.INSTALL_SECONDS + len(loop.settings.attachment) * limits.ATTACHMENT_SECONDS
@@ -16,10 +20,15 @@ def of_gates(loop: Loop, rounds: int = 1) -> int:
 
 
 def of_phase(loop: Loop, phase: Phase) -> int:
-    """Includes the gates, which may run on the base and on the change, and then on both again."""
-    return of_gates(loop, 4) + loop.engine_for(phase).timeout_seconds
+    """Includes the gates on the base and the change, and their reruns. A review follows the proof, and adds a test."""
+    tests = (
+        of_verifying(loop) + of_gates(loop, _REVIEWERS_TEST_RUNS)
+        if phase.output == "verdict"
+        else of_gates(loop, _JUDGING_RUNS)
+    )
+    return tests + loop.engine_for(phase).timeout_seconds
 
 
 def of_verifying(loop: Loop) -> int:
-    """The gates on the change and on its base, and then the proof's pairs."""
-    return of_gates(loop, 5 + 2 * loop.settings.proof_runs)
+    """The gates, the old tests on the new code, and the proof's pairs."""
+    return of_gates(loop, 2 * _JUDGING_RUNS + 2 * loop.settings.proof_runs)

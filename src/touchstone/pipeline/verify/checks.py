@@ -105,7 +105,7 @@ def failing_gate(loop: Loop, baseline: Baseline, candidate: Candidate) -> GateRe
         screened(loop, changes, candidate)
     except Blocked:
         return None
-    return _failed([shortened(trial.result) for _, trial in _results(loop, baseline, changes)])
+    return _failed([trial.result for _, trial in _results(loop, baseline, changes)])
 
 
 def screened(loop: Loop, changes: Changes, candidate: Candidate) -> None:
