@@ -14,7 +14,7 @@ from pathlib import Path
 import httpx2
 import pytest
 
-from tests.support.git import commit_files, git
+from tests.support.git import commit_files, git, write_files
 from tests.support.hosted import BOT, MAINTAINER, OUTSIDER, STRANGER, HostedRepository, SeenPullRequest, unique_name
 from tests.support.waiting import wait_until
 
@@ -33,6 +33,7 @@ SQLITE_JOURNAL_MODE = WAL
 SQLITE_TIMEOUT = 30000
 [security]
 INSTALL_LOCK = true
+PASSWORD_HASH_ALGO = pbkdf2_v1
 [service]
 DISABLE_REGISTRATION = true
 [repository]
@@ -41,6 +42,17 @@ DISABLE_MIGRATIONS = true
 MAX_RESPONSE_ITEMS = {page_size}
 [cron.update_checker]
 ENABLED = false
+[git.config]
+core.hooksPath = {hooks}
+"""
+# Each of Gitea's hooks starts the whole program, which is most of what a push costs. This runs them, except where
+# they have nothing to do: on Gitea's own pushes, and `update` outside refs/pull/.
+_HOOK = """\
+#!/bin/sh
+[ "$GITEA_INTERNAL_PUSH" != true ] || exit 0
+hook=${0##*/}
+case "$hook $1" in "update refs/pull/"*) ;; update*) exit 0 ;; esac
+GOGC=off exec "hooks/$hook.d/gitea" "$@"
 """
 
 
@@ -108,8 +120,11 @@ class Gitea:
         with socket.create_server((self.host, 0)) as probe:
             port = probe.getsockname()[1]
         self.url = f"http://{self.host}:{port}"
-        config = self._folder / "app.ini"
-        config.write_text(_CONFIG.format(host=self.host, port=port, page_size=self.page_size))
+        config, hooks = self._folder / "app.ini", self._folder / "hooks"
+        config.write_text(_CONFIG.format(host=self.host, port=port, page_size=self.page_size, hooks=hooks))
+        write_files(hooks, dict.fromkeys(("pre-receive", "update", "post-receive"), _HOOK))
+        for path in (hooks, *hooks.iterdir()):
+            path.chmod(0o755)
         # Gitea refuses to run as root.
         account = pwd.getpwnam("nobody") if os.geteuid() == 0 else pwd.getpwuid(os.geteuid())
         environment = {"PATH": os.environ["PATH"], "HOME": str(self._folder), "USER": account.pw_name}
