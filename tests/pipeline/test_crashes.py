@@ -1,6 +1,7 @@
-"""Breaks one run on real Gitea at every point there is, and lets later wakes put it right unaided."""
+"""Breaks one run at every point there is, and lets later wakes put it right unaided."""
 
 import signal
+from contextlib import ExitStack
 
 import pytest
 
@@ -8,15 +9,14 @@ from tests.support.flaky_proxy import FlakyProxy
 from tests.support.member import APPROVES, FILES, Member, proposes
 
 WAKES = [f"2027-03-01T09:{minute}:00Z" for minute in ("00", "06")]
-SHARDS = 2
 
 
 @pytest.fixture
-def fresh_member(gitea_host, touchstone, tmp_path_factory):
-    def make(proxy):
+def fresh_member(touchstone, tmp_path_factory):
+    def make(host, proxy):
         folder = tmp_path_factory.mktemp("case")
-        member = Member(touchstone, gitea_host.create(folder / "app", FILES), folder / "state")
-        return member.configure(proposes(), APPROVES, forge={"url": proxy.url})
+        member = Member(touchstone, host.create(folder / "app", FILES), folder / "state")
+        return member.configure(proposes(), APPROVES, forge={"url": proxy.url} if proxy else {})
 
     return make
 
@@ -42,42 +42,49 @@ def recovered(member, first, case):
     return (first.stderr + later.stderr).count("audit by")
 
 
-@pytest.mark.parametrize("shard", range(SHARDS))
-def test_sigkill_before_any_step_ends_in_exactly_one_pull_request(fresh_member, gitea_host, tmp_path, shard):
-    with FlakyProxy(gitea_host.url) as proxy:
-        fresh_member(proxy)("run-due", at=WAKES[0], env={"TEST_STEPS": str(tmp_path / "steps")}, expect=0)
+@pytest.mark.parametrize("publishing", [False, True], ids=["until the branch is pushed", "from then on"])
+def test_sigkill_before_any_step_ends_in_exactly_one_pull_request(fresh_member, request, tmp_path, publishing):
+    with ExitStack() as cleanup:
+        # Until the push, a run leaves only its lease on the forge, which is a git ref on every forge.
+        host = request.getfixturevalue("gitea_host" if publishing else "local_host")
+        proxy = cleanup.enter_context(FlakyProxy(host.url)) if publishing else None
+        fresh_member(host, proxy)("run-due", at=WAKES[0], env={"TEST_STEPS": str(tmp_path / "steps")}, expect=0)
         steps = (tmp_path / "steps").read_text().splitlines()
-        assert set(steps) >= {"database write", "git fetch", "git push", "request", "confined command"}
         confined = [number for number, name in enumerate(steps, 1) if name == "confined command"]
-        _probe, audit, *_ = confined
+        _probe, audit, *_, review = confined
         # The call's usage is written first, and then its result.
         _usage, saving, *_ = (
             number for number, name in enumerate(steps, 1) if number > audit and name == "database write"
         )
-        print(f"{len(steps)} steps")
+        push = steps.index("git push", review) + 1
+        numbers = range(push, len(steps) + 1) if publishing else range(1, push)
+        kinds = {"request"} if publishing else {"git fetch", "confined command"}
+        assert {steps[number - 1] for number in numbers} >= {"database write", "git push", *kinds}
+        print(f"{len(numbers)} steps")
 
-        for number in range(1 + shard, len(steps) + 1, SHARDS):
-            member, case = fresh_member(proxy), f"killed before step {number}, {steps[number - 1]}"
+        for number in numbers:
+            member, case = fresh_member(host, proxy), f"killed before step {number}, {steps[number - 1]}"
             kill = {"TEST_STEPS": str(tmp_path / "more"), "TEST_KILL_AT": str(number)}
             first = member("run-due", at=WAKES[0], env=kill, expect=-signal.SIGKILL)
             # Only a kill between the audit's start and the saving of its result may cost a second one.
             assert recovered(member, first, case) == (2 if audit <= number <= saving else 1), case
 
 
-@pytest.mark.parametrize("shard", range(SHARDS))
 @pytest.mark.parametrize("after_effect", [False, True], ids=["before its effect", "after its effect"])
-def test_a_502_on_any_forge_call_ends_in_exactly_one_pull_request(fresh_member, gitea_host, after_effect, shard):
+def test_a_502_on_any_forge_call_ends_in_exactly_one_pull_request(fresh_member, gitea_host, after_effect):
     with FlakyProxy(gitea_host.url) as proxy:
-        fresh_member(proxy)("run-due", at=WAKES[0], expect=0)
+        fresh_member(gitea_host, proxy)("run-due", at=WAKES[0], expect=0)
     calls = proxy.requests
     assert any(call.startswith("POST") and call.endswith("/pulls") for call in calls)
     # A read has no effect, so failing it afterwards would be the same case again.
     numbers = [number for number, call in enumerate(calls, 1) if not (after_effect and is_read(call))]
+    # Every git command starts by asking for the refs. Failing its next request fails the same command.
+    numbers = [n for n in numbers if "/info/refs" not in calls[n - 1] or calls[n - 1] not in calls[: n - 1]]
     print(f"{len(numbers)} calls")
 
-    for number in numbers[shard::SHARDS]:
+    for number in numbers:
         with FlakyProxy(gitea_host.url, number, after_effect) as proxy:
-            member, case = fresh_member(proxy), f"502 on call {number}, {calls[number - 1]}"
+            member, case = fresh_member(gitea_host, proxy), f"502 on call {number}, {calls[number - 1]}"
             first = member("run-due", at=WAKES[0])
             assert len(proxy.requests) >= number, case
             assert recovered(member, first, case) == 1, case
