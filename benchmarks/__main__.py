@@ -54,6 +54,8 @@ SCALE_ROWS = {
     "wake-tallying": Row("The same, adding up the year", partial(scale.full_wake, events=100_000, tallying=True)),
     "run-medium": Row("`run --dry-run`, 5,000 files", partial(works.rehearse, other_files=5_000)),
     "run-large": Row("`run --dry-run`, 50,000 files", partial(works.rehearse, other_files=50_000)),
+    "map-scan": Row("`understand scan`, 5,000 files", scale.map_scan),
+    "map-rescan": Row("The same, after one change", partial(scale.map_scan, cached=True)),
     "broker-first": _broker_row("first byte, 50 kB request", "first byte", Exchange()),
     "broker-whole": _broker_row("whole stream, 100 events", "whole", Exchange()),
     "broker-paced": _broker_row("each event, 5 ms apart", "each event", Exchange(pause=0.005, repeats=1)),

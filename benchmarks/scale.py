@@ -1,11 +1,15 @@
 """Works at sizes that show whether a cost grows faster than the work. The peer is not run on these."""
 
+import re
+import shutil
 import sqlite3
+import sysconfig
 from contextlib import closing
+from itertools import cycle, islice
 from pathlib import Path
 
 from benchmarks import works
-from benchmarks.subject import Measure, Subject
+from benchmarks.subject import Measure, Sample, Subject
 
 # Four events and two calls to a run, a run every 20 minutes up to now, and a pull request from one in ten.
 _HISTORY = """
@@ -44,6 +48,27 @@ def full_wake(subject: Subject, events: int, *, tallying: bool = False) -> Measu
         return not output
 
     return lambda: subject.time(checkout, "run-due", worked=worked)
+
+
+def map_scan(subject: Subject, *, cached: bool = False) -> Measure:
+    """On real code: the Python files of the packages installed here, repeated with a changed comment if too few."""
+    folder, installed = subject.folder / f"mapped-{cached}", Path(sysconfig.get_path("purelib"))
+    sources = sorted(file for file in installed.rglob("*.py") if "vendor" not in str(file.relative_to(installed)))
+    for number, source in enumerate(islice(cycle(sources), 5_000)):
+        file = folder / str(number // len(sources)) / source.relative_to(installed)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(source.read_bytes() + b"\n# %d\n" % number)
+    subject.call(folder, "understand", "scan")
+
+    def measure() -> Sample:
+        if cached:
+            file.write_bytes(file.read_bytes() + b"changed = True\n")
+        else:
+            shutil.rmtree(subject.folder / "home/.cache/touchstone/maps")
+        said = "Read 1 new" if cached else r"Read [45],\d{3} new"
+        return subject.time(folder, "understand", "scan", worked=lambda output: bool(re.search(said, output)))
+
+    return measure
 
 
 def _with_ledger(subject: Subject, name: str, events: int) -> Path:

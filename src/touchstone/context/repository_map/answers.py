@@ -4,14 +4,20 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from touchstone.context.repository_map import folder as folders
-from touchstone.context.repository_map import symbol_search, word_search
 from touchstone.context.repository_map.citations import Citation, cite, cite_definition, counted, one_line, shown_path
 from touchstone.context.repository_map.folder import Folder
-from touchstone.context.repository_map.introduction import introduce
 from touchstone.core.errors import UsageError
+from touchstone.core.lazy import LazyModule
+
+if TYPE_CHECKING:
+    from touchstone.context.repository_map import introduction, symbol_search, word_search
+else:
+    introduction = LazyModule("touchstone.context.repository_map.introduction")
+    symbol_search = LazyModule("touchstone.context.repository_map.symbol_search")
+    word_search = LazyModule("touchstone.context.repository_map.word_search")
 
 RESULTS, MOST_RESULTS = 10, 100
 _QUERY_CHARACTERS = 20_000
@@ -46,7 +52,7 @@ def scan(path: Path) -> Answer:
 
 def guide(path: Path) -> Answer:
     folder = folders.scan(path)
-    sections = introduce(folder)
+    sections = introduction.introduce(folder)
     return Answer({**_overview(folder), **_as_data(sections)}, [*_heading(folder), *_as_text(sections, {})])
 
 
@@ -70,7 +76,7 @@ def query(path: Path, text: str, limit: int = RESULTS) -> Answer:
         matches, matching_tests = word_search.search(folder, text, limit)
         sections = {"matches": matches, "tests": matching_tests[: (limit + 1) // 2]}
     facts = {"path": str(folder.path), "tree": folder.index.tree, "kind": "symbol" if definitions else "words"}
-    nothing = f'Nothing in {counted(len(folder.map.files), "file")} matches "{one_line(text)}".'
+    nothing = f'Nothing in {counted(len(folder.index.files), "file")} matches "{one_line(text)}".'
     return Answer({**facts, **_as_data(sections), "totals": totals}, _as_text(sections, totals)[1:] or [nothing])
 
 
@@ -91,7 +97,7 @@ def _heading(folder: Folder) -> list[str]:
 
 
 def _symbol_count(folder: Folder) -> int:
-    return sum(len(facts.symbols or ()) for facts in folder.index.facts.values())
+    return sum(facts.symbol_count for facts in folder.index.facts.values())
 
 
 def _languages(folder: Folder) -> dict[str, int]:

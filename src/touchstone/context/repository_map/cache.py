@@ -13,8 +13,8 @@ from touchstone.core import limits
 from touchstone.system import folders
 
 # Raise the number when the rules, the patterns or the stored form change.
-_FORMAT = f"1-{__version__}"
-_MAX_BYTES = 128 * limits.MIB
+_FORMAT = f"2-{__version__}"
+_MAX_BYTES = 256 * limits.MIB
 _MAX_ENTRIES = 300
 
 
@@ -27,7 +27,7 @@ class Cache:
     def get(self, name: str) -> dict[str, Any]:
         file = self._file(name)
         try:
-            # zlib's checksum finds damage.
+            # zlib is used for its checksum, which finds damage. Compressing would slow each rescan.
             entry: dict[str, Any] = json.loads(zlib.decompress(file.read_bytes()))
         except (OSError, ValueError, zlib.error):
             return {}
@@ -40,7 +40,7 @@ class Cache:
         with suppress(OSError):
             self.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.folder.mkdir(mode=0o700, exist_ok=True)
-            folders.write_privately(self._file(name), zlib.compress(json.dumps(entry).encode(), 1))
+            folders.write_privately(self._file(name), zlib.compress(json.dumps(entry).encode(), 0))
             self._trim()
 
     def remove(self, name: str) -> None:

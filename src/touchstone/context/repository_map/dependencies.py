@@ -41,9 +41,16 @@ class Dependencies:
                 offered = self._offered_by(index)
                 found.update(offered[name] for name in mentions if name in offered)
         if family in BY_TYPE_NAME:
-            found.update(filter(None, (_nearest(path, self._definers.get((family, name), ())) for name in mentions)))
+            found.update(filter(None, (self._definer(path, family, name) for name in mentions)))
         is_test = is_test_path(path)
         return sorted(each for each in found - {path} if is_test or not is_test_path(each))
+
+    def _definer(self, path: str, family: str, name: str) -> str | None:
+        """Many files may reopen a module or a class. The one that is named after it stands for them."""
+        candidates = self._definers.get((family, name), [])
+        if len(candidates) > 1:
+            candidates = [each for each in candidates[: _SEVERAL * 10] if _is_named(each, name)] or candidates
+        return _nearest(path, candidates)
 
     def _add(self, path: str, family: str) -> None:
         folder, _, name = path.rpartition("/")
@@ -158,6 +165,10 @@ class Dependencies:
 
 def _without_ending(path: str) -> str:
     return path.removesuffix(".d.ts") if path.endswith(".d.ts") else posixpath.splitext(path)[0]
+
+
+def _is_named(path: str, name: str) -> bool:
+    return path.rpartition("/")[2].partition(".")[0].replace("_", "").lower() == name.lower()
 
 
 def _is_index(path: str) -> bool:

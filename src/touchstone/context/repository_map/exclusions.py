@@ -1,6 +1,8 @@
 """Decides which files the map leaves out, and gives the reason."""
 
 import re
+from collections.abc import Mapping
+from functools import lru_cache
 
 from touchstone.context.repository_map.languages import language_of
 from touchstone.core import limits
@@ -27,7 +29,7 @@ _NAMES = {
     ),
     "minified": re.compile(r"[.-]min\.(?:[cm]?js|css)$|\.bundle\.js$"),
     "generated": re.compile(
-        r"(?:[.-]lock\.(?:json|ya?ml|hcl)|\.lockb?|^go\.sum|^npm-shrinkwrap\.json|\.pb\.(?:go|cc|h)|_pb2(?:_grpc)?\.pyi?"
+        r"(?:[.-]lock\.(?:json|ya?ml|hcl)|\.lockb?|^go\.sum|^gradlew|^mvnw|^npm-shrinkwrap\.json|\.pb\.(?:go|cc|h)|_pb2(?:_grpc)?\.pyi?"
         r"|\.(?:g|freezed)\.dart|\.(?:g|[Dd]esigner)\.cs|\.(?:generated|gen)\.\w+|\.(?:js|css)\.map|\.snap)$"
     ),
     "binary": re.compile(
@@ -47,6 +49,8 @@ _GENERATED = re.compile(
     rb"|^(?:#|//|/\*+) ?(?:auto-?|automatically )generated (?:by|file|from|code)",
     re.IGNORECASE | re.MULTILINE,
 )
+# Further down, such a line is more likely the template of a generator.
+_FIRST_CODE = re.compile(rb"\n(?:import |from \S+ import |def |class |func |const |\w+ = )")
 _HEADER_BYTES = 1000
 _MINIFIED_BYTES, _MINIFIED_LINE = 2000, 500
 
@@ -54,10 +58,8 @@ _MINIFIED_BYTES, _MINIFIED_LINE = 2000, 500
 def reason_by_path(path: str) -> str | None:
     folder, _, name = path.rpartition("/")
     language = language_of(name)
-    for patterns, text in ((_FOLDERS, f"{folder}/"), (_NAMES, name)):
-        for reason, pattern in patterns.items():
-            if pattern.search(text):
-                return reason
+    if reason := _reason_for_folder(folder) or _first_match(_NAMES, name):
+        return reason
     if language in _DATA and _ABOUT_SECRETS.search(path):
         return "secrets"
     return None if language else OTHER_KIND
@@ -71,7 +73,16 @@ def reason_by_content(content: bytes, language: str | None) -> str | None:
     if language in ("Markdown", "Text"):
         return None
     header = content[:_HEADER_BYTES]
-    if b"generated" in header.lower() and _GENERATED.search(header):
+    if b"generated" in header.lower() and _GENERATED.search(_FIRST_CODE.split(header)[0]):
         return "generated"
     is_dense = len(content) > max(_MINIFIED_BYTES, _MINIFIED_LINE * (content.count(b"\n") + 1))
     return "minified" if is_dense else None
+
+
+@lru_cache
+def _reason_for_folder(folder: str) -> str | None:
+    return _first_match(_FOLDERS, f"{folder}/")
+
+
+def _first_match(patterns: Mapping[str, re.Pattern[str]], text: str) -> str | None:
+    return next((reason for reason, pattern in patterns.items() if pattern.search(text)), None)

@@ -57,7 +57,7 @@ def scan(given: Path) -> Folder:
         contents = ((path, _content(f"{root}/{path}")) for path in paths)
         return {path: content for path, content in contents if content is not None and _id(content) == blobs[path].id}
 
-    return Folder(root, index.build(blobs, left_out, read, outline.parse_here, store, owner))
+    return Folder(root, index.build(blobs, left_out, read, outline.parse_here, store, owner, at_once=3))
 
 
 def _blobs(files: Mapping[str, os.stat_result], root: Path, store: Cache, entry: str) -> dict[str, Blob]:
@@ -81,7 +81,13 @@ def _sorted_out(root: Path) -> tuple[dict[str, os.stat_result], dict[str, str]]:
     """The files to read, and the reason for each of the others."""
     reasons = {path: exclusions.reason_by_path(path) for path in list_files(root)}
     index.check_count(sum(reason is None for reason in reasons.values()), root)
-    is_direct = cache(lambda folder: os.path.realpath(root / folder) == str(root / folder))
+
+    @cache
+    def is_direct(folder: str) -> bool:
+        """Git may still list a file whose folder has become a link."""
+        parent, _, name = folder.rpartition("/")
+        return not folder or (name != ".." and is_direct(parent) and not os.path.islink(f"{root}/{folder}"))  # noqa: PTH114
+
     files, left_out = {}, {}
     for path, reason in reasons.items():
         if not is_direct(path.rpartition("/")[0]):

@@ -1,8 +1,10 @@
 """Builds the map of a set of files, reading only the contents that the cache has not seen."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from touchstone.context.repository_map import outline
@@ -17,7 +19,7 @@ from touchstone.core.errors import UsageError
 from touchstone.ports.repository_map import MappedFile, RepositoryMap, Symbol
 
 MAX_FILES = 100_000
-_BATCH_BYTES = 16 * limits.MIB
+_BATCH_BYTES = 4 * limits.MIB
 _TREES_KEPT = 3
 
 
@@ -27,12 +29,19 @@ class Blob(NamedTuple):
 
 
 class Facts(NamedTuple):
-    """What one content says, wherever it is. `symbols` is None until it has been parsed."""
+    """What one content says, wherever it is. `symbols` is None until it has been parsed.
+
+    Lists stay packed in lines and tabs until they are needed, which makes a rescan several times quicker.
+    """
 
     language: str
     left_out: str | None
-    references: Sequence[list[str]] = ()
-    symbols: Sequence[Symbol] | None = ()
+    references: str = ""
+    symbols: str | None = ""
+
+    @property
+    def symbol_count(self) -> int:
+        return (self.symbols or "").count("\n")
 
 
 Reader = Callable[[Sequence[str]], Mapping[str, bytes]]
@@ -49,21 +58,21 @@ class Index:
     left_out: Mapping[str, str]
     read_now: int
 
-    def as_map(self, folder_name: str = "") -> RepositoryMap:
-        languages = {path: facts.language for path, facts in self.facts.items()}
-        references = {path: References(*facts.references) for path, facts in self.facts.items()}
-        dependencies = Dependencies(languages, references, folder_name)
-        files = {
+    @cached_property
+    def files(self) -> Mapping[str, MappedFile]:
+        """Without their dependencies, which take longer to work out."""
+        return {
             path: MappedFile(
-                path,
-                facts.language,
-                role_of(path, facts.language),
-                self.blobs[path].size,
-                list(map(Symbol._make, facts.symbols or ())),
-                dependencies.of(path),
+                path, facts.language, role_of(path, facts.language), self.blobs[path].size, _symbols(facts), ()
             )
             for path, facts in self.facts.items()
         }
+
+    def as_map(self, folder_name: str = "") -> RepositoryMap:
+        languages = {path: facts.language for path, facts in self.facts.items()}
+        references = {path: References(*_unpacked(facts.references)) for path, facts in self.facts.items()}
+        dependencies = Dependencies(languages, references, folder_name)
+        files = {path: file._replace(depends_on=dependencies.of(path)) for path, file in self.files.items()}
         return RepositoryMap(files, self.left_out)
 
 
@@ -84,8 +93,12 @@ def build(
     parser: outline.Parser | None,
     cache: Cache,
     owner: str,
+    at_once: int = 1,
 ) -> Index:
-    """`owner` names the folder or mirror, whose last tree has most of what a new one needs."""
+    """`owner` names the folder or mirror, whose last tree has most of what a new one needs.
+
+    `at_once` batches are read in parallel, so that our own work overlaps the parser's.
+    """
     keys = {path: f"{blobs[path].id} {language_of(path)}" for path in sorted(blobs)}
     tree = hashlib.sha256(ascii(keys).encode()).hexdigest()[:32]
     recent: list[str] = cache.get(f"trees-{owner}").get("trees", [])
@@ -93,8 +106,11 @@ def build(
     stored = exact or (cache.get(f"tree-{recent[0]}") if recent else {})
     known = {key: Facts(*stored[key]) for key in keys.values() if key in stored}
     missing = [path for path, key in keys.items() if key not in known or (parser and known[key].symbols is None)]
-    for batch in _batches(list({keys[path]: path for path in missing}.values()), blobs):
-        known |= {keys[path]: facts for path, facts in _read_facts(read(batch), parser).items()}
+    batches = list(_batches(list({keys[path]: path for path in missing}.values()), blobs))
+    with ThreadPoolExecutor(at_once) as pool:
+        apply = pool.map if min(at_once, len(batches)) > 1 else map
+        for batch in apply(lambda paths: _read_facts(read(paths), parser), batches):
+            known |= {keys[path]: facts for path, facts in batch.items()}
     if missing or not exact:
         cache.put(f"tree-{tree}", known)
     if recent[:1] != [tree]:
@@ -130,11 +146,24 @@ def _read_facts(contents: Mapping[str, bytes], parser: outline.Parser | None) ->
             found[path] = Facts("", reason)
             continue
         text = text_of(content)
-        found[path] = Facts(language, None, references_in(text, language), None if language in PARSED else ())
+        found[path] = Facts(language, None, _packed(references_in(text, language)), None if language in PARSED else "")
         if parser and language in PARSED:
             sources[path] = outline.Source(language, text.encode())
     if parser:
         paths = list(sources)
         for place, symbols in outline.symbols_of(list(sources.values()), parser).items():
-            found[paths[place]] = found[paths[place]]._replace(symbols=symbols)
+            found[paths[place]] = found[paths[place]]._replace(symbols=_packed(symbols))
     return found
+
+
+def _packed(rows: Iterable[Iterable[object]]) -> str:
+    return "".join("\t".join(map(str, row)) + "\n" for row in rows)
+
+
+def _unpacked(text: str) -> list[list[str]]:
+    return [row.split("\t") if row else [] for row in text.split("\n")[:-1]]
+
+
+def _symbols(facts: Facts) -> list[Symbol]:
+    rows = _unpacked(facts.symbols or "")
+    return [Symbol(name, kind, int(line), int(end), parent) for name, kind, line, end, parent in rows]

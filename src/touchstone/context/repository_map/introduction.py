@@ -12,22 +12,25 @@ from touchstone.context.repository_map.folder import Folder
 from touchstone.context.repository_map.languages import family_of, role_of
 from touchstone.context.repository_map.symbol_search import is_test
 from touchstone.core.patches.test_paths import is_named_as_test
-from touchstone.ports.repository_map import MappedFile, RepositoryMap, Symbol, main_symbols
+from touchstone.ports.repository_map import VALUE_KINDS, MappedFile, RepositoryMap, Symbol, main_symbols
 
 _ITEMS, _MODULES, _MANIFESTS = 6, 10, 6
 _SENTENCE_CHARACTERS = 300
-_STARTS = re.compile(r"(?:^|/)(?:__main__\.py|manage\.py|[aw]sgi\.py|Program\.cs|main\.(?:[jt]sx?|swift|tf|lua))$")
+_STARTS = re.compile(
+    r"(?:^|/)(?:__main__\.py|manage\.py|[aw]sgi\.py|Program\.cs|main\.(?:[jt]sx?|swift|tf|lua)|(?:bin|exe)/[^./]+)$"
+)
+_TOOLING = re.compile(r"(?:^|/)(?:build\.(?:rs|zig)|bin/(?:setup|console))$|^(?:\.|scripts/|tools/)")
 _LIBRARY_ROOT = re.compile(r"(?:(?:src|lib)/)?(?:[^/]+/__init__\.py|__init__\.py|lib\.rs|index\.[cm]?[jt]s|doc\.go)")
 _SECONDARY = re.compile(r"\.(?:d\.ts|pyi|css|html)$|\.config\.|(?:^|/)\.")
 _NOT_PROSE = re.compile(r"\s*(?:[#<|:!=~\[`]|\.\.|[-*_]{3}|>\s*\[!)")
 _LINK = re.compile(r"\[([^\[\]]*)\]\([^()]*\)")
-_DOCSTRING = re.compile(r'(?:#.*\n|\n)*+r?"""\s*+([^\n"][^"]{0,300}?)(?:\.\s|\n\n|""")|//(?:!| Package) ?(.+)')
+_DOCSTRING = re.compile(r'(?:#.*\n|\n)*+r?"""\s*+([^\n"][^"]{0,300}?)(?:\.\s|\n\n|""")|//(?:!| Package) (\w.+)')
 
 
 def introduce(folder: Folder) -> dict[str, list[Citation]]:
     found = folder.map
     paths = sorted(found.files, key=lambda path: (path.count("/"), path))
-    own = [path for path in paths if posixpath.basename(path) in manifests.NAMES and _is_own(path)]
+    own = [path for path in paths if _is_own_manifest(path)]
     declared = [manifests.declared_in(folder, path) for path in own[:_MANIFESTS]]
     readme = next((path for path in paths if re.fullmatch(r"(?i)readme(?:\.\w+)?", path)), None)
     summary = list(islice(_paragraphs(folder, readme), 1)) if readme else []
@@ -43,9 +46,10 @@ def introduce(folder: Folder) -> dict[str, list[Citation]]:
     }
 
 
-def _is_own(manifest: str) -> bool:
+def _is_own_manifest(path: str) -> bool:
     """Not that of an example or a fixture."""
-    return role_of(manifest, "Python") == "source"
+    is_manifest = posixpath.basename(path) in manifests.NAMES or path.endswith(".gemspec")
+    return is_manifest and role_of(path, "Python") == "source"
 
 
 def _paragraphs(folder: Folder, path: str) -> Iterator[Citation]:
@@ -64,11 +68,11 @@ def _undeclared_entry_points(
 ) -> Iterator[tuple[Citation, str]]:
     for path in paths:
         file = folder.map.files[path]
-        if file.role != "source" or path in declared:
+        if file.role != "source" or path in declared or _TOOLING.search(path):
             continue
         if main := next((each for each in file.symbols if _is_main(file, each)), None):
             yield cite_definition(path, main, folder.lines(path)), path
-        elif _STARTS.search(path) or "." not in posixpath.basename(path):
+        elif _STARTS.search(path):
             yield cite(path, 1, "runs as a program"), path
         elif _LIBRARY_ROOT.fullmatch(path) and file.depends_on:
             yield cite(path, 1, "what importing the package gives"), path
@@ -96,14 +100,19 @@ def _about(folder: Folder, file: MappedFile) -> Citation:
     symbols = main_symbols(file._replace(symbols=_outermost(file)), 4)
     purpose = _DOCSTRING.match("\n".join(folder.lines(file.path)[:40]))
     users = len(folder.map.used_by(file.path, "source"))
-    parts = [purpose and one_line(purpose[1] or purpose[2], 100).rstrip("."), ", ".join(each.name for each in symbols)]
+    parts = [
+        purpose and one_line(purpose[1] or purpose[2], 100).rstrip("."),
+        ", ".join(dict.fromkeys(each.name for each in symbols)),
+    ]
     text = "; ".join(filter(None, [*parts, users and f"used by {counted(users, 'file')}"]))
     return cite(file.path, symbols[0].line if symbols and not purpose else 1, text, most=_SENTENCE_CHARACTERS)
 
 
 def _outermost(file: MappedFile) -> list[Symbol]:
-    code = [each for each in file.symbols if not is_test(file, each)]
-    return [each for each in code if not each.parent and each.kind != "module"] or code
+    """With their members, if there are few."""
+    code = [each for each in file.symbols if not is_test(file, each) and each.kind != "module"]
+    outer = [each for each in code if not each.parent and each.kind not in VALUE_KINDS]
+    return outer if len(outer) > 2 else code
 
 
 def _tests(found: RepositoryMap) -> list[Citation]:

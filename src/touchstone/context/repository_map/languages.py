@@ -54,7 +54,7 @@ ENDINGS = {
     "Visual Basic": "vb",
     "Vue": "vue",
     "TOML": "toml",
-    "Text": "rst adoc",
+    "Text": "rst adoc rdoc",
 }
 SCRIPT = "script"
 """A file with no ending, whose first line may name its language."""
@@ -73,7 +73,7 @@ _ROLES: dict[str, FileRole] = {
     **dict.fromkeys(("JSON", "YAML", "TOML", "Settings"), "data"),
     **dict.fromkeys(("Markdown", "Text"), "document"),
 }
-_EXAMPLE = re.compile(r"(?:^|/)(?:_?examples?|samples?|demos|playground)/|^(?:docs?|demo|bench(?:es|marks?)?)/")
+_EXAMPLE = re.compile(r"(?:^|/)(?:_?examples?|samples?|demos|playground|fuzz)/|^(?:docs?|demo|bench(?:es|marks?)?)/")
 # In Java's `src/main/java/com/example`, the folders are a package's name.
 _PACKAGE_FOLDERS = re.compile(r"(?<=/)(?:java|kotlin|scala)/.*|(?:^|/)(?:com|org)/.*")
 _TYPE_TEST = re.compile(r"\.test-d\.ts$|\.bats$|\.t\.sol$|Spec\.(?:hs|scala|kt)$")

@@ -21,7 +21,7 @@ NAMES = (
     "pubspec.yaml",
     "pom.xml",
 )
-_FIELD = r"""(?:^|[\s{{(,])["']?{0}["']?\s*[:=]\s*["']?([^"'\n]+)|<{0}>([^<]+)"""
+_FIELD = r"""(?:^|[\s{{(,.])["']?{0}["']?\s*[:=]\s*["']?([^"'\n]+)|<{0}>([^<]+)"""
 _ENTRY_ENDINGS = (".ts", ".tsx", ".js", ".mjs", ".cjs", ".jsx")
 _BUILT = re.compile(r"^(?:dist|build|lib|out)/(?:(?:esm|cjs)/)?")
 
@@ -62,7 +62,7 @@ def declared_in(folder: Folder, path: str) -> Declared:
 
 
 def _by_pattern(path: str, lines: list[str]) -> Iterator[Citation]:
-    for key in ("name", "description"):
+    for key in ("name", "description", "summary"):
         pattern = re.compile(r"^module (\S+)" if path.endswith("go.mod") else _FIELD.format(key))
         matches = ((line, found) for line, row in enumerate(lines, 1) if (found := pattern.search(row)))
         if first := next(matches, None):

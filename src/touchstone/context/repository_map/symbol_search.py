@@ -11,7 +11,8 @@ from touchstone.context.repository_map.languages import family_of
 from touchstone.context.repository_map.terms import terms_of
 from touchstone.ports.repository_map import VALUE_KINDS, MappedFile, Symbol
 
-ROLE_ORDER = ("source", "example", "test", "data", "document")
+_ROLE_ORDER = ("source", "example", "test", "data", "document")
+_NAME_CHARACTERS = 300
 _SYMBOL = re.compile(r"(?:(?:def|class|function|func|fn) )?((?:[\w$/-]+(?:\.|::|#|:|->))*)([\w$#.-]+[?!]?)(?:\(\))?")
 _COMMENT = re.compile(r"\s*(?://|/?\*(?:\s|\*|$)|#\s|--\s)")
 _DOCSTRING = re.compile(r'""".*?"""', re.DOTALL)
@@ -34,12 +35,12 @@ class Use(NamedTuple):
 
 def definitions_of(folder: Folder, text: str) -> list[Definition]:
     """Those that `text` names, such as `invoke` or `Context.invoke`, the most central first."""
-    if not (named := _SYMBOL.fullmatch(text.strip("`'\""))):
+    if len(text) > _NAME_CHARACTERS or not (named := _SYMBOL.fullmatch(text.strip("`'\""))):
         return []
     owners, name = set(_parts(named[1])) - {"prototype"}, named[2]
     found = [
         Definition(file, symbol)
-        for file in folder.map.files.values()
+        for file in folder.index.files.values()
         for symbol in file.symbols
         if symbol.name.lower() == name.lower() and symbol.kind not in ("heading", "test")
         if owners <= {*_parts(symbol.parent), *_parts(file.path)}
@@ -50,7 +51,7 @@ def definitions_of(folder: Folder, text: str) -> list[Definition]:
 
     def rank(each: Definition) -> tuple[int, bool, int]:
         return (
-            ROLE_ORDER.index(each.file.role),
+            _ROLE_ORDER.index(each.file.role),
             each.symbol.kind in VALUE_KINDS,
             -len(folder.map.dependents[each.file.path]),
         )
@@ -64,7 +65,7 @@ def uses_of(folder: Folder, definitions: Sequence[Definition]) -> tuple[list[Use
     families = {family_of(file.language) for file, _ in definitions}
     name = definitions[0].symbol.name
     uses: list[Use] = []
-    for file in folder.map.files.values():
+    for file in folder.index.files.values():
         is_code = file.role not in ("data", "document")
         if is_code and family_of(file.language) in families and name.encode() in (content := folder.content(file.path)):
             uses += _uses(file, _code_lines(file, text_of(content)), name)
@@ -78,7 +79,7 @@ def uses_of(folder: Folder, definitions: Sequence[Definition]) -> tuple[list[Use
 def _without_namesakes(uses: list[Use], definitions: Sequence[Definition], folder: Folder) -> list[Use]:
     """`runner.invoke` is no use of `Context.invoke` if there is a `CliRunner.invoke`."""
     name = definitions[0].symbol.name
-    owners = {each.parent for file in folder.map.files.values() for each in file.symbols if each.name == name}
+    owners = {each.parent for file in folder.index.files.values() for each in file.symbols if each.name == name}
     ours = {each.symbol.parent for each in definitions}
     others = set(terms_of(" ".join(owners - ours))) - set(terms_of(" ".join(ours)))
     receiver = re.compile(rf"\b(\w++)(?:\.|::|->){re.escape(name)}\b")
@@ -108,16 +109,11 @@ def _code_lines(file: MappedFile, text: str) -> list[str]:
 
 
 def _uses(file: MappedFile, lines: list[str], name: str) -> Iterator[Use]:
-    """The first use in each definition, and every use outside one."""
     word, around = re.compile(rf"(?<![\w$]){re.escape(name)}(?![\w$])"), symbols_by_line(file, len(lines))
     defining = {cite_definition(file.path, each, lines).line for each in file.symbols if each.name == name}
-    seen = set()
     for line, text in enumerate(lines, 1):
         if name in text and line not in defining and _is_code(word, text):
-            symbol = around[line - 1]
-            if (symbol or line) not in seen:
-                seen.add(symbol or line)
-                yield Use(file, line, text, symbol)
+            yield Use(file, line, text, around[line - 1])
 
 
 def _is_code(word: re.Pattern[str], text: str) -> bool:

@@ -13,6 +13,7 @@ from itertools import pairwise
 
 from touchstone.context.repository_map.citations import Citation, cite, cite_definition
 from touchstone.context.repository_map.folder import Folder
+from touchstone.context.repository_map.index import text_of
 from touchstone.context.repository_map.symbol_search import is_test, symbols_by_line
 from touchstone.context.repository_map.terms import compounds_of, spellings, terms_of
 from touchstone.ports.repository_map import VALUE_KINDS, MappedFile, Symbol
@@ -26,7 +27,7 @@ _SATURATION, _LENGTH_SHARE, _USUAL_LENGTH = 1.5, 0.6, 80
 _OPENING_LINES = 4
 _PREAMBLE = re.compile(r"\s*(?://|/?\*|#|@|--|\[\w)")
 # Words that are written as code: in backticks, called, or with an underscore, a dot or an inner capital.
-_IDENTIFIER = re.compile(r"`([\w$]+)|([\w$]+)\(|\.([\w$]+)|\b(\w+_\w*|_\w+|[A-Za-z][a-z]+[A-Z]\w*)|(?<=, in )(\w+)")
+_IDENTIFIER = re.compile(r"`([\w$]+)|\b(\w++)\(|\.([\w$]+)|\b(\w+_\w*|_\w+|[A-Za-z][a-z]+[A-Z]\w*)|(?<=, in )(\w+)")
 
 
 @dataclass
@@ -46,7 +47,7 @@ def search(folder: Folder, text: str, most: int) -> tuple[list[Citation], list[C
     wanted = list(dict.fromkeys(sequence))[:_TERMS]
     named = {name for groups in _IDENTIFIER.findall(text) for name in groups if name}
     lines = {file.path: folder.lines(file.path) for file in _best_files(folder, wanted, named)}
-    passages = [each for path in lines for each in _passages(folder.map.files[path], lines[path])]
+    passages = [each for path in lines for each in _passages(folder.index.files[path], lines[path])]
     wanted = list(dict.fromkeys([*wanted, *compounds_of(text)[:_TERMS]]))
     holding = Counter(term for each in passages for term in set(wanted).intersection(each.terms))
     rarity = {term: _rarity(holding[term], len(passages)) for term in wanted}
@@ -66,15 +67,10 @@ def search(folder: Folder, text: str, most: int) -> tuple[list[Citation], list[C
 
 
 def _best_files(folder: Folder, wanted: Sequence[str], named: set[str]) -> Iterator[MappedFile]:
-    needles = {term: [each.encode() for each in spellings(term)] for term in wanted}
+    needles = {term: spellings(term) for term in wanted}
     counts = {}
-    for path in folder.map.files:
-        content = folder.content(path)
-        content = (
-            content.lower()
-            if content.isascii() or "".join(wanted).isascii()
-            else content.decode(errors="replace").lower().encode()
-        )
+    for path in folder.index.files:
+        content = text_of(folder.content(path)).lower()
         counts[path] = {term: count for term in wanted if (count := sum(map(content.count, needles[term])))}
     holding = Counter(term for found in counts.values() for term in found)
     rarity = {term: _rarity(holding[term], len(counts)) for term in wanted}
@@ -87,9 +83,9 @@ def _best_files(folder: Folder, wanted: Sequence[str], named: set[str]) -> Itera
         return in_text + sum(rarity[term] / 2 for term in wanted if term in names) + defines * max(rarity.values()) * 2
 
     room, size = dict(_FILES), 0
-    scores = {path: score(file) for path, file in folder.map.files.items()} if wanted else {}
+    scores = {path: score(file) for path, file in folder.index.files.items()} if wanted else {}
     for path in sorted(scores, key=lambda path: -scores[path]):
-        file = folder.map.files[path]
+        file = folder.index.files[path]
         if scores[path] and room[file.role] and size + file.size <= _BYTES:
             room[file.role] -= 1
             size += file.size
