@@ -30,7 +30,7 @@ REPOSITORIES = {
     "unjs/pathe": (3, 'vitest run "$@"'),
     "unjs/defu": (2, 'vitest run "$@"'),
     "fastify/busboy": (1, 'node --test "$@"'),
-    "ai/nanoid": (2, 'node --test ${@:-test/*.test.js}'),
+    "ai/nanoid": (2, "node --test ${@:-test/*.test.js}"),
     "webpack/loader-utils": (2, 'jest "$@"'),
     "vercel/arg": (1, 'jest "$@"'),
     "spf13/pflag": (3, "go test -vet=off ."),

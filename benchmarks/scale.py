@@ -58,13 +58,14 @@ def map_scan(subject: Subject, *, cached: bool = False) -> Measure:
         file = folder / str(number // len(sources)) / source.relative_to(installed)
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(source.read_bytes() + b"\n# %d\n" % number)
-    subject.call(folder, "understand", "scan")
+    if cached:
+        subject.call(folder, "understand", "scan")
 
     def measure() -> Sample:
         if cached:
             file.write_bytes(file.read_bytes() + b"changed = True\n")
         else:
-            shutil.rmtree(subject.folder / "home/.cache/touchstone/maps")
+            shutil.rmtree(subject.folder / "home/.cache/touchstone/maps", ignore_errors=True)
         said = "Read 1 new" if cached else r"Read [45],\d{3} new"
         return subject.time(folder, "understand", "scan", worked=lambda output: bool(re.search(said, output)))
 

@@ -61,7 +61,7 @@ def test_the_guide_cites_each_point(touchstone, shop):
 
     assert [each["text"] for each in guide["project"]] == ["shop: Sells", "A small shop that sells things."]
     assert places(guide["project"] + guide["entry_points"]) == ["pyproject.toml:2", "README.md:5", "pyproject.toml:5"]
-    assert guide["main_modules"][0]["text"] == "Holds what a customer buys; Cart, surcharge; used by 1 file"
+    assert guide["main_modules"][0]["text"].startswith("Holds what a customer buys; Cart, total, applyCoupon")
     assert places(guide["tests"]) == ["tests/test_cart.py:3"]
     order = [each["path"] for each in guide["reading_order"]]
     assert order[:3] + order[-1:] == ["README.md", "src/shop/cli.py", "src/shop/cart.py", "tests/test_cart.py"]

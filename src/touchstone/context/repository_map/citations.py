@@ -36,7 +36,7 @@ def cite_definition(path: str, symbol: Symbol, lines: list[str]) -> Citation:
 
 
 def one_line(text: str, most: int = _CHARACTERS) -> str:
-    return shorten(safe_to_show(" ".join(text[:4000].split())), most)
+    return shorten(safe_to_show(" ".join(text[:4000].split())).strip(), most)
 
 
 def shown_path(path: str) -> str:

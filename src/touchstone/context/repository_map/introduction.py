@@ -104,7 +104,7 @@ def _about(folder: Folder, file: MappedFile) -> Citation:
         purpose and one_line(purpose[1] or purpose[2], 100).rstrip("."),
         ", ".join(dict.fromkeys(each.name for each in symbols)),
     ]
-    text = "; ".join(filter(None, [*parts, users and f"used by {counted(users, 'file')}"]))
+    text = "; ".join(filter(None, [*parts, f"used by {counted(users, 'file')}" if users else None]))
     return cite(file.path, symbols[0].line if symbols and not purpose else 1, text, most=_SENTENCE_CHARACTERS)
 
 

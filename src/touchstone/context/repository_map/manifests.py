@@ -74,7 +74,7 @@ def _entry_points(name: str, data: Any, project: dict[str, Any]) -> Iterator[tup
     if name == "pyproject.toml":
         listed += ((key, "the command", target) for key, target in _table(project, "scripts").items())
     elif name == "package.json":
-        commands = _table(data, "bin") or {project.get("name"): project.get("bin")}
+        commands = _table(data, "bin") or {str(project.get("name")): project.get("bin")}
         listed += ((key, "the command", target) for key, target in commands.items())
         exported = _table(data, "exports").get(".", project.get("exports"))
         while isinstance(exported, dict):
