@@ -57,3 +57,11 @@ def test_selected_tests_are_repeated_and_a_file_that_does_not_compile_stops_no_o
     ), done.output
     assert report.by_id[new].error == "CompileError: cannot find function `missing` in crate `my_calc`"
     assert "tests::wrong" not in done.output
+
+
+def test_a_stack_overflow_fails_its_test_and_leaves_the_report_incomplete(tmp_path):
+    files = {"Cargo.toml": FILES["my-calc/Cargo.toml"], "src/lib.rs": "#[test] fn endless() { endless() }"}
+
+    _, report = run_gate(tmp_path, files, ("cargo", "test", "--lib"))
+
+    assert (outcomes(report), report.is_complete) == ({"src/lib.rs::endless": "failed error"}, False)

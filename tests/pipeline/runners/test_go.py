@@ -23,6 +23,11 @@ import "testing"
 func TestPanics(t *testing.T) { t.Run("empty", func(t *testing.T) { First(nil) }) }
 func TestNeverRuns(t *testing.T) {}
 """,
+    "app/leaky/a_test.go": """package leaky
+import ("os"; "testing")
+func TestMain(m *testing.M) { m.Run(); os.Exit(1) }
+func TestA(t *testing.T) {}
+""",
     "app/broken/a_test.go": 'package broken\nimport "testing"\nfunc TestA(t *testing.T) { Missing() }\n',
 }
 
@@ -49,9 +54,11 @@ def test_each_test_is_reported_in_its_file_with_why_it_failed(go_gate):
         "app/calc_test.go::TestFresh": "passed",
         "app/panic_test.go::TestPanics": "failed error",
         "app/panic_test.go::TestPanics/empty": "failed error",
+        "app/leaky/a_test.go::TestA": "passed",
+        "app/leaky/a_test.go": "failed error",
         "app/broken/a_test.go": "unloaded error",
     }, done.output
-    errors = {case.name: (case.error, case.raised_in) for case in report.cases}
+    errors = {case.name: (case.error, case.raised_in) for case in report.cases if "leaky" not in case.file}
     assert errors["TestPanics/empty"] == ("panic: runtime error: index out of range [0] with length 0", "app/calc.go")
     assert errors["TestTable/is_wrong"] == ("got 1, want 2", "app/calc_test.go")
     assert errors[""] == ("CompileError: undefined: Missing", "app/broken/a_test.go")

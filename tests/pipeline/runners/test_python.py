@@ -85,7 +85,7 @@ def test_slow(): ...
 FILES = {
     "calc.py": CALC,
     "tests/__init__.py": "",
-    "tests/test_broken.py": "import calc\ncalc.broken()\n",
+    "tests/test_broken.py": "import calc, unittest\ncalc.broken()\nunittest.main()\n",
     "tests/test_units.py": UNITS,
 }
 WITH_FUNCTIONS = FILES | {"tests/test_functions.py": FUNCTIONS}
@@ -120,6 +120,7 @@ PYTEST = "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 pytest -p xdist.plugin"
         ("PYTHONPATH=. python -m unittest -f", FILES, OF_UNITS | BROKEN),
         ("python -m unittest tests.test_broken tests/test_units.py", FILES, OF_UNITS | BROKEN),
         ("python -m tests.test_units", FILES, OF_UNITS),
+        ("PYTHONPATH=. python tests/test_broken.py", FILES, BROKEN),
     ],
 )
 def test_each_test_is_reported_once_with_why_it_failed(tmp_path, script, files, expected):
@@ -188,3 +189,11 @@ def test_another_program_gives_no_report_and_keeps_its_own_sitecustomize(tmp_pat
     done, report = run_gate(tmp_path, files, "python -c 'import unittest.mock'", PYTHONPATH="site")
 
     assert (done.output, report) == ("own", None)
+
+
+def test_repeats_differ_in_the_order_of_sets(tmp_path):
+    files = {"test_a.py": "import unittest\nclass A(unittest.TestCase):\n  def test_a(self): self.fail(hash('a'))"}
+
+    _, report = run_gate(tmp_path, files, "python -m unittest", Selection({"test_a.py": None}, times=2))
+
+    assert len({case.error for case in report.cases}) == len(report.cases) == 2

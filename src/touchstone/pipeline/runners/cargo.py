@@ -23,6 +23,7 @@ _SUMMARY = re.compile(r"^test result: \w+\. (\d+) passed; (\d+) failed; (\d+) ig
 _DOCTEST = re.compile(r"(.+?) - (.*?) ?\(line (\d+)\)")
 _FAILURE = re.compile(r"^---- (.+) stdout ----\n", re.MULTILINE)
 _PANIC = re.compile(r"^thread .* panicked at (.+?):(\d+):\d+:\n(.*)", re.MULTILINE)
+_OVERFLOW = re.compile(r"^thread '(\S+)' (?:\(\d+\) )?has overflowed its stack", re.MULTILINE)
 _NOTHING_TO_RUN = re.compile(r"^error: (no \w+ targets? |target .* requires the features)", re.MULTILINE)
 
 
@@ -131,6 +132,8 @@ class _TargetRun:
         runs = len(re.findall(r"^running \d+ tests?$", output, re.MULTILINE))
         counted = sum(int(count) for summary in summaries for count in summary)
         self.is_complete = len(summaries) == runs and counted == len(self._results)
+        for name in _OVERFLOW.findall(output):
+            self._results[name], self._failures[name] = "failed", "error: the test overflowed its stack"
         if "error: test failed" in output and not self._failures:
             # It crashed, or it has a harness of its own.
             self.is_complete &= "failed" in self._results.values()

@@ -174,6 +174,11 @@ class _Package:
             child, parent = cases[index : index + 2]
             if child.cause and parent.cause == "error" and child.name.startswith(f"{parent.name}/"):
                 cases[index] = parent._replace(name=child.name)
+        if self._has_failed and not any(case.cause for case in cases):
+            # As when TestMain finds a leaked goroutine.
+            said = "".join(self._output)[-OUTPUT_CHARACTERS:]
+            error = "the package failed outside its tests"
+            cases += [Case(file, "", "failed", "error", error, "", said) for file in self.test_files[:1]]
         return [case for case in cases if case.file]
 
     @cached_property

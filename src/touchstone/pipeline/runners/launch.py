@@ -66,9 +66,8 @@ def _only_selected(report: Report, selection: Selection, ending: str) -> Report:
         return case.file in chosen and (names is None or case.outcome == "unloaded" or case.name in names)
 
     cases = list(filter(is_selected, report.cases))
-    if not report.is_complete and (
-        blocker := next((case for case in report.cases if case.outcome == "unloaded"), None)
-    ):
+    # Go itself reports each package that a broken one keeps from building.
+    if ending == ".rs" and (blocker := next((case for case in report.cases if case.outcome == "unloaded"), None)):
         cases += [blocker._replace(file=file) for file in sorted(chosen.keys() - report.files)]
     return Report(runners=report.runners, cases=tuple(cases), is_complete=report.is_complete)
 

@@ -1,11 +1,12 @@
 """Loads into every Python process of a test gate, and waits for it to import a test runner.
 
 These files run on the repository's Python, from 3.8, with only the standard library. This one imports nothing that
-Python has not loaded already. `pipeline/runners/hooks.py` describes the protocol.
+takes time. `pipeline/runners/hooks.py` describes the protocol.
 """
 
 from __future__ import annotations
 
+import atexit
 import os
 import sys
 
@@ -56,6 +57,14 @@ class _Loader:
             _load(hook).install()
 
 
+def _at_exit() -> None:
+    error = getattr(sys, "last_value", None)
+    if error and sys.argv[0].endswith(".py") and os.path.isfile(sys.argv[0]):
+        with open(sys.argv[0], "rb") as script:
+            if b"unittest.main(" in script.read():
+                _load("touchstone_hook.for_unittest").report_unloaded_script(sys.argv[0], error)
+
+
 def _run_the_next_sitecustomize() -> None:
     this = sys.modules.pop("sitecustomize")
     try:
@@ -71,4 +80,5 @@ sys.path[:] = [each for each in sys.path if each != _HERE]
 if "TOUCHSTONE_REPORTS" in os.environ:
     sys.meta_path.insert(0, _Finder())
     _load("touchstone_hook")
+    atexit.register(_at_exit)
 _run_the_next_sitecustomize()

@@ -9,7 +9,7 @@ from os.path import join, normpath
 from traceback import walk_tb
 from typing import Any
 
-from touchstone_hook import FOLDER
+from . import FOLDER
 
 MOST_CHARACTERS = 4_000
 _START = os.getcwd()

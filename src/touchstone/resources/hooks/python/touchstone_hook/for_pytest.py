@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from touchstone_hook.run import Run
+from .run import Run
 
 
 def install() -> None:
@@ -16,7 +16,7 @@ def install() -> None:
         config = get_config(*args, **kwargs)
         if not Run.current:
             # pytest is only partly imported when `install` runs.
-            from touchstone_hook.pytest_plugin import register  # noqa: PLC0415
+            from .pytest_plugin import register  # noqa: PLC0415
 
             register(config)
         return config

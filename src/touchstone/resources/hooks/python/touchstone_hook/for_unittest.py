@@ -11,8 +11,8 @@ from functools import lru_cache, wraps
 from traceback import format_exception, walk_tb
 from typing import Any
 
-from touchstone_hook.cases import failure, stable
-from touchstone_hook.run import NO_TESTS, Run, selection
+from .cases import failure, stable
+from .run import NO_TESTS, Run, selection
 
 __unittest = True  # unittest leaves the frames of such a module out of its tracebacks.
 _real = lru_cache(maxsize=None)(os.path.realpath)
@@ -61,6 +61,15 @@ def _program(original: Any, program: Any, *args: Any, **kwargs: Any) -> None:
         run.end(failed=failed)
 
 
+def report_unloaded_script(script: str, error: BaseException) -> None:
+    """For a script that failed before it came to `unittest.main()`."""
+    if not Run.has_begun:
+        run, output = Run("unittest"), "".join(format_exception(type(error), error, error.__traceback__))
+        run.begin_report()
+        run.write({**failure(error, output), "file": _real(script), "outcome": "unloaded"})
+        run.end_report(is_complete=True)
+
+
 def _failed_import(original: Any, name: str, *args: Any) -> Any:
     suite, message = original(name, *args)
     error = sys.exc_info()[1]
@@ -75,7 +84,7 @@ def _failed_import(original: Any, name: str, *args: Any) -> Any:
 
 def _narrows(pattern: str) -> bool:
     """A selected file with another kind of name, such as one with doctests, may be loaded by any test module."""
-    files = [file for file in selection.files if not file.endswith((".js", ".ts"))] if selection else []
+    files = [file for file in selection.files if file.endswith((".py", ".rst", ".txt", ".md"))] if selection else []
     return bool(selection) and all(fnmatch(os.path.basename(file), pattern) for file in files)
 
 
@@ -205,7 +214,7 @@ class _Watcher:
 
     def _hear(self, event: str, test: Any, args: list[Any]) -> None:
         if event == "stopTest":
-            self._write([self._cases.pop(id(test), None) or _case_of(test)], self._outcome or {"outcome": "passed"})
+            self._write([self._cases.pop(id(test), {}) or _case_of(test)], self._outcome or {"outcome": "passed"})
             self._outcome = {}
             return
         if event in ("addSkip", "addExpectedFailure"):

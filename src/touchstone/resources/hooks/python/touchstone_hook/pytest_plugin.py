@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from fnmatch import fnmatch
 from functools import lru_cache
 from traceback import format_exception
@@ -13,11 +13,11 @@ from typing import Any
 import pytest
 from _pytest.config import ConftestImportFailure
 
-from touchstone_hook import FOLDER
-from touchstone_hook.cases import failure, stable
-from touchstone_hook.run import NO_TESTS, Run, Selection, selection
+from . import FOLDER
+from .cases import failure, stable
+from .run import NO_TESTS, Run, Selection, selection
 
-_real = lru_cache(maxsize=None)(os.path.realpath)
+_real: Callable[[str], str] = lru_cache(maxsize=None)(os.path.realpath)
 _IN_WORKER = f"""
 import sys
 sys.path.insert(0, {FOLDER!r})
@@ -82,19 +82,20 @@ class _Describer:
 
     def __init__(self) -> None:
         self._ids: dict[Any, tuple[str, str]] = {}
-        self._seen: Counter[tuple[str, str]] = Counter()
+        self._unnamed: dict[Any, list[Any]] = {}
 
     def id_of(self, item: Any) -> tuple[str, str]:
         if item not in self._ids:
-            file, name = _file_of(item), stable(_name_of(item))
-            self._seen[file, name] += 1
-            count = self._seen[file, name]
-            self._ids[item] = file, name if count == 1 else f"{name} #{count}"
+            seen: Counter[str] = Counter()
+            for each in dict.fromkeys([*self._unnamed.pop(item.parent, ()), item]):
+                name = stable(_name_of(each))
+                seen[name] += 1
+                self._ids[each] = _file_of(each), name if seen[name] == 1 else f"{name} #{seen[name]}"
         return self._ids[item]
 
     def pytest_itemcollected(self, item: Any) -> None:
-        # Equal names are numbered before any plugin shuffles the tests.
-        self.id_of(item)
+        # Equal names are numbered in this order, which no plugin has shuffled yet.
+        self._unnamed.setdefault(item.parent, []).append(item)
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_make_collect_report(self, collector: Any) -> Generator[None, Any, None]:
@@ -180,7 +181,8 @@ class _Reporter:
 class _Selector:
     def __init__(self, run: Run, selected: Selection, describer: _Describer) -> None:
         self._run, self._selected, self._describer = run, selected, describer
-        self._paths = set()
+        self._paths: set[str] = set()
+        self._names = {file: "\n".join(names) for file, names in selected.files.items() if names is not None}
         for path in selected.files:
             while path not in self._paths:
                 self._paths.add(path)
@@ -220,6 +222,12 @@ class _Selector:
     def pytest_collection_modifyitems(self, items: list[Any]) -> Generator[None, Any, None]:
         items[:] = [item for item in items if self._selected.has(*self._describer.id_of(item))]
         yield
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_pycollect_makeitem(self, collector: Any, name: str, obj: object) -> list[Any] | None:
+        """Saves collecting the rest of a large file for each repeat."""
+        is_test = issubclass(type(obj), type) or collector.funcnamefilter(name)
+        return [] if is_test and name not in self._names.get(_file_of(collector), name) else None
 
     def _ignores(self, path: Any) -> bool | None:
         return None if _real(str(path)) in self._paths or os.path.basename(path) == "__init__.py" else True

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import os
 import sys
 import threading
+import time
 from json import dumps, load
 from typing import Any, BinaryIO
 
-from touchstone_hook import FOLDER, REPORTS, SELECTION
+from . import FOLDER, REPORTS, SELECTION
 
 NO_TESTS = 5
 """The exit code of both runners when they ran nothing."""
+_IS_REPEAT = "TOUCHSTONE_IS_REPEAT"
+_NEW_INTERPRETER_SECONDS = 0.6
 
 
 class Selection:
@@ -31,9 +36,10 @@ selection = Selection(SELECTION) if SELECTION else None
 
 class Run:
     current: Run | None = None
+    has_begun = False
 
     def __init__(self, runner: str) -> None:
-        Run.current = self
+        Run.current, Run.has_begun = self, True
         self.runner = runner
         self.repeat_failed = False
         self._is_repeat = False
@@ -56,15 +62,23 @@ class Run:
     def repeat(self) -> None:
         """Returns once for each of the selection's times, in one process after another, and last in this one.
 
-        Call it before the tests are imported, so that each time has modules of its own.
+        Call it before the tests are imported, so that each time has modules of its own. A fork keeps the order of
+        sets, so the first few times start a new interpreter instead.
         """
-        if not selection or threading.active_count() > 1:
+        if not selection or _IS_REPEAT in self._hidden or threading.active_count() > 1:
             return
-        for _ in range(selection.times - 1):
+        argv = _argv_of(self.runner) if "PYTHONHASHSEED" not in os.environ else []
+        affordable = int(_NEW_INTERPRETER_SECONDS / time.process_time()) if argv else 0
+        # Each fork would otherwise copy, and search for garbage, all that has been imported.
+        gc.freeze()
+        for number in range(selection.times - 1):
             _flush()
             child = os.fork()
             if not child:
+                if number < affordable:
+                    os.execve(sys.executable, argv, {**os.environ, **self._hidden, _IS_REPEAT: "1"})
                 self._is_repeat = True
+                atexit._clear()
                 return
             self.repeat_failed |= os.waitpid(child, 0)[1] != 0
 
@@ -78,10 +92,20 @@ class Run:
     def end(self, *, failed: bool) -> None:
         self.end_report(is_complete=False)
         if self._is_repeat:
+            atexit._run_exitfuncs()
             _flush()
             os._exit(failed)
         os.environ.update(self._hidden)
         Run.current = None
+
+
+def _argv_of(runner: str) -> list[str]:
+    """What starts this process again. Empty if it is a script, which may do more than run tests."""
+    spec = getattr(sys.modules["__main__"], "__spec__", None)
+    is_runner = spec.name == f"{runner}.__main__" if spec else os.path.basename(sys.argv[0]) == runner
+    # Python has orig_argv from 3.10.
+    argv = getattr(sys, "orig_argv", [])
+    return [sys.executable, *argv[1:]] if argv and is_runner else []
 
 
 def _flush() -> None:
@@ -91,7 +115,7 @@ def _flush() -> None:
 
 def _hide_from_tests() -> dict[str, str]:
     """Takes the hooks out of the environment, and returns what it changed."""
-    names = ("TOUCHSTONE_REPORTS", "TOUCHSTONE_SELECTION", "PYTHONPATH", "NODE_OPTIONS", "PATH")
+    names = ("TOUCHSTONE_REPORTS", "TOUCHSTONE_SELECTION", "PYTHONPATH", "NODE_OPTIONS", "PATH", _IS_REPEAT)
     before = {name: os.environ.pop(name) for name in names if name in os.environ}
     node = " --require " + dumps(os.path.join(os.path.dirname(FOLDER), "node", "start.cjs"))
     paths = [each for each in before.get("PYTHONPATH", "").split(os.pathsep) if each != FOLDER]
