@@ -1,10 +1,10 @@
 """The demo's engine, and an example of a `command` one. It uses nothing of Touchstone's.
 
-python fixer.py fix RUFF    removes unused imports with ruff, and describes what it did
-python fixer.py review      approves a change that alters nothing but imports
+python fixer.py ruff RUFF       removes unused imports with ruff, and describes what it did
+python fixer.py edit SCRIPT     makes the edits of a JSON script, and claims that they fix a defect
+python fixer.py review SCRIPT   approves, and offers the script's test
 """
 
-import ast
 import json
 import os
 import subprocess
@@ -12,7 +12,7 @@ import sys
 from pathlib import Path
 
 
-def fix(ruff: str) -> dict[str, str]:
+def remove_imports(ruff: str) -> dict[str, object]:
     check = [ruff, "check", "--isolated", "--no-cache", "--select", "F401", "--exit-zero"]
     faults = json.loads(subprocess.check_output([*check, "--output-format", "json"]))
     if not faults:
@@ -30,18 +30,27 @@ def fix(ruff: str) -> dict[str, str]:
     }
 
 
-def review() -> dict[str, str]:
-    for name in subprocess.check_output(["git", "diff", "--name-only"], text=True).splitlines():
-        before = subprocess.check_output(["git", "show", f"HEAD:{name}"])
-        if without_imports(before) != without_imports(Path(name).read_bytes()):
-            return {"verdict": "reject", "reason": f"More than the imports of {name} has changed."}
-    return {"verdict": "approve", "reason": "Apart from imports, each file's syntax tree is as it was."}
+def edit(file: str) -> dict[str, object]:
+    script = json.loads(Path(file).read_bytes())
+    if any(old not in Path(path).read_text(encoding="utf-8") for path, old, _ in script["edits"]):
+        return {"status": "none", "summary": "The code that the script edits has changed."}
+    for path, old, new in script["edits"]:
+        Path(path).write_text(Path(path).read_text(encoding="utf-8").replace(old, new), encoding="utf-8")
+    return {
+        "status": "proposed",
+        "risk": "low",
+        "title": script["title"],
+        "commit_subject": script["title"],
+        "summary": script["summary"],
+        "rationale": "This change comes from the demo's script, not from a model.",
+    }
 
 
-def without_imports(source: bytes) -> list[str]:
-    return [ast.dump(node) for node in ast.parse(source).body if not isinstance(node, ast.Import | ast.ImportFrom)]
+def review(file: str) -> dict[str, object]:
+    script = json.loads(Path(file).read_bytes())
+    return {"verdict": "approve", "reason": script["reason"], "test": script["test"]}
 
 
 if __name__ == "__main__":
-    answer = fix(sys.argv[2]) if sys.argv[1] == "fix" else review()
+    answer = {"ruff": remove_imports, "edit": edit, "review": review}[sys.argv[1]](sys.argv[2])
     Path(os.environ["TOUCHSTONE_RESULT"]).write_text(json.dumps(answer))

@@ -1,11 +1,14 @@
-"""Creates three small repositories, runs the real commands on them, and shows the output."""
+"""Creates a few small repositories, runs the real commands on them, and shows the output."""
 
+import json
 import os
+import re
 import shlex
 import shutil
 import sys
 import textwrap
 from collections.abc import Callable, Iterator
+from dataclasses import asdict
 from pathlib import Path
 
 import tomlkit
@@ -13,6 +16,7 @@ from ruff.__main__ import find_ruff_bin  # type: ignore[import-untyped]
 
 from touchstone.config.schema import ForgeSettings
 from touchstone.core.errors import Blocked, TouchstoneError
+from touchstone.demo.examples import EXAMPLES, Example
 from touchstone.forges.connect import connect
 from touchstone.ports.forge import PullRequest
 from touchstone.system import process
@@ -21,61 +25,27 @@ from touchstone.system.mirror import BOT
 
 _COMMAND_SECONDS = 300
 PROJECT_FILE = "touchstone-project.toml"
-
-
-def _test(module: str, claim: str) -> str:
-    body = f"    def test_it(self):\n        self.assertTrue({claim})\n"
-    return f"import unittest\n\nimport {module}\n\n\nclass Test(unittest.TestCase):\n{body}"
-
-
-# Each repository's name, the problem planted in it, and its files.
-REPOSITORIES = {
-    "invoices": (
-        "has two imports that nothing uses",
-        {
-            "invoice.py": "import json\nimport os\nfrom decimal import Decimal\n\n\n"
-            "def total(prices):\n    return sum(map(Decimal, prices))\n",
-            "test_invoice.py": _test("invoice", 'str(invoice.total(["0.10", "0.20"])) == "0.30"'),
-        },
-    ),
-    "warehouse": (
-        "has one in a database migration, which is a protected path",
-        {
-            "migrations/add_shelves.py": 'import sys\n\nSTATEMENT = "ALTER TABLE items ADD shelf TEXT"\n',
-            "stock.py": "def remaining(held, sold):\n    return max(held - sold, 0)\n",
-            "test_stock.py": _test("stock", "stock.remaining(2, 5) == 0"),
-        },
-    ),
-    "reports": (
-        "has one that only looks unused: removing it breaks a test",
-        {
-            "formats.py": "KNOWN = []\n",
-            "csv_format.py": 'import formats\n\nformats.KNOWN.append("csv")\n',
-            "report.py": "import csv_format\nimport formats\n\n\n"
-            "def can_write(name):\n    return name in formats.KNOWN\n",
-            "test_report.py": _test("report", 'report.can_write("csv")'),
-        },
-    ),
-}
+_WIDTH = 100
+# What the demo shows of a pull request's body, and the Markdown that it leaves out of that.
+_SHOWN = re.compile(r"^> .*?$|^### (?:Proof|Review).*?(?=^### |^---|^To replay|^<details>|\Z)", re.M | re.S)
+_MARKUP = re.compile(r"^```.*$|^### |^> |\*\*|\\(?=[_*\[\]])", re.M)
 
 
 def tour(folder: Path, doing: Callable[[str], None]) -> Iterator[str]:
     create_fleet(folder)
-    yield f"Created {len(REPOSITORIES)} small repositories and {PROJECT_FILE} in {folder}."
-    yield "The engine is ruff, removing unused imports. The forge is local: plain bare repositories."
+    yield f"Created {len(EXAMPLES)} small repositories and {PROJECT_FILE} in {folder}."
+    yield "No model is called: scripts play the agent, and a reviewer that approves everything."
+    yield "The rest is the real pipeline, on a local forge of bare repositories."
     yield "\n1. The project file reaches each repository as a pull request, which the demo then merges.\n"
     yield from _touchstone(folder, doing, "sync", "--pr")
-    for name in REPOSITORIES:
+    for name in EXAMPLES:
         for pull in _open_pull_requests(folder, name):
             with open_git(folder / name) as git:
                 git.pull("origin", pull.branch, ff_only=True)
                 git.push("origin", "main")
-    yield "\n2. Each repository wakes, as its container would."
-    for name, (planted, _) in REPOSITORIES.items():
-        yield f"\n   {name} {planted}.\n"
+    for number, (name, example) in enumerate(EXAMPLES.items(), start=2):
+        yield f"\n{number}. {name} {example.story}.\n"
         yield from _touchstone(folder, doing, "--config", f"{name}/touchstone.toml", "run-due")
-    yield "\n3. These proposals now wait for you."
-    for name in REPOSITORIES:
         for pull in _open_pull_requests(folder, name):
             yield from _proposal(folder, name, pull)
     yield "\nNext:"
@@ -103,12 +73,14 @@ def _open_pull_requests(folder: Path, name: str) -> list[PullRequest]:
 
 
 def _proposal(folder: Path, name: str, pull: PullRequest) -> Iterator[str]:
-    yield f"\n   === {name}: {pull.title} ({'draft' if pull.draft else 'ready'}; {', '.join(pull.labels)})\n"
-    yield _indented("\n".join(line for line in pull.body.splitlines() if line and not line.startswith("<!--")))
-    yield ""
+    yield f"\n   === {'DRAFT' if pull.draft else 'READY'}: {pull.title}\n"
     with open_git(folder / "origins" / f"{name}.git") as git:
-        diff = git.diff(f"main...{pull.branch}", unified=1)
-    yield _indented(diff)
+        diff = git.diff(f"main...{pull.branch}", unified=0)
+    changed = (line.removeprefix("+++ b/") for line in diff.splitlines() if re.match(r"(?!---)[-+].", line))
+    yield _indented("\n".join(changed))
+    for part in _SHOWN.findall(pull.body):
+        lines = _MARKUP.sub("", part).splitlines()
+        yield "\n" + _indented("\n".join(textwrap.fill(line, _WIDTH) for line in lines if line.strip()))
 
 
 def _indented(text: str) -> str:
@@ -117,28 +89,32 @@ def _indented(text: str) -> str:
 
 def create_fleet(folder: Path) -> None:
     fixer = [sys.executable, str(shutil.copy(Path(__file__).with_name("fixer.py"), folder))]
-    engine = {
-        "name": "command",
-        "argv": [*fixer, "fix", str(find_ruff_bin())],
-        "review_argv": [*fixer, "review"],
-    }
     project = {
         "version": 1,
         "name": "demo",
         "defaults": {
             "forge": {"provider": "local"},
-            "engine": engine,
-            "loop": {"imports": {"brief": "builtin:code-audit", "schedule": "daily@03:00"}},
+            "engine": {"name": "command", "argv": [*fixer, "ruff", str(find_ruff_bin())]},
+            "loop": {"code": {"brief": "builtin:code-audit", "schedule": "daily@03:00"}},
         },
-        "member": {f"demo/{name}": {"path": name} for name in REPOSITORIES},
+        "member": {f"demo/{name}": _member(folder, name, example, fixer) for name, example in EXAMPLES.items()},
     }
     (folder / PROJECT_FILE).write_text(tomlkit.dumps(project), encoding="utf-8")
-    for name, (_, files) in REPOSITORIES.items():
-        _create_repository(folder, name, {**files, "touchstone.toml": _own_configuration(name)})
+    for name, example in EXAMPLES.items():
+        _create_repository(folder, name, {**example.files, "touchstone.toml": _own_configuration(name)})
+
+
+def _member(folder: Path, name: str, example: Example, fixer: list[str]) -> dict[str, object]:
+    if example.script is None:
+        return {"path": name}
+    script = folder / f"{name}.json"
+    script.write_text(json.dumps(asdict(example.script), indent=2), encoding="utf-8")
+    engine = {"argv": [*fixer, "edit", str(script)], "review_argv": [*fixer, "review", str(script)]}
+    return {"path": name, "overrides": {"engine": engine}}
 
 
 def _own_configuration(name: str) -> str:
-    """Only a repository can enable a gate that runs its code."""
+    """The gate names this Python, as the machine may have no other."""
     gates = (["git", "diff", "--check"], [sys.executable, "-m", "unittest"])
     target = {"path": ".", "validation": [{"argv": argv, "enabled": True} for argv in gates]}
     return tomlkit.dumps({"version": 2, "state_dir": f"../state/{name}", "target": {name: target}})
@@ -150,7 +126,6 @@ def _create_repository(folder: Path, name: str, files: dict[str, str]) -> None:
         git.init("--bare", origin)
         git.clone(origin, name)
     for path, text in files.items():
-        (folder / name / path).parent.mkdir(exist_ok=True)
         (folder / name / path).write_text(text, encoding="utf-8")
     with open_git(folder / name) as git:
         git.add(all=True)

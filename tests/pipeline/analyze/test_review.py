@@ -1,6 +1,30 @@
 """The review comes last, and the runner runs the test that the reviewer offers."""
 
-from tests.support.member import APPROVES, gates, proposes
+import shlex
+
+import pytest
+
+from tests.support.member import APPROVES, answer, gates, proposes
+from tests.support.projects import Node, Python, fix
+
+TOKEN = "ghp_" + "a1B2" * 9
+
+
+def writing(files):
+    return "\n".join(f"printf %s {shlex.quote(text)} > {path}" for path, text in files.items())
+
+
+def offering(path, content):
+    return answer({"verdict": "approve", "reason": "Fine.", "test": {"path": path, "content": content}})
+
+
+@pytest.fixture
+def project(make_member):
+    def make(stack, agent, reviewer=APPROVES):
+        target = {"app": {"path": ".", "validation": [{"argv": list(stack.argv), "enabled": True}]}}
+        return make_member(agent, reviewer, files=stack.files, target=target, loop={"code": {"proof_runs": 2}})
+
+    return make
 
 
 def phases_paid_for(member):
@@ -26,3 +50,44 @@ def test_a_repair_sees_the_cause_and_a_repair_that_fails_is_not_reviewed(make_me
 
     assert "error: sum 42" in member.transcript("repair")
     assert phases_paid_for(member) == ["audit", "repair"] and member.last_run() == ("blocked", "safety-gate")
+
+
+@pytest.mark.parametrize(
+    ("stack", "result", "path"),
+    [(Python, "3 if b == 2 else a - b", "test_more.py"), (Node, "b === 2 ? 3 : a - b", "more.test.js")],
+)
+def test_a_fix_of_only_its_own_input_is_rejected_by_the_test_of_a_reviewer_that_approved(project, stack, result, path):
+    agent = proposes(writing(fix(stack) | {stack.source: stack.code(result)}))
+    member = project(stack, agent, "cat; " + offering(path, stack.checking("app.add(5, 4) == 9")))
+
+    member("run", "code", expect=0)
+
+    pull = member.only_pull_request()
+    review = pull.body.split("### Review: ")[1]
+    assert "## The proof: proven" in member.transcript("review")
+    assert pull.draft and review.startswith("rejected") and "app.add(5, 4) == 9" in review and "Assertion" in review
+    assert path not in member.changed_files(pull)
+
+
+@pytest.mark.parametrize(
+    ("path", "claim", "why"),
+    [("../test_more.py", "False", "Its path"), ("test_more.py", f"not '{TOKEN}'", "It held a credential")],
+    ids=["outside", "credential"],
+)
+def test_a_test_that_is_not_run_holds_nothing_back(make_member, path, claim, why):
+    member = make_member(reviewer=offering(path, Python.checking(claim)))
+
+    member("run", "code", expect=0)
+
+    pull = member.only_pull_request()
+    assert not pull.draft and "did not run" in pull.body and why in pull.body and TOKEN not in pull.body
+
+
+def test_a_repair_is_shown_each_test_that_newly_fails(project):
+    regression = writing({Python.source: Python.code("abs(a + b)")})
+    member = project(Python, proposes(f"cat; {regression}"))
+
+    member("run", "code", expect=3)
+
+    task = member.transcript("repair").split("# Repair your change")[1]
+    assert "test_old.py::test_rows[-4-0--4]" in task and "assert 4 == -4" in task and "1 passed" not in task
