@@ -26,8 +26,9 @@ from touchstone.system.mirror import BOT
 _COMMAND_SECONDS = 300
 PROJECT_FILE = "touchstone-project.toml"
 _WIDTH = 100
-# What the demo shows of a pull request's body, and the Markdown that it leaves out of that.
+# What the demo shows of a pull request's body, less the frames of tracebacks and the Markdown.
 _SHOWN = re.compile(r"^> .*?$|^### (?:Proof|Review).*?(?=^### |^---|^To replay|^<details>|\Z)", re.M | re.S)
+_TRACEBACK = re.compile(r"^Traceback .*?^(\w*Error\b[^\n]*).*?^```$", re.M | re.S)
 _MARKUP = re.compile(r"^```.*$|^### |^> |\*\*|\\(?=[_*\[\]])", re.M)
 
 
@@ -79,7 +80,7 @@ def _proposal(folder: Path, name: str, pull: PullRequest) -> Iterator[str]:
     changed = (line.removeprefix("+++ b/") for line in diff.splitlines() if re.match(r"(?!---)[-+].", line))
     yield _indented("\n".join(changed))
     for part in _SHOWN.findall(pull.body):
-        lines = _MARKUP.sub("", part).splitlines()
+        lines = _MARKUP.sub("", _TRACEBACK.sub(r"\1", part)).splitlines()
         yield "\n" + _indented("\n".join(textwrap.fill(line, _WIDTH) for line in lines if line.strip()))
 
 
