@@ -31,8 +31,9 @@ def focus_of(request):
 
 
 def test_thirty_days_of_hourly_wakes_stop_calling_the_model_once_all_is_covered(make_member, monkeypatch):
-    files = {f"src/m{number:02}.py": "" for number in range(88)} | {"logo.png": "", "uv.lock": ""}
-    with ScriptedModel([{**NOTHING, "repeat": True}]) as model:
+    files = {f"src/m{number:02}.py": f"x = {number}\n" for number in range(88)} | {"logo.png": "", "uv.lock": ""}
+    batches = ("app.py src/m[0-2]* src/m3[0-8]*", "src/m39* src/m[4-6]* src/m7[0-8]*", "src/m79* src/m8*", "src/m50.py")
+    with ScriptedModel([step for paths in batches for step in ({"shell": f"cat {paths}"}, NOTHING)]) as model:
         member = make_member(files=files, loop=HOURLY).use_model("codex", model)
         monkeypatch.setenv("MODEL_KEY", member.env["MODEL_KEY"])
         repository, start = open_repository(member.checkout / "touchstone.toml"), datetime(2027, 3, 1, tzinfo=UTC)
@@ -44,16 +45,16 @@ def test_thirty_days_of_hourly_wakes_stop_calling_the_model_once_all_is_covered(
                     yield from (result.reason for result in wake(worker))
 
         assert list(wake_for(range(720))) == ["nothing-found"] * 3 + ["covered"] * 717
-        assert sorted(path for request in model.requests for path in focus_of(request)) == sorted(
-            ["README.md", "app.py", *(path for path in files if path.startswith("src/"))]
+        assert sorted(path for request in model.requests[::2] for path in focus_of(request)) == sorted(
+            ["app.py", *(path for path in files if path.startswith("src/"))]
         )
-        assert member.status()["loops"][0]["coverage"] == {"files": 90, "audited": 90}
+        assert member.status()["loops"][0]["coverage"] == {"files": 89, "audited": 89}
 
-        member.repository.push({"logo.png": "new"})
+        member.repository.push({"logo.png": "new", "README.md": "New.\n"})
         assert list(wake_for([720])) == ["covered"]
         member.repository.push({"src/m50.py": "x = 1\n"})
         assert list(wake_for([721, 722])) == ["nothing-found", "covered"]
-        assert focus_of(model.requests[3]) == ["src/m50.py"]
+        assert focus_of(model.requests[6]) == ["src/m50.py"]
 
 
 def test_a_covered_loop_still_runs_by_hand_or_for_a_new_brief_or_attachment(make_member):
@@ -66,6 +67,8 @@ def test_a_covered_loop_still_runs_by_hand_or_for_a_new_brief_or_attachment(make
 
     assert [audited(1), audited(2), audited(3, brief="builtin:naming")] == [True, False, True]
     assert [audited(4, attachment=attachment), audited(5)] == [True, False]
+    member.repository.push({"README.md": "A fixer may be about any file.\n"})
+    assert [audited(6), audited(7)] == [True, False]
     assert "nothing-found" in member("run", "code", expect=0).stdout
 
 

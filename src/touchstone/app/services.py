@@ -36,6 +36,7 @@ from touchstone.ports.engine import Engine
 from touchstone.ports.executor import Executor
 from touchstone.ports.forge import read_only
 from touchstone.ports.installer import Ecosystem, Provisioning
+from touchstone.ports.repository_map import Mapper
 from touchstone.registries.access import BehindProxy, PrivateRegistries
 from touchstone.sandbox.confinements import ReadablePaths, Unconfined
 from touchstone.sandbox.probe import probed_sandbox
@@ -50,9 +51,11 @@ from touchstone.system.copies.contents import Origin
 from touchstone.system.mirror import Mirror
 
 if TYPE_CHECKING:
+    from touchstone.context.repository_map import commits as commit_maps
     from touchstone.executors.ssh import executor as ssh_executor
     from touchstone.toolchains import provider as toolchains
 else:
+    commit_maps = LazyModule("touchstone.context.repository_map.commits")
     ssh_executor = LazyModule("touchstone.executors.ssh.executor")
     toolchains = LazyModule("touchstone.toolchains.provider")
 
@@ -81,7 +84,7 @@ def services_for(store: Store, attempt: Attempt, state: OpenState) -> Services:
     slot = state.publication.slot if isinstance(state, Verified) else attempt.slot
     claim = LeaseOnDemand(lambda: Lease(forge(), mirror(), repository.state.runner_id(), loop.name, slot))
     return Services(
-        control=RunControl(store, loop, attempt, mirror, claim.check),
+        control=RunControl(store, loop, attempt, mirror, lambda: _mapper(repository, mirror()), claim.check),
         recorder=RunRecorder(
             store, attempt, state.into(Analyzing) if isinstance(state, Admitted | Proposed) else state
         ),
@@ -103,9 +106,13 @@ def open_executor(repository: Repository, loop: Loop, mirror: Mirror, budget: Ca
         return ssh_executor.SshExecutor(loop, ssh, mirror, budget, _origin_of(repository))
     workspace = cache(lambda: Workspace(mirror, open_sandbox(repository, loop.engine)))
     providers = [CommandOutput(attachment) for attachment in loop.settings.attachment]
-    state = repository.state
+    state, mapper = repository.state, _mapper(repository, mirror)
     memo = Memo(state.change_results if run else None, run)
-    return LocalExecutor(loop, workspace, provisioning(repository), state, make_engine, providers, budget, memo)
+    return LocalExecutor(loop, workspace, provisioning(repository), state, make_engine, providers, budget, mapper, memo)
+
+
+def _mapper(repository: Repository, mirror: Mirror) -> Mapper:
+    return commit_maps.CommitMapper(mirror, repository.state.maps)
 
 
 def detecting(loop: Loop, mirror: Callable[[], Mirror]) -> Loop:

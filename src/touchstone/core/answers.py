@@ -30,6 +30,13 @@ class NothingFound(Value):
     summary: Sentence
 
 
+class Remarks(Value):
+    """The part of an audit's answer that is for later audits. It is no part of a candidate."""
+
+    noticed: tuple[str, ...] | str | None = None
+    read: tuple[str, ...] | None = None
+
+
 class Defect(Value):
     """A deliberate fault that a change to tests alone claims to catch. It is never published."""
 

@@ -55,6 +55,24 @@ class Focus(Value):
     files: dict[str, str]
     total: int
     pending: int
+    starts: dict[str, int] = {}
+    """The line to go on from, for a file that an earlier audit began."""
+    notes: tuple[str, ...] = ()
+    """What earlier audits noticed and left."""
+    others: str = ""
+    """A digest of the files that are never listed, if a change to them calls for an audit."""
+    stalled: bool = False
+    """Whether the engine has been asked often enough to read the pending files."""
+
+
+class Reading(Value):
+    """What an audit read and noticed. `whole` is None if its engine cannot tell, and then it covers every file."""
+
+    whole: tuple[str, ...] | None = ()
+    partly: dict[str, int] = {}
+    """The first line that was not read, for a file that was only begun."""
+    noticed: tuple[str, ...] = ()
+    summary: str = ""
 
 
 class CompetingPullRequest(Value):
@@ -128,6 +146,8 @@ class Analysis(Value):
     candidate: Candidate | None = None
     review: Review | None = None
     ending: Ending | None = None
+    reading: Reading | None = None
+    """That of the first phase, until it has been stored as coverage."""
 
 
 class Publication(Value):

@@ -11,6 +11,7 @@ from touchstone.core.candidate import Candidate, Verification
 from touchstone.core.run_state import Admission, Analysis, Section
 from touchstone.pipeline.analyze.phase_context import PhaseContext
 from touchstone.pipeline.analyze.phases import next_phase
+from touchstone.pipeline.audit.first_phase import first_phase
 from touchstone.pipeline.prepare.stage import prepare
 from touchstone.pipeline.verify.baseline import Baseline
 from touchstone.pipeline.verify.checks import check_base, check_candidate
@@ -20,6 +21,7 @@ from touchstone.ports.context import ContextProvider
 from touchstone.ports.coordination import CallBudget
 from touchstone.ports.engine import Engine
 from touchstone.ports.installer import Provisioning
+from touchstone.ports.repository_map import Mapper
 from touchstone.ports.sandbox import Role
 from touchstone.state.folder import StateFolder
 
@@ -35,6 +37,7 @@ class LocalExecutor:
     make_engine: Callable[[EngineSettings], Engine]
     providers: Sequence[ContextProvider]
     budget: CallBudget
+    mapper: Mapper
     memo: Memo = field(default_factory=Memo)
     _baseline: Baseline | None = None
 
@@ -52,7 +55,8 @@ class LocalExecutor:
     def step(self, admission: Admission, analysis: Analysis, context: Sequence[Section]) -> Analysis:
         loop, baseline = self.loop.at(admission.base), self._baseline_for(admission)
         sections = [*context, *check_base(loop, baseline)]
-        return next_phase(PhaseContext(loop, self._engine, baseline, admission, sections, self.budget), analysis)
+        phase = PhaseContext(loop, self._engine, baseline, admission, sections, self.budget)
+        return next_phase(phase, analysis) if analysis.finished_phases else first_phase(phase, analysis, self.mapper)
 
     def verify(self, admission: Admission, candidate: Candidate) -> Verification:
         loop, baseline = self.loop.at(admission.base), self._baseline_for(admission)

@@ -85,10 +85,10 @@ def admit(
         if (taken := source().take(state, admission.base)) is None:
             return no_change(state.job, "no-issue", f'no issue labelled "{loop.settings.issue_label}" awaits work')
         state = recorder.state = taken.into(Analyzing, job=taken.job.in_loop(shadow=loop.settings.shadow))
-    job = state.job
+    job, may_skip = state.job, control.may_skip_audit(state)
     parts = {
         "harness": harness(admission.base),
-        "focus": None if job.follow_up or job.lead else control.coverage.choose(control.mirror, admission.base),
+        "focus": None if job.follow_up or job.lead else control.coverage.choose(admission.base, may_skip=may_skip),
         # A follow-up repairs a change that has already been through its pipeline.
         "graph": load_pipeline(loop.config.files, DEFAULT_PIPELINE if job.follow_up else loop.settings.pipeline),
         "lead": state.lead,

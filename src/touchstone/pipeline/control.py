@@ -12,6 +12,7 @@ from touchstone.core.run_state import Attempt, OpenRun
 from touchstone.pipeline.coverage import Coverage
 from touchstone.pipeline.stages import Stage
 from touchstone.ports.executor import Executor
+from touchstone.ports.repository_map import Mapper
 from touchstone.state import holds
 from touchstone.state.store import Store
 from touchstone.system.git import TIMEOUT_SECONDS as GIT_SECONDS
@@ -22,10 +23,16 @@ log = logging.getLogger(__name__)
 
 class RunControl:
     def __init__(
-        self, store: Store, loop: Loop, attempt: Attempt, mirror: Callable[[], Mirror], check_claim: Callable[[], None]
+        self,
+        store: Store,
+        loop: Loop,
+        attempt: Attempt,
+        mirror: Callable[[], Mirror],
+        mapper: Callable[[], Mapper],
+        check_claim: Callable[[], None],
     ) -> None:
         self.store, self.loop, self.attempt = store, loop, attempt
-        self._mirror, self._check_claim = mirror, check_claim
+        self._mirror, self._mapper, self._check_claim = mirror, mapper, check_claim
         self.engine: EngineSettings | None = None
         """That of the phase which is running."""
 
@@ -35,7 +42,7 @@ class RunControl:
 
     @cached_property
     def coverage(self) -> Coverage:
-        return Coverage(self.store, self.loop)
+        return Coverage(self.store, self.loop, self._mirror, self._mapper)
 
     def announce(self, stage: Stage) -> None:
         """For the progress line at a terminal."""

@@ -1,12 +1,19 @@
 """What Touchstone asks of an engine."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from touchstone.core.answers import Finding, NothingFound, Verdict
 from touchstone.core.usage import Usage
 from touchstone.ports.sandbox import SandboxSession
+
+
+class ToolResult(NamedTuple):
+    """`call` is a command, or the path of a file that was opened. `output` is what the model was shown for it."""
+
+    call: str
+    output: str
 
 
 @dataclass
@@ -15,6 +22,13 @@ class Record:
 
     usage: Usage = field(default_factory=Usage)
     transcript: str = ""
+    shown: Sequence[ToolResult] | None = None
+    """None for an engine that keeps no record of its tools."""
+    read: Sequence[str] | None = None
+    """The files that the answer names as read. They count only for such an engine."""
+    noticed: Sequence[str] = ()
+    summary: str = ""
+    """That of an audit which changed nothing."""
 
 
 class Engine(Protocol):

@@ -4,9 +4,10 @@ from typing import Annotated, TypeVar
 
 from pydantic import Field, TypeAdapter, ValidationError
 
-from touchstone.core.answers import Document, Finding, NothingFound, Verdict
+from touchstone.core.answers import Document, Finding, NothingFound, Remarks, Verdict
 from touchstone.core.errors import TouchstoneError
 from touchstone.core.phase_graph import Phase
+from touchstone.ports.engine import Record
 from touchstone.ports.sandbox import SandboxSession
 from touchstone.system.copies.working_copy import FINDING_FILE
 
@@ -32,7 +33,7 @@ def _text(description: str) -> dict[str, str]:
 
 FINDING_SCHEMA = _strict_object(
     status={
-        **_text("proposed: you changed files. none: you did not, and only summary is read."),
+        **_text("proposed: you changed files. none: you did not, and only summary and noticed are read."),
         "enum": ["proposed", "none"],
     },
     risk={
@@ -59,7 +60,12 @@ FINDING_SCHEMA = _strict_object(
             {"type": "null"},
         ],
     },
-)
+    noticed={
+        "type": "array",
+        "items": {"type": "string"},
+        "description": "Up to five likely defects that you saw and left, each with its file and line. It may be empty.",
+    },
+) | {"required": ["status", "risk", "title", "commit_subject", "summary", "rationale", "tests", "defect"]}
 VERDICT_SCHEMA = _strict_object(
     verdict={"type": "string", "enum": ["approve", "reject"]},
     reason=_text("Why, for the maintainer who decides."),
@@ -102,8 +108,11 @@ def inconclusive(message: str) -> TouchstoneError:
     return TouchstoneError("contract-inconclusive", message)
 
 
-def parse_finding(answer: bytes, source: str) -> Finding | NothingFound:
+def parse_finding(answer: bytes, source: str, record: Record) -> Finding | NothingFound:
     finding = _parse(_FINDING, answer, f"{source} is not a valid finding")
+    remarks = _parse(TypeAdapter(Remarks), answer, f"{source} is not a valid finding")
+    record.noticed = [remarks.noticed] if isinstance(remarks.noticed, str) else remarks.noticed or ()
+    record.read, record.summary = remarks.read, finding.summary if isinstance(finding, NothingFound) else ""
     return finding.without_quoted_defect() if isinstance(finding, Finding) else finding
 
 
@@ -111,10 +120,10 @@ def parse_verdict(answer: bytes, source: str) -> Verdict:
     return _parse(TypeAdapter(Verdict), answer, f"{source} is not a valid verdict")
 
 
-def finding_in_repository(session: SandboxSession) -> Finding | NothingFound | None:
+def finding_in_repository(session: SandboxSession, record: Record) -> Finding | NothingFound | None:
     """Reads the finding that an agent left in a file, as briefs written for touchstone-agent ask."""
     answer = session.read(session.repo / FINDING_FILE)
-    return None if answer is None else parse_finding(answer, FINDING_FILE)
+    return None if answer is None else parse_finding(answer, FINDING_FILE, record)
 
 
 def _parse(kind: TypeAdapter[Answer], answer: bytes, complaint: str) -> Answer:

@@ -59,6 +59,10 @@ MIGRATIONS = (
     ALTER TABLE findings ADD COLUMN ended_at TEXT;
     """,
     "ALTER TABLE findings ADD COLUMN faulty INTEGER NOT NULL DEFAULT 0;",
+    """
+    ALTER TABLE coverage ADD COLUMN next_line INTEGER NOT NULL DEFAULT 1;
+    ALTER TABLE coverage ADD COLUMN unread INTEGER NOT NULL DEFAULT 0;
+    """,
 )
 _WAIT_SECONDS = 30
 

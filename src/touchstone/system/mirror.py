@@ -135,10 +135,6 @@ class Mirror:
         rows = self.git.text("cat-file", "--batch-check", stdin="\n".join(commits).encode()) if commits else ""
         return {row.split()[0] for row in rows.splitlines() if row.endswith(" missing")}
 
-    def recently_changed(self, commit: str) -> list[str]:
-        """The paths that the last commits touched, newest first."""
-        return self.git.paths("log", "-z", "-100", "--no-renames", "--name-only", "--format=", commit)
-
     def resolve(self, name: str) -> str | None:
         """The commit that a ref or an id names, if the mirror has it."""
         try:

@@ -86,6 +86,7 @@ _CLASSES: dict[str, Reason] = {
     "base-checks-failing": Reason(Kind.FAULT, "make the workflow pass, and wait for a wake or {run}"),
     "no-test-gate": Reason(Kind.FAULT, f"add a gate that runs the tests, or remove require_proof, {_RUN}"),
     "engine-failed": Reason(Kind.FAULT, f"read the engine's log in the state folder's run-logs/, {_RUN}"),
+    "files-unread": Reason(Kind.FAULT, f"choose a model that reads its files, or correct the brief, {_RUN}"),
     "engine-timeout": Reason(Kind.FAULT, f"raise engine.timeout_seconds or narrow the brief, {_RUN}"),
     "budget-exceeded": Reason(Kind.FAULT, f"raise that limit or narrow the brief, {_RUN}"),
     "change-unreadable": Reason(Kind.FAULT, f"tell the agent in the brief to leave that path alone, {_RUN}"),

@@ -12,6 +12,7 @@ from touchstone.engines.common import programs
 from touchstone.engines.common.agent import SHELL_NOT_STARTED, AgentEngine, Launch, Report, Task, events
 from touchstone.engines.common.documents import Document, table, tables
 from touchstone.ports import engine_answers
+from touchstone.ports.engine import ToolResult
 from touchstone.ports.sandbox import SandboxSession
 from touchstone.system.process import Completed
 
@@ -64,6 +65,7 @@ class ClaudeEngine(AgentEngine):
             json.dumps(answer).encode() if answer else None,
             _failure(done, result),
             _no_tool_ran(stream),
+            list(_shown(stream)),
         )
 
 
@@ -75,8 +77,24 @@ def _failure(done: Completed, result: Document) -> TouchstoneError | None:
     return None if done.ok else programs.exited("claude", done, cause)
 
 
+def _blocks(stream: Sequence[Document]) -> list[Document]:
+    return [block for event in stream for block in tables(table(event, "message"), "content")]
+
+
+def _shown(stream: Sequence[Document]) -> Iterator[ToolResult]:
+    """The results of Read and Bash. Of a long output, a result holds only the part that the model got."""
+    calls = {}
+    for block in _blocks(stream):
+        if block.get("name") in ("Read", "Bash"):
+            given = table(block, "input")
+            calls[str(block.get("id"))] = str(given.get("file_path") or given.get("command"))
+        elif call := calls.get(str(block.get("tool_use_id"))):
+            parts = [part.get("text") for part in tables(block, "content")] or [block.get("content")]
+            yield ToolResult(call, "\n".join(map(str, parts)))
+
+
 def _no_tool_ran(stream: Sequence[Document]) -> bool:
-    blocks = [block for event in stream for block in tables(table(event, "message"), "content")]
+    blocks = _blocks(stream)
     answers = [block.get("id") for block in blocks if block.get("name") == "StructuredOutput"]
     results = [block for block in blocks if "tool_use_id" in block and block["tool_use_id"] not in answers]
     return bool(results) and not any(map(_ran, results))

@@ -8,12 +8,14 @@ from touchstone.engines.broker.server import Broker
 from touchstone.engines.common import programs
 from touchstone.engines.common.agent import SHELL_NOT_STARTED, AgentEngine, Launch, Report, Task, events
 from touchstone.engines.common.documents import Document, table
+from touchstone.ports.engine import ToolResult
 from touchstone.ports.sandbox import SandboxSession
 from touchstone.system.process import Completed
 
 _TOKEN_VARIABLE = "TOUCHSTONE_BROKER_TOKEN"
 _ANSWER_FILE = "answer.json"
 _TOOL_ITEMS = ("command_execution", "file_change")
+_BYTES_SHOWN = 40_000
 _ALWAYS = ("exec", "--json", "--ephemeral", "--strict-config", "--ignore-rules", "--skip-git-repo-check")
 
 
@@ -49,10 +51,18 @@ class CodexEngine(AgentEngine):
         # Codex prints nothing about some calls that could not start, but the broker saw them asked for.
         no_tool_ran = bool(calls or broker.relay.tool_calls) and not any(map(_ran, calls))
         if done.ok:
-            return Report(session.read(session.out / _ANSWER_FILE), None, no_tool_ran)
+            return Report(session.read(session.out / _ANSWER_FILE), None, no_tool_ran, list(map(_shown, calls)))
         said = table(stream[-1], "error").get("message") if stream else None
         cause = str(said or done.stderr.decode(errors="replace"))
         return Report(None, programs.exited("codex", done, cause), no_tool_ran)
+
+
+def _shown(call: Document) -> ToolResult:
+    """The event has a command's whole output, but the model gets only both ends of a long one."""
+    output, half = str(call.get("aggregated_output", "")).encode(errors="replace"), _BYTES_SHOWN // 2
+    if len(output) > _BYTES_SHOWN:
+        output = output[:half] + b"\n" + output[-half:]
+    return ToolResult(str(call.get("command", "")), output.decode(errors="replace"))
 
 
 def _ran(call: Document) -> bool:

@@ -32,8 +32,8 @@ class CommandEngine:
 
     def audit(self, prompt: str, session: SandboxSession, record: Record) -> Finding | NothingFound | None:
         if answer := self._run(self._argv, prompt, session, record):
-            return engine_answers.parse_finding(answer, f"${RESULT_VARIABLE}")
-        return engine_answers.finding_in_repository(session)
+            return engine_answers.parse_finding(answer, f"${RESULT_VARIABLE}", record)
+        return engine_answers.finding_in_repository(session, record)
 
     def compose(self, prompt: str, schema: Mapping[str, object], session: SandboxSession, record: Record) -> bytes:
         return self._run(self._argv, prompt, session, record)

@@ -15,7 +15,7 @@ from touchstone.engines.common import programs
 from touchstone.engines.common.documents import Document, json_object
 from touchstone.engines.common.programs import find_program
 from touchstone.ports import engine_answers
-from touchstone.ports.engine import Record
+from touchstone.ports.engine import Record, ToolResult
 from touchstone.ports.sandbox import Command, SandboxSession
 from touchstone.system.process import Completed
 
@@ -44,6 +44,7 @@ class Report:
     answer: bytes | None
     failure: TouchstoneError | None
     no_tool_ran: bool
+    shown: Sequence[ToolResult] = ()
 
 
 def events(done: Completed) -> list[Document]:
@@ -71,9 +72,9 @@ class AgentEngine(ABC):
         task = Task(engine_answers.FINDING_SCHEMA, self.settings.audit_effort, allowance)
         answer = self._ask(task, prompt, session, record)
         try:
-            return engine_answers.parse_finding(self._required(answer), f"{self.settings.name}'s answer")
+            return engine_answers.parse_finding(self._required(answer), f"{self.settings.name}'s answer", record)
         except TouchstoneError:
-            if finding := engine_answers.finding_in_repository(session):
+            if finding := engine_answers.finding_in_repository(session, record):
                 return finding
             raise
 
@@ -102,6 +103,7 @@ class AgentEngine(ABC):
                 done = session.run(self._command(self.launch(task, session, broker), prompt, broker))
             record.transcript += done.output
             report = self.report(task, session, broker, done)
+            record.shown = [each._replace(call=each.call.replace(f"{session.repo}/", "")) for each in report.shown]
         finally:
             record.usage += relay.usage
             if advice := relay.prices.advice:

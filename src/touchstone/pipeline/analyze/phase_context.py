@@ -35,6 +35,8 @@ class PhaseContext:
     budget: CallBudget
     spent: Usage = field(default_factory=Usage)
     left_out: Sequence[str] = ()
+    record: Record = field(default_factory=Record)
+    """That of the latest call."""
 
     @property
     def workspace(self) -> Workspace:
@@ -53,7 +55,7 @@ class PhaseContext:
 
     @contextmanager
     def calling(self, name: str, phase: Phase, copy: WorkingCopy) -> Iterator[tuple[SandboxSession, Record]]:
-        record = Record()
+        record = self.record = Record()
         with self.workspace.session(copy, Role.AGENT) as session:
             self.budget.reserve(name, phase)
             try:

@@ -2,7 +2,6 @@
 
 import shlex
 from collections.abc import Sequence
-from itertools import islice
 from string import Template
 
 from touchstone.config.files import BUILTIN, BUILTIN_BRIEFS, builtin_text, read_brief, review_brief_path
@@ -13,7 +12,6 @@ from touchstone.core.candidate import GateResult, Verification
 from touchstone.core.phase_graph import Phase
 from touchstone.core.run_state import Admission, Analysis, Section
 from touchstone.pipeline.analyze.excerpt import telling_part
-from touchstone.pipeline.coverage import FOCUS_FILES
 from touchstone.system import templates
 
 _EARLIER_FINDINGS_SHOWN = 30
@@ -101,7 +99,7 @@ def document_prompt(
         known=[
             earlier.title for earlier in admission.earlier[:_EARLIER_FINDINGS_SHOWN] if not earlier.awaits_a_correct_fix
         ],
-        focus=_focus(admission) if not analysis.finished_phases else [],
+        focus=None if analysis.finished_phases else admission.focus,
         attachments=attachments,
     )
 
@@ -136,14 +134,11 @@ def _writing_prompt(
         harness=admission.harness,
         policy=loop.policy,
         required=loop.settings.require_change_under,
-        focus=[] if task else _focus(admission),
+        focus=None if task else admission.focus,
+        keeps_record=loop.engine.spec.follows_prompt,
         earlier=admission.earlier[:_EARLIER_FINDINGS_SHOWN],
         attachments=attachments,
     )
-
-
-def _focus(admission: Admission) -> list[str]:
-    return list(islice(admission.focus.files, FOCUS_FILES)) if admission.focus else []
 
 
 def _filled(brief: str, loop: Loop) -> str:

@@ -22,7 +22,6 @@ from touchstone.pipeline.analyze.authoring import candidate_of, reason_to_drop
 from touchstone.pipeline.analyze.phases import carried_over, is_finished
 from touchstone.pipeline.analyze.prompts import brief_of
 from touchstone.pipeline.control import RunControl
-from touchstone.pipeline.coverage import covered
 from touchstone.pipeline.recorder import RunRecorder
 from touchstone.pipeline.stages import Stage
 from touchstone.ports.coordination import Budget
@@ -53,15 +52,8 @@ def analyze(
     analysis = carried_over(state.analysis, admission.base, graph, mirror)
     control.check(durations.of_attachments(loop))
     context = executor.context(admission) if loop.settings.attachment and not analysis.finished_phases else []
-    if (
-        control.may_skip_audit(state)
-        and focus
-        and focus.total
-        and not focus.pending
-        and control.coverage.has_seen(context)
-    ):
-        control.coverage.note_summary(focus.total, 0, admission.base)
-        return covered(job)
+    if control.may_skip_audit(state) and focus and control.coverage.is_idle(focus, context):
+        return control.coverage.skip(job, focus, admission.base)
     templates.keep_compiled(control.store.repository.state.templates)
     while not is_finished(analysis):
         analysis = _run_phase(admission, analysis, context, executor, budget, control)
@@ -70,8 +62,10 @@ def analyze(
             analysis = analysis.model_copy(update={"waiting": None, "unapproved": skipped})
         with control.store.transaction():
             if focus and len(analysis.finished_phases) == 1 and not job.dry_run:
-                found = analysis.ending is None or analysis.ending.reason not in ("nothing-found", "pipeline-ended")
-                control.coverage.note_audit(focus, context, found_something=found)
+                control.coverage.note_audit(focus, context, analysis)
+            elif focus and analysis.candidate and not job.dry_run:
+                control.coverage.note_proposal()
+            analysis = analysis.model_copy(update={"reading": None})
             saved = recorder.save_phase(analysis)
         if isinstance(saved, Paused):
             return saved

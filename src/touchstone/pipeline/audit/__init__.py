@@ -1,0 +1,1 @@
+"""Chooses the files that an audit starts from, and works out which of them it read."""
