@@ -39,7 +39,7 @@ describe('calc', () => {
   it.skip('later', () => {});
   it('at ' + __filename, () => {});
   it('has fresh modules', () => assert.strictEqual(calc.calls.push(1), 1));
-  it('hides the hook', () => assert.deepStrictEqual([process.env.NODE_OPTIONS, process.env.TOUCHSTONE_REPORTS].join(''), ''));
+  it('hides the hook', () => assert.ok(!process.env.NODE_OPTIONS && !process.env.TOUCHSTONE_REPORTS));
   it('leaves a mark', () => console.log('unselected' + ' test ran'));
 });
 describe('setup', () => {

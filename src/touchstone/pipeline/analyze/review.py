@@ -51,7 +51,8 @@ def review_of(context: PhaseContext, phase: Phase, analysis: Analysis) -> Review
         context.calling(phase.name, phase, copy) as (session, record),
     ):
         verdict = engine.review(prompt, session, record)
-    return publishable(_concluded(verdict, verdict.test and _tried(context, candidate, changes.tree, verdict.test)))
+    test = _tried(context, candidate, changes.tree, verdict.test) if verdict.test else None
+    return publishable(_concluded(verdict, test))
 
 
 def publishable(review: Review) -> Review:
