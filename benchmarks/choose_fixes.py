@@ -23,7 +23,7 @@ REPOSITORIES = {
     "eliben/pycparser": (2, "python -m unittest discover"),
     "tkem/cachetools": (5, 'PYTHONPATH=src python -m unittest "$@"'),
     "pytest-dev/pluggy": (3, f"echo 'version = \"1.6.0\"' > src/pluggy/_version.py && {_PYTEST}"),
-    "pallets/jinja": (2, _PYTEST),
+    "pallets/jinja": (3, _PYTEST),
     "micromatch/picomatch": (6, 'mocha "$@"'),
     "jshttp/negotiator": (2, 'mocha "$@"'),
     "unjs/pathe": (3, 'vitest run "$@"'),
@@ -31,9 +31,7 @@ REPOSITORIES = {
     "fastify/busboy": (1, 'node --test "$@"'),
     "ai/nanoid": (2, "node --test ${@:-test/*.test.js}"),
     "webpack/loader-utils": (1, 'jest "$@"'),
-    "vercel/arg": (1, 'jest "$@"'),
-    "spf13/pflag": (3, "go test -vet=off ."),
-    "RazrFalcon/pico-args": (1, "cargo test --offline --tests"),
+    "spf13/pflag": (4, "go test -vet=off ."),
 }
 MOST_CANDIDATES = 20
 _FIX = re.compile(r"(?i)\b(fix|bug)")

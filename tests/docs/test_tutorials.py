@@ -20,12 +20,14 @@ NOT_RUN = {
     "touchstone fleet status",
     "touchstone fleet inbox",
 }
-AGENT = ["sh", "-c", proposes("sed -i 's/a - b/a + b/' web/add.js")]
+TEST = "require('node:test')('adds', () => require('assert').equal(require('./add').add(1, 2), 3));"
+AGENT = ["sh", "-c", proposes(f"sed -i 's/a - b/a + b/' web/add.js; echo {shlex.quote(TEST)} > web/add.test.js")]
 REVIEWER = ["sh", "-c", APPROVES]
 WEB = {
-    "web/package.json": json.dumps({"name": "web", "scripts": {"test": "node --check add.js"}}),
+    "web/package.json": json.dumps({"name": "web", "scripts": {"test": "node --test"}}),
     "web/package-lock.json": json.dumps({"name": "web", "lockfileVersion": 3, "packages": {"": {"name": "web"}}}),
     "web/add.js": "exports.add = (a, b) => a - b;\n",
+    "web/old.test.js": "require('node:test')('loads', () => { require('./add'); });\n",
 }
 
 

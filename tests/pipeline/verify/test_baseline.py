@@ -54,7 +54,7 @@ def test_removing_a_test_from_a_red_suite_is_left_to_a_person(make_member):
     member = make_member(proposes(f"{FIX}; rm test_twice.py"), files=files)
     member("run", "code", expect=0)
 
-    assert member.only_pull_request().draft and "could hide a new failure" in member.only_pull_request().body
+    assert member.only_pull_request().draft and "deletes a test" in member.only_pull_request().body
 
 
 def test_tests_that_are_all_skipped_count_as_none(make_member):

@@ -139,6 +139,8 @@ class _Reporter:
         config.option.maxfail = 0
         config.option.stepwise = False
         config.option.continue_on_collection_errors = True
+        # The long style prints each function whole, which would fill a pull request's excerpt.
+        config.option.tbstyle = "short"
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_newgateway(self, gateway: Any) -> None:
