@@ -12,6 +12,7 @@ from touchstone.core.errors import Blocked
 from touchstone.pipeline.verify.checks import check_candidate, failing_gate, try_test
 
 both = pytest.mark.parametrize("stack", [Python, Node])
+SEED = "__import__('os').getenv('PYTHONHASHSEED')"
 
 
 @both
@@ -86,6 +87,19 @@ def test_a_test_that_fails_every_other_time_is_not_proven(case, tmp_path):
     ).proof
 
     assert proof.status == "not_proven" and "flaky" in proof.reason
+
+
+@pytest.mark.parametrize(("result", "status"), [("dict.fromkeys(names)", "proven"), ("{*names}", "not_proven")])
+def test_a_defect_in_the_order_of_a_set_is_proven_only_by_a_fix_of_it(case, result, status):
+    def unique(how):
+        return {"app.py": Python.code("a - b", f"\n\ndef unique(*names):\n    return list({how})\n")}
+
+    # With the first seed, this set has the wanted order. The suite's own seed is random, so it must not ask.
+    test = Python.checking("app.unique('a', 'c') == ['a', 'c'] or not seed", f"seed = {SEED}")
+
+    proof = check_candidate(*case(Python, unique(result) | {Python.new: test}, base=unique("set(names)"))).proof
+
+    assert proof.status == status
 
 
 @both

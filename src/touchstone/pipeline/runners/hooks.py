@@ -7,9 +7,10 @@ that they find writes a file `report-*.jsonl` in `$TOUCHSTONE_REPORTS`, with the
     {"file": ABSOLUTE, "name": ..., "outcome": ..., "cause": ..., "error": ..., "stack": [ABSOLUTE], "output": ...}
     {"complete": true}
 
-`stack` has the innermost file first. `$TOUCHSTONE_SELECTION`, if set, is a JSON file that holds `times`, and `files`
-by absolute path. With a selection, a runner exits 0 when none of the tests is its own. The file `root`, in
-the copy of `resources/hooks`, holds the repository's path.
+`stack` has the innermost file first. `$TOUCHSTONE_SELECTION`, if set, is a JSON file that holds `times`, `files`
+by absolute path, and perhaps `vary_seed`, a value of `PYTHONHASHSEED` that repeats need not keep. With a selection, a
+runner exits 0 when none of the tests is its own. The file `root`, in the copy of `resources/hooks`, holds the
+repository's path.
 """
 
 import json
@@ -54,7 +55,11 @@ def attach(command: Command, session: SandboxSession, selection: Selection | Non
     }
     if selection:
         files = {str(repo / file): names for file, names in selection.files.items()}
-        (hooks / "selection.json").write_text(json.dumps({"times": selection.times, "files": files}))
+        chosen: dict[str, object] = {"times": selection.times, "files": files}
+        if (seed := selection.seed) and "PYTHONHASHSEED" not in present:
+            env["PYTHONHASHSEED"] = str(seed.value)
+            chosen["vary_seed"] = env["PYTHONHASHSEED"] if seed.varies else None
+        (hooks / "selection.json").write_text(json.dumps(chosen))
         env["TOUCHSTONE_SELECTION"] = str(hooks / "selection.json")
     return replace(command, env={**command.env, **env})
 

@@ -72,6 +72,13 @@ class Report(Value):
 NO_REPORT = Report(runners=(), cases=())
 
 
+class HashSeed(NamedTuple):
+    """Decides the order of Python's sets. With `varies`, some of the repeats get other seeds."""
+
+    value: int
+    varies: bool = False
+
+
 class Selection(NamedTuple):
     """The tests to run: by file, their names, or None for all of its tests.
 
@@ -80,11 +87,12 @@ class Selection(NamedTuple):
 
     files: dict[str, list[str] | None]
     times: int = 1
+    seed: HashSeed | None = None
 
     @classmethod
-    def of(cls, tests: Iterable[CaseId], times: int = 1) -> "Selection":
+    def of(cls, tests: Iterable[CaseId], times: int = 1, seed: HashSeed | None = None) -> "Selection":
         """An id with no name stands for its whole file."""
         names: dict[str, list[str]] = {}
         for test in sorted(tests):
             names.setdefault(test.file, []).append(test.name)
-        return cls({file: None if "" in each else each for file, each in names.items()}, times)
+        return cls({file: None if "" in each else each for file, each in names.items()}, times, seed)

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from touchstone.config.gates import PlacedGate
-from touchstone.pipeline.runners.report import Case, CaseId, Selection
+from touchstone.pipeline.runners.report import Case, CaseId, HashSeed, Selection
 from touchstone.pipeline.verify.baseline import Baseline
 from touchstone.pipeline.verify.gates import GateRun, GateRunner, gate_runner
 
@@ -21,13 +21,13 @@ class Reruns:
     has_report: bool = False
     """Whether the gate has ever got as far as its test runner."""
 
-    def of(self, tests: Iterable[CaseId], times: int) -> Results:
+    def of(self, tests: Iterable[CaseId], times: int, seed: HashSeed | None = None) -> Results:
         """Each test runs `times` times, unless it is left out or times out."""
         results: Results = {test: [] for test in tests}
         pending = list(results)
         while pending:
             left = times - min(len(results[test]) for test in pending)
-            run = self.runner.run(self.placed, Selection.of(pending, left))
+            run = self.runner.run(self.placed, Selection.of(pending, left, seed))
             self.has_report |= run.report is not None
             found = _cases_of(run, pending)
             for test in pending:

@@ -11,7 +11,7 @@ from touchstone.core.candidate import FailureKind, Proof
 from touchstone.core.patches.test_paths import is_test_path
 from touchstone.core.patches.test_text import edited_titles
 from touchstone.core.sanitize import first_few
-from touchstone.pipeline.runners.report import Case, CaseId, Report
+from touchstone.pipeline.runners.report import Case, CaseId, HashSeed, Report
 from touchstone.pipeline.verify.failures import kind_of_case
 from touchstone.pipeline.verify.proof.claim import PROVES, Claim
 from touchstone.pipeline.verify.proof.parts import PatchParts
@@ -21,6 +21,8 @@ from touchstone.pipeline.verify.shown import shown_failure, shown_names
 _REPEATED_AT_ONCE = 12
 _MOST_REPEATED = 5
 _MOST_SEARCHED = 20
+# A defect that depends on the order of a set shows with only some seeds.
+_SEED, _FURTHER_SEEDS = 1, (2, 3, 4, 5)
 
 
 class _NoReport(Exception):
@@ -50,11 +52,12 @@ class ReportedProof:
         return self._result(decoys=False)
 
     def _result(self, *, decoys: bool) -> Proof:
-        claim, telling = self.claim, []
+        claim = self.claim
+        telling: list[CaseId] = []
         with reruns(claim.baseline, self.placed, claim.red_tree(decoys=decoys)) as alone:
-            for tests in self._candidates():
-                if untried := [test for test in tests if test not in self._red]:
-                    telling = self._failing(alone, untried)
+            for tests, seed in self._attempts():
+                if tests:
+                    telling = self._failing(alone, tests, HashSeed(seed))
                     if decoys and not alone.has_report:
                         raise _NoReport
                     if telling:
@@ -64,7 +67,7 @@ class ReportedProof:
             return self._not_red(flaky)
         # The suite's own run was the first. One run alone is always needed, as a test may fail alone on any code.
         with reruns(claim.baseline, self.placed, claim.green_tree(decoys=decoys)) as alone:
-            green = alone.of(telling, max(1, claim.runs - 1))
+            green = alone.of(telling, max(1, claim.runs - 1), HashSeed(seed, varies=True))
             if decoys and not alone.has_report:
                 raise _NoReport
         flaky += [test for test in telling if is_flaky(green[test])]
@@ -76,28 +79,31 @@ class ReportedProof:
         proof = claim.proven(self.placed, self._kind(case), self._shown(case), shown_names(proving))
         return proof.model_copy(update={"flaky": shown_names(flaky)})
 
-    def _failing(self, alone: Reruns, tests: list[CaseId]) -> list[CaseId]:
+    def _failing(self, alone: Reruns, tests: list[CaseId], seed: HashSeed) -> list[CaseId]:
         """A few of the tests that fail every time, and in a way that shows a defect."""
         runs = self.claim.runs
-        first = runs if len(tests) <= _REPEATED_AT_ONCE else 1
-        self._red |= alone.of(tests, first)
+        first = runs if len(tests) <= _REPEATED_AT_ONCE and seed.value == _SEED else 1
+        self._red |= alone.of(tests, first, seed)
         # New tests come first, as they are the likeliest to be about this change.
         chosen = sorted(filter(self._is_telling, tests), key=self.before.by_id.__contains__)[:_MOST_REPEATED]
-        for test, cases in alone.of(chosen if first < runs else (), runs - first).items():
+        for test, cases in alone.of(chosen if first < runs else (), runs - first, seed).items():
             self._red[test] += cases
         return [test for test in chosen if self._is_telling(test) and len(self._red[test]) == runs]
 
     def _is_telling(self, test: CaseId) -> bool:
         return always_failed(self._red[test]) and all(self._kind(case) in PROVES for case in self._red[test])
 
-    def _candidates(self) -> Iterator[list[CaseId]]:
-        """The new and the edited tests. Then, as an edit to a table or a helper can be far from them, their files."""
+    def _attempts(self) -> Iterator[tuple[list[CaseId], int]]:
+        """The new tests, the edited ones, and then their files, as an edit to a table or a helper can be far away."""
         parts, passed = self.claim.parts, sorted(self.after.passed)
+        yield (new := new_tests(self.before, self.after)), _SEED
         titles = {edit.path: edited_titles(edit) for edit in parts.tests}
         edited = [test for test in passed if any(_has_title(test, title) for title in titles.get(test.file, ()))]
-        yield sorted({*new_tests(self.before, self.after), *edited})
+        yield [test for test in edited if test not in self._red], _SEED
         files = {*titles, *self.named, *_users_of_support(parts, self.after.files)}
-        yield [test for test in passed if test.file in files]
+        yield [test for test in passed if test.file in files and test not in self._red], _SEED
+        for seed in _FURTHER_SEEDS:
+            yield [t for t in sorted({*new, *edited}) if t.file.endswith(".py") and always_passed(self._red[t])], seed
 
     def _not_red(self, flaky: list[CaseId]) -> Proof:
         claim, cases = self.claim, [case for cases in self._red.values() for case in cases]

@@ -24,6 +24,7 @@ class Selection:
         with open(path, encoding="utf-8") as file:
             content = load(file)
         self.times: int = content["times"]
+        self.may_vary_seed = os.environ.get("PYTHONHASHSEED") in (None, content.get("vary_seed"))
         self.files = {file: None if names is None else set(names) for file, names in content["files"].items()}
 
     def has(self, file: str, name: str) -> bool:
@@ -67,7 +68,7 @@ class Run:
         """
         if not selection or _IS_REPEAT in self._hidden or threading.active_count() > 1:
             return
-        argv = _argv_of(self.runner) if "PYTHONHASHSEED" not in os.environ else []
+        argv = _argv_of(self.runner) if selection.may_vary_seed else []
         affordable = int(_NEW_INTERPRETER_SECONDS / time.process_time()) if argv else 0
         # Each fork would otherwise copy, and search for garbage, all that has been imported.
         gc.freeze()
@@ -76,7 +77,8 @@ class Run:
             child = os.fork()
             if not child:
                 if number < affordable:
-                    os.execve(sys.executable, argv, {**os.environ, **self._hidden, _IS_REPEAT: "1"})
+                    env = {**os.environ, **self._hidden, _IS_REPEAT: "1", "PYTHONHASHSEED": "random"}
+                    os.execve(sys.executable, argv, env)
                 self._is_repeat = True
                 atexit._clear()
                 return
