@@ -96,7 +96,9 @@ def test_the_worker_answers_a_released_runner_as_the_released_worker_did(release
             git(far / "mirror.git", "fetch", "--quiet", folder / "origin.bundle", "main:refs/touchstone/sent/base")
         answer = ask_worker(touchstone, request | {"state_dir": str(far), "workdir": str(tmp_path / "unused")})
         assert answer["failure"] is None
-        assert {place: leaves(answer).get(place) for place in leaves(released)} == leaves(released)
+        # A proof's reason is a sentence for people.
+        wanted = {place: value for place, value in leaves(released).items() if place[-2:] != ("proof", "reason")}
+        assert {place: leaves(answer).get(place) for place in wanted} == wanted
 
 
 def test_the_runner_reads_all_of_a_released_workers_replies(release):

@@ -86,6 +86,7 @@ def test_the_list_is_ranked_source_and_a_command_may_name_what_it_read_and_notic
     git(member.repository.clone, "pull", "--quiet")
     write_files(member.repository.clone, {"weak.py": module("weak", 4)})
     git(member.repository.clone, "commit", "--quiet", "-am", "Fix a crash")
+    git(member.repository.clone, "push", "--quiet", "origin", "HEAD:main")
     member.repository.push({"calm.py": module("calm", 4)})
 
     member("run", "code", expect=0)

@@ -32,7 +32,7 @@ def focus_of(request):
 
 def test_thirty_days_of_hourly_wakes_stop_calling_the_model_once_all_is_covered(make_member, monkeypatch):
     files = {f"src/m{number:02}.py": f"x = {number}\n" for number in range(88)} | {"logo.png": "", "uv.lock": ""}
-    batches = ("app.py src/m[0-2]* src/m3[0-8]*", "src/m39* src/m[4-6]* src/m7[0-8]*", "src/m79* src/m8*", "src/m50.py")
+    batches = ("src/m[0-3]*", "src/m[4-7]*", "app.py src/m8*", "src/m50.py")
     with ScriptedModel([step for paths in batches for step in ({"shell": f"cat {paths}"}, NOTHING)]) as model:
         member = make_member(files=files, loop=HOURLY).use_model("codex", model)
         monkeypatch.setenv("MODEL_KEY", member.env["MODEL_KEY"])
@@ -109,5 +109,7 @@ def test_a_failed_gate_gives_the_agent_one_chance_to_repair(make_member, repair,
 
     member("run", "code", expect=code)
 
-    assert member.query("SELECT phase FROM usage ORDER BY rowid")[:3] == [("audit",), ("repair",), ("review",)]
+    assert member.query("SELECT phase FROM usage ORDER BY rowid") == [("audit",), ("repair",)] + [("review",)] * (
+        code == 0
+    )
     assert [("a + b" in member.show(pull)) for pull in member.pull_requests()] == [True] * (code == 0)

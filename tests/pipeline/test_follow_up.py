@@ -1,5 +1,7 @@
 """An open pull request is kept green, through the same verify and review."""
 
+import shlex
+
 import pytest
 
 from tests.support.member import APPROVES, FIX, REJECTS, held, proposes, release
@@ -97,8 +99,9 @@ def test_a_follow_up_never_makes_a_draft_ready(opened):
 
 def test_a_follow_up_that_leaves_out_its_tests_is_proved_again(opened):
     gate = {"argv": ["sh", "tests/run.sh"], "enabled": True, "capability": "application-test"}
+    test = "python3 -Bc 'import app; assert app.add(1, 2) == 3'"
     member, pull = opened(
-        agent=proposes(f"{FIX}; echo \"grep -q 'a + b' app.py\" > tests/run.sh", tests=["tests/run.sh"]),
+        agent=proposes(f"{FIX}; echo {shlex.quote(test)} > tests/run.sh", tests=["tests/run.sh"]),
         files={"tests/run.sh": "true\n"},
         target={"app": {"path": ".", "validation": [gate]}},
     )

@@ -65,7 +65,8 @@ def test_a_fix_of_only_its_own_input_is_rejected_by_the_test_of_a_reviewer_that_
     pull = member.only_pull_request()
     review = pull.body.split("### Review: ")[1]
     assert "## The proof: proven" in member.transcript("review")
-    assert pull.draft and review.startswith("rejected") and "app.add(5, 4) == 9" in review and "Assertion" in review
+    assert pull.draft and review.startswith("rejected") and "app.add(5, 4) == 9" in review
+    assert ("assert 1 == 9" if stack is Python else "AssertionError") in review
     assert path not in member.changed_files(pull)
 
 
