@@ -19,13 +19,14 @@ from benchmarks.replay import TIMEOUT_SECONDS, clone_of, git
 # How many fixes to take from each repository, and the shell command that runs the test files "$@", or else all.
 _PYTEST = 'PYTHONPATH=src python -m pytest -q "$@"'
 REPOSITORIES = {
-    "andialbrecht/sqlparse": (6, _PYTEST),
+    "andialbrecht/sqlparse": (8, _PYTEST),
     "eliben/pycparser": (2, "python -m unittest discover"),
     "tkem/cachetools": (5, 'PYTHONPATH=src python -m unittest "$@"'),
-    "pytest-dev/pluggy": (3, f"echo 'version = \"1.6.0\"' > src/pluggy/_version.py && {_PYTEST}"),
+    "pytest-dev/pluggy": (4, f"echo 'version = \"1.6.0\"' > src/pluggy/_version.py && {_PYTEST}"),
     "pallets/jinja": (3, _PYTEST),
-    "micromatch/picomatch": (6, 'mocha "$@"'),
-    "jshttp/negotiator": (2, 'mocha "$@"'),
+    # Its older commits install a dependency from a git host.
+    "micromatch/picomatch": (2, 'mocha "$@"'),
+    "jshttp/negotiator": (3, 'mocha "$@"'),
     "unjs/pathe": (3, 'vitest run "$@"'),
     "unjs/defu": (2, 'vitest run "$@"'),
     "fastify/busboy": (1, 'node --test "$@"'),

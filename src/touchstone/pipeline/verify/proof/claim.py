@@ -76,7 +76,11 @@ class Claim:
 
     def proven(self, placed: PlacedGate, kind: FailureKind, output: str, tests: tuple[str, ...] = ()) -> Proof:
         (base,) = self.baseline.trials([placed])
-        start = "The base passes its tests." if base.passed else "What already fails on the base was set aside."
+        start = (
+            "The base passes its tests."
+            if base.passed
+            else "What already fails on the base is not held against the change."
+        )
         start = start if base.result.tests else "The base has no tests for this gate to run."
         start = "The existing tests miss a deliberate defect." if self.defect else start
         count, who = f"{self.runs} of {self.runs} runs", "The tests below" if tests else "The test gate"
