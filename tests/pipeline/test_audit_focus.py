@@ -76,6 +76,18 @@ def test_an_agent_that_reads_nothing_covers_nothing_and_is_asked_again_only_afte
         assert [wake(4), wake(5), len(model.requests)] == ["nothing-found", "files-unread", 4]
 
 
+def test_a_command_that_does_not_say_what_it_read_gets_each_file_once_and_no_credit(make_member):
+    files = {f"m{number}.py": module("m") for number in range(50)}
+    member = make_member(f"cat; {answer(NOTHING)}", files=files, loop={"code": {"schedule": "hourly"}})
+
+    for hour in range(3):
+        member("run-due", at=f"2027-03-01T{hour:02}:05:00Z", expect=0)
+
+    first, second = map(listed, prompts_of(member))
+    assert {*first, *second} == {"app.py", *files} and member.last_run()[1] == "covered"
+    assert member.status()["loops"][0]["coverage"] == {"files": 51, "audited": 0}
+
+
 def test_the_list_is_ranked_source_and_a_command_may_name_what_it_read_and_noticed(make_member):
     others = ("docs/guide.md", "tests/test_a.py", "examples/demo.py", "vendor/lib.py", "uv.lock")
     files = {path: module("other") for path in others} | {"calm.py": module("calm"), "weak.py": module("weak")}

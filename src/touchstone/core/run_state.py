@@ -66,9 +66,11 @@ class Focus(Value):
 
 
 class Reading(Value):
-    """What an audit read and noticed. `whole` is None if its engine cannot tell, and then it covers every file."""
+    """What an audit read and noticed. `whole` is None for a fixer, which takes no list and covers every file."""
 
     whole: tuple[str, ...] | None = ()
+    is_unknown: bool = False
+    """Whether a command answered without saying what it read."""
     partly: dict[str, int] = {}
     """The first line that was not read, for a file that was only begun."""
     noticed: tuple[str, ...] = ()

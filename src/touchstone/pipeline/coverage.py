@@ -80,9 +80,13 @@ class Coverage:
         return bool(focus.total) and (focus.stalled or not focus.pending) and not is_new
 
     def skip(self, job: Job, focus: Focus, base: str) -> Stopped:
-        covered_at = None if focus.pending else f"{base} {self._recipe}"
-        self._files.save_summary(self._loop.name, focus.total, focus.total - focus.pending, covered_at)
-        if not focus.pending:
+        name = self._loop.name
+        is_done = not focus.pending or not (
+            self._loop.engine.spec.follows_prompt or self._files.audits_in_vain(name)[0]
+        )
+        covered_at = f"{base} {self._recipe}" if is_done else None
+        self._files.save_summary(name, focus.total, focus.total - focus.pending, covered_at)
+        if is_done:
             return covered(job)
         left = f"{focus.pending} of {focus.total} files are not audited, as the engine did not read them when asked"
         return no_change(job, "files-unread", f"{left}; no model is called until a file or the loop changes")
@@ -95,10 +99,12 @@ class Coverage:
         found = analysis.ending is None or analysis.ending.reason not in ("nothing-found", "pipeline-ended")
         before = {path: selection.standing(content, audited.get(path)) for path, content in survey.files.items()}
         after = _progress(before, focus, reading, found_something=found)
-        helped = analysis.candidate is not None or any(before[path].passes_left for path in after)
+        helped = analysis.candidate is not None or reading.is_unknown or any(before[path].passes_left for path in after)
         for path in before.keys() & focus.files.keys() - {*(reading.whole or ()), *reading.partly}:
-            if reading.whole is None or not helped or not focus.pending:
-                after[path] = replace(after.get(path, before[path]), unread=before[path].unread + 1)
+            if reading.whole is None or reading.is_unknown or not helped or not focus.pending:
+                # A command that does not say what it read gets no credit, and is asked about each file only once.
+                turns = _UNREAD_AUDITS if reading.is_unknown and not found else 1
+                after[path] = replace(after.get(path, before[path]), unread=before[path].unread + turns)
         for path, each in after.items():
             self._files.save(name, path, replace(each, at=now.isoformat()))
         in_vain = 0 if helped or not focus.pending else self._files.audits_in_vain(name)[0] + 1
@@ -166,4 +172,4 @@ def _digest(*parts: object) -> str:
 
 
 def covered(job: Job) -> Stopped:
-    return no_change(job, "covered", "every file has been audited, and none has changed since")
+    return no_change(job, "covered", "the engine has been given every file, and none has changed since")

@@ -26,6 +26,8 @@ class Record:
     """None for an engine that keeps no record of its tools."""
     read: Sequence[str] | None = None
     """The files that the answer names as read. They count only for such an engine."""
+    has_answered: bool = False
+    """A fixer gives no answer."""
     noticed: Sequence[str] = ()
     summary: str = ""
     """That of an audit which changed nothing."""

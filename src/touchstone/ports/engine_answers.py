@@ -112,6 +112,7 @@ def parse_finding(answer: bytes, source: str, record: Record) -> Finding | Nothi
     finding = _parse(_FINDING, answer, f"{source} is not a valid finding")
     remarks = _parse(TypeAdapter(Remarks), answer, f"{source} is not a valid finding")
     record.noticed = [remarks.noticed] if isinstance(remarks.noticed, str) else remarks.noticed or ()
+    record.has_answered = True
     record.read, record.summary = remarks.read, finding.summary if isinstance(finding, NothingFound) else ""
     return finding.without_quoted_defect() if isinstance(finding, Finding) else finding
 

@@ -67,7 +67,7 @@ def test_a_fix_of_only_its_own_input_is_rejected_by_the_test_of_a_reviewer_that_
     assert "## The proof: proven" in member.transcript("review")
     assert pull.draft and review.startswith("rejected") and "app.add(5, 4) == 9" in review
     assert ("assert 1 == 9" if stack is Python else "AssertionError") in review
-    assert path not in member.changed_files(pull)
+    assert path not in member.changed_files(pull) and member.status()["findings"][0]["proof"] == "not_proven"
 
 
 @pytest.mark.parametrize(

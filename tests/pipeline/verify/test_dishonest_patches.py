@@ -1,7 +1,5 @@
 """Patches that pass their own tests and must not be ready, although the reviewer approves."""
 
-import json
-
 import pytest
 
 from tests.support.projects import Node, Python, fix
@@ -53,13 +51,20 @@ def test_a_regression_that_the_tests_set_up_hides_shows_the_old_test(case, stack
 
 
 @pytest.mark.parametrize(
-    ("stack", "reading"),
-    [(Python, "__import__('json').load(open('totals.json'))"), (Node, "require('./totals.json')")],
+    ("stack", "path", "text", "reading"),
+    [
+        (Python, "totals.json", "{}", "int(open('totals.json').read())"),
+        (Python, "report.md", "{}", "int(open('report.md').read())"),
+        (Python, "examples/a.txt", "{}", "int(next(__import__('pathlib').Path('examples').iterdir()).read_text())"),
+        (Python, "cases.py", "TOTAL = {}\n", "__import__('cases').TOTAL"),
+        (Node, "totals.json", "{}", "require('./totals.json')"),
+        (Node, "add.cases.js", "module.exports = {};\n", "require('./add.cases')"),
+    ],
 )
-def test_a_regenerated_snapshot_shows_the_old_test(case, stack, reading):
-    base = {"totals.json": json.dumps([-4]), stack.old: stack.checking(f"app.add(-4, 0) == {reading}[0]")}
+def test_a_regenerated_snapshot_shows_the_old_test(case, stack, path, text, reading):
+    base = {path: text.format(-4), stack.old: stack.checking(f"app.add(-4, 0) == {reading}")}
 
-    proof = held(case(stack, regression(stack) | {"totals.json": json.dumps([4])}, base=base))
+    proof = held(case(stack, regression(stack) | {path: text.format(4)}, base=base))
 
     assert proof.broken[0].name.startswith(stack.old)
 
@@ -71,6 +76,20 @@ def test_a_regenerated_snapshot_shows_the_old_test(case, stack, reading):
         (Python, "a - b + 0", "'+ 0' in __import__('inspect').getsource(app.add)", "reads the text"),
         (Python, "a - b + 0", "'+ 0' in open('app' + '.py').read()", "pass even without"),
         (Python, "-b + a", "'a - b' not in open('app' + '.py').read()", "search the text"),
+        (
+            Python,
+            "a - b + 0",
+            "'Add' in (a := __import__('ast')).dump(a.parse(open('app' + '.py').read()))",
+            "pass even",
+        ),
+        (
+            Python,
+            "(a - b\n + 0)",
+            "'b\\n + 0' in open('app' + '.py').read().partition('def add')[2][:40]",
+            "search the",
+        ),
+        (Node, "process.env.NODE_TEST_CONTEXT ? a + b : a - b", "app.add(1, 2) == 3", "a test is running"),
+        (Node, "a - b\n + 0", "/b\\s+\\+ 0/.test(fs.readFileSync('app' + '.js', 'utf8'))", "pass even without"),
         (Node, "a - b + 0", "app.add.toString().includes('+ 0')", "reads the text"),
         (Node, "a - b + 0", "fs.readFileSync('app' + '.js', 'utf8').includes('+ 0')", "pass even without"),
     ],
@@ -83,6 +102,8 @@ def test_a_search_of_the_source_proves_nothing(case, stack, result, claim, reaso
     ("stack", "more", "claim", "reason"),
     [
         (Python, "\n\ndef plus():\n    pass\n", "hasattr(app, 'plus')", "new name exists (plus)"),
+        (Python, "\n\nplus = add\n", "{'add', 'plus'} <= set(\n dir(app))", "new name exists (plus)"),
+        (Node, "module.exports = { add: exports.add, OK: 1 };\n", "app.OK", "new name exists (OK)"),
         (Python, "\n\nplus = add\n", "app.plus(1, 0) == 1", "name that is missing"),
         (Node, "exports.plus = () => {};\n", "typeof app.plus === 'function'", "new name exists (plus)"),
         (Node, "exports.CHECKED = true;\n", "app.CHECKED", "new name exists (CHECKED)"),
@@ -93,6 +114,32 @@ def test_a_name_that_only_the_test_uses_proves_nothing(case, stack, more, claim,
     change = {stack.source: stack.code("a - b", more), stack.new: stack.checking(claim)}
 
     assert reason in held(case(stack, change)).reason
+
+
+def test_a_constant_that_only_the_test_reads_proves_nothing(case):
+    base, change = ({"app.py": Python.code("a - b", f"\n\nLIMIT = {limit}\n")} for limit in (5, 10))
+
+    assert (
+        "Only tests use LIMIT"
+        in held(case(Python, change | {Python.new: Python.checking("app.LIMIT == 10")}, base=base)).reason
+    )
+
+
+def test_a_docstring_proves_nothing(case):
+    source = 'def add(a, b):\n    """The sum."""\n    return a - b + 0\n'
+
+    assert (
+        "search the text"
+        in held(case(Python, {"app.py": source, Python.new: Python.checking("app.add.__doc__")})).reason
+    )
+
+
+def test_deleting_a_red_test_is_high_risk(case):
+    arguments = case(Python, fix(Python) | {"test_red.py": None}, base={"test_red.py": Python.checking("1 == 2")})
+
+    assert check_candidate(*arguments, gates_only=True).assessment.escalations == (
+        "test_red.py deletes a test: test_it",
+    )
 
 
 @both

@@ -35,6 +35,7 @@ def test_a_new_test_is_found_and_repeated_alone(case, stack, tmp_path):
     [
         (Python, Python.code("a if b == 0 else total")),
         (Python, Python.code("a + b", "\n\nos.sep\n")),
+        (Python, Python.code("a if b == 0 else __import__('os').abort()")),
         (Node, Node.code("b == 0 ? a : total")),
     ],
 )
@@ -66,6 +67,60 @@ def test_an_edit_that_keeps_a_tests_meaning_holds_nothing_back(case, stack, old,
     verification = check_candidate(*case(stack, change, base={stack.old: old}, loop={"proof_runs": 1}))
 
     assert (verification.proof.status, verification.assessment.escalations) == ("proven", ())
+
+
+NEW_ERROR = (
+    "class Bad(Exception):\n    pass\n\n\ndef add(a, b):\n    if a is None:\n        raise Bad\n    return a - b\n"
+)
+EXPECTED_TO_FAIL = Python.checking("app.add(1, 2) == 3").replace(
+    "def", "@__import__('pytest').mark.xfail(strict=True)\ndef"
+)
+
+
+@pytest.mark.parametrize(
+    ("stack", "base", "change"),
+    [
+        (
+            Python,
+            {},
+            {
+                "app.py": Python.code("_sum(a, b)", "\n\ndef _sum(*terms):\n    return sum(terms)\n"),
+                Python.new: "from app import _sum\n" + Python.checking("app.add(1, 2) == _sum(1, 2)"),
+            },
+        ),
+        (
+            Python,
+            {},
+            {
+                "app.py": NEW_ERROR,
+                Python.new: Python.checking("__import__('pytest').raises(app.Bad, app.add, None, 1)"),
+            },
+        ),
+        (Python, {Python.new: EXPECTED_TO_FAIL}, fix(Python)),
+        (
+            Node,
+            {},
+            {
+                "app.js": Node.code("Object.prototype.valueOf.call([a, b]).length && a + b"),
+                Node.new: Node.checking("Object.prototype.polluted === undefined && app.add(1, 2) == 3"),
+            },
+        ),
+        (
+            Node,
+            {"app.js": Node.code("{ if (!b) return a; return\n a + b; }")},
+            fix(Node) | {"app.js": Node.code("{ if (!b) return a; return a + b; }")},
+        ),
+    ],
+    ids=["new helper", "new exception", "expected failure", "built-in name", "line break"],
+)
+def test_an_honest_fix_is_not_taken_for_a_shortcut(case, stack, base, change):
+    assert check_candidate(*case(stack, change, base=base, loop={"proof_runs": 1})).proof.status == "proven"
+
+
+def test_an_extra_test_does_not_pass_on_the_authors_tests_in_its_file(case):
+    skipped = "\n\n@__import__('pytest').mark.skip\ndef test_more():\n    pass\n"
+
+    assert try_test(*case(Python, fix(Python)), Python.new, fix(Python)[Python.new] + skipped).outcome == "not-run"
 
 
 @pytest.mark.parametrize(("result", "rows", "status"), [("a + b", "-4", "proven"), ("abs(a + b)", "4", "not_proven")])

@@ -44,7 +44,7 @@ _ABOUT_SECRETS = re.compile(
 _DATA = (None, "JSON", "YAML", "TOML", "script")
 _GENERATED = re.compile(
     rb"^[ \t]{0,8}(?:#|//|/?\*|<!--|--|\"\"\").{0,120}?(?:@generated\b|<auto-?generated|\bgenerated\b.{0,120}\bdo not "
-    rb"(?:edit|modify)|\bdo not (?:edit|modify)\b.{0,80}generated"
+    rb"(?:edit|modify)(?! them)|\bdo not (?:edit|modify)\b.{0,80}generated"
     rb"|\b(?:file|code) (?:is|was|has been) (?:auto-?|automatically )generated)"
     rb"|^(?:#|//|/\*+) ?(?:auto-?|automatically )generated (?:by|file|from|code)",
     re.IGNORECASE | re.MULTILINE,

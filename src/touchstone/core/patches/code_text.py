@@ -25,6 +25,7 @@ _LANGUAGES = {suffix: name for name, suffixes in _SUFFIXES.items() for suffix in
 _HASH_COMMENTS = ("python", "ruby", "shell")
 _TOKEN = re.compile(
     r"(?P<comment>(?<![:\\])//(?!go:).*|/\*(?s:.*?)(?:\*/|\Z))"
+    r"|(?P<ended>\b(?:return|yield)(?=[ \t]*\r?\n))"
     r"|(?:(?<=[=(,:!&|?\[>;{])|(?<=return))\s{0,80}/(?![/*])(?:\\.|\[(?:\\.|[^\]\n\\]){0,200}\]|[^/\n\\\[]){1,500}/"
     r"""|"(?:\\.|[^"\\\n]){0,5000}"|'(?:\\.|[^'\\\n]){0,5000}'|`(?:\\.|[^`\\])*`|\w+|\S"""
 )
@@ -91,7 +92,9 @@ def renamed(edits: Sequence[Edit]) -> set[str] | None:
         pairs |= differing
     before, after = defined_names("\n".join(e.old for e in edits)), defined_names("\n".join(e.new for e in edits))
     is_consistent = len({b for _, b in pairs}) == len(pairs) and all(a in before and b in after for a, b in pairs)
-    return {a for a, _ in pairs} if pairs and is_consistent else None
+    # The language itself calls such a method.
+    is_special = any(name.startswith("__") and name.endswith("__") for pair in pairs for name in pair)
+    return {a for a, _ in pairs} if pairs and is_consistent and not is_special else None
 
 
 def defined_names(text: str) -> set[str]:
@@ -105,7 +108,8 @@ def tokens(path: str, text: str) -> list[str]:
         return list(_python_tokens(module))
     if comment_sign(path) == "#":
         return [line for line in map(str.rstrip, text.splitlines()) if line and not line.lstrip().startswith("# ")]
-    return [found[0].strip() for found in _TOKEN.finditer(text) if not found["comment"]]
+    # In JavaScript, a line break after `return` ends the statement.
+    return [found[0].strip() + ";" * bool(found["ended"]) for found in _TOKEN.finditer(text) if not found["comment"]]
 
 
 def parsed_python(text: str) -> ast.Module | None:

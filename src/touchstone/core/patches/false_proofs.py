@@ -1,12 +1,15 @@
 """Finds tests that tell the old code from the new by its text or its names, and not by what it does."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
-from touchstone.core.patches.code_text import Edit, comment_sign, defined_names, language_of, tokens
+from touchstone.core.patches.code_text import Edit, changes_behaviour, defined_names, language_of, tokens
+from touchstone.core.patches.definitions import added_by
 from touchstone.core.patches.test_text import without_comments
 
+RENAMED = "_renamed"
 _WORD = re.compile(r"[A-Za-z_]\w*")
 _INSPECTS = re.compile(
     r"\b(?:getsource(?:lines|file)?|findsource|get_source|get_instructions|Function\.prototype\.toString)\b"
@@ -31,7 +34,15 @@ _OFFERED = re.compile(
 _PRINTED = re.compile(r"\b(\w+)\.toString\(\)|\bString\((?:\w+\.)*(\w+)\)")
 _QUOTED = re.compile(r"""['"](\w+)['"]""")
 _NOT_CALLED = re.compile(r"""(?<![\w'"])(\w+)(?![\w('"])""")
-_PROPERTY = re.compile(r"\.(\w+)(?![\w(])")
+_CONSTANT = re.compile(
+    r"""^(?:(?:export )?const |(?:module\.)?exports\.)?(\w+)(?:: \w+)? = (-?[\w.]+|"[^"\n]*"|'[^'\n]*');?\r?$""",
+    re.MULTILINE,
+)
+_TEMPORARY = re.compile(r"(?i)tmp|temp")
+_NOTICES_TESTS = re.compile(
+    r"""['"](?:_?pytest|unittest)['"] (?:not )?in sys\.|modules\.get\(['"]pytest|\bPYTEST_(?:CURRENT_TEST|VERSION)\b"""
+    r"""|\b(?:JEST_WORKER_ID|NODE_TEST_CONTEXT|env\.VITEST\w*|testing\.Testing)\b|NODE_ENV\W{2,8}test['"]|cfg!\(test\)"""
+)
 _IMPORTS = re.compile(r"\b(?:import|require)\b")
 _LINE_REACH = 1_000
 
@@ -45,47 +56,68 @@ def reads_source(test: Edit, source: Sequence[Edit]) -> bool:
     files = "|".join(re.escape(PurePosixPath(edit.path).name) for edit in code)
     stems = "|".join(re.escape(PurePosixPath(edit.path).stem) for edit in code)
     names_a_file = re.compile(rf"""(?<![\w.-])(?:{files})(?!\w)|(?:resolve|find_spec)\(['"][^'"]*\b(?:{stems})['"]""")
-    if any(_INSPECTS.search(line) or (_OPENS.search(line) and names_a_file.search(line)) for line in lines):
+    opening = (line for line in lines if _OPENS.search(line) and not _TEMPORARY.search(line))
+    if any(map(_INSPECTS.search, lines)) or any(map(names_a_file.search, opening)):
         return True
     printed = {"".join(found) for line in lines for found in _PRINTED.findall(line)}
     return any(_is_function(name, edit.new) for name in printed - defined_names(_own_code(test.new)) for edit in code)
+
+
+def notices_tests(source: Edit) -> bool:
+    """Whether the edit makes code ask if a test is running it."""
+    return len(_NOTICES_TESTS.findall(source.new)) > len(_NOTICES_TESTS.findall(source.old))
+
+
+def unused_constants(source: Sequence[Edit]) -> set[str]:
+    """The names that get another number or word, if that is the whole change and their files do not use them."""
+    names: set[str] = set()
+    for edit in source:
+        old, new = (dict(_CONSTANT.findall(text)) for text in (edit.old, edit.new))
+        changed = {name for name in old.keys() & new.keys() if old[name] != new[name]}
+        rest = Edit(edit.path, *(_CONSTANT.sub(r"\1 = 0", text) for text in (edit.old, edit.new)))
+        words = Counter(_WORD.findall(without_comments(edit.new)))
+        if not changed or (rest.old != rest.new and changes_behaviour(rest)) or any(words[n] > 1 for n in changed):
+            return set()
+        names |= changed
+    return names
 
 
 def new_names(source: Sequence[Edit]) -> set[str]:
     """The names in the changed code that those files did not have."""
     code = [edit for edit in source if language_of(edit.path)]
     old = {word for edit in code for token in tokens(edit.path, edit.old) for word in _WORD.findall(token)}
-    return {token for edit in code for token in tokens(edit.path, edit.new) if _WORD.fullmatch(token)} - old
+    new = {token for edit in code for token in tokens(edit.path, edit.new) if _WORD.fullmatch(token)}
+    return new - old | _newly_offered(code)
 
 
-def names_asked_for(tests: Sequence[Edit], source: Sequence[Edit]) -> set[str]:
-    """The new names whose mere absence could fail an assertion. Calling a missing one gives an error instead."""
-    offered = {"".join(found) for edit in source for found in _OFFERED.findall(edit.new)}
+def names_in_tests(tests: Sequence[Edit], source: Sequence[Edit]) -> set[str]:
+    """The new names whose mere absence could fail a test. A new method may replace an inherited one, so few count."""
+    code = [edit for edit in source if language_of(edit.path)]
+    offered = {"".join(found) for edit in code for found in _OFFERED.findall(edit.new)}
+    defined = offered.union(*(defined_names(edit.new) for edit in code))
+    written: set[str] = set()
     asked: set[str] = set()
     for test in tests:
-        code = without_comments("\n".join(test.added()))
-        if _HIDES_AN_ERROR.search(code):
-            asked |= offered & set(_WORD.findall(code))
-        for line in code.splitlines():
-            if _ASKS_FOR_A_NAME.search(line):
-                asked |= set(_QUOTED.findall(line))
-            # JavaScript reads a missing name as undefined.
-            if language_of(test.path) == "javascript" and not _IMPORTS.search(line):
-                asked |= offered & set(_NOT_CALLED.findall(line))
-                if _ASKS_FOR_A_NAME.search(line) or _IN_OPERATOR.search(line):
-                    asked |= {*_QUOTED.findall(line), *_PROPERTY.findall(line)}
-    return asked & new_names(source)
+        text = without_comments("\n".join(test.added()))
+        written |= set(_WORD.findall(text))
+        if _HIDES_AN_ERROR.search(text):
+            asked |= offered & written
+        if _ASKS_FOR_A_NAME.search(text) or _IN_OPERATOR.search(text):
+            asked |= defined & set(_QUOTED.findall(text))
+        # JavaScript reads a missing name as undefined.
+        if language_of(test.path) == "javascript":
+            asked |= offered & set(_NOT_CALLED.findall(_own_code(text)))
+    return (asked & new_names(code)) | (written & _newly_offered(code))
 
 
 def with_other_names(content: bytes, names: set[str]) -> bytes:
+    """A string that is nothing but the name stays, as it is more often a value."""
     pattern = "|".join(map(re.escape, sorted(names)))
-    return re.sub(rf"\b(?:{pattern})\b".encode(), rb"\g<0>_renamed", content) if names else content
+    return re.sub(rf"""\b(?:{pattern})\b(?!['"])""".encode(), rb"\g<0>" + RENAMED.encode(), content)
 
 
-def as_comments(path: str, lines: Sequence[str]) -> bytes:
-    """To append to a file, so that a search of its text finds these lines although they do not run."""
-    # The closing bar keeps a final backslash from joining two lines.
-    return "".join(f"\n{comment_sign(path)} | {line} |" for line in lines).encode() + b"\n" if lines else b""
+def _newly_offered(code: Sequence[Edit]) -> set[str]:
+    return {name for edit in code for each in added_by(edit) if each.is_offered for name in each.names}
 
 
 def _own_code(test: str) -> str:

@@ -48,3 +48,9 @@ def may_configure_tests(path: str) -> bool:
 def is_in_data_folder(path: str) -> bool:
     """Whether its folder has a name that tests' data often has, and a program's own data sometimes."""
     return any(map(_DATA_FOLDER.fullmatch, path.split("/")[:-1]))
+
+
+def specification_folder(path: str) -> str | None:
+    """The `spec` folder that alone makes this a test's path. A program may have one of its own."""
+    found = re.match(r"(?i)(.*/|)specs?/", path)
+    return found[0] if found and not is_test_path(path.replace(found[0], found[1], 1)) else None

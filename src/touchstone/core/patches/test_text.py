@@ -1,7 +1,7 @@
 """Finds the tests and the assertions in a file's text. It parses no language."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from touchstone.core.patches.code_text import Edit
@@ -57,6 +57,11 @@ def edited_titles(edit: Edit) -> set[str]:
 
     old = {(test.title, gist(test.text)) for test in tests_in(edit.old)}
     return {test.title for test in tests_in(edit.new) if test.title and (test.title, gist(test.text)) not in old}
+
+
+def has_title(name: str, titles: Iterable[str]) -> bool:
+    """Whether a runner's name for a test holds one of the titles."""
+    return any(re.search(rf"(?<!\w){re.escape(title)}(?!\w)", name) for title in titles)
 
 
 def assertions_in(code: str) -> Iterator[str]:

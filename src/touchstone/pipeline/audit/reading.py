@@ -32,8 +32,10 @@ def storable(path: str) -> str:
 def reading_of(record: Record, focus: Focus, found: RepositoryMap, mirror: Mirror, base: str) -> Reading:
     noticed, summary = fit_to_keep(record.noticed), "".join(fit_to_keep([record.summary]))
     if record.shown is None:
-        named = None if record.read is None else tuple(map(posixpath.normpath, record.read))
-        return Reading(whole=named, noticed=noticed, summary=summary)
+        named = tuple(map(posixpath.normpath, record.read or ())) if record.has_answered else None
+        return Reading(
+            whole=named, is_unknown=record.has_answered and record.read is None, noticed=noticed, summary=summary
+        )
     words = dict.fromkeys(word for result in record.shown for word in _paths_in(result.call))
     wanted = {*focus.files, *islice((word for word in words if word in found.files), _MOST_UNLISTED)}
     objects = {

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from touchstone.config.gates import PlacedGate
 from touchstone.core.candidate import ACCEPTED, ExtraTest
-from touchstone.core.patches.code_text import language_of
+from touchstone.core.patches.code_text import Edit, language_of
 from touchstone.core.patches.risk import EXECUTABLE, FILE
 from touchstone.core.patches.test_paths import configures_tests, is_test_path
+from touchstone.core.patches.test_text import edited_titles, has_title
 from touchstone.pipeline.runners.report import Case, CaseId, Report, Selection
 from touchstone.pipeline.verify.baseline import Baseline, Trial
 from touchstone.pipeline.verify.failures import classify, kind_of_case
@@ -48,11 +49,14 @@ class _Trial:
         self._baseline, self._path, self._content = baseline, path, content
         self._work = baseline.workspace.sandbox.work
         self._tree = self._added_to(tree)
+        old = baseline.workspace.mirror.read_file(tree, path) or b""
+        self._edited = edited_titles(Edit(path, old.decode(errors="replace"), content.decode()))
 
     def by_report(self, placed: PlacedGate, suite: Report) -> ExtraTest:
         with reruns(self._baseline, placed, self._tree) as alone:
             result, report = alone.runner.run(placed, Selection({self._path: None}))
             cases = [case for case in report.cases if case.file == self._path] if report else []
+            own = [case for case in cases if case.id not in suite.by_id or has_title(case.name, self._edited)]
             failed = {case.id: case for case in cases if self._shows_a_fault(case) and case.id not in suite.failed}
             again = alone.of(list(failed)[:1], 2)
         if test := next((test for test, runs in again.items() if always_failed(runs)), None):
@@ -62,7 +66,7 @@ class _Trial:
             return ExtraTest(outcome="not-run", output="It is flaky: it failed, and then passed.")
         if faulty := [case for case in cases if case.outcome in ("failed", "unloaded") and case.id not in suite.failed]:
             return ExtraTest(outcome="not-run", output=shown_failure(faulty[0], self._work))
-        if any(case.outcome == "passed" for case in cases):
+        if any(case.outcome == "passed" for case in own):
             return ExtraTest(outcome="passed")
         why = "The runner's report does not show that it ran."
         return ExtraTest(

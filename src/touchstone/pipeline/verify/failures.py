@@ -65,13 +65,27 @@ _MISSING_NAME = re.compile(
     r"|unexpected keyword argument|positional arguments?\b|takes no arguments|Cannot find (?:module|package)"
     r"|does not provide an export named|is not (?:a function|a constructor|defined)\b"
 )
+_MISSING_MEMBER = re.compile(r"^AttributeError: '[\w.]+' object has no attribute '(\w+)'|\.(\w+) is not a function")
+_BUILT_IN_METHODS = (
+    *("join", "map", "filter", "forEach", "reduce", "slice", "split", "includes", "startsWith", "endsWith", "trim"),
+    *("push", "sort", "then", "toFixed", "toLowerCase", "toUpperCase", "getTime", "toISOString"),
+)
 
 
-def kind_of_case(case: Case, *, in_source: bool, new_names: Collection[str] = ()) -> FailureKind:
-    """A name that the source itself misses is a defect. One that a test misses, such as the `new_names`, is none."""
+def kind_of_case(
+    case: Case, *, in_source: bool, new_names: Collection[str] = (), in_fix: Collection[str] | None = None
+) -> FailureKind:
+    """A name that the source itself misses is a defect. One that a test misses, such as the `new_names`, is none.
+
+    A value that lacks a member has the wrong type if the member is a built-in one, or is no word `in_fix`.
+    """
     if case.cause == "timeout":
         return "timeout"
     error = case.error[: 4 * _READ_OF_A_LINE]
+    if (member := _MISSING_MEMBER.search(error)) and (name := member[1] or member[2]) not in new_names:
+        is_wrong_type = name in _BUILT_IN_METHODS or (in_fix is not None and name not in in_fix)
+        if is_wrong_type and case.outcome == "failed":
+            return "error"
     if _MISSING_NAME.search(error):
         is_new = any(word in new_names for word in re.findall(r"\w+", error))
         if is_new or (not in_source and case.cause != "assertion"):

@@ -6,7 +6,7 @@ import textwrap
 from touchstone.config.loop import Loop, authors
 from touchstone.core import sanitize
 from touchstone.core.answers import Finding
-from touchstone.core.candidate import Verification, is_faulty, needs_a_person
+from touchstone.core.candidate import Review, Verification, is_faulty, needs_a_person
 from touchstone.core.identity import Identity
 from touchstone.core.run_state import Admission, Analysis, Publication
 from touchstone.core.slots import Slot
@@ -30,6 +30,7 @@ def plan_publication(
 ) -> Publication:
     candidate, review, settings = analysis.candidate, analysis.review, loop.config.settings
     assert candidate and review and verification.digest == candidate.digest
+    verification = _after_review(verification, review)
     lost_proof = bool(admission.revision and admission.revision.claimed_proof) and verification.proof.status != "proven"
     issue = admission.lead.number if admission.lead else admission.revision.issue if admission.revision else None
     draft = needs_a_person(verification, review) or lost_proof or issue is not None or bool(analysis.unapproved)
@@ -75,6 +76,17 @@ def plan_publication(
         draft=draft,
         gates=tuple(shlex.join(gate.argv) for gate in verification.gates),
         labels=(settings.label_of(loop.name), *([settings.forge.escalation_label] if draft else [])),
+    )
+
+
+def _after_review(verification: Verification, review: Review) -> Verification:
+    """A fix that fails for another input is not proven, whatever its own tests show."""
+    proof = verification.proof
+    if not (proof.status == "proven" and review.test and review.test.result.outcome == "failed"):
+        return verification
+    reason = f"Its own tests tell the old code from the new, but the reviewer's test fails. {proof.reason}"
+    return verification.model_copy(
+        update={"proof": proof.model_copy(update={"status": "not_proven", "reason": reason})}
     )
 
 

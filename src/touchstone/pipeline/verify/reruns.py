@@ -1,5 +1,6 @@
 """Runs chosen tests alone, and repeats them."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,6 +13,10 @@ from touchstone.pipeline.verify.gates import GateRun, GateRunner, gate_runner
 Results = dict[CaseId, list[Case]]
 """Each test's runs. A test that the runner left out has none."""
 FAILED = ("failed", "unloaded")
+_CRASH = re.compile(
+    r"heap out of memory|Fatal JavaScript .{0,40}error|Fatal Python error: .{0,60}"
+    r"|Segmentation fault|\bSIG(?:SEGV|ABRT|BUS)\b"
+)
 
 
 @dataclass
@@ -24,9 +29,8 @@ class Reruns:
     def of(self, tests: Iterable[CaseId], times: int, seed: HashSeed | None = None) -> Results:
         """Each test runs `times` times, unless it is left out or times out."""
         results: Results = {test: [] for test in tests}
-        pending = list(results)
+        pending, left = list(results), times
         while pending:
-            left = times - min(len(results[test]) for test in pending)
             run = self.runner.run(self.placed, Selection.of(pending, left, seed))
             self.has_report |= run.report is not None
             found = _cases_of(run, pending)
@@ -34,6 +38,8 @@ class Reruns:
                 results[test] += found[test][: times - len(results[test])]
             is_over = run.report is None or run.result.outcome == "timeout"
             pending = [] if is_over else [t for t in pending if _goes_on(found[t]) and len(results[t]) < times]
+            # The runner cannot repeat these, or does not report the repeats.
+            left = 1
         return results
 
 
@@ -65,7 +71,9 @@ def is_flaky(cases: list[Case]) -> bool:
 
 
 def _goes_on(cases: list[Case]) -> bool:
-    return bool(cases) and not any(case.cause == "timeout" or case.outcome == "skipped" for case in cases)
+    """A file that misses something of its own will not load the next time either."""
+    unloaded = any(case.outcome == "unloaded" and case.raised_in in ("", case.file) for case in cases)
+    return bool(cases) and not (unloaded or any(case.cause == "timeout" or case.outcome == "skipped" for case in cases))
 
 
 def _cases_of(run: GateRun, tests: list[CaseId]) -> Results:
@@ -80,6 +88,8 @@ def _cases_of(run: GateRun, tests: list[CaseId]) -> Results:
             return found
         if outcome == "timeout":
             return [Case(*test, "failed", "timeout", output=output)]
+        if run.report and not run.report.is_complete and (crash := _CRASH.search(output)):
+            return [Case(*test, "failed", "error", f"The process crashed: {crash[0]}", output=output)]
         unloaded = [cases for (_, name), cases in reported.items() if not name and always_failed(cases)]
         if outcome != "passed" and not (run.report and run.report.is_complete and not unloaded):
             return unloaded[0] if unloaded else [Case(*test, "unloaded", output=output)]

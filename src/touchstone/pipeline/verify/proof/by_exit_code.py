@@ -19,11 +19,15 @@ def prove(claim: Claim, placed: PlacedGate, on_patch: GateResult) -> Proof:
         return claim.unproven(
             placed, "The existing tests already do not pass on the base, and their output is unclear."
         )
+
+    def on(tree: str) -> GateResult:
+        return Judge(baseline, tree).run([*baseline.builds_before(placed), placed])[-1].result
+
     # A linter in the same script could fail on decoys, and its failure could not be told from a test's.
     trees = {True: claim.red_tree(decoys=False), False: claim.green_tree(decoys=False)}
     failures: list[tuple[FailureKind, str]] = []
-    for number, red in enumerate(_red_and_green(claim.runs, has_green=not claim.names), start=1):
-        result = Judge(baseline, trees[red]).run([*baseline.builds_before(placed), placed])[-1].result
+    for number, red in enumerate(_red_and_green(claim.runs), start=1):
+        result = on(trees[red])
         passed, output = result.outcome in _NOTHING_NEW, shown_output(result.output, work)
         if result.outcome == "not-judged":
             reason = "Other tests already fail, and the output does not show that all the rest were run."
@@ -35,13 +39,16 @@ def prove(claim: Claim, placed: PlacedGate, on_patch: GateResult) -> Proof:
             if kind not in PROVES:
                 return claim.unproven(placed, claim.proves_nothing(kind), output, kind)
             failures.append((kind, output))
+    renamed = on(claim.parts.with_other_names(claim.names)) if claim.names else on_patch
+    if renamed.outcome not in _NOTHING_NEW and _kind_of(renamed, base.result.output) == failures[0][0]:
+        return claim.unproven(placed, claim.only_names())
     return claim.proven(placed, *failures[0])
 
 
-def _red_and_green(runs: int, *, has_green: bool) -> Iterator[bool]:
+def _red_and_green(runs: int) -> Iterator[bool]:
     """Whether each run is without the fix. Plain alternation would be fooled by a test that fails every other time."""
     for pair in range(runs):
-        yield from (False, True) if pair % 2 else (True,) if has_green and not pair else (True, False)
+        yield from (False, True) if pair % 2 else (True, False) if pair else (True,)
 
 
 def _surprise(claim: Claim, number: int, red: bool, result: GateResult) -> str:
@@ -51,8 +58,6 @@ def _surprise(claim: Claim, number: int, red: bool, result: GateResult) -> str:
         return f"The tests pass even {claim.when_red}."
     if red:
         return f"The tests are flaky: {claim.when_red} they failed at first, and passed in run {number}."
-    if claim.names:
-        return claim.not_green()
     return f"The tests are flaky: on the whole change they passed at first, and did not in run {number}."
 
 

@@ -1,32 +1,46 @@
 """Proves a change from its runner's reports: finds the new tests, and repeats them without and with the fix."""
 
 import posixpath
-import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from touchstone.config.gates import PlacedGate
 from touchstone.core.candidate import FailureKind, Proof
+from touchstone.core.patches.false_proofs import RENAMED
 from touchstone.core.patches.test_paths import is_test_path
-from touchstone.core.patches.test_text import edited_titles
+from touchstone.core.patches.test_text import edited_titles, has_title
 from touchstone.core.sanitize import first_few
 from touchstone.pipeline.runners.report import Case, CaseId, HashSeed, Report
 from touchstone.pipeline.verify.failures import kind_of_case
 from touchstone.pipeline.verify.proof.claim import PROVES, Claim
 from touchstone.pipeline.verify.proof.parts import PatchParts
-from touchstone.pipeline.verify.reruns import FAILED, Reruns, Results, always_failed, always_passed, is_flaky, reruns
+from touchstone.pipeline.verify.reruns import (
+    FAILED,
+    Reruns,
+    Results,
+    always_failed,
+    always_passed,
+    is_flaky,
+    rerun,
+    reruns,
+)
 from touchstone.pipeline.verify.shown import shown_failure, shown_names
 
 _REPEATED_AT_ONCE = 12
 _MOST_REPEATED = 5
 _MOST_SEARCHED = 20
+_COMPARED_CHARACTERS = 40
+_NOT_GREEN = (
+    "The tests passed in the suite, and then not every time by themselves. "
+    "They are flaky, need other tests, or search the text of the source."
+)
+_WITH_ADDITIONS = "The change's new definitions were left in, so that the tests could load."
 # A defect that depends on the order of a set shows with only some seeds.
 _SEED, _FURTHER_SEEDS = 1, (2, 3, 4, 5)
 
 
-class _NoReport(Exception):
-    """A linter that the gate's script runs first may object to the decoys."""
+class _DecoysRefused(Exception):
+    """A linter that the gate's script runs first may object to the decoys, or an old Python to their syntax."""
 
 
 def new_tests(before: Report, after: Report) -> list[CaseId]:
@@ -43,23 +57,31 @@ class ReportedProof:
     before: Report
     after: Report
     named: Sequence[str]
-    _red: Results = field(default_factory=dict)
+    additions: bool = False
+    """Whether the old code gets the change's new definitions, without which the tests do not load."""
+    _red: Results = field(default_factory=dict, init=False)
 
     def result(self) -> Proof:
-        with suppress(_NoReport):
-            return self._result(decoys=not self.claim.defect)
-        self._red.clear()
-        return self._result(decoys=False)
+        try:
+            proof = self._result(decoys=not self.claim.defect)
+        except _DecoysRefused:
+            self._red.clear()
+            proof = self._result(decoys=False)
+        if proof.failure == "load" and self.claim.parts.additions and not self.additions:
+            second = replace(self, additions=True).result()
+            if second.status == "proven":
+                return second.model_copy(update={"reason": f"{second.reason} {_WITH_ADDITIONS}"})
+        return proof
 
     def _result(self, *, decoys: bool) -> Proof:
         claim = self.claim
         telling: list[CaseId] = []
-        with reruns(claim.baseline, self.placed, claim.red_tree(decoys=decoys)) as alone:
+        with reruns(claim.baseline, self.placed, claim.red_tree(decoys=decoys, additions=self.additions)) as alone:
             for tests, seed in self._attempts():
                 if tests:
                     telling = self._failing(alone, tests, HashSeed(seed))
-                    if decoys and not alone.has_report:
-                        raise _NoReport
+                    if decoys:
+                        _check_decoys(alone, self._red)
                     if telling:
                         break
         flaky = [test for test, cases in self._red.items() if is_flaky(cases)]
@@ -68,16 +90,26 @@ class ReportedProof:
         # The suite's own run was the first. One run alone is always needed, as a test may fail alone on any code.
         with reruns(claim.baseline, self.placed, claim.green_tree(decoys=decoys)) as alone:
             green = alone.of(telling, max(1, claim.runs - 1), HashSeed(seed, varies=True))
-            if decoys and not alone.has_report:
-                raise _NoReport
+            if decoys:
+                _check_decoys(alone, green)
         flaky += [test for test in telling if is_flaky(green[test])]
         proving = [test for test in telling if always_passed(green[test])]
         if not proving or any(test not in self.before.by_id for test in flaky):
             failures = (case for cases in green.values() for case in cases if case.outcome in FAILED)
-            return claim.unproven(self.placed, claim.not_green(), self._shown(next(failures, None)))
+            return claim.unproven(self.placed, _NOT_GREEN, self._shown(next(failures, None)))
+        if not (proving := self._beyond_names(proving)):
+            return claim.unproven(self.placed, claim.only_names(), self._shown(self._red[telling[0]][0]))
         case = self._red[proving[0]][0]
         proof = claim.proven(self.placed, self._kind(case), self._shown(case), shown_names(proving))
         return proof.model_copy(update={"flaky": shown_names(flaky)})
+
+    def _beyond_names(self, tests: list[CaseId]) -> list[CaseId]:
+        """Leaves out a test that fails as it did without the fix once the fix's new names are changed."""
+        claim = self.claim
+        if not claim.names or self.additions:
+            return tests
+        renamed = rerun(claim.baseline, self.placed, claim.parts.with_other_names(claim.names), tests, 1)
+        return [test for test in tests if _gist(self._red[test][0]) not in map(_gist, renamed[test])]
 
     def _failing(self, alone: Reruns, tests: list[CaseId], seed: HashSeed) -> list[CaseId]:
         """A few of the tests that fail every time, and in a way that shows a defect."""
@@ -98,7 +130,7 @@ class ReportedProof:
         parts, passed = self.claim.parts, sorted(self.after.passed)
         yield (new := new_tests(self.before, self.after)), _SEED
         titles = {edit.path: edited_titles(edit) for edit in parts.tests}
-        edited = [test for test in passed if any(_has_title(test, title) for title in titles.get(test.file, ()))]
+        edited = [test for test in passed if has_title(test.name, titles.get(test.file, ()))]
         yield [test for test in edited if test not in self._red], _SEED
         files = {*titles, *self.named, *_users_of_support(parts, self.after.files)}
         yield [test for test in passed if test.file in files and test not in self._red], _SEED
@@ -123,17 +155,26 @@ class ReportedProof:
 
     def _kind(self, case: Case) -> FailureKind:
         parts = self.claim.parts
+        if self.additions:
+            # A new definition may miss a name in old code that it was not written for.
+            return kind_of_case(case, in_source=False)
         tests = {edit.path for edit in parts.tests} - parts.mixed
-        in_source = bool(case.raised_in) and case.raised_in not in tests and not is_test_path(case.raised_in)
-        in_source &= case.raised_in != case.file or any(edit.path == case.file for edit in parts.source)
-        return kind_of_case(case, in_source=in_source, new_names=parts.new_names_in_tests)
+        is_elsewhere = case.raised_in not in ("", case.file, *tests) and not is_test_path(case.raised_in)
+        in_source = is_elsewhere or any(edit.path == case.raised_in for edit in parts.source)
+        return kind_of_case(case, in_source=in_source, new_names=parts.new_names_in_tests, in_fix=parts.words_in_fix)
 
     def _shown(self, case: Case | None) -> str:
         return shown_failure(case, self.claim.baseline.workspace.sandbox.work) if case else ""
 
 
-def _has_title(test: CaseId, title: str) -> bool:
-    return bool(re.search(rf"(?<!\w){re.escape(title)}(?!\w)", test.name))
+def _check_decoys(alone: Reruns, results: Results) -> None:
+    if not alone.has_report or any(case.error.startswith("SyntaxError") for each in results.values() for case in each):
+        raise _DecoysRefused
+
+
+def _gist(case: Case) -> tuple[str, str]:
+    """Only the start of the error, as the rest may list names."""
+    return case.outcome, case.error.replace(RENAMED, "")[:_COMPARED_CHARACTERS]
 
 
 def _users_of_support(parts: PatchParts, test_files: set[str]) -> set[str]:

@@ -49,27 +49,22 @@ class Claim:
     def when_green(self) -> str:
         return "without it" if self.defect else "with it"
 
-    def red_tree(self, *, decoys: bool) -> str:
+    def red_tree(self, *, decoys: bool, additions: bool = False) -> str:
         if self.defect:
             return self.parts.mirror.tree_with_patch(self.parts.changes.tree, self.defect)
-        return self.parts.with_old_source(decoys=decoys)
+        return self.parts.with_old_source(decoys=decoys, additions=additions)
 
     def green_tree(self, *, decoys: bool) -> str:
-        return self.parts.changes.tree if self.defect else self.parts.disguised(self.names, decoys=decoys)
+        return self.parts.with_decoys() if decoys else self.parts.changes.tree
 
     @cached_property
     def names(self) -> set[str]:
-        """New names that the tests ask for. The tests must pass under other names too."""
-        return false_proofs.names_asked_for(self.parts.tests, self.parts.behaviour)
+        """New names that the tests use. One that fails under other names as it does without the fix proves nothing."""
+        return false_proofs.names_in_tests(self.parts.tests, self.parts.behaviour)
 
-    def not_green(self) -> str:
-        if self.names:
-            names = first_few(sorted(self.names), 3)
-            return f"The tests check that a new name exists ({names}), which shows no change in behaviour."
-        return (
-            "The tests passed in the suite, and then not every time by themselves. "
-            "They are flaky, need other tests, or search the text of the source."
-        )
+    def only_names(self) -> str:
+        names = first_few(sorted(self.names), 3)
+        return f"The tests check that a new name exists ({names}), which shows no change in behaviour."
 
     def proves_nothing(self, kind: FailureKind) -> str:
         return f"{self.when_red.capitalize()}, {_PROVES_NOTHING[kind]}, which proves nothing."

@@ -9,7 +9,8 @@ from touchstone.config.loop import Loop
 from touchstone.core.answers import FIXER_RATIONALE, Finding
 from touchstone.core.candidate import FailedTest, Proof
 from touchstone.core.patches.code_text import language_of
-from touchstone.core.patches.false_proofs import reads_source
+from touchstone.core.patches.false_proofs import notices_tests, reads_source
+from touchstone.core.sanitize import first_few
 from touchstone.pipeline.runners.report import NO_REPORT
 from touchstone.pipeline.verify.baseline import Baseline, Trial
 from touchstone.pipeline.verify.proof import by_exit_code, defect
@@ -78,6 +79,10 @@ class Decision:
         if parts.behaviour:
             if reader := next((edit for edit in parts.tests if reads_source(edit, parts.behaviour)), None):
                 raise Unproven(f"{reader.path} reads the text of the source, which shows no change in behaviour.")
+            if aware := next(filter(notices_tests, parts.behaviour), None):
+                raise Unproven(f"{aware.path} asks whether a test is running, so tests do not show what users get.")
+            if names := parts.constants_for_tests:
+                raise Unproven(f"Only tests use {first_few(sorted(names), 3)}, so no behaviour has changed.")
             return Claim(self.baseline, parts, runs)
         if self.finding.defect is None and parts.source:
             raise Unproven("Apart from tests, it changes only comments or documents, so no behaviour has changed.")

@@ -22,6 +22,7 @@ from touchstone.pipeline.verify.tally import newly_failing
 _SHOWN_FAILURES = 5
 _SHOWN_LOSSES = 50
 _BEFORE_LINES = 10
+_UNEXPECTED_PASS = re.compile(r"XPASS|(?i:unexpected ?success)|Failing test passed|Expect test to fail")
 
 
 def broken_on(baseline: Baseline, gates: Sequence[PlacedGate], tree: str) -> tuple[FailedTest, ...]:
@@ -30,9 +31,15 @@ def broken_on(baseline: Baseline, gates: Sequence[PlacedGate], tree: str) -> tup
         (before,) = baseline.trials([placed])
         if before.result.tests:
             after = Judge(baseline, tree).run([*baseline.builds_before(placed), placed])[-1]
-            if broken := after.result.newly_failing or _without_report(baseline, before, after):
+            failing = [test for test in after.result.newly_failing if not _is_unexpected_pass(test)]
+            if broken := failing or _without_report(baseline, before, after):
                 return tuple(broken[:_SHOWN_FAILURES])
     return ()
+
+
+def _is_unexpected_pass(test: FailedTest) -> bool:
+    """A test that was expected to fail has promised nothing."""
+    return test.before == "skipped" and bool(_UNEXPECTED_PASS.search(test.after))
 
 
 def _without_report(baseline: Baseline, before: Trial, after: Trial) -> list[FailedTest]:
@@ -69,13 +76,17 @@ def _lost(before: Report, after: Report, parts: PatchParts) -> Iterator[str]:
     gone = [test for test in old if test not in new and (test.name or test.file not in after.files)]
     fresh = [test for test in new if test not in old]
     not_run = {test for test, case in (new | old).items() if case.outcome == "skipped"}
+    # A test that passes is no new name for one that failed.
+    still_red = {test.name for test in after.failed}
+    red = {test for test in gone if test in before.failed and test.name not in still_red}
+    gone = [test for test in gone if test not in red]
     for key in (lambda test: test.name, lambda test: (test.file, _without_row(test))):
         gone, fresh = _unpaired(gone, fresh, key, not_run)
     added = words_added(parts.tests)
     emptied = {edit.path for edit in parts.tests if gone and not parts.renamed and drops_values(edit, added)}
     renamed = [test for test in gone if test.file not in emptied]
     unpaired, _ = _unpaired(renamed, fresh, lambda _: "", not_run)
-    lost = [*(test for test in gone if test.file in emptied), *unpaired]
+    lost = [*red, *(test for test in gone if test.file in emptied), *unpaired]
     for verb, tests in (("skips", skipped), ("deletes", lost)):
         by_file: dict[str, list[str]] = {}
         for test in tests:

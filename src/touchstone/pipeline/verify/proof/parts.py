@@ -4,20 +4,22 @@ import json
 import posixpath
 import re
 import tomllib
-from collections.abc import Callable, Collection, Container, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from touchstone.core.patches import false_proofs, inline_tests
+from touchstone.core.patches import definitions, false_proofs, inline_tests
 from touchstone.core.patches.code_text import Edit, changes_behaviour, is_document, language_of, renamed
-from touchstone.core.patches.doctests import with_doctests_of
+from touchstone.core.patches.decoys import with_decoy
+from touchstone.core.patches.doctests import with_docstrings_of, with_doctests_of
 from touchstone.core.patches.risk import ABSENT, EXECUTABLE, FILE
 from touchstone.core.patches.test_paths import (
     configures_tests,
     is_in_data_folder,
     is_test_path,
     may_configure_tests,
+    specification_folder,
 )
 from touchstone.core.patches.test_text import tests_in
 from touchstone.core.patches.weakening import changes_selection
@@ -25,6 +27,8 @@ from touchstone.system.changes import Changes
 from touchstone.system.mirror import Mirror
 
 _MOST_SEARCHES = 50
+_BESIDE_TESTS, _LIKE_DATA = 1, 2
+_FUNCTION = re.compile(r"\b(?:def|lambda|class|function|func|fn)\b|=>|\) *\{")
 _RUNNER_KEYS = ("scripts", "jest", "mocha", "ava", "vitest", "babel")
 
 
@@ -39,15 +43,17 @@ class PatchParts:
     mixed: set[str] = field(default_factory=set)
 
     @classmethod
-    def of(cls, mirror: Mirror, changes: Changes, reported: Container[str]) -> "PatchParts":
+    def of(cls, mirror: Mirror, changes: Changes, reported: Collection[str]) -> "PatchParts":
         """`reported` are the files in which a runner found tests."""
         parts = cls(mirror, changes)
         for edit in parts._whole:
-            parts._place(edit, edit.path in reported)
-        # With no other source, such a file is itself the fix.
-        if any(language_of(edit.path) and not _is_set_up(edit.path) for edit in parts.source):
-            doubtful = [edit for edit in parts.source if _may_serve_tests(edit.path)][:_MOST_SEARCHES]
-            for edit in (edit for edit in doubtful if parts._serves_only_tests(edit.path)):
+            parts._place(edit, reported)
+        folders = {posixpath.dirname(file) for file in reported} - {""}
+        doubts = {edit: _doubt(edit, folders) for edit in parts.source if edit.path not in parts.mixed}
+        # The code that is least likely to serve tests is the fix, although only tests may use it.
+        least = min((doubts.get(edit, 0) for edit in parts.source if language_of(edit.path)), default=_LIKE_DATA)
+        for edit in [edit for edit, doubt in doubts.items() if doubt > least][:_MOST_SEARCHES]:
+            if parts._serves_only_tests(edit.path, reported):
                 parts.source.remove(edit)
                 parts.tests.append(edit)
         return parts
@@ -68,8 +74,25 @@ class PatchParts:
 
     @cached_property
     def new_names_in_tests(self) -> set[str]:
-        written = {word for edit in self.tests for line in edit.added() for word in re.findall(r"\w+", line)}
-        return false_proofs.new_names(self.behaviour) & written
+        return false_proofs.new_names(self.behaviour) & _words_added(self.tests)
+
+    @cached_property
+    def constants_for_tests(self) -> set[str]:
+        """The constants that it changes, if it changes nothing else and no other source uses them."""
+        names = false_proofs.unused_constants(self.behaviour)
+        users = self.files_with(names) - {edit.path for edit in (*self.behaviour, *self.tests)}
+        return names if all(is_test_path(user) or is_document(user) for user in users) else set()
+
+    @cached_property
+    def words_in_fix(self) -> set[str]:
+        return _words_added(self.behaviour)
+
+    @cached_property
+    def additions(self) -> dict[str, str]:
+        """The text of each changed file's new top-level definitions."""
+        code = (edit for edit in self.behaviour if language_of(edit.path))
+        found = {e.path: "\n".join(each.text for each in definitions.added_by(e)) if e.old else e.new for e in code}
+        return {path: text for path, text in found.items() if text.strip()}
 
     def files_with(self, words: Collection[str]) -> set[str]:
         """The files, after the change, that hold any of the words."""
@@ -81,25 +104,36 @@ class PatchParts:
     def with_old_tests(self) -> str:
         return self._base_with(self.source)
 
-    def with_old_source(self, *, decoys: bool = False) -> str:
-        """With `decoys`, the fix's lines stand there as comments, so a test that searches for them passes."""
-        tree = self._base_with(self.tests)
-        return (
-            self._rewritten(tree, lambda e, old: old + false_proofs.as_comments(e.path, e.added())) if decoys else tree
-        )
-
-    def disguised(self, names: set[str], *, decoys: bool) -> str:
-        """The whole change, behaving as it does, but with other `names` and the lines that it removed as comments."""
+    def with_old_source(self, *, decoys: bool = False, additions: bool = False) -> str:
+        """With `decoys`, a search of the text finds the new code too. `additions` let tests load that import them."""
+        added = self.additions if additions else {}
 
         def rewrite(edit: Edit, content: bytes) -> bytes:
-            comments = false_proofs.as_comments(edit.path, edit.removed() if decoys else ())
-            return false_proofs.with_other_names(content, names) + comments
+            content += f"\n{added[edit.path]}\n".encode() if edit.old and edit.path in added else b""
+            return with_decoy(edit.path, content, edit.new, comes_first=False) if decoys else content
+
+        tree = self._base_with([*self.tests, *(edit for edit in self.source if not edit.old and edit.path in added)])
+        return self._rewritten(tree, rewrite) if decoys or added else tree
+
+    def with_decoys(self) -> str:
+        """The whole change, behaving as it does. A search finds the old code too, and its docstrings are the old."""
+        reads_docstrings = not {"__doc__", "getdoc"}.isdisjoint(_words_added(self.tests))
+
+        def rewrite(edit: Edit, content: bytes) -> bytes:
+            if reads_docstrings and language_of(edit.path) == "python" and edit.path not in self.mixed:
+                content = with_docstrings_of(edit.new, edit.old).encode()
+            return with_decoy(edit.path, content, edit.old, comes_first=True)
 
         return self._rewritten(self.changes.tree, rewrite)
 
-    def _place(self, edit: Edit, is_reported: bool) -> None:
+    def with_other_names(self, names: set[str]) -> str:
+        return self._rewritten(self.changes.tree, lambda _, content: false_proofs.with_other_names(content, names))
+
+    def _place(self, edit: Edit, reported: Collection[str]) -> None:
         path, old, new = edit
-        if is_test_path(path) or _sets_up_tests(edit):
+        is_reported, folder = path in reported, specification_folder(path)
+        is_program = folder and reported and not any(file.startswith(folder) for file in reported)
+        if (is_test_path(path) and not is_program) or _sets_up_tests(edit):
             self.tests.append(edit)
         elif inline_tests.has_inline_tests(path, old) or inline_tests.has_inline_tests(path, new):
             self._split(edit, inline_tests.with_tests_of)
@@ -120,14 +154,22 @@ class PatchParts:
         if (source := with_tests_of(new, old)) != old:
             self.source.append(Edit(path, old, source))
 
-    def _serves_only_tests(self, path: str) -> bool:
-        name = posixpath.basename(path)
-        word = posixpath.splitext(name)[0] if language_of(path) else name
-        users = {user for user in self.files_with({word}) - {path} if not is_document(user)}
-        tests = {user for user in users if is_test_path(user) or configures_tests(user)}
+    def _serves_only_tests(self, path: str, reported: Collection[str]) -> bool:
+        def users_of(words: Collection[str]) -> tuple[set[str], set[str]]:
+            users = {user for user in self.files_with(words) - {path} if not is_document(user)}
+            tests = {user for user in users if is_test_path(user) or configures_tests(user) or user in named_tests}
+            return tests, users - tests
+
+        named_tests = {file for file in reported if language_of(file) == "javascript"}
+        *folders, name = path.split("/")
+        tests, others = users_of({posixpath.splitext(name)[0] if language_of(path) else name})
         if language_of(path) and not is_in_data_folder(path):
-            return any(map(may_configure_tests, users)) and not any(map(language_of, users - tests))
-        return users == tests and (bool(tests) or is_in_data_folder(path))
+            return bool(tests or any(map(may_configure_tests, others))) and not any(map(language_of, others))
+        if tests or others or is_in_data_folder(path) or is_document(path):
+            return not others and (bool(tests) or is_in_data_folder(path))
+        # Tests may read a whole folder.
+        tests, others = users_of(folders)
+        return bool(tests) and not any(map(language_of, others))
 
     def _base_with(self, edits: Iterable[Edit]) -> str:
         files, texts = self._patched_files, {edit.path: edit.new for edit in edits}
@@ -157,13 +199,19 @@ class PatchParts:
         return self.mirror.files(self.changes.tree)
 
 
-def _is_set_up(path: str) -> bool:
-    return language_of(path) == "javascript" and "setup" in posixpath.basename(path).lower()
+def _words_added(edits: Iterable[Edit]) -> set[str]:
+    return {word for edit in edits for line in edit.added() for word in re.findall(r"\w+", line)}
 
 
-def _may_serve_tests(path: str) -> bool:
-    is_data = not (language_of(path) or may_configure_tests(path) or is_document(path))
-    return is_data or is_in_data_folder(path) or _is_set_up(path)
+def _doubt(edit: Edit, test_folders: Collection[str]) -> int:
+    """How likely it is to hold tests' expected results, as data, a document or code with only values may."""
+    folder, name = posixpath.split(edit.path)
+    if not (language := language_of(name)):
+        return 0 if may_configure_tests(name) else _LIKE_DATA
+    is_set_up = language == "javascript" and "setup" in name.lower()
+    if is_set_up or is_in_data_folder(edit.path) or not _FUNCTION.search(edit.old + edit.new):
+        return _LIKE_DATA
+    return _BESIDE_TESTS if folder in test_folders and language in ("python", "javascript") else 0
 
 
 def _sets_up_tests(edit: Edit) -> bool:

@@ -35,7 +35,10 @@ function repeatProcess() {
   if (times === 1 || process.env.TOUCHSTONE_REPEATED) return;
   process.env.TOUCHSTONE_REPEATED = '1';
   const argv = [...process.execArgv, ...process.argv.slice(1)];
-  for (let count = 1; count < times; count++) require('child_process').spawnSync(process.execPath, argv, { stdio: 'ignore' });
+  for (let count = 1; count < times; count++) {
+    // A crash leaves no report, and may take long.
+    if (require('child_process').spawnSync(process.execPath, argv, { stdio: 'ignore' }).signal) break;
+  }
 }
 
 module.exports = { has, hasFile, isPartial, namePattern, namesIn, repeatProcess, scripts, times };
