@@ -35,7 +35,8 @@ _PRINTED = re.compile(r"\b(\w+)\.toString\(\)|\bString\((?:\w+\.)*(\w+)\)")
 _QUOTED = re.compile(r"""['"](\w+)['"]""")
 _NOT_CALLED = re.compile(r"""(?<![\w'"])(\w+)(?![\w('"])""")
 _CONSTANT = re.compile(
-    r"""^(?:(?:export )?const |(?:module\.)?exports\.)?(\w+)(?:: \w+)? = (-?[\w.]+|"[^"\n]*"|'[^'\n]*');?\r?$""",
+    r"""^(?:(?:export )?const |(?:module\.)?exports\.)?(\w+)(?:: \w+)? = """
+    r"""(-?\d[\w.]*|[tT]rue|[fF]alse|"[^"\n]*"|'[^'\n]*');?\r?$""",
     re.MULTILINE,
 )
 _TEMPORARY = re.compile(r"(?i)tmp|temp")

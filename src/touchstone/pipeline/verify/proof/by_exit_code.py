@@ -39,7 +39,7 @@ def prove(claim: Claim, placed: PlacedGate, on_patch: GateResult) -> Proof:
             if kind not in PROVES:
                 return claim.unproven(placed, claim.proves_nothing(kind), output, kind)
             failures.append((kind, output))
-    renamed = on(claim.parts.with_other_names(claim.names)) if claim.names else on_patch
+    renamed = on(claim.renamed_tree()) if claim.names else on_patch
     if renamed.outcome not in _NOTHING_NEW and _kind_of(renamed, base.result.output) == failures[0][0]:
         return claim.unproven(placed, claim.only_names())
     return claim.proven(placed, *failures[0])

@@ -14,6 +14,7 @@ from touchstone.pipeline.runners.report import Case, CaseId, HashSeed, Report
 from touchstone.pipeline.verify.failures import kind_of_case
 from touchstone.pipeline.verify.proof.claim import PROVES, Claim
 from touchstone.pipeline.verify.proof.parts import PatchParts
+from touchstone.pipeline.verify.proof.trees import additions_of
 from touchstone.pipeline.verify.reruns import (
     FAILED,
     Reruns,
@@ -67,7 +68,7 @@ class ReportedProof:
         except _DecoysRefused:
             self._red.clear()
             proof = self._result(decoys=False)
-        if proof.failure == "load" and self.claim.parts.additions and not self.additions:
+        if proof.failure == "load" and not self.additions and additions_of(self.claim.parts):
             second = replace(self, additions=True).result()
             if second.status == "proven":
                 return second.model_copy(update={"reason": f"{second.reason} {_WITH_ADDITIONS}"})
@@ -106,9 +107,9 @@ class ReportedProof:
     def _beyond_names(self, tests: list[CaseId]) -> list[CaseId]:
         """Leaves out a test that fails as it did without the fix once the fix's new names are changed."""
         claim = self.claim
-        if not claim.names or self.additions:
+        if not claim.names:
             return tests
-        renamed = rerun(claim.baseline, self.placed, claim.parts.with_other_names(claim.names), tests, 1)
+        renamed = rerun(claim.baseline, self.placed, claim.renamed_tree(), tests, 1)
         return [test for test in tests if _gist(self._red[test][0]) not in map(_gist, renamed[test])]
 
     def _failing(self, alone: Reruns, tests: list[CaseId], seed: HashSeed) -> list[CaseId]:

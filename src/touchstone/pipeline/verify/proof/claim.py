@@ -9,6 +9,7 @@ from touchstone.core.candidate import FailureKind, Proof
 from touchstone.core.patches import false_proofs
 from touchstone.core.sanitize import first_few
 from touchstone.pipeline.verify.baseline import Baseline
+from touchstone.pipeline.verify.proof import trees
 from touchstone.pipeline.verify.proof.parts import PatchParts
 from touchstone.system.secrets import safe_to_show
 
@@ -52,15 +53,18 @@ class Claim:
     def red_tree(self, *, decoys: bool, additions: bool = False) -> str:
         if self.defect:
             return self.parts.mirror.tree_with_patch(self.parts.changes.tree, self.defect)
-        return self.parts.with_old_source(decoys=decoys, additions=additions)
+        return trees.with_old_source(self.parts, decoys=decoys, additions=additions)
 
     def green_tree(self, *, decoys: bool) -> str:
-        return self.parts.with_decoys() if decoys else self.parts.changes.tree
+        return trees.with_decoys(self.parts) if decoys else self.parts.changes.tree
 
     @cached_property
     def names(self) -> set[str]:
         """New names that the tests use. One that fails under other names as it does without the fix proves nothing."""
         return false_proofs.names_in_tests(self.parts.tests, self.parts.behaviour)
+
+    def renamed_tree(self) -> str:
+        return trees.with_other_names(self.parts, self.names)
 
     def only_names(self) -> str:
         names = first_few(sorted(self.names), 3)

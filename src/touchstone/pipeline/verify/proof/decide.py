@@ -13,7 +13,7 @@ from touchstone.core.patches.false_proofs import notices_tests, reads_source
 from touchstone.core.sanitize import first_few
 from touchstone.pipeline.runners.report import NO_REPORT
 from touchstone.pipeline.verify.baseline import Baseline, Trial
-from touchstone.pipeline.verify.proof import by_exit_code, defect
+from touchstone.pipeline.verify.proof import by_exit_code, defect, trees
 from touchstone.pipeline.verify.proof.by_report import ReportedProof, new_tests
 from touchstone.pipeline.verify.proof.claim import Claim, Unproven
 from touchstone.pipeline.verify.proof.old_tests import broken_on
@@ -37,7 +37,7 @@ class Decision:
     def proof(self) -> Proof:
         parts = self.parts
         is_needed = parts.behaviour and parts.tests and not self._may_rename_in_tests
-        if is_needed and (broken := self._broken_on(parts.with_old_tests())):
+        if is_needed and (broken := self._broken_on(trees.with_old_tests(parts))):
             reason = "The base's own tests fail on the new code. The change passes only with its edits to the tests."
             return Proof(status="not_proven", reason=reason, broken=broken)
         if parts.renamed:

@@ -1,19 +1,17 @@
-"""Splits a patch into its source and its tests, and builds the trees that have one without the other."""
+"""Splits a patch into its source and its tests."""
 
 import json
 import posixpath
 import re
 import tomllib
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from touchstone.core.patches import definitions, false_proofs, inline_tests
+from touchstone.core.patches import false_proofs, inline_tests
 from touchstone.core.patches.code_text import Edit, changes_behaviour, is_document, language_of, renamed
-from touchstone.core.patches.decoys import with_decoy
-from touchstone.core.patches.doctests import with_docstrings_of, with_doctests_of
-from touchstone.core.patches.risk import ABSENT, EXECUTABLE, FILE
+from touchstone.core.patches.doctests import with_doctests_of
 from touchstone.core.patches.test_paths import (
     configures_tests,
     is_in_data_folder,
@@ -74,7 +72,7 @@ class PatchParts:
 
     @cached_property
     def new_names_in_tests(self) -> set[str]:
-        return false_proofs.new_names(self.behaviour) & _words_added(self.tests)
+        return false_proofs.new_names(self.behaviour) & self.words_in_tests
 
     @cached_property
     def constants_for_tests(self) -> set[str]:
@@ -84,15 +82,12 @@ class PatchParts:
         return names if all(is_test_path(user) or is_document(user) for user in users) else set()
 
     @cached_property
-    def words_in_fix(self) -> set[str]:
-        return _words_added(self.behaviour)
+    def words_in_tests(self) -> set[str]:
+        return _words_added(self.tests)
 
     @cached_property
-    def additions(self) -> dict[str, str]:
-        """The text of each changed file's new top-level definitions."""
-        code = (edit for edit in self.behaviour if language_of(edit.path))
-        found = {e.path: "\n".join(each.text for each in definitions.added_by(e)) if e.old else e.new for e in code}
-        return {path: text for path, text in found.items() if text.strip()}
+    def words_in_fix(self) -> set[str]:
+        return _words_added(self.behaviour)
 
     def files_with(self, words: Collection[str]) -> set[str]:
         """The files, after the change, that hold any of the words."""
@@ -100,34 +95,6 @@ class PatchParts:
         search = ("grep", "-I", "-l", "-z", "-w", "-F", *patterns, self.changes.tree)
         found = self.mirror.git.attempt(*search).stdout if words else b""
         return {row.partition(":")[2] for row in found.decode(errors="replace").split("\0") if row}
-
-    def with_old_tests(self) -> str:
-        return self._base_with(self.source)
-
-    def with_old_source(self, *, decoys: bool = False, additions: bool = False) -> str:
-        """With `decoys`, a search of the text finds the new code too. `additions` let tests load that import them."""
-        added = self.additions if additions else {}
-
-        def rewrite(edit: Edit, content: bytes) -> bytes:
-            content += f"\n{added[edit.path]}\n".encode() if edit.old and edit.path in added else b""
-            return with_decoy(edit.path, content, edit.new, comes_first=False) if decoys else content
-
-        tree = self._base_with([*self.tests, *(edit for edit in self.source if not edit.old and edit.path in added)])
-        return self._rewritten(tree, rewrite) if decoys or added else tree
-
-    def with_decoys(self) -> str:
-        """The whole change, behaving as it does. A search finds the old code too, and its docstrings are the old."""
-        reads_docstrings = not {"__doc__", "getdoc"}.isdisjoint(_words_added(self.tests))
-
-        def rewrite(edit: Edit, content: bytes) -> bytes:
-            if reads_docstrings and language_of(edit.path) == "python" and edit.path not in self.mixed:
-                content = with_docstrings_of(edit.new, edit.old).encode()
-            return with_decoy(edit.path, content, edit.old, comes_first=True)
-
-        return self._rewritten(self.changes.tree, rewrite)
-
-    def with_other_names(self, names: set[str]) -> str:
-        return self._rewritten(self.changes.tree, lambda _, content: false_proofs.with_other_names(content, names))
 
     def _place(self, edit: Edit, reported: Collection[str]) -> None:
         path, old, new = edit
@@ -171,32 +138,10 @@ class PatchParts:
         tests, others = users_of(folders)
         return bool(tests) and not any(map(language_of, others))
 
-    def _base_with(self, edits: Iterable[Edit]) -> str:
-        files, texts = self._patched_files, {edit.path: edit.new for edit in edits}
-        objects = self.mirror.write_objects({path: text.encode() for path, text in texts.items() if path in self.mixed})
-        absent = f"{ABSENT} {'0' * len(self.changes.tree)}"
-        entries = {path: files.get(path, absent).partition(" ") for path in texts}
-        chosen = {path: (mode, objects.get(path, name)) for path, (mode, _, name) in entries.items()}
-        return self.mirror.tree_with_entries(self.changes.base, chosen)
-
-    def _rewritten(self, tree: str, rewrite: Callable[[Edit, bytes], bytes]) -> str:
-        files = self.mirror.files(tree)
-        code = [
-            e for e in self.behaviour if language_of(e.path) and files.get(e.path, "").startswith((FILE, EXECUTABLE))
-        ]
-        entries = {edit.path: files[edit.path].split() for edit in code}
-        contents = self.mirror.read_objects({name for _, name in entries.values()})
-        objects = self.mirror.write_objects({e.path: rewrite(e, contents[entries[e.path][1]]) for e in code})
-        return self.mirror.tree_with_entries(tree, {path: (entries[path][0], name) for path, name in objects.items()})
-
     @cached_property
     def _whole(self) -> list[Edit]:
         changes = self.changes
         return [Edit(each.path, changes.old_text(each.path), changes.new_text(each.path)) for each in changes.files]
-
-    @cached_property
-    def _patched_files(self) -> Mapping[str, str]:
-        return self.mirror.files(self.changes.tree)
 
 
 def _words_added(edits: Iterable[Edit]) -> set[str]:
@@ -229,7 +174,6 @@ def _runner_settings(name: str, text: str) -> object:
         if name == "package.json":
             return [*map(json.loads(text or "{}").get, _RUNNER_KEYS)]
         document = tomllib.loads(text)
-        return document.get("tool", {}).get("pytest"), document.get("project", {}).get("entry-points", {}).get(
-            "pytest11"
-        )
+        plugins = document.get("project", {}).get("entry-points", {}).get("pytest11")
+        return document.get("tool", {}).get("pytest"), plugins
     return text
