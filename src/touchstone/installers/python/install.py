@@ -133,6 +133,9 @@ class PythonInstaller:
             variables |= {"UV_PROJECT_ENVIRONMENT": str(environment), "UV_NO_SYNC": "1", "UV_OFFLINE": "1"}
         elif self._request.manager == "pdm":
             variables |= {"PDM_PYTHON": str(environment / "bin/python"), "PDM_CHECK_UPDATE": "false"}
+        # Otherwise each copy would compile the dependencies and the tests again, and check their types from nothing.
+        cache = site.cache / "python" / self._request.folder
+        variables |= {"PYTHONPYCACHEPREFIX": str(cache / "bytecode"), "MYPY_CACHE_DIR": str(cache / "mypy")}
         return Installed(
             manager=self._request.manager,
             folder=self._request.folder,
