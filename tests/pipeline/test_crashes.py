@@ -51,7 +51,7 @@ def test_sigkill_before_any_step_ends_in_exactly_one_pull_request(fresh_member, 
         fresh_member(host, proxy)("run-due", at=WAKES[0], env={"TEST_STEPS": str(tmp_path / "steps")}, expect=0)
         steps = (tmp_path / "steps").read_text().splitlines()
         confined = [number for number, name in enumerate(steps, 1) if name == "confined command"]
-        _probe, audit, *_, review = confined
+        _probe, _map, audit, *_, review = confined
         # The call's usage is written first, and then its result.
         _usage, saving, *_ = (
             number for number, name in enumerate(steps, 1) if number > audit and name == "database write"
