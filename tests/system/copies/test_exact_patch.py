@@ -36,7 +36,7 @@ def published(member):
 
 def test_no_attribute_brings_in_an_untouched_file_or_fails_a_gate_or_a_proof(make_member):
     files = {"a.sln": "x\r\ny\n", "b.c": "$Id: b.c,v 1.9 $\n$Id$\n", "c.rc": "é\r\n".encode("utf-16"), "d.sh": "x\r\n"}
-    test = "echo 'grep -q + app.py || { echo AssertionError; exit 1; }' > test_add.sh"
+    test = """echo 'python3 -Bc "import app; assert app.add(1, 2) == 3"' > test_add.sh"""
     suite = gates(
         "touch a.sln b.c c.rc d.sh; if [ -e test_add.sh ]; then sh test_add.sh; fi", capability="application-test"
     )
