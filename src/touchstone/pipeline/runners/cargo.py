@@ -10,8 +10,8 @@ from typing import Literal
 from pydantic import BaseModel, ValidationError
 
 from touchstone.pipeline.runners.cargo_layout import Modules
-from touchstone.pipeline.runners.report import Case, Outcome, Report
-from touchstone.pipeline.runners.shims import OUTPUT_CHARACTERS, Files, Log
+from touchstone.pipeline.runners.report import OUTPUT_CHARACTERS, Case, Outcome, Report
+from touchstone.pipeline.runners.shims import Files, Log
 
 _OUTCOMES: dict[str, Outcome] = {"ok": "passed", "FAILED": "failed", "ignored": "skipped"}
 _TARGET = re.compile(

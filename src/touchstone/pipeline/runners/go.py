@@ -9,8 +9,8 @@ from functools import cached_property
 from pydantic import BaseModel, ValidationError
 
 from touchstone.core.paths import is_under
-from touchstone.pipeline.runners.report import Case, Outcome, Report, Selection
-from touchstone.pipeline.runners.shims import OUTPUT_CHARACTERS, Files, Log
+from touchstone.pipeline.runners.report import OUTPUT_CHARACTERS, Case, Outcome, Report, Selection
+from touchstone.pipeline.runners.shims import Files, Log
 
 _OUTCOMES: dict[str, Outcome] = {"pass": "passed", "fail": "failed", "skip": "skipped"}
 _TEST = re.compile(r"^func\s+((?:Test|Example|Fuzz)\w*)\s*\(", re.MULTILINE)

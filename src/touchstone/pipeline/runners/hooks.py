@@ -25,11 +25,9 @@ from pydantic import ValidationError
 
 from touchstone.core import limits
 from touchstone.core.answers import Value
-from touchstone.pipeline.runners.report import Case, Cause, Outcome, Report, Selection
+from touchstone.pipeline.runners.report import OUTPUT_CHARACTERS, Case, Cause, Outcome, Report, Selection
 from touchstone.ports.sandbox import Command, SandboxSession
 from touchstone.system.resources import resource
-
-_OUTPUT_CHARACTERS = 4_000
 
 
 class _Line(Value):
@@ -74,9 +72,9 @@ def read(session: SandboxSession, tracked: Container[str]) -> Report | None:
             line.name.replace(root, "").replace(str(session.folder), ""),
             line.outcome,
             line.cause,
-            line.error[:_OUTPUT_CHARACTERS],
+            line.error[:OUTPUT_CHARACTERS],
             next((path for file in line.stack if (path := file.removeprefix(root)) in tracked), ""),
-            line.output[-_OUTPUT_CHARACTERS:],
+            line.output[-OUTPUT_CHARACTERS:],
         )
         for line in lines
         if line.outcome

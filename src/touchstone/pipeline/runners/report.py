@@ -8,6 +8,9 @@ from touchstone.core.answers import Value
 
 Outcome = Literal["passed", "failed", "skipped", "unloaded"]
 Cause = Literal["assertion", "error", "timeout"]
+FAILED = ("failed", "unloaded")
+OUTPUT_CHARACTERS = 4_000
+"""The most that a case keeps of its error, and of its output."""
 
 
 class CaseId(NamedTuple):
@@ -62,7 +65,7 @@ class Report(Value):
 
     @cached_property
     def failed(self) -> set[CaseId]:
-        return {name for name, case in self.by_id.items() if case.outcome in ("failed", "unloaded")}
+        return {name for name, case in self.by_id.items() if case.outcome in FAILED}
 
     @cached_property
     def files(self) -> set[str]:

@@ -16,7 +16,6 @@ from touchstone.core import limits
 from touchstone.core.errors import TouchstoneError
 from touchstone.ports.sandbox import Command, SandboxSession
 
-OUTPUT_CHARACTERS = 4_000
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _EXIT = re.compile(r"exit (\d+)")
 

@@ -8,7 +8,7 @@ from touchstone.core.patches.code_text import Edit, language_of
 from touchstone.core.patches.risk import EXECUTABLE, FILE
 from touchstone.core.patches.test_paths import configures_tests, is_test_path
 from touchstone.core.patches.test_text import edited_titles, has_title
-from touchstone.pipeline.runners.report import Case, CaseId, Report, Selection
+from touchstone.pipeline.runners.report import FAILED, Case, CaseId, Report, Selection
 from touchstone.pipeline.verify.baseline import Baseline, Trial
 from touchstone.pipeline.verify.failures import classify, kind_of_case
 from touchstone.pipeline.verify.judging import Judge
@@ -64,7 +64,7 @@ class _Trial:
             return ExtraTest(outcome="failed", output=output, passes_on_base=self._passes_on_base(placed, test))
         if failed:
             return ExtraTest(outcome="not-run", output="It is flaky: it failed, and then passed.")
-        if faulty := [case for case in cases if case.outcome in ("failed", "unloaded") and case.id not in suite.failed]:
+        if faulty := [case for case in cases if case.outcome in FAILED and case.id not in suite.failed]:
             return ExtraTest(outcome="not-run", output=shown_failure(faulty[0], self._work))
         if any(case.outcome == "passed" for case in own):
             return ExtraTest(outcome="passed")
@@ -74,7 +74,7 @@ class _Trial:
         )
 
     def by_exit_code(self, placed: PlacedGate, suite: Trial) -> ExtraTest:
-        result = Judge(self._baseline, self._tree).run([*self._baseline.builds_before(placed), placed])[-1].result
+        result = Judge(self._baseline, self._tree).after_builds(placed).result
         if result.outcome in ACCEPTED:
             return ExtraTest(outcome="not-run", output=_UNKNOWN)
         kind = classify(result.output, suite.result.output) if result.outcome == "command-failed" else "load"

@@ -43,6 +43,10 @@ class Judge:
                 break
         return results
 
+    def after_builds(self, placed: PlacedGate) -> Trial:
+        """One gate's result, or that of a build before it which the change fails."""
+        return self.run([*self.baseline.builds_before(placed), placed])[-1]
+
     def _unjudged(self, gates: Sequence[PlacedGate]) -> list[Trial]:
         """There is one copy at a time, so the gates go on past failed tests, which are looked into afterwards."""
         baseline, results = self.baseline, []

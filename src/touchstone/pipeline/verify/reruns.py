@@ -6,13 +6,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from touchstone.config.gates import PlacedGate
-from touchstone.pipeline.runners.report import Case, CaseId, HashSeed, Selection
+from touchstone.pipeline.runners.report import FAILED, Case, CaseId, HashSeed, Selection
 from touchstone.pipeline.verify.baseline import Baseline
 from touchstone.pipeline.verify.gates import GateRun, GateRunner, gate_runner
 
 Results = dict[CaseId, list[Case]]
 """Each test's runs. A test that the runner left out has none."""
-FAILED = ("failed", "unloaded")
 _CRASH = re.compile(
     r"heap out of memory|Fatal JavaScript .{0,40}error|Fatal Python error: .{0,60}"
     r"|Segmentation fault|\bSIG(?:SEGV|ABRT|BUS)\b"

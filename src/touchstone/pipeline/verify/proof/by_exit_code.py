@@ -21,7 +21,7 @@ def prove(claim: Claim, placed: PlacedGate, on_patch: GateResult) -> Proof:
         )
 
     def on(tree: str) -> GateResult:
-        return Judge(baseline, tree).run([*baseline.builds_before(placed), placed])[-1].result
+        return Judge(baseline, tree).after_builds(placed).result
 
     # A linter in the same script could fail on decoys, and its failure could not be told from a test's.
     trees = {True: claim.red_tree(decoys=False), False: claim.green_tree(decoys=False)}

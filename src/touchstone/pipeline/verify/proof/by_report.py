@@ -10,13 +10,12 @@ from touchstone.core.patches.false_proofs import RENAMED
 from touchstone.core.patches.test_paths import is_test_path
 from touchstone.core.patches.test_text import edited_titles, has_title
 from touchstone.core.sanitize import first_few
-from touchstone.pipeline.runners.report import Case, CaseId, HashSeed, Report
+from touchstone.pipeline.runners.report import FAILED, Case, CaseId, HashSeed, Report
 from touchstone.pipeline.verify.failures import kind_of_case
 from touchstone.pipeline.verify.proof.claim import PROVES, Claim
 from touchstone.pipeline.verify.proof.parts import PatchParts
 from touchstone.pipeline.verify.proof.trees import additions_of
 from touchstone.pipeline.verify.reruns import (
-    FAILED,
     Reruns,
     Results,
     always_failed,

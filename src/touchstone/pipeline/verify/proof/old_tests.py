@@ -30,7 +30,7 @@ def broken_on(baseline: Baseline, gates: Sequence[PlacedGate], tree: str) -> tup
     for placed in gates:
         (before,) = baseline.trials([placed])
         if before.result.tests:
-            after = Judge(baseline, tree).run([*baseline.builds_before(placed), placed])[-1]
+            after = Judge(baseline, tree).after_builds(placed)
             failing = [test for test in after.result.newly_failing if not _is_unexpected_pass(test)]
             if broken := failing or _without_report(baseline, before, after):
                 return tuple(broken[:_SHOWN_FAILURES])
