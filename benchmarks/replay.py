@@ -11,6 +11,7 @@ import shutil
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +20,8 @@ from typing import Any, NamedTuple
 TIMEOUT_SECONDS = 1800
 SHARED_BETWEEN_COMMITS = ("installed-dependencies", "toolchains")
 REVIEWER = """echo '{"verdict": "approve", "reason": "Every replayed fix is approved."}' > "$TOUCHSTONE_RESULT"\n"""
+TESTS, TEST_SCRIPT = "application-test", "test-script"
+PACKAGE_MANAGERS = {"npm": "npm", "npx": "npm", "pnpm": "pnpm", "yarn": "yarn"}
 Json = dict[str, Any]
 
 
@@ -124,13 +127,11 @@ class Replay:
         This run also installs them, and leaves the base's results kept.
         """
         gates, script = [], ["TIMEFORMAT='%R %U %S'"]
-        for target in self._call("profile", "detect")["targets"]:
-            for gate in target["validation"]:
-                if gate["enabled"] and gate["capability"] != "source-read":
-                    gates.append({"argv": gate["argv"], "tests": gate["capability"] == "application-test"})
-                    variables = [f"{name}={value}" for name, value in gate.get("env", {}).items()]
-                    command = shlex.join(["env", "-C", f"{target['path']}/{gate['cwd']}", *variables, *gate["argv"]])
-                    script.append(f'times+=" $({{ time {command} >/dev/null 2>&1 </dev/null; }} 2>&1) $?"')
+        for folder, gate in self._timed_commands():
+            gates.append({"argv": gate["argv"], "kind": gate["capability"]})
+            variables = [f"{name}={value}" for name, value in gate.get("env", {}).items()]
+            command = shlex.join(["env", "-C", folder, *variables, *gate["argv"]])
+            script.append(f'times+=" $({{ time {command} >/dev/null 2>&1 </dev/null; }} 2>&1) $?"')
         script.append("git reset --hard --quiet && git clean --force -d --quiet")
         script.append("""printf '{"status": "none", "summary": "times:%s"}' "$times" > "$TOUCHSTONE_RESULT\"""")
         run = self._run("\n".join(script))
@@ -141,6 +142,16 @@ class Replay:
             gate | {"wall": float(wall), "cpu": round(float(user) + float(system), 2), "exit": int(code)}
             for gate, (wall, user, system, code) in zip(gates, numbers, strict=True)
         ]
+
+    def _timed_commands(self) -> Iterator[tuple[str, Json]]:
+        """Each gate with its folder, and a package's own test script, of which the test gate may be only a part."""
+        for target in self._call("profile", "detect")["targets"]:
+            for gate in target["validation"]:
+                folder, program = f"{target['path']}/{gate['cwd']}", gate["argv"][0]
+                if gate["enabled"] and gate["capability"] != "source-read":
+                    yield folder, gate
+                if gate["capability"] == TESTS and program in PACKAGE_MANAGERS:
+                    yield folder, {"argv": [PACKAGE_MANAGERS[program], "run", "test"], "capability": TEST_SCRIPT}
 
     def _run(self, script: str) -> Json:
         (self.folder / "engine.sh").write_text(f"{script}\n", encoding="utf-8")
@@ -187,18 +198,21 @@ def is_false_alarm(result: Json) -> bool:
 
 
 def describe(result: Json) -> Iterator[str]:
-    spent = f", {result['seconds']['cpu']:.0f} CPU s" if "seconds" in result else ""
-    yield f"{result['repository']} {result['commit']}: {result['outcome']}, {result['proof'] or 'no proof'}{spent}"
+    cpu = f", {result['seconds']['cpu']:.0f} CPU s" if "seconds" in result else ""
+    yield f"{result['repository']} {result['commit']}: {result['outcome']}, {result['proof'] or 'no proof'}{cpu}"
     yield from (f"    {line}" for line in (result["reason"], *result.get("escalations", ())))
     if "gates" not in result:
         return
     kept = result["with_base_kept"]
     for clock in ("wall", "cpu"):
-        suite = sum(gate[clock] for gate in result["gates"] if gate["tests"])
-        checks = sum(gate[clock] for gate in result["gates"] if not gate["tests"])
+        spent: defaultdict[str, float] = defaultdict(float)
+        for gate in result["gates"]:
+            spent[gate["kind"] if gate["kind"] in (TESTS, TEST_SCRIPT) else "checks"] += gate[clock]
+        suite = spent[TEST_SCRIPT] or spent[TESTS]
         yield (
             f"    {clock}: run {result['seconds'][clock]:.1f} s, or {kept['seconds'][clock]:.1f} s with the base's "
-            f"results kept; suite {suite:.1f} s, so the limit is {4 * suite + 5:.1f} s; lint and types {checks:.1f} s"
+            f"results kept; suite {suite:.1f} s, so the limit is {4 * suite + 5:.1f} s; "
+            f"test gate {spent[TESTS]:.1f} s; lint and types {spent['checks']:.1f} s"
         )
     if (kept["outcome"], kept["proof"]) != (result["outcome"], result["proof"]):
         yield f"    with the base's results kept it was {kept['outcome']}, {kept['proof']}"
