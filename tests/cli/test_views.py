@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from tests.support.member import FINDING, FINDS_NOTHING, FIX, proposes
 from tests.support.scripted_model import ScriptedModel
-from touchstone.core.reporting.health import inbox
+from touchstone.core.reporting.inbox import inbox
 from touchstone.core.reporting.report import FindingSummary, MemberView, Report
 
 APPROVE = {"final": {"verdict": "approve", "reason": "It adds."}}

@@ -7,7 +7,7 @@ from datetime import timedelta
 
 from touchstone.cli import options, output
 from touchstone.cli.tables import say_table
-from touchstone.core.reporting.health import Item, inbox
+from touchstone.core.reporting.inbox import Item, inbox
 from touchstone.core.reporting.report import REPORTED_DAYS, MemberView
 from touchstone.core.reporting.totals import BriefVersion, Grouping, Totals, brief_versions, total, totals_by
 from touchstone.system import clock

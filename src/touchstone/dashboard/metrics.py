@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import get_args
 
-from touchstone.core.reporting.health import Kind, inbox
+from touchstone.core.reporting.inbox import Kind, inbox
 from touchstone.core.reporting.report import FINE, Health, MemberView, Report, open_pull_requests
 from touchstone.core.reporting.totals import total
 from touchstone.dashboard.page import DAYS, first_day

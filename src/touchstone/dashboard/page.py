@@ -8,7 +8,7 @@ from datetime import date, datetime, timedelta
 from functools import partial
 
 from touchstone.core import sanitize
-from touchstone.core.reporting.health import inbox
+from touchstone.core.reporting.inbox import inbox
 from touchstone.core.reporting.report import (
     FINE,
     LoopSummary,

@@ -7,8 +7,8 @@ import pytest
 
 from tests.docs.pages import ROOT
 from tests.docs.test_pages import listed_reasons
-from touchstone.core.reporting.health import ComposeMember, next_step
 from touchstone.core.reporting.reasons import REASONS, is_trouble, needs_person
+from touchstone.core.reporting.steps import ComposeMember, next_step
 
 SOURCE = ROOT / "src/touchstone"
 # No run or wake executes these.

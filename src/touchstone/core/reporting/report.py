@@ -14,7 +14,17 @@ REPORT_FILE = "report.json"
 REPORTED_DAYS = 366
 
 Health = Literal[
-    "healthy", "starting", "paused", "failing", "overdue", "not-started", "stuck", "down", "missing", "unknown"
+    "healthy",
+    "starting",
+    "paused",
+    "failing",
+    "overdue",
+    "not-started",
+    "stuck",
+    "down",
+    "missing",
+    "unknown",
+    "silent",
 ]
 FINE: tuple[Health, ...] = ("healthy", "starting", "paused")
 # A report comes from a container, so it holds only what can be sorted, added up and printed.

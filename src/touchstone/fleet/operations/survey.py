@@ -16,8 +16,9 @@ from pydantic import TypeAdapter, ValidationError
 from touchstone.core import container
 from touchstone.core.container import SETBACKS_FILE
 from touchstone.core.errors import TouchstoneError
-from touchstone.core.reporting.health import ComposeMember, assess
+from touchstone.core.reporting.health import assess
 from touchstone.core.reporting.report import REPORT_FILE, Health, MemberView, Repair, Report, Setback
+from touchstone.core.reporting.steps import ComposeMember
 from touchstone.core.sanitize import shorten
 from touchstone.fleet.names import container_name, secret_file, service_name
 from touchstone.fleet.operations.containers import (

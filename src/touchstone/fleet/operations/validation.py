@@ -7,7 +7,7 @@ from pydantic import BaseModel, ValidationError
 from touchstone.core.candidate import ACCEPTED
 from touchstone.core.errors import Blocked
 from touchstone.core.reporting import reasons
-from touchstone.core.reporting.health import ComposeMember, next_step
+from touchstone.core.reporting.steps import ComposeMember, next_step
 from touchstone.fleet.names import secret_file, service_name
 from touchstone.fleet.operations.commands import Reply
 

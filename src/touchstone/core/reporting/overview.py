@@ -1,0 +1,64 @@
+"""What the dashboard and the `fleet` views show, wherever it was read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from touchstone.core.answers import Value
+from touchstone.core.reporting.change import ChangeDetail
+from touchstone.core.reporting.report import MemberView, Moment, Tally
+
+HUB = "hub"
+"""The name under which the hub's own faults are listed among the members. No slug is like it."""
+RECENT_DAYS = 30
+CHARTED_DAYS = 56
+
+
+class FleetLimits(Value):
+    monthly_usd: float
+    monthly_tokens: int | None = None
+    max_open_pull_requests: int
+    max_parallel_runs: int
+
+
+class QueueEntry(Value):
+    member: str
+    loop: str
+    since: Moment
+
+
+class FleetUse(Value):
+    """How much of each limit is used. `spent_usd` has the calls in progress at their limits."""
+
+    limits: FleetLimits
+    spent_usd: float
+    spent_tokens: int
+    open_pull_requests: int
+    running: tuple[QueueEntry, ...]
+    waiting: int
+    next_up: tuple[QueueEntry, ...]
+    """The first few of the waiting loops, in the order in which they get their turn."""
+
+
+@dataclass(frozen=True)
+class Overview:
+    """`use` is None without a hub.
+
+    In the overview of a whole fleet, a report may have only its latest runs, and its tallies added up over the days
+    that were asked for. Charts therefore read `daily`, which has all the members' tallies of `CHARTED_DAYS`.
+    """
+
+    members: Sequence[MemberView]
+    daily: Sequence[Tally]
+    use: FleetUse | None = None
+
+    @classmethod
+    def of_whole_reports(cls, members: Sequence[MemberView]) -> "Overview":
+        return cls(members, [tally for member in members if member.report for tally in member.report.tallies])
+
+
+class OverviewSource(Protocol):
+    def overview(self, member: str | None = None) -> Overview:
+        """Every member, with the tallies of `RECENT_DAYS`; or the one that is named, or none if it is unknown."""
+
+    def change(self, member: str, finding: str) -> ChangeDetail | None: ...
