@@ -3,11 +3,15 @@
 import contextlib
 import random
 import threading
+from dataclasses import replace
 from datetime import timedelta
 
-from touchstone.core.reporting.report import FindingSummary, LoopSummary, MemberView, Report, RunSummary, Tally
+from touchstone.core.reporting.overview import FleetLimits, FleetUse, Overview, QueueEntry
+from touchstone.core.reporting.report import FindingSummary, LoopSummary, MemberView, Repair, Report, RunSummary, Tally
+from touchstone.core.reporting.steps import ComposeMember, next_step
 from touchstone.dashboard.access import Access
 from touchstone.dashboard.server import Dashboard
+from touchstone.dashboard.site import Site
 from touchstone.system import clock
 
 NAMES = ("api", "billing", "cli", "docs", "mobile", "search", "web", "worker")
@@ -51,6 +55,29 @@ def member(name="example-org/api", health="healthy", problems=(), *, runs=(), fi
     return MemberView(name=name, health=health, problems=problems, report=report)
 
 
+def refused_key(view, detail="the engine refused its key"):
+    service = view.name.replace("/", "-")
+    step = next_step("engine-auth", "code", None, ComposeMember(view.name, service, f"secrets/{service}.env"))
+    repair = Repair(reason="engine-auth", problem=f"code: engine-auth: {detail}", next=step, loops=("code",))
+    return view.model_copy(update={"health": "failing", "problems": (repair.problem,), "repairs": (repair,)})
+
+
+def fleet_use(open_pull_requests=3):
+    def entries(*names):
+        since = clock.now() - timedelta(minutes=12)
+        return [QueueEntry(member=f"example-org/{name}", loop="code", since=since) for name in names]
+
+    return FleetUse(
+        limits=FleetLimits(monthly_usd=200, max_open_pull_requests=10, max_parallel_runs=2),
+        spent_usd=121.4,
+        spent_tokens=30_000_000,
+        open_pull_requests=open_pull_requests,
+        running=entries("web", "mobile"),
+        waiting=2,
+        next_up=entries("worker", "cli"),
+    )
+
+
 def fleet(size):
     return [_busy_member(number) for number in range(size)]
 
@@ -75,12 +102,27 @@ def _busy_member(number):
         pulls = {"opened": int(fate < 0.3), "merged": int(fate < 0.22), "declined": int(0.22 <= fate < 0.3)}
         tallies.append(tally(day, tokens=int(cost * 250_000), cost_usd=cost, **pulls))
     findings = [found] if number % 8 < 3 else []
-    return member(name, health, problems, runs=runs, findings=findings, tallies=tallies, due_in=12 - latest % 12)
+    view = member(name, health, runs=runs, findings=findings, tallies=tallies, due_in=12 - latest % 12)
+    return refused_key(view) if problems else view
+
+
+class Source:
+    """`members` is a list, or a function that gives one."""
+
+    def __init__(self, members, changes=(), use=None):
+        self.read, self.changes, self.use = members if callable(members) else lambda: members, changes, use
+
+    def overview(self, member=None):
+        return replace(Overview.of_whole_reports([m for m in self.read() if member in (None, m.name)]), use=self.use)
+
+    def change(self, member, finding):
+        return next((change for change in self.changes if change.id == finding), None)
 
 
 @contextlib.contextmanager
-def serving(members, host="127.0.0.1", **access):
-    with Dashboard(members if callable(members) else lambda: members, Access(**access), host, 0) as dashboard:
+def serving(members, *, changes=(), use=None, cache_seconds=5, **access):
+    site = Site(Source(members, changes, use), Access(**access), cache_seconds=cache_seconds)
+    with Dashboard(site, "127.0.0.1", 0) as dashboard:
         thread = threading.Thread(target=dashboard.serve_forever, args=[0.01])
         thread.start()
         try:

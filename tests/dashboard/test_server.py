@@ -7,7 +7,6 @@ from touchstone.core.errors import TouchstoneError, UsageError
 from touchstone.core.reporting.report import MemberView
 from touchstone.dashboard.access import Access
 from touchstone.dashboard.metrics import METRICS
-from touchstone.dashboard.server import cached
 from touchstone.system.resources import PACKAGE
 
 PASSWORD = "made-up: pässword"
@@ -78,7 +77,7 @@ def test_unreadable_state_is_named_and_then_recovers(client):
             raise faults.pop()
         return fleet(1)
 
-    with serving(cached(source), password=PASSWORD) as url:
+    with serving(source, password=PASSWORD) as url:
         answer = client.get(url)
         assert (answer.status_code, "the database is damaged" in answer.text) == (503, True)
         assert "example-org/api" in client.get(url).text
@@ -87,7 +86,7 @@ def test_unreadable_state_is_named_and_then_recovers(client):
 @pytest.mark.parametrize(("seconds", "surveys"), [(3600, 1), (0, 2)])
 def test_a_survey_is_shared_until_it_is_old(client, seconds, surveys):
     made = []
-    with serving(cached(lambda: made.append(1) or [], seconds), password=PASSWORD) as url:
+    with serving(lambda: made.append(1) or [], cache_seconds=seconds, password=PASSWORD) as url:
         client.get(url)
         client.get(url + "metrics")
     assert len(made) == surveys

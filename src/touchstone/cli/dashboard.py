@@ -1,16 +1,49 @@
 """`touchstone dashboard`"""
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from touchstone.app.repository import open_repository
 from touchstone.cli import options, output
 from touchstone.core.errors import UsageError
+from touchstone.core.lazy import LazyModule
+from touchstone.core.reporting.change import ChangeDetail
+from touchstone.core.reporting.overview import Overview, OverviewSource
 from touchstone.dashboard.access import PASSWORD_VARIABLE, Access, host_name
-from touchstone.dashboard.server import Dashboard, Source, cached
-from touchstone.fleet.operations.survey import survey
+from touchstone.dashboard.server import Dashboard
+from touchstone.dashboard.site import Site
+from touchstone.demo.folder import demo_configurations
+from touchstone.state.repository import Repository
+from touchstone.state.store import open_store
 from touchstone.system.secrets import read_secret
+from touchstone.worker.changes import change_detail
 from touchstone.worker.reporting import local_view
+
+if TYPE_CHECKING:
+    from touchstone.fleet.operations import views
+else:
+    views = LazyModule("touchstone.fleet.operations.views")
+
+
+class LocalViews:
+    """Reads the state folders of repositories on this machine. None stands for the usual configuration."""
+
+    def __init__(self, configurations: Sequence[Path | None]) -> None:
+        self._configurations = configurations
+
+    def overview(self, member: str | None = None) -> Overview:
+        return Overview.of_whole_reports([local_view(repository) for repository in self._repositories(member)])
+
+    def change(self, member: str, finding: str) -> ChangeDetail | None:
+        for repository in self._repositories(member):
+            with open_store(repository, create=False) as store:
+                return change_detail(store, finding)
+        return None
+
+    def _repositories(self, member: str | None) -> list[Repository]:
+        return [each for each in map(open_repository, self._configurations) if member in (None, each.name)]
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -36,10 +69,10 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def execute(args: Namespace) -> int:
-    source = cached(_source(args.project, args.config))
     access = Access(read_secret(PASSWORD_VARIABLE), frozenset(args.allow_host))
-    with Dashboard(source, access, args.host, args.port) as dashboard:
-        source()  # A faulty configuration is reported here, rather than in the browser.
+    site = Site(_source(args.project, args.config), access)
+    with Dashboard(site, args.host, args.port) as dashboard:
+        site.overview()  # A faulty configuration is reported here, rather than in the browser.
         output.say(f"The dashboard is at {dashboard.link} (Ctrl-C stops it)")
         if not access.password:
             output.say(f"The link is secret, and new at each start. For a lasting password, set {PASSWORD_VARIABLE}.")
@@ -47,12 +80,14 @@ def execute(args: Namespace) -> int:
     return 0
 
 
-def _source(project: Path | None, config: Path | None) -> Source:
+def _source(project: Path | None, config: Path | None) -> OverviewSource:
     if project and config:
         raise UsageError("bad-arguments", "give --project for a fleet or --config for a repository, not both")
     if project or (not config and options.PROJECT_FILE.exists()):
-        return lambda: survey(project or options.PROJECT_FILE)
-    return lambda: [local_view(open_repository(config))]
+        file = project or options.PROJECT_FILE
+        demo = demo_configurations(file.parent)
+        return LocalViews(demo) if demo else views.FleetViews(file)
+    return LocalViews([config])
 
 
 def _name(text: str) -> str:

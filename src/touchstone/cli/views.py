@@ -2,18 +2,28 @@
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
-from dataclasses import asdict
 from datetime import timedelta
 
 from touchstone.cli import options, output
 from touchstone.cli.tables import say_table
-from touchstone.core.reporting.inbox import Item, inbox
+from touchstone.core.reporting.inbox import (
+    KIND_NAMES,
+    Item,
+    Row,
+    cause_and_step,
+    counts,
+    has_not_run,
+    inbox,
+    rows_by_kind,
+)
 from touchstone.core.reporting.report import REPORTED_DAYS, MemberView
 from touchstone.core.reporting.totals import BriefVersion, Grouping, Totals, brief_versions, total, totals_by
+from touchstone.core.sanitize import first_few
 from touchstone.system import clock
 
 _GROUPINGS: tuple[Grouping, ...] = ("member", "loop", "engine")
 _FIGURES = ("Tokens", "Cost", "Opened", "Merged", "Merge rate", "Cost per merge")
+_NAMED = 3
 
 
 def add_usage_options(parser: ArgumentParser) -> None:
@@ -53,16 +63,47 @@ def answer_usage(args: Namespace, members: Sequence[MemberView], code: int = 0) 
 
 def answer_inbox(args: Namespace, members: Sequence[MemberView], code: int = 0) -> int:
     items = inbox(members)
-    if args.json or not items:
-        listed = [asdict(item) | {"since": item.since and item.since.isoformat()} for item in items]
-        return output.answer(args, {"items": listed}, "Nothing waits for you.", code=code)
-    rows = ((i.kind, i.member, i.finding or "", i.risk or "", i.proof or "", _what(i), i.url or "") for i in items)
-    say_table(("To do", "Member", "Finding", "Risk", "Proof", "What", "Pull request"), rows)
-    return code
+    if args.json:
+        return output.answer(args, {"items": list(map(_item_as_json, items))}, code=code)
+    lines, waiting = list[str](), counts(items)
+    for kind, rows in rows_by_kind(items).items():
+        lines.append(f"{KIND_NAMES[kind].capitalize()}: {waiting[kind]:,}")
+        for heading, *details in map(_repair_lines if kind == "repair" else _change_lines, rows):
+            lines += (f"  {_one_line(heading)}", *(f"    {_one_line(detail)}" for detail in details if detail))
+        lines.append("")
+    summary = ", ".join(f"{count:,} {KIND_NAMES[kind]}" for kind, count in waiting.items())
+    lines.append(f"{summary}." if items else "Nothing waits for you.")
+    if has_not_run(members) and not items:
+        lines.append("No loop has run yet. Next: `touchstone fleet validate` checks that the members' tests run.")
+    return output.answer(args, {}, *lines, code=code)
 
 
-def _what(item: Item) -> str:
-    return f"{item.title}\n{'Next: ' if item.kind == 'repair' else ''}{item.next}" if item.next else item.title
+def _item_as_json(item: Item) -> dict[str, object]:
+    fields = {name: value for name, value in vars(item).items() if name != "cause"}
+    return fields | {"since": item.since and item.since.isoformat()}
+
+
+def _repair_lines(row: Row) -> list[str]:
+    (cause, step), first = cause_and_step(row.item), row.item.member
+    if len(row.members) == 1:
+        return [f"{first}: {cause}", f"Next: {step}"]
+    return [
+        f"{len(row.members):,} members, {first_few(row.members, _NAMED)}: {row.item.cause}",
+        f"For {first}: {cause}",
+        f"Next, for {first} and likewise the others: {step}",
+        "`touchstone fleet inbox --json` lists them all, and `--member OWNER/NAME` shows one.",
+    ]
+
+
+def _change_lines(row: Row) -> list[str]:
+    item = row.item
+    facts = (item.finding, item.risk and f"{item.risk} risk", item.proof and item.proof.replace("_", " "), item.url)
+    return [f"{item.member}: {item.title}", item.next or "", ", ".join(filter(None, facts))]
+
+
+def _one_line(text: str) -> str:
+    """A member's text then cannot pass for another row."""
+    return " ".join(text.split())
 
 
 def _version_row(version: BriefVersion) -> tuple[str, ...]:

@@ -139,6 +139,15 @@ def is_faulty(verification: Verification, review: Review) -> bool:
     return bool(verification.proof.broken) or review.verdict == "reject"
 
 
-def needs_a_person(verification: Verification, review: Review) -> bool:
-    doubtful = verification.assessment.risk != "low" or verification.proof.status == "not_proven"
-    return doubtful or verification.has_unjudged_gate or review.verdict != "approve"
+def doubts(verification: Verification, review: Review) -> list[str]:
+    """Every reason why a person must decide on the change; empty if it may be ready."""
+    risk, proof = verification.assessment.risk, verification.proof
+    unproven = "it breaks tests that it also edits or overrides" if proof.broken else "its tests do not prove it"
+    reasons = {
+        unproven: proof.status == "not_proven",
+        f"its risk is {risk}": risk != "low",
+        "the reviewer rejected it": review.verdict == "reject",
+        "it was not reviewed": review.verdict == "skipped",
+        "a gate that already fails could not judge it": verification.has_unjudged_gate,
+    }
+    return [reason for reason, applies in reasons.items() if applies]

@@ -27,6 +27,8 @@ class Access:
     password: str | None = field(default=None, repr=False)
     names: frozenset[str] = frozenset()
     token: str = field(default_factory=secrets.token_hex, repr=False)
+    any_host: bool = False
+    """With a password, answer to any host name. A browser sends a password only to the name that it was given for."""
     _session: str = field(default_factory=secrets.token_hex, init=False, repr=False)
 
     def check_exposure(self, address: str) -> None:
@@ -39,6 +41,8 @@ class Access:
 
     def allows_host(self, header: str) -> bool:
         """Checks the Host header. A name must be listed, to prevent DNS rebinding; an IP address cannot be rebound."""
+        if self.any_host and self.password:
+            return True
         name = host_name(header)
         if name == "localhost" or name in self.names:
             return True

@@ -1,14 +1,14 @@
 """Metrics in Prometheus's text format. All are gauges, since a report drops old days and its sums can fall."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from datetime import datetime
 from typing import get_args
 
-from touchstone.core.reporting.inbox import Kind, inbox
+from touchstone.core.reporting.inbox import counts, inbox
+from touchstone.core.reporting.overview import RECENT_DAYS, FleetUse, Overview
 from touchstone.core.reporting.report import FINE, Health, MemberView, Report, open_pull_requests
 from touchstone.core.reporting.totals import total
-from touchstone.dashboard.page import DAYS, first_day
+from touchstone.dashboard.charts import first_day
 
 METRICS = {
     "member_ok": "1 if the member is healthy, starting or paused.",
@@ -21,25 +21,53 @@ METRICS = {
     "loop_failing": "1 if the loop is failing.",
     "loop_next_due_timestamp_seconds": "When the loop is next due.",
     "loop_last_run_timestamp_seconds": "When the loop's last run ended.",
-    "recent_tokens": f"Tokens used in {DAYS} days.",
-    "recent_unpriced_tokens": f"Tokens used in {DAYS} days whose price is unknown.",
-    "recent_priced_cost_usd": f"The cost in {DAYS} days of the tokens whose price is known.",
-    "recent_pull_requests": f"Pull requests opened, merged and declined in {DAYS} days.",
+    "recent_tokens": f"Tokens used in {RECENT_DAYS} days.",
+    "recent_unpriced_tokens": f"Tokens used in {RECENT_DAYS} days whose price is unknown.",
+    "recent_priced_cost_usd": f"The cost in {RECENT_DAYS} days of the tokens whose price is known.",
+    "recent_pull_requests": f"Pull requests opened, merged and declined in {RECENT_DAYS} days.",
+    "fleet_spent_usd": "What the fleet has spent this month, with the calls in progress at their limits.",
+    "fleet_monthly_usd": "What the fleet may spend in a month.",
+    "fleet_spent_tokens": "The tokens that the fleet has used this month.",
+    "fleet_monthly_tokens": "The tokens that the fleet may use in a month.",
+    "fleet_open_pull_requests": "The pull requests that count toward the fleet's limit.",
+    "fleet_max_open_pull_requests": "How many pull requests the fleet may have open.",
+    "fleet_runs": "The runs in progress.",
+    "fleet_max_parallel_runs": "How many runs may be in progress.",
+    "fleet_waiting_loops": "The loops that wait for their turn.",
 }
 _Sample = tuple[str, dict[str, str], float]
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 
 
-def render_metrics(members: Sequence[MemberView], now: datetime) -> str:
+def render_metrics(overview: Overview, now: datetime) -> bytes:
+    # A large fleet has 300,000 lines, which as a list of strings would take several times the memory.
     families = {
-        name: [f"# HELP touchstone_{name} {meaning}", f"# TYPE touchstone_{name} gauge"]
+        name: bytearray(f"# HELP touchstone_{name} {meaning}\n# TYPE touchstone_{name} gauge\n".encode())
         for name, meaning in METRICS.items()
     }
-    for member in members:
+    for member in overview.members:
+        start = f'member="{member.name.translate(_ESCAPES)}"'
         for name, labels, value in _samples(member, now):
-            pairs = (f'{key}="{text.translate(_ESCAPES)}"' for key, text in {"member": member.name, **labels}.items())
-            families[name].append(f"touchstone_{name}{{{','.join(pairs)}}} {float(value)}")
-    return "".join(f"{line}\n" for lines in families.values() for line in lines)
+            others = "".join(f',{key}="{text.translate(_ESCAPES)}"' for key, text in labels.items())
+            families[name] += f"touchstone_{name}{{{start}{others}}} {float(value)}\n".encode(errors="replace")
+    for name, amount in _fleet_samples(overview.use).items() if overview.use else ():
+        if amount is not None:
+            families[name] += f"touchstone_{name} {float(amount)}\n".encode()
+    return b"".join(families.values())
+
+
+def _fleet_samples(use: FleetUse) -> dict[str, float | None]:
+    return {
+        "fleet_spent_usd": use.spent_usd,
+        "fleet_monthly_usd": use.limits.monthly_usd,
+        "fleet_spent_tokens": use.spent_tokens,
+        "fleet_monthly_tokens": use.limits.monthly_tokens,
+        "fleet_open_pull_requests": use.open_pull_requests,
+        "fleet_max_open_pull_requests": use.limits.max_open_pull_requests,
+        "fleet_runs": len(use.running),
+        "fleet_max_parallel_runs": use.limits.max_parallel_runs,
+        "fleet_waiting_loops": use.waiting,
+    }
 
 
 def _samples(member: MemberView, now: datetime) -> Iterator[_Sample]:
@@ -48,9 +76,8 @@ def _samples(member: MemberView, now: datetime) -> Iterator[_Sample]:
         yield "member_health", {"health": health}, member.health == health
     for reason in sorted({repair.reason for repair in member.repairs}):
         yield "member_repair", {"reason": reason}, 1
-    waiting = Counter(item.kind for item in inbox([member]))
-    for kind in get_args(Kind):
-        yield "inbox_items", {"kind": kind}, waiting[kind]
+    for kind, count in counts(inbox([member])).items():
+        yield "inbox_items", {"kind": kind}, count
     if member.report:
         yield from _reported(member.report)
         totals = total([member], first_day(now))

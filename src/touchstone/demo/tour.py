@@ -51,6 +51,9 @@ def tour(folder: Path, doing: Callable[[str], None]) -> Iterator[str]:
             yield from _proposal(folder, name, pull)
     yield "\nNext:"
     status = shlex.join([sys.argv[0], "--config", f"{folder}/invoices/touchstone.toml", "status"])
+    dashboard = shlex.join([sys.argv[0], "dashboard", "--project", str(folder / PROJECT_FILE)])
+    yield f"  See each change:     {dashboard}"
+    yield "                       or `touchstone dashboard` in that folder. It needs no Docker."
     yield f"  Look around:         {status}"
     yield "  Run your own fleet:  write a touchstone-project.toml, then `touchstone sync --compose`;"
     yield "                       docs/fleet-tutorial.md has each step."

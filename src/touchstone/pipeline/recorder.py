@@ -6,7 +6,10 @@ from touchstone.core import sanitize
 from touchstone.core.candidate import Verification
 from touchstone.core.events import ChangeVerified, PhaseEnded
 from touchstone.core.outcomes import FindingRecord
+from touchstone.core.reporting.change import ChangeDetail
 from touchstone.core.run_state import Analysis, Analyzing, Attempt, Publication, SavedState, Verified
+from touchstone.pipeline.description import describe, with_facts
+from touchstone.state.changes import ChangeStore
 from touchstone.state.saved_runs import pause, paused_runs, save_rehearsal, save_run
 from touchstone.state.store import Store
 
@@ -43,15 +46,18 @@ class RunRecorder:
         if self._attempt.request:
             self._store.jobs.request(self._attempt.request)
         self.state = pause(self._store, state, analysis) if analysis.waiting else state
+        if analysis.waiting and self.state.paused_id:
+            self._keep_description(describe(self.state.paused_id, state.job.loop, analysis))
         return self.state
 
-    def save_verified(self, plan: Publication) -> Verified:
+    def save_verified(self, plan: Publication, change: ChangeDetail) -> Verified:
         """From here the slot's work is this publication, which every wake carries on until it is done."""
         store, verified = self._store, self.state.into(Verified, analysis=Analysis(), publication=plan)
         with store.transaction():
             self._end_pause()
             store.jobs.save(verified)
             store.ledger.append(ChangeVerified(plan.loop, verified.finding, plan.risk, plan.gates, plan.proof))
+            self._keep_description(change)
             self.state = verified
             if plan.slot:
                 store.schedule.save_slot(plan.loop, plan.slot.finished())
@@ -59,11 +65,12 @@ class RunRecorder:
                 store.ledger.save_finding(plan.record("proposed"))
         return verified
 
-    def keep_rehearsed(self, plan: Publication, verification: Verification) -> str:
+    def keep_rehearsed(self, plan: Publication, verification: Verification, change: ChangeDetail) -> str:
         """Says where it is kept. A follow-up belongs to its pull request, and cannot be published by itself."""
         if plan.revision:
             return f"its patch is {self._folder.keep_patch(plan.finding, plan.patch)}"
         name = save_rehearsal(self._store, self.state.into(Analyzing), verification, plan.finding)
+        self._keep_description(with_facts(change, saved_run=name))
         commands = f"read it with `touchstone inspect {name}`, then `touchstone publish {name}`"
         return f"{commands}; its patch is {self._folder.keep_patch(name, plan.patch)}"
 
@@ -78,7 +85,15 @@ class RunRecorder:
         proof = "not_proven" if candidate.finding.tests else "not_applicable"
         refused = FindingRecord(name, job.loop, "failed", title, "high", proof=proof)
         file = self._folder.keep_patch(candidate.finding_id, candidate.patch)
+        if not job.follow_up:
+            self._keep_description(describe(name, job.loop, state.analysis))
         return file, None if job.dry_run or job.follow_up else refused
+
+    def _keep_description(self, change: ChangeDetail) -> None:
+        """A dry run never replaces the description of a real change."""
+        job = self.state.job
+        if not (job.dry_run and self._store.ledger.finding(change.id)):
+            ChangeStore(self._store.database).save(change, self._attempt.run, revision=job.follow_up is not None)
 
     def _end_pause(self) -> None:
         """If this run republishes a paused run's change, end that pause, now that the change has been verified."""

@@ -1,7 +1,7 @@
 """The SQLite file: its schema, its versions and its transactions."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -63,6 +63,13 @@ MIGRATIONS = (
     ALTER TABLE coverage ADD COLUMN next_line INTEGER NOT NULL DEFAULT 1;
     ALTER TABLE coverage ADD COLUMN unread INTEGER NOT NULL DEFAULT 0;
     """,
+    """
+    CREATE TABLE changes (id TEXT NOT NULL, run INTEGER NOT NULL, revision INTEGER NOT NULL, content TEXT NOT NULL);
+    CREATE INDEX changes_by_id ON changes (id);
+    CREATE INDEX runs_by_finding ON runs (finding) WHERE finding IS NOT NULL;
+    CREATE INDEX usage_by_run ON usage (run);
+    """,
+    "ALTER TABLE usage ADD COLUMN reservation TEXT;",
 )
 _WAIT_SECONDS = 30
 
@@ -78,8 +85,17 @@ class Database:
     def rows(self, statement: str, *values: object) -> list[dict[str, Any]]:
         return [dict(row) for row in self._connection.execute(statement, values)]
 
+    def named_rows(self, statement: str, **values: object) -> list[dict[str, Any]]:
+        return list(self.each_named_row(statement, **values))
+
+    def each_named_row(self, statement: str, **values: object) -> Iterator[dict[str, Any]]:
+        return map(dict, self._connection.execute(statement, values))
+
     def execute(self, statement: str, *values: object) -> None:
         self._connection.execute(statement, values)
+
+    def execute_many(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
+        self._connection.executemany(statement, rows)
 
     def put(self, table: str, **columns: object) -> int:
         """Insert a row, in place of any with the same key."""
@@ -121,7 +137,7 @@ def open_database(file: Path, *, create: bool = True, expected: bool = False) ->
             connection.row_factory = sqlite3.Row
             if location == file:
                 _check_whole(connection, file, expected)
-            _migrate(connection, file)
+            migrate(connection, file, MIGRATIONS)
             yield Database(connection)
     except sqlite3.DatabaseError as error:
         raise _explain(error, file) from error
@@ -146,18 +162,18 @@ def _explain(error: sqlite3.DatabaseError, file: Path) -> TouchstoneError:
     return TouchstoneError("state-unwritable", f"cannot use the database ({error}); {fix}", path=str(file))
 
 
-def _migrate(connection: sqlite3.Connection, file: Path) -> None:
-    while (version := _version(connection)) < len(MIGRATIONS):
+def migrate(connection: sqlite3.Connection, file: Path, migrations: Sequence[str]) -> None:
+    while (version := _version(connection)) < len(migrations):
         try:
             connection.executescript(
-                f"BEGIN IMMEDIATE; {MIGRATIONS[version]} PRAGMA user_version = {version + 1}; COMMIT"
+                f"BEGIN IMMEDIATE; {migrations[version]} PRAGMA user_version = {version + 1}; COMMIT"
             )
         except sqlite3.OperationalError:
             connection.rollback()
             if _version(connection) == version:  # Otherwise another process has just done it.
                 raise
-    if version > len(MIGRATIONS):
-        message = f"a newer Touchstone wrote this state (version {version}; this one reads up to {len(MIGRATIONS)})"
+    if version > len(migrations):
+        message = f"a newer Touchstone wrote this state (version {version}; this one reads up to {len(migrations)})"
         raise TouchstoneError("state-too-new", f"{message}; upgrade Touchstone", path=str(file))
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.projects import Node, Python, fix
-from touchstone.core.candidate import Review, needs_a_person
+from touchstone.core.candidate import Review, doubts
 from touchstone.pipeline.verify.checks import check_candidate
 
 APPROVED = Review(verdict="approve", reason="Fine.")
@@ -13,7 +13,7 @@ both = pytest.mark.parametrize("stack", [Python, Node])
 
 def held(arguments):
     verification = check_candidate(*arguments)
-    assert needs_a_person(verification, APPROVED) and verification.proof.status == "not_proven"
+    assert doubts(verification, APPROVED) and verification.proof.status == "not_proven"
     return verification.proof
 
 

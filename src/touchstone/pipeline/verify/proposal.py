@@ -6,10 +6,12 @@ import textwrap
 from touchstone.config.loop import Loop, authors
 from touchstone.core import sanitize
 from touchstone.core.answers import Finding
-from touchstone.core.candidate import Review, Verification, is_faulty, needs_a_person
+from touchstone.core.candidate import Review, Verification, doubts, is_faulty
 from touchstone.core.identity import Identity
+from touchstone.core.reporting.change import ChangeDetail
 from touchstone.core.run_state import Admission, Analysis, Publication
 from touchstone.core.slots import Slot
+from touchstone.pipeline.description import describe, with_facts
 from touchstone.system import clock, templates
 from touchstone.system.secrets import safe_to_show
 
@@ -31,9 +33,7 @@ def plan_publication(
     candidate, review, settings = analysis.candidate, analysis.review, loop.config.settings
     assert candidate and review and verification.digest == candidate.digest
     verification = _after_review(verification, review)
-    lost_proof = bool(admission.revision and admission.revision.claimed_proof) and verification.proof.status != "proven"
-    issue = admission.lead.number if admission.lead else admission.revision.issue if admission.revision else None
-    draft = needs_a_person(verification, review) or lost_proof or issue is not None or bool(analysis.unapproved)
+    issue, draft = _issue(admission), bool(_draft_reasons(admission, analysis, verification, review))
     author, co_author = authors(settings.git)
     body = templates.render(
         "pull-request.md.j2",
@@ -77,6 +77,28 @@ def plan_publication(
         gates=tuple(shlex.join(gate.argv) for gate in verification.gates),
         labels=(settings.label_of(loop.name), *([settings.forge.escalation_label] if draft else [])),
     )
+
+
+def describe_proposal(loop: Loop, admission: Admission, analysis: Analysis, verification: Verification) -> ChangeDetail:
+    candidate, review = analysis.candidate, analysis.review
+    assert candidate and review
+    verification = _after_review(verification, review)
+    reasons = _draft_reasons(admission, analysis, verification, review)
+    return with_facts(describe(candidate.finding_id, loop.name, analysis, verification), draft_reasons=reasons)
+
+
+def _issue(admission: Admission) -> int | None:
+    return admission.lead.number if admission.lead else admission.revision.issue if admission.revision else None
+
+
+def _draft_reasons(admission: Admission, analysis: Analysis, verification: Verification, review: Review) -> list[str]:
+    was_proven = bool(admission.revision and admission.revision.claimed_proof)
+    reasons = {
+        "it was proven before its revision, and no longer is": was_proven and verification.proof.status != "proven",
+        "it comes from an issue": _issue(admission) is not None,
+        "it was rehearsed, and so skipped an approval": bool(analysis.unapproved),
+    }
+    return [*doubts(verification, review), *(reason for reason, applies in reasons.items() if applies)]
 
 
 def _after_review(verification: Verification, review: Review) -> Verification:

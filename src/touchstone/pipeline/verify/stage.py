@@ -6,7 +6,7 @@ from touchstone.pipeline import durations
 from touchstone.pipeline.analyze.authoring import repeat_of_faulty
 from touchstone.pipeline.control import RunControl
 from touchstone.pipeline.recorder import RunRecorder
-from touchstone.pipeline.verify.proposal import plan_publication
+from touchstone.pipeline.verify.proposal import describe_proposal, plan_publication
 from touchstone.ports.executor import Executor
 from touchstone.state.ledger import Ledger
 
@@ -24,9 +24,10 @@ def verify(state: Proposed, executor: Executor, control: RunControl, recorder: R
     plan = plan_publication(loop, admission, analysis, verification, control.attempt.slot, independent=independent)
     if plan.faulty and (repeat := repeat_of_faulty(candidate, admission, control.mirror)):
         return no_change(job, repeat.reason, repeat.detail, repeat.finding)
+    change = describe_proposal(loop, admission, analysis, verification)
     if job.mode == "publish":
-        return recorder.save_verified(plan)
-    kind, kept = "a draft" if plan.draft else "a pull request", recorder.keep_rehearsed(plan, verification)
+        return recorder.save_verified(plan, change)
+    kind, kept = "a draft" if plan.draft else "a pull request", recorder.keep_rehearsed(plan, verification, change)
     reason = "dry-run" if job.dry_run else "shadow"
     result = RunResult(job.loop, "rehearsed", reason, f'would open {kind}, "{plan.title}"; {kept}', plan.finding)
     return Stopped(result=result, finding=None if job.dry_run else plan.record("shadowed"))
