@@ -1,5 +1,8 @@
+from datetime import UTC, datetime, timedelta
+
 import pytest
 
+from tests.support.github.routing import error
 from tests.support.github.state import now
 from tests.support.hosted import MAINTAINER, OUTSIDER, STRANGER
 from tests.support.issues import edit_issue, label_issue, open_issue
@@ -143,11 +146,39 @@ def test_a_revised_pull_request_is_still_linked_to_its_issue(make_member, github
     assert member.last_run() == ("no_change", "no-issue")
 
 
-def test_the_local_forge_has_no_issues_to_work_from(make_member):
-    member = make_member(loop=LOOP)
+def test_on_the_local_forge_an_issue_is_a_series_of_notes(make_member):
+    member = make_member(CANNOT, loop=LOOP)
+    repository = member.repository
+    for number, later in enumerate(("state: closed", "unlabel: fix-me", "title: Something else"), 1):
+        repository.note_on_issue(number, "Not to be taken", "label: fix-me")
+        repository.note_on_issue(number, later)
+    repository.note_on_issue(7, "add() subtracts", "add(1, 2) gives -1.", "label: fix-me")
 
-    assert "remove loop.code.issue_label" in member("run", "code", expect=3).stdout
-    assert member.audits() == 0
+    member("run", "code", expect=0)
+    assert "issue 7 is left alone: it has been tried" in member("run", "code", expect=0).stderr
+    assert repository.issue_notes(7).count("could not do this") == member.audits() == 1
+
+    repository.note_on_issue(7, "label: fix-me")
+    member.configure("cat\n" + proposes())("run", "code", expect=0)
+    assert "add() subtracts\n\nadd(1, 2) gives -1.\n```" in member.transcript()
+    assert "Closes #7." in member.only_pull_request().body
+    repository.close(1)
+    assert "issue 7 is left alone: it had the pull request" in member("run", "code", expect=0).stderr
+
+
+def test_a_comment_that_could_not_be_posted_is_posted_by_a_later_wake_and_only_once(make_member, github_host):
+    member = make_member(CANNOT, host=github_host, loop={"code": {**LOOP["code"], "schedule": None}})
+    issue = member.repository.state.add_issue("Unclear").label("fix-me", MAINTAINER)
+    github_host.fail("POST", "/comments", error(502, "Bad gateway"))
+    github_host.fail("POST", "/comments", None, after_effect=True)
+
+    member("run", "code", expect=0)
+    assert issue.comments == []
+    member("run-due", expect=0)
+    member("run-due", at=(datetime.now(UTC) + timedelta(hours=2)).isoformat(), expect=0)
+
+    assert (len(issue.comments), member.audits()) == (1, 1)
+    assert member.query("SELECT * FROM facts WHERE name = 'unsent-issue-comments'") == []
 
 
 def test_paused_issues_fill_the_queue_and_one_that_is_imported_keeps_its_link(make_member, gitea_host, tmp_path):

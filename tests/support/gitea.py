@@ -187,13 +187,16 @@ class GiteaRepository(HostedRepository):
         self._admit(by)
         self.api("POST", f"/issues/{number}/comments", {"body": body}, by)
 
-    def request_changes(self, number, body, by=MAINTAINER, lines=()):
+    def request_changes(self, number, body, by=MAINTAINER, lines=(), event="REQUEST_CHANGES"):
         """`lines` holds a path, a line and a text for each comment on a line."""
         self._admit(by)
         head = self.branches()[self.api("GET", f"/pulls/{number}")["head"]["label"]]
         comments = [{"path": path, "new_position": line, "body": text} for path, line, text in lines]
-        review = {"event": "REQUEST_CHANGES", "body": body, "commit_id": head, "comments": comments}
+        review = {"event": event, "body": body, "commit_id": head, "comments": comments}
         self.api("POST", f"/pulls/{number}/reviews", review, by)
+
+    def comment_on_line(self, number, path, line, body, by=MAINTAINER):
+        self.request_changes(number, "", by, [(path, line, body)], "COMMENT")
 
     def dismiss_reviews(self, number):
         for review in self.listing(f"/pulls/{number}/reviews?"):

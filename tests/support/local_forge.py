@@ -46,6 +46,15 @@ class LocalRepository(HostedRepository):
     def request_changes(self, number, body, by=MAINTAINER):
         self._note(number, f"changes: {body}", by)
 
+    def comment_on_line(self, number, path, line, body, by=MAINTAINER):
+        self.comment(number, f"{path}:{line}: {body}", by)
+
+    def note_on_issue(self, number, *paragraphs):
+        git(self.origin, "notes", "--ref", f"issues/{number}", "append", "--message", "\n\n".join(paragraphs), "main")
+
+    def issue_notes(self, number):
+        return git(self.origin, "log", "-1", "--format=%N", f"--notes=issues/{number}", "main")
+
     def protect(self, branch):
         git(self.origin, "config", "--add", "touchstone.protected", branch)
 

@@ -16,6 +16,8 @@ from touchstone.core.paths import within
 from touchstone.core.phase_graph import Phase
 from touchstone.system.mirror import BOT
 
+_REVISIONS = 10
+
 
 def authors(git: GitSettings) -> tuple[Identity, Identity | None]:
     """The author and the co-author of Touchstone's commits."""
@@ -42,6 +44,14 @@ class Loop:
     @property
     def engine(self) -> EngineSettings:
         return self.config.settings.engine_of(self.name)
+
+    @property
+    def max_revisions(self) -> int:
+        """Whoever has set `max_follow_ups` alone has chosen what a pull request may cost, so that limits these too."""
+        settings = self.settings
+        if settings.max_revisions is not None:
+            return settings.max_revisions
+        return settings.max_follow_ups if "max_follow_ups" in settings.model_fields_set else _REVISIONS
 
     def engine_for(self, phase: Phase) -> EngineSettings:
         return self.config.settings.engine.members[phase.engine] if phase.engine else self.engine

@@ -69,6 +69,8 @@ class ForgeSettings(Table):
     """Workflows or status checks whose latest run on the default branch must have succeeded."""
     reap_after_hours: Positive = 6
     """The age at which a ready pull request is closed, if its checks fail and no follow-up is left."""
+    status_issue: bool = True
+    """Whether faults that need a person are listed in a [status issue](issues.md#the-status-issue)."""
 
     @property
     def spec(self) -> ForgeSpec:
@@ -165,7 +167,7 @@ class RepositoryBudget(Table):
     monthly_tokens: Count | None = None
     """The same, for a calendar month."""
     fleet_share_usd: Dollars | None = None
-    """This member's share of the fleet's monthly budget. Only `sync` sets it."""
+    """The share of a fleet's budget in a fragment of 0.1.0. It holds only without a [hub](hub.md)."""
     fleet_share_tokens: Count | None = None
     """The same, in tokens."""
 
@@ -255,6 +257,10 @@ class ActionsSettings(Table):
     auto_merge: bool = False
     """Accepted, and not used: each loop's `auto_merge` decides."""
 
+    @property
+    def minutes_between_wakes(self) -> int:
+        return self.wake_minutes or (15 if self.visibility == "public" else 60)
+
 
 class Attachment(Table):
     heading: Text
@@ -303,7 +309,9 @@ class LoopSettings(Table):
     proof_runs: Annotated[int, Field(ge=1, le=50)] = 5
     """How often a proof's tests must fail without the change, and pass with it."""
     max_follow_ups: Annotated[int, Field(ge=0)] = 2
-    """How often it may repair one of its open pull requests."""
+    """How often it may repair a failing check or a conflict in one of its open pull requests."""
+    max_revisions: Annotated[int, Field(ge=0)] | None = None
+    """How often it may revise one at a maintainer's request. Unset, it is `max_follow_ups` if you set that, or 10."""
     skip_when_covered: bool = True
     """Whether a scheduled run calls no engine once every file has been audited as it now stands."""
     shadow: bool = False

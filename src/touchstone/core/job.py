@@ -10,6 +10,17 @@ Mode = Literal["publish", "shadow", "dry_run"]
 Cause = Literal["checks-failed", "conflict", "changes-requested"]
 
 
+class Said(Value):
+    """A comment in a pull request's thread, which is untrusted. Touchstone's own have no `author`."""
+
+    author: str | None
+    text: str
+    place: str = ""
+    """The path and the line that it is on, and `lines` what stands there."""
+    lines: str = ""
+    is_request: bool = False
+
+
 class FollowUp(Value):
     """A repair of an open pull request. `evidence` is untrusted: a check's output, or a maintainer's words."""
 
@@ -18,7 +29,15 @@ class FollowUp(Value):
     cause: Cause
     evidence: str = ""
     seen: str | None = None
-    """The pull request's last comment at the time."""
+    """The pull request's last comment at the time, if a maintainer asked. `request` is the last that did ask."""
+    request: str | None = None
+    thread: tuple[Said, ...] = ()
+    left_out: int = 0
+    """How many comments did not fit in `thread`."""
+
+    @property
+    def is_requested(self) -> bool:
+        return self.cause == "changes-requested"
 
 
 class Lead(Value):
@@ -36,6 +55,16 @@ class Lead(Value):
     """The forge's id for that event."""
     base: str
     policy: str
+
+
+class GivenUp(Value):
+    """What to say on a lead that could not be done. `labelling` is the event that gave it its `label`."""
+
+    loop: str
+    number: int
+    label: str
+    labelling: str
+    text: str
 
 
 class Audit(Value):

@@ -99,6 +99,8 @@ class Revision(Value):
     tree: str
     conflicts: tuple[str, ...]
     issue: int | None = None
+    changed_paths: tuple[str, ...] | None = None
+    """The files in which the verified change differs from `tree`."""
 
 
 class Admission(Value):

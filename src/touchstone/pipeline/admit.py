@@ -23,6 +23,7 @@ from touchstone.core.run_state import (
 )
 from touchstone.pipeline.control import RunControl
 from touchstone.pipeline.coverage import covered
+from touchstone.pipeline.history import follow_ups
 from touchstone.pipeline.history.lineage import Lineage
 from touchstone.pipeline.history.sync import sync_ledger
 from touchstone.pipeline.recorder import RunRecorder
@@ -55,9 +56,6 @@ def check_ready(
     control.announce("admit")
     if _is_still_covered(state, forge, control):
         return covered(job)
-    if control.works_on_leads(state) and "publish" not in stages:
-        fix = f"use another backend, or remove loop.{loop.name}.issue_label"
-        raise Blocked("policy-unsupported", f"a loop cannot work from issues on GitHub Actions; {fix}")
     check_supported(loop)
     if not job.saved_run:
         holds.check_engine_is_cool(loop.engine, control.store.schedule)
@@ -132,7 +130,7 @@ def _from_forge(state: Analyzing, forge: ReadOnlyForge, control: RunControl) -> 
             check_workflow(workflow, branch, forge)
     base = mirror.fetch_branch(remote, branch)
     if follow_up := job.follow_up:
-        revision = _revision(follow_up, base, forge, mirror, ledger)
+        revision = _revision(follow_up, base, forge, control)
         markers = (marker_of(pull) for pull in open_pulls if pull.number == revision.number)
         revision = revision.model_copy(update={"issue": next((each.issue for each in markers if each), None)})
         others = tuple(each for each in _earlier(loop, ledger) if each.id != follow_up.finding)
@@ -174,7 +172,8 @@ def _check_queue(loop: Loop, waiting: list[FindingRecord]) -> None:
         raise Blocked("open-pull-request", f"waiting for a person to merge or close {links}")
 
 
-def _revision(follow_up: FollowUp, base: str, forge: ForgeReader, mirror: Mirror, ledger: Ledger) -> Revision:
+def _revision(follow_up: FollowUp, base: str, forge: ForgeReader, control: RunControl) -> Revision:
+    mirror, ledger = control.mirror, control.store.ledger
     finding = ledger.finding(follow_up.finding)
     if not (finding and finding.state in OPEN_STATES and finding.number and finding.branch and finding.head):
         raise Blocked("pull-request-gone", "the pull request is no longer open")
@@ -183,6 +182,7 @@ def _revision(follow_up: FollowUp, base: str, forge: ForgeReader, mirror: Mirror
     if tip is None or not (lineage := Lineage(mirror, remote, finding.head, tip, base)).is_ours:
         raise Blocked("branch-taken", f"a person has pushed to {finding.branch}, so it is left alone")
     tree, conflicts = lineage.on_base
+    follow_ups.begin(ledger, finding, follow_up, control.attempt.run)
     return Revision(
         follow_up=follow_up,
         number=finding.number,

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from touchstone.core import sanitize
 from touchstone.core.errors import Blocked
 from touchstone.core.outcomes import FindingRecord, RunResult
 from touchstone.core.run_state import Publication, Published, Revision, Stopped, Verified
@@ -16,6 +17,11 @@ from touchstone.ports.marker import Marker, finding_record, marker_of
 from touchstone.system.mirror import Mirror, RefUpdate
 
 _BRANCH_NAMES = 100
+_OCCASIONS = {
+    "changes-requested": "as asked",
+    "checks-failed": "after its checks failed",
+    "conflict": "after a conflict",
+}
 Push = Callable[[RefUpdate], bool]
 
 
@@ -94,12 +100,29 @@ def _revise(plan: Publication, revision: Revision, marker: Marker, forge: Forge,
     if tip != marker.commit and not (tip == revision.head and push(RefUpdate(ref, marker.commit, revision.head))):
         raise Blocked("branch-taken", f"a person has pushed to {revision.branch}, so it is left alone")
     forge.edit_pull_request(revision.number, title=plan.title, body=_body(plan, marker), draft=plan.draft)
-    note = conversation.Note(did="push", head=marker.commit, answers=revision.follow_up.seen)
-    if note not in conversation.notes(forge.comments(revision.number)):
-        conversation.say(
-            forge, revision.number, f"Revised, after `{revision.follow_up.cause}`, and checked again.", note
-        )
+    if not any(
+        (each.did, each.head) == ("push", marker.commit) for each in conversation.notes(forge.comments(pull.number))
+    ):
+        asked = revision.follow_up
+        note = conversation.Note(did="push", head=marker.commit, answers=asked.seen, requested=asked.is_requested)
+        conversation.say(forge, pull.number, _answer(plan, revision), note)
     return _finish(forge.pull_request(revision.number), plan, marker, forge)
+
+
+def _answer(plan: Publication, revision: Revision) -> str:
+    """What the follow-up changed. The agent's summary is the commit message's second paragraph."""
+    paths = revision.changed_paths
+    names = [sanitize.code_span(sanitize.shorten(path, 200)) for path in paths or ()]
+    files = (
+        f"It changed {sanitize.first_few(names, 20)}." if names else "It changed no file beyond what the base brought."
+    )
+    summary = " ".join("".join(plan.message.split("\n\n")[1:2]).split())
+    paragraphs = (
+        f"Revised {_OCCASIONS[revision.follow_up.cause]}, and checked again. {'' if paths is None else files}".strip(),
+        f"The agent's summary: {sanitize.prose(summary)}",
+        "It is a draft, and its description says why." if plan.draft else "",
+    )
+    return "\n\n".join(filter(None, paragraphs))
 
 
 def _check_base(plan: Publication, forge: Forge, mirror: Mirror) -> None:

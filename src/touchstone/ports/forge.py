@@ -60,6 +60,17 @@ class PullRequest:
     """Its branch is in this repository, so someone with write access pushed it."""
 
 
+class Passage(NamedTuple):
+    """A review's own text, or a comment on `line` of `path` in `commit`. `hunk` is the diff up to that line."""
+
+    text: str
+    path: str | None = None
+    line: int | None = None
+    first_line: int | None = None
+    hunk: str = ""
+    commit: str | None = None
+
+
 @dataclass(frozen=True)
 class Comment:
     """A comment or a review. `trusted` means that its author has write access; `commit` is the one reviewed."""
@@ -72,6 +83,13 @@ class Comment:
     trusted: bool
     at: datetime
     commit: str | None = None
+    parts: tuple[Passage, ...] = ()
+    """What `body` was joined from, if any of it is on a line."""
+    mentions_us: bool = False
+
+    @property
+    def passages(self) -> tuple[Passage, ...]:
+        return self.parts or (Passage(self.body),)
 
 
 class Check(NamedTuple):
@@ -122,6 +140,16 @@ class Issue(NamedTuple):
     is_open: bool
     assigned: bool
     labelling: Labelling | None
+    shares_numbers: bool = True
+    """Whether issues and pull requests are numbered in one series."""
+
+
+class OwnIssue(NamedTuple):
+    """An issue that our own account opened."""
+
+    number: int
+    body: str
+    is_open: bool
 
 
 class ForgeReader(Protocol):
@@ -152,7 +180,7 @@ class ForgeReader(Protocol):
     def has_branch(self, branch: str) -> bool: ...
 
     def comments(self, number: int) -> list[Comment]:
-        """Oldest first. A review's body includes its comments on lines. Dismissed reviews are left out."""
+        """Oldest first. A review holds its comments on lines, but not replies. Dismissed reviews are left out."""
 
     def check_state(self, name: str, branch: str) -> CheckState:
         """How the latest run of a workflow or status check on a branch ended."""
@@ -225,10 +253,22 @@ class IssueTracker(Protocol):
 
 @runtime_checkable
 class IssueWriter(Protocol):
-    """Writes to issues. An adapter that implements `IssueTracker` implements this too."""
+    """Writes to issues, and finds our own. An adapter that implements `IssueTracker` implements this too."""
 
     def comment_on_issue(self, number: int, body: str) -> None:
         """Each call adds a comment."""
+
+    def own_issue(self, number: int) -> OwnIssue | None:
+        """None if it is gone, or is someone else's."""
+
+    def own_issues(self, is_open: bool) -> Iterator[OwnIssue]:
+        """The open ones or the closed ones, newest first, fetched only as far as they are read."""
+
+    def open_issue(self, title: str, body: str) -> int:
+        """Gives its number. A failed request is not retried."""
+
+    def edit_issue(self, number: int, body: str, *, is_open: bool) -> None:
+        """Safe to repeat."""
 
 
 class Forge(ForgeReader, ForgeWriter, ForgeAdmin, Protocol):

@@ -1,6 +1,7 @@
-"""The hidden JSON line that ends each of our pull requests, from which a lost state folder can be rebuilt."""
+"""The hidden lines that end our pull requests and the status issue, from which a lost state folder is rebuilt."""
 
 import re
+from collections.abc import Collection
 
 from pydantic import ValidationError
 
@@ -9,6 +10,7 @@ from touchstone.core.outcomes import FindingRecord, FindingState
 from touchstone.ports.forge import PullRequest
 
 _MARKER = re.compile(r"^<!-- touchstone (\{[^\n]*\}) -->\r?$", re.MULTILINE)
+_STATUS = re.compile(r"^<!-- touchstone-status ([\w -]*)-->\s*\Z", re.MULTILINE)
 
 
 class Marker(Value):
@@ -45,6 +47,16 @@ def with_commit(body: str, commit: str) -> str:
         return body
     *_, last = _MARKER.finditer(body)
     return f"{body[: last.start()]}{marker.model_copy(update={'commit': commit})}{body[last.end() :]}"
+
+
+def status_marker(faults: Collection[str]) -> str:
+    codes = (re.sub(r"[^\w-]", "", fault) for fault in sorted(faults))
+    return " ".join(("<!-- touchstone-status", *codes, "-->"))
+
+
+def faults_in(body: str) -> set[str] | None:
+    """The reason codes that a status issue lists. None for any other issue."""
+    return set(found[1].split()) if (found := _STATUS.search(body)) else None
 
 
 def state_of(pull: PullRequest) -> FindingState:

@@ -2,9 +2,10 @@
 
 from typing import Protocol
 
-from touchstone.core.job import Lead
+from touchstone.core.job import GivenUp, Lead
 from touchstone.core.outcomes import RunResult
 from touchstone.core.run_state import Analyzing
+from touchstone.ports.forge import Forge, IssueTracker, IssueWriter
 
 
 class Source(Protocol):
@@ -15,3 +16,21 @@ class Source(Protocol):
 class SourceWriter(Protocol):
     def give_up(self, lead: Lead, result: RunResult) -> None:
         """Keep the lead from being taken again, and tell whoever reported it."""
+
+
+def has_given_up(tracker: IssueTracker, number: int, labelling: str) -> bool:
+    comments = tracker.issue_comments(number)
+    return any(said.ours and said.body.rstrip().endswith(_marker(labelling)) for said in comments)
+
+
+def say_given_up(forge: Forge, comment: GivenUp) -> None:
+    """Safe to repeat. Says nothing on an issue that has since been closed or labelled again."""
+    assert isinstance(forge, IssueTracker) and isinstance(forge, IssueWriter)
+    issue = forge.issue(comment.number, comment.label)
+    stands = issue and issue.is_open and issue.labelling and issue.labelling.id == comment.labelling
+    if stands and not has_given_up(forge, comment.number, comment.labelling):
+        forge.comment_on_issue(comment.number, f"{comment.text}\n\n{_marker(comment.labelling)}")
+
+
+def _marker(labelling: str) -> str:
+    return f"<!-- touchstone-gave-up {labelling} -->"

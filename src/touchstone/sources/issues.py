@@ -10,12 +10,14 @@ from itertools import takewhile
 
 from touchstone.config.loop import Loop
 from touchstone.core import sanitize
-from touchstone.core.errors import Blocked, TouchstoneError
-from touchstone.core.job import FixLead, Job, Lead
+from touchstone.core.errors import Blocked
+from touchstone.core.job import FixLead, GivenUp, Job, Lead
 from touchstone.core.outcomes import RunResult
 from touchstone.core.run_state import Analyzing
-from touchstone.ports.forge import Forge, ForgeReader, Issue, IssueTracker, IssueWriter, Labelling, PullRequest
-from touchstone.ports.marker import marker_of
+from touchstone.ports.forge import Forge, ForgeReader, Issue, IssueTracker, Labelling, PullRequest
+from touchstone.ports.marker import faults_in, marker_of
+from touchstone.ports.source import has_given_up, say_given_up
+from touchstone.state import issue_comments
 from touchstone.state.store import Store
 from touchstone.system.secrets import safe_to_show
 
@@ -25,7 +27,7 @@ _DETAIL_CHARACTERS = 2_000
 
 def tracker_of(forge: ForgeReader, loop: str) -> IssueTracker:
     if not isinstance(forge, IssueTracker):
-        message = f"the local forge has no issues; use GitHub or Gitea, or remove loop.{loop}.issue_label"
+        message = f"this forge has no issues; remove loop.{loop}.issue_label"
         raise Blocked("policy-unsupported", message)
     return forge
 
@@ -71,6 +73,8 @@ class IssueSource:
 
     def _refusal(self, issue: Issue, job: Job) -> str | None:
         labelling = issue.labelling
+        if faults_in(issue.body) is not None:
+            return "it is Touchstone's status issue"
         if (reason := withdrawal(issue, self._label)) or labelling is None:
             return reason
         if issue.number in self._awaiting_publication and not (job.saved_run or (job.dry_run and job.lead)):
@@ -111,7 +115,7 @@ class IssueSource:
     @cached_property
     def _policy(self) -> str:
         """A digest of the loop's settings and gates, without those that only say when and in which mode it runs."""
-        settings = self._loop.settings.model_dump_json(exclude={"schedule", "priority", "shadow"})
+        settings = self._loop.settings.model_dump_json(exclude={"schedule", "priority", "shadow", "max_revisions"})
         targets = [f"{name} {target.model_dump_json()}" for name, target in sorted(self._loop.all_targets.items())]
         return hashlib.sha256("\n".join((settings, *targets)).encode()).hexdigest()
 
@@ -134,24 +138,26 @@ class IssueCommenter:
     forge: Callable[[], Forge]
 
     def give_up(self, lead: Lead, result: RunResult) -> None:
-        self.store.ledger.set_aside(lead, shadow=self.loop.settings.shadow)
-        if self.loop.settings.shadow:
-            return
+        ledger, settings = self.store.ledger, self.loop.settings
         # A failure's detail is about the operator's machine, and an issue may be public.
         detail = "" if result.outcome == "failed" else sanitize.shorten(safe_to_show(result.detail), _DETAIL_CHARACTERS)
         paragraphs = (
             f"Touchstone could not do this ({sanitize.code_span(result.reason)}), and opened no pull request.",
             detail and sanitize.code_block(detail),
             "To have it try again, remove the label and apply it again.",
-            _marker(lead.labelling),
         )
-        try:
-            tracker = tracker_of(self.forge(), self.loop.name)
-            assert isinstance(tracker, IssueWriter)
-            if not has_given_up(tracker, lead.number, lead.labelling):
-                tracker.comment_on_issue(lead.number, "\n\n".join(filter(None, paragraphs)))
-        except TouchstoneError as error:
-            log.warning("%s: issue %d was not told that its run ended: %s", self.loop.name, lead.number, error)
+        comment = GivenUp(
+            loop=self.loop.name,
+            number=lead.number,
+            label=settings.issue_label or "",
+            labelling=lead.labelling,
+            text="\n\n".join(filter(None, paragraphs)),
+        )
+        with self.store.transaction():
+            ledger.set_aside(lead, shadow=settings.shadow)
+            if not settings.shadow:
+                issue_comments.queue(ledger, comment)
+        issue_comments.send_due(self.store, lambda each: say_given_up(self.forge(), each))
 
 
 def withdrawal(issue: Issue, label: str) -> str | None:
@@ -175,8 +181,8 @@ def pull_request_for(issue: Issue, labelling: Labelling, forge: ForgeReader, liv
     """Why a pull request rules the issue out. One of ours that has ended does until it is labelled again."""
     if claiming := next((pull for pull in live if _is_for(pull, issue)), None):
         return f"it has the pull request {claiming.url}"
-    # Issues and pull requests share their numbers, so ours has a higher one.
-    for pull in takewhile(lambda pull: pull.number > issue.number, forge.newest_pull_requests()):
+    older = issue.number if issue.shares_numbers else 0
+    for pull in takewhile(lambda pull: pull.number > older, forge.newest_pull_requests()):
         if pull.ours and _is_for(pull, issue) and forge.opened_at(pull.number) >= labelling.at:
             return f"it had the pull request {pull.url}; label it again for another"
     return None
@@ -187,12 +193,3 @@ def _is_for(pull: PullRequest, issue: Issue) -> bool:
         return marker.issue == issue.number
     reference = rf"(?:(?<![\w&/])#{issue.number}|{re.escape(issue.url)})\b"
     return re.search(reference, f"{pull.title}\n{pull.body}") is not None
-
-
-def has_given_up(tracker: IssueTracker, number: int, labelling: str) -> bool:
-    comments = tracker.issue_comments(number)
-    return any(said.ours and said.body.rstrip().endswith(_marker(labelling)) for said in comments)
-
-
-def _marker(labelling: str) -> str:
-    return f"<!-- touchstone-gave-up {labelling} -->"

@@ -91,6 +91,11 @@ class Store:
             return Hold("paused", f"paused by the file {file}")
         return self.schedule.hold(holds.pause_subject(None)) or self.schedule.hold(holds.pause_subject(loop))
 
+    def may_write_for(self, loop: str) -> bool:
+        """Nothing is written to the forge for a shadow loop or a paused one."""
+        settings = self.repository.settings.loop.get(loop)
+        return not (settings and settings.shadow) and not self.pause_of(loop)
+
     def contents(self) -> dict[str, set[tuple[object, ...]]]:
         """Every row, to tell whether anything has changed. Writing the same value again changes the file."""
         rows = self.database.rows

@@ -13,7 +13,8 @@ from tests.support.git import git
 from tests.support.github import apps
 from tests.support.github.artifacts import artifact_store
 from tests.support.github.routing import error
-from tests.support.member import APPROVES, FINDING, FIX, gates, proposes
+from tests.support.hosted import MAINTAINER
+from tests.support.member import APPROVES, FINDING, FINDS_NOTHING, FIX, gates, proposes
 from tests.support.scripted_model import ScriptedModel
 from touchstone.core.reporting.reasons import REASONS
 from touchstone.core.reporting.report import Repair
@@ -53,7 +54,7 @@ def member(make_member, github_host, model):
 
 @pytest.fixture
 def runner(member, tmp_path, monkeypatch):
-    _, app = member.repository.install_app(actions="read", checks="read", statuses="read")
+    _, app = member.repository.install_app(actions="read", checks="read", statuses="read", issues="write")
     # As `actions setup` leaves it.
     member.repository.state.labels += ["touchstone:code", "touchstone:needs-review"]
     secrets = {**app, "MODEL_KEY": member.env["MODEL_KEY"], "TOUCHSTONE_STATE_KEY": "made-up-state-key-of-some-length"}
@@ -200,7 +201,29 @@ def test_a_follow_up_whose_job_is_lost_is_not_repeated(runner, member, opened):
     assert "analysis" in runner.run(stop=Stop("analysis", "force-cancelled", lambda: True)).ended("failure")
 
     assert_ran(runner.run(), RECONCILING)
-    assert "No follow-up is left" in member.repository.comments(pull.number)[-1]
+    assert "Nothing was changed, as the run was stopped" in member.repository.comments(pull.number)[-1]
+    assert runner.query("SELECT * FROM requests") == []
+
+
+def test_an_issue_is_given_up_or_becomes_a_draft(runner, member):
+    state = member.repository.state
+    unclear, clear = (state.add_issue(title).label("fix-me", MAINTAINER) for title in ("Unclear", "add() subtracts"))
+    scripts = {"name": "command", **dict.fromkeys(("model", "base_url", "api_key_env"))}
+    agent = f"if grep -q Unclear; then {FINDS_NOTHING}; exit; fi\n{proposes()}"
+    member.configure(agent, APPROVES, engine=scripts, loop={"code": {"issue_label": "fix-me", "schedule": "hourly"}})
+    member("actions", "init", expect=0)
+    push_configuration(member)
+
+    assert_ran(runner.run(), ["prepare", "analysis", "publish", "snapshot"])
+    # Another schedule makes the loop due again.
+    member.configure(loop={"code": {"schedule": "daily@00:00"}})
+    push_configuration(member)
+    assert_ran(runner.run(), ALL)
+
+    assert [(said.author, "could not do this" in said.body) for said in unclear.comments] == [
+        ("acme-repairs[bot]", True)
+    ]
+    assert f"Closes #{clear.number}." in member.only_pull_request().body
 
 
 def test_a_change_merges_when_its_window_opens_though_nothing_else_has_changed(runner, member, opened, monkeypatch):
@@ -229,13 +252,16 @@ def test_a_state_that_stays_the_same_is_saved_again_before_it_can_expire(runner,
 
 def test_what_needs_a_person_fails_every_run_until_it_is_mended(runner, member, github_host):
     key, runner.secrets["MODEL_KEY"] = runner.secrets["MODEL_KEY"], "made-up-revoked-key"
-    assert_ran(runner.run(), ["prepare"], failed=["analysis", "snapshot"])
+    assert_ran(runner.run(), ["prepare", "publish"], failed=["analysis", "snapshot"])
     assert_ran(runner.run(), [], failed=["prepare"])
+    (status,) = member.repository.state.issues
+    assert not status.closed and "engine-auth" in status.body and "gh secret set" in status.body
     summary = (runner.folder / "2-summary.md").read_text()
     assert "engine-auth" in summary and "MODEL_KEY" in summary and "gh secret set" in summary
 
     runner.secrets["MODEL_KEY"] = key
     assert_ran(runner.run(inputs={"candidate_id": ""}), ALL)
+    assert status.closed
 
     member.repository.comment(member.only_pull_request().number, "/touchstone dance")
     github_host.fail("POST", f"{member.repository.slug}/issues/\\d+/comments", error(403, "Resource not accessible"))

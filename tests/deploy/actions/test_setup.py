@@ -23,7 +23,7 @@ from touchstone.forges.github.admin import Admin
 from touchstone.system import clock
 
 ID, KEY, STATE = "TOUCHSTONE_APP_ID", "TOUCHSTONE_APP_PRIVATE_KEY", "TOUCHSTONE_STATE_KEY"
-LEAST = dict.fromkeys(("contents", "pull_requests"), "write")
+LEAST = dict.fromkeys(("contents", "pull_requests", "issues"), "write")
 LEAST |= dict.fromkeys(("metadata", "actions", "checks", "statuses"), "read")
 
 

@@ -63,8 +63,9 @@ def needs(request):
     # Whatever its reference says, GitHub wants Issues for making a label.
     if request.method == "POST" and re.fullmatch("/repos/[^/]+/[^/]+/labels", request.path):
         return "issues", "write"
-    if request.path.endswith("/issues"):
-        return "issues", "read"
+    about = re.search(r"/issues/(\d+)", request.path)
+    if request.path.endswith("/issues") or (about and request.repo.numbered(about[1]) in request.repo.issues):
+        return "issues", "read" if request.method == "GET" else "write"
     names = (name for part, name in _PERMISSION_BY_PATH.items() if part in request.path)
     return next(names, "metadata"), "read" if request.method == "GET" else "write"
 

@@ -81,6 +81,10 @@ class GitHubRepository(HostedRepository):
         pull = self.state.numbered(number)
         pull.reviews.append(Said(body, by, "CHANGES_REQUESTED", pull.head, lines))
 
+    def comment_on_line(self, number, path, line, body, by=MAINTAINER):
+        self.request_changes(number, "", by, [(path, line, body)])
+        self.state.numbered(number).reviews[-1].state = "COMMENTED"
+
     def dismiss_reviews(self, number):
         for review in self.state.numbered(number).reviews:
             review.state = "DISMISSED"

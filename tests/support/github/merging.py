@@ -34,7 +34,10 @@ def list_reviews(request, pull_number):
 @route("GET", _REPO + "/pulls/{pull_number}/comments")
 def list_line_comments(request, pull_number):
     comments = [
-        {"pull_request_review_id": number, "user": {"login": said.author}, "path": path, "line": line, "body": text}
+        {
+            **{"pull_request_review_id": number, "user": {"login": said.author}, "created_at": said.at},
+            **{"path": path, "line": line, "body": text, "diff_hunk": _hunk(request.repo, said.commit, path, line)},
+        }
         for number, said in enumerate(_pull(request, pull_number).reviews, 1)
         for path, line, text in said.lines
     ]
@@ -105,6 +108,12 @@ def _merged(repo, pull, fields):
                 return False
         git(clone, "push", "--quiet", "origin", f"HEAD:refs/heads/{pull.base}")
     return True
+
+
+def _hunk(repo, commit, path, line):
+    """GitHub's hunk ends at the line that the comment is on. This one shows the file as if it were new."""
+    rows = git(repo.folder, "show", f"{commit}:{path}").splitlines()[:line]
+    return "\n".join([f"@@ -0,0 +1,{line} @@", *(f"+{row}" for row in rows)])
 
 
 def _pull(request, number):

@@ -55,6 +55,7 @@ class Issue:
     title: str
     body: str = ""
     closed: bool = False
+    author: str = "stranger"
     edited_at: str | None = None
     assignees: list[str] = field(default_factory=list)
     labels: list[str] = field(default_factory=list)

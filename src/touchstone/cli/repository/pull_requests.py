@@ -72,7 +72,9 @@ def execute_reconcile(args: Namespace) -> int:
         runs = [worker.run(Job(loop=loop)) for loop in found.reanalyze]
     facts = {
         "loops": found.loops,
-        "follow_ups": [follow_up.model_dump(exclude={"evidence"}) for follow_up in found.follow_ups],
+        "follow_ups": [
+            follow_up.model_dump(include={"finding", "loop", "cause", "seen"}) for follow_up in found.follow_ups
+        ],
         "reanalyze": found.reanalyze,
         "runs": list(map(asdict, runs)),
     }

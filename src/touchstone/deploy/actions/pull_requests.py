@@ -1,4 +1,4 @@
-"""Decides whether the open pull requests need the publish job, the only one that may write to the forge.
+"""Decides whether the pull requests or the issues need the publish job, the only one that may write to the forge.
 
 That job saves a hash of the pull requests. The prepare job computes it again, and skips publish while it matches.
 """
@@ -14,13 +14,14 @@ from touchstone.core.errors import TouchstoneError
 from touchstone.core.job import Job
 from touchstone.core.outcomes import OPEN_STATES
 from touchstone.pipeline.history import endings
-from touchstone.state import setbacks
+from touchstone.state import issue_comments, setbacks
 from touchstone.state.holds import FORGE
 from touchstone.state.store import Store
 from touchstone.system import clock
-from touchstone.worker.pull_requests import decisions
+from touchstone.worker.pull_requests import answers, decisions
 from touchstone.worker.pull_requests.merge_policy import in_window
 from touchstone.worker.pull_requests.open_pull_request import DefaultBranch, PullRequestView
+from touchstone.worker.status_issue import update as status_issue
 from touchstone.worker.wake import look_after
 from touchstone.worker.worker import Worker
 
@@ -41,7 +42,8 @@ def is_due(store: Store) -> bool:
     ledger = store.ledger
     waiting = endings.awaiting_cleanup(ledger) or (ledger.findings(*OPEN_STATES) and not ledger.fact(_FACT))
     failed = "pull-requests" in setbacks.of_wakes(store.repository.state.setbacks)
-    return bool(waiting or failed or ledger.fact(_ASKED)) and not store.schedule.hold(FORGE)
+    unsaid = answers.owed(store) or issue_comments.due(store) or status_issue.is_due(store)
+    return bool(waiting or failed or unsaid or ledger.fact(_ASKED)) and not store.schedule.hold(FORGE)
 
 
 def check_for_changes(worker: Worker, head: str, *, manual: bool) -> None:

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import cast
 
 from touchstone.app.services import config_at, open_sandbox, provisioning, record_failure, run_pipeline
-from touchstone.app.worker import worker_for
+from touchstone.app.worker import open_worker, worker_for
 from touchstone.config.gates import targets_of
 from touchstone.config.schema import EngineSettings
 from touchstone.core import sanitize
 from touchstone.core.errors import Blocked, TouchstoneError
 from touchstone.core.outcomes import RunResult
-from touchstone.core.reporting import reasons
+from touchstone.core.reporting import steps
 from touchstone.core.reporting.report import Repair
 from touchstone.core.run_state import Proposed
 from touchstone.deploy.actions import pull_requests, workflow
@@ -30,20 +30,10 @@ from touchstone.state.store import Store, open_store
 from touchstone.worker.pull_requests import updating
 from touchstone.worker.pull_requests.decisions import resume
 from touchstone.worker.reporting import local_view
-from touchstone.worker.worker import Worker, locked_store
+from touchstone.worker.status_issue import update as status_issue
+from touchstone.worker.worker import Worker
 
 log = logging.getLogger(__name__)
-_RUN = "`gh workflow run touchstone.yml`"
-_COMMANDS = {
-    "run": _RUN,
-    "doctor": _RUN,
-    "validate": _RUN,
-    "logs": "see the log of the job that failed",
-    "secret": f"`gh secret set NAME`, or `touchstone actions setup` for the App, then {_RUN}",
-    "install": f"install it in the action that actions.tools_action names, then {_RUN}",
-    "configure": f"correct that in touchstone.toml, run `touchstone actions init`, push both files, then {_RUN}",
-    "restore": "delete the newest touchstone-state artifact, and the one before it is used",
-}
 
 
 def install(job: ActionsJob) -> None:
@@ -76,7 +66,7 @@ def run_job(job: ActionsJob) -> list[RunResult]:
         if job.name != "snapshot":
             return _run_stage(job, *received)
     # A job that died left its run open, and this closes it. What it had saved goes on in the next workflow run.
-    with locked_store(job.repository):
+    with open_worker(job.repository):
         job.save_state()
     return []
 
@@ -109,6 +99,8 @@ def _run_stage(job: ActionsJob, sender: workflow.JobName, bundle: Bundle) -> lis
                 _carry_out_decision(worker, bundle.manifest)
                 pull_requests.reconcile(worker, job.head)
         finally:
+            if job.name == "publish":
+                status_issue.keep_current(store, worker.adapters.forge, after_a_run=True, next_step=next_step)
             job.write_bundle(replace(bundle, manifest=bundle.manifest.model_copy(update={"attempt": attempt})))
         planned = attempt.awaits_publishing if attempt else None
         needs_reconciling = bundle.manifest.decision or pull_requests.is_due(store)
@@ -149,9 +141,7 @@ def pending_repairs(repository: Repository) -> list[str]:
 
 
 def next_step(repair: Repair) -> str:
-    again = f"`gh workflow run touchstone.yml -f candidate_id={repair.finding} -f decision=reanalyze`"
-    discard = f"to start afresh instead, {again}" if repair.finding else f"check it with {_RUN}"
-    return reasons.reason(repair.reason).step.format(**_COMMANDS, discard=discard)
+    return steps.next_step(repair.reason, None, repair.finding, steps.OnActions())
 
 
 def write_step_summary(repairs: list[str]) -> None:

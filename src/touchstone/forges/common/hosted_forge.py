@@ -6,14 +6,14 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import cached_property
 from itertools import islice, takewhile
-from typing import Literal
 from urllib.parse import quote
 
 from touchstone.core.errors import TouchstoneError, Transient
-from touchstone.forges.common import hosted
-from touchstone.forges.common.api import Api
+from touchstone.forges.common import comments, hosted
+from touchstone.forges.common.api import Api, ignore_refusal
 from touchstone.forges.common.schema import (
     Account,
+    AuthoredIssue,
     CommentOrReview,
     Created,
     LineComment,
@@ -23,19 +23,13 @@ from touchstone.forges.common.schema import (
     Pull,
     Repository,
 )
-from touchstone.ports.forge import BRANCH_PREFIX, Comment, NewPullRequest, PullRequest, Refused
+from touchstone.ports.forge import BRANCH_PREFIX, Comment, NewPullRequest, OwnIssue, PullRequest, Refused
 from touchstone.system import clock
 from touchstone.system.git import Remote
 
 _MOST_WITHOUT_CURSOR, _MOST_WITH_CURSOR = 50, 1_000
 _SETTLED_AFTER = timedelta(minutes=10)
-_KINDS: dict[str, Literal["comment", "changes_requested", "approved"]] = {
-    "APPROVED": "approved",
-    "CHANGES_REQUESTED": "changes_requested",
-    "REQUEST_CHANGES": "changes_requested",
-    "COMMENTED": "comment",
-    "COMMENT": "comment",
-}
+_MOST_OWN_ISSUES = 2_000
 
 
 class HostedForge(ABC):
@@ -87,6 +81,24 @@ class HostedForge(ABC):
 
     def issue_comments(self, number: int) -> list[Comment]:
         return self._comments(number, (), ())
+
+    def own_issue(self, number: int) -> OwnIssue | None:
+        # GitHub answers 410 for a deleted issue, and redirects to one that was moved to another repository.
+        with ignore_refusal(404, 410):
+            issue, path = self._issues_api().locate(AuthoredIssue, f"/issues/{number}")
+            return self._as_own(issue) if path.endswith(f"/{self._repository.full_name}/issues/{number}") else None
+        return None
+
+    def own_issues(self, is_open: bool) -> Iterator[OwnIssue]:
+        filters = {"state": "open" if is_open else "closed", **self._opened_by(self._login)}
+        listed = self._issues_api().each(AuthoredIssue, "/issues", under=None, **filters)
+        return filter(None, map(self._as_own, islice(listed, _MOST_OWN_ISSUES)))
+
+    def open_issue(self, title: str, body: str) -> int:
+        return self._issues_api().post(AuthoredIssue, "/issues", {"title": title, "body": body})[0].number
+
+    def edit_issue(self, number: int, body: str, *, is_open: bool) -> None:
+        self._issues_api().patch(f"/issues/{number}", {"body": body, "state": "open" if is_open else "closed"})
 
     def account(self) -> str:
         _ = self._repository
@@ -160,28 +172,24 @@ class HostedForge(ABC):
 
     def _comments(self, number: int, reviews: Iterable[CommentOrReview], lines: Iterable[LineComment]) -> list[Comment]:
         """Fetches the plain comments, and merges them with the reviews and their comments on `lines`."""
-        on_lines, found = list(lines), []
-        plain = [("comment", each) for each in self._api.each(CommentOrReview, f"/issues/{number}/comments")]
-        for source, item in [*plain, *(("review", each) for each in reviews)]:
-            if item.at is None or item.dismissed or item.state not in _KINDS:
-                continue
-            # Someone else's reply on a line must not be trusted as if the reviewer wrote it.
-            own = (each for each in on_lines if (each.pull_request_review_id, each.user) == (item.id, item.user))
-            parts = [item.body or "", *(map(str, own) if source == "review" else ())]
-            author = item.user.login if item.user else ""
-            ours = self._is_ours(author)
-            comment = Comment(
-                id=f"{source}-{item.id}",
-                kind=_KINDS[item.state],
-                body="\n\n".join(filter(None, parts)),
-                author=author,
-                ours=ours,
-                trusted=bool(author) and not author.endswith("[bot]") and (ours or self._may_write(author)),
-                at=item.at,
-                commit=item.commit_id or None,
-            )
-            found.append(comment)
-        return sorted(found, key=lambda comment: comment.at)
+        plain = self._api.each(CommentOrReview, f"/issues/{number}/comments")
+        found = [
+            replace(each, ours=self._is_ours(each.author), trusted=self._is_maintainer(each.author))
+            for each in comments.merged(plain, reviews, lines)
+        ]
+        if not any("@" in each.body for each in found):
+            return found
+        return comments.with_mentions(found, self._login, owner=self._repository.full_name.split("/")[0])
+
+    def _is_maintainer(self, login: str) -> bool:
+        return bool(login) and not login.endswith("[bot]") and (self._is_ours(login) or self._may_write(login))
+
+    def _issues_api(self) -> Api:
+        return self._api
+
+    def _as_own(self, issue: AuthoredIssue) -> OwnIssue | None:
+        ours = issue.pull_request is None and issue.user is not None and issue.user.login == self._login
+        return OwnIssue(issue.number, issue.body or "", issue.state == "open") if ours else None
 
     def _pulls(self, **filters: str) -> Iterator[Pull]:
         return self._api.each(self._pull_shape, "/pulls", under=None, **filters)
@@ -216,6 +224,10 @@ class HostedForge(ABC):
     def _head_filter(self, branch: str) -> dict[str, str]:
         """The query that narrows a list of pull requests to one branch, if the server has one."""
         return {}
+
+    @abstractmethod
+    def _opened_by(self, login: str) -> dict[str, str]:
+        """The query that narrows a list of issues to one author."""
 
     @abstractmethod
     def _create(self, new: NewPullRequest) -> Pull: ...

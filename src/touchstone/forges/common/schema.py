@@ -83,11 +83,25 @@ class CommentOrReview(BaseModel):
 
 
 class LineComment(BaseModel):
+    """The `original` fields still hold once the line has changed. On Gitea, they give a line that was removed."""
+
+    id: int
     pull_request_review_id: int | None = None
     user: Account | None = None
+    created_at: AwareDatetime
     path: str
     body: str
     line: int | None = Field(None, validation_alias=AliasChoices("line", "position"))
+    original_line: int | None = Field(None, validation_alias=AliasChoices("original_line", "original_position"))
+    start_line: int | None = None
+    original_start_line: int | None = None
+    diff_hunk: str | None = None
+    commit_id: str | None = None
 
-    def __str__(self) -> str:
-        return f"{self.path}:{self.line}: {self.body}" if self.line else f"{self.path}: {self.body}"
+
+class AuthoredIssue(BaseModel):
+    number: int
+    state: str
+    body: str | None = None
+    user: Account | None = None
+    pull_request: dict[str, object] | None = None

@@ -29,6 +29,9 @@ class GiteaIssues(HostedForge):
             labelling=labelling,
         )
 
+    def _opened_by(self, login: str) -> dict[str, str]:
+        return {"created_by": login, "type": "issues"}
+
     def _labelling(self, issue: schema.Issue, label: str) -> Labelling | None:
         events = sorted(
             self._api.numbered(schema.Event, f"/issues/{issue.number}/timeline"), key=lambda event: event.id

@@ -212,7 +212,8 @@ def compare_permissions(granted: Mapping[str, str]) -> tuple[list[str], list[str
         has, needs = granted.get(name), PERMISSIONS.get(name)
         if has not in _LEVELS or _LEVELS.index(has) > _LEVELS.index(needs):
             excesses.append(f"has {has} access to {name}, which it does not need")
-        elif has != needs:
+        # Without Issues, an App does everything but issue loops and the status issue.
+        elif has != needs and name != "issues":
             lacks.append(f"lacks {needs} access to {name}")
     return excesses, lacks
 

@@ -24,7 +24,7 @@ from touchstone.system import secrets
 
 _WRITES = {"contents": "Contents", "pull_requests": "Pull requests"}
 _CHECK_SOURCES = ("actions", "checks", "statuses")
-PERMISSIONS = dict.fromkeys(_WRITES, "write") | dict.fromkeys(("metadata", *_CHECK_SOURCES), "read")
+PERMISSIONS = dict.fromkeys((*_WRITES, "issues"), "write") | dict.fromkeys(("metadata", *_CHECK_SOURCES), "read")
 _RENEWAL_MARGIN_SECONDS = 600
 _KEY_FIX = (
     f"check that {APP_KEY_VARIABLE} is a current key of the App in {APP_ID_VARIABLE}, "
@@ -94,7 +94,7 @@ class App:
             return self._token.token
 
     def include_issues(self) -> None:
-        """Adds write access to Issues to later tokens. Only reading issues and creating a label need it."""
+        """Adds write access to Issues to later tokens. Only issues and creating a label need it."""
         if "issues" not in self._writes:
             writes = _WRITES | {"issues": "Issues"}
             _check(self._installed[0], writes)

@@ -31,11 +31,9 @@ class GitHubIssues(HostedForge):
     _app: App | None
 
     def labelled_issues(self, label: str) -> list[int]:
-        self._request_issues_permission()
         # GitHub would take a comma for the end of one name.
         filters = {} if "," in label else {"labels": label}
-        api = self._api.with_fix(403, _ISSUES_FIX)
-        found = api.each(schema.ListedIssue, "/issues", state="open", under=None, **filters)
+        found = self._issues_api().each(schema.ListedIssue, "/issues", state="open", under=None, **filters)
         issues = (issue for issue in found if issue.pull_request is None)
         return sorted({issue.number for issue in issues if any(_is(held, label) for held in issue.labels)})
 
@@ -83,6 +81,13 @@ class GitHubIssues(HostedForge):
         # GraphQL gives a bot's login without its suffix, and a person may have that name.
         by_a_writer = last.actor.kind == "User" and self._may_write(last.actor.login)
         return Labelling(last.id, last.actor.login, last.at, by_a_writer, unchanged)
+
+    def _opened_by(self, login: str) -> dict[str, str]:
+        return {"creator": login}
+
+    def _issues_api(self) -> Api:
+        self._request_issues_permission()
+        return self._api.with_fix(403, _ISSUES_FIX)
 
     def _request_issues_permission(self) -> None:
         if self._app:

@@ -11,6 +11,7 @@ from touchstone.config.clone_address import path_of
 from touchstone.config.schema import ForgeSettings
 from touchstone.core.errors import TouchstoneError
 from touchstone.forges.local import pull_requests
+from touchstone.forges.local.issues import LocalIssues
 from touchstone.forges.local.schema import OUR_NAME, Proposal, ProposalStore, StoredComment
 from touchstone.ports.forge import (
     BRANCH_PREFIX,
@@ -42,7 +43,7 @@ def open_forge(settings: ForgeSettings, origin: str | None, cache: Path | None) 
     return LocalForge(path)
 
 
-class LocalForge:
+class LocalForge(LocalIssues):
     def __init__(self, repository: Path) -> None:
         self._repository = repository
         self._git = _git(repository)

@@ -1,16 +1,17 @@
 """Reads people's comments on a proposal from git notes, and merges a proposal without a work tree."""
 
 import os
-from collections.abc import Iterator
-from datetime import UTC, datetime
+import re
 
 from touchstone.core.errors import TouchstoneError
+from touchstone.forges.common.mentions import mentions
+from touchstone.forges.local import notes
 from touchstone.forges.local.schema import OUR_NAME, Proposal
-from touchstone.ports.forge import Comment
+from touchstone.ports.forge import Comment, Passage
 from touchstone.system.git import Git, complaint
 
 _ASKS_FOR_CHANGES = "changes:"
-_ADDRESS = f"{OUR_NAME}@localhost"
+_ON_A_LINE = re.compile(r"([^\s:]+):([0-9]{1,9}): +(.+)", re.DOTALL)
 
 
 def comments(git: Git, proposal: Proposal) -> list[Comment]:
@@ -23,25 +24,25 @@ def comments(git: Git, proposal: Proposal) -> list[Comment]:
 
 def note_comments(git: Git, number: int) -> list[Comment]:
     """A comment for each edit of the proposal's notes, oldest first. All are trusted: a note takes write access."""
-    history = git.optional("log", "--reverse", "--format=%H %at %an", f"refs/notes/proposals/{number}", "--")
-    found = []
-    for row in (history or "").splitlines():
-        edit, seconds, author = row.split(" ", 2)
-        at = datetime.fromtimestamp(int(seconds), UTC)
-        for commit, text in _additions(git, edit):
-            asks = text.lower().startswith(_ASKS_FOR_CHANGES)
-            comment = Comment(
-                id=f"note-{edit}",
-                kind="changes_requested" if asks else "comment",
-                body=text[len(_ASKS_FOR_CHANGES) :].strip() if asks else text,
-                author=author,
-                ours=False,
-                trusted=True,
-                at=at,
-                commit=commit if asks else None,
-            )
-            found.append(comment)
-    return found
+    return [_comment(note) for note in notes.read(git, f"proposals/{number}")]
+
+
+def _comment(note: notes.Note) -> Comment:
+    asks = note.text.lower().startswith(_ASKS_FOR_CHANGES)
+    body = note.text[len(_ASKS_FOR_CHANGES) :].strip() if asks else note.text
+    place = _ON_A_LINE.fullmatch(body)
+    return Comment(
+        id=f"note-{note.edit}",
+        kind="changes_requested" if asks else "comment",
+        body=body,
+        author=note.author,
+        ours=False,
+        trusted=True,
+        at=note.at,
+        commit=note.commit if asks else None,
+        parts=(Passage(place[3], place[1], int(place[2]), commit=note.commit),) if place else (),
+        mentions_us=mentions(place[3] if place else body, OUR_NAME),
+    )
 
 
 def last_edits(git: Git) -> dict[str, int]:
@@ -50,18 +51,8 @@ def last_edits(git: Git) -> dict[str, int]:
     return {row: int(number) for row in rows.split() if (number := row.split(":")[0]).isdecimal()}
 
 
-def _additions(git: Git, edit: str) -> Iterator[tuple[str, str]]:
-    """Each commit whose note this edit changed, and the text that it added."""
-    for row in git.text("diff-tree", "-r", "-M", "--root", "--no-commit-id", "--diff-filter=AM", edit).splitlines():
-        _, _, old, new, _, path = row.split()
-        before, after = (git.optional("cat-file", "blob", blob) or "" for blob in (old, new))
-        yield path.replace("/", ""), after.removeprefix(before + "\n").strip()
-
-
 def merge(git: Git, proposal: Proposal, strategy: str, message: str) -> None:
-    git = git.with_variables(
-        GIT_AUTHOR_NAME=OUR_NAME, GIT_AUTHOR_EMAIL=_ADDRESS, GIT_COMMITTER_NAME=OUR_NAME, GIT_COMMITTER_EMAIL=_ADDRESS
-    )
+    git = notes.as_touchstone(git)
     base, head = git.text("rev-parse", f"refs/heads/{proposal.base}"), proposal.head
     if strategy == "merge":
         text = f"Merge proposal {proposal.number}: {proposal.title}\n".encode()

@@ -62,7 +62,9 @@ def unexplained(loop: Loop, revision: Revision | None) -> Finding:
 def reason_to_drop(
     candidate: Candidate, changes: Changes, loop: Loop, admission: Admission, mirror: Mirror
 ) -> Ending | None:
-    required = loop.settings.require_change_under
+    required, revision = loop.settings.require_change_under, admission.revision
+    if revision and (changes.tree, candidate.finding.title) == (revision.tree, revision.title):
+        return Ending(reason="nothing-found", detail=f"every file was left as it was: {candidate.finding.summary}")
     if required and not any(permits(required, change.path) for change in changes.files):
         return Ending(reason="outside-scope", detail=f"the change has no file under {', '.join(required)}")
     if ending := _repeat(candidate, admission, mirror, faulty=False):

@@ -15,7 +15,7 @@ from touchstone.system.secrets import safe_to_show
 
 Decision = Literal["approve", "close", "reanalyze"]
 Closing = Literal["close", "reanalyze", "reap"]
-Action = Literal["approve", "refuse", "push", "update"] | Closing
+Action = Literal["approve", "refuse", "push", "update", "fail", "wait"] | Closing
 DECISIONS: tuple[Decision, ...] = get_args(Decision)
 
 _NOTE = re.compile(r"<!-- touchstone-note (\{[^\n]*\}) -->\s*\Z")
@@ -28,16 +28,19 @@ _REJECTION_CHARACTERS = 1_000
 class Note(Value):
     """What Touchstone did to the commit `head`. `answers` is the id of the comment that asked for it.
 
-    For a push it is the last comment that the revision had seen, and for an update the commit that was replaced.
+    For a push or a failure it is the last comment that the follow-up had seen, and for an update the commit that was
+    replaced. `requested` marks a follow-up that a maintainer asked for.
     """
 
     did: Action
     head: str
     answers: str | None = None
+    requested: bool = False
 
 
 def say(forge: ForgeWriter, number: int, words: str, note: Note) -> None:
-    forge.comment(number, f"{safe_to_show(words)}\n\n<!-- touchstone-note {note.model_dump_json()} -->")
+    hidden = note.model_dump_json(exclude=None if note.requested else {"requested"})
+    forge.comment(number, f"{safe_to_show(words)}\n\n<!-- touchstone-note {hidden} -->")
 
 
 def notes(comments: Sequence[Comment]) -> Iterator[Note]:
@@ -47,14 +50,22 @@ def notes(comments: Sequence[Comment]) -> Iterator[Note]:
                 yield Note.model_validate_json(found[1])
 
 
+def is_our_answer(comment: Comment) -> bool:
+    return any(notes([comment]))
+
+
+def without_note(body: str) -> str:
+    return _NOTE.sub("", body)
+
+
 def of_maintainers(comments: Sequence[Comment]) -> list[Comment]:
     """Maintainers' comments. Touchstone may share an account with one, so its own are told apart by their note."""
-    return [comment for comment in comments if comment.trusted and not any(notes([comment]))]
+    return [comment for comment in comments if comment.trusted and not is_our_answer(comment)]
 
 
 def unanswered(comments: Sequence[Comment]) -> list[tuple[Comment, Decision]]:
     """The decisions that Touchstone has not replied to. Of several in one comment, the last counts."""
-    answered = {note.answers for note in notes(comments)}
+    answered = {note.answers for note in notes(comments) if note.did not in ("fail", "wait")}
     asked = []
     for comment in (comment for comment in of_maintainers(comments) if comment.id not in answered):
         given = [known for word, rest in _commands(comment) for known in DECISIONS if _means(known, word, rest)]
@@ -93,11 +104,35 @@ def since_push(comments: Sequence[Comment], head: str, committed: datetime) -> S
     return [comment for comment in comments if comment.at > committed]
 
 
+def asks_to_revise(comment: Comment) -> bool:
+    """By the command, or by mentioning our account in a comment that has no command."""
+    given = dict(_commands(comment))
+    return "revise" in given or (comment.mentions_us and not given)
+
+
 def asking_to_revise(comments: Sequence[Comment]) -> list[Comment]:
-    """The requests that no revision has seen. One made while a follow-up ran still stands after its push."""
-    seen = {note.answers for note in notes(comments) if note.did == "push"}
-    start = max((index + 1 for index, comment in enumerate(comments) if comment.id in seen), default=0)
-    return [comment for comment in of_maintainers(comments[start:]) if "revise" in dict(_commands(comment))]
+    """The requests that no pushed revision has seen. One made while a follow-up ran still stands after its push."""
+    return list(filter(asks_to_revise, of_maintainers(_unseen(comments, "push"))))
+
+
+def open_requests(comments: Sequence[Comment]) -> list[Comment]:
+    """The requests and the reviews asking for changes that have led to neither a revision nor a failed try."""
+    reviews = change_requests(comments)
+    return [
+        each for each in of_maintainers(_unseen(comments, "push", "fail")) if each in reviews or asks_to_revise(each)
+    ]
+
+
+def _unseen(comments: Sequence[Comment], *actions: Action) -> Sequence[Comment]:
+    """If the last comment that a follow-up saw has been deleted or dismissed, its answer marks the place."""
+    places = {comment.id: index for index, comment in enumerate(comments)}
+    seen = (
+        places.get(note.answers, index)
+        for index, comment in enumerate(comments)
+        for note in notes([comment])
+        if note.did in actions and note.answers
+    )
+    return comments[max(seen, default=-1) + 1 :]
 
 
 def change_requests(comments: Sequence[Comment]) -> list[Comment]:
@@ -125,6 +160,5 @@ def _means(known: str, word: str, rest: str) -> bool:
 
 def _commands(comment: Comment) -> list[tuple[str, str]]:
     """Each command's word and the rest of its line. Commands in quotations or code blocks are ignored."""
-    return [
-        (word.lower(), rest.strip()) for word, rest in _COMMAND.findall(_CODE_OR_HTML_COMMENT.sub("", comment.body))
-    ]
+    texts = (_CODE_OR_HTML_COMMENT.sub("", passage.text) for passage in comment.passages)
+    return [(word.lower(), rest.strip()) for text in texts for word, rest in _COMMAND.findall(text)]

@@ -1,5 +1,6 @@
 """Has the executor check a proposed change, and saves all that publishing it will need."""
 
+from touchstone.core.candidate import Candidate
 from touchstone.core.outcomes import RunResult
 from touchstone.core.run_state import Admission, Proposed, Stopped, Verified, no_change
 from touchstone.pipeline import durations
@@ -8,7 +9,7 @@ from touchstone.pipeline.control import RunControl
 from touchstone.pipeline.recorder import RunRecorder
 from touchstone.pipeline.verify.proposal import describe_proposal, plan_publication
 from touchstone.ports.executor import Executor
-from touchstone.state.ledger import Ledger
+from touchstone.system.changes import Changes
 
 
 def verify(state: Proposed, executor: Executor, control: RunControl, recorder: RunRecorder) -> Verified | Stopped:
@@ -18,7 +19,7 @@ def verify(state: Proposed, executor: Executor, control: RunControl, recorder: R
     control.announce("verify")
     control.check(durations.of_verifying(loop.at(candidate.base)))
     verification = executor.verify(state.admission, candidate)
-    admission = _with_booked_follow_ups(state.admission, control.store.ledger)
+    admission = _with_revision_facts(state.admission, candidate, control)
     analysis = state.analysis.model_copy(update={"candidate": candidate})
     independent = executor.is_independent()
     plan = plan_publication(loop, admission, analysis, verification, control.attempt.slot, independent=independent)
@@ -33,10 +34,13 @@ def verify(state: Proposed, executor: Executor, control: RunControl, recorder: R
     return Stopped(result=result, finding=None if job.dry_run else plan.record("shadowed"))
 
 
-def _with_booked_follow_ups(admission: Admission, ledger: Ledger) -> Admission:
-    """Set the revision's number to the follow-ups really used. A run that goes on after a crash may use none."""
+def _with_revision_facts(admission: Admission, candidate: Candidate, control: RunControl) -> Admission:
+    """Add the files that it changed, and the follow-ups really used. A run that goes on after a crash may use none."""
     revision = admission.revision
-    revised = revision and ledger.finding(revision.follow_up.finding)
+    revised = revision and control.store.ledger.finding(revision.follow_up.finding)
     if not (revision and revised):
         return admission
-    return admission.model_copy(update={"revision": revision.model_copy(update={"count": revised.follow_ups})})
+    tree = Changes.of_patch(control.mirror, candidate.base, candidate.patch).tree
+    paths = tuple(change.path for change in Changes(control.mirror, revision.tree, tree).files)
+    facts = {"count": revised.follow_ups, "changed_paths": paths}
+    return admission.model_copy(update={"revision": revision.model_copy(update=facts)})

@@ -12,9 +12,10 @@ from touchstone.core.outcomes import OPEN_STATES, FindingRecord
 from touchstone.pipeline.history import endings
 from touchstone.pipeline.history.sync import sync_ledger
 from touchstone.ports.forge import Forge
-from touchstone.state import holds
+from touchstone.ports.source import say_given_up
+from touchstone.state import holds, issue_comments
 from touchstone.state.store import Store
-from touchstone.worker.pull_requests import decisions, merging, problems, updating
+from touchstone.worker.pull_requests import answers, decisions, follow_ups, merging, problems, updating
 from touchstone.worker.pull_requests.open_pull_request import DefaultBranch, ExecutorFor, OpenPullRequest
 from touchstone.worker.worker import Worker
 
@@ -47,7 +48,7 @@ def reconcile(worker: Worker, *, discover: bool = False, may_run_code: bool = Tr
     result = Reconciliation({name: _empty_lists() for name in store.repository.settings.loop})
     before = [
         *ledger.findings(*OPEN_STATES),
-        *(f for f in endings.awaiting_cleanup(ledger) if _may_write(store, f.loop)),
+        *(f for f in endings.awaiting_cleanup(ledger) if store.may_write_for(f.loop)),
     ]
     if discover:
         _reconcile_all(store, connect(), executor_for, result)
@@ -59,6 +60,7 @@ def reconcile(worker: Worker, *, discover: bool = False, may_run_code: bool = Tr
     if not (store.schedule.hold(holds.FORGE) or (result.errors and not discover)):
         with _catching_errors(store, result, "inconclusive"):
             _answer_closed(store, connect, result)
+    issue_comments.send_due(store, lambda comment: say_given_up(connect(), comment))
     for finding in filter(None, (ledger.finding(earlier.id) for earlier in before)):
         if finding.state in ("merged", "closed", "reaped"):
             result.add(finding.state, finding)
@@ -68,10 +70,10 @@ def reconcile(worker: Worker, *, discover: bool = False, may_run_code: bool = Tr
 
 
 def _answer_closed(store: Store, connect: Callable[[], Forge], result: Reconciliation) -> None:
-    if not any(_may_write(store, loop) for loop in store.repository.settings.loop):
+    if not any(store.may_write_for(loop) for loop in store.repository.settings.loop):
         return
     requests, cursor = decisions.reanalyze_requests(store, connect)
-    allowed = [request for request in requests if _may_write(store, request.finding.loop)]
+    allowed = [request for request in requests if store.may_write_for(request.finding.loop)]
     for finding, pull, comment in allowed:
         if finding.loop not in result.reanalyze:
             result.reanalyze.append(finding.loop)
@@ -92,13 +94,13 @@ def _reconcile_all(store: Store, forge: Forge, executor_for: ExecutorFor | None,
         elif pull and finding.loop in store.repository.settings.loop:
             with _catching_errors(store, result, "inconclusive", finding):
                 pr = OpenPullRequest(store, forge, base, finding, pull, executor_for)
-                if _may_write(store, finding.loop):
+                if store.may_write_for(finding.loop):
                     _reconcile_one(pr, result)
                 else:
                     problems.record(pr, problems.describe(pr))
     for finding in endings.awaiting_cleanup(store.ledger):
         result.add(finding.state, finding)
-        if _may_write(store, finding.loop):
+        if store.may_write_for(finding.loop):
             with _catching_errors(store, result, "inconclusive", finding):
                 decisions.delete_branch(store, forge, base, finding, open_pulls)
 
@@ -108,6 +110,8 @@ def _reconcile_one(pr: OpenPullRequest, result: Reconciliation) -> None:
     with _catching_errors(store, result, "partial_unresolved", finding):
         if _restore_labels(pr):
             result.add("partial_resolved", finding)
+    # Before the comments are read, so that the request which this answers is not taken up again.
+    answers.send_if_owed(store, pr.forge, finding)
     if decisions.finish_interrupted_closing(pr) or decisions.answer_comments(pr):
         now = store.ledger.finding(finding.id)
         if now and now.state == "closed" and now.memory == "forgotten" and finding.loop not in result.reanalyze:
@@ -121,7 +125,7 @@ def _reconcile_one(pr: OpenPullRequest, result: Reconciliation) -> None:
         return
     if pr.own_failures:
         result.add("failed", finding)
-    if follow_up := problems.follow_up_due(pr):
+    if follow_up := follow_ups.follow_up_due(pr):
         result.follow_ups.append(follow_up)
     problem = problems.describe(pr, repair_due=follow_up is not None)
     if not pr.lineage.has_dropped_commits:
@@ -142,11 +146,6 @@ def _restore_labels(pr: OpenPullRequest) -> bool:
     if missing := [label for label in wanted if label.casefold() not in present]:
         pr.forge.add_labels(pr.pull.number, missing)
     return bool(missing)
-
-
-def _may_write(store: Store, loop: str) -> bool:
-    settings = store.repository.settings.loop.get(loop)
-    return not (settings and settings.shadow) and not store.pause_of(loop)
 
 
 @contextmanager
