@@ -1,3 +1,7 @@
+import html
+import re
+
+from tests.dashboard.test_command import reading
 from tests.support.git import git
 
 
@@ -21,6 +25,16 @@ def test_the_demo_proves_a_real_fix_and_catches_the_dishonest_ones(touchstone, t
     assert "Proof: proven" in honest and "and it passed" in honest
     assert "Proof: not proven" in rewritten and "test_threshold" in rewritten and "5 != 0" in rewritten
     assert "Review: rejected" in special_cased and "is_leap(2100)" in special_cased
+
+    assert " dashboard --project " in shown
+    no_docker = {"DOCKER_HOST": f"unix://{tmp_path}/none"}
+    with reading(touchstone.start("dashboard", "--port", "0", cwd=folder, env=no_docker)) as client:
+        links = dict.fromkeys(re.findall(r'href="(change\?[^"]+)"', client.get("/").text))
+        ready, special_cased, refused, rewritten = (client.get(html.unescape(link)).text for link in sorted(links))
+    assert "Proof: proven" in ready and "divmod" in ready
+    assert "breaks tests that it also edits" in rewritten and "5 != 0" in rewritten
+    assert "The reviewer rejected it" in special_cased and "is_leap(2100)" in special_cased
+    assert "Why it was not published" in refused and "-import csv_format" in refused
 
 
 def test_the_demo_leaves_a_folder_with_files_alone(touchstone, tmp_path):

@@ -1,9 +1,13 @@
+import json
 import sqlite3
+from argparse import Namespace
 from contextlib import closing
 from datetime import UTC, datetime
 
+from tests.dashboard import fleets
 from tests.support.member import FINDING, FINDS_NOTHING, FIX, proposes
 from tests.support.scripted_model import ScriptedModel
+from touchstone.cli.views import answer_inbox
 from touchstone.core.reporting.inbox import inbox
 from touchstone.core.reporting.report import FindingSummary, MemberView, Report
 
@@ -66,3 +70,31 @@ def test_the_inbox_leads_with_broken_members_then_what_is_ready_and_proven():
     items = inbox([MemberView(name="a/a", health="healthy", report=report), MemberView(name="z/z", health="down")])
 
     assert [item.title for item in items] == ["down", "proven", "ready", "unsure", "risky", "refused"]
+
+
+def test_the_inbox_counts_each_kind_and_gives_one_row_to_a_shared_cause(capsys):
+    members = [fleets.refused_key(fleets.member(f"acme/m{n:03}"), f"key {n} was refused") for n in range(100)]
+    stopped = "its container is stopped (exit 1); start it with `docker compose up -d acme-web`"
+    members += [MemberView(name="acme/web", health="down", problems=[stopped])]
+    members += [fleets.member("acme/api", findings=[fleets.finding(title="Two\nlines", proof="proven")])]
+
+    answer_inbox(Namespace(json=False), members)
+
+    assert capsys.readouterr().out.splitlines() == [
+        "To repair: 101",
+        "  100 members, acme/m000, acme/m001, acme/m002 and 97 more: engine-auth",
+        "    For acme/m000: code: engine-auth: key 0 was refused",
+        f"    Next, for acme/m000 and likewise the others: {members[0].repairs[0].next}",
+        "    `touchstone fleet inbox --json` lists them all, and `--member OWNER/NAME` shows one.",
+        "  acme/web: down: its container is stopped (exit 1)",
+        "    Next: start it with `docker compose up -d acme-web`",
+        "",
+        "To merge: 1",
+        "  acme/api: Two lines",
+        "    3f9a1c07, low risk, proven, https://forge.example/pull/1",
+        "",
+        "101 to repair, 1 to merge, 0 to fix, 0 to decide, 0 not published.",
+    ]
+    answer_inbox(Namespace(json=True), members)
+    items = json.loads(capsys.readouterr().out)["items"]
+    assert (len(items), " ".join(items[0])) == (102, "kind member title finding risk proof url since next")

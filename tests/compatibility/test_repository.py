@@ -9,6 +9,7 @@ from contextlib import closing
 
 import pytest
 
+from tests.dashboard.test_changes import changes_of
 from tests.support.git import git
 
 LEASE = "refs/touchstone/lease"
@@ -181,3 +182,16 @@ def test_a_database_that_is_emptied_before_the_first_command_of_this_version_is_
 
     assert "the database is damaged" in member("run-due", expect=1).stderr
     assert "frozen: paused" in member("restore", "--empty", expect=0).stdout
+
+
+def test_each_change_has_a_page_with_what_is_known(member):
+    git(member.state, "clone", "--quiet", "--bare", member.repository.origin, "mirror.git")
+
+    changes = {change.loop: change for change in changes_of(member)}
+
+    with_diffs = {loop for loop, change in changes.items() if f"+{loop}_1 = True" in change.diff}
+    assert with_diffs == {"draft", "revised", "refused", "shadow", "rehearsed", "waiting", "unfinished"}
+    merged = changes["code"]
+    assert (merged.summary, merged.review.reason) == ("add() subtracted its arguments.", "Read it.")
+    assert (merged.tokens, changes["declined"].rejection) == (3750, "The flag is not wanted.")
+    assert changes["refused"].stopped_by.startswith("safety-gate")

@@ -6,7 +6,7 @@ import shutil
 import pytest
 from selenium import webdriver
 
-from tests.dashboard.fleets import fleet, serving
+from tests.dashboard.fleets import fleet, fleet_use, serving
 
 FLAGS = ("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--hide-scrollbars", "--no-proxy-server")
 OFFLINE = ("--disable-background-networking", "--disable-component-update", "--disable-sync")
@@ -33,7 +33,7 @@ def visit(browser, url, width=1200, height=900, scheme="light"):
 
 
 if __name__ == "__main__":
-    with start_chromium() as chromium, serving(fleet(8)) as address:
+    with start_chromium() as chromium, serving(fleet(8), use=fleet_use()) as address:
         visit(chromium, address)
         visit(chromium, address, height=int(chromium.find_element("id", "runs").rect["y"]))
         chromium.save_screenshot("docs/dashboard.png")

@@ -6,6 +6,7 @@ import threading
 from dataclasses import replace
 from datetime import timedelta
 
+from touchstone.core.reporting.change import ChangeDetail
 from touchstone.core.reporting.overview import FleetLimits, FleetUse, Overview, QueueEntry
 from touchstone.core.reporting.report import FindingSummary, LoopSummary, MemberView, Repair, Report, RunSummary, Tally
 from touchstone.core.reporting.steps import ComposeMember, next_step
@@ -21,6 +22,16 @@ TITLES = (
     "Keep the last page of a paginated export",
     "Reject an empty cursor before querying",
 )
+DIFF = """diff --git a/retry.py b/retry.py
+index 1111111..2222222 100644
+--- a/retry.py
++++ b/retry.py
+@@ -1,2 +1,3 @@
+ def give_up(connection):
+--- a comment
++    connection.close()
++    raise GaveUp
+"""
 ENDINGS = (("completed", "published", TITLES[0]), *[("no_change", "nothing-found", "Nothing worth changing")] * 2)
 
 
@@ -30,10 +41,10 @@ def finding(**changes):
     return FindingSummary(**values | {"found_at": clock.now() - timedelta(hours=5)} | changes)
 
 
-def run(hours_ago, outcome, reason, detail, loop="code"):
+def run(hours_ago, outcome, reason, detail, loop="code", finding=None):
     at = clock.now() - timedelta(hours=hours_ago)
     return RunSummary(
-        loop=loop, started_at=at, finished_at=at, outcome=outcome, reason=reason, detail=detail, finding=None
+        loop=loop, started_at=at, finished_at=at, outcome=outcome, reason=reason, detail=detail, finding=finding
     )
 
 
@@ -60,6 +71,15 @@ def refused_key(view, detail="the engine refused its key"):
     step = next_step("engine-auth", "code", None, ComposeMember(view.name, service, f"secrets/{service}.env"))
     repair = Repair(reason="engine-auth", problem=f"code: engine-auth: {detail}", next=step, loops=("code",))
     return view.model_copy(update={"health": "failing", "problems": (repair.problem,), "repairs": (repair,)})
+
+
+def change(**fields):
+    values = {"id": "3f9a1c07", "loop": "code", "title": TITLES[0], "state": "awaiting_human", "risk": "medium"}
+    values |= {"summary": "The connection stayed open.", "rationale": "The pool ran dry.", "diff": DIFF}
+    values |= {"draft_reasons": ["its risk is medium"], "tokens": 41_000, "cost_usd": 0.42}
+    values |= {"proof": {"status": "proven", "reason": "One test fails without the fix.", "tests": ["test_closes"]}}
+    values |= {"review": {"verdict": "approve", "reason": "Every path now closes it."}}
+    return ChangeDetail(**values | fields)
 
 
 def fleet_use(open_pull_requests=3):
@@ -94,7 +114,11 @@ def _busy_member(number):
         runs[:3] = [run(latest + 12 * n, "failed", "engine-auth", problems[0]) for n in range(3)]
     doubtful = {"state": "awaiting_human", "risk": "medium"} if number % 4 == 2 else {}
     found = finding(
-        id=f"{chance.getrandbits(32):08x}", title=TITLES[number % 4], found_at=runs[2].started_at, **doubtful
+        id=f"{chance.getrandbits(32):08x}",
+        title=TITLES[number % 4],
+        proof="proven",
+        found_at=runs[2].started_at,
+        **doubtful,
     )
     tallies = []
     for day in range(56):

@@ -76,12 +76,16 @@ def test_the_link_leaves_a_cookie_and_an_address_without_the_token(make_member):
 
 def test_a_repositorys_run_is_shown_behind_its_password(make_member):
     member = make_member()
+    with reading(member.start("dashboard", "--port", "0")) as client:
+        assert "<code>touchstone run code --dry-run</code>" in client.get("/").text
     member("run-due", expect=0)
     (found,) = member.status()["findings"]
     password = {"TOUCHSTONE_DASHBOARD_PASSWORD": "made-up-password"}
     with reading(member.start("dashboard", "--port", "0", env=password)) as client:
         assert client.get("/metrics").status_code == 401
         page = client.get("/", auth=("me", "made-up-password")).text
+        address = re.search(r'href="(change[^"]+)"', page)[1].replace("&amp;", "&")
+        assert "return a + b" in client.get(address, auth=("me", "made-up-password")).text
     assert found["title"] in page
     assert "1 thing needs you" in page
 

@@ -74,11 +74,11 @@ def from_report(overview: Overview, finding: str) -> ChangeDetail | None:
 
 def _next_step(change: ChangeDetail) -> str | None:
     name = shlex.quote(change.id)
-    otherwise = "comment `/touchstone revise` with what to change, or close it to decline"
+    otherwise = f"Or comment `/touchstone revise` with what to change, or decline with `touchstone resume {name} close`"
     publish = change.saved_run and f"`touchstone publish {shlex.quote(change.saved_run)}` checks it again and opens it"
     return {
-        "awaiting_checks": f"on the forge, {'correct that' if change.trouble else 'merge it'}, {otherwise}",
-        "awaiting_human": f"on the forge, mark it ready, {otherwise}",
+        "awaiting_checks": f"{'correct that' if change.trouble else 'merge it on the forge'}. {otherwise}",
+        "awaiting_human": f"if it is right, `touchstone resume {name} approve` makes it ready. {otherwise}",
         "paused": f"`touchstone resume {name} approve` lets it go on, and `touchstone resume {name} close` ends it",
         "failed": f"nothing is needed. `touchstone memory forget {name}` allows the same change to be tried again",
         "shadowed": publish,

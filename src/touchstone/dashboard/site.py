@@ -122,7 +122,7 @@ class Site:
         if not (member and finding):
             return None
         change = self._source.change(member, finding) or from_report(self.overview(member), finding)
-        return change and render_change(member, change, clock.now())
+        return render_change(member, change, clock.now()) if change else None
 
 
 def _plain(status: HTTPStatus, text: str, headers: Mapping[str, str] | None = None) -> Answer:

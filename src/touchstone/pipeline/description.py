@@ -18,7 +18,7 @@ _KEY_LINES = re.compile(r"(-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----.*\n)(?:[-+ ][
 def describe(name: str, loop: str, analysis: Analysis, verification: Verification | None = None) -> ChangeDetail:
     """What the phases and the gates found. What becomes of the change afterwards is in the ledger."""
     facts: dict[str, object] = {
-        "documents": [artifact.model_dump() for artifact in analysis.artifacts[-2:]],
+        "documents": _documents(analysis),
         "review": analysis.review and _review(analysis.review),
         "tokens": analysis.usage.tokens,
         "cost_usd": analysis.usage.cost_usd,
@@ -47,6 +47,16 @@ def shown_diff(patch: bytes) -> str:
     text = credentials.redact(text, secrets.known())
     shown = re.sub(r"[^\t\n -~]", lambda found: found[0] if found[0].isprintable() else ascii(found[0])[1:-1], text)
     return shown if start is whole else shown + DIFF_IS_CUT
+
+
+def _documents(analysis: Analysis) -> list[dict[str, str]]:
+    """The last two phases' documents. The finding and the review are artifacts too, and have their own places."""
+    shown: tuple[str, ...] = (analysis.review.reason,) if analysis.review else ()
+    if analysis.candidate:
+        shown += (f"{analysis.candidate.finding.title}\n\n",)
+    latest = {artifact.phase: artifact.text for artifact in analysis.artifacts}
+    others = ((phase, text) for phase, text in latest.items() if not text.startswith(shown))
+    return [{"phase": phase, "text": text} for phase, text in others][-2:]
 
 
 def _review(review: Review) -> dict[str, str]:

@@ -11,12 +11,13 @@ from touchstone.state.database import Database
 # A rehearsed change, and one whose run is to be tried again, have a run but no finding.
 _RECENT = f"""
     SELECT id FROM (
-        SELECT id, state IN ('awaiting_human', 'awaiting_checks', 'proposed', 'paused') AS open, updated_at AS at
+        SELECT id, state IN ('awaiting_human', 'awaiting_checks', 'proposed', 'paused') AS open,
+            updated_at AS at, rowid AS place
         FROM findings
         UNION ALL
-        SELECT finding, 0, max(finished_at) FROM runs
+        SELECT finding, 0, max(finished_at), 0 FROM runs
         WHERE outcome != 'no_change' AND finding NOT IN (SELECT id FROM findings) GROUP BY finding
-    ) WHERE id IS NOT NULL ORDER BY open DESC, at DESC, id LIMIT {MOST_CHANGES}
+    ) WHERE id IS NOT NULL ORDER BY open DESC, at DESC, place DESC, id LIMIT {MOST_CHANGES}
 """
 # A revision is described before it is pushed, and the push may be refused.
 _CURRENT = """

@@ -22,14 +22,17 @@ class Totals:
 
     @classmethod
     def of(cls, tallies: Sequence[Tally]) -> "Totals":
-        return cls(
-            tokens=sum(tally.tokens for tally in tallies),
-            unpriced_tokens=sum(tally.unpriced_tokens for tally in tallies),
-            priced_cost_usd=round(sum(tally.cost_usd for tally in tallies), 6),
-            opened=sum(tally.opened for tally in tallies),
-            merged=sum(tally.merged for tally in tallies),
-            declined=sum(tally.declined for tally in tallies),
-        )
+        # One pass, as a large fleet has tens of thousands of tallies.
+        tokens = unpriced_tokens = opened = merged = declined = 0
+        cost_usd: float = 0
+        for tally in tallies:
+            tokens += tally.tokens
+            unpriced_tokens += tally.unpriced_tokens
+            cost_usd += tally.cost_usd
+            opened += tally.opened
+            merged += tally.merged
+            declined += tally.declined
+        return cls(tokens, unpriced_tokens, round(cost_usd, 6), opened, merged, declined)
 
     @property
     def cost_usd(self) -> float | None:
