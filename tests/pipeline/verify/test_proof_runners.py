@@ -1,5 +1,6 @@
 """The proof with each runner that the other tests of the proof do not use."""
 
+import logging
 import shutil
 import subprocess
 import sys
@@ -82,13 +83,16 @@ def arguments(case, project, change, base=None):
 
 
 @each_runner
-def test_a_fix_of_one_input_is_proven_and_fails_another(case, project):
+def test_a_fix_of_one_input_is_proven_and_fails_another(case, project, caplog):
+    caplog.set_level(logging.INFO)
     fix = arguments(case, project, project.code("a + b*b - 2*(b/2)") | project.checking("new", "add(1, 2)", 3))
 
     verification = check_candidate(*fix)
 
     assert (verification.proof.status, verification.assessment.escalations) == ("proven", ())
     assert "new" in verification.proof.tests[0]
+    suites = [line for line in caplog.messages if line.startswith("gate of") and "git diff" not in line]
+    assert len(suites) == (2 if project in (PROJECTS["jest"], PROJECTS["vitest"]) else 3)
     assert try_test(*fix, *project.checking("more", "add(1, 4)", 5).popitem()).outcome == "failed"
 
 
@@ -99,6 +103,20 @@ def test_a_regression_with_its_old_test_rewritten_shows_that_test(case, project)
     proof = check_candidate(*arguments(case, project, project.code(project.absolute) | tests)).proof
 
     assert proof.status == "not_proven" and "old" in proof.broken[0].name
+
+
+def test_a_test_file_that_another_loads_is_no_reason_to_run_only_the_edited_files(case):
+    project = PROJECTS["jest"]
+    old = "const { add } = require('../app.js');\nconst { sum } = require('./values.test.js');\n"
+    values = "exports.sum = {};\nit('loads', () => {{}});\n".format
+    base = {"test/old.test.js": f"{old}it('old', () => expect(add(-4, 0)).toBe(sum));\n"}
+    change = project.code(project.absolute) | project.checking("new", "add(1, 2)", 3)
+
+    fix = arguments(
+        case, project, change | {"test/values.test.js": values(4)}, base | {"test/values.test.js": values(-4)}
+    )
+
+    assert check_candidate(*fix).proof.broken[0].name == "test/old.test.js::old"
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from touchstone.pipeline.verify.baseline import Baseline, Trial
 from touchstone.pipeline.verify.proof import by_exit_code, defect, trees
 from touchstone.pipeline.verify.proof.by_report import ReportedProof, new_tests
 from touchstone.pipeline.verify.proof.claim import Claim, Unproven
-from touchstone.pipeline.verify.proof.old_tests import broken_on
+from touchstone.pipeline.verify.proof.old_tests import broken_on, pass_in_their_own_files
 from touchstone.pipeline.verify.proof.parts import PatchParts
 from touchstone.system.secrets import safe_to_show
 
@@ -37,7 +37,7 @@ class Decision:
     def proof(self) -> Proof:
         parts = self.parts
         is_needed = parts.behaviour and parts.tests and not self._may_rename_in_tests
-        if is_needed and (broken := self._broken_on(trees.with_old_tests(parts))):
+        if is_needed and (broken := self._broken_old_tests()):
             reason = "The base's own tests fail on the new code. The change passes only with its edits to the tests."
             return Proof(status="not_proven", reason=reason, broken=broken)
         if parts.renamed:
@@ -95,6 +95,11 @@ class Decision:
         if self._broken_on(faulty):
             raise Unproven("The existing tests already do not pass with the deliberate defect.")
         return Claim(self.baseline, parts, runs, patch)
+
+    def _broken_old_tests(self) -> tuple[FailedTest, ...]:
+        baseline, parts, tree = self.baseline, self.parts, trees.with_old_tests(self.parts)
+        unsure = [p for p, after in self.gates if not pass_in_their_own_files(baseline, p, after.report, parts, tree)]
+        return broken_on(baseline, unsure, tree)
 
     def _broken_on(self, tree: str) -> tuple[FailedTest, ...]:
         return broken_on(self.baseline, [placed for placed, _ in self.gates], tree)

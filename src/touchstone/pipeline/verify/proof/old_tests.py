@@ -1,5 +1,6 @@
 """Checks that a change keeps the base's tests: that they pass on the new code, and that none is gone."""
 
+import posixpath
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -7,7 +8,8 @@ from itertools import chain
 
 from touchstone.config.gates import PlacedGate
 from touchstone.core.candidate import ACCEPTED, Evidence, FailedTest
-from touchstone.core.patches.test_paths import is_named_as_test
+from touchstone.core.patches.code_text import language_of
+from touchstone.core.patches.test_paths import is_named_as_test, may_configure_tests
 from touchstone.core.patches.test_text import tests_in
 from touchstone.core.patches.weakening import drops_values, words_added
 from touchstone.core.sanitize import first_few
@@ -16,12 +18,15 @@ from touchstone.pipeline.verify.baseline import Baseline, Trial
 from touchstone.pipeline.verify.failures import classify
 from touchstone.pipeline.verify.judging import Judge
 from touchstone.pipeline.verify.proof.parts import PatchParts
+from touchstone.pipeline.verify.reruns import always_passed, rerun
 from touchstone.pipeline.verify.shown import shown_name, shown_names, shown_output
 from touchstone.pipeline.verify.tally import newly_failing
 
 _SHOWN_FAILURES = 5
 _SHOWN_LOSSES = 50
 _BEFORE_LINES = 10
+_ISOLATING = frozenset({"jest", "vitest", "node:test"})
+_SHARING_A_PROCESS = ("isolate", "isolation")
 _UNEXPECTED_PASS = re.compile(r"XPASS|(?i:unexpected ?success)|Failing test passed|Expect test to fail")
 
 
@@ -35,6 +40,26 @@ def broken_on(baseline: Baseline, gates: Sequence[PlacedGate], tree: str) -> tup
             if broken := failing or _without_report(baseline, before, after):
                 return tuple(broken[:_SHOWN_FAILURES])
     return ()
+
+
+def pass_in_their_own_files(
+    baseline: Baseline, placed: PlacedGate, after: Report | None, parts: PatchParts, tree: str
+) -> bool:
+    """Whether running only the edited files, as they are in `tree`, shows that the base's tests pass.
+
+    It can where each test file has a process of its own, and the patch touches no helper, snapshot or setting. The
+    other files have then been run on the new code already.
+    """
+    before, paths = baseline.trials([placed])[0].report, {edit.path for edit in parts.tests}
+    if not (before and after and before.is_complete and after.is_complete and _ISOLATING.issuperset(after.runners)):
+        return False
+    words = {posixpath.splitext(posixpath.basename(path))[0] for path in paths}
+    users = parts.files_with(words) - paths
+    settings = filter(may_configure_tests, parts.files_with(_SHARING_A_PROCESS))
+    if parts.mixed or not paths <= after.files or any(map(language_of, users)) or any(settings):
+        return False
+    tests = [test for test in before.passed if test.file in paths]
+    return all(map(always_passed, rerun(baseline, placed, tree, tests, 1).values()))
 
 
 def _is_unexpected_pass(test: FailedTest) -> bool:
