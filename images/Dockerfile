@@ -17,6 +17,7 @@ RUN set -e; \
       useradd --uid "${role#*:}" --gid "${role#*:}" --no-create-home --home-dir /tmp "${role%:*}"; \
     done; \
     install -d -m 0711 /state; \
+    install -d -m 0700 -o nobody -g nogroup /hub; \
     install -d -m 0700 /runner
 
 COPY requirements/runtime.txt /opt/touchstone/requirements/

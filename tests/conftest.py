@@ -5,6 +5,7 @@ pytest_plugins = [
     "tests.support.cli",
     "tests.support.member",
     "tests.support.forges",
+    "tests.support.hub",
     "tests.support.docker",
     "tests.support.kubernetes",
     "tests.support.arena",

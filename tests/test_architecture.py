@@ -52,7 +52,7 @@ def test_sql_stays_in_state():
         texts = (node.value for node in ast.walk(ast.parse(file.read_text())) if isinstance(node, ast.Constant))
         return any(isinstance(text, str) and SQL.search(text) for text in texts)
 
-    assert {file.parent.name for file in SOURCE.rglob("*.py") if has_sql(file)} == {"state"}
+    assert {file.relative_to(SOURCE).parts[0] for file in SOURCE.rglob("*.py") if has_sql(file)} == {"state"}
 
 
 def test_no_folder_holds_much_over_twenty_modules():

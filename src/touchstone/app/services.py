@@ -19,6 +19,7 @@ from touchstone.context.harness.resolve import resolve_harness
 from touchstone.coordination.git_lease import Lease, LeaseOnDemand
 from touchstone.coordination.local_budget import LocalBudget
 from touchstone.core.catalog import ECOSYSTEMS
+from touchstone.core.container import hub_url
 from touchstone.core.errors import Blocked, Postponed, TouchstoneError
 from touchstone.core.lazy import LazyModule
 from touchstone.core.outcomes import RunResult
@@ -31,7 +32,7 @@ from touchstone.pipeline.services import Services
 from touchstone.pipeline.stages import Stage
 from touchstone.pipeline.verify.memo import Memo
 from touchstone.pipeline.workspace import Workspace
-from touchstone.ports.coordination import CallBudget
+from touchstone.ports.coordination import CallBudget, NoFleet
 from touchstone.ports.engine import Engine
 from touchstone.ports.executor import Executor
 from touchstone.ports.forge import read_only
@@ -51,10 +52,14 @@ from touchstone.system.copies.contents import Origin
 from touchstone.system.mirror import Mirror
 
 if TYPE_CHECKING:
+    from touchstone.app import hub
     from touchstone.context.repository_map import commits as commit_maps
+    from touchstone.coordination.hub_client import turn as hub_turns
     from touchstone.executors.ssh import executor as ssh_executor
     from touchstone.toolchains import provider as toolchains
 else:
+    hub = LazyModule("touchstone.app.hub")
+    hub_turns = LazyModule("touchstone.coordination.hub_client.turn")
     commit_maps = LazyModule("touchstone.context.repository_map.commits")
     ssh_executor = LazyModule("touchstone.executors.ssh.executor")
     toolchains = LazyModule("touchstone.toolchains.provider")
@@ -80,16 +85,19 @@ def services_for(store: Store, attempt: Attempt, state: OpenState) -> Services:
     remember_keys(repository)
     forge = cache(lambda: connect_forge(repository))
     mirror = cache(lambda: Mirror.create(repository.state.mirror))
-    loop, budget = detecting(repository.loop(state.job.loop), mirror), LocalBudget(store, state.job, attempt)
+    loop = detecting(repository.loop(state.job.loop), mirror)
+    shared = hub_turns.HubTurn(hub.link_of(store), store, state.job, attempt) if hub_url() else None
+    budget, turn = LocalBudget(store, state.job, attempt, shared), shared or NoFleet()
     slot = state.publication.slot if isinstance(state, Verified) else attempt.slot
     claim = LeaseOnDemand(lambda: Lease(forge(), mirror(), repository.state.runner_id(), loop.name, slot))
     return Services(
-        control=RunControl(store, loop, attempt, mirror, lambda: _mapper(repository, mirror()), claim.check),
+        control=RunControl(store, loop, attempt, mirror, lambda: _mapper(repository, mirror()), claim, turn),
         recorder=RunRecorder(
             store, attempt, state.into(Analyzing) if isinstance(state, Admitted | Proposed) else state
         ),
         budget=budget,
         claim=claim,
+        turn=turn,
         executor=cache(lambda: open_executor(repository, loop, mirror(), budget)),
         forge_reader=lambda: read_only(forge()),
         forge_writer=forge,

@@ -2,11 +2,12 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from touchstone.app.repository import connect_forge, remember_keys
 from touchstone.config.loop import Loop
+from touchstone.core.container import hub_url
 from touchstone.core.lazy import LazyModule
 from touchstone.core.outcomes import RunResult
 from touchstone.core.run_state import Attempt, OpenState
@@ -14,14 +15,16 @@ from touchstone.pipeline.stages import Stage
 from touchstone.ports.coordination import NoCalls
 from touchstone.ports.executor import Executor
 from touchstone.ports.forge import Forge
+from touchstone.state.folder import StateFolder
 from touchstone.state.repository import Repository
-from touchstone.state.store import Store
+from touchstone.state.store import Store, open_store
 from touchstone.system.mirror import Mirror
 from touchstone.worker.worker import Worker, locked_store
 
 if TYPE_CHECKING:
-    from touchstone.app import services
+    from touchstone.app import hub, services
 else:
+    hub = LazyModule("touchstone.app.hub")
     services = LazyModule("touchstone.app.services")
 
 
@@ -48,7 +51,29 @@ def worker_for(store: Store) -> Worker:
 
 
 @contextmanager
-def open_worker(repository: Repository) -> Iterator[Worker]:
-    """Raises `Busy` if another process is working on the repository."""
+def open_worker(repository: Repository, *, keep_turn: bool = False) -> Iterator[Worker]:
+    """Raises `Busy` if another process is working on the repository. With `keep_turn`, a later one takes a run on."""
+    if not hub_url():
+        with locked_store(repository) as store:
+            yield worker_for(store)
+        return
     with locked_store(repository) as store:
-        yield worker_for(store)
+        fleet = hub.membership_of(store)
+        try:
+            yield replace(worker_for(store), fleet=fleet)
+        finally:
+            if not keep_turn:
+                fleet.end()
+    with open_store(repository) as store:
+        hub.report(store, fleet.error)
+
+
+def tell_hub(store: Store) -> None:
+    """Call it after the report has been written."""
+    if hub_url():
+        hub.report(store)
+
+
+def tell_hub_of_failure(state: StateFolder) -> None:
+    if hub_url():
+        hub.report_failed_wake(state)

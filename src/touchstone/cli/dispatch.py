@@ -62,6 +62,7 @@ SECTIONS = {
     "Manage a fleet": {
         "fleet": "edit the project file, and see and steer every member at once",
         "sync": "render a project file into members' files and a Compose file",
+        "hub": "run the fleet's hub, which holds its limits, queue and reports; Compose and Kubernetes do so for you",
         "image": "build the fleet's images, or list each member's",
     },
     "Run on a schedule": {
@@ -86,6 +87,7 @@ GROUPS = {
         "add": "add a member to the project file",
         "remove": "take a member out of the project file",
         "secret": "put secrets into members' files",
+        "token": "print a member's token for the hub, the webhooks' secret or the operator's password",
         "validate": "try every member's gates in its container, and name each fix; spends nothing",
         "status": "show each member's health, last run, next run, pull requests and spend",
         "inbox": "list what waits for a person, most useful first",
@@ -108,6 +110,7 @@ _MODULES = {
     "completion": ["completion"],
     "dashboard": ["dashboard"],
     "demo": ["demo"],
+    "hub": ["hub"],
     "understand": ["understand"],
     "configure.config": ["config"],
     "configure.doctor": ["doctor", "setup"],
@@ -126,6 +129,7 @@ _MODULES = {
     "fleet.relay": ["fleet run", "fleet pause", "fleet unpause", "fleet doctor", "fleet logs"],
     "fleet.reports": ["fleet status", "fleet inbox", "fleet usage", "fleet trace"],
     "fleet.secret": ["fleet secret"],
+    "fleet.token": ["fleet token"],
     "fleet.validate": ["fleet validate"],
     "repository.backup": ["backup", "restore"],
     "repository.pause": ["pause", "unpause"],

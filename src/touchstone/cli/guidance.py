@@ -71,6 +71,8 @@ fleet add ~/checkouts/api
 fleet remove acme/api
 fleet secret set GH_TOKEN ANTHROPIC_API_KEY
 fleet secret set GH_TOKEN --from-env --member acme/api
+fleet token --member acme/api
+fleet token --webhook
 fleet validate
 fleet validate --member acme/api --json
 fleet status --member 'acme/*'
@@ -85,6 +87,8 @@ fleet unpause
 sync --check
 sync --pr --member acme/api
 sync --pr --merge
+hub
+hub --host 0.0.0.0 --state /var/lib/touchstone-hub
 image build
 image list --json
 install-scheduler --dry-run

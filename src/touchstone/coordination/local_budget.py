@@ -3,13 +3,16 @@
 import math
 from dataclasses import replace
 from datetime import timedelta
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from touchstone.config.schema import EngineSettings, Settings
+from touchstone.core.container import hub_url
 from touchstone.core.errors import Postponed
 from touchstone.core.job import Job
 from touchstone.core.phase_graph import Phase
 from touchstone.core.run_state import Attempt
+from touchstone.ports.coordination import FleetMoney
 from touchstone.ports.engine import Record
 from touchstone.state.ledger import Call, Ledger
 from touchstone.state.store import Store
@@ -26,13 +29,18 @@ def within_budget(engine: EngineSettings, settings: Settings, ledger: Ledger) ->
     daily = ledger.spent_between(today, today + timedelta(days=1))
     monthly = ledger.spent_between(month, (month + timedelta(days=31)).replace(day=1))
     left = {"tokens": math.inf, "usd": math.inf}
-    for scope, spent in (("daily", daily), ("monthly", monthly), ("fleet_share", monthly)):
+    scopes = {"daily": daily, "monthly": monthly} | ({} if hub_url() else {"fleet_share": monthly})
+    for scope, spent in scopes.items():
         for unit, used in zip(left, spent, strict=True):
             if (limit := getattr(settings.budget, f"{scope}_{unit}")) is not None:
                 left[unit] = min(left[unit], round(limit - used, 6))
             if left[unit] <= 0:
                 raise _spent(scope, unit, used, limit)
-    each, tokens, dollars = engine.budget, left["tokens"], left["usd"]
+    return _capped(engine, left["usd"], left["tokens"])
+
+
+def _capped(engine: EngineSettings, dollars: float, tokens: float) -> EngineSettings:
+    each = engine.budget
     caps = {"audit": min(each.audit, dollars), "review": min(each.review, dollars)}
     caps |= {"audit_tokens": min(each.audit_tokens, tokens), "review_tokens": min(each.review_tokens, tokens)}
     return engine.model_copy(update={"budget": each.model_copy(update=caps)})
@@ -41,52 +49,74 @@ def within_budget(engine: EngineSettings, settings: Settings, ledger: Ledger) ->
 def _spent(scope: str, unit: str, used: float, limit: float) -> Postponed:
     amount = f"${used:.2f}" if unit == "usd" else f"{used:,} tokens"
     period = "daily" if scope == "daily" else "monthly"
-    key = f"the project file's budget.monthly_{unit}" if scope == "fleet_share" else f"budget.{scope}_{unit}"
+    key = f"budget.{scope}_{unit}"
     if limit <= 0:
         return Postponed("budget-spent", f"the {period} budget is zero; raise {key}").caused_by("no-budget")
     return Postponed("budget-spent", f"the {period} budget is spent ({amount}); wait, or raise {key}")
 
 
+class _Booking(NamedTuple):
+    row: int
+    engine: EngineSettings
+    reservation: str | None
+
+
 class LocalBudget:
     """The engine calls of one run. If the runner is killed during one, its try and all its money stay booked."""
 
-    def __init__(self, store: Store, job: Job, attempt: Attempt) -> None:
-        self._store, self._job, self._attempt = store, job, attempt
+    def __init__(self, store: Store, job: Job, attempt: Attempt, fleet: FleetMoney | None = None) -> None:
+        self._store, self._job, self._attempt, self._fleet = store, job, attempt, fleet
         self._engine: EngineSettings | None = None
         self._brief: str | None = None
-        self._open: int | None = None
+        self._open: _Booking | None = None
 
     def begin_phase(self, engine: EngineSettings, brief_digest: str | None) -> None:
         self._engine, self._brief = engine, brief_digest
 
     def engine_settings(self) -> EngineSettings:
+        if self._open:
+            return self._open.engine
         settings = self._store.repository.settings
-        return within_budget(self._engine or settings.engine_of(self._job.loop), settings, self._store.ledger)
+        engine = self._engine or settings.engine_of(self._job.loop)
+        if self._fleet and engine.spec.metered:
+            self._fleet.check_money()
+        return within_budget(engine, settings, self._store.ledger)
 
     def reserve(self, name: str, phase: Phase) -> None:
-        engine, ledger = self.engine_settings(), self._store.ledger
+        engine, ledger, reservation = self.engine_settings(), self._store.ledger, None
         each = engine.budget
         most = (each.review_tokens, each.review) if phase.output == "verdict" else (each.audit_tokens, each.audit)
         tokens, dollars = most if engine.spec.metered else (0, 0.0)
-        call = Call(name, engine.name, engine.model, self._brief)
+        if self._fleet and engine.spec.metered:
+            reservation, dollars, tokens = self._fleet.reserve(dollars, tokens)
+            engine = _capped(engine, dollars, tokens)
+        call = Call(name, engine.name, engine.model, self._brief, reservation)
         with self._store.transaction():
-            self._open = ledger.book_call(self._attempt.run, self._job.loop, call, tokens=tokens, dollars=dollars)
+            row = ledger.book_call(self._attempt.run, self._job.loop, call, tokens=tokens, dollars=dollars)
             self._book_try()
+            if self._fleet and reservation:
+                self._fleet.note_booked(reservation)
+        self._open = _Booking(row, engine, reservation)
 
     def settle(self, name: str, record: Record) -> None:
         """A call whose cost is unknown, as when its host was lost, stays booked in full."""
         attempt, booking, self._open = self._attempt, self._open, None
         attempt.called_engine = True
         attempt.spent_tokens |= record.usage.tokens > 0
-        if booking is not None and record.usage.cost_usd is not None:
-            self._store.ledger.settle_call(booking, record.usage)
+        if booking and record.usage.cost_usd is not None:
+            self._store.ledger.settle_call(booking.row, record.usage)
         self._store.repository.state.keep_log(f"{attempt.run:06}-{self._job.loop}-{name}", record.transcript)
+        if self._fleet and booking and booking.reservation:
+            self._fleet.settle()
 
     def cancel_unused(self) -> None:
         """A phase on another machine is booked before it is known whether it needs its engine."""
-        if self._open is not None:
-            self._store.ledger.cancel_call(self._open)
-            self._open = None
+        booking, self._open = self._open, None
+        if booking:
+            with self._store.transaction():
+                self._store.ledger.cancel_call(booking.row)
+                if self._fleet and booking.reservation:
+                    self._fleet.note_cancelled(booking.reservation)
 
     def _book_try(self) -> None:
         """A slot's try was booked at the start. A queued job's is its place in the queue, until the phase is saved."""

@@ -2,6 +2,8 @@
 
 import os
 
+from touchstone.core.hub import URL_VARIABLE
+
 STATE = "/state"
 SETBACKS_FILE = "wake-setbacks.json"
 # Only the runner may enter /runner, which keeps a checkout's untracked files from the agent.
@@ -15,6 +17,9 @@ CLOSED_NETWORKS = ("169.254.0.0/16", "fe80::/10", "fd00:ec2::254/128", "100.100.
 # Set by the image.
 MARKER_VARIABLE = "TOUCHSTONE_CONTAINER"
 INTERVAL_VARIABLE = "TOUCHSTONE_CONTAINER_INTERVAL_SECONDS"
+DEFAULT_INTERVAL_SECONDS = 900
+# Set by the workflow of GitHub Actions.
+ACTIONS_FOLDER_VARIABLE = "TOUCHSTONE_HOSTED_FOLDER"
 
 # Set for each member: the `[forge]` keys that find the default branch, where the configuration is.
 FORGE_VARIABLES = {
@@ -27,3 +32,8 @@ FORGE_VARIABLES = {
 
 def in_container() -> bool:
     return bool(os.environ.get(MARKER_VARIABLE))
+
+
+def hub_url() -> str:
+    """The address of the fleet's hub; empty for a repository that has none."""
+    return os.environ.get(URL_VARIABLE, "").strip().strip("'\"")

@@ -70,6 +70,16 @@ def _lines_for(name: str, value: str) -> list[str]:
     return [*([_NOT_A_COMMENT.format(name)] if re.search(r"\s#", value) else []), f"{name}={written}"]
 
 
+def text_to_edit(file: Path) -> str | None:
+    """With its own line endings. None if there is no such file."""
+    try:
+        return file.read_bytes().decode("utf-8-sig")
+    except FileNotFoundError:
+        return None
+    except UnicodeDecodeError:
+        raise _refusal(file, "this is not UTF-8; save it as UTF-8") from None
+
+
 def names_in(text: str) -> set[str]:
     return {assignment["name"] for _, _, assignment in _parse(text) if assignment}
 

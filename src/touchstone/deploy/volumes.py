@@ -23,6 +23,7 @@ _VOLUME = re.compile(
     re.MULTILINE,
 )
 _CLAIM = re.compile(r'^ +claimName: "?([\w.-]+)"?$', re.MULTILINE)
+_HUB_CLAIM = re.compile(r'^kind: Deployment\nmetadata:\n +name: "?([\w.-]+)"?$', re.MULTILINE)
 _NAMED = 5
 
 
@@ -54,7 +55,8 @@ def compose_refusals(project: Project, file: Path) -> list[Problem]:
 
 
 def kubernetes_refusals(project: Project, file: Path, claim_name: Callable[[Member], str]) -> list[Problem]:
-    earlier = dict.fromkeys(_CLAIM.findall(generated.read_text(file) or ""), "")
+    text = generated.read_text(file) or ""
+    earlier = dict.fromkeys(sorted(set(_CLAIM.findall(text)) - set(_HUB_CLAIM.findall(text))), "")
     return list(_refusals(project, file, earlier, claim_name))
 
 

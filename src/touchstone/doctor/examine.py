@@ -20,7 +20,7 @@ from touchstone.config.toml.document import Data, parse
 from touchstone.core import container
 from touchstone.core.container import in_container
 from touchstone.core.errors import ConfigError, TouchstoneError
-from touchstone.doctor.checks import configuration, engines, forge, gates, machine, registries, state
+from touchstone.doctor.checks import configuration, engines, forge, gates, hub, machine, registries, state
 from touchstone.doctor.results import Result, from_error, warned
 from touchstone.doctor.subject import Subject
 from touchstone.state.folder import StateFolder
@@ -55,6 +55,7 @@ CHECKS = (
     Check("isolation", machine.check_isolation, (), local=True),
     Check("gates", gates.check_gates, local=True),
     Check("registry", registries.check_registries),
+    Check("hub", hub.check_hub, ("forge",)),
     Check("ssh", machine.check_ssh),
     Check("state", state.check_state),
     Check("mirror", state.check_mirror),

@@ -1,11 +1,11 @@
-"""Names for Docker. Each depends on one slug alone, so that adding a member never renames another."""
+"""Names for Docker and Kubernetes. Each depends on one slug alone, so that adding a member never renames another."""
 
 import hashlib
 import re
 import unicodedata
 from pathlib import Path
 
-FLEET_LABEL, MEMBER_LABEL = "touchstone.fleet", "touchstone.member"
+FLEET_LABEL, MEMBER_LABEL, HUB_LABEL = "touchstone.fleet", "touchstone.member", "touchstone.hub"
 PROJECT_FILE, COMPOSE_FILE = Path("touchstone-project.toml"), Path("compose.yaml")
 SECRETS_FOLDER = "secrets"
 # With "touchstone-" in front, a name still fits a DNS label.
@@ -28,6 +28,21 @@ def service_name(slug: str) -> str:
 
 def container_name(slug: str) -> str:
     return f"touchstone-{service_name(slug)}"
+
+
+def object_name(slug: str) -> str:
+    """It fits a CronJob's limit, and has no dot, as it is part of a host name."""
+    name = container_name(slug)
+    if len(name) <= _LONGEST and "." not in name:
+        return name
+    return name_with_digest(f"touchstone {slug}", slug.lower())
+
+
+def hub_object_name(fleet: str) -> str:
+    """No member's object starts so, and each fleet in a namespace has its own."""
+    name = normalized(fleet)
+    is_plain = _PLAIN_NAME.fullmatch(name) and len(f"hub-{name}") <= _LONGEST
+    return f"hub-{name}" if is_plain else name_with_digest(f"hub {name}", name)
 
 
 def volume_name(slug: str) -> str:

@@ -11,6 +11,7 @@ from touchstone.core.job import Audit, Job
 from touchstone.core.run_state import Attempt, OpenRun
 from touchstone.pipeline.coverage import Coverage
 from touchstone.pipeline.stages import Stage
+from touchstone.ports.coordination import Claim, Turn
 from touchstone.ports.executor import Executor
 from touchstone.ports.repository_map import Mapper
 from touchstone.state import holds
@@ -29,10 +30,11 @@ class RunControl:
         attempt: Attempt,
         mirror: Callable[[], Mirror],
         mapper: Callable[[], Mapper],
-        check_claim: Callable[[], None],
+        claim: Claim,
+        turn: Turn,
     ) -> None:
         self.store, self.loop, self.attempt = store, loop, attempt
-        self._mirror, self._mapper, self._check_claim = mirror, mapper, check_claim
+        self._mirror, self._mapper, self._claim, self._turn = mirror, mapper, claim, turn
         self.engine: EngineSettings | None = None
         """That of the phase which is running."""
 
@@ -50,9 +52,11 @@ class RunControl:
 
     def check(self, seconds: float = 0) -> None:
         """Raise if the run may not go on. Otherwise tell the health check how long its next step may take."""
+        # First, as the hub's answer may bring a pause.
+        self._turn.check(seconds + GIT_SECONDS)
         if hold := self.store.pause_of(self.loop.name) or self.store.schedule.hold(holds.FORGE):
             raise Postponed(hold.reason, hold.detail)
-        self._check_claim()
+        self._claim.check()
         self.store.report_health(seconds + GIT_SECONDS)
 
     def works_on_leads(self, state: OpenRun) -> bool:

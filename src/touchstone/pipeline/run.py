@@ -34,11 +34,14 @@ def take_stages(state: RunState, services: Services, stages: Collection[Stage]) 
         if state.job.mode == "publish" and "publish" in stages:
             services.claim.acquire(publishing=False)
         state = admit(state, services.forge_reader, services.source, services.harness, control, recorder)
+    if isinstance(state, Admitted | Proposed):
+        services.turn.take(state)
     if isinstance(state, Admitted) and "analyze" in stages:
         state = analyze(state, services.executor(), services.budget, control, recorder, stages)
     if isinstance(state, Proposed) and "verify" in stages:
         state = verify(state, services.executor(), control, recorder)
     if isinstance(state, Verified) and "publish" in stages:
+        services.turn.take_place(state)
         state = publish(state, services.forge_writer, services.claim, control)
     return state
 
@@ -58,4 +61,6 @@ def advance(state: OpenState, services: Services, stages: Collection[Stage]) -> 
 
 
 def finish(end: Published | Stopped | Paused | TouchstoneError, services: Services) -> RunResult:
-    return record(end, services.claim, services.source_writer, services.control, services.recorder)
+    result = record(end, services.claim, services.source_writer, services.control, services.recorder)
+    services.turn.release()
+    return result

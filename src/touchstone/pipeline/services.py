@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from touchstone.core.run_state import Harness
 from touchstone.pipeline.control import RunControl
 from touchstone.pipeline.recorder import RunRecorder
-from touchstone.ports.coordination import Budget, Claim
+from touchstone.ports.coordination import Budget, Claim, Turn
 from touchstone.ports.executor import Executor
 from touchstone.ports.forge import Forge, ReadOnlyForge
 from touchstone.ports.source import Source, SourceWriter
@@ -20,6 +20,7 @@ class Services:
     recorder: RunRecorder
     budget: Budget
     claim: Claim
+    turn: Turn
     executor: Callable[[], Executor]
     forge_reader: Callable[[], ReadOnlyForge]
     forge_writer: Callable[[], Forge]

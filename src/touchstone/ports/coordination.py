@@ -1,11 +1,13 @@
-"""What keeps a run within its money, and keeps two hosts from making the same run."""
+"""What keeps a run within its own and its fleet's limits, and keeps two hosts from making the same run."""
 
 from dataclasses import dataclass
 from typing import Protocol
 
 from touchstone.config.schema import EngineSettings
 from touchstone.core.errors import Blocked, Postponed
+from touchstone.core.job import Job
 from touchstone.core.phase_graph import Phase
+from touchstone.core.run_state import OpenRun, Verified
 from touchstone.ports.engine import Record
 from touchstone.system.mirror import RefUpdate
 
@@ -22,7 +24,7 @@ class CallBudget(Protocol):
     """The part of a budget that whatever starts an engine needs. `name` is a phase's, or that of its repair."""
 
     def engine_settings(self) -> EngineSettings:
-        """The engine, with its limits lowered to what is left. Raises `budget-spent` when nothing is."""
+        """The engine, with its limits lowered to what is left or was reserved. Raises `budget-spent`."""
 
     def reserve(self, name: str, phase: Phase) -> None:
         """Book a try and the call's whole limit, before the engine starts."""
@@ -69,3 +71,69 @@ class Claim(Protocol):
 
     def release(self, *, finished: bool) -> None:
         """`finished` tells other hosts that the slot has had its run."""
+
+
+class Turn(Protocol):
+    """One run's share of its fleet's machine and queue. Each method but the last raises `Postponed` to refuse."""
+
+    def take(self, state: OpenRun) -> None:
+        """Before any of the repository's code runs. Safe to repeat."""
+
+    def check(self, seconds: float) -> None:
+        """Keep the turn for a step that may take this long."""
+
+    def take_place(self, state: Verified) -> None:
+        """Before a pull request is opened."""
+
+    def release(self) -> None: ...
+
+
+class FleetMoney(Protocol):
+    def check_money(self) -> None:
+        """Raise if the fleet's budget was gone when the last call ended."""
+
+    def reserve(self, usd: float, tokens: int) -> tuple[str, float, int]:
+        """The reservation's id, and what it allows, which may be less. Raises `Postponed` to refuse."""
+
+    def note_booked(self, call: str) -> None:
+        """Call it in the transaction that books the call."""
+
+    def note_cancelled(self, call: str) -> None: ...
+
+    def settle(self) -> None:
+        """Call it once the ledger has what the call used."""
+
+
+class Membership(Protocol):
+    """What a wake asks of its fleet."""
+
+    def begin_wake(self) -> None: ...
+
+    def reason_to_wait(self, job: Job) -> str | None: ...
+
+    def end(self) -> None: ...
+
+
+class NoFleet:
+    """The `Turn` and the `Membership` of a repository with no hub, where nothing has to wait."""
+
+    def take(self, state: OpenRun) -> None:
+        pass
+
+    def check(self, seconds: float) -> None:
+        pass
+
+    def take_place(self, state: Verified) -> None:
+        pass
+
+    def release(self) -> None:
+        pass
+
+    def begin_wake(self) -> None:
+        pass
+
+    def reason_to_wait(self, job: Job) -> str | None:
+        return None
+
+    def end(self) -> None:
+        pass

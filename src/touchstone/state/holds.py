@@ -5,7 +5,10 @@ import hashlib
 from touchstone.config.logins import login_file
 from touchstone.config.schema import EngineSettings
 from touchstone.core.errors import Postponed, Transient
+from touchstone.core.events import LoopPaused, LoopUnpaused
 from touchstone.core.slots import bounded_wait
+from touchstone.state.database import Database
+from touchstone.state.ledger import Ledger
 from touchstone.state.schedule import Hold, ScheduleStore
 from touchstone.system import clock
 from touchstone.system.secrets import read_secret
@@ -16,6 +19,20 @@ FORGE = "forge"
 
 def pause_subject(loop: str | None) -> str:
     return f"pause:{loop}" if loop else "pause"
+
+
+def pause(database: Database, loop: str | None, reason: str | None) -> Hold:
+    """Pauses the loop, or with None the whole repository."""
+    undo = f"`touchstone unpause {loop}`" if loop else "`touchstone unpause`"
+    hold = Hold("paused", f"paused until {undo}" + (f": {reason}" if reason else ""))
+    ScheduleStore(database).place_hold(pause_subject(loop), hold)
+    Ledger(database).append(LoopPaused(loop, None, reason))
+    return hold
+
+
+def unpause(database: Database, loop: str | None) -> None:
+    ScheduleStore(database).lift_hold(pause_subject(loop))
+    Ledger(database).append(LoopUnpaused(loop, None))
 
 
 def cooldown_of(engine: EngineSettings, schedule: ScheduleStore) -> Hold | None:

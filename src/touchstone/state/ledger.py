@@ -3,6 +3,7 @@
 import json
 from dataclasses import asdict, dataclass, fields, replace
 from datetime import UTC, datetime
+from typing import Any
 
 from touchstone.core.errors import UsageError
 from touchstone.core.events import Event, FindingChanged, RunEnded
@@ -32,6 +33,8 @@ class Call:
     engine: str
     model: str | None
     brief: str | None
+    reservation: str | None = None
+    """Its id at the fleet's hub."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,7 @@ class Entry:
 _FINDING_COLUMNS = ", ".join(field.name for field in fields(FindingRecord)).replace(
     "mergeable_", "cleared AS mergeable_"
 )
+_MERGE_RECORD = 20
 _RUN_COLUMNS = ", ".join(field.name for field in fields(RunRecord))
 
 
@@ -123,6 +127,26 @@ class Ledger:
             *(start.astimezone(UTC).isoformat(), end.astimezone(UTC).isoformat()),
         )
         return int(row["tokens"]), row["dollars"]
+
+    def calls_since(self, start: datetime) -> list[dict[str, Any]]:
+        """The calls that cost something or were reserved, as the hub counts them."""
+        return self._database.rows(
+            "SELECT coalesce(reservation, at || ' ' || rowid) AS id, substr(at, 1, 7) AS month, "
+            "coalesce(booked_usd, cost_usd, 0) AS usd, booked_usd IS NULL AS settled, "
+            "coalesce(booked_tokens, input_tokens + cached_tokens + output_tokens) AS tokens "
+            "FROM usage WHERE at >= ? AND (usd OR tokens OR reservation IS NOT NULL) ORDER BY rowid",
+            start.astimezone(UTC).isoformat(),
+        )
+
+    def merge_record(self, loop: str) -> tuple[int, int]:
+        """How many of the loop's latest decided pull requests were merged, and how many declined."""
+        rows = self._database.rows(
+            "SELECT state FROM findings WHERE loop = ? AND number IS NOT NULL "
+            "AND state IN ('merged', 'closed', 'reaped') ORDER BY updated_at DESC LIMIT ?",
+            *(loop, _MERGE_RECORD),
+        )
+        merged = sum(row["state"] == "merged" for row in rows)
+        return merged, len(rows) - merged
 
     def save_finding(self, finding: FindingRecord) -> None:
         if self.finding(finding.id) == finding:

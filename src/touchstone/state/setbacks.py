@@ -17,7 +17,7 @@ from touchstone.state.ledger import Ledger
 from touchstone.system import clock, folders
 from touchstone.system.secrets import safe_to_show
 
-Subject = Literal["wake", "pull-requests"]
+Subject = Literal["wake", "pull-requests", "hub"]
 WAKE_SETBACKS = TypeAdapter(dict[str, Setback])
 _DETAIL_CHARACTERS = 400
 # A run for a change that has since been merged, closed or discarded is no longer a setback.

@@ -5,9 +5,10 @@ from pathlib import Path
 
 from touchstone.config.files import FolderFiles
 from touchstone.config.locate import usual_places
-from touchstone.core.container import in_container
+from touchstone.core.container import hub_url, in_container
 from touchstone.core.outcomes import OPEN_STATES
 from touchstone.pipeline.history import endings
+from touchstone.state import issue_comments
 from touchstone.state.store import Store
 from touchstone.system import clock, idle_cache
 from touchstone.system.secrets import safe_to_show
@@ -24,8 +25,10 @@ def cache_if_idle(store: Store, only: str | None, stamps: dict[str, str | None])
     """Write the idle cache if nothing is pending. `stamps` date from before the wake, so a write during it counts."""
     repository, now = store.repository, clock.now()
     files = repository.config.files
-    # A container must ask the forge whether its configuration has changed.
-    if in_container() or not isinstance(files, FolderFiles) or repository.config.warnings or _is_occupied(store):
+    # A container must ask the forge whether its configuration has changed, and a hub must hear from its members.
+    if in_container() or hub_url():
+        return
+    if not isinstance(files, FolderFiles) or repository.config.warnings or _is_occupied(store):
         return
     loops = [loop for loop in loop_timings(store, now) if only in (None, loop.name)]
     if not loops or any(loop.pause for loop in loops):
@@ -48,4 +51,5 @@ def cache_if_idle(store: Store, only: str | None, stamps: dict[str, str | None])
 def _is_occupied(store: Store) -> bool:
     jobs, ledger = store.jobs.requests() or store.jobs.publications(), store.ledger
     watched = ledger.findings(*OPEN_STATES) or endings.awaiting_cleanup(ledger) or decisions.has_recently_closed(ledger)
+    watched = watched or bool(issue_comments.unsent(ledger))
     return bool(jobs or watched or stopped_by_workflows(store) or has_held_loops(store))

@@ -14,6 +14,7 @@ from touchstone.state.store import Store
 from touchstone.system import clock
 from touchstone.system.mirror import Mirror
 from touchstone.worker.corrections import Corrections, is_used_up
+from touchstone.worker.pull_requests import answers
 from touchstone.worker.pull_requests.reconcile import reconcile
 from touchstone.worker.schedule import LoopTiming, loop_timings
 from touchstone.worker.worker import Worker
@@ -24,6 +25,7 @@ log = logging.getLogger(__name__)
 def wake(worker: Worker, only: str | None = None, *, force: bool = False) -> Iterator[RunResult]:
     """Ends at its first pull request, so that one change is active at a time. The other loops stay due."""
     store, opened, unfinished = worker.store, False, []
+    worker.fleet.begin_wake()
     for job in unfinished_publications(store, only):
         yield (result := worker.run(job))
         opened |= result.outcome == "completed"
@@ -31,8 +33,9 @@ def wake(worker: Worker, only: str | None = None, *, force: bool = False) -> Ite
     look_after(worker)
     recheck_failing_workflows(worker)
     for job in requested_jobs(store, only):
-        if job.loop not in unfinished:
+        if job.loop not in unfinished and has_turn(worker, job):
             yield worker.run(job)
+            answers.send_owed(store, worker.adapters.forge)
     now, corrections, ran = clock.now(), Corrections(worker), []
     loops = [loop for loop in loop_timings(store, now) if only in (None, loop.name)]
     if not loops:
@@ -44,12 +47,19 @@ def wake(worker: Worker, only: str | None = None, *, force: bool = False) -> Ite
             log.info("%s: %s", loop.name, waiting)
         elif opened:
             log.info("%s: due, and runs at the next wake, as this one has opened a pull request", loop.name)
-        else:
+        elif force or corrected or has_turn(worker, Job(loop=loop.name)):
             in_slot = not waiting or (corrected and not is_used_up(loop))
             yield (result := worker.run(Job(loop=loop.name), loop.slot if in_slot else None))
             opened = result.outcome == "completed"
             ran.append(loop.name)
     corrections.remember(ran)
+
+
+def has_turn(worker: Worker, job: Job) -> bool:
+    """False while the job is in the fleet's queue, or the hub cannot be asked."""
+    if reason := worker.fleet.reason_to_wait(job):
+        log.info("%s: due; %s", job.loop, reason)
+    return not reason
 
 
 def look_after(worker: Worker, *, may_run_code: bool = True) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from touchstone.config.loop import Loop
@@ -12,6 +12,7 @@ from touchstone.core.outcomes import RunResult
 from touchstone.core.run_state import Analyzing, Attempt, OpenState, SavedState
 from touchstone.core.slots import Slot
 from touchstone.pipeline.stages import STAGES, Stage
+from touchstone.ports.coordination import Membership, NoFleet
 from touchstone.ports.executor import Executor
 from touchstone.ports.forge import Forge
 from touchstone.state.repository import Repository
@@ -38,6 +39,7 @@ class Adapters(Protocol):
 class Worker:
     store: Store
     adapters: Adapters
+    fleet: Membership = field(default_factory=NoFleet)
 
     def run(self, job: Job, slot: Slot | None = None) -> RunResult:
         result = self.adapters.run_pipeline(self.store, *self.start(job, slot), STAGES)

@@ -3,7 +3,6 @@
 import json
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from dataclasses import asdict
 from functools import partial
 
@@ -15,8 +14,12 @@ from touchstone.core.errors import Blocked, Problem, UsageError
 from touchstone.core.sanitize import shorten
 from touchstone.doctor.results import Result, failed, from_message
 from touchstone.fleet.operations.commands import Reply, ask, read_logs
-from touchstone.fleet.operations.containers import STRAY, connect_docker, strays
-from touchstone.fleet.operations.roster import member_slugs
+from touchstone.fleet.operations.containers import STRAY
+from touchstone.fleet.operations.pausing import through_hub
+from touchstone.fleet.operations.roster import chosen, member_slugs
+from touchstone.fleet.operations.survey import containers_of
+from touchstone.fleet.operations.views import Connection, connect
+from touchstone.fleet.project.outline import read_outline
 
 
 def configure_run(parser: ArgumentParser) -> None:
@@ -41,7 +44,7 @@ def configure_pause(parser: ArgumentParser) -> None:
 
 
 def execute_pause(args: Namespace) -> int:
-    return _relay(args, ["pause", *([f"--reason={args.reason}"] if args.reason else [])])
+    return _pause(args, ["pause", *([f"--reason={args.reason}"] if args.reason else [])], args.reason)
 
 
 def configure_unpause(parser: ArgumentParser) -> None:
@@ -51,7 +54,7 @@ def configure_unpause(parser: ArgumentParser) -> None:
 
 
 def execute_unpause(args: Namespace) -> int:
-    return _relay(args, ["unpause"])
+    return _pause(args, ["unpause"], None)
 
 
 class _DoctorOutput(BaseModel):
@@ -114,12 +117,39 @@ def execute_logs(args: Namespace) -> int:
 
 def _relay(args: Namespace, command: Sequence[str]) -> int:
     """Runs `command` in each chosen member, with `args.loop` appended if it is set, and prints the replies."""
-    slugs = member_slugs(args.project, args.member)
-    with closing(connect_docker()) as client:
-        left_behind = strays(client.api, args.project, slugs)
+    with containers_of(outline := read_outline(args.project)) as containers:
+        slugs = _chosen_members(args, Connection(outline, None, containers))
+    show = partial(_say_reply, width=max(map(len, slugs)))
+    return _answer_replies(args, _ask_members(args, slugs, _with_loop(args, command), show))
+
+
+def _pause(args: Namespace, command: Sequence[str], reason: str | None) -> int:
+    with connect(args.project) as fleet:
+        slugs = _chosen_members(args, fleet)
+        if fleet.containers:
+            replies = _ask_members(args, slugs, _with_loop(args, command), lambda _: None)
+        else:
+            replies = [Reply(slug, None, "", "") for slug in slugs]
+        if fleet.hub:
+            replies = through_hub(fleet.hub, replies, args.loop, paused=command[0] == "pause", reason=reason)
+    width = max(map(len, slugs))
+    for reply in () if args.json else replies:
+        _say_reply(reply, width)
+    return _answer_replies(args, replies)
+
+
+def _chosen_members(args: Namespace, fleet: Connection) -> list[str]:
+    slugs = chosen(fleet.outline.slugs, args.member, args.project)
+    left_behind = fleet.containers.strays(slugs) if fleet.containers else []
     output.report(Problem("stray-member", f"{slug}: {STRAY}", "warning") for slug in left_behind)
-    words = [*command, *(["--", args.loop] if args.loop is not None else [])]
-    replies = _ask_members(args, slugs, words, partial(_say_reply, width=max(map(len, slugs))))
+    return slugs
+
+
+def _with_loop(args: Namespace, command: Sequence[str]) -> list[str]:
+    return [*command, *(["--", args.loop] if args.loop is not None else [])]
+
+
+def _answer_replies(args: Namespace, replies: Sequence[Reply]) -> int:
     failures = [reply for reply in replies if reply.exit_code != 0]
     names = ", ".join(reply.member for reply in failures)
     lines = [f"\n{len(failures)} of {len(replies)} did not succeed: {names}"] if failures else []

@@ -10,19 +10,26 @@ from pydantic import BaseModel, ValidationError
 
 from touchstone.cli import options, output
 from touchstone.cli.progress import working
+from touchstone.cli.story import answer_trace
 from touchstone.cli.tables import say_table
 from touchstone.cli.views import add_usage_options, answer_inbox, answer_usage
 from touchstone.core.errors import Problem, TouchstoneError, UsageError
+from touchstone.core.hub.messages import Change
+from touchstone.core.hub.snapshot import SnapshotQuery
+from touchstone.core.reporting.overview import HUB, Overview
 from touchstone.core.reporting.report import FINE, MemberView, RunSummary, next_due, open_pull_requests
 from touchstone.core.reporting.totals import Totals, total
 from touchstone.core.sanitize import first_few, shorten
 from touchstone.fleet.operations.commands import Reply, ask
-from touchstone.fleet.operations.survey import survey
+from touchstone.fleet.operations.roster import chosen
+from touchstone.fleet.operations.views import Connection, connect
+from touchstone.state.ledger import Entry
 from touchstone.system import clock
 
 _SPEND_DAYS = 30
 _HEADINGS = ("Member", "Health", "Last run", "Next due (UTC)", "Open PRs", f"Spend, {_SPEND_DAYS} days")
 _NAMED = 3
+_TRACED_RUNS = 10_000
 
 
 @dataclass(frozen=True)
@@ -37,12 +44,15 @@ configure_status = configure_inbox = options.add_fleet_options
 
 
 def execute_status(args: Namespace) -> int:
-    members = _read_members(args)
-    since = clock.now().date() - timedelta(days=_SPEND_DAYS - 1)
+    overview = _read_fleet(args, SnapshotQuery(days=_SPEND_DAYS))
+    members, use, since = overview.members, overview.use, clock.now().date() - timedelta(days=_SPEND_DAYS - 1)
     code = 0 if all(member.health in FINE for member in members) else 1
     if args.json:
-        return output.answer(args, {"members": [_as_json(m, _figures(m, since)) for m in members]}, code=code)
+        listed = [_as_json(member, _figures(member, since)) for member in members]
+        return output.answer(args, {"members": listed, "fleet": use and use.model_dump(mode="json")}, code=code)
     _say_status(members, since)
+    if use:
+        output.say(use.summary)
     return code
 
 
@@ -91,7 +101,7 @@ def _cells(figures: _Figures) -> tuple[str, ...]:
 
 
 def execute_inbox(args: Namespace) -> int:
-    members = _read_members(args)
+    members = _read_fleet(args, SnapshotQuery(days=1)).members
     return answer_inbox(args, members, _warn_of_missing_reports(members))
 
 
@@ -101,7 +111,8 @@ def configure_usage(parser: ArgumentParser) -> None:
 
 
 def execute_usage(args: Namespace) -> int:
-    members = _read_members(args)
+    found = _read_fleet(args, SnapshotQuery(days=args.days, briefs=args.by == "brief")).members
+    members = [member for member in found if member.name != HUB]
     return answer_usage(args, members, _warn_of_missing_reports(members))
 
 
@@ -115,8 +126,18 @@ def configure_trace(parser: ArgumentParser) -> None:
 
 
 def execute_trace(args: Namespace) -> int:
-    members = _read_members(args)
-    owners = [member.name for member in members if len(members) == 1 or _mentions(member, args.id)]
+    with connect(args.project) as fleet:
+        slugs = chosen(fleet.outline.slugs, args.member, args.project)
+        if found := _change_at_hub(fleet, slugs, args.id):
+            return answer_trace(args, found.finding, [Entry(**step.model_dump()) for step in found.events])
+        if fleet.containers is None:
+            raise UsageError(
+                "unknown-finding", f'the hub has no one change "{args.id}"; give more of its id, or --member'
+            )
+        members = fleet.overview(args.member, SnapshotQuery(runs=_TRACED_RUNS)).members
+    owners = [
+        member.name for member in members if member.name in slugs and (not slugs[1:] or _mentions(member, args.id))
+    ]
     if len(owners) != 1:
         raise UsageError("unknown-finding", f'cannot tell which member has "{args.id}"; name it with --member')
     (reply,) = ask(owners, ["trace", *(["--json"] if args.json else []), "--", args.id], 1)
@@ -124,6 +145,17 @@ def execute_trace(args: Namespace) -> int:
         raise TouchstoneError("member-refused", f"{reply.member}: {_refusal_reason(reply)}")
     output.say(reply.stdout.rstrip())
     return 0
+
+
+def _change_at_hub(fleet: Connection, slugs: Sequence[str], start: str) -> Change | None:
+    """The hub has each member's latest changes. An older one is asked for in the member's container."""
+    try:
+        found = fleet.changes(start.strip()[:300] or "?", slugs[0] if len(slugs) == 1 else None)
+    except TouchstoneError:
+        if fleet.containers is None:
+            raise
+        return None
+    return found[0][1] if len(found) == 1 and found[0][0] in slugs and found[0][1].finding else None
 
 
 def _refusal_reason(reply: Reply) -> str:
@@ -139,9 +171,9 @@ def _mentions(member: MemberView, start: str) -> bool:
     return any(each.startswith(start) for each in ids)
 
 
-def _read_members(args: Namespace) -> list[MemberView]:
-    with working("reading the members' reports", logged=True):
-        return survey(args.project, args.member)
+def _read_fleet(args: Namespace, query: SnapshotQuery) -> Overview:
+    with working("reading the members' reports", logged=True), connect(args.project) as fleet:
+        return fleet.overview(args.member, query)
 
 
 def _problems(members: Iterable[MemberView]) -> list[str]:
@@ -162,6 +194,6 @@ def _describe_problem(problem: str, names: Sequence[str], step: str | None) -> s
 
 def _warn_of_missing_reports(members: Sequence[MemberView]) -> int:
     """Returns the exit code: 1 if any member's report could not be read."""
-    gaps = _problems(member for member in members if member.report is None)
+    gaps = _problems(member for member in members if member.report is None and member.name != HUB)
     output.report(Problem("member-unread", f"no report from {gap}", "warning") for gap in gaps)
     return 1 if gaps else 0

@@ -7,13 +7,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from touchstone.cli import options, output
 from touchstone.cli.fleet.secret_input import read_values
 from touchstone.core.errors import ConfigError, Problem, UsageError
+from touchstone.core.hub import NOTIFY_VARIABLE
 from touchstone.core.sanitize import first_few
+from touchstone.deploy import hub_secrets
 from touchstone.deploy.compose import secrets
 from touchstone.deploy.compose.advice import compose_command, fleet_command
+from touchstone.fleet.hub_key import KUBERNETES_FILE
 from touchstone.fleet.names import COMPOSE_FILE, service_name
 from touchstone.fleet.operations.roster import chosen
 from touchstone.fleet.project.loader import load_project
 from touchstone.fleet.project.member import Member
+from touchstone.notifiers import apprise
 
 _NAMED = 3
 
@@ -37,18 +41,23 @@ def _set(args: Namespace) -> int:
         raise ConfigError(problems)
     used = {member.slug: secrets.variables_of(member, folder) for member in members}
     _check_names(args.names, set().union(*used.values()))
-    recipients = {name: _recipients(name, members, used, args.member) for name in args.names}
-    values = read_values(list(recipients), from_environment=args.from_env)
+    names = list(dict.fromkeys(args.names))
+    recipients = {n: _recipients(n, members, used, args.member) for n in names if n not in hub_secrets.VARIABLES}
+    values = read_values(names, from_environment=args.from_env)
+    of_hub = {name: values[name] for name in names if name not in recipients}
+    apprise.check(apprise.addresses_in(of_hub.get(NOTIFY_VARIABLE, "")))
     given: dict[str, dict[str, str]] = {}
     for name, those in recipients.items():
         for member in those:
             given.setdefault(member.slug, {})[name] = values[name]
     changed = secrets.write(folder, [member for member in members if member.slug in given], given)
+    changed += [hub_secrets.set_values(folder, of_hub)] if of_hub else []
     inspections = {secrets.file_of(member, folder): secrets.inspect(member, folder) for member in members}
     output.report(Problem("secret-file", fault, "warning") for each in inspections.values() for fault in each.faults)
     lines = [
         f"Set {name} for {first_few([each.slug for each in those], _NAMED)}." for name, those in recipients.items()
     ]
+    lines += [f"Set {name} for the hub." for name in of_hub]
     if blank := secrets.blank_names(inspections):
         command = fleet_command(["secret", "set", *blank], args.compose, args.project)
         lines += ["Still blank:", *secrets.blank_lines(inspections), f"Set them with `{command}`."]
@@ -89,6 +98,9 @@ def _recipients(
 
 
 def _next_steps(args: Namespace) -> Iterator[str]:
+    if not args.compose.exists() and (args.project.parent / KUBERNETES_FILE).exists():
+        yield "For the hub's, run `touchstone sync --kubernetes FILE`, apply what it names, and restart the hub."
+        return
     if not args.compose.exists():
         path = [] if args.compose == COMPOSE_FILE else [str(args.compose)]
         yield f"Next, write the Compose file: `{options.command_for(args, 'sync', '--compose', *path)}`."

@@ -12,10 +12,12 @@ from touchstone.cli.progress import working
 from touchstone.core.errors import Blocked, Problem
 from touchstone.core.sanitize import first_few
 from touchstone.deploy.compose.advice import compose_command, fleet_command
-from touchstone.fleet.operations.containers import STRAY, connect_docker, strays
+from touchstone.fleet.operations.containers import STRAY
 from touchstone.fleet.operations.one_off import ask_everywhere
-from touchstone.fleet.operations.roster import member_slugs
+from touchstone.fleet.operations.roster import chosen
+from touchstone.fleet.operations.survey import containers_of
 from touchstone.fleet.operations.validation import COMMAND, Validation, read_validation
+from touchstone.fleet.project.outline import read_outline
 
 _EXIT_CODES = {"unchecked": 1, "failed": Blocked.exit_code}
 _SHOWN_LINES = 15
@@ -29,9 +31,10 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def execute(args: Namespace) -> int:
-    slugs = member_slugs(args.project, args.member)
-    with closing(connect_docker()) as client:
-        left_behind = strays(client.api, args.project, slugs)
+    outline = read_outline(args.project)
+    slugs = chosen(outline.slugs, args.member, args.project)
+    with containers_of(outline) as containers:
+        left_behind = containers.strays(slugs)
     output.report(Problem("stray-member", f"{slug}: {STRAY}", "warning") for slug in left_behind)
     results = sorted(_validate(slugs, args), key=lambda result: result.member)
     code = min((_EXIT_CODES[each.status] for each in results if each.status in _EXIT_CODES), default=0)

@@ -3,12 +3,11 @@
 from argparse import ArgumentParser, Namespace
 
 from touchstone.app.repository import member_state, open_for_upkeep
+from touchstone.app.worker import tell_hub
 from touchstone.cli import options, output
 from touchstone.core.container import in_container
 from touchstone.core.errors import TouchstoneError
-from touchstone.core.events import LoopPaused, LoopUnpaused
-from touchstone.state.holds import pause_subject
-from touchstone.state.schedule import Hold
+from touchstone.state import holds
 from touchstone.state.store import open_store
 from touchstone.worker.reporting import write_report
 
@@ -30,12 +29,11 @@ def execute_pause(args: Namespace) -> int:
         return output.answer(args, {"loops": []}, said)
     if args.loop:
         repository.check_loop_exists(args.loop)
-    undo = f"`touchstone unpause {args.loop}`" if args.loop else "`touchstone unpause`"
-    detail = f"paused until {undo}" + (f": {args.reason}" if args.reason else "")
-    with open_store(repository) as store, store.transaction():
-        store.schedule.place_hold(pause_subject(args.loop), Hold("paused", detail))
-        store.ledger.append(LoopPaused(args.loop, None, args.reason))
-        write_report(store)
+    with open_store(repository) as store:
+        with store.transaction():
+            detail = holds.pause(store.database, args.loop, args.reason).detail
+            write_report(store)
+        tell_hub(store)
     loops = [{"name": name, "paused": True} for name in ([args.loop] if args.loop else repository.settings.loop)]
     said = f"{args.loop or repository.name} is {detail}. A run that is going on stops after its present step."
     return output.answer(args, {"loops": loops}, said)
@@ -54,12 +52,13 @@ def execute_unpause(args: Namespace) -> int:
         repository.check_loop_exists(args.loop)
     else:
         repository.state.pause_file.unlink(missing_ok=True)
-    with open_store(repository) as store, store.transaction():
-        store.schedule.lift_hold(pause_subject(args.loop))
-        store.ledger.append(LoopUnpaused(args.loop, None))
-        write_report(store)
+    with open_store(repository) as store:
+        with store.transaction():
+            holds.unpause(store.database, args.loop)
+            write_report(store)
+        tell_hub(store)
         names = [args.loop] if args.loop else list(repository.settings.loop)
-        holds = {name: store.pause_of(name) for name in names}
-    loops = [{"name": name, "paused": bool(hold)} for name, hold in holds.items()]
-    lines = (f"{name}: still {hold.detail}" if hold else f"{name}: not paused" for name, hold in holds.items())
+        left = {name: store.pause_of(name) for name in names}
+    loops = [{"name": name, "paused": bool(hold)} for name, hold in left.items()]
+    lines = (f"{name}: still {hold.detail}" if hold else f"{name}: not paused" for name, hold in left.items())
     return output.answer(args, {"loops": loops}, *lines)

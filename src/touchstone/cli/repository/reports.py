@@ -1,11 +1,12 @@
 """`touchstone inbox`, `usage`, `trace` and `memory`, which show what a repository's state has recorded."""
 
 from argparse import ArgumentParser, Namespace
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 
 from touchstone.app.repository import open_repository
 from touchstone.cli import options, output
+from touchstone.cli.story import answer_trace
 from touchstone.cli.tables import say_table
 from touchstone.cli.views import add_usage_options, answer_inbox, answer_usage
 from touchstone.core.errors import Blocked
@@ -48,18 +49,7 @@ def execute_trace(args: Namespace) -> int:
     with open_store(open_repository(args.config), create=False) as store:
         finding = store.ledger.finding_named(args.id)
         events = store.ledger.events(finding.id)
-    if args.json:
-        return output.answer(args, {"finding": finding.stored(), "events": [asdict(event) for event in events]})
-    output.say(f"{finding.id}: {finding.title}\nIt is {finding.state}, from the {finding.loop} loop.\n")
-    say_table(
-        ("When (UTC)", "Step", "What"), ((e.at[:19].replace("T", " "), e.kind, _describe_event(e.data)) for e in events)
-    )
-    return 0
-
-
-def _describe_event(data: dict[str, object]) -> str:
-    said = {key: ", ".join(value) if isinstance(value, list) else value for key, value in data.items() if value}
-    return " ".join("; ".join(f"{key}: {value}" for key, value in said.items()).split())
+    return answer_trace(args, finding.stored(), events)
 
 
 def configure_memory(parser: ArgumentParser) -> None:

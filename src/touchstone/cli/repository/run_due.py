@@ -5,8 +5,8 @@ import logging
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from touchstone.app.repository import member_state, open_repository
-from touchstone.app.worker import open_worker
+from touchstone.app.repository import connect_forge, member_state, open_repository
+from touchstone.app.worker import open_worker, tell_hub_of_failure
 from touchstone.cli import options, output
 from touchstone.cli.opening import open_and_warn
 from touchstone.cli.progress import working
@@ -16,8 +16,10 @@ from touchstone.core.outcomes import exit_code
 from touchstone.deploy import secret_files
 from touchstone.state import setbacks
 from touchstone.state.folder import Busy
+from touchstone.state.store import open_store
 from touchstone.system import idle_cache
 from touchstone.worker.idle import cache_if_idle
+from touchstone.worker.status_issue import update as status_issue
 from touchstone.worker.wake import wake
 
 log = logging.getLogger(__name__)
@@ -58,6 +60,11 @@ def _record_failure(args: Namespace, error: TouchstoneError) -> None:
         # This raises for a renamed repository, which a new folder would cut off from its old state.
         state.make()
         setbacks.note_wake(state.setbacks, "wake", error)
+        tell_hub_of_failure(state)
+        # This needs the configuration and the database, either of which may be what failed.
+        repository = open_repository(args.config)
+        with repository.state.locked(), open_store(repository) as store:
+            status_issue.keep_current(store, lambda: connect_forge(repository))
 
 
 def _wake(args: Namespace) -> int:
@@ -76,6 +83,7 @@ def _wake(args: Namespace) -> int:
                     output.say(str(result))
                 results.append(result)
             setbacks.note_wake(repository.state.setbacks, "wake", None)
+            status_issue.keep_current(worker.store, worker.adapters.forge, after_a_run=bool(results))
             # The idle cache prints nothing when it skips a wake, so it cannot serve --json.
             if not (results or args.force or args.json):
                 cache_if_idle(worker.store, args.loop, stamps)

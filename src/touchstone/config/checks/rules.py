@@ -220,7 +220,7 @@ def unreachable_limits(settings: Settings) -> Iterator[Fault]:
 def _chosen_limits(settings: Settings) -> Iterator[tuple[Key, float, int]]:
     """Each limit in dollars that a person set, and the most days that it spans."""
     budget = settings.budget
-    for name, days in (("daily_usd", 1), ("monthly_usd", _LONGEST_MONTH), ("fleet_share_usd", _LONGEST_MONTH)):
+    for name, days in (("daily_usd", 1), ("monthly_usd", _LONGEST_MONTH)):
         if name in budget.model_fields_set:
             yield ("budget", name), getattr(budget, name), days
     for name, engine in settings.engine.members.items():

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 from touchstone.core import sanitize
 from touchstone.core.reporting.report import Health, LoopSummary, Repair, Report, Setback, next_due
-from touchstone.core.reporting.steps import ComposeMember, next_step, with_commands
+from touchstone.core.reporting.steps import Runner, next_step, with_commands
 
 # A run can take hours, and an idle host writes its report only this often.
 _GRACE = timedelta(hours=6)
@@ -14,7 +14,7 @@ _LONGEST_DETAIL = 300
 
 
 def assess(
-    report: Report | None, wake_setbacks: Iterable[Setback], now: datetime, member: ComposeMember | None = None
+    report: Report | None, wake_setbacks: Iterable[Setback], now: datetime, member: Runner | None = None
 ) -> tuple[Health, list[Repair]]:
     """The member's health and the repairs that it needs. `wake_setbacks` are failures outside any loop."""
     loops = report.loops if report else ()
@@ -32,7 +32,7 @@ def not_started(report: Report) -> Repair:
     return Repair(reason="not-started", problem="it has never run", next=with_commands(step, None, *by_hand[:1]))
 
 
-def _loop_repairs(loops: Iterable[LoopSummary], member: ComposeMember | None) -> list[Repair]:
+def _loop_repairs(loops: Iterable[LoopSummary], member: Runner | None) -> list[Repair]:
     """One repair for each cause, as loops that share a key or a toolchain fail in the same way."""
     alike: dict[str, list[tuple[str, Setback]]] = defaultdict(list)
     for loop in loops:
@@ -48,7 +48,7 @@ def _from_last_run(loop: LoopSummary) -> Setback:
     return Setback(cause=run.reason, detail=run.detail, since=run.finished_at)
 
 
-def _repair(setback: Setback, loops: tuple[str, ...], member: ComposeMember | None) -> Repair:
+def _repair(setback: Setback, loops: tuple[str, ...], member: Runner | None) -> Repair:
     cause, detail = sanitize.gist(setback.cause, 60), sanitize.gist(setback.detail, _LONGEST_DETAIL)
     return Repair(
         reason=cause,
@@ -60,7 +60,7 @@ def _repair(setback: Setback, loops: tuple[str, ...], member: ComposeMember | No
     )
 
 
-def _overdue(report: Report, now: datetime, member: ComposeMember | None) -> Iterator[Repair]:
+def _overdue(report: Report, now: datetime, member: Runner | None) -> Iterator[Repair]:
     if (due := next_due(report.loops)) is None:
         return
     expected = max(due, report.written_at)

@@ -39,6 +39,15 @@ class FleetUse(Value):
     next_up: tuple[QueueEntry, ...]
     """The first few of the waiting loops, in the order in which they get their turn."""
 
+    @property
+    def summary(self) -> str:
+        limits = self.limits
+        return (
+            f"This month: ${self.spent_usd:,.2f} of ${limits.monthly_usd:,.2f}. "
+            f"Open pull requests: {self.open_pull_requests} of {limits.max_open_pull_requests}. "
+            f"Running: {len(self.running)} of {limits.max_parallel_runs}. Waiting: {self.waiting}."
+        )
+
 
 @dataclass(frozen=True)
 class Overview:

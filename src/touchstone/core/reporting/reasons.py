@@ -41,7 +41,12 @@ _CLASSES: dict[str, Reason] = {
     "safety-gate proof-required branch-taken pull-request-gone issue-refused policy-changed pipeline-changed "
     "phase-stopped cycle-exhausted base-moved nothing-to-publish patch-invalid head-changed merge-refused "
     "gates-pending base-rewritten": Reason(Kind.FINE),
-    "paused budget-spent already-running lease-lost engine-cooldown": Reason(Kind.NOT_TRIED),
+    "paused budget-spent already-running lease-lost engine-cooldown fleet-busy fleet-queue-full hub-needed": Reason(
+        Kind.NOT_TRIED
+    ),
+    "hub-unavailable": Reason(Kind.RETRIED, f"start the hub, or correct its address, {_CHECK}"),
+    "hub-denied": Reason(Kind.SET_UP, "give it the hub's address and its own token: {join}"),
+    "hub-refused": Reason(Kind.SET_UP, f"run one version of Touchstone in the hub and the members, {_CHECK}"),
     "checks-pending": Reason(Kind.WAITING, f"cancel or finish the workflow on the forge, {_RUN}"),
     "lease-held ssh-busy": Reason(Kind.WAITING, f"see why the other host's run does not end, {_RUN}"),
     "engine-rate-limited": Reason(Kind.WAITING, "raise the account's rate limit, or use another key: {secret}"),
@@ -97,6 +102,10 @@ _CLASSES: dict[str, Reason] = {
 }
 REASONS = {code: reason for codes, reason in _CLASSES.items() for code in codes.split()}
 _UNKNOWN = Reason(Kind.FAULT, f"correct that, {_CHECK}")
+
+
+FLEET_WAITS = ("fleet-busy", "fleet-queue-full", "hub-needed")
+"""Waiting for the fleet uses up none of a slot's tries, as every phase that was paid for is saved."""
 
 
 def reason(cause: str) -> Reason:

@@ -139,6 +139,8 @@ class MemberView(Value):
     problems: tuple[str, ...] = ()
     repairs: tuple[Repair, ...] = ()
     report: Report | None = None
+    is_elsewhere: Annotated[bool, Field(exclude=True)] = False
+    """Whether it reports to the hub from outside Compose, and so has no container."""
 
 
 def next_due(loops: Iterable[LoopSummary]) -> datetime | None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from touchstone.core import container
 from touchstone.core.errors import ConfigError, Problem, TouchstoneError
 from touchstone.core.lazy import LazyModule
-from touchstone.deploy import generated, secret_files, volumes
+from touchstone.deploy import generated, hub_secrets, secret_files, volumes
 from touchstone.deploy.compose import file as compose_file
 from touchstone.deploy.compose import secrets
 from touchstone.deploy.compose.advice import compose_command, fleet_command
@@ -16,7 +16,7 @@ from touchstone.deploy.images.image import Image, context_refusals, write_contex
 from touchstone.deploy.images.member_images import missing_toolchains, plan_images
 from touchstone.deploy.rendering import Rendering, compared, loopback_warnings, written
 from touchstone.deploy.secret_files import Inspection
-from touchstone.fleet.names import secret_file, service_name
+from touchstone.fleet.names import SECRETS_FOLDER, secret_file, service_name
 from touchstone.fleet.project.loader import Project
 from touchstone.fleet.project.member import Member
 from touchstone.forges.connect import connect
@@ -38,15 +38,15 @@ def sync_compose(project: Project, path: Path, *, check: bool) -> Rendering:
     if problems := [*(note for note in notes if note.severity == "error"), *volumes.compose_refusals(project, path)]:
         raise ConfigError(problems)
     images = plan_images(project)
-    text = compose_file.render(project.name, name, services, images, path.parent.resolve())
+    text = compose_file.render(project, name, services, images, path.parent.resolve())
     warnings = [*notes, *loopback_warnings(project, "container"), *images.survey.warnings, *missing_toolchains(project)]
     if check:
         # Git ignores the contexts and the secret files, so a fresh clone that lacks them has not drifted.
-        present = (image for image in images.contexts if (path.parent / image.context).exists())
+        present = (image for image in images.in_use if (path.parent / image.context).exists())
         stale = (path.parent / image.context for image in present if not image.is_written(path.parent))
         return Rendering({path: compared(path, text), **dict.fromkeys(stale, "drifted")}, warnings)
     images.survey.keep()
-    inspections = _write(path.parent, services, images.contexts)
+    inspections = _write(path.parent, services, images.in_use)
     warnings += [Problem("secret-file", fault, "warning") for each in inspections.values() for fault in each.faults]
     return Rendering(
         {path: written(path, text)}, warnings, _secret_steps(inspections, path, project), _start_steps(path, project)
@@ -65,7 +65,8 @@ def _write(folder: Path, services: Sequence[Service], images: Sequence[Image]) -
     """Writes the build contexts and any missing secret files. Returns what each secret file still needs."""
     folder.mkdir(parents=True, exist_ok=True)
     write_contexts(folder, images)
-    secrets.make_folder(folder)
+    hub_secrets.make_folder(folder / SECRETS_FOLDER)
+    hub_secrets.write_tokens(folder, (service.member.slug for service in services))
     inspections = {}
     for service in services:
         file, variables = folder / secret_file(service.name), secret_files.needed_variables(service.member.settings)

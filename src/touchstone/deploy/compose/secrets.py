@@ -1,16 +1,16 @@
 """The folder of members' secret files, and which members a secret is for."""
 
 import os
-import stat
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from touchstone.config.schema import Settings
-from touchstone.core.errors import ConfigError, Problem
+from touchstone.core.errors import Problem
 from touchstone.core.lazy import LazyModule
-from touchstone.deploy import generated, secret_files
+from touchstone.core.reporting.overview import HUB
+from touchstone.deploy import generated, hub_secrets, secret_files
 from touchstone.deploy.secret_files import Inspection
 from touchstone.fleet.names import SECRETS_FOLDER, secret_file, service_name
 from touchstone.fleet.project.member import Member
@@ -36,18 +36,10 @@ def folder_refusals(folder: Path, services: Iterable[str]) -> list[Problem]:
     if rules is None or rules == generated.IGNORE_EVERYTHING:
         return []
     ignored = pathspec.GitIgnoreSpec.from_lines(rules.splitlines())
-    if all(ignored.match_file(f"{service}.env") for service in services):
+    if all(ignored.match_file(f"{service}.env") for service in (*services, HUB)):
         return []
     message = 'git would not ignore the secret files; add the line "*.env"'
     return [Problem("secrets-not-ignored", message, path=str(secrets / ".gitignore"))]
-
-
-def make_folder(folder: Path) -> None:
-    secrets = folder / SECRETS_FOLDER
-    secrets.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if stat.S_IMODE(secrets.stat().st_mode) != 0o700:
-        secrets.chmod(0o700)
-    secret_files.create_private(secrets / ".gitignore", generated.IGNORE_EVERYTHING)
 
 
 def inspect(member: Member, folder: Path) -> Inspection:
@@ -89,7 +81,7 @@ def _hosts_given(name: str, settings: Settings) -> frozenset[str]:
 
 def write(folder: Path, members: Sequence[Member], values: Mapping[str, Mapping[str, str]]) -> list[Path]:
     """Puts `values`, by slug, into the members' files, all of which are read first. Gives those that changed."""
-    make_folder(folder)
+    hub_secrets.make_folder(folder / SECRETS_FOLDER)
     texts = [(file_of(member, folder), _text(member, folder), values[member.slug]) for member in members]
     changed = []
     for file, before, new in texts:
@@ -101,12 +93,7 @@ def write(folder: Path, members: Sequence[Member], values: Mapping[str, Mapping[
 
 
 def _text(member: Member, folder: Path) -> str:
-    file = file_of(member, folder)
-    try:
-        return file.read_bytes().decode("utf-8-sig")
-    except FileNotFoundError:
-        return secret_files.blank_text(member.slug, secret_files.needed_variables(member.settings))
-    except UnicodeDecodeError:
-        raise ConfigError(
-            [Problem("secrets-unusable", "this is not UTF-8; save it as UTF-8", path=str(file))]
-        ) from None
+    text = secret_files.text_to_edit(file_of(member, folder))
+    return (
+        secret_files.blank_text(member.slug, secret_files.needed_variables(member.settings)) if text is None else text
+    )

@@ -13,9 +13,9 @@ import zlib
 from pathlib import Path
 
 from touchstone.core import container
+from touchstone.deploy.compose import wake_requests
 from touchstone.system import container_health
 
-DEFAULT_INTERVAL_SECONDS = 900
 STOP_SECONDS = 45
 _INTERVALS = range(60, 31 * 24 * 3600 + 1)
 _LOCK_POLL_SECONDS = 5
@@ -35,7 +35,7 @@ def main(arguments: list[str]) -> int:
     if arguments:
         print("usage: python -m touchstone.container [health]", file=sys.stderr)
         return 2
-    text = os.environ.get(container.INTERVAL_VARIABLE, "").strip() or str(DEFAULT_INTERVAL_SECONDS)
+    text = os.environ.get(container.INTERVAL_VARIABLE, "").strip() or str(container.DEFAULT_INTERVAL_SECONDS)
     if not text.isdecimal() or int(text) not in _INTERVALS:
         wanted = f"a whole number of seconds from {_INTERVALS[0]} to {_INTERVALS[-1]}"
         print(f"touchstone: {container.INTERVAL_VARIABLE} is {text!r}; set it to {wanted}", file=sys.stderr)
@@ -77,6 +77,7 @@ def _offset(slug: str) -> float:
 class Supervisor:
     stop_seconds: float = STOP_SECONDS
     poll_seconds: float = 30
+    asking_seconds: float = 10
     overdue_seconds: float = 600
     unannounced_seconds: float = 2 * 3600
 
@@ -96,9 +97,18 @@ class Supervisor:
             _return_to_owner(Path(container.LOCAL_ORIGIN))
             pause = next_wake_in(self.slug, self.interval, time.time())
             _log(outcome if self._stopping else f"{outcome}; next in {pause:.0f} s")
-            if not self._stopping:
-                self._wait(pause)
+            self._sleep(pause)
         _log("stopped")
+
+    def _sleep(self, seconds: float) -> None:
+        """Until the next wake is due, or the hub asks for one."""
+        self._report(seconds)
+        end = time.monotonic() + seconds
+        while not self._stopping and (left := end - time.monotonic()) > 0:
+            self._collect(min(left, self.asking_seconds) if container.hub_url() else left)
+            if not self._stopping and wake_requests.is_wanted():
+                _log("the hub asks for a wake")
+                return
 
     def _await_turn(self) -> bool:
         """Waits, for up to one interval, for a command such as `validate` that would make the wake skip its work."""
@@ -143,6 +153,9 @@ class Supervisor:
     def _wait(self, seconds: float, child: int | None = None, *, until_stopped: bool = True) -> int | None:
         """Waits up to `seconds`. Returns the child's exit code if it ends in that time."""
         self._report(seconds)
+        return self._collect(seconds, child, until_stopped=until_stopped)
+
+    def _collect(self, seconds: float, child: int | None = None, *, until_stopped: bool = True) -> int | None:
         end = time.monotonic() + seconds
         while (code := _reap().get(child)) is None and (left := end - time.monotonic()) > 0:
             arrived = signal.sigtimedwait(_SIGNALS, left)

@@ -29,18 +29,17 @@ class FleetImages:
 
     @property
     def in_use(self) -> list[Image]:
-        """Each image that a member needs built, once, and the base first."""
+        """Each image that has to be built, once. The base is first: unless all are prebuilt, the hub runs in it."""
         built = {image.tag: image for image in self.by_slug.values() if isinstance(image, Image)}
-        return sorted(built.values(), key=lambda image: image is not self.base)
+        return [self.base, *(image for image in built.values() if image is not self.base)] if built else []
+
+    @property
+    def of_hub(self) -> Image | str:
+        return self.base if self.in_use else next(iter(self.by_slug.values()))
 
     @property
     def derived(self) -> list[Image]:
         return [image for image in self.in_use if image is not self.base]
-
-    @property
-    def contexts(self) -> list[Image]:
-        """The images that need a build context: those in use, and their base."""
-        return [self.base, *self.derived] if self.in_use else []
 
 
 def plan_images(project: Project) -> FleetImages:

@@ -7,20 +7,21 @@ from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from urllib.parse import urlsplit
 
 from touchstone.config.schema import Settings
-from touchstone.core import container
-from touchstone.deploy.compose.supervisor import DEFAULT_INTERVAL_SECONDS, STOP_SECONDS
+from touchstone.core import container, hub
+from touchstone.core.container import DEFAULT_INTERVAL_SECONDS
+from touchstone.deploy.compose.supervisor import STOP_SECONDS
 from touchstone.deploy.kubernetes import pod
 from touchstone.deploy.rendering import forge_variables, server_urls
-from touchstone.fleet.names import container_name, name_with_digest
+from touchstone.fleet.names import object_name
 from touchstone.fleet.project.member import Member
 
-# A CronJob's limit, which leaves room for the suffix of its Jobs.
-_LONGEST_NAME = 52
 _WAKE_MINUTES = DEFAULT_INTERVAL_SECONDS // 60
 _HOUR = 3600
 # Debian's `nobody`. Some toolchains refuse a user who has no entry in /etc/passwd.
 _USER = 65534
 Data = dict[str, object]
+MEMBERS = {"app.kubernetes.io/name": "touchstone"}
+HUB_PORT = {"protocol": "TCP", "port": hub.PORT}
 
 _HTTP, _HTTPS, _DNS = 80, 443, 53
 _FORBIDDEN = container.CLOSED_NETWORKS
@@ -29,31 +30,35 @@ _KNOWN_PUBLIC = re.compile(r"(.+\.)?(github\.com|ghe\.com|anthropic\.com|openai\
 _CLUSTER_SERVICE = re.compile(r"[a-z0-9.-]+\.([a-z0-9-]+)\.svc(?:\.cluster\.local)?")
 
 
-def object_name(slug: str) -> str:
-    """Depends only on the slug, so adding a member renames no other. It has no dot, as it is part of a host name."""
-    name = container_name(slug)
-    if len(name) <= _LONGEST_NAME and "." not in name:
-        return name
-    return name_with_digest(f"touchstone {slug}", slug.lower())
-
-
 def claim_name(member: Member) -> str:
     return member.volume or object_name(member.slug)
 
 
-def member_objects(member: Member, image: str, *, pull: bool) -> list[Data]:
+def token_secret(name: str) -> str:
+    """The Secret with a member's token for the hub. No other name has a dot."""
+    return f"{name}.hub"
+
+
+def hub_labels(name: str) -> Data:
+    return {"app.kubernetes.io/name": "touchstone-hub", "app.kubernetes.io/instance": name}
+
+
+def member_objects(member: Member, image: str, hub_name: str, *, pull: bool) -> list[Data]:
     """The objects, with the NetworkPolicy first so that no pod ever starts without it."""
     name = object_name(member.slug)
     policy = {
         "podSelector": {"matchLabels": _labels(name)},
         "policyTypes": ["Ingress", "Egress"],
-        "egress": _egress(member.settings),
+        "egress": [
+            *_egress(member.settings),
+            {"to": [{"podSelector": {"matchLabels": hub_labels(hub_name)}}], "ports": [HUB_PORT]},
+        ],
     }
     claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "10Gi"}}}
     kinds = (
         ("networking.k8s.io/v1", "NetworkPolicy", policy),
         ("v1", "PersistentVolumeClaim", claim),
-        ("batch/v1", "CronJob", _cron_job(member, name, _container(member, name, image, pull))),
+        ("batch/v1", "CronJob", _cron_job(member, name, _container(member, image, hub_name, pull))),
     )
     return [
         {
@@ -71,7 +76,7 @@ def member_objects(member: Member, image: str, *, pull: bool) -> list[Data]:
 
 
 def _labels(name: str) -> Data:
-    return {"app.kubernetes.io/name": "touchstone", "app.kubernetes.io/instance": name}
+    return {**MEMBERS, "app.kubernetes.io/instance": name}
 
 
 def _cron_job(member: Member, name: str, runner: Data) -> Data:
@@ -88,7 +93,10 @@ def _cron_job(member: Member, name: str, runner: Data) -> Data:
                 # The runner decides when to try again.
                 "backoffLimit": 0,
                 "activeDeadlineSeconds": _deadline(member.settings),
-                "template": {"metadata": {"labels": _labels(name)}, "spec": _pod(member, name, runner)},
+                "template": {
+                    "metadata": {"labels": _labels(name)},
+                    "spec": {"restartPolicy": "Never", **confined_pod(runner, claim_name(member))},
+                },
             },
         },
     }
@@ -99,9 +107,8 @@ def _deadline(settings: Settings) -> int:
     return _HOUR + sum(2 * settings.engine_of(loop).timeout_seconds + _HOUR for loop in settings.loop)
 
 
-def _pod(member: Member, name: str, runner: Data) -> Data:
+def confined_pod(only_container: Data, claim: str) -> Data:
     return {
-        "restartPolicy": "Never",
         "automountServiceAccountToken": False,
         "enableServiceLinks": False,
         "terminationGracePeriodSeconds": STOP_SECONDS + 15,
@@ -113,34 +120,52 @@ def _pod(member: Member, name: str, runner: Data) -> Data:
             "fsGroupChangePolicy": "OnRootMismatch",
             "seccompProfile": {"type": "RuntimeDefault"},
         },
-        "containers": [runner],
+        "containers": [only_container],
         "volumes": [
-            {"name": "state", "persistentVolumeClaim": {"claimName": claim_name(member)}},
+            {"name": "state", "persistentVolumeClaim": {"claimName": claim}},
             {"name": "tmp", "emptyDir": {"sizeLimit": "512Mi"}},
         ],
     }
 
 
-def _container(member: Member, name: str, image: str, pull: bool) -> Data:
+def confined_container(image: str, *, pull: bool) -> Data:
     return {
-        "name": "touchstone",
         "image": image,
         **({} if pull else {"imagePullPolicy": "Never"}),
-        # The image's entry point needs root.
-        "command": ["/opt/touchstone/bin/python", "-P", "-m", "touchstone.backends.kubernetes_pod"],
-        "args": [pod.WAKE],
-        # Kubernetes expands "$(NAME)", which could name a secret.
-        "env": [{"name": key, "value": value.replace("$", "$$")} for key, value in forge_variables(member).items()],
-        "envFrom": [{"secretRef": {"name": name}}],
-        "resources": {"requests": {"cpu": "250m", "memory": "512Mi"}, "limits": {"cpu": "1", "memory": "4Gi"}},
         "securityContext": {
             "allowPrivilegeEscalation": False,
             "readOnlyRootFilesystem": True,
             "capabilities": {"drop": ["ALL"]},
         },
         "terminationMessagePolicy": "FallbackToLogsOnError",
+    }
+
+
+def _container(member: Member, image: str, hub_name: str, pull: bool) -> Data:
+    name, variables = object_name(member.slug), forge_variables(member)
+    variables[hub.URL_VARIABLE] = f"http://{hub_name}:{hub.PORT}"
+    return {
+        "name": "touchstone",
+        **confined_container(image, pull=pull),
+        # The image's entry point needs root.
+        "command": ["/opt/touchstone/bin/python", "-P", "-m", "touchstone.backends.kubernetes_pod"],
+        "args": [pod.WAKE],
+        # Kubernetes expands "$(NAME)", which could name a secret.
+        "env": [{"name": key, "value": value.replace("$", "$$")} for key, value in variables.items()],
+        # Without its token, a member still looks after its pull requests, and says what is missing.
+        "envFrom": [{"secretRef": {"name": name}}, {"secretRef": {"name": token_secret(name), "optional": True}}],
+        "resources": {"requests": {"cpu": "250m", "memory": "512Mi"}, "limits": {"cpu": "1", "memory": "4Gi"}},
         "volumeMounts": [{"name": "state", "mountPath": container.STATE}, {"name": "tmp", "mountPath": "/tmp"}],
     }
+
+
+def public_egress() -> list[Data]:
+    """DNS, and HTTPS to public addresses."""
+    names: Data = {
+        "to": [{**_namespace("kube-system"), "podSelector": {"matchLabels": {"k8s-app": "kube-dns"}}}],
+        "ports": [{"protocol": protocol, "port": _DNS} for protocol in ("UDP", "TCP")],
+    }
+    return [names, _rule(_everywhere_but((*_FORBIDDEN, *_PRIVATE)), _HTTPS)]
 
 
 def _egress(settings: Settings) -> list[Data]:
@@ -148,11 +173,7 @@ def _egress(settings: Settings) -> list[Data]:
 
     Public HTTPS is always allowed, since the repository's own configuration may add gates that install dependencies.
     """
-    names: Data = {
-        "to": [{**_namespace("kube-system"), "podSelector": {"matchLabels": {"k8s-app": "kube-dns"}}}],
-        "ports": [{"protocol": protocol, "port": _DNS} for protocol in ("UDP", "TCP")],
-    }
-    rules = [names, _rule(_everywhere_but((*_FORBIDDEN, *_PRIVATE)), _HTTPS)]
+    rules = public_egress()
     for url in server_urls(settings):
         rules += [rule for rule in _rules_for(url) if rule not in rules]
     return rules

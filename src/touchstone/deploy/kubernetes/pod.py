@@ -4,14 +4,15 @@ import sys
 
 from pydantic import ValidationError
 
+from touchstone.core.container import DEFAULT_INTERVAL_SECONDS, SETBACKS_FILE
 from touchstone.core.reporting.report import REPORT_FILE, Report
 from touchstone.deploy.compose.supervisor import (
-    DEFAULT_INTERVAL_SECONDS,
     Supervisor,
     block_signals,
     state_folder,
     touchstone_command,
 )
+from touchstone.state import setbacks
 
 WAKE = "run-due"
 _FAILED, _BLOCKED = 1, 3
@@ -46,7 +47,10 @@ def _faults() -> list[str]:
         report = Report.model_validate_json((state_folder() / REPORT_FILE).read_bytes())
     except (OSError, ValidationError):
         return []
-    return [
+    unheard = setbacks.of_wakes(state_folder() / SETBACKS_FILE).get("hub")
+    return (
+        [f"the hub needs a person ({unheard.cause}): {unheard.detail}"] if unheard and unheard.needs_person else []
+    ) + [
         f"loop {loop.name} needs a person ({loop.setback.cause}): {loop.setback.detail}"
         for loop in report.loops
         if loop.setback and loop.setback.needs_person and not loop.paused

@@ -1,15 +1,19 @@
 """`sync --kubernetes`: one file of manifests, and the commands that make the Secrets."""
 
+import os
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 
 from touchstone.core.errors import ConfigError, Problem
-from touchstone.deploy import generated, volumes, yaml_text
-from touchstone.deploy.images.member_images import plan_images
-from touchstone.deploy.kubernetes.objects import claim_name, forbidden_servers, member_objects, object_name
+from touchstone.deploy import generated, hub_secrets, secret_files, volumes, yaml_text
+from touchstone.deploy.images.member_images import FleetImages, plan_images, reference
+from touchstone.deploy.kubernetes.hub import hub_objects, secret_objects
+from touchstone.deploy.kubernetes.objects import claim_name, forbidden_servers, member_objects
 from touchstone.deploy.rendering import Rendering, compared, loopback_warnings, written
 from touchstone.deploy.secret_files import needed_variables
+from touchstone.fleet import hub_key
+from touchstone.fleet.names import hub_object_name, object_name
 from touchstone.fleet.project.loader import Project
 from touchstone.fleet.project.member import Member
 
@@ -23,12 +27,13 @@ def sync_kubernetes(project: Project, path: Path, *, check: bool) -> Rendering:
     if problems := volumes.kubernetes_refusals(project, path, claim_name):
         raise ConfigError(problems)
     images = plan_images(project)
-    text = _render(project, images.references(project.registry))
+    text = _render(project, images)
     warnings = [*_warnings(project), *images.survey.warnings]
     if check:
         return Rendering({path: compared(path, text)}, warnings)
     images.survey.keep()
-    start = ["Then start the fleet:\n", f"kubectl apply -f {shlex.quote(str(path))}"]
+    files = " ".join(f"-f {shlex.quote(os.path.relpath(file))}" for file in (_write_secrets(project), path))
+    start = ["Then start the fleet. The first file holds the hub's secrets:\n", f"kubectl apply {files}"]
     return Rendering({path: written(path, text)}, warnings, list(_preparation_steps(project)), start)
 
 
@@ -44,13 +49,24 @@ def _member_refusals(project: Project) -> Iterator[Problem]:
             yield Problem("forge-unreachable", f'member."{member.slug}": {reason}', path=str(project.path))
 
 
-def _render(project: Project, images: Mapping[str, str]) -> str:
-    objects = (
-        each
-        for member in project.members
-        for each in member_objects(member, images[member.slug], pull=_is_pulled(project, member))
+def _render(project: Project, images: FleetImages) -> str:
+    names, hub_name, of_hub = images.references(project.registry), hub_object_name(project.name), images.of_hub
+    objects = hub_objects(
+        project, reference(of_hub, project.registry), pull=bool(project.registry) or not images.in_use
     )
+    for member in project.members:
+        objects += member_objects(member, names[member.slug], hub_name, pull=_is_pulled(project, member))
     return _HEADER + yaml_text.dump(objects, several=True)
+
+
+def _write_secrets(project: Project) -> Path:
+    """Beside the project file and out of git, so that the manifests can be committed."""
+    folder = project.path.parent
+    hub_secrets.ensure_key(folder)
+    hub_secrets.make_folder(folder / hub_key.TOKENS_FOLDER)
+    objects = secret_objects(project, secret_files.read(folder / hub_key.OWN_FILE))
+    hub_secrets.write_if_changed(file := folder / hub_key.KUBERNETES_FILE, yaml_text.dump(objects, several=True))
+    return file
 
 
 def _is_pulled(project: Project, member: Member) -> bool:

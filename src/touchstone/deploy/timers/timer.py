@@ -7,6 +7,7 @@ from pathlib import Path
 
 from touchstone.app.repository import open_repository
 from touchstone.config.locate import find_config
+from touchstone.core import hub
 from touchstone.core.container import in_container
 from touchstone.core.errors import ConfigError, Problem, TouchstoneError, UsageError
 from touchstone.deploy import secret_files
@@ -40,7 +41,8 @@ class Timer:
 
     @property
     def variables(self) -> list[str]:
-        return [*secret_files.needed_variables(self.repository.settings), *self.wake.withheld]
+        joined = [hub.TOKEN_VARIABLE] if hub.URL_VARIABLE in self.wake.environment else []
+        return [*secret_files.needed_variables(self.repository.settings), *joined, *self.wake.withheld]
 
     def texts(self) -> dict[Path, str]:
         for value in (*self.wake.argv, *self.wake.environment.values()):

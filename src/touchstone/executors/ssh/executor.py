@@ -68,9 +68,12 @@ class SshExecutor:
     def step(self, admission: Admission, analysis: Analysis, context: Sequence[Section]) -> Analysis:
         assert admission.graph
         phase = admission.graph.phase(analysis.at)
-        parts = {"analysis": analysis, "attachments": context, **self._push_inputs(admission), **self._engine()}
-        if "engine" in parts:
+        parts = {"analysis": analysis, "attachments": context, **self._push_inputs(admission)}
+        try:
             self.budget.reserve(REPAIR if analysis.repairing else phase.name, phase)
+            parts |= self._engine()
+        except Postponed as error:
+            parts["spent"] = Failure.of(error)
         answer = self._call("step", durations.of_phase(self.loop.at(admission.base), phase), **parts)
         with self._as_bad_reply():
             return checked_analysis(answer.analysis, analysis, self._spent, admission, self.mirror)

@@ -19,6 +19,7 @@ from touchstone.fleet.operations.containers import (
     explaining_docker,
     why_down,
 )
+from touchstone.system.process import Completed
 
 # `docker exec` skips the entry point, so the capabilities that could undo the network rules are dropped here.
 _TOUCHSTONE = ("setpriv", "--bounding-set", "-net_admin,-setpcap", "--inh-caps", "-all", "--", "touchstone")
@@ -53,17 +54,22 @@ def reply_of(docker: APIClient, arguments: Sequence[str], slug: str) -> Reply:
 
 
 def _execute(docker: APIClient, arguments: Sequence[str], slug: str) -> Reply:
-    execution = docker.exec_create(container_name(slug), [*_TOUCHSTONE, *arguments])["Id"]
+    done = run_in(docker, container_name(slug), [*_TOUCHSTONE, *arguments], KEPT_BYTES)
+    return Reply(slug, done.code, done.stdout.decode(errors="replace"), done.stderr.decode(errors="replace"))
+
+
+def run_in(docker: APIClient, container: str, argv: Sequence[str], kept_bytes: int) -> Completed:
+    execution = docker.exec_create(container, list(argv))["Id"]
     stdout, stderr = bytearray(), bytearray()
     with closing(docker.exec_start(execution, stream=True, demux=True)) as frames:
         for frame in frames:
             for kept, chunk in zip((stdout, stderr), frame, strict=True):
                 kept.extend(chunk or b"")
-                del kept[:-KEPT_BYTES]
+                del kept[:-kept_bytes]
     # The output can end a moment before Docker knows the exit code.
     while (ending := docker.exec_inspect(execution))["Running"]:
-        time.sleep(0.1)
-    return Reply(slug, ending["ExitCode"], stdout.decode(errors="replace"), stderr.decode(errors="replace"))
+        time.sleep(0.01)
+    return Completed(ending["ExitCode"], bytes(stdout), bytes(stderr))
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from multiprocessing.pool import ThreadPool
-from pathlib import Path
 from typing import Any, TypeVar
 
 import docker
@@ -15,8 +14,7 @@ from urllib3.exceptions import HTTPError
 
 from touchstone.core.errors import TouchstoneError
 from touchstone.fleet.names import FLEET_LABEL, MEMBER_LABEL, container_name, normalized, service_name
-from touchstone.fleet.operations.roster import member_slugs
-from touchstone.fleet.project.places import read_document
+from touchstone.fleet.project.outline import Outline
 
 MISSING = "container-missing"
 Answer = TypeVar("Answer")
@@ -94,20 +92,22 @@ def _first_cause(error: BaseException) -> str:
     return getattr(error, "strerror", None) or str(error)
 
 
-def strays(docker: APIClient, project_file: Path, slugs: Sequence[str]) -> list[str]:
+def is_of_fleet(container: dict[str, Any], outline: Outline) -> bool:
+    """A renamed fleet's containers have the old label until they are recreated."""
+    labels = container["Labels"]
+    is_named = normalized(labels[FLEET_LABEL]) == normalized(outline.name)
+    return is_named or labels.get(_PROJECT_LABEL, "") == outline.compose_project
+
+
+def strays(containers: Sequence[dict[str, Any]], outline: Outline, slugs: Sequence[str]) -> list[str]:
     """Former members whose containers still run. Raises if another fleet owns the container of one of `slugs`."""
-    data, members = read_document(project_file, "--project").data, member_slugs(project_file)
-    name, compose_project = normalized(str(data.get("name"))), data.get("compose_project")
-    with explaining_docker():
-        containers = docker.containers(all=True, filters={"label": FLEET_LABEL})
-    found = []
+    found, members, wanted = [], set(outline.slugs), set(slugs)
     for container in containers:
-        fleet, slug = container["Labels"][FLEET_LABEL], container["Labels"].get(MEMBER_LABEL, "")
-        # A renamed fleet's containers have the old label until they are recreated.
-        ours = normalized(fleet) == name or container["Labels"].get(_PROJECT_LABEL, "") == compose_project
-        if not ours and slug in slugs:
+        slug, ours = container["Labels"].get(MEMBER_LABEL), is_of_fleet(container, outline)
+        if not ours and slug in wanted:
+            fleet = container["Labels"][FLEET_LABEL]
             message = f'the container of {slug} belongs to the fleet "{fleet}"; use its project file'
-            raise TouchstoneError("other-fleet", message, path=str(project_file))
-        if ours and slug not in members and container["State"] == "running":
+            raise TouchstoneError("other-fleet", message, path=str(outline.path))
+        if ours and slug and slug not in members and container["State"] == "running":
             found.append(slug)
     return sorted(found)

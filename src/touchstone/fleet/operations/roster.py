@@ -5,17 +5,12 @@ from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from touchstone.config.toml.document import table
-from touchstone.core.errors import ConfigError, Problem, UsageError
-from touchstone.fleet.project.places import read_document
+from touchstone.core.errors import UsageError
+from touchstone.fleet.project.outline import read_outline
 
 
 def member_slugs(project_file: Path, patterns: Sequence[str] = ()) -> list[str]:
-    slugs = sorted(table(read_document(project_file, "--project").data.get("member")))
-    if not slugs:
-        message = "it names no member; add one with `touchstone fleet add`, or name another file with --project"
-        raise ConfigError([Problem("no-members", message, path=str(project_file))])
-    return chosen(slugs, patterns, project_file)
+    return chosen(read_outline(project_file).slugs, patterns, project_file)
 
 
 def chosen(slugs: Sequence[str], patterns: Sequence[str], project_file: Path) -> list[str]:

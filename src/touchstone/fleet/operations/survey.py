@@ -1,12 +1,11 @@
-"""Reads each member's report from its container, and works out its health."""
+"""What Docker knows of a fleet. A member that is not known to be well has its files read from its container."""
 
 import io
 import tarfile
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 from typing import Any, TypeVar
 
 from docker import APIClient
@@ -17,10 +16,10 @@ from touchstone.core import container
 from touchstone.core.container import SETBACKS_FILE
 from touchstone.core.errors import TouchstoneError
 from touchstone.core.reporting.health import assess
-from touchstone.core.reporting.report import REPORT_FILE, Health, MemberView, Repair, Report, Setback
-from touchstone.core.reporting.steps import ComposeMember
+from touchstone.core.reporting.report import FINE, REPORT_FILE, Health, MemberView, Repair, Report, Setback
 from touchstone.core.sanitize import shorten
-from touchstone.fleet.names import container_name, secret_file, service_name
+from touchstone.fleet.names import FLEET_LABEL, HUB_LABEL, MEMBER_LABEL, container_name
+from touchstone.fleet.operations.commands import run_in
 from touchstone.fleet.operations.containers import (
     MISSING,
     STRAY,
@@ -28,12 +27,16 @@ from touchstone.fleet.operations.containers import (
     connect_docker,
     container_state,
     explaining_docker,
+    is_of_fleet,
     strays,
     why_down,
 )
-from touchstone.fleet.operations.roster import member_slugs
+from touchstone.fleet.operations.hub_access import LARGEST_ANSWER, ByCommand
+from touchstone.fleet.operations.hub_views import FIRST_WAKE, runner_of
+from touchstone.fleet.project.outline import Outline
 from touchstone.state.setbacks import WAKE_SETBACKS
 from touchstone.system import clock, container_health
+from touchstone.system.process import Completed
 
 _AT_ONCE = 8
 _TIMEOUT_SECONDS = 20
@@ -44,7 +47,6 @@ _LARGEST = 8 * _MEBIBYTE
 _LONGEST_PROBLEM = 300
 _MOST_PROBLEMS = 20
 _SEE_LOGS = "see `touchstone fleet logs`"
-_FIRST_WAKE = "it has not finished its first wake"
 
 
 @dataclass(frozen=True)
@@ -69,8 +71,7 @@ def assess_member(slug: str, observed: Observations) -> MemberView:
 def _health(slug: str, observed: Observations) -> tuple[Health, list[str], list[Repair]]:
     if down := why_down(slug, observed.container):
         return "down", [down], []
-    report, service = observed.report, service_name(slug)
-    member = ComposeMember(slug, service, secret_file(service))
+    report, member = observed.report, runner_of(slug, "compose")
     recorded, repairs = assess(report, observed.setbacks.values(), clock.now(), member)
     complaints, late = (
         container_health.supervisor_complaints(observed.supervisor),
@@ -88,7 +89,7 @@ def _health(slug: str, observed: Observations) -> tuple[Health, list[str], list[
     if report is None:
         return *_without_report(observed), []
     if recorded == "healthy" and not report.runs and any(loop.next_due for loop in report.loops):
-        return "starting", [_FIRST_WAKE], []
+        return "starting", [FIRST_WAKE], []
     return recorded, [], repairs
 
 
@@ -111,24 +112,81 @@ def _without_report(observed: Observations) -> tuple[Health, list[str]]:
         return "failing", [f"its wake failed before it could report; {_SEE_LOGS}", *causes]
     if observed.supervisor.get("last_wake"):
         return "unknown", [f"it has woken but left no report; {_SEE_LOGS}"]
-    return "starting", [_FIRST_WAKE]
+    return "starting", [FIRST_WAKE]
 
 
-def survey(project_file: Path, members: Sequence[str] = ()) -> list[MemberView]:
-    """A view of each member that matches `members`. One that cannot be read gets a view that says why.
+@dataclass(frozen=True)
+class Containers:
+    """`listed` are those of every fleet on the engine. Without `docker`, `unavailable` says why."""
 
-    Raises only for an unreadable project file, a pattern that matches nothing, or another fleet's container.
-    """
-    slugs = member_slugs(project_file, members)
+    outline: Outline
+    docker: APIClient | None
+    listed: Sequence[dict[str, Any]] = ()
+    unavailable: str = ""
+
+    @property
+    def has_fleet(self) -> bool:
+        return any(is_of_fleet(each, self.outline) for each in self.listed)
+
+    @property
+    def hub(self) -> ByCommand | None:
+        found = (each["Id"] for each in self.listed if HUB_LABEL in each["Labels"] and is_of_fleet(each, self.outline))
+        return ByCommand("its container", partial(self._run_in, hub)) if (hub := next(found, None)) else None
+
+    def strays(self, slugs: Sequence[str]) -> list[str]:
+        return strays(self.listed, self.outline, slugs)
+
+    def views(self, slugs: Sequence[str], known: Mapping[str, MemberView], *, whole_fleet: bool) -> list[MemberView]:
+        """`known` is what the hub says, by lower-case slug. Raises only for another fleet's container."""
+        if self.docker is None:
+            return [MemberView(name=slug, health="unknown", problems=(self.unavailable,)) for slug in slugs]
+        left_behind, by_slug = self.strays(slugs), {each["Labels"].get(MEMBER_LABEL): each for each in self.listed}
+        views = {slug: view for slug in slugs if (view := known.get(slug.lower())) and _agree(view, by_slug.get(slug))}
+        doubtful = [slug for slug in slugs if slug not in views]
+        for seen in concurrently(partial(_view, self.docker), doubtful, _AT_ONCE) if doubtful else ():
+            views[seen.name] = _more_telling(seen, known.get(seen.name.lower()))
+        unlisted = [MemberView(name=slug, health="unknown", problems=(STRAY,)) for slug in left_behind if whole_fleet]
+        return [*(views[slug] for slug in slugs), *unlisted]
+
+    def _run_in(self, container: str, argv: Sequence[str]) -> Completed:
+        assert self.docker
+        if next(each["State"] for each in self.listed if each["Id"] == container) != "running":
+            raise TouchstoneError("hub-unavailable", "the hub is not running; start it with `docker compose up -d hub`")
+        with explaining_docker():
+            return run_in(self.docker, container, argv, LARGEST_ANSWER)
+
+
+@contextmanager
+def containers_of(outline: Outline) -> Iterator[Containers]:
     try:
         client = connect_docker()
     except TouchstoneError as error:
-        return [MemberView(name=slug, health="unknown", problems=(str(error),)) for slug in slugs]
+        yield Containers(outline, None, unavailable=str(error))
+        return
     with closing(client):
         client.api.timeout = _TIMEOUT_SECONDS
-        left_behind = strays(client.api, project_file, slugs)
-        views = list(concurrently(partial(_view, client.api), slugs, _AT_ONCE))
-    return views + [MemberView(name=slug, health="unknown", problems=(STRAY,)) for slug in left_behind if not members]
+        with explaining_docker():
+            listed = client.api.containers(all=True, filters={"label": FLEET_LABEL})
+        yield Containers(outline, client.api, listed)
+
+
+def _agree(reported: MemberView, container: dict[str, Any] | None) -> bool:
+    """Whether Docker has nothing to add to the hub's word. A member with no container may have joined by address."""
+    if reported.is_elsewhere or container is None:
+        return reported.is_elsewhere
+    if reported.health in ("starting", "silent"):
+        return False
+    return container["State"] == "running" and "unhealthy" not in container["Status"]
+
+
+def _more_telling(seen: MemberView, reported: MemberView | None) -> MemberView:
+    if reported is None:
+        return seen
+    if reported.health == "paused" and seen.health in ("down", "missing"):
+        return reported
+    if seen.health in FINE and reported.health == "silent":
+        return reported
+    return seen if seen.report else seen.model_copy(update={"report": reported.report})
 
 
 def _view(docker: APIClient, slug: str) -> MemberView:

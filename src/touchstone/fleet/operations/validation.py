@@ -7,9 +7,9 @@ from pydantic import BaseModel, ValidationError
 from touchstone.core.candidate import ACCEPTED
 from touchstone.core.errors import Blocked
 from touchstone.core.reporting import reasons
-from touchstone.core.reporting.steps import ComposeMember, next_step
-from touchstone.fleet.names import secret_file, service_name
+from touchstone.core.reporting.steps import next_step
 from touchstone.fleet.operations.commands import Reply
+from touchstone.fleet.operations.hub_views import runner_of
 
 COMMAND = ("validate", "--json", "--wait")
 _NOT_FAILURES = (*ACCEPTED, "disabled")
@@ -93,6 +93,5 @@ def _fix(code: str, slug: str) -> str | None:
         return f"its image is of an older Touchstone; {_UPGRADE}"
     if code not in reasons.REASONS:
         return None
-    service = service_name(slug)
-    step = next_step(code, None, None, ComposeMember(slug, service, secret_file(service)))
+    step = next_step(code, None, None, runner_of(slug, "compose"))
     return step.replace("fleet run LOOP", "fleet validate") or None

@@ -1,10 +1,8 @@
 """Turns a project file into members, having checked every one's effective configuration."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from decimal import Decimal
 from pathlib import Path
 
 from touchstone.config.checks import authority
@@ -22,6 +20,7 @@ from touchstone.core.catalog import DEFAULT_FORGE, list_hosted_forges
 from touchstone.core.errors import ConfigError, Problem
 from touchstone.core.sanitize import first_few
 from touchstone.fleet.project.member import FRAGMENT_PATH, Member, resolve_member
+from touchstone.fleet.project.outline import Outline
 from touchstone.fleet.project.places import Place, Places, checkouts_faults, read_document
 from touchstone.fleet.project.schema import ProjectFile
 from touchstone.fleet.project.shared_files import Delivery, Library
@@ -38,6 +37,7 @@ class Project:
     path: Path
     warnings: list[Problem]
     members: list[Member]
+    outline: Outline
     registry: str | None = None
     compose_project: str | None = None
 
@@ -86,7 +86,8 @@ def _project(path: Path, document: Document, checkouts: Path | None) -> Project:
         )
     registry = table(document.data.get("image")).get("registry", "").rstrip("/")
     name, compose_project = document.data["name"], document.data.get("compose_project")
-    return Project(name, path.absolute(), warnings, members, registry or None, compose_project)
+    outline = Outline.of(path, document.data)
+    return Project(name, path.absolute(), warnings, members, outline, registry or None, compose_project)
 
 
 def _file_faults(document: Document) -> Iterator[Fault]:
@@ -141,7 +142,6 @@ class SharedSettings:
         self._defaults = self._checked(("defaults",), project.data.get("defaults"))
         self._loops = table(self._defaults.data.get("loop"))
         self._unused_loops = set(self._loops)
-        self._share = self._layer((), _budget_share(project.data))
 
     def layers_for(self, slug: str, entry: Data) -> tuple[Layer, ...]:
         overrides = self._checked(("member", slug, "overrides"), entry.get("overrides"))
@@ -153,7 +153,7 @@ class SharedSettings:
             defaults = replace(defaults, data={**defaults.data, "loop": loops})
         forge = merge(table(defaults.data.get("forge")), table(overrides.data.get("forge")))
         identity = self._layer(("member", slug), {"forge": self._identity(slug, entry, forge)})
-        return (defaults, overrides, identity, self._share) if self._share.data else (defaults, overrides, identity)
+        return defaults, overrides, identity
 
     def unused_loop_faults(self) -> Iterator[Fault]:
         """Faults for unknown built-in briefs and pipelines in loops that no member runs yet."""
@@ -205,14 +205,3 @@ class SharedSettings:
 
     def _note(self, code: str, key: Key, message: str) -> None:
         self.faults.append(Fault(code, ("member", *key), message, document=self._project))
-
-
-def _budget_share(project: Data) -> Data:
-    """Each member's equal share of the budget, rounded down so that the shares never exceed the whole."""
-    members, share = max(len(table(project.get("member"))), 1), {}
-    for unit, steps in (("usd", 100), ("tokens", 1)):
-        whole = table(project.get("budget")).get(f"monthly_{unit}")
-        if isinstance(whole, int | float) and 0 <= whole < math.inf:
-            parts = int(Decimal(str(float(whole))) * steps // members)
-            share[f"fleet_share_{unit}"] = parts if steps == 1 else parts / steps
-    return {"budget": share} if share else {}

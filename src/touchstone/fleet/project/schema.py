@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field
 from touchstone.config.checks.faults import quoted
 from touchstone.config.schema import Count, Dollars
 from touchstone.config.values import Slug
-from touchstone.core.tables import Table, Text
+from touchstone.core.tables import Positive, Table, Text
 
 # apt takes a final "-" as an order to remove the package.
 _PACKAGE = r"[a-z0-9][a-z0-9+.-]*[a-z0-9+](=[0-9]([A-Za-z0-9.+:~-]*[A-Za-z0-9])?)?"
@@ -35,6 +35,10 @@ ImageName = Annotated[
 Registry = Annotated[str, _written_like(rf"{_REPOSITORY}/?", "a registry", '"registry.example/team"')]
 Volume = Annotated[str, _written_like(r"[a-z0-9]([a-z0-9.-]*[a-z0-9])?", "a volume's name", '"touchstone-acme-app"')]
 ComposeProject = Annotated[str, _written_like(r"[a-z0-9][a-z0-9_-]*", "a Compose project's name", '"touchstone-acme"')]
+HubUrl = Annotated[str, _written_like(r"https?://[\w.:\[\]-]+(/[\w./-]*)?", "an address", '"https://hub.example"')]
+Port = Annotated[
+    str, _written_like(r"(\d+(\.\d+){3}|\[[0-9a-f:]+\]):\d{1,5}", "an address and a port", '"127.0.0.1:8766"')
+]
 
 
 class ImageEntry(Table):
@@ -73,10 +77,28 @@ class MemberEntry(Table):
 
 
 class FleetBudget(Table):
-    monthly_usd: Dollars | None = None
-    """What the whole fleet may spend in a month. Each member gets an equal share, rounded down."""
+    monthly_usd: Annotated[Dollars, Field(le=1e9)] = 100.0
+    """What the whole fleet may spend in a calendar month of UTC, in US dollars."""
     monthly_tokens: Count | None = None
     """The same, in tokens."""
+    max_open_pull_requests: Positive = 10
+    """How many of the loops' pull requests may be open at once, drafts included."""
+    max_parallel_runs: Positive = 2
+    """How many members may run an agent or gates for a change at once."""
+
+
+class HubEntry(Table):
+    url: HubUrl | None = None
+    """Where you, and members on timers or Actions, reach the hub. Unset, you reach it through Docker or `kubectl`."""
+    publish: Port | None = None
+    """Under Compose, the host's address and port for it, as for webhooks. Unset, it has none."""
+
+
+class FleetTables(Table):
+    """The tables of the project file that are the hub's."""
+
+    budget: FleetBudget = FleetBudget()
+    hub: HubEntry = HubEntry()
 
 
 class ProjectFile(Table):
@@ -87,7 +109,9 @@ class ProjectFile(Table):
     compose_project: ComposeProject | None = None
     """The Compose project, whose name is part of every volume's. Unset, it comes from `name`."""
     budget: FleetBudget = FleetBudget()
-    """Divided among the members."""
+    """Limits for the whole fleet, which its [hub](hub.md) holds."""
+    hub: HubEntry = HubEntry()
+    """How the hub is reached from outside."""
     defaults: dict[str, Any] = {}
     """Settings for every member."""
     image: FleetImage = FleetImage()

@@ -54,18 +54,16 @@ class PhaseContext:
         return self.admission.revision.tree if self.admission.revision else None
 
     @contextmanager
-    def calling(self, name: str, phase: Phase, copy: WorkingCopy) -> Iterator[tuple[SandboxSession, Record]]:
+    def calling(self, name: str, phase: Phase, copy: WorkingCopy) -> Iterator[tuple[Engine, SandboxSession, Record]]:
+        """The engine has the limits of its reservation, which the fleet's budget may have lowered."""
         record = self.record = Record()
+        self.engine()  # A missing key is found before anything is booked.
         with self.workspace.session(copy, Role.AGENT) as session:
             self.budget.reserve(name, phase)
             try:
                 log.info("%s: %s by %s", self.loop.name, name, self.loop.engine_for(phase).name)
-                yield (
-                    replace(
-                        session, supplies=replace(session.supplies, env={**session.supplies.env, PHASE_VARIABLE: name})
-                    ),
-                    record,
-                )
+                supplies = replace(session.supplies, env={**session.supplies.env, PHASE_VARIABLE: name})
+                yield self.engine(), replace(session, supplies=supplies), record
             finally:
                 self.spent += record.usage
                 self.budget.settle(name, record)

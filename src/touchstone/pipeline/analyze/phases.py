@@ -92,10 +92,10 @@ def _verdict(context: PhaseContext, phase: Phase, analysis: Analysis) -> PhaseEn
 
 
 def _document(context: PhaseContext, phase: Phase, analysis: Analysis) -> PhaseEnd:
-    loop, start, engine = context.loop, context.tree_before(analysis), context.engine()
+    loop, start = context.loop, context.tree_before(analysis)
     prompt = prompts.document_prompt(loop, context.admission, phase, analysis, context.sections)
     with context.workspace.built_copy(context.admission.base, start) as copy:
-        with context.calling(phase.name, phase, copy) as (session, record):
+        with context.calling(phase.name, phase, copy) as (engine, session, record):
             raw = engine.compose(prompt, engine_answers.document_schema(phase), session, record)
         changes = context.changes_allowed(phase, start, copy)
     answer = engine_answers.parse_document(raw, phase)
@@ -117,9 +117,9 @@ def _write(
     context: PhaseContext, phase: Phase, name: str, prompt: str, analysis: Analysis
 ) -> tuple[Finding | NothingFound | None, Changes | None]:
     """Let the engine edit a copy. If it found nothing its edits are dropped, but a read-only phase is still checked."""
-    start, engine = context.tree_before(analysis), context.engine()
+    start = context.tree_before(analysis)
     with context.workspace.built_copy(context.admission.base, start) as copy:
-        with context.calling(name, phase, copy) as (session, record):
+        with context.calling(name, phase, copy) as (engine, session, record):
             answer = engine.audit(prompt, session, record)
         if isinstance(answer, NothingFound) and phase.mutation == "repository-write":
             return answer, None

@@ -34,8 +34,7 @@ def review_of(context: PhaseContext, phase: Phase, analysis: Analysis) -> Review
     diff = changes.readable_diff()
     if reason := _reason_to_skip(candidate, diff):
         return _skipped(reason)
-    engine = context.engine()
-    if not engine.can_review:
+    if not context.engine().can_review:
         return _skipped("The engine has no reviewer.")
     try:
         verification = check_candidate(loop, context.baseline, candidate)
@@ -48,7 +47,7 @@ def review_of(context: PhaseContext, phase: Phase, analysis: Analysis) -> Review
     prompt = prompts.review_prompt(loop, context.admission, phase, analysis, diff, verification)
     with (
         workspace.built_copy(candidate.base, changes.tree) as copy,
-        context.calling(phase.name, phase, copy) as (session, record),
+        context.calling(phase.name, phase, copy) as (engine, session, record),
     ):
         verdict = engine.review(prompt, session, record)
     test = _tried(context, candidate, changes.tree, verdict.test) if verdict.test else None

@@ -1,0 +1,38 @@
+"""What a wake asks of the hub, outside any run."""
+
+from touchstone.coordination.hub_client.link import HubLink, queue_name
+from touchstone.core.errors import TouchstoneError
+from touchstone.core.hub.messages import Reply
+from touchstone.core.job import Job
+
+
+class HubMembership:
+    """`error` is why the hub could not be asked, the last time."""
+
+    def __init__(self, link: HubLink) -> None:
+        self._link = link
+        self._offered: tuple[str, ...] = ()
+        self.error: TouchstoneError | None = None
+
+    def begin_wake(self) -> None:
+        """Frees the turn of a run that was killed, and takes over pauses."""
+        # Compose starts the hub at the same moment as its members.
+        reply = self._check_in(patient=self._link.client.platform == "compose")
+        self._offered = reply.offered if reply else ()
+
+    def reason_to_wait(self, job: Job) -> str | None:
+        """A job that is in the queue is not started again until its turn comes, which spares the forge."""
+        if (reply := self._check_in()) is None:
+            return f"it waits for the hub: {self.error}"
+        return refusal.message if (refusal := reply.waiting.get(queue_name(job))) else None
+
+    def end(self) -> None:
+        """Tells the hub what is open now, and gives up a turn that the wake had no use for."""
+        self._check_in(self._offered)
+
+    def _check_in(self, passed_up: tuple[str, ...] = (), *, patient: bool = False) -> Reply | None:
+        try:
+            reply, self.error = self._link.check_in(passed_up=passed_up, patient=patient), None
+        except TouchstoneError as error:
+            reply, self.error = None, error
+        return reply

@@ -1,0 +1,35 @@
+"""The hub's credentials. Each follows from its key, so a hub that has lost its volume still knows them."""
+
+import hashlib
+import hmac
+import secrets
+
+SHORTEST_KEY = 32
+
+
+def new_key() -> str:
+    return secrets.token_hex(32)
+
+
+def member_token(key: str, slug: str) -> str:
+    return f"{slug.lower()}:{_derived(key, f'member {slug.lower()}')}"
+
+
+def operator_token(key: str) -> str:
+    return _derived(key, "operator")
+
+
+def webhook_secret(key: str) -> str:
+    return _derived(key, "webhook")
+
+
+def claimed_slug(token: str) -> str:
+    return token.rpartition(":")[0]
+
+
+def is_same(given: str, expected: str) -> bool:
+    return hmac.compare_digest(given.encode(errors="replace"), expected.encode(errors="replace"))
+
+
+def _derived(key: str, purpose: str) -> str:
+    return hmac.new(key.encode(), purpose.encode(errors="replace"), hashlib.sha256).hexdigest()

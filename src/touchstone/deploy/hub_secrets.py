@@ -1,0 +1,60 @@
+"""Writes the hub's key, and the members' tokens that follow from it."""
+
+import stat
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from touchstone.core import hub
+from touchstone.core.hub import tokens
+from touchstone.deploy import generated, secret_files
+from touchstone.fleet import hub_key
+from touchstone.fleet.names import SECRETS_FOLDER, service_name
+from touchstone.system import folders
+
+VARIABLES = (hub.NOTIFY_VARIABLE, "TOUCHSTONE_DASHBOARD_PASSWORD")
+"""Those that the operator may set."""
+_BLANK = f"""\
+# The hub's secrets. Every member's token follows from the key; remove its line to have all of them replaced.
+{hub.KEY_VARIABLE}=
+# Where to send notifications: Apprise addresses, with spaces between them.
+{hub.NOTIFY_VARIABLE}=
+"""
+
+
+def make_folder(secrets: Path) -> None:
+    secrets.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if stat.S_IMODE(secrets.stat().st_mode) != 0o700:
+        secrets.chmod(0o700)
+    secret_files.create_private(secrets / ".gitignore", generated.IGNORE_EVERYTHING)
+
+
+def ensure_key(folder: Path) -> str:
+    if (key := hub_key.stored_key(folder)) is None:
+        set_values(folder, {hub.KEY_VARIABLE: (key := tokens.new_key())})
+    return key
+
+
+def set_values(folder: Path, values: Mapping[str, str]) -> Path:
+    make_folder(folder / SECRETS_FOLDER)
+    file = folder / hub_key.OWN_FILE
+    text = secret_files.text_to_edit(file) or _BLANK
+    folders.write_privately(file.resolve(), secret_files.with_values(text, values).encode())
+    return file
+
+
+def token_file(service: str) -> str:
+    return f"{hub_key.TOKENS_FOLDER}/{service}.env"
+
+
+def write_tokens(folder: Path, slugs: Iterable[str]) -> None:
+    """Each member's is in a file of its own, apart from the one that the operator edits."""
+    key = ensure_key(folder)
+    make_folder(folder / hub_key.TOKENS_FOLDER)
+    for slug in slugs:
+        text = f"{hub.TOKEN_VARIABLE}={tokens.member_token(key, slug)}\n"
+        write_if_changed(folder / token_file(service_name(slug)), text)
+
+
+def write_if_changed(file: Path, text: str) -> None:
+    if not secret_files.create_private(file, text) and file.read_bytes() != text.encode():
+        folders.write_privately(file, text.encode())

@@ -1,0 +1,190 @@
+"""The hub's HTTP interface. A caller is checked before its request is read, and every body has a limit."""
+
+import asyncio
+import json
+import time
+from collections.abc import Callable
+from http import HTTPStatus
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Route
+
+from touchstone.core import sanitize
+from touchstone.core.errors import UsageError
+from touchstone.core.hub import WAKE_PATH, tokens
+from touchstone.core.hub.messages import Change, CheckIn, Reservation, Status
+from touchstone.core.hub.snapshot import ChangeQuery, PauseOrder, SnapshotQuery
+from touchstone.core.limits import MIB
+from touchstone.dashboard.access import Access
+from touchstone.dashboard.site import Site
+from touchstone.hub import webhooks
+from touchstone.hub.grants import Grants
+from touchstone.hub.reports import FleetRecords
+from touchstone.hub.settings import HubSettings
+from touchstone.hub.source import HubSource
+from touchstone.state.database import Database
+from touchstone.state.hub.database import open_hub_database
+from touchstone.state.hub.members import Members
+from touchstone.state.hub.queue import Queue
+from touchstone.state.hub.reports import Reports
+from touchstone.state.hub.spending import Spending
+
+Message = TypeVar("Message", bound=BaseModel)
+LARGEST_REPORT, LARGEST_OTHER = 4 * MIB, MIB
+_BODY_SECONDS = 30
+_JSON = "application/json"
+
+
+class Routes:
+    """Members' requests are short, and run one at a time on the event loop. Reading the whole fleet takes a thread."""
+
+    def __init__(self, database: Database, settings: HubSettings) -> None:
+        self._database, self._settings = database, settings
+        self._grants, self._records = Grants(database, settings.limits), FleetRecords(database, settings)
+        password = settings.password or tokens.operator_token(settings.key)
+        self._site = Site(HubSource(settings), Access(password, any_host=True))
+        # Several readings of a large fleet at once would only add up their memory.
+        self._reading = asyncio.Lock()
+
+    def application(self) -> Starlette:
+        posted = {
+            "/member/check-in": self._check_in,
+            "/member/reservation": self._reserve,
+            "/member/status": self._status,
+            "/member/change": self._change,
+            "/member/probe": self._probe,
+            "/operator/snapshot": self._snapshot,
+            "/operator/change": self._find_change,
+            "/operator/pause": self._pause,
+            "/webhook": self._webhook,
+        }
+        routes = [Route(path, handler, methods=["POST"]) for path, handler in posted.items()]
+        routes += [Route(WAKE_PATH, self._wake), Route("/health", _health), Route("/{path:path}", self._dashboard)]
+        return Starlette(routes=routes, exception_handlers={UsageError: _malformed, ValidationError: _malformed})
+
+    async def _check_in(self, request: Request) -> Response:
+        member = self._spender(request)
+        return _answer(self._grants.check_in(member, await _read(request, CheckIn, LARGEST_REPORT), time.time()))
+
+    async def _reserve(self, request: Request) -> Response:
+        member = self._spender(request)
+        return _answer(self._grants.reserve(member, await _read(request, Reservation, LARGEST_REPORT), time.time()))
+
+    async def _status(self, request: Request) -> Response:
+        member = self._member(request)
+        return _answer(self._records.receive(member, await _read(request, Status, LARGEST_REPORT), time.time()))
+
+    async def _change(self, request: Request) -> Response:
+        member = self._member(request)
+        Reports(self._database).save_change(member, await _read(request, Change, LARGEST_OTHER))
+        return Response("{}", media_type=_JSON)
+
+    async def _probe(self, request: Request) -> Response:
+        self._member(request)
+        return Response("{}", media_type=_JSON)
+
+    async def _wake(self, request: Request) -> Response:
+        member = self._member(request)
+        causes = [Queue(self._database).announce_offer(member), Members(self._database).take_wake(member, time.time())]
+        return Response(status_code=HTTPStatus.OK if any(causes) else HTTPStatus.NO_CONTENT)
+
+    async def _webhook(self, request: Request) -> Response:
+        body, signature = await _body(request, LARGEST_OTHER), request.headers.get(webhooks.SIGNATURE_HEADER, "")
+        if not webhooks.is_signed(body, signature, tokens.webhook_secret(self._settings.key)):
+            raise HTTPException(HTTPStatus.UNAUTHORIZED, "sign it with `touchstone fleet token --webhook`")
+        if slug := webhooks.member_to_wake(body):
+            Members(self._database).ask_to_wake(slug, webhooks.GAP_SECONDS)
+        return Response(status_code=HTTPStatus.ACCEPTED)
+
+    async def _snapshot(self, request: Request) -> Response:
+        self._check_operator(request)
+        query = await _read(request, SnapshotQuery, LARGEST_OTHER)
+        return await self._read_fleet(lambda records: "".join(records.snapshot(query, time.time())))
+
+    async def _find_change(self, request: Request) -> Response:
+        self._check_operator(request)
+        return Response(self._records.change(await _read(request, ChangeQuery, LARGEST_OTHER)), media_type=_JSON)
+
+    async def _pause(self, request: Request) -> Response:
+        self._check_operator(request)
+        refused = self._records.pause(await _read(request, PauseOrder, LARGEST_OTHER))
+        return Response(json.dumps(refused), media_type=_JSON)
+
+    async def _dashboard(self, request: Request) -> Response:
+        async with self._reading:
+            answer = await run_in_threadpool(self._site.answer, request.url.path, request.url.query, request.headers)
+        return Response(answer.body, answer.status, answer.headers)
+
+    async def _read_fleet(self, read: Callable[[FleetRecords], str]) -> Response:
+        def in_thread() -> str:
+            with open_hub_database(self._settings.database) as database:
+                return read(FleetRecords(database, self._settings))
+
+        async with self._reading:
+            return Response(await run_in_threadpool(in_thread), media_type=_JSON)
+
+    def _member(self, request: Request) -> str:
+        token = _bearer(request)
+        slug = tokens.claimed_slug(token)
+        if not tokens.is_same(token, tokens.member_token(self._settings.key, slug)):
+            raise HTTPException(HTTPStatus.UNAUTHORIZED, "this is not a member's token of this hub")
+        if (name := Members(self._database).name_of(slug)) is None:
+            raise HTTPException(HTTPStatus.FORBIDDEN, f"{slug} is not among the members that the hub was started with")
+        return name
+
+    def _spender(self, request: Request) -> str:
+        member = self._member(request)
+        if Spending(self._database).has_too_many(member):
+            raise UsageError("bad-request", "this member has reported more calls than the hub keeps")
+        return member
+
+    def _check_operator(self, request: Request) -> None:
+        if not tokens.is_same(_bearer(request), tokens.operator_token(self._settings.key)):
+            raise HTTPException(HTTPStatus.UNAUTHORIZED, "this is not the operator's token of this hub")
+
+
+async def _health(_: Request) -> Response:
+    return PlainTextResponse("healthy\n")
+
+
+def _bearer(request: Request) -> str:
+    return request.headers.get("authorization", "").removeprefix("Bearer ")
+
+
+def _answer(value: BaseModel) -> Response:
+    return Response(value.model_dump_json(), media_type=_JSON)
+
+
+async def _read(request: Request, kind: type[Message], most: int) -> Message:
+    return kind.model_validate_json(await _body(request, most))
+
+
+async def _body(request: Request, most: int) -> bytes:
+    body, declared = bytearray(), request.headers.get("content-length", "")
+    too_large = HTTPException(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"the request is over {most // MIB} MiB")
+    if declared.isdecimal() and int(declared) > most:
+        raise too_large
+    try:
+        async with asyncio.timeout(_BODY_SECONDS):
+            async for chunk in request.stream():
+                body += chunk
+                if len(body) > most:
+                    raise too_large
+    except (TimeoutError, ClientDisconnect):
+        raise HTTPException(HTTPStatus.REQUEST_TIMEOUT, "the request did not arrive whole") from None
+    return bytes(body)
+
+
+async def _malformed(_: Request, error: Exception) -> Response:
+    if isinstance(error, ValidationError):
+        first = error.errors(include_input=False)[0]
+        said = f"{'.'.join(map(str, first['loc']))}: {first['msg']}".removeprefix(": ")
+    else:
+        said = str(error)
+    return PlainTextResponse(sanitize.gist(said, 300), HTTPStatus.UNPROCESSABLE_ENTITY)
