@@ -15,6 +15,7 @@ from touchstone.core.reporting import reasons
 from touchstone.core.run_state import Analyzing, Attempt, Paused, Published, SavedState, Stopped, Verified
 from touchstone.core.slots import Slot
 from touchstone.pipeline.control import RunControl
+from touchstone.pipeline.history import follow_ups
 from touchstone.pipeline.recorder import RunRecorder
 from touchstone.ports.coordination import Claim, RanElsewhere, Taken
 from touchstone.ports.source import SourceWriter
@@ -73,11 +74,14 @@ def record(
         source.give_up(state.lead, result)
     detail = sanitize.shorten(safe_to_show(result.detail), _DETAIL_CHARACTERS)
     unpushed = "" if isinstance(state, Verified) else "Nothing was pushed. "
+    ended = result
     result = replace(result, detail=detail + (f"\n{unpushed}The patch is kept at {kept}" if kept else ""))
     # The forge hears first: if we die in between, it tells our next wake that the slot is finished.
     claim.release(finished=was_paused or not settlement.keep_state)
     with control.store.transaction():
         _write_settlement(control, state, finding, error, settlement)
+        if follow_up := state.job.follow_up:
+            follow_ups.end(control.store.ledger, follow_up, attempt.run, ended, error.cause if error else ended.reason)
         control.store.ledger.finish_run(attempt.run, result, error.cause if error else None)
     if settlement.slot and settlement.slot.retry_at:
         log.info("%s: to be tried again at %s", name, f"{settlement.slot.retry_at:%Y-%m-%d %H:%M} UTC")
@@ -100,8 +104,9 @@ def settle(state: SavedState, attempt: Attempt, error: TouchstoneError | None) -
     if slot is None:
         approved = state.paused_id is not None and not tried
         return Settlement(None, keep_state=isinstance(error, Transient) or approved)
-    slot = slot if tried and error.code != "paused" else slot.released()
-    if not attempt.asked_forge or error.code in ("interrupted", "paused", "lease-held", "budget-spent"):
+    slot = slot if tried and error.code not in ("paused", *reasons.FLEET_WAITS) else slot.released()
+    is_only_waiting = error.code in ("interrupted", "paused", "lease-held", "budget-spent", *reasons.FLEET_WAITS)
+    if not attempt.asked_forge or is_only_waiting:
         return Settlement(slot, keep_state=True)
     # An engine's wait is its cooldown, which a new key lifts.
     wait = error.retry_after if isinstance(error, Transient) and error.code not in holds.COOLS_THE_ENGINE else 0

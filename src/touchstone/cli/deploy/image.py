@@ -14,6 +14,7 @@ from touchstone.cli.progress import Work, working
 from touchstone.cli.tables import say_table
 from touchstone.core import sanitize
 from touchstone.core.errors import Problem, TouchstoneError
+from touchstone.core.reporting.overview import HUB
 from touchstone.deploy.images import builder
 from touchstone.deploy.images.image import Image
 from touchstone.deploy.images.member_images import FleetImages, missing_toolchains, plan_images, reference
@@ -73,7 +74,7 @@ def _build(args: Namespace) -> int:
     results, tags = [], []
     with closing(connect_docker()) as client:
         for image in images.in_use:
-            members = [slug for slug, used in images.by_slug.items() if used is image]
+            members = [slug for slug, used in images.by_slug.items() if used is image] or [HUB]
             results.append(result := _build_one(client, image, members, fresh=args.no_cache))
             if not args.json:
                 output.say(f"{result.image} ({sanitize.first_few(members, 1)}): {result.status}")

@@ -10,6 +10,7 @@ from touchstone.cli.progress import working
 from touchstone.core.errors import Problem, UsageError
 from touchstone.core.lazy import LazyModule
 from touchstone.fleet.names import COMPOSE_FILE
+from touchstone.fleet.project.ceiling import describe_limits, most_usd
 from touchstone.fleet.project.loader import Project, load_project
 
 if TYPE_CHECKING:
@@ -66,7 +67,8 @@ def _render(project: Project, args: argparse.Namespace) -> int:
         result = render(project, args.compose or args.kubernetes, check=args.check or args.dry_run)
     if args.json:
         files = [{"path": str(path), "status": state} for path, state in result.files.items()]
-        output.say_json({"ok": not result.drifted, "files": files, "problems": list(map(asdict, result.warnings))})
+        facts = {"files": files, "most_monthly_usd": most_usd(project), "problems": list(map(asdict, result.warnings))}
+        output.say_json({"ok": not result.drifted, **facts})
     else:
         output.say("\n".join(f"{path}: {state}" for path, state in result.files.items()))
         output.report(result.warnings)
@@ -75,5 +77,9 @@ def _render(project: Project, args: argparse.Namespace) -> int:
         elif result.start_steps:
             with working("asking the forge whose settings are merged", logged=True):
                 settings_steps = readiness.settings_steps(project)
-            output.say("\n".join(["", *result.preparation_steps, *settings_steps, *result.start_steps]))
+            output.say(
+                "\n".join(
+                    ["", describe_limits(project), "", *result.preparation_steps, *settings_steps, *result.start_steps]
+                )
+            )
     return _DRIFTED if result.drifted else 0

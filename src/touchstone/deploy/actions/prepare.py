@@ -30,7 +30,13 @@ from touchstone.system import clock
 from touchstone.worker.pull_requests import updating
 from touchstone.worker.pull_requests.decisions import queue_gates_for_approval
 from touchstone.worker.saved_runs.decisions import answer_pause, discard_publication
-from touchstone.worker.wake import due_loops, recheck_failing_workflows, requested_jobs, unfinished_publications
+from touchstone.worker.wake import (
+    due_loops,
+    has_turn,
+    recheck_failing_workflows,
+    requested_jobs,
+    unfinished_publications,
+)
 from touchstone.worker.worker import Worker
 
 log = logging.getLogger(__name__)
@@ -42,8 +48,9 @@ def run_prepare(job: ActionsJob) -> list[RunResult]:
     decision = _decision()
     restored = _restore_state(job)
     before = _contents(job)
-    with open_worker(job.repository) as worker:
+    with open_worker(job.repository, keep_turn=True) as worker:
         store = worker.store
+        worker.fleet.begin_wake()
         if not restored:
             log.info("no earlier state was found, so this is a clean start")
             store.ledger.append(CleanStart(None, None))
@@ -57,6 +64,8 @@ def run_prepare(job: ActionsJob) -> list[RunResult]:
         results: list[RunResult] = []
         attempt = None if decision else _admit_one(worker, job.head, results)
         admission = attempt.admission if attempt else None
+        if not admission:
+            worker.fleet.end()
         later = {
             "analysis": admission is not None,
             "verify": bool(updating.waiting_rechecks(store.ledger)),
@@ -133,6 +142,8 @@ def _restore_state(job: ActionsJob) -> bool:
 def _admit_one(worker: Worker, head: str, results: list[RunResult]) -> RunInTransit | None:
     store = worker.store
     for job, slot in _jobs_to_try(store):
+        if slot and not has_turn(worker, job):
+            continue
         attempt, saved = worker.start(job, slot)
         state = run_pipeline(store, attempt, saved, ["admit"])
         if isinstance(state, RunResult):

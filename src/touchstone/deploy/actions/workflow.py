@@ -8,6 +8,7 @@ from typing import Literal
 from touchstone.config import gates
 from touchstone.config.registries import token_variables
 from touchstone.config.schema import Settings
+from touchstone.core import container, hub
 from touchstone.core.catalog import APP_VARIABLES, FORGES
 from touchstone.core.errors import ConfigError, Problem
 from touchstone.pipeline.stages import STAGES, Power, Stage
@@ -23,8 +24,7 @@ _PINS = {
     "upload": "actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0",
     "node": "actions/setup-node@820762786026740c76f36085b0efc47a31fe5020 # v7.0.0",
 }
-_FORGE_READS = ("contents", "actions", "pull-requests", "checks", "statuses")
-_WAKE_MINUTES = {"public": 15, "private": 60}
+_FORGE_READS = ("contents", "actions", "pull-requests", "issues", "checks", "statuses")
 _TIMEOUT_MINUTES = {"prepare": 30, "analysis": 360, "verify": 360, "publish": 60, "snapshot": 30}
 _ON_DEFAULT_BRANCH = "github.event_name == 'schedule' || github.ref_name == github.event.repository.default_branch"
 JobName = Literal["prepare", "analysis", "verify", "publish", "snapshot"]
@@ -38,7 +38,7 @@ JOBS: Mapping[JobName, Stage] = {
     "snapshot": "record",
 }
 READ_TOKEN = FORGES["github"].token_variable
-FOLDER_VARIABLE = "TOUCHSTONE_HOSTED_FOLDER"
+FOLDER_VARIABLE = container.ACTIONS_FOLDER_VARIABLE
 CANDIDATE_VARIABLE, DECISION_VARIABLE = "TOUCHSTONE_CANDIDATE_ID", "TOUCHSTONE_DECISION"
 ANALYSIS_STEP_VARIABLE = "TOUCHSTONE_ANALYSIS_STEP"
 STATE_ARTIFACT = "touchstone-state"
@@ -124,7 +124,7 @@ def _problems(settings: Settings) -> list[Problem]:
 
 def _cron(settings: Settings) -> str:
     """Never on the hour, when GitHub delays or drops the most runs, and different between repositories."""
-    minutes = settings.actions.wake_minutes or _WAKE_MINUTES[settings.actions.visibility]
+    minutes = settings.actions.minutes_between_wakes
     first = 1 + zlib.crc32(str(settings.forge.slug).encode()) % (min(minutes, 60) - 1)
     if minutes < 60:
         return f"{first}-59/{minutes} * * * *"
@@ -134,7 +134,8 @@ def _cron(settings: Settings) -> str:
 def _plan(job: JobName, settings: Settings) -> _JobPlan:
     order, powers = list(JOBS), STAGES[JOBS[job]]
     earlier, later = order[: order.index(job)], order[order.index(job) + 1 :]
-    variables = {name: f"secrets.{name}" for name in secrets_of(job, settings)}
+    # The hub's are empty in a repository that has not joined one.
+    variables = {name: f"secrets.{name}" for name in (*secrets_of(job, settings), hub.URL_VARIABLE, hub.TOKEN_VARIABLE)}
     reads_forge = Power.READ_FORGE in powers and READ_TOKEN in variables
     if reads_forge:
         variables[READ_TOKEN] = "github.token"
