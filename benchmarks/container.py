@@ -74,7 +74,7 @@ def _fleet(subject: Subject, name: str) -> Path:
 
 def _await_first_wake(client: DockerClient, container: str) -> None:
     deadline = time.monotonic() + TIMEOUT_SECONDS
-    while "Z wake " not in (log := client.api.logs(container).decode()) and time.monotonic() < deadline:
+    while "Z wake done" not in (log := client.api.logs(container).decode()) and time.monotonic() < deadline:
         time.sleep(0.2)
     if "no_change" not in log or "Z wake done" not in log:
         raise SystemExit(f"{container} did not finish a run:\n{log}")

@@ -11,11 +11,11 @@ from tests.support.member import SITE
 def compose_names(file):
     compose = yaml.safe_load(file.read_text())
     members = {
-        name: (service["container_name"], service["env_file"], service["volumes"][0])
+        name: (service["container_name"], service["env_file"][0], service["volumes"][0])
         for name, service in compose["services"].items()
         if "container_name" in service
     }
-    return compose["name"], compose["volumes"], members
+    return compose["name"], compose["volumes"].keys() - {"touchstone-hub"}, members
 
 
 def kubernetes_names(file):
@@ -24,7 +24,7 @@ def kubernetes_names(file):
     for each in yaml.safe_load_all(file.read_text()):
         pod = each["spec"]["jobTemplate"]["spec"]["template"]["spec"] if each["kind"] == "CronJob" else None
         claims = pod and [volume for volume in pod["volumes"] if "persistentVolumeClaim" in volume]
-        names[each["kind"], each["metadata"]["name"]] = pod and (claims, pod["containers"][0]["envFrom"])
+        names[each["kind"], each["metadata"]["name"]] = pod and (claims, pod["containers"][0]["envFrom"][0])
     return names
 
 

@@ -23,7 +23,8 @@ def volumes(operator):
     compose = operator.rendered()
     return {
         service["labels"]["touchstone.member"]: f"{compose['name']}_{service['volumes'][0].removesuffix(':/state')}"
-        for service in compose["services"].values()
+        for name, service in compose["services"].items()
+        if name != "hub"
     }
 
 

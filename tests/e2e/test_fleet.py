@@ -10,7 +10,7 @@ import tomlkit
 from tests.dashboard.test_command import reading
 from tests.support.git import git, make_checkout
 from tests.support.waiting import wait_until
-from touchstone.fleet.operations.survey import survey
+from touchstone.fleet.operations.views import FleetViews
 
 BROKEN = {"mean.py": "def mean(values):\n    return sum(values) / 2\n"}
 FIX = "sed -i 's,/ 2,/ len(values),' mean.py"
@@ -174,7 +174,8 @@ def test_a_blank_token_is_named_and_the_member_keeps_trying(compose_fleet, reach
 
     assert "GITEA_TOKEN" in (log := fleet.wait_for_wake(slug)), log
     assert "wake done" not in log
-    wait_until(lambda: survey(fleet.folder / "touchstone-project.toml")[0].health == "failing", seconds=20)
+    views = FleetViews(fleet.folder / "touchstone-project.toml")
+    wait_until(lambda: views.overview().members[0].health == "failing", seconds=20)
     assert fleet.docker.inspect(fleet.container(slug))["State"]["Running"]
 
 
@@ -273,13 +274,13 @@ def test_forty_members_come_up_and_are_seen_and_steered_from_one_place(compose_f
     checked = fleet.health(bad_key)
     assert (checked.returncode, checked.stdout) == (1, 'the loop "code" keeps failing\n')
 
-    fleet.docker("stop", fleet.container(stopped))
+    fleet.docker("stop", fleet.container(stopped), fleet.container(idle[1]))
     assert f"{worker} | code: completed" in command("run", "code", "--member", worker).stdout
-    paused = command("pause", "--reason=-x $(freeze)", "--member", idle[0], "--member", stopped, expect=1).stdout
-    assert ": -x $(freeze)" in paused and f"{stopped} | its container is stopped" in paused
+    paused = command("pause", "--reason=-x $(freeze)", "--member", idle[0], "--member", idle[1]).stdout
+    assert ": -x $(freeze)" in paused and f"{idle[1]} | It is paused; the hub tells it" in paused
 
     seen = {member["member"]: member for member in command("status", "--json", expect=1).json()["members"]}
-    unusual = {bad_key: "failing", stopped: "down", idle[0]: "paused"}
+    unusual = {bad_key: "failing", stopped: "down", idle[0]: "paused", idle[1]: "paused"}
     assert {name: member["health"] for name, member in seen.items()} == dict.fromkeys(slugs, "healthy") | unusual
     assert seen[bad_key]["last_run"]["reason"] in seen[bad_key]["problems"][0]
     assert (seen[worker]["open_pull_requests"], seen[stopped]["open_pull_requests"]) == (1, 0)
@@ -289,3 +290,7 @@ def test_forty_members_come_up_and_are_seen_and_steered_from_one_place(compose_f
     assert command("unpause", "--member", idle[0]).stdout.endswith("code: not paused\n")
     (examined,) = command("doctor", "--json", "--offline", "--member", worker).json()["members"]
     assert "PASS" in {check["level"] for check in examined["checks"]}
+
+    fleet.compose("stop", "hub")
+    without_hub = command("status", expect=1).stdout
+    assert "start it with `docker compose up -d hub`" in without_hub and "37 healthy" in without_hub

@@ -1,5 +1,6 @@
 """The rendered pod's command, for real: as its user, with its mounts and restrictions."""
 
+import base64
 import json
 import ssl
 import threading
@@ -11,7 +12,7 @@ import tomlkit
 
 from tests.e2e.test_fleet import APPROVAL, BROKEN, FIX, LOOP
 from tests.support.docker import write_certificate
-from tests.support.kubernetes import Pod, of_kind
+from tests.support.kubernetes import Pod, of_kind, pod_of
 from tests.support.scripted_model import ScriptedModel
 from tests.support.waiting import wait_until
 from touchstone.core.catalog import AGENTS
@@ -49,6 +50,26 @@ def image_with_agents(docker, tmp_path_factory):
     return name
 
 
+def generated_secret(folder, workload):
+    name = pod_of(workload)["containers"][0]["envFrom"][-1]["secretRef"]["name"]
+    (found,) = (s for s in of_kind(folder / "secrets/hub/kubernetes.yaml", "Secret") if s["metadata"]["name"] == name)
+    return {key: base64.b64decode(value).decode() for key, value in found["data"].items()}
+
+
+def start_hub(docker, folder, cleanup):
+    """Gives the option that stands in for its Service. With no kubelet, `folder/kubectl` stands in for that program."""
+    (deployment,), (service,) = (of_kind(folder / "fleet.yaml", kind) for kind in ("Deployment", "Service"))
+    hub = Pod(docker, deployment, folder / "hub-volumes", generated_secret(folder, deployment))
+    cleanup.callback(hub.remove)
+    hub.start()
+    wait_until(lambda: " is at " in hub.log(), hub.log)
+    expected = f"exec deployment/{deployment['metadata']['name']} --"
+    script = f'#!/bin/sh\n[ "$1 $2 $3" = "{expected}" ] && shift 3 && exec docker exec {hub.name} "$@"\n'
+    (folder / "kubectl").write_text(script)
+    (folder / "kubectl").chmod(0o755)
+    return f"--add-host={service['metadata']['name']}:{docker.inspect(hub.name)['NetworkSettings']['IPAddress']}"
+
+
 @pytest.fixture
 def deploy(docker, image_with_agents, reachable_gitea, touchstone, tmp_path):
     def member(engine_name, steps):
@@ -70,7 +91,8 @@ def deploy(docker, image_with_agents, reachable_gitea, touchstone, tmp_path):
         touchstone("sync", "--kubernetes", "fleet.yaml", cwd=tmp_path, expect=0)
         (cron_job,) = of_kind(tmp_path / "fleet.yaml", "CronJob")
         secret = {**repository.env, AGENTS[engine_name].api.key_variable: KEY, "SSL_CERT_FILE": "/etc/test.crt"}
-        pod = Pod(docker, cron_job, tmp_path / "volumes", secret, [f"--volume={certificate}:/etc/test.crt:ro"])
+        options = [f"--volume={certificate}:/etc/test.crt:ro", start_hub(docker, tmp_path, cleanup)]
+        pod = Pod(docker, cron_job, tmp_path / "volumes", secret | generated_secret(tmp_path, cron_job), options)
         cleanup.callback(pod.remove)
         return SimpleNamespace(pod=pod, model=model, repository=repository, state=tmp_path / "volumes/state")
 
@@ -79,7 +101,9 @@ def deploy(docker, image_with_agents, reachable_gitea, touchstone, tmp_path):
 
 
 @pytest.mark.parametrize("engine", AGENTS)
-def test_a_confined_agent_opens_a_pull_request_and_the_next_pod_does_not_repeat_it(deploy, engine):
+def test_a_confined_agent_opens_a_pull_request_and_the_next_pod_does_not_repeat_it(
+    deploy, engine, docker, touchstone, tmp_path
+):
     member = deploy(engine, [{"shell": f"{CONFINED} && {FIX}"}, {"final": FINDING}, APPROVAL])
 
     code, log = member.pod.run()
@@ -90,6 +114,10 @@ def test_a_confined_agent_opens_a_pull_request_and_the_next_pod_does_not_repeat_
     asked = len(member.model.requests)
     code, log = member.pod.run()
     assert (code, len(member.model.requests)) == (0, asked) and "not due" in log, log
+    env = docker.env | {"PATH": f"{tmp_path}:{docker.env['PATH']}"}
+    status = touchstone("fleet", "status", "--json", cwd=tmp_path, env=env, expect=0).json()
+    assert [(each["health"], each["open_pull_requests"]) for each in status["members"]] == [("healthy", 1)]
+    assert status["fleet"]["spent_usd"] == status["members"][0]["spend"]["cost_usd"] > 0
 
 
 def test_orphans_are_reaped_and_a_deleted_pod_stops_cleanly(deploy, docker):

@@ -1,17 +1,13 @@
 """No model call that cannot pay for itself."""
 
-import tomllib
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from tests.support.member import FINDS_NOTHING, SHELL, proposes
 from tests.support.scripted_model import ScriptedModel
 from touchstone.app.repository import open_repository
 from touchstone.app.worker import open_worker
-from touchstone.fleet.project.loader import check_project
 from touchstone.system import clock
 from touchstone.worker.wake import wake
 
@@ -84,17 +80,6 @@ def test_a_runaway_agent_stops_within_one_reply_of_the_days_budget_and_none_star
         member.configure(budget={"monthly_tokens": 5000})("run-due", at=AT("02T00:05"), expect=1)
         assert "the monthly budget is spent" in member("run", "code", at=AT("31T23:00"), expect=3).stdout
         assert len(model.requests) == 5
-
-
-@given(st.decimals(0, 10_000, places=3), st.integers(1, 9))
-def test_the_shares_of_a_fleets_budget_never_sum_above_it(tmp_path_factory, whole, count):
-    members = "".join(f'member."a/r{n}".url = "https://github.com/a/r{n}.git"\n' for n in range(count))
-    text = f'version = 1\nname = "a"\nbudget.monthly_usd = {whole}\ndefaults.engine.name = "claude"\n{members}'
-
-    project = check_project(tmp_path_factory.getbasetemp() / "project.toml", text.encode(), None)
-
-    cents = sum(round(tomllib.loads(m.fragment.decode())["budget"]["fleet_share_usd"] * 100) for m in project.members)
-    assert whole * 100 - count <= cents <= whole * 100
 
 
 def test_a_member_cannot_raise_its_share(make_member):

@@ -178,8 +178,13 @@ class ComposeFleet:
         return done.stdout + done.stderr
 
     def wait_for_wake(self, slug, **patience):
-        """The member's log, once its present container has finished a wake."""
-        wait_until(lambda: "Z wake " in self.logs(slug), lambda: self.logs(slug), **patience)
+        """The member's log, once its present container has finished a wake that did not wait for the fleet."""
+
+        def has_woken():
+            *wakes, _ = self.logs(slug).split("Z wake ")
+            return any("(fleet-busy)" not in wake and ": due; " not in wake for wake in wakes)
+
+        wait_until(has_woken, lambda: self.logs(slug) + self.compose("logs", "hub").stdout, **patience)
         return self.logs(slug)
 
 

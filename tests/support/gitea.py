@@ -42,6 +42,8 @@ DISABLE_MIGRATIONS = true
 MAX_RESPONSE_ITEMS = {page_size}
 [cron.update_checker]
 ENABLED = false
+[webhook]
+ALLOWED_HOST_LIST = loopback
 [git.config]
 core.hooksPath = {hooks}
 """

@@ -22,8 +22,9 @@ def of_kind(file, kind):
     return [found for found in yaml.safe_load_all(file.read_text()) if found["kind"] == kind]
 
 
-def pod_of(cron_job):
-    return cron_job["spec"]["jobTemplate"]["spec"]["template"]["spec"]
+def pod_of(workload):
+    """Of a CronJob or a Deployment."""
+    return workload["spec"].get("jobTemplate", workload)["spec"]["template"]["spec"]
 
 
 class Cluster:
@@ -106,7 +107,7 @@ class Pod:
         pod = pod_of(cron_job)
         (self.container,), user = pod["containers"], pod["securityContext"]
         limits = self.container["securityContext"]
-        variables = {**secret, **{each["name"]: each["value"] for each in self.container["env"]}}
+        variables = {**secret, **{each["name"]: each["value"] for each in self.container.get("env", ())}}
         self.options = [
             *("--pull=never", f"--user={user['runAsUser']}:{user['runAsGroup']}", f"--group-add={user['fsGroup']}"),
             f"--read-only={limits['readOnlyRootFilesystem']}",

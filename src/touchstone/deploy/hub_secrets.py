@@ -21,21 +21,24 @@ _BLANK = f"""\
 """
 
 
-def make_folder(secrets: Path) -> None:
-    secrets.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if stat.S_IMODE(secrets.stat().st_mode) != 0o700:
-        secrets.chmod(0o700)
-    secret_files.create_private(secrets / ".gitignore", generated.IGNORE_EVERYTHING)
+def make_folders(folder: Path) -> None:
+    """Those for the members' secrets and for the hub's, which only their owner may enter and git ignores."""
+    for secrets in (folder / SECRETS_FOLDER, folder / hub_key.FOLDER):
+        secrets.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if stat.S_IMODE(secrets.stat().st_mode) != 0o700:
+            secrets.chmod(0o700)
+        secret_files.create_private(secrets / ".gitignore", generated.IGNORE_EVERYTHING)
 
 
 def ensure_key(folder: Path) -> str:
+    make_folders(folder)
     if (key := hub_key.stored_key(folder)) is None:
         set_values(folder, {hub.KEY_VARIABLE: (key := tokens.new_key())})
     return key
 
 
 def set_values(folder: Path, values: Mapping[str, str]) -> Path:
-    make_folder(folder / SECRETS_FOLDER)
+    make_folders(folder)
     file = folder / hub_key.OWN_FILE
     text = secret_files.text_to_edit(file) or _BLANK
     folders.write_privately(file.resolve(), secret_files.with_values(text, values).encode())
@@ -43,13 +46,12 @@ def set_values(folder: Path, values: Mapping[str, str]) -> Path:
 
 
 def token_file(service: str) -> str:
-    return f"{hub_key.TOKENS_FOLDER}/{service}.env"
+    return f"{hub_key.FOLDER}/{service}.env"
 
 
 def write_tokens(folder: Path, slugs: Iterable[str]) -> None:
     """Each member's is in a file of its own, apart from the one that the operator edits."""
     key = ensure_key(folder)
-    make_folder(folder / hub_key.TOKENS_FOLDER)
     for slug in slugs:
         text = f"{hub.TOKEN_VARIABLE}={tokens.member_token(key, slug)}\n"
         write_if_changed(folder / token_file(service_name(slug)), text)

@@ -8,9 +8,9 @@ from touchstone.core.hub import KEY_VARIABLE, tokens
 from touchstone.fleet.names import SECRETS_FOLDER
 from touchstone.system.secrets import read_secret, remember, unquoted
 
-OWN_FILE = f"{SECRETS_FOLDER}/hub.env"
-TOKENS_FOLDER = f"{SECRETS_FOLDER}/hub"
-KUBERNETES_FILE = f"{TOKENS_FOLDER}/kubernetes.yaml"
+# Apart from the members' files, so that a script which fills those in gives the hub no token or key.
+FOLDER = f"{SECRETS_FOLDER}/hub"
+OWN_FILE, KUBERNETES_FILE = f"{FOLDER}/hub.env", f"{FOLDER}/kubernetes.yaml"
 _KEY_LINE = re.compile(rf"^\s*{KEY_VARIABLE}=(.*)$", re.MULTILINE)
 
 

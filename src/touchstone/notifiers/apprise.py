@@ -1,23 +1,21 @@
 """Delivers a message through Apprise. An address holds a secret, so it is named only by its number and service."""
 
 import hashlib
-import logging
+import json
+import os
 import re
+import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from touchstone.core.errors import ConfigError, Problem
 from touchstone.core.hub import NOTIFY_VARIABLE
-from touchstone.core.lazy import LazyModule
+from touchstone.system import process
 from touchstone.system.secrets import remember
 
-if TYPE_CHECKING:
-    import apprise
-else:
-    apprise = LazyModule("apprise")
-
-# Its warnings quote addresses and servers' answers.
-logging.getLogger("apprise").disabled = True
+# In a process of its own: its plugins would double the hub's memory, and its warnings quote addresses.
+_CHECK = "print(json.dumps([bool(apprise.Apprise().add([each])) for each in given]))"
+_SEND = "to = apprise.Apprise(); to.add([given.pop('address')]); sys.exit(not to.notify(**given, body_format='text'))"
+_SECONDS = 60
 
 
 def addresses_in(text: str) -> list[str]:
@@ -27,14 +25,14 @@ def addresses_in(text: str) -> list[str]:
 
 
 def check(addresses: Sequence[str]) -> None:
-    wrong = [describe_address(number, each) for number, each in enumerate(addresses, 1) if not _notifier(each)]
-    if wrong:
-        fix = "write it as Apprise documents it, such as ntfy://ntfy.example/topic"
+    verdicts = json.loads(_run(_CHECK, addresses).stdout or "[]") if addresses else []
+    fix = "write it as Apprise documents it, such as ntfy://ntfy.example/topic"
+    if wrong := [describe_address(at + 1, addresses[at]) for at, is_valid in enumerate(verdicts) if not is_valid]:
         raise ConfigError(Problem("invalid-value", f"{NOTIFY_VARIABLE}: {name} is not valid; {fix}") for name in wrong)
 
 
 def send(address: str, title: str, body: str) -> bool:
-    return bool(_notifier(address).notify(body=body, title=title, body_format=apprise.NotifyFormat.TEXT))
+    return _run(_SEND, {"address": address, "title": title, "body": body}).ok
 
 
 def digest_of(address: str) -> str:
@@ -46,7 +44,7 @@ def describe_address(number: int, address: str) -> str:
     return f"address {number}" + (f" ({scheme[0]})" if scheme else "")
 
 
-def _notifier(address: str) -> "apprise.Apprise":
-    notifier = apprise.Apprise()
-    notifier.add([address])
-    return notifier
+def _run(statement: str, given: object) -> process.Completed:
+    argv = [sys.executable, "-P", "-c", f"import apprise, json, sys; given = json.load(sys.stdin); {statement}"]
+    env = {name: value for name, value in os.environ.items() if not name.startswith("TOUCHSTONE_")}
+    return process.run(argv, env=env, stdin=json.dumps(given).encode(), timeout=_SECONDS)

@@ -41,13 +41,18 @@ def test_a_limit_that_a_default_keeps_out_of_reach_loads_with_a_warning(touchsto
     assert ("touchstone.toml:3" in warning and f"the default {default};" in warning) if default else not warning
 
 
-@pytest.mark.parametrize(("more", "warnings"), [("", 1), ("defaults.budget.monthly_usd = 250", 0)])
-def test_a_fleet_is_told_once_that_its_shares_are_above_the_default(touchstone, more, warnings):
-    write_files(touchstone.home, {"touchstone-project.toml": f"{PROJECT}budget.monthly_usd = 500\n{more}"})
+@pytest.mark.parametrize(
+    ("more", "most"),
+    [
+        ("", "$100.00 a month on models ([budget])"),
+        ("budget.monthly_usd = 500", "$200.00 a month on models (what its members' own limits add up to)"),
+        ("budget.monthly_usd = 500\ndefaults.budget.monthly_usd = 400", "$500.00"),
+    ],
+)
+def test_sync_says_the_most_that_a_fleet_can_spend(touchstone, more, most):
+    write_files(touchstone.home, {"touchstone-project.toml": PROJECT + more})
 
-    said = touchstone("sync", "--compose", expect=0).stderr
-
-    assert said.count("stops before $250.00, at the default budget.monthly_usd = 100") == warnings
+    assert f"spends at most {most}" in touchstone("sync", "--compose", expect=0).stdout
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,8 @@ from touchstone.core.reporting.report import Report
 from touchstone.fleet.names import container_name
 from touchstone.fleet.operations.commands import whole_lines
 from touchstone.fleet.operations.roster import member_slugs
-from touchstone.fleet.operations.survey import Observations, assess_member, survey
+from touchstone.fleet.operations.survey import Observations, assess_member
+from touchstone.fleet.operations.views import FleetViews
 from touchstone.system.container_health import TROUBLE_FILE, record_supervisor
 
 NOW = datetime.now(UTC)
@@ -84,7 +85,7 @@ def fleet(owner, docker, touchstone):
 def test_each_kind_of_damage_is_named_and_hides_no_other_member(owner, tmp_path):
     project = write_project(tmp_path, [f"{owner}/{name}" for name in ("whole", *DAMAGE)])
 
-    views = {view.name.partition("/")[2]: view for view in survey(project)}
+    views = {view.name.partition("/")[2]: view for view in FleetViews(project).overview().members}
 
     assert (views["whole"].health, views["whole"].problems) == ("healthy", ())
     for name, (_, words) in DAMAGE.items():

@@ -18,7 +18,7 @@ RUN_PACKAGES_AMONG_THEM = ("deploy/actions",)
 COMMAND_CODES = {
     *("backup-damaged", "backup-foreign", "state-missing", "candidate-exists", "run-unfinished", "superseded"),
     *("context-foreign", "context-invalid", "context-too-large", "context-version", "not-parked"),
-    *("cannot-listen", "setup-incomplete", "parser-failed"),
+    *("cannot-listen", "hub-unusable", "setup-incomplete", "parser-failed"),
 }
 CODE = re.compile(r"[a-z]+(-[a-z]+)*")
 

@@ -56,7 +56,7 @@ def test_only_the_stages_step_has_secrets_and_only_those_of_the_stage_table(name
     job = workflow.pop("jobs")[name]
     (stage,) = (step for step in job["steps"] if step.get("id") == "stage")
     job["steps"].remove(stage)
-    expected = {"TOUCHSTONE_STATE_KEY"}
+    expected = {"TOUCHSTONE_STATE_KEY", "TOUCHSTONE_HUB_URL", "TOUCHSTONE_HUB_TOKEN"}
     if Power.CALL_MODEL in powers:
         expected |= {"ANTHROPIC_API_KEY", "OPENAI_API_KEY"}
     if Power.WRITE_FORGE in powers:

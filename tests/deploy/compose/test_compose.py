@@ -9,7 +9,9 @@ from packaging.requirements import Requirement
 
 from tests.support.git import make_checkout
 from touchstone.deploy.images.image import Image, write_contexts
+from touchstone.fleet.project.loader import load_project
 
+PROJECT = "touchstone-project.toml"
 ROOT = Path(__file__).parents[3]
 
 
@@ -33,7 +35,40 @@ def test_a_member_gets_one_hardened_service(operator):
             "bind": {"create_host_path": False},
         },
     ]
-    assert list(document["volumes"]) == ["touchstone-state-acme-app"]
+    assert list(document["volumes"]) == ["touchstone-state-acme-app", "touchstone-hub"]
+
+
+def test_the_hub_has_no_members_secret_and_each_member_only_its_own_token(operator):
+    operator.sync()
+
+    hub, member = (operator.rendered()["services"][name] for name in ("hub", "acme-app"))
+    assert (hub["user"], hub["cap_drop"], hub["volumes"]) == ("65534:65534", ["ALL"], ["touchstone-hub:/hub"])
+    assert not {"ports", "cap_add", "environment"} & hub.keys()
+    (own,), token = (
+        (operator.folder / each["path"] for each in hub["env_file"]),
+        operator.folder / member["env_file"][1],
+    )
+    assert re.findall(r"^\w+", own.read_text(), re.MULTILINE) == ["TOUCHSTONE_HUB_KEY", "TOUCHSTONE_NOTIFY"]
+    assert re.fullmatch(r"TOUCHSTONE_HUB_TOKEN=acme/app:[0-9a-f]{64}\n", token.read_text())
+    assert {file.stat().st_mode & 0o777 for file in (own, token)} == {0o600}
+
+
+def test_a_new_limit_or_member_changes_only_the_hub(operator):
+    def of_member():
+        operator.sync()
+        (member,) = (m for m in load_project(operator.folder / PROJECT, None).members if m.slug == "acme/app")
+        service = operator.rendered()["services"]["acme-app"]
+        return member.fragment, service, (operator.folder / service["env_file"][1]).read_text()
+
+    before = of_member()
+    operator.declare(
+        {"acme/app": "repos/app", "acme/web": "web"}, "[budget]\nmonthly_usd = 12.5\nmax_parallel_runs = 7\n"
+    )
+
+    assert of_member() == before
+    assert {"--monthly-usd=12.5", "--max-parallel-runs=7", "acme/web"} <= {
+        *operator.rendered()["services"]["hub"]["command"]
+    }
 
 
 def test_the_image_is_built_once_with_only_the_clis_in_use(operator):

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 from tests.support.kubernetes import of_kind, pod_of
 from touchstone.core.errors import ConfigError
-from touchstone.deploy.kubernetes.objects import object_name
 from touchstone.deploy.kubernetes.render import sync_kubernetes
+from touchstone.fleet.names import object_name
 from touchstone.fleet.project.loader import load_project
 
 DOCS = Path(__file__).parents[3] / "docs/kubernetes.md"
@@ -118,7 +118,7 @@ def test_the_policy_opens_only_what_the_member_needs(operator, forge, opened, cl
     operator.declare({"acme/app": "repos/app"}, gitea_at(forge) if forge else "")
     render(operator)
 
-    (policy,) = objects(operator, "NetworkPolicy")
+    _, policy = objects(operator, "NetworkPolicy")
     link_local = [(host, port) for host in ("169.254.7.7", "fe80::7") for port in (53, 80, 443, 3000, 8443)]
     assert "Ingress" in policy["spec"]["policyTypes"] and "ingress" not in policy["spec"]
     assert all(allows(policy, *each) for each in [*opened, ("203.0.113.9", 443)])
@@ -129,10 +129,21 @@ def test_a_forge_in_the_cluster_opens_its_namespace_and_no_address(operator):
     operator.declare({"acme/app": "repos/app"}, gitea_at("http://gitea-http.git.svc.cluster.local:3000"))
     render(operator)
 
-    (policy,) = objects(operator, "NetworkPolicy")
+    _, policy = objects(operator, "NetworkPolicy")
     namespace = {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "git"}}}
     assert {"to": [namespace]} in policy["spec"]["egress"]
     assert not allows(policy, "10.1.2.3", 3000)
+
+
+def test_only_members_reach_the_hub_and_it_reaches_no_private_address(operator):
+    render(operator)
+
+    (of_hub, of_member), (service,) = objects(operator, "NetworkPolicy"), objects(operator, "Service")
+    (ingress,), to_hub = of_hub["spec"]["ingress"], of_member["spec"]["egress"][-1]
+    assert ingress["from"][0]["podSelector"]["matchLabels"].items() <= of_member["metadata"]["labels"].items()
+    assert to_hub["to"] == [{"podSelector": {"matchLabels": service["spec"]["selector"]}}]
+    assert to_hub["ports"][0]["port"] == ingress["ports"][0]["port"] == service["spec"]["ports"][0]["port"]
+    assert allows(of_hub, "203.0.113.9", 443) and not allows(of_hub, "10.1.2.3", 443)
 
 
 def test_every_refusal_names_its_member_and_nothing_is_written(operator):
@@ -161,7 +172,7 @@ def test_the_api_server_admits_the_fleet_and_its_pods_as_restricted(operator, cl
 
     applied = cluster.shell("kubectl apply --warnings-as-errors -f fleet.yaml", cwd=operator.folder)
 
-    assert applied.stdout.count(" created") == 3 * len(AWKWARD)
+    assert applied.stdout.count(" created") == 3 * len(AWKWARD) + 4
     spec = pod_of(objects(operator, "CronJob")[0])
     pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "wake"}, "spec": spec}
     admitted = json.loads(cluster.shell("kubectl create --dry-run=server -o json -f -", stdin=json.dumps(pod)).stdout)
@@ -171,7 +182,8 @@ def test_the_api_server_admits_the_fleet_and_its_pods_as_restricted(operator, cl
 
 
 @pytest.mark.xdist_group("kubernetes")
-def test_the_printed_and_the_documented_commands_work(operator, cluster):
+def test_the_printed_and_the_documented_commands_work(operator, cluster, monkeypatch):
+    monkeypatch.chdir(operator.folder)
     rendering = render(operator)
     printed = "\n".join([*rendering.preparation_steps, *rendering.start_steps])
     commands = "\n".join(re.findall(r"^kubectl create secret.*?^EOF$|^kubectl apply[^\n]*", printed, re.M | re.S))
@@ -179,11 +191,15 @@ def test_the_printed_and_the_documented_commands_work(operator, cluster):
     cluster.enter_restricted_namespace()
 
     assert "ANTHROPIC_API_KEY" in cluster.shell(commands, check=False).stderr
-    cluster.shell(commands, env=values)
+    cluster.shell(commands, cwd=operator.folder, env=values)
 
-    (source,) = pod_of(objects(operator, "CronJob")[0])["containers"][0]["envFrom"]
+    source, of_hub = pod_of(objects(operator, "CronJob")[0])["containers"][0]["envFrom"]
     secret = json.loads(cluster.shell(f"kubectl get secret {source['secretRef']['name']} -o json").stdout)
     assert {name: base64.b64decode(value).decode() for name, value in secret["data"].items()} == values
+    token = cluster.shell(f"kubectl get secret {of_hub['secretRef']['name']} -o jsonpath={{.data.*}}").stdout
+    assert (
+        base64.b64decode(token).startswith(b"acme/app:") and token not in (operator.folder / "fleet.yaml").read_text()
+    )
     operating = DOCS.read_text().partition("## Operating")[2]
     # No controller runs here, so no Job would ever have a pod to wait for.
     lines = "".join(re.findall(r"```sh\n(.*?)```", operating, re.S)).splitlines()

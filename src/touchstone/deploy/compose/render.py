@@ -16,7 +16,7 @@ from touchstone.deploy.images.image import Image, context_refusals, write_contex
 from touchstone.deploy.images.member_images import missing_toolchains, plan_images
 from touchstone.deploy.rendering import Rendering, compared, loopback_warnings, written
 from touchstone.deploy.secret_files import Inspection
-from touchstone.fleet.names import SECRETS_FOLDER, secret_file, service_name
+from touchstone.fleet.names import secret_file, service_name
 from touchstone.fleet.project.loader import Project
 from touchstone.fleet.project.member import Member
 from touchstone.forges.connect import connect
@@ -65,7 +65,6 @@ def _write(folder: Path, services: Sequence[Service], images: Sequence[Image]) -
     """Writes the build contexts and any missing secret files. Returns what each secret file still needs."""
     folder.mkdir(parents=True, exist_ok=True)
     write_contexts(folder, images)
-    hub_secrets.make_folder(folder / SECRETS_FOLDER)
     hub_secrets.write_tokens(folder, (service.member.slug for service in services))
     inspections = {}
     for service in services:

@@ -9,7 +9,6 @@ from urllib.parse import urlsplit
 from touchstone.config.schema import Settings
 from touchstone.core.errors import Problem
 from touchstone.core.lazy import LazyModule
-from touchstone.core.reporting.overview import HUB
 from touchstone.deploy import generated, hub_secrets, secret_files
 from touchstone.deploy.secret_files import Inspection
 from touchstone.fleet.names import SECRETS_FOLDER, secret_file, service_name
@@ -36,7 +35,7 @@ def folder_refusals(folder: Path, services: Iterable[str]) -> list[Problem]:
     if rules is None or rules == generated.IGNORE_EVERYTHING:
         return []
     ignored = pathspec.GitIgnoreSpec.from_lines(rules.splitlines())
-    if all(ignored.match_file(f"{service}.env") for service in (*services, HUB)):
+    if all(ignored.match_file(f"{service}.env") for service in services):
         return []
     message = 'git would not ignore the secret files; add the line "*.env"'
     return [Problem("secrets-not-ignored", message, path=str(secrets / ".gitignore"))]
@@ -81,7 +80,7 @@ def _hosts_given(name: str, settings: Settings) -> frozenset[str]:
 
 def write(folder: Path, members: Sequence[Member], values: Mapping[str, Mapping[str, str]]) -> list[Path]:
     """Puts `values`, by slug, into the members' files, all of which are read first. Gives those that changed."""
-    hub_secrets.make_folder(folder / SECRETS_FOLDER)
+    hub_secrets.make_folders(folder)
     texts = [(file_of(member, folder), _text(member, folder), values[member.slug]) for member in members]
     changed = []
     for file, before, new in texts:

@@ -91,7 +91,7 @@ class Supervisor:
         block_signals()
         pause = first_wake_in(self.slug, self.interval)
         _log(f"waking every {self.interval} s; first in {pause:.0f} s")
-        self._wait(pause)
+        self._sleep(pause)
         while self._await_turn():
             outcome = self._wake()
             _return_to_owner(Path(container.LOCAL_ORIGIN))

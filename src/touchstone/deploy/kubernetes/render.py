@@ -63,7 +63,6 @@ def _write_secrets(project: Project) -> Path:
     """Beside the project file and out of git, so that the manifests can be committed."""
     folder = project.path.parent
     hub_secrets.ensure_key(folder)
-    hub_secrets.make_folder(folder / hub_key.TOKENS_FOLDER)
     objects = secret_objects(project, secret_files.read(folder / hub_key.OWN_FILE))
     hub_secrets.write_if_changed(file := folder / hub_key.KUBERNETES_FILE, yaml_text.dump(objects, several=True))
     return file

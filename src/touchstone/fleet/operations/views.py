@@ -18,7 +18,7 @@ from touchstone.core.reporting.change import ChangeDetail
 from touchstone.core.reporting.overview import HUB, Overview
 from touchstone.core.reporting.report import MemberView
 from touchstone.fleet import hub_key
-from touchstone.fleet.names import hub_object_name
+from touchstone.fleet.names import COMPOSE_FILE, hub_object_name
 from touchstone.fleet.operations.hub_access import AtAddress, HubAccess, in_cluster
 from touchstone.fleet.operations.hub_views import dashboard_query, overview_of
 from touchstone.fleet.operations.roster import chosen
@@ -82,7 +82,7 @@ def connect(project_file: Path) -> Iterator[Connection]:
     outline, folder = read_outline(project_file), project_file.parent
     url, is_in_cluster = hub_url() or outline.hub.url, (folder / hub_key.KUBERNETES_FILE).exists()
     addressed = AtAddress(HubAddress(url, tokens.operator_token(hub_key.key_for(folder)))) if url else None
-    if addressed and not (folder / hub_key.TOKENS_FOLDER).exists():
+    if addressed and not (folder / COMPOSE_FILE).exists():
         yield Connection(outline, addressed)
         return
     with ExitStack() as stack:
