@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 from touchstone.core.answers import Value
 from touchstone.core.errors import TouchstoneError, Transient
+from touchstone.core.reporting import steps
 from touchstone.core.reporting.report import Repair
 from touchstone.ports.forge import Forge, IssueWriter, OwnIssue
 from touchstone.ports.marker import faults_in
@@ -91,7 +92,7 @@ def _repairs(store: Store) -> list[Repair]:
     for repair in view.repairs if view.health == "failing" else ():
         loops = tuple(filter(store.may_write_for, repair.loops))
         if repair.reason != "overdue" and (loops or not repair.loops):
-            step = repair.next if loops[:1] == repair.loops[:1] else repair.next.replace(repair.loops[0], loops[0])
+            step = steps.next_step(repair.reason, next(iter(loops), None), repair.finding, None)
             shown.append(repair.model_copy(update={"loops": loops, "next": step}))
     return shown
 
