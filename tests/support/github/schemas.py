@@ -96,7 +96,8 @@ class Schemas:
         schema = self._resolve(schema)
         if choices := schema.get("oneOf") or schema.get("anyOf"):
             return self._complete_as_one_of(choices, value)
-        if parts := [self._resolve(part) for part in schema.get("allOf", ())]:
+        parts = [self._resolve(part) for part in schema.get("allOf", ())]
+        if parts and not any(part.get("additionalProperties") for part in parts):
             properties = {name: field for part in parts for name, field in part.get("properties", {}).items()}
             schema = {"properties": properties, "required": [n for part in parts for n in part.get("required", ())]}
         if isinstance(value, list) and "items" in schema:
