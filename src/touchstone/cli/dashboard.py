@@ -3,28 +3,22 @@
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from touchstone.app.repository import open_repository
 from touchstone.cli import options, output
 from touchstone.core.errors import UsageError
-from touchstone.core.lazy import LazyModule
 from touchstone.core.reporting.change import ChangeDetail
 from touchstone.core.reporting.overview import Overview, OverviewSource
 from touchstone.dashboard.access import PASSWORD_VARIABLE, Access, host_name
 from touchstone.dashboard.server import Dashboard
 from touchstone.dashboard.site import Site
 from touchstone.demo.folder import demo_configurations
+from touchstone.fleet.operations.views import FleetViews
 from touchstone.state.repository import Repository
 from touchstone.state.store import open_store
 from touchstone.system.secrets import read_secret
 from touchstone.worker.changes import change_detail
 from touchstone.worker.reporting import local_view
-
-if TYPE_CHECKING:
-    from touchstone.fleet.operations import views
-else:
-    views = LazyModule("touchstone.fleet.operations.views")
 
 
 class LocalViews:
@@ -86,7 +80,7 @@ def _source(project: Path | None, config: Path | None) -> OverviewSource:
     if project or (not config and options.PROJECT_FILE.exists()):
         file = project or options.PROJECT_FILE
         demo = demo_configurations(file.parent)
-        return LocalViews(demo) if demo else views.FleetViews(file)
+        return LocalViews(demo) if demo else FleetViews(file)
     return LocalViews([config])
 
 
