@@ -86,7 +86,7 @@ def services_for(store: Store, attempt: Attempt, state: OpenState) -> Services:
     forge = cache(lambda: connect_forge(repository))
     mirror = cache(lambda: Mirror.create(repository.state.mirror))
     loop = detecting(repository.loop(state.job.loop), mirror)
-    shared = hub_turns.HubTurn(hub.link_of(store), store, state.job, attempt) if hub_url() else None
+    shared = hub_turns.HubTurn(hub.link_of(store), store, state, attempt) if hub_url() else None
     budget, turn = LocalBudget(store, state.job, attempt, shared), shared or NoFleet()
     slot = state.publication.slot if isinstance(state, Verified) else attempt.slot
     claim = LeaseOnDemand(lambda: Lease(forge(), mirror(), repository.state.runner_id(), loop.name, slot))

@@ -1,5 +1,6 @@
 """Metrics in Prometheus's text format. All are gauges, since a report drops old days and its sums can fall."""
 
+import io
 from collections.abc import Iterator
 from datetime import datetime
 from typing import get_args
@@ -53,7 +54,11 @@ def render_metrics(overview: Overview, now: datetime) -> bytes:
     for name, amount in _fleet_samples(overview.use).items() if overview.use else ():
         if amount is not None:
             families[name] += f"touchstone_{name} {float(amount)}\n".encode()
-    return b"".join(families.values())
+    # Each is freed once it is copied, which a join would not do.
+    whole = io.BytesIO()
+    for name in METRICS:
+        whole.write(families.pop(name))
+    return whole.getvalue()
 
 
 def _fleet_samples(use: FleetUse) -> dict[str, float | None]:

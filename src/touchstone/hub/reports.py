@@ -3,11 +3,11 @@
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 from touchstone.core.errors import UsageError
 from touchstone.core.hub.messages import Status, Wanted
-from touchstone.core.hub.snapshot import ChangeQuery, PauseOrder, SnapshotQuery
+from touchstone.core.hub.snapshot import ChangeQuery, PauseOrder, Snapshot, SnapshotQuery
 from touchstone.core.reporting.health import assess
 from touchstone.core.reporting.overview import CHARTED_DAYS, FleetUse
 from touchstone.core.reporting.report import Repair, Report
@@ -51,13 +51,17 @@ class FleetRecords:
 
     def snapshot(self, query: SnapshotQuery, now: float) -> Iterator[str]:
         """The pieces of a `Snapshot` as JSON."""
-        reports, today = Reports(self.database), datetime.fromtimestamp(now, UTC).date()
-        daily = reports.daily_as_json(query, today - timedelta(days=CHARTED_DAYS - 1)) if query.daily else []
-        repairs = json.dumps([repair.model_dump(mode="json") for repair in self.own_repairs(now)])
-        yield f'{{"use":{self.use(now).model_dump_json()},"repairs":{repairs},"daily":[{",".join(daily)}],"members":['
-        for number, member in enumerate(reports.members_as_json(query, today - timedelta(days=query.days - 1), now)):
+        yield self.without_members(query, now).model_dump_json(exclude={"members"})[:-1] + ',"members":['
+        for number, member in enumerate(self.members_as_json(query, now)):
             yield f",{member}" if number else member
         yield "]}"
+
+    def without_members(self, query: SnapshotQuery, now: float) -> Snapshot:
+        daily = Reports(self.database).daily(query, _first_day(CHARTED_DAYS, now)) if query.daily else ()
+        return Snapshot(use=self.use(now), repairs=tuple(self.own_repairs(now)), daily=daily, members=())
+
+    def members_as_json(self, query: SnapshotQuery, now: float) -> Iterator[str]:
+        return Reports(self.database).members_as_json(query, _first_day(query.days, now), now)
 
     def change(self, query: ChangeQuery) -> str:
         """JSON that maps each member with such a change to it."""
@@ -107,6 +111,10 @@ class FleetRecords:
                 problem=f"it cannot deliver notifications to {first_few(names, _NAMED)}",
                 next="check that service, or correct TOUCHSTONE_NOTIFY among the hub's secrets and start it again",
             )
+
+
+def _first_day(days: int, now: float) -> date:
+    return datetime.fromtimestamp(now, UTC).date() - timedelta(days=days - 1)
 
 
 def _check(member: str, report: Report) -> None:

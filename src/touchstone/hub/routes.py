@@ -3,7 +3,7 @@
 import asyncio
 import json
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator
 from http import HTTPStatus
 from typing import TypeVar
 
@@ -12,7 +12,7 @@ from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import PlainTextResponse, Response
+from starlette.responses import PlainTextResponse, Response, StreamingResponse
 from starlette.routing import Route
 
 from touchstone.core import sanitize
@@ -105,7 +105,9 @@ class Routes:
     async def _snapshot(self, request: Request) -> Response:
         self._check_operator(request)
         query = await _read(request, SnapshotQuery, LARGEST_OTHER)
-        return await self._read_fleet(lambda records: "".join(records.snapshot(query, time.time())))
+        async with self._reading:
+            content = await run_in_threadpool(self._snapshot_of, query)
+        return _in_pieces(content, HTTPStatus.OK, {"Content-Type": _JSON})
 
     async def _find_change(self, request: Request) -> Response:
         self._check_operator(request)
@@ -119,15 +121,14 @@ class Routes:
     async def _dashboard(self, request: Request) -> Response:
         async with self._reading:
             answer = await run_in_threadpool(self._site.answer, request.url.path, request.url.query, request.headers)
-        return Response(answer.body, answer.status, answer.headers)
+        return _in_pieces(answer.body, answer.status, answer.headers)
 
-    async def _read_fleet(self, read: Callable[[FleetRecords], str]) -> Response:
-        def in_thread() -> str:
-            with open_hub_database(self._settings.database) as database:
-                return read(FleetRecords(database, self._settings))
-
-        async with self._reading:
-            return Response(await run_in_threadpool(in_thread), media_type=_JSON)
+    def _snapshot_of(self, query: SnapshotQuery) -> bytearray:
+        content = bytearray()
+        with open_hub_database(self._settings.database) as database:
+            for piece in FleetRecords(database, self._settings).snapshot(query, time.time()):
+                content += piece.encode()
+        return content
 
     def _member(self, request: Request) -> str:
         token = _bearer(request)
@@ -159,6 +160,16 @@ def _bearer(request: Request) -> str:
 
 def _answer(value: BaseModel) -> Response:
     return Response(value.model_dump_json(), media_type=_JSON)
+
+
+def _in_pieces(content: bytes | bytearray, status: int, headers: dict[str, str]) -> Response:
+    """A large answer that is sent at once is copied twice on its way."""
+
+    async def pieces() -> AsyncIterator[bytes]:
+        for start in range(0, len(content), MIB):
+            yield bytes(content[start : start + MIB])
+
+    return StreamingResponse(pieces(), status, headers | {"Content-Length": str(len(content))})
 
 
 async def _read(request: Request, kind: type[Message], most: int) -> Message:

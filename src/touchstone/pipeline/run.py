@@ -40,8 +40,9 @@ def take_stages(state: RunState, services: Services, stages: Collection[Stage]) 
         state = analyze(state, services.executor(), services.budget, control, recorder, stages)
     if isinstance(state, Proposed) and "verify" in stages:
         state = verify(state, services.executor(), control, recorder)
-    if isinstance(state, Verified) and "publish" in stages:
+    if isinstance(state, Verified):
         services.turn.take_place(state)
+    if isinstance(state, Verified) and "publish" in stages:
         state = publish(state, services.forge_writer, services.claim, control)
     return state
 

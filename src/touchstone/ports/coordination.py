@@ -83,7 +83,7 @@ class Turn(Protocol):
         """Keep the turn for a step that may take this long."""
 
     def take_place(self, state: Verified) -> None:
-        """Before a pull request is opened."""
+        """Trade the turn for a place in the queue. On Actions that is saved before the job that publishes starts."""
 
     def release(self) -> None: ...
 

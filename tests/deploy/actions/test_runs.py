@@ -101,18 +101,26 @@ def test_a_run_opens_a_pull_request_and_later_runs_remember_it(runner, member, m
     assert len(model.requests) == 3 and len(member.pull_requests()) == 1
 
 
-def test_the_next_run_finishes_a_killed_publication_without_the_model(runner, member, model, tmp_path):
+def test_the_next_run_finishes_a_killed_publication_without_the_model(runner, member, model, tmp_path, hub):
+    slug = member.repository.slug
+    hub.start([slug], max_open_pull_requests=1)
+    runner.secrets |= {"TOUCHSTONE_HUB_URL": hub.url, "TOUCHSTONE_HUB_TOKEN": hub.token(slug)}
     # The first push takes the lease, and the second makes the branch.
     killing = {"TEST_STEPS": str(tmp_path / "steps"), "TEST_KILL_AFTER_PUSH": "2"}
     run = runner.run(env={"publish": killing})
     assert_ran(run, ["prepare", "analysis", "verify", "snapshot"], failed=["publish"])
     assert len(member.repository.branches()) == 2 and not member.pull_requests()
+    assert (hub.use()["open_pull_requests"], hub.use()["running"]) == (1, [])
 
     recovery = runner.run()
     assert_ran(recovery, RECONCILING)
     assert recovery.environments["publish"] == "release"
     assert member.changed_files(member.only_pull_request()) == ["app.py"]
     assert len(model.requests) == 3
+    status = hub.fleet("status", "--json").json()
+    (seen,), use = status["members"], status["fleet"]
+    assert (seen["open_pull_requests"], use["open_pull_requests"], use["running"]) == (1, 1, [])
+    assert use["spent_usd"] == seen["spend"]["cost_usd"] > 0
 
 
 @pytest.mark.parametrize("verdict", ["reject"])
@@ -273,4 +281,4 @@ def test_what_needs_a_person_fails_every_run_until_it_is_mended(runner, member, 
 
 def test_every_next_step_can_be_followed_on_actions():
     steps = [next_step(Repair(reason=code, problem="", next="", finding="abc")) for code in REASONS]
-    assert not [step for step in steps if re.search("{|touchstone (?!actions)", step)]
+    assert not [step for step in steps if re.search("{|touchstone (?!actions|fleet token)", step)]

@@ -8,7 +8,6 @@ from contextlib import contextmanager, suppress
 from touchstone.coordination.hub_client.link import HubLink, queue_name
 from touchstone.core.errors import Postponed, TouchstoneError
 from touchstone.core.hub.messages import LONGEST_STEP_SECONDS, Amount, Refusal, Run
-from touchstone.core.job import Job
 from touchstone.core.run_state import Attempt, OpenRun, Verified
 from touchstone.state.store import Store
 
@@ -18,11 +17,11 @@ _FIRST_STEP_SECONDS = 600
 
 
 class HubTurn:
-    def __init__(self, link: HubLink, store: Store, job: Job, attempt: Attempt) -> None:
+    def __init__(self, link: HubLink, store: Store, state: OpenRun, attempt: Attempt) -> None:
         self._link, self._store = link, store
-        self._by_hand = attempt.slot is None and attempt.request is None
+        self._by_hand = attempt.slot is None and attempt.request is None and not isinstance(state, Verified)
         # Apart from the scheduled run, which keeps its time in the queue.
-        self._name = f"{queue_name(job)} by hand" if self._by_hand else queue_name(job)
+        self._name = queue_name(state.job) + (" by hand" if self._by_hand else "")
         self._run: Run | None = None
         self._is_waiting = False
         self._spent: Refusal | None = None
@@ -38,12 +37,12 @@ class HubTurn:
 
     def take_place(self, state: Verified) -> None:
         plan = state.publication
-        if plan.revision or self._link.has_place(plan.finding):
-            return
-        run = (self._run or self._described(state)).model_copy(update={"publishing": True, "metered": False})
-        self._ask(run)
-        self._link.note_place(plan.finding)
-        self._run = run.model_copy(update={"publishing": False, "opens": False, "started": True})
+        if not (plan.revision or self._link.has_place(plan.finding)):
+            self._ask((self._run or self._described(state)).model_copy(update={"publishing": True, "metered": False}))
+            self._link.note_place(plan.finding)
+        # Publishing runs no code, and on Actions may wait days for an approval.
+        self._run = None
+        self.release()
 
     def release(self) -> None:
         with suppress(TouchstoneError):  # The next check-in says the same.

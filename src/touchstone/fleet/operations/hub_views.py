@@ -1,6 +1,8 @@
 """Works out members' health from what the hub holds."""
 
+from collections.abc import Iterable
 from datetime import UTC, datetime
+from itertools import chain
 
 from touchstone.core.hub.snapshot import MemberRecord, Snapshot, SnapshotQuery
 from touchstone.core.reporting.health import assess
@@ -27,10 +29,10 @@ def runner_of(slug: str, platform: str) -> Runner:
     return OnActions() if platform == "actions" else OnHost()
 
 
-def overview_of(snapshot: Snapshot, member: str | None = None) -> Overview:
-    """The hub is listed among the members only while it needs a person."""
+def overview_of(snapshot: Snapshot, member: str | None = None, more: Iterable[MemberRecord] = ()) -> Overview:
+    """`more` are further members, read one by one. The hub is listed among them only while it needs a person."""
     now = clock.now()
-    views = [_placed(_view(record, now), record) for record in snapshot.members]
+    views = [_placed(_view(record, now), record) for record in chain(snapshot.members, more)]
     if snapshot.repairs and member in (None, HUB):
         views.append(_with_repairs(HUB, "failing", list(snapshot.repairs)))
     return Overview(views, snapshot.daily, snapshot.use)

@@ -81,9 +81,9 @@ class Reports:
         statement = _MEMBERS.format(chosen=_chosen(query))
         return map(_record, self.database.each_named_row(statement, since=since.isoformat(), now=now, **values))
 
-    def daily_as_json(self, query: SnapshotQuery, since: date) -> list[str]:
-        statement = _DAILY.format(chosen=_chosen(query))
-        return [row["tally"] for row in self.database.named_rows(statement, since=str(since), member=query.member)]
+    def daily(self, query: SnapshotQuery, since: date) -> tuple[Tally, ...]:
+        rows = self.database.named_rows(_DAILY.format(chosen=_chosen(query)), since=str(since), member=query.member)
+        return tuple(Tally.model_validate_json(row["tally"]) for row in rows)
 
     def expect_changes(self, member: str, digests: Mapping[str, str]) -> list[str]:
         """Keeps only these changes, and gives those that are missing or out of date."""

@@ -35,6 +35,7 @@ _CAUSES = {
     "push-rejected": "The forge refuses Touchstone's push",
     "branch-in-the-way": 'A branch named "touchstone" is in the way of its own branches',
     "forge-": "A request to the forge fails",
+    "hub-": "The fleet's hub cannot be used",
     "config-": "The configuration is not valid",
     "policy-unsupported": "The configuration asks for something that this runner cannot do",
     "target-missing": "A folder that the configuration names is missing",
