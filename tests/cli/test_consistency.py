@@ -4,6 +4,7 @@ import json
 import shlex
 import sys
 from collections import defaultdict
+from pathlib import Path
 
 import pytest
 
@@ -11,7 +12,6 @@ from touchstone.cli import dispatch, output
 from touchstone.cli.fleet import reports
 from touchstone.cli.guidance import examples
 from touchstone.cli.reference import arguments, walk, whole_parser
-from touchstone.core.reporting.report import MemberView
 from touchstone.fleet.operations.commands import Reply
 
 COMMANDS = {p.prog.removeprefix("touchstone "): p for p, _ in walk(whole_parser()) if not p._subparsers}
@@ -110,9 +110,11 @@ def test_each_answer_is_one_object_whose_ok_follows_the_exit_code(call, make_mem
     assert ask("fleet init")["changed"] == ["touchstone-project.toml"]
 
 
-def test_a_member_s_refusal_is_passed_on_in_words(call, monkeypatch):
+def test_a_member_s_refusal_is_passed_on_in_words(call, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
     refusal = {"ok": False, "problems": [{"code": "unknown-finding", "message": "there is no such finding"}]}
-    monkeypatch.setattr(reports, "_read_members", lambda _: [MemberView(name="acme/api", health="healthy")])
+    Path("touchstone-project.toml").write_text('[member."acme/api"]\npath = "absent"\n')
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{Path('absent.sock').absolute()}")
     monkeypatch.setattr(reports, "ask", lambda *_: [Reply("acme/api", 2, json.dumps(refusal), "")])
     (problem,) = json.loads(call("fleet trace 3f9a --json")[1])["problems"]
     assert problem["message"] == "acme/api: there is no such finding"

@@ -34,7 +34,7 @@ def test_every_help_ends_with_examples_that_parse(answer):
 
 def test_help_groups_the_commands_by_task(answer):
     section = answer("touchstone", "--help")[1].partition("Manage a fleet:\n")[2].partition("\n\n")[0]
-    assert [line.split()[0] for line in section.splitlines()] == ["fleet", "sync", "image"]
+    assert [line.split()[0] for line in section.splitlines()] == ["fleet", "sync", "hub", "image"]
 
 
 @pytest.mark.parametrize(("typed", "nearest"), [("stauts", "status"), ("fleet lgos", "logs"), ("zzzz", None)])

@@ -1,4 +1,5 @@
 from contextlib import ExitStack
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
@@ -11,6 +12,7 @@ from touchstone.hub.grants import Grants
 from touchstone.hub.reports import FleetRecords
 from touchstone.hub.settings import HubSettings
 from touchstone.state.hub.database import open_hub_database
+from touchstone.state.hub.members import Members
 
 
 class Core:
@@ -22,11 +24,10 @@ class Core:
         self.now = datetime(2031, 3, 3, 1, tzinfo=UTC).timestamp()
         self.database = cleanup.enter_context(open_hub_database(self.settings.database))
         self.database.execute("PRAGMA synchronous = OFF")
-        self.grants, self.records = Grants(self.database, limits), FleetRecords(self.database, self.settings)
-        server.start(self.database, self.settings, self.now)
+        self.restart()
 
-    def check_in(self, member, run=None, ended=None, passed_up=(), **held):
-        request = CheckIn(holdings=Holdings(run=run, **held), ended=ended, passed_up=passed_up)
+    def check_in(self, member, run=None, ended=None, passed_up=(), due=None, **held):
+        request = CheckIn(holdings=Holdings(run=run, **held), due=due, ended=ended, passed_up=passed_up)
         return self.grants.check_in(member, request, self.now)
 
     def ask(self, member, held=None, **run):
@@ -40,6 +41,12 @@ class Core:
         reply = self.grants.reserve(member, request, self.now)
         return reply.refusal.code if reply.refusal else reply.granted.usd
 
+    def restart(self, members=None, **limits):
+        limits = self.settings.limits.model_copy(update=limits)
+        self.settings = replace(self.settings, members=members or self.settings.members, limits=limits)
+        self.grants, self.records = Grants(self.database, limits), FleetRecords(self.database, self.settings)
+        server.start(self.database, self.settings, self.now)
+
     def use(self):
         server.keep_up(self.database, self.settings, self.now)
         return self.records.use(self.now)
@@ -49,10 +56,12 @@ class Core:
 def make_core(tmp_path_factory):
     with ExitStack() as cleanup:
 
-        def make(members, *, heard=True, **settings):
+        def make(members, *, heard=True, listening=True, **settings):
             core = Core(tmp_path_factory.mktemp("hub"), cleanup, [f"acme/{name}" for name in members], **settings)
             for member in core.settings.members if heard else ():
                 core.check_in(member)
+            for member in core.settings.members if listening else ():
+                Members(core.database).note_listening(member)
             return core
 
         yield make

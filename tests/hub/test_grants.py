@@ -1,6 +1,6 @@
 """Who gets a turn, a place and money."""
 
-from touchstone.core.hub.messages import Call, Pause
+from touchstone.core.hub.messages import Call, Pause, Run
 from touchstone.core.hub.snapshot import PauseOrder
 
 A, B, C, D = (f"acme/{name}" for name in "abcd")
@@ -45,7 +45,7 @@ def test_an_offer_that_is_not_taken_up_moves_on_and_its_loop_keeps_its_time_in_t
     core.ask(A, seconds=60)
     for member in (B, C, D):
         core.now += 1
-        core.ask(member, held={"platform": "compose"})
+        core.ask(member)
 
     core.now += 400
     assert (core.use().running, core.check_in(B).offered) == ((), ("code",))
@@ -122,3 +122,61 @@ def test_after_a_lost_volume_nothing_is_granted_until_each_member_is_heard_or_pa
     core.records.pause(PauseOrder(pause=Pause(id="1"), members=[D]))
 
     assert (core.ask(C), core.reserve(C, "three", 20), core.use().open_pull_requests) == (None, 3, 3)
+
+
+def test_an_offer_is_withdrawn_once_its_place_is_gone(make_core):
+    core = make_core("abc", max_open_pull_requests=1)
+    core.check_in(A, pull_requests=1)
+    core.ask(B)
+    core.check_in(A)
+    assert core.check_in(B).offered == ("code",)
+
+    core.check_in(C, pull_requests=1)
+
+    assert core.ask(B) == "fleet-queue-full"
+
+
+def test_a_place_is_kept_for_a_member_that_cannot_be_woken_unless_it_is_paused(make_core):
+    core = make_core("abc", listening=False, max_open_pull_requests=1)
+    core.check_in(A, pull_requests=1)
+    core.ask(B, priority=1), core.ask(C)
+    core.check_in(A)
+
+    assert core.ask(C) is not None and core.ask(A, opens=False) is None
+    core.records.pause(PauseOrder(pause=Pause(id="1"), members=[B]))
+    assert core.ask(C) is None
+
+
+def test_members_that_cannot_be_woken_keep_the_turns_in_use_and_all_get_one(make_core):
+    core, ends, ran = make_core(range(30), listening=False, max_open_pull_requests=100), {}, []
+    for step in range(12 * 30):
+        core.now += 30
+        for member in [member for member, end in ends.items() if end <= core.now]:
+            core.check_in(member, ended="code", wake_seconds=900), ends.pop(member)
+        member = core.settings.members[step % 30]
+        if member not in ends and core.ask(member, held={"wake_seconds": 900}, seconds=300) is None:
+            ends[member] = core.now + 300
+            ran.append(member)
+
+    assert len(ran) > 2 * 36 * 0.6 and len(ran) - len(set(ran)) < len(ran) / 2
+
+
+def test_a_waiting_loop_that_needs_no_place_any_more_gets_its_turn(make_core):
+    core = make_core("ab", listening=False, max_open_pull_requests=1)
+    core.check_in(A, pull_requests=1)
+    core.ask(B)
+
+    assert core.check_in(B, due=Run(job="code", loop="code")).waiting["code"].code == "fleet-queue-full"
+    assert core.check_in(B, due=Run(job="code", loop="code", opens=False)).offered == ("code",)
+
+
+def test_a_renamed_members_spending_counts_once_and_a_restored_ones_pull_requests_stay_counted(make_core):
+    core = make_core("ab")
+    core.check_in(A, calls=[call("one", 60)])
+    core.check_in(B, pull_requests=2)
+    core.restart([B, C])
+
+    core.check_in(C, calls=[call("one", 60)])
+    core.check_in(B, has_listed=False)
+
+    assert (core.use().spent_usd, core.use().open_pull_requests) == (60, 2)

@@ -47,15 +47,19 @@ def test_a_full_queue_calls_no_engine_and_a_merge_hands_its_place_on(hub, member
     page = hub.request("/change", method="GET", params={"member": item["member"], "id": item["finding"]})
     assert "return a + b" in page.text
 
+    first("restore", "--empty", expect=0)
+    first("run-due")
+    assert hub.use()["open_pull_requests"] == 1 and not hub.wants_awake(second.repository.slug)
+
     first.repository.merge(first.only_pull_request().number)
-    first("run-due", expect=0)
+    first("run-due")
     assert [hub.wants_awake(member.repository.slug) for member in members] == [False, True]
     second("run-due", expect=0)
 
     assert second.only_pull_request().state == "open"
     total = hub.fleet("usage", "--json").json()["total"]
     assert (total["opened"], total["merged"]) == (2, 1)
-    assert [row["calls"] for row in hub.fleet("usage", "--by", "brief", "--json").json()["by_brief"]] == [2, 2]
+    assert [row["calls"] for row in hub.fleet("usage", "--by", "brief", "--json").json()["by_brief"]] == [1, 1]
 
 
 def test_a_killed_runs_turn_is_freed_by_its_next_wake_and_a_run_by_hand_waits_for_it(hub, members):
@@ -121,6 +125,8 @@ def test_a_wrong_token_or_an_address_that_would_expose_it_is_a_repair_at_once(hu
     assert "https://" in next(check["summary"] for check in checks if check["id"] == "hub")
     printed = hub.fleet("token", "--member", first.repository.slug).stdout
     assert dict(line.split("=") for line in printed.splitlines()).items() <= first.env.items()
+    second.configure(loop={"code": {"shedule": "hourly"}})("run-due", expect=78)
+    assert healths(hub, expect=1)[second.repository.slug] == "failing"
 
 
 def test_the_fleets_budget_ends_a_call_and_a_refused_key_is_told_once(hub, members):

@@ -91,3 +91,15 @@ def test_addresses_may_be_apart_by_spaces_or_commas():
     typed = " mailto://host?to=a@example.org,b@example.org, ntfy://host/topic\r\n json://host,"
 
     assert addresses_in(typed) == ["mailto://host?to=a@example.org,b@example.org", "ntfy://host/topic", "json://host"]
+
+
+def test_a_member_that_can_only_report_its_failure_is_told_of_once(make_core, recipient):
+    core = make_core("a", addresses=[recipient.address])
+    damaged = Setback(cause="state-damaged", detail="it is cut short", since=datetime.now(UTC))
+
+    for _ in range(5):
+        core.records.receive("acme/a", Status(report=None, setbacks={"wake": damaged}), core.now)
+        tick(core, 3600)
+
+    (message,) = recipient.messages
+    assert "state-damaged" in message["message"]

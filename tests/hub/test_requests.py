@@ -98,3 +98,11 @@ def test_a_second_hub_on_one_folder_and_an_address_that_is_none_are_refused(hub)
     assert "another hub is using this folder" in start(1)
     refusal = start(78, TOUCHSTONE_NOTIFY="json://localhost nothing://my-secret-token")
     assert "address 2 (nothing) is not valid" in refusal and "my-secret-token" not in refusal
+
+
+def test_a_misspelt_table_of_limits_is_refused(touchstone):
+    (touchstone.home / "touchstone-project.toml").write_text(
+        '[budgets]\nmonthly_usd = 5\n[member."acme/a"]\nurl = "x"\n'
+    )
+
+    assert 'did you mean "budget"' in touchstone("hub", "--port", 0, expect=78).stderr

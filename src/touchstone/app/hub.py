@@ -32,7 +32,7 @@ def link_of(store: Store) -> HubLink:
 
 
 def membership_of(store: Store) -> HubMembership:
-    return HubMembership(link_of(store))
+    return HubMembership(link_of(store), store)
 
 
 def report(store: Store, unheard: TouchstoneError | None = None) -> None:
@@ -71,6 +71,13 @@ def report_failed_wake(state: StateFolder) -> None:
         HubLink(client, database).check_in()
     with contextlib.suppress(TouchstoneError):
         _send_status(client, state)
+
+
+def report_refusal(error: TouchstoneError) -> None:
+    """For a wake on a host that does not know its state folder, as its configuration is broken."""
+    status = Status(report=None, setbacks={"wake": setbacks.of_error(error, None)})
+    with contextlib.suppress(TouchstoneError):
+        _client(None).ask("/member/status", status, Wanted)
 
 
 def _client(repository: Repository | None) -> HubClient:

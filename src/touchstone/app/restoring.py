@@ -29,6 +29,7 @@ def report_again(repository: Repository) -> dict[str, Hold]:
     if (setback := setbacks.of_wakes(state.setbacks).get("wake")) and setback.cause == "state-damaged":
         setbacks.note_wake(state.setbacks, "wake", None)
     with open_store(repository) as store:
+        store.ledger.note_listed(listed=False)
         state.report.unlink(missing_ok=True)
         write_report(store)
         return {loop: pause for loop in repository.settings.loop if (pause := store.pause_of(loop))}

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from touchstone.app.repository import connect_forge, remember_keys
 from touchstone.config.loop import Loop
 from touchstone.core.container import hub_url
+from touchstone.core.errors import TouchstoneError
 from touchstone.core.lazy import LazyModule
 from touchstone.core.outcomes import RunResult
 from touchstone.core.run_state import Attempt, OpenState
@@ -74,6 +75,8 @@ def tell_hub(store: Store) -> None:
         hub.report(store)
 
 
-def tell_hub_of_failure(state: StateFolder) -> None:
-    if hub_url():
+def tell_hub_of_failure(state: StateFolder | None, error: TouchstoneError) -> None:
+    if hub_url() and state:
         hub.report_failed_wake(state)
+    elif hub_url():
+        hub.report_refusal(error)

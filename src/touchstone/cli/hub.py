@@ -28,12 +28,14 @@ def configure(parser: ArgumentParser) -> None:
     options.add_project_option(parser)
     parser.add_argument("--host", default="127.0.0.1", metavar="ADDRESS", help="where to listen (default: %(default)s)")
     port = options.whole_number(0, 65535)
-    parser.add_argument("--port", type=port, default=hub.PORT, help="0 takes any free one (default: %(default)s)")
+    parser.add_argument(
+        "--port", type=port, default=hub.PORT, metavar="PORT", help="0 takes any free one (default: %(default)s)"
+    )
     parser.add_argument(
         "--state", type=Path, metavar="FOLDER", help="its database's folder (default: in XDG_STATE_HOME)"
     )
     parser.add_argument("--members", nargs="+", metavar="SLUG", help="the fleet, in place of a project file")
-    parser.add_argument("--name", help="with --members: the fleet's name")
+    parser.add_argument("--name", metavar="NAME", help="with --members: the fleet's name")
     parser.add_argument("--timezone", metavar="ZONE", help="with --members: that of the daily digest")
     parser.add_argument("--monthly-usd", type=_dollars, metavar="N", help="with --members: as under [budget]")
     for name, least in (("--monthly-tokens", 0), ("--max-open-pull-requests", 1), ("--max-parallel-runs", 1)):
@@ -63,6 +65,10 @@ def execute(args: Namespace) -> int:
 
     def announce(url: str) -> None:
         output.say(f"The hub of {name} is at {url}, for {len(members)} member{'s' * (len(members) != 1)}.")
+        output.say(
+            f"Its limits: ${limits.monthly_usd:,.2f} a month, {limits.max_open_pull_requests} open pull requests, "
+            f"{limits.max_parallel_runs} runs at a time."
+        )
         if not args.members:
             output.say(
                 f"Give its address as url under [hub] in {args.project}. `touchstone fleet token` joins a member."

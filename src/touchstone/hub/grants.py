@@ -1,5 +1,6 @@
 """Answers members' requests for a turn and for money. Each is one transaction, and may be repeated."""
 
+import math
 from dataclasses import dataclass, replace
 
 from touchstone.core.errors import UsageError
@@ -9,12 +10,13 @@ from touchstone.hub.limits import Learning, Room, month_of
 from touchstone.hub.ranking import head_start
 from touchstone.state.database import Database
 from touchstone.state.hub.members import Members
-from touchstone.state.hub.queue import Candidate, Queue
+from touchstone.state.hub.queue import Queue
 from touchstone.state.hub.spending import Spending
 
 _SLACK_SECONDS = 300
-# A supervisor under Compose asks the hub whether to wake. Any other member comes at its next wake.
-_WOKEN_WITHIN_SECONDS = 180
+_COMES_WITHIN_SECONDS = 180
+# A member that cannot be woken comes only at its next wake, and a turn that is held for it stands idle meanwhile.
+_MISSES_BEFORE_HOLDING = 3
 
 
 @dataclass(frozen=True)
@@ -27,9 +29,12 @@ class Grants:
         with self.database.transaction():
             if request.ended:
                 self._queue.stop_waiting(member, request.ended)
-            for job in request.passed_up:
-                self._queue.pass_up(member, job)
-            has_turn = self._hear(member, request.holdings, now)
+            for waiter in self._queue.waiters(member):
+                if waiter.is_offered and waiter.job in request.passed_up:
+                    self._queue.set_aside(member, waiter.job)
+            has_turn, due = self._hear(member, request.holdings, now), request.due
+            if due and any(waiter.job == due.job for waiter in self._queue.waiters(member)):
+                self._ask(member, due, request.holdings, now)
             room, run = self.make_offers(now), request.holdings.run
             refusal = room.why_waiting(opens=run.opens, metered=run.metered) if run and not has_turn else None
             return self._reply(member, room, refusal)
@@ -50,17 +55,31 @@ class Grants:
             self._queue.note_call(member)
             return self._reply(member, room, granted=granted)
 
-    def make_offers(self, now: float) -> Room:
-        """Holds each free place for the best waiting run, until its member has had time to come. Gives what is left."""
-        self._queue.expire(now)
-        room = Room.at(self.database, self.limits, now)
+    def make_offers(self, now: float, present: tuple[str, str] | None = None) -> Room:
+        """Offers each free turn to the best run that can take it, and gives what is left.
+
+        `present` is a member and the job that it is asking for.
+        """
+        queue = self._queue
+        queue.expire(now)
+        room = self._without_excess_offers(now)
         while room.runs > 0 and not room.unheard:
-            best = self._queue.next_in_line(now, has_place=room.places > 0, has_money=room.has_money)
+            misses = math.inf if queue.has_offer_for_the_absent() else _MISSES_BEFORE_HOLDING
+            best = queue.next_in_line(room.places, has_money=room.has_money, present=present, misses=misses)
             if best is None:
                 break
-            self._queue.offer(best.member, best.job, now + _time_to_come(best))
+            queue.offer(best.member, best.job, now + _COMES_WITHIN_SECONDS if best.comes_at_once else None)
             room = replace(room, runs=room.runs - 1, places=room.places - best.opens)
         return room
+
+    def _without_excess_offers(self, now: float) -> Room:
+        """A limit may have been lowered, or a pull request reopened, since an offer was made."""
+        while True:
+            room = Room.at(self.database, self.limits, now)
+            if not (room.places < 0 and self._queue.withdraw_offer(opening=True)) and not (
+                (room.runs < 0 or room.unheard) and self._queue.withdraw_offer()
+            ):
+                return room
 
     def _hear(self, member: str, holdings: Holdings, now: float) -> bool:
         """Says whether the member's run has its turn."""
@@ -76,7 +95,7 @@ class Grants:
         until = now + run.seconds + _SLACK_SECONDS
         if turn and turn.job == run.job and (turn.opens or run.publishing or not run.opens):
             queue.extend_turn(member, until)
-        elif (is_first and run.started) or self._is_next(member, run, now):
+        elif (is_first and run.started) or self._ask(member, run, holdings, now):
             # A new database has granted nothing yet, so a run that an earlier one granted goes on.
             queue.begin_turn(member, run, now, until)
         else:
@@ -86,15 +105,24 @@ class Grants:
             Members(self.database).add_pull_request(member)
         return True
 
-    def _is_next(self, member: str, run: Run, now: float) -> bool:
-        self._queue.end_turn(member)
-        # A member has one offer at a time, and cannot take up another job's while this run holds its lock.
-        for other in self._queue.waiters(member) if run.urgent else ():
-            if other.job != run.job:
-                self._queue.pass_up(member, other.job)
-        self._queue.wait(member, run, now, head_start(run))
-        self.make_offers(now)
-        return any(each.job == run.job and each.is_offered for each in self._queue.waiters(member))
+    def _ask(self, member: str, run: Run, holdings: Holdings, now: float) -> bool:
+        """Puts the run in the queue, or keeps it there. Says whether it has an offer."""
+        queue = self._queue
+        queue.end_turn(member)
+        queue.wait(member, run, now, head_start(run), until=now + holdings.wake_seconds + _SLACK_SECONDS)
+
+        def is_offered() -> bool:
+            self.make_offers(now, (member, run.job))
+            return any(waiter.job == run.job and waiter.is_offered for waiter in queue.waiters(member))
+
+        if (has_offer := is_offered()) or not run.urgent:
+            return has_offer
+        # A member has one offer at a time, and no turn stands idle while a person waits.
+        for waiter in queue.waiters(member):
+            if waiter.is_offered:
+                queue.set_aside(member, waiter.job)
+        queue.withdraw_offer(for_the_absent=True)
+        return is_offered()
 
     def _reply(self, member: str, room: Room, refusal: Refusal | None = None, granted: Amount | None = None) -> Reply:
         waiters = self._queue.waiters(member)
@@ -111,7 +139,3 @@ class Grants:
     @property
     def _queue(self) -> Queue:
         return Queue(self.database)
-
-
-def _time_to_come(candidate: Candidate) -> float:
-    return _WOKEN_WITHIN_SECONDS if candidate.platform == "compose" else candidate.wake_seconds + _SLACK_SECONDS

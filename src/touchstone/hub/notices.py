@@ -25,13 +25,14 @@ def of_alerts(fleet: str, alerts: Sequence[Alert]) -> Notice:
     for alert in alerts:
         by_reason[alert.reason].append(alert)
     paragraphs = [_cause(alike) for alike in sorted(by_reason.values(), key=len, reverse=True)[:_CAUSES]]
+    paragraphs += [f"And {len(by_reason) - _CAUSES} more causes."] if len(by_reason) > _CAUSES else []
     members = sorted({alert.member for alert in alerts})
     who = f"{members[0]} needs" if len(members) == 1 else f"{len(members)} members need"
     return Notice(_text(f"Touchstone, {fleet}: {who} you"), "\n\n".join([*paragraphs, "See `touchstone fleet inbox`."]))
 
 
 def _cause(alike: Sequence[Alert]) -> str:
-    first, names = alike[0], sanitize.first_few([alert.member for alert in alike], _NAMED)
+    first, names = alike[0], sanitize.first_few(sorted({alert.member for alert in alike}), _NAMED)
     label = "Next" if len(alike) == 1 else f"Next, for {first.member} and likewise the others"
     return f"{names}: {_text(first.problem)}\n{label}: {_text(first.next, 2 * _LINE)}"
 

@@ -5,10 +5,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from touchstone.core.reporting.overview import HUB
-from touchstone.core.reporting.report import Repair
 from touchstone.fleet.operations.hub_views import silence_repair
 from touchstone.hub import notices
-from touchstone.hub.limits import Room
 from touchstone.hub.reports import FleetRecords
 from touchstone.hub.settings import HubSettings
 from touchstone.hub.source import HubSource
@@ -53,11 +51,8 @@ class Notifications:
 
     def _note_repairs(self, now: float) -> None:
         """Those that no member reports."""
-        alerts, own = Alerts(self.database), list(FleetRecords(self.database, self.settings).own_repairs(now))
-        if spent := Room.at(self.database, self.settings.limits, now).spent:
-            problem, _, step = spent.message.partition("; ")
-            own.append(Repair(reason=spent.code, problem=problem, next=step))
-        alerts.set_repairs(HUB, own)
+        alerts = Alerts(self.database)
+        alerts.set_repairs(HUB, list(FleetRecords(self.database, self.settings).own_repairs(now)))
         alerts.set_silent(
             {
                 name: silence_repair(name, platform, datetime.fromtimestamp(heard_at, UTC) if heard_at else None)

@@ -12,8 +12,8 @@ from touchstone.core.reporting.health import assess
 from touchstone.core.reporting.overview import CHARTED_DAYS, FleetUse
 from touchstone.core.reporting.report import Repair, Report
 from touchstone.core.sanitize import first_few
-from touchstone.fleet.operations.hub_views import runner_of
-from touchstone.hub.limits import Learning, month_of
+from touchstone.fleet.operations.hub_views import MOST_REPAIRS, NOT_ENROLLED, runner_of
+from touchstone.hub.limits import Learning, Room, month_of
 from touchstone.hub.settings import HubSettings
 from touchstone.notifiers.apprise import describe_address, digest_of
 from touchstone.state.database import Database
@@ -26,7 +26,6 @@ from touchstone.state.hub.spending import Spending
 # One member must not be able to fill every view.
 _MOST = {"loops": 200, "runs": 200, "findings": 1000}
 _LARGEST_SUMMARY, _LARGEST_RUN = 512 * 1024, 8 * 1024
-_MOST_REPAIRS = 20
 _NEXT_UP, _NAMED, _COUNTED = 10, 3, 1000
 _TRIES_BEFORE_REPAIR = 3
 
@@ -45,7 +44,12 @@ class FleetRecords:
         _, repairs = assess(status.report, status.setbacks.values(), datetime.fromtimestamp(now, UTC), runner)
         with self.database.transaction():
             has_history = reports.save(member, status)
-            Alerts(self.database).set_repairs(member, repairs[:_MOST_REPAIRS])
+            if "wake" in status.setbacks:
+                Members(self.database).hear_of_failure(member, now)
+            for loop in status.report.loops if status.report else ():
+                if loop.paused:
+                    self._stop_waiting(member, loop.name)
+            Alerts(self.database).set_repairs(member, repairs[:MOST_REPAIRS])
             changes = [] if status.changes is None else reports.expect_changes(member, status.changes)
         return Wanted(history=not has_history, changes=tuple(changes))
 
@@ -76,12 +80,19 @@ class FleetRecords:
                 members.withdraw_pause(member, loop)
             for member in order.members:
                 if members.name_of(member) is None:
-                    refused[member] = "the hub does not know it; render and start the fleet again"
+                    refused[member] = NOT_ENROLLED
                 elif loop and loop not in (known := Reports(self.database).loops_of(member) or [loop]):
                     refused[member] = f'there is no loop "{loop}"; the configured loops are: {", ".join(known)}'
                 else:
                     members.pause(member, order.pause)
+                    if order.pause.paused:
+                        self._stop_waiting(member, loop)
         return refused
+
+    def _stop_waiting(self, member: str, loop: str | None) -> None:
+        for waiter in Queue(self.database).waiters(member):
+            if loop in (None, waiter.loop):
+                Queue(self.database).set_aside(member, waiter.job)
 
     def use(self, now: float) -> FleetUse:
         queue, (usd, tokens) = Queue(self.database), Spending(self.database).total(month_of(now))
@@ -93,6 +104,7 @@ class FleetRecords:
             running=queue.running(),
             waiting=queue.count_waiting(),
             next_up=queue.next_up(_NEXT_UP),
+            awaited=tuple(Learning(self.database).awaited(now, _NEXT_UP)),
         )
 
     def own_repairs(self, now: float) -> Iterator[Repair]:
@@ -103,6 +115,11 @@ class FleetRecords:
                 problem=f"it lost its state, and starts no run until it hears from {first_few(unheard, _NAMED)}",
                 next=f"start them, or leave their spending uncounted: `touchstone fleet pause --member {unheard[0]}`",
             )
+        if (spent := Room.at(self.database, self.settings.limits, now).spent) and Queue(
+            self.database
+        ).waits_for_money():
+            problem, _, step = spent.message.partition("; ")
+            yield Repair(reason=spent.code, problem=problem, next=step)
         failing = set(Alerts(self.database).failing_addresses(_TRIES_BEFORE_REPAIR))
         addresses = enumerate(self.settings.addresses, 1)
         if names := [describe_address(*each) for each in addresses if digest_of(each[1]) in failing]:

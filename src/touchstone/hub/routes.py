@@ -91,6 +91,7 @@ class Routes:
 
     async def _wake(self, request: Request) -> Response:
         member = self._member(request)
+        Members(self._database).note_listening(member)
         causes = [Queue(self._database).announce_offer(member), Members(self._database).take_wake(member, time.time())]
         return Response(status_code=HTTPStatus.OK if any(causes) else HTTPStatus.NO_CONTENT)
 

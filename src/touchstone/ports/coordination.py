@@ -109,7 +109,7 @@ class Membership(Protocol):
 
     def begin_wake(self) -> None: ...
 
-    def reason_to_wait(self, job: Job) -> str | None: ...
+    def why_queued(self, job: Job) -> str | None: ...
 
     def end(self) -> None: ...
 
@@ -132,7 +132,7 @@ class NoFleet:
     def begin_wake(self) -> None:
         pass
 
-    def reason_to_wait(self, job: Job) -> str | None:
+    def why_queued(self, job: Job) -> str | None:
         return None
 
     def end(self) -> None:

@@ -50,6 +50,7 @@ _FINDING_COLUMNS = ", ".join(field.name for field in fields(FindingRecord)).repl
     "mergeable_", "cleared AS mergeable_"
 )
 _MERGE_RECORD = 20
+_LISTED = "pull-requests-listed"
 _RUN_COLUMNS = ", ".join(field.name for field in fields(RunRecord))
 
 
@@ -70,6 +71,16 @@ class Ledger:
 
     def drop_fact(self, name: str) -> None:
         self._database.execute("DELETE FROM facts WHERE name = ?", name)
+
+    def has_listed(self) -> bool:
+        """Whether the forge's pull requests have been listed since this database was made or restored."""
+        return self.fact(_LISTED) is not None
+
+    def note_listed(self, *, listed: bool = True) -> None:
+        if not listed:
+            self.drop_fact(_LISTED)
+        elif not self.has_listed():
+            self.set_fact(_LISTED, "yes")
 
     def start_run(self, loop: str, *, dry_run: bool) -> int:
         return self._database.put("runs", loop=loop, dry_run=dry_run, started_at=_now())

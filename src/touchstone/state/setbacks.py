@@ -69,13 +69,7 @@ def note_wake(file: Path, subject: Subject, error: TouchstoneError | None) -> No
     setbacks = of_wakes(file)
     before = setbacks.pop(subject, None)
     if error and reasons.is_trouble(error.cause):
-        before = before if before and _are_alike(before.cause, error.cause) else None
-        setbacks[subject] = Setback(
-            cause=error.cause,
-            detail=sanitize.gist(safe_to_show(str(error)), _DETAIL_CHARACTERS),
-            times=before.times + 1 if before else 1,
-            since=before.since if before else clock.now(),
-        )
+        setbacks[subject] = of_error(error, before)
     # The error that is being noted matters more than a failure to note it.
     with contextlib.suppress(OSError, TouchstoneError):
         if setbacks:
@@ -83,6 +77,16 @@ def note_wake(file: Path, subject: Subject, error: TouchstoneError | None) -> No
             folders.write_privately(file, WAKE_SETBACKS.dump_json(setbacks))
         else:
             file.unlink(missing_ok=True)
+
+
+def of_error(error: TouchstoneError, before: Setback | None) -> Setback:
+    before = before if before and _are_alike(before.cause, error.cause) else None
+    return Setback(
+        cause=error.cause,
+        detail=sanitize.gist(safe_to_show(str(error)), _DETAIL_CHARACTERS),
+        times=before.times + 1 if before else 1,
+        since=before.since if before else clock.now(),
+    )
 
 
 def _are_alike(one: str, other: str) -> bool:

@@ -57,7 +57,7 @@ def wake(worker: Worker, only: str | None = None, *, force: bool = False) -> Ite
 
 def has_turn(worker: Worker, job: Job) -> bool:
     """False while the job is in the fleet's queue, or the hub cannot be asked."""
-    if reason := worker.fleet.reason_to_wait(job):
+    if reason := worker.fleet.why_queued(job):
         log.info("%s: due; %s", job.loop, reason)
     return not reason
 

@@ -106,7 +106,7 @@ def test_a_file_as_windows_saves_it_gives_the_same_fragments(touchstone, fleet):
     write_files(fleet, {"touchstone-project.toml": codecs.BOM_UTF8 + text.encode()})
     fragment = fleet / "repos/api" / FRAGMENT
     fragment.write_bytes(fragment.read_bytes().replace(b"\n", b"\r\n"))
-    assert touchstone("sync", "--check", expect=0).output == "acme/api: current\nacme/web: current\n"
+    assert touchstone("sync", "--check", expect=0).stdout == "acme/api: current\nacme/web: current\n"
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "cp1252"])
@@ -143,7 +143,7 @@ def test_a_member_still_loads_when_the_fleet_drops_its_loops(touchstone, fleet):
     rewrite(fleet, {'"repos/api"': '"repos/api"\nloops = []'})
     result = touchstone("sync", expect=3)
     assert standings(result) == ["acme/api: drifted", "acme/web: current"]
-    [warning] = result.stderr.splitlines()
+    warning, _limits = result.stderr.splitlines()
     assert warning.startswith("touchstone: warning: ") and "touchstone.toml:4: loop.naming: ignored" in warning
 
 

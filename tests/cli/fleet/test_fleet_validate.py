@@ -70,7 +70,7 @@ def test_gates_are_tried_before_the_fleet_starts_and_while_it_runs(compose_fleet
 
     assert f"{good}: passed" in said and f"{bad}: failed" in said and "Fix: " in said and "own-checker" in said, said
     states = fleet.docker("ps", "--all", "--filter", f"label=touchstone.fleet={fleet.name}", "--format={{.State}}")
-    assert states.stdout.split() == ["created", "created"]
+    assert states.stdout.split() == ["created"] * 3
 
     fleet.up()
     answer = validate("--json", "--member", good, expect=0).json()

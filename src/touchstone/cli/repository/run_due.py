@@ -55,12 +55,15 @@ def _record_failure(args: Namespace, error: TouchstoneError) -> None:
     """
     if error.code == "state-too-new" and not in_container():
         return  # Every command reports this error, and a newer version's state must not be changed.
+    noted_in = None
     with contextlib.suppress(TouchstoneError, OSError):
         state = member_state() if in_container() and not args.config else open_repository(args.config).state
         # This raises for a renamed repository, which a new folder would cut off from its old state.
         state.make()
         setbacks.note_wake(state.setbacks, "wake", error)
-        tell_hub_of_failure(state)
+        noted_in = state
+    with contextlib.suppress(TouchstoneError, OSError):
+        tell_hub_of_failure(noted_in, error)
         # This needs the configuration and the database, either of which may be what failed.
         repository = open_repository(args.config)
         with repository.state.locked(), open_store(repository) as store:

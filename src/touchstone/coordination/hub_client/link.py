@@ -76,11 +76,12 @@ class HubLink:
         self,
         run: Run | None = None,
         *,
+        due: Run | None = None,
         ended: str | None = None,
         passed_up: Collection[str] = (),
         patient: bool = False,
     ) -> Reply:
-        request = CheckIn(holdings=self._holdings(run), ended=ended, passed_up=tuple(passed_up))
+        request = CheckIn(holdings=self._holdings(run), due=due, ended=ended, passed_up=tuple(passed_up))
         reply = self.client.ask("/member/check-in", request, Reply, patient=patient)
         self._take(reply, unused=[])
         return reply
@@ -118,6 +119,7 @@ class HubLink:
         return Holdings(
             calls=tuple(calls),
             pull_requests=len(self._ledger.findings(*OPEN_STATES)) + len(self._unpublished_with_place()),
+            has_listed=self._ledger.has_listed(),
             run=run,
             known_hub=self._ledger.fact(_KNOWN_HUB),
             applied=tuple(self._listed(_APPLIED)),

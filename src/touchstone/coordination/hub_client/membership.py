@@ -1,16 +1,18 @@
 """What a wake asks of the hub, outside any run."""
 
-from touchstone.coordination.hub_client.link import HubLink, queue_name
+from touchstone.coordination.hub_client.link import HubLink
+from touchstone.coordination.hub_client.turn import describe
 from touchstone.core.errors import TouchstoneError
-from touchstone.core.hub.messages import Reply
+from touchstone.core.hub.messages import Reply, Run
 from touchstone.core.job import Job
+from touchstone.state.store import Store
 
 
 class HubMembership:
     """`error` is why the hub could not be asked, the last time."""
 
-    def __init__(self, link: HubLink) -> None:
-        self._link = link
+    def __init__(self, link: HubLink, store: Store) -> None:
+        self._link, self._store = link, store
         self._offered: tuple[str, ...] = ()
         self.error: TouchstoneError | None = None
 
@@ -20,19 +22,23 @@ class HubMembership:
         reply = self._check_in(patient=self._link.client.platform == "compose")
         self._offered = reply.offered if reply else ()
 
-    def reason_to_wait(self, job: Job) -> str | None:
+    def why_queued(self, job: Job) -> str | None:
         """A job that is in the queue is not started again until its turn comes, which spares the forge."""
-        if (reply := self._check_in()) is None:
+        store = self._store
+        due = describe(store, job.in_loop(shadow=store.repository.settings.loop[job.loop].shadow))
+        if (saved := store.jobs.saved(job)) and saved.analysis.finished_phases:
+            due = due.model_copy(update={"urgent": True})
+        if (reply := self._check_in(due=due)) is None:
             return f"it waits for the hub: {self.error}"
-        return refusal.message if (refusal := reply.waiting.get(queue_name(job))) else None
+        return refusal.message if (refusal := reply.waiting.get(due.job)) else None
 
     def end(self) -> None:
         """Tells the hub what is open now, and gives up a turn that the wake had no use for."""
-        self._check_in(self._offered)
+        self._check_in(passed_up=self._offered)
 
-    def _check_in(self, passed_up: tuple[str, ...] = (), *, patient: bool = False) -> Reply | None:
+    def _check_in(self, due: Run | None = None, passed_up: tuple[str, ...] = (), patient: bool = False) -> Reply | None:
         try:
-            reply, self.error = self._link.check_in(passed_up=passed_up, patient=patient), None
+            reply, self.error = self._link.check_in(due=due, passed_up=passed_up, patient=patient), None
         except TouchstoneError as error:
             reply, self.error = None, error
         return reply

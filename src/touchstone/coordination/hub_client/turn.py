@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from touchstone.coordination.hub_client.link import HubLink, queue_name
 from touchstone.core.errors import Postponed, TouchstoneError
 from touchstone.core.hub.messages import LONGEST_STEP_SECONDS, Amount, Refusal, Run
+from touchstone.core.job import Job
 from touchstone.core.run_state import Attempt, OpenRun, Verified
 from touchstone.state.store import Store
 
@@ -97,23 +98,28 @@ class HubTurn:
             raise Postponed(refusal.code, refusal.message)
 
     def _described(self, state: OpenRun) -> Run:
-        job, settings = state.job, self._store.repository.settings
-        merged, declined = self._store.ledger.merge_record(job.loop)
-        # A verified change is published even if its loop has since been removed.
-        loop = settings.loop.get(job.loop)
-        calls_engine = loop and not (job.saved_run or isinstance(state, Verified) or state.analysis.concluded)
-        is_begun = isinstance(state, Verified) or bool(state.analysis.finished_phases)
-        return Run(
-            job=self._name,
-            loop=job.loop,
-            priority=min(loop.priority, 10**6) if loop else 0,
-            merged=merged,
-            declined=declined,
-            opens=job.mode == "publish" and not job.follow_up,
-            metered=bool(calls_engine and settings.engine_of(job.loop).spec.metered),
-            urgent=self._by_hand or is_begun or bool(job.follow_up),
-            seconds=_FIRST_STEP_SECONDS,
-        )
+        run, is_verified = describe(self._store, state.job), isinstance(state, Verified)
+        calls_engine = not (is_verified or state.analysis.concluded)
+        is_urgent = run.urgent or self._by_hand or is_verified or bool(state.analysis.finished_phases)
+        return run.model_copy(update={"job": self._name, "metered": run.metered and calls_engine, "urgent": is_urgent})
+
+
+def describe(store: Store, job: Job) -> Run:
+    """The job as the hub ranks it."""
+    settings, (merged, declined) = store.repository.settings, store.ledger.merge_record(job.loop)
+    # A verified change is published even if its loop has since been removed.
+    loop = settings.loop.get(job.loop)
+    return Run(
+        job=queue_name(job),
+        loop=job.loop,
+        priority=min(loop.priority, 10**6) if loop else 0,
+        merged=merged,
+        declined=declined,
+        opens=job.mode == "publish" and not job.follow_up,
+        metered=bool(loop and not job.saved_run and settings.engine_of(job.loop).spec.metered),
+        urgent=bool(job.follow_up),
+        seconds=_FIRST_STEP_SECONDS,
+    )
 
 
 @contextmanager

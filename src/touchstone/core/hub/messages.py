@@ -57,6 +57,8 @@ class Holdings(Value):
 
     calls: Annotated[tuple[Call, ...], Field(max_length=MOST_CALLS)] = ()
     pull_requests: Few = 0
+    has_listed: bool = True
+    """Whether this state has listed the forge's pull requests. A new or restored one may not know them all."""
     run: Run | None = None
     known_hub: Name | None = None
     """The id of the hub that last answered. Another id tells a hub that it has lost its volume."""
@@ -68,6 +70,8 @@ class Holdings(Value):
 
 class CheckIn(Value):
     holdings: Holdings
+    due: Run | None = None
+    """A run that the member would start now. If it is in the queue, this keeps it there."""
     ended: Name | None = None
     """A job that no longer waits."""
     passed_up: Names = ()
@@ -108,7 +112,7 @@ class Reply(Value):
 
 
 class Status(Value):
-    """How a member is. `report` may leave out its runs and tallies, if the hub has them as of `tallied_to`."""
+    """How a member is. Unless it `has_history`, the report's runs and tallies are left out."""
 
     report: Report | None
     has_history: bool = False

@@ -38,6 +38,8 @@ class FleetUse(Value):
     waiting: int
     next_up: tuple[QueueEntry, ...]
     """The first few of the waiting loops, in the order in which they get their turn."""
+    awaited: tuple[str, ...] = ()
+    """The first few members that a new hub must hear from before it starts a run."""
 
     @property
     def summary(self) -> str:
@@ -46,7 +48,7 @@ class FleetUse(Value):
             f"This month: ${self.spent_usd:,.2f} of ${limits.monthly_usd:,.2f}. "
             f"Open pull requests: {self.open_pull_requests} of {limits.max_open_pull_requests}. "
             f"Running: {len(self.running)} of {limits.max_parallel_runs}. Waiting: {self.waiting}."
-        )
+        ) + (f" No run starts until the hub has heard from {', '.join(self.awaited)}." if self.awaited else "")
 
 
 @dataclass(frozen=True)

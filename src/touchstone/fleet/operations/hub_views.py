@@ -13,7 +13,8 @@ from touchstone.fleet.names import object_name, secret_file, service_name
 from touchstone.system import clock
 
 FIRST_WAKE = "it has not finished its first wake"
-_MOST_REPAIRS = 20
+MOST_REPAIRS = 20
+NOT_ENROLLED = "the hub does not know it; render and start the fleet again, or restart a hub that you run"
 _DASHBOARD_RUNS = 2000
 
 
@@ -68,5 +69,5 @@ def _view(record: MemberRecord, now: datetime) -> MemberView:
 
 
 def _with_repairs(name: str, health: Health, repairs: list[Repair]) -> MemberView:
-    shown = tuple(repairs[:_MOST_REPAIRS])
+    shown = tuple(repairs[:MOST_REPAIRS])
     return MemberView(name=name, health=health, problems=tuple(each.problem for each in shown), repairs=shown)

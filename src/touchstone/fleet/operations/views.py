@@ -20,7 +20,7 @@ from touchstone.core.reporting.report import MemberView
 from touchstone.fleet import hub_key
 from touchstone.fleet.names import COMPOSE_FILE, hub_object_name
 from touchstone.fleet.operations.hub_access import AtAddress, HubAccess, in_cluster
-from touchstone.fleet.operations.hub_views import dashboard_query, overview_of
+from touchstone.fleet.operations.hub_views import NOT_ENROLLED, dashboard_query, overview_of
 from touchstone.fleet.operations.roster import chosen
 from touchstone.fleet.project.outline import Outline, read_outline
 from touchstone.system.hub_http import HubAddress
@@ -31,7 +31,6 @@ else:
     survey = LazyModule("touchstone.fleet.operations.survey")
 
 _CHANGES = TypeAdapter(list[tuple[str, Change]])
-_UNKNOWN = "the hub does not know it; render and start the fleet again"
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,9 @@ class Connection:
         if self.containers:
             views = self.containers.views(slugs, known, whole_fleet=not patterns)
         else:
-            views = [known.get(s.lower()) or MemberView(name=s, health="unknown", problems=(_UNKNOWN,)) for s in slugs]
+            views = [
+                known.get(s.lower()) or MemberView(name=s, health="unknown", problems=(NOT_ENROLLED,)) for s in slugs
+            ]
         views += [] if patterns else own
         return replace(found, members=views) if found else Overview.of_whole_reports(views)
 
@@ -78,7 +79,7 @@ class Connection:
 
 @contextmanager
 def connect(project_file: Path) -> Iterator[Connection]:
-    """Finds the hub: at the address that is set, else among Docker's containers, else in the cluster."""
+    """Finds the hub in the order of docs/hub.md."""
     outline, folder = read_outline(project_file), project_file.parent
     url, is_in_cluster = hub_url() or outline.hub.url, (folder / hub_key.KUBERNETES_FILE).exists()
     addressed = AtAddress(HubAddress(url, tokens.operator_token(hub_key.key_for(folder)))) if url else None

@@ -9,7 +9,7 @@ from touchstone.config.toml.document import Data, table
 from touchstone.core.errors import ConfigError, Problem
 from touchstone.core.reporting.overview import FleetLimits
 from touchstone.fleet.project.places import read_document
-from touchstone.fleet.project.schema import FleetTables, HubEntry
+from touchstone.fleet.project.schema import FleetTables, HubEntry, ProjectFile
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,9 @@ def read_outline(path: Path) -> Outline:
     if not table(document.data.get("member")):
         message = "it names no member; add one with `touchstone fleet add`, or name another file with --project"
         raise ConfigError([Problem("no-members", message, path=str(path))])
-    settle([fault.within(document) for fault in typecheck(FleetTables, _own_tables(document.data))[1]], {})
+    # An unknown key may be a misspelt limit.
+    unknown = {name: value for name, value in document.data.items() if name not in ProjectFile.model_fields}
+    settle([fault.within(document) for fault in typecheck(FleetTables, _own_tables(document.data) | unknown)[1]], {})
     return Outline.of(path, document.data)
 
 

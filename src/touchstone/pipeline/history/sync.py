@@ -47,6 +47,7 @@ def sync_ledger(forge: ForgeReader, mirror: Mirror, ledger: Ledger) -> list[Pull
     _sync_other_accounts(pulls | {pull.number: pull for pull in ended if pull}, forge, mirror, ledger)
     if unseen:
         ledger.set_fact(_NEWEST_SEEN, str(unseen[0].number))
+    ledger.note_listed()
     return list(open_pulls.values())
 
 

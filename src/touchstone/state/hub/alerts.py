@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from touchstone.core.reporting.report import Repair
 from touchstone.state.database import Database
+from touchstone.state.hub.database import LISTED
 
 SILENT = "silent"
-_LISTED = "(SELECT value FROM json_each(?))"
 
 
 class Alert(NamedTuple):
@@ -35,20 +35,21 @@ class Alerts:
 
     def set_repairs(self, member: str, repairs: Sequence[Repair]) -> None:
         """One that goes on is not told again. One that ends and comes back is."""
-        reasons = json.dumps([repair.reason for repair in repairs])
-        self.database.execute(f"DELETE FROM repairs WHERE member = ? AND reason NOT IN {_LISTED}", member, reasons)
+        present = json.dumps([f"{repair.reason} {repair.finding or ''}" for repair in repairs])
+        ended = f"member = ? AND reason != ? AND reason || ' ' || finding NOT IN {LISTED}"
+        self.database.execute(f"DELETE FROM repairs WHERE {ended}", member, SILENT, present)
         self._add((member, repair) for repair in repairs)
 
     def set_silent(self, repairs: dict[str, Repair]) -> None:
-        statement = f"DELETE FROM repairs WHERE reason = ? AND member NOT IN {_LISTED}"
+        statement = f"DELETE FROM repairs WHERE reason = ? AND member NOT IN {LISTED}"
         self.database.execute(statement, SILENT, json.dumps(list(repairs)))
         self._add(repairs.items())
 
     def _add(self, repairs: Iterable[tuple[str, Repair]]) -> None:
         self.database.execute_many(
-            "INSERT INTO repairs VALUES (?1, ?2, ?3, ?4, NULL) "
+            "INSERT INTO repairs VALUES (?1, ?2, ?3, ?4, ?5, NULL) "
             "ON CONFLICT DO UPDATE SET problem = ?3, next = ?4 WHERE problem != ?3 OR next != ?4",
-            ((member, repair.reason, repair.problem, repair.next) for member, repair in repairs),
+            ((member, repair.reason, repair.problem, repair.next, repair.finding or "") for member, repair in repairs),
         )
 
     def take_untold(self, now: float, quiet_seconds: float) -> list[Alert]:
@@ -81,7 +82,7 @@ class Alerts:
 
     def discard(self, addresses: Collection[str], before: float) -> None:
         """Drops the messages that are too old, and those for an address that is gone."""
-        statement = f"DELETE FROM outbox WHERE made_at < ? OR address NOT IN {_LISTED}"
+        statement = f"DELETE FROM outbox WHERE made_at < ? OR address NOT IN {LISTED}"
         self.database.execute(statement, before, json.dumps(list(addresses)))
 
     def failing_addresses(self, tries: int) -> list[str]:

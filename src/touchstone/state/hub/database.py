@@ -9,6 +9,8 @@ from touchstone.core.errors import TouchstoneError
 from touchstone.state.database import Database, migrate
 
 _MEMBER = "member TEXT NOT NULL COLLATE NOCASE REFERENCES members ON DELETE CASCADE"
+LISTED = "(SELECT value FROM json_each(?))"
+"""The values of a parameter that is a JSON array."""
 # Entry N takes a database from version N to N + 1. Released entries never change.
 MIGRATIONS = (
     f"""
@@ -16,7 +18,8 @@ MIGRATIONS = (
     CREATE TABLE members (
         name TEXT PRIMARY KEY COLLATE NOCASE, awaited INTEGER NOT NULL, expected_by REAL NOT NULL, heard_at REAL,
         platform TEXT NOT NULL DEFAULT 'host', wake_seconds INTEGER, pull_requests INTEGER NOT NULL DEFAULT 0,
-        calls_digest TEXT, is_paused INTEGER NOT NULL DEFAULT 0, wake_from REAL, woken_at REAL NOT NULL DEFAULT 0
+        calls_digest TEXT, is_paused INTEGER NOT NULL DEFAULT 0, wake_from REAL, woken_at REAL NOT NULL DEFAULT 0,
+        listens INTEGER NOT NULL DEFAULT 0
     ) WITHOUT ROWID;
     CREATE INDEX awaited_members ON members (name) WHERE awaited;
     CREATE INDEX members_with_pull_requests ON members (pull_requests) WHERE pull_requests > 0;
@@ -28,6 +31,7 @@ MIGRATIONS = (
         member TEXT NOT NULL COLLATE NOCASE, id TEXT NOT NULL, month TEXT NOT NULL, usd REAL NOT NULL,
         tokens INTEGER NOT NULL, settled INTEGER NOT NULL, PRIMARY KEY (member, id)
     ) WITHOUT ROWID;
+    CREATE INDEX calls_by_id ON calls (id);
     CREATE TABLE months (month TEXT PRIMARY KEY, usd REAL NOT NULL, tokens REAL NOT NULL);
     CREATE TRIGGER call_added AFTER INSERT ON calls BEGIN
         INSERT INTO months VALUES (new.month, new.usd, new.tokens)
@@ -43,11 +47,13 @@ MIGRATIONS = (
     );
     CREATE TABLE waiting (
         {_MEMBER}, job TEXT NOT NULL, loop TEXT NOT NULL, opens INTEGER NOT NULL, metered INTEGER NOT NULL,
-        since REAL NOT NULL, rank REAL NOT NULL, lapsed INTEGER NOT NULL DEFAULT 0, offered_until REAL,
-        announced INTEGER NOT NULL DEFAULT 0, PRIMARY KEY (member, job)
+        since REAL NOT NULL, rank REAL NOT NULL, until REAL NOT NULL, misses INTEGER NOT NULL DEFAULT 0,
+        lapsed INTEGER NOT NULL DEFAULT 0, offered INTEGER NOT NULL DEFAULT 0, announced INTEGER NOT NULL DEFAULT 0,
+        PRIMARY KEY (member, job)
     ) WITHOUT ROWID;
-    CREATE INDEX waiting_in_order ON waiting (opens, metered, rank) WHERE NOT lapsed;
-    CREATE INDEX offers ON waiting (offered_until) WHERE offered_until IS NOT NULL;
+    CREATE INDEX waiting_in_order ON waiting (opens, rank, metered) WHERE NOT lapsed AND NOT offered;
+    CREATE INDEX waiting_by_deadline ON waiting (until) WHERE NOT lapsed;
+    CREATE INDEX offers ON waiting (rank) WHERE offered;
     CREATE TABLE reports ({_MEMBER} PRIMARY KEY, tallied_to TEXT, setbacks TEXT NOT NULL, report TEXT);
     CREATE TABLE runs ({_MEMBER}, position INTEGER NOT NULL, content TEXT NOT NULL, PRIMARY KEY (member, position));
     CREATE TABLE tallies (
@@ -60,7 +66,7 @@ MIGRATIONS = (
     CREATE INDEX changes_by_id ON changes (id);
     CREATE TABLE repairs (
         member TEXT NOT NULL COLLATE NOCASE, reason TEXT NOT NULL, problem TEXT NOT NULL, next TEXT NOT NULL,
-        told_at REAL, PRIMARY KEY (member, reason)
+        finding TEXT NOT NULL, told_at REAL, PRIMARY KEY (member, reason, finding)
     );
     CREATE INDEX repairs_by_reason ON repairs (reason, told_at);
     CREATE TABLE outbox (

@@ -4,15 +4,16 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from touchstone.core.container import DEFAULT_INTERVAL_SECONDS
 from touchstone.core.hub.messages import Holdings, Pause
 from touchstone.state.database import Database
+from touchstone.state.hub.database import LISTED
 
 IS_PAUSED = "EXISTS (SELECT 1 FROM pauses p WHERE p.member = m.name AND p.loop = '' AND p.paused)"
 IS_SILENT = f"""(
     m.expected_by < :now AND NOT m.is_paused AND NOT {IS_PAUSED}
     AND NOT EXISTS (SELECT 1 FROM turns t WHERE t.member = m.name AND t.until >= :now)
 )"""
-_LISTED = "(SELECT value FROM json_each(?))"
 _FIRST_WAKE_SECONDS = 1800
 _SLACK_SECONDS = 600
 
@@ -24,8 +25,9 @@ class Members:
     def enrol(self, names: Sequence[str], now: float, *, awaited: bool) -> None:
         """Makes these the members. None counts as silent for the hub's downtime, and an awaited one is woken."""
         listed, execute = json.dumps(names), self.database.execute
-        execute(f"DELETE FROM members WHERE name NOT IN {_LISTED}", listed)
+        execute(f"DELETE FROM members WHERE name NOT IN {LISTED}", listed)
         execute("DELETE FROM repairs WHERE member NOT IN (SELECT name FROM members) AND instr(member, '/')")
+        execute("UPDATE members SET listens = 0 WHERE listens")
         execute(
             "UPDATE members SET expected_by = max(expected_by, ? + coalesce(wake_seconds, 0)) "
             "WHERE name NOT IN (SELECT member FROM repairs WHERE reason = 'silent')",
@@ -48,13 +50,25 @@ class Members:
         expected_by = now + 2 * holdings.wake_seconds + _SLACK_SECONDS + (holdings.run.seconds if holdings.run else 0)
         self.database.execute(
             "UPDATE members SET awaited = 0, heard_at = ?, expected_by = ?, platform = ?, wake_seconds = ?, "
-            "pull_requests = ?, wake_from = iif(awaited, NULL, wake_from) WHERE name = ?",
-            *(now, expected_by, holdings.platform, holdings.wake_seconds, holdings.pull_requests, name),
+            "pull_requests = max(?, pull_requests * ?), wake_from = iif(awaited, NULL, wake_from) WHERE name = ?",
+            *(now, expected_by, holdings.platform, holdings.wake_seconds),
+            *(holdings.pull_requests, not holdings.has_listed, name),
         )
         if holdings.applied:
             applied = json.dumps(holdings.applied)
-            self.database.execute(f"DELETE FROM pauses WHERE member = ? AND id IN {_LISTED}", name, applied)
+            self.database.execute(f"DELETE FROM pauses WHERE member = ? AND id IN {LISTED}", name, applied)
         return bool(before["awaited"])
+
+    def hear_of_failure(self, name: str, now: float) -> None:
+        """A wake that fails before it can check in is not silent."""
+        statement = (
+            "UPDATE members SET expected_by = max(expected_by, ? + 2 * coalesce(wake_seconds, ?)) WHERE name = ?"
+        )
+        self.database.execute(statement, now + _SLACK_SECONDS, DEFAULT_INTERVAL_SECONDS, name)
+
+    def note_listening(self, name: str) -> None:
+        if self.database.rows("SELECT 1 FROM members WHERE name = ? AND NOT listens", name):
+            self.database.execute("UPDATE members SET listens = 1 WHERE name = ?", name)
 
     def unheard(self, most: int) -> list[str]:
         """Some of those that this database has never heard from, unless the operator has paused them."""

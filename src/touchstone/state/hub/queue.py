@@ -1,7 +1,7 @@
 """The runs that have their turn, and those that wait for one."""
 
+import math
 from dataclasses import dataclass
-from itertools import product
 from typing import Any, NamedTuple
 
 from touchstone.core.hub.messages import Run
@@ -9,14 +9,16 @@ from touchstone.core.reporting.overview import QueueEntry
 from touchstone.state.database import Database
 
 _MOST_WAITING = 200
-_NEXT = """
-    SELECT w.member, w.job, w.opens, w.rank, m.platform, m.wake_seconds
+_UNOFFERED = "NOT lapsed AND NOT offered AND (:has_money OR NOT metered)"
+_LAST_WITH_A_PLACE = f"SELECT rank FROM waiting WHERE opens = 1 AND {_UNOFFERED} ORDER BY rank LIMIT 1 OFFSET :others"
+_NEXT = f"""
+    SELECT w.member, w.job, w.opens, w.rank, m.listens OR (w.member = :member AND w.job = :job) AS comes_at_once
     FROM waiting w CROSS JOIN members m ON m.name = w.member
-    WHERE NOT lapsed AND opens = :opens AND metered = :metered AND m.expected_by >= :now
-        AND w.member NOT IN (SELECT member FROM turns)
-        AND w.member NOT IN (SELECT member FROM waiting WHERE offered_until IS NOT NULL)
+    WHERE opens = :opens AND rank <= :last AND {_UNOFFERED} AND (comes_at_once OR misses >= :misses)
+        AND w.member NOT IN (SELECT member FROM turns) AND w.member NOT IN (SELECT member FROM waiting WHERE offered)
     ORDER BY rank LIMIT 1
 """
+_FOR_THE_ABSENT = "offered AND NOT (SELECT listens FROM members WHERE name = member)"
 
 
 class Held(NamedTuple):
@@ -33,6 +35,7 @@ class Turn(NamedTuple):
 
 class Waiter(NamedTuple):
     job: str
+    loop: str
     opens: bool
     metered: bool
     is_offered: bool
@@ -43,8 +46,7 @@ class Candidate(NamedTuple):
     job: str
     opens: bool
     rank: float
-    platform: str
-    wake_seconds: int
+    comes_at_once: bool
 
 
 @dataclass(frozen=True)
@@ -54,14 +56,14 @@ class Queue:
     def held(self) -> Held:
         (row,) = self.database.rows(
             "SELECT count(*) AS runs, total(opens) AS places FROM "
-            "(SELECT opens FROM turns UNION ALL SELECT opens FROM waiting WHERE offered_until IS NOT NULL)"
+            "(SELECT opens FROM turns UNION ALL SELECT opens FROM waiting WHERE offered)"
         )
         return Held(row["runs"], int(row["places"]))
 
     def expire(self, now: float) -> None:
-        """An offer that lapses keeps its time in the queue, and counts again once its member asks."""
+        """A run that has not asked in time keeps its time in the queue, and counts again once it asks."""
         self.database.execute("DELETE FROM turns WHERE until < ?", now)
-        self.database.execute("UPDATE waiting SET offered_until = NULL, lapsed = 1 WHERE offered_until < ?", now)
+        self.database.execute("UPDATE waiting SET offered = 0, lapsed = 1 WHERE NOT lapsed AND until < ?", now)
 
     def forget_lapsed(self, before: float) -> None:
         self.database.execute("DELETE FROM waiting WHERE lapsed AND since < ?", before)
@@ -89,13 +91,13 @@ class Queue:
     def has_call_in_progress(self) -> bool:
         return bool(self.database.rows("SELECT 1 FROM turns WHERE calling LIMIT 1"))
 
-    def wait(self, member: str, run: Run, now: float, head_start: float) -> None:
+    def wait(self, member: str, run: Run, now: float, head_start: float, until: float) -> None:
         """Puts the run in the queue. One that is there keeps its time, and any offer that fits it."""
         self.database.execute(
-            "INSERT INTO waiting (member, job, loop, opens, metered, since, rank) VALUES (?1, ?2, ?3, ?4, ?5, ?6, "
-            "?6 - ?7) ON CONFLICT DO UPDATE SET offered_until = iif(opens >= ?4, offered_until, NULL), lapsed = 0, "
-            "opens = ?4, metered = ?5, rank = since - ?7",
-            *(member, run.job, run.loop, run.opens, run.metered, now, head_start),
+            "INSERT INTO waiting (member, job, loop, opens, metered, since, rank, until) "
+            "VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?6 - ?7, ?8) ON CONFLICT DO UPDATE SET offered = offered AND opens >= ?4, "
+            "lapsed = 0, misses = misses + 1, opens = ?4, metered = ?5, rank = since - ?7, until = ?8",
+            *(member, run.job, run.loop, run.opens, run.metered, now, head_start, until),
         )
         self.database.execute(
             "DELETE FROM waiting WHERE member = ?1 AND job IN "
@@ -106,43 +108,64 @@ class Queue:
     def stop_waiting(self, member: str, job: str) -> None:
         self.database.execute("DELETE FROM waiting WHERE member = ? AND job = ?", member, job)
 
-    def pass_up(self, member: str, job: str) -> None:
-        self.database.execute(
-            "UPDATE waiting SET offered_until = NULL, lapsed = 1 WHERE member = ? AND job = ? AND offered_until",
-            *(member, job),
-        )
+    def set_aside(self, member: str, job: str) -> None:
+        """As if it had not asked in time."""
+        self.database.execute("UPDATE waiting SET offered = 0, lapsed = 1 WHERE member = ? AND job = ?", member, job)
 
     def waiters(self, member: str) -> list[Waiter]:
-        rows = self.database.rows(
-            "SELECT job, opens, metered, offered_until IS NOT NULL AS is_offered FROM waiting "
-            "WHERE member = ? AND NOT lapsed",
-            member,
+        query = "SELECT job, loop, opens, metered, offered AS is_offered FROM waiting WHERE member = ? AND NOT lapsed"
+        return [Waiter(**row) for row in self.database.rows(query, member)]
+
+    def next_in_line(
+        self, places: int, *, has_money: bool, present: tuple[str, str] | None, misses: float
+    ) -> Candidate | None:
+        """The best run whose member can be woken, is `present` with that job, or has been passed over `misses` times.
+
+        The free `places` belong to the first in the queue, whether or not they can come now.
+        """
+        rows, (member, job) = self.database.named_rows, present or ("", "")
+        lasts = {False: math.inf}
+        if places > 0:
+            found = rows(_LAST_WITH_A_PLACE, has_money=has_money, others=places - 1)
+            lasts[True] = found[0]["rank"] if found else math.inf
+        values = {"has_money": has_money, "member": member, "job": job, "misses": misses}
+        best = (row for opens, last in lasts.items() for row in rows(_NEXT, opens=opens, last=last, **values))
+        return min((Candidate(**row) for row in best), key=lambda each: each.rank, default=None)
+
+    def offer(self, member: str, job: str, until: float | None) -> None:
+        """With no `until`, it lasts as long as the run may wait without asking."""
+        statement = (
+            "UPDATE waiting SET offered = 1, announced = 0, until = coalesce(?, until) WHERE member = ? AND job = ?"
         )
-        return [Waiter(**row) for row in rows]
-
-    def next_in_line(self, now: float, *, has_place: bool, has_money: bool) -> Candidate | None:
-        """The best that can run. Each kind is looked up in the index, so that a long queue costs nothing."""
-        kinds = product({False, has_place}, {False, has_money})
-        rows = (row for o, m in kinds for row in self.database.named_rows(_NEXT, opens=o, metered=m, now=now))
-        return min((Candidate(**row) for row in rows), key=lambda each: each.rank, default=None)
-
-    def offer(self, member: str, job: str, until: float) -> None:
-        statement = "UPDATE waiting SET offered_until = ?, announced = 0 WHERE member = ? AND job = ?"
         self.database.execute(statement, until, member, job)
+
+    def has_offer_for_the_absent(self) -> bool:
+        return bool(self.database.rows(f"SELECT 1 FROM waiting WHERE {_FOR_THE_ABSENT} LIMIT 1"))
+
+    def withdraw_offer(self, *, opening: bool = False, for_the_absent: bool = False) -> bool:
+        """Takes back the least promising, of all or of that kind. Says whether there was one."""
+        kind = _FOR_THE_ABSENT if for_the_absent else "offered AND opens" if opening else "offered"
+        worst = f"SELECT member, job FROM waiting WHERE {kind} ORDER BY rank DESC LIMIT 1"
+        return bool(
+            self.database.rows(f"UPDATE waiting SET offered = 0 WHERE (member, job) IN ({worst}) RETURNING job")
+        )
 
     def announce_offer(self, member: str) -> bool:
         """Whether the member has an offer that it has not been woken for."""
-        where = "WHERE member = ? AND offered_until IS NOT NULL AND NOT announced"
+        where = "WHERE member = ? AND offered AND NOT announced"
         if not self.database.rows(f"SELECT 1 FROM waiting {where}", member):
             return False
         self.database.execute(f"UPDATE waiting SET announced = 1 {where}", member)
         return True
 
+    def waits_for_money(self) -> bool:
+        return bool(self.database.rows("SELECT 1 FROM waiting WHERE metered AND NOT lapsed LIMIT 1"))
+
     def running(self) -> tuple[QueueEntry, ...]:
         return _entries(self.database.rows("SELECT member, loop, since FROM turns ORDER BY since"))
 
     def next_up(self, most: int) -> tuple[QueueEntry, ...]:
-        query = "SELECT member, loop, since FROM waiting WHERE NOT lapsed ORDER BY offered_until IS NULL, rank LIMIT ?"
+        query = "SELECT member, loop, since FROM waiting WHERE NOT lapsed ORDER BY NOT offered, rank LIMIT ?"
         return _entries(self.database.rows(query, most))
 
     def count_waiting(self) -> int:

@@ -47,14 +47,14 @@ class Reports:
     database: Database
 
     def save(self, member: str, status: Status) -> bool:
-        """Says whether the hub now has the member's history."""
+        """Says whether the hub now has the member's history. With no report, the last one stays."""
         database, report = self.database, status.report
-        earlier = database.rows("SELECT tallied_to FROM reports WHERE member = ?", member)
-        tallied_to = earlier[0]["tallied_to"] if earlier else None
+        earlier = database.rows("SELECT tallied_to, report FROM reports WHERE member = ?", member)
+        tallied_to, summary = earlier[0].values() if earlier else (None, None)
         if report and status.has_history:
             self._save_history(member, report)
             tallied_to = report.tallied_to
-        summary = report and report.model_dump_json(exclude=_HISTORY)
+        summary = report.model_dump_json(exclude=_HISTORY) if report else summary
         setbacks = WAKE_SETBACKS.dump_json(status.setbacks).decode()
         database.put("reports", member=member, tallied_to=tallied_to, setbacks=setbacks, report=summary)
         is_paused = bool(report and report.loops and all(loop.paused for loop in report.loops))

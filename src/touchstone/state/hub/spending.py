@@ -13,6 +13,10 @@ _SAVE = """
     ON CONFLICT DO UPDATE SET usd = excluded.usd, tokens = excluded.tokens, settled = 1
     WHERE excluded.settled AND NOT calls.settled
 """
+# A renamed member brings the calls that were counted under its old name.
+_TAKE_OVER = """
+    UPDATE OR IGNORE calls SET member = ? WHERE id = ? AND NOT EXISTS (SELECT 1 FROM members WHERE name = calls.member)
+"""
 _MOST_KEPT = 4 * MOST_CALLS
 
 
@@ -28,7 +32,10 @@ class Spending:
         """Takes over the member's ledger, unless it is as it was last time."""
         rows = [(member, call.id, call.month, round(call.usd, 6), call.tokens, call.settled) for call in calls]
         digest = hashlib.sha256(ascii(rows).encode()).hexdigest()
-        if not self.database.rows("SELECT 1 FROM members WHERE name = ? AND calls_digest = ?", member, digest):
+        (known,) = self.database.rows("SELECT calls_digest FROM members WHERE name = ?", member)
+        if known["calls_digest"] is None:
+            self.database.execute_many(_TAKE_OVER, ((member, call.id) for call in calls))
+        if known["calls_digest"] != digest:
             self.database.execute_many(_SAVE, rows)
             self.database.execute("UPDATE members SET calls_digest = ? WHERE name = ?", digest, member)
 

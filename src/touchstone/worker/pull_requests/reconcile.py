@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 
+from touchstone.core.container import hub_url
 from touchstone.core.errors import TouchstoneError, Transient
 from touchstone.core.job import FollowUp
 from touchstone.core.outcomes import OPEN_STATES, FindingRecord
@@ -52,7 +53,8 @@ def reconcile(worker: Worker, *, discover: bool = False, may_run_code: bool = Tr
     ]
     if discover:
         _reconcile_all(store, connect(), executor_for, result)
-    elif before:
+    # A hub counts on a new or restored state to find its pull requests.
+    elif before or (hub_url() and not ledger.has_listed()):
         with _catching_errors(store, result, "inconclusive", *before):
             if hold := store.schedule.hold(holds.FORGE):
                 raise Transient(hold.reason, hold.detail)
