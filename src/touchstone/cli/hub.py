@@ -65,10 +65,7 @@ def execute(args: Namespace) -> int:
 
     def announce(url: str) -> None:
         output.say(f"The hub of {name} is at {url}, for {len(members)} member{'s' * (len(members) != 1)}.")
-        output.say(
-            f"Its limits: ${limits.monthly_usd:,.2f} a month, {limits.max_open_pull_requests} open pull requests, "
-            f"{limits.max_parallel_runs} runs at a time."
-        )
+        output.say(f"It grants at most ${limits.monthly_usd:,.2f} a month. {limits.of_work}")
         if not args.members:
             output.say(
                 f"Give its address as url under [hub] in {args.project}. `touchstone fleet token` joins a member."

@@ -20,6 +20,10 @@ class FleetLimits(Value):
     max_open_pull_requests: int
     max_parallel_runs: int
 
+    @property
+    def of_work(self) -> str:
+        return f"Open pull requests: at most {self.max_open_pull_requests}. Runs at a time: {self.max_parallel_runs}."
+
 
 class QueueEntry(Value):
     member: str

@@ -15,7 +15,4 @@ def most_usd(project: Project) -> float:
 def describe_limits(project: Project) -> str:
     limits, most = project.outline.limits, most_usd(project)
     cause = "[budget]" if most == limits.monthly_usd else "what its members' own limits add up to"
-    return (
-        f"With its hub, the fleet spends at most ${most:,.2f} a month on models ({cause}), has at most "
-        f"{limits.max_open_pull_requests} pull requests open, and runs {limits.max_parallel_runs} at a time."
-    )
+    return f"With its hub, the fleet spends at most ${most:,.2f} a month on models ({cause}). {limits.of_work}"
