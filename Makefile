@@ -17,7 +17,7 @@ demo: .venv-demo/installed
 	@.venv-demo/bin/touchstone demo
 
 test: .venv/installed
-	.venv/bin/pytest --numprocesses 2 --dist loadgroup $(PYTEST_ARGS)
+	.venv/bin/pytest --numprocesses 3 --dist loadgroup $(PYTEST_ARGS)
 
 lint: .venv/installed
 	.venv/bin/ruff check .

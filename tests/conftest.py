@@ -18,6 +18,12 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--fail-on-skip", action="store_true", help="count a skipped test as a failure")
+    parser.addoption("--exhaustive", action="store_true", help="try every point of failure, and fleets at full size")
+
+
+@pytest.fixture
+def exhaustive(request):
+    return request.config.getoption("--exhaustive")
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)

@@ -87,4 +87,4 @@ def test_build_tags_for_the_registry_survives_a_failure_and_repeats_nothing(comp
     del members["acme/a"]
     fleet.write_project(tomlkit.dumps(tables))
     again = touchstone("image", "build", "--json", **where)
-    assert [image["status"] for image in again.json()["images"]] == ["current"] and "RUN" not in again.stderr
+    assert [image["status"] for image in again.json()["images"]] == ["current"] * 2 and "RUN" not in again.stderr

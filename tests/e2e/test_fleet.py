@@ -249,8 +249,8 @@ def local_member(fleet, slug, engine, loop):
     return {"path": folder}
 
 
-def test_forty_members_come_up_and_are_seen_and_steered_from_one_place(compose_fleet):
-    fleet, slugs = compose_fleet, [f"{compose_fleet.name}/app{number:02}" for number in range(40)]
+def test_many_members_come_up_and_are_seen_and_steered_from_one_place(compose_fleet, exhaustive):
+    fleet, slugs = compose_fleet, [f"{compose_fleet.name}/app{number:02}" for number in range(40 if exhaustive else 8)]
     bad_key, stopped, worker, *idle = slugs
     fixer = {"name": "command", "argv": ["sh", "-c", FIX]}
     claude = {"name": "claude", "base_url": fleet.model([], "made-up-key").url}
@@ -293,4 +293,4 @@ def test_forty_members_come_up_and_are_seen_and_steered_from_one_place(compose_f
 
     fleet.compose("stop", "hub")
     without_hub = command("status", expect=1).stdout
-    assert "start it with `docker compose up -d hub`" in without_hub and "37 healthy" in without_hub
+    assert "start it with `docker compose up -d hub`" in without_hub and f"{len(slugs) - 3} healthy" in without_hub

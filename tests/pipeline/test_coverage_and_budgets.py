@@ -26,7 +26,8 @@ def focus_of(request):
     )
 
 
-def test_thirty_days_of_hourly_wakes_stop_calling_the_model_once_all_is_covered(make_member, monkeypatch):
+def test_hourly_wakes_stop_calling_the_model_once_all_is_covered(make_member, monkeypatch, exhaustive):
+    hours = 24 * (30 if exhaustive else 3)
     files = {f"src/m{number:02}.py": f"x = {number}\n" for number in range(88)} | {"logo.png": "", "uv.lock": ""}
     batches = ("src/m[0-3]*", "src/m[4-7]*", "app.py src/m8*", "src/m50.py")
     with ScriptedModel([step for paths in batches for step in ({"shell": f"cat {paths}"}, NOTHING)]) as model:
@@ -40,7 +41,7 @@ def test_thirty_days_of_hourly_wakes_stop_calling_the_model_once_all_is_covered(
                     monkeypatch.setattr(clock, "now", lambda hour=hour: start + timedelta(hours=hour))
                     yield from (result.reason for result in wake(worker))
 
-        assert list(wake_for(range(720))) == ["nothing-found"] * 3 + ["covered"] * 717
+        assert list(wake_for(range(hours))) == ["nothing-found"] * 3 + ["covered"] * (hours - 3)
         assert sorted(path for request in model.requests[::2] for path in focus_of(request)) == sorted(
             ["app.py", *(path for path in files if path.startswith("src/"))]
         )

@@ -1,4 +1,4 @@
-"""Breaks one run at every point there is, and lets later wakes put it right unaided."""
+"""Breaks one run at point after point, with `--exhaustive` at all, and lets later wakes put it right unaided."""
 
 import signal
 from contextlib import ExitStack
@@ -43,7 +43,9 @@ def recovered(member, first, case):
 
 
 @pytest.mark.parametrize("publishing", [False, True], ids=["until the branch is pushed", "from then on"])
-def test_sigkill_before_any_step_ends_in_exactly_one_pull_request(fresh_member, request, tmp_path, publishing):
+def test_sigkill_before_any_step_ends_in_exactly_one_pull_request(
+    fresh_member, request, tmp_path, publishing, exhaustive
+):
     with ExitStack() as cleanup:
         # Until the push, a run leaves only its lease on the forge, which is a git ref on every forge.
         host = request.getfixturevalue("gitea_host" if publishing else "local_host")
@@ -62,7 +64,7 @@ def test_sigkill_before_any_step_ends_in_exactly_one_pull_request(fresh_member, 
         assert {steps[number - 1] for number in numbers} >= {"database write", "git push", *kinds}
         print(f"{len(numbers)} steps")
 
-        for number in numbers:
+        for number in numbers[:: 1 if exhaustive else 2]:
             member, case = fresh_member(host, proxy), f"killed before step {number}, {steps[number - 1]}"
             kill = {"TEST_STEPS": str(tmp_path / "more"), "TEST_KILL_AT": str(number)}
             first = member("run-due", at=WAKES[0], env=kill, expect=-signal.SIGKILL)
@@ -71,7 +73,7 @@ def test_sigkill_before_any_step_ends_in_exactly_one_pull_request(fresh_member, 
 
 
 @pytest.mark.parametrize("after_effect", [False, True], ids=["before its effect", "after its effect"])
-def test_a_502_on_any_forge_call_ends_in_exactly_one_pull_request(fresh_member, gitea_host, after_effect):
+def test_a_502_on_any_forge_call_ends_in_exactly_one_pull_request(fresh_member, gitea_host, after_effect, exhaustive):
     with FlakyProxy(gitea_host.url) as proxy:
         fresh_member(gitea_host, proxy)("run-due", at=WAKES[0], expect=0)
     calls = proxy.requests
@@ -82,7 +84,7 @@ def test_a_502_on_any_forge_call_ends_in_exactly_one_pull_request(fresh_member, 
     numbers = [n for n in numbers if "/info/refs" not in calls[n - 1] or calls[n - 1] not in calls[: n - 1]]
     print(f"{len(numbers)} calls")
 
-    for number in numbers:
+    for number in numbers[:: 1 if exhaustive or after_effect else 3]:
         with FlakyProxy(gitea_host.url, number, after_effect) as proxy:
             member, case = fresh_member(gitea_host, proxy), f"502 on call {number}, {calls[number - 1]}"
             first = member("run-due", at=WAKES[0])

@@ -55,8 +55,17 @@ def member_ending_in(make_member, phase, end):
     return member.configure(in_phase(phase, end) + proposes(), in_phase(phase, end) + APPROVES, **sound_gate)
 
 
-@pytest.mark.parametrize("phase", MOST)
-@pytest.mark.parametrize("ending", ["exit", "timeout", "SIGTERM", "SIGKILL", "full disk"])
+def pytest_generate_tests(metafunc):
+    """Without `--exhaustive`, each ending meets half of the phases."""
+    if metafunc.function is test_every_start_of_an_engine_uses_a_try:
+        endings, stride = (
+            ["exit", "timeout", "SIGTERM", "SIGKILL", "full disk"],
+            1 if metafunc.config.option.exhaustive else 2,
+        )
+        pairs = [(ending, phase) for at, ending in enumerate(endings) for phase in list(MOST)[at % stride :: stride]]
+        metafunc.parametrize(("ending", "phase"), pairs)
+
+
 def test_every_start_of_an_engine_uses_a_try(make_member, tmp_path, request, ending, phase):
     log, filler = tmp_path / "starts", tmp_path / "state/filler"
     if ending == "full disk":

@@ -44,9 +44,9 @@ def test_a_limit_that_a_default_keeps_out_of_reach_loads_with_a_warning(touchsto
 @pytest.mark.parametrize(
     ("more", "most"),
     [
-        ("", "$100.00 a month on models ([budget])"),
-        ("budget.monthly_usd = 500", "$200.00 a month on models (what its members' own limits add up to)"),
-        ("budget.monthly_usd = 500\ndefaults.budget.monthly_usd = 400", "$500.00"),
+        ("", "$100.00 a month on models. Open pull requests: at most 10."),
+        ("budget.monthly_usd = 500", "$500.00 a month on models. Its members' own limits add up to only $200.00."),
+        ("budget.monthly_usd = 500\ndefaults.budget.monthly_usd = 400", "$500.00 a month on models. Open"),
     ],
 )
 def test_sync_says_the_most_that_a_fleet_can_spend(touchstone, more, most):

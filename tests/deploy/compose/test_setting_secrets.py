@@ -35,7 +35,7 @@ def test_before_rendering_each_member_gets_only_what_it_uses(operator):
     assert values(operator) == {"ANTHROPIC_API_KEY": AWKWARD, "GH_TOKEN": "canary-token"}
     assert values(operator, "web") == {"OPENAI_API_KEY": "", "GH_TOKEN": "canary-token"}
     assert "touchstone fleet secret set OPENAI_API_KEY" in said and "touchstone sync --compose" in said
-    modes = {stat.S_IMODE(path.stat().st_mode) for path in operator.folder.glob("secrets/*")}
+    modes = {stat.S_IMODE(path.stat().st_mode) for path in operator.folder.glob("secrets/*") if path.is_file()}
     assert modes == {0o600} and (operator.folder / "secrets/.gitignore").exists()
     assert "warning" not in operator.sync().stderr
     assert values(operator)["ANTHROPIC_API_KEY"] == AWKWARD

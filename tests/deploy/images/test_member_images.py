@@ -76,7 +76,7 @@ def test_a_tag_follows_the_dockerfile_and_its_files_and_nothing_else(operator, l
 
 
 def test_a_fleet_of_prebuilt_images_builds_nothing(load):
-    assert plan_images(load('[image]\nname = "tools:1"\n', a="")).contexts == []
+    assert plan_images(load('[image]\nname = "tools:1"\n', a="")).in_use == []
 
 
 @pytest.mark.parametrize("package", ["make; id", "$(id)", "-o", "make\nUSER x", "git-", "make gcc", "./a.deb", ""])

@@ -27,7 +27,8 @@ def test_a_new_test_is_found_and_repeated_alone(case, stack, tmp_path):
     assert (proof.status, proof.failure, len(proof.tests)) == ("proven", "assertion", 1)
     assert proof.tests[0].startswith(stack.new) and f"{tmp_path}/work" not in proof.output
     assert check_candidate(*arguments).proof == proof
-    assert (suite.read_text(), alone.read_text()) == ("xxx", "xxxxxx")
+    # With node:test, the old file has run on the new code once already, in a process of its own.
+    assert (suite.read_text(), alone.read_text()) == ("xxx" if stack.new.endswith(".py") else "xx", "xxxxxx")
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from touchstone.cli.progress import working
 from touchstone.core.errors import Problem, UsageError
 from touchstone.core.lazy import LazyModule
 from touchstone.fleet.names import COMPOSE_FILE
-from touchstone.fleet.project.ceiling import describe_limits, most_usd
+from touchstone.fleet.project.ceiling import describe_limits
 from touchstone.fleet.project.loader import Project, load_project
 
 if TYPE_CHECKING:
@@ -67,7 +67,11 @@ def _render(project: Project, args: argparse.Namespace) -> int:
         result = render(project, args.compose or args.kubernetes, check=args.check or args.dry_run)
     if args.json:
         files = [{"path": str(path), "status": state} for path, state in result.files.items()]
-        facts = {"files": files, "most_monthly_usd": most_usd(project), "problems": list(map(asdict, result.warnings))}
+        facts = {
+            "files": files,
+            "most_monthly_usd": project.outline.limits.monthly_usd,
+            "problems": list(map(asdict, result.warnings)),
+        }
         output.say_json({"ok": not result.drifted, **facts})
     else:
         output.say("\n".join(f"{path}: {state}" for path, state in result.files.items()))

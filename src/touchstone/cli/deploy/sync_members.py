@@ -14,7 +14,7 @@ from touchstone.core.errors import Problem
 from touchstone.core.lazy import LazyModule
 from touchstone.core.sanitize import first_few
 from touchstone.fleet.operations.roster import chosen
-from touchstone.fleet.project.ceiling import describe_limits, most_usd
+from touchstone.fleet.project.ceiling import describe_limits
 from touchstone.fleet.project.loader import Project
 from touchstone.fleet.project.member import Member
 from touchstone.fleet.sync.drift import Difference, diff_lines, differences, file_differences, standing
@@ -54,7 +54,9 @@ def execute(project: Project, args: argparse.Namespace) -> int:
     code = max((_EXIT_CODES.get(result.status, 0) for result in results), default=0)
     if args.json:
         return output.answer(
-            args, {"members": list(map(asdict, results)), "most_monthly_usd": most_usd(project)}, code=code
+            args,
+            {"members": list(map(asdict, results)), "most_monthly_usd": project.outline.limits.monthly_usd},
+            code=code,
         )
     output.note(describe_limits(project))
     if writing and not args.dry_run:
