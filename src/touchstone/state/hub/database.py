@@ -31,7 +31,7 @@ MIGRATIONS = (
         member TEXT NOT NULL COLLATE NOCASE, id TEXT NOT NULL, month TEXT NOT NULL, usd REAL NOT NULL,
         tokens INTEGER NOT NULL, settled INTEGER NOT NULL, PRIMARY KEY (member, id)
     ) WITHOUT ROWID;
-    CREATE INDEX calls_by_id ON calls (id);
+    CREATE TABLE former_members (name TEXT PRIMARY KEY COLLATE NOCASE);
     CREATE TABLE months (month TEXT PRIMARY KEY, usd REAL NOT NULL, tokens REAL NOT NULL);
     CREATE TRIGGER call_added AFTER INSERT ON calls BEGIN
         INSERT INTO months VALUES (new.month, new.usd, new.tokens)

@@ -25,6 +25,8 @@ class Members:
     def enrol(self, names: Sequence[str], now: float, *, awaited: bool) -> None:
         """Makes these the members. None counts as silent for the hub's downtime, and an awaited one is woken."""
         listed, execute = json.dumps(names), self.database.execute
+        execute("INSERT OR IGNORE INTO former_members SELECT name FROM members")
+        execute(f"DELETE FROM former_members WHERE name IN {LISTED}", listed)
         execute(f"DELETE FROM members WHERE name NOT IN {LISTED}", listed)
         execute("DELETE FROM repairs WHERE member NOT IN (SELECT name FROM members) AND instr(member, '/')")
         execute("UPDATE members SET listens = 0 WHERE listens")

@@ -14,9 +14,7 @@ _SAVE = """
     WHERE excluded.settled AND NOT calls.settled
 """
 # A renamed member brings the calls that were counted under its old name.
-_TAKE_OVER = """
-    UPDATE OR IGNORE calls SET member = ? WHERE id = ? AND NOT EXISTS (SELECT 1 FROM members WHERE name = calls.member)
-"""
+_TAKE_OVER = "UPDATE OR IGNORE calls SET member = ? WHERE member IN (SELECT name FROM former_members) AND id = ?"
 _MOST_KEPT = 4 * MOST_CALLS
 
 
