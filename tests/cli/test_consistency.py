@@ -15,14 +15,16 @@ from touchstone.cli.reference import arguments, walk, whole_parser
 from touchstone.fleet.operations.commands import Reply
 
 COMMANDS = {p.prog.removeprefix("touchstone "): p for p, _ in walk(whole_parser()) if not p._subparsers}
-WITHOUT_JSON = {"completion", "config schema", "dashboard", "demo", "hosted", "understand mcp", "worker"}
+WITHOUT_JSON = {"hub", "completion", "config schema", "dashboard", "demo", "hosted", "understand mcp", "worker"}
 # The help of these says what the flag does in that command.
 WORDED_BY_EACH = {
     *("--check", "--write", "--dry-run", "--force", "--path", "--output", "--loop"),
-    *("--engine", "--provider", "--slug", "--timezone", "--organization"),
+    *("--engine", "--provider", "--slug", "--timezone", "--organization", "--host", "--port", "--name"),
 }
 # The first two are touchstone-agent's; the dashboard has no default project where there is none.
 APART = {("sync", "--compose"), ("init", "--output"), ("actions setup", "--organization"), ("dashboard", "--project")}
+# A token is one member's, and its key is beside the project file unless a Compose file is named.
+APART |= {("fleet token", "--member"), ("fleet token", "--compose")}
 
 
 @pytest.fixture

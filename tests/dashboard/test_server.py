@@ -72,7 +72,7 @@ def test_any_host_is_answered_only_with_a_password():
 def page_of(members, path="/", query="", **source):
     site = Site(Source(members, **source), Access("secret"))
     answer = site.answer(path, query, {"host": "localhost", "authorization": "Bearer secret"})
-    return answer.status, answer.body.decode()
+    return answer.status, b"".join(answer.body).decode()
 
 
 @pytest.mark.parametrize(

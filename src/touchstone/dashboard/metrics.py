@@ -1,9 +1,12 @@
 """Metrics in Prometheus's text format. All are gauges, since a report drops old days and its sums can fall."""
 
+import gzip
 import io
 from collections.abc import Iterator
+from contextlib import ExitStack
 from datetime import datetime
-from typing import get_args
+from itertools import chain
+from typing import TextIO, get_args
 
 from touchstone.core.reporting.inbox import counts, inbox
 from touchstone.core.reporting.overview import RECENT_DAYS, FleetUse, Overview
@@ -36,29 +39,38 @@ METRICS = {
     "fleet_max_parallel_runs": "How many runs may be in progress.",
     "fleet_waiting_loops": "The loops that wait for their turn.",
 }
+_PIECE_BYTES = 1 << 16
 _Sample = tuple[str, dict[str, str], float]
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 
 
-def render_metrics(overview: Overview, now: datetime) -> bytes:
-    # A large fleet has 300,000 lines, which as a list of strings would take several times the memory.
-    families = {
-        name: bytearray(f"# HELP touchstone_{name} {meaning}\n# TYPE touchstone_{name} gauge\n".encode())
-        for name, meaning in METRICS.items()
-    }
-    for member in overview.members:
-        start = f'member="{member.name.translate(_ESCAPES)}"'
-        for name, labels, value in _samples(member, now):
-            others = "".join(f',{key}="{text.translate(_ESCAPES)}"' for key, text in labels.items())
-            families[name] += f"touchstone_{name}{{{start}{others}}} {float(value)}\n".encode(errors="replace")
-    for name, amount in _fleet_samples(overview.use).items() if overview.use else ():
-        if amount is not None:
-            families[name] += f"touchstone_{name} {float(amount)}\n".encode()
-    # Each is freed once it is copied, which a join would not do.
-    whole = io.BytesIO()
-    for name in METRICS:
-        whole.write(families.pop(name))
-    return whole.getvalue()
+def render_metrics(overview: Overview, now: datetime) -> Iterator[bytes]:
+    """In pieces. A large fleet has 300,000 lines, so each family is kept compressed until its turn."""
+    families = {name: io.BytesIO() for name in METRICS}
+    with ExitStack() as stack:
+        texts = {name: stack.enter_context(_compressing(packed)) for name, packed in families.items()}
+        for name, meaning in METRICS.items():
+            texts[name].write(f"# HELP touchstone_{name} {meaning}\n# TYPE touchstone_{name} gauge\n")
+        for member in overview.members:
+            start = f'member="{member.name.translate(_ESCAPES)}"'
+            for name, labels, value in _samples(member, now):
+                others = "".join(f',{key}="{text.translate(_ESCAPES)}"' for key, text in labels.items())
+                texts[name].write(f"touchstone_{name}{{{start}{others}}} {float(value)}\n")
+        for name, amount in _fleet_samples(overview.use).items() if overview.use else ():
+            if amount is not None:
+                texts[name].write(f"touchstone_{name} {float(amount)}\n")
+    return chain.from_iterable(map(_pieces, families.values()))
+
+
+def _compressing(packed: io.BytesIO) -> TextIO:
+    return gzip.open(packed, "wt", compresslevel=1, encoding="utf-8", errors="replace", newline="")
+
+
+def _pieces(packed: io.BytesIO) -> Iterator[bytes]:
+    packed.seek(0)
+    with gzip.open(packed) as content:
+        while piece := content.read(_PIECE_BYTES):
+            yield piece
 
 
 def _fleet_samples(use: FleetUse) -> dict[str, float | None]:

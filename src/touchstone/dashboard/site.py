@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from http import HTTPStatus
 from typing import NamedTuple
 from urllib.parse import parse_qsl, urlencode
@@ -39,7 +39,7 @@ _ASK_FOR_TOKEN = (
 class Answer(NamedTuple):
     status: int
     headers: dict[str, str]
-    body: bytes
+    body: Iterable[bytes]
 
 
 class _LastReading:
@@ -130,5 +130,6 @@ def _plain(status: HTTPStatus, text: str, headers: Mapping[str, str] | None = No
     return answer._replace(headers={**answer.headers, **(headers or {})})
 
 
-def _answer(status: HTTPStatus, kind: str, body: bytes) -> Answer:
-    return Answer(int(status), {**_HEADERS, "Content-Type": f"text/{kind}; charset=utf-8"}, body)
+def _answer(status: HTTPStatus, kind: str, body: bytes | Iterable[bytes]) -> Answer:
+    pieces = [body] if isinstance(body, bytes) else body
+    return Answer(int(status), {**_HEADERS, "Content-Type": f"text/{kind}; charset=utf-8"}, pieces)

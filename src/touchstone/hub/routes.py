@@ -2,10 +2,12 @@
 
 import asyncio
 import json
+import tempfile
 import time
-from collections.abc import AsyncIterator
+from collections.abc import Iterator
+from contextlib import ExitStack
 from http import HTTPStatus
-from typing import TypeVar
+from typing import IO, TypeVar
 
 from pydantic import BaseModel, ValidationError
 from starlette.applications import Starlette
@@ -38,6 +40,7 @@ from touchstone.state.hub.spending import Spending
 Message = TypeVar("Message", bound=BaseModel)
 LARGEST_REPORT, LARGEST_OTHER = 4 * MIB, MIB
 _BODY_SECONDS = 30
+_PIECE_BYTES = 1 << 16
 _JSON = "application/json"
 
 
@@ -108,7 +111,7 @@ class Routes:
         query = await _read(request, SnapshotQuery, LARGEST_OTHER)
         async with self._reading:
             content = await run_in_threadpool(self._snapshot_of, query)
-        return _in_pieces(content, HTTPStatus.OK, {"Content-Type": _JSON})
+        return StreamingResponse(_pieces(content), headers={"Content-Length": str(content.tell())}, media_type=_JSON)
 
     async def _find_change(self, request: Request) -> Response:
         self._check_operator(request)
@@ -122,13 +125,14 @@ class Routes:
     async def _dashboard(self, request: Request) -> Response:
         async with self._reading:
             answer = await run_in_threadpool(self._site.answer, request.url.path, request.url.query, request.headers)
-        return _in_pieces(answer.body, answer.status, answer.headers)
+        return StreamingResponse(answer.body, answer.status, answer.headers)
 
-    def _snapshot_of(self, query: SnapshotQuery) -> bytearray:
-        content = bytearray()
-        with open_hub_database(self._settings.database) as database:
-            for piece in FleetRecords(database, self._settings).snapshot(query, time.time()):
-                content += piece.encode()
+    def _snapshot_of(self, query: SnapshotQuery) -> IO[bytes]:
+        """In a file, as the memory of a large buffer is not given back."""
+        with ExitStack() as on_error, open_hub_database(self._settings.database) as database:
+            content = on_error.enter_context(tempfile.TemporaryFile(dir=self._settings.state))
+            content.writelines(map(str.encode, FleetRecords(database, self._settings).snapshot(query, time.time())))
+            on_error.pop_all()
         return content
 
     def _member(self, request: Request) -> str:
@@ -163,14 +167,11 @@ def _answer(value: BaseModel) -> Response:
     return Response(value.model_dump_json(), media_type=_JSON)
 
 
-def _in_pieces(content: bytes | bytearray, status: int, headers: dict[str, str]) -> Response:
-    """A large answer that is sent at once is copied twice on its way."""
-
-    async def pieces() -> AsyncIterator[bytes]:
-        for start in range(0, len(content), MIB):
-            yield bytes(content[start : start + MIB])
-
-    return StreamingResponse(pieces(), status, headers | {"Content-Length": str(len(content))})
+def _pieces(content: IO[bytes]) -> Iterator[bytes]:
+    with content:
+        content.seek(0)
+        while piece := content.read(_PIECE_BYTES):
+            yield piece
 
 
 async def _read(request: Request, kind: type[Message], most: int) -> Message:

@@ -215,7 +215,7 @@ def test_compose_reads_awkward_names_and_paths_as_they_were_meant(operator, dock
 
     read = json.loads(docker("compose", "config", "--format", "json", cwd=operator.folder).stdout)
 
-    del read["services"]["hub"]
+    del read["services"]["hub"], read["volumes"]["touchstone-hub"]
     by_slug = {each["environment"]["TOUCHSTONE_FORGE_SLUG"]: each for each in read["services"].values()}
     # `config` prints a Compose file, so it doubles "$" again.
     sources = {slug: each["volumes"][1]["source"].replace("$$", "$") for slug, each in by_slug.items()}
