@@ -1,13 +1,15 @@
 """What an engine may answer: a finding from an audit, a verdict from a review."""
 
+import hashlib
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, StringConstraints
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
 Risk = Literal["low", "medium", "high"]
 Sentence = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 FIXER_RATIONALE = "The repository's configuration runs this command on a schedule."
 """The rationale of a change whose command gave no answer."""
+RULE_CHARACTERS, RULE_MESSAGE_CHARACTERS = 4_000, 1_000
 # Anything shorter, such as "0" or "None", turns up in a sentence by chance.
 _SHORTEST_QUOTATION = 5
 
@@ -45,6 +47,20 @@ class Defect(Value):
     replace: str
 
 
+class SearchRule(Value):
+    """An ast-grep rule that finds a defect. All of it is untrusted."""
+
+    language: Annotated[str, StringConstraints(max_length=40)]
+    rule: Annotated[str, StringConstraints(max_length=RULE_CHARACTERS)]
+    """YAML with the key `rule`, and perhaps `constraints` and `utils`."""
+    message: Annotated[str, StringConstraints(max_length=RULE_MESSAGE_CHARACTERS)]
+    """What is wrong with a match, and how it is fixed."""
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(ascii((self.language, self.rule)).encode()).hexdigest()[:16]
+
+
 class Finding(Value):
     status: Literal["proposed"]
     risk: Risk
@@ -54,6 +70,8 @@ class Finding(Value):
     rationale: Sentence
     tests: tuple[str, ...] = ()
     defect: Defect | None = None
+    # Left out when unset, so that a stored candidate keeps its digest.
+    search: Annotated[SearchRule | None, Field(exclude_if=lambda rule: rule is None)] = None
 
     def without_quoted_defect(self) -> "Finding":
         faulty = self.defect.replace.strip() if self.defect else ""

@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import model_serializer, model_validator
 
 from touchstone.core.answers import Value
+from touchstone.core.leads import Assignment
 
 Mode = Literal["publish", "shadow", "dry_run"]
 Cause = Literal["checks-failed", "conflict", "changes-requested"]
@@ -40,8 +41,8 @@ class FollowUp(Value):
         return self.cause == "changes-requested"
 
 
-class Lead(Value):
-    """A problem that someone reported, as it stood when a run took it up. Its title and body are untrusted.
+class IssueLead(Value):
+    """An issue, as it stood when a run took it up. Its title and body are untrusted.
 
     `base` is the commit at that time, and `policy` a digest of the loop's settings.
     """
@@ -58,7 +59,7 @@ class Lead(Value):
 
 
 class GivenUp(Value):
-    """What to say on a lead that could not be done. `labelling` is the event that gave it its `label`."""
+    """What to say on an issue that could not be done. `labelling` is the event that gave it its `label`."""
 
     loop: str
     number: int
@@ -71,8 +72,8 @@ class Audit(Value):
     """Find one thing to fix."""
 
 
-class FixLead(Value):
-    """Fix the reported problem with this number."""
+class FixIssue(Value):
+    """Fix the issue with this number."""
 
     number: int
 
@@ -84,17 +85,26 @@ class Revise(Value):
 
 
 class Republish(Value):
-    """Publish the change of a saved run as it is. `lead` is the number of the problem that it fixes."""
+    """Publish the change of a saved run as it is. `issue` is the number of the issue that it fixes."""
 
     saved_run: str
-    lead: int | None = None
+    issue: int | None = None
+
+
+class Assigned(Value):
+    """Do what the fleet's hub has handed over, with the loop's engine, limits and labels."""
+
+    assignment: Assignment
+
+
+Work = Audit | FixIssue | Revise | Republish | Assigned
 
 
 class Job(Value):
     """Only the mode `publish` writes to the forge, and `dry_run` also leaves no progress or coverage behind."""
 
     loop: str
-    work: Audit | FixLead | Revise | Republish = Audit()
+    work: Work = Audit()
     mode: Mode = "publish"
 
     @property
@@ -105,9 +115,15 @@ class Job(Value):
                 return f"{self.loop} publish {name}"
             case Revise(follow_up=follow_up):
                 return f"{self.loop} {follow_up.finding}"
-            case FixLead(number=number):
+            case FixIssue(number=number):
                 return f"{self.loop} #{number}"
+            case Assigned(assignment=assignment):
+                return f"{self.loop} {assignment.id}"
         return self.loop
+
+    @property
+    def assignment(self) -> Assignment | None:
+        return self.work.assignment if isinstance(self.work, Assigned) else None
 
     @property
     def follow_up(self) -> FollowUp | None:
@@ -118,9 +134,9 @@ class Job(Value):
         return self.work.saved_run if isinstance(self.work, Republish) else None
 
     @property
-    def lead(self) -> int | None:
+    def issue(self) -> int | None:
         work = self.work
-        return work.number if isinstance(work, FixLead) else work.lead if isinstance(work, Republish) else None
+        return work.number if isinstance(work, FixIssue) else work.issue if isinstance(work, Republish) else None
 
     @property
     def dry_run(self) -> bool:
@@ -133,8 +149,8 @@ class Job(Value):
 
     @model_serializer
     def _stored(self) -> dict[str, Any]:
-        work = {"follow_up": self.follow_up, "issue": self.lead, "dry_run": self.dry_run, "candidate": self.saved_run}
-        return {"loop": self.loop, **work}
+        work = {"follow_up": self.follow_up, "issue": self.issue, "dry_run": self.dry_run, "candidate": self.saved_run}
+        return {"loop": self.loop, **work, **({"assignment": self.assignment} if self.assignment else {})}
 
     @model_validator(mode="before")
     @classmethod
@@ -143,11 +159,13 @@ class Job(Value):
             return data
         work = work_on(data.get("issue"))
         if data.get("candidate"):
-            work = Republish(saved_run=data["candidate"], lead=data.get("issue"))
+            work = Republish(saved_run=data["candidate"], issue=data.get("issue"))
         elif data.get("follow_up"):
             work = Revise(follow_up=data["follow_up"])
+        elif data.get("assignment"):
+            work = Assigned(assignment=data["assignment"])
         return {"loop": data.get("loop"), "work": work, "mode": "dry_run" if data.get("dry_run") else "publish"}
 
 
-def work_on(lead: int | None) -> Audit | FixLead | Revise | Republish:
-    return Audit() if lead is None else FixLead(number=lead)
+def work_on(issue: int | None) -> Work:
+    return Audit() if issue is None else FixIssue(number=issue)

@@ -61,6 +61,10 @@ class FindingRecord:
     """When the forge says that it was merged or closed, in ISO format and UTC."""
     faulty: bool = False
     """Whether its patch broke an old test, or its review rejected it."""
+    leads: str = ""
+    """The keys of the lead that it fixes, with spaces between them."""
+    assignment: str | None = None
+    """The id of the shared rule or campaign that it came from."""
 
     def stored(self) -> dict[str, object]:
         """Under the names that the database and the commands' JSON use."""

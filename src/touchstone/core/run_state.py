@@ -13,7 +13,7 @@ from pydantic import BaseModel, Discriminator, Field, Tag
 from touchstone.core.answers import Risk, Value
 from touchstone.core.candidate import Candidate, Review
 from touchstone.core.identity import Identity
-from touchstone.core.job import FollowUp, Job, Lead
+from touchstone.core.job import FollowUp, IssueLead, Job
 from touchstone.core.outcomes import FindingRecord, FindingState, RunResult
 from touchstone.core.phase_graph import PhaseGraph
 from touchstone.core.slots import Slot
@@ -114,7 +114,7 @@ class Admission(Value):
     revision: Revision | None = None
     harness: Harness | None = None
     graph: Annotated[PhaseGraph | None, Field(alias="pipeline")] = None
-    lead: Annotated[Lead | None, Field(alias="issue")] = None
+    issue: IssueLead | None = None
     gates_only: bool = False
     """Whether an open pull request's gates are to run again, with no proof."""
 
@@ -189,7 +189,7 @@ class OpenRun(Value):
     """What every run has until it ends. `paused_id` is the id that it got if it ever paused, and its change's too."""
 
     job: Annotated[Job, Field(alias="task")]
-    lead: Annotated[Lead | None, Field(alias="issue")] = None
+    issue: IssueLead | None = None
     paused_id: Annotated[str | None, Field(alias="ticket")] = None
     analysis: Analysis = Analysis()
     imported: bool = False

@@ -19,7 +19,6 @@ from touchstone.core.run_state import (
     Harness,
     Revision,
     Stopped,
-    no_change,
 )
 from touchstone.pipeline.control import RunControl
 from touchstone.pipeline.coverage import covered
@@ -80,16 +79,17 @@ def admit(
     else:
         admission = _from_forge(state, forge(), control)
     if control.works_on_leads(state):
-        if (taken := source().take(state, admission.base)) is None:
-            return no_change(state.job, "no-issue", f'no issue labelled "{loop.settings.issue_label}" awaits work')
+        if isinstance(taken := source().take(state, admission.base), Stopped):
+            return taken
+        assert isinstance(taken, Analyzing)
         state = recorder.state = taken.into(Analyzing, job=taken.job.in_loop(shadow=loop.settings.shadow))
     job, may_skip = state.job, control.may_skip_audit(state)
     parts = {
         "harness": harness(admission.base),
-        "focus": None if job.follow_up or job.lead else control.coverage.choose(admission.base, may_skip=may_skip),
+        "focus": None if job.follow_up or job.issue else control.coverage.choose(admission.base, may_skip=may_skip),
         # A follow-up repairs a change that has already been through its pipeline.
         "graph": load_pipeline(loop.config.files, DEFAULT_PIPELINE if job.follow_up else loop.settings.pipeline),
-        "lead": state.lead,
+        "issue": state.issue,
         "earlier": without_lost(admission.earlier, store),
     }
     return state.into(Admitted, admission=admission.model_copy(update=parts))

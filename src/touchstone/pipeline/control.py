@@ -61,7 +61,7 @@ class RunControl:
 
     def works_on_leads(self, state: OpenRun) -> bool:
         looks_for_work = isinstance(state.job.work, Audit) and not state.imported
-        return bool(state.job.lead or (self.loop.settings.issue_label and looks_for_work))
+        return bool(state.job.issue or (self.loop.settings.issue_label and looks_for_work))
 
     def may_skip_audit(self, state: OpenRun) -> bool:
         """Whether full coverage ends the run. A person who runs a loop by hand wants an audit all the same."""

@@ -70,8 +70,8 @@ def record(
     else:
         result, kept, finding = end.result, None, end.finding
     finding = recorder.finding = finding or recorder.finding
-    if state.lead and not settlement.keep_state and _gives_up_on_its_lead(state, attempt, result, error):
-        source.give_up(state.lead, result)
+    if state.issue and not settlement.keep_state and _gives_up_on_its_lead(state, attempt, result, error):
+        source.give_up(state.issue, result)
     detail = sanitize.shorten(safe_to_show(result.detail), _DETAIL_CHARACTERS)
     unpushed = "" if isinstance(state, Verified) else "Nothing was pushed. "
     ended = result

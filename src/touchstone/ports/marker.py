@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Collection
+from typing import Annotated
 
-from pydantic import ValidationError
+from pydantic import StringConstraints, ValidationError
 
 from touchstone.core.answers import Risk, Value
+from touchstone.core.leads import AssignmentId
 from touchstone.core.outcomes import FindingRecord, FindingState
 from touchstone.ports.forge import PullRequest
 
@@ -23,9 +25,11 @@ class Marker(Value):
     follow_ups: int = 0
     issue: int | None = None
     faulty: bool = False
+    leads: Annotated[str, StringConstraints(pattern=r"^[0-9a-f. ]*$")] = ""
+    assignment: AssignmentId | None = None
 
     def __str__(self) -> str:
-        unset = {name for name in ("issue", "faulty") if not getattr(self, name)}
+        unset = {name for name in ("issue", "faulty", "leads", "assignment") if not getattr(self, name)}
         return f"<!-- touchstone {self.model_dump_json(exclude=unset)} -->"
 
 
@@ -81,4 +85,6 @@ def finding_record(pull: PullRequest, marker: Marker) -> FindingRecord:
         fingerprint=marker.fingerprint,
         follow_ups=marker.follow_ups,
         faulty=marker.faulty,
+        leads=marker.leads,
+        assignment=marker.assignment,
     )

@@ -2,19 +2,25 @@
 
 from typing import Protocol
 
-from touchstone.core.job import GivenUp, Lead
+from touchstone.core.job import GivenUp, IssueLead
+from touchstone.core.leads import Search
 from touchstone.core.outcomes import RunResult
-from touchstone.core.run_state import Analyzing
+from touchstone.core.run_state import Analyzing, Stopped
 from touchstone.ports.forge import Forge, IssueTracker, IssueWriter
 
 
 class Source(Protocol):
-    def take(self, state: Analyzing, base: str) -> Analyzing | None:
-        """The run with its lead, or None if no lead awaits work. Raises if the lead that it had is withdrawn."""
+    """The runner's half of a source. It may read the forge and the state, and runs none of the repository's code."""
+
+    def take(self, state: Analyzing, base: str) -> Analyzing | Search | Stopped:
+        """The run with its issue, or what the sandbox is to look for, or the run's end if no lead awaits work.
+
+        Raises if the lead that the run had is withdrawn.
+        """
 
 
 class SourceWriter(Protocol):
-    def give_up(self, lead: Lead, result: RunResult) -> None:
+    def give_up(self, lead: IssueLead, result: RunResult) -> None:
         """Keep the lead from being taken again, and tell whoever reported it."""
 
 

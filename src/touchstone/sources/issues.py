@@ -11,9 +11,9 @@ from itertools import takewhile
 from touchstone.config.loop import Loop
 from touchstone.core import sanitize
 from touchstone.core.errors import Blocked
-from touchstone.core.job import FixLead, GivenUp, Job, Lead
+from touchstone.core.job import FixIssue, GivenUp, IssueLead, Job
 from touchstone.core.outcomes import RunResult
-from touchstone.core.run_state import Analyzing
+from touchstone.core.run_state import Analyzing, Stopped, no_change
 from touchstone.ports.forge import Forge, ForgeReader, Issue, IssueTracker, Labelling, PullRequest
 from touchstone.ports.marker import faults_in, marker_of
 from touchstone.ports.source import has_given_up, say_given_up
@@ -37,18 +37,19 @@ class IssueSource:
         self._store, self._loop, self._forge = store, loop, forge
         self._tracker, self._label = tracker_of(forge, loop.name), loop.settings.issue_label or ""
 
-    def take(self, state: Analyzing, base: str) -> Analyzing | None:
+    def take(self, state: Analyzing, base: str) -> Analyzing | Stopped:
         job = state.job
-        if state.lead:
-            self._check_still_wanted(state.lead)
+        if state.issue:
+            self._check_still_wanted(state.issue)
             return state
-        if job.lead is None:
-            return self._oldest(job, base)
-        issue = self._tracker.issue(job.lead, self._label)
+        if job.issue is None:
+            none = f'no issue labelled "{self._label}" awaits work'
+            return self._oldest(job, base) or no_change(job, "no-issue", none)
+        issue = self._tracker.issue(job.issue, self._label)
         refusal = self._refusal(issue, job) if issue else "there is no such issue"
         if refusal or not issue:
-            raise Blocked("issue-refused", f"issue {job.lead} is left alone: {refusal}")
-        return state.into(Analyzing, lead=self._lead_of(issue, base))
+            raise Blocked("issue-refused", f"issue {job.issue} is left alone: {refusal}")
+        return state.into(Analyzing, issue=self._lead_of(issue, base))
 
     def _oldest(self, job: Job, base: str) -> Analyzing | None:
         for number in self._tracker.labelled_issues(self._label):
@@ -58,14 +59,14 @@ class IssueSource:
                 log.info("%s: issue %d is left alone: %s", job.loop, number, refusal)
                 continue
             fresh = Analyzing(
-                job=job.model_copy(update={"work": FixLead(number=number)}), lead=self._lead_of(issue, base)
+                job=job.model_copy(update={"work": FixIssue(number=number)}), issue=self._lead_of(issue, base)
             )
             saved = None if job.dry_run else self._store.jobs.saved(fresh.job)
             # What an interrupted run paid for is kept, unless the issue or the policy has moved on.
             if (
                 isinstance(saved, Analyzing)
-                and saved.lead
-                and saved.lead.model_copy(update={"base": base}) == fresh.lead
+                and saved.issue
+                and saved.issue.model_copy(update={"base": base}) == fresh.issue
             ):
                 return saved
             return fresh
@@ -77,17 +78,17 @@ class IssueSource:
             return "it is Touchstone's status issue"
         if (reason := withdrawal(issue, self._label)) or labelling is None:
             return reason
-        if issue.number in self._awaiting_publication and not (job.saved_run or (job.dry_run and job.lead)):
+        if issue.number in self._awaiting_publication and not (job.saved_run or (job.dry_run and job.issue)):
             return "a run for it waits to be approved or published"
         if reason := pull_request_for(issue, labelling, self._forge, self._live):
             return reason
-        shadow = self._loop.settings.shadow and job.lead is None
+        shadow = self._loop.settings.shadow and job.issue is None
         set_aside = self._store.ledger.is_set_aside(issue.number, labelling.id, shadow=shadow)
         if set_aside or has_given_up(self._tracker, issue.number, labelling.id):
             return "it has been tried; remove the label and apply it again for another try"
         return why_untrusted(labelling)
 
-    def _check_still_wanted(self, lead: Lead) -> None:
+    def _check_still_wanted(self, lead: IssueLead) -> None:
         """Raise if the issue was withdrawn or the policy changed. An edit is ignored, as the saved text is used."""
         if lead.policy != self._policy:
             raise Blocked("policy-changed", "the loop's settings or gates changed during this run, which is dropped")
@@ -99,9 +100,9 @@ class IssueSource:
         if reason:
             raise Blocked("issue-withdrawn", f"the work on issue {lead.number} is dropped: {reason}")
 
-    def _lead_of(self, issue: Issue, base: str) -> Lead:
+    def _lead_of(self, issue: Issue, base: str) -> IssueLead:
         assert issue.labelling
-        return Lead(
+        return IssueLead(
             number=issue.number,
             url=issue.url,
             title=issue.title,
@@ -126,7 +127,7 @@ class IssueSource:
     @cached_property
     def _awaiting_publication(self) -> set[int]:
         saved = self._store.jobs.unfinished()
-        return {each.job.lead for each in saved if each.job.lead and not isinstance(each, Analyzing)}
+        return {each.job.issue for each in saved if each.job.issue and not isinstance(each, Analyzing)}
 
 
 @dataclass(frozen=True)
@@ -137,7 +138,7 @@ class IssueCommenter:
     loop: Loop
     forge: Callable[[], Forge]
 
-    def give_up(self, lead: Lead, result: RunResult) -> None:
+    def give_up(self, lead: IssueLead, result: RunResult) -> None:
         ledger, settings = self.store.ledger, self.loop.settings
         # A failure's detail is about the operator's machine, and an issue may be public.
         detail = "" if result.outcome == "failed" else sanitize.shorten(safe_to_show(result.detail), _DETAIL_CHARACTERS)

@@ -70,6 +70,17 @@ MIGRATIONS = (
     CREATE INDEX usage_by_run ON usage (run);
     """,
     "ALTER TABLE usage ADD COLUMN reservation TEXT;",
+    """
+    ALTER TABLE findings ADD COLUMN leads TEXT NOT NULL DEFAULT '';
+    ALTER TABLE findings ADD COLUMN assignment TEXT;
+    CREATE TABLE lead_findings (finding TEXT PRIMARY KEY, lead TEXT, rule TEXT);
+    CREATE TABLE tried_leads (
+        key TEXT NOT NULL, shadow INTEGER NOT NULL, title TEXT NOT NULL, reason TEXT NOT NULL, tries INTEGER NOT NULL,
+        PRIMARY KEY (key, shadow)
+    );
+    CREATE TABLE flaky_tests (file TEXT NOT NULL, name TEXT NOT NULL, at TEXT NOT NULL, PRIMARY KEY (file, name));
+    CREATE TABLE assignments (id TEXT PRIMARY KEY, content TEXT NOT NULL);
+    """,
 )
 _WAIT_SECONDS = 30
 

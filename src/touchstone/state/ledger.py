@@ -7,7 +7,7 @@ from typing import Any
 
 from touchstone.core.errors import UsageError
 from touchstone.core.events import Event, FindingChanged, RunEnded
-from touchstone.core.job import Lead
+from touchstone.core.job import IssueLead
 from touchstone.core.outcomes import FindingRecord, FindingState, Outcome, RunResult
 from touchstone.core.usage import Usage
 from touchstone.state.database import Database
@@ -181,7 +181,7 @@ class Ledger:
         if finding and finding.state == "failed":
             self.save_finding(replace(finding, memory="forgotten"))
 
-    def set_aside(self, lead: Lead, *, shadow: bool = False) -> None:
+    def set_aside(self, lead: IssueLead, *, shadow: bool = False) -> None:
         """Keep a lead from being taken until it is labelled again. With `shadow`, only shadow runs skip it."""
         self.set_fact(_lead_fact(lead.number, shadow), lead.labelling)
 

@@ -104,7 +104,7 @@ def _stored(state: StateFolder, name: str) -> SavedRun | None:
 def pause(store: Store, state: OpenRun, analysis: Analysis) -> Paused:
     """Save the run as paused, under an id for `touchstone resume`. Its pull request will have the same id."""
     name, candidate, loop = state.paused_id or secrets.token_hex(6), analysis.candidate, state.job.loop
-    title = candidate.finding.title if candidate else state.lead.title if state.lead else None
+    title = candidate.finding.title if candidate else state.issue.title if state.issue else None
     heading = sanitize.line(title or f"A run of the {loop} loop", 120)
     risk = candidate.finding.risk if candidate else "medium"
     paused = state.into(Paused, paused_id=name, analysis=analysis)

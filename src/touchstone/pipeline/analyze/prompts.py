@@ -113,7 +113,7 @@ def _briefing(loop: Loop, admission: Admission, phase: Phase, analysis: Analysis
     names = dict.fromkeys([*phase.inputs, *_sent_back_by(phase, analysis)])
     inputs = [latest[name] for name in names if name in latest]
     changed = analysis.candidate is not None and phase.output != "verdict"
-    context = templates.render("context.md.j2", issue=admission.lead, inputs=inputs, phase=phase, changed=changed)
+    context = templates.render("context.md.j2", issue=admission.issue, inputs=inputs, phase=phase, changed=changed)
     return f"{_filled(brief_of(loop, admission, phase), loop)}\n\n{context}".strip()
 
 

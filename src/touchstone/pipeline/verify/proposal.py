@@ -44,7 +44,7 @@ def plan_publication(
         draft=draft,
         unapproved=analysis.unapproved,
         issue=issue,
-        frozen=admission.lead,
+        frozen=admission.issue,
         assessment=verification.assessment,
         paths=verification.paths,
         gates=[(gate, shlex.join(gate.argv)) for gate in verification.gates],
@@ -88,7 +88,7 @@ def describe_proposal(loop: Loop, admission: Admission, analysis: Analysis, veri
 
 
 def _issue(admission: Admission) -> int | None:
-    return admission.lead.number if admission.lead else admission.revision.issue if admission.revision else None
+    return admission.issue.number if admission.issue else admission.revision.issue if admission.revision else None
 
 
 def _draft_reasons(admission: Admission, analysis: Analysis, verification: Verification, review: Review) -> list[str]:

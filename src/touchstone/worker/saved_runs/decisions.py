@@ -40,8 +40,8 @@ def answer_pause(store: Store, name: str, decision: str) -> SavedState | None:
             store.ledger.save_finding(replace(closed, memory="forgotten") if decision == "reanalyze" else closed)
         if decision != "close":
             store.jobs.request(job)
-        elif state.lead:
-            store.ledger.set_aside(state.lead)
+        elif state.issue:
+            store.ledger.set_aside(state.issue)
     return state
 
 
@@ -71,7 +71,7 @@ def publish_saved_run(worker: Worker, run: SavedRun) -> RunResult:
     if saved.analysis.candidate is None:
         fix = f"`touchstone resume {run.id} approve` lets it go on"
         raise Blocked("nothing-to-publish", f"{run.id} has changed no file yet; {fix}")
-    job = Job(loop=saved.job.loop, work=Republish(saved_run=run.id, lead=saved.job.lead))
+    job = Job(loop=saved.job.loop, work=Republish(saved_run=run.id, issue=saved.job.issue))
     if store.jobs.saved(job) is None:
         if (finding := store.ledger.finding(run.id)) and finding.url and finding.memory != "forgotten":
             return RunResult(job.loop, "no_change", "already-proposed", f"it is in {finding.url}", run.id)

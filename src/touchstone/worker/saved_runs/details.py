@@ -48,7 +48,7 @@ def details_of(store: Store, run: SavedRun) -> RunDetails:
         origin=run.origin,
         imported=state.imported,
         base=analysis.base,
-        issue=state.lead.url if state.lead else None,
+        issue=state.issue.url if state.issue else None,
         waiting_for=analysis.waiting,
         skipped_approvals=analysis.unapproved,
         pull_request=record.url if record else None,

@@ -81,7 +81,7 @@ def export_of(run: SavedRun, repository: str) -> ExportFile:
         repository=repository,
         id=run.id,
         loop=run.state.job.loop,
-        issue=run.state.job.lead,
+        issue=run.state.job.issue,
         base=analysis.base,
         pipeline=analysis.graph_digest,
         paused=analysis.waiting is not None,
