@@ -86,8 +86,11 @@ class Gitea:
     def __exit__(self, *_):
         self._cleanup.close()
 
-    def create(self, folder, files, branch="main", organization=None):
-        name = unique_name()
+    def create_organization(self, visibility="public"):
+        return self.api("POST", "/orgs", {"username": unique_name(), "visibility": visibility})["username"]
+
+    def create(self, folder, files, branch="main", organization=None, name=None):
+        name = name or unique_name()
         slug = f"{organization or MAINTAINER}/{name}"
         owner = f"/orgs/{organization}" if organization else "/user"
         self.api("POST", f"{owner}/repos", {"name": name, "private": True, "default_branch": branch})
@@ -203,6 +206,9 @@ class GiteaRepository(HostedRepository):
     def dismiss_reviews(self, number):
         for review in self.listing(f"/pulls/{number}/reviews?"):
             self.api("POST", f"/pulls/{number}/reviews/{review['id']}/dismissals", {"message": "Settled."})
+
+    def set_visibility(self, visibility):
+        self.api("PATCH", "", {"private": visibility == "private"})
 
     def protect(self, branch):
         self.api("POST", "/branch_protections", {"rule_name": branch, "enable_push": True})

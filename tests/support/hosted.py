@@ -34,7 +34,7 @@ def unique_name():
 
 class HostedRepository:
     """Each forge adds `pull_requests` (oldest first), `comments`, `merge`, `close`, `open_as_stranger`, `set_check`,
-    `comment`, `request_changes` and `protect`. People may still push to a protected branch.
+    `comment`, `request_changes`, `set_visibility` and `protect`. People may still push to a protected branch.
     """
 
     def __init__(self, slug, default_branch, forge_settings, env):

@@ -55,6 +55,9 @@ class LocalRepository(HostedRepository):
     def issue_notes(self, number):
         return git(self.origin, "log", "-1", "--format=%N", f"--notes=issues/{number}", "main")
 
+    def set_visibility(self, visibility):
+        git(self.origin, "config", "touchstone.visibility", visibility)
+
     def protect(self, branch):
         git(self.origin, "config", "--add", "touchstone.protected", branch)
 

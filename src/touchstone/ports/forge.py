@@ -12,6 +12,7 @@ BRANCH_PREFIX = "touchstone/"
 STRATEGIES = frozenset({"merge", "squash", "rebase", "fast-forward"})
 MOST_DETAIL = 6000
 CheckState = Literal["success", "failure", "pending", "missing"]
+Visibility = Literal["public", "internal", "private"]
 
 
 class Refused(TouchstoneError):
@@ -110,6 +111,14 @@ class MergeRules(NamedTuple):
     has_queue: bool = False
 
 
+class Audience(NamedTuple):
+    """Who may read a repository: anyone, everyone in an organization or on a server, or only those who are let in."""
+
+    visibility: Visibility
+    owner: str
+    """Its server and its owner, such as `github.com/acme`, in lower case."""
+
+
 class Listing(NamedTuple):
     """An owner's repositories, and what has become of those that were known before."""
 
@@ -157,6 +166,9 @@ class ForgeReader(Protocol):
 
     def remote(self) -> Remote:
         """The repository's git address, with a credential that is valid now."""
+
+    def audience(self) -> Audience:
+        """Asks afresh each time, as a repository can be made public or be given away."""
 
     def open_pull_requests(self) -> list[PullRequest]:
         """Every open pull request, whoever opened it."""

@@ -66,6 +66,9 @@ class GitHubRepository(HostedRepository):
         known.append(app)
         return app, {"TOUCHSTONE_APP_ID": str(app.id), "TOUCHSTONE_APP_PRIVATE_KEY": apps.pem()}
 
+    def set_visibility(self, visibility):
+        self.state.settings |= {"private": visibility != "public", "visibility": visibility}
+
     def pull_requests(self):
         self.state.follow_branches()
         return [_seen(pull) for pull in self.state.pulls]

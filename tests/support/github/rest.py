@@ -16,7 +16,8 @@ def get_user(request):
 
 @route("GET", _REPO)
 def get_repository(request):
-    return Reply(200, {"id": request.repo.id, "full_name": request.repo.slug, **request.repo.settings})
+    repo = request.repo
+    return Reply(200, {"id": repo.id, "full_name": repo.slug, "private": False, **repo.settings})
 
 
 @route("GET", _REPO + "/git/ref/{ref}")

@@ -63,6 +63,7 @@ class Server(ThreadingHTTPServer):
         self.logins, self.repos, self.apps = {}, [], []
         self.requests, self.faults, self.violations = [], [], []
         self.write_limit, self.pushes = None, 0
+        self.needs_sign_in = False
 
     def repo_named(self, slug):
         names = ((name, repo) for repo in self.repos for name in (repo.slug, *repo.former_slugs))
@@ -114,7 +115,7 @@ class Server(ThreadingHTTPServer):
             request.app = apps.signer(self.apps, request.bearer)
             if request.app is None:
                 return error(401, "A JSON web token could not be decoded")
-        elif request.login is None and not request.path.startswith("/app-manifests/"):
+        elif request.login is None and not self._is_open_to_visitors(request):
             return error(401, "Bad credentials")
         if "repo" in parameters:
             slug = f"{parameters.pop('owner')}/{parameters.pop('repo')}"
@@ -126,6 +127,11 @@ class Server(ThreadingHTTPServer):
             if status := apps.denial(self.apps, request.bearer, request.repo, *apps.needs(request)):
                 return error(status, "Resource not accessible by integration")
         return handler(request, **parameters)
+
+    def _is_open_to_visitors(self, request):
+        repo = self.repo_named(request.path.removeprefix("/repos/"))
+        is_public = repo and not (repo.settings.get("private") or self.needs_sign_in)
+        return request.path.startswith("/app-manifests/") or (is_public and not request.bearer)
 
     def _graphql(self, request):
         if request.login is None:

@@ -12,6 +12,7 @@ from touchstone.core.errors import TouchstoneError, Transient
 from touchstone.forges.common import comments, hosted
 from touchstone.forges.common.api import Api, ignore_refusal
 from touchstone.forges.common.schema import (
+    Access,
     Account,
     AuthoredIssue,
     CommentOrReview,
@@ -23,8 +24,8 @@ from touchstone.forges.common.schema import (
     Pull,
     Repository,
 )
-from touchstone.ports.forge import BRANCH_PREFIX, Comment, NewPullRequest, OwnIssue, PullRequest, Refused
-from touchstone.system import clock
+from touchstone.ports.forge import BRANCH_PREFIX, Audience, Comment, NewPullRequest, OwnIssue, PullRequest, Refused
+from touchstone.system import clock, http
 from touchstone.system.git import Remote
 
 _MOST_WITHOUT_CURSOR, _MOST_WITH_CURSOR = 50, 1_000
@@ -44,6 +45,14 @@ class HostedForge(ABC):
 
     def remote(self) -> Remote:
         return hosted.git_remote(self._url, self._slug, self._token(), self._credential_name)
+
+    def audience(self) -> Audience:
+        access = self._rest.get(Access, f"/repos/{self._slug}")
+        owner = f"{hosted.host_of(self._url)}/{access.full_name.partition('/')[0]}".lower()
+        if access.private and access.visibility != "internal":
+            return Audience("private", owner)
+        is_limited = {access.visibility, access.owner_visibility} - {"public", None}
+        return Audience("internal" if is_limited or self._needs_sign_in(access.full_name) else "public", owner)
 
     def open_pull_requests(self) -> list[PullRequest]:
         return [self._view(pull) for pull in self._pulls(state="open")]
@@ -156,6 +165,13 @@ class HostedForge(ABC):
     @cached_property
     def _login(self) -> str:
         return self._rest.get(Account, "/user").login
+
+    def _needs_sign_in(self, slug: str) -> bool:
+        """A server may show nothing to visitors, not even the repositories that it calls public."""
+        with ignore_refusal(401, 403, 404):
+            replace(self._rest, server=http.Server(dict), cache=None).get(Access, f"/repos/{slug}")
+            return False
+        return True
 
     def _is_ours(self, author: str) -> bool:
         return author == self._login

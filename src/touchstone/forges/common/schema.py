@@ -1,6 +1,6 @@
 """The JSON that GitHub and Gitea describe in the same way."""
 
-from pydantic import AliasChoices, AwareDatetime, BaseModel, Field
+from pydantic import AliasChoices, AliasPath, AwareDatetime, BaseModel, Field
 
 
 class Account(BaseModel):
@@ -14,6 +14,15 @@ class Label(BaseModel):
 class Repository(BaseModel):
     id: int
     full_name: str
+
+
+class Access(BaseModel):
+    """Only GitHub gives a repository a `visibility`, and only Gitea gives its owner one."""
+
+    full_name: str
+    private: bool
+    visibility: str | None = None
+    owner_visibility: str | None = Field(None, validation_alias=AliasPath("owner", "visibility"))
 
 
 class Permission(BaseModel):

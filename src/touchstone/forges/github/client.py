@@ -90,6 +90,10 @@ class GitHub(GitHubPullRequests, GitHubChecks, GitHubIssues):
         except http.Unreachable as error:
             raise Transient("forge-unavailable", f"cannot download the artifact {name}: {error}") from error
 
+    def _needs_sign_in(self, slug: str) -> bool:
+        """github.com never does, and allows few requests without a token."""
+        return self._url != SPEC.default_url and super()._needs_sign_in(slug)
+
     def _is_ours(self, author: str) -> bool:
         """In Actions we read with the workflow's token but write as an App, so any bot there counts as us."""
         return author.endswith("[bot]") if self._login == "github-actions[bot]" else author == self._login

@@ -17,17 +17,20 @@ from touchstone.ports.forge import (
     BRANCH_PREFIX,
     MOST_DETAIL,
     STRATEGIES,
+    Audience,
     Check,
     CheckState,
     Comment,
     MergeRules,
     NewPullRequest,
     PullRequest,
+    Visibility,
 )
 from touchstone.system import clock
 from touchstone.system.git import Git, Remote
 
 _CHECK_STATES: dict[str, CheckState] = {"success": "success", "failure": "failure", "pending": "pending"}
+_VISIBILITIES: dict[str, Visibility] = {"public": "public", "internal": "internal", "private": "private"}
 
 
 def open_forge(settings: ForgeSettings, origin: str | None, cache: Path | None) -> "LocalForge":
@@ -40,17 +43,24 @@ def open_forge(settings: ForgeSettings, origin: str | None, cache: Path | None) 
         raise TouchstoneError("origin-unusable", f"origin is a URL or a relative path; {fix}")
     if _git(path).optional("rev-parse", "--is-bare-repository") != "true" or (path / ".git").exists():
         raise TouchstoneError("origin-unusable", f"{path} is not a bare repository; {fix}")
-    return LocalForge(path)
+    return LocalForge(path, settings.slug.partition("/")[0] if settings.slug else str(path.parent))
 
 
 class LocalForge(LocalIssues):
-    def __init__(self, repository: Path) -> None:
-        self._repository = repository
+    def __init__(self, repository: Path, owner: str) -> None:
+        self._repository, self._owner = repository, owner
         self._git = _git(repository)
         self._store = ProposalStore(repository)
 
     def remote(self) -> Remote:
         return Remote(str(self._repository))
+
+    def audience(self) -> Audience:
+        word = self._git.optional("config", "--local", "touchstone.visibility") or "private"
+        if word not in _VISIBILITIES:
+            fix = f"set it to one of {', '.join(_VISIBILITIES)}"
+            raise TouchstoneError("origin-unusable", f'{self._repository} has touchstone.visibility "{word}"; {fix}')
+        return Audience(_VISIBILITIES[word], f"local/{self._owner}".lower())
 
     def open_pull_requests(self) -> list[PullRequest]:
         with self._proposals() as proposals:
