@@ -4,10 +4,12 @@ import hashlib
 import json
 import os
 import re
+import shlex
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 
-from touchstone.core.errors import ConfigError, Problem
+from touchstone.core.errors import ConfigError, Problem, TouchstoneError
 from touchstone.core.hub import NOTIFY_VARIABLE
 from touchstone.system import process
 from touchstone.system.secrets import remember
@@ -25,7 +27,7 @@ def addresses_in(text: str) -> list[str]:
 
 
 def check(addresses: Sequence[str]) -> None:
-    verdicts = json.loads(_run(_CHECK, addresses).stdout or "[]") if addresses else []
+    verdicts = _verdicts(addresses) if addresses else []
     fix = "write it as Apprise documents it, such as ntfy://ntfy.example/topic"
     if wrong := [describe_address(at + 1, addresses[at]) for at, is_valid in enumerate(verdicts) if not is_valid]:
         raise ConfigError(Problem("invalid-value", f"{NOTIFY_VARIABLE}: {name} is not valid; {fix}") for name in wrong)
@@ -42,6 +44,17 @@ def digest_of(address: str) -> str:
 def describe_address(number: int, address: str) -> str:
     scheme = re.match(r"[a-z][a-z0-9]{0,15}(?=://)", address)
     return f"address {number}" + (f" ({scheme[0]})" if scheme else "")
+
+
+def _verdicts(addresses: Sequence[str]) -> list[bool]:
+    """Whether each is valid. The process's output is never shown, as it may quote an address."""
+    done = _run(_CHECK, addresses)
+    with suppress(ValueError):
+        if done.ok:
+            return [each for _, each in zip(addresses, json.loads(done.stdout), strict=True)]
+    ending = f"took over {_SECONDS} seconds" if done.timed_out else f"gave no answer and exited {done.code}"
+    fix = f"see whether `{shlex.quote(sys.executable)} -c 'import apprise'` works, and if not, install Touchstone again"
+    raise TouchstoneError("setup-incomplete", f"{NOTIFY_VARIABLE} could not be checked, as Apprise {ending}; {fix}")
 
 
 def _run(statement: str, given: object) -> process.Completed:

@@ -6,6 +6,8 @@ from typing import Protocol
 
 from touchstone.core.reporting import reasons
 
+_TOKEN = "`touchstone fleet token --member OWNER/NAME`"
+
 
 class Runner(Protocol):
     """Where a repository's loops run."""
@@ -27,7 +29,7 @@ class OnHost:
             "install": f"install it, then {doctor}",
             "configure": f"correct that in touchstone.toml, then {doctor}",
             "wake": "`touchstone install-scheduler`, or `touchstone run-due` to wake it once",
-            "join": f"put what `touchstone fleet token` prints in the timer's secrets file, then {doctor}",
+            "join": f"put what {_TOKEN} prints in the timer's secrets file, then {doctor}",
             "restore": "`touchstone restore FILE`, or with none, `touchstone restore --empty`",
             "reanalyze": f"`touchstone resume {finding} reanalyze`",
         }
@@ -96,7 +98,7 @@ class OnActions:
             "install": f"install it in the action that actions.tools_action names, then {run}",
             "configure": f"correct that in touchstone.toml, run `touchstone actions init`, push both files, then {run}",
             "wake": f"`gh workflow enable touchstone.yml`, then {run}",
-            "join": f"pipe `touchstone fleet token` into `gh secret set --env-file -`, then {run}",
+            "join": f"pipe {_TOKEN} into `gh secret set --env-file -`, then {run}",
             "restore": "delete the newest touchstone-state artifact, and the one before it is used",
             "reanalyze": f"`gh workflow run touchstone.yml -f candidate_id={finding} -f decision=reanalyze`",
         }
