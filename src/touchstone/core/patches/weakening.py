@@ -49,7 +49,7 @@ def weakenings(edits: Sequence[Edit], reported: Container[str] = ()) -> Iterator
         kept = [Edit(edit.path, text, new[title]) for title, text in old.items() if title in new and text != new[title]]
         if any(_returns_early(test.new) and not _returns_early(test.old) for test in kept):
             yield f"{edit.path} skips a test"
-        elif edit.path in reported and any(_checks_less(test) and drops_values(test, added) for test in kept):
+        elif edit.path in reported and any(checks_less(test) and drops_values(test, added) for test in kept):
             yield f"{edit.path} removes or loosens an assertion"
 
 
@@ -117,7 +117,12 @@ def _shapes(path: str, text: str) -> Counter[str]:
     return Counter(re.sub(r"[\s;'\"(),\\]", "", shape) for shape in shapes)
 
 
-def _checks_less(test: Edit) -> bool:
+def skips_more(edit: Edit) -> bool:
+    return len(_SKIP.findall(edit.new)) > len(_SKIP.findall(edit.old))
+
+
+def checks_less(test: Edit) -> bool:
+    """Whether it has fewer assertions, or fewer exact ones."""
     old, new = ([each for each in assertions_in(text) if not _TRIVIAL.match(each)] for text in (test.old, test.new))
     return len(new) < len(old) or len(list(filter(_EXACT.search, new))) < len(list(filter(_EXACT.search, old)))
 
