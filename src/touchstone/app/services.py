@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from touchstone.app.repository import connect_forge, remember_keys, remote_to_read, remotes_beside
+from touchstone.config.assigned import assigned_loop
 from touchstone.config.files import expand_home
 from touchstone.config.loader import Config
 from touchstone.config.loop import Loop
@@ -21,6 +22,7 @@ from touchstone.coordination.local_budget import LocalBudget
 from touchstone.core.catalog import ECOSYSTEMS
 from touchstone.core.container import hub_url
 from touchstone.core.errors import Blocked, Postponed, TouchstoneError
+from touchstone.core.job import Job
 from touchstone.core.lazy import LazyModule
 from touchstone.core.outcomes import RunResult
 from touchstone.core.run_state import Admitted, Analyzing, Attempt, OpenState, Proposed, Verified
@@ -35,14 +37,19 @@ from touchstone.pipeline.workspace import Workspace
 from touchstone.ports.coordination import CallBudget, NoFleet
 from touchstone.ports.engine import Engine
 from touchstone.ports.executor import Executor
-from touchstone.ports.forge import read_only
+from touchstone.ports.forge import ReadOnlyForge, read_only
 from touchstone.ports.installer import Ecosystem, Provisioning
 from touchstone.ports.repository_map import Mapper
+from touchstone.ports.source import Source
 from touchstone.registries.access import BehindProxy, PrivateRegistries
 from touchstone.sandbox.confinements import ReadablePaths, Unconfined
 from touchstone.sandbox.probe import probed_sandbox
 from touchstone.sandbox.sessions import ConfinedSandbox
+from touchstone.sources.flaky import FlakyTests
 from touchstone.sources.issues import IssueCommenter, IssueSource
+from touchstone.sources.red_ci import RedCi
+from touchstone.sources.sarif.command import SarifCommand
+from touchstone.sources.searches import SearchSource
 from touchstone.stacks import current
 from touchstone.stacks.tree import CommitTree
 from touchstone.state.repository import Repository
@@ -85,7 +92,7 @@ def services_for(store: Store, attempt: Attempt, state: OpenState) -> Services:
     remember_keys(repository)
     forge = cache(lambda: connect_forge(repository))
     mirror = cache(lambda: Mirror.create(repository.state.mirror))
-    loop = detecting(repository.loop(state.job.loop), mirror)
+    loop = detecting(assigned_loop(repository.loop(state.job.loop), state.job.assignment), mirror)
     shared = hub_turns.HubTurn(hub.link_of(store), store, state, attempt) if hub_url() else None
     budget, turn = LocalBudget(store, state.job, attempt, shared), shared or NoFleet()
     slot = state.publication.slot if isinstance(state, Verified) else attempt.slot
@@ -101,10 +108,19 @@ def services_for(store: Store, attempt: Attempt, state: OpenState) -> Services:
         executor=cache(lambda: open_executor(repository, loop, mirror(), budget)),
         forge_reader=lambda: read_only(forge()),
         forge_writer=forge,
-        source=lambda: IssueSource(store, loop, read_only(forge())),
+        source=lambda: _source_of(state.job, store, loop, lambda: read_only(forge()), mirror()),
         source_writer=IssueCommenter(store, loop, forge),
         harness=lambda base: resolve_harness(repository, remotes_beside(repository), mirror(), base),
     )
+
+
+def _source_of(job: Job, store: Store, loop: Loop, forge: Callable[[], ReadOnlyForge], mirror: Mirror) -> Source:
+    source = loop.settings.source
+    if job.assignment or (source and source.runs_a_tool):
+        return SearchSource()
+    if source is None:
+        return IssueSource(store, loop, forge())
+    return RedCi(store, loop, forge(), mirror) if source.kind == "ci" else FlakyTests(store, loop)
 
 
 def open_executor(repository: Repository, loop: Loop, mirror: Mirror, budget: CallBudget, run: str = "") -> Executor:
@@ -116,7 +132,10 @@ def open_executor(repository: Repository, loop: Loop, mirror: Mirror, budget: Ca
     providers = [CommandOutput(attachment) for attachment in loop.settings.attachment]
     state, mapper = repository.state, _mapper(repository, mirror)
     memo = Memo(state.change_results if run else None, run)
-    return LocalExecutor(loop, workspace, provisioning(repository), state, make_engine, providers, budget, mapper, memo)
+    source = loop.settings.source
+    scanner = SarifCommand(source, repository.settings.gates.env) if source and source.runs_a_tool else None
+    installing = provisioning(repository)
+    return LocalExecutor(loop, workspace, installing, state, make_engine, providers, budget, mapper, scanner, memo)
 
 
 def _mapper(repository: Repository, mirror: Mirror) -> Mapper:

@@ -87,6 +87,8 @@ def _answer(request: Request, executor: Executor, state: StateFolder) -> Answer:
             return Answer()
         case "attachments":
             return Answer(attachments=tuple(executor.context(_admission(request, state))))
+        case "find_leads":
+            return Answer(found=executor.find_leads(_admission(request, state)))
         case "step":
             assert request.analysis
             return Answer(analysis=executor.step(_admission(request, state), request.analysis, request.attachments))

@@ -21,7 +21,8 @@ _LONGEST_LINK = 4096
 _MOST_LINKS = 40
 BUILTIN = "builtin:"
 AUDIT_BRIEFS = ("code-audit", "harness-review", "hardcode", "naming", "error-handling", "test-coverage")
-BUILTIN_BRIEFS = (*AUDIT_BRIEFS, "issue", "plan", "implement")
+BUILTIN_BRIEFS = (*AUDIT_BRIEFS, "issue", "lead", "plan", "implement")
+LEAD_BRIEF = f"{BUILTIN}lead"
 
 
 def expand_home(path: str) -> str:

@@ -26,7 +26,7 @@ VARIABLES = {
     "TOUCHSTONE_TIMEOUT": "engine.timeout_seconds",
 }
 ENGINE_COMMANDS = ("argv", "review_argv")
-_COMMAND_LINES = (*ENGINE_COMMANDS, "command", "setup")
+_COMMAND_LINES = (*ENGINE_COMMANDS, "command", "setup", "args")
 
 
 @dataclass(frozen=True)
@@ -144,6 +144,9 @@ def same_entry(one: object, other: object) -> bool:
 
 def _merge_values(name: str, weak: object, strong: object) -> object:
     if isinstance(weak, dict) and isinstance(strong, dict):
+        # A source of another kind has no use for the weaker one's command or arguments.
+        if name == "source" and "kind" in weak and strong.get("kind", weak["kind"]) != weak["kind"]:
+            return strong
         return merge(weak, strong)
     if not (isinstance(weak, list) and isinstance(strong, list)) or name in _COMMAND_LINES:
         return strong

@@ -162,7 +162,7 @@ def _forget_dropped_loops(stack: Stack) -> list[Fault]:
     warnings, dropped = [], set()
     for name, loop in table(stack.data.get("loop")).items():
         # An unknown key may be a misspelt `brief`, and must be reported.
-        if not isinstance(loop, dict) or "brief" in loop or loop.keys() - LoopSettings.model_fields.keys():
+        if not isinstance(loop, dict) or loop.keys() - (LoopSettings.model_fields.keys() - {"brief", "source"}):
             continue
         layers = stack.layers_setting(("loop", name))
         in_fleet = any(layer.kind == "fragment" for layer in stack.layers)

@@ -2,8 +2,9 @@
 
 from typing import Annotated, Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, model_validator
 
+from touchstone.config.files import LEAD_BRIEF
 from touchstone.config.values import (
     AbsolutePath,
     Argv,
@@ -37,6 +38,7 @@ from touchstone.core.catalog import (
     DEFAULT_FORGE,
     ENGINES,
     FORGES,
+    LINTERS,
     PACKAGE_MANAGERS,
     TEST_SERVICES,
     EngineSpec,
@@ -269,13 +271,45 @@ class Attachment(Table):
     """Run without a shell, confined like a gate."""
 
 
+class SourceSettings(Table):
+    kind: Literal["sarif", *LINTERS, "ci", "flaky"]  # type: ignore[valid-type]
+    """`sarif` for any command, a linter by its name, `ci` for a red default branch, or `flaky` for flaky tests."""
+    command: Argv | None = None
+    """For `sarif`: the command that prints the report. It runs like a gate, with no shell and no network."""
+    args: list[Text] = []
+    """More arguments for the linter or the command, such as rules to select or folders to check."""
+    report: InsidePath | None = None
+    """For `sarif`: the file that the command writes the report to, relative to `cwd`. Unset, it prints it."""
+    cwd: InsidePath = "."
+    """The tool's folder in the repository."""
+    env: dict[ShellName, str] = {}
+    """Variables to set for the tool, beyond `gates.env`."""
+    timeout_seconds: Positive = 600
+    """The longest that the tool may take."""
+
+    @property
+    def runs_a_tool(self) -> bool:
+        return self.kind not in ("ci", "flaky")
+
+
+class FleetSearchSettings(Table):
+    share: bool = True
+    """Whether a search rule may come with this repository's fixes, and go to other members once a person merges it."""
+    receive: bool = True
+    """Whether this repository is searched with other members' rules."""
+    loop: LoopName | None = None
+    """The loop whose engine, limits and labels serve those rules and campaigns. Unset, Touchstone chooses one."""
+
+
 class LoopSettings(Table):
     brief: Text
-    """`builtin:<name>`, or the path of a Markdown file."""
+    """`builtin:<name>`, or the path of a Markdown file. A loop with a `source` needs none."""
     pipeline: Text = "builtin:audit"
     """Its phases: `builtin:audit`, `builtin:plan`, or the path of a [pipeline file](pipelines.md)."""
     issue_label: Label | None = None
     """With this, its work is the open [issues](issues.md) that a maintainer has given this label."""
+    source: SourceSettings | None = None
+    """With this, its work is the [leads](leads.md) of a tool or of the tests. With no lead, no model is called."""
     label: Label | None = None
     """The label on its pull requests. Unset, it is `touchstone:<loop>`."""
     schedule: ScheduleText | None = None
@@ -326,6 +360,11 @@ class LoopSettings(Table):
     """When it may merge, such as `MON-FRI,09:00-17:00`, in `timezone`. Empty means always."""
     auto_merge_max_files: Annotated[int, Field(ge=0)] = 0
     """The most files that such a change may touch; 0 for no limit."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_brief_for_leads(cls, data: object) -> object:
+        return {"brief": LEAD_BRIEF, **data} if isinstance(data, dict) and data.get("source") else data
 
 
 class Gate(Table):
@@ -458,6 +497,8 @@ class Settings(Table):
     """The workflow for [GitHub Actions](actions.md). After a change, run `touchstone actions init`."""
     gates: GatePolicy = GatePolicy()
     """What applies to every [gate](gates.md) that does not say otherwise."""
+    fleet_search: FleetSearchSettings = FleetSearchSettings()
+    """This repository's part in [fleet search and campaigns](campaigns.md)."""
     registry: dict[RegistryName, RegistrySettings] = {}
     """A [private registry](private-registries.md) of packages."""
     loop: dict[LoopName, LoopSettings] = {}

@@ -1,9 +1,10 @@
 """What an engine may answer: a finding from an audit, a verdict from a review."""
 
 import hashlib
+from collections.abc import Callable
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError, field_validator
 
 Risk = Literal["low", "medium", "high"]
 Sentence = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
@@ -72,6 +73,15 @@ class Finding(Value):
     defect: Defect | None = None
     # Left out when unset, so that a stored candidate keeps its digest.
     search: Annotated[SearchRule | None, Field(exclude_if=lambda rule: rule is None)] = None
+
+    @field_validator("search", mode="wrap")
+    @classmethod
+    def _unless_malformed(cls, value: object, validate: Callable[[object], SearchRule | None]) -> SearchRule | None:
+        """A rule is an extra, so a bad one does not cost the fix."""
+        try:
+            return validate(value)
+        except ValidationError:
+            return None
 
     def without_quoted_defect(self) -> "Finding":
         faulty = self.defect.replace.strip() if self.defect else ""

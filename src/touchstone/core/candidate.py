@@ -3,7 +3,8 @@
 import hashlib
 from typing import Literal
 
-from touchstone.core.answers import Finding, Value
+from touchstone.core.answers import Finding, SearchRule, Value
+from touchstone.core.leads import LeadCheck
 from touchstone.core.patches.risk import Assessment
 
 GateOutcome = Literal[
@@ -125,6 +126,11 @@ class Verification(Value):
     """The targets that the change touches, and that no test which was run reaches."""
     resolved: dict[str, str] = {}
     """The versions of the dependencies that no lockfile fixed."""
+    lead: LeadCheck | None = None
+    rule: SearchRule | None = None
+    """The search rule that came with the change, if it is fit to share."""
+    rule_fault: str = ""
+    """Why it is not."""
 
     @property
     def has_unjudged_gate(self) -> bool:
@@ -150,4 +156,5 @@ def doubts(verification: Verification, review: Review) -> list[str]:
         "it was not reviewed": review.verdict == "skipped",
         "a gate that already fails could not judge it": verification.has_unjudged_gate,
     }
-    return [reason for reason, applies in reasons.items() if applies]
+    of_lead = verification.lead.doubts if verification.lead else ()
+    return [*of_lead, *(reason for reason, applies in reasons.items() if applies)]

@@ -198,6 +198,40 @@ ECOSYSTEMS = {
 }
 PACKAGE_MANAGERS = tuple(manager for managers in ECOSYSTEMS.values() for manager in managers)
 TEST_SERVICES = ("postgresql", "redis")
+# What ast-grep parses, with the endings of its files. The parser is given each file under the first.
+PARSED_LANGUAGES = {
+    "Bash": "sh bash bats ksh zsh",
+    "C": "c",
+    "C#": "cs",
+    "C++": "cpp cc cxx c++ cu ino h hh hpp hxx",
+    "CSS": "css scss",
+    "Dart": "dart",
+    "Elixir": "ex exs",
+    "Go": "go",
+    "Haskell": "hs",
+    "HCL": "tf hcl nomad",
+    "HTML": "html htm xhtml",
+    "Java": "java",
+    "JavaScript": "js jsx mjs cjs",
+    "JSON": "json",
+    "Kotlin": "kt kts",
+    "Lua": "lua",
+    "Markdown": "md markdown mdx",
+    "Nix": "nix",
+    "PHP": "php",
+    "Python": "py pyi pyw bzl",
+    "Ruby": "rb rake gemspec",
+    "Rust": "rs",
+    "Scala": "scala sc sbt",
+    "Solidity": "sol",
+    "Swift": "swift",
+    "TSX": "tsx",
+    "TypeScript": "ts mts cts",
+    "YAML": "yml yaml",
+    "Zig": "zig",
+}
+# The tools that a loop's source may name in place of a SARIF command.
+LINTERS = ("ruff", "eslint", "semgrep", "ast-grep")
 
 
 def list_hosted_forges(template: str, separator: str = " or ") -> str:

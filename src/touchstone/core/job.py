@@ -89,6 +89,7 @@ class Republish(Value):
 
     saved_run: str
     issue: int | None = None
+    assignment: Assignment | None = None
 
 
 class Assigned(Value):
@@ -123,7 +124,7 @@ class Job(Value):
 
     @property
     def assignment(self) -> Assignment | None:
-        return self.work.assignment if isinstance(self.work, Assigned) else None
+        return self.work.assignment if isinstance(self.work, Assigned | Republish) else None
 
     @property
     def follow_up(self) -> FollowUp | None:
@@ -159,7 +160,7 @@ class Job(Value):
             return data
         work = work_on(data.get("issue"))
         if data.get("candidate"):
-            work = Republish(saved_run=data["candidate"], issue=data.get("issue"))
+            work = Republish(saved_run=data["candidate"], issue=data.get("issue"), assignment=data.get("assignment"))
         elif data.get("follow_up"):
             work = Revise(follow_up=data["follow_up"])
         elif data.get("assignment"):

@@ -10,10 +10,11 @@ from typing import Annotated, Any, NamedTuple, TypeVar
 
 from pydantic import BaseModel, Discriminator, Field, Tag
 
-from touchstone.core.answers import Risk, Value
+from touchstone.core.answers import Risk, SearchRule, Value
 from touchstone.core.candidate import Candidate, Review
 from touchstone.core.identity import Identity
 from touchstone.core.job import FollowUp, IssueLead, Job
+from touchstone.core.leads import Assignment, Lead, Search
 from touchstone.core.outcomes import FindingRecord, FindingState, RunResult
 from touchstone.core.phase_graph import PhaseGraph
 from touchstone.core.slots import Slot
@@ -101,6 +102,10 @@ class Revision(Value):
     issue: int | None = None
     changed_paths: tuple[str, ...] | None = None
     """The files in which the verified change differs from `tree`."""
+    leads: str = ""
+    assignment: str | None = None
+    rule: SearchRule | None = None
+    """What the pull request had of these three, it keeps."""
 
 
 class Admission(Value):
@@ -117,6 +122,12 @@ class Admission(Value):
     issue: IssueLead | None = None
     gates_only: bool = False
     """Whether an open pull request's gates are to run again, with no proof."""
+    search: Search | None = None
+    lead: Lead | None = None
+    """What the change must fix: what the search found, or the lead of the pull request that is revised."""
+    assignment: Assignment | None = None
+    shares_rules: bool = False
+    """Whether a search rule that comes with the fix could go to other repositories."""
 
 
 class Ending(Value):
@@ -152,6 +163,7 @@ class Analysis(Value):
     ending: Ending | None = None
     reading: Reading | None = None
     """That of the first phase, until it has been stored as coverage."""
+    lead: Lead | None = None
 
 
 class Publication(Value):
@@ -179,9 +191,12 @@ class Publication(Value):
     revision: Revision | None
     issue: int | None = None
     faulty: bool = False
+    leads: str = ""
+    assignment: str | None = None
 
     def record(self, state: FindingState) -> FindingRecord:
         known = FindingRecord(self.finding, self.loop, state, self.title, self.risk, draft=self.draft)
+        known = replace(known, leads=self.leads, assignment=self.assignment)
         return replace(known, proof=self.proof, fingerprint=self.fingerprint, faulty=self.faulty)
 
 

@@ -2,16 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from touchstone.config.gates import enabled_gates
 from touchstone.config.loop import Loop
 from touchstone.config.schema import EngineSettings
 from touchstone.core.candidate import Candidate, Verification
+from touchstone.core.leads import Found
 from touchstone.core.run_state import Admission, Analysis, Section
 from touchstone.pipeline.analyze.phase_context import PhaseContext
 from touchstone.pipeline.analyze.phases import next_phase
 from touchstone.pipeline.audit.first_phase import first_phase
+from touchstone.pipeline.leads.finder import LeadFinder
+from touchstone.pipeline.leads.verification import with_lead_and_rule
 from touchstone.pipeline.prepare.stage import prepare
 from touchstone.pipeline.verify.baseline import Baseline
 from touchstone.pipeline.verify.checks import check_base, check_candidate
@@ -23,6 +27,7 @@ from touchstone.ports.engine import Engine
 from touchstone.ports.installer import Provisioning
 from touchstone.ports.repository_map import Mapper
 from touchstone.ports.sandbox import Role
+from touchstone.ports.source import Scanner
 from touchstone.state.folder import StateFolder
 
 
@@ -38,8 +43,10 @@ class LocalExecutor:
     providers: Sequence[ContextProvider]
     budget: CallBudget
     mapper: Mapper
+    scanner: Scanner | None
     memo: Memo = field(default_factory=Memo)
     _baseline: Baseline | None = None
+    _finder: LeadFinder | None = None
 
     def is_independent(self) -> bool:
         return self.workspace().sandbox.is_independent
@@ -52,15 +59,28 @@ class LocalExecutor:
         with workspace.copy(admission.base) as copy, workspace.session(copy, Role.GATE) as session:
             return [provider.section(session) for provider in self.providers]
 
+    def find_leads(self, admission: Admission) -> Found:
+        return self._finder_for(admission).find(admission)
+
     def step(self, admission: Admission, analysis: Analysis, context: Sequence[Section]) -> Analysis:
         loop, baseline = self.loop.at(admission.base), self._baseline_for(admission)
         sections = [*context, *check_base(loop, baseline)]
-        phase = PhaseContext(loop, self._engine, baseline, admission, sections, self.budget)
+        phase = PhaseContext(
+            loop, self._engine, baseline, admission, sections, self.budget, self._finder_for(admission)
+        )
         return next_phase(phase, analysis) if analysis.finished_phases else first_phase(phase, analysis, self.mapper)
 
     def verify(self, admission: Admission, candidate: Candidate) -> Verification:
         loop, baseline = self.loop.at(admission.base), self._baseline_for(admission)
-        return check_candidate(loop, baseline, candidate, gates_only=admission.gates_only)
+        verification = check_candidate(loop, baseline, candidate, gates_only=admission.gates_only)
+        return with_lead_and_rule(verification, self._finder_for(admission), admission, candidate)
+
+    def _finder_for(self, admission: Admission) -> LeadFinder:
+        base = admission.base
+        if self._finder is None or self._finder.base != base:
+            baseline = partial(self._baseline_for, admission)
+            self._finder = LeadFinder(self.loop.at(base), base, self.workspace(), baseline, self.scanner, self.mapper)
+        return self._finder
 
     def _engine(self) -> Engine:
         return self.make_engine(self.budget.engine_settings())

@@ -4,11 +4,13 @@ import logging
 from collections.abc import Callable, Collection
 from pathlib import Path
 
+from touchstone.config.assigned import assigned_graph
 from touchstone.config.loop import Loop
 from touchstone.config.phases.loader import DEFAULT_PIPELINE, load_pipeline
-from touchstone.core.container import in_container
+from touchstone.core.container import hub_url, in_container
 from touchstone.core.errors import Blocked, Postponed, TouchstoneError
 from touchstone.core.job import FollowUp
+from touchstone.core.leads import Search
 from touchstone.core.outcomes import OPEN_STATES, FindingRecord
 from touchstone.core.run_state import (
     Admission,
@@ -25,6 +27,7 @@ from touchstone.pipeline.coverage import covered
 from touchstone.pipeline.history import follow_ups
 from touchstone.pipeline.history.lineage import Lineage
 from touchstone.pipeline.history.sync import sync_ledger
+from touchstone.pipeline.privacy import check_may_use
 from touchstone.pipeline.recorder import RunRecorder
 from touchstone.pipeline.stages import Stage
 from touchstone.ports.coordination import Budget
@@ -33,6 +36,7 @@ from touchstone.ports.forge import BRANCH_PREFIX, ForgeReader, PullRequest, Read
 from touchstone.ports.marker import marker_of
 from touchstone.ports.source import Source
 from touchstone.state import holds
+from touchstone.state.leads import LeadStore
 from touchstone.state.ledger import Ledger
 from touchstone.state.saved_runs import without_lost
 from touchstone.system.git import Remote
@@ -74,21 +78,32 @@ def admit(
     recorder: RunRecorder,
 ) -> Admitted | Stopped:
     loop, store, checkout = control.loop, control.store, control.store.repository.checkout
-    if state.job.dry_run and checkout and not (control.works_on_leads(state) or _has_token(forge)):
+    assignment, tool = state.job.assignment, loop.settings.source and loop.settings.source.runs_a_tool
+    needs_forge = assignment or (control.works_on_leads(state) and not tool)
+    if state.job.dry_run and checkout and not (needs_forge or _has_token(forge)):
         admission = _from_checkout(checkout, control)
     else:
+        check_may_use(assignment, forge())
         admission = _from_forge(state, forge(), control)
     if control.works_on_leads(state):
         if isinstance(taken := source().take(state, admission.base), Stopped):
             return taken
-        assert isinstance(taken, Analyzing)
-        state = recorder.state = taken.into(Analyzing, job=taken.job.in_loop(shadow=loop.settings.shadow))
+        if isinstance(taken, Search):
+            keys = LeadStore(store.database).taken(shadow=loop.settings.shadow, but=state.paused_id)
+            admission = admission.model_copy(update={"search": taken.model_copy(update={"taken": keys})})
+        else:
+            state = recorder.state = taken.into(Analyzing, job=taken.job.in_loop(shadow=loop.settings.shadow))
     job, may_skip = state.job, control.may_skip_audit(state)
+    is_audit = not (job.follow_up or assignment or control.works_on_leads(state))
+    # A follow-up repairs a change that has already been through its pipeline.
+    pipeline = DEFAULT_PIPELINE if job.follow_up or assignment else loop.settings.pipeline
+    is_assigned = assignment or (admission.revision and admission.revision.assignment)
     parts = {
         "harness": harness(admission.base),
-        "focus": None if job.follow_up or job.issue else control.coverage.choose(admission.base, may_skip=may_skip),
-        # A follow-up repairs a change that has already been through its pipeline.
-        "graph": load_pipeline(loop.config.files, DEFAULT_PIPELINE if job.follow_up else loop.settings.pipeline),
+        "focus": control.coverage.choose(admission.base, may_skip=may_skip) if is_audit else None,
+        "graph": assigned_graph(load_pipeline(loop.config.files, pipeline), assignment),
+        "assignment": assignment,
+        "shares_rules": bool(hub_url() and loop.config.settings.fleet_search.share and not is_assigned),
         "issue": state.issue,
         "earlier": without_lost(admission.earlier, store),
     }
@@ -126,7 +141,8 @@ def _from_forge(state: Analyzing, forge: ReadOnlyForge, control: RunControl) -> 
             queue = ledger.findings(*OPEN_STATES, *(() if job.saved_run else ("paused",)))
             _check_queue(loop, [finding for finding in queue if finding.loop == loop.name])
         check_branch_prefix(mirror, remote)
-        for workflow in settings.required_workflows:
+        mends_ci = loop.settings.source and loop.settings.source.kind == "ci"
+        for workflow in () if mends_ci else settings.required_workflows:
             check_workflow(workflow, branch, forge)
     base = mirror.fetch_branch(remote, branch)
     if follow_up := job.follow_up:
@@ -134,7 +150,8 @@ def _from_forge(state: Analyzing, forge: ReadOnlyForge, control: RunControl) -> 
         markers = (marker_of(pull) for pull in open_pulls if pull.number == revision.number)
         revision = revision.model_copy(update={"issue": next((each.issue for each in markers if each), None)})
         others = tuple(each for each in _earlier(loop, ledger) if each.id != follow_up.finding)
-        return Admission(base_branch=branch, base=base, earlier=others, revision=revision)
+        lead = LeadStore(control.store.database).lead_of(follow_up.finding)
+        return Admission(base_branch=branch, base=base, earlier=others, revision=revision, lead=lead)
     competing = _competing([pull for pull in open_pulls if not pull.ours][:_MOST_COMPETING], forge, mirror)
     return Admission(base_branch=branch, base=base, earlier=_earlier(loop, ledger), competing=competing)
 
@@ -195,6 +212,9 @@ def _revision(follow_up: FollowUp, base: str, forge: ForgeReader, control: RunCo
         description=mirror.message(finding.head),
         tree=tree,
         conflicts=tuple(conflicts),
+        leads=finding.leads,
+        assignment=finding.assignment,
+        rule=LeadStore(control.store.database).rules().get(finding.id),
     )
 
 

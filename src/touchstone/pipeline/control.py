@@ -61,7 +61,9 @@ class RunControl:
 
     def works_on_leads(self, state: OpenRun) -> bool:
         looks_for_work = isinstance(state.job.work, Audit) and not state.imported
-        return bool(state.job.issue or (self.loop.settings.issue_label and looks_for_work))
+        settings, assignment = self.loop.settings, state.job.assignment
+        has_rule = assignment and assignment.rule and not state.job.saved_run
+        return bool(state.job.issue or has_rule or ((settings.issue_label or settings.source) and looks_for_work))
 
     def may_skip_audit(self, state: OpenRun) -> bool:
         """Whether full coverage ends the run. A person who runs a loop by hand wants an audit all the same."""

@@ -8,6 +8,8 @@ from touchstone.core.phase_graph import Phase
 # Reruns are of a few tests, so they are counted by the batch.
 _JUDGING_RUNS = 6
 _REVIEWERS_TEST_RUNS = 3
+_LEAD_RUNS = 10
+_RULE_SECONDS = 600
 
 
 def of_attachments(loop: Loop) -> int:
@@ -19,16 +21,28 @@ def of_gates(loop: Loop, rounds: int = 1) -> int:
     return limits.INSTALL_SECONDS + rounds * each
 
 
+def of_searching(loop: Loop) -> int:
+    """Finding leads, or checking one: a tool on the base, the change and the change without its fix, or the tests."""
+    source = loop.settings.source
+    if source and not source.runs_a_tool:
+        return of_gates(loop, _LEAD_RUNS)
+    return limits.INSTALL_SECONDS + 3 * (source.timeout_seconds if source else _RULE_SECONDS)
+
+
+def _of_checking_a_lead(loop: Loop) -> int:
+    return of_searching(loop) - limits.INSTALL_SECONDS if loop.settings.source else 0
+
+
 def of_phase(loop: Loop, phase: Phase) -> int:
     """Includes the gates on the base and the change, and their reruns. A review follows the proof, and adds a test."""
     tests = (
         of_verifying(loop) + of_gates(loop, _REVIEWERS_TEST_RUNS)
         if phase.output == "verdict"
-        else of_gates(loop, _JUDGING_RUNS)
+        else of_gates(loop, _JUDGING_RUNS) + _of_checking_a_lead(loop)
     )
     return tests + loop.engine_for(phase).timeout_seconds
 
 
 def of_verifying(loop: Loop) -> int:
     """The gates, the old tests on the new code, and the proof's pairs."""
-    return of_gates(loop, 2 * _JUDGING_RUNS + 2 * loop.settings.proof_runs)
+    return of_gates(loop, 2 * _JUDGING_RUNS + 2 * loop.settings.proof_runs) + _of_checking_a_lead(loop)

@@ -11,6 +11,7 @@ from touchstone.core.run_state import Publication, Published, Revision, Stopped,
 from touchstone.pipeline.control import RunControl
 from touchstone.pipeline.history import conversation
 from touchstone.pipeline.history.lineage import is_ancestor
+from touchstone.pipeline.privacy import check_may_use
 from touchstone.ports.coordination import Claim
 from touchstone.ports.forge import BRANCH_PREFIX, Forge, NewPullRequest, PullRequest
 from touchstone.ports.marker import Marker, finding_record, marker_of
@@ -36,6 +37,7 @@ def publish(state: Verified, forge: Callable[[], Forge], claim: Claim, control: 
     plan = state.publication
     control.announce("publish")
     control.check()
+    check_may_use(state.job.assignment, forge())
     claim.acquire(publishing=True)
     finding, repeat = _push(plan, forge(), control.mirror, claim.push)
     if repeat:
@@ -64,6 +66,8 @@ def _push(plan: Publication, forge: Forge, mirror: Mirror, push: Push) -> _Pushe
         follow_ups=plan.revision.count if plan.revision else 0,
         issue=plan.issue,
         faulty=plan.faulty,
+        leads=plan.leads,
+        assignment=plan.assignment,
     )
     if plan.revision:
         return _revise(plan, plan.revision, marker, forge, mirror, push)

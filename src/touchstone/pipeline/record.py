@@ -20,6 +20,7 @@ from touchstone.pipeline.recorder import RunRecorder
 from touchstone.ports.coordination import Claim, RanElsewhere, Taken
 from touchstone.ports.source import SourceWriter
 from touchstone.state import holds
+from touchstone.state.leads import LeadStore
 from touchstone.state.saved_runs import pause_again
 from touchstone.system import clock
 from touchstone.system.secrets import safe_to_show
@@ -28,6 +29,7 @@ log = logging.getLogger(__name__)
 _DETAIL_CHARACTERS = 4_000
 _PUBLICATION_PATIENCE = timedelta(days=7)
 _MAY_RECUR_WITH_THE_CHANGE = ("engine-failed", "engine-timeout", "budget-exceeded", "disk-limit")
+_NO_SECOND_TRY = ("nothing-found", "already-proposed", "pipeline-ended")
 _NO_FAULT_OF_THE_CALL = (*holds.COOLS_THE_ENGINE, "engine-unavailable", "engine-cooldown", "paused")
 
 
@@ -70,7 +72,8 @@ def record(
     else:
         result, kept, finding = end.result, None, end.finding
     finding = recorder.finding = finding or recorder.finding
-    if state.issue and not settlement.keep_state and _gives_up_on_its_lead(state, attempt, result, error):
+    gives_up = not settlement.keep_state and _gives_up_on_its_lead(state, attempt, result, error)
+    if state.issue and gives_up:
         source.give_up(state.issue, result)
     detail = sanitize.shorten(safe_to_show(result.detail), _DETAIL_CHARACTERS)
     unpushed = "" if isinstance(state, Verified) else "Nothing was pushed. "
@@ -80,6 +83,9 @@ def record(
     claim.release(finished=was_paused or not settlement.keep_state)
     with control.store.transaction():
         _write_settlement(control, state, finding, error, settlement)
+        if gives_up and (lead := state.analysis.lead) and not state.job.follow_up and result.outcome != "rehearsed":
+            shadow, is_last = state.job.mode == "shadow", result.reason in _NO_SECOND_TRY
+            LeadStore(control.store.database).note_try(name, lead, result.reason, shadow=shadow, is_last=is_last)
         if follow_up := state.job.follow_up:
             follow_ups.end(control.store.ledger, follow_up, attempt.run, ended, error.cause if error else ended.reason)
         control.store.ledger.finish_run(attempt.run, result, error.cause if error else None)

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from touchstone.core import sanitize
+from touchstone.core.answers import SearchRule
 from touchstone.core.candidate import Verification
 from touchstone.core.events import ChangeVerified, PhaseEnded
 from touchstone.core.outcomes import FindingRecord
@@ -10,6 +11,7 @@ from touchstone.core.reporting.change import ChangeDetail
 from touchstone.core.run_state import Analysis, Analyzing, Attempt, Publication, SavedState, Verified
 from touchstone.pipeline.description import describe, with_facts
 from touchstone.state.changes import ChangeStore
+from touchstone.state.leads import LeadStore
 from touchstone.state.saved_runs import pause, paused_runs, save_rehearsal, save_run
 from touchstone.state.store import Store
 
@@ -50,12 +52,13 @@ class RunRecorder:
             self._keep_description(describe(self.state.paused_id, state.job.loop, analysis))
         return self.state
 
-    def save_verified(self, plan: Publication, change: ChangeDetail) -> Verified:
+    def save_verified(self, plan: Publication, change: ChangeDetail, rule: SearchRule | None) -> Verified:
         """From here the slot's work is this publication, which every wake carries on until it is done."""
         store, verified = self._store, self.state.into(Verified, analysis=Analysis(), publication=plan)
         with store.transaction():
             self._end_pause()
             store.jobs.save(verified)
+            LeadStore(store.database).save(plan.finding, self.state.analysis.lead, rule)
             store.ledger.append(ChangeVerified(plan.loop, verified.finding, plan.risk, plan.gates, plan.proof))
             self._keep_description(change)
             self.state = verified
@@ -83,7 +86,8 @@ class RunRecorder:
             return None, None
         name, title = state.paused_id or candidate.finding_id, sanitize.line(candidate.finding.title, 120)
         proof = "not_proven" if candidate.finding.tests else "not_applicable"
-        refused = FindingRecord(name, job.loop, "failed", title, "high", proof=proof)
+        assignment = job.assignment.id if job.assignment else None
+        refused = FindingRecord(name, job.loop, "failed", title, "high", proof=proof, assignment=assignment)
         file = self._folder.keep_patch(candidate.finding_id, candidate.patch)
         if not job.follow_up:
             self._keep_description(describe(name, job.loop, state.analysis))

@@ -65,6 +65,17 @@ FINDING_SCHEMA = _strict_object(
         "items": {"type": "string"},
         "description": "Up to five likely defects that you saw and left, each with its file and line. It may be empty.",
     },
+    search={
+        "description": "Null, unless the prompt invites a search rule for the defect and you have one.",
+        "anyOf": [
+            _strict_object(
+                language=_text("As ast-grep names it, such as python."),
+                rule=_text("YAML with the key rule, and perhaps constraints and utils."),
+                message=_text("What is wrong with a match and how to fix it, with nothing of this repository."),
+            ),
+            {"type": "null"},
+        ],
+    },
 ) | {"required": ["status", "risk", "title", "commit_subject", "summary", "rationale", "tests", "defect"]}
 VERDICT_SCHEMA = _strict_object(
     verdict={"type": "string", "enum": ["approve", "reject"]},

@@ -9,6 +9,7 @@ from touchstone.core import sanitize
 from touchstone.core.answers import Value
 from touchstone.core.candidate import Candidate, Verification
 from touchstone.core.errors import Blocked, Postponed, TouchstoneError, Transient
+from touchstone.core.leads import Found
 from touchstone.core.run_state import Admission, Analysis, Section
 from touchstone.core.slots import LONGEST_HOLD
 
@@ -31,6 +32,9 @@ class Executor(Protocol):
 
     def context(self, admission: Admission) -> Sequence[Section]:
         """What the loop's context providers have to say about the base."""
+
+    def find_leads(self, admission: Admission) -> Found:
+        """Look for what `admission.search` asks, with no engine."""
 
     def step(self, admission: Admission, analysis: Analysis, context: Sequence[Section]) -> Analysis:
         """Run the next phase, which calls the engine at most once."""

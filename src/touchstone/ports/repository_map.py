@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 from touchstone.core.sanitize import printable
 
 if TYPE_CHECKING:
+    from touchstone.core.answers import SearchRule
     from touchstone.ports.sandbox import Sandbox
+    from touchstone.ports.source import Scan
 
 FileRole = Literal["source", "test", "example", "document", "data"]
 VALUE_KINDS = frozenset({"constant", "variable", "field", "property", "enumMember", "key"})
@@ -67,6 +69,9 @@ class RepositoryMap:
 class Mapper(Protocol):
     def map_of(self, commit: str, sandbox: "Sandbox | None" = None) -> RepositoryMap:
         """The parser runs only in `sandbox`. With none, or if the parser fails, files may lack their symbols."""
+
+    def search(self, tree: str, rule: "SearchRule", sandbox: "Sandbox") -> "Scan":
+        """The rule's matches in the mapped files of its language, but for tests. Raises `ScanFailed`."""
 
 
 def short_map(found: RepositoryMap, budget: int, first: Sequence[str] = ()) -> str:

@@ -1,12 +1,14 @@
 """Where a loop gets reported problems from, when it does not look for its own."""
 
-from typing import Protocol
+from collections.abc import Container, Mapping, Sequence
+from typing import NamedTuple, Protocol
 
 from touchstone.core.job import GivenUp, IssueLead
 from touchstone.core.leads import Search
 from touchstone.core.outcomes import RunResult
 from touchstone.core.run_state import Analyzing, Stopped
 from touchstone.ports.forge import Forge, IssueTracker, IssueWriter
+from touchstone.ports.sandbox import SandboxSession
 
 
 class Source(Protocol):
@@ -17,6 +19,45 @@ class Source(Protocol):
 
         Raises if the lead that the run had is withdrawn.
         """
+
+
+class Result(NamedTuple):
+    """One thing that a tool reports. `path` is from the repository's root, or empty. A higher `level` is graver."""
+
+    rule: str
+    path: str
+    line: int
+    message: str
+    level: int = 2
+    is_suppressed: bool = False
+    last_line: int = 0
+
+
+class Scan(NamedTuple):
+    """`helps` explain the rules. `elsewhere` counts the results in files that are not the repository's."""
+
+    tool: str
+    results: Sequence[Result]
+    helps: Mapping[str, str]
+    elsewhere: int = 0
+
+
+class ScanFailed(Exception):
+    """The tool gave no usable report, for the reason in the message."""
+
+
+class Scanner(Protocol):
+    """The sandbox's half of a source that runs a tool."""
+
+    @property
+    def folder(self) -> str: ...
+
+    @property
+    def named_paths(self) -> Container[str]:
+        """The paths that its command may name, from the repository's root."""
+
+    def scan(self, session: SandboxSession, tracked: Container[str]) -> Scan:
+        """Raises `ScanFailed`."""
 
 
 class SourceWriter(Protocol):

@@ -76,7 +76,7 @@ MIGRATIONS = (
     CREATE TABLE lead_findings (finding TEXT PRIMARY KEY, lead TEXT, rule TEXT);
     CREATE TABLE tried_leads (
         key TEXT NOT NULL, shadow INTEGER NOT NULL, title TEXT NOT NULL, reason TEXT NOT NULL, tries INTEGER NOT NULL,
-        PRIMARY KEY (key, shadow)
+        loop TEXT NOT NULL, PRIMARY KEY (key, shadow)
     );
     CREATE TABLE flaky_tests (file TEXT NOT NULL, name TEXT NOT NULL, at TEXT NOT NULL, PRIMARY KEY (file, name));
     CREATE TABLE assignments (id TEXT PRIMARY KEY, content TEXT NOT NULL);

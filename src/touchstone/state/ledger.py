@@ -153,6 +153,7 @@ class Ledger:
         """How many of the loop's latest decided pull requests were merged, and how many declined."""
         rows = self._database.rows(
             "SELECT state FROM findings WHERE loop = ? AND number IS NOT NULL "
+            "AND (assignment IS NULL OR memory IS NOT 'forgotten') "  # A campaign that closes its own declines nothing.
             "AND state IN ('merged', 'closed', 'reaped') ORDER BY updated_at DESC LIMIT ?",
             *(loop, _MERGE_RECORD),
         )

@@ -2,6 +2,7 @@
 
 import secrets
 from contextlib import suppress
+from dataclasses import replace
 from typing import Annotated, Literal
 
 from pydantic import Field, ValidationError
@@ -108,9 +109,11 @@ def pause(store: Store, state: OpenRun, analysis: Analysis) -> Paused:
     heading = sanitize.line(title or f"A run of the {loop} loop", 120)
     risk = candidate.finding.risk if candidate else "medium"
     paused = state.into(Paused, paused_id=name, analysis=analysis)
+    waiting = FindingRecord(name, loop, "paused", heading, risk, waiting_for=analysis.waiting)
+    leads, assignment = " ".join(analysis.lead.keys) if analysis.lead else "", state.job.assignment
     with store.transaction():
         store.jobs.save(paused)
-        store.ledger.save_finding(FindingRecord(name, loop, "paused", heading, risk, waiting_for=analysis.waiting))
+        store.ledger.save_finding(replace(waiting, leads=leads, assignment=assignment.id if assignment else None))
     return paused
 
 

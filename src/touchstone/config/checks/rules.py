@@ -9,11 +9,11 @@ from touchstone.config.checks.faults import Fault, conflict, incomplete, missing
 from touchstone.config.files import BUILTIN, BUILTIN_BRIEFS, Files, review_brief_path
 from touchstone.config.layers import ENGINE_COMMANDS
 from touchstone.config.phases.loader import BUILTIN_PIPELINES, read_pipeline, reference_complaint
-from touchstone.config.schema import Settings
+from touchstone.config.schema import Settings, SourceSettings
 from touchstone.config.toml.document import Data, array, plain_text, table
 from touchstone.config.toml.lines import Key
 from touchstone.config.values import LABEL_LENGTH
-from touchstone.core.catalog import AGENTS, ARGV_ENGINES, DEFAULT_ENGINE, DEFAULT_FORGE, FORGES
+from touchstone.core.catalog import AGENTS, ARGV_ENGINES, DEFAULT_ENGINE, DEFAULT_FORGE, FORGES, LINTERS
 from touchstone.core.errors import ConfigError
 
 _BUILTINS = tuple(BUILTIN + name for name in BUILTIN_BRIEFS)
@@ -35,8 +35,10 @@ def broken_rules(data: Data, files: Files | None) -> Iterator[Fault]:
     for name, loop in table(data.get("loop")).items():
         yield from _loop(name, table(loop), engines)
         yield from _brief(("loop", name, "brief"), table(loop).get("brief"), files)
+        yield from _source(("loop", name, "source"), table(loop))
     if files is not None:
         yield from _target_references(data)
+        yield from _loop_for_the_fleet(table(data.get("fleet_search")).get("loop"), table(data.get("loop")))
     for key, gate in gates(data):
         yield from _shell_gate(key, gate)
     yield from _targets_without_path(table(data.get("target")))
@@ -121,6 +123,27 @@ def _loop(name: str, loop: Data, engines: dict[str, Data]) -> Iterator[Fault]:
     if "auto_merge" not in loop:
         for option in (option for option in loop if option.startswith("auto_merge_")):
             yield incomplete(("loop", name, option), "this needs auto_merge = true; add that, or remove this")
+
+
+def _source(key: Key, loop: Data) -> Iterator[Fault]:
+    source = table(loop.get("source"))
+    kind = source.get("kind")
+    if source and "issue_label" in loop:
+        yield conflict(key, "a loop works from issues or from a source; remove this or issue_label")
+    if kind == "sarif" and "command" not in source:
+        yield incomplete((*key, "kind"), '"sarif" needs a command; add command = ["program", "argument"]')
+    if kind in LINTERS:
+        for name in sorted(source.keys() & {"command", "report"}):
+            yield conflict((*key, name), f'{kind} takes no {name}; use args, or set kind = "sarif"')
+    if kind in ("ci", "flaky"):
+        for name in sorted(source.keys() & (SourceSettings.model_fields.keys() - {"kind"})):
+            yield conflict((*key, name), f'"{kind}" runs the test gates, and takes no {name}; remove this')
+
+
+def _loop_for_the_fleet(name: object, loops: Data) -> Iterator[Fault]:
+    if isinstance(name, str) and name not in loops:
+        hint = suggest(name, loops, "declare it under [loop]")
+        yield Fault("unknown-loop", ("fleet_search", "loop"), f"unknown loop {quoted(name)}{hint}")
 
 
 def _brief(key: Key, reference: object, files: Files | None) -> Iterator[Fault]:

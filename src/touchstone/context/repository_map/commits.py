@@ -9,15 +9,21 @@ from pathlib import Path
 from touchstone.context.repository_map import exclusions, index, outline
 from touchstone.context.repository_map.cache import Cache
 from touchstone.context.repository_map.index import Blob
+from touchstone.context.repository_map.languages import language_of, role_of
+from touchstone.context.repository_map.matches import matches_in
 from touchstone.core import limits
+from touchstone.core.answers import SearchRule
 from touchstone.core.errors import TouchstoneError
+from touchstone.core.leads import search_rules
 from touchstone.ports.repository_map import RepositoryMap
 from touchstone.ports.sandbox import Command, Role, Sandbox
+from touchstone.ports.source import Result, Scan
 from touchstone.system import folders
 from touchstone.system.mirror import Mirror
 from touchstone.system.process import Completed
 
 log = logging.getLogger(__name__)
+_FILES_AT_ONCE = 2_000
 _MODES = {"120000": exclusions.LINK, "160000": exclusions.OTHER_REPOSITORY}
 
 
@@ -41,6 +47,20 @@ class CommitMapper:
             except (TouchstoneError, OSError, LookupError, TypeError, AttributeError) as error:
                 log.info("the repository map has no symbols this time: %s", error)
         return build(None).as_map()
+
+    def search(self, tree: str, rule: SearchRule, sandbox: Sandbox) -> Scan:
+        language, (blobs, _) = search_rules.language_of(rule), self._listed(tree)
+        paths = [path for path in blobs if language and language_of(path) == language]
+        paths = [path for path in paths if role_of(path, str(language)) != "test"]
+        results: list[Result] = []
+        # One batch runs even with no file, so that a rule which does not compile is found out.
+        for start in range(0, max(len(paths), 1), _FILES_AT_ONCE):
+            batch = {path: blobs[path].id for path in paths[start : start + _FILES_AT_ONCE]}
+            contents = self.mirror.read_objects(set(batch.values()))
+            files = {path: contents[name] for path, name in batch.items()}
+            written = {path: text for path, text in files.items() if not exclusions.reason_by_content(text, language)}
+            results += matches_in(written, rule, sandbox)
+        return Scan("ast-grep", results, {rule.digest: rule.message})
 
     def _listed(self, commit: str) -> tuple[dict[str, Blob], dict[str, str]]:
         blobs: dict[str, Blob] = {}

@@ -2,40 +2,12 @@
 
 import re
 
+from touchstone.core.catalog import PARSED_LANGUAGES
 from touchstone.core.patches.test_paths import is_test_path
 from touchstone.ports.repository_map import FileRole
 
-# The first ending of each is the one under which the parser is given the file.
 ENDINGS = {
-    "Bash": "sh bash bats ksh zsh",
-    "C": "c",
-    "C#": "cs",
-    "C++": "cpp cc cxx c++ cu ino h hh hpp hxx",
-    "CSS": "css scss",
-    "Dart": "dart",
-    "Elixir": "ex exs",
-    "Go": "go",
-    "Haskell": "hs",
-    "HCL": "tf hcl nomad",
-    "HTML": "html htm xhtml",
-    "Java": "java",
-    "JavaScript": "js jsx mjs cjs",
-    "JSON": "json",
-    "Kotlin": "kt kts",
-    "Lua": "lua",
-    "Markdown": "md markdown mdx",
-    "Nix": "nix",
-    "PHP": "php",
-    "Python": "py pyi pyw bzl",
-    "Ruby": "rb rake gemspec",
-    "Rust": "rs",
-    "Scala": "scala sc sbt",
-    "Solidity": "sol",
-    "Swift": "swift",
-    "TSX": "tsx",
-    "TypeScript": "ts mts cts",
-    "YAML": "yml yaml",
-    "Zig": "zig",
+    **PARSED_LANGUAGES,
     # ast-grep does not parse these, so they have no symbols, but their words can be found.
     "Clojure": "clj cljs cljc",
     "Cython": "pyx",

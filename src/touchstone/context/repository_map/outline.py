@@ -4,14 +4,10 @@ The copies have plain names in a folder of our own, so no settings, ignore files
 """
 
 import json
-import os
 import re
-import shutil
-import sysconfig
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,8 +17,10 @@ from touchstone.core import limits
 from touchstone.core.errors import TouchstoneError
 from touchstone.ports.repository_map import VALUE_KINDS, Symbol
 from touchstone.system import process
+from touchstone.system.programs import own_program
 
 SECONDS = 60
+UNIGNORED = tuple(f"--no-ignore={kind}" for kind in ("dot", "exclude", "global", "parent", "vcs"))
 _RETRIES = 24
 _NAME_CHARACTERS = 120
 _TITLES = frozenset({"test", "heading", "rule", "key", "element"})
@@ -40,14 +38,10 @@ Parser = Callable[[Sequence[Source]], tuple[process.Completed, bytes]]
 """Gives how ast-grep ended, and its report."""
 
 
-@cache
 def program() -> Path:
-    """The one that was installed with Touchstone. PATH is not searched, as it may lead into the repository."""
-    schemes = (sysconfig.get_default_scheme(), sysconfig.get_preferred_scheme("user"))
-    places = os.pathsep.join(sysconfig.get_path("scripts", scheme) for scheme in schemes)
-    if found := shutil.which("ast-grep", path=places):
-        return Path(found)
-    raise TouchstoneError("parser-failed", f"ast-grep is not in {places}; install Touchstone again")
+    if found := own_program("ast-grep"):
+        return found
+    raise TouchstoneError("parser-failed", "ast-grep is not among Touchstone's programs; install Touchstone again")
 
 
 def stage(folder: Path, sources: Sequence[Source]) -> list[str]:
@@ -58,8 +52,7 @@ def stage(folder: Path, sources: Sequence[Source]) -> list[str]:
     (folder / "rules.yml").write_text(rules_for({source.language for source in sources}))
     (folder / "sgconfig.yml").write_text("ruleDirs: []\n")
     options = ["--config=sgconfig.yml", "--outline-rules=rules.yml", "--no-default-outline-rules", "--items=all"]
-    unignored = [f"--no-ignore={kind}" for kind in ("dot", "exclude", "global", "parent", "vcs")]
-    return [str(program()), "outline", *options, *unignored, "--view=expanded", "--json=stream", "files"]
+    return [str(program()), "outline", *options, *UNIGNORED, "--view=expanded", "--json=stream", "files"]
 
 
 def parse_here(sources: Sequence[Source]) -> tuple[process.Completed, bytes]:

@@ -103,7 +103,7 @@ def edits_in(file: FilePair, view: View) -> list[Edit]:
 
 
 def changed_lines(old: Source, new: Source) -> list[Block]:
-    return _differences([line.tokens for line in old.lines], [line.tokens for line in new.lines])
+    return differences([line.tokens for line in old.lines], [line.tokens for line in new.lines])
 
 
 def _is_prose(path: str) -> bool:
@@ -120,7 +120,7 @@ def _token_blocks(old: Source, new: Source) -> Iterator[Block]:
     for first, last, new_first, new_last in changed_lines(old, new):
         at, new_at = old.starts[first], new.starts[new_first]
         blocks: list[Block] = []
-        for a, b, c, d in _differences(old.tokens[at : old.starts[last]], new.tokens[new_at : new.starts[new_last]]):
+        for a, b, c, d in differences(old.tokens[at : old.starts[last]], new.tokens[new_at : new.starts[new_last]]):
             if blocks and at + a - blocks[-1][1] <= 1:
                 blocks[-1] = (blocks[-1][0], at + b, blocks[-1][2], new_at + d)
             else:
@@ -138,7 +138,7 @@ def _between_lines(source: Source, position: int) -> bool:
     return position in (0, len(source.tokens)) or source.line_at[position - 1] != source.line_at[position]
 
 
-def _differences(old: Sequence[object], new: Sequence[object]) -> list[Block]:
+def differences(old: Sequence[object], new: Sequence[object]) -> list[Block]:
     head = _shared(old, new)
     tail = _shared(old[head:][::-1], new[head:][::-1])
     old, new = old[head : len(old) - tail], new[head : len(new) - tail]

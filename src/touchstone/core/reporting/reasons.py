@@ -35,12 +35,12 @@ _CHECK = "then {doctor}"
 _RUN = "then {run}"
 _CLASSES: dict[str, Reason] = {
     "pull-request-opened pull-request-revised draft-opened dry-run shadow nothing-found pipeline-ended covered "
-    "already-proposed competing-pull-request outside-scope no-issue issue-withdrawn open-pull-request "
+    "already-proposed competing-pull-request outside-scope no-issue no-lead issue-withdrawn open-pull-request "
     "awaiting-approval already-ran": Reason(Kind.FINE),
     # These refuse one change, which the inbox lists by itself.
     "safety-gate proof-required branch-taken pull-request-gone issue-refused policy-changed pipeline-changed "
     "phase-stopped cycle-exhausted base-moved nothing-to-publish patch-invalid head-changed merge-refused "
-    "gates-pending base-rewritten": Reason(Kind.FINE),
+    "gates-pending base-rewritten lead-not-fixed rule-private rule-invalid": Reason(Kind.FINE),
     "paused budget-spent already-running lease-lost engine-cooldown fleet-busy fleet-queue-full hub-needed": Reason(
         Kind.NOT_TRIED
     ),
@@ -73,6 +73,7 @@ _CLASSES: dict[str, Reason] = {
     "gate-unavailable engine-missing git-missing ssh-missing": Reason(Kind.SET_UP, "{install}"),
     "toolchain-unavailable": Reason(Kind.SET_UP, f"correct that, {_RUN}"),
     "install-failed": Reason(Kind.SET_UP, "make that command work on a new clone, and try it with {validate}"),
+    "source-failed": Reason(Kind.SET_UP, f"correct that, {_RUN}"),
     "gate-cannot-run submodule-unavailable lfs-unavailable": Reason(
         Kind.SET_UP, "correct that, and try it with {validate}"
     ),

@@ -17,6 +17,7 @@ from touchstone.config.schema import EngineSettings, SshSettings
 from touchstone.core import limits, sanitize
 from touchstone.core.candidate import Candidate, Verification
 from touchstone.core.errors import Postponed
+from touchstone.core.leads import Found
 from touchstone.core.phase_graph import REPAIR
 from touchstone.core.run_state import Admission, Analysis, Section
 from touchstone.core.usage import Usage
@@ -24,7 +25,13 @@ from touchstone.executors.ssh.connection import Connection, bad_reply
 from touchstone.executors.ssh.contents import push_contents
 from touchstone.executors.ssh.host import Host, push_inputs
 from touchstone.executors.ssh.messages import Answer, Method, Request
-from touchstone.executors.ssh.validate_reply import InvalidReply, checked_analysis, checked_verification
+from touchstone.executors.ssh.validate_reply import (
+    InvalidReply,
+    checked_analysis,
+    checked_leads,
+    checked_verification,
+    with_lead_checked,
+)
 from touchstone.pipeline import durations
 from touchstone.ports.coordination import CallBudget
 from touchstone.ports.engine import Record
@@ -65,6 +72,12 @@ class SshExecutor:
             raise bad_reply(self._host, "attachments that were not asked for")
         return [Section(heading, sanitize.shorten(text, 2 * limits.ATTACHMENT_CHARACTERS)) for heading, text in given]
 
+    def find_leads(self, admission: Admission) -> Found:
+        seconds = durations.of_searching(self.loop.at(admission.base))
+        answer = self._call("find_leads", seconds, **self._push_inputs(admission))
+        with self._as_bad_reply():
+            return checked_leads(answer.found, admission)
+
     def step(self, admission: Admission, analysis: Analysis, context: Sequence[Section]) -> Analysis:
         assert admission.graph
         phase = admission.graph.phase(analysis.at)
@@ -83,9 +96,10 @@ class SshExecutor:
         seconds = durations.of_verifying(loop)
         answer = self._call("verify", seconds, candidate=candidate, **self._push_inputs(admission))
         with self._as_bad_reply():
-            return checked_verification(
+            verification = checked_verification(
                 answer.verification, loop, candidate, self.mirror, gates_only=admission.gates_only
             )
+            return with_lead_checked(verification, admission, candidate)
 
     def _call(self, method: Method, seconds: float, **parts: object) -> Answer:
         admission = parts.get("admission")

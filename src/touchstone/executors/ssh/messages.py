@@ -16,6 +16,7 @@ from touchstone import __version__
 from touchstone.core.answers import Value
 from touchstone.core.candidate import Candidate, Verification
 from touchstone.core.errors import Transient
+from touchstone.core.leads import Found
 from touchstone.core.run_state import Admission, Analysis, Section
 from touchstone.core.usage import Usage
 from touchstone.ports.executor import Failure, Word
@@ -26,7 +27,7 @@ HEARTBEAT_SECONDS = 5
 SILENCE_SECONDS = 90
 _MAX_USAGE = 10**12
 
-Method = Literal["is_independent", "check_engine", "attachments", "step", "verify"]
+Method = Literal["is_independent", "check_engine", "attachments", "find_leads", "step", "verify"]
 _STDIN = 0
 
 
@@ -71,6 +72,7 @@ class Answer(Value):
     attachments: tuple[Section, ...] = ()
     analysis: Analysis | None = None
     verification: Verification | None = None
+    found: Found | None = None
 
 
 class Event(Value):

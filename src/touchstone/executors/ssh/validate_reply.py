@@ -6,10 +6,12 @@ from touchstone.config.loop import Loop
 from touchstone.core import limits, sanitize
 from touchstone.core.candidate import ACCEPTED, Candidate, Verification
 from touchstone.core.errors import Blocked, TouchstoneError
+from touchstone.core.leads import Found
 from touchstone.core.run_state import Admission, Analysis
 from touchstone.core.usage import Usage
 from touchstone.pipeline.analyze.authoring import candidate_of
 from touchstone.pipeline.analyze.review import publishable
+from touchstone.pipeline.leads.verification import offered_rule
 from touchstone.pipeline.verify.checks import gates_for, screened, untested
 from touchstone.pipeline.verify.screening import assessment_of
 from touchstone.system.changes import Changes
@@ -42,7 +44,24 @@ def checked_analysis(
     if candidate and candidate != before.candidate:
         candidate = candidate_of(_changes(candidate, admission, mirror), candidate.finding, admission.revision)
     review = after.review and publishable(after.review)
-    return after.model_copy(update={"candidate": candidate, "review": review, "usage": before.usage + spent})
+    ours = {"candidate": candidate, "review": review, "usage": before.usage + spent, "lead": before.lead}
+    return after.model_copy(update=ours)
+
+
+def checked_leads(found: Found | None, admission: Admission) -> Found:
+    search = admission.search
+    assert search
+    if found is None or any((lead.source, lead.rule) != (search.source, search.rule) for lead in found.leads):
+        raise InvalidReply("leads that were not asked for")
+    if any(key in search.taken for lead in found.leads for key in lead.keys):
+        raise InvalidReply("a lead that is open, declined or given up")
+    return Found.model_validate(_fit_to_show(found.model_dump()))
+
+
+def with_lead_checked(verification: Verification, admission: Admission, candidate: Candidate) -> Verification:
+    if admission.lead and (verification.lead is None or verification.lead.fault):
+        raise InvalidReply("a verification that did not check this change's lead")
+    return verification.model_copy(update={"rule": verification.rule and offered_rule(admission, candidate)})
 
 
 def checked_verification(

@@ -45,9 +45,12 @@ def noting_left_out(finding: Finding, paths: Sequence[str]) -> Finding:
     return finding.model_copy(update={"risk": risk, "rationale": f"{note}\n\n{finding.rationale}"})
 
 
-def unexplained(loop: Loop, revision: Revision | None) -> Finding:
+def unexplained(loop: Loop, admission: Admission) -> Finding:
     """A finding for a `command` engine that changed files and gave no answer."""
-    title = revision.title if revision else f"Apply the fixes of the {loop.name} loop"
+    revision, lead, assignment = admission.revision, admission.lead, admission.assignment
+    title = revision.title if revision else f"Fix {lead.title}" if lead else f"Apply the fixes of the {loop.name} loop"
+    if assignment and assignment.campaign:
+        title = f"Apply the campaign {assignment.campaign}"
     earlier = revision.description.split("\n\n")[1:2] if revision else []
     return Finding(
         status="proposed",

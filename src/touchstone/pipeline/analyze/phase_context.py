@@ -11,6 +11,7 @@ from touchstone.core.paths import permits
 from touchstone.core.phase_graph import Phase, PhaseGraph
 from touchstone.core.run_state import Admission, Analysis, Section
 from touchstone.core.usage import Usage
+from touchstone.pipeline.leads.finder import LeadFinder
 from touchstone.pipeline.verify.baseline import Baseline
 from touchstone.pipeline.workspace import Workspace
 from touchstone.ports.coordination import CallBudget
@@ -33,6 +34,7 @@ class PhaseContext:
     admission: Admission
     sections: Sequence[Section]
     budget: CallBudget
+    finder: LeadFinder
     spent: Usage = field(default_factory=Usage)
     left_out: Sequence[str] = ()
     record: Record = field(default_factory=Record)

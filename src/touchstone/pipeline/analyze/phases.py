@@ -7,16 +7,18 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from touchstone.core.answers import Finding, NothingFound
-from touchstone.core.candidate import Candidate, Review
+from touchstone.core.candidate import Candidate, GateResult, Review
 from touchstone.core.errors import Blocked, TouchstoneError, Transient
 from touchstone.core.lazy import LazyModule
+from touchstone.core.leads import LeadCheck
 from touchstone.core.phase_graph import REPAIR, Phase, PhaseGraph, Transition
 from touchstone.core.run_state import Analysis, Artifact, Ending
 from touchstone.pipeline.analyze import prompts
 from touchstone.pipeline.analyze.authoring import candidate_of, noting_left_out, reason_to_drop, unexplained
 from touchstone.pipeline.analyze.phase_context import PhaseContext
 from touchstone.pipeline.analyze.review import review_of, told_review
-from touchstone.pipeline.verify.checks import failing_gate
+from touchstone.pipeline.leads.verification import lead_check
+from touchstone.pipeline.verify.checks import failing_gate, screened
 from touchstone.pipeline.verify.screening import refuse_credentials_in
 from touchstone.ports import engine_answers
 from touchstone.system.changes import Changes
@@ -56,22 +58,22 @@ def _finding(context: PhaseContext, phase: Phase, analysis: Analysis) -> PhaseEn
         if answer:
             raise TouchstoneError("contract-inconclusive", "the engine reported a finding, but changed no file")
         return PhaseEnd("none", "the command changed no file")
-    finding = answer or unexplained(context.loop, context.admission.revision)
+    finding = answer or unexplained(context.loop, context.admission)
     return PhaseEnd("proposed", _told(finding), _concluded(context, analysis, changes, finding))
 
 
 def repair(context: PhaseContext, phase: Phase, analysis: Analysis) -> PhaseEnd:
-    """If a gate fails, let the engine try once to mend that. The review comes after, and reads the final change."""
+    """If a gate fails or the lead is not fixed, let the engine try once to mend that. The review comes after."""
     loop, candidate = context.loop, analysis.candidate
     assert candidate
-    if (gate := failing_gate(loop, context.baseline, candidate)) is None:
+    if (fault := _fault_of(context, candidate)) is None:
         return PhaseEnd("proposed")
     unrepaired = PhaseEnd(
-        "proposed", "", {"review": Review(verdict="skipped", reason="A gate failed before the review.")}
+        "proposed", "", {"review": Review(verdict="skipped", reason="A check failed before the review.")}
     )
     try:
         answer, changes = _write(
-            context, phase, REPAIR, prompts.repair_prompt(loop, context.admission, phase, analysis, gate), analysis
+            context, phase, REPAIR, prompts.repair_prompt(loop, context.admission, phase, analysis, fault), analysis
         )
     except TouchstoneError as error:
         if isinstance(error, Transient | Blocked):
@@ -82,6 +84,18 @@ def repair(context: PhaseContext, phase: Phase, analysis: Analysis) -> PhaseEnd:
         return unrepaired
     finding = answer or candidate.finding
     return PhaseEnd("proposed", _told(finding), _concluded(context, analysis, changes, finding))
+
+
+def _fault_of(context: PhaseContext, candidate: Candidate) -> GateResult | LeadCheck | None:
+    """Nothing runs on a patch that would be refused."""
+    try:
+        screened(context.loop, Changes.of_patch(context.workspace.mirror, candidate.base, candidate.patch), candidate)
+    except Blocked:
+        return None
+    if gate := failing_gate(context.loop, context.baseline, candidate):
+        return gate
+    check = lead_check(context.finder, context.admission, candidate)
+    return check if check and check.fault else None
 
 
 def _verdict(context: PhaseContext, phase: Phase, analysis: Analysis) -> PhaseEnd:
@@ -141,7 +155,7 @@ def _concluded(context: PhaseContext, analysis: Analysis, changes: Changes, find
 def _of_document(context: PhaseContext, phase: Phase, text: str) -> Finding:
     """A finding for the edits of a phase that wrote a document. Nobody rated them, so the risk is medium."""
     rationale = f"The {phase.name} phase of the loop's pipeline made this change."
-    return unexplained(context.loop, None).model_copy(
+    return unexplained(context.loop, context.admission).model_copy(
         update={"risk": "medium", "summary": text, "rationale": rationale}
     )
 

@@ -4,11 +4,13 @@ import shlex
 from collections.abc import Sequence
 from string import Template
 
-from touchstone.config.files import BUILTIN, BUILTIN_BRIEFS, builtin_text, read_brief, review_brief_path
+from touchstone.config.files import BUILTIN, BUILTIN_BRIEFS, LEAD_BRIEF, builtin_text, read_brief, review_brief_path
 from touchstone.config.gates import enabled_gates
 from touchstone.config.loop import Loop
 from touchstone.config.toml.document import plain_text
+from touchstone.core.answers import Finding
 from touchstone.core.candidate import GateResult, Verification
+from touchstone.core.leads import LeadCheck
 from touchstone.core.phase_graph import Phase
 from touchstone.core.run_state import Admission, Analysis, Section
 from touchstone.pipeline.analyze.excerpt import telling_part
@@ -42,6 +44,8 @@ def brief_of(loop: Loop, admission: Admission, phase: Phase) -> str:
         path = review_brief_path(loop.settings.brief)
         own = loop.config.files.read(path) if path else None
         return plain_text(own, path) if path and own else builtin_text("review")
+    elif assignment := admission.assignment:
+        reference, text = LEAD_BRIEF, builtin_text("lead" if assignment.rule else "campaign")
     else:
         reference, text = loop.settings.brief, _loop_brief(loop)
     audits = phase.output == "finding" and reference in (BUILTIN + name for name in BUILTIN_BRIEFS)
@@ -51,23 +55,35 @@ def brief_of(loop: Loop, admission: Admission, phase: Phase) -> str:
 def audit_prompt(
     loop: Loop, admission: Admission, phase: Phase, analysis: Analysis, attachments: Sequence[Section]
 ) -> str:
-    task = templates.render("task.md.j2", gate=None, revision=admission.revision) if admission.revision else None
+    task = (
+        templates.render("task.md.j2", gate=None, fault="", revision=admission.revision) if admission.revision else None
+    )
     return _writing_prompt(loop, admission, _briefing(loop, admission, phase, analysis), attachments, task)
 
 
-def repair_prompt(loop: Loop, admission: Admission, phase: Phase, analysis: Analysis, gate: GateResult) -> str:
+def repair_prompt(
+    loop: Loop, admission: Admission, phase: Phase, analysis: Analysis, fault: GateResult | LeadCheck
+) -> str:
     assert analysis.candidate
+    finding = analysis.candidate.finding
+    if isinstance(fault, LeadCheck):
+        task = templates.render("task.md.j2", gate=None, fault=fault.fault, finding=finding)
+    else:
+        task = _mending_a_gate(fault, finding)
+    return _writing_prompt(loop, admission, _briefing(loop, admission, phase, analysis), (), task)
+
+
+def _mending_a_gate(gate: GateResult, finding: Finding) -> str:
     shown = gate.newly_failing[:_FAILING_TESTS_SHOWN]
-    task = templates.render(
+    return templates.render(
         "task.md.j2",
         gate=gate,
         command=shlex.join(gate.argv),
-        finding=analysis.candidate.finding,
+        finding=finding,
         failing=[(test.name, telling_part(test.after, _FAILURE_CHARACTERS // max(2, len(shown)))) for test in shown],
         others=[test.name for test in gate.newly_failing[_FAILING_TESTS_SHOWN:]],
         output="" if shown else telling_part(gate.output, _FAILURE_CHARACTERS // 2),
     )
-    return _writing_prompt(loop, admission, _briefing(loop, admission, phase, analysis), (), task)
 
 
 def review_prompt(
@@ -113,7 +129,17 @@ def _briefing(loop: Loop, admission: Admission, phase: Phase, analysis: Analysis
     names = dict.fromkeys([*phase.inputs, *_sent_back_by(phase, analysis)])
     inputs = [latest[name] for name in names if name in latest]
     changed = analysis.candidate is not None and phase.output != "verdict"
-    context = templates.render("context.md.j2", issue=admission.issue, inputs=inputs, phase=phase, changed=changed)
+    lead = admission.lead
+    context = templates.render(
+        "context.md.j2",
+        issue=admission.issue,
+        lead=lead,
+        method=builtin_text(f"lead-{lead.source}") if lead and phase.output != "verdict" else "",
+        assignment=admission.assignment,
+        inputs=inputs,
+        phase=phase,
+        changed=changed,
+    )
     return f"{_filled(brief_of(loop, admission, phase), loop)}\n\n{context}".strip()
 
 
@@ -138,6 +164,7 @@ def _writing_prompt(
         keeps_record=loop.engine.spec.follows_prompt,
         earlier=admission.earlier[:_EARLIER_FINDINGS_SHOWN],
         attachments=attachments,
+        shares_rules=admission.shares_rules,
     )
 
 

@@ -12,6 +12,7 @@ from touchstone.core.phase_graph import Phase
 from touchstone.core.run_state import Analysis
 from touchstone.pipeline.analyze import prompts
 from touchstone.pipeline.analyze.phase_context import PhaseContext
+from touchstone.pipeline.leads.verification import with_lead_and_rule
 from touchstone.pipeline.verify.checks import check_candidate, try_test
 from touchstone.system import secrets
 from touchstone.system.changes import Changes
@@ -20,7 +21,7 @@ _SHOWN_CHARACTERS = 4_000
 _PATH_CHARACTERS = 200
 _HIGH_RISK = "A high-risk change is not reviewed by an agent. It is for a person."
 # The causes for which the verify stage will refuse this patch, and a later phase may still mend it.
-_REFUSALS = ("safety-gate", "proof-required")
+_REFUSALS = ("safety-gate", "proof-required", "lead-not-fixed")
 
 
 def review_of(context: PhaseContext, phase: Phase, analysis: Analysis) -> Review:
@@ -38,6 +39,7 @@ def review_of(context: PhaseContext, phase: Phase, analysis: Analysis) -> Review
         return _skipped("The engine has no reviewer.")
     try:
         verification = check_candidate(loop, context.baseline, candidate)
+        verification = with_lead_and_rule(verification, context.finder, context.admission, candidate)
     except Blocked as refusal:
         if refusal.cause not in _REFUSALS:
             raise

@@ -1,11 +1,14 @@
 """Runs a job's phases one by one, and saves each as it ends, since each may have cost money."""
 
 import hashlib
+import logging
 from collections.abc import Collection, Sequence
 
 from touchstone.config.loop import Loop
+from touchstone.core import sanitize
 from touchstone.core.candidate import Review
 from touchstone.core.errors import Blocked, Postponed, TouchstoneError
+from touchstone.core.leads import Found
 from touchstone.core.run_state import (
     Admission,
     Admitted,
@@ -31,6 +34,7 @@ from touchstone.system import templates
 from touchstone.system.changes import Changes
 from touchstone.system.mirror import Mirror
 
+log = logging.getLogger(__name__)
 _IMPORTED = Review(verdict="skipped", reason="This work was imported from another machine, so it is for a person.")
 
 
@@ -50,6 +54,17 @@ def analyze(
         control.check_executor(job, executor)
     _check_base(state, mirror)
     analysis = carried_over(state.analysis, admission.base, graph, mirror)
+    if admission.search and not analysis.finished_phases:
+        control.check(durations.of_searching(loop.at(admission.base)))
+        found = executor.find_leads(admission)
+        if not found.leads:
+            return no_change(job, "no-lead", _why_no_lead(found))
+        log.info("%s: %s (lead 1 of %d)", loop.name, sanitize.line(found.leads[0].title, 200), found.waiting)
+        analysis = analysis.model_copy(update={"lead": found.leads[0]})
+        recorder.state = state.into(Analyzing, analysis=analysis)
+    elif admission.lead:
+        analysis = analysis.model_copy(update={"lead": admission.lead})
+    admission = admission.model_copy(update={"lead": analysis.lead, "search": None})
     control.check(durations.of_attachments(loop))
     context = executor.context(admission) if loop.settings.attachment and not analysis.finished_phases else []
     if control.may_skip_audit(state) and focus and control.coverage.is_idle(focus, context):
@@ -76,6 +91,11 @@ def analyze(
     if ending := analysis.ending:
         return no_change(job, ending.reason, ending.detail, ending.finding)
     return state.into(Proposed, analysis=analysis, admission=admission, candidate=analysis.candidate)
+
+
+def _why_no_lead(found: Found) -> str:
+    taken = f"left alone as open, declined or given up: {found.taken:,}" if found.taken else ""
+    return "; ".join(filter(None, ("no lead awaits work, so no model was called", taken, found.detail)))
 
 
 def _run_phase(

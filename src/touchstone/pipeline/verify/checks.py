@@ -99,12 +99,8 @@ def untested(targets: Mapping[str, Target], paths: Iterable[str], gates: Sequenc
 
 
 def failing_gate(loop: Loop, baseline: Baseline, candidate: Candidate) -> GateResult | None:
-    """The first gate that the patch fails. No gate runs on a patch that would be refused."""
+    """The first gate that the patch fails."""
     changes = Changes.of_patch(baseline.workspace.mirror, candidate.base, candidate.patch)
-    try:
-        screened(loop, changes, candidate)
-    except Blocked:
-        return None
     return _failed([trial.result for _, trial in _results(loop, baseline, changes)])
 
 

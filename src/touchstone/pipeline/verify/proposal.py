@@ -34,7 +34,7 @@ def plan_publication(
     assert candidate and review and verification.digest == candidate.digest
     verification = _after_review(verification, review)
     issue, draft = _issue(admission), bool(_draft_reasons(admission, analysis, verification, review))
-    author, co_author = authors(settings.git)
+    (author, co_author), revision = authors(settings.git), admission.revision
     body = templates.render(
         "pull-request.md.j2",
         loop=loop.name,
@@ -45,12 +45,14 @@ def plan_publication(
         unapproved=analysis.unapproved,
         issue=issue,
         frozen=admission.issue,
+        lead=analysis.lead,
+        assignment=admission.assignment,
         assessment=verification.assessment,
         paths=verification.paths,
         gates=[(gate, shlex.join(gate.argv)) for gate in verification.gates],
         review=review.model_copy(update={"reason": safe_to_show(review.reason)}),
         usage=analysis.usage,
-        revision=admission.revision,
+        revision=revision,
         verification=verification,
     )
     return Publication(
@@ -59,8 +61,10 @@ def plan_publication(
         finding=candidate.finding_id,
         risk=verification.assessment.risk,
         base_branch=admission.base_branch,
-        revision=admission.revision,
+        revision=revision,
         issue=issue,
+        leads=" ".join(analysis.lead.keys) if analysis.lead else revision.leads if revision else "",
+        assignment=admission.assignment.id if admission.assignment else revision.assignment if revision else None,
         proof=verification.proof.status,
         fingerprint=candidate.fingerprint,
         faulty=is_faulty(verification, review),

@@ -9,6 +9,7 @@ from touchstone.pipeline.control import RunControl
 from touchstone.pipeline.recorder import RunRecorder
 from touchstone.pipeline.verify.proposal import describe_proposal, plan_publication
 from touchstone.ports.executor import Executor
+from touchstone.state.flaky_tests import note_flaky
 from touchstone.system.changes import Changes
 
 
@@ -18,7 +19,9 @@ def verify(state: Proposed, executor: Executor, control: RunControl, recorder: R
     candidate = state.candidate.model_copy(update={"finding_id": state.paused_id or state.candidate.finding_id})
     control.announce("verify")
     control.check(durations.of_verifying(loop.at(candidate.base)))
-    verification = executor.verify(state.admission, candidate)
+    verification = executor.verify(state.admission.model_copy(update={"lead": state.analysis.lead}), candidate)
+    if not job.dry_run:
+        note_flaky(control.store.database, verification)
     admission = _with_revision_facts(state.admission, candidate, control)
     analysis = state.analysis.model_copy(update={"candidate": candidate})
     independent = executor.is_independent()
@@ -27,7 +30,7 @@ def verify(state: Proposed, executor: Executor, control: RunControl, recorder: R
         return no_change(job, repeat.reason, repeat.detail, repeat.finding)
     change = describe_proposal(loop, admission, analysis, verification)
     if job.mode == "publish":
-        return recorder.save_verified(plan, change)
+        return recorder.save_verified(plan, change, verification.rule)
     kind, kept = "a draft" if plan.draft else "a pull request", recorder.keep_rehearsed(plan, verification, change)
     reason = "dry-run" if job.dry_run else "shadow"
     result = RunResult(job.loop, "rehearsed", reason, f'would open {kind}, "{plan.title}"; {kept}', plan.finding)

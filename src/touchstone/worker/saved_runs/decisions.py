@@ -71,7 +71,8 @@ def publish_saved_run(worker: Worker, run: SavedRun) -> RunResult:
     if saved.analysis.candidate is None:
         fix = f"`touchstone resume {run.id} approve` lets it go on"
         raise Blocked("nothing-to-publish", f"{run.id} has changed no file yet; {fix}")
-    job = Job(loop=saved.job.loop, work=Republish(saved_run=run.id, issue=saved.job.issue))
+    work = Republish(saved_run=run.id, issue=saved.job.issue, assignment=saved.job.assignment)
+    job = Job(loop=saved.job.loop, work=work)
     if store.jobs.saved(job) is None:
         if (finding := store.ledger.finding(run.id)) and finding.url and finding.memory != "forgotten":
             return RunResult(job.loop, "no_change", "already-proposed", f"it is in {finding.url}", run.id)

@@ -107,6 +107,8 @@ class Decision:
     @cached_property
     def _named(self) -> list[str]:
         """The paths of the finding's tests. Agents also write `./file` and `file::test`."""
+        if self.loop.settings.source:
+            return []  # The lead's own check is the evidence, so no test is bound to fail on the old code.
         return [defect.tidy(name.partition("::")[0]) for name in self.finding.tests if name.strip()]
 
     @property
@@ -123,6 +125,8 @@ class Decision:
             return "This loop's changes need no failing test, only that nothing newly fails."
         if settings.expect_proof is None and settings.issue_label:
             return "Work on an issue needs no failing test, only that nothing newly fails."
+        if settings.expect_proof is None and settings.source:
+            return "Work from a lead needs no new failing test, only that nothing newly fails."
         if not self.loop.engine.spec.follows_prompt and self.finding.rationale.endswith(FIXER_RATIONALE):
             return "A fixer's output needs no failing test, only that nothing newly fails."
         return None if self._is_reached or self.parts.changes_tests else "No test reaches the changed code."

@@ -59,6 +59,8 @@ class Search(Value):
     rule: SearchRule | None = None
     evidence: str = ""
     """What only the runner knows, such as the forge's log of a failed check."""
+    last_green: str = ""
+    """The newest commit before the base whose checks all passed, if one is known."""
     tests: tuple[Location, ...] = ()
     """The tests that earlier runs saw both pass and fail."""
 
@@ -69,6 +71,8 @@ class Found(Value):
     leads: Annotated[tuple[Lead, ...], Field(max_length=MOST_LISTED)] = ()
     waiting: Annotated[int, Field(ge=0)] = 0
     """How many leads await work. Each takes one run."""
+    matches: Annotated[int, Field(ge=0)] = 0
+    """How many results or matches those leads hold."""
     taken: Annotated[int, Field(ge=0)] = 0
     """How many problems are left alone, as they are open, declined or given up."""
     detail: Annotated[str, StringConstraints(max_length=2_000)] = ""

@@ -1,0 +1,1 @@
+"""Leads from any command that writes SARIF."""
