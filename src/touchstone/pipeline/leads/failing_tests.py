@@ -1,7 +1,7 @@
 """Finds the tests behind a red check, and checks that a change makes them pass as the base has them."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from touchstone.pipeline.leads.test_runs import (
     key_for,
     listed,
     location_of,
+    no_longer_run,
     parts_of,
     run_suite,
     suites_of,
@@ -39,8 +40,8 @@ _NO_FAILURE = re.compile(r"\b(?:PASS(?:ED)?|SKIP(?:PED)?|XFAIL|RUN)\b|[✔✓]|(
 _NEEDS_THE_NETWORK = re.compile(
     r"ECONNREFUSED|ENOTFOUND|EAI_AGAIN|Connection refused|name resolution|Network is unreachable|gaierror"
 )
-_FLAKY = 'both pass and fail here, which is work for a source of the kind "flaky"'
-_ONLY_HERE = "fail here, but nothing shows that they fail in CI"
+_FLAKY = 'flaky here, which is work for a source of the kind "flaky"'
+_ONLY_HERE = "failing here, with no sign of failing in CI"
 
 
 class _Group(NamedTuple):
@@ -51,22 +52,24 @@ class _Group(NamedTuple):
     first_failure: str | None
 
 
-def find(search: Search, baseline: Baseline) -> Found:
-    suites = suites_of(baseline)
-    if not any(suite.report.failed for suite in suites):
-        # A result that an earlier run kept may no longer hold, as when a test depends on the date.
-        suites = suites_of(baseline, fresh=True)
+def find(search: Search, baseline: Baseline, targets: Collection[str] = ()) -> Found:
+    # A result that an earlier run kept may no longer hold, as when a test depends on the date.
+    suites = suites_of(baseline, targets, fresh=True)
+    taken = TakenKeys(search.taken, baseline.workspace.mirror.files(baseline.base))
+    failed = {test for suite in suites for test in suite.report.failed}
+    if failed and all(key_for("ci", test) in taken for test in failed):
+        return Found(taken=len(failed))
     finder = _Finder(search, baseline)
     groups = [group for suite in suites for group in finder.groups_in(suite)]
-    taken = TakenKeys(search.taken, baseline.workspace.mirror.files(baseline.base))
     # A lead holds only some of a large group's keys, and the rest must not come back as another.
     free = [group for group in groups if not any(key_for("ci", case.id) in taken for case in group.cases)]
     free.sort(key=lambda group: -len(group.cases))
     leads = tuple(_lead_of(group, search, baseline) for group in free[:MOST_LISTED])
-    reasons = [f"{listed(tests)} {why}" for why, tests in finder.left_out.items() if tests]
+    left_alone = sum(len(group.cases) for group in groups) - sum(len(group.cases) for group in free)
+    reasons = [f"{why}: {listed(tests)}" for why, tests in finder.left_out.items() if tests]
     detail = "; ".join(reasons) or ("every test passes here" if suites else NO_REPORTS)
-    detail = "" if groups else sanitize.shorten(f"a check is red, but no test reproduces that: {detail}", 2_000)
-    return Found(leads=leads, waiting=len(free), taken=len(groups) - len(free), detail=detail)
+    detail = "" if groups else sanitize.shorten(f"a check is red, but no test reproduces that ({detail})", 2_000)
+    return Found(leads=leads, waiting=len(free), taken=left_alone, detail=detail)
 
 
 @dataclass
@@ -149,8 +152,9 @@ def _lead_of(group: _Group, search: Search, baseline: Baseline) -> Lead:
     )
 
 
-def check(lead: Lead, baseline: Baseline, changes: Changes) -> LeadCheck:
-    parts, wanted = parts_of(baseline, changes), list(tests_of(lead, baseline))
+def check(lead: Lead, baseline: Baseline, changes: Changes, targets: Collection[str] = ()) -> LeadCheck:
+    suites = suites_of(baseline, targets)
+    parts, wanted = parts_of(baseline, changes, suites), list(tests_of(lead, suites))
     tests = sorted({test for _, each in wanted for test in each})
     if not any(suite.report.failed.intersection(each) for suite, each in wanted):
         return LeadCheck(fault="the lead's tests no longer fail on the default branch")
@@ -186,7 +190,7 @@ def _fault_in(suite: Suite, tests: list[CaseId], baseline: Baseline, parts: Patc
     files = {test.file for test in tests if not test.name}
     if others := sorted(test for test in report.failed if test.file in files):
         doubts.append(f"a test file loads again, but {listed(others)} in it fails")
-    if lost := sorted(suite.report.passed - report.passed - report.failed):
+    if lost := no_longer_run(suite.report, report):
         doubts.append(f"{listed(lost)} ran on the base, and no longer does")
     if after.result.outcome == "not-judged":
         doubts.append("it is unclear whether another test newly fails")

@@ -1,6 +1,6 @@
 """Finds tests that both pass and fail on the base, and checks that a change makes one pass every time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from math import ceil, floor, log10
 
 from touchstone.config.gates import PlacedGate
@@ -13,6 +13,7 @@ from touchstone.pipeline.leads.test_runs import (
     key_for,
     listed,
     location_of,
+    no_longer_run,
     parts_of,
     run_suite,
     suites_of,
@@ -33,8 +34,8 @@ class _NotFixed(Exception):
     pass
 
 
-def find(search: Search, baseline: Baseline) -> Found:
-    suites, rates = suites_of(baseline), Rates(baseline)
+def find(search: Search, baseline: Baseline, targets: Collection[str] = ()) -> Found:
+    suites, rates = suites_of(baseline, targets), Rates(baseline)
     taken = TakenKeys(search.taken, baseline.workspace.mirror.files(baseline.base))
 
     def is_free(test: CaseId) -> bool:
@@ -90,9 +91,10 @@ def _lead_of(test: CaseId, counts: Counts, baseline: Baseline) -> Lead:
     )
 
 
-def check(lead: Lead, baseline: Baseline, changes: Changes) -> LeadCheck:
-    rates, parts = Rates(baseline), parts_of(baseline, changes)
-    places = [(suite, test) for suite, tests in tests_of(lead, baseline) for test in tests]
+def check(lead: Lead, baseline: Baseline, changes: Changes, targets: Collection[str] = ()) -> LeadCheck:
+    suites = suites_of(baseline, targets)
+    rates, parts = Rates(baseline), parts_of(baseline, changes, suites)
+    places = [(suite, test) for suite, tests in tests_of(lead, suites) for test in tests]
     if not places:
         return LeadCheck(fault="the flaky test is no longer on the default branch")
     suite, test = max(places, key=lambda place: rates.of(*place).is_flaky)
@@ -118,7 +120,7 @@ def _repeated(suite: Suite, test: CaseId, rates: Rates, tree: str) -> tuple[str,
         return [case for case in run_suite(baseline, placed, tree).cases if case.id == test]
 
     _require_passes([case for case in report.cases if case.id == test], test, baseline)
-    if lost := sorted(suite.report.passed - report.passed - report.failed):
+    if lost := no_longer_run(suite.report, report):
         raise _NotFixed(f"{listed(lost)} ran on the base, and no longer does")
     rates.measure_alone(suite, test)
     if rates.of(suite, test).is_flaky_alone:

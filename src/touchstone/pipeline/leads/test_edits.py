@@ -26,6 +26,7 @@ _CATCH = re.compile(r"\bexcept\b|\bcatch\b|\bsuppress\(|\brecover\(\)|\bcatch_un
 _LEAVES_A_LOOP = re.compile(r"\b(?:break|continue|while)\b|^if\b")
 _BRANCH = re.compile(r"\b(?:if|match|switch|or)\b| \? .* : |\|\||\?\?|&&|\breturn;?$")
 _SLEEP = re.compile(r"\b(?:[sS]leep|setTimeout)\(")
+_EVENS_OUT = re.compile(r"\b(?:sort(?:ed)?|toSorted|(?:frozen)?[sS]et|round|floor|abs|min|max|approx|toFixed)\(")
 _STRING = re.compile(r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'""")
 _CALL = re.compile(r"\b([A-Za-z_]\w*)\(")
 _ASSIGNMENT = re.compile(r"^[ \t]*(?:(?:const|let|var) +)?(\w+)(?:: [^=\n]+)? *[-+*/|:]?=(?![=>]) *(.*)", re.MULTILINE)
@@ -75,7 +76,7 @@ def _faults(code: Edit) -> Iterator[str]:
 def _doubts(code: Edit, own: str) -> Iterator[str]:
     if _assertions(code.old) - _assertions(code.new) or _moves_assertions(code):
         yield "changes an assertion"
-    elif _changes_checked_values(code):
+    elif _changes_checked_values(code) or _evens_out(code):
         yield "changes a value that an assertion uses"
     if _adds(_LOOP, code):
         yield "adds a loop, which may be a retry"
@@ -115,7 +116,7 @@ def _moves_assertions(code: Edit) -> bool:
     old, new = by_title(code.old), by_title(code.new)
 
     def depths(text: str) -> int:
-        return sum(len(line) - len(line.lstrip()) for line in text.splitlines() if any(assertions_in(line)))
+        return sum(line.find(found) for line in text.splitlines() for found in assertions_in(line[:_LINE_REACH]))
 
     def inner(text: str) -> int:
         return len(re.findall(r"\b(?:def|function|lambda)\b|=>", text))
@@ -126,7 +127,7 @@ def _moves_assertions(code: Edit) -> bool:
 
 def _changes_checked_values(code: Edit) -> bool:
     """Whether a name in an assertion is set once more, or to another constant, or a table of cases loses a value."""
-    checked = set(re.findall(r"\w+", " ".join(assertions_in(code.old))))
+    checked = _checked_names(code)
     old, new = (_ASSIGNMENT.findall(text) for text in (code.old, code.new))
     before, after = (Counter(name for name, _ in each if name in checked) for each in (old, new))
     constants = Counter(pair for pair in old if pair[0] in checked and not _CALL.search(pair[1]))
@@ -135,6 +136,16 @@ def _changes_checked_values(code: Edit) -> bool:
     rows = (line for line in code.removed() if "parametrize" in line or not _CALL.search(line))
     values = Counter(re.findall(rf"{_STRING.pattern}|\b\d[\w.]*", "\n".join(rows)))
     return any(value not in "\n".join(code.added()) for value in values)
+
+
+def _evens_out(code: Edit) -> bool:
+    """Whether a checked value is sorted or rounded first, which loosens the assertion as much as doing so in it."""
+    checked = _checked_names(code)
+    return any(_EVENS_OUT.search(line) and not checked.isdisjoint(re.findall(r"\w+", line)) for line in _added(code))
+
+
+def _checked_names(code: Edit) -> set[str]:
+    return set(re.findall(r"\w+", " ".join(assertions_in(code.old))))
 
 
 def _no_longer_called(code: Edit, own: str) -> set[str]:

@@ -116,6 +116,9 @@ class Rates:
         if (counts := self.of(suite, test)).alone.tries:
             return
         outcomes: list[bool] = []
+        # A test that often fails in the suite soon shows whether it does so alone.
+        seen = counts.in_suite
+        quiet = min(_QUIET_ROUNDS, 3 * seen.tries // seen.failures) if counts.is_flaky else _QUIET_ROUNDS
         with reruns(self.baseline, suite.placed, self.baseline.base) as alone:
             for number in within(suite.placed, MOST_ROUNDS):
                 cases = [case for case in alone.of([test], REPEATS)[test] if case.outcome != "skipped"]
@@ -125,7 +128,8 @@ class Rates:
                 counts.alone = Rate(tries=number, failures=counts.alone.failures + bool(failed))
                 counts.changes = sum(a != b for a, b in pairwise(outcomes))
                 is_known = counts.alone.failures >= _ENOUGH_FAILURES and counts.is_flaky_alone
-                if is_known or not cases or (number >= _QUIET_ROUNDS and not counts.changes):
+                is_steady = not counts.is_flaky_alone and len(set(outcomes[-REPEATS:])) == 1
+                if is_known or not cases or (number >= quiet and is_steady):
                     break
         self._suite(suite).tests[str(test)] = counts
         self._save()

@@ -2,7 +2,8 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from touchstone.config.gates import PlacedGate, runs_tests
@@ -25,9 +26,9 @@ class Suite(NamedTuple):
     report: Report
 
 
-def suites_of(baseline: Baseline, *, fresh: bool = False) -> list[Suite]:
-    """Raises if a test gate cannot run on the base."""
-    gates = [placed for placed in baseline.gates if runs_tests(placed.gate)]
+def suites_of(baseline: Baseline, targets: Collection[str], *, fresh: bool = False) -> list[Suite]:
+    """Those of the `targets`, or with none, all. Raises if one cannot run on the base."""
+    gates = [each for each in baseline.gates if runs_tests(each.gate) and (not targets or each.target in targets)]
     trials = baseline.trials(gates, fresh=fresh)
     baseline.check(gates)
     return [Suite(placed, trial.report) for placed, trial in zip(gates, trials, strict=True) if trial.report]
@@ -43,18 +44,25 @@ def key_for(source: SourceKind, test: CaseId) -> str:
     return key_of(test.file, source, test.name or posixpath.basename(test.file))
 
 
-def tests_of(lead: Lead, baseline: Baseline) -> Iterator[tuple[Suite, list[CaseId]]]:
+def tests_of(lead: Lead, suites: Sequence[Suite]) -> Iterator[tuple[Suite, list[CaseId]]]:
     """The lead's tests in each suite that has some. Its locations are redacted and cut, so its keys find them."""
     paths = {location.path for location in lead.locations}
-    for suite in suites_of(baseline):
+    for suite in suites:
         nearby = (test for test in suite.report.by_id if _shown_path(test) in paths)
         if tests := sorted(test for test in nearby if key_for(lead.source, test) in lead.keys):
             yield suite, tests
 
 
-def parts_of(baseline: Baseline, changes: Changes) -> PatchParts:
-    reported = {file for suite in suites_of(baseline) for file in suite.report.files}
+def parts_of(baseline: Baseline, changes: Changes, suites: Sequence[Suite]) -> PatchParts:
+    reported = {file for suite in suites for file in suite.report.files}
     return PatchParts.of(baseline.workspace.mirror, changes, reported)
+
+
+def no_longer_run(before: Report, after: Report) -> list[CaseId]:
+    """Tests that passed, in files that now run fewer. A name alone may differ from run to run."""
+    ran = after.passed | after.failed
+    fewer = Counter(test.file for test in before.passed) - Counter(test.file for test in ran)
+    return sorted(test for test in before.passed - ran if test.file in fewer)
 
 
 def title_of(test: CaseId) -> str:
