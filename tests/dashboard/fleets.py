@@ -9,6 +9,7 @@ from datetime import timedelta
 from touchstone.core.reporting.change import ChangeDetail
 from touchstone.core.reporting.overview import FleetLimits, FleetUse, Overview, QueueEntry
 from touchstone.core.reporting.report import FindingSummary, LoopSummary, MemberView, Repair, Report, RunSummary, Tally
+from touchstone.core.reporting.spread import Spread
 from touchstone.core.reporting.steps import ComposeMember, next_step
 from touchstone.dashboard.access import Access
 from touchstone.dashboard.server import Dashboard
@@ -142,10 +143,19 @@ class Source:
     def change(self, member, finding):
         return next((change for change in self.changes if change.id == finding), None)
 
+    def assignment(self, id):
+        return Spread()
+
 
 @contextlib.contextmanager
 def serving(members, *, changes=(), use=None, cache_seconds=5, **access):
-    site = Site(Source(members, changes, use), Access(**access), cache_seconds=cache_seconds)
+    with serving_from(Source(members, changes, use), cache_seconds, **access) as link:
+        yield link
+
+
+@contextlib.contextmanager
+def serving_from(source, cache_seconds=5, **access):
+    site = Site(source, Access(**access), cache_seconds=cache_seconds)
     with Dashboard(site, "127.0.0.1", 0) as dashboard:
         thread = threading.Thread(target=dashboard.serve_forever, args=[0.01])
         thread.start()

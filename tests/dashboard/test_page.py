@@ -2,6 +2,7 @@ import pytest
 
 from tests.dashboard.chromium import start_chromium, visit
 from tests.dashboard.fleets import TITLES, change, finding, fleet, fleet_use, member, refused_key, run, serving, tally
+from tests.dashboard.spreads import spreading
 from tests.support.waiting import wait_until
 from touchstone.core.reporting.change import DIFF_IS_CUT
 from touchstone.core.reporting.overview import HUB
@@ -174,3 +175,26 @@ def test_an_unknown_spend_is_never_shown_as_free(browser, view, shaded_days):
         visit(browser, url)
         assert read(browser, "#figures dt + dd")[1::2] == ["unknown", "unknown"]
         assert len(read(browser, "svg .unpriced")) == shaded_days
+
+
+def test_rules_and_campaigns_show_their_progress_and_their_text_stays_text(browser, tmp_path):
+    text = '<img src="x"><script>document.title = 1</script>' + "w" * 200
+    with spreading(tmp_path, text, "javascript:alert(1)") as url:
+        visit(browser, url, width=375)
+        assert read(browser, ".spread .progress p") == [
+            "4 members: 2 not started, 1 done, 1 failed",
+            "Pull requests: 1 open 1 refused",
+            "3 members: 1 not answered, 1 done, 1 with nothing to fix",
+            "Pull requests: 1 merged",
+        ]
+        assert read(browser, "#campaigns .facts span")[-1] == "cost of the rest: at most $12.00"
+        expected = (["done", "failed", "not started", "not started"], ["done", "not answered", "nothing to fix"])
+        for page, states in zip(read(browser, ".spread .title a", "href"), expected, strict=True):
+            assert read(browser, "html", "scrollWidth") == [375] and not read(browser, "img, script")
+            browser.get(page)
+            assert read(browser, "#participants .facts .tag") == states and read(browser, "#work pre") == [text]
+            assert read(browser, "html", "scrollWidth") == [375] and not read(browser, "img, script, [href^=java]")
+        assert browser.get_log("browser") == []
+        browser.get(url.partition("?")[0] + "spread?id=rule-0")
+        assert read(browser, "h1")[0].startswith("No such")
+        browser.get_log("browser")

@@ -8,6 +8,8 @@ from tests.support.hub import KEY
 from touchstone.core.hub.messages import Amount, CheckIn, Holdings, Reservation, Run
 from touchstone.core.reporting.overview import FleetLimits
 from touchstone.hub import server
+from touchstone.hub.assignments import Assignments
+from touchstone.hub.campaigns import CampaignSteps
 from touchstone.hub.grants import Grants
 from touchstone.hub.reports import FleetRecords
 from touchstone.hub.settings import HubSettings
@@ -45,6 +47,8 @@ class Core:
         limits = self.settings.limits.model_copy(update=limits)
         self.settings = replace(self.settings, members=members or self.settings.members, limits=limits)
         self.grants, self.records = Grants(self.database, limits), FleetRecords(self.database, self.settings)
+        self.assignments = Assignments(self.database, self.settings)
+        self.campaigns = CampaignSteps(self.database, self.settings)
         server.start(self.database, self.settings, self.now)
 
     def use(self):

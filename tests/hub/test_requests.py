@@ -14,6 +14,7 @@ NOW = "2031-03-03T01:00:00Z"
 REPORT = {"repository": A, "written_at": NOW, "loops": [], "runs": [], "findings": [], "tallies": []}
 TALLY = {"day": "2999-01-01", "loop": "code", "engine": "claude"}
 RUN = {"loop": "code", "started_at": NOW, "finished_at": NOW, "outcome": "failed", "reason": "x", "finding": None}
+CAMPAIGN_PATHS = [f"/operator/{name}" for name in ("campaign", "campaign-step", "spread", "retire")]
 CALL = {"id": "1", "month": "2031-03", "settled": True}
 
 
@@ -33,7 +34,7 @@ def test_a_member_speaks_only_for_itself_and_reads_nothing(hub):
     assert hub.request("/member/probe", headers={}).status_code == hub.request("/member/probe").status_code == 401
     assert hub.request("/member/probe", by="acme/left").status_code == 403
     assert hub.request("/member/status", {"report": REPORT}, by=B).status_code == 422
-    for path in ("/operator/snapshot", "/operator/change", "/operator/pause"):
+    for path in ("/operator/snapshot", "/operator/change", "/operator/pause", *CAMPAIGN_PATHS):
         assert hub.request(path, {}, by=A).status_code == 401
     for path in ("/", "/metrics"):
         assert [hub.request(path, by=by, method="GET").status_code for by in (A, None)] == [401, 200]
@@ -51,6 +52,8 @@ def test_a_member_speaks_only_for_itself_and_reads_nothing(hub):
         ("check-in", {"holdings": {"pull_requests": -1}}, "pull_requests"),
         ("reservation", {"holdings": {}, "id": "1", "wanted": {"usd": 1}}, "needs a run"),
         ("check-in", [], "object"),
+        ("assignments", {"owner": "", "progress": [{"id": "../x", "stage": "done"}]}, "progress.0.id"),
+        ("assignments", {"owner": "", "progress": [{"id": "x", "stage": "done"}] * 201}, "at most 200"),
     ],
 )
 def test_a_malformed_message_is_refused_with_its_place(hub, path, body, words):

@@ -2,39 +2,60 @@
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from touchstone.app.repository import open_repository
 from touchstone.cli import options, output
 from touchstone.core.errors import UsageError
+from touchstone.core.hub.campaigns import SHOWN_ON_DASHBOARD, SpreadQuery
 from touchstone.core.reporting.change import ChangeDetail
 from touchstone.core.reporting.overview import Overview, OverviewSource
+from touchstone.core.reporting.spread import Spread
 from touchstone.dashboard.access import PASSWORD_VARIABLE, Access, host_name
 from touchstone.dashboard.server import Dashboard
 from touchstone.dashboard.site import Site
 from touchstone.demo.folder import demo_configurations
 from touchstone.fleet.operations.views import FleetViews
+from touchstone.hub.settings import DATABASE_FILE
+from touchstone.hub.spread import read_spread
+from touchstone.state.hub.database import open_hub_database
 from touchstone.state.repository import Repository
 from touchstone.state.store import open_store
 from touchstone.system.secrets import read_secret
 from touchstone.worker.changes import change_detail
 from touchstone.worker.reporting import local_view
 
+_DEMO_HUB = Path("state/hub") / DATABASE_FILE
+
 
 class LocalViews:
-    """Reads the state folders of repositories on this machine. None stands for the usual configuration."""
+    """Reads the state folders of repositories on this machine. None stands for the usual configuration.
 
-    def __init__(self, configurations: Sequence[Path | None]) -> None:
-        self._configurations = configurations
+    `hub` is the database that the demo's hub leaves behind.
+    """
+
+    def __init__(self, configurations: Sequence[Path | None], hub: Path | None = None) -> None:
+        self._configurations, self._hub = configurations, hub
 
     def overview(self, member: str | None = None) -> Overview:
-        return Overview.of_whole_reports([local_view(repository) for repository in self._repositories(member)])
+        found = Overview.of_whole_reports([local_view(repository) for repository in self._repositories(member)])
+        return found if member else replace(found, spread=self._spread(SpreadQuery(most=SHOWN_ON_DASHBOARD)))
+
+    def assignment(self, id: str) -> Spread:
+        return self._spread(SpreadQuery(id=id))
 
     def change(self, member: str, finding: str) -> ChangeDetail | None:
         for repository in self._repositories(member):
             with open_store(repository, create=False) as store:
                 return change_detail(store, finding)
         return None
+
+    def _spread(self, query: SpreadQuery) -> Spread:
+        if not (self._hub and self._hub.is_file()):
+            return Spread()
+        with open_hub_database(self._hub) as database:
+            return read_spread(database, query)
 
     def _repositories(self, member: str | None) -> list[Repository]:
         return [each for each in map(open_repository, self._configurations) if member in (None, each.name)]
@@ -80,7 +101,7 @@ def _source(project: Path | None, config: Path | None) -> OverviewSource:
     if project or (not config and options.PROJECT_FILE.exists()):
         file = project or options.PROJECT_FILE
         demo = demo_configurations(file.parent)
-        return LocalViews(demo) if demo else FleetViews(file)
+        return LocalViews(demo, file.parent / _DEMO_HUB) if demo else FleetViews(file)
     return LocalViews([config])
 
 

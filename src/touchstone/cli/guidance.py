@@ -40,6 +40,7 @@ harness resolve
 validate
 validate code --target web
 graph code --ascii
+leads lint
 run code --dry-run
 run code
 run-due
@@ -84,6 +85,18 @@ fleet logs --member acme/api --follow
 fleet run code --member acme/api --dry-run
 fleet pause --reason 'release week'
 fleet unpause
+fleet campaign create timeouts --rule no-timeout.yml --wait
+fleet campaign create drop-py38 --brief drop-py38.md --member 'acme/*'
+fleet campaign create format --command 'ruff format .'
+fleet campaign show timeouts
+fleet campaign try timeouts --count 2 --wait
+fleet campaign roll-out timeouts
+fleet campaign merge timeouts --wait
+fleet campaign close timeouts
+fleet campaign list
+fleet rules
+fleet rules rule-5d41402abc4b
+fleet rules --retire rule-5d41402abc4b
 sync --check
 sync --pr --member acme/api
 sync --pr --merge

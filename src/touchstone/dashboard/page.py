@@ -49,6 +49,7 @@ def render_overview(overview: Overview, now: datetime, member: str | None, find:
         counts=counts(items),
         inbox=rows_by_kind(items),
         use=None if member else overview.use,
+        spread=None if member else overview.spread,
         find=find,
         listed=listed,
         rows=loop_rows(only, now) if only else [member_row(each, now) for each in listed.entries],

@@ -1,6 +1,7 @@
 """Answers the dashboard's requests, whichever server takes them."""
 
 import logging
+import re
 import threading
 import time
 from collections.abc import Iterable, Mapping
@@ -16,6 +17,7 @@ from touchstone.dashboard.change_page import from_report, render_change
 from touchstone.dashboard.metrics import render_metrics
 from touchstone.dashboard.page import render_inbox, render_overview
 from touchstone.dashboard.rendering import render_html
+from touchstone.dashboard.spread_page import render_assignment
 from touchstone.system import clock
 from touchstone.system.resources import resource
 from touchstone.system.secrets import safe_to_show
@@ -72,6 +74,18 @@ class Site:
 
     def answer(self, path: str, query: str, headers: Mapping[str, str]) -> Answer:
         """Answers a GET. The names in `headers` are in lower case."""
+        if answer := self.check_reader(path, query, headers):
+            return answer
+        try:
+            return self._route(path, dict(parse_qsl(query)))
+        except (TouchstoneError, OSError) as error:
+            return _plain(HTTPStatus.SERVICE_UNAVAILABLE, safe_to_show(f"Cannot read the state: {error}\n"))
+        except Exception:
+            log.exception("this is a bug in Touchstone; please report it")
+            return _plain(HTTPStatus.INTERNAL_SERVER_ERROR, "The dashboard failed. Its log says why.\n")
+
+    def check_reader(self, path: str, query: str, headers: Mapping[str, str]) -> Answer | None:
+        """The answer to a reader who is refused or is signing in; None for one who may read. It never blocks."""
         access, host, asked = self.access, headers.get("host", ""), dict(parse_qsl(query))
         if not access.allows_host(host):
             return _plain(HTTPStatus.FORBIDDEN, "Unknown host name. Start the dashboard with --allow-host NAME.\n")
@@ -86,29 +100,27 @@ class Site:
         if token and path == "/" and not access.password:
             redirect = {"Set-Cookie": access.cookie(host), "Location": f"./?{urlencode(asked)}" if asked else "./"}
             return _plain(HTTPStatus.SEE_OTHER, "Signed in. Follow the redirect, and keep the cookie.\n", redirect)
-        try:
-            return self._route(path, asked)
-        except (TouchstoneError, OSError) as error:
-            return _plain(HTTPStatus.SERVICE_UNAVAILABLE, safe_to_show(f"Cannot read the state: {error}\n"))
-        except Exception:
-            log.exception("this is a bug in Touchstone; please report it")
-            return _plain(HTTPStatus.INTERNAL_SERVER_ERROR, "The dashboard failed. Its log says why.\n")
+        return None
 
     def _route(self, path: str, asked: Mapping[str, str]) -> Answer:
         if path == "/style.css":
             return _answer(HTTPStatus.OK, "css", (resource("templates") / "dashboard.css").read_bytes())
         if path == "/metrics":
             return _answer(HTTPStatus.OK, "plain; version=0.0.4", render_metrics(self.overview(), clock.now()))
-        if path not in ("/", "/inbox", "/change"):
+        if path == "/change":
+            page = self._change_page(asked)
+        elif path == "/spread":
+            page = self._assignment_page(asked)
+        elif path in ("/", "/inbox"):
+            page = self._overview_page(path, asked)
+        else:
             return _plain(HTTPStatus.NOT_FOUND, "No such page.\n")
-        page = self._change_page(asked) if path == "/change" else self._overview_page(path, asked)
         status = HTTPStatus.OK if page else HTTPStatus.NOT_FOUND
         page = page or render_html("dashboard-missing", clock.now())
         return _answer(status, "html", page.encode(errors="replace"))
 
     def _overview_page(self, path: str, asked: Mapping[str, str]) -> str | None:
-        member, written = asked.get("member"), asked.get("page", "")
-        number = int(written) if written.isdecimal() and len(written) < 10 else 1
+        member, number = asked.get("member"), _page_number(asked)
         overview = self.overview(member)
         if member and not overview.members:
             return None
@@ -123,6 +135,16 @@ class Site:
             return None
         change = self._source.change(member, finding) or from_report(self.overview(member), finding)
         return render_change(member, change, clock.now()) if change else None
+
+    def _assignment_page(self, asked: Mapping[str, str]) -> str | None:
+        if not re.fullmatch(r"[a-z0-9-]{1,64}", identity := asked.get("id", "")):
+            return None
+        return render_assignment(self._source.assignment(identity), clock.now(), _page_number(asked))
+
+
+def _page_number(asked: Mapping[str, str]) -> int:
+    written = asked.get("page", "")
+    return int(written) if written.isdecimal() and len(written) < 10 else 1
 
 
 def _plain(status: HTTPStatus, text: str, headers: Mapping[str, str] | None = None) -> Answer:

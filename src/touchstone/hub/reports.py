@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 
 from touchstone.core.errors import UsageError
+from touchstone.core.hub.campaigns import SHOWN_ON_DASHBOARD, SpreadQuery
 from touchstone.core.hub.messages import Status, Wanted
 from touchstone.core.hub.snapshot import ChangeQuery, PauseOrder, Snapshot, SnapshotQuery
 from touchstone.core.reporting.health import assess
@@ -15,6 +16,7 @@ from touchstone.core.sanitize import first_few
 from touchstone.fleet.operations.hub_views import MOST_REPAIRS, NOT_ENROLLED, runner_of
 from touchstone.hub.limits import Learning, Room, month_of
 from touchstone.hub.settings import HubSettings
+from touchstone.hub.spread import read_spread
 from touchstone.notifiers.apprise import describe_address, digest_of
 from touchstone.state.database import Database
 from touchstone.state.hub.alerts import Alerts
@@ -62,13 +64,14 @@ class FleetRecords:
 
     def without_members(self, query: SnapshotQuery, now: float) -> Snapshot:
         daily = Reports(self.database).daily(query, _first_day(CHARTED_DAYS, now)) if query.daily else ()
-        return Snapshot(use=self.use(now), repairs=tuple(self.own_repairs(now)), daily=daily, members=())
+        spread = read_spread(self.database, SpreadQuery(most=SHOWN_ON_DASHBOARD)) if query.spread else None
+        return Snapshot(use=self.use(now), repairs=tuple(self.own_repairs(now)), daily=daily, members=(), spread=spread)
 
     def members_as_json(self, query: SnapshotQuery, now: float) -> Iterator[str]:
         return Reports(self.database).members_as_json(query, _first_day(query.days, now), now)
 
     def change(self, query: ChangeQuery) -> str:
-        """JSON that maps each member with such a change to it."""
+        """A JSON array of up to two pairs, each of a member and its `Change`."""
         found = Reports(self.database).changes_as_json(query.finding, query.member)
         return f"[{','.join(f'[{json.dumps(member)},{change}]' for member, change in found)}]"
 

@@ -19,22 +19,28 @@ from starlette.routing import Route
 
 from touchstone.core import sanitize
 from touchstone.core.errors import UsageError
-from touchstone.core.hub import WAKE_PATH, tokens
+from touchstone.core.hub import WAKE_PATH, assignments, tokens
+from touchstone.core.hub.campaigns import CampaignStep, NewCampaign, Retirement, SpreadQuery
 from touchstone.core.hub.messages import Change, CheckIn, Reservation, Status
 from touchstone.core.hub.snapshot import ChangeQuery, PauseOrder, SnapshotQuery
 from touchstone.core.limits import MIB
+from touchstone.core.reporting.spread import Spread
 from touchstone.dashboard.access import Access
 from touchstone.dashboard.site import Site
 from touchstone.hub import webhooks
+from touchstone.hub.assignments import Assignments
+from touchstone.hub.campaigns import CampaignSteps
 from touchstone.hub.grants import Grants
 from touchstone.hub.reports import FleetRecords
 from touchstone.hub.settings import HubSettings
 from touchstone.hub.source import HubSource
+from touchstone.hub.spread import read_spread
 from touchstone.state.database import Database
 from touchstone.state.hub.database import open_hub_database
 from touchstone.state.hub.members import Members
 from touchstone.state.hub.queue import Queue
 from touchstone.state.hub.reports import Reports
+from touchstone.state.hub.rules import Rules
 from touchstone.state.hub.spending import Spending
 
 Message = TypeVar("Message", bound=BaseModel)
@@ -50,6 +56,7 @@ class Routes:
     def __init__(self, database: Database, settings: HubSettings) -> None:
         self._database, self._settings = database, settings
         self._grants, self._records = Grants(database, settings.limits), FleetRecords(database, settings)
+        self._assigning, self._campaigns = Assignments(database, settings), CampaignSteps(database, settings)
         password = settings.password or tokens.operator_token(settings.key)
         self._site = Site(HubSource(settings), Access(password, any_host=True))
         # Several readings of a large fleet at once would only add up their memory.
@@ -62,9 +69,14 @@ class Routes:
             "/member/status": self._status,
             "/member/change": self._change,
             "/member/probe": self._probe,
+            assignments.PATH: self._assignments,
             "/operator/snapshot": self._snapshot,
             "/operator/change": self._find_change,
             "/operator/pause": self._pause,
+            "/operator/campaign": self._new_campaign,
+            "/operator/campaign-step": self._campaign_step,
+            "/operator/spread": self._spread,
+            "/operator/retire": self._retire,
             "/webhook": self._webhook,
         }
         routes = [Route(path, handler, methods=["POST"]) for path, handler in posted.items()]
@@ -87,6 +99,11 @@ class Routes:
         member = self._member(request)
         Reports(self._database).save_change(member, await _read(request, Change, LARGEST_OTHER))
         return Response("{}", media_type=_JSON)
+
+    async def _assignments(self, request: Request) -> Response:
+        member = self._member(request)
+        standing = await _read(request, assignments.Standing, LARGEST_REPORT)
+        return _answer(self._assigning.exchange(member, standing, time.time()))
 
     async def _probe(self, request: Request) -> Response:
         self._member(request)
@@ -122,10 +139,37 @@ class Routes:
         refused = self._records.pause(await _read(request, PauseOrder, LARGEST_OTHER))
         return Response(json.dumps(refused), media_type=_JSON)
 
-    async def _dashboard(self, request: Request) -> Response:
+    async def _new_campaign(self, request: Request) -> Response:
+        self._check_operator(request)
+        return _answer(self._campaigns.answer(await _read(request, NewCampaign, LARGEST_OTHER), time.time()))
+
+    async def _campaign_step(self, request: Request) -> Response:
+        self._check_operator(request)
+        return _answer(self._campaigns.answer(await _read(request, CampaignStep, LARGEST_OTHER), time.time()))
+
+    async def _spread(self, request: Request) -> Response:
+        self._check_operator(request)
+        query = await _read(request, SpreadQuery, LARGEST_OTHER)
         async with self._reading:
-            answer = await run_in_threadpool(self._site.answer, request.url.path, request.url.query, request.headers)
+            return _answer(await run_in_threadpool(self._spread_of, query))
+
+    async def _retire(self, request: Request) -> Response:
+        self._check_operator(request)
+        rule = await _read(request, Retirement, LARGEST_OTHER)
+        if Rules(self._database).sources_of(rule.id):
+            self._assigning.retire(rule.id, "the operator retired it")
+        return _answer(read_spread(self._database, SpreadQuery(id=rule.id)))
+
+    async def _dashboard(self, request: Request) -> Response:
+        path, query = request.url.path, request.url.query
+        if (answer := self._site.check_reader(path, query, request.headers)) is None:
+            async with self._reading:
+                answer = await run_in_threadpool(self._site.answer, path, query, request.headers)
         return StreamingResponse(answer.body, answer.status, answer.headers)
+
+    def _spread_of(self, query: SpreadQuery) -> Spread:
+        with open_hub_database(self._settings.database) as database:
+            return read_spread(database, query)
 
     def _snapshot_of(self, query: SnapshotQuery) -> IO[bytes]:
         """In a file, as the memory of a large buffer is not given back."""

@@ -7,6 +7,8 @@ from zoneinfo import ZoneInfo
 
 from touchstone.core.reporting.overview import FleetLimits
 
+DATABASE_FILE = "hub.sqlite"
+
 
 @dataclass(frozen=True)
 class HubSettings:
@@ -23,4 +25,4 @@ class HubSettings:
 
     @property
     def database(self) -> Path:
-        return self.state / "hub.sqlite"
+        return self.state / DATABASE_FILE

@@ -3,13 +3,16 @@
 import time
 from dataclasses import dataclass
 
+from touchstone.core.hub.campaigns import SpreadQuery
 from touchstone.core.hub.messages import Change
 from touchstone.core.hub.snapshot import MemberRecord
 from touchstone.core.reporting.change import ChangeDetail
 from touchstone.core.reporting.overview import Overview
+from touchstone.core.reporting.spread import Spread
 from touchstone.fleet.operations.hub_views import dashboard_query, overview_of
 from touchstone.hub.reports import FleetRecords
 from touchstone.hub.settings import HubSettings
+from touchstone.hub.spread import read_spread
 from touchstone.state.hub.database import open_hub_database
 from touchstone.state.hub.reports import Reports
 
@@ -32,6 +35,10 @@ class HubSource:
             found = Reports(database).changes_as_json(finding, member)
         details = (Change.model_validate_json(text).detail for _, text in found)
         return next((detail for detail in details if detail.id == finding), None)
+
+    def assignment(self, id: str) -> Spread:
+        with open_hub_database(self.settings.database) as database:
+            return read_spread(database, SpreadQuery(id=id))
 
 
 def _compact(record: MemberRecord) -> MemberRecord:

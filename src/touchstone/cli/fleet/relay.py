@@ -126,15 +126,23 @@ def _relay(args: Namespace, command: Sequence[str]) -> int:
 def _pause(args: Namespace, command: Sequence[str], reason: str | None) -> int:
     with connect(args.project) as fleet:
         slugs = _chosen_members(args, fleet)
+        width, shown = max(map(len, slugs)), set[str]()
+
+        def show(reply: Reply) -> None:
+            # A member that could not be asked has its answer only once the hub has taken the pause.
+            if reply.exit_code is not None:
+                _say_reply(reply, width)
+                shown.add(reply.member)
+
         if fleet.containers:
-            replies = _ask_members(args, slugs, _with_loop(args, command), lambda _: None)
+            replies = _ask_members(args, slugs, _with_loop(args, command), show)
         else:
             replies = [Reply(slug, None, "", "") for slug in slugs]
         if fleet.hub:
             replies = through_hub(fleet.hub, replies, args.loop, paused=command[0] == "pause", reason=reason)
-    width = max(map(len, slugs))
-    for reply in () if args.json else replies:
-        _say_reply(reply, width)
+    for reply in replies:
+        if not (args.json or reply.member in shown):
+            _say_reply(reply, width)
     return _answer_replies(args, replies)
 
 

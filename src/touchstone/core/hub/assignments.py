@@ -21,6 +21,7 @@ Visibility = Literal["public", "private", "unknown"]
 """`unknown` is also for "internal". It counts as private for a rule's source, and as public for its receiver."""
 Action = Literal["preview", "run", "close"]
 Stage = Literal["previewed", "working", "nothing-found", "done", "failed"]
+ENDED: tuple[Stage, ...] = ("nothing-found", "done", "failed")
 PullRequestState = Literal["open", "draft", "merged", "declined", "closed"]
 """A person closed one that is `declined`. One that is `closed` was closed by Touchstone, as on a campaign's order."""
 Detail = Annotated[str, StringConstraints(max_length=DETAIL_CHARACTERS)]
@@ -97,6 +98,8 @@ class Order(Value):
     action: Action
     merge: Annotated[tuple[Name, ...], Field(max_length=MOST_PULL_REQUESTS)] = ()
     """The findings whose pull requests were open when the operator said to merge. Each wake tries those still open."""
+    has_ended: bool = False
+    """Whether the stage that the member last reported is among `ENDED`. One that lost its state does not pay again."""
 
 
 class Orders(Value):

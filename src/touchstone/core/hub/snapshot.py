@@ -8,6 +8,7 @@ from touchstone.core.answers import Value
 from touchstone.core.hub.messages import Name, Pause, Platform
 from touchstone.core.reporting.overview import RECENT_DAYS, FleetUse
 from touchstone.core.reporting.report import REPORTED_DAYS, Moment, Repair, Report, Setback, Tally
+from touchstone.core.reporting.spread import Spread
 
 MOST_PAUSED_AT_ONCE = 1000
 
@@ -20,6 +21,7 @@ class SnapshotQuery(Value):
     runs: Annotated[int, Field(ge=0, le=10_000)] = 0
     briefs: bool = False
     daily: bool = False
+    spread: bool = False
 
 
 class MemberRecord(Value):
@@ -40,6 +42,7 @@ class Snapshot(Value):
     repairs: tuple[Repair, ...]
     daily: tuple[Tally, ...]
     members: tuple[MemberRecord, ...]
+    spread: Spread | None = None
 
 
 class ChangeQuery(Value):

@@ -23,6 +23,11 @@ def webhook_secret(key: str) -> str:
     return _derived(key, "webhook")
 
 
+def assignment_id(key: str, kind: str, content: str) -> str:
+    """It is published in pull requests, so it says nothing of `content`."""
+    return f"{kind}-{_derived(key, f'{kind} {content}')[:12]}"
+
+
 def claimed_slug(token: str) -> str:
     return token.rpartition(":")[0]
 

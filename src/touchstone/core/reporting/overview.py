@@ -7,6 +7,7 @@ from typing import Protocol
 from touchstone.core.answers import Value
 from touchstone.core.reporting.change import ChangeDetail
 from touchstone.core.reporting.report import MemberView, Moment, Tally
+from touchstone.core.reporting.spread import Spread
 
 HUB = "hub"
 """The name under which the hub's own faults are listed among the members. No slug is like it."""
@@ -57,7 +58,7 @@ class FleetUse(Value):
 
 @dataclass(frozen=True)
 class Overview:
-    """`use` is None without a hub.
+    """`use` and `spread` are None without a hub.
 
     In the overview of a whole fleet, a report may have only its latest runs, and its tallies added up over the days
     that were asked for. Charts therefore read `daily`, which has all the members' tallies of `CHARTED_DAYS`.
@@ -66,6 +67,7 @@ class Overview:
     members: Sequence[MemberView]
     daily: Sequence[Tally]
     use: FleetUse | None = None
+    spread: Spread | None = None
 
     @classmethod
     def of_whole_reports(cls, members: Sequence[MemberView]) -> "Overview":
@@ -77,3 +79,6 @@ class OverviewSource(Protocol):
         """Every member, with the tallies of `RECENT_DAYS`; or the one that is named, or none if it is unknown."""
 
     def change(self, member: str, finding: str) -> ChangeDetail | None: ...
+
+    def assignment(self, id: str) -> Spread:
+        """Only the shared rule or the campaign with this id, and its members."""

@@ -19,7 +19,7 @@ _DASHBOARD_RUNS = 2000
 
 
 def dashboard_query(member: str | None) -> SnapshotQuery:
-    return SnapshotQuery(member=member, runs=_DASHBOARD_RUNS, daily=True)
+    return SnapshotQuery(member=member, runs=_DASHBOARD_RUNS, daily=True, spread=member is None)
 
 
 def runner_of(slug: str, platform: str) -> Runner:
@@ -36,7 +36,7 @@ def overview_of(snapshot: Snapshot, member: str | None = None, more: Iterable[Me
     views = [_placed(_view(record, now), record) for record in chain(snapshot.members, more)]
     if snapshot.repairs and member in (None, HUB):
         views.append(_with_repairs(HUB, "failing", list(snapshot.repairs)))
-    return Overview(views, snapshot.daily, snapshot.use)
+    return Overview(views, snapshot.daily, snapshot.use, snapshot.spread)
 
 
 def silence_repair(slug: str, platform: str, heard_at: datetime | None) -> Repair:

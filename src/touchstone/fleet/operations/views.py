@@ -11,14 +11,17 @@ from pydantic import TypeAdapter, ValidationError
 from touchstone.core.container import hub_url
 from touchstone.core.errors import TouchstoneError
 from touchstone.core.hub import tokens
+from touchstone.core.hub.campaigns import SpreadQuery
 from touchstone.core.hub.messages import Change
 from touchstone.core.hub.snapshot import ChangeQuery, Snapshot, SnapshotQuery
 from touchstone.core.lazy import LazyModule
 from touchstone.core.reporting.change import ChangeDetail
 from touchstone.core.reporting.overview import HUB, Overview
 from touchstone.core.reporting.report import MemberView
+from touchstone.core.reporting.spread import Spread
 from touchstone.fleet import hub_key
 from touchstone.fleet.names import COMPOSE_FILE, hub_object_name
+from touchstone.fleet.operations import campaigns
 from touchstone.fleet.operations.hub_access import AtAddress, HubAccess, in_cluster
 from touchstone.fleet.operations.hub_views import NOT_ENROLLED, dashboard_query, overview_of
 from touchstone.fleet.operations.roster import chosen
@@ -111,3 +114,7 @@ class FleetViews:
         with connect(self._project_file) as fleet:
             found = fleet.changes(finding[:300], member) if member in fleet.outline.slugs else []
         return next((change.detail for _, change in found if change.detail.id == finding), None)
+
+    def assignment(self, id: str) -> Spread:
+        with connect(self._project_file) as fleet:
+            return campaigns.read_spread(fleet.hub, SpreadQuery(id=id)) if fleet.hub else Spread()

@@ -74,6 +74,28 @@ MIGRATIONS = (
         tries INTEGER NOT NULL DEFAULT 0, next_at REAL NOT NULL DEFAULT 0
     );
     """,
+    f"""
+    CREATE TABLE standings (
+        {_MEMBER} PRIMARY KEY, owner TEXT, visibility TEXT NOT NULL, languages TEXT NOT NULL, receives INTEGER NOT NULL,
+        added INTEGER NOT NULL DEFAULT 0, added_on INTEGER
+    );
+    CREATE TABLE offered_rules (
+        {_MEMBER}, id TEXT NOT NULL, language TEXT NOT NULL, rule TEXT NOT NULL, finding TEXT NOT NULL,
+        url TEXT NOT NULL, since REAL NOT NULL, was_private INTEGER NOT NULL, UNIQUE (member, id)
+    );
+    CREATE INDEX offered_rules_by_id ON offered_rules (id);
+    CREATE TABLE retired_rules (id TEXT PRIMARY KEY, reason TEXT NOT NULL) WITHOUT ROWID;
+    CREATE TABLE campaigns (
+        name TEXT NOT NULL UNIQUE, id TEXT NOT NULL UNIQUE, since INTEGER NOT NULL,
+        is_closed INTEGER NOT NULL DEFAULT 0, assignment TEXT NOT NULL
+    );
+    CREATE TABLE assigned (
+        id TEXT NOT NULL, {_MEMBER}, action TEXT NOT NULL, stage TEXT, matches INTEGER, runs INTEGER, most_usd REAL,
+        open INTEGER, drafts INTEGER, merged INTEGER, declined INTEGER, closed INTEGER, refused INTEGER,
+        is_told INTEGER NOT NULL DEFAULT 1, merging TEXT NOT NULL DEFAULT '[]', progress TEXT, UNIQUE (id, member)
+    );
+    CREATE INDEX assigned_by_member ON assigned (member);
+    """,
 )
 
 
@@ -87,5 +109,5 @@ def open_hub_database(file: Path) -> Iterator[Database]:
             migrate(connection, file, MIGRATIONS)
             yield Database(connection)
     except sqlite3.DatabaseError as error:
-        fix = "check its disk; if the file is damaged, delete it, and the hub learns all from the members again"
+        fix = "check its disk; if the file is damaged, delete it; the hub learns all but its campaigns again"
         raise TouchstoneError("hub-unusable", f"cannot use the database ({error}); {fix}", path=str(file)) from error

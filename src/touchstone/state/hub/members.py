@@ -82,6 +82,9 @@ class Members:
         rows = self.database.named_rows(f"SELECT name, platform, heard_at FROM members m WHERE {IS_SILENT}", now=now)
         return [(row["name"], row["platform"], row["heard_at"]) for row in rows]
 
+    def paused(self) -> set[str]:
+        return {row["name"] for row in self.database.rows(f"SELECT name FROM members m WHERE is_paused OR {IS_PAUSED}")}
+
     def platform_of(self, name: str) -> str:
         return str(self.database.rows("SELECT platform FROM members WHERE name = ?", name)[0]["platform"])
 
@@ -103,8 +106,9 @@ class Members:
         self.database.execute("DELETE FROM pauses WHERE member = ? AND loop = ?", name, loop or "")
 
     def ask_to_wake(self, name: str, gap_seconds: float) -> None:
-        """The wake comes no sooner than `gap_seconds` after the last that was asked for."""
-        self.database.execute("UPDATE members SET wake_from = woken_at + ? WHERE name = ?", gap_seconds, name)
+        """The wake comes no sooner than `gap_seconds` after the last that was asked for, unless one is due sooner."""
+        statement = "UPDATE members SET wake_from = min(woken_at + ?, coalesce(wake_from, 1e18)) WHERE name = ?"
+        self.database.execute(statement, gap_seconds, name)
 
     def take_wake(self, name: str, now: float) -> bool:
         if not self.database.rows("SELECT 1 FROM members WHERE name = ? AND wake_from <= ?", name, now):

@@ -1,0 +1,53 @@
+"""Asks the hub about campaigns and shared rules."""
+
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from touchstone.core.errors import Blocked, TouchstoneError, UsageError
+from touchstone.core.hub.campaigns import CampaignReply, CampaignStep, NewCampaign, Retirement, SpreadQuery
+from touchstone.core.reporting.spread import CampaignProgress, Spread
+from touchstone.fleet.operations.hub_access import HubAccess
+
+Answer = TypeVar("Answer", bound=BaseModel)
+# Beside a hub's container a request is one argument of a command, and Linux takes 128 KiB.
+_LARGEST_REQUEST = 120_000
+_MISTAKES = ("bad-arguments", "unknown-campaign", "unknown-member")
+
+
+def take_step(hub: HubAccess, request: NewCampaign | CampaignStep) -> tuple[CampaignProgress, tuple[str, ...]]:
+    """Gives the campaign as it then is, and the members that have new orders."""
+    if len(request.model_dump_json().encode()) > _LARGEST_REQUEST:
+        fix = "choose members by a pattern such as 'acme/*', or shorten its text"
+        raise UsageError("bad-arguments", f"the campaign is over {_LARGEST_REQUEST:,} bytes; {fix}")
+    path = "/operator/campaign" if isinstance(request, NewCampaign) else "/operator/campaign-step"
+    reply = _ask(hub, path, request, CampaignReply)
+    if objection := reply.objection:
+        raise (UsageError if objection.code in _MISTAKES else Blocked)(objection.code, objection.message)
+    if reply.campaign is None:
+        raise _of_another_version()
+    return reply.campaign, reply.changed
+
+
+def read_spread(hub: HubAccess, query: SpreadQuery) -> Spread:
+    return _ask(hub, "/operator/spread", query, Spread)
+
+
+def retire(hub: HubAccess, rule_id: str) -> Spread:
+    return _ask(hub, "/operator/retire", Retirement(id=rule_id), Spread)
+
+
+def _ask(hub: HubAccess, path: str, request: BaseModel, kind: type[Answer]) -> Answer:
+    try:
+        return kind.model_validate_json(hub.post(path, request))
+    except ValidationError:
+        raise _of_another_version() from None
+    except TouchstoneError as error:
+        if error.code != "hub-refused":
+            raise
+        raise TouchstoneError(error.code, f"{error}; if it is older, render and start the fleet again") from None
+
+
+def _of_another_version() -> TouchstoneError:
+    message = "the hub's answer is not of this version; render and start the fleet again, or check hub.url"
+    return TouchstoneError("hub-refused", message)

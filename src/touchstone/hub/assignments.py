@@ -1,0 +1,113 @@
+"""Hears what a member offers and has done, and answers with its campaigns and the rules that it may have."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from touchstone.core.hub import tokens
+from touchstone.core.hub.assignments import ENDED, MOST_OFFERS, MOST_ORDERS, Offer, Order, Orders, Progress, Standing
+from touchstone.core.leads import Assignment
+from touchstone.core.reporting.spread import Counts
+from touchstone.hub import webhooks
+from touchstone.hub.settings import HubSettings
+from touchstone.state.database import Database
+from touchstone.state.hub.assigned import Assigned
+from touchstone.state.hub.campaigns import Campaigns
+from touchstone.state.hub.members import Members
+from touchstone.state.hub.rules import Available, Rules
+
+DECLINES_TO_RETIRE = 2
+MOST_RULES_AT_ONCE = 50
+_DAY_SECONDS = 24 * 3600
+
+
+def why_retire(counts: Counts) -> str | None:
+    if counts.declined >= DECLINES_TO_RETIRE and counts.declined > counts.merged:
+        return f"{counts.declined} of its pull requests were declined, and {counts.merged} merged"
+    return None
+
+
+def confirmed_owner(member: str, claimed: str) -> str | None:
+    """The member's word for its server and owner, if the owner is the one in the name that the operator gave it."""
+    server, _, owner = claimed.lower().partition("/")
+    return claimed.lower() if server and owner == member.rpartition("/")[0].lower() else None
+
+
+@dataclass(frozen=True)
+class Assignments:
+    database: Database
+    settings: HubSettings
+
+    def exchange(self, member: str, standing: Standing, now: float) -> Orders:
+        """It is one transaction, and may be repeated."""
+        rules = self._rules
+        offers = {self._id_of(offer): offer for offer in standing.offers}
+        with self.database.transaction():
+            is_first = not rules.has_heard(member)
+            has_changed = rules.hear(member, standing, confirmed_owner(member, standing.owner))
+            if self._take_offers(member, offers, now, is_first=is_first) or has_changed:
+                self._wake(rules.yet_to_get(member))
+            self._take_progress(member, standing.progress)
+            orders = Campaigns(self.database).orders_for(member, MOST_ORDERS)
+            orders += self._hand_rules(member, min(MOST_RULES_AT_ONCE, MOST_ORDERS - len(orders)))
+            Assigned(self.database).note_told(member)
+            retired = rules.retired_of(member)
+        findings = (offer.finding for offer in standing.offers if self._id_of(offer) in retired)
+        return Orders(orders=tuple(orders), retired=tuple(findings))
+
+    def retire(self, rule_id: str, reason: str) -> None:
+        """Its sources are woken too, as they keep the news for a hub that loses its volume."""
+        with self.database.transaction():
+            if self._rules.retire(rule_id, reason):
+                self._wake([*self._rules.sources_of(rule_id), *Assigned(self.database).at_work(rule_id)])
+
+    def _take_offers(self, member: str, offers: dict[str, Offer], now: float, *, is_first: bool) -> bool:
+        """Says whether any is new. Those over a day's limit wait, so a member cannot keep the fleet searching."""
+        rules, day = self._rules, int(now // _DAY_SECONDS)
+        stored = rules.keep_offers(member, offers)
+        new = [rule_id for rule_id in offers if rule_id not in stored][: MOST_OFFERS - rules.added_on(member, day)]
+        for rule_id in new:
+            rules.add_offer(member, rule_id, offers[rule_id], now, day)
+            if is_first and offers[rule_id].is_retired:
+                self.retire(rule_id, "it was retired before this hub's state began")
+        return bool(new)
+
+    def _take_progress(self, member: str, reports: Sequence[Progress]) -> None:
+        """Only of what the member was given, or may have been given by a hub that has since lost its volume."""
+        assigned = Assigned(self.database)
+        given = set(assigned.stages_of(member))
+        if forgotten := {each.id for each in reports} - given:
+            for rule_id in forgotten.intersection(each.id for each in self._rules.available_to(member)):
+                assigned.add(rule_id, [member], "run")
+                given.add(rule_id)
+        for progress in reports:
+            is_new = progress.id in given and assigned.report(member, progress)
+            is_rule = is_new and self._rules.sources_of(progress.id)
+            if is_rule and (reason := why_retire(assigned.counts([progress.id])[progress.id])):
+                self.retire(progress.id, reason)
+
+    def _hand_rules(self, member: str, most: int) -> Iterator[Order]:
+        """Those that the member has yet to finish come first, so every rule gets its turn."""
+        assigned = Assigned(self.database)
+        stages = assigned.stages_of(member)
+
+        def rank(rule: Available) -> tuple[bool, int]:
+            return (True, -rule.offer) if stages.get(rule.id) in ENDED else (False, rule.offer)
+
+        usable = [each for each in self._rules.available_to(member) if not each.is_retired]
+        assigned.withdraw_rules(member, [each.id for each in usable])
+        for each in sorted(usable, key=rank)[:most]:
+            assigned.add(each.id, [member], "run")
+            rule, private_to = self._rules.text_of(each.offer)
+            assignment = Assignment(id=each.id, rule=rule, private_to=private_to)
+            yield Order(assignment=assignment, action="run", has_ended=stages.get(each.id) in ENDED)
+
+    def _wake(self, members: Iterable[str]) -> None:
+        for member in set(members):
+            Members(self.database).ask_to_wake(member, webhooks.GAP_SECONDS)
+
+    def _id_of(self, offer: Offer) -> str:
+        return tokens.assignment_id(self.settings.key, "rule", offer.rule.digest)
+
+    @property
+    def _rules(self) -> Rules:
+        return Rules(self.database)
