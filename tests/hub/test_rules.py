@@ -35,8 +35,8 @@ def done(rule_id, *states):
     return [Progress(id=rule_id, stage="done", matches=len(states), pull_requests=pulls)]
 
 
-def woken(core):
-    core.now += 60
+def woken(core, after=60):
+    core.now += after
     return [name for name in core.settings.members if Members(core.database).take_wake(name, core.now)]
 
 
@@ -64,6 +64,16 @@ def test_a_rule_goes_once_to_the_others_of_its_language_and_wakes_only_them(make
     assert ask(core, B).orders[0].assignment.rule.message == "Other words"
     core.restart([A, B, C])
     assert ids(ask(core, B)) == [] and spread(core) == ()
+
+
+def test_a_large_fleet_is_woken_in_groups(make_core):
+    core = make_core([f"m{number}" for number in range(20)])
+    for member in core.settings.members:
+        ask(core, member)
+
+    ask(core, "acme/m0", offers=[offer()])
+
+    assert [len(woken(core, after)) for after in (1, 10, 10, 10)] == [8, 8, 3, 0]
 
 
 @pytest.mark.parametrize("source", ["private", "unknown"])

@@ -45,8 +45,8 @@ class Assignments:
             is_first = not rules.has_heard(member)
             has_changed = rules.hear(member, standing, confirmed_owner(member, standing.owner))
             if self._take_offers(member, offers, now, is_first=is_first) or has_changed:
-                self._wake(rules.yet_to_get(member))
-            self._take_progress(member, standing.progress)
+                self._wake(rules.yet_to_get(member), now)
+            self._take_progress(member, standing.progress, now)
             orders = Campaigns(self.database).orders_for(member, MOST_ORDERS)
             orders += self._hand_rules(member, min(MOST_RULES_AT_ONCE, MOST_ORDERS - len(orders)))
             Assigned(self.database).note_told(member)
@@ -54,11 +54,11 @@ class Assignments:
         findings = (offer.finding for offer in standing.offers if self._id_of(offer) in retired)
         return Orders(orders=tuple(orders), retired=tuple(findings))
 
-    def retire(self, rule_id: str, reason: str) -> None:
+    def retire(self, rule_id: str, reason: str, now: float) -> None:
         """Its sources are woken too, as they keep the news for a hub that loses its volume."""
         with self.database.transaction():
             if self._rules.retire(rule_id, reason):
-                self._wake([*self._rules.sources_of(rule_id), *Assigned(self.database).at_work(rule_id)])
+                self._wake([*self._rules.sources_of(rule_id), *Assigned(self.database).at_work(rule_id)], now)
 
     def _take_offers(self, member: str, offers: dict[str, Offer], now: float, *, is_first: bool) -> bool:
         """Says whether any is new. Those over a day's limit wait, so a member cannot keep the fleet searching."""
@@ -68,10 +68,10 @@ class Assignments:
         for rule_id in new:
             rules.add_offer(member, rule_id, offers[rule_id], now, day)
             if is_first and offers[rule_id].is_retired:
-                self.retire(rule_id, "it was retired before this hub's state began")
+                self.retire(rule_id, "it was retired before this hub's state began", now)
         return bool(new)
 
-    def _take_progress(self, member: str, reports: Sequence[Progress]) -> None:
+    def _take_progress(self, member: str, reports: Sequence[Progress], now: float) -> None:
         """Only of what the member was given, or may have been given by a hub that has since lost its volume."""
         assigned = Assigned(self.database)
         given = set(assigned.stages_of(member))
@@ -81,9 +81,10 @@ class Assignments:
                 given.add(rule_id)
         for progress in reports:
             is_new = progress.id in given and assigned.report(member, progress)
-            is_rule = is_new and self._rules.sources_of(progress.id)
-            if is_rule and (reason := why_retire(assigned.counts([progress.id])[progress.id])):
-                self.retire(progress.id, reason)
+            has_declines = is_new and any(each.state == "declined" for each in progress.pull_requests)
+            may_retire = has_declines and self._rules.sources_of(progress.id)
+            if may_retire and (reason := why_retire(assigned.counts([progress.id])[progress.id])):
+                self.retire(progress.id, reason, now)
 
     def _hand_rules(self, member: str, most: int) -> Iterator[Order]:
         """Those that the member has yet to finish come first, so every rule gets its turn."""
@@ -101,9 +102,8 @@ class Assignments:
             assignment = Assignment(id=each.id, rule=rule, private_to=private_to)
             yield Order(assignment=assignment, action="run", has_ended=stages.get(each.id) in ENDED)
 
-    def _wake(self, members: Iterable[str]) -> None:
-        for member in set(members):
-            Members(self.database).ask_to_wake(member, webhooks.GAP_SECONDS)
+    def _wake(self, members: Iterable[str], now: float) -> None:
+        Members(self.database).wake_in_groups(members, webhooks.GAP_SECONDS, now)
 
     def _id_of(self, offer: Offer) -> str:
         return tokens.assignment_id(self.settings.key, "rule", offer.rule.digest)

@@ -30,8 +30,7 @@ class CampaignSteps:
         try:
             with self.database.transaction():
                 changed = self._create(request, now) if isinstance(request, NewCampaign) else self._do(request)
-                for member in changed:
-                    Members(self.database).ask_to_wake(member, 0)
+                Members(self.database).wake_in_groups(changed, 0, now)
                 return CampaignReply(campaign=self._named(request.name), changed=tuple(changed))
         except (UsageError, Blocked) as error:
             return CampaignReply(objection=Objection(code=error.code, message=str(error)))

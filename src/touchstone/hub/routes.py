@@ -157,7 +157,7 @@ class Routes:
         self._check_operator(request)
         rule = await _read(request, Retirement, LARGEST_OTHER)
         if Rules(self._database).sources_of(rule.id):
-            self._assigning.retire(rule.id, "the operator retired it")
+            self._assigning.retire(rule.id, "the operator retired it", time.time())
         return _answer(read_spread(self._database, SpreadQuery(id=rule.id)))
 
     async def _dashboard(self, request: Request) -> Response:

@@ -1,7 +1,7 @@
 """Who belongs to the fleet, when each was last heard, and the pauses and wakes that wait for them."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from touchstone.core.container import DEFAULT_INTERVAL_SECONDS
@@ -16,6 +16,7 @@ IS_SILENT = f"""(
 )"""
 _FIRST_WAKE_SECONDS = 1800
 _SLACK_SECONDS = 600
+_WOKEN_AT_ONCE, _SECONDS_BETWEEN_GROUPS = 8, 10
 
 
 @dataclass(frozen=True)
@@ -105,10 +106,15 @@ class Members:
     def withdraw_pause(self, name: str, loop: str | None) -> None:
         self.database.execute("DELETE FROM pauses WHERE member = ? AND loop = ?", name, loop or "")
 
-    def ask_to_wake(self, name: str, gap_seconds: float) -> None:
+    def ask_to_wake(self, name: str, gap_seconds: float, not_before: float = 0) -> None:
         """The wake comes no sooner than `gap_seconds` after the last that was asked for, unless one is due sooner."""
-        statement = "UPDATE members SET wake_from = min(woken_at + ?, coalesce(wake_from, 1e18)) WHERE name = ?"
-        self.database.execute(statement, gap_seconds, name)
+        statement = "UPDATE members SET wake_from = min(max(woken_at + ?, ?), coalesce(wake_from, 1e18)) WHERE name = ?"
+        self.database.execute(statement, gap_seconds, not_before, name)
+
+    def wake_in_groups(self, names: Iterable[str], gap_seconds: float, now: float) -> None:
+        """A search needs no turn, so a large fleet would otherwise search all at once on one host."""
+        for number, name in enumerate(sorted(set(names))):
+            self.ask_to_wake(name, gap_seconds, now + number // _WOKEN_AT_ONCE * _SECONDS_BETWEEN_GROUPS)
 
     def take_wake(self, name: str, now: float) -> bool:
         if not self.database.rows("SELECT 1 FROM members WHERE name = ? AND wake_from <= ?", name, now):
