@@ -8,13 +8,13 @@ import pytest
 
 from tests.support.cli import Touchstone
 from tests.support.hub import Hub
+from touchstone.core.hub import STEERING_PATHS
 
 A, B = "acme/a", "Acme/B"
 NOW = "2031-03-03T01:00:00Z"
 REPORT = {"repository": A, "written_at": NOW, "loops": [], "runs": [], "findings": [], "tallies": []}
 TALLY = {"day": "2999-01-01", "loop": "code", "engine": "claude"}
 RUN = {"loop": "code", "started_at": NOW, "finished_at": NOW, "outcome": "failed", "reason": "x", "finding": None}
-CAMPAIGN_PATHS = [f"/operator/{name}" for name in ("campaign", "campaign-step", "spread", "retire")]
 CALL = {"id": "1", "month": "2031-03", "settled": True}
 
 
@@ -34,10 +34,14 @@ def test_a_member_speaks_only_for_itself_and_reads_nothing(hub):
     assert hub.request("/member/probe", headers={}).status_code == hub.request("/member/probe").status_code == 401
     assert hub.request("/member/probe", by="acme/left").status_code == 403
     assert hub.request("/member/status", {"report": REPORT}, by=B).status_code == 422
-    for path in ("/operator/snapshot", "/operator/change", "/operator/pause", *CAMPAIGN_PATHS):
+    for path in ("/operator/snapshot", "/operator/change", "/operator/pause", "/operator/spread", *STEERING_PATHS):
         assert hub.request(path, {}, by=A).status_code == 401
     for path in ("/", "/metrics"):
         assert [hub.request(path, by=by, method="GET").status_code for by in (A, None)] == [401, 200]
+
+
+def test_the_dashboard_s_password_steers_no_campaign(hub):
+    assert [hub.request(path, {}).status_code for path in STEERING_PATHS] == [401] * 3
 
 
 @pytest.mark.parametrize(

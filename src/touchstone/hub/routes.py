@@ -19,7 +19,7 @@ from starlette.routing import Route
 
 from touchstone.core import sanitize
 from touchstone.core.errors import UsageError
-from touchstone.core.hub import WAKE_PATH, assignments, tokens
+from touchstone.core.hub import CAMPAIGN_PATH, RETIRE_PATH, STEP_PATH, WAKE_PATH, assignments, tokens
 from touchstone.core.hub.campaigns import CampaignStep, NewCampaign, Retirement, SpreadQuery
 from touchstone.core.hub.messages import Change, CheckIn, Reservation, Status
 from touchstone.core.hub.snapshot import ChangeQuery, PauseOrder, SnapshotQuery
@@ -73,10 +73,10 @@ class Routes:
             "/operator/snapshot": self._snapshot,
             "/operator/change": self._find_change,
             "/operator/pause": self._pause,
-            "/operator/campaign": self._new_campaign,
-            "/operator/campaign-step": self._campaign_step,
+            CAMPAIGN_PATH: self._new_campaign,
+            STEP_PATH: self._campaign_step,
             "/operator/spread": self._spread,
-            "/operator/retire": self._retire,
+            RETIRE_PATH: self._retire,
             "/webhook": self._webhook,
         }
         routes = [Route(path, handler, methods=["POST"]) for path, handler in posted.items()]
@@ -140,11 +140,11 @@ class Routes:
         return Response(json.dumps(refused), media_type=_JSON)
 
     async def _new_campaign(self, request: Request) -> Response:
-        self._check_operator(request)
+        self._check_campaigner(request)
         return _answer(self._campaigns.answer(await _read(request, NewCampaign, LARGEST_OTHER), time.time()))
 
     async def _campaign_step(self, request: Request) -> Response:
-        self._check_operator(request)
+        self._check_campaigner(request)
         return _answer(self._campaigns.answer(await _read(request, CampaignStep, LARGEST_OTHER), time.time()))
 
     async def _spread(self, request: Request) -> Response:
@@ -154,7 +154,7 @@ class Routes:
             return _answer(await run_in_threadpool(self._spread_of, query))
 
     async def _retire(self, request: Request) -> Response:
-        self._check_operator(request)
+        self._check_campaigner(request)
         rule = await _read(request, Retirement, LARGEST_OTHER)
         if Rules(self._database).sources_of(rule.id):
             self._assigning.retire(rule.id, "the operator retired it", time.time())
@@ -196,6 +196,10 @@ class Routes:
 
     def _check_operator(self, request: Request) -> None:
         if not tokens.is_same(_bearer(request), tokens.operator_token(self._settings.key)):
+            self._check_campaigner(request)
+
+    def _check_campaigner(self, request: Request) -> None:
+        if not tokens.is_same(_bearer(request), tokens.campaign_token(self._settings.key)):
             raise HTTPException(HTTPStatus.UNAUTHORIZED, "this is not the operator's token of this hub")
 
 

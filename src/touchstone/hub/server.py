@@ -33,7 +33,7 @@ _MOST_CONNECTIONS = 1000
 def serve(settings: HubSettings, host: str, port: int, announce: Callable[[str], None]) -> None:
     with _only_hub(settings), _listen(host, port) as listener, open_hub_database(settings.database) as database:
         start(database, settings, time.time())
-        header = f"Authorization: Bearer {tokens.operator_token(settings.key)}\n"
+        header = f"Authorization: Bearer {tokens.campaign_token(settings.key)}\n"
         folders.write_privately(settings.state / OPERATOR_FILE, header.encode())
         # Apart, so that a slow notification service does not hold up the queue.
         for task in (keep_up, lambda database, settings, now: Notifications(database, settings).tick(now)):

@@ -7,6 +7,9 @@ NOTIFY_VARIABLE = "TOUCHSTONE_NOTIFY"
 # images/firewall.nft closes this port to the repository's code.
 PORT = 8766
 WAKE_PATH = "/member/wake"
+CAMPAIGN_PATH, STEP_PATH, RETIRE_PATH = "/operator/campaign", "/operator/campaign-step", "/operator/retire"
+STEERING_PATHS = (CAMPAIGN_PATH, STEP_PATH, RETIRE_PATH)
+"""These take only the campaigns' token."""
 STATE = "/hub"
 OPERATOR_FILE = "operator-header"
-"""In the hub's state folder. Whoever may run a command in its container reads the fleet with this header."""
+"""In the hub's state folder. Whoever may run a command in its container asks the hub with this header."""

@@ -19,6 +19,11 @@ def operator_token(key: str) -> str:
     return _derived(key, "operator")
 
 
+def campaign_token(key: str) -> str:
+    """It can change members' code. Unlike the operator's token, it is no dashboard's password and is never printed."""
+    return _derived(key, "campaigns")
+
+
 def webhook_secret(key: str) -> str:
     return _derived(key, "webhook")
 

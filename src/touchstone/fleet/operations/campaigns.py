@@ -5,6 +5,7 @@ from typing import TypeVar
 from pydantic import BaseModel, ValidationError
 
 from touchstone.core.errors import Blocked, TouchstoneError, UsageError
+from touchstone.core.hub import CAMPAIGN_PATH, RETIRE_PATH, STEP_PATH
 from touchstone.core.hub.campaigns import CampaignReply, CampaignStep, NewCampaign, Retirement, SpreadQuery
 from touchstone.core.reporting.spread import CampaignProgress, Spread
 from touchstone.fleet.operations.hub_access import HubAccess
@@ -20,7 +21,7 @@ def take_step(hub: HubAccess, request: NewCampaign | CampaignStep) -> tuple[Camp
     if len(request.model_dump_json().encode()) > _LARGEST_REQUEST:
         fix = "choose members by a pattern such as 'acme/*', or shorten its text"
         raise UsageError("bad-arguments", f"the campaign is over {_LARGEST_REQUEST:,} bytes; {fix}")
-    path = "/operator/campaign" if isinstance(request, NewCampaign) else "/operator/campaign-step"
+    path = CAMPAIGN_PATH if isinstance(request, NewCampaign) else STEP_PATH
     reply = _ask(hub, path, request, CampaignReply)
     if objection := reply.objection:
         raise (UsageError if objection.code in _MISTAKES else Blocked)(objection.code, objection.message)
@@ -34,7 +35,7 @@ def read_spread(hub: HubAccess, query: SpreadQuery) -> Spread:
 
 
 def retire(hub: HubAccess, rule_id: str) -> Spread:
-    return _ask(hub, "/operator/retire", Retirement(id=rule_id), Spread)
+    return _ask(hub, RETIRE_PATH, Retirement(id=rule_id), Spread)
 
 
 def _ask(hub: HubAccess, path: str, request: BaseModel, kind: type[Answer]) -> Answer:

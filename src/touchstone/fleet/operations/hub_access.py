@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from pydantic import BaseModel
 
 from touchstone.core import hub, sanitize
 from touchstone.core.errors import TouchstoneError, Transient
+from touchstone.core.hub import tokens
 from touchstone.core.limits import MIB
 from touchstone.system import process
 from touchstone.system.hub_http import HubAddress, refusal
@@ -24,10 +25,12 @@ class HubAccess(Protocol):
 
 @dataclass(frozen=True)
 class AtAddress:
-    address: HubAddress
+    url: str
+    key: str = field(repr=False)
 
     def post(self, path: str, request: BaseModel) -> bytes:
-        return self.address.post(path, request.model_dump_json())
+        token = tokens.campaign_token if path in hub.STEERING_PATHS else tokens.operator_token
+        return HubAddress(self.url, token(self.key)).post(path, request.model_dump_json())
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,6 @@ from pydantic import TypeAdapter, ValidationError
 
 from touchstone.core.container import hub_url
 from touchstone.core.errors import TouchstoneError
-from touchstone.core.hub import tokens
 from touchstone.core.hub.campaigns import SpreadQuery
 from touchstone.core.hub.messages import Change
 from touchstone.core.hub.snapshot import ChangeQuery, Snapshot, SnapshotQuery
@@ -26,7 +25,6 @@ from touchstone.fleet.operations.hub_access import AtAddress, HubAccess, in_clus
 from touchstone.fleet.operations.hub_views import NOT_ENROLLED, dashboard_query, overview_of
 from touchstone.fleet.operations.roster import chosen
 from touchstone.fleet.project.outline import Outline, read_outline
-from touchstone.system.hub_http import HubAddress
 
 if TYPE_CHECKING:
     from touchstone.fleet.operations import survey
@@ -85,7 +83,7 @@ def connect(project_file: Path) -> Iterator[Connection]:
     """Finds the hub in the order of docs/hub.md."""
     outline, folder = read_outline(project_file), project_file.parent
     url, is_in_cluster = hub_url() or outline.hub.url, (folder / hub_key.KUBERNETES_FILE).exists()
-    addressed = AtAddress(HubAddress(url, tokens.operator_token(hub_key.key_for(folder)))) if url else None
+    addressed = AtAddress(url, hub_key.key_for(folder)) if url else None
     if addressed and not (folder / COMPOSE_FILE).exists():
         yield Connection(outline, addressed)
         return
