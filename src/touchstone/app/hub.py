@@ -4,10 +4,8 @@ import contextlib
 import hashlib
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict
-
-from pydantic import ValidationError
 
 from touchstone.coordination.hub_client.link import HubClient, HubLink, platform_here
 from touchstone.coordination.hub_client.membership import HubMembership
@@ -21,7 +19,10 @@ from touchstone.state.database import open_database
 from touchstone.state.folder import StateFolder
 from touchstone.state.repository import Repository
 from touchstone.state.store import Store
+from touchstone.worker.assignments.work import HubAssignments
 from touchstone.worker.changes import recent_changes
+from touchstone.worker.reporting import stored_report
+from touchstone.worker.worker import AssignedWork, Worker
 
 log = logging.getLogger(__name__)
 _MOST_EVENTS, _LONGEST_EVENTS = 200, 256 * 1024
@@ -33,6 +34,10 @@ def link_of(store: Store) -> HubLink:
 
 def membership_of(store: Store) -> HubMembership:
     return HubMembership(link_of(store), store)
+
+
+def assignments_through(fleet: HubMembership) -> Callable[[Worker], AssignedWork]:
+    return lambda worker: HubAssignments(worker, fleet.exchange)
 
 
 def report(store: Store, unheard: TouchstoneError | None = None) -> None:
@@ -48,14 +53,15 @@ def report(store: Store, unheard: TouchstoneError | None = None) -> None:
 
 def _send_report(store: Store) -> None:
     state, client = store.repository.state, _client(store.repository)
-    if not _send_status(client, state).history:
+    whole = stored_report(state)
+    if not _send_status(client, state, whole).history:
         return
     changes = {change.detail.id: change for change in _changes(store)}
     digests = {name: change.digest for name, change in changes.items()}
-    for name in set(_send_status(client, state, changes=digests).changes) & changes.keys():
+    for name in set(_send_status(client, state, whole, changes=digests).changes) & changes.keys():
         client.ask("/member/change", changes[name], Value)
     # Last, so that after a kill the next wake sends the rest.
-    _send_status(client, state, has_history=True)
+    _send_status(client, state, whole, has_history=True)
 
 
 def probe(repository: Repository) -> None:
@@ -70,7 +76,7 @@ def report_failed_wake(state: StateFolder) -> None:
     with contextlib.suppress(TouchstoneError), state.locked(), opening as database:
         HubLink(client, database).check_in()
     with contextlib.suppress(TouchstoneError):
-        _send_status(client, state)
+        _send_status(client, state, stored_report(state))
 
 
 def report_refusal(error: TouchstoneError) -> None:
@@ -89,12 +95,13 @@ def _client(repository: Repository | None) -> HubClient:
 
 
 def _send_status(
-    client: HubClient, state: StateFolder, *, changes: dict[str, str] | None = None, has_history: bool = False
+    client: HubClient,
+    state: StateFolder,
+    whole: Report | None,
+    *,
+    changes: dict[str, str] | None = None,
+    has_history: bool = False,
 ) -> Wanted:
-    try:
-        whole: Report | None = Report.model_validate_json(state.report.read_bytes())
-    except (OSError, ValidationError):
-        whole = None
     sent = whole if has_history or not whole else whole.model_copy(update={"runs": (), "tallies": (), "briefs": ()})
     # A report that arrives shows that the hub can be reached, and knows the token.
     found = setbacks.of_wakes(state.setbacks).items()

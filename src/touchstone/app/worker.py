@@ -61,7 +61,7 @@ def open_worker(repository: Repository, *, keep_turn: bool = False) -> Iterator[
     with locked_store(repository) as store:
         fleet = hub.membership_of(store)
         try:
-            yield replace(worker_for(store), fleet=fleet)
+            yield replace(worker_for(store), fleet=fleet, assignments=hub.assignments_through(fleet))
         finally:
             if not keep_turn:
                 fleet.end()

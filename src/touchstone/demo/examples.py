@@ -12,6 +12,8 @@ class Script:
     edits: list[tuple[str, str, str]]
     reason: str
     test: dict[str, str]
+    search: dict[str, str] | None = None
+    """The rule that the agent offers with its fix."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ _INVOICE = '''def split(cents, parts):
 '''
 _EVEN = _case("even_split", "invoice.split(90, 3)", "[30, 30, 30]")
 _INVOICES = Example(
-    "loses a cent when it splits an amount. The agent fixes that, and adds a test",
+    "loses a cent when it splits an amount. The agent fixes that, adds a test, and offers a search rule",
     {"invoice.py": _INVOICE, "test_invoice.py": _tests("invoice", _EVEN)},
     Script(
         title="Keep the spare cents when splitting an invoice",
@@ -56,6 +58,36 @@ _INVOICES = Example(
         ],
         reason="The instalments now add up, as the docstring says.",
         test=_offered("invoice", _case("more_parts_than_cents", "invoice.split(2, 3)", "[1, 1, 0]")),
+        search={
+            "language": "python",
+            "rule": "rule: {pattern: '[$TOTAL // $PARTS] * $PARTS'}",
+            "message": "Equal shares by floor division lose the remainder. Hand it out with divmod.",
+        },
+    ),
+)
+
+_REFUND = '''def share(refund, payers):
+    """What each payer gets back. Together they get the whole refund."""
+    return [refund // payers] * payers
+'''
+_TWO_PAYERS = _case("two_payers", "refund.share(50, 2)", "[25, 25]")
+_REFUNDS = Example(
+    "has the same defect under other names, and no audit. The demo merges the fix in invoices, as you would. "
+    "The hub hands that fix's search rule to the others, and only a match calls the agent",
+    {"refund.py": _REFUND, "test_refund.py": _tests("refund", _TWO_PAYERS)},
+    Script(
+        title="Pay out the whole of a shared refund",
+        summary="share(50, 4) paid out 48. The first payers now get the rest.",
+        edits=[
+            (
+                "refund.py",
+                "    return [refund // payers] * payers\n",
+                "    each, rest = divmod(refund, payers)\n    return [each + 1] * rest + [each] * (payers - rest)\n",
+            ),
+            ("test_refund.py", _TWO_PAYERS, f"{_TWO_PAYERS}\n{_case('rest', 'sum(refund.share(50, 4))', '50')}"),
+        ],
+        reason="The shares now add up to the refund.",
+        test=_offered("refund", _case("one_cent", "refund.share(1, 3)", "[1, 0, 0]")),
     ),
 )
 
@@ -105,4 +137,6 @@ _REPORTS = Example(
     },
 )
 
-EXAMPLES = {"invoices": _INVOICES, "shipping": _SHIPPING, "payroll": _PAYROLL, "reports": _REPORTS}
+SOURCE, RECEIVER = "invoices", "refunds"
+"""The member whose fix is merged, and the one that its rule then finds."""
+EXAMPLES = {SOURCE: _INVOICES, RECEIVER: _REFUNDS, "shipping": _SHIPPING, "payroll": _PAYROLL, "reports": _REPORTS}

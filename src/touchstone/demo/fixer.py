@@ -43,6 +43,7 @@ def edit(file: str) -> dict[str, object]:
         "commit_subject": script["title"],
         "summary": script["summary"],
         "rationale": "This change comes from the demo's script, not from a model.",
+        "search": script["search"],
     }
 
 

@@ -11,6 +11,7 @@ from touchstone.core.job import Job
 from touchstone.core.reporting.report import Setback
 from touchstone.core.run_state import SavedState, Verified
 from touchstone.state import holds, setbacks
+from touchstone.state.assignments import AssignmentStore
 from touchstone.state.coverage import CoverageStore
 from touchstone.state.database import Database
 from touchstone.state.ledger import Ledger
@@ -82,6 +83,10 @@ class Store:
     @property
     def coverage(self) -> CoverageStore:
         return CoverageStore(self.database)
+
+    @property
+    def assignments(self) -> AssignmentStore:
+        return AssignmentStore(self.database)
 
     def transaction(self) -> AbstractContextManager[None]:
         return self.database.transaction()

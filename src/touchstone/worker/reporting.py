@@ -19,7 +19,7 @@ from touchstone.worker.schedule import LoopTiming, loop_timings
 def make_report(store: Store, written_at: datetime) -> Report:
     now, database = clock.now(), store.database
     tallied_to = summaries.position(database, now)
-    stored = _stored(store.repository.state)
+    stored = stored_report(store.repository.state)
     # Most wakes need not add up a year again.
     earlier = stored if stored and stored.tallied_to == tallied_to else None
     interval = os.environ.get(container.INTERVAL_VARIABLE, "").strip()
@@ -48,7 +48,7 @@ def _summary(store: Store, loop: LoopTiming) -> LoopSummary:
     )
 
 
-def _stored(state: StateFolder) -> Report | None:
+def stored_report(state: StateFolder) -> Report | None:
     try:
         return Report.model_validate_json(state.report.read_bytes())
     except (OSError, ValidationError):
@@ -63,7 +63,7 @@ def local_view(repository: Repository) -> MemberView:
     """This repository's health and report. The report is dated by the last wake, so that a missing one shows."""
     now, state = clock.now(), repository.state
     with open_store(repository, create=False) as store:
-        stored, last_runs = _stored(state), summaries.latest_runs(store.database, count=1)
+        stored, last_runs = stored_report(state), summaries.latest_runs(store.database, count=1)
         times = [*([stored.written_at] if stored else []), *(run.finished_at for run in last_runs)]
         report = make_report(store, min(max(times, default=now), now))
         has_run = store.ledger.has_run()

@@ -1,7 +1,7 @@
 """One wake: finish what was being published, look after what is open, then run the loops that are due."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from datetime import datetime
 
 from touchstone.core.errors import TouchstoneError
@@ -17,25 +17,33 @@ from touchstone.worker.corrections import Corrections, is_used_up
 from touchstone.worker.pull_requests import answers
 from touchstone.worker.pull_requests.reconcile import reconcile
 from touchstone.worker.schedule import LoopTiming, loop_timings
-from touchstone.worker.worker import Worker
+from touchstone.worker.worker import AssignedWork, Worker
 
 log = logging.getLogger(__name__)
+_ROUNDS_OF_ORDERS = 3
 
 
 def wake(worker: Worker, only: str | None = None, *, force: bool = False) -> Iterator[RunResult]:
     """Ends at its first pull request, so that one change is active at a time. The other loops stay due."""
     store, opened, unfinished = worker.store, False, []
     worker.fleet.begin_wake()
+    assigned = worker.assignments(worker)
+    # First, as an order may withdraw a publication, or say to merge or close.
+    assigned.exchange()
     for job in unfinished_publications(store, only):
         yield (result := worker.run(job))
         opened |= result.outcome == "completed"
         unfinished.append(job.loop)
     look_after(worker)
+    # Before any run, so that a fix which was just merged does not wait for that to spread.
+    if assigned.exchange():
+        look_after(worker)
     recheck_failing_workflows(worker)
     for job in requested_jobs(store, only):
         if job.loop not in unfinished and has_turn(worker, job):
             yield worker.run(job)
             answers.send_owed(store, worker.adapters.forge)
+    opened |= yield from _follow_orders(worker, assigned, only, may_run=not (opened or force))
     now, corrections, ran = clock.now(), Corrections(worker), []
     loops = [loop for loop in loop_timings(store, now) if only in (None, loop.name)]
     if not loops:
@@ -53,6 +61,31 @@ def wake(worker: Worker, only: str | None = None, *, force: bool = False) -> Ite
             opened = result.outcome == "completed"
             ran.append(loop.name)
     corrections.remember(ran)
+    # The hub does not wake a member for orders that it has fetched, so those that came during a run are followed now.
+    if ran and assigned.exchange():
+        look_after(worker)
+        yield from _follow_orders(worker, assigned, only, may_run=not (opened or force))
+
+
+def _follow_orders(
+    worker: Worker, assigned: AssignedWork, only: str | None, *, may_run: bool
+) -> Generator[RunResult, None, bool]:
+    """Search, then run the hub's jobs until one has to wait or opens a pull request. True if one is opened."""
+    opened = False
+    for _ in range(_ROUNDS_OF_ORDERS):
+        assigned.search()
+        for job in assigned.due_jobs(only) if may_run else ():
+            yield (result := worker.run(job))
+            opened = result.outcome == "completed"
+            if opened or reasons.reason(result.reason).kind is not reasons.Kind.FINE:
+                may_run = False
+                break
+        # So that the hub hears at once whether a rule has more matches.
+        assigned.search()
+        if not assigned.exchange():
+            break
+        look_after(worker)
+    return opened
 
 
 def has_turn(worker: Worker, job: Job) -> bool:

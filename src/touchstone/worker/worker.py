@@ -1,6 +1,6 @@
 """Starts runs. Every run begins in `Worker.start`, whether a schedule, a comment or a person asked for it."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -35,11 +35,45 @@ class Adapters(Protocol):
         """Take a run through the stages, with the services that it needs."""
 
 
+class AssignedWork(Protocol):
+    """The shared rules and campaigns that a hub hands to a member."""
+
+    def exchange(self) -> bool:
+        """Tell the hub where they stand, unless it knows, and take its orders. True if those have changed."""
+
+    def awaits_search(self) -> bool: ...
+
+    def search(self) -> None:
+        """Count the matches of each rule that awaits that. It calls no engine, and needs the sandbox."""
+
+    def due_jobs(self, only: str | None = None) -> Iterator[Job]:
+        """Each is decided only when it is asked for, as the run before may have filled the queue."""
+
+
+class NoAssignments:
+    def __init__(self, worker: "Worker") -> None:
+        pass
+
+    def exchange(self) -> bool:
+        return False
+
+    def awaits_search(self) -> bool:
+        return False
+
+    def search(self) -> None:
+        pass
+
+    def due_jobs(self, only: str | None = None) -> Iterator[Job]:
+        return iter(())
+
+
 @dataclass(frozen=True)
 class Worker:
     store: Store
     adapters: Adapters
     fleet: Membership = field(default_factory=NoFleet)
+    assignments: Callable[["Worker"], AssignedWork] = NoAssignments
+    """Called once for each wake."""
 
     def run(self, job: Job, slot: Slot | None = None) -> RunResult:
         result = self.adapters.run_pipeline(self.store, *self.start(job, slot), STAGES)
@@ -54,6 +88,8 @@ class Worker:
             if claimed:
                 store.schedule.save_slot(job.loop, claimed)
             run = store.ledger.start_run(job.loop, dry_run=job.dry_run)
+            if job.assignment:
+                store.assignments.note_run(job.assignment.id, run)
         request = None if job.dry_run else store.jobs.request_for(job)
         return Attempt(run=run, slot=claimed, request=request), saved or Analyzing(job=job)
 

@@ -55,7 +55,7 @@ class HubClient:
 
 
 def queue_name(job: Job) -> str:
-    """A loop that works on issues waits under one name, whichever issue it then takes."""
+    """A loop waits under one name, whichever issue or assignment it then takes."""
     return job.key if job.follow_up or job.saved_run else job.loop
 
 

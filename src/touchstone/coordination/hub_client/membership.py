@@ -1,20 +1,28 @@
 """What a wake asks of the hub, outside any run."""
 
+import re
+
 from touchstone.coordination.hub_client.link import HubLink
 from touchstone.coordination.hub_client.turn import describe
 from touchstone.core.errors import TouchstoneError
+from touchstone.core.hub import assignments
+from touchstone.core.hub.assignments import Orders, Standing
 from touchstone.core.hub.messages import Reply, Run
 from touchstone.core.job import Job
 from touchstone.state.store import Store
 
 
 class HubMembership:
-    """`error` is why the hub could not be asked, the last time."""
-
     def __init__(self, link: HubLink, store: Store) -> None:
         self._link, self._store = link, store
         self._offered: tuple[str, ...] = ()
-        self.error: TouchstoneError | None = None
+        self._unheard: TouchstoneError | None = None
+        self._refused: TouchstoneError | None = None
+
+    @property
+    def error(self) -> TouchstoneError | None:
+        """Why the hub could not be asked, the last time."""
+        return self._unheard or self._refused
 
     def begin_wake(self) -> None:
         """Frees the turn of a run that was killed, and takes over pauses."""
@@ -32,13 +40,26 @@ class HubMembership:
             return f"it waits for the hub: {self.error}"
         return refusal.message if (refusal := reply.waiting.get(due.job)) else None
 
+    def exchange(self, standing: Standing) -> Orders | None:
+        """None if the hub cannot be asked. One from before there were assignments has none."""
+        if self._unheard:
+            return None
+        try:
+            self._refused = None
+            return self._link.client.ask(assignments.PATH, standing, Orders)
+        except TouchstoneError as error:
+            if re.search(r" answered 40[45]: ", str(error)):
+                return Orders()
+            self._refused = error
+            return None
+
     def end(self) -> None:
         """Tells the hub what is open now, and gives up a turn that the wake had no use for."""
         self._check_in(passed_up=self._offered)
 
     def _check_in(self, due: Run | None = None, passed_up: tuple[str, ...] = (), patient: bool = False) -> Reply | None:
         try:
-            reply, self.error = self._link.check_in(due=due, passed_up=passed_up, patient=patient), None
+            reply, self._unheard = self._link.check_in(due=due, passed_up=passed_up, patient=patient), None
         except TouchstoneError as error:
-            reply, self.error = None, error
+            reply, self._unheard = None, error
         return reply

@@ -20,7 +20,7 @@ _FIRST_STEP_SECONDS = 600
 class HubTurn:
     def __init__(self, link: HubLink, store: Store, state: OpenRun, attempt: Attempt) -> None:
         self._link, self._store = link, store
-        self._by_hand = attempt.slot is None and attempt.request is None and not isinstance(state, Verified)
+        self._by_hand = not (attempt.slot or attempt.request or state.job.assignment or isinstance(state, Verified))
         # Apart from the scheduled run, which keeps its time in the queue.
         self._name = queue_name(state.job) + (" by hand" if self._by_hand else "")
         self._run: Run | None = None

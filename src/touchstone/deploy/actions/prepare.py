@@ -9,14 +9,11 @@ from datetime import datetime, timedelta
 from touchstone.app.repository import connect_forge
 from touchstone.app.services import record_failure, run_pipeline
 from touchstone.app.worker import open_worker
-from touchstone.config.loop import Loop
-from touchstone.config.schema import EngineSettings
 from touchstone.coordination.local_budget import LocalBudget
 from touchstone.core.errors import Postponed, TouchstoneError, UsageError
 from touchstone.core.events import CleanStart
 from touchstone.core.job import Job
 from touchstone.core.outcomes import RunResult
-from touchstone.core.phase_graph import Phase, PipelineFile
 from touchstone.core.run_state import Admitted
 from touchstone.core.slots import Slot
 from touchstone.deploy.actions import pull_requests, workflow
@@ -27,6 +24,7 @@ from touchstone.pipeline.history.conversation import DECISIONS
 from touchstone.state.ledger import Ledger
 from touchstone.state.store import Store, open_store
 from touchstone.system import clock
+from touchstone.worker.cost import for_all_calls
 from touchstone.worker.pull_requests import updating
 from touchstone.worker.pull_requests.decisions import queue_gates_for_approval
 from touchstone.worker.saved_runs.decisions import answer_pause, discard_publication
@@ -37,7 +35,7 @@ from touchstone.worker.wake import (
     requested_jobs,
     unfinished_publications,
 )
-from touchstone.worker.worker import Worker
+from touchstone.worker.worker import AssignedWork, Worker
 
 log = logging.getLogger(__name__)
 _PUBLICATION_FIRST = "publication-went-first"
@@ -59,16 +57,19 @@ def run_prepare(job: ActionsJob) -> list[RunResult]:
             decision = None
         if decision and decision[1] == "approve":
             queue_gates_for_approval(store, worker.adapters.forge(), decision[0])
+        assigned = worker.assignments(worker)
+        assigned.exchange()
         pull_requests.check_for_changes(worker, job.head, manual=_is_manual())
         recheck_failing_workflows(worker)
         results: list[RunResult] = []
-        attempt = None if decision else _admit_one(worker, job.head, results)
+        attempt = None if decision else _admit_one(worker, assigned, job.head, results)
         admission = attempt.admission if attempt else None
+        assigned.exchange()
         if not admission:
             worker.fleet.end()
         later = {
             "analysis": admission is not None,
-            "verify": bool(updating.waiting_rechecks(store.ledger)),
+            "verify": bool(updating.waiting_rechecks(store.ledger)) or assigned.awaits_search(),
             "publish": bool(decision or pull_requests.is_due(store) or (attempt and not admission)),
         }
     changed = any(later.values()) or _contents(job) != before
@@ -139,9 +140,9 @@ def _restore_state(job: ActionsJob) -> bool:
     return True
 
 
-def _admit_one(worker: Worker, head: str, results: list[RunResult]) -> RunInTransit | None:
+def _admit_one(worker: Worker, assigned: AssignedWork, head: str, results: list[RunResult]) -> RunInTransit | None:
     store = worker.store
-    for job, slot in _jobs_to_try(store):
+    for job, slot in _jobs_to_try(store, assigned):
         if slot and not has_turn(worker, job):
             continue
         attempt, saved = worker.start(job, slot)
@@ -167,7 +168,7 @@ def _discard_unpublished(store: Store, name: str, decision: str) -> bool:
     return discarded is not None
 
 
-def _jobs_to_try(store: Store) -> Iterator[tuple[Job, Slot | None]]:
+def _jobs_to_try(store: Store, assigned: AssignedWork) -> Iterator[tuple[Job, Slot | None]]:
     """An unfinished publication goes first only every other time, so that one that keeps failing blocks nothing."""
     unfinished = unfinished_publications(store)
     keys = {job.key for job in unfinished}
@@ -175,6 +176,7 @@ def _jobs_to_try(store: Store) -> Iterator[tuple[Job, Slot | None]]:
     store.ledger.set_fact(_PUBLICATION_FIRST, "yes" if unfinished and not went_first else "")
     yield from ((job, None) for job in unfinished if not went_first)
     yield from ((job, None) for job in requested_jobs(store) if job.key not in keys)
+    yield from ((job, None) for job in assigned.due_jobs())
     due = due_loops(store)
     if _is_manual():
         # Someone who has fixed a fault need not wait for the loop's next slot.
@@ -192,31 +194,8 @@ def reserve_analysis(store: Store, attempt: RunInTransit, *, may_have_started: b
     assert attempt.admission and attempt.admission.graph
     file = attempt.admission.graph.file
     budget = LocalBudget(store, attempt.progress.job, attempt)
-    budget.begin_phase(_for_all_calls(store.repository.loop(attempt.progress.job.loop), file), None)
+    budget.begin_phase(for_all_calls(store.repository.loop(attempt.progress.job.loop), file), None)
     with suppress(Postponed):  # With the budget spent, no paid call can start.
         budget.reserve("analysis", file.phases[0])
     if not may_have_started:
         budget.cancel_unused()
-
-
-def _for_all_calls(loop: Loop, file: PipelineFile) -> EngineSettings:
-    """Engine settings whose budget is the sum of the budgets of every call that the phases may make."""
-    paid = [(phase, engine) for phase in file.phases if (engine := loop.engine_for(phase)).spec.metered]
-    if not paid:
-        return loop.engine_for(file.phases[0])
-    dollars, tokens = 0.0, 0
-    for phase, engine in paid:
-        calls, each, reviews = _most_calls(phase, file), engine.budget, phase.output == "verdict"
-        dollars += calls * (each.review if reviews else each.audit)
-        tokens += calls * (each.review_tokens if reviews else each.audit_tokens)
-    first = paid[0][1]
-    limits = {"audit": dollars, "review": dollars, "audit_tokens": tokens, "review_tokens": tokens}
-    return first.model_copy(update={"budget": first.budget.model_copy(update=limits)})
-
-
-def _most_calls(phase: Phase, file: PipelineFile) -> int:
-    """The most engine calls of a phase. Each return to it uses up a limited transition or a limited visit."""
-    bounds = [each.max_visits for each in file.phases]
-    bounds += [way.max_traversals for each in file.phases for way in each.transitions]
-    visits = phase.max_visits or 1 + sum(filter(None, bounds))
-    return visits * (2 if phase.output == "finding" and phase.repair else 1)

@@ -18,7 +18,7 @@ from touchstone.state import issue_comments, setbacks
 from touchstone.state.holds import FORGE
 from touchstone.state.store import Store
 from touchstone.system import clock
-from touchstone.worker.pull_requests import answers, decisions
+from touchstone.worker.pull_requests import answers, campaigns, decisions
 from touchstone.worker.pull_requests.merge_policy import in_window
 from touchstone.worker.pull_requests.open_pull_request import DefaultBranch, PullRequestView
 from touchstone.worker.status_issue import update as status_issue
@@ -106,7 +106,7 @@ def _facts(pr: PullRequestView) -> list[object]:
     failing = sorted(check.name for check in pr.own_failures)
     reap_after = timedelta(hours=settings.forge.reap_after_hours)
     return [
-        (finding.id, finding.head, finding.follow_ups),
+        (finding.id, finding.head, finding.follow_ups, campaigns.order_for(pr)),
         (pull.number, pull.state, pull.head, pull.base, pull.draft, pull.body, sorted(pull.labels)),
         [(comment.id, comment.kind, comment.body) for comment in pr.comments],
         sorted((check.name, check.state) for check in pr.checks),

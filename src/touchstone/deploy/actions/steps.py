@@ -27,6 +27,7 @@ from touchstone.pipeline.workspace import Workspace
 from touchstone.ports.executor import Failure
 from touchstone.state.repository import Repository
 from touchstone.state.store import Store, open_store
+from touchstone.worker.assignments import search
 from touchstone.worker.pull_requests import updating
 from touchstone.worker.pull_requests.decisions import resume
 from touchstone.worker.reporting import local_view
@@ -95,6 +96,7 @@ def _run_stage(job: ActionsJob, sender: workflow.JobName, bundle: Bundle) -> lis
                 results, attempt = ([end], None) if isinstance(end, RunResult) else ([], end)
             if job.name == "verify":
                 updating.run_waiting_rechecks(worker, install_error)
+                search.search_all(worker, lambda: job.head)
             if job.name == "publish":
                 _carry_out_decision(worker, bundle.manifest)
                 pull_requests.reconcile(worker, job.head)
@@ -106,11 +108,15 @@ def _run_stage(job: ActionsJob, sender: workflow.JobName, bundle: Bundle) -> lis
         needs_reconciling = bundle.manifest.decision or pull_requests.is_due(store)
         job.set_outputs(
             analysis=False,
-            verify=job.name == "analysis" and bool(attempt or updating.waiting_rechecks(store.ledger)),
+            verify=job.name == "analysis" and bool(attempt or _waits_for_the_sandbox(store)),
             publish=job.name != "publish" and bool(planned or needs_reconciling),
             candidate=planned or "",
         )
     return results
+
+
+def _waits_for_the_sandbox(store: Store) -> bool:
+    return bool(updating.waiting_rechecks(store.ledger) or search.awaiting_search(store))
 
 
 def _advance(

@@ -31,6 +31,7 @@ _CLOSING_REPLIES = {
 _REFUSAL_CHARACTERS = 4_000
 log = logging.getLogger(__name__)
 _CURSOR = "closed-pull-requests-read"
+_WITHDRAWN = "withdrawn"
 _RECENT = timedelta(days=7)
 
 
@@ -103,32 +104,43 @@ def refuse_once(pr: OpenPullRequest, comments: Sequence[Comment], text: str) -> 
         pr.reply(text, "refuse", comment.id)
 
 
+def withdraw(pr: OpenPullRequest, text: str) -> None:
+    """Close it without declining its change. That is what the note of a reanalysis tells a later state."""
+    close(pr, "reanalyze", text, _WITHDRAWN)
+
+
 def close(pr: OpenPullRequest, how: Closing, text: str, answers: str | None = None) -> None:
     """Comment, then close. The comment goes first, as only its note shows later that Touchstone did the closing."""
     note = Note(did=how, head=pr.pull.head, answers=answers)
     pr.store.ledger.set_fact(_closing_key(pr), note.model_dump_json())
     conversation.say(pr.forge, pr.pull.number, text, note)
-    _finish_closing(pr, how)
+    _finish_closing(pr, how, note)
 
 
 def finish_interrupted_closing(pr: OpenPullRequest) -> bool:
     begun = pr.store.ledger.fact(_closing_key(pr))
-    if not begun or Note.model_validate_json(begun) not in conversation.notes(pr.comments):
+    if not begun or (note := Note.model_validate_json(begun)) not in conversation.notes(pr.comments):
         return False
     if how := conversation.closed_by_us(pr.comments, pr.pull.head):
-        _finish_closing(pr, how)
+        _finish_closing(pr, how, note)
     return how is not None
 
 
-def _finish_closing(pr: OpenPullRequest, how: Closing) -> None:
-    store = pr.store
+def _finish_closing(pr: OpenPullRequest, how: Closing, note: Note) -> None:
+    store, is_withdrawn = pr.store, note.answers == _WITHDRAWN
     pr.forge.close_pull_request(pr.pull.number)
     with store.transaction():
-        pr.record_decision(how)
+        pr.record_decision("withdraw" if is_withdrawn else how)
         endings.record_ending(store.ledger, endings.closed(pr.finding, how, conversation.closing_reason(pr.comments)))
         store.ledger.set_fact(_closing_key(pr), "")
-        if how == "reanalyze":
-            store.jobs.request(Job(loop=pr.finding.loop))
+        if how == "reanalyze" and not is_withdrawn:
+            _look_again(store, pr.finding)
+
+
+def _look_again(store: Store, finding: FindingRecord) -> None:
+    """An audit would not find what a shared rule or a campaign asked for."""
+    if not store.assignments.reopen(finding.assignment):
+        store.jobs.request(Job(loop=finding.loop))
 
 
 def _closing_key(pr: OpenPullRequest) -> str:
@@ -214,7 +226,7 @@ def reanalyze_closed(
     with store.transaction():
         store.ledger.append(Decided(finding.loop, finding.id, "reanalyze"))
         store.ledger.save_finding(replace(finding, memory="forgotten"))
-        store.jobs.request(Job(loop=finding.loop))
+        _look_again(store, finding)
         if pull and answers:
             store.ledger.set_fact(f"reanalyzed:{pull.number}", answers)
     if pull:

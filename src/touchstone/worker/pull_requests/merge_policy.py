@@ -85,10 +85,15 @@ def repository_obstacles(strategy: str, facts: RepositoryFacts) -> Iterator[Obst
         yield Obstacle("no required workflow is declared", "name one in forge.required_workflows")
     if not facts.protected:
         yield Obstacle("the base branch is not protected", "protect it on the forge")
-    if facts.has_queue:
+    yield from method_obstacles(strategy, facts.strategies, has_queue=facts.has_queue)
+
+
+def method_obstacles(strategy: str, allowed: frozenset[str], *, has_queue: bool) -> Iterator[Obstacle]:
+    """Those that also hold for a merge that a person has ordered."""
+    if has_queue:
         yield Obstacle("the base branch has a merge queue, which Touchstone does not use", "turn off auto_merge")
-    if strategy not in facts.strategies:
-        fix = f"allow it, or set auto_merge_strategy to one that is ({', '.join(sorted(facts.strategies)) or 'none'})"
+    if strategy not in allowed:
+        fix = f"allow it, or set auto_merge_strategy to one that is ({', '.join(sorted(allowed)) or 'none'})"
         yield Obstacle(f'the repository does not allow the strategy "{strategy}"', fix)
 
 

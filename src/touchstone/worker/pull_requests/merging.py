@@ -6,10 +6,12 @@ from zoneinfo import ZoneInfo
 
 from touchstone.core import sanitize
 from touchstone.core.errors import Postponed, TouchstoneError
+from touchstone.core.outcomes import FindingRecord
 from touchstone.core.patches.risk import assess
 from touchstone.pipeline.history import conversation, endings
 from touchstone.pipeline.history.lineage import is_ancestor
 from touchstone.ports.forge import Behind, Undecided
+from touchstone.state.ledger import Ledger
 from touchstone.system import clock
 from touchstone.system.secrets import safe_to_show
 from touchstone.worker.pull_requests import updating
@@ -32,8 +34,7 @@ def merge_if_eligible(pr: OpenPullRequest) -> str | None:
         _record_waiting(pr, ())
         return None
     facts = _facts(pr)
-    wanted = settings.auto_merge_strategy if "auto_merge_strategy" in settings.model_fields_set else None
-    strategy = strategy_for(wanted, facts.repository.strategies)
+    strategy = strategy_of(pr, facts.repository.strategies)
     policy = MergePolicy(strategy, settings.auto_merge_window, settings.auto_merge_max_files)
     if blockers := merge_blockers(policy, facts):
         _record_waiting(pr, blockers)
@@ -44,10 +45,39 @@ def merge_if_eligible(pr: OpenPullRequest) -> str | None:
         _record_waiting(pr, ["the gates have yet to pass on its updated branch"])
         if problem := updating.verify_update(pr):
             return problem
-    if pr.base.has_moved():
-        _record_waiting(pr, [f"{pr.base.name} has just moved"])
-        return None
     return _merge(pr, strategy)
+
+
+def merge_on_order(pr: OpenPullRequest, strategy: str) -> str | None:
+    """For one that a person has said to merge, and that nothing speaks against."""
+    if not (pr.lineage.merges_exactly and _fits_strategy(pr, strategy)):
+        return _bring_up_to_date(pr)
+    return _merge(pr, strategy)
+
+
+def was_merged_by_us(ledger: Ledger, finding: FindingRecord) -> bool:
+    """The forge cannot tell, as Touchstone may share its account with a person."""
+    decided = (event.data.get("decision") for event in ledger.events(finding.id))
+    return ledger.fact(_merging_key(finding)) is not None or "merge" in decided
+
+
+def _merging_key(finding: FindingRecord) -> str:
+    """This fact stands from before a merge is asked for until its answer is known."""
+    return f"merging:{finding.id}"
+
+
+def strategy_of(pr: PullRequestView, allowed: frozenset[str]) -> str:
+    settings = pr.loop.settings
+    wanted = settings.auto_merge_strategy if "auto_merge_strategy" in settings.model_fields_set else None
+    return strategy_for(wanted, allowed)
+
+
+def has_requests(pr: PullRequestView) -> bool:
+    return bool(
+        conversation.change_requests(pr.comments)
+        or conversation.asking_to_revise(pr.comments)
+        or conversation.unknown_commands(pr.comments_on_head)
+    )
 
 
 def _fits_strategy(pr: PullRequestView, strategy: str) -> bool:
@@ -63,8 +93,11 @@ def _bring_up_to_date(pr: OpenPullRequest) -> str | None:
 
 
 def _merge(pr: OpenPullRequest, strategy: str) -> str | None:
+    if pr.base.has_moved():
+        _record_waiting(pr, [f"{pr.base.name} has just moved"])
+        return None
     try:
-        pr.forge.merge(pr.pull.number, pr.pull.head, strategy, pr.mirror.message(pr.lineage.published))
+        _send_merge(pr, strategy)
     except Behind:
         if not is_ancestor(pr.mirror, pr.base.commit, pr.pull.head):
             return _bring_up_to_date(pr)
@@ -76,10 +109,22 @@ def _merge(pr: OpenPullRequest, strategy: str) -> str | None:
             raise
         _record_waiting(pr, [f"the forge refused the merge: {error}"])
         return f"The forge refused the merge ({sanitize.line(str(error), _REASON_CHARACTERS)}); meet that rule."
-    pr.record_decision("merge")
     endings.record_ending(pr.store.ledger, endings.merged(pr.finding))
     pr.base.forget_commit()
     return None
+
+
+def _send_merge(pr: OpenPullRequest, strategy: str) -> None:
+    ledger, key = pr.store.ledger, _merging_key(pr.finding)
+    ledger.set_fact(key, pr.pull.head)
+    try:
+        pr.forge.merge(pr.pull.number, pr.pull.head, strategy, pr.mirror.message(pr.lineage.published))
+    except TouchstoneError as error:
+        if error.code != "forge-unavailable":
+            ledger.drop_fact(key)
+        raise
+    pr.record_decision("merge")
+    ledger.drop_fact(key)
 
 
 def _retry_later(pr: OpenPullRequest, reason: str) -> str:
@@ -97,10 +142,6 @@ def _record_waiting(pr: OpenPullRequest, reasons: Sequence[str]) -> None:
 def _facts(pr: PullRequestView) -> MergeFacts:
     forge, repository, pull = pr.forge, pr.store.repository, pr.pull
     rules, workflows = forge.merge_rules(pr.base.name), repository.forge_settings.required_workflows
-    requests = conversation.change_requests(pr.comments) or [
-        *conversation.asking_to_revise(pr.comments),
-        *conversation.unknown_commands(pr.comments_on_head),
-    ]
     return MergeFacts(
         repository=RepositoryFacts(
             workflows, rules.protected, rules.allows_auto_merge, rules.strategies, rules.has_queue
@@ -115,6 +156,6 @@ def _facts(pr: PullRequestView) -> MergeFacts:
         conflicts=bool(pr.conflicts),
         required={name: forge.required_check_state(name, pull.head) for name in workflows},
         checks=[(check.name, check.state) for check in pr.checks],
-        changes_requested=bool(requests),
+        changes_requested=has_requests(pr),
         now=clock.now().astimezone(ZoneInfo(repository.settings.timezone)),
     )

@@ -16,7 +16,7 @@ from touchstone.ports.forge import Forge
 from touchstone.ports.source import say_given_up
 from touchstone.state import holds, issue_comments
 from touchstone.state.store import Store
-from touchstone.worker.pull_requests import answers, decisions, follow_ups, merging, problems, updating
+from touchstone.worker.pull_requests import answers, campaigns, decisions, follow_ups, merging, problems, updating
 from touchstone.worker.pull_requests.open_pull_request import DefaultBranch, ExecutorFor, OpenPullRequest
 from touchstone.worker.worker import Worker
 
@@ -119,6 +119,12 @@ def _reconcile_one(pr: OpenPullRequest, result: Reconciliation) -> None:
         if now and now.state == "closed" and now.memory == "forgotten" and finding.loop not in result.reanalyze:
             result.reanalyze.append(finding.loop)
         return
+    order = campaigns.order_for(pr)
+    if order == "close" and campaigns.close(pr):
+        return
+    if order == "merge":
+        # It stands if the pull request does not come as far as its merge.
+        campaigns.note_refusal(pr, problems.describe(pr) or "")
     # It now targets a branch that the change was not verified against, so it is left to a person.
     if pr.pull.base != pr.base.name:
         problems.record(pr, problems.describe(pr))
@@ -131,7 +137,8 @@ def _reconcile_one(pr: OpenPullRequest, result: Reconciliation) -> None:
         result.follow_ups.append(follow_up)
     problem = problems.describe(pr, repair_due=follow_up is not None)
     if not pr.lineage.has_dropped_commits:
-        problems.record(pr, merging.merge_if_eligible(pr) or problem)
+        merge = campaigns.merge if order == "merge" else merging.merge_if_eligible
+        problems.record(pr, merge(pr) or problem)
         return
     problems.record(pr, problem)
     # A follow-up rebuilds it too.

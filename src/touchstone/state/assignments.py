@@ -1,0 +1,125 @@
+"""The shared rules and campaigns that the hub has handed over, and how far each has come."""
+
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+from touchstone.core.answers import Value
+from touchstone.core.leads import Assignment
+from touchstone.core.outcomes import Outcome
+from touchstone.state.database import Database
+from touchstone.state.leads import MOST_TRIES
+
+
+class AssignmentRecord(Value):
+    """A withdrawn one has no `assignment`. It keeps its counts, so that a repeated order repeats no work."""
+
+    id: str
+    assignment: Assignment | None = None
+    action: Literal["preview", "run", "close"] = "preview"
+    merge: tuple[str, ...] = ()
+    """The findings whose pull requests the operator has said to merge."""
+    refusals: dict[str, str] = {}
+    """Why a finding's pull request was not merged or closed."""
+    leads: int | None = None
+    """How many await a run. None until it has looked, and again after each run of a rule."""
+    matches: int | None = None
+    places: tuple[str, ...] = ()
+    tries: int = 0
+    """The runs that may have cost money."""
+    allowed_tries: int | None = None
+    """Set at the first look, so that it never costs more than its preview said."""
+    failures: int = 0
+    """The failures in a row that cost nothing."""
+    retry_at: datetime | None = None
+    runs: tuple[int, ...] = ()
+    """The ledger's runs that have begun, and that the counts above leave out."""
+    has_ended: bool = False
+    has_failed: bool = False
+    """Whether its last try, or whatever ended it, was a failure."""
+    is_reported: bool = False
+    """Whether it ended under a state that is lost, so that only the hub knows how."""
+    detail: str = ""
+
+    def changed(self, **values: object) -> "AssignmentRecord":
+        return self.model_copy(update=values)
+
+    def order_for(self, finding: str) -> Literal["merge", "close"] | None:
+        """What is to be done with the finding's pull request."""
+        if self.assignment and self.action == "close":
+            return "close"
+        return "merge" if finding in self.merge else None
+
+
+class EndedRun(NamedTuple):
+    """`has_spent` also holds for a call whose cost is unknown."""
+
+    outcome: Outcome
+    reason: str
+    cause: str
+    detail: str
+    called_engine: bool
+    has_spent: bool
+
+
+class AssignmentStore:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def records(self) -> list[AssignmentRecord]:
+        """Campaigns first, and then the oldest."""
+        found = self._read("")
+        return sorted(found, key=lambda record: not (record.assignment and record.assignment.campaign))
+
+    def record(self, name: str | None) -> AssignmentRecord | None:
+        return next(iter(self._read("WHERE id = ?", name)), None) if name else None
+
+    def save(self, record: AssignmentRecord) -> None:
+        if record != self.record(record.id):
+            statement = "INSERT INTO assignments VALUES (?1, ?2) ON CONFLICT DO UPDATE SET content = ?2"
+            self._database.execute(statement, record.id, record.model_dump_json())
+
+    def delete(self, name: str) -> None:
+        self._database.execute("DELETE FROM assignments WHERE id = ?", name)
+
+    def note_run(self, name: str, run: int) -> None:
+        """Before the run does anything, so that one which is killed counts too."""
+        if record := self.record(name):
+            self.save(record.changed(runs=(*record.runs, run)))
+
+    def reopen(self, name: str | None) -> bool:
+        """Gives it the tries for one more pull request. False if the hub no longer asks for it."""
+        record = self.record(name)
+        if record is None or record.assignment is None:
+            return False
+        afresh = {"has_ended": False, "has_failed": False, "is_reported": False, "failures": 0, "retry_at": None}
+        allowed = max(record.allowed_tries or 0, record.tries) + MOST_TRIES
+        self.save(record.changed(**afresh, leads=None, allowed_tries=allowed, detail=""))
+        return True
+
+    def findings(self) -> list[str]:
+        """The ids of those that came from any assignment, newest first."""
+        rows = self._database.rows("SELECT id FROM findings WHERE assignment IS NOT NULL ORDER BY found_at DESC, id")
+        return [row["id"] for row in rows]
+
+    def ended_run(self, run: int) -> EndedRun | None:
+        rows = self._database.rows(
+            "SELECT outcome, reason, coalesce(cause, reason) AS cause, detail, "
+            "EXISTS (SELECT 1 FROM usage WHERE run = ?1) AS called_engine, "
+            "EXISTS (SELECT 1 FROM usage WHERE run = ?1 "
+            "AND coalesce(booked_tokens, input_tokens + cached_tokens + output_tokens)) AS has_spent "
+            "FROM runs WHERE id = ?1 AND outcome IS NOT NULL",
+            run,
+        )
+        return EndedRun(**rows[0]) if rows else None
+
+    def last_concluded_run(self) -> int:
+        """The latest run that used the forge to its end, or that found the repository's visibility changed."""
+        rows = self._database.rows(
+            "SELECT id FROM runs WHERE outcome IN ('completed', 'no_change', 'rehearsed') OR reason = 'rule-private' "
+            "ORDER BY id DESC LIMIT 1"
+        )
+        return int(rows[0]["id"]) if rows else 0
+
+    def _read(self, condition: str, *values: object) -> list[AssignmentRecord]:
+        rows = self._database.rows(f"SELECT content FROM assignments {condition} ORDER BY rowid", *values)
+        return [AssignmentRecord.model_validate_json(row["content"]) for row in rows]

@@ -1,0 +1,51 @@
+"""Chooses the loop that lends an assignment its engine, limits and labels."""
+
+from touchstone.config.schema import Settings
+from touchstone.core.leads import Assignment
+from touchstone.core.outcomes import OPEN_STATES
+from touchstone.state.store import Store
+
+
+def loop_for(store: Store, assignment: Assignment, *, even_if_paused: bool = False) -> str | None:
+    """None if each loop that could do it is paused."""
+    begun = (state.job for state in store.jobs.unfinished())
+    earlier = [job.loop for job in begun if job.assignment and job.assignment.id == assignment.id]
+    settings = store.repository.settings
+    names = [name for name in earlier if name in settings.loop] or _suitable(settings)
+    return next((name for name in names if even_if_paused or not store.pause_of(name)), None)
+
+
+def why_no_loop(store: Store) -> str:
+    holds = (store.pause_of(name) for name in _suitable(store.repository.settings))
+    return next((hold.detail for hold in holds if hold), "it has no loop that can do this; set fleet_search.loop")
+
+
+def why_queue_is_full(store: Store, name: str) -> str | None:
+    """What the admit stage would refuse a run for, as far as the ledger tells, which spares the forge and the hub."""
+    loop = store.repository.settings.loop[name]
+    if any(state.job.loop == name for state in store.jobs.publications()):
+        return "the loop has a publication to finish first"
+    waiting = [each for each in store.ledger.findings(*OPEN_STATES, "paused") if each.loop == name]
+    holding = [each for each in waiting if each.state != "paused" and (loop.drafts_hold_slot or not each.draft)]
+    if loop.shadow or not (holding or len(waiting) >= loop.max_open_drafts):
+        return None
+    links = ", ".join(each.url or f"the paused run {each.id}" for each in holding or waiting)
+    return f"waiting for a person to merge or close {links}"
+
+
+def _suitable(settings: Settings) -> list[str]:
+    """Best first. A pause never hands the work to a shadow loop, a fixer, or a loop with fewer files to change."""
+    if settings.fleet_search.loop:
+        return [settings.fleet_search.loop]
+
+    def drawbacks(name: str) -> tuple[bool, ...]:
+        loop, is_agent = settings.loop[name], settings.engine_of(name).spec.follows_prompt
+        return loop.shadow, not is_agent, bool(loop.targets or loop.confine_to or loop.require_change_under)
+
+    def rank(name: str) -> tuple[object, ...]:
+        loop = settings.loop[name]
+        has_own_work = bool(loop.issue_label or loop.source)
+        return loop.auto_merge, has_own_work, loop.brief != "builtin:code-audit", loop.priority, name
+
+    least = min(map(drawbacks, settings.loop), default=None)
+    return sorted((name for name in settings.loop if drawbacks(name) == least), key=rank)

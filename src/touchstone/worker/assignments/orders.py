@@ -1,0 +1,68 @@
+"""Keeps the hub's orders, and drops the work of those that no longer hold."""
+
+import logging
+from collections.abc import Sequence
+
+from touchstone.core.hub.assignments import Order
+from touchstone.core.job import Job
+from touchstone.core.run_state import Analyzing, Verified
+from touchstone.state.assignments import AssignmentRecord
+from touchstone.state.store import Store
+
+log = logging.getLogger(__name__)
+
+
+def take_orders(store: Store, orders: Sequence[Order]) -> bool:
+    """True if they differ from those that were kept. An assignment that has no order is withdrawn."""
+    before = {record.id: record for record in store.assignments.records()}
+    now = {order.assignment.id: _ordered(before.get(order.assignment.id), order) for order in orders}
+    with store.transaction():
+        for record in now.values():
+            store.assignments.save(record)
+        for record in (record for record in before.values() if record.assignment and record.id not in now):
+            withdraw(store, record)
+        drop_unwanted_jobs(store)
+    return store.assignments.records() != list(before.values())
+
+
+def _ordered(known: AssignmentRecord | None, order: Order) -> AssignmentRecord:
+    record = known or AssignmentRecord(id=order.assignment.id, has_ended=order.has_ended, is_reported=order.has_ended)
+    if (record.action, record.merge) != (order.action, order.merge):
+        record = record.changed(refusals={})
+    return record.changed(assignment=order.assignment, action=order.action, merge=order.merge)
+
+
+def withdraw(store: Store, record: AssignmentRecord) -> None:
+    """None of its text is kept."""
+    if record.tries or record.runs:
+        store.assignments.save(record.changed(assignment=None, merge=(), refusals={}, places=(), detail=""))
+    else:
+        store.assignments.delete(record.id)
+
+
+def drop_unwanted_jobs(store: Store) -> None:
+    """Those whose assignment is withdrawn or closed, and those that have begun and will get no other try."""
+    requests = store.jobs.requests()
+    for job in (job for job in requests if job.assignment and not _is_to_run(store, job)):
+        store.jobs.drop_request(job)
+    for state in store.jobs.unfinished():
+        job = state.job
+        if job.assignment is None:
+            continue
+        record = store.assignments.record(job.assignment.id)
+        is_given_up = record and record.has_ended and isinstance(state, Analyzing) and not store.jobs.request_for(job)
+        if is_given_up or not _is_to_run(store, job):
+            log.info("%s: drops its unfinished run for %s", job.loop, job.assignment.id)
+            if isinstance(state, Verified):
+                store.repository.state.keep_patch(state.publication.finding, state.publication.patch)
+            store.jobs.drop_saved(job)
+            store.ledger.abandon_proposal(state.finding or "")
+            store.ledger.allow_again(state.finding or "")
+
+
+def _is_to_run(store: Store, job: Job) -> bool:
+    """A job carries its own copy of the assignment, which is stale once its rule has become private."""
+    record = store.assignments.record(job.assignment.id if job.assignment else None)
+    if not (record and record.assignment and job.assignment):
+        return False
+    return record.action == "run" and record.assignment.private_to in (None, job.assignment.private_to)
