@@ -2,6 +2,7 @@
 
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 
@@ -135,6 +136,10 @@ def test_declines_retire_a_rule_for_good_even_if_the_hub_loses_its_volume(make_c
 
     ask(core, A), ask(core, C, offers=[offer(message="Reworded")])
     assert ids(ask(core, B)) == []
+
+    core.settings = replace(core.settings, key="another-made-up-key")
+    core.restart()
+    assert ask(core, C, offers=[offer()]).retired == ("fix-eval",) and ids(ask(core, B)) == []
 
     anew = make_core("abcd")
     ask(anew, A, offers=[offer(is_retired=True), offer("exec")])

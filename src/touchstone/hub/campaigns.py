@@ -41,6 +41,8 @@ class CampaignSteps:
         assignment = self._assignment_of(new)
         members = _matching(self.settings.members, new.members, NOT_ENROLLED)
         earlier = campaign_named(self.database, new.name)
+        if earlier and assignment.model_copy(update={"id": earlier.assignment.id}) == earlier.assignment:
+            assignment = earlier.assignment  # Its id may be from an earlier key.
         if earlier and (earlier.stage == "closed" or earlier.assignment != assignment):
             if earlier.counts.started:
                 state = "is closed" if earlier.stage == "closed" else "has started with other work"

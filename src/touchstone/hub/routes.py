@@ -40,7 +40,6 @@ from touchstone.state.hub.database import open_hub_database
 from touchstone.state.hub.members import Members
 from touchstone.state.hub.queue import Queue
 from touchstone.state.hub.reports import Reports
-from touchstone.state.hub.rules import Rules
 from touchstone.state.hub.spending import Spending
 
 Message = TypeVar("Message", bound=BaseModel)
@@ -156,8 +155,7 @@ class Routes:
     async def _retire(self, request: Request) -> Response:
         self._check_campaigner(request)
         rule = await _read(request, Retirement, LARGEST_OTHER)
-        if Rules(self._database).sources_of(rule.id):
-            self._assigning.retire(rule.id, "the operator retired it", time.time())
+        self._assigning.retire(rule.id, "the operator retired it", time.time())
         return _answer(read_spread(self._database, SpreadQuery(id=rule.id)))
 
     async def _dashboard(self, request: Request) -> Response:

@@ -80,11 +80,12 @@ MIGRATIONS = (
         added INTEGER NOT NULL DEFAULT 0, added_on INTEGER
     );
     CREATE TABLE offered_rules (
-        {_MEMBER}, id TEXT NOT NULL, language TEXT NOT NULL, rule TEXT NOT NULL, finding TEXT NOT NULL,
-        url TEXT NOT NULL, since REAL NOT NULL, was_private INTEGER NOT NULL, UNIQUE (member, id)
+        {_MEMBER}, id TEXT NOT NULL, digest TEXT NOT NULL, language TEXT NOT NULL, rule TEXT NOT NULL,
+        finding TEXT NOT NULL, url TEXT NOT NULL, since REAL NOT NULL, was_private INTEGER NOT NULL,
+        UNIQUE (member, id)
     );
     CREATE INDEX offered_rules_by_id ON offered_rules (id);
-    CREATE TABLE retired_rules (id TEXT PRIMARY KEY, reason TEXT NOT NULL) WITHOUT ROWID;
+    CREATE TABLE retired_rules (digest TEXT PRIMARY KEY, reason TEXT NOT NULL) WITHOUT ROWID;
     CREATE TABLE campaigns (
         name TEXT NOT NULL UNIQUE, id TEXT NOT NULL UNIQUE, since INTEGER NOT NULL,
         is_closed INTEGER NOT NULL DEFAULT 0, assignment TEXT NOT NULL

@@ -1,7 +1,7 @@
 """What members say of themselves, the rules that they offer, and who may have each.
 
-A rule's id is the same wherever it was found, so that retiring it holds everywhere. Its text stays with the offer, so
-that a member is only ever given the words of a source that it may see.
+A rule's id is the same wherever it was found, and it is retired by its digest, which outlasts the hub's key. Its text
+stays with the offer, so that a member is only ever given the words of a source that it may see.
 """
 
 import json
@@ -16,7 +16,7 @@ from touchstone.state.database import Database
 from touchstone.state.hub.database import LISTED
 
 _IS_PRIVATE = "(o.was_private OR source.visibility != 'public')"
-_OFFERS = "offered_rules o JOIN standings source USING (member) LEFT JOIN retired_rules x USING (id)"
+_OFFERS = "offered_rules o JOIN standings source USING (member) LEFT JOIN retired_rules x USING (digest)"
 # The one place that decides who may see an offer. An owner that is NULL equals no other.
 _VISIBLE = f"""
     {_OFFERS} JOIN standings receiver
@@ -72,11 +72,12 @@ class Rules:
         return int(rows[0]["added"]) if rows else 0
 
     def add_offer(self, member: str, rule_id: str, offer: Offer, now: float, day: int) -> None:
-        language = language_of(offer.rule) or ""
+        rule = offer.rule
         self.database.execute(
-            "INSERT INTO offered_rules SELECT member, ?, ?, ?, ?, ?, ?, visibility = 'private' FROM standings "
+            "INSERT INTO offered_rules SELECT member, ?, ?, ?, ?, ?, ?, ?, visibility = 'private' FROM standings "
             "WHERE member = ?",
-            *(rule_id, language, offer.rule.model_dump_json(), offer.finding, offer.url, now, member),
+            *(rule_id, rule.digest, language_of(rule) or "", rule.model_dump_json()),
+            *(offer.finding, offer.url, now, member),
         )
         counted = "UPDATE standings SET added = iif(added_on = ?1, added, 0) + 1, added_on = ?1 WHERE member = ?2"
         self.database.execute(counted, day, member)
@@ -84,7 +85,7 @@ class Rules:
     def available_to(self, member: str) -> list[Available]:
         """Oldest first."""
         rows = self.database.rows(
-            f"SELECT o.id, min(o.rowid) AS offer, x.id IS NOT NULL AS is_retired FROM {_VISIBLE} "
+            f"SELECT o.id, min(o.rowid) AS offer, x.digest IS NOT NULL AS is_retired FROM {_VISIBLE} "
             "AND receiver.member = ? GROUP BY o.id ORDER BY offer",
             member,
         )
@@ -99,7 +100,7 @@ class Rules:
     def yet_to_get(self, source: str) -> list[str]:
         """The members that may have a rule of this source, and have not had it."""
         rows = self.database.rows(
-            f"SELECT DISTINCT receiver.member FROM {_VISIBLE} AND o.member = ? AND x.id IS NULL "
+            f"SELECT DISTINCT receiver.member FROM {_VISIBLE} AND o.member = ? AND x.digest IS NULL "
             "AND NOT EXISTS (SELECT 1 FROM assigned a WHERE a.member = receiver.member AND a.id = o.id)",
             source,
         )
@@ -107,13 +108,13 @@ class Rules:
 
     def retire(self, rule_id: str, reason: str) -> bool:
         """Says whether it had been in use. The first reason stays."""
-        if self.database.rows("SELECT 1 FROM retired_rules WHERE id = ?", rule_id):
-            return False
-        self.database.put("retired_rules", id=rule_id, reason=reason)
-        return True
+        query = f"SELECT o.digest FROM {_OFFERS} WHERE o.id = ? AND x.digest IS NULL LIMIT 1"
+        if in_use := self.database.rows(query, rule_id):
+            self.database.put("retired_rules", digest=in_use[0]["digest"], reason=reason)
+        return bool(in_use)
 
     def retired_of(self, member: str) -> set[str]:
-        query = "SELECT id FROM offered_rules JOIN retired_rules USING (id) WHERE member = ?"
+        query = "SELECT id FROM offered_rules JOIN retired_rules USING (digest) WHERE member = ?"
         return {row["id"] for row in self.database.rows(query, member)}
 
     def sources_of(self, rule_id: str) -> list[str]:
