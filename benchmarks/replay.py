@@ -19,8 +19,11 @@ from typing import Any, NamedTuple
 
 TIMEOUT_SECONDS = 1800
 SHARED_BETWEEN_COMMITS = ("installed-dependencies", "toolchains")
+BUILD_CACHES = ("cache", "spare/cache")
 REVIEWER = """echo '{"verdict": "approve", "reason": "Every replayed fix is approved."}' > "$TOUCHSTONE_RESULT"\n"""
 TESTS, TEST_SCRIPT = "application-test", "test-script"
+# The runner checks whitespace itself, and builds are off by default.
+NOT_TIMED = ("source-read", "application-build")
 PACKAGE_MANAGERS = {"npm": "npm", "npx": "npm", "pnpm": "pnpm", "yarn": "yarn"}
 Json = dict[str, Any]
 
@@ -61,6 +64,7 @@ class Replay:
     commit: str
     folder: Path
     checks: bool
+    empty_cache: bool
 
     def result(self, *, timed: bool) -> Json:
         self._set_up()
@@ -77,6 +81,9 @@ class Replay:
         for entry in self.folder.glob("state/touchstone/*/*"):
             if entry.name not in SHARED_BETWEEN_COMMITS:
                 shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
+        for cache in BUILD_CACHES if self.empty_cache else ():
+            for entry in self.folder.glob(f"state/touchstone/*/installed-dependencies/*/{cache}"):
+                shutil.rmtree(entry)
         origin = self.folder / "origin.git"
         for old in (origin, self.folder / "checkout"):
             shutil.rmtree(old, ignore_errors=True)
@@ -148,7 +155,7 @@ class Replay:
         for target in self._call("profile", "detect")["targets"]:
             for gate in target["validation"]:
                 folder, program = f"{target['path']}/{gate['cwd']}", gate["argv"][0]
-                if gate["enabled"] and gate["capability"] != "source-read":
+                if gate["enabled"] and gate["capability"] not in NOT_TIMED:
                     yield folder, gate
                 if gate["capability"] == TESTS and program in PACKAGE_MANAGERS:
                     yield folder, {"argv": [PACKAGE_MANAGERS[program], "run", "test"], "capability": TEST_SCRIPT}
@@ -223,12 +230,14 @@ def _replayed(fix: Fix, folder: Path, options: argparse.Namespace) -> Json:
     folder.mkdir(parents=True, exist_ok=True)
     (folder / f"{fix.commit}.log").unlink(missing_ok=True)
     clone = clone_of(fix.repository, options.clones)
-    replay = Replay(options.touchstone.absolute(), clone, fix.commit, folder, checks=not options.no_checks)
+    replay = Replay(
+        options.touchstone.absolute(), clone, fix.commit, folder, not options.no_checks, options.empty_cache
+    )
     try:
         result = replay.result(timed=options.time)
     except (ReplayError, subprocess.TimeoutExpired) as error:
         result = {"outcome": "error", "proof": None, "reason": str(error)}
-    return fix._asdict() | {"checks": replay.checks} | result
+    return fix._asdict() | {"checks": replay.checks, "empty_cache": replay.empty_cache} | result
 
 
 def _options() -> argparse.Namespace:
@@ -242,6 +251,7 @@ def _options() -> argparse.Namespace:
     parser.add_argument("--keep", action="store_true", help="leave each repository's install, logs and last checkout")
     parser.add_argument("--time", action="store_true", help="compare the run's time with a plain run of the suite")
     parser.add_argument("--no-checks", action="store_true", help="turn the lint and type gates off")
+    parser.add_argument("--empty-cache", action="store_true", help="start each new base with an empty build cache")
     return parser.parse_args()
 
 
@@ -253,7 +263,8 @@ def main() -> None:
         raise SystemExit("No fix in those lists matches.")
     work = options.work.resolve()
     work.mkdir(parents=True, exist_ok=True)
-    saved = work / f"{'times' if options.time else 'results'}{'-no-checks' if options.no_checks else ''}.jsonl"
+    variant = "-no-checks" * options.no_checks + "-empty-cache" * options.empty_cache
+    saved = work / f"{'times' if options.time else 'results'}{variant}.jsonl"
     saved.touch()
     results = {Fix(r["repository"], r["commit"]): r for r in map(json.loads, saved.read_bytes().splitlines())}
     for repository, group in itertools.groupby(fixes, lambda fix: fix.repository):

@@ -165,6 +165,7 @@ def test_node_tests_report_without_the_test_flag_and_a_nested_runner_does_not(tm
     [
         ("typescript/bin/tsc", "--noEmit", True),
         ("typescript/bin/tsc", "-p check.json", True),
+        ("typescript/bin/tsc", "--noEmit false", False),
         ("typescript/bin/tsc", "", False),
         ("prettier/bin.js", "--check .", True),
         ("prettier/bin.js", "made.js", False),

@@ -16,7 +16,7 @@ repository's path.
 import json
 import os
 import shutil
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -43,13 +43,12 @@ class _Line(Value):
 
 
 def attach(command: Command, session: SandboxSession, selection: Selection | None) -> Command:
-    hooks = Path(shutil.copytree(resource("hooks"), session.out / "hooks", copy_function=shutil.copyfile))
-    present, repo = session.environment(command), session.repo.resolve()
+    hooks, present, repo = _copied_to(session), session.environment(command), session.repo.resolve()
     (hooks / "root").write_text(str(repo))
     env = {
         "TOUCHSTONE_REPORTS": str(session.out),
         "PYTHONPATH": os.pathsep.join(filter(None, (str(hooks / "python"), present.get("PYTHONPATH")))),
-        "NODE_OPTIONS": f"{present.get('NODE_OPTIONS', '')} --require {json.dumps(str(hooks / 'node/start.cjs'))}",
+        "NODE_OPTIONS": _node_options(present, hooks / "node/start.cjs"),
     }
     if selection:
         files = {str(repo / file): names for file, names in selection.files.items()}
@@ -60,6 +59,22 @@ def attach(command: Command, session: SandboxSession, selection: Selection | Non
         (hooks / "selection.json").write_text(json.dumps(chosen))
         env["TOUCHSTONE_SELECTION"] = str(hooks / "selection.json")
     return replace(command, env={**command.env, **env})
+
+
+def with_type_records(command: Command, session: SandboxSession, cache: Path, *, is_test: bool) -> Command:
+    """Lets tsc keep in the build `cache` which declaration files have passed. A test gate's hook is `attach`'s."""
+    env = {"TOUCHSTONE_TYPE_RECORDS": str(cache / "typescript")}
+    if not is_test:
+        env["NODE_OPTIONS"] = _node_options(session.environment(command), _copied_to(session) / "node/typescript.cjs")
+    return replace(command, env={**command.env, **env})
+
+
+def _copied_to(session: SandboxSession) -> Path:
+    return Path(shutil.copytree(resource("hooks"), session.out / "hooks", copy_function=shutil.copyfile))
+
+
+def _node_options(present: Mapping[str, str], hook: Path) -> str:
+    return f"{present.get('NODE_OPTIONS', '')} --require {json.dumps(str(hook))}"
 
 
 def read(session: SandboxSession, tracked: Container[str]) -> Report | None:

@@ -13,6 +13,8 @@ from touchstone.core import sanitize
 from touchstone.core.candidate import GateOutcome, GateResult
 from touchstone.core.errors import Blocked
 from touchstone.core.prepared import Step
+from touchstone.core.targets import BUILD
+from touchstone.pipeline.runners.hooks import with_type_records
 from touchstone.pipeline.runners.launch import run_tests
 from touchstone.pipeline.runners.report import Report, Selection
 from touchstone.pipeline.workspace import Workspace
@@ -71,6 +73,8 @@ class GateRunner:
         already = None if selection else copy.changed_tracked_files()
         command = Command(gate.argv, gate.timeout_seconds, folder, gate.env, setup=gate.setup, services=gate.services)
         with self.workspace.session(copy, Role.ONLINE_GATE if gate.network else Role.GATE, folder=folder) as session:
+            if self._has_typescript and gate.capability != BUILD:
+                command = with_type_records(command, session, copy.cache, is_test=runs_tests(gate))
             if runs_tests(gate):
                 done, report = run_tests(session, command, self.workspace.mirror.files(self.tree), selection)
             else:
@@ -86,6 +90,10 @@ class GateRunner:
     @property
     def _is_unpatched(self) -> bool:
         return self.workspace.is_unpatched(self.base, self.tree)
+
+    @cached_property
+    def _has_typescript(self) -> bool:
+        return any(path.endswith("tsconfig.json") for path in self.workspace.mirror.files(self.tree))
 
     @cached_property
     def _copy(self) -> WorkingCopy:

@@ -3,7 +3,7 @@
 
 const { existsSync, readFileSync, statSync } = require('fs');
 const { dirname, join, resolve } = require('path');
-const { entry } = require('./report.cjs');
+const { entry } = require('./entry.cjs');
 
 const LINTERS = new Set(['eslint', 'xo', 'standard', 'semistandard', 'ts-standard', 'oxlint', 'jshint', 'tslint', 'stylelint', 'tsd', 'knip', 'publint']);
 
@@ -16,7 +16,7 @@ function isOnlyChecking() {
   if (name === 'prettier') return has(/^(--check|--list-different|-[cl])$/);
   if (name === '@biomejs/biome') return /^(check|lint|ci)$/.test(words[0]);
   if (!/\/(vue-)?tsc(\.js)?$/.test(entry)) return LINTERS.has(name);
-  if (has(/^(-b|--build|false)$/)) return false;
+  if (has(/^(-b|--build)$/) || /--noEmit false/i.test(words.join(' '))) return false;
   const project = words.findIndex((word) => /^(-p|--project)$/.test(word));
   if (has(/^--noEmit$/i)) return true;
   // With files on its command line, tsc ignores tsconfig.json.

@@ -3,7 +3,8 @@
 
 // Taken now, as tests may replace them.
 const { existsSync, openSync, readFileSync, readdirSync, rmSync, writeFileSync, writeSync } = require('fs');
-const { join, resolve } = require('path');
+const { join } = require('path');
+const { entry } = require('./entry.cjs');
 const { stringify } = JSON;
 
 const folder = process.env.TOUCHSTONE_REPORTS;
@@ -44,7 +45,7 @@ function openReport(runner) {
 /** Keeps the processes that tests start from reporting or selecting. */
 function hideFromChildren() {
   const { env } = process;
-  for (const name of ['TOUCHSTONE_REPORTS', 'TOUCHSTONE_SELECTION', 'TOUCHSTONE_REPEATED']) delete env[name];
+  for (const name of ['TOUCHSTONE_REPORTS', 'TOUCHSTONE_SELECTION', 'TOUCHSTONE_REPEATED', 'TOUCHSTONE_TYPE_RECORDS']) delete env[name];
   const options = (env.NODE_OPTIONS ?? '').replace(`--require ${stringify(join(__dirname, 'start.cjs'))}`, '').trim();
   if (options) env.NODE_OPTIONS = options;
   else delete env.NODE_OPTIONS;
@@ -72,12 +73,4 @@ function namer() {
   return (file, titles) => unique(file, fullName(titles));
 }
 
-function entryFile() {
-  try {
-    return require.resolve(resolve(process.argv[1]));
-  } catch {
-    return '';
-  }
-}
-
-module.exports = { entry: entryFile(), fullName, guarded, hideFromChildren, isHidden, namer, openReport };
+module.exports = { entry, fullName, guarded, hideFromChildren, isHidden, namer, openReport };

@@ -16,6 +16,7 @@ function start() {
   });
   guarded(() => {
     if (process.env.TOUCHSTONE_SELECTION && require('./checkers.cjs').isOnlyChecking()) process.exit(0);
+    if (entry.includes('/typescript/')) require('./typescript.cjs');
     if (entry.includes('/node_modules/vitest/')) return require('./vitest.cjs').install();
     require('./node-test.cjs').install();
     if (isHidden()) return;

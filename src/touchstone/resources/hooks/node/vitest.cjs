@@ -9,6 +9,7 @@ const { guarded, hideFromChildren, namer, openReport } = require('./report.cjs')
 const selection = require('./selection.cjs');
 
 function install() {
+  require('./typescript.cjs').followSpawns();
   let hooks;
   process.once('touchstone:vitest', guarded((Vitest) => {
     hooks?.deregister();
