@@ -19,7 +19,7 @@ WITHOUT_JSON = {"hub", "completion", "config schema", "dashboard", "demo", "host
 # The help of these says what the flag does in that command.
 WORDED_BY_EACH = {
     *("--check", "--write", "--dry-run", "--force", "--path", "--output", "--loop"),
-    *("--engine", "--provider", "--slug", "--timezone", "--organization", "--host", "--port", "--name"),
+    *("--engine", "--provider", "--slug", "--timezone", "--organization", "--host", "--port", "--name", "--wait"),
 }
 # The first two are touchstone-agent's; the dashboard has no default project where there is none.
 APART = {("sync", "--compose"), ("init", "--output"), ("actions setup", "--organization"), ("dashboard", "--project")}

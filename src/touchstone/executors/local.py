@@ -72,7 +72,7 @@ class LocalExecutor:
 
     def verify(self, admission: Admission, candidate: Candidate) -> Verification:
         loop, baseline = self.loop.at(admission.base), self._baseline_for(admission)
-        verification = check_candidate(loop, baseline, candidate, gates_only=admission.gates_only)
+        verification = check_candidate(loop, baseline, candidate, lead=admission.lead, gates_only=admission.gates_only)
         return with_lead_and_rule(verification, self._finder_for(admission), admission, candidate)
 
     def _finder_for(self, admission: Admission) -> LeadFinder:

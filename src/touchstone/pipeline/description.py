@@ -30,7 +30,11 @@ def describe(name: str, loop: str, analysis: Analysis, verification: Verificatio
         proof = verification.proof
         broken = [{"name": test.name, "output": test.after} for test in proof.broken]
         facts |= verification.assessment.model_dump(include={"risk", "escalations"})
-        facts |= {"proof": proof.model_dump() | {"broken": broken}, "checks": list(map(_check, verification.gates))}
+        checks = list(map(_check, verification.gates))
+        if analysis.lead and verification.lead:
+            outcome = "not-judged" if verification.lead.doubts else "passed"
+            checks.insert(0, {"command": analysis.lead.title, "outcome": outcome, "target": "its lead", "failing": ""})
+        facts |= {"proof": proof.model_dump() | {"broken": broken}, "checks": checks}
     return with_facts(ChangeDetail(id=name, loop=loop, title=""), **facts)
 
 

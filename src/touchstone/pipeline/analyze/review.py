@@ -38,7 +38,7 @@ def review_of(context: PhaseContext, phase: Phase, analysis: Analysis) -> Review
     if not context.engine().can_review:
         return _skipped("The engine has no reviewer.")
     try:
-        verification = check_candidate(loop, context.baseline, candidate)
+        verification = check_candidate(loop, context.baseline, candidate, lead=context.admission.lead)
         verification = with_lead_and_rule(verification, context.finder, context.admission, candidate)
     except Blocked as refusal:
         if refusal.cause not in _REFUSALS:

@@ -44,7 +44,7 @@ class LeadFinder:
         search, assignment = admission.search, admission.assignment
         assert search
         if search.source in _OF_TESTS:
-            found: Found = _OF_TESTS[search.source].find(search, self.baseline())
+            found: Found = _OF_TESTS[search.source].find(search, self.baseline(), self.loop.targets)
             return found
         is_shared = not (assignment and assignment.campaign) and search.rule is not None
         try:
@@ -63,7 +63,7 @@ class LeadFinder:
     def check(self, lead: Lead, changes: Changes) -> LeadCheck:
         def run() -> LeadCheck:
             if lead.source in _OF_TESTS:
-                result: LeadCheck = _OF_TESTS[lead.source].check(lead, self.baseline(), changes)
+                result: LeadCheck = _OF_TESTS[lead.source].check(lead, self.baseline(), changes, self.loop.targets)
                 return result
             if not (lead.rule or self.scanner):
                 return LeadCheck(doubts=("the loop no longer has the source that reported its lead",))

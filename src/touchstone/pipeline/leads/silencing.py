@@ -3,10 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Sequence
+from difflib import SequenceMatcher
 from typing import NamedTuple
 
 from touchstone.core.leads import Location
 from touchstone.core.paths import protects
+from touchstone.core.repeats.edits import Block
 from touchstone.pipeline.leads.edits import FileEdit, squeezed
 
 _DIRECTIVE = re.compile(
@@ -25,6 +27,7 @@ _COMMENT = re.compile(r"#|//|/\*|<!--|--")
 _HUSHING = re.compile(r"ignore|disable|suppress|skip|allow|silence|\bno-?(?:check|warn)|\boff\b", re.IGNORECASE)
 _PROSE = re.compile(r"\.(?:md|rst|txt|adoc)$", re.IGNORECASE)
 _SHORTEST_MOVED = 8
+_LEAST_LIKENESS = 0.5
 _SETTINGS = (
     *(".*ignore", ".*rc", ".*rc.*", ".editorconfig", ".flake8", ".bandit", ".semgrep*", ".golangci.*", ".rubocop*"),
     *(
@@ -48,7 +51,15 @@ class _Directive(NamedTuple):
 
     name: str
     words: frozenset[str]
+    code: str
     line: str
+    block: Block
+
+    def is_on_line_of(self, other: "_Directive") -> bool:
+        """Whether the other's line is this one, edited. A directive on a line of its own has only its place."""
+        if not (self.code and other.code):
+            return self.block == other.block and self.code == other.code
+        return SequenceMatcher(None, self.code, other.code, autojunk=False).ratio() > _LEAST_LIKENESS
 
     def covers(self, other: "_Directive") -> bool:
         # Without its colon, `noqa E501` covers every rule.
@@ -72,13 +83,12 @@ def new_directives(edit: FileEdit) -> Iterator[str]:
     removed = [line for start, end, _, _ in edit.blocks for line in edit.old[start:end]]
     # A line of code that only moves, as when imports are sorted, takes its directive along.
     moved = Counter(map(squeezed, removed)) & Counter(squeezed(line) for line in edit.added if _has_code(line))
-    for start, end, new_start, new_end in edit.blocks:
-        old = list(_directives(line for line in edit.old[start:end] if squeezed(line) not in moved))
-        for directive in _directives(line for line in edit.new[new_start:new_end] if squeezed(line) not in moved):
-            if earlier := next((each for each in old if each.covers(directive)), None):
-                old.remove(earlier)
-            else:
-                yield directive.line
+    old = [each for block in edit.blocks for each in _directives(edit.old[block[0] : block[1]], block, moved)]
+    for new in (each for block in edit.blocks for each in _directives(edit.new[block[2] : block[3]], block, moved)):
+        if earlier := next((each for each in old if each.covers(new) and each.is_on_line_of(new)), None):
+            old.remove(earlier)
+        else:
+            yield new.line
     if not edit.is_deleted and any(map(_DIRECTIVE.search, edit.new)):
         ends = (line.strip() for line in removed if _ENDS_A_REGION.search(line))
         yield from (f"{line} (moved or removed)" for line in ends if _opens_a_region(edit, removed))
@@ -121,8 +131,9 @@ def _has_code(line: str) -> bool:
     return bool(line.strip()) and not _COMMENT.match(line.strip()) and not line.strip().startswith(("@", "[", "*"))
 
 
-def _directives(lines: Iterable[str]) -> Iterator[_Directive]:
-    for line in lines:
+def _directives(lines: Iterable[str], block: Block, moved: Container[str]) -> Iterator[_Directive]:
+    for line in (each for each in lines if squeezed(each) not in moved):
         for found in _DIRECTIVE.finditer(line):
             words = re.findall(r":|[^\s,:]+", line[found.end() :][:500].strip().removesuffix("*/"))
-            yield _Directive(squeezed(found[0]).lower(), frozenset(words), line.strip())
+            code = squeezed(line[: found.start()])[:200] if _has_code(line) else ""
+            yield _Directive(squeezed(found[0]).lower(), frozenset(words), code, line.strip(), block)

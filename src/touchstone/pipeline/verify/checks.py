@@ -20,6 +20,7 @@ from touchstone.core.candidate import (
     Verification,
 )
 from touchstone.core.errors import Blocked
+from touchstone.core.leads import Lead
 from touchstone.core.run_state import Section
 from touchstone.core.targets import affected
 from touchstone.pipeline.verify.baseline import Baseline, Trial
@@ -35,7 +36,9 @@ from touchstone.system.changes import Changes
 _SHOWN_LINES = 25
 
 
-def check_candidate(loop: Loop, baseline: Baseline, candidate: Candidate, *, gates_only: bool = False) -> Verification:
+def check_candidate(
+    loop: Loop, baseline: Baseline, candidate: Candidate, *, lead: Lead | None = None, gates_only: bool = False
+) -> Verification:
     changes = Changes.of_patch(baseline.workspace.mirror, candidate.base, candidate.patch)
     screened(loop, changes, candidate)
     results = _results(loop, baseline, changes)
@@ -48,7 +51,7 @@ def check_candidate(loop: Loop, baseline: Baseline, candidate: Candidate, *, gat
     parts = PatchParts.of(baseline.workspace.mirror, changes, reported) if tests else None
     evidence, proof = evidence_of(parts, reports) if parts else Evidence(), NO_TESTS
     if parts and not gates_only:
-        decision = Decision(loop, baseline, parts, candidate.finding, tests)
+        decision = Decision(loop, baseline, parts, candidate.finding, tests, lead)
         proof = baseline.memo.result(Proof, (changes.base, changes.tree, candidate.finding), decision.proof)
     if loop.settings.require_proof and not gates_only and proof.status != "proven":
         message = f"loop.{loop.name}.require_proof is set, and there is no proof. {proof.reason}"

@@ -8,6 +8,7 @@ from touchstone.config.gates import PlacedGate
 from touchstone.config.loop import Loop
 from touchstone.core.answers import FIXER_RATIONALE, Finding
 from touchstone.core.candidate import FailedTest, Proof
+from touchstone.core.leads import Lead
 from touchstone.core.patches.code_text import language_of
 from touchstone.core.patches.false_proofs import notices_tests, reads_source
 from touchstone.core.sanitize import first_few
@@ -18,6 +19,7 @@ from touchstone.pipeline.verify.proof.by_report import ReportedProof, new_tests
 from touchstone.pipeline.verify.proof.claim import Claim, Unproven
 from touchstone.pipeline.verify.proof.old_tests import broken_on, pass_in_their_own_files
 from touchstone.pipeline.verify.proof.parts import PatchParts
+from touchstone.pipeline.verify.shown import shown_name
 from touchstone.system.secrets import safe_to_show
 
 _KEEP_BEHAVIOUR = ("builtin:naming", "builtin:hardcode", "builtin:harness-review")
@@ -33,6 +35,7 @@ class Decision:
     parts: PatchParts
     finding: Finding
     gates: Sequence[tuple[PlacedGate, Trial]]
+    lead: Lead | None = None
 
     def proof(self) -> Proof:
         parts = self.parts
@@ -99,7 +102,10 @@ class Decision:
     def _broken_old_tests(self) -> tuple[FailedTest, ...]:
         baseline, parts, tree = self.baseline, self.parts, trees.with_old_tests(self.parts)
         unsure = [p for p, after in self.gates if not pass_in_their_own_files(baseline, p, after.report, parts, tree)]
-        return broken_on(baseline, unsure, tree)
+        # The old version of a flaky test that the change mends may still fail.
+        flaky = self.lead.locations if self.lead and self.lead.source == "flaky" else ()
+        spared = {shown_name(f"{test.path}::{test.name}") for test in flaky}
+        return tuple(test for test in broken_on(baseline, unsure, tree) if test.name not in spared)
 
     def _broken_on(self, tree: str) -> tuple[FailedTest, ...]:
         return broken_on(self.baseline, [placed for placed, _ in self.gates], tree)
