@@ -18,7 +18,7 @@ COMMANDS = {p.prog.removeprefix("touchstone "): p for p, _ in walk(whole_parser(
 WITHOUT_JSON = {"hub", "completion", "config schema", "dashboard", "demo", "hosted", "understand mcp", "worker"}
 # The help of these says what the flag does in that command.
 WORDED_BY_EACH = {
-    *("--check", "--write", "--dry-run", "--force", "--path", "--output", "--loop"),
+    *("--check", "--write", "--dry-run", "--force", "--path", "--output", "--loop", "--command"),
     *("--engine", "--provider", "--slug", "--timezone", "--organization", "--host", "--port", "--name", "--wait"),
 }
 # The first two are touchstone-agent's; the dashboard has no default project where there is none.
