@@ -161,3 +161,13 @@ def test_the_hosts_mirror_mends_itself_and_takes_sha256(make_member, sshd):
     member("run", "code", expect=0)
 
     assert member.changed_files(member.only_pull_request()) == ["app.py", "tests/data/a.log"]
+
+
+def test_the_host_finds_a_lead_and_checks_its_fix(make_member, sshd):
+    loop = {"code": {"source": {"kind": "ruff", "args": ["--select=F401"]}}}
+    member = sshd.serve(make_member(proposes(": > unused.py"), files={"unused.py": "import os\n"}, loop=loop))
+
+    member("run", "code", expect=0)
+
+    pull = member.only_pull_request()
+    assert not pull.draft and "F401 in unused.py" in pull.body and "no longer reports this" in pull.body

@@ -86,7 +86,9 @@ def leads_in(
 
 
 def _lead(by_key: dict[str, list[Result]], scan: Scan, search: Search) -> Lead:
-    results = sorted((result for each in by_key.values() for result in each), key=lambda result: result.line)
+    results = sorted(
+        dict.fromkeys(result for each in by_key.values() for result in each), key=lambda result: result.line
+    )
     rule, path = results[0].rule, results[0].path
     what = f"{scan.tool}: {rule or 'a result'}" if search.rule is None else "A search rule matches"
     return Lead(
