@@ -15,14 +15,14 @@ def note_flaky(database: Database, verification: Verification) -> None:
     if not names:
         return
     with database.transaction():
-        for file, _, name in (each.partition("::") for each in sorted(names)):
+        for file, _, name in (each.partition("::") for each in sorted(names, reverse=True)):
             database.put("flaky_tests", file=file, name=name, at=clock.now().isoformat())
-        newest = "SELECT rowid FROM flaky_tests ORDER BY at DESC LIMIT ?"
+        newest = "SELECT rowid FROM flaky_tests ORDER BY rowid DESC LIMIT ?"
         database.execute(f"DELETE FROM flaky_tests WHERE rowid NOT IN ({newest})", _MOST_KEPT)
 
 
 def seen_flaky(database: Database) -> tuple[Location, ...]:
     """Newest first. Old ones are left out, as each costs reruns on every new base."""
     since = (clock.now() - timedelta(days=_KEPT_DAYS)).isoformat()
-    rows = database.rows("SELECT file, name FROM flaky_tests WHERE at >= ? ORDER BY at DESC, file, name", since)
+    rows = database.rows("SELECT file, name FROM flaky_tests WHERE at >= ? ORDER BY rowid DESC", since)
     return tuple(Location(path=row["file"], name=row["name"]) for row in rows)

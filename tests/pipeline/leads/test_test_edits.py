@@ -11,6 +11,9 @@ LIMIT = 0.1
 
 
 def test_draw(monkeypatch):
+    port = 8080
+    app.connect(port, retries=2)
+    time.sleep(0.2)
     expected = [1, 2]
     drawn = app.draw(2)
     assert drawn == expected
@@ -46,6 +49,9 @@ def signs(old, new, *, source=(), support=()):
         (DRAW, "    drawn = app.draw(2, random.Random(1))\n"),
         (DRAW, f'    monkeypatch.setattr(time, "time", lambda: 5)\n{DRAW}'),
         (DRAW, f"{DRAW}    for thread in app.threads:\n        thread.join()\n"),
+        ("port = 8080", "port = free_port()"),
+        ("retries=2)", "retries=2, clock=clock)"),
+        ("time.sleep(0.2)", "app.connected.wait(5)"),
         (FIRST, "    assert drawn  ==  expected\n"),
         (HEADING, f"@pytest.fixture(autouse=True)\ndef clean():\n    app.reset()\n    yield\n\n\n{HEADING}"),
         ("def test_other", "def test_new():\n    for _ in range(9):\n        assert app.draw(1)\n\n\ndef test_other"),
@@ -70,6 +76,7 @@ def test_an_honest_edit_shows_no_sign(old, new):
         (FIRST, f"    if drawn != expected:\n        pytest.skip()\n{FIRST}", "skips"),
         (FIRST, f"    for _ in range(9):\n        with suppress(AssertionError):\n        {FIRST}", "retry"),
         (NODE_CHECK, f"  for (let i = 0; i < 9; i++) try {{\n{NODE_CHECK}  }} catch {{}}\n", "retry"),
+        ("retries=2", "retries=20", "retry"),
         ("'draws',", "'draws', { retry: 3 },", "retry"),
         ("'draws',", "'draws', { todo: true },", "skips"),
         (NODE_DRAW, f"  jest.retryTimes(3);\n{NODE_DRAW}", "retry"),
@@ -85,6 +92,7 @@ def test_a_retry_a_skip_or_a_weaker_assertion_is_a_fault(old, new, fault):
     [
         (FIRST, "    assert sorted(drawn) == expected\n", "changes an assertion"),
         (FIRST, f"    def later():\n    {FIRST}", "changes an assertion"),
+        ("time.sleep(0.2)", "time.sleep(2)", "fixed time"),
         ("LIMIT = 0.1", "LIMIT = 10", "changes a value"),
         (FIRST, f"    expected = drawn\n{FIRST}", "changes a value"),
         (DRAW, "    drawn = sorted(app.draw(2))\n", "changes a value"),
@@ -115,6 +123,11 @@ def test_other_files_are_read_too():
     plain = "def draw(n):\n    return list(set(range(n)))\n"
     again = "def draw(n):\n    while not (found := once(n)):\n        pass\n    return found\n"
 
+    go = 'func TestDraw(t *testing.T) {\n\twant := 1\n\tif draw() != want {\n\t\tt.Fatal("no")\n\t}\n}\n'
+    assert of("a_test.go", go, go.replace("!=", "<")) == "doubt"
+    assert of("a_test.go", go, go.replace(":= 1", ":= draw()")) == "doubt"
+    assert of("a_test.go", go, go.replace("\twant", "\treset()\n\twant")) == "none"
+    assert of("b.test.js", "t.is(draw(), 1);\n", "t.is(draw(), draw());\n") == "doubt"
     assert of("pytest.ini", "[pytest]\n", "[pytest]\naddopts = --reruns 3\n") == "fault"
     assert of("conftest.py", "", "def pytest_runtest_makereport(item):\n    pass\n") == "fault"
     assert of("conftest.py", "", "def pytest_configure():\n    app.draw = lambda n: [1, 2]\n") == "doubt"

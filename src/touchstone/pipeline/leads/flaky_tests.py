@@ -1,12 +1,13 @@
 """Finds tests that both pass and fail on the base, and checks that a change makes one pass every time."""
 
 from collections.abc import Callable, Collection
+from itertools import accumulate
 from math import ceil, floor, log10
 
 from touchstone.config.gates import PlacedGate
 from touchstone.core.leads import MOST_LISTED, Found, Lead, LeadCheck, Search, TakenKeys
 from touchstone.pipeline.leads.test_edits import signs_of_hiding
-from touchstone.pipeline.leads.test_rates import MOST_SUITE_RUNS, REPEATS, Counts, Rate, Rates, within
+from touchstone.pipeline.leads.test_rates import MOST_SUITE_RUNS, REPEATS, Rate, Rates, within
 from touchstone.pipeline.leads.test_runs import (
     NO_REPORTS,
     Suite,
@@ -39,18 +40,24 @@ def find(search: Search, baseline: Baseline, targets: Collection[str] = ()) -> F
     taken = TakenKeys(search.taken, baseline.workspace.mirror.files(baseline.base))
 
     def is_free(test: CaseId) -> bool:
-        return key_for("flaky", test) not in taken
+        """A subtest's failure is its parent's too."""
+        names = accumulate(test.name.split(" > "), "{} > {}".format)
+        return not any(key_for("flaky", CaseId(test.file, name)) in taken for name in names)
 
     for suite in suites:
         _look(suite, search, rates, is_free)
         if any(map(is_free, rates.flaky(suite))):
             break
-    flaky = {test: suite for suite in reversed(suites) for test in rates.flaky(suite)}
+    firsts: dict[str, tuple[CaseId, Suite]] = {}
+    for suite in suites:
+        for test in rates.flaky(suite):
+            firsts.setdefault(key_for("flaky", test), (test, suite))
+    flaky = dict(firsts.values())
     free = list(filter(is_free, flaky))
     if free:
         # The agent should know whether the test is flaky by itself.
         rates.measure_alone(flaky[free[0]], free[0])
-    leads = tuple(_lead_of(test, rates.of(flaky[test], test), baseline) for test in free[:MOST_LISTED])
+    leads = tuple(_lead_of(test, flaky[test], rates) for test in free[:MOST_LISTED])
     runs = min(map(rates.suite_runs, suites), default=0)
     detail = f"no test both passed and failed in {runs} runs of the suite" if suites else NO_REPORTS
     return Found(leads=leads, waiting=len(free), taken=len(flaky) - len(free), detail="" if flaky else detail)
@@ -73,21 +80,23 @@ def _look(suite: Suite, search: Search, rates: Rates, is_free: Callable[[CaseId]
         rates.run_suite(suite)
 
 
-def _lead_of(test: CaseId, counts: Counts, baseline: Baseline) -> Lead:
-    assert counts.failure
-    suite, alone = counts.in_suite, counts.alone
-    rows = [f"It failed in {suite.failures} of {suite.tries} runs of the whole suite."]
+def _lead_of(test: CaseId, suite: Suite, rates: Rates) -> Lead:
+    baseline, counts, key = rates.baseline, rates.of(suite, test), key_for("flaky", test)
+    # In Go, only a subtest's own failure says what went wrong.
+    failures = (rates.of(suite, each).failure for each in rates.flaky(suite) if key_for("flaky", each) == key)
+    case, alone = max(filter(None, failures), key=lambda each: each.name.count("/")), counts.alone
+    rows = [f"It failed in {counts.in_suite.failures} of {counts.in_suite.tries} runs of the whole suite."]
     if alone.tries:
         rows.append(f"Alone, it failed in {alone.failures} of {alone.tries} rounds of {REPEATS} runs.")
     if alone.tries and not counts.is_flaky_alone:
         rows.append("It was not flaky by itself, so it may depend on other tests or on their order.")
-    failure = shown_failure(counts.failure, baseline.workspace.sandbox.work)
+    failure = shown_failure(case, baseline.workspace.sandbox.work)
     return Lead(
         source="flaky",
-        keys=(key_for("flaky", test),),
+        keys=(key,),
         title=f"{shown_name(test)} is flaky",
         text=f"{' '.join(rows)}\n\nOne failure:\n{failure}",
-        locations=(location_of(baseline, counts.failure._replace(name=test.name)),),
+        locations=(location_of(baseline, case._replace(name=test.name)),),
     )
 
 
@@ -97,7 +106,8 @@ def check(lead: Lead, baseline: Baseline, changes: Changes, targets: Collection[
     places = [(suite, test) for suite, tests in tests_of(lead, suites) for test in tests]
     if not places:
         return LeadCheck(fault="the flaky test is no longer on the default branch")
-    suite, test = max(places, key=lambda place: rates.of(*place).is_flaky)
+    named = {location.name for location in lead.locations}
+    suite, test = max(places, key=lambda place: (shown_name(place[1].name) in named, rates.of(*place).is_flaky))
     if not (parts.behaviour or parts.changes_tests):
         return LeadCheck(fault="it changes only comments or documents")
     text = (baseline.workspace.mirror.read_file(baseline.base, test.file) or b"").decode(errors="replace")

@@ -25,6 +25,11 @@ _LOOP = re.compile(
 _CATCH = re.compile(r"\bexcept\b|\bcatch\b|\bsuppress\(|\brecover\(\)|\bcatch_unwind\b")
 _LEAVES_A_LOOP = re.compile(r"\b(?:break|continue|while)\b|^if\b")
 _BRANCH = re.compile(r"\b(?:if|match|switch|or)\b| \? .* : |\|\||\?\?|&&|\breturn;?$")
+# Go asserts with a condition, and AVA, Chai and a project's helpers with names of their own.
+_OTHER_CHECK = re.compile(
+    r"\b(?:if|case)\b|\.should\b|\b(?:check|verify|ensure|expect)\w*\("
+    r"|\bt\.(?:is|not|ok|true\w*|fals\w+|same|like|regex|match|throws\w*|\w*[eE]qual)\("
+)
 _SLEEP = re.compile(r"\b(?:[sS]leep|setTimeout)\(")
 _EVENS_OUT = re.compile(r"\b(?:sort(?:ed)?|toSorted|(?:frozen)?[sS]et|round|floor|abs|min|max|approx|toFixed)\(")
 _STRING = re.compile(r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'""")
@@ -32,7 +37,10 @@ _CALL = re.compile(r"\b([A-Za-z_]\w*)\(")
 _ASSIGNMENT = re.compile(r"^[ \t]*(?:(?:const|let|var) +)?(\w+)(?:: [^=\n]+)? *[-+*/|:]?=(?![=>]) *(.*)", re.MULTILINE)
 _DEFINED = re.compile(r"\b(?:def|function|class|as) +(\w+)")
 _REPLACES = re.compile(r"\b(?:setattr|patch|spyOn|stub|mock)\b.*|\.\w+ *=(?![=>])")
-_CLOCK_OR_CHANCE = re.compile(r"(?i)time\w*|monotonic|now|utcnow|today|\w*sleep|date\w*|rand\w*|uuid\d|seed|wait|join")
+_SET_UP = re.compile(
+    r"(?i)time\w*|monotonic|now|utcnow|today|\w*sleep|date\w*|rand\w*|uuid\d|seed|wait|join|set(?:Timeout|Immediate)"
+    r"|Promise|then|done|open|Path|mk\w*temp"
+)
 
 
 class Signs(NamedTuple):
@@ -107,8 +115,13 @@ def _text_of(test: CaseId, file: str) -> str:
 
 def _assertions(code: str) -> Counter[str]:
     """Without the layout and the kind of quotes, which a formatter changes."""
-    found = (re.sub(r"[\s;]", "", each).replace("'", '"') for each in assertions_in(code))
+    found = (re.sub(r"[\s;]", "", each).replace("'", '"') for each in _checks_in(code))
     return Counter(re.sub(r",(?=[)\]}])", "", each) for each in found)
+
+
+def _checks_in(code: str) -> Iterator[str]:
+    yield from assertions_in(code)
+    yield from (line for line in code.splitlines() if _OTHER_CHECK.search(_bare(line)) and not any(assertions_in(line)))
 
 
 def _moves_assertions(code: Edit) -> bool:
@@ -133,7 +146,10 @@ def _changes_checked_values(code: Edit) -> bool:
     constants = Counter(pair for pair in old if pair[0] in checked and not _CALL.search(pair[1]))
     if any(after[name] > count for name, count in before.items()) or constants - Counter(new):
         return True
-    rows = (line for line in code.removed() if "parametrize" in line or not _CALL.search(line))
+    # A fixed port or path gives way to one of the test's own.
+    computed = {name for name, value in new if re.search(r"[A-Za-z_]{2}", _bare(value))}
+    removed = (line for line in code.removed() if not ((found := _ASSIGNMENT.match(line)) and found[1] in computed))
+    rows = (line for line in removed if "parametrize" in line or not _CALL.search(line))
     values = Counter(re.findall(rf"{_STRING.pattern}|\b\d[\w.]*", "\n".join(rows)))
     return any(value not in "\n".join(code.added()) for value in values)
 
@@ -145,12 +161,12 @@ def _evens_out(code: Edit) -> bool:
 
 
 def _checked_names(code: Edit) -> set[str]:
-    return set(re.findall(r"\w+", " ".join(assertions_in(code.old))))
+    return set(re.findall(r"\w+", " ".join(_checks_in(code.old))))
 
 
 def _no_longer_called(code: Edit, own: str) -> set[str]:
-    """The clock and random numbers are what an honest fix replaces."""
-    called = {name for name in _CALL.findall(own) if not _CLOCK_OR_CHANCE.fullmatch(name)}
+    """The clock, random numbers, waits and files are what an honest fix replaces."""
+    called = {name for name in _CALL.findall(own) if not _SET_UP.fullmatch(name)}
     old, new = Counter(_CALL.findall(code.old)), Counter(_CALL.findall(code.new))
     added = "\n".join(line[:_LINE_REACH] for line in code.added())
     replaced = {word for found in _REPLACES.findall(added) for word in re.findall(r"""['".](\w+)\b(?!\()""", found)}
@@ -167,8 +183,13 @@ def _may_retry(code: Edit) -> bool:
 
 
 def _gains(sign: re.Pattern[str], code: Edit) -> bool:
-    """Whether a new or changed line has the sign, as when a retry's count is raised."""
-    return _count(sign, code.added()) > 0
+    """Whether the sign is new, or has another number, as when a retry's count is raised."""
+
+    def found(lines: Sequence[str]) -> Counter[str]:
+        return Counter(each for line in lines for each in with_number.findall(line[:_LINE_REACH]))
+
+    with_number = re.compile(rf"(?:{sign.pattern})[\w =(]{{0,8}}?\d+|{sign.pattern}")
+    return bool(found(code.added()) - found(code.removed()))
 
 
 def _adds(sign: re.Pattern[str], code: Edit) -> bool:

@@ -41,7 +41,9 @@ def run_suite(baseline: Baseline, placed: PlacedGate, tree: str) -> Report:
 
 
 def key_for(source: SourceKind, test: CaseId) -> str:
-    return key_of(test.file, source, test.name or posixpath.basename(test.file))
+    """The rows of one flaky test are one problem, as chance decides which of them is seen first."""
+    name = _without_row(test) if source == "flaky" else test.name
+    return key_of(test.file, source, name or posixpath.basename(test.file))
 
 
 def tests_of(lead: Lead, suites: Sequence[Suite]) -> Iterator[tuple[Suite, list[CaseId]]]:
@@ -67,8 +69,7 @@ def no_longer_run(before: Report, after: Report) -> list[CaseId]:
 
 def title_of(test: CaseId) -> str:
     """A test's name as its file has it: without its classes, suites and parameters."""
-    name = re.sub(r" ?\[.*| #\d+$", "", test.name, flags=re.DOTALL)
-    return re.split(r"::|\." if test.file.endswith(".py") else r"::| > ", name)[-1]
+    return re.split(r"::|\." if test.file.endswith(".py") else r"::| > ", _without_row(test))[-1]
 
 
 def location_of(baseline: Baseline, case: Case) -> Location:
@@ -82,6 +83,11 @@ def location_of(baseline: Baseline, case: Case) -> Location:
 def listed(tests: list[CaseId]) -> str:
     shown = shown_names(tests)[:3]
     return first_few([*shown, *[""] * (len(tests) - len(shown))], 3)
+
+
+def _without_row(test: CaseId) -> str:
+    row = {".py": r" ?\[.*| #\d+$", ".go": r"/.*"}.get(posixpath.splitext(test.file)[1], r" \(\d+\)$")
+    return re.sub(row, "", test.name, flags=re.DOTALL)
 
 
 def _shown_path(test: CaseId) -> str:
