@@ -7,7 +7,7 @@ from typing import Protocol
 
 from touchstone.config.loop import Loop
 from touchstone.core.errors import Transient
-from touchstone.core.job import Job
+from touchstone.core.job import Assigned, Job
 from touchstone.core.outcomes import RunResult
 from touchstone.core.run_state import Analyzing, Attempt, OpenState, SavedState
 from touchstone.core.slots import Slot
@@ -88,8 +88,8 @@ class Worker:
             if claimed:
                 store.schedule.save_slot(job.loop, claimed)
             run = store.ledger.start_run(job.loop, dry_run=job.dry_run)
-            if job.assignment:
-                store.assignments.note_run(job.assignment.id, run)
+            if isinstance(job.work, Assigned):
+                store.assignments.note_run(job.work.assignment.id, run)
         request = None if job.dry_run else store.jobs.request_for(job)
         return Attempt(run=run, slot=claimed, request=request), saved or Analyzing(job=job)
 

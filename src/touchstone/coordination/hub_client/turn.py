@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from touchstone.coordination.hub_client.link import HubLink, queue_name
 from touchstone.core.errors import Postponed, TouchstoneError
 from touchstone.core.hub.messages import LONGEST_STEP_SECONDS, Amount, Refusal, Run
-from touchstone.core.job import Job
+from touchstone.core.job import Assigned, Job
 from touchstone.core.run_state import Attempt, OpenRun, Verified
 from touchstone.state.store import Store
 
@@ -20,7 +20,8 @@ _FIRST_STEP_SECONDS = 600
 class HubTurn:
     def __init__(self, link: HubLink, store: Store, state: OpenRun, attempt: Attempt) -> None:
         self._link, self._store = link, store
-        self._by_hand = not (attempt.slot or attempt.request or state.job.assignment or isinstance(state, Verified))
+        is_queued = attempt.slot or attempt.request or isinstance(state.job.work, Assigned)
+        self._by_hand = not (is_queued or isinstance(state, Verified))
         # Apart from the scheduled run, which keeps its time in the queue.
         self._name = queue_name(state.job) + (" by hand" if self._by_hand else "")
         self._run: Run | None = None

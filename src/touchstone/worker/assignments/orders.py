@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 
 from touchstone.core.hub.assignments import Order
-from touchstone.core.job import Job
+from touchstone.core.job import Assigned, Job
 from touchstone.core.run_state import Analyzing, Verified
 from touchstone.state.assignments import AssignmentRecord
 from touchstone.state.store import Store
@@ -42,27 +42,29 @@ def withdraw(store: Store, record: AssignmentRecord) -> None:
 
 def drop_unwanted_jobs(store: Store) -> None:
     """Those whose assignment is withdrawn or closed, and those that have begun and will get no other try."""
-    requests = store.jobs.requests()
-    for job in (job for job in requests if job.assignment and not _is_to_run(store, job)):
-        store.jobs.drop_request(job)
+    for job in store.jobs.requests():
+        if _is_unwanted(store, job):
+            store.jobs.drop_request(job)
     for state in store.jobs.unfinished():
         job = state.job
-        if job.assignment is None:
+        if not _is_unwanted(store, job, if_ended=isinstance(state, Analyzing) and not store.jobs.request_for(job)):
             continue
-        record = store.assignments.record(job.assignment.id)
-        is_given_up = record and record.has_ended and isinstance(state, Analyzing) and not store.jobs.request_for(job)
-        if is_given_up or not _is_to_run(store, job):
-            log.info("%s: drops its unfinished run for %s", job.loop, job.assignment.id)
-            if isinstance(state, Verified):
-                store.repository.state.keep_patch(state.publication.finding, state.publication.patch)
+        log.info("%s: its unfinished run is dropped", job.key)
+        with store.transaction():
             store.jobs.drop_saved(job)
             store.ledger.abandon_proposal(state.finding or "")
             store.ledger.allow_again(state.finding or "")
+            if isinstance(state, Verified):
+                store.repository.state.keep_patch(state.publication.finding, state.publication.patch)
+                # Its pull request may have been opened just before a kill.
+                store.ledger.note_listed(listed=False)
 
 
-def _is_to_run(store: Store, job: Job) -> bool:
+def _is_unwanted(store: Store, job: Job, *, if_ended: bool = False) -> bool:
     """A job carries its own copy of the assignment, which is stale once its rule has become private."""
-    record = store.assignments.record(job.assignment.id if job.assignment else None)
-    if not (record and record.assignment and job.assignment):
+    if not isinstance(job.work, Assigned):
         return False
-    return record.action == "run" and record.assignment.private_to in (None, job.assignment.private_to)
+    own, record = job.work.assignment, store.assignments.record(job.work.assignment.id)
+    if not (record and record.assignment and record.action == "run"):
+        return True
+    return record.assignment.private_to not in (None, own.private_to) or (if_ended and record.has_ended)

@@ -1,9 +1,10 @@
 """What the hub must know of this repository: who may read it, its languages, and which of its rules may be shared."""
 
 from datetime import datetime, timedelta
+from typing import TYPE_CHECKING
 
 from touchstone.core.answers import SearchRule, Value
-from touchstone.core.leads.search_rules import languages_of
+from touchstone.core.lazy import LazyModule
 from touchstone.core.outcomes import FindingRecord
 from touchstone.pipeline.history.lineage import Lineage
 from touchstone.pipeline.history.sync import unless_deleted
@@ -13,6 +14,11 @@ from touchstone.state.store import Store
 from touchstone.system import clock
 from touchstone.worker.pull_requests import merging
 from touchstone.worker.pull_requests.open_pull_request import DefaultBranch, PullRequestView
+
+if TYPE_CHECKING:
+    from touchstone.core.leads import search_rules
+else:
+    search_rules = LazyModule("touchstone.core.leads.search_rules")
 
 _FACT = "fleet-profile"
 _OFFERS_CHECKED_EVERY = timedelta(days=1)
@@ -67,7 +73,7 @@ def renewed(
     return Profile(
         audience=audience,
         made_at=clock.now(),
-        languages=tuple(sorted(languages_of(base.mirror.files(base.commit)))),
+        languages=tuple(sorted(search_rules.languages_of(base.mirror.files(base.commit)))),
         run=store.assignments.last_concluded_run(),
         as_verified=as_verified,
         reverted=tuple(fix.id for fix in fixes if as_verified[fix.id] and _is_reverted(forge, base, fix, old)),

@@ -1,0 +1,58 @@
+"""The operator's commands, a real hub, and members that do as they are told."""
+
+from tests.support.fleet import (
+    COMMAND,
+    RULE,
+    campaign,
+    parts,
+    start,
+    wake,
+)
+from tests.support.member import FILES as SUMS
+from tests.support.scripted_model import ScriptedModel
+
+
+def test_a_campaign_is_previewed_tried_rolled_out_merged_and_closed(make_fleet_member, hub, gitea_host):
+    members = [make_fleet_member(name, "false", host=gitea_host, files=SUMS) for name in ("first", "second")]
+    first, second = members
+    start(hub, members)
+
+    campaign(hub, "create", "sums", "--command", COMMAND)
+    wake(*members)
+    assert [each["runs"] for each in campaign(hub, "show", "sums")["members"]] == [1, 1]
+    assert all(member.pushed_nothing() and not member.query("SELECT 1 FROM runs") for member in members)
+
+    campaign(hub, "try", "sums", "--member", first.repository.slug)
+    wake(*members)
+    assert "+    return a + b" in first.show(first.only_pull_request()) and second.pushed_nothing()
+
+    campaign(hub, "roll-out", "sums")
+    wake(second)
+    second.repository.set_check("ci", second.only_pull_request().branch, "failure")
+    second.configure(loop={"code": {"max_follow_ups": 0}})
+    campaign(hub, "merge", "sums")
+    wake(*members)
+    assert [member.only_pull_request().state for member in members] == ["merged", "open"]
+    (refused,) = parts(campaign(hub, "show", "sums"))[second.repository.slug]["pull_requests"]
+    assert refused["refusal"] == 'the check "ci" is failing'
+
+    campaign(hub, "close", "sums")
+    wake(second)
+    counts = campaign(hub, "show", "sums")["counts"]
+    assert [counts[name] for name in ("merged", "closed", "declined", "open")] == [1, 1, 0, 0]
+    assert list(second.repository.branches()) == ["main"] and "closed its campaign" in second.repository.comments(1)[0]
+    assert [member.query("SELECT reason FROM runs") for member in members] == [[("pull-request-opened",)]] * 2
+
+
+def test_a_rules_preview_counts_its_matches_and_the_most_cost_with_no_call(make_fleet_member, hub, tmp_path):
+    (tmp_path / "rule.yml").write_text(f"language: python\nmessage: {RULE['message']}\n{RULE['rule']}\n")
+    with ScriptedModel([], token="made-up-model-key") as model:
+        member = make_fleet_member("member").use_model("codex", model, budget={"audit": 3.0, "review": 1.0})
+        start(hub, [member])
+        campaign(hub, "create", "rests", "--rule", tmp_path / "rule.yml")
+        wake(member)
+
+    (part,) = campaign(hub, "show", "rests")["members"]
+    # Two tries, each of a fix, a repair and a review.
+    assert (part["matches"], part["places"], part["runs"], part["most_usd"]) == (1, ["app.py:2"], 1, 14)
+    assert model.requests == [] and member.pushed_nothing()
