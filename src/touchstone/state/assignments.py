@@ -73,6 +73,11 @@ class AssignmentStore:
     def record(self, name: str | None) -> AssignmentRecord | None:
         return next(iter(self._read("WHERE id = ?", name)), None) if name else None
 
+    def is_held(self, name: str | None) -> bool:
+        """Whether the hub still asks for it."""
+        record = self.record(name)
+        return record is not None and record.assignment is not None
+
     def save(self, record: AssignmentRecord) -> None:
         if record != self.record(record.id):
             statement = "INSERT INTO assignments VALUES (?1, ?2) ON CONFLICT DO UPDATE SET content = ?2"

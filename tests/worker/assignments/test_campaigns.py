@@ -12,8 +12,9 @@ from tests.support.member import FILES as SUMS
 from tests.support.scripted_model import ScriptedModel
 
 
-def test_a_campaign_is_previewed_tried_rolled_out_merged_and_closed(make_fleet_member, hub, gitea_host):
-    members = [make_fleet_member(name, "false", host=gitea_host, files=SUMS) for name in ("first", "second")]
+def test_a_campaign_is_previewed_tried_rolled_out_merged_and_closed(make_fleet_member, hub, request, exhaustive):
+    host = request.getfixturevalue("gitea_host" if exhaustive else "local_host")
+    members = [make_fleet_member(name, "false", host=host, files=SUMS) for name in ("first", "second")]
     first, second = members
     start(hub, members)
 

@@ -174,6 +174,7 @@ def test_a_reanalyzed_pull_request_gets_its_campaigns_work_again_and_no_audit(ma
     wake(member)
     member.repository.push({"NOTES": "More.\n"})
     member.repository.comment(1, "/touchstone reanalyze")
+    member("reconcile", expect=0)
     wake(member)
 
     assert [pull.state for pull in member.pull_requests()] == ["closed", "open"]
