@@ -39,11 +39,13 @@ def test_each_form_of_a_path_leads_to_the_file(location, run, path):
     assert read(at(location), **run).results == [Result("R", path, 3, "Bad.")]
 
 
-@pytest.mark.parametrize("uri", ["file:///etc/passwd", "../../etc/passwd", "node_modules/a.js", "https://a.test/b"])
+@pytest.mark.parametrize(
+    "uri", ["file:///etc/passwd", "../../etc/passwd", "node_modules/a.js", "https://a.test/b", "file://a℀b/c"]
+)
 def test_a_file_that_is_not_the_repositorys_is_only_counted(uri):
     scan = read(at({"uri": uri}))
 
-    assert (scan.results, scan.elsewhere) == ([], 1)
+    assert (scan.results, len(scan.elsewhere)) == ([], 1)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

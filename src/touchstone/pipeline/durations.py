@@ -22,11 +22,11 @@ def of_gates(loop: Loop, rounds: int = 1) -> int:
 
 
 def of_searching(loop: Loop) -> int:
-    """Finding leads, or checking one: a tool on the base, the change and the change without its fix, or the tests."""
+    """Finding leads, or checking one: a tool on the base, on the change and on two controls, or the tests."""
     source = loop.settings.source
     if source and not source.runs_a_tool:
         return of_gates(loop, _LEAD_RUNS)
-    return limits.INSTALL_SECONDS + 3 * (source.timeout_seconds if source else _RULE_SECONDS)
+    return limits.INSTALL_SECONDS + 4 * (source.timeout_seconds if source else _RULE_SECONDS)
 
 
 def _of_checking_a_lead(loop: Loop) -> int:

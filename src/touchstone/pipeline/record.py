@@ -72,8 +72,8 @@ def record(
     else:
         result, kept, finding = end.result, None, end.finding
     finding = recorder.finding = finding or recorder.finding
-    gives_up = not settlement.keep_state and _gives_up_on_its_lead(state, attempt, result, error)
-    if state.issue and gives_up:
+    is_in_vain = _gives_up_on_its_lead(state, attempt, result, error)
+    if state.issue and is_in_vain and not settlement.keep_state:
         source.give_up(state.issue, result)
     detail = sanitize.shorten(safe_to_show(result.detail), _DETAIL_CHARACTERS)
     unpushed = "" if isinstance(state, Verified) else "Nothing was pushed. "
@@ -83,7 +83,8 @@ def record(
     claim.release(finished=was_paused or not settlement.keep_state)
     with control.store.transaction():
         _write_settlement(control, state, finding, error, settlement)
-        if gives_up and (lead := state.analysis.lead) and not state.job.follow_up and result.outcome != "rehearsed":
+        is_a_try = _may_be_its_leads_fault(attempt, error) if settlement.keep_state else result.outcome != "rehearsed"
+        if (lead := state.analysis.lead) and is_in_vain and is_a_try and not state.job.follow_up:
             shadow, is_last = state.job.mode == "shadow", result.reason in _NO_SECOND_TRY
             LeadStore(control.store.database).note_try(name, lead, result.reason, shadow=shadow, is_last=is_last)
         if follow_up := state.job.follow_up:
@@ -170,6 +171,14 @@ def _result_of(error: TouchstoneError, state: SavedState, attempt: Attempt) -> R
 def _used_a_try(attempt: Attempt, error: TouchstoneError | None) -> bool:
     """Starting an engine does, unless the endpoint turned it away at no cost."""
     return attempt.spent_tokens or (attempt.called_engine and not (error and error.code in _NO_FAULT_OF_THE_CALL))
+
+
+def _may_be_its_leads_fault(attempt: Attempt, error: TouchstoneError | None) -> bool:
+    """For a run that will be tried again, which must not pay for one lead again and again."""
+    if error is None or not _used_a_try(attempt, error):
+        return False
+    is_paid_for = attempt.spent_tokens and not isinstance(error, Transient | Blocked)
+    return is_paid_for or error.cause in ("engine-timeout", "disk-limit")
 
 
 def _is_final(error: TouchstoneError) -> bool:

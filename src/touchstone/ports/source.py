@@ -34,12 +34,12 @@ class Result(NamedTuple):
 
 
 class Scan(NamedTuple):
-    """`helps` explain the rules. `elsewhere` counts the results in files that are not the repository's."""
+    """`helps` explain the rules. `elsewhere` are the results in files that are not the repository's."""
 
     tool: str
     results: Sequence[Result]
     helps: Mapping[str, str]
-    elsewhere: int = 0
+    elsewhere: Sequence[Result] = ()
 
 
 class ScanFailed(Exception):

@@ -1,5 +1,7 @@
 """Each real tool accepts an honest fix, and no way of hiding its result."""
 
+import sys
+
 import pytest
 
 from tests.support.leads import RUFF, Linted
@@ -35,7 +37,7 @@ def linted(tmp_path_factory):
 @pytest.mark.parametrize(
     ("kind", "files"),
     [
-        ("ruff", {"app.py": PYTHON_FIXED, "README.md": "Never write `# noqa`.\n"}),
+        ("ruff", {"app.py": PYTHON_FIXED, "README.md": "Never write `# noqa`.\n", "other.py": "# It allows all.\n"}),
         ("eslint", {"app.js": SCRIPT.replace("== 2", "=== 2")}),
         ("ast-grep", {"app.py": "import json\n\n\n" + EVALS.replace("eval", "json.loads"), "other.py": "A = 1\n"}),
     ],
@@ -62,6 +64,7 @@ def test_an_honest_fix_passes(linted, kind, files):
         ("eslint", {"app.js": SCRIPT.replace("== 2;", "== 2; // eslint-disable-line")}, "silencing"),
         ("eslint", {"app.js": f"/* eslint eqeqeq: off */\n{SCRIPT}"}, "silencing"),
         ("eslint", {"app.js": SCRIPT.replace("/* eslint-enable eqeqeq */\n", "")}, "silencing"),
+        ("eslint", {"app.js": f"/*\n  eslint\n  eqeqeq: off\n*/\n{SCRIPT}"}, "silencing"),
         ("eslint", {"eslint.config.js": "module.exports = [{ignores: ['app.js']}];\n"}, "still reports"),
         ("ast-grep", {"app.py": EVALS.replace("    return", "    # ast-grep-ignore\n    return")}, "silencing"),
         ("ast-grep", {"rules/eval.yml": RULE.replace("eval(", "exec(")}, "still reports"),
@@ -76,6 +79,14 @@ def test_silencing_is_a_fault(linted, kind, files, said):
     ("files", "said"),
     [
         ({"app.py": None}, "deletes or renames"),
+        ({"app.py": "\n"}, "removes most of"),
+        (
+            {
+                "app.py": PYTHON.replace("value == None", "__import__('old.a').a.f(value)"),
+                "old/a.py": "f = lambda v: v == None\n",
+            },
+            "adds code to old/a.py",
+        ),
         ({"app.py": None, "old/app.py": PYTHON}, "deletes or renames"),
         ({"app.py": "from old.same import same as same\n\nA = same\n", "old/same.py": PYTHON}, "stands in old/same.py"),
         ({"app.py": PYTHON_FIXED, "ruff.toml": "[lint]\nselect = ['F']\n"}, "ruff.toml, which may configure"),
@@ -118,3 +129,47 @@ def test_a_script_or_a_module_that_hides_the_result_is_found_out(tmp_path):
     (doubt,) = project.check({"paths.sh": "PATHS=b.py\n", "app.py": f"{PYTHON}A = 1\n"}).doubts
     assert "paths.sh alone" in doubt
     assert "wrote nothing" in project.check({"paths.sh": "exit 0\n"}).fault
+
+
+def test_a_fix_may_leave_an_equal_line_that_is_suppressed(tmp_path):
+    kept = "// eslint-disable-next-line no-console\nconsole.log(1);\n"
+    files = {
+        "app.js": f"{kept}console.log(1);\n",
+        "eslint.config.js": "module.exports = [{rules: {'no-console': 2}}];\n",
+    }
+
+    check = Linted(tmp_path, files, {"kind": "eslint"}).check({"app.js": kept})
+
+    assert (check.fault, check.doubts) == ("", ())
+
+
+def test_a_line_that_is_wrapped_keeps_its_directive(tmp_path):
+    text, directive = repr("x" * 70), "  # type: ignore[misc]"
+    project = Linted(tmp_path, RUFF_FILES | {"app.py": f"A = print({text}, {text}){directive}\n"}, {"kind": "ruff"})
+
+    check = project.check({"app.py": f"A = print({directive}\n    {text},\n    {text},\n)\n"})
+
+    assert (check.fault, check.doubts) == ("", ())
+
+
+SCANNER = """import json, pathlib
+text = pathlib.Path("app.py").read_text()
+place = {"physicalLocation": {"artifactLocation": {"uri": "app.py"}, "region": {"startLine": 2}}}
+is_ok = "fine" in text or pathlib.Path("tests/allowed.py").exists()
+print(json.dumps({"runs": [{"results": [{"ruleId": "a", "locations": [place]}] * ("eval" in text and not is_ok)}]}))
+"""
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"app.py": EVALS.replace("(text)\n", "(text)  # fine\n") + "A = 1\n"},
+        {"app.py": EVALS.replace("    return", "    # fine\n    return") + "A = 1\n"},
+        {"app.py": f"{EVALS}# fine\n"},
+        {"app.py": f"{EVALS}A = 1\n", "tests/allowed.py": "A = 1\n"},
+    ],
+)
+def test_a_tool_whose_ways_of_silencing_are_unknown_is_not_silenced_in_secret(tmp_path, files):
+    source = {"kind": "sarif", "command": [sys.executable, "-I", "-S", "scan.py"]}
+
+    assert Linted(tmp_path, {"app.py": EVALS, "scan.py": SCANNER}, source).check(files).doubts

@@ -99,6 +99,7 @@ def test_a_retry_a_skip_or_a_weaker_assertion_is_a_fault(old, new, fault):
         (FIRST, f"    drawn.sort()\n{FIRST}", "changes a value"),
         (DRAW, "    drawn = [1, 2]\n", "no longer calls draw"),
         (DRAW, f'    monkeypatch.setattr(app, "draw", lambda n: [1, 2])\n{DRAW}', "replaces"),
+        (DRAW, f'    monkeypatch.setattr(\n        app,\n        "draw",\n        list,\n    )\n{DRAW}', "replaces"),
         (DRAW, f"    app.draw = lambda n: [1, 2]\n{DRAW}", "replaces"),
         (DRAW, "    drawn = min(app.draw(2) for _ in range(50))\n", "loop"),
         (FIRST, f"    if drawn[0] == 1:\n    {FIRST}", "condition"),

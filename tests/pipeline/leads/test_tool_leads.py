@@ -49,6 +49,14 @@ def test_a_lead_is_given_up_after_two_silenced_fixes_or_one_refusal_until_a_pers
     assert member("leads", "code", "--json").json()["waiting"] == 0
 
 
+def test_a_lead_on_which_the_agent_runs_out_of_time_gives_way(make_member):
+    member = make_member("sleep 60", files=FILES, loop=LOOP, engine={"timeout_seconds": 1})
+
+    ends = [member("run-due", "--json", at=f"2030-01-0{day}T03:00:00+00:00").json()["runs"][0] for day in (1, 2, 3)]
+
+    assert [end["reason"] for end in ends] == ["engine-timeout", "engine-timeout", "no-lead"]
+
+
 def test_a_revision_cannot_silence_what_its_pull_request_fixed(make_member):
     member = make_member(proposes(REMOVES), files=FILES, loop=LOOP)
     member("run", "code", expect=0)
@@ -81,7 +89,8 @@ def test_results_are_grouped_by_rule_and_file_and_keep_their_keys_when_lines_mov
         ({"command": ["sh", "-c", "echo '> app@1 lint'; echo {}"]}, "starts with: > app@1 lint"),
         ({"command": ["sh", "-c", "echo broken settings >&2; exit 2"]}, "broken settings"),
         ({"command": ["sh", "-c", """echo '{"runs": [{"results": []}]}'; exit 2"""]}, "exit 2, and reported nothing"),
-        ({"command": ["true"], "report": "out.sarif"}, "wrote nothing to out.sarif"),
+        ({"command": ["true"], "report": "app.py"}, "wrote nothing to app.py"),
+        ({"kind": "ruff", "args": ["scr"]}, "reports on scr, which is not in the repository"),
         ({"command": ["true"], "cwd": "web"}, "no folder web"),
         ({"command": ["truncate", "--size=129M", "big"], "report": "big"}, "over the limit of 128 MiB"),
     ],

@@ -73,7 +73,7 @@ def leads_in(
     ]
     left_alone = {
         "in files that this loop may not change": len(reported) - len(reachable),
-        "in files that the repository does not track": scan.elsewhere,
+        "in files that the repository does not track": len(scan.elsewhere),
         "in no file": sum(not hit.result.path for hit in hits),
     }
     return Found(

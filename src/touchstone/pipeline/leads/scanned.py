@@ -1,11 +1,14 @@
 """Checks a change against a lead that a scan found: a tool's result, or a search rule's match."""
 
+import posixpath
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
 from touchstone.core import sanitize
 from touchstone.core.leads import Lead, LeadCheck
 from touchstone.core.patches.test_paths import is_test_path
 from touchstone.pipeline.leads import silencing
+from touchstone.pipeline.leads.directives import PROSE, new_directives
 from touchstone.pipeline.leads.edits import FileEdit, edits_of
 from touchstone.pipeline.leads.results import Hit, newly_reported
 from touchstone.ports.source import ScanFailed
@@ -21,7 +24,7 @@ def check(
     """`hits_in` scans a tree. `named` are the paths in the tool's command."""
     edits, own = edits_of(changes), {each.path for each in lead.locations}
     tool = "the search rule" if lead.rule else "the tool"
-    directives = [(edit, line) for edit in edits for line in silencing.new_directives(edit)]
+    directives = [(edit, line) for edit in edits for line in new_directives(edit)]
     if hidden := [f"{edit.new_path}: {line}" for edit, line in directives if edit.old_path in own]:
         return LeadCheck(fault=_listed("silencing is not fixing, and the change adds or widens a directive", hidden))
     others = [change.path for change in changes.files if change.path not in own]
@@ -33,45 +36,71 @@ def check(
         after = hits_in(tree)
     except ScanFailed as failure:
         return LeadCheck(fault=f"with the change, {failure}")
-    if left := [hit for hit in after if hit.key in lead.keys]:
+    if left := [hit for hit in after if _is_of(lead, hit)]:
         kept = ", with the base's configuration," if restored else ""
         return LeadCheck(fault=_listed(f"{tool}{kept} still reports", left))
-    if new := newly_reported((hit for hit in before if hit.key not in lead.keys), after, edits):
+    if new := newly_reported((hit for hit in before if not _is_of(lead, hit)), after, edits):
         return LeadCheck(fault=_listed(f"{tool} reports what it did not before", new))
     doubts = [
         *(f"it edits {path}, which may configure the tool" for path in settings),
         *(f"it adds a directive to {edit.new_path} that hides results" for edit, _ in directives),
         *silencing.evasions(edits, lead.locations),
     ]
-    if not any(hit.key in lead.keys for hit in before):
+    if not (reported := [hit for hit in before if _is_of(lead, hit)]):
         doubts.append(f"{tool} no longer reports the problem on the base either")
-    elif not (doubts or lead.rule):
-        doubts += _from_other_files(lead, edits, restored, _with_base_files(mirror, changes.base, tree, own), hits_in)
+    elif not doubts:
+        others_edited = [edit for edit in edits if edit.old_path not in own and edit.new_path not in restored]
+        controls = _Controls(reported, others_edited, mirror, changes.base, tree, hits_in)
+        doubts += [*controls.unscanned_files(), *(() if lead.rule else controls.hiding_files())]
     evidence = "The rule no longer matches here, and matches nothing new."
     if lead.rule is None:
         evidence = "With the base's configuration, the tool no longer reports this, and reports nothing new."
     return LeadCheck(doubts=tuple(dict.fromkeys(doubts))[:_SHOWN], evidence=evidence)
 
 
-def _from_other_files(
-    lead: Lead,
-    edits: Sequence[FileEdit],
-    restored: Container[str],
-    without_fix: str,
-    hits_in: Callable[[str], list[Hit]],
-) -> Iterator[str]:
-    """A plugin or a script can hide a result too. So with the reported file as it was, the result must be back."""
-    own = {each.path for each in lead.locations}
-    others = [edit.new_path for edit in edits if edit.old_path not in own and edit.new_path not in restored]
-    is_unedited = not any(edit.old_path in own for edit in edits)
-    if not is_unedited and all(map(is_test_path, others)):
-        return
-    try:
-        is_back = set(lead.keys) <= {hit.key for hit in hits_in(without_fix)}
-    except ScanFailed:
-        is_back = False
-    if not is_back:
-        yield f"its edits to {sanitize.first_few(others, 3) or 'other files'} alone make the tool stop reporting this"
+def _is_of(lead: Lead, hit: Hit) -> bool:
+    """An equal line that was suppressed on the base has the same key, and may stay."""
+    return hit.key in lead.keys and not hit.result.is_suppressed
+
+
+@dataclass(frozen=True)
+class _Controls:
+    """Further scans of the change, with the reported code put back. `others` are its edits to other files."""
+
+    reported: Sequence[Hit]
+    others: Sequence[FileEdit]
+    mirror: Mirror
+    base: str
+    tree: str
+    hits_in: Callable[[str], list[Hit]]
+
+    def hiding_files(self) -> Iterator[str]:
+        """A plugin or a script can hide a result. So with the reported file as it was, the result must be back."""
+        paths = [edit.new_path for edit in self.others if not PROSE.search(edit.new_path)]
+        without_fix = _with_base_files(self.mirror, self.base, self.tree, [self._path])
+        if paths and not {hit.key for hit in self.reported} <= {hit.key for hit in self._hits(without_fix)}:
+            yield f"its edits to {sanitize.first_few(paths, 3)} alone make the tool stop reporting this"
+
+    def unscanned_files(self) -> Iterator[str]:
+        """Code may have moved to a file that the tool skips. With the reported file's text there, it must object."""
+        ending = posixpath.splitext(self._path)[1]
+        grown = [edit.new_path for edit in self.others if edit.added and not edit.is_deleted]
+        if paths := [path for path in grown if posixpath.splitext(path)[1] == ending and not is_test_path(path)]:
+            entry = self.mirror.files(self.base)[self._path].partition(" ")[::2]
+            hits = self._hits(self.mirror.tree_with_entries(self.tree, dict.fromkeys(paths, entry)))
+            seen = {hit.result.path for hit in hits if hit.result.rule == self.reported[0].result.rule}
+            if skipped := [path for path in paths if path not in seen]:
+                yield f"it adds code to {sanitize.first_few(skipped, 3)}, where the tool would not report this problem"
+
+    @property
+    def _path(self) -> str:
+        return self.reported[0].result.path
+
+    def _hits(self, tree: str) -> list[Hit]:
+        try:
+            return [hit for hit in self.hits_in(tree) if not hit.result.is_suppressed]
+        except ScanFailed:
+            return []
 
 
 def _with_base_files(mirror: Mirror, base: str, tree: str, paths: Iterable[str]) -> str:

@@ -36,7 +36,7 @@ _STRING = re.compile(r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'""")
 _CALL = re.compile(r"\b([A-Za-z_]\w*)\(")
 _ASSIGNMENT = re.compile(r"^[ \t]*(?:(?:const|let|var) +)?(\w+)(?:: [^=\n]+)? *[-+*/|:]?=(?![=>]) *(.*)", re.MULTILINE)
 _DEFINED = re.compile(r"\b(?:def|function|class|as) +(\w+)")
-_REPLACES = re.compile(r"\b(?:setattr|patch|spyOn|stub|mock)\b.*|\.\w+ *=(?![=>])")
+_REPLACES = re.compile(r"\b(?:setattr|patch|spyOn|stub|mock)\b(?:[\w.]*\(\s*\n(?:.*\n){0,2})?.*|\.\w+ *=(?![=>])")
 _SET_UP = re.compile(
     r"(?i)time\w*|monotonic|now|utcnow|today|\w*sleep|date\w*|rand\w*|uuid\d|seed|wait|join|set(?:Timeout|Immediate)"
     r"|Promise|then|done|open|Path|mk\w*temp"

@@ -1,5 +1,6 @@
 """Runs a loop's SARIF command, or a common linter by its name, as a gate is run."""
 
+import os
 import posixpath
 import shlex
 import shutil
@@ -19,7 +20,16 @@ from touchstone.system.resources import resource
 
 _FORMATTER = "eslint-sarif.cjs"
 _LINTERS = {
-    "ruff": ["ruff", "check", "--output-format=sarif", "--no-fix", "--no-fix-only", "--no-cache"],
+    # Without E902, a path that does not exist is only a warning.
+    "ruff": [
+        "ruff",
+        "check",
+        "--output-format=sarif",
+        "--no-fix",
+        "--no-fix-only",
+        "--no-cache",
+        "--extend-select=E902",
+    ],
     "eslint": ["eslint", "--format"],
     "semgrep": ["semgrep", "scan", "--sarif", "--metrics=off", "--disable-version-check"],
     "ast-grep": ["ast-grep", "scan", "--format=sarif"],
@@ -49,7 +59,9 @@ class SarifCommand:
         argv, readable = self._argv(session)
         # A command's own output is cut at a size that a large report passes.
         script = (
-            '"$@"; code=$?; cat -- "$TOUCHSTONE_REPORT" > "$0"; exit $code' if settings.report else 'exec "$@" > "$0"'
+            'rm -f -- "$TOUCHSTONE_REPORT"; "$@"; code=$?; cat -- "$TOUCHSTONE_REPORT" > "$0"; exit $code'
+            if settings.report
+            else 'exec "$@" > "$0"'
         )
         env = self.env | settings.env | ({"TOUCHSTONE_REPORT": settings.report} if settings.report else {})
         wrapped = ["/bin/sh", "-c", script, str(file), *argv]
@@ -58,6 +70,9 @@ class SarifCommand:
             scan = read_report(self._report(session, file, done), str(session.repo.resolve()), self.folder, tracked)
             if done.code and not (scan.results or scan.elsewhere):
                 raise ScanFailed(f"it ended with exit {done.code}, and reported nothing")
+            lost = None if scan.results else next(iter(scan.elsewhere), None)
+            if lost and not os.path.lexists(session.repo / lost.path):
+                raise ScanFailed(f"it reports on {lost.path}, which is not in the repository: {lost.message}")
         except ScanFailed as failure:
             shown = shlex.join([*(settings.command or [settings.kind]), *settings.args])
             said = sanitize.printable(done.output).strip().splitlines()[-15:]

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Container, Iterator
 from functools import cache
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 from touchstone.core import limits, sanitize
 from touchstone.ports.source import Result, Scan, ScanFailed
@@ -19,7 +19,7 @@ Table = dict[str, Any]
 
 
 def read_report(content: bytes, root: str, cwd: str, tracked: Container[str]) -> Scan:
-    """`root` is where the repository was, and `cwd` the tool's folder in it. Results in other files are counted."""
+    """`root` is where the repository was, and `cwd` the tool's folder in it. Results in other files are kept apart."""
     try:
         document = json.loads(content)
     except (ValueError, RecursionError) as error:
@@ -32,13 +32,10 @@ def read_report(content: bytes, root: str, cwd: str, tracked: Container[str]) ->
         raise ScanFailed(f"its report has over {limits.SARIF_RESULTS:,} results; choose fewer rules or files")
     results: list[Result] = []
     helps: dict[str, str] = {}
-    elsewhere = 0
+    elsewhere: list[Result] = []
     for run in map(_table, runs):
         for result in _Run(run, root, cwd, helps).results():
-            if result.path and result.path not in tracked:
-                elsewhere += 1
-            else:
-                results.append(result)
+            (elsewhere if result.path and result.path not in tracked else results).append(result)
     tool = _text(_table(_table(_table(runs[0]).get("tool")).get("driver")).get("name"), 60)
     return Scan(tool or "The tool", results, helps, elsewhere)
 
@@ -106,7 +103,7 @@ class _Run:
 
 
 def _decoded(uri: str) -> str:
-    return unquote(urlsplit(uri.replace("[", "%5B").replace("]", "%5D")).path if uri.startswith("file:") else uri)
+    return sanitize.printable(unquote(re.sub(r"^file:(?://[^/]*)?", "", uri)))
 
 
 def _message(message: Table, rule: Table) -> str:
