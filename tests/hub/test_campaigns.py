@@ -62,8 +62,8 @@ def test_a_campaign_is_previewed_tried_rolled_out_merged_and_closed(hub):
     tell(A, "working", pull_requests=[pull("a1"), pull("a2", "draft")])
     tell(B, "done", pull_requests=[pull("b1")])
     merging = hub.touchstone.start("fleet", "campaign", "merge", "no-eval", "--wait", cwd=hub.folder, env=hub.env)
-    wait_until(lambda: tell(B) == [("run", ["b1"])])
-    assert tell(A, "working", pull_requests=[pull("a1"), pull("a2", "draft"), pull("a3")]) == [("run", ["a1"])]
+    wait_until(lambda: tell(B) == [("run", ["b1#0"])])
+    assert tell(A, "working", pull_requests=[pull("a1"), pull("a2", "draft"), pull("a3")]) == [("run", ["a1#0"])]
     tell(A, "working", pull_requests=[pull("a1", "merged"), pull("a2", "draft"), pull("a3")])
     tell(B, "done", pull_requests=[pull("b1", refusal="it needs an approval")])
     said = " ".join(merging.communicate()[0].split())

@@ -9,6 +9,7 @@ import pytest
 from touchstone.core.answers import SearchRule
 from touchstone.core.hub.assignments import MOST_OFFERS, Offer, Progress, PullRequest, Standing
 from touchstone.core.hub.campaigns import SpreadQuery
+from touchstone.core.leads.search_rules import digest_of
 from touchstone.hub.spread import read_spread
 from touchstone.state.database import migrate
 from touchstone.state.hub.database import MIGRATIONS, open_hub_database
@@ -53,7 +54,7 @@ def test_a_rule_goes_once_to_the_others_of_its_language_and_wakes_only_them(make
     assert woken(core) == [B]
     (order,) = (orders := ask(core, B)).orders
     assert (order.assignment.rule, order.action, order.assignment.private_to) == (offer().rule, "run", None)
-    assert "acme" not in orders.model_dump_json() and offer().rule.digest not in order.assignment.id
+    assert "acme" not in orders.model_dump_json() and digest_of(offer().rule) not in order.assignment.id
     assert ids(ask(core, C, languages=["Go"])) == ids(ask(core, D, receives=False)) == []
 
     ask(core, A, offers=[offer()]), ask(core, D, offers=[offer(message="Other words")])

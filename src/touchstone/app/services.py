@@ -92,7 +92,7 @@ def services_for(store: Store, attempt: Attempt, state: OpenState) -> Services:
     remember_keys(repository)
     forge = cache(lambda: connect_forge(repository))
     mirror = cache(lambda: Mirror.create(repository.state.mirror))
-    loop = detecting(assigned_loop(repository.loop(state.job.loop), state.job.assignment), mirror)
+    loop = detecting(assigned_loop(repository.loop(state.job.loop), store.assignments.behind(state.job)), mirror)
     shared = hub_turns.HubTurn(hub.link_of(store), store, state, attempt) if hub_url() else None
     budget, turn = LocalBudget(store, state.job, attempt, shared), shared or NoFleet()
     slot = state.publication.slot if isinstance(state, Verified) else attempt.slot

@@ -1,6 +1,5 @@
 """What an engine may answer: a finding from an audit, a verdict from a review."""
 
-import hashlib
 from collections.abc import Callable
 from typing import Annotated, Literal
 
@@ -56,10 +55,6 @@ class SearchRule(Value):
     """YAML with the key `rule`, and perhaps `constraints` and `utils`."""
     message: Annotated[str, StringConstraints(max_length=RULE_MESSAGE_CHARACTERS)]
     """What is wrong with a match, and how it is fixed."""
-
-    @property
-    def digest(self) -> str:
-        return hashlib.sha256(ascii((self.language, self.rule)).encode()).hexdigest()[:16]
 
 
 class Finding(Value):

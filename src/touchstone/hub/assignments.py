@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from touchstone.core.hub import tokens
 from touchstone.core.hub.assignments import ENDED, MOST_OFFERS, MOST_ORDERS, Offer, Order, Orders, Progress, Standing
 from touchstone.core.leads import Assignment
+from touchstone.core.leads.search_rules import digest_of
 from touchstone.core.reporting.spread import Counts
 from touchstone.hub import webhooks
 from touchstone.hub.settings import HubSettings
@@ -106,7 +107,7 @@ class Assignments:
         Members(self.database).wake_in_groups(members, webhooks.GAP_SECONDS, now)
 
     def _id_of(self, offer: Offer) -> str:
-        return tokens.assignment_id(self.settings.key, "rule", offer.rule.digest)
+        return tokens.assignment_id(self.settings.key, "rule", digest_of(offer.rule))
 
     @property
     def _rules(self) -> Rules:

@@ -109,11 +109,11 @@ class CampaignSteps:
         """Only what is open now, so that nothing is merged which the operator could not have seen."""
         assigned, told = Assigned(self.database), []
         for each in chosen:
-            findings = [pull.finding for pull in each.pull_requests if pull.state == "open"]
-            if set(findings) - set(each.merging):
-                assigned.order_merge(campaign.assignment.id, each.member, findings)
+            keys = [pull.key for pull in each.pull_requests if pull.state == "open"]
+            if set(keys) - set(each.merging):
+                assigned.order_merge(campaign.assignment.id, each.member, keys)
                 assigned.forget_refusals(campaign.assignment.id, each)
-            if findings:
+            if keys:
                 told.append(each.member)
         return told
 

@@ -102,7 +102,7 @@ def admit(
         "harness": harness(admission.base),
         "focus": control.coverage.choose(admission.base, may_skip=may_skip) if is_audit else None,
         "graph": assigned_graph(load_pipeline(loop.config.files, pipeline), assignment),
-        "assignment": assignment,
+        "assignment": store.assignments.behind(job),
         "shares_rules": bool(hub_url() and loop.config.settings.fleet_search.share and not is_assigned),
         "issue": state.issue,
         "earlier": without_lost(admission.earlier, store),

@@ -4,8 +4,10 @@ from datetime import datetime
 from typing import Literal, NamedTuple
 
 from touchstone.core.answers import Value
+from touchstone.core.hub.assignments import pull_request_key
+from touchstone.core.job import Job
 from touchstone.core.leads import Assignment
-from touchstone.core.outcomes import Outcome
+from touchstone.core.outcomes import FindingRecord, Outcome
 from touchstone.state.database import Database
 from touchstone.state.leads import MOST_TRIES
 
@@ -17,7 +19,7 @@ class AssignmentRecord(Value):
     assignment: Assignment | None = None
     action: Literal["preview", "run", "close"] = "preview"
     merge: tuple[str, ...] = ()
-    """The findings whose pull requests the operator has said to merge."""
+    """The keys of the pull requests that the operator has said to merge."""
     refusals: dict[str, str] = {}
     """Why a finding's pull request was not merged or closed."""
     leads: int | None = None
@@ -43,11 +45,11 @@ class AssignmentRecord(Value):
     def changed(self, **values: object) -> "AssignmentRecord":
         return self.model_copy(update=values)
 
-    def order_for(self, finding: str) -> Literal["merge", "close"] | None:
+    def order_for(self, finding: FindingRecord) -> Literal["merge", "close"] | None:
         """What is to be done with the finding's pull request."""
         if self.assignment and self.action == "close":
             return "close"
-        return "merge" if finding in self.merge else None
+        return "merge" if pull_request_key(finding.id, finding.number) in self.merge else None
 
 
 class EndedRun(NamedTuple):
@@ -73,10 +75,13 @@ class AssignmentStore:
     def record(self, name: str | None) -> AssignmentRecord | None:
         return next(iter(self._read("WHERE id = ?", name)), None) if name else None
 
-    def is_held(self, name: str | None) -> bool:
-        """Whether the hub still asks for it."""
-        record = self.record(name)
-        return record is not None and record.assignment is not None
+    def behind(self, job: Job) -> Assignment | None:
+        """The job's own, or that of the pull request which it revises, while the hub still asks for it."""
+        if job.follow_up is None:
+            return job.assignment
+        rows = self._database.rows("SELECT assignment FROM findings WHERE id = ?", job.follow_up.finding)
+        record = self.record(rows[0]["assignment"]) if rows else None
+        return record.assignment if record else None
 
     def save(self, record: AssignmentRecord) -> None:
         if record != self.record(record.id):
@@ -88,18 +93,18 @@ class AssignmentStore:
 
     def note_run(self, name: str, run: int) -> None:
         """Before the run does anything, so that one which is killed counts too."""
+        self._database.execute("UPDATE runs SET assignment = ? WHERE id = ?", name, run)
         if record := self.record(name):
             self.save(record.changed(runs=(*record.runs, run)))
 
-    def reopen(self, name: str | None) -> bool:
-        """Gives it the tries for one more pull request. False if the hub no longer asks for it."""
+    def reopen(self, name: str) -> None:
+        """Gives it the tries for one more pull request, if the hub still asks for it."""
         record = self.record(name)
         if record is None or record.assignment is None:
-            return False
+            return
         afresh = {"has_ended": False, "has_failed": False, "is_reported": False, "failures": 0, "retry_at": None}
         allowed = max(record.allowed_tries or 0, record.tries) + MOST_TRIES
         self.save(record.changed(**afresh, leads=None, allowed_tries=allowed, detail=""))
-        return True
 
     def findings(self) -> list[str]:
         """The ids of those that came from any assignment, newest first."""

@@ -73,6 +73,7 @@ MIGRATIONS = (
     """
     ALTER TABLE findings ADD COLUMN leads TEXT NOT NULL DEFAULT '';
     ALTER TABLE findings ADD COLUMN assignment TEXT;
+    ALTER TABLE runs ADD COLUMN assignment TEXT;
     CREATE TABLE lead_findings (finding TEXT PRIMARY KEY, lead TEXT, rule TEXT);
     CREATE TABLE tried_leads (
         key TEXT NOT NULL, shadow INTEGER NOT NULL, title TEXT NOT NULL, reason TEXT NOT NULL, tries INTEGER NOT NULL,

@@ -4,7 +4,7 @@ import contextlib
 import json
 from itertools import takewhile
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -22,19 +22,36 @@ WAKE_SETBACKS = TypeAdapter(dict[str, Setback])
 _DETAIL_CHARACTERS = 400
 # A run for a change that has since been merged, closed or discarded is no longer a setback.
 _TELLING_RUNS = """
-    SELECT coalesce(cause, reason) AS cause, detail, finished_at, finding, f.state
+    SELECT r.id, coalesce(cause, reason) AS cause, detail, finished_at, finding, f.state
     FROM runs r LEFT JOIN findings f ON f.id = r.finding
-    WHERE r.loop = ? AND r.id > ? AND outcome IS NOT NULL AND NOT dry_run
+    WHERE r.loop = ? AND r.id > ? AND outcome IS NOT NULL AND NOT dry_run AND {whose}
         AND coalesce(cause, reason) NOT IN (SELECT value FROM json_each(?))
     ORDER BY r.id DESC LIMIT ?
 """
+_OWN = "r.assignment IS NULL"
+_ASSIGNED = """r.assignment IN (
+    SELECT id FROM assignments WHERE json_extract(content, '$.action') = 'run'
+        AND json_extract(content, '$.assignment') IS NOT NULL
+        AND (NOT json_extract(content, '$.has_ended') OR f.state = 'proposed')
+)"""
 
 
 def of_loop(database: Database, loop: str) -> Setback | None:
-    """The loop's present setback. It comes from the ledger alone, so every reader sees the same."""
+    """The loop's present setback. It comes from the ledger alone, so every reader sees the same.
+
+    A run for the hub does not mend the loop's own work, and its failure counts only while that work goes on.
+    """
     after = int(Ledger(database).fact(f"mended:{loop}") or 0)
-    not_tried = json.dumps(reasons.causes_of(reasons.Kind.NOT_TRIED))
-    runs = database.rows(_TELLING_RUNS, loop, after, not_tried, max(reasons.RUNS_BEFORE_ALERT.values()))
+    own = _telling_runs(database, loop, after, _OWN)
+    return _setback(own) or _setback(_telling_runs(database, loop, own[0]["id"] if own else after, _ASSIGNED))
+
+
+def _telling_runs(database: Database, loop: str, after: int, whose: str) -> list[dict[str, Any]]:
+    not_tried, most = json.dumps(reasons.causes_of(reasons.Kind.NOT_TRIED)), max(reasons.RUNS_BEFORE_ALERT.values())
+    return database.rows(_TELLING_RUNS.format(whose=whose), loop, after, not_tried, most)
+
+
+def _setback(runs: list[dict[str, Any]]) -> Setback | None:
     if (
         not runs
         or not reasons.is_trouble((last := runs[0])["cause"])

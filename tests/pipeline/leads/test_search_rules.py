@@ -72,11 +72,19 @@ def test_a_shared_rule_that_is_broad_here_gives_no_lead_but_a_campaigns_does(pro
         project.find(rule=rule("rule: {kind: nothing}"), assignment=campaign)
 
 
+def test_a_rule_keeps_its_digest_however_it_is_written():
+    same, other = rule("rule:\n  pattern: 'requests.get($URL)'\n", "py"), rule("rule: {pattern: requests.put($URL)}")
+
+    assert search_rules.digest_of(NO_TIMEOUT) == search_rules.digest_of(same) != search_rules.digest_of(other)
+
+
 def test_an_ordinary_rule_file_is_read_and_one_that_narrows_its_files_is_refused():
     text = "id: a\r\nlanguage: TypeScript\r\nmessage: Old.\r\nrule:\r\n  pattern: a($B)\r\nfix: b($B)\r\n"
 
     read = search_rules.rule_from_file(text)
 
-    assert read.message == "Old.\nThe fix: b($B)" and search_rules.applies_to(read, search_rules.languages_of(["a.ts"]))
+    assert read.message == "Old.\nThe fix: b($B)" and {search_rules.language_of(read)} == search_rules.languages_of(
+        ["a.ts"]
+    )
     with pytest.raises(ValueError, match='"files" would not apply'):
         search_rules.rule_from_file(f"{text}files: [src]\n")

@@ -1,5 +1,7 @@
 """The operator's commands, a real hub, and members that do as they are told."""
 
+import json
+
 from tests.support.fleet import (
     COMMAND,
     RULE,
@@ -9,6 +11,7 @@ from tests.support.fleet import (
     wake,
 )
 from tests.support.member import FILES as SUMS
+from tests.support.member import proposes
 from tests.support.scripted_model import ScriptedModel
 
 
@@ -57,3 +60,28 @@ def test_a_rules_preview_counts_its_matches_and_the_most_cost_with_no_call(make_
     # Two tries, each of a fix, a repair and a review.
     assert (part["matches"], part["places"], part["runs"], part["most_usd"]) == (1, ["app.py:2"], 1, 14)
     assert model.requests == [] and member.pushed_nothing()
+
+
+def test_a_campaigns_work_keeps_its_brief_and_its_order_to_itself(make_fleet_member, hub, tmp_path):
+    agent = proposes(f'cat >&2; {COMMAND}; echo "# $(date +%N)" >> app.py')
+    broken = {"source": {"kind": "sarif", "command": ["false"]}, "max_revisions": 1}
+    member = make_fleet_member("member", agent, files=SUMS).configure(loop={"code": broken})
+    (tmp_path / "brief.md").write_text("Make add() add, everywhere.")
+    start(hub, [member])
+    member("run", "code", expect=3)
+    campaign(hub, "create", "sums", "--brief", tmp_path / "brief.md")
+    campaign(hub, "roll-out", "sums", "--unanswered")
+    member("run-due")
+    assert "source-failed" in json.dumps(member.status()["repairs"])
+
+    member.repository.request_changes(1, "Add a comment.")
+    member("run-due")
+    assert "everywhere" in member.transcript() and "Add a comment." in member.transcript()
+    assert not member.only_pull_request().draft
+
+    member.repository.set_check("ci", member.only_pull_request().branch, "pending")
+    campaign(hub, "merge", "sums")
+    member.repository.comment(1, "/touchstone reanalyze")
+    for _ in range(3):
+        member("run-due")
+    assert [pull.state for pull in member.pull_requests()] == ["closed", "open"]

@@ -64,9 +64,11 @@ def _command(line: str) -> tuple[str, ...]:
     if not words or len(words) > COMMAND_WORDS or len(line) > COMMAND_CHARACTERS:
         limits = f"1 to {COMMAND_WORDS} words and at most {COMMAND_CHARACTERS:,} characters"
         raise UsageError("bad-arguments", f"--command must have {limits}, such as 'ruff format .'")
-    if found := next((word for word in _QUOTED.sub("_", line).split() if word in _SHELL_WORDS), None):
+    if found := next((word for word in _QUOTED.sub("_", line).split() if word in _SHELL_WORDS or "*" in word), None):
         example = shlex.quote(shlex.join(["sh", "-c", line]))
-        raise UsageError("bad-arguments", f'no shell reads --command, so "{found}" would not work; give {example}')
+        raise UsageError(
+            "bad-arguments", f'no shell reads --command, so "{found}" would not work; quote it, or give {example}'
+        )
     return tuple(words)
 
 

@@ -56,8 +56,7 @@ def execute_resume(args: Namespace) -> int:
             decided = {"id": finding.id, "loop": finding.loop, "url": finding.url}
             lines = [f"{finding.loop}: {finding.url} is {'ready' if args.decision == 'approve' else 'closed'}"]
             # The next wake does a rule's or a campaign's work again.
-            audits = again and not worker.store.assignments.is_held(finding.assignment)
-            runs = [worker.run(Job(loop=finding.loop))] if audits else []
+            runs = [worker.run(Job(loop=finding.loop))] if again and not finding.assignment else []
     facts = {**decided, "decision": args.decision, "runs": list(map(asdict, runs))}
     return output.answer(args, facts, *lines, *map(str, runs), code=exit_code(runs))
 

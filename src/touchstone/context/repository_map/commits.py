@@ -60,7 +60,7 @@ class CommitMapper:
             files = {path: contents[name] for path, name in batch.items()}
             written = {path: text for path, text in files.items() if not exclusions.reason_by_content(text, language)}
             results += matches_in(written, rule, sandbox)
-        return Scan("ast-grep", results, {rule.digest: rule.message})
+        return Scan("ast-grep", results, {search_rules.digest_of(rule): rule.message})
 
     def _listed(self, commit: str) -> tuple[dict[str, Blob], dict[str, str]]:
         blobs: dict[str, Blob] = {}

@@ -27,7 +27,7 @@ def matches_in(files: Mapping[str, bytes], rule: SearchRule, sandbox: Sandbox) -
             first, last = span["start"]["line"] + 1, span["end"]["line"] + 1
         except (ValueError, LookupError, TypeError):
             raise ScanFailed("ast-grep's report cannot be read") from None
-        yield Result(rule.digest, path, first, "", last_line=last)
+        yield Result(search_rules.digest_of(rule), path, first, "", last_line=last)
 
 
 def _report(files: Mapping[str, bytes], rule: SearchRule, sandbox: Sandbox) -> bytes:

@@ -40,11 +40,16 @@ class Offer(Value):
 
 
 class PullRequest(Value):
-    finding: Name
+    finding: Annotated[str, StringConstraints(min_length=1, max_length=100)]
+    number: Annotated[int, Field(ge=0, le=10**12)] = 0
     url: Url = ""
     state: PullRequestState
     refusal: Detail = ""
     """Why it was not merged or closed when that was ordered."""
+
+    @property
+    def key(self) -> str:
+        return pull_request_key(self.finding, self.number)
 
 
 class Progress(Value):
@@ -97,7 +102,7 @@ class Order(Value):
     assignment: Assignment
     action: Action
     merge: Annotated[tuple[Name, ...], Field(max_length=MOST_PULL_REQUESTS)] = ()
-    """The findings whose pull requests were open when the operator said to merge. Each wake tries those still open."""
+    """The keys of the pull requests that were open when the operator said to merge. Each wake tries them."""
     has_ended: bool = False
     """Whether the stage that the member last reported is among `ENDED`. One that lost its state does not pay again."""
 
@@ -109,6 +114,11 @@ class Orders(Value):
     """Campaigns come first."""
     retired: Annotated[tuple[Name, ...], Field(max_length=MOST_OFFERS)] = ()
     """The findings among the member's own offers whose rules are retired."""
+
+
+def pull_request_key(finding: str, number: int | None) -> str:
+    """A finding that is made again has another pull request, which an earlier order does not cover."""
+    return f"{finding}#{number}"
 
 
 def owner_of(forge_url: str, slug: str) -> str:

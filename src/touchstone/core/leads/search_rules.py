@@ -1,7 +1,9 @@
 """Reads ast-grep rules, which come from agents, operators and other repositories, and says where they apply."""
 
+import hashlib
 import json
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 
 import yaml
 
@@ -23,17 +25,14 @@ def languages_of(paths: Iterable[str]) -> set[str]:
     return {name for path in paths if (name := _BY_ENDING.get(path.rpartition(".")[2].lower())) and "." in path}
 
 
-def applies_to(rule: SearchRule, languages: Iterable[str]) -> bool:
-    return language_of(rule) in set(languages)
-
-
-def fault_of(rule: SearchRule) -> str | None:
-    """What is wrong with its form. Only ast-grep can tell whether it compiles."""
+@lru_cache(maxsize=4096)
+def digest_of(rule: SearchRule) -> str:
+    """The same for rules that differ only in their layout, their message or the spelling of their language."""
     try:
-        rule_file(rule)
-    except ValueError as error:
-        return str(error)
-    return None
+        text = json.dumps(json.loads(rule_file(rule)), sort_keys=True)
+    except ValueError:
+        text = ascii((rule.language, rule.rule))
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def rule_file(rule: SearchRule) -> str:

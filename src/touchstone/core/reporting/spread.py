@@ -72,7 +72,7 @@ class Counts(Value):
 
 
 class Participant(Value):
-    """One member's part. `merging` are the findings that the operator said to merge."""
+    """One member's part. `merging` are the keys of the pull requests that the operator said to merge."""
 
     member: str
     action: Action
@@ -129,7 +129,7 @@ class Participant(Value):
         if pull_request.state in ("open", "draft"):
             if self.action == "close":
                 return f"{pull_request.state}, to be closed"
-            if pull_request.finding in self.merging:
+            if pull_request.key in self.merging:
                 return f"{pull_request.state}, to be merged"
         return pull_request.state
 
@@ -199,7 +199,9 @@ class CampaignProgress(Value):
 
         def is_awaited(each: Participant) -> bool:
             state = each.state(is_stopped=self.stage == "closed")
-            is_running = each.action == "run" and state in ("not answered", "starting", "working")
+            # With more leads, it goes on only when a person has decided on its pull request.
+            has_opened = any(pull.state in ("open", "draft") for pull in each.pull_requests)
+            is_running = each.action == "run" and state in ("not answered", "starting", "working") and not has_opened
             pending = {"create": state == "not answered", "try": is_running, "roll-out": is_running}
             pending |= dict.fromkeys(("merge", "close"), each.has_orders_pending)
             return pending.get(step, any(pending.values()))

@@ -52,12 +52,16 @@ def unexplained(loop: Loop, admission: Admission) -> Finding:
     if assignment and assignment.campaign:
         title = f"Apply the campaign {assignment.campaign}"
     earlier = revision.description.split("\n\n")[1:2] if revision else []
+    # A fixer does what it always does, whatever a campaign's brief asks.
+    may_be_unrelated = assignment is not None and assignment.brief is not None
+    silent = "The loop's command made this change, and did not describe it."
+    silent += " It may not have read the campaign's brief." if may_be_unrelated else ""
     return Finding(
         status="proposed",
-        risk="low",
+        risk="medium" if may_be_unrelated else "low",
         title=title,
         commit_subject=title,
-        summary=" ".join("".join(earlier).split()) or "The loop's command made this change, and did not describe it.",
+        summary=" ".join("".join(earlier).split()) or silent,
         rationale=FIXER_RATIONALE,
     )
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from touchstone.core.answers import SearchRule
 from touchstone.core.hub.assignments import Offer, Standing
-from touchstone.core.leads.search_rules import language_of
+from touchstone.core.leads.search_rules import digest_of, language_of
 from touchstone.state.database import Database
 from touchstone.state.hub.database import LISTED
 
@@ -76,7 +76,7 @@ class Rules:
         self.database.execute(
             "INSERT INTO offered_rules SELECT member, ?, ?, ?, ?, ?, ?, ?, visibility = 'private' FROM standings "
             "WHERE member = ?",
-            *(rule_id, rule.digest, language_of(rule) or "", rule.model_dump_json()),
+            *(rule_id, digest_of(rule), language_of(rule) or "", rule.model_dump_json()),
             *(offer.finding, offer.url, now, member),
         )
         counted = "UPDATE standings SET added = iif(added_on = ?1, added, 0) + 1, added_on = ?1 WHERE member = ?2"

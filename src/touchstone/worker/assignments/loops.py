@@ -1,5 +1,6 @@
 """Chooses the loop that lends an assignment its engine, limits and labels."""
 
+from touchstone.config.phases.loader import DEFAULT_PIPELINE
 from touchstone.config.schema import Settings
 from touchstone.core.leads import Assignment
 from touchstone.core.outcomes import OPEN_STATES
@@ -45,7 +46,8 @@ def _suitable(settings: Settings) -> list[str]:
     def rank(name: str) -> tuple[object, ...]:
         loop = settings.loop[name]
         has_own_work = bool(loop.issue_label or loop.source)
-        return loop.auto_merge, has_own_work, loop.brief != "builtin:code-audit", loop.priority, name
+        has_own_pipeline = loop.pipeline != DEFAULT_PIPELINE
+        return loop.auto_merge, has_own_pipeline, has_own_work, loop.brief != "builtin:code-audit", loop.priority, name
 
     least = min(map(drawbacks, settings.loop), default=None)
     return sorted((name for name in settings.loop if drawbacks(name) == least), key=rank)

@@ -21,7 +21,7 @@ else:
     search_rules = LazyModule("touchstone.core.leads.search_rules")
 
 _FACT = "fleet-profile"
-_OFFERS_CHECKED_EVERY = timedelta(days=1)
+_RENEWED_EVERY = timedelta(days=1)
 
 
 class Profile(Value):
@@ -56,10 +56,10 @@ def merged_rules(store: Store, most: int) -> list[tuple[FindingRecord, SearchRul
 
 
 def is_stale(store: Store, known: Profile, fixes: list[FindingRecord]) -> bool:
-    """After a run or a merge, which use the forge anyway. While it shares rules also daily, as it may turn private."""
+    """After a run or a merge, which use the forge anyway. Also daily, as it may turn private or gain a language."""
     if known.run != store.assignments.last_concluded_run() or any(fix.id not in known.as_verified for fix in fixes):
         return True
-    return any(known.as_verified[fix.id] for fix in fixes) and abs(clock.now() - known.made_at) >= _OFFERS_CHECKED_EVERY
+    return abs(clock.now() - known.made_at) >= _RENEWED_EVERY
 
 
 def renewed(

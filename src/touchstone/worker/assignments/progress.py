@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from touchstone.config.assigned import assigned_graph, assigned_loop
-from touchstone.config.phases.loader import load_pipeline
+from touchstone.config.phases.loader import DEFAULT_PIPELINE, load_pipeline
 from touchstone.core.hub import assignments as protocol
 from touchstone.core.hub.assignments import Progress, PullRequest, PullRequestState, Stage
 from touchstone.core.leads import Assignment
@@ -80,7 +80,7 @@ def _most_usd(store: Store, assignment: Assignment, runs: int) -> float | None:
     if (name := loops.loop_for(store, assignment, even_if_paused=True)) is None:
         return None
     loop = assigned_loop(store.repository.loop(name), assignment)
-    graph = assigned_graph(load_pipeline(loop.config.files, loop.settings.pipeline), assignment)
+    graph = assigned_graph(load_pipeline(loop.config.files, DEFAULT_PIPELINE), assignment)
     engine = for_all_calls(loop, graph.file)
     return round(runs * engine.budget.audit, 2) if engine.spec.metered else None
 
@@ -90,7 +90,13 @@ def _pull_requests(
 ) -> tuple[PullRequest, ...]:
     opened = [finding for finding in findings if finding.number][: protocol.MOST_PULL_REQUESTS]
     return tuple(
-        PullRequest(finding=each.id, url=url_of(each), state=_state(each), refusal=_refusal(store, record, each))
+        PullRequest(
+            finding=each.id,
+            number=each.number or 0,
+            url=url_of(each),
+            state=_state(each),
+            refusal=_refusal(store, record, each),
+        )
         for each in opened
     )
 
@@ -104,7 +110,7 @@ def _state(finding: FindingRecord) -> PullRequestState:
 
 
 def _refusal(store: Store, record: AssignmentRecord, finding: FindingRecord) -> str:
-    if finding.state not in OPEN_STATES or not record.order_for(finding.id):
+    if finding.state not in OPEN_STATES or not record.order_for(finding):
         return ""
     if finding.loop not in store.repository.settings.loop:
         said = f"its loop, {finding.loop}, is no longer configured"

@@ -19,7 +19,7 @@ _CLOSED = "Closed, as the fleet's operator has closed its campaign. This does no
 
 def order_for(pr: PullRequestView) -> str | None:
     record = pr.store.assignments.record(pr.finding.assignment)
-    return record.order_for(pr.finding.id) if record else None
+    return record.order_for(pr.finding) if record else None
 
 
 def close(pr: OpenPullRequest) -> bool:

@@ -139,7 +139,9 @@ def _finish_closing(pr: OpenPullRequest, how: Closing, note: Note) -> None:
 
 def _look_again(store: Store, finding: FindingRecord) -> None:
     """An audit would not find what a shared rule or a campaign asked for."""
-    if not store.assignments.reopen(finding.assignment):
+    if finding.assignment:
+        store.assignments.reopen(finding.assignment)
+    else:
         store.jobs.request(Job(loop=finding.loop))
 
 

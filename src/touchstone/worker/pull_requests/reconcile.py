@@ -77,15 +77,15 @@ def _answer_closed(store: Store, connect: Callable[[], Forge], result: Reconcili
     requests, cursor = decisions.reanalyze_requests(store, connect)
     allowed = [request for request in requests if store.may_write_for(request.finding.loop)]
     for finding, pull, comment in allowed:
-        _note_reanalysis(store, finding, result)
+        _note_reanalysis(finding, result)
         with _catching_errors(store, result, "inconclusive", finding):
             decisions.reanalyze_closed(store, connect(), finding, pull, comment)
     if allowed == requests:
         decisions.mark_read(store.ledger, cursor)
 
 
-def _note_reanalysis(store: Store, finding: FindingRecord, result: Reconciliation) -> None:
-    if finding.loop not in result.reanalyze and not store.assignments.is_held(finding.assignment):
+def _note_reanalysis(finding: FindingRecord, result: Reconciliation) -> None:
+    if finding.loop not in result.reanalyze and not finding.assignment:
         result.reanalyze.append(finding.loop)
 
 
@@ -121,7 +121,7 @@ def _reconcile_one(pr: OpenPullRequest, result: Reconciliation) -> None:
     if decisions.finish_interrupted_closing(pr) or decisions.answer_comments(pr):
         now = store.ledger.finding(finding.id)
         if now and now.state == "closed" and now.memory == "forgotten":
-            _note_reanalysis(store, finding, result)
+            _note_reanalysis(finding, result)
         return
     order = campaigns.order_for(pr)
     if order == "close" and campaigns.close(pr):
