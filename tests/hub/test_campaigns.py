@@ -160,6 +160,7 @@ def test_a_campaign_that_is_created_again_after_a_lost_volume_finds_its_pull_req
         ("command", "", "must have 1 to 200 words"),
         ("command", "sed 's/a", "check its quotes"),
         ("command", "ruff format . && ruff check --fix", "sh -c"),
+        ("command", "sed -i s/a/b/ *.py", "quote it"),
     ],
     ids=lambda value: json.dumps(str(value))[:20],
 )

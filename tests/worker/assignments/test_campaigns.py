@@ -52,7 +52,8 @@ def test_a_rules_preview_counts_its_matches_and_the_most_cost_with_no_call(make_
     (tmp_path / "rule.yml").write_text(f"language: python\nmessage: {RULE['message']}\n{RULE['rule']}\n")
     with ScriptedModel([], token="made-up-model-key") as model:
         member = make_fleet_member("member").use_model("codex", model, budget={"audit": 3.0, "review": 1.0})
-        start(hub, [member])
+        # The work has the default pipeline, so the loop's own does not count.
+        start(hub, [member.configure(loop={"code": {"pipeline": "builtin:plan"}})])
         campaign(hub, "create", "rests", "--rule", tmp_path / "rule.yml")
         wake(member)
 

@@ -18,7 +18,7 @@ from touchstone.pipeline.analyze.authoring import candidate_of, noting_left_out,
 from touchstone.pipeline.analyze.phase_context import PhaseContext
 from touchstone.pipeline.analyze.review import review_of, told_review
 from touchstone.pipeline.leads.verification import lead_check
-from touchstone.pipeline.verify.checks import failing_gate, screened
+from touchstone.pipeline.verify.checks import failing_gate, is_refused
 from touchstone.pipeline.verify.screening import refuse_credentials_in
 from touchstone.ports import engine_answers
 from touchstone.system.changes import Changes
@@ -87,13 +87,10 @@ def repair(context: PhaseContext, phase: Phase, analysis: Analysis) -> PhaseEnd:
 
 
 def _fault_of(context: PhaseContext, candidate: Candidate) -> GateResult | LeadCheck | None:
-    """Nothing runs on a patch that would be refused."""
-    try:
-        screened(context.loop, Changes.of_patch(context.workspace.mirror, candidate.base, candidate.patch), candidate)
-    except Blocked:
-        return None
     if gate := failing_gate(context.loop, context.baseline, candidate):
         return gate
+    if context.admission.lead is None or is_refused(context.loop, context.baseline, candidate):
+        return None
     check = lead_check(context.finder, context.admission, candidate)
     return check if check and check.fault else None
 

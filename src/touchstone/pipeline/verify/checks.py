@@ -102,9 +102,19 @@ def untested(targets: Mapping[str, Target], paths: Iterable[str], gates: Sequenc
 
 
 def failing_gate(loop: Loop, baseline: Baseline, candidate: Candidate) -> GateResult | None:
-    """The first gate that the patch fails."""
+    """The first gate that the patch fails. No gate runs on a patch that would be refused."""
+    if is_refused(loop, baseline, candidate):
+        return None
     changes = Changes.of_patch(baseline.workspace.mirror, candidate.base, candidate.patch)
     return _failed([trial.result for _, trial in _results(loop, baseline, changes)])
+
+
+def is_refused(loop: Loop, baseline: Baseline, candidate: Candidate) -> bool:
+    try:
+        screened(loop, Changes.of_patch(baseline.workspace.mirror, candidate.base, candidate.patch), candidate)
+    except Blocked:
+        return True
+    return False
 
 
 def screened(loop: Loop, changes: Changes, candidate: Candidate) -> None:
