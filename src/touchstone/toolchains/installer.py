@@ -26,8 +26,8 @@ class Order(Value):
 
 def _install(order: Order) -> Toolchain:
     need, cache = order.need, Cache(order.cache)
-    scratch = cache.part("downloads")
-    lock = os.open(cache.root, os.O_RDONLY)
+    # The scratch folder is made only under the lock, as another install may be replacing it.
+    scratch, lock = cache.root / "downloads", os.open(cache.part("."), os.O_RDONLY)
     fcntl.flock(lock, fcntl.LOCK_EX)
     cache.tidy()
     present = {each.version: each for each in cache.installed(need.tool)}
