@@ -76,6 +76,10 @@ def enabled_gates(targets: Mapping[str, Target]) -> list[PlacedGate]:
     return [*whitespace[:1], *(placed for placed in gates if placed.gate.argv != WHITESPACE_GATE.argv)]
 
 
+def has_test_gate(targets: Mapping[str, Target]) -> bool:
+    return any(runs_tests(placed.gate) for placed in enabled_gates(targets))
+
+
 def runs_code(targets: Mapping[str, Target]) -> bool:
     """Whether a gate other than the whitespace gate is enabled."""
     return any(placed.gate.argv != WHITESPACE_GATE.argv for placed in enabled_gates(targets))

@@ -125,9 +125,7 @@ class CampaignSteps:
         assigned, identity = Assigned(self.database), campaign.assignment.id
         for each in campaign.participants if campaign.stage != "closed" else ():
             assigned.forget_refusals(identity, each)
-        holders = (
-            e.member for e in campaign.participants if any(p.state in ("open", "draft") for p in e.pull_requests)
-        )
+        holders = (e.member for e in campaign.participants if any(p.is_open for p in e.pull_requests))
         return sorted({*holders, *assigned.at_work(identity)})
 
     def _named(self, name: str) -> CampaignProgress:

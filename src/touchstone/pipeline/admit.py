@@ -11,7 +11,7 @@ from touchstone.core.container import hub_url, in_container
 from touchstone.core.errors import Blocked, Postponed, TouchstoneError
 from touchstone.core.job import FollowUp
 from touchstone.core.leads import Search
-from touchstone.core.outcomes import OPEN_STATES, FindingRecord
+from touchstone.core.outcomes import OPEN_STATES
 from touchstone.core.run_state import (
     Admission,
     Admitted,
@@ -26,6 +26,7 @@ from touchstone.pipeline.control import RunControl
 from touchstone.pipeline.coverage import covered
 from touchstone.pipeline.history import follow_ups
 from touchstone.pipeline.history.lineage import Lineage
+from touchstone.pipeline.history.queue import why_full
 from touchstone.pipeline.history.sync import sync_ledger
 from touchstone.pipeline.privacy import check_may_use
 from touchstone.pipeline.recorder import RunRecorder
@@ -36,7 +37,6 @@ from touchstone.ports.forge import BRANCH_PREFIX, ForgeReader, PullRequest, Read
 from touchstone.ports.marker import marker_of
 from touchstone.ports.source import Source
 from touchstone.state import holds
-from touchstone.state.leads import LeadStore
 from touchstone.state.ledger import Ledger
 from touchstone.state.saved_runs import without_lost
 from touchstone.system.git import Remote
@@ -89,7 +89,7 @@ def admit(
         if isinstance(taken := source().take(state, admission.base), Stopped):
             return taken
         if isinstance(taken, Search):
-            keys = LeadStore(store.database).taken(shadow=loop.settings.shadow, but=state.paused_id)
+            keys = store.leads.taken(shadow=loop.settings.shadow, but=state.paused_id)
             admission = admission.model_copy(update={"search": taken.model_copy(update={"taken": keys})})
         else:
             state = recorder.state = taken.into(Analyzing, job=taken.job.in_loop(shadow=loop.settings.shadow))
@@ -139,7 +139,8 @@ def _from_forge(state: Analyzing, forge: ReadOnlyForge, control: RunControl) -> 
         # A run that a person has approved already has its place in the queue.
         if job.saved_run or state.paused_id is None:
             queue = ledger.findings(*OPEN_STATES, *(() if job.saved_run else ("paused",)))
-            _check_queue(loop, [finding for finding in queue if finding.loop == loop.name])
+            if reason := why_full(loop.settings, [finding for finding in queue if finding.loop == loop.name]):
+                raise Blocked("open-pull-request", reason)
         check_branch_prefix(mirror, remote)
         mends_ci = loop.settings.source and loop.settings.source.kind == "ci"
         for workflow in () if mends_ci else settings.required_workflows:
@@ -150,7 +151,7 @@ def _from_forge(state: Analyzing, forge: ReadOnlyForge, control: RunControl) -> 
         markers = (marker_of(pull) for pull in open_pulls if pull.number == revision.number)
         revision = revision.model_copy(update={"issue": next((each.issue for each in markers if each), None)})
         others = tuple(each for each in _earlier(loop, ledger) if each.id != follow_up.finding)
-        lead = LeadStore(control.store.database).lead_of(follow_up.finding)
+        lead = control.store.leads.lead_of(follow_up.finding)
         return Admission(base_branch=branch, base=base, earlier=others, revision=revision, lead=lead)
     competing = _competing([pull for pull in open_pulls if not pull.ours][:_MOST_COMPETING], forge, mirror)
     return Admission(base_branch=branch, base=base, earlier=_earlier(loop, ledger), competing=competing)
@@ -180,15 +181,6 @@ def check_workflow(name: str, branch: str, forge: ForgeReader) -> None:
         raise Postponed("checks-missing", f'"{name}" has no run on {branch}; check forge.required_workflows')
 
 
-def _check_queue(loop: Loop, waiting: list[FindingRecord]) -> None:
-    """A paused run has its place, or approving several would overfill the queue."""
-    opened = (finding for finding in waiting if finding.state != "paused")
-    holding = [finding for finding in opened if not finding.draft or loop.settings.drafts_hold_slot]
-    if holding or len(waiting) >= loop.settings.max_open_drafts:
-        links = ", ".join(finding.url or f"the paused run {finding.id}" for finding in holding or waiting)
-        raise Blocked("open-pull-request", f"waiting for a person to merge or close {links}")
-
-
 def _revision(follow_up: FollowUp, base: str, forge: ForgeReader, control: RunControl) -> Revision:
     mirror, ledger = control.mirror, control.store.ledger
     finding = ledger.finding(follow_up.finding)
@@ -214,7 +206,7 @@ def _revision(follow_up: FollowUp, base: str, forge: ForgeReader, control: RunCo
         conflicts=tuple(conflicts),
         leads=finding.leads,
         assignment=finding.assignment,
-        rule=LeadStore(control.store.database).rules().get(finding.id),
+        rule=control.store.leads.rules().get(finding.id),
     )
 
 

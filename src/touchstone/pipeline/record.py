@@ -20,7 +20,6 @@ from touchstone.pipeline.recorder import RunRecorder
 from touchstone.ports.coordination import Claim, RanElsewhere, Taken
 from touchstone.ports.source import SourceWriter
 from touchstone.state import holds
-from touchstone.state.leads import LeadStore
 from touchstone.state.saved_runs import pause_again
 from touchstone.system import clock
 from touchstone.system.secrets import safe_to_show
@@ -86,7 +85,7 @@ def record(
         is_a_try = _may_be_its_leads_fault(attempt, error) if settlement.keep_state else result.outcome != "rehearsed"
         if (lead := state.analysis.lead) and is_in_vain and is_a_try and not state.job.follow_up:
             shadow, is_last = state.job.mode == "shadow", result.reason in _NO_SECOND_TRY
-            LeadStore(control.store.database).note_try(name, lead, result.reason, shadow=shadow, is_last=is_last)
+            control.store.leads.note_try(name, lead, result.reason, shadow=shadow, is_last=is_last)
         if follow_up := state.job.follow_up:
             follow_ups.end(control.store.ledger, follow_up, attempt.run, ended, error.cause if error else ended.reason)
         control.store.ledger.finish_run(attempt.run, result, error.cause if error else None)

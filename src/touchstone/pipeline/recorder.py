@@ -11,7 +11,6 @@ from touchstone.core.reporting.change import ChangeDetail
 from touchstone.core.run_state import Analysis, Analyzing, Attempt, Publication, SavedState, Verified
 from touchstone.pipeline.description import describe, with_facts
 from touchstone.state.changes import ChangeStore
-from touchstone.state.leads import LeadStore
 from touchstone.state.saved_runs import pause, paused_runs, save_rehearsal, save_run
 from touchstone.state.store import Store
 
@@ -58,7 +57,7 @@ class RunRecorder:
         with store.transaction():
             self._end_pause()
             store.jobs.save(verified)
-            LeadStore(store.database).save(plan.finding, self.state.analysis.lead, rule)
+            store.leads.save(plan.finding, self.state.analysis.lead, rule)
             store.ledger.append(ChangeVerified(plan.loop, verified.finding, plan.risk, plan.gates, plan.proof))
             self._keep_description(change)
             self.state = verified

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from touchstone.config.gates import enabled_gates, runs_tests
+from touchstone.config.gates import has_test_gate
 from touchstone.config.loop import Loop
 from touchstone.core.leads import Search
 from touchstone.core.run_state import Analyzing, Stopped, no_change
@@ -16,6 +16,6 @@ class FlakyTests:
     loop: Loop
 
     def take(self, state: Analyzing, base: str) -> Search | Stopped:
-        if not any(runs_tests(placed.gate) for placed in enabled_gates(self.loop.at(base).all_targets)):
+        if not has_test_gate(self.loop.at(base).all_targets):
             return no_change(state.job, "no-lead", "no test gate is enabled, so no test can be repeated")
         return Search(source="flaky", tests=seen_flaky(self.store.database))

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from touchstone.config.gates import enabled_gates, runs_tests
+from touchstone.config.gates import has_test_gate
 from touchstone.config.loop import Loop
 from touchstone.core import sanitize
 from touchstone.core.errors import TouchstoneError
@@ -47,7 +47,7 @@ class RedCi:
         failed = [check for check in latest.having("failure") if check.name not in passing]
         if not (failed := failed or self._failed_workflows()):
             return no_change(state.job, "no-lead", _why_not_red(tip))
-        if not any(runs_tests(placed.gate) for placed in enabled_gates(self.loop.at(base).all_targets)):
+        if not has_test_gate(self.loop.at(base).all_targets):
             return no_change(state.job, "no-lead", f"no test gate is enabled to reproduce {_names(failed)}")
         green = next((each.commit for each in history if _passes(each, failed)), "")
         return Search(source="ci", evidence=_logs(failed, latest.commit), last_green=green)

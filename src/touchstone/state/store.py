@@ -14,6 +14,7 @@ from touchstone.state import holds, setbacks
 from touchstone.state.assignments import AssignmentStore
 from touchstone.state.coverage import CoverageStore
 from touchstone.state.database import Database
+from touchstone.state.leads import LeadStore
 from touchstone.state.ledger import Ledger
 from touchstone.state.repository import Repository
 from touchstone.state.schedule import Hold, ScheduleStore
@@ -83,6 +84,10 @@ class Store:
     @property
     def coverage(self) -> CoverageStore:
         return CoverageStore(self.database)
+
+    @property
+    def leads(self) -> LeadStore:
+        return LeadStore(self.database)
 
     @property
     def assignments(self) -> AssignmentStore:

@@ -10,7 +10,7 @@ from touchstone.cli.progress import working
 from touchstone.core import sanitize
 from touchstone.core.errors import UsageError
 from touchstone.core.leads import Found
-from touchstone.state.leads import LeadStore, TriedLead
+from touchstone.state.leads import TriedLead
 from touchstone.worker.worker import locked_store
 
 _SHOWN = 20
@@ -30,7 +30,7 @@ def execute(args: Namespace) -> int:
         fix = f'give it one, such as source.kind = "ruff" under [loop.{args.loop}]'
         raise UsageError("bad-arguments", f"the {args.loop} loop has no source of leads; {fix}")
     with working(f"{args.loop}: looking for leads"), locked_store(repository) as store:
-        tried = LeadStore(store.database)
+        tried = store.leads
         if args.retry:
             tried.forget_tries(args.loop)
         found = leads_of(store, args.loop)

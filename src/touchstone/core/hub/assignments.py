@@ -51,6 +51,10 @@ class PullRequest(Value):
     def key(self) -> str:
         return pull_request_key(self.finding, self.number)
 
+    @property
+    def is_open(self) -> bool:
+        return self.state in ("open", "draft")
+
 
 class Progress(Value):
     """How far the member is with one assignment. Until it has looked, it sends none.

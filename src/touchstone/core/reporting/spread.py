@@ -123,10 +123,10 @@ class Participant(Value):
         return any(not each.refusal for each in ordered)
 
     def refusal_of(self, pull_request: PullRequest) -> str:
-        return pull_request.refusal if pull_request.state in ("open", "draft") else ""
+        return pull_request.refusal if pull_request.is_open else ""
 
     def state_of(self, pull_request: PullRequest) -> str:
-        if pull_request.state in ("open", "draft"):
+        if pull_request.is_open:
             if self.action == "close":
                 return f"{pull_request.state}, to be closed"
             if pull_request.key in self.merging:
@@ -200,7 +200,7 @@ class CampaignProgress(Value):
         def is_awaited(each: Participant) -> bool:
             state = each.state(is_stopped=self.stage == "closed")
             # With more leads, it goes on only when a person has decided on its pull request.
-            has_opened = any(pull.state in ("open", "draft") for pull in each.pull_requests)
+            has_opened = any(pull.is_open for pull in each.pull_requests)
             is_running = each.action == "run" and state in ("not answered", "starting", "working") and not has_opened
             pending = {"create": state == "not answered", "try": is_running, "roll-out": is_running}
             pending |= dict.fromkeys(("merge", "close"), each.has_orders_pending)

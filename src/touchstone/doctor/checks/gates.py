@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Iterator, Mapping
 
 from touchstone.app.services import config_at
-from touchstone.config.gates import enabled_gates, runs_tests, targets_of
+from touchstone.config.gates import has_test_gate, targets_of
 from touchstone.config.locate import CONFIG_NAME
 from touchstone.config.schema import Target
 from touchstone.core.errors import TouchstoneError
@@ -26,7 +26,7 @@ def check_gates(subject: Subject) -> Iterator[Result]:
     if base:
         yield from _missing_folders(targets, base)
     yield from _programs(subject, targets)
-    if not any(runs_tests(placed.gate) for placed in enabled_gates(targets)):
+    if not has_test_gate(targets):
         file = subject.repository.config_path or CONFIG_NAME
         fix = f"add tests, or a [[target.ID.validation]] entry in {file} that runs them"
         yield warned("gates.tests", "no gate runs tests, so no change can be proven", fix)

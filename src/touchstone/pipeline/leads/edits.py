@@ -5,6 +5,7 @@ from bisect import bisect_right
 from dataclasses import dataclass
 from functools import cached_property
 
+from touchstone.core.patches.risk import ABSENT
 from touchstone.core.repeats.edits import Block, differences
 from touchstone.system.changes import Changes
 
@@ -39,7 +40,7 @@ class FileEdit:
 
 def edits_of(changes: Changes) -> list[FileEdit]:
     renames, edits = changes.renames(), []
-    gone = {change.path for change in changes.files if not change.new_mode.strip("0")}
+    gone = {change.path for change in changes.files if change.new_mode == ABSENT}
     for path in (
         change.path for change in changes.files if change.path not in renames.values() or change.path in renames
     ):

@@ -77,8 +77,10 @@ class _Controls:
     def hiding_files(self) -> Iterator[str]:
         """A plugin or a script can hide a result. So with the reported file as it was, the result must be back."""
         paths = [edit.new_path for edit in self.others if not PROSE.search(edit.new_path)]
+        if not paths:
+            return
         without_fix = _with_base_files(self.mirror, self.base, self.tree, [self._path])
-        if paths and not {hit.key for hit in self.reported} <= {hit.key for hit in self._hits(without_fix)}:
+        if not {hit.key for hit in self.reported} <= {hit.key for hit in self._hits(without_fix)}:
             yield f"its edits to {sanitize.first_few(paths, 3)} alone make the tool stop reporting this"
 
     def unscanned_files(self) -> Iterator[str]:

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import PurePosixPath
 
-from touchstone.config.gates import PlacedGate, enabled_gates, runs_tests
+from touchstone.config.gates import PlacedGate, enabled_gates, has_test_gate, runs_tests
 from touchstone.config.loop import Loop
 from touchstone.config.schema import Target
 from touchstone.core import sanitize
@@ -55,7 +55,7 @@ def check_candidate(
         proof = baseline.memo.result(Proof, (changes.base, changes.tree, candidate.finding), decision.proof)
     if loop.settings.require_proof and not gates_only and proof.status != "proven":
         message = f"loop.{loop.name}.require_proof is set, and there is no proof. {proof.reason}"
-        provable = any(runs_tests(placed.gate) for placed in enabled_gates(loop.all_targets))
+        provable = has_test_gate(loop.all_targets)
         raise Blocked("proof-required", message).caused_by("proof-required" if provable else "no-test-gate")
     paths = tuple(change.path for change in changes.files)
     return Verification(

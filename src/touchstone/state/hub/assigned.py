@@ -42,9 +42,9 @@ class Assigned:
         statement = f"UPDATE assigned SET action = 'run' WHERE id = ? AND member IN {LISTED}"
         self.database.execute(statement, assignment, json.dumps(members))
 
-    def order_merge(self, assignment: str, member: str, findings: Sequence[str]) -> None:
+    def order_merge(self, assignment: str, member: str, keys: Sequence[str]) -> None:
         statement = "UPDATE assigned SET merging = ? WHERE id = ? AND member = ?"
-        self.database.execute(statement, json.dumps(findings), assignment, member)
+        self.database.execute(statement, json.dumps(keys), assignment, member)
 
     def forget_refusals(self, assignment: str, member: Participant) -> None:
         """They answer an earlier order, as do any that the member sends before it has had the new one."""
@@ -80,7 +80,7 @@ class Assigned:
             return False
         latest = {each.finding: each for each in progress.pull_requests}.values()
         states = Counter(each.state for each in latest)
-        refused = sum(bool(each.refusal) for each in latest if each.state in ("open", "draft"))
+        refused = sum(bool(each.refusal) for each in latest if each.is_open)
         database.execute(
             "UPDATE assigned SET stage = ?, matches = ?, runs = ?, most_usd = ?, open = ?, drafts = ?, merged = ?, "
             "declined = ?, closed = ?, refused = ?, progress = ? WHERE id = ? AND member = ?",

@@ -4,6 +4,7 @@ from touchstone.config.phases.loader import DEFAULT_PIPELINE
 from touchstone.config.schema import Settings
 from touchstone.core.leads import Assignment
 from touchstone.core.outcomes import OPEN_STATES
+from touchstone.pipeline.history.queue import why_full
 from touchstone.state.store import Store
 
 
@@ -27,11 +28,7 @@ def why_queue_is_full(store: Store, name: str) -> str | None:
     if any(state.job.loop == name for state in store.jobs.publications()):
         return "the loop has a publication to finish first"
     waiting = [each for each in store.ledger.findings(*OPEN_STATES, "paused") if each.loop == name]
-    holding = [each for each in waiting if each.state != "paused" and (loop.drafts_hold_slot or not each.draft)]
-    if loop.shadow or not (holding or len(waiting) >= loop.max_open_drafts):
-        return None
-    links = ", ".join(each.url or f"the paused run {each.id}" for each in holding or waiting)
-    return f"waiting for a person to merge or close {links}"
+    return None if loop.shadow else why_full(loop, waiting)
 
 
 def _suitable(settings: Settings) -> list[str]:

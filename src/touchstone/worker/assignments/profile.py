@@ -9,7 +9,6 @@ from touchstone.core.outcomes import FindingRecord
 from touchstone.pipeline.history.lineage import Lineage
 from touchstone.pipeline.history.sync import unless_deleted
 from touchstone.ports.forge import Audience, ForgeReader
-from touchstone.state.leads import LeadStore
 from touchstone.state.store import Store
 from touchstone.system import clock
 from touchstone.worker.pull_requests import merging
@@ -49,7 +48,7 @@ def save_profile(store: Store, profile: Profile) -> None:
 
 def merged_rules(store: Store, most: int) -> list[tuple[FindingRecord, SearchRule]]:
     """The rules whose fix a person merged, newest first."""
-    rules = LeadStore(store.database).rules() if store.repository.settings.fleet_search.share else {}
+    rules = store.leads.rules() if store.repository.settings.fleet_search.share else {}
     merged = (each for each in (store.ledger.findings("merged") if rules else ()) if each.id in rules and each.number)
     by_people = [each for each in merged if not merging.was_merged_by_us(store.ledger, each)]
     return [(each, rules[each.id]) for each in sorted(by_people, key=lambda each: each.ended_at or "")[::-1][:most]]

@@ -11,7 +11,6 @@ from touchstone.core.leads import Found, Search
 from touchstone.core.reporting import reasons
 from touchstone.core.run_state import Admission, Analyzing
 from touchstone.state.assignments import AssignmentRecord
-from touchstone.state.leads import LeadStore
 from touchstone.state.store import Store
 from touchstone.system import clock
 from touchstone.worker.assignments import loops, progress, tries
@@ -72,7 +71,7 @@ def _find(worker: Worker, record: AssignmentRecord, name: str, commit: str) -> F
     store, assignment = worker.store, record.assignment
     assert assignment
     loop = assigned_loop(store.repository.loop(name), assignment)
-    taken = LeadStore(store.database).taken(shadow=loop.settings.shadow)
+    taken = store.leads.taken(shadow=loop.settings.shadow)
     search = Search(source="search", rule=assignment.rule, taken=taken)
     admission = Admission(base_branch="", base=commit, search=search, assignment=assignment)
     return worker.adapters.executor(loop).find_leads(admission)
