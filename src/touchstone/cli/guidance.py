@@ -66,6 +66,18 @@ trace 3f9a2c
 usage --days 7
 usage --by brief
 dashboard --port 9000
+eval mine
+eval mine --project touchstone-project.toml --tasks 20
+eval mine --swe-bench instances.jsonl ~/checkouts/api
+eval compare evaluation/plan.yaml --budget 50
+eval validate plan.yaml
+eval freeze plan.yaml --out first
+eval run first --out first
+eval estimate first --by repository
+eval grade first --score-card card.yaml
+eval bundle first
+eval verify first --json
+eval report first
 fleet init ~/checkouts
 fleet init --organization acme
 fleet add ~/checkouts/api
