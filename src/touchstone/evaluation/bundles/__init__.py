@@ -1,0 +1,1 @@
+"""Run folders, and the sealed bundles that are made of them."""

@@ -1,0 +1,1 @@
+"""Score cards, and the grades that they give to a run's estimates."""
