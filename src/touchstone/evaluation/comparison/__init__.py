@@ -1,0 +1,1 @@
+"""Compares the systems that the built-in pack ran."""

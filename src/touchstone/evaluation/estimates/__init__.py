@@ -1,0 +1,1 @@
+"""Rates, means and their intervals, computed from a run's rows."""
