@@ -1,0 +1,1 @@
+"""Runs a frozen plan: its packs, the ledger, and the merged rows."""
