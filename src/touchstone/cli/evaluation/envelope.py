@@ -15,7 +15,7 @@ from touchstone.core.errors import Problem, TouchstoneError
 from touchstone.evaluation.problems import Diagnostic, Refused
 
 VERSION = 1
-_EXTRA = ("numpy", "scipy", "reportlab")
+_EXTRA = ("anyascii", "numpy", "pymupdf_fonts", "reportlab", "scipy")
 
 
 def answer(args: Namespace, result: Mapping[str, object], *lines: str, problems: Sequence[Problem] = ()) -> int:
