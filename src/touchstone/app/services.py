@@ -98,7 +98,7 @@ def services_for(store: Store, attempt: Attempt, state: OpenState) -> Services:
     slot = state.publication.slot if isinstance(state, Verified) else attempt.slot
     claim = LeaseOnDemand(lambda: Lease(forge(), mirror(), repository.state.runner_id(), loop.name, slot))
     return Services(
-        control=RunControl(store, loop, attempt, mirror, lambda: _mapper(repository, mirror()), claim, turn),
+        control=RunControl(store, loop, attempt, mirror, lambda: mapper_of(repository, mirror()), claim, turn),
         recorder=RunRecorder(
             store, attempt, state.into(Analyzing) if isinstance(state, Admitted | Proposed) else state
         ),
@@ -130,7 +130,7 @@ def open_executor(repository: Repository, loop: Loop, mirror: Mirror, budget: Ca
         return ssh_executor.SshExecutor(loop, ssh, mirror, budget, _origin_of(repository))
     workspace = cache(lambda: Workspace(mirror, open_sandbox(repository, loop.engine)))
     providers = [CommandOutput(attachment) for attachment in loop.settings.attachment]
-    state, mapper = repository.state, _mapper(repository, mirror)
+    state, mapper = repository.state, mapper_of(repository, mirror)
     memo = Memo(state.change_results if run else None, run)
     source = loop.settings.source
     scanner = SarifCommand(source, repository.settings.gates.env) if source and source.runs_a_tool else None
@@ -138,7 +138,7 @@ def open_executor(repository: Repository, loop: Loop, mirror: Mirror, budget: Ca
     return LocalExecutor(loop, workspace, installing, state, make_engine, providers, budget, mapper, scanner, memo)
 
 
-def _mapper(repository: Repository, mirror: Mirror) -> Mapper:
+def mapper_of(repository: Repository, mirror: Mirror) -> Mapper:
     return commit_maps.CommitMapper(mirror, repository.state.maps)
 
 

@@ -36,10 +36,10 @@ def within_budget(engine: EngineSettings, settings: Settings, ledger: Ledger) ->
                 left[unit] = min(left[unit], round(limit - used, 6))
             if left[unit] <= 0:
                 raise _spent(scope, unit, used, limit)
-    return _capped(engine, left["usd"], left["tokens"])
+    return capped(engine, left["usd"], left["tokens"])
 
 
-def _capped(engine: EngineSettings, dollars: float, tokens: float) -> EngineSettings:
+def capped(engine: EngineSettings, dollars: float, tokens: float) -> EngineSettings:
     each = engine.budget
     caps = {"audit": min(each.audit, dollars), "review": min(each.review, dollars)}
     caps |= {"audit_tokens": min(each.audit_tokens, tokens), "review_tokens": min(each.review_tokens, tokens)}
@@ -89,7 +89,7 @@ class LocalBudget:
         tokens, dollars = most if engine.spec.metered else (0, 0.0)
         if self._fleet and engine.spec.metered:
             reservation, dollars, tokens = self._fleet.reserve(dollars, tokens)
-            engine = _capped(engine, dollars, tokens)
+            engine = capped(engine, dollars, tokens)
         call = Call(name, engine.name, engine.model, self._brief, reservation)
         with self._store.transaction():
             row = ledger.book_call(self._attempt.run, self._job.loop, call, tokens=tokens, dollars=dollars)

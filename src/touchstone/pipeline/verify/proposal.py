@@ -15,6 +15,7 @@ from touchstone.pipeline.description import describe, with_facts
 from touchstone.system import clock, templates
 from touchstone.system.secrets import safe_to_show
 
+FROM_AN_ISSUE = "it comes from an issue"
 _SUBJECT_WIDTH = 72
 _TITLE_WIDTH = 120
 # Forges stop at 65,536, and the marker must still fit.
@@ -99,7 +100,7 @@ def _draft_reasons(admission: Admission, analysis: Analysis, verification: Verif
     was_proven = bool(admission.revision and admission.revision.claimed_proof)
     reasons = {
         "it was proven before its revision, and no longer is": was_proven and verification.proof.status != "proven",
-        "it comes from an issue": _issue(admission) is not None,
+        FROM_AN_ISSUE: _issue(admission) is not None,
         "it was rehearsed, and so skipped an approval": bool(analysis.unapproved),
     }
     return [*doubts(verification, review), *(reason for reason, applies in reasons.items() if applies)]

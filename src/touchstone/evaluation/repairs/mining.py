@@ -1,0 +1,103 @@
+"""Looks through a repository's history for fixes, and makes a task of each that its tests confirm."""
+
+import itertools
+import os
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from touchstone.core import sanitize
+from touchstone.core.errors import TouchstoneError
+from touchstone.core.patches.code_text import language_of
+from touchstone.core.patches.inline_tests import has_inline_tests
+from touchstone.core.patches.test_paths import is_test_path
+from touchstone.evaluation.repairs.hidden_tests import Choice, Unfit, find_tests, without_new_names
+from touchstone.evaluation.repairs.repositories import Opened
+from touchstone.evaluation.repairs.suite import Suite
+from touchstone.evaluation.repairs.tasks import DESCRIPTION_CHARACTERS, KINDS, Kind, Task
+from touchstone.system.changes import Changes
+from touchstone.system.mirror import Mirror
+
+MOST_COMMITS, MOST_FILES, MOST_SOURCE_FILES = 5_000, 30, 5
+_FIX = re.compile(r"(?i)\b(?:fix|bug|regress|crash|correct|repair|prevent|avoid|handle|broken|wrong|incorrect)")
+_NO_FIX = re.compile(r"(?i)(?:feat|feature|add|adds|added|implement|introduce|refactor|perf|chore|release|bump)\b")
+_TRAILER = re.compile(r"(?m)^(?:[A-Za-z]+(?:-[A-Za-z]+)+: .*|\(cherry picked from .*)$")
+# These stop every commit, and are no fault of one.
+OF_THE_MACHINE = ("isolation-unavailable", "policy-unsupported", "disk-full", "git-missing", "registry-token-missing")
+
+
+@dataclass(frozen=True)
+class Fix:
+    """A change that may make a task. `tree` holds it and its tests."""
+
+    id: str
+    base: str
+    tree: str
+    description: str
+    kinds: tuple[Kind, ...]
+    commit: str | None = None
+    choose: Choice = without_new_names
+
+    @property
+    def title(self) -> str:
+        return sanitize.line(self.description.partition("\n")[0], 70)
+
+
+class PassedOver(NamedTuple):
+    reason: str
+
+
+def fixes_in(opened: Opened) -> Iterator[Fix]:
+    """The commits that change a little source and some tests, newest first. Those that say they fix come first."""
+    mirror, prefix = opened.history.mirror, re.sub(r"[^A-Za-z0-9]+", "-", opened.name).strip("-")[-100:] or "task"
+    log = ("log", "-z", "--no-merges", "--no-renames", "--name-only", "--format=%x00%H %P%x00%B%x00")
+    fields = os.fsdecode(mirror.git.raw(*log, f"--max-count={MOST_COMMITS}", opened.history.tip))
+    others = []
+    for commit, parent, text, listed in re.findall(r"\0(\w+) (\w+)\0([^\0]*)\0\0\n((?:[^\0]+\0)+)", fields):
+        description = sanitize.shorten(_TRAILER.sub("", sanitize.printable(text)).strip(), DESCRIPTION_CHARACTERS)
+        if description and _may_be_a_task(mirror, commit, listed.split("\0")[:-1]):
+            is_fix = _FIX.search(description) and not _NO_FIX.match(description)
+            # Nobody finds a missing feature unaided.
+            fix = Fix(f"{prefix}-{commit[:10]}", parent, commit, description, KINDS if is_fix else KINDS[:1], commit)
+            if is_fix:
+                yield fix
+            else:
+                others.append(fix)
+    yield from others
+
+
+def _may_be_a_task(mirror: Mirror, commit: str, paths: Collection[str]) -> bool:
+    source = [path for path in paths if language_of(path) and not is_test_path(path)]
+    if not 0 < len(source) <= MOST_SOURCE_FILES or len(paths) > MOST_FILES:
+        return False
+    rust = (path for path in source if language_of(path) == "rust")
+    texts = ((path, (mirror.read_file(commit, path) or b"").decode(errors="replace")) for path in rust)
+    return any(map(is_test_path, paths)) or any(itertools.starmap(has_inline_tests, texts))
+
+
+def checked(opened: Opened, fix: Fix) -> Task | PassedOver:
+    """Runs the tests without and with the fix."""
+    mirror = opened.history.mirror
+    try:
+        with opened.repository.state.locked():
+            changes = Changes.between(mirror, fix.base, mirror.tree_of(fix.tree))
+            patch = None if fix.commit else changes.patch().decode()
+            tests = find_tests(Suite.at(opened.repository, mirror, fix.base), changes, fix.choose)
+    except (Unfit, UnicodeDecodeError) as unfit:
+        return PassedOver(str(unfit))
+    except TouchstoneError as error:
+        if error.code in OF_THE_MACHINE:
+            raise
+        return PassedOver(f"{error.code}: {sanitize.gist(str(error), 400)}")
+    return Task(
+        id=fix.id,
+        repository=opened.name,
+        kinds=fix.kinds,
+        description=fix.description,
+        source=opened.source,
+        base=fix.base,
+        commit=fix.commit,
+        patch=patch,
+        tests=tests,
+    )
