@@ -130,7 +130,7 @@ class Folder:
             return os.fdopen(os.open(last, flags, 0o666, dir_fd=parent), "ab")
 
     def problem(self, code: str, message: str, name: str) -> Diagnostic:
-        return Diagnostic(code, message, path=self.place(name), subject=name)
+        return Diagnostic(code, escaped(message), path=escaped(self.place(name)), subject=name)
 
     def refusal(self, code: str, message: str, name: str) -> Refused:
         return Refused(self.problem(code, message, name))
@@ -174,6 +174,11 @@ class Folder:
             yield handle, last
         finally:
             os.close(handle)
+
+
+def escaped(text: str) -> str:
+    """On one line, with what a terminal would act on or hide spelled out, so that two names never look alike."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
 def is_inside(name: str) -> bool:

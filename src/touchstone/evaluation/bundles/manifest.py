@@ -57,6 +57,14 @@ class BundleManifest(BaseModel):
         return files
 
 
+def entry_of(folder: Folder, name: str) -> FileEntry:
+    with folder.open(name) as file:
+        digest = hashlib.sha256()
+        while block := file.read(1 << 20):
+            digest.update(block)
+        return FileEntry(path=name, size=file.tell(), sha256=digest.hexdigest())
+
+
 def bundle_hash(files: Sequence[FileEntry]) -> str:
     listed = [entry.model_dump() for entry in files]
     return hashlib.sha256(

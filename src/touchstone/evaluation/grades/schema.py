@@ -1,8 +1,9 @@
 """scorecard.json: each indicator's grade, and what decided it."""
 
+import math
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_validator, model_validator
 
 SCORECARD = "scorecard.json"
 AUDIT = "audit.yaml"
@@ -42,6 +43,13 @@ class Rule(Record):
     threshold: float
     description: str | None = None
 
+    @field_validator("threshold")
+    @classmethod
+    def _is_a_number(cls, threshold: float) -> float:
+        if math.isnan(threshold):
+            raise ValueError("should be a number")
+        return threshold
+
 
 class AuditResponse(Record):
     level: str = Field(min_length=1)
@@ -59,8 +67,10 @@ class Difference(Record):
 
 
 class Measured(Record):
+    """`value` is None where there were no rows to measure."""
+
     ref: MetricRef
-    value: float
+    value: float | None
     low: float | None = None
     high: float | None = None
     n: int
