@@ -54,6 +54,12 @@ def enveloped(argument: str) -> Callable[[Execute], Execute]:
     return decorate
 
 
+def hide_stages() -> None:
+    """For a command that takes many runs through the pipeline, whose own lines would bury its progress."""
+    for handler in logging.getLogger("touchstone").handlers:
+        handler.setLevel(logging.WARNING)
+
+
 def require_extra() -> None:
     """Call it before the import of a module that needs one of the extra's libraries."""
     if missing := [name for name in _EXTRA if importlib.util.find_spec(name) is None]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from touchstone.cli import options, output
-from touchstone.cli.evaluation.envelope import answer, enveloped
+from touchstone.cli.evaluation.envelope import answer, enveloped, hide_stages
 from touchstone.cli.progress import working
 from touchstone.config.files import BUILTIN
 from touchstone.core.errors import UsageError
@@ -46,6 +46,7 @@ def configure(parser: ArgumentParser) -> None:
 def execute(args: Namespace) -> int:
     out, others = Folder(args.out), list(_others(args))
     out.require_unsealed()
+    hide_stages()
     if others and out.has(PLAN):
         raise out.refusal("plan_exists", "is there already; add the system to it, or give another --out", PLAN)
     instances = read_instances(args.swe_bench) if args.swe_bench else None

@@ -109,7 +109,6 @@ class Benchmark:
         }
 
     def _moved(self, past: Past, task: Task) -> bool:
-        self._options.progress(f"[{self._count}/{self._total}] {task.id}: installing")
         try:
             past.move_to(task)
         except (Unfit, TouchstoneError) as error:

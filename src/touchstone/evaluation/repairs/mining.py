@@ -21,7 +21,11 @@ from touchstone.system.mirror import Mirror
 
 MOST_COMMITS, MOST_FILES, MOST_SOURCE_FILES = 5_000, 30, 5
 _FIX = re.compile(r"(?i)\b(?:fix|bug|regress|crash|correct|repair|prevent|avoid|handle|broken|wrong|incorrect)")
-_NO_FIX = re.compile(r"(?i)(?:feat|feature|add|adds|added|implement|introduce|refactor|perf|chore|release|bump)\b")
+# "Fix #12: " only closes an issue, which may have asked for a feature.
+_NO_FIX = re.compile(
+    r"(?i)(?:(?:fix|close)\w* #\d+[:,.]? )*"
+    r"(?:feat|feature|add|adds|added|implement|introduce|support|deprecate|convert|refactor|perf|chore|release|bump)\b"
+)
 _TRAILER = re.compile(r"(?m)^(?:[A-Za-z]+(?:-[A-Za-z]+)+: .*|\(cherry picked from .*)$")
 # These stop every commit, and are no fault of one.
 OF_THE_MACHINE = ("isolation-unavailable", "policy-unsupported", "disk-full", "git-missing", "registry-token-missing")
@@ -41,7 +45,7 @@ class Fix:
 
     @property
     def title(self) -> str:
-        return sanitize.line(self.description.partition("\n")[0], 70)
+        return sanitize.shorten(self.description.partition("\n")[0], 70)
 
 
 class PassedOver(NamedTuple):

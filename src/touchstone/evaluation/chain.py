@@ -1,0 +1,85 @@
+"""Takes a plan through every step, to a sealed bundle and its report. A step that is done is not done again."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from touchstone.evaluation.bundles.folder import Folder
+from touchstone.evaluation.bundles.seal import seal
+from touchstone.evaluation.bundles.verify import verify_bundle
+from touchstone.evaluation.comparison.schema import COMPARISON, Comparison
+from touchstone.evaluation.comparison.stage import compare_systems
+from touchstone.evaluation.documents import Document
+from touchstone.evaluation.estimates.stage import estimate_run
+from touchstone.evaluation.grades.card import CARD_ERROR, CardFile
+from touchstone.evaluation.grades.default import default_card
+from touchstone.evaluation.grades.run import grade_run
+from touchstone.evaluation.plans.freeze import freeze_plan, install
+from touchstone.evaluation.plans.lock import FrozenLock, Lock
+from touchstone.evaluation.problems import Diagnostic, refuse_errors
+from touchstone.evaluation.report.chart import chart_svg
+from touchstone.evaluation.report.write import write_report
+from touchstone.evaluation.runs.built_in import Options
+from touchstone.evaluation.runs.ledger import LEDGER, has_finished
+from touchstone.evaluation.runs.run import run_plan
+
+CHART, CARD = "comparison.svg", "score-card.yaml"
+_STRATA = ("repository", "kind")
+
+
+@dataclass(frozen=True)
+class Evaluated:
+    """Only a plan of built-in packs has a comparison. `was_sealed` means that nothing was run this time."""
+
+    bundle: Path
+    report: Path
+    comparison: Comparison | None
+    was_sealed: bool
+    problems: list[Diagnostic]
+
+
+def evaluate(plan: Path, out: Path | None, card: Path | None, options: Options) -> Evaluated:
+    """The default folder is named after the lock, so the same plan finds its own run, and a changed one starts anew."""
+    if card:
+        refuse_errors(CardFile.of(Document.read(card, CARD_ERROR)).faults)
+    with TemporaryDirectory(prefix="touchstone-lock-") as scratch:
+        frozen = freeze_plan(plan, Path(scratch))
+        folder = Folder(out or plan.parent / f"run-{frozen.sha256[:8]}")
+        was_sealed, lock = folder.sealed, FrozenLock.of(frozen.lock)
+        if was_sealed and not lock.is_in(folder):
+            folder.require_unsealed()
+        if not was_sealed:
+            _announce(folder, plan, options)
+            install(lock, Folder(Path(scratch)), folder)
+    problems = list(frozen.problems)
+    if not was_sealed:
+        problems += [] if has_finished(folder) else run_plan(folder.path, folder.path, options).problems
+        problems += _analyze(folder, frozen.lock, card)
+        problems += seal(folder.path).warnings
+    problems += refuse_errors(verify_bundle(folder.path).problems)
+    comparison = folder.load(COMPARISON, Comparison) if folder.has(COMPARISON) else None
+    return Evaluated(folder.path, write_report(folder.path).path, comparison, was_sealed, problems)
+
+
+def _announce(folder: Folder, plan: Path, options: Options) -> None:
+    options.progress(f"{'Going on with' if folder.has(LEDGER) else 'Starting'} the run in {folder.path}.")
+    for other in (Folder(each) for each in sorted(plan.parent.glob("run-*/")) if each != folder.path):
+        if other.has(LEDGER) and not (other.sealed or folder.has(LEDGER)):
+            options.progress(f"{other.path} is unfinished too, and is left as it is.")
+
+
+def _analyze(folder: Folder, lock: Lock, card: Path | None) -> list[Diagnostic]:
+    is_benchmark = all(pack.built_in for pack in lock.packs)
+    warnings = list(estimate_run(folder.path, by=_STRATA if is_benchmark else (), seed=lock.root_seed).warnings)
+    if is_benchmark:
+        comparison = compare_systems(folder.path)
+        folder.write(COMPARISON, f"{comparison.model_dump_json(indent=2)}\n".encode())
+        folder.write(CHART, chart_svg(comparison).encode())
+    if card or is_benchmark:
+        kept = folder.write(
+            CARD, card.read_bytes() if card else default_card([each.id for each in lock.packs]).encode()
+        )
+        graded = grade_run(folder.path, card or kept)
+        # The report shows which grades are inconclusive, and with the default card many are.
+        warnings += graded.warnings if card else ()
+    return warnings
