@@ -7,6 +7,7 @@ from touchstone.evaluation.comparison.stage import compare_systems
 from touchstone.evaluation.estimates.stage import estimate_run
 
 DIGEST = "sha256:" + "a" * 64
+PARAMS = {"model": "model-1", "key": "made-up-key", "engine": {"name": "command", "argv": ["agent", "made-up-key"]}}
 
 
 def write_run(folder, rows, *, name="Support answers", image=f"registry.example/support@{DIGEST}", by=(), systems=None):
@@ -19,7 +20,7 @@ def write_run(folder, rows, *, name="Support answers", image=f"registry.example/
         "plan_name": name,
         "access_tier": "black_box",
         "root_seed": 0,
-        "systems": systems or {"helper": {"type": "llm_api", "params": {"model": "model-1", "key": "made-up-key"}}},
+        "systems": systems or {"helper": {"type": "llm_api", "params": PARAMS}},
         "packs": [
             {"id": pack, "image": image, "seeds": [1], "systems": {"tested": pack if systems else "helper"}}
             for pack in packs

@@ -82,7 +82,7 @@ def test_a_report_answers_on_its_first_page_and_has_the_same_bytes_anywhere(touc
         assert phrase in first
     assert "claims no conformance" in first
     assert json.loads((bundle / "MANIFEST.json").read_text())["sha256"] in " ".join(rest)
-    assert "model-1" in " ".join(rest)
+    assert "engine command, model model-1" in " ".join(rest)
     assert "made-up-key" not in " ".join(rest)
 
 
@@ -273,5 +273,5 @@ def test_the_chart_puts_a_point_at_its_cost_and_keeps_names_as_text():
     cheap, dear, unknown = (float(circle.get("cx")) for circle in drawn(comparison, "circle"))
 
     assert {"<script>& (baseline)", "模型"} <= texts.keys()
-    assert texts["$0"] < cheap < texts["$2"] < dear < texts["$2"] + 10
+    assert (cheap, dear) == pytest.approx(((texts["$0"] + texts["$2"]) / 2, texts["$2"]), abs=5)
     assert texts["$6"] < texts["No cost figure"] < unknown

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from reportlab.graphics import renderSVG
 from reportlab.graphics.shapes import Circle, Drawing, Line, PolyLine, String
@@ -20,6 +20,7 @@ _LEFT, _BOTTOM, _TOP, _MARGIN = 32, 30, 20, 14
 _LABEL_WIDTH = 150
 # Dearest over cheapest, past which a linear axis would press the cheap systems together.
 _LOG_RATIO = 25
+_Anchor = Literal["start", "middle", "end"]
 _Prepare = Callable[[str, int], str]
 
 
@@ -74,7 +75,13 @@ def chart_svg(comparison: Comparison) -> str:
     # A browser finds a font for any script, so names are not spelled out.
     drawing = _Chart(comparison, 500, 280, "Helvetica", fonts.one_line).drawing
     family = {"Helvetica": {"font-family": "Helvetica, Arial, sans-serif"}}
-    svg: str = renderSVG.drawToString(drawing, fontHacks=family, svgAttrs={"width": "900", "height": "504"})
+    # The letters are a little smaller than their room, as a browser without Helvetica may take a wider font.
+    svg: str = renderSVG.drawToString(
+        drawing,
+        fontHacks=family,
+        fontSizer=lambda size: f"{0.88 * size:g}px",
+        svgAttrs={"width": "900", "height": "504"},
+    )
     return svg.replace("<title>...<", f"<title>{_TITLE}<", 1).replace("<desc>...<", "<desc>With 95% intervals<", 1)
 
 
@@ -112,10 +119,8 @@ class _Chart:
     def _y(self, rate: float) -> float:
         return self._plot.bottom + 6 + min(max(rate, 0), 1) * (self._plot.top - self._plot.bottom - 12)
 
-    def _text(self, x: float, y: float, text: str, anchor: float = 0, colour: Color = colours.MUTED) -> None:
-        """`anchor` is the share of the text that lies left of `x`."""
-        left = x - anchor * fonts.width(text, _SIZE)
-        self.drawing.add(String(left, y, text, fontName=self._font, fontSize=_SIZE, fillColor=colour))
+    def _text(self, x: float, y: float, text: str, anchor: _Anchor = "start", colour: Color = colours.MUTED) -> None:
+        self.drawing.add(String(x, y, text, fontName=self._font, fontSize=_SIZE, fillColor=colour, textAnchor=anchor))
 
     def _line(self, x1: float, y1: float, x2: float, y2: float, colour: Color, width: float = 0.4) -> None:
         self.drawing.add(Line(x1, y1, x2, y2, strokeColor=colour, strokeWidth=width))
@@ -123,24 +128,24 @@ class _Chart:
     def _draw_strip(self, left: float) -> None:
         _, bottom, right, top = self._plot
         self.drawing.add(patch(left, bottom, right - left, top - bottom, colours.SHADE))
-        self._text((left + right) / 2, bottom - _LINE, "No cost figure", 0.5)
+        self._text((left + right) / 2, bottom - _LINE, "No cost figure", "middle")
 
     def _draw_rate_axis(self, left_out: int) -> None:
         plot = self._plot
         for rate in (0, 0.25, 0.5, 0.75, 1):
             self._line(plot.left, self._y(rate), plot.right, self._y(rate), colours.RULE)
-            self._text(plot.left - 5, self._y(rate) - 3, f"{rate:.0%}", 1)
+            self._text(plot.left - 5, self._y(rate) - 3, f"{rate:.0%}", "end")
         self._text(2, plot.top + 8, "Resolved (higher is better)")
         note = f" Not drawn: {words.count(left_out, 'system')}." if left_out else ""
-        self._text(plot.right, plot.top + 8, f"Lines show 95% intervals.{note}", 1)
+        self._text(plot.right, plot.top + 8, f"Lines show 95% intervals.{note}", "end")
 
     def _draw_cost_axis(self, axis: _CostAxis) -> None:
         for tick in axis.ticks[:: 1 + len(axis.ticks) // 9]:
             x, cents = axis.place(tick), 0.01 <= (tick if axis.logarithmic else axis.ticks[1]) < 1
             self._line(x, self._plot.bottom, x, self._plot.top, colours.RULE)
-            self._text(x, self._plot.bottom - _LINE, f"${tick:.2f}" if cents else f"${tick:,g}", 0.5)
+            self._text(x, self._plot.bottom - _LINE, f"${tick:.2f}" if cents else f"${tick:,g}", "middle")
         scale = "; logarithmic scale" if axis.logarithmic else ""
-        self._text((axis.left + axis.right) / 2, 4, f"Cost per resolved task (lower is better{scale})", 0.5)
+        self._text((axis.left + axis.right) / 2, 4, f"Cost per resolved task (lower is better{scale})", "middle")
 
     def _draw_intervals(self, system: _System, x: float, axis: _CostAxis | None) -> None:
         colour, cost = system.colour, system.cost

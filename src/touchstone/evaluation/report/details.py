@@ -1,6 +1,6 @@
 """The pages after the first."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from reportlab.platypus import Flowable
 
@@ -27,7 +27,7 @@ def later_pages(contents: Contents, findings: Sequence[Finding]) -> Iterator[Flo
         yield from figures.grade_table(card, contents.figures)
     if estimates := contents.estimates:
         if not summary.shows_all_figures(contents):
-            yield from _figures(estimates)
+            yield from _figures(estimates, compared=contents.comparison is not None)
         yield from _repeats(estimates)
         yield from _calibration(estimates)
         yield from _errors(estimates, contents.unmeasured)
@@ -38,12 +38,17 @@ def later_pages(contents: Contents, findings: Sequence[Finding]) -> Iterator[Flo
     yield from _practices(findings)
 
 
-def _figures(estimates: Estimates) -> Iterator[Flowable]:
-    if not estimates.estimates:
-        return
-    methods = words.listed(sorted({figure.estimator for figure in estimates.estimates}))
-    yield from section("All figures", figures.SCALES, f"The intervals are from {methods}.")
-    yield from figures.grouped_table(estimates)
+def _figures(estimates: Estimates, *, compared: bool) -> Iterator[Flowable]:
+    # A figure that pools the systems under comparison describes none of them.
+    shown = [each for each in estimates.estimates if each.pack_id is not None or not compared]
+    if shown:
+        methods = words.listed(sorted({figure.estimator for figure in shown}))
+        narrower = (
+            "They take a task's described and unaided attempts as unrelated, and so do the grades. The first page "
+            "does not, so quote its intervals where they differ."
+        )
+        yield from section("All figures", figures.SCALES, f"The intervals are from {methods}.", narrower * compared)
+        yield from figures.metric_tables(estimates, shown)
 
 
 def _optional(value: float | None) -> str:
@@ -150,12 +155,18 @@ def _facts(contents: Contents) -> Iterator[list[Cell]]:
         yield ["Runner", cell(f"{environment.backend}, with {environment.isolation} isolation", environment.platform)]
     if lock := contents.lock:
         for name, system in lock.systems.items():
-            # Other parameters may hold an address or a key, and a report is passed around more than its bundle.
-            named = [f"{key} {system.params[key]}" for key in ("engine", "model") if system.params.get(key)]
-            yield [f"System {name}", ", ".join((system.type, *named))]
+            yield [f"System {name}", ", ".join((system.type, *_identity(system.params)))]
         for pack in lock.packs:
             hosts = f"may reach {words.listed(pack.egress)}" if pack.egress else "declares no hosts"
             yield [f"Pack {pack.id}", cell(pack.image, f"{words.count(len(pack.seeds), 'run')}; {hosts}")]
+
+
+def _identity(params: Mapping[str, object]) -> list[str]:
+    """Other parameters may hold an address or a key, and a report is passed around more than its bundle."""
+    if isinstance(engine := params.get("engine"), dict):
+        params = {**params, "engine": engine.get("name"), "model": params.get("model") or engine.get("model")}
+    named = ((key, params.get(key)) for key in ("engine", "model", "brief", "issue_brief"))
+    return [f"{words.plain(key)} {value}" for key, value in named if isinstance(value, str)]
 
 
 def _practices(findings: Sequence[Finding]) -> Iterator[Flowable]:

@@ -11,6 +11,7 @@ from touchstone.evaluation.report.layout import Cell, cell
 
 SCALES = "A dot is the result, and its band the interval. A rate's line runs from 0% to 100%. A mean has its own scale."
 _COLUMNS = (("Figure", 170), ("Result", 52), ("", 106), ("95% interval", 86), ("Results counted", 85))
+_MOST_METRICS = 100
 _Unit = Callable[[float], str]
 
 
@@ -36,27 +37,38 @@ def figure_table(estimates: Estimates, figures: Sequence[Estimate]) -> list[Flow
 
 
 def grouped_table(estimates: Estimates) -> list[Flowable]:
-    """Each metric of each pack, with its groups below it."""
+    """For figures that fit on one page: each metric, with its groups below it."""
     scales = _scales(estimates.estimates)
-    by_metric: dict[tuple[str, str | None], list[Estimate]] = {}
-    order = {metric: position for position, metric in enumerate(scales)}
-    for figure in sorted(
-        estimates.estimates, key=lambda each: (each.pack_id is None, order[each.metric], bool(each.stratum))
-    ):
-        by_metric.setdefault((figure.metric, figure.pack_id), []).append(figure)
-    # Every metric has its share of the rows, so that one with many groups does not crowd out the rest.
-    share = layout.MOST_ROWS if len(estimates.estimates) <= layout.MOST_ROWS else layout.MOST_ROWS // len(by_metric) - 2
+    rows: list[list[Cell]] = []
+    for title, figures in _by_metric(estimates, estimates.estimates):
+        if figures[0].stratum:
+            rows.append([cell(title, style=layout.STRONG), "", "", "", ""])
+        rows += [_row(words.group(each.stratum) or title, each, scales[each.metric]) for each in figures]
+    return layout.table(_COLUMNS, rows, ESTIMATES)
 
-    def rows() -> Iterator[list[Cell]]:
-        for (metric, pack), figures in by_metric.items():
-            title, kept = label(metric, pack, estimates), figures[: max(share, 1)]
-            if kept[0].stratum:
-                yield [cell(title, style=layout.STRONG), "", "", "", ""]
-            yield from (_row(words.group(each.stratum) or title, each, scales[metric]) for each in kept)
-            if left_out := len(figures) - len(kept):
-                yield [f"{words.count(left_out, 'more group')} in {ESTIMATES}", "", "", "", ""]
 
-    return layout.table(_COLUMNS, rows(), ESTIMATES)
+def metric_tables(estimates: Estimates, figures: Sequence[Estimate]) -> Iterator[Flowable]:
+    """A table for each metric, whose head names it again on every page."""
+    if not any(figure.stratum for figure in figures):
+        yield from figure_table(estimates, figures)
+        return
+    scales, metrics = _scales(figures), _by_metric(estimates, figures)
+    # Each has its share of the rows, so that one with many groups does not crowd out the rest.
+    most = layout.MOST_ROWS // min(len(metrics), _MOST_METRICS) if len(figures) > layout.MOST_ROWS else layout.MOST_ROWS
+    for title, own in metrics[:_MOST_METRICS]:
+        rows = (_row(words.group(each.stratum) or "all", each, scales[each.metric]) for each in own)
+        yield from layout.table(((title, _COLUMNS[0][1]), *_COLUMNS[1:]), rows, ESTIMATES, most)
+    if len(metrics) > _MOST_METRICS:
+        yield layout.text(f"{ESTIMATES} has {words.count(len(metrics) - _MOST_METRICS, 'more metric')}.", layout.NOTE)
+
+
+def _by_metric(estimates: Estimates, figures: Sequence[Estimate]) -> list[tuple[str, list[Estimate]]]:
+    """One metric's packs are side by side, pooled figures come last, and a whole sample comes before its groups."""
+    order = {metric: place for place, metric in enumerate(dict.fromkeys(figure.metric for figure in figures))}
+    found: dict[tuple[str, str | None], list[Estimate]] = {}
+    for figure in sorted(figures, key=lambda each: (each.pack_id is None, order[each.metric], bool(each.stratum))):
+        found.setdefault((figure.metric, figure.pack_id), []).append(figure)
+    return [(label(*key, estimates), own) for key, own in found.items()]
 
 
 def _scales(figures: Sequence[Estimate]) -> dict[str, tuple[float, float]]:

@@ -99,9 +99,9 @@ def table(
         ("RIGHTPADDING", (0, 0), (-1, -1), 8),
         ("TOPPADDING", (0, 0), (-1, -1), 2.5),
     ]
-    head = [[text(title, _COLUMN) for title, _ in columns]]
+    head = [[text(title, _COLUMN, limit=_CELL_CHARACTERS) for title, _ in columns]]
     widths = [f"{100 * share / sum(share for _, share in columns)}%" for _, share in columns]
-    made = LongTable([*head, *body], widths, style=style, repeatRows=1, spaceAfter=5)  # type: ignore[arg-type]
+    made = LongTable([*head, *body], widths, style=style, repeatRows=1, spaceAfter=8)  # type: ignore[arg-type]
     cut = f"This table stops after {words.count(most, 'row')}. The rest are in {source}."
     return [made, *([text(cut, NOTE)] if len(found) > most else [])]
 
@@ -131,10 +131,10 @@ def bar(
     drawing.add(Line(3, 6, width - 3, 6, strokeColor=colours.RULE, strokeWidth=0.8))
     for end in (3, width - 3):
         drawing.add(Line(end, 3, end, 9, strokeColor=colours.RULE, strokeWidth=0.8))
-    if least < 0 < most:
-        drawing.add(Line(place(0), 0, place(0), 12, strokeColor=colours.MUTED, strokeWidth=0.6))
     band = Whiter(colour, 0.45)
     drawing.add(patch(place(low), 2, max(place(high) - place(low), 0.6), 8, band))
+    if least < 0 < most:
+        drawing.add(Line(place(0), 0, place(0), 12, strokeColor=colours.MUTED, strokeWidth=0.6))
     drawing.add(Circle(place(point), 6, 2.2, fillColor=colour, strokeColor=None))
     return drawing
 
@@ -161,5 +161,5 @@ def document(title: str, footer: str, first_page: list[Flowable], rest: list[Flo
         lang="en",
         initialFontName=fonts.REGULAR,
         invariant=True,
-    ).build([KeepInFrame(WIDTH, _HEIGHT, [whole], mode="shrink"), PageBreak(), *rest])
+    ).build([KeepInFrame(WIDTH, _HEIGHT, [whole], mode="shrink", hAlign="CENTER"), PageBreak(), *rest])
     return file.getvalue()
