@@ -13,6 +13,8 @@ from touchstone.evaluation.plans.schema import BUILT_IN, HostName, PackId, Resou
 LOCK = "plan.lock.json"
 LOCK_HASH = "PLAN.sha256"
 INPUTS = "inputs"
+ANCHORS = "anchors"
+ANCHORED_HASH, RECEIPT = f"{ANCHORS}/{LOCK_HASH}", f"{ANCHORS}/{LOCK_HASH}.ots"
 FORMAT = 5
 
 
@@ -47,6 +49,10 @@ class Lock(Strict):
         if len({pack.id for pack in self.packs}) < len(self.packs):
             raise ValueError("two packs have the same id; correct the plan, and freeze it again")
         return self
+
+    @property
+    def has_built_in(self) -> bool:
+        return any(pack.built_in for pack in self.packs)
 
     def to_bytes(self) -> bytes:
         return canonical(self.model_dump()) + b"\n"
@@ -83,6 +89,9 @@ class FrozenLock:
     def hash_line(self) -> bytes:
         """What `sha256sum -c` reads."""
         return f"{self.sha256}  {LOCK}\n".encode()
+
+    def is_in(self, folder: Folder) -> bool:
+        return folder.has(LOCK) and folder.read(LOCK, "plan_error") == self.content
 
     def write(self, folder: Folder) -> None:
         folder.write(LOCK, self.content)

@@ -1,0 +1,1 @@
+"""Runs a pack in a container, and trusts nothing that it does."""
