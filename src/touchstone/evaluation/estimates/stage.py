@@ -56,6 +56,8 @@ def estimate_run(
     if target.path.exists() and not target.path.is_dir():
         raise Refused(Diagnostic(_CODE, "is not a folder; name a run's folder", path=str(target.path)))
     target.require_unsealed()
+    if target.path.resolve().is_relative_to(run.resolve()):
+        folder.require_unsealed()
     if not folder.has(ITEMS):
         raise folder.refusal(_CODE, "is missing; give the folder that `touchstone eval run` wrote", ITEMS)
     packs = lock.packs if (lock := read_lock(folder, "plan_error")) else []
@@ -69,7 +71,8 @@ def estimate_run(
         raise target.refusal(_CODE, f"would be over the limit of {MAX_BYTES >> 20} MiB; use fewer keys", ESTIMATES)
     written = target.write(ESTIMATES, content)
     warnings = [_pooling_warning(estimates.packs, written)] if estimates.pooled else []
-    return Estimated(written, estimates, warnings, [pack.id for pack in packs if not pack.emits_items])
+    summary_only = [pack.id for pack in packs if not pack.emits_items and pack.id not in table.packs]
+    return Estimated(written, estimates, warnings, summary_only)
 
 
 def _estimate(

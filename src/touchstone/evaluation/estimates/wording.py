@@ -1,6 +1,7 @@
 """The estimates as lines for a terminal."""
 
 from collections.abc import Iterator, Mapping
+from math import ceil, log10
 
 from touchstone.evaluation.estimates.schema import Estimate, Estimates
 
@@ -35,7 +36,9 @@ def _name(metric: str, pack: str | None, stratum: Mapping[str, str]) -> str:
 
 
 def _figure(estimate: Estimate) -> str:
-    form = ".1%" if estimate.k is not None else ".4g"
-    if estimate.low == estimate.high:
-        return f"{estimate.point:{form}} (no spread to make an interval from, n={estimate.n})"
-    return f"{estimate.point:{form}} (95% CI {estimate.low:{form}} to {estimate.high:{form}}, n={estimate.n})"
+    low, high = estimate.low, estimate.high
+    if low == high:
+        return f"{estimate.point:g} (no spread to make an interval from, n={estimate.n})"
+    # A mean gets enough digits to tell its interval's ends apart.
+    form = ".1%" if estimate.k is not None else f".{3 + ceil(log10(max(abs(low), abs(high)) / (high - low)))}g"
+    return f"{estimate.point:{form}} (95% CI {low:{form}} to {high:{form}}, n={estimate.n})"
