@@ -38,7 +38,7 @@ def find_image(docker: APIClient, name: str) -> Image:
     repository, version = parse_repository_tag(name)
     inspect: Callable[[str], Image] = docker.inspect_image
     try:
-        for known_as in (name, version) if "@sha256:" in name else (name,):
+        for known_as in (name, name.partition("@")[2] or name):
             with suppress(NotFound):
                 return inspect(known_as)
         for event in docker.pull(repository, version or "latest", stream=True, decode=True):
