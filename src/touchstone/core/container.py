@@ -14,6 +14,8 @@ LOCAL_HARNESS = "/runner/harness.git"
 # Closed to installers: link-local ranges, then the clouds' metadata services that lie outside them.
 CLOSED_NETWORKS = ("169.254.0.0/16", "fe80::/10", "fd00:ec2::254/128", "100.100.100.200/32", "168.63.129.16/32")
 
+BASE_VARIABLE, DEFAULT_BASE = "TOUCHSTONE_BASE_IMAGE", "debian:trixie-slim"
+
 # Set by the image.
 MARKER_VARIABLE = "TOUCHSTONE_CONTAINER"
 INTERVAL_VARIABLE = "TOUCHSTONE_CONTAINER_INTERVAL_SECONDS"

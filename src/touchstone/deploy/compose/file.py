@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from touchstone.core import container, hub
+from touchstone.core.container import BASE_VARIABLE, DEFAULT_BASE
 from touchstone.core.reporting.overview import HUB
 from touchstone.deploy import hub_secrets, hub_service, yaml_text
 from touchstone.deploy.compose.supervisor import STOP_SECONDS
 from touchstone.deploy.generated import MARK
-from touchstone.deploy.images.image import BASE_VARIABLE, DEFAULT_BASE, NAME, NETWORK_VARIABLE, Image
+from touchstone.deploy.images.image import NAME, NETWORK_VARIABLE, Image
 from touchstone.deploy.images.member_images import FleetImages, reference
 from touchstone.deploy.rendering import forge_variables
 from touchstone.deploy.volumes import compose_volume

@@ -12,8 +12,9 @@ from typing import Any
 import docker
 from docker.errors import ImageNotFound
 
+from touchstone.core.container import BASE_VARIABLE, DEFAULT_BASE
 from touchstone.core.errors import TouchstoneError
-from touchstone.deploy.images.image import BASE_VARIABLE, DEFAULT_BASE, NETWORK_VARIABLE, Image
+from touchstone.deploy.images.image import NETWORK_VARIABLE, Image
 from touchstone.deploy.images.member_images import reference
 from touchstone.fleet.operations.containers import explaining_docker
 from touchstone.system import process

@@ -17,7 +17,6 @@ from touchstone.system.resources import PACKAGE, resource
 
 NAME = "touchstone"
 CONTEXTS = ".touchstone-image"
-BASE_VARIABLE, DEFAULT_BASE = "TOUCHSTONE_BASE_IMAGE", "debian:trixie-slim"
 NETWORK_VARIABLE = "TOUCHSTONE_BUILD_NETWORK"
 _DIGEST_LENGTH = 12
 _CONTEXT_NAME = re.compile(rf"[0-9a-f]{{{_DIGEST_LENGTH}}}(\.new)?")

@@ -7,12 +7,13 @@ from touchstone.core.sanitize import first_few
 from touchstone.evaluation.bundles.folder import Folder
 from touchstone.evaluation.problems import Diagnostic, Refused
 from touchstone.evaluation.repairs.hidden_tests import Unfit
-from touchstone.evaluation.repairs.mining import Fix, PassedOver, checked, fixes_in
+from touchstone.evaluation.repairs.mining import MOST_COMMITS, Fix, PassedOver, checked, fixes_in
 from touchstone.evaluation.repairs.repositories import Opened
 from touchstone.evaluation.repairs.swe_bench import Instance
 from touchstone.evaluation.repairs.tasks import TASKS, as_lines, read_tasks
 
 TRIES_FOR_EACH_TASK, LEAST_TRIES = 4, 12
+MOST_IN_VAIN = 4
 _NAMED = 5
 
 
@@ -24,13 +25,17 @@ class Collection:
         self.tasks = read_tasks(out.path / TASKS) if out.has(TASKS) else []
         self.passed_over: dict[str, str] = {}
         self.warnings: list[Diagnostic] = []
+        self._too_old: dict[str, int] = {}
 
     def mine(self, opened: Opened, wanted: int) -> None:
         known, most = {task.commit for task in self.tasks}, max(LEAST_TRIES, TRIES_FOR_EACH_TASK * wanted)
-        fixes = (fix for fix in fixes_in(opened) if fix.commit not in known)
+        new = (fix for fix in fixes_in(opened) if fix.commit not in known)
+        fixes = (fix for fix in new if fix.age < self._too_old.get(opened.name, MOST_COMMITS))
         tried = self._take(opened, itertools.islice(fixes, most), wanted)
         if (found := self._count(opened)) < wanted:
             cause = f"{tried} commits were tried" if tried == most else "no other commit changes source and tests"
+            if opened.name in self._too_old:
+                cause = f"older commits were not tried, as the tests of {MOST_IN_VAIN} in a row could not be run"
             if opened.history.mirror.folder.joinpath("shallow").exists():
                 cause += ". The clone is shallow: `git fetch --unshallow` brings the rest of its history"
             self._warn("few_tasks", f"{opened.name} gave {found} of the {wanted} tasks; {cause}")
@@ -66,10 +71,13 @@ class Collection:
         if any(task.repository == opened.name and task.source != opened.source for task in self.tasks):
             message = f"has tasks of another repository named {opened.name}; give another --out, or set forge.slug"
             raise Refused(self._out.problem("repository_error", message, TASKS))
-        tried = 0
+        tried = in_vain = 0
         for fix in itertools.takewhile(lambda _: not wanted or self._count(opened) < wanted, fixes):
             self._doing(f"{fix.id}: {fix.title}")
             result, tried = checked(opened, fix), tried + 1
+            in_vain = in_vain + 1 if isinstance(result, PassedOver) and result.could_not_run else 0
+            if in_vain == MOST_IN_VAIN:
+                self._too_old[opened.name], in_vain = fix.age, 0
             if isinstance(result, PassedOver):
                 self._pass_over(fix.id, result.reason)
             else:

@@ -29,6 +29,10 @@ class Unfit(Exception):
     """A fix makes no task, for the reason in the message."""
 
 
+class CannotRun(Unfit):
+    """The commit's tests cannot be run, or not be read."""
+
+
 def without_new_names(failing: Collection[CaseId], needs_new_name: Callable[[CaseId], bool]) -> list[CaseId]:
     """Nobody can guess what the real fix called a new function, so such a test would fail a correct change."""
     return [test for test in failing if not needs_new_name(test)]
@@ -38,10 +42,10 @@ def find_tests(suite: Suite, fix: Changes, choose: Choice = without_new_names) -
     """Raises `Unfit`. `choose` picks among the tests that fail before the fix and pass after it."""
     gates = suite.reaching(change.path for change in fix.files)
     if not gates.gates:
-        raise Unfit("no test gate reaches it")
+        raise CannotRun("no test gate reaches it")
     after = gates.run(fix.tree)
     if not (passed := after.report.passed):
-        raise Unfit(f"no runner reported a test that passes with it: {gist(after.runs[0][1].result.output, 300)}")
+        raise CannotRun(f"no runner reported a test that passes with it: {gist(after.runs[0][1].result.output, 300)}")
     parts = PatchParts.of(suite.mirror, fix, after.report.files)
     if not (parts.behaviour and parts.tests):
         raise Unfit("it does not change both source and tests")

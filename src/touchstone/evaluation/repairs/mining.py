@@ -12,7 +12,7 @@ from touchstone.core.errors import TouchstoneError
 from touchstone.core.patches.code_text import language_of
 from touchstone.core.patches.inline_tests import has_inline_tests
 from touchstone.core.patches.test_paths import is_test_path
-from touchstone.evaluation.repairs.hidden_tests import Choice, Unfit, find_tests, without_new_names
+from touchstone.evaluation.repairs.hidden_tests import CannotRun, Choice, Unfit, find_tests, without_new_names
 from touchstone.evaluation.repairs.repositories import Opened
 from touchstone.evaluation.repairs.suite import Suite
 from touchstone.evaluation.repairs.tasks import DESCRIPTION_CHARACTERS, KINDS, Kind, Task
@@ -26,6 +26,7 @@ _NO_FIX = re.compile(
     r"(?i)(?:(?:fix|close)\w* #\d+[:,.]? )*"
     r"(?:feat|feature|add|adds|added|implement|introduce|support|deprecate|convert|refactor|perf|chore|release|bump)\b"
 )
+_LOG_ENTRY = re.compile(r"\0(\w+) (\w+)\0([^\0]*)\0\0\n((?:[^\0]+\0)+)")
 _TRAILER = re.compile(r"(?m)^(?:[A-Za-z]+(?:-[A-Za-z]+)+: .*|\(cherry picked from .*)$")
 # These stop every commit, and are no fault of one.
 OF_THE_MACHINE = ("isolation-unavailable", "policy-unsupported", "disk-full", "git-missing", "registry-token-missing")
@@ -42,6 +43,8 @@ class Fix:
     kinds: tuple[Kind, ...]
     commit: str | None = None
     choose: Choice = without_new_names
+    age: int = 0
+    """How many commits came after it."""
 
     @property
     def title(self) -> str:
@@ -50,6 +53,7 @@ class Fix:
 
 class PassedOver(NamedTuple):
     reason: str
+    could_not_run: bool
 
 
 def fixes_in(opened: Opened) -> Iterator[Fix]:
@@ -58,12 +62,14 @@ def fixes_in(opened: Opened) -> Iterator[Fix]:
     log = ("log", "-z", "--no-merges", "--no-renames", "--name-only", "--format=%x00%H %P%x00%B%x00")
     fields = os.fsdecode(mirror.git.raw(*log, f"--max-count={MOST_COMMITS}", opened.history.tip))
     others = []
-    for commit, parent, text, listed in re.findall(r"\0(\w+) (\w+)\0([^\0]*)\0\0\n((?:[^\0]+\0)+)", fields):
+    for age, (commit, parent, text, listed) in enumerate(_LOG_ENTRY.findall(fields)):
         description = sanitize.shorten(_TRAILER.sub("", sanitize.printable(text)).strip(), DESCRIPTION_CHARACTERS)
         if description and _may_be_a_task(mirror, commit, listed.split("\0")[:-1]):
             is_fix = _FIX.search(description) and not _NO_FIX.match(description)
             # Nobody finds a missing feature unaided.
-            fix = Fix(f"{prefix}-{commit[:10]}", parent, commit, description, KINDS if is_fix else KINDS[:1], commit)
+            fix = Fix(
+                f"{prefix}-{commit[:10]}", parent, commit, description, KINDS if is_fix else KINDS[:1], commit, age=age
+            )
             if is_fix:
                 yield fix
             else:
@@ -89,11 +95,11 @@ def checked(opened: Opened, fix: Fix) -> Task | PassedOver:
             patch = None if fix.commit else changes.patch().decode()
             tests = find_tests(Suite.at(opened.repository, mirror, fix.base), changes, fix.choose)
     except (Unfit, UnicodeDecodeError) as unfit:
-        return PassedOver(str(unfit))
+        return PassedOver(str(unfit), isinstance(unfit, CannotRun))
     except TouchstoneError as error:
         if error.code in OF_THE_MACHINE:
             raise
-        return PassedOver(f"{error.code}: {sanitize.gist(str(error), 400)}")
+        return PassedOver(f"{error.code}: {sanitize.gist(str(error), 400)}", could_not_run=True)
     return Task(
         id=fix.id,
         repository=opened.name,

@@ -17,6 +17,7 @@ from typing import Any
 from docker.errors import APIError
 from docker.types import LogConfig, Mount, Ulimit
 
+from touchstone.core.container import BASE_VARIABLE, DEFAULT_BASE
 from touchstone.core.limits import MIB
 from touchstone.core.sanitize import first_few, shorten
 from touchstone.evaluation.bundles.folder import Folder
@@ -30,7 +31,6 @@ from touchstone.evaluation.runs.settings import Containment
 from touchstone.fleet.operations.containers import connect_docker, explaining_docker
 from touchstone.system import folders
 
-BASE_VARIABLE, DEFAULT_BASE = "TOUCHSTONE_BASE_IMAGE", "debian:trixie-slim"
 _PORT, _SOCKET = 31280, "/proxy.sock"
 _PROXY_VARIABLES = {
     spelled: value
