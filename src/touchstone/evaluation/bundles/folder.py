@@ -19,6 +19,8 @@ from touchstone.evaluation.problems import Diagnostic, Refused
 
 MANIFEST = "MANIFEST.json"
 MAX_BYTES = 64 << 20
+# A parsed value takes far more memory than its text, and so does each fault, so the size alone bounds neither.
+MAX_VALUES, MAX_OBJECTS = 2_000_000, 500_000
 MAX_ENTRIES = 200_000
 MAX_DEPTH = 32
 _MOST_FAULTS = 20
@@ -67,12 +69,26 @@ class Folder:
                 raise self.refusal(code, f"is over the limit of {limit:,} bytes", name)
             return file.read(size)
 
-    def load(self, name: str, model: type[Model], code: str = "bundle_error", limit: int = MAX_BYTES) -> Model:
+    def load(
+        self,
+        name: str,
+        model: type[Model],
+        code: str = "bundle_error",
+        limit: int = MAX_BYTES,
+        values: int = MAX_VALUES,
+    ) -> Model:
         """A JSON file that a command wrote."""
         content = self.read(name, code, limit).removeprefix(b"\xef\xbb\xbf")
+        objects = content.count(b"{") + content.count(b"[")
+        if objects > MAX_OBJECTS or content.count(b",") > values:
+            raise self.refusal(code, f"is over the limit of {values:,} values in {MAX_OBJECTS:,} objects", name)
         try:
             return model.model_validate_json(content)
         except ValidationError as error:
+            if error.error_count() > MAX_ENTRIES:
+                raise self.refusal(
+                    code, f"has {error.error_count():,} faults, so it is another kind of file", name
+                ) from None
             faults = error.errors(include_input=False)[:_MOST_FAULTS]
             raise Refused(*(self.problem(code, describe(fault, model), name) for fault in faults)) from error
 

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 from touchstone.evaluation.bundles.folder import MANIFEST, MAX_ENTRIES, Folder, is_inside
 
 FORMAT = 1
-# Parsing takes many times a file's size in memory. This has room for the most files, with names of 100 bytes.
+# This has room for the most files, with names of 100 bytes.
 MAX_MANIFEST_BYTES = 48 << 20
 Sha256 = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 
@@ -76,4 +76,4 @@ def read_manifest(folder: Folder) -> BundleManifest:
     if not folder.sealed:
         message = "is not there, so this is not a bundle; `touchstone eval bundle` seals a run"
         raise folder.refusal("bundle_error", message, MANIFEST)
-    return folder.load(MANIFEST, BundleManifest, limit=MAX_MANIFEST_BYTES)
+    return folder.load(MANIFEST, BundleManifest, limit=MAX_MANIFEST_BYTES, values=5 * MAX_ENTRIES)

@@ -5,11 +5,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from touchstone.evaluation.bundles.folder import Folder
-from touchstone.evaluation.plans.lock import LOCK, LOCK_HASH, recorded_hash
+from touchstone.evaluation.plans.lock import ANCHORED_HASH, LOCK, LOCK_HASH, RECEIPT, recorded_hash
 from touchstone.evaluation.problems import Diagnostic, Refused
 
-_STAMPED = f"anchors/{LOCK_HASH}"
-_RECEIPT = f"{_STAMPED}.ots"
 _SMALL = 1 << 20
 # An OpenTimestamps receipt starts with its magic, version 1 and the tag of SHA-256. The stamped file's digest follows.
 _RECEIPT_START = b"\x00OpenTimestamps\x00\x00Proof\x00\xbf\x89\xe2\xe8\x84\xe8\x92\x94\x01\x08"
@@ -41,14 +39,14 @@ def warning(folder: Folder, code: str, message: str, name: str) -> Diagnostic:
 
 
 def _anchor_warnings(folder: Folder) -> Iterator[Diagnostic]:
-    if not folder.has(_STAMPED) and not folder.has(_RECEIPT):
+    if not folder.has(ANCHORED_HASH) and not folder.has(RECEIPT):
         return
-    stamped, receipt = (folder.read(name, "anchor_mismatch", _SMALL) for name in (_STAMPED, _RECEIPT))
-    if recorded_hash(folder, _STAMPED) != plan_hash(folder):
-        yield warning(folder, "anchor_mismatch", "is another plan's hash, so it does not date this plan", _STAMPED)
+    stamped, receipt = (folder.read(name, "anchor_mismatch", _SMALL) for name in (ANCHORED_HASH, RECEIPT))
+    if recorded_hash(folder, ANCHORED_HASH) != plan_hash(folder):
+        yield warning(folder, "anchor_mismatch", "is another plan's hash, so it does not date this plan", ANCHORED_HASH)
     elif not receipt.startswith(_RECEIPT_START + hashlib.sha256(stamped).digest()):
-        yield warning(folder, "anchor_mismatch", f"is not a receipt for {_STAMPED}, so it dates nothing", _RECEIPT)
+        yield warning(folder, "anchor_mismatch", f"is not a receipt for {ANCHORED_HASH}, so it dates nothing", RECEIPT)
     elif _BITCOIN_ATTESTATION not in receipt:
         fix = "`ots upgrade` on a copy outside the bundle fetches the proof"
         message = f"names no Bitcoin block yet, so its date rests on the calendar servers; {fix}"
-        yield warning(folder, "anchor_pending", message, _RECEIPT)
+        yield warning(folder, "anchor_pending", message, RECEIPT)

@@ -74,7 +74,7 @@ class Figures:
             largest = max(cell.n for cell in cells)
             raise self._lacks(f"stratum with {ref.min_n} rows", ref, f"the largest has {largest}; lower `min_n`")
         sign = 1 if ref.higher_is_better else -1
-        point, worst = min(ranked, key=lambda entry: sign * entry[0])
+        point, worst = min(ranked, key=lambda entry: (sign * entry[0], sorted(entry[1].stratum.items())))
         if worst.k is None:
             message = f"{ref.name!r} is a score, and only a rate's interval can be widened for being the worst"
             raise NoFigure(f"{message}; grade a named `stratum` instead", "estimate_error")

@@ -4,7 +4,8 @@ import math
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable
-from itertools import repeat, zip_longest
+from itertools import zip_longest
+from statistics import fmean, variance
 
 from pydantic import JsonValue
 
@@ -24,17 +25,22 @@ _Selection = tuple[str | None, str, tuple[tuple[str, str], ...]]
 
 
 class _Totals:
-    """Each item's sum and number of rows, by the item's number."""
+    """Each item's sum and number of rows, by the item's number. What rounding drops from a sum is kept beside it."""
 
     def __init__(self) -> None:
-        self.sums, self.rows = array("d"), array("I")
+        self.rows, self._sums, self._dropped = array("I"), array("d"), array("d")
 
     def add(self, number: int, value: float) -> None:
         if (short := number + 1 - len(self.rows)) > 0:
-            self.sums.extend(repeat(0.0, short))
-            self.rows.extend(repeat(0, short))
-        self.sums[number] += value
+            for column in (self.rows, self._sums, self._dropped):
+                column.frombytes(bytes(short * column.itemsize))
+        before = self._sums[number]
+        self._sums[number] = total = before + value
+        self._dropped[number] += before - total + value if abs(before) >= abs(value) else value - total + before
         self.rows[number] += 1
+
+    def mean(self, number: int) -> float:
+        return (self._sums[number] + self._dropped[number]) / self.rows[number]
 
 
 class Movement:
@@ -62,15 +68,14 @@ class Movement:
         changes, obstacle = ([], self._obstacle) if self._obstacle else self._changes(ref)
         if obstacle:
             estimator = "wilson_difference" if are_rates else "limits_difference"
+            _require_moderate(ref, (now.low, now.high, sides[0].value, before.low, before.high, sides[1].value))
             low, high = _unpaired(change, now, before)
         else:
             estimator, count = "paired_clt", len(changes)
-            change = sum(changes) / count
-            error = math.sqrt(sum((each - change) * (each - change) for each in changes) / (count - 1) / count)
+            _require_moderate(ref, changes)
+            change, error = fmean(changes), math.sqrt(variance(changes) / count)
             low, high = change - Z_95 * error, change + Z_95 * error
             parameters |= {"items": count, "standard_error": error, "z": Z_95, "confidence": 0.95}
-        if not math.isfinite(high - low):
-            raise NoFigure(f"the values of {ref.name!r} are too large to subtract", "estimate_error")
         if are_rates:
             low, high = max(low, -1.0), min(high, 1.0)
         difference = Difference(
@@ -90,7 +95,7 @@ class Movement:
         changes, alone = [], 0
         for number, (rows, rows_before) in enumerate(zip_longest(now.rows, before.rows, fillvalue=0)):
             if rows and rows_before:
-                changes.append(now.sums[number] / rows - before.sums[number] / rows_before)
+                changes.append(now.mean(number) - before.mean(number))
             elif rows or rows_before:
                 alone += 1
         if alone:
@@ -111,9 +116,14 @@ def _unpaired(change: float, now: Estimate, before: Estimate) -> tuple[float, fl
     """Combines the two intervals as if the runs were independent."""
     first, second = now.point or 0.0, before.point or 0.0
     return (
-        change - math.hypot(first - now.low, before.high - second),
-        change + math.hypot(now.high - first, second - before.low),
+        change - math.sqrt((first - now.low) ** 2 + (before.high - second) ** 2),
+        change + math.sqrt((now.high - first) ** 2 + (second - before.low) ** 2),
     )
+
+
+def _require_moderate(ref: MetricRef, values: Iterable[float]) -> None:
+    if not all(abs(value) < 1e150 for value in values):
+        raise NoFigure(f"the values of {ref.name!r} are too large to square; use a larger unit", "estimate_error")
 
 
 def _selection(ref: MetricRef) -> _Selection:
