@@ -1,6 +1,5 @@
 """A forge's labelled issues as a source of leads. An issue is worked on as it stood when it was labelled."""
 
-import hashlib
 import logging
 import re
 from collections.abc import Callable, Iterable
@@ -17,6 +16,7 @@ from touchstone.core.run_state import Analyzing, Stopped, no_change
 from touchstone.ports.forge import Forge, ForgeReader, Issue, IssueTracker, Labelling, PullRequest
 from touchstone.ports.marker import faults_in, marker_of
 from touchstone.ports.source import has_given_up, say_given_up
+from touchstone.sources.issue_policy import is_unchanged, policy_of
 from touchstone.state import issue_comments
 from touchstone.state.store import Store
 from touchstone.system.secrets import safe_to_show
@@ -66,7 +66,8 @@ class IssueSource:
             if (
                 isinstance(saved, Analyzing)
                 and saved.issue
-                and saved.issue.model_copy(update={"base": base}) == fresh.issue
+                and is_unchanged(saved.issue.policy, self._loop)
+                and saved.issue.model_copy(update={"base": base, "policy": policy_of(self._loop)}) == fresh.issue
             ):
                 return saved
             return fresh
@@ -90,7 +91,7 @@ class IssueSource:
 
     def _check_still_wanted(self, lead: IssueLead) -> None:
         """Raise if the issue was withdrawn or the policy changed. An edit is ignored, as the saved text is used."""
-        if lead.policy != self._policy:
+        if not is_unchanged(lead.policy, self._loop):
             raise Blocked("policy-changed", "the loop's settings or gates changed during this run, which is dropped")
         issue = self._tracker.issue(lead.number, self._label)
         reason = withdrawal(issue, self._label) if issue else "it is gone"
@@ -110,15 +111,8 @@ class IssueSource:
             labelled_by=issue.labelling.by,
             labelling=issue.labelling.id,
             base=base,
-            policy=self._policy,
+            policy=policy_of(self._loop),
         )
-
-    @cached_property
-    def _policy(self) -> str:
-        """A digest of the loop's settings and gates, without those that only say when and in which mode it runs."""
-        settings = self._loop.settings.model_dump_json(exclude={"schedule", "priority", "shadow", "max_revisions"})
-        targets = [f"{name} {target.model_dump_json()}" for name, target in sorted(self._loop.all_targets.items())]
-        return hashlib.sha256("\n".join((settings, *targets)).encode()).hexdigest()
 
     @cached_property
     def _live(self) -> list[PullRequest]:
