@@ -1,7 +1,5 @@
 """What a wake asks of the hub, outside any run."""
 
-import re
-
 from touchstone.coordination.hub_client.link import HubLink
 from touchstone.coordination.hub_client.turn import describe
 from touchstone.core.errors import TouchstoneError
@@ -41,15 +39,13 @@ class HubMembership:
         return refusal.message if (refusal := reply.waiting.get(due.job)) else None
 
     def exchange(self, standing: Standing) -> Orders | None:
-        """None if the hub cannot be asked. One from before there were assignments has none."""
+        """None if the hub cannot be asked."""
         if self._unheard:
             return None
         try:
             self._refused = None
             return self._link.client.ask(assignments.PATH, standing, Orders)
         except TouchstoneError as error:
-            if re.search(r" answered 40[45]: ", str(error)):
-                return Orders()
             self._refused = error
             return None
 
