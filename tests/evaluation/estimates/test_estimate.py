@@ -60,6 +60,8 @@ def test_the_command_prints_writes_and_leaves_a_sealed_bundle_alone(touchstone, 
     assert "mix the rows of one, two" in said.stderr
     written = (run / "estimates.json").read_bytes()
 
+    assert "items.jsonl" in touchstone("eval", "estimate", run / "items.jsonl", expect=2).stderr
+
     (run / "MANIFEST.json").write_text("{}")
     for out in ([], ["--out", run / "inside"]):
         refused = touchstone("eval", "estimate", run, *out, "--json", expect=1).json()

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from touchstone.cli import progress
+from touchstone.cli.evaluation.bundles import existing_folder
 from touchstone.cli.evaluation.envelope import answer, enveloped, require_extra
 from touchstone.cli.options import add_json_option, whole_number
 from touchstone.core.lazy import LazyModule
@@ -19,7 +20,7 @@ MAX_RESAMPLES = 1_000_000
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("run_dir", type=Path, metavar="RUN_DIR", help="a folder that has an items.jsonl")
+    parser.add_argument("run_dir", type=existing_folder, metavar="RUN_DIR", help="a folder that has an items.jsonl")
     summary = "split each figure by this stratum key; repeat it for each key alone and all of them crossed"
     parser.add_argument("--by", "-b", action="append", default=[], metavar="KEY", help=summary)
     summary = "check the rows' confidence against this outcome, in place of those that the lock names; repeatable"

@@ -4,8 +4,6 @@ from collections.abc import Iterator, Sequence
 
 from touchstone.evaluation.comparison.schema import Cost, Difference, Interval, Rate, SystemResult
 
-_KINDS = {"described": "On described tasks", "unaided": "On unaided tasks"}
-
 
 def lines(systems: Sequence[SystemResult], differences: Sequence[Difference]) -> list[str]:
     found = [line for system in systems for line in _system(system)]
@@ -45,7 +43,9 @@ def _difference(difference: Difference, baseline: str) -> Iterator[str]:
         size = f": {_points(interval.point)} points (95% CI {span(interval)})"
     if difference.kind is not None:
         verdict = "the sample cannot tell" if difference.verdict == "cannot_tell" else f"it is {difference.verdict}"
-        yield f"  {_KINDS.get(difference.kind, f'On {difference.kind!r}')}, {verdict}{size}."
+        if difference.verdict == "cannot_tell" and interval and not interval.low <= 0 <= interval.high:
+            verdict += f" once {difference.comparisons} comparisons are allowed for"
+        yield f"  On {difference.kind} tasks, {verdict}{size}."
         return
     if difference.verdict == "cannot_tell":
         yield f"The sample cannot tell whether {difference.system} is better or worse than {baseline}{size}."

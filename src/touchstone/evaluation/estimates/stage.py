@@ -54,7 +54,7 @@ def estimate_run(
     """`calibrate` replaces the outcomes that the lock names. `out` is a folder."""
     folder, target = Folder(run), Folder(out or run)
     if target.path.exists() and not target.path.is_dir():
-        raise Refused(Diagnostic(_CODE, "is not a folder; name a run's folder", path=str(target.path)))
+        raise Refused(Diagnostic("os_error", "is not a folder; give --out a folder", path=str(target.path)))
     target.require_unsealed()
     if target.path.resolve().is_relative_to(run.resolve()):
         folder.require_unsealed()
