@@ -93,7 +93,12 @@ def checked(opened: Opened, fix: Fix) -> Task | PassedOver:
         with opened.repository.state.locked():
             changes = Changes.between(mirror, fix.base, mirror.tree_of(fix.tree))
             patch = None if fix.commit else changes.patch().decode()
-            tests = find_tests(Suite.at(opened.repository, mirror, fix.base), changes, fix.choose)
+            suite = Suite.at(opened.repository, mirror, fix.base)
+            # Only a run on the base itself leaves its build cache, without which Go compiles its library every time.
+            if (install := suite.baseline.workspace.prepared.store) and install not in opened.warm:
+                opened.warm.add(install)
+                suite.reaching(change.path for change in changes.files).run(fix.base)
+            tests = find_tests(suite, changes, fix.choose)
     except (Unfit, UnicodeDecodeError) as unfit:
         return PassedOver(str(unfit), isinstance(unfit, CannotRun))
     except TouchstoneError as error:

@@ -79,6 +79,8 @@ class Opened:
     source: Source
     repository: Repository
     history: History
+    warm: set[str] = field(default_factory=set)
+    """The installs whose build cache mining has filled."""
 
     def clear_state(self) -> None:
         folders.remove(self.repository.state.path)
