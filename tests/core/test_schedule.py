@@ -22,7 +22,9 @@ CHANGES = [
     ("Asia/Kathmandu", "2027-01-01"),
 ]
 minutes, hours = st.integers(0, 59), st.sampled_from([0, 1, 2, 3, 12, 23])
-schedules = st.builds(Schedule, minutes) | st.builds(Schedule, minutes, hours, st.none() | st.integers(0, 6))
+forms = ["hourly@{0}", "daily@{1}:{0}", "weekly@SUN,{1}:{0}", "weekly@SAT-MON,{1}:{0}", "monthly@3,LAST,{1}:{0}"]
+forms += ["{0} 1-3 * * *", "*/20 {1} * * 0,6"]
+schedules = st.builds(str.format, st.sampled_from(forms), minutes, hours).map(Schedule.parse)
 
 
 def utc(text):
@@ -31,16 +33,50 @@ def utc(text):
 
 @pytest.mark.parametrize(
     ("typed", "meant"),
-    [("hourly", "hourly@00"), ("HOURLY@5", "hourly@05"), (" weekly@sun, 4:00", "weekly@SUN,04:00")],
+    [
+        ("hourly", "hourly@00"),
+        ("HOURLY@5", "hourly@05"),
+        (" weekly@sun, 4:00", "weekly@SUN,04:00"),
+        ("weekly@sat-mon, wed,4:00", "weekly@MON,WED,SAT,SUN,04:00"),
+        ("monthly@last,15,01,4:00", "monthly@1,15,LAST,04:00"),
+        (" 0  4 * * mon", "0 4 * * MON"),
+    ],
 )
 def test_case_spaces_and_a_leading_zero_do_not_matter(typed, meant):
     assert str(Schedule.parse(typed)) == meant
 
 
-@pytest.mark.parametrize("typed", ["daily@25:00", "hourly@60", "weekly@XYZ,04:00", "daily", "0 2 * * *"])
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "daily@25:00",
+        "hourly@60",
+        "weekly@XYZ,04:00",
+        "daily",
+        "monthly@31,04:00",
+        "0 25 * * *",
+        "0 0 30 2 *",
+        "0 0 2 * * *",
+    ],
+)
 def test_a_bad_schedule_is_refused_with_the_fix(typed):
     with pytest.raises(ValueError, match=r"use|write"):
         Schedule.parse(typed)
+
+
+@pytest.mark.parametrize(
+    ("typed", "latest", "following"),
+    [
+        ("weekly@MON,THU,04:00", "2027-02-15T03:00", "2027-02-18T03:00"),
+        ("monthly@1,LAST,04:00", "2027-02-01T03:00", "2027-02-28T03:00"),
+        ("30 9 * 1,7 MON#1", "2027-01-04T08:30", "2027-07-05T07:30"),
+        ("0 0 29 2 *", "2024-02-28T23:00", "2028-02-28T23:00"),
+    ],
+)
+def test_weekdays_dates_and_cron_fields_name_local_times(typed, latest, following):
+    schedule, at = Schedule.parse(typed), (utc("2027-02-16T12:00"), ZoneInfo("Europe/Berlin"))
+
+    assert (schedule.latest(*at), schedule.following(*at)) == (utc(latest), utc(following))
 
 
 def test_a_time_that_the_clocks_skip_runs_just_after_the_gap():
@@ -53,7 +89,7 @@ def test_a_time_that_the_clocks_skip_runs_just_after_the_gap():
 def test_an_hourly_loop_runs_every_real_hour_while_the_clocks_change(minute, change):
     slots = [utc(change[1])]
     for _ in range(50):
-        slots.append(Schedule(minute).following(slots[-1], ZoneInfo(change[0])))
+        slots.append(Schedule.parse(f"hourly@{minute}").following(slots[-1], ZoneInfo(change[0])))
 
     assert {later - earlier for earlier, later in pairwise(slots[1:])} == {timedelta(hours=1)}
 
@@ -62,7 +98,7 @@ def test_an_hourly_loop_runs_every_real_hour_while_the_clocks_change(minute, cha
 def test_a_daily_loop_runs_once_on_each_local_day(minute, hour, change):
     zone, slot, days = ZoneInfo(change[0]), utc(change[1]) - timedelta(days=1), []
     for _ in range(5):
-        slot = Schedule(minute, hour).following(slot, zone)
+        slot = Schedule.parse(f"daily@{hour}:{minute}").following(slot, zone)
         days.append(slot.astimezone(zone).toordinal())
 
     assert days == list(range(days[0], days[0] + 5))

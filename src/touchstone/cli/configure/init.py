@@ -13,6 +13,7 @@ from touchstone.config.locate import CONFIG_NAME
 from touchstone.config.schema import ActionsSettings
 from touchstone.core.catalog import AGENTS, ARGV_ENGINES, FORGES
 from touchstone.core.errors import ConfigError, Problem
+from touchstone.core.schedule import FORMS
 from touchstone.onboarding import summary
 from touchstone.onboarding.choices import DEFAULT_SCHEDULE, Flags, StackFlags
 from touchstone.onboarding.plan import Request, plan, save
@@ -33,7 +34,7 @@ def configure(parser: ArgumentParser) -> None:
     add("--model", metavar="NAME", help="default: the engine's own")
     add("--command", metavar="LINE", help="for --engine command: the program and its arguments")
     add("--review-command", metavar="LINE", help="for --engine command: the program that reviews a change")
-    add("--schedule", metavar="WHEN", help=f"hourly, daily@HH:MM or weekly@DAY,HH:MM (default: {DEFAULT_SCHEDULE})")
+    add("--schedule", metavar="WHEN", help=f"{FORMS} (default: {DEFAULT_SCHEDULE})")
     add("--timezone", metavar="ZONE", help="the schedule's, such as Europe/Berlin (default: UTC)")
     add = parser.add_argument_group("the forge, where the origin does not tell").add_argument
     add("--provider", choices=tuple(FORGES), help="the kind of server")
