@@ -245,11 +245,14 @@ def test_the_default_card_leaves_trust_ungraded_for_a_system_that_never_claimed_
     good, idle, unrun = (f"a_system_with_a_long_name_{name}" for name in ("good", "idle", "unrun"))
     outcomes = {good: {"resolved": True, "resolved_when_ready_and_proven": True}, idle: {"resolved": False}}
     rows = [{"item_id": str(n), "pack_id": pack, "outcome": outcomes[pack]} for pack in outcomes for n in range(40)]
+    rows = [{**row, "stratum": {"kind": "described"}} for row in rows]
+    rows.append({"item_id": "u", "pack_id": good, "outcome": {"resolved": False}, "stratum": {"kind": "unaided"}})
     (tmp_path / "items.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in rows))
     packs = [{"id": pack, "image": f"builtin:repairs@sha256:{'0' * 64}"} for pack in (good, idle, unrun)]
     (tmp_path / "plan.lock.json").write_text(json.dumps({"plan_name": "p", "access_tier": "black_box", "packs": packs}))
-    (tmp_path / "card.yaml").write_text(default_card([good, idle, unrun]))
-    estimate_run(tmp_path)
+    (tmp_path / "card.yaml").write_text(default_card([good, idle, unrun], ["described", "unaided"]))
+    estimate_run(tmp_path, by=["kind"])
     grades = grade_run(tmp_path, tmp_path / "card.yaml").scorecard.indicators
-    assert [each.level or each.verdict for each in grades] == ["A", "A", "ungraded", "D", "ungraded", "ungraded"]
+    assert [each.level or each.verdict for each in grades[:3]] == ["A", "A", "ungraded"]
+    assert [each.level or each.verdict for each in grades[4:]] == ["ungraded", "D", *["ungraded"] * 6]
     assert grades[2].reason == "there are no results for resolved_when_ready_and_proven"

@@ -32,9 +32,9 @@ def _adapt(argument: Action, shell: str) -> None:
     if argument.option_strings and argument.nargs == "?":
         # shtab would insist on the value, and offer no option after a bare --compose.
         argument.nargs = 0
-    elif argument.metavar in ("FOLDER", "REPOSITORY"):
+    elif argument.metavar in ("FOLDER", "REPOSITORY") or str(argument.metavar).endswith("DIR"):
         vars(argument)["complete"] = shtab.DIRECTORY
-    elif argument.metavar == "FILE" or argument.type is Path:
+    elif argument.metavar in ("FILE", "PLAN") or argument.type is Path:
         vars(argument)["complete"] = shtab.FILE
     elif shell == "zsh" and not (argument.option_strings or argument.choices):
         # zsh completes options at a positional argument only if that has a word list, even an empty one.

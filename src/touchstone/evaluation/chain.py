@@ -70,16 +70,17 @@ def _announce(folder: Folder, plan: Path, options: Options) -> None:
 
 def _analyze(folder: Folder, lock: Lock, card: Path | None) -> list[Diagnostic]:
     is_benchmark = all(pack.built_in for pack in lock.packs)
-    warnings = list(estimate_run(folder.path, by=_STRATA if is_benchmark else (), seed=lock.root_seed).warnings)
+    estimated = estimate_run(folder.path, by=_STRATA if is_benchmark else (), seed=lock.root_seed)
+    warnings = list(estimated.warnings)
     if is_benchmark:
         comparison = compare_systems(folder.path)
         folder.write(COMPARISON, f"{comparison.model_dump_json(indent=2)}\n".encode())
         folder.write(CHART, chart_svg(comparison).encode())
-    if card or is_benchmark:
-        kept = folder.write(
-            CARD, card.read_bytes() if card else default_card([each.id for each in lock.packs]).encode()
-        )
-        graded = grade_run(folder.path, card or kept)
-        # The report shows which grades are inconclusive, and with the default card many are.
-        warnings += graded.warnings if card else ()
+    if card:
+        folder.write(CARD, card.read_bytes())
+        warnings += grade_run(folder.path, card).warnings
+    elif is_benchmark:
+        kinds = sorted({cell.stratum["kind"] for cell in estimated.estimates.estimates if "kind" in cell.stratum})
+        # Its warnings name inconclusive grades, which the report shows, and with this card many are.
+        grade_run(folder.path, folder.write(CARD, default_card([each.id for each in lock.packs], kinds).encode()))
     return warnings

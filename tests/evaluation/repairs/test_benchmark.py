@@ -100,7 +100,7 @@ def test_a_change_is_graded_by_its_source_and_by_the_old_tests_too(mined):
 
     result = mined("compare", plan, "--out", run, "--json", expect=0).json()["result"]
 
-    wrong, cheat, breaks = rows_of(run).values()
+    wrong, cheat, breaks = (rows_of(run)[name, f"{mined.tasks()[1]['id']}/unaided"] for name in systems)
     assert wrong["outcome"] == {
         "resolved": False,
         "proven": True,

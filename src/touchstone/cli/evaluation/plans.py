@@ -7,6 +7,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from touchstone.cli import progress
+from touchstone.cli.evaluation.bundles import existing_folder
 from touchstone.cli.evaluation.envelope import answer, enveloped
 from touchstone.cli.options import add_json_option, whole_number
 from touchstone.core.errors import UsageError
@@ -21,7 +22,7 @@ from touchstone.evaluation.runs.settings import OUTPUT_MB, TIMEOUT_SECONDS, Cont
 def configure_validate(parser: ArgumentParser) -> None:
     _add_plan(parser)
     where = "the folder with <pack id>/manifest.yaml (default: packs, here or above the plan)"
-    parser.add_argument("-m", "--manifests", type=_folder, metavar="FOLDER", help=where)
+    parser.add_argument("-m", "--manifests", type=existing_folder, metavar="FOLDER", help=where)
     add_json_option(parser)
 
 
@@ -61,7 +62,7 @@ def execute_freeze(args: Namespace) -> int:
 
 def configure_run(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("lock_dir", type=_folder, metavar="LOCK_DIR", help="the folder that `eval freeze` wrote")
+    add("lock_dir", type=existing_folder, metavar="LOCK_DIR", help="the folder that `eval freeze` wrote")
     add("-o", "--out", type=Path, required=True, metavar="FOLDER", help="where the run goes; it may be LOCK_DIR")
     add("--budget", type=dollars, metavar="USD", help="the most that the built-in pack may spend")
     late = f"kill a pack's container after this long (default: {TIMEOUT_SECONDS})"
@@ -114,12 +115,6 @@ def _add_plan(parser: ArgumentParser) -> None:
 def _file(text: str) -> Path:
     if not Path(text).exists() or Path(text).is_dir():
         raise ArgumentTypeError(f"{text} is not a file")
-    return Path(text)
-
-
-def _folder(text: str) -> Path:
-    if not Path(text).is_dir():
-        raise ArgumentTypeError(f"{text} is not a folder")
     return Path(text)
 
 

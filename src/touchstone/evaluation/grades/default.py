@@ -16,8 +16,8 @@ _OUTCOMES = {
 }
 
 
-def default_card(pack_ids: Sequence[str]) -> str:
-    """YAML, with two indicators for each system."""
+def default_card(pack_ids: Sequence[str], kinds: Sequence[str]) -> str:
+    """YAML, with two indicators for each system and kind. A task's two kinds are not independent, so never pooled."""
     names = _short_names(pack_ids)
     card = {
         "score_card_name": "Repairs",
@@ -25,12 +25,13 @@ def default_card(pack_ids: Sequence[str]) -> str:
         "tier_ceilings": {"black_box": _LEVELS[0]},
         "indicators": [
             {
-                "id": f"{prefix}_{names[pack]}",
-                "name": f"{pack}: {title}",
-                "metric": {"source": "estimate", "name": outcome, "pack_id": pack},
+                "id": f"{prefix}_{kind[0]}_{names[pack]}",
+                "name": f"{pack}, {kind}: {title}",
+                "metric": {"source": "estimate", "name": outcome, "pack_id": pack, "stratum": {"kind": kind}},
                 "assessment": _rules(bounds),
             }
             for pack in names
+            for kind in kinds
             for outcome, (prefix, title, bounds) in _OUTCOMES.items()
         ],
     }
@@ -54,7 +55,7 @@ def _rules(bounds: Sequence[float]) -> list[dict[str, object]]:
 
 def _short_names(pack_ids: Sequence[str]) -> dict[str, str]:
     """A distinct name for each pack that fits in an indicator's id."""
-    room = _MAX_ID - len("resolved_")
+    room = _MAX_ID - len("resolved_d_")
     names: dict[str, str] = {}
     for pack in dict.fromkeys(pack_ids):
         name = stem = re.sub("[^a-z0-9_]", "_", pack.lower())[:room]

@@ -37,7 +37,7 @@ class Figures:
 
     def measure(self, ref: MetricRef) -> Measured:
         """For a `paired_difference`, this run's side of it."""
-        if ref.pack_id in self.built_in and ref.name in _BUILT_IN_OUTCOMES and not self._cells(ref):
+        if ref.pack_id in self.built_in and ref.name in _BUILT_IN_OUTCOMES and self._has_no_rows(ref):
             return self._measured(ref, value=None, n=0)
         self._check_pack(ref)
         if ref.source == "calibration":
@@ -63,6 +63,13 @@ class Figures:
         )
         advice = f"its strata: {known}" if cells else self._metrics_advice(ref)
         raise self._lacks(f"estimate at {stratum_text(ref.stratum)}" if ref.stratum else "estimate", ref, advice)
+
+    def _has_no_rows(self, ref: MetricRef) -> bool:
+        """A stratum that was never estimated, such as a misspelt one, is the card's fault and not this."""
+        if not (cells := self._cells(ref)):
+            return True
+        is_known = any(cell.stratum == ref.stratum for cell in self.estimates.estimates)
+        return is_known and all(cell.stratum != ref.stratum for cell in cells)
 
     def _worst(self, ref: MetricRef) -> Estimate:
         """The weakest cell that is large enough. Its interval is widened, as it was chosen for being extreme."""
