@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
 from touchstone.config.files import LEAD_BRIEF
 from touchstone.config.values import (
@@ -44,11 +44,25 @@ from touchstone.core.catalog import (
     EngineSpec,
     ForgeSpec,
 )
+from touchstone.core.conventions.branches import DEFAULT_PREFIX
+from touchstone.core.conventions.subjects import checked_template
+from touchstone.core.identity import SIGNING_KEY_VARIABLE
 from touchstone.core.limits import DISK_MIB
-from touchstone.core.tables import Positive, Table, Text
+from touchstone.core.tables import Positive, Table, Text, shaped
 
 Count = Annotated[int, Field(ge=0)]
 Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+BranchPrefix = Annotated[
+    str,
+    shaped(
+        r"(?a)(?=.{1,100}$)(?!refs/|.*\.\.|.*\.lock/)\w[\w.-]*(?:/\w[\w.-]*)*/?",
+        'write the start of a branch\'s name in up to 100 letters, digits, "-", "_", "." and "/", such as "fix/"',
+    ),
+]
+SubjectTemplate = Annotated[str, AfterValidator(checked_template)]
+Login = Annotated[
+    str, shaped(r"@?\w[\w./\[\]-]{0,254}", 'write one account, such as "octocat", or a team as "acme/core"')
+]
 
 
 class ProjectSettings(Table):
@@ -67,6 +81,14 @@ class ForgeSettings(Table):
     """The branch to audit and open pull requests against. Unset, it is the forge's default branch."""
     escalation_label: Label = "touchstone:needs-review"
     """The label on drafts."""
+    labels: list[Label] = []
+    """More labels for every pull request."""
+    reviewers: list[Login] = []
+    """The accounts, or teams as `owner/team`, that are asked to review a new pull request."""
+    assignees: list[Login] = []
+    """The accounts that a new pull request is assigned to."""
+    pull_request_template: bool = True
+    """Whether the repository's [pull request template](conventions.md#the-pull-request-template) is kept."""
     required_workflows: list[Text] = []
     """Workflows or status checks whose latest run on the default branch must have succeeded."""
     reap_after_hours: Positive = 6
@@ -221,11 +243,25 @@ class GitSettings(Table):
     author_name: Text | None = None
     """The bot's name. Set it together with `author_email`."""
     author_email: Text | None = None
-    """The bot's address."""
+    """The bot's address. Unset, it is one that the forge knows as its account's."""
     operator_name: Text | None = None
     """The operator's name. Set it together with `operator_email`."""
     operator_email: Text | None = None
     """The operator's address."""
+    branch_prefix: BranchPrefix = DEFAULT_PREFIX
+    """How the names of our [branches](conventions.md#branches) start."""
+    sign_off: bool = False
+    """Whether commits end with their author's `Signed-off-by` line."""
+    sign: Literal["none", "ssh", "forge"] = "none"
+    """[Signs commits](conventions.md#signed-commits) with the key in `TOUCHSTONE_SIGNING_KEY`, or through the forge."""
+    subject_template: SubjectTemplate | None = None
+    """The form of a [subject](conventions.md#subjects-and-titles), such as `{type}: {subject}`. Unset, the history's."""
+    title_template: SubjectTemplate | None = None
+    """The form of a pull request's title. Unset, it is that of a subject."""
+
+    @property
+    def key_variables(self) -> list[str]:
+        return [SIGNING_KEY_VARIABLE] if self.sign == "ssh" else []
 
 
 class HarnessSettings(Table):
@@ -313,7 +349,10 @@ class LoopSettings(Table):
     label: Label | None = None
     """The label on its pull requests. Unset, it is `touchstone:<loop>`."""
     schedule: ScheduleText | None = None
-    """`hourly`, `hourly@MM`, `daily@HH:MM` or `weekly@DAY,HH:MM`. Unset, it runs only by hand."""
+    """`hourly`, `daily@HH:MM`, `weekly@MON,THU,HH:MM`, `monthly@1,15,HH:MM` or five cron fields.
+
+    Unset, it runs only by hand.
+    """
     priority: Positive = 100
     """Among due loops, the lowest goes first."""
     engine: Text = "default"
@@ -490,7 +529,7 @@ class Settings(Table):
     execution: ExecutionSettings = ExecutionSettings()
     """Where a run takes place."""
     git: GitSettings = GitSettings()
-    """The names on commits."""
+    """The names on commits, and the repository's [conventions](conventions.md) for them."""
     harness: HarnessSettings = HarnessSettings()
     """The project's rules for agents. It needs `mode` and `entrypoint`; an external one, all four keys."""
     actions: ActionsSettings = ActionsSettings()

@@ -2,8 +2,13 @@
 
 from dataclasses import dataclass
 
+SIGNING_KEY_VARIABLE = "TOUCHSTONE_SIGNING_KEY"
+
 
 @dataclass(frozen=True)
 class Identity:
     name: str
     email: str
+
+    def __str__(self) -> str:
+        return f"{self.name} <{self.email}>"

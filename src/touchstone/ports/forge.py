@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
 from touchstone.core.errors import TouchstoneError
+from touchstone.core.identity import Identity
 from touchstone.system.git import Remote
 
 BRANCH_PREFIX = "touchstone/"
@@ -42,7 +43,7 @@ class NewPullRequest:
 
 @dataclass(frozen=True)
 class PullRequest:
-    """`ours` means that our own account opened it, from a `touchstone/` branch of this repository."""
+    """`ours` means that our own account opened it, from a branch of this repository that passes `is_our_branch`."""
 
     number: int
     url: str
@@ -109,6 +110,54 @@ class MergeRules(NamedTuple):
     allows_auto_merge: bool
     strategies: frozenset[str]
     has_queue: bool = False
+
+
+class TextRule(NamedTuple):
+    """A pushed name or text must hold a match of the regular expression `pattern`, or must not if `forbidden`."""
+
+    about: Literal["branch", "message", "author_email", "committer_email"]
+    pattern: str
+    forbidden: bool = False
+
+
+class PushRules(NamedTuple):
+    """What the forge demands of a new branch and its commits, as far as the token may read it."""
+
+    closed: str = ""
+    """Why our account may not make the branch at all."""
+    signed: bool = False
+    """A push of an unsigned commit is refused."""
+    signed_to_merge: bool = False
+    """The base branch takes only signed commits."""
+    signed_off: bool = False
+    texts: tuple[TextRule, ...] = ()
+
+
+class DescriptionRules(NamedTuple):
+    templates: tuple[str, ...]
+    """The paths of the default pull request template, best first. They are compared without regard to case."""
+    longest: int
+    """The most characters in a description."""
+
+
+class FileChange(NamedTuple):
+    """A mode is git's, such as `100644`. `old_mode` is None for a new file, and `mode` for a removed one."""
+
+    path: str
+    old_mode: str | None
+    mode: str | None
+    content: bytes = b""
+
+
+class NewCommit(NamedTuple):
+    """A commit to add to `branch`, which is at `parent`. `files` and `patch` say the same thing."""
+
+    branch: str
+    parent: str
+    message: str
+    author: Identity
+    files: tuple[FileChange, ...]
+    patch: bytes
 
 
 class Audience(NamedTuple):
@@ -205,6 +254,15 @@ class ForgeReader(Protocol):
 
     def merge_rules(self, branch: str) -> MergeRules: ...
 
+    def identity(self) -> Identity:
+        """A name and an address that the forge links to our account. It is the private address, if there is one."""
+
+    def push_rules(self, branch: str, base: str) -> PushRules:
+        """The rules for a `branch` that does not exist yet, and that is to be merged into `base`."""
+
+    def description_rules(self) -> DescriptionRules:
+        """Sends no request."""
+
 
 class ForgeWriter(Protocol):
     """Changes pull requests."""
@@ -226,6 +284,12 @@ class ForgeWriter(Protocol):
 
     def remove_label(self, number: int, label: str) -> None:
         """Safe to repeat."""
+
+    def add_people(self, number: int, reviewers: Sequence[str], assignees: Sequence[str]) -> list[str]:
+        """Safe to repeat, and removes nobody. Gives the names that the forge refused, which do not stop the others.
+
+        A reviewer such as `acme/core` is a team.
+        """
 
     def merge(self, number: int, head: str, strategy: str, message: str = "") -> None:
         """Merge now, if the head is still `head` and no rule is bypassed. Otherwise raise `merge-refused`.
@@ -281,6 +345,14 @@ class IssueWriter(Protocol):
 
     def edit_issue(self, number: int, body: str, *, is_open: bool) -> None:
         """Safe to repeat."""
+
+
+@runtime_checkable
+class CommitMaker(Protocol):
+    """Makes commits through the API, which the forge signs with its own key. Optional."""
+
+    def make_commit(self, new: NewCommit) -> None:
+        """The caller makes the branch, and then fetches it, checks the commit and deletes the branch."""
 
 
 class Forge(ForgeReader, ForgeWriter, ForgeAdmin, Protocol):

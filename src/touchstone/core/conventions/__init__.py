@@ -1,0 +1,1 @@
+"""A repository's conventions, as far as they need no I/O."""

@@ -1,0 +1,29 @@
+"""The names of our branches. Each says that it is ours, so it is recognised under any prefix, past or present."""
+
+import re
+
+DEFAULT_PREFIX = "touchstone/"
+_FIX = re.compile(r"(?:^touchstone/fix-|touchstone-)([0-9a-f]{12})(?:-\d+)?$")
+_FLEET = re.compile(r"(?:^touchstone/|touchstone-)fleet-([0-9a-f]{12})$")
+
+
+def fix_branch(prefix: str, finding: str) -> str:
+    return f"{prefix}fix-{finding}" if prefix == DEFAULT_PREFIX else f"{prefix}touchstone-{finding}"
+
+
+def own_branch(prefix: str, name: str) -> str:
+    """Any other branch of ours, such as `fleet-<digest>`."""
+    return f"{prefix}{name}" if prefix == DEFAULT_PREFIX else f"{prefix}touchstone-{name}"
+
+
+def finding_in(branch: str) -> str | None:
+    return found[1] if (found := _FIX.search(branch)) else None
+
+
+def fleet_digest_in(branch: str) -> str | None:
+    return found[1] if (found := _FLEET.search(branch)) else None
+
+
+def is_our_branch(branch: str) -> bool:
+    """People share a prefix such as `fix/`, and we may have a person's token, so that prefix proves nothing."""
+    return branch.startswith(DEFAULT_PREFIX) or bool(finding_in(branch) or fleet_digest_in(branch))
