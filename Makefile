@@ -4,7 +4,7 @@ PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.1
 	$$name -c '$(NEW_ENOUGH)' 2>/dev/null && echo $$name && break; done)
 PYTEST_ARGS ?=
 
-.PHONY: help demo test lint lock benchmark
+.PHONY: help demo test lint lock benchmark local-model
 
 help:
 	@echo "make demo   take a made-up fleet through the real pipeline"
@@ -12,6 +12,7 @@ help:
 	@echo "make lint   check style, types and imports"
 	@echo "make lock   lock the requirements again; LOCK_ARGS=--upgrade moves them forward"
 	@echo "make benchmark  time whole commands; PEER=path compares them with touchstone-agent"
+	@echo "make local-model  run one audit with a very small real model; needs llama.cpp"
 
 demo: .venv-demo/installed
 	@.venv-demo/bin/touchstone demo
@@ -27,6 +28,16 @@ lint: .venv/installed
 
 benchmark: .venv/installed
 	@.venv/bin/python -m benchmarks $(if $(PEER),--peer "$(PEER)") $(BENCHMARK_ARGS)
+
+LLAMA_SERVER ?= llama-server
+
+local-model: .venv/installed .cache/SmolLM2-135M-Instruct.gguf
+	@.venv/bin/python -m benchmarks.local_model $(lastword $^) --server "$(LLAMA_SERVER)" $(LOCAL_MODEL_ARGS)
+
+.cache/SmolLM2-135M-Instruct.gguf:
+	"$(PYTHON)" -m venv .cache/converter
+	.cache/converter/bin/pip install --quiet --disable-pip-version-check gguf==0.19.0 huggingface_hub==2.8.0
+	.cache/converter/bin/python benchmarks/local_model/to_gguf.py HuggingFaceTB/SmolLM2-135M-Instruct $@
 
 COMPILE = .venv-lock/bin/uv pip compile --quiet --universal --python-version 3.11 \
 	--generate-hashes --no-header --no-annotate

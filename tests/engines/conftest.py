@@ -33,7 +33,7 @@ def no_ambient_endpoint(monkeypatch, tmp_path):
         monkeypatch.setenv(name, str(tmp_path / "login"))
     vendors = ("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "OPENAI_API_KEY", "OPENAI_BASE_URL")
     accounts = ("ANTHROPIC_WORKSPACE_ID", "OPENAI_ORGANIZATION", "OPENAI_PROJECT")
-    for name in (*vendors, *accounts, *process.NETWORK_VARIABLES):
+    for name in (*vendors, "GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL", *accounts, *process.NETWORK_VARIABLES):
         monkeypatch.delenv(name, raising=False)
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from touchstone.app.services import make_engine
 from touchstone.config.schema import EngineSettings
-from touchstone.core.catalog import AGENTS
+from touchstone.core.catalog import AGENTS, LOGINS
 from touchstone.core.errors import TouchstoneError
 from touchstone.engines.broker.endpoint import find_endpoint
 
@@ -11,6 +11,7 @@ from touchstone.engines.broker.endpoint import find_endpoint
 def vendor_keys(no_ambient_endpoint, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", "made-up-anthropic")
     monkeypatch.setenv("OPENAI_API_KEY", "made-up-openai")
+    monkeypatch.setenv("GEMINI_API_KEY", "made-up-gemini")
 
 
 def endpoint(name, **settings):
@@ -20,10 +21,13 @@ def endpoint(name, **settings):
 @pytest.mark.parametrize(
     ("name", "typed", "root"),
     [
-        *((name, typed, "/v1") for name in AGENTS for typed in ("", "/", "/v1", "/v1//")),
-        *((name, typed, "/team/v1") for name in AGENTS for typed in ("/team/", "/team/v1")),
+        *((name, typed, "/v1") for name in (*LOGINS, "opencode") for typed in ("", "/", "/v1", "/v1//")),
+        *((name, typed, "/team/v1") for name in LOGINS for typed in ("/team/", "/team/v1")),
         ("claude", "/v1/messages", "/v1"),
         ("claude", "/v1/account/anthropic", "/v1/account/anthropic/v1"),
+        ("gemini", "", "/v1beta"),
+        ("gemini", "/team/v1/", "/team/v1"),
+        ("opencode", "/v1/chat/completions", "/v1"),
         ("codex", "/v1/responses", "/v1"),
         ("codex", "/v1/account/openai", "/v1/account/openai"),
         ("codex", "/api/v4/", "/api/v4"),

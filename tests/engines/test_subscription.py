@@ -17,7 +17,7 @@ from tests.support.member import FINDING, FIX
 from tests.support.scripted_model import ScriptedModel
 from tests.support.waiting import wait_until
 from touchstone.config.schema import Budget, EngineSettings
-from touchstone.core.catalog import AGENTS
+from touchstone.core.catalog import LOGINS
 from touchstone.core.errors import TouchstoneError
 from touchstone.engines.broker.endpoint import find_endpoint
 from touchstone.engines.broker.meter import Allowance
@@ -119,7 +119,7 @@ def run_signed_in(make_member, tmp_path, folder):
     return run
 
 
-@pytest.mark.parametrize("engine", AGENTS)
+@pytest.mark.parametrize("engine", LOGINS)
 def test_a_signed_in_cli_opens_a_pull_request_and_never_sees_the_login(engine, run_signed_in, folder):
     file = sign_in(folder, engine)
     (folder / "notes.txt").write_text("a readable neighbour")
@@ -232,7 +232,7 @@ def test_a_login_that_stays_refused_is_renewed_at_most_once_and_names_the_fix(fo
 
 
 @pytest.mark.parametrize("content", [None, "", "[]", '{"OPENAI_API_KEY": "made-up", "tokens": null}'])
-@pytest.mark.parametrize("engine", AGENTS)
+@pytest.mark.parametrize("engine", LOGINS)
 def test_a_file_without_a_login_is_named(folder, engine, content):
     file = sign_in(folder, engine)
     file.unlink() if content is None else file.write_text(content)
@@ -245,7 +245,7 @@ def test_claudes_expired_login_is_named(folder):
     assert "expired" in str(refusal("claude"))
 
 
-@pytest.mark.parametrize("engine", AGENTS)
+@pytest.mark.parametrize("engine", LOGINS)
 def test_only_a_host_offers_and_accepts_a_login(folder, engine, monkeypatch):
     sign_in(folder, engine)
     assert 'auth = "subscription"' in str(refusal(engine, "api-key"))

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from touchstone.config.loop import Loop
 from touchstone.config.schema import EngineSettings
-from touchstone.core.catalog import ARGV_ENGINES
+from touchstone.core.catalog import FIXER_ENGINE
 from touchstone.core.leads import Assignment
 from touchstone.core.phase_graph import PhaseGraph
 
@@ -20,7 +20,7 @@ def assigned_loop(loop: Loop, assignment: Assignment | None) -> Loop:
     work: dict[str, object] = {"source": None, "attachment": [], "expect_proof": expects}
     changed: dict[str, object] = {"loop": settings.loop | {loop.name: own.model_copy(update=work)}}
     if assignment.command:
-        fixer = EngineSettings(name=next(iter(ARGV_ENGINES)), argv=list(assignment.command))
+        fixer = EngineSettings(name=FIXER_ENGINE, argv=list(assignment.command))
         changed["engine"] = settings.engine.model_copy(update={_COMMAND_ENGINE: fixer})
     return Loop(loop.name, replace(loop.config, settings=settings.model_copy(update=changed)), loop.config_path)
 

@@ -4,10 +4,10 @@ import os
 from pathlib import Path
 
 from touchstone.config.files import expand_home
-from touchstone.core.catalog import AGENTS
+from touchstone.core.catalog import LOGINS
 
 
 def login_file(engine: str) -> Path:
-    login = AGENTS[engine].login
+    login = LOGINS[engine]
     folder = os.environ.get(login.folder_variable, "").strip() or login.default_folder
     return Path(os.path.realpath(Path(expand_home(folder), login.file)))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from urllib.parse import unquote, urlsplit
 
 from touchstone.config.schema import ForgeSettings, RegistrySettings, Settings
-from touchstone.core.catalog import AGENTS, APP_VARIABLES, FORGES
+from touchstone.core.catalog import APIS, APP_VARIABLES, FORGES, LOGINS
 from touchstone.system import process, secrets
 
 INDEX_VARIABLES = (
@@ -19,8 +19,9 @@ _NEVER_SENT = {
     *APP_VARIABLES,
     *INDEX_VARIABLES,
     *process.NETWORK_VARIABLES,
-    *("TOUCHSTONE_STATE_KEY", "TOUCHSTONE_DASHBOARD_PASSWORD"),
-    *(name for agent in AGENTS.values() for name in (agent.api.key_variable, agent.login.token_variable)),
+    *("TOUCHSTONE_STATE_KEY", "TOUCHSTONE_DASHBOARD_PASSWORD", "TOUCHSTONE_SIGNING_KEY"),
+    *(api.key_variable for api in APIS.values()),
+    *(login.token_variable for login in LOGINS.values()),
 }
 _FORGE_TOKENS = {name for spec in FORGES.values() for name in (spec.token_variable, *spec.other_token_variables)}
 _WITH_LOGIN = re.compile(r"(https?://)((?:(?![,|]https?:)[^\s/])*)@([^\s,|]*)", re.IGNORECASE)

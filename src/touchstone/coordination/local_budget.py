@@ -32,6 +32,8 @@ def within_budget(engine: EngineSettings, settings: Settings, ledger: Ledger) ->
     scopes = {"daily": daily, "monthly": monthly} | ({} if hub_url() else {"fleet_share": monthly})
     for scope, spent in scopes.items():
         for unit, used in zip(left, spent, strict=True):
+            if unit == "usd" and engine.is_free:
+                continue
             if (limit := getattr(settings.budget, f"{scope}_{unit}")) is not None:
                 left[unit] = min(left[unit], round(limit - used, 6))
             if left[unit] <= 0:
@@ -87,6 +89,7 @@ class LocalBudget:
         each = engine.budget
         most = (each.review_tokens, each.review) if phase.output == "verdict" else (each.audit_tokens, each.audit)
         tokens, dollars = most if engine.spec.metered else (0, 0.0)
+        dollars = 0.0 if engine.is_free else dollars
         if self._fleet and engine.spec.metered:
             reservation, dollars, tokens = self._fleet.reserve(dollars, tokens)
             engine = capped(engine, dollars, tokens)

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 
 class ApiSpec(NamedTuple):
-    """A model API. Its protocol is in `engines/broker/apis.py`."""
+    """A model API. Its protocol is in `engines/broker/apis.py`, and `name` is its value of `wire_api`."""
 
+    name: str
     vendor_url: str
     key_variable: str
     url_variable: str
@@ -26,18 +27,25 @@ class LoginSpec(NamedTuple):
 
 
 class AgentSpec(NamedTuple):
-    """An agent CLI. Its program on PATH, and the extra that installs it, have the engine's name."""
+    """An agent CLI. Its program on PATH, and any extra that installs it, have the engine's name."""
 
     title: str
     api: ApiSpec
-    login: LoginSpec
-    package: str
+    """The API that it speaks, unless `wire_api` names one of its engine's `other_apis`."""
+    login: LoginSpec | None = None
+    package: str = ""
     """The Python package that bundles the program."""
-    path_in_package: str
+    path_in_package: str = ""
+    npm_package: str = ""
+    """Its maker's npm package, for a program that no Python package bundles."""
+    vendor_api: ApiSpec | None = None
+    """What it speaks instead of `api` when the engine names no server."""
+    default_model: str = ""
+    """For a program that has no usable default of its own."""
     root_marker: str | None = None
     """A file that marks the root folder of an installation found on PATH."""
-    refuses_chat: bool = False
-    """Whether `wire_api = "chat"` is an error."""
+    ignored_apis: tuple[str, ...] = ()
+    """Values of `wire_api` that have no effect on it, and that released versions accepted."""
 
 
 class EngineSpec(NamedTuple):
@@ -48,16 +56,40 @@ class EngineSpec(NamedTuple):
     """None for an engine that runs the user's own `argv`."""
     follows_prompt: bool = True
     """Whether the prompt steers it. If not, one run covers every file."""
+    keeps_record: bool = True
+    """Whether it records what its tools showed the model. If not, it is asked to say which files it read."""
+    reviews_with_argv: bool = False
+    """Whether the program in `argv` also reviews, so that it takes no `review_argv`."""
+    other_apis: tuple[ApiSpec, ...] = ()
+    """What `wire_api` may name besides its usual API."""
+    chosen_api: ApiSpec | None = None
+
+    def configured(self, wire_api: str | None, *, broker: bool, names_a_server: bool = True) -> "EngineSpec":
+        """The row as an engine's settings make it. With `broker`, any program is an agent that calls a model."""
+        if not (self.metered or broker):
+            return self
+        named = next((api for api in (self.api, *self.other_apis) if api and api.name == wire_api), None)
+        at_the_vendor = self.agent.vendor_api if self.agent and not names_a_server else None
+        return self._replace(chosen_api=named or at_the_vendor or self.api or CHAT, follows_prompt=True)
+
+    @property
+    def api(self) -> ApiSpec | None:
+        """The API that the broker serves to it."""
+        return self.chosen_api or (self.agent.api if self.agent else None)
+
+    @property
+    def login(self) -> LoginSpec | None:
+        return self.agent.login if self.agent else None
 
     @property
     def metered(self) -> bool:
         """Whether it calls a model through the broker, which counts tokens and money."""
-        return self.agent is not None
+        return self.api is not None
 
     @property
     def endpoint_variables(self) -> tuple[str, ...]:
         """The variables that choose its server and account."""
-        return (self.agent.api.url_variable, *self.agent.api.account_variables) if self.agent else ()
+        return (self.api.url_variable, *self.api.account_variables) if self.api else ()
 
 
 class ForgeSpec(NamedTuple):
@@ -88,6 +120,8 @@ class ForgeSpec(NamedTuple):
     """Whether Touchstone can run there as a GitHub Actions workflow."""
     may_hide_checks: bool = False
     """Whether a token can lack the permission to read a commit's checks."""
+    nests_groups: bool = False
+    """Whether a repository's owner can be a group inside other groups."""
 
     @property
     def needs_url(self) -> bool:
@@ -99,17 +133,28 @@ class ForgeSpec(NamedTuple):
 
 
 ANTHROPIC = ApiSpec(
+    "messages",
     "https://api.anthropic.com",
     key_variable="ANTHROPIC_API_KEY",
     url_variable="ANTHROPIC_BASE_URL",
     account_variables={"ANTHROPIC_WORKSPACE_ID": "anthropic-workspace-id"},
 )
 OPENAI = ApiSpec(
+    "responses",
     "https://api.openai.com/v1",
     key_variable="OPENAI_API_KEY",
     url_variable="OPENAI_BASE_URL",
     account_variables={"OPENAI_ORGANIZATION": "openai-organization", "OPENAI_PROJECT": "openai-project"},
 )
+CHAT = OPENAI._replace(name="chat")
+GEMINI = ApiSpec(
+    "gemini",
+    "https://generativelanguage.googleapis.com",
+    key_variable="GEMINI_API_KEY",
+    url_variable="GOOGLE_GEMINI_BASE_URL",
+    account_variables={},
+)
+APIS = {api.name: api for api in (OPENAI, CHAT, ANTHROPIC, GEMINI)}
 ENGINES = {
     spec.name: spec
     for spec in (
@@ -123,7 +168,6 @@ ENGINES = {
                 package="codex_cli_bin",
                 path_in_package="bin/codex",
                 root_marker="codex-package.json",
-                refuses_chat=True,
             ),
         ),
         EngineSpec(
@@ -141,14 +185,43 @@ ENGINES = {
                 ),
                 package="claude_agent_sdk",
                 path_in_package="_bundled/claude",
+                ignored_apis=(OPENAI.name, CHAT.name),
             ),
         ),
-        EngineSpec("command", "touchstone.engines.command.engine:CommandEngine", follows_prompt=False),
+        EngineSpec(
+            "opencode",
+            "touchstone.engines.opencode.engine:OpenCodeEngine",
+            # Over Chat Completions it sends `max_tokens`, which OpenAI refuses for its newer models.
+            AgentSpec("OpenCode", CHAT, npm_package="opencode-ai", vendor_api=OPENAI, default_model="gpt-5.5"),
+            other_apis=(OPENAI, ANTHROPIC),
+        ),
+        EngineSpec(
+            "gemini",
+            "touchstone.engines.gemini.engine:GeminiEngine",
+            AgentSpec("Gemini CLI", GEMINI, npm_package="@google/gemini-cli", default_model="gemini-2.5-pro"),
+        ),
+        EngineSpec(
+            "command",
+            "touchstone.engines.command.engine:CommandEngine",
+            follows_prompt=False,
+            keeps_record=False,
+            other_apis=tuple(APIS.values()),
+        ),
+        EngineSpec(
+            "acp",
+            "touchstone.engines.acp.engine:AcpEngine",
+            reviews_with_argv=True,
+            other_apis=tuple(APIS.values()),
+            chosen_api=CHAT,
+        ),
     )
 }
 DEFAULT_ENGINE = "codex"
 AGENTS = {name: agent for name in sorted(ENGINES) if (agent := ENGINES[name].agent)}
+LOGINS = {name: agent.login for name, agent in AGENTS.items() if agent.login}
 ARGV_ENGINES = tuple(name for name in ENGINES if name not in AGENTS)
+FIXER_ENGINE = "command"
+"""The engine that runs any program, and needs no model."""
 APP_ID_VARIABLE, APP_KEY_VARIABLE = APP_VARIABLES = ("TOUCHSTONE_APP_ID", "TOUCHSTONE_APP_PRIVATE_KEY")
 FORGES = {
     spec.name: spec
@@ -181,6 +254,19 @@ FORGES = {
             token_variable="GITEA_TOKEN",
             package_addresses=("{url}/api/packages/",),
             other_hosts=("gitea.com", "codeberg.org"),
+        ),
+        ForgeSpec(
+            "gitlab",
+            "touchstone.forges.gitlab.client:open_forge",
+            title="GitLab",
+            self_hosted_title="GitLab Self-Managed",
+            lister="touchstone.forges.gitlab.client:list_repositories",
+            token_variable="GITLAB_TOKEN",
+            other_token_variables=("GITLAB_ACCESS_TOKEN", "GITLAB_PRIVATE_TOKEN", "GL_TOKEN", "CI_JOB_TOKEN"),
+            package_addresses=("{url}/api/v4/",),
+            default_url="https://gitlab.com",
+            default_hosts=("gitlab.com", "www.gitlab.com", "altssh.gitlab.com"),
+            nests_groups=True,
         ),
         ForgeSpec("local", "touchstone.forges.local.client:open_forge", title="the local forge", hosted=False),
     )

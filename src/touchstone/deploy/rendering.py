@@ -15,6 +15,7 @@ from touchstone.fleet.project.member import Member
 from touchstone.system import folders
 
 State = Literal["written", "current", "drifted", "absent"]
+DOCKER_HOST = "host.docker.internal"
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ def loopback_warnings(project: Project, place: str) -> list[Problem]:
     urls = {url for member in project.members for url in server_urls(member.settings)}
     hosts = {url: urlsplit(url).hostname or "" for url in urls}
     own = sorted(url for url, host in hosts.items() if host in ("localhost", "::1") or host.startswith("127."))
-    fix = "use an address that it can reach"
+    fix = "use an address that it can reach" + (f", such as {DOCKER_HOST}" if place == "container" else "")
     return [
         Problem("loopback-address", f"inside a {place}, {url} is the {place} itself; {fix}", "warning") for url in own
     ]
@@ -66,5 +67,5 @@ def forge_variables(member: Member) -> dict[str, str]:
 
 def server_urls(settings: Settings) -> list[str]:
     """The addresses that the settings give for the forge, the engines and the registries."""
-    engines = (engine.base_url for engine in settings.engines_in_use())
+    engines = (engine.server_url for engine in settings.engines_in_use())
     return sorted(filter(None, {settings.forge.url, *engines, *(each.url for each in settings.registry.values())}))

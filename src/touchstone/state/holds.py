@@ -59,5 +59,5 @@ def _engine_subject(engine: EngineSettings) -> str:
     key = read_secret(engine.key_variable) if engine.key_variable else None
     if engine.auth == "subscription" and (login := login_file(engine.name)).exists():
         key = f"{key} {login.stat().st_mtime_ns}"
-    account = f"{engine.name} {engine.base_url} {key}".encode(errors="replace")
+    account = f"{engine.name} {engine.server_url} {key}".encode(errors="replace")
     return f"engine:{hashlib.sha256(account).hexdigest()[:16]}"

@@ -5,15 +5,15 @@ import re
 from collections.abc import Iterator
 
 from touchstone.config.checks.authority import gates
+from touchstone.config.checks.engines import engine_faults
 from touchstone.config.checks.faults import Fault, conflict, incomplete, missing, quoted, suggest
 from touchstone.config.files import BUILTIN, BUILTIN_BRIEFS, Files, review_brief_path
-from touchstone.config.layers import ENGINE_COMMANDS
 from touchstone.config.phases.loader import BUILTIN_PIPELINES, read_pipeline, reference_complaint
 from touchstone.config.schema import Settings, SourceSettings
 from touchstone.config.toml.document import Data, array, plain_text, table
 from touchstone.config.toml.lines import Key
-from touchstone.config.values import LABEL_LENGTH
-from touchstone.core.catalog import AGENTS, ARGV_ENGINES, DEFAULT_ENGINE, DEFAULT_FORGE, FORGES, LINTERS
+from touchstone.config.values import LABEL_LENGTH, is_slug
+from touchstone.core.catalog import DEFAULT_FORGE, FORGES, LINTERS
 from touchstone.core.errors import ConfigError
 
 _BUILTINS = tuple(BUILTIN + name for name in BUILTIN_BRIEFS)
@@ -31,7 +31,7 @@ def broken_rules(data: Data, files: Files | None) -> Iterator[Fault]:
     engines = _engines(table(data.get("engine")))
     yield from _forge(table(data.get("forge")))
     for name, engine in engines.items():
-        yield from _engine(("engine",) if name == "default" else ("engine", name), engine)
+        yield from engine_faults(("engine",) if name == "default" else ("engine", name), engine)
     for name, loop in table(data.get("loop")).items():
         yield from _loop(name, table(loop), engines)
         yield from _brief(("loop", name, "brief"), table(loop).get("brief"), files)
@@ -80,6 +80,11 @@ def _forge(forge: Data) -> Iterator[Fault]:
         yield missing(("forge", "slug"), 'add slug = "owner/name", or provider = "local"')
     if spec and spec.needs_url and "url" not in forge:
         yield incomplete(("forge", "provider"), f"{spec.title} needs forge.url; add the server's address")
+    slug = str(forge.get("slug"))
+    if spec and spec.hosted and not spec.nests_groups and slug.count("/") > 1 and is_slug(slug):
+        hint = quoted("/".join(slug.split("/")[-2:]))
+        message = f'on {spec.title}, a repository is written as "owner/name" (did you mean {hint}?)'
+        yield conflict(("forge", "slug"), message)
     if "url" in forge and "slug" in forge and _ends_in_slug(str(forge["url"]), str(forge["slug"])):
         yield conflict(("forge", "url"), f"this is the repository's address; end it before {quoted(forge['slug'])}")
 
@@ -91,24 +96,6 @@ def _ends_in_slug(url: str, slug: str) -> bool:
 def _engines(pool: Data) -> dict[str, Data]:
     named = {name: value for name, value in pool.items() if isinstance(value, dict) and name != "budget"}
     return {**named, "default": pool}
-
-
-def _engine(key: Key, engine: Data) -> Iterator[Fault]:
-    name = engine.get("name", DEFAULT_ENGINE)
-    agent = AGENTS.get(str(name))
-    if name in ARGV_ENGINES and "argv" not in engine:
-        yield incomplete((*key, "name"), 'a command engine needs argv; add argv = ["program", "argument"]')
-    for command in ENGINE_COMMANDS:
-        if command in engine and agent:
-            yield conflict((*key, command), f'{name} takes no {command}; remove it, or set name = "command"')
-    if engine.get("auth") == "subscription":
-        if name in ARGV_ENGINES:
-            yield conflict((*key, "auth"), "a command engine has no login; remove this")
-        for other in sorted(engine.keys() & {"base_url", "api_key_env"}):
-            message = f"a subscription's login goes only to its vendor; remove either this or {other}"
-            yield conflict((*key, "auth"), message)
-    if agent and agent.refuses_chat and engine.get("wire_api") == "chat":
-        yield conflict((*key, "wire_api"), f'{agent.title} cannot use "chat"; use an endpoint that has "responses"')
 
 
 def _loop(name: str, loop: Data, engines: dict[str, Data]) -> Iterator[Fault]:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
 from touchstone.core import container, hub
 from touchstone.core.container import BASE_VARIABLE, DEFAULT_BASE
@@ -13,7 +14,7 @@ from touchstone.deploy.compose.supervisor import STOP_SECONDS
 from touchstone.deploy.generated import MARK
 from touchstone.deploy.images.image import NAME, NETWORK_VARIABLE, Image
 from touchstone.deploy.images.member_images import FleetImages, reference
-from touchstone.deploy.rendering import forge_variables
+from touchstone.deploy.rendering import DOCKER_HOST, forge_variables, server_urls
 from touchstone.deploy.volumes import compose_volume
 from touchstone.fleet import hub_key
 from touchstone.fleet.names import FLEET_LABEL, HUB_LABEL, MEMBER_LABEL, container_name, secret_file
@@ -138,14 +139,15 @@ def _build(image: Image) -> Data:
         "network": f"${{{NETWORK_VARIABLE}:-default}}",
         "args": {
             "BASE_IMAGE": f"${{{BASE_VARIABLE}:-{DEFAULT_BASE}}}",
-            "AGENT_CLIS": " ".join(image.agent_clis),
-            **{name: f"${{{name}:-}}" for name in BUILD_VARIABLES if image.installs_toolchains},
+            **image.build_arguments,
+            **{name: f"${{{name}:-}}" for name in BUILD_VARIABLES if image.uses_mirrors},
         },
     }
 
 
 def _member_entry(service: Service, project_name: str, folder: Path) -> Data:
     environment = {name: _literal(value) for name, value in forge_variables(service.member).items()}
+    names_the_host = any(urlsplit(url).hostname == DOCKER_HOST for url in server_urls(service.member.settings))
     return {
         "container_name": container_name(service.member.slug),
         "environment": {**environment, container.INTERVAL_VARIABLE: _INTERVAL, hub.URL_VARIABLE: _HUB_URL},
@@ -156,6 +158,8 @@ def _member_entry(service: Service, project_name: str, folder: Path) -> Data:
         ],
         "volumes": [f"{compose_volume(service.member)}:{container.STATE}", *(_bind(m, folder) for m in service.mounts)],
         "labels": {FLEET_LABEL: _literal(project_name), MEMBER_LABEL: service.member.slug},
+        # Docker on Linux does not know this name otherwise.
+        **({"extra_hosts": [f"{DOCKER_HOST}:host-gateway"]} if names_the_host else {}),
     }
 
 

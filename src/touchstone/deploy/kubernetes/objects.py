@@ -26,7 +26,7 @@ HUB_PORT = {"protocol": "TCP", "port": hub.PORT}
 _HTTP, _HTTPS, _DNS = 80, 443, 53
 _FORBIDDEN = container.CLOSED_NETWORKS
 _PRIVATE = ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "fc00::/7")
-_KNOWN_PUBLIC = re.compile(r"(.+\.)?(github\.com|ghe\.com|anthropic\.com|openai\.com)")
+_KNOWN_PUBLIC = re.compile(r"(.+\.)?(github\.com|ghe\.com|gitlab\.com|anthropic\.com|openai\.com|googleapis\.com)")
 _CLUSTER_SERVICE = re.compile(r"[a-z0-9.-]+\.([a-z0-9-]+)\.svc(?:\.cluster\.local)?")
 
 

@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
+from touchstone.core.catalog import list_hosted_forges
 from touchstone.core.errors import ConfigError, Problem
 from touchstone.deploy import generated, hub_secrets, secret_files, volumes, yaml_text
 from touchstone.deploy.images.member_images import FleetImages, plan_images, reference
@@ -44,7 +45,8 @@ def _member_refusals(project: Project) -> Iterator[Problem]:
             for url in forbidden_servers(member.settings)
         ]
         if not member.settings.forge.spec.hosted:
-            reasons.append("a pod cannot reach the local forge; move this member to GitHub or Gitea, or use --compose")
+            fix = f"move this member to {list_hosted_forges('{title}')}, or use --compose"
+            reasons.append(f"a pod cannot reach the local forge; {fix}")
         for reason in reasons:
             yield Problem("forge-unreachable", f'member."{member.slug}": {reason}', path=str(project.path))
 

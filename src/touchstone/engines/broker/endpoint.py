@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 from touchstone.config.schema import EngineSettings
 from touchstone.config.values import EndpointUrl
 from touchstone.core import container
-from touchstone.core.catalog import AGENTS, LoginSpec
+from touchstone.core.catalog import LoginSpec
 from touchstone.core.errors import TouchstoneError
 from touchstone.engines.broker.apis import Api, api_for, setting
 from touchstone.engines.common.documents import Document, json_object
@@ -23,6 +23,8 @@ from touchstone.system.secrets import read_secret
 # A model may think for minutes before its next byte.
 _SILENCE_SECONDS = 600
 _TIMEOUT = httpx2.Timeout(_SILENCE_SECONDS, connect=10)
+# A CPU may take longer than that to read a prompt. The engine's own time limit still ends the call.
+_LOCAL_TIMEOUT = httpx2.Timeout(_SILENCE_SECONDS, connect=10, read=None)
 
 
 class Login(ABC):
@@ -74,7 +76,10 @@ def remember_tokens(document: Document) -> None:
 
 @dataclass(frozen=True)
 class Endpoint:
-    """A model API's address and credential: a `key` or a `login`, read from the variable or file `source`."""
+    """A model API's address and credential: a `key` or a `login`, read from the variable or file `source`.
+
+    A local server has neither, and no `source`.
+    """
 
     api: Api
     url: str
@@ -82,34 +87,57 @@ class Endpoint:
     key: str = field(default="", repr=False)
     login: Login | None = None
 
+    @property
+    def is_local(self) -> bool:
+        return not self.source
+
     def credentials(self, client: httpx2.Client) -> dict[str, str]:
+        if self.is_local:
+            return {}
         return self.login.headers(client) if self.login else self.api.credentials(self.key)
 
     def client(self) -> httpx2.Client:
         try:
-            # An explicit transport turns proxies off. Loopback may use plain http, so a proxy would see the key.
-            transport = httpx2.HTTPTransport() if _is_loopback(httpx2.URL(self.url).host) else None
-            return httpx2.Client(transport=transport, timeout=_TIMEOUT, follow_redirects=False)
+            # An explicit transport turns proxies off. Over plain http, a proxy would see the key and the code.
+            is_direct = self.is_local or _is_loopback(httpx2.URL(self.url).host)
+            transport = httpx2.HTTPTransport() if is_direct else None
+            timeout = _LOCAL_TIMEOUT if self.is_local else _TIMEOUT
+            return httpx2.Client(transport=transport, timeout=timeout, follow_redirects=False)
         except (OSError, ValueError, ImportError, httpx2.InvalidURL) as error:
             message = f"cannot connect to {self.url}: check SSL_CERT_FILE and the proxy variables ({error})"
             raise TouchstoneError("engine-failed", message) from None
 
 
 def find_endpoint(settings: EngineSettings) -> Endpoint:
-    agent = AGENTS[settings.name]
-    api = api_for(agent.api)
-    if settings.auth == "subscription":
-        login = _login(agent.login)
+    spec = settings.spec
+    assert spec.api
+    api = api_for(spec.api)
+    if settings.local_url:
+        return Endpoint(api, _root(api, _local(settings.local_url)), source="")
+    if spec.login and settings.auth == "subscription":
+        login = _login(spec.login)
         return Endpoint(api, login.url, login.source, login=login)
     variable = settings.key_variable
     assert variable
     # The vendor's URL variable applies only to the vendor's key, never to one named by `api_key_env`.
-    on_vendor_key = variable == agent.api.key_variable
-    ambient = setting(agent.api.url_variable) if on_vendor_key else ""
-    source = "the engine's base_url" if settings.base_url else agent.api.url_variable
-    url = _checked(settings.base_url or ambient or agent.api.vendor_url, source)
-    root = url.copy_with(path=api.root(url.path.rstrip("/")))
-    return Endpoint(api, str(root), variable, _key(variable, settings.name, on_vendor_key))
+    on_vendor_key = variable == api.spec.key_variable
+    ambient = setting(api.spec.url_variable) if on_vendor_key else ""
+    source = "the engine's base_url" if settings.base_url else api.spec.url_variable
+    url = _checked(settings.base_url or ambient or api.spec.vendor_url, source)
+    key = _key(variable, settings.name, has_login=on_vendor_key and spec.login is not None)
+    return Endpoint(api, _root(api, url), variable, key)
+
+
+def _root(api: Api, url: httpx2.URL) -> str:
+    return str(url.copy_with(path=api.root(url.path.rstrip("/"))))
+
+
+def _local(text: str) -> httpx2.URL:
+    try:
+        return httpx2.URL(text)
+    except httpx2.InvalidURL as error:
+        message = f"the engine's local_url is not a web address ({error}); correct it"
+        raise TouchstoneError("engine-endpoint-invalid", message) from None
 
 
 def _login(spec: LoginSpec) -> Login:
@@ -121,11 +149,11 @@ def _login(spec: LoginSpec) -> Login:
     return login
 
 
-def _key(variable: str, engine: str, on_vendor_key: bool) -> str:
+def _key(variable: str, engine: str, *, has_login: bool) -> str:
     key = read_secret(variable)
     if key is None:
         message = f"{variable} is not set; put the {engine} engine's API key in it"
-        if on_vendor_key and not os.environ.get(container.MARKER_VARIABLE):
+        if has_login and not os.environ.get(container.MARKER_VARIABLE):
             message += f', or set the engine\'s auth = "subscription" to use the login of your {engine} CLI'
         raise TouchstoneError("engine-key-missing", message)
     if not (key.isascii() and key.isprintable()):

@@ -12,13 +12,11 @@ from genai_prices.types import ModelPrice
 from touchstone.config.schema import Budget, Prices
 from touchstone.core.errors import TouchstoneError
 from touchstone.core.usage import Usage
-from touchstone.engines.broker.apis import Api, Tokens
-from touchstone.engines.common.documents import Document, table
+from touchstone.engines.broker.apis import TIER_KEYS, Api, Tokens, texts
+from touchstone.engines.broker.endpoint import Endpoint
+from touchstone.engines.common.documents import Document
 
 _BYTES_PER_TOKEN = 4
-_TIER_KEYS = ("service_tier", "speed")
-_LAST_EVENTS = ("message_delta", "message_stop", "response.completed", "response.incomplete")
-_WORK_TOOLS = ("exec", "exec_command", "apply_patch")
 # Higher than any general-purpose model's. It applies on loopback too, where a gateway may lead to a paid model.
 _HIGH_RATE = ModelPrice(
     input_mtok=Decimal(15),
@@ -27,6 +25,7 @@ _HIGH_RATE = ModelPrice(
     cache_read_mtok=Decimal("1.5"),
     output_mtok=Decimal(75),
 )
+_NO_COST = Prices(input=0, output=0)
 _NAME_CHARACTERS = 200
 
 
@@ -88,6 +87,14 @@ class Allowance:
     tokens: int
     prices: Prices | None
 
+    @property
+    def is_free(self) -> bool:
+        return self.prices is _NO_COST
+
+    def on(self, endpoint: Endpoint) -> "Allowance":
+        """A local server's tokens cost nothing, unless the engine gives them a price."""
+        return replace(self, prices=_NO_COST) if endpoint.is_local and self.prices is None else self
+
     @classmethod
     def for_audit(cls, budget: Budget) -> "Allowance":
         return cls("audit", budget.audit, budget.audit_tokens, budget.prices)
@@ -99,7 +106,8 @@ class Allowance:
     def exhausted_by(self, usage: Usage, advice: str | None) -> TouchstoneError | None:
         if usage.tokens >= self.tokens:
             return self._exceeded(f"{self.tokens:,} tokens", f"{self.purpose}_tokens")
-        return self.out_of_dollars(advice) if (usage.cost_usd or 0) >= self.dollars else None
+        is_spent = not self.is_free and (usage.cost_usd or 0) >= self.dollars
+        return self.out_of_dollars(advice) if is_spent else None
 
     def out_of_dollars(self, advice: str | None = None) -> TouchstoneError:
         return self._exceeded(f"${self.dollars:g}", self.purpose, advice)
@@ -118,7 +126,7 @@ class ReplyCounter:
     def __init__(self, api: Api, prices: PriceList, request: Document, request_bytes: int) -> None:
         self._api = api
         self._prices = prices
-        self._asked = _texts(request, "model", *_TIER_KEYS)
+        self._asked = texts(request, "model", *TIER_KEYS)
         self._served: dict[str, str] = {}
         self._request_bytes = request_bytes
         self._generated_bytes = 0
@@ -126,42 +134,42 @@ class ReplyCounter:
         self.complete = False
         self.ended = False
         self.tool_calls = 0
+        self.called_a_tool = False
         self.error: Document = {}
 
     def add(self, event: Document) -> None:
         """Take one event of a stream, or the whole of an unstreamed reply."""
-        kind = event.get("type")
-        subject = table(event, "message") or table(event, "response") or event
-        self._served |= _texts(subject, "model", *_TIER_KEYS)
-        if usage := table(subject, "usage"):
-            self._served |= _texts(usage, *_TIER_KEYS)
-            self._reported |= {key: value for key, value in usage.items() if value}
+        said = self._api.read(event)
+        self._served |= said.served
+        self.ended |= said.is_last
+        if said.usage:
+            self._reported |= {key: value for key, value in said.usage.items() if value}
             # Some gateways report zeros, which must not make a reply free.
-            self.complete = bool(self._reported) and kind != "message_start"
-        self.ended |= kind in _LAST_EVENTS
-        if delta := event.get("delta"):
-            self._generated_bytes += len(str(delta).encode(errors="replace"))
-        self.tool_calls += table(event, "item").get("name") in _WORK_TOOLS
-        self.error = table(subject, "error") or (event if kind == "error" else self.error)
+            self.complete = self._has_figures and said.usage_is_final
+        if said.generated:
+            self._generated_bytes += len(str(said.generated).encode(errors="replace"))
+        self.tool_calls += said.work_calls
+        self.called_a_tool |= bool(said.tools)
+        self.error = said.error or self.error
+
+    @property
+    def _has_figures(self) -> bool:
+        return any(run.total for run in self._api.tokens(self._reported))
 
     @property
     def usage(self) -> Usage:
         # A gateway may answer with a name of its own for the model that was asked for.
         models = [names["model"] for names in (self._served, self._asked) if "model" in names]
-        tier = _texts(self._asked | self._served, *_TIER_KEYS)
+        tier = texts(self._asked | self._served, *TIER_KEYS)
         return sum((self._prices.priced(tokens, models, tier) for tokens in self._tokens()), Usage())
 
     def _tokens(self) -> list[Tokens]:
         *earlier, last = known = self._api.tokens(self._reported)
         if self.complete or (self.error and not self._generated_bytes):
             return known
-        fresh = last.fresh if self._reported else self._request_bytes // _BYTES_PER_TOKEN
+        fresh = last.fresh if self._has_figures else self._request_bytes // _BYTES_PER_TOKEN
         output = max(last.output, self._generated_bytes // _BYTES_PER_TOKEN)
         return [*earlier, replace(last, fresh=fresh, output=output)]
-
-
-def _texts(document: Document, *keys: str) -> dict[str, str]:
-    return {key: value for key in keys if isinstance(value := document.get(key), str) and value}
 
 
 @dataclass(frozen=True)

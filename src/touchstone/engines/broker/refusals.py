@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from touchstone.core.errors import TouchstoneError, Transient
+from touchstone.engines.broker import local_server
 from touchstone.engines.broker.endpoint import Endpoint
 from touchstone.engines.common.programs import excerpt
 
@@ -23,10 +24,13 @@ _NO_CREDIT = re.compile(
     "|(usage|spend)_limit_(reached|exceeded)|exceeded your current quota|budget_exceeded|key limit exceeded",
     re.IGNORECASE,
 )
+# Gemini words a limit for a minute like one that has run out for good, and tells them apart only in the details.
+_PER_MINUTE = re.compile(r'"quotaId": ?"\w*PerMinute')
+_PER_DAY = re.compile(r'"quotaId": ?"\w*PerDay')
 # These also come with status 400 or 429, or inside a stream.
 _KEY_REFUSED = re.compile(
     "authentication_error|permission_error|invalid_api_key|account_deactivated|access_terminated"
-    "|organization has been (disabled|restricted)",
+    "|organization has been (disabled|restricted)|API_KEY_INVALID|API key (not valid|expired)",
     re.IGNORECASE,
 )
 # The status that an error inside a stream stands for. Gateways give it as a number.
@@ -46,13 +50,19 @@ def classify(endpoint: Endpoint, status: int, text: str, asked_wait: float | Non
     said = f"(HTTP {status}: {excerpt(text)})"
     url, source, login = endpoint.url, endpoint.source, endpoint.login
     credential = f"the {'login' if login else 'key'} in {source}"
+    if endpoint.is_local:
+        credential = "this engine"
+        if failure := local_server.refusal(endpoint, status, text):
+            return failure
     if 300 <= status < 400:
-        message = f"{url} answered with a redirect, which is never followed; set base_url to the final address"
+        setting = "local_url" if endpoint.is_local else "base_url"
+        message = f"{url} answered with a redirect, which is never followed; set {setting} to the final address"
         return TouchstoneError("engine-failed", message)
     if status == 200:
         status = next((meant for meant, pattern in _IN_A_STREAM.items() if pattern.search(text)), status)
     # The fix comes before the endpoint's words, which may be long.
-    if status == 402 or _NO_CREDIT.search(text):
+    is_brief = _PER_MINUTE.search(text) and not _PER_DAY.search(text)
+    if status == 402 or (_NO_CREDIT.search(text) and not is_brief):
         fix = "wait until its allowance is renewed, or use an API key" if login else _ADD_CREDIT.format(source)
         code, message = "engine-no-credit", f"the account of {credential} has no credit left; {fix} {said}"
     elif status in (401, 403) or _KEY_REFUSED.search(text):

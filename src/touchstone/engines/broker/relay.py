@@ -5,17 +5,18 @@ import re
 import threading
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import httpx2
 
 from touchstone.core import credentials, limits
 from touchstone.core.errors import TouchstoneError
 from touchstone.core.usage import Usage
-from touchstone.engines.broker import refusals
+from touchstone.engines.broker import local_server, refusals, screening
+from touchstone.engines.broker.apis import Route
 from touchstone.engines.broker.endpoint import Endpoint
 from touchstone.engines.broker.meter import Allowance, PriceList, ReplyCounter, RunningTotal
-from touchstone.engines.common.documents import json_object
+from touchstone.engines.common.documents import Document, json_object
 from touchstone.system import secrets
 
 _NOTES_KEPT = 200
@@ -33,16 +34,26 @@ class Caller(Protocol):
     def write(self, data: bytes) -> None: ...
 
 
+class Request(NamedTuple):
+    """A CLI's request, once it is screened."""
+
+    route: Route
+    headers: Mapping[str, str]
+    body: Document
+
+
 class Relay:
     """Forwards one request at a time, until `stop_reason` is set.
 
     The CLI gets a reply only once it is complete, so it never acts on part of one, and a reply that breaks off can be
-    retried without it noticing. `tool_calls` counts the commands and edits that an OpenAI model asked for.
+    retried without it noticing. `tool_calls` counts the commands and edits that the model asked for.
     """
 
     def __init__(self, endpoint: Endpoint, allowance: Allowance) -> None:
+        allowance = allowance.on(endpoint)
         self.stop_reason: TouchstoneError | None = None
         self.tool_calls = 0
+        self.local = local_server.Conduct()
         self.notes: deque[str] = deque(maxlen=_NOTES_KEPT)
         self.prices = PriceList(endpoint.url, allowance.prices)
         self._endpoint = endpoint
@@ -50,7 +61,7 @@ class Relay:
         self._total = RunningTotal()
         self._closed = threading.Event()
         self._client = endpoint.client()
-        self._recovered = False
+        self._recovered = self._has_answered = False
         self._signing = threading.Lock()
         # Retry only once money has been spent. A review follows a paid audit; a new audit can start over later.
         self._may_retry = allowance.purpose == "review"
@@ -59,13 +70,18 @@ class Relay:
     def usage(self) -> Usage:
         return self._total.usage
 
+    @property
+    def failure(self) -> TouchstoneError | None:
+        """Why the call failed, once it has ended, if the cause is the endpoint or the budget."""
+        return self.stop_reason or self.local.overflow
+
     def close(self) -> None:
         """Stops forwarding. Waits for a login renewal in progress, since abandoning it would lose the login."""
         self._closed.set()
         with self._signing:
             self._client.close()
 
-    def forward(self, route: str, headers: Mapping[str, str], body: bytes, caller: Caller) -> bool:
+    def forward(self, request: Request, caller: Caller) -> bool:
         """Sends a request and passes its reply to the caller. False if there is none, and the CLI must stop."""
         pauses: list[float] = []
         while not self._closed.is_set():
@@ -73,7 +89,7 @@ class Relay:
             if self.stop_reason:
                 break
             try:
-                failure, asked = self._attempt(route, headers, body, caller)
+                failure, asked = self._attempt(request, caller)
             except TouchstoneError as error:
                 failure, asked = error, None
             if failure is None:
@@ -87,25 +103,27 @@ class Relay:
             self._closed.wait(pause)
         return False
 
-    def _attempt(
-        self, route: str, headers: Mapping[str, str], body: bytes, caller: Caller
-    ) -> tuple[TouchstoneError | None, float | None]:
-        api = self._endpoint.api
-        billed = route.partition("?")[0] in api.billed_routes
+    def _attempt(self, request: Request, caller: Caller) -> tuple[TouchstoneError | None, float | None]:
+        api, route, headers = self._endpoint.api, request.route, request.headers
+        billed = route.pattern in api.billed_routes
+        # Re-encode, so that a duplicate JSON key cannot show the endpoint a value that we did not check.
+        sent = json.dumps(api.asking_for_usage(request.body), ensure_ascii=False, separators=(",", ":"))
+        body = sent.encode(errors="replace")
         with self._signing:
             credential = self._endpoint.credentials(self._client)
         signed = {**api.implied_headers(headers), **headers, **credential, **_OWN_HEADERS}
-        counter = ReplyCounter(api, self.prices, json_object(body), len(body) if billed else 0)
+        asked = {**request.body, "model": route.model} if route.model else request.body
+        counter = ReplyCounter(api, self.prices, asked, len(body) if billed else 0)
         # It counts from now, in case the call ends while the model is thinking.
         self._total = self._total.followed_by(counter)
         try:
-            with self._client.stream("POST", self._endpoint.url + route, headers=signed, content=body) as reply:
+            with self._client.stream("POST", self._endpoint.url + route.path, headers=signed, content=body) as reply:
                 if billed and reply.is_success:
                     self._may_retry = True
-                    return self._pass_on(reply, counter, caller), refusals.asked_wait(reply.headers)
+                    return self._pass_on(request, reply, counter, caller), refusals.asked_wait(reply.headers)
                 counter.complete = True
                 if reply.status_code == 401 and self._recover():
-                    return self._attempt(route, headers, body, caller)
+                    return self._attempt(request, caller)
                 return self._refusal(reply, billed, caller)
         except httpx2.HTTPError as error:
             counter.complete |= isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError)
@@ -125,26 +143,44 @@ class Relay:
         """Handles an error reply. One from an unbilled route goes to the CLI, as many gateways lack those routes."""
         text = self._redacted(reply.read())
         asked = refusals.asked_wait(reply.headers)
-        if billed and (failure := refusals.classify(self._endpoint, reply.status_code, text, asked)):
+        if billed and (failure := self._classify(reply.status_code, text, asked)):
             return failure, asked
         caller.begin(reply.status_code, {"content-type": "application/json"})
         caller.write(text.encode())
         return None, None
 
-    def _pass_on(self, reply: httpx2.Response, counter: ReplyCounter, caller: Caller) -> TouchstoneError | None:
+    def _classify(self, status: int, text: str, asked: float | None = None) -> TouchstoneError | None:
+        if self._endpoint.is_local and (overflow := local_server.overflow(self._endpoint, text)):
+            self.local.overflow = overflow
+            # Before the first reply there is nothing that the CLI could compact.
+            return None if self._has_answered else overflow
+        return refusals.classify(self._endpoint, status, text, asked)
+
+    def _note_answer(self, request: Request, counter: ReplyCounter) -> None:
+        self._has_answered = True
+        if self._endpoint.is_local:
+            self.local.overflow = None
+            self.local.was_offered_tools |= screening.offers_tools(request.body)
+            self.local.called_a_tool |= counter.called_a_tool
+
+    def _pass_on(
+        self, request: Request, reply: httpx2.Response, counter: ReplyCounter, caller: Caller
+    ) -> TouchstoneError | None:
         """Passes a reply to the CLI, or returns the endpoint's failure if it sent an error or broke off."""
         streamed = "event-stream" in reply.headers.get("content-type", "text/event-stream")
         body = self._read(reply, counter, streamed)
         if counter.error:
-            if failure := refusals.classify(self._endpoint, 200, self._without_key(json.dumps(counter.error))):
+            if failure := self._classify(200, self._without_key(json.dumps(counter.error))):
                 return failure
             body = self._without_key(body.decode(errors="replace")).encode()
         elif not (counter.ended if streamed else json_object(body)):
             return refusals.unavailable(self._endpoint, "ended its reply early, or does not speak this API")
+        else:
+            self._note_answer(request, counter)
         self.tool_calls += counter.tool_calls
         kind = "text/event-stream" if streamed else "application/json"
         caller.begin(reply.status_code, {**self._returned_headers(reply), "content-type": kind})
-        caller.write(body)
+        caller.write(self._endpoint.api.as_asked(request.body, body) if streamed else body)
         return None
 
     def _read(self, reply: httpx2.Response, counter: ReplyCounter, streamed: bool) -> bytes:

@@ -10,14 +10,15 @@ import threading
 from collections.abc import Mapping
 from http.server import BaseHTTPRequestHandler
 from typing import Any, Self
+from urllib.parse import quote
 
 from touchstone.core import limits
-from touchstone.engines.broker import screening
+from touchstone.engines.broker.apis import Route
 from touchstone.engines.broker.endpoint import Endpoint
 from touchstone.engines.broker.meter import Allowance
-from touchstone.engines.broker.relay import Relay
+from touchstone.engines.broker.relay import Relay, Request
 from touchstone.engines.broker.screening import PinnedModel
-from touchstone.engines.common.documents import json_object
+from touchstone.engines.common.documents import Document, json_object
 
 REQUEST_BYTES = 32 * limits.MIB
 # Parsed, a body of empty lists takes twenty times its size.
@@ -32,10 +33,10 @@ class Broker(socketserver.ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = _CONNECTIONS
 
-    def __init__(self, endpoint: Endpoint, allowance: Allowance) -> None:
+    def __init__(self, endpoint: Endpoint, allowance: Allowance, model: str | None = None) -> None:
         self.relay = Relay(endpoint, allowance)
         self.api = endpoint.api
-        self.pinned_model = PinnedModel()
+        self.pinned_model = PinnedModel(model)
         self.token = f"touchstone-{secrets.token_hex(24)}"
         # One request at a time, so that each budget check includes the cost of all earlier ones.
         self.request_lock = threading.Lock()
@@ -43,6 +44,11 @@ class Broker(socketserver.ThreadingTCPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.port = self.server_address[1]
         self.url = f"http://127.0.0.1:{self.port}"
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """The variables with which the API's usual clients find the broker."""
+        return {self.api.spec.url_variable: self.url + self.api.base_path, self.api.spec.key_variable: self.token}
 
     def __enter__(self) -> Self:
         threading.Thread(target=self.serve_forever, args=(_POLL_SECONDS,), daemon=True).start()
@@ -81,14 +87,13 @@ class _Handler(BaseHTTPRequestHandler):
             self._authenticate()
             route = self._route()
             with self.server.request_lock:
-                answered = self.server.relay.forward(route, self._passed_headers(), self._body(route), self)
+                answered = self.server.relay.forward(self._screened(route, self._body()), self)
         except _Refused as refused:
             self.server.relay.notes.append(f"refused {refused.reason}")
             self._fail(refused.status, "invalid_request_error", f"Touchstone refuses {refused.reason}")
         else:
             if not answered:
-                # The one reply that neither CLI retries.
-                self._fail(429, "insufficient_quota", "Touchstone stopped this run")
+                self._fail(self.server.api.stop_status, "insufficient_quota", "Touchstone stopped this run")
 
     def begin(self, status: int, headers: Mapping[str, str]) -> None:
         self.send_response(status)
@@ -109,15 +114,14 @@ class _Handler(BaseHTTPRequestHandler):
         """The relay's notes are the log."""
 
     def _authenticate(self) -> None:
-        given = self.headers.get("x-api-key") or self.headers.get("authorization", "").removeprefix("Bearer ")
+        given = self.headers.get("x-api-key") or self.headers.get("x-goog-api-key")
+        given = given or self.headers.get("authorization", "").removeprefix("Bearer ")
         if not hmac.compare_digest(given.encode(), self.server.token.encode()):
             raise _Refused(401, "a request without this call's token")
 
-    def _route(self) -> str:
-        api = self.server.api
-        for route in (*api.billed_routes, *api.free_routes):
-            if self.path in (f"/v1{route}", f"/v1{route}?beta=true"):
-                return self.path.removeprefix("/v1")
+    def _route(self) -> Route:
+        if route := self.server.api.route(self.path):
+            return route
         raise _Refused(404, f"the route {self.path[:80]!a}")
 
     def _passed_headers(self) -> dict[str, str]:
@@ -127,7 +131,7 @@ class _Handler(BaseHTTPRequestHandler):
             if name.lower().startswith(self.server.api.passed_headers) and value.isascii() and value.isprintable()
         }
 
-    def _body(self, route: str) -> bytes:
+    def _body(self) -> Document:
         length = self.headers.get("content-length", "")
         if not length.isdecimal():
             raise _Refused(411, "a request without a length")
@@ -138,15 +142,19 @@ class _Handler(BaseHTTPRequestHandler):
             raise _Refused(413, f"a request of more than {_REQUEST_VALUES:,} values")
         if not (request := json_object(body)):
             raise _Refused(400, "a request that is not a JSON object")
-        if forbidden := screening.find_forbidden(request):
+        return request
+
+    def _screened(self, route: Route, body: Document) -> Request:
+        api = self.server.api
+        if forbidden := api.find_forbidden(body):
             raise _Refused(403, forbidden)
-        pinned = self.server.pinned_model.apply(
-            request, billed=route.partition("?")[0] in self.server.api.billed_routes
-        )
-        if pinned != request:
+        asked = {**body, "model": route.model} if route.model else body
+        pinned = dict(self.server.pinned_model.apply(asked, billed=route.pattern in api.billed_routes))
+        if pinned != asked:
             self.server.relay.notes.append("a request for another model or tier was given this call's own")
-        # Re-encode, so that a duplicate JSON key cannot show the endpoint a value that we did not check.
-        return json.dumps(pinned, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+        if route.model:
+            route = route._replace(model=quote(pinned.pop("model").removeprefix("models/"), safe=""))
+        return Request(route, self._passed_headers(), pinned)
 
     def _fail(self, status: int, kind: str, message: str) -> None:
         self.begin(status, {"content-type": "application/json", "x-should-retry": "false"})

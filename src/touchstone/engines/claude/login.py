@@ -5,12 +5,12 @@ import time
 import httpx2
 
 from touchstone.config.logins import login_file
-from touchstone.core.catalog import AGENTS, ANTHROPIC
+from touchstone.core.catalog import ANTHROPIC, LOGINS
 from touchstone.engines.broker.endpoint import Login
 from touchstone.engines.common.documents import table
 from touchstone.system import secrets
 
-TOKEN_VARIABLE = str(AGENTS["claude"].login.token_variable)
+TOKEN_VARIABLE = str(LOGINS["claude"].token_variable)
 
 
 class ClaudeLogin(Login):

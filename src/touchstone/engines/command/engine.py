@@ -25,25 +25,32 @@ class CommandEngine:
         self._timeout = settings.timeout_seconds
         for program in (self._argv[0], *self._review_argv[:1]):
             _require(program)
+        self._brokered = None
+        if settings.spec.metered:
+            from touchstone.engines.command.brokered import Brokered  # noqa: PLC0415 - prices load slowly
+
+            self._brokered = Brokered(settings)
 
     @property
     def can_review(self) -> bool:
         return bool(self._review_argv)
 
     def audit(self, prompt: str, session: SandboxSession, record: Record) -> Finding | NothingFound | None:
-        if answer := self._run(self._argv, prompt, session, record):
+        if answer := self._run(self._argv, prompt, engine_answers.FINDING_SCHEMA, session, record):
             return engine_answers.parse_finding(answer, f"${RESULT_VARIABLE}", record)
         return engine_answers.finding_in_repository(session, record)
 
     def compose(self, prompt: str, schema: Mapping[str, object], session: SandboxSession, record: Record) -> bytes:
-        return self._run(self._argv, prompt, session, record)
+        return self._run(self._argv, prompt, schema, session, record)
 
     def review(self, prompt: str, session: SandboxSession, record: Record) -> Verdict:
-        if answer := self._run(self._review_argv, prompt, session, record):
+        if answer := self._run(self._review_argv, prompt, engine_answers.VERDICT_SCHEMA, session, record):
             return engine_answers.parse_verdict(answer, f"${RESULT_VARIABLE}")
         raise engine_answers.inconclusive(f"{self._review_argv[0]} wrote no verdict to ${RESULT_VARIABLE}")
 
-    def _run(self, argv: Sequence[str], prompt: str, session: SandboxSession, record: Record) -> bytes:
+    def _run(
+        self, argv: Sequence[str], prompt: str, schema: Mapping[str, object], session: SandboxSession, record: Record
+    ) -> bytes:
         result = session.out / "result.json"
         command = Command(
             argv,
@@ -52,8 +59,11 @@ class CommandEngine:
             stdin=prompt.encode(errors="replace"),
             readable=_named_files(argv),
         )
-        done = session.run(command)
-        record.transcript += done.output
+        if self._brokered:
+            done = self._brokered.run(command, schema, session, record)
+        else:
+            done = session.run(command)
+            record.transcript += done.output
         if done.timed_out:
             raise programs.timed_out(argv[0], self._timeout)
         if not done.ok:

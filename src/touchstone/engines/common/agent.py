@@ -1,6 +1,5 @@
 """The base class of engines that run an agent CLI in the sandbox, behind the broker."""
 
-import logging
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,18 +7,19 @@ from dataclasses import dataclass
 from touchstone.config.schema import EngineSettings
 from touchstone.core.answers import Finding, NothingFound, Verdict
 from touchstone.core.errors import TouchstoneError
+from touchstone.engines.broker import local_server
+from touchstone.engines.broker.call import metered_call
 from touchstone.engines.broker.endpoint import find_endpoint
 from touchstone.engines.broker.meter import Allowance
 from touchstone.engines.broker.server import Broker
 from touchstone.engines.common import programs
 from touchstone.engines.common.documents import Document, json_object
-from touchstone.engines.common.programs import find_program
+from touchstone.engines.common.programs import Program, find_program
 from touchstone.ports import engine_answers
 from touchstone.ports.engine import Record, ToolResult
 from touchstone.ports.sandbox import Command, SandboxSession
 from touchstone.system.process import Completed
 
-log = logging.getLogger(__name__)
 # A shell's exit codes for a program that it cannot execute, and for one that it cannot find.
 SHELL_NOT_STARTED = (126, 127)
 
@@ -58,7 +58,10 @@ class AgentEngine(ABC):
     def __init__(self, settings: EngineSettings) -> None:
         self.settings = settings
         self._endpoint = find_endpoint(settings)
-        self._program = find_program(settings.name)
+        self._program = self._find_program()
+
+    def _find_program(self) -> Program:
+        return find_program(self.settings.name)
 
     @abstractmethod
     def launch(self, task: Task, session: SandboxSession, broker: Broker) -> Launch:
@@ -70,13 +73,13 @@ class AgentEngine(ABC):
     def audit(self, prompt: str, session: SandboxSession, record: Record) -> Finding | NothingFound:
         allowance = Allowance.for_audit(self.settings.budget)
         task = Task(engine_answers.FINDING_SCHEMA, self.settings.audit_effort, allowance)
-        answer = self._ask(task, prompt, session, record)
+        answer = self._ask(task, prompt, session, record, needs_tools=True)
         try:
             return engine_answers.parse_finding(self._required(answer), f"{self.settings.name}'s answer", record)
-        except TouchstoneError:
+        except TouchstoneError as error:
             if finding := engine_answers.finding_in_repository(session, record):
                 return finding
-            raise
+            raise self._explained(error) from None
 
     def compose(self, prompt: str, schema: Mapping[str, object], session: SandboxSession, record: Record) -> bytes:
         task = Task(schema, self.settings.audit_effort, Allowance.for_audit(self.settings.budget))
@@ -86,32 +89,35 @@ class AgentEngine(ABC):
         allowance = Allowance.for_review(self.settings.budget)
         task = Task(engine_answers.VERDICT_SCHEMA, self.settings.review_effort, allowance)
         answer = self._ask(task, prompt, session, record)
-        return engine_answers.parse_verdict(self._required(answer), f"{self.settings.name}'s answer")
+        try:
+            return engine_answers.parse_verdict(self._required(answer), f"{self.settings.name}'s answer")
+        except TouchstoneError as error:
+            raise self._explained(error) from None
+
+    def _explained(self, error: TouchstoneError) -> TouchstoneError:
+        return local_server.unusable_answer(error) if self._endpoint.is_local else error
 
     def _required(self, answer: bytes | None) -> bytes:
         if not answer:
             raise engine_answers.inconclusive(f"{self.settings.name} ended without a structured answer")
         return answer
 
-    def _ask(self, task: Task, prompt: str, session: SandboxSession, record: Record) -> bytes | None:
-        if not task.allowance.dollars:
-            raise task.allowance.out_of_dollars()
-        broker = Broker(self._endpoint, task.allowance)
-        relay = broker.relay
-        try:
-            with broker:
-                done = session.run(self._command(self.launch(task, session, broker), prompt, broker))
+    def _ask(
+        self, task: Task, prompt: str, session: SandboxSession, record: Record, *, needs_tools: bool = False
+    ) -> bytes | None:
+        with metered_call(self._endpoint, task.allowance, record) as broker:
+            done = self._run(task, prompt, session, broker)
             record.transcript += done.output
-            report = self.report(task, session, broker, done)
-            record.shown = [each._replace(call=each.call.replace(f"{session.repo}/", "")) for each in report.shown]
-        finally:
-            record.usage += relay.usage
-            if advice := relay.prices.advice:
-                log.warning("%s", advice)
-            record.transcript += "".join(f"\nbroker: {note}" for note in relay.notes.copy())
-        if failure := relay.stop_reason or self._failure(done, report):
+        report = self.report(task, session, broker, done)
+        record.shown = [each._replace(call=each.call.replace(f"{session.repo}/", "")) for each in report.shown]
+        if failure := broker.relay.failure or self._failure(done, report):
             raise failure
+        if needs_tools:
+            broker.relay.local.check_tools_were_used()
         return report.answer
+
+    def _run(self, task: Task, prompt: str, session: SandboxSession, broker: Broker) -> Completed:
+        return session.run(self._command(self.launch(task, session, broker), prompt, broker))
 
     def _command(self, launch: Launch, prompt: str, broker: Broker) -> Command:
         return Command(

@@ -1,0 +1,1 @@
+"""One audit by a real, very small model."""
