@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 from touchstone.evaluation.bundles.folder import Folder
 from touchstone.evaluation.bundles.seal import seal
 from touchstone.evaluation.bundles.verify import verify_bundle
+from touchstone.evaluation.comparison.extent import EXTENT, Extent
 from touchstone.evaluation.comparison.schema import COMPARISON, Comparison
 from touchstone.evaluation.comparison.stage import compare_systems
 from touchstone.evaluation.documents import Document
@@ -19,9 +20,10 @@ from touchstone.evaluation.plans.lock import FrozenLock, Lock
 from touchstone.evaluation.problems import Diagnostic, refuse_errors
 from touchstone.evaluation.report.chart import chart_svg
 from touchstone.evaluation.report.write import write_report
-from touchstone.evaluation.runs.built_in import Options
+from touchstone.evaluation.runs.built_in import Options, Unfinished
 from touchstone.evaluation.runs.ledger import LEDGER, has_finished
 from touchstone.evaluation.runs.run import run_plan
+from touchstone.system import folders
 
 CHART, CARD = "comparison.svg", "score-card.yaml"
 _STRATA = ("repository", "kind")
@@ -52,13 +54,33 @@ def evaluate(plan: Path, out: Path | None, card: Path | None, options: Options) 
             _announce(folder, plan, options)
             install(lock, Folder(Path(scratch)), folder)
     problems = list(frozen.problems)
-    if not was_sealed:
-        problems += [] if has_finished(folder) else run_plan(folder.path, folder.path, options).problems
+    if not (was_sealed or has_finished(folder)):
+        try:
+            problems += run_plan(folder.path, folder.path, options).problems
+        except Unfinished as stop:
+            problems.append(Diagnostic(stop.code, stop.problems[0].message, "warning"))
+            folder = _copy_so_far(folder)
+            if not folder.sealed:
+                problems += run_plan(folder.path, folder.path, Options(finish_now=True)).problems
+    if not folder.sealed:
         problems += _analyze(folder, frozen.lock, card)
         problems += seal(folder.path).warnings
+    elif card and not (folder.has(CARD) and folder.read(CARD) == card.read_bytes()):
+        fix = f"apply this one with `touchstone eval grade {folder.path} --score-card {card} --out DIR`"
+        problems.append(Diagnostic("bundle_sealed", f"the bundle was sealed with another card; {fix}", "warning"))
     problems += refuse_errors(verify_bundle(folder.path).problems)
     comparison = folder.load(COMPARISON, Comparison) if folder.has(COMPARISON) else None
     return Evaluated(folder.path, write_report(folder.path).path, comparison, was_sealed, problems)
+
+
+def _copy_so_far(run: Folder) -> Folder:
+    """What is sealed cannot go on, so the results so far are sealed in a copy."""
+    name = run.path.resolve().name
+    copy = Folder(run.path.with_name(f"{name}-first-{run.load(EXTENT, Extent).made}"))
+    if not copy.sealed:
+        folders.remove(copy.path)
+        folders.copy(run.path.resolve(), copy.path)
+    return copy
 
 
 def _announce(folder: Folder, plan: Path, options: Options) -> None:
@@ -71,7 +93,8 @@ def _announce(folder: Folder, plan: Path, options: Options) -> None:
 def _analyze(folder: Folder, lock: Lock, card: Path | None) -> list[Diagnostic]:
     is_benchmark = all(pack.built_in for pack in lock.packs)
     estimated = estimate_run(folder.path, by=_STRATA if is_benchmark else (), seed=lock.root_seed)
-    warnings = list(estimated.warnings)
+    # Several systems are always pooled in estimates.json, and the report shows none of those figures.
+    warnings = [each for each in estimated.warnings if not (is_benchmark and each.code == "packs_pooled")]
     if is_benchmark:
         comparison = compare_systems(folder.path)
         folder.write(COMPARISON, f"{comparison.model_dump_json(indent=2)}\n".encode())

@@ -11,12 +11,11 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from touchstone.core.sanitize import shorten
-from touchstone.evaluation.problems import Diagnostic, Refused
+from touchstone.evaluation.problems import MOST_FAULTS, Diagnostic, Refused
 
 MAX_BYTES = 1 << 20
 # Aliases let a small file stand for a huge one.
 MAX_VALUES = 200_000
-_MOST_FAULTS = 50
 Key = str | int
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -61,7 +60,7 @@ class Document:
         try:
             return model.model_validate(self.data)
         except ValidationError as error:
-            faults = error.errors()[:_MOST_FAULTS]
+            faults = error.errors()[:MOST_FAULTS]
             raise Refused(*(self.problem(code, describe(fault, model), *fault["loc"]) for fault in faults)) from error
 
     def problem(

@@ -9,11 +9,10 @@ from typing import IO
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from touchstone.evaluation.documents import describe
-from touchstone.evaluation.problems import Diagnostic, Refused
+from touchstone.evaluation.problems import MOST_FAULTS, Diagnostic, Refused
 
 ITEMS = "items.jsonl"
 MAX_LINE_BYTES = 1 << 20
-_MOST_FAULTS = 20
 _JSON_PLACE = re.compile(r" at line \d+ column (\d+)$")
 
 
@@ -49,10 +48,10 @@ def read_items(file: IO[bytes], path: str, code: str = "estimate_error") -> Iter
             yield number, Item.model_validate_json(line)
         except ValidationError as error:
             faults += _faults(error, line, path, number, code)
-            if len(faults) >= _MOST_FAULTS:
+            if len(faults) >= MOST_FAULTS:
                 break
     if faults:
-        raise Refused(*faults[:_MOST_FAULTS])
+        raise Refused(*faults[:MOST_FAULTS])
 
 
 def _faults(error: ValidationError, line: bytes, path: str, number: int, code: str) -> list[Diagnostic]:
@@ -60,7 +59,7 @@ def _faults(error: ValidationError, line: bytes, path: str, number: int, code: s
         line.decode()
     except UnicodeDecodeError as fault:
         return [Diagnostic("not_utf8", "is not UTF-8; save it as UTF-8", "error", path, number, fault.start + 1)]
-    found = error.errors()[:_MOST_FAULTS]
+    found = error.errors()[:MOST_FAULTS]
     if found[0]["type"] != "json_invalid":
         return [Diagnostic(code, describe(fault, Item), "error", path, number) for fault in found]
     cause = found[0]["ctx"]["error"]

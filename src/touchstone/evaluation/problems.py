@@ -5,6 +5,9 @@ from dataclasses import dataclass
 
 from touchstone.core.errors import Problem, TouchstoneError
 
+MOST_FAULTS = 20
+"""How many faults of one file are reported together."""
+
 
 @dataclass(frozen=True)
 class Diagnostic(Problem):

@@ -78,15 +78,21 @@ def mined(tmp_path_factory):
         commits[name] = commit_files(
             checkout, {"app.py": source(functions), "tests/test_app.py": checks(*calls)}, message
         )
+    both = f"{checks(*calls)}\n    def test_both(self):\n        self.assertEqual(app.double(0), 1)\n        app.ONE\n"
+    named = source({**functions, "double": "a + a or ONE"}) + "\n\nONE = 1\n"
+    commit_files(
+        checkout, {"app.py": named, "tests/test_app.py": both}, "Fix zero, with a name that nobody could guess"
+    )
     git(checkout, "tag", "--annotate", "--message", "Later", "v2")
     settings = {
         "version": 2,
         "forge": {"provider": "local"},
+        "sandbox": {"mode": "none"},
         "engine": {"name": "command", "argv": ["true"], "review_argv": ["sh", "-c", APPROVES]},
         "loop": {"code": {"brief": "builtin:code-audit", "proof_runs": 1}},
         "target": {"app": {"path": ".", "validation": [GATE]}},
     }
     (checkout / "touchstone.toml").write_text(tomlkit.dumps(settings))
     touchstone = Touchstone(root / "home")
-    done = touchstone("eval", "mine", "app", "--model", "Big-5.1", cwd=root, expect=0)
+    done = touchstone("eval", "mine", "app", "--brief", "builtin:naming", cwd=root, expect=0)
     return Benchmark(touchstone, checkout, root / "evaluation", commits, done.output)

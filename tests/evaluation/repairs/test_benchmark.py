@@ -7,6 +7,7 @@ import signal
 
 import pytest
 import tomlkit
+from pypdf import PdfReader
 
 from tests.support.git import git
 from tests.support.member import FINDING, FINDS_NOTHING, answer, proposes
@@ -49,7 +50,7 @@ def test_only_a_commit_whose_tests_show_a_defect_becomes_a_task(mined):
     assert add["description"] == "Fix the sum\n\nIt subtracted."
     assert add["tests"]["fail_to_pass"] == [["tests/test_app.py", "Case::test_1"]]
     assert add["tests"]["pass_to_pass"] == [["tests/test_app.py", "Case::test_0"]]
-    assert "its tests pass without it" in mined.mined and "lack of a new name" in mined.mined
+    assert "its tests pass without it" in mined.mined and mined.mined.count("lack of a new name") == 2
     assert "gave 2 of the 10 tasks" in mined.mined
     assert mined("validate", "evaluation/plan.yaml", "--json", expect=0).json()["result"]["packs"] == 2
     assert not git(mined.checkout, "status", "--porcelain")
@@ -134,12 +135,17 @@ def test_a_killed_run_goes_on_and_stays_within_its_budget(mined):
         with mined.touchstone.start("eval", *compare, "--budget", "4.5", env=key) as child:
             wait_until(lambda: sum(each["path"].split("?")[0].endswith("/messages") for each in model.requests) == 3)
             os.kill(child.pid, signal.SIGKILL)
-        done = mined(*compare, "--budget", "4.5", env=key, expect=0)
+        cut = mined(*compare, "--budget", "4.5", env=key, expect=0)
+        whole = mined(*compare, "--budget", "10", env=key, expect=0)
 
     # One call before the kill, the killed one at its limit of $2, one after it, and one that the budget cut short.
-    assert "the budget ran out after 2 of 4 attempts" in done.stderr
-    assert [row["cost"]["usd"] for row in rows_of(run).values()] == [1, 1]
-    assert [row["cost"]["input_tokens"] for row in rows_of(run).values()] == [1000, 1000]
+    so_far = run.with_name("budget-first-2")
+    assert "Only 2 of the 4 attempts were made, as the budget ran out" in cut.stdout
+    assert "Only 2 of the 4" in PdfReader(so_far.with_suffix(".pdf")).pages[0].extract_text()
+    assert [(row["cost"]["usd"], row["cost"]["input_tokens"]) for row in rows_of(so_far).values()] == [(1, 1000)] * 2
+    mined("verify", so_far, expect=0)
+    assert len(rows_of(run)) == 4 and "of the 4 attempts" not in whole.stdout and "also counts $3.00" in whole.stdout
+    assert json.loads((run / "benchmark.json").read_text())["spent_usd"] == 7
 
 
 def test_a_lock_is_refused_once_its_inputs_or_the_repository_s_settings_change(mined):
@@ -179,6 +185,7 @@ def test_faults_in_a_system_or_a_task_have_a_line_and_a_code(mined):
     ]
     assert faults(mined.plan("bad", {"one": {"modle": "x"}})) == [("system_error", "bad.yaml", 7)]
     assert faults(mined.plan("bad", {"one": {"engine": "clod"}})) == [("system_error", "bad.yaml", 6)]
+    assert faults(mined.plan("bad", {"one": {"model": "opus"}})) == [("system_error", "bad.yaml", 6)]
 
 
 def test_swe_bench_instances_become_tasks_of_a_fleet_s_member(mined, tmp_path):

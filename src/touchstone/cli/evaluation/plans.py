@@ -65,6 +65,7 @@ def configure_run(parser: ArgumentParser) -> None:
     add("lock_dir", type=existing_folder, metavar="LOCK_DIR", help="the folder that `eval freeze` wrote")
     add("-o", "--out", type=Path, required=True, metavar="FOLDER", help="where the run goes; it may be LOCK_DIR")
     add("--budget", type=dollars, metavar="USD", help="the most that the built-in pack may spend")
+    add("--finish", action="store_true", help="finish a run of the built-in pack with the attempts that it has made")
     late = f"kill a pack's container after this long (default: {TIMEOUT_SECONDS})"
     add("--timeout", type=whole_number(1), default=TIMEOUT_SECONDS, metavar="SECONDS", help=late)
     large = f"stop a pack's container that writes more than this (default: {OUTPUT_MB})"
@@ -91,7 +92,7 @@ def execute_run(args: Namespace) -> int:
             work.doing(text)
             work.advance(text)
 
-        done = run_plan(args.lock_dir, args.out, Options(args.budget, show), containment)
+        done = run_plan(args.lock_dir, args.out, Options(args.budget, show, args.finish), containment)
     failures = f"; {len(done.failed)} failed" if done.failed else ""
     line = f"Ran {_count(done.units, 'unit')} into {args.out}, with {_count(done.items, 'row')}{failures}."
     result = {"path": str(args.out), "units": done.units, "items": done.items, "failed": done.failed}

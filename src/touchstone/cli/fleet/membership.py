@@ -36,7 +36,7 @@ _ENGINE = "claude"
 def configure_init(parser: ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group()
     source.add_argument("folder", nargs="?", type=Path, metavar="FOLDER", help="a folder of checkouts (default: here)")
-    source.add_argument("--organization", metavar="NAME", help="an organization or a person; may be run again")
+    source.add_argument("--organization", metavar="NAME", help="an organization, a group or a person; may be run again")
     parser.add_argument("--name", metavar="NAME", help="the fleet's name (default: the folder's or the organization's)")
     parser.add_argument("--engine", choices=tuple(AGENTS), help=f"default: {_ENGINE}")
     _add_forge_options(parser)

@@ -9,10 +9,13 @@ from collections.abc import Sequence
 
 from touchstone.core.catalog import APP_KEY_VARIABLE
 from touchstone.core.errors import UsageError
+from touchstone.core.identity import SIGNING_KEY_VARIABLE
 from touchstone.system import secrets
 
 # Linux refuses to start a program with a variable of 128 KiB.
 _MOST_BYTES = 64 * 1024
+
+_KEY_FILES = (APP_KEY_VARIABLE, SIGNING_KEY_VARIABLE)
 
 
 def read_values(names: Sequence[str], *, from_environment: bool) -> dict[str, str]:
@@ -58,11 +61,11 @@ def _from_text(text: str, names: Sequence[str]) -> list[str]:
 
 def _checked(name: str, value: str, source: str) -> str:
     value = value.strip()
-    if name == APP_KEY_VARIABLE and value.startswith("-----") and "\n" in value:
+    if name in _KEY_FILES and value.startswith("-----") and "\n" in value:
         return base64.b64encode(f"{value}\n".encode()).decode()
     if not value:
         raise _refusal(f"{name} has no value; {source}")
-    if name == APP_KEY_VARIABLE and value.count("-----") == 2:
+    if name in _KEY_FILES and value.count("-----") == 2:
         raise _refusal(f"{name} has only the key's first line; give the key's file as standard input")
     if secrets.MISTYPED.search(value):
         raise _refusal(f"{name}: {secrets.RETYPE}")

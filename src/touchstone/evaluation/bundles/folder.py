@@ -15,7 +15,7 @@ from typing import BinaryIO, Literal, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from touchstone.evaluation.documents import describe
-from touchstone.evaluation.problems import Diagnostic, Refused
+from touchstone.evaluation.problems import MOST_FAULTS, Diagnostic, Refused
 
 MANIFEST = "MANIFEST.json"
 MAX_BYTES = 64 << 20
@@ -23,7 +23,6 @@ MAX_BYTES = 64 << 20
 MAX_VALUES, MAX_OBJECTS = 2_000_000, 500_000
 MAX_ENTRIES = 200_000
 MAX_DEPTH = 32
-_MOST_FAULTS = 20
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY
 Kind = Literal["file", "folder", "link", "special"]
 Model = TypeVar("Model", bound=BaseModel)
@@ -89,7 +88,7 @@ class Folder:
                 raise self.refusal(
                     code, f"has {error.error_count():,} faults, so it is another kind of file", name
                 ) from None
-            faults = error.errors(include_input=False)[:_MOST_FAULTS]
+            faults = error.errors(include_input=False)[:MOST_FAULTS]
             raise Refused(*(self.problem(code, describe(fault, model), name) for fault in faults)) from error
 
     def entries(self) -> dict[str, Kind]:

@@ -78,3 +78,5 @@ class Comparison(_Part):
     systems: list[SystemResult]
     differences: list[Difference]
     lines: list[str]
+    caveats: list[str] = []
+    """What was not run, and what was spent beyond the systems' totals. `lines` ends with these."""

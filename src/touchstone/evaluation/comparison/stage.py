@@ -8,13 +8,22 @@ from touchstone.evaluation.bundles.folder import Folder
 from touchstone.evaluation.comparison import intervals, wording
 from touchstone.evaluation.comparison.attempts import ItemKey, Results, read_attempts
 from touchstone.evaluation.comparison.differences import difference
+from touchstone.evaluation.comparison.extent import EXTENT, Extent
 from touchstone.evaluation.comparison.intervals import Clusters
 from touchstone.evaluation.comparison.schema import Comparison, Rate, SystemResult
+
+_CENT = 0.01
 
 
 def compare_systems(run: Path) -> Comparison:
     """It writes nothing, and the same rows always give the same answer."""
-    return compare(read_attempts(Folder(run)))
+    folder = Folder(run)
+    found = compare(read_attempts(folder))
+    extent = folder.load(EXTENT, Extent) if folder.has(EXTENT) else Extent()
+    caveats = list(extent.sentences())
+    if (beyond := extent.spent_usd - fsum(each.total_usd or 0 for each in found.systems)) >= _CENT:
+        caveats.append(f"The budget also counts ${beyond:,.2f} for calls that were cut short or have no known price.")
+    return found.model_copy(update={"caveats": caveats, "lines": [*found.lines, *caveats]})
 
 
 def compare(results: Mapping[str, Results]) -> Comparison:

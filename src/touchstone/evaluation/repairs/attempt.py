@@ -29,7 +29,7 @@ from touchstone.pipeline.recorder import RunRecorder
 from touchstone.pipeline.run import advance
 from touchstone.pipeline.services import Services
 from touchstone.pipeline.stages import STAGES
-from touchstone.pipeline.verify.proposal import FROM_AN_ISSUE
+from touchstone.pipeline.verify.proposal import FROM_AN_ISSUE, SKIPPED_APPROVAL
 from touchstone.ports.coordination import NoFleet
 from touchstone.ports.forge import read_only
 from touchstone.state.changes import ChangeStore
@@ -63,8 +63,9 @@ class Attempted:
 
     @property
     def draft_reasons(self) -> list[str]:
-        """A real issue's pull request is always a draft, which says nothing of the change."""
-        return [reason for reason in self.change.draft_reasons if reason != FROM_AN_ISSUE] if self.change else []
+        """Without those that come from how an attempt is made, and say nothing of the change."""
+        reasons = self.change.draft_reasons if self.change else ()
+        return [reason for reason in reasons if reason not in (FROM_AN_ISSUE, SKIPPED_APPROVAL)]
 
     @property
     def is_ready(self) -> bool:

@@ -9,6 +9,7 @@ from touchstone.core import sanitize
 from touchstone.core.errors import TouchstoneError, Transient
 from touchstone.core.reporting import reasons
 from touchstone.evaluation.bundles.folder import Folder
+from touchstone.evaluation.comparison.extent import EXTENT, Extent
 from touchstone.evaluation.problems import Diagnostic, Refused
 from touchstone.evaluation.repairs import rows
 from touchstone.evaluation.repairs.attempt import Attempted, attempt
@@ -19,7 +20,7 @@ from touchstone.evaluation.repairs.past import Past
 from touchstone.evaluation.repairs.repositories import Repositories
 from touchstone.evaluation.repairs.spending import AttemptBudget, Spending
 from touchstone.evaluation.repairs.tasks import KINDS, Kind, Task
-from touchstone.evaluation.runs.built_in import Note, Options, Unit, UnitResult
+from touchstone.evaluation.runs.built_in import Note, Options, Unfinished, Unit, UnitResult
 from touchstone.system.secrets import safe_to_show
 
 _MOST_INSTALLED = 8
@@ -55,24 +56,32 @@ class Benchmark:
         self._spending = Spending(out, options.budget_usd)
         self._done = {unit.run_id: rows.written(out, unit) for unit in units}
         self._total = sum(len(list(entries[unit.pack.id].items())) for unit in units)
-        self._warnings: list[Diagnostic] = []
+        self._extent = out.load(EXTENT, Extent) if options.finish_now and out.has(EXTENT) else Extent()
 
     def run(self) -> list[UnitResult]:
+        """Raises `Unfinished` if more money or another try could make more attempts."""
+        extent, finish_now = self._extent, self._options.finish_now
         try:
-            self._take_tasks()
+            if not finish_now:
+                self._take_tasks()
         except _BudgetSpent:
-            self._note("budget_spent", usd=round(self._spending.spent, 6))
-            message = f"the budget ran out after {self._count:,} of {self._total:,} attempts, and only those count"
-            if not all(self._done.values()):
-                raise Refused(Diagnostic("budget_spent", f"{message}; run it again with a higher --budget")) from None
-            self._warnings.append(Diagnostic("budget_spent", message, "warning"))
+            extent.budget_ran_out = True
+        finally:
+            extent.planned, extent.made, extent.spent_usd = self._total, self._count, round(self._spending.spent, 6)
+            self._out.write(EXTENT, f"{extent.model_dump_json(indent=2)}\n".encode())
+        causes = (extent.not_installed | extent.left_out).items()
+        warnings = [Diagnostic("task_not_run", f"{task}: {why}", "warning", subject=task) for task, why in causes]
+        if (extent.budget_ran_out or extent.not_installed) and not finish_now:
+            fix = "with a higher --budget" if extent.budget_ran_out else "once they can be"
+            stop = Diagnostic("run_unfinished", f"{' '.join(extent.sentences())} Run it again {fix}, and it goes on")
+            raise (Unfinished if all(self._done.values()) else Refused)(stop, *warnings)
         if not self._count:
-            raise Refused(Diagnostic("no_tasks", "no task could be run, for the reasons below"), *self._warnings)
+            raise Refused(Diagnostic("no_tasks", "no task was run"), *warnings)
         return [
             UnitResult(
                 unit.run_id,
                 sum(row.cost["seconds"] for row in self._done[unit.run_id].values()),
-                problems=[*self._troubles(unit), *(self._warnings if unit is self._units[-1] else ())],
+                problems=[*self._troubles(unit), *(warnings if unit is self._units[-1] else ())],
             )
             for unit in self._units
         ]
@@ -114,10 +123,9 @@ class Benchmark:
         except (Unfit, TouchstoneError) as error:
             if isinstance(error, Transient | Refused) or getattr(error, "code", "") in OF_THE_MACHINE:
                 raise
-            cause = sanitize.gist(safe_to_show(str(error)), 400)
-            self._note("task_left_out", task=task.id, reason=cause)
-            message = f"{task.id} was left out for every system: {cause}"
-            self._warnings.append(Diagnostic("task_left_out", message, "warning", subject=task.id))
+            tasks = self._extent.left_out if isinstance(error, Unfit) else self._extent.not_installed
+            tasks[task.id] = sanitize.gist(safe_to_show(str(error)), 400)
+            self._note("task_not_run", task=task.id, reason=tasks[task.id])
             return False
         return True
 
@@ -131,7 +139,8 @@ class Benchmark:
             raise _BudgetSpent
         _stop_unless_fair(ended, budget, unit)
         self._done[unit.run_id][item] = rows.write(self._out, unit, task, work.kind, ended, budget)
-        verdict = "resolved" if ended.is_resolved else f"not resolved ({ended.result.reason})"
+        cause = "the hidden tests fail" if ended.grade else ended.result.reason
+        verdict = "resolved" if ended.is_resolved else f"not resolved ({cause})"
         spent = f"; ${self._spending.spent:,.2f} spent" if self._spending.spent else ""
         self._options.progress(f"[{self._count}/{self._total}] {unit.pack.id}, {item}: {verdict}{spent}")
 
@@ -146,7 +155,9 @@ class Benchmark:
 
 def _stop_unless_fair(ended: Attempted, budget: AttemptBudget, unit: Unit) -> None:
     result = ended.result
-    never_began = result.reason == "engine-failed" and budget.engine.spec.metered and not budget.usage.tokens
+    never_began = (
+        result.reason in ("engine-failed", "engine-timeout") and budget.engine.spec.metered and not budget.usage.tokens
+    )
     is_own = result.reason in _SYSTEMS_OWN or reasons.reason(result.reason).kind is reasons.Kind.FINE
     if never_began or not is_own:
         advice = "This attempt does not count. Once that is put right, the same command goes on from here"

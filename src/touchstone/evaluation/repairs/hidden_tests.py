@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import cache
 
 from touchstone.core.patches import inline_tests
 from touchstone.core.patches.code_text import language_of
 from touchstone.core.patches.doctests import with_doctests_of
+from touchstone.core.patches.false_proofs import names_in_tests
 from touchstone.core.patches.risk import ABSENT
 from touchstone.core.patches.test_paths import is_test_path
 from touchstone.core.sanitize import gist
@@ -15,7 +17,7 @@ from touchstone.pipeline.runners.report import Case, CaseId
 from touchstone.pipeline.verify.failures import kind_of_case
 from touchstone.pipeline.verify.proof.claim import PROVES
 from touchstone.pipeline.verify.proof.parts import PatchParts
-from touchstone.pipeline.verify.proof.trees import with_old_source, with_old_tests
+from touchstone.pipeline.verify.proof.trees import with_old_source, with_old_tests, with_other_names
 from touchstone.pipeline.verify.reruns import always_failed, always_passed
 from touchstone.system.changes import Changes
 from touchstone.system.mirror import Mirror
@@ -56,7 +58,17 @@ def find_tests(suite: Suite, fix: Changes, choose: Choice = without_new_names) -
     }
     if not (failing := sorted(test for test, case in cases.items() if always_failed([case]))):
         raise Unfit("its tests pass without it")
-    if not (chosen := choose(failing, lambda test: not _shows_a_defect(cases[test], parts))):
+
+    @cache
+    def using_new_names() -> set[CaseId]:
+        """A test may show the defect first, and use a new name further down."""
+        names = names_in_tests(parts.tests, parts.behaviour)
+        renamed = gates.repeat(with_other_names(parts, names), failing, 1, after) if names else {}
+        return {test for test, runs in renamed.items() if not always_passed(runs)}
+
+    if not (
+        chosen := choose(failing, lambda test: not _shows_a_defect(cases[test], parts) or test in using_new_names())
+    ):
         raise Unfit("its tests fail only for lack of a new name, or time out")
     red, green = (gates.repeat(tree, chosen, REPEATS, after) for tree in (unfixed, fix.tree))
     if not (steady := [test for test in chosen if always_failed(red[test]) and always_passed(green[test])]):

@@ -87,6 +87,7 @@ def run_units(units: Sequence[Unit], lock_folder: Path, out: Path, note: Note, o
             for name, unit in {unit.pack.id: unit for unit in units}.items()
         }
         expected = Outlook([limit for unit in units for limit in entries[unit.pack.id].limits(repositories)])
-        expected.require(options.budget_usd)
-        options.progress(expected.sentence(options.budget_usd))
+        if not options.finish_now:
+            expected.require(options.budget_usd)
+            options.progress(expected.sentence(options.budget_usd))
         return Benchmark(units, entries, repositories, Folder(out), note, options).run()

@@ -24,7 +24,7 @@ from touchstone.state.folder import StateFolder
 from touchstone.state.repository import Repository
 from touchstone.system import folders
 from touchstone.system.changes import Changes
-from touchstone.system.git import Remote, work_tree_root
+from touchstone.system.git import Git, Remote, work_tree_root
 from touchstone.system.mirror import Mirror
 
 _UNCONFIGURED = f'version = 2\n[forge]\nprovider = "{LOCAL_FORGE.name}"\n'.encode()
@@ -41,7 +41,10 @@ class History:
     @cached_property
     def mirror(self) -> Mirror:
         self.folder.mkdir(mode=0o700, exist_ok=True)
-        mirror = Mirror.create(self.folder / "history.git")
+        mirror, checkout = Mirror.create(self.folder / "history.git"), Path(self.remote.url)
+        if checkout.is_dir() and Git(checkout).optional("config", "--get-regexp", r"^remote\..*\.promisor$"):
+            message = "is a partial clone, which lacks old files; clone it again with no --filter"
+            raise Refused(Diagnostic("repository_error", message, path=str(checkout)))
         if mirror.fetch(self.remote, "HEAD", into=_TIP, tags=True) is None:
             raise Refused(Diagnostic("repository_error", "has no commit", path=self.remote.url))
         return mirror
@@ -105,7 +108,7 @@ class Repositories:
             else:
                 repository = _of_checkout(source, state)
                 history = History(Remote(str(repository.checkout), may_push=False), folder)
-            self._opened[source, name] = Opened(name or repository.name, source, repository, history)
+            self._opened[source, name] = Opened(name or repository.name, source, _confined(repository), history)
         return self._opened[source, name]
 
     def _member(self, source: Source, name: str | None) -> Member:
@@ -137,6 +140,13 @@ def repositories_for(purpose: Path) -> Iterator[Repositories]:
             yield Repositories(inside)
         finally:
             folders.remove(scratch)
+
+
+def _confined(repository: Repository) -> Repository:
+    """Whatever the repository allows its own runs, an unconfined agent could read the answers."""
+    settings = repository.settings
+    confined = settings.model_copy(update={"sandbox": settings.sandbox.model_copy(update={"mode": "auto"})})
+    return replace(repository, config=replace(repository.config, settings=confined))
 
 
 def _of_checkout(source: Source, state: StateFolder) -> Repository:

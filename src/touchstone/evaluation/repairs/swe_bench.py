@@ -9,7 +9,7 @@ from typing import Annotated
 from pydantic import BaseModel, BeforeValidator, Field, TypeAdapter, ValidationError
 
 from touchstone.core import sanitize
-from touchstone.evaluation.problems import Diagnostic, Refused
+from touchstone.evaluation.problems import MOST_FAULTS, Diagnostic, Refused
 from touchstone.evaluation.repairs.hidden_tests import Unfit, with_files_of
 from touchstone.evaluation.repairs.mining import Fix
 from touchstone.evaluation.repairs.tasks import DESCRIPTION_CHARACTERS, KINDS, Commit, TaskId, line_faults, read_lines
@@ -18,7 +18,6 @@ from touchstone.system.changes import Changes
 from touchstone.system.mirror import Mirror
 
 _CODE = "instance_error"
-_MOST_FAULTS = 20
 # The data sets hold each list as JSON inside a string.
 Names = Annotated[list[str], BeforeValidator(lambda value: json.loads(value) if isinstance(value, str) else value)]
 
@@ -58,10 +57,10 @@ def read_instances(path: Path) -> list[Instance]:
             instances |= {each.instance_id: each for each in found}
         except ValidationError as error:
             faults += line_faults(error, Instance, _CODE, path, number)
-        if len(faults) >= _MOST_FAULTS:
+        if len(faults) >= MOST_FAULTS:
             break
     if faults or not instances:
-        raise Refused(*faults[:_MOST_FAULTS] or [Diagnostic(_CODE, "holds no instance", path=str(path))])
+        raise Refused(*faults[:MOST_FAULTS] or [Diagnostic(_CODE, "holds no instance", path=str(path))])
     return list(instances.values())
 
 

@@ -7,6 +7,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from touchstone.config.checks.engines import engine_faults
+from touchstone.config.checks.faults import dotted
 from touchstone.config.files import BUILTIN, StagedFiles, read_brief, review_brief_path
 from touchstone.config.layers import merge
 from touchstone.config.loop import Loop
@@ -65,6 +67,10 @@ class System:
         loops = {kind: self.loop_in(repository, kind) for kind in KINDS}
         briefs = {f"{kind}_brief": _digest(_texts_of(loop))[:12] for kind, loop in loops.items()}
         loop = loops["unaided"]
+        writers = [phase for phase in _pipeline(loop).file.phases if phase.mutation != "read-only"]
+        if (self.params.engine or self.params.model) and all(phase.engine for phase in writers):
+            cause = f"the pipeline of {repository.name} names its own engine, so this one would never write a change"
+            raise self._refusal(f"{cause}; remove that line from the pipeline, or name another loop")
         engines = [loop.engine_for(phase).model_dump() for phase in _pipeline(loop).file.phases]
         shared = repository.settings.model_dump(include=_SHARED_SETTINGS)
         digest = _digest((loop.settings.model_dump(), engines, _pipeline(loop).digest, briefs, shared))
@@ -101,10 +107,16 @@ class System:
             # Another kind of engine inherits nothing, or its key could go to this one's endpoint.
             is_same = keys.get("name", present.name) == present.name
             data = merge(_keys_of(present) | ({"model": own.model} if own.model else {}), keys) if is_same else keys
+        data |= {"model": self.params.model} if self.params.model else {}
         try:
-            return EngineSettings.model_validate(data | ({"model": self.params.model} if self.params.model else {}))
+            engine = EngineSettings.model_validate(data)
         except ValidationError as error:
             raise self._refusal(f"engine: {describe(error.errors()[0], EngineSettings)}") from error
+        if fault := next((each for each in engine_faults(("engine",), data) if each.severity == "error"), None):
+            raise self._refusal(f"{dotted(fault.key)}: {fault.message}")
+        if self.params.model and not engine.spec.metered:
+            raise self._refusal(f"the engine of {repository.name} is a command, which takes no model; name an engine")
+        return engine
 
     def _refusal(self, message: str) -> Refused:
         return Refused(Diagnostic("system_error", f"{self.name}: {message}", subject=self.name))
@@ -129,7 +141,7 @@ def most_usd(loop: Loop) -> float | None:
 
 
 def _keys_of(engine: EngineSettings) -> dict[str, Any]:
-    return engine.model_dump(include=set(EngineSettings.model_fields), exclude_none=True)
+    return engine.model_dump(include=set(EngineSettings.model_fields), exclude_unset=True)
 
 
 def _pipeline(loop: Loop) -> PhaseGraph:

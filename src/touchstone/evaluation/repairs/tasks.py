@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints, Validation
 
 from touchstone.evaluation.bundles.folder import Folder
 from touchstone.evaluation.documents import describe
-from touchstone.evaluation.problems import Diagnostic, Refused
+from touchstone.evaluation.problems import MOST_FAULTS, Diagnostic, Refused
 from touchstone.pipeline.runners.report import CaseId
 
 TASKS = "tasks.jsonl"
@@ -20,7 +20,6 @@ Kind = Literal["described", "unaided"]
 KINDS: tuple[Kind, ...] = ("described", "unaided")
 Commit = Annotated[str, StringConstraints(pattern=r"^([0-9a-f]{40}|[0-9a-f]{64})$")]
 TaskId = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,119}$")]
-_MOST_FAULTS = 20
 
 
 class Strict(BaseModel):
@@ -104,10 +103,10 @@ def read_tasks(path: Path, home: Path | None = None) -> list[Task]:
                 message = f'the id "{task.id}" is there twice; remove one of the lines'
                 faults.append(Diagnostic("task_duplicate", message, "error", str(path), number))
             tasks[task.id] = task.model_copy(update={"source": task.source.resolved(home or path.parent)})
-        if len(faults) >= _MOST_FAULTS:
+        if len(faults) >= MOST_FAULTS:
             break
     if faults:
-        raise Refused(*faults[:_MOST_FAULTS])
+        raise Refused(*faults[:MOST_FAULTS])
     return list(tasks.values())
 
 

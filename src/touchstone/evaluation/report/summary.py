@@ -31,6 +31,7 @@ def shows_all_figures(contents: Contents) -> bool:
 def first_page(contents: Contents, findings: Sequence[Finding]) -> list[Flowable]:
     comparison = contents.comparison
     headline = [systems.headline(comparison), systems.trust(comparison)] if comparison else _headline(contents)
+    caveats = " ".join(comparison.caveats) if comparison else ""
     statuses = Counter(finding.status for finding in findings)
     practices = (
         f"Reporting practices, listed at the end: {statuses['met']} met, {statuses['not met']} not met, "
@@ -41,6 +42,7 @@ def first_page(contents: Contents, findings: Sequence[Finding]) -> list[Flowable
         layout.text(title_of(contents), layout.TITLE, limit=90),
         _seal(contents),
         layout.callout([layout.text(" ".join(headline), layout.LEAD)], colours.BLUE),
+        *([layout.callout([layout.text(caveats)], colours.AMBER)] if caveats else ()),
         *layout.short_section("What was tested", *([systems.tested(comparison)] if comparison else _tested(contents))),
         *layout.short_section("What came out"),
         *(systems.results(comparison) if comparison else _results(contents)),

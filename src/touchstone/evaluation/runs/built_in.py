@@ -9,7 +9,7 @@ from touchstone.core.lazy import LazyModule
 from touchstone.evaluation.documents import Document
 from touchstone.evaluation.plans.lock import LockedPack
 from touchstone.evaluation.plans.schema import Manifest, Pack, System
-from touchstone.evaluation.problems import Diagnostic
+from touchstone.evaluation.problems import Diagnostic, Refused
 
 RUNS = "runs"
 Termination = Literal["out_of_memory", "timeout", "cancelled"]
@@ -56,6 +56,12 @@ class Options:
 
     budget_usd: float | None = None
     progress: Callable[[str], None] = lambda text: None
+    finish_now: bool = False
+    """Makes no more attempts, and finishes the run with those that it has."""
+
+
+class Unfinished(Refused):
+    """The built-in pack has stopped with some results for every system, and can go on later."""
 
 
 class Note(Protocol):

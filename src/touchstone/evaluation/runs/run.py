@@ -84,8 +84,8 @@ def _units(frozen: FrozenLock, source: Folder) -> Iterator[Unit]:
 
 
 def _check_options(options: Options, containment: Containment, own: list[Unit], contained: list[Unit]) -> None:
-    if options.budget_usd is not None and contained and not own:
-        raise Refused(Diagnostic("run_error", "--budget limits only the built-in pack, which this plan does not use"))
+    if (options.budget_usd is not None or options.finish_now) and contained and not own:
+        raise Refused(Diagnostic("run_error", "--budget and --finish are for the built-in pack, which this plan lacks"))
     declared = {host.lower() for unit in contained for host in unit.pack.egress}
     if unknown := sorted(set(containment.routes) - declared):
         raise Refused(Diagnostic("run_error", f"--route names {unknown[0]}, which no pack has in network.egress"))
@@ -186,8 +186,6 @@ def _failure(unit: Unit, result: UnitResult, merged: Merged, containment: Contai
     """Its code and its cause."""
     if result.error:
         return "unit_failed", f"it could not be run: {result.error}"
-    if result.termination and unit.pack.built_in:
-        return "unit_failed", f"it ended early ({result.termination})"
     if result.termination == "timeout":
         return "timeout", f"it was killed after {containment.timeout_seconds} s; allow more with --timeout"
     if result.termination == "out_of_memory":
