@@ -6,15 +6,22 @@ import pytest
 from tests.support.git import git
 from tests.support.member import FINDS_NOTHING, held, proposes, release, wait_until_held
 from tests.support.waiting import wait_until
+from touchstone.config.schema import GitSettings
 from touchstone.coordination import git_lease as leases
 from touchstone.coordination.git_lease import LEASE_REF, Lease
 from touchstone.core.errors import Postponed
 from touchstone.core.slots import Slot
+from touchstone.pipeline.conventions.commits import Committer
+from touchstone.pipeline.conventions.lease_commits import LeaseCommits
 from touchstone.system import clock
 from touchstone.system.mirror import Mirror, RefUpdate
 
 AT = "2027-03-01T{}:00Z".format
 SLOT = Slot("daily@02:00 UTC", datetime(2027, 3, 1, 2, tzinfo=UTC))
+
+
+def lease(forge, mirror, runner):
+    return Lease(forge, mirror, runner, "code", SLOT, LeaseCommits(Committer(GitSettings(), forge, mirror), None))
 
 
 @pytest.mark.parametrize("agent", [proposes(), FINDS_NOTHING], ids=["a finding", "nothing found"])
@@ -56,7 +63,7 @@ def test_a_replaced_holder_cannot_push_a_branch(forge_host, connect_to, tmp_path
     repository = forge_host.create(tmp_path / "app", {"a.txt": "a"})
     forge, mirror = connect_to(repository), Mirror.create(tmp_path / "mirror.git")
     base = mirror.fetch_branch(forge.remote(), "main")
-    first, second = (Lease(forge, mirror, runner, "code", SLOT) for runner in ("first", "second"))
+    first, second = (lease(forge, mirror, runner) for runner in ("first", "second"))
     first.acquire(publishing=False)
     later = clock.now() + leases.TERM * 2
     monkeypatch.setattr(clock, "now", lambda: later)
@@ -74,7 +81,7 @@ def test_the_holder_renews_its_lease(local_host, connect_to, tmp_path, monkeypat
     monkeypatch.setattr(leases, "RENEWAL_SECONDS", 0.05)
     repository = local_host.create(tmp_path / "app", {"a.txt": "a"})
     forge = connect_to(repository)
-    holder, rival = (Lease(forge, Mirror.create(tmp_path / name), name, "code", SLOT) for name in ("a", "b"))
+    holder, rival = (lease(forge, Mirror.create(tmp_path / name), name) for name in ("a", "b"))
     holder.acquire(publishing=False)
     later = clock.now() + leases.TERM * 2
     monkeypatch.setattr(clock, "now", lambda: later)

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import os
 import pwd
+import re
 import secrets
 import shutil
 import socket
@@ -16,6 +17,7 @@ import pytest
 
 from tests.support.git import commit_files, git, write_files
 from tests.support.hosted import BOT, MAINTAINER, OUTSIDER, STRANGER, HostedRepository, SeenPullRequest, unique_name
+from tests.support.signing import make_key
 from tests.support.waiting import wait_until
 
 BOT_SCOPES = ("write:repository", "write:issue", "read:user")
@@ -24,7 +26,8 @@ _CONFIG = """\
 HTTP_ADDR = {host}
 HTTP_PORT = {port}
 ROOT_URL = http://{host}:{port}/
-DISABLE_SSH = true
+DISABLE_SSH = false
+SSH_CREATE_AUTHORIZED_KEYS_FILE = false
 OFFLINE_MODE = true
 LFS_START_SERVER = true
 [database]
@@ -38,6 +41,14 @@ PASSWORD_HASH_ALGO = pbkdf2_v1
 DISABLE_REGISTRATION = true
 [repository]
 DISABLE_MIGRATIONS = true
+[repository.signing]
+SIGNING_FORMAT = ssh
+SIGNING_KEY = {key}.pub
+SIGNING_NAME = Gitea
+SIGNING_EMAIL = gitea@example.invalid
+INITIAL_COMMIT = never
+CRUD_ACTIONS = parentsigned
+MERGES = never
 [api]
 MAX_RESPONSE_ITEMS = {page_size}
 [cron.update_checker]
@@ -48,11 +59,12 @@ ALLOWED_HOST_LIST = loopback
 core.hooksPath = {hooks}
 """
 # Each of Gitea's hooks starts the whole program, which is most of what a push costs. This runs them, except where
-# they have nothing to do: on Gitea's own pushes, and `update` outside refs/pull/.
+# they have nothing to do: on Gitea's own pushes, and `update` outside refs/pull/. `update.own` is a test's hook.
 _HOOK = """\
 #!/bin/sh
 [ "$GITEA_INTERNAL_PUSH" != true ] || exit 0
 hook=${0##*/}
+[ "$hook" != update ] || [ ! -x hooks/update.own ] || hooks/update.own "$@" || exit
 case "$hook $1" in "update refs/pull/"*) ;; update*) exit 0 ;; esac
 GOGC=off exec "hooks/$hook.d/gitea" "$@"
 """
@@ -121,12 +133,33 @@ class Gitea:
         self.api("POST", "/admin/users", {**account, "must_change_password": False})
         self.tokens[name] = self.mint_token(name, scopes)
 
+    def add_signing_key(self, person, key):
+        """Gitea takes a key's signatures only once its owner has signed a token on the settings page."""
+        fields = {"title": secrets.token_hex(4), "key": key.with_suffix(".pub").read_text()}
+        fingerprint = self.api("POST", f"/admin/users/{person}/keys", fields)["fingerprint"]
+        with httpx2.Client(base_url=self.url, trust_env=False, follow_redirects=True) as browser:
+            browser.post("/user/login", data={"user_name": person, "password": self._password})
+            page = browser.get("/user/settings/keys", params={"verify_ssh": fingerprint}).text
+            token, csrf = (
+                re.search(pattern, page)[1] for pattern in ('value="([0-9a-f]{64})"', 'name="_csrf" value="([^"]+)"')
+            )
+            command = ["ssh-keygen", "-Y", "sign", "-n", "gitea", "-f", key]
+            signature = subprocess.run(command, input=token, capture_output=True, text=True, check=True).stdout
+            form = {"type": "verify_ssh", "title": "none", "content": fields["key"], "fingerprint": fingerprint}
+            browser.post("/user/settings/keys", data={**form, "signature": signature, "_csrf": csrf})
+
+    def add_update_hook(self, slug, script):
+        hook = self._folder / f"data/gitea-repositories/{slug}.git/hooks/update.own"
+        hook.write_text(script)
+        hook.chmod(0o755)
+
     def _install(self):
         with socket.create_server((self.host, 0)) as probe:
             port = probe.getsockname()[1]
         self.url = f"http://{self.host}:{port}"
         config, hooks = self._folder / "app.ini", self._folder / "hooks"
-        config.write_text(_CONFIG.format(host=self.host, port=port, page_size=self.page_size, hooks=hooks))
+        key = make_key(self._folder / "signing-key")
+        config.write_text(_CONFIG.format(host=self.host, port=port, page_size=self.page_size, hooks=hooks, key=key))
         write_files(hooks, dict.fromkeys(("pre-receive", "update", "post-receive"), _HOOK))
         for path in (hooks, *hooks.iterdir()):
             path.chmod(0o755)
@@ -136,7 +169,7 @@ class Gitea:
         self._options = {"cwd": self._folder, "env": environment, "stdin": subprocess.DEVNULL}
         if os.geteuid() == 0:
             self._options |= {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": []}
-            for path in (self._folder, config):
+            for path in (self._folder, config, key):
                 os.chown(path, account.pw_uid, account.pw_gid)
         self._run("migrate")
         self._run(

@@ -26,8 +26,11 @@ from touchstone.core.job import Job
 from touchstone.core.lazy import LazyModule
 from touchstone.core.outcomes import RunResult
 from touchstone.core.run_state import Admitted, Analyzing, Attempt, OpenState, Proposed, Verified
+from touchstone.core.slots import Slot
 from touchstone.executors.local import LocalExecutor
 from touchstone.pipeline.control import RunControl
+from touchstone.pipeline.conventions.commits import Committer
+from touchstone.pipeline.conventions.lease_commits import LeaseCommits
 from touchstone.pipeline.recorder import RunRecorder
 from touchstone.pipeline.run import advance, finish
 from touchstone.pipeline.services import Services
@@ -37,7 +40,7 @@ from touchstone.pipeline.workspace import Workspace
 from touchstone.ports.coordination import CallBudget, NoFleet
 from touchstone.ports.engine import Engine
 from touchstone.ports.executor import Executor
-from touchstone.ports.forge import ReadOnlyForge, read_only
+from touchstone.ports.forge import Forge, ReadOnlyForge, read_only
 from touchstone.ports.installer import Ecosystem, Provisioning
 from touchstone.ports.repository_map import Mapper
 from touchstone.ports.source import Source
@@ -96,7 +99,7 @@ def services_for(store: Store, attempt: Attempt, state: OpenState) -> Services:
     shared = hub_turns.HubTurn(hub.link_of(store), store, state, attempt) if hub_url() else None
     budget, turn = LocalBudget(store, state.job, attempt, shared), shared or NoFleet()
     slot = state.publication.slot if isinstance(state, Verified) else attempt.slot
-    claim = LeaseOnDemand(lambda: Lease(forge(), mirror(), repository.state.runner_id(), loop.name, slot))
+    claim = LeaseOnDemand(lambda: _lease(repository, forge(), mirror(), loop.name, slot))
     return Services(
         control=RunControl(store, loop, attempt, mirror, lambda: mapper_of(repository, mirror()), claim, turn),
         recorder=RunRecorder(
@@ -112,6 +115,11 @@ def services_for(store: Store, attempt: Attempt, state: OpenState) -> Services:
         source_writer=IssueCommenter(store, loop, forge),
         harness=lambda base: resolve_harness(repository, remotes_beside(repository), mirror(), base),
     )
+
+
+def _lease(repository: Repository, forge: Forge, mirror: Mirror, loop: str, slot: Slot | None) -> Lease:
+    commits = LeaseCommits(Committer(repository.settings.git, forge, mirror), repository.forge_settings.default_branch)
+    return Lease(forge, mirror, repository.state.runner_id(), loop, slot, commits)
 
 
 def _source_of(job: Job, store: Store, loop: Loop, forge: Callable[[], ReadOnlyForge], mirror: Mirror) -> Source:

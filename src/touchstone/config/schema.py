@@ -34,6 +34,7 @@ from touchstone.config.values import (
     VersionNumber,
 )
 from touchstone.core.catalog import (
+    APIS,
     DEFAULT_ENGINE,
     DEFAULT_FORGE,
     ENGINES,
@@ -148,8 +149,12 @@ class EngineSettings(Table):
     """`subscription` uses the CLI's own login. Only the repository's own file may say so, on a host."""
     base_url: EndpointUrl | None = None
     """A self-hosted or third-party endpoint: https, or http on loopback."""
-    wire_api: Literal["responses", "chat"] = "responses"
-    """Codex supports only `responses`."""
+    local_url: ServerUrl | None = None
+    """A [model server of your own](local-models.md), which gets no key and costs nothing. It may be plain http."""
+    wire_api: Literal[*APIS] | None = None  # type: ignore[valid-type]
+    """For `acp` and `command`: the model API that the program speaks. Unset, it is `chat`."""
+    broker: bool | None = None
+    """For `command`: whether the program calls `model` through the broker, which holds the key and the budget."""
     api_key_env: VariableName | None = None
     """The variable that holds the key. Unset, it is the vendor's."""
     api_key_ref: SecretReference | None = None
@@ -161,13 +166,23 @@ class EngineSettings(Table):
 
     @property
     def spec(self) -> EngineSpec:
-        return ENGINES[self.name]
+        return ENGINES[self.name].configured(self.wire_api, broker=bool(self.broker))
+
+    @property
+    def server_url(self) -> str | None:
+        return self.local_url or self.base_url
+
+    @property
+    def is_free(self) -> bool:
+        """Whether its tokens cost nothing, so that only the limits in tokens apply."""
+        return bool(self.local_url) and self.budget.prices is None
 
     @property
     def key_variable(self) -> str | None:
-        if (agent := self.spec.agent) is None:
+        api, login = self.spec.api, self.spec.login
+        if api is None or self.local_url:
             return None
-        return agent.login.token_variable if self.auth == "subscription" else self.api_key_env or agent.api.key_variable
+        return login.token_variable if login and self.auth == "subscription" else self.api_key_env or api.key_variable
 
 
 class EnginePool(EngineSettings):
@@ -255,7 +270,7 @@ class GitSettings(Table):
     sign: Literal["none", "ssh", "forge"] = "none"
     """[Signs commits](conventions.md#signed-commits) with the key in `TOUCHSTONE_SIGNING_KEY`, or through the forge."""
     subject_template: SubjectTemplate | None = None
-    """The form of a [subject](conventions.md#subjects-and-titles), such as `{type}: {subject}`. Unset, the history's."""
+    """A [subject](conventions.md#subjects-and-titles)'s form, such as `fix: {subject}`. Unset, it is detected."""
     title_template: SubjectTemplate | None = None
     """The form of a pull request's title. Unset, it is that of a subject."""
 

@@ -2,13 +2,18 @@
 
 The lease is a commit at a ref on the forge, replaced only by compare-and-swap. A branch is pushed
 in the same atomic push that renews it, so a holder that has been replaced cannot publish.
+
+That ref is no branch, so rules for branches do not apply to it, and hosts with any prefix share it. If the forge
+refuses it all the same, its commit takes the repository's conventions, and if that is refused, it becomes a branch.
 """
 
 import logging
+import re
 import secrets
 import threading
 from collections.abc import Callable
 from datetime import datetime, timedelta
+from typing import Protocol
 
 from pydantic import Field, ValidationError
 
@@ -25,6 +30,7 @@ LEASE_REF = "refs/touchstone/lease"
 TERM = timedelta(minutes=10)
 RENEWAL_SECONDS = 120.0
 _RELEASE_SECONDS = 8
+_LEASE_BRANCH = re.compile(r"(?:^touchstone/|touchstone-)lease$")
 
 
 class FinishedSlot(Value):
@@ -40,8 +46,25 @@ class LeaseRecord(Value):
     nonce: str = ""
 
 
+class Commits(Protocol):
+    """Makes the lease's commits as the repository's settings ask."""
+
+    @property
+    def branch(self) -> str: ...
+
+    def bare(self, tree: str, record: str) -> str: ...
+
+    def subject(self) -> str: ...
+
+    def conventional(self, tree: str, parent: str | None, message: str) -> str: ...
+
+
 class Lease:
-    def __init__(self, forge: Forge, mirror: Mirror, runner: str, loop: str, slot: Slot | None) -> None:
+    def __init__(
+        self, forge: Forge, mirror: Mirror, runner: str, loop: str, slot: Slot | None, commits: Commits
+    ) -> None:
+        self._commits, self._ref = commits, LEASE_REF
+        self._subject: str | None = None
         self._forge, self._mirror, self._runner = forge, mirror, runner
         self._loop, self._slot = loop, slot
         self._commit: str | None = None
@@ -51,6 +74,36 @@ class Lease:
 
     def acquire(self, *, publishing: bool) -> None:
         """Take the lease. One that this runner left behind is taken at once, as it holds the state folder's lock."""
+        try:
+            self._take(publishing)
+        except TouchstoneError as error:
+            if error.code != "push-rejected":
+                raise
+            self._take_by_the_rules(publishing)
+        threading.Thread(target=self._keep_renewing, daemon=True).start()
+
+    def _take_by_the_rules(self, publishing: bool) -> None:
+        self._subject = self._commits.subject()
+        try:
+            return self._take(publishing)
+        except TouchstoneError as error:
+            if error.code != "push-rejected":
+                raise
+        known = self._lease_branches()
+        branch = min(known, default=self._commits.branch)
+        self._ref = f"refs/heads/{branch}"
+        self._take(publishing)
+        # Two hosts with different prefixes can each make one at the same moment.
+        if not known and self._lease_branches() != [branch]:
+            self._record = LeaseRecord()
+            self._mirror.delete_branch(self._forge.remote(), branch, str(self._commit))
+            raise Taken("lease-held", "another host is working on this repository")
+        return None
+
+    def _lease_branches(self) -> list[str]:
+        return list(filter(_LEASE_BRANCH.search, self._mirror.remote_branches(self._forge.remote())))
+
+    def _take(self, publishing: bool) -> None:
         self._read()
         if not publishing and self._finisher():
             raise RanElsewhere("already-ran", "this period's run has already been made, by this host or another")
@@ -58,7 +111,6 @@ class Lease:
         busy = holder not in (None, self._runner) and expires is not None and still_waits(expires, clock.now())
         if busy or not self._swap(self._held()):
             raise Taken("lease-held", "another host is working on this repository")
-        threading.Thread(target=self._keep_renewing, daemon=True).start()
 
     def check(self) -> None:
         if self._record.holder != self._runner:
@@ -112,18 +164,24 @@ class Lease:
 
     def _swap(self, record: LeaseRecord, *others: RefUpdate) -> bool:
         empty = self._mirror.tree_with_files(None, {})
-        commit = self._mirror.commit(empty, None, record.model_dump_json(), clock.now())
-        swapped = self._mirror.push(self._forge.remote(), [RefUpdate(LEASE_REF, commit, self._commit), *others])
+        if self._subject is None:
+            commit = self._commits.bare(empty, record.model_dump_json())
+        else:
+            # A branch may not take a force push.
+            parent = None if self._ref == LEASE_REF else self._commit
+            commit = self._commits.conventional(empty, parent, f"{self._subject}\n\n{record.model_dump_json()}\n")
+        swapped = self._mirror.push(self._forge.remote(), [RefUpdate(self._ref, commit, self._commit), *others])
         if swapped:
             self._commit, self._record = commit, record
         return swapped
 
     def _read(self) -> None:
-        self._commit = self._mirror.fetch(self._forge.remote(), LEASE_REF)
+        self._commit = self._mirror.fetch(self._forge.remote(), self._ref, LEASE_REF)
+        lines = self._mirror.message(self._commit).splitlines() if self._commit else ["{}"]
         try:
-            self._record = LeaseRecord.model_validate_json(self._mirror.message(self._commit) if self._commit else "{}")
+            self._record = LeaseRecord.model_validate_json(next((line for line in lines if line.startswith("{")), ""))
         except ValidationError:
-            message = f"{LEASE_REF} on the forge is not a lease; delete it with `git push origin :{LEASE_REF}`"
+            message = f"{self._ref} on the forge is not a lease; delete it with `git push origin :{self._ref}`"
             raise TouchstoneError("lease-damaged", message) from None
 
 

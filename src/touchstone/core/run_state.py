@@ -12,6 +12,7 @@ from pydantic import BaseModel, Discriminator, Field, Tag
 
 from touchstone.core.answers import Risk, SearchRule, Value
 from touchstone.core.candidate import Candidate, Review
+from touchstone.core.conventions.branches import DEFAULT_PREFIX
 from touchstone.core.identity import Identity
 from touchstone.core.job import FollowUp, IssueLead, Job
 from touchstone.core.leads import Assignment, Lead, Search
@@ -128,6 +129,9 @@ class Admission(Value):
     assignment: Assignment | None = None
     shares_rules: bool = False
     """Whether a search rule that comes with the fix could go to other repositories."""
+    template: str = ""
+    """The base's pull request template."""
+    longest_description: int = 65_500
 
 
 class Ending(Value):
@@ -193,6 +197,8 @@ class Publication(Value):
     faulty: bool = False
     leads: str = ""
     assignment: str | None = None
+    branch_prefix: str = DEFAULT_PREFIX
+    """The prefix when it was planned, under which an earlier try may have pushed it."""
 
     def record(self, state: FindingState) -> FindingRecord:
         known = FindingRecord(self.finding, self.loop, state, self.title, self.risk, draft=self.draft)

@@ -13,6 +13,7 @@ from touchstone.config.registries import token_variables
 from touchstone.config.schema import Settings
 from touchstone.core.catalog import APP_KEY_VARIABLE, FORGES, ForgeSpec
 from touchstone.core.errors import ConfigError, Problem
+from touchstone.core.identity import SIGNING_KEY_VARIABLE
 from touchstone.system import secrets
 
 _ASSIGNMENT = re.compile(r"(?:export\s+)?(?P<name>[A-Za-z_][A-Za-z0-9_]*)\s*=(?P<value>.*)")
@@ -30,7 +31,8 @@ class Inspection:
 
 def needed_variables(settings: Settings) -> list[str]:
     keys = {engine.key_variable for engine in settings.engines_in_use()}
-    return sorted(filter(None, {settings.forge.spec.token_variable, *keys, *token_variables(settings)}))
+    others = (*settings.git.key_variables, *token_variables(settings))
+    return sorted(filter(None, {settings.forge.spec.token_variable, *keys, *others}))
 
 
 def create(file: Path, slug: str, variables: Sequence[str]) -> bool:
@@ -96,9 +98,9 @@ def inspect(file: Path, variables: Sequence[str]) -> Inspection:
     values, faults = _values_for_compose(file, text)
     if (forge := _forge_with_app(variables)) and any(map(values.get, forge.app_variables)):
         variables = _with_app(variables, forge)
-    if values.get(APP_KEY_VARIABLE, "").count("-----") == 2:
+    if keys := [name for name in (APP_KEY_VARIABLE, SIGNING_KEY_VARIABLE) if values.get(name, "").count("-----") == 2]:
         # Each of the key's other lines would be a fault of its own.
-        faults = [f"{file}: {APP_KEY_VARIABLE} must be on one line; use base64 < FILE.pem | tr -d '\\n'"]
+        faults = [f"{file}: {keys[0]} must be on one line; use base64 < FILE.pem | tr -d '\\n'"]
     absent = [name for name in variables if name not in values]
     faults += [f'{file}: {name} is needed and absent; add a line "{name}=..."' for name in absent]
     if mode & 0o077:

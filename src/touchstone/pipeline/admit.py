@@ -23,6 +23,8 @@ from touchstone.core.run_state import (
     Stopped,
 )
 from touchstone.pipeline.control import RunControl
+from touchstone.pipeline.conventions.preflight import check_branch_prefix
+from touchstone.pipeline.conventions.template import find_template
 from touchstone.pipeline.coverage import covered
 from touchstone.pipeline.history import follow_ups
 from touchstone.pipeline.history.lineage import Lineage
@@ -33,7 +35,7 @@ from touchstone.pipeline.recorder import RunRecorder
 from touchstone.pipeline.stages import Stage
 from touchstone.ports.coordination import Budget
 from touchstone.ports.executor import Executor
-from touchstone.ports.forge import BRANCH_PREFIX, ForgeReader, PullRequest, ReadOnlyForge
+from touchstone.ports.forge import ForgeReader, PullRequest, ReadOnlyForge
 from touchstone.ports.marker import marker_of
 from touchstone.ports.source import Source
 from touchstone.state import holds
@@ -84,7 +86,7 @@ def admit(
         admission = _from_checkout(checkout, control)
     else:
         check_may_use(assignment, forge())
-        admission = _from_forge(state, forge(), control)
+        admission = _with_template(_from_forge(state, forge(), control), forge(), control)
     if control.works_on_leads(state):
         if isinstance(taken := source().take(state, admission.base), Stopped):
             return taken
@@ -141,7 +143,7 @@ def _from_forge(state: Analyzing, forge: ReadOnlyForge, control: RunControl) -> 
             queue = ledger.findings(*OPEN_STATES, *(() if job.saved_run else ("paused",)))
             if reason := why_full(loop.settings, [finding for finding in queue if finding.loop == loop.name]):
                 raise Blocked("open-pull-request", reason)
-        check_branch_prefix(mirror, remote)
+        check_branch_prefix(mirror, remote, loop.config.settings.git.branch_prefix)
         mends_ci = loop.settings.source and loop.settings.source.kind == "ci"
         for workflow in () if mends_ci else settings.required_workflows:
             check_workflow(workflow, branch, forge)
@@ -155,6 +157,12 @@ def _from_forge(state: Analyzing, forge: ReadOnlyForge, control: RunControl) -> 
         return Admission(base_branch=branch, base=base, earlier=others, revision=revision, lead=lead)
     competing = _competing([pull for pull in open_pulls if not pull.ours][:_MOST_COMPETING], forge, mirror)
     return Admission(base_branch=branch, base=base, earlier=_earlier(loop, ledger), competing=competing)
+
+
+def _with_template(admission: Admission, forge: ForgeReader, control: RunControl) -> Admission:
+    rules, is_kept = forge.description_rules(), control.store.repository.forge_settings.pull_request_template
+    template = find_template(control.mirror, admission.base, rules) if is_kept else ""
+    return admission.model_copy(update={"template": template, "longest_description": rules.longest})
 
 
 def _from_checkout(checkout: Path, control: RunControl) -> Admission:
@@ -227,11 +235,3 @@ def _earlier(loop: Loop, ledger: Ledger) -> tuple[EarlierFinding, ...]:
         )
         for f in sorted(remembered, key=lambda finding: finding.memory != "pinned")
     )
-
-
-def check_branch_prefix(mirror: Mirror, remote: Remote) -> None:
-    """Git cannot hold both a branch `a` and a branch `a/b`."""
-    name = BRANCH_PREFIX.rstrip("/")
-    if mirror.remote_commit(remote, f"refs/heads/{name}"):
-        cause = f'{remote.url} has a branch named "{name}", so git can make no branch named "{BRANCH_PREFIX}..."'
-        raise TouchstoneError("branch-in-the-way", f"{cause}; rename or delete that branch")

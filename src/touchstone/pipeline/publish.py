@@ -5,15 +5,20 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from touchstone.core import sanitize
+from touchstone.core.conventions.branches import fix_branch, is_branch_of
 from touchstone.core.errors import Blocked
 from touchstone.core.outcomes import FindingRecord, RunResult
-from touchstone.core.run_state import Publication, Published, Revision, Stopped, Verified
+from touchstone.core.run_state import Admitted, Publication, Published, Revision, Stopped, Verified
 from touchstone.pipeline.control import RunControl
+from touchstone.pipeline.conventions.commits import Committer, Draft, Push
+from touchstone.pipeline.conventions.people import hand_over
+from touchstone.pipeline.conventions.preflight import check_publishable
+from touchstone.pipeline.conventions.template import with_answers
 from touchstone.pipeline.history import conversation
-from touchstone.pipeline.history.lineage import is_ancestor
+from touchstone.pipeline.history.lineage import is_ancestor, is_commit_id
 from touchstone.pipeline.privacy import check_may_use
 from touchstone.ports.coordination import Claim
-from touchstone.ports.forge import BRANCH_PREFIX, Forge, NewPullRequest, PullRequest
+from touchstone.ports.forge import Forge, ForgeReader, NewPullRequest, PullRequest
 from touchstone.ports.marker import Marker, finding_record, marker_of
 from touchstone.system.mirror import Mirror, RefUpdate
 
@@ -23,14 +28,20 @@ _OCCASIONS = {
     "checks-failed": "after its checks failed",
     "conflict": "after a conflict",
 }
-Push = Callable[[RefUpdate], bool]
 
 
 class _Pushed(NamedTuple):
     """With `repeat`, the pull request is an earlier one for the same change, and nothing was written."""
 
     finding: FindingRecord
+    pull: PullRequest
     repeat: bool
+
+
+def check_can_publish(state: Admitted, forge: Callable[[], ForgeReader], control: RunControl) -> None:
+    """Raise, before a model is paid, if the forge would refuse the push."""
+    committer = Committer(control.store.repository.settings.git, forge(), control.mirror)
+    check_publishable(committer, state.admission, control.loop.name, control.store.ledger)
 
 
 def publish(state: Verified, forge: Callable[[], Forge], claim: Claim, control: RunControl) -> Published | Stopped:
@@ -39,57 +50,62 @@ def publish(state: Verified, forge: Callable[[], Forge], claim: Claim, control: 
     control.check()
     check_may_use(state.job.assignment, forge())
     claim.acquire(publishing=True)
-    finding, repeat = _push(plan, forge(), control.mirror, claim.push)
+    repository = control.store.repository
+    committer = Committer(repository.settings.git, forge(), control.mirror)
+    finding, pull, repeat = _push(plan, forge(), committer, claim.push)
     if repeat:
         result = RunResult(
             plan.loop, "no_change", "already-proposed", f"the same change is in {finding.url}", finding.id
         )
         return Stopped(result=result, finding=finding)
     reason = "pull-request-revised" if plan.revision else "draft-opened" if plan.draft else "pull-request-opened"
-    result = RunResult(plan.loop, "completed", reason, f'"{plan.title}" is at {finding.url}', finding.id)
+    detail = f'"{plan.title}" is at {finding.url}'
+    if pull.state == "open" and not plan.revision and (unset := hand_over(forge(), pull, repository.forge_settings)):
+        detail += f", but {unset}"
+    result = RunResult(plan.loop, "completed", reason, detail, finding.id)
     return Published(result=result, finding=finding)
 
 
-def _push(plan: Publication, forge: Forge, mirror: Mirror, push: Push) -> _Pushed:
+def _push(plan: Publication, forge: Forge, committer: Committer, push: Push) -> _Pushed:
     """Make the commit, and open or revise its pull request. `push` fails if another host has taken over."""
+    mirror = committer.mirror
     if mirror.resolve(plan.base) is None:
         mirror.fetch_branch(forge.remote(), plan.base_branch)
     tree = mirror.tree_with_patch(plan.base, plan.patch)
-    commit = mirror.commit(tree, plan.base, plan.message, plan.planned_at, plan.author)
-    marker = Marker(
-        loop=plan.loop,
-        finding=plan.finding,
-        risk=plan.risk,
-        commit=commit,
-        proof=plan.proof,
-        fingerprint=plan.fingerprint,
-        follow_ups=plan.revision.count if plan.revision else 0,
-        issue=plan.issue,
-        faulty=plan.faulty,
-        leads=plan.leads,
-        assignment=plan.assignment,
-    )
+    draft = Draft(tree, (plan.base,), plan.message, plan.planned_at, plan.author)
     if plan.revision:
-        return _revise(plan, plan.revision, marker, forge, mirror, push)
-    for branch in _branch_names(plan.finding):
+        return _revise(plan, plan.revision, draft, forge, committer, push)
+    first = _first_branch(plan, forge, committer)
+    for branch in _branch_names(first):
         earlier = forge.pull_requests_from(branch)
-        if ours := next((pull for pull in earlier if pull.ours and _stands(pull, commit, forge)), None):
-            return _finish(ours, plan, marker, forge)
+        if ours := next((pull for pull in earlier if pull.ours and _stands(pull, draft, forge, committer)), None):
+            return _finish(ours, plan, _commit_in(ours, draft, forge, committer), forge)
         if earlier:
             continue
-        ref = f"refs/heads/{branch}"
-        tip = mirror.remote_commit(forge.remote(), ref)
-        if tip is None:
+        tip = mirror.remote_commit(forge.remote(), f"refs/heads/{branch}")
+        if tip in (None, plan.base):
             _check_base(plan, forge, mirror)
-        if tip == commit or (tip is None and push(RefUpdate(ref, commit))):
-            new = NewPullRequest(branch, plan.base_branch, plan.title, _body(plan, marker), plan.draft)
+        if commit := committer.make_branch(draft, branch, tip, push):
+            new = NewPullRequest(branch, plan.base_branch, plan.title, _body(plan.body, plan, commit), plan.draft)
             if (pull := forge.create_pull_request(new)).ours:
-                return _finish(pull, plan, marker, forge)
-    message = f"other work is on every branch named {BRANCH_PREFIX}fix-{plan.finding}*; delete those that are stale"
-    raise Blocked("publication", message)
+                return _finish(pull, plan, commit, forge)
+    raise Blocked("publication", f"other work is on every branch named {first}*; delete those that are stale")
 
 
-def _revise(plan: Publication, revision: Revision, marker: Marker, forge: Forge, mirror: Mirror, push: Push) -> _Pushed:
+def _first_branch(plan: Publication, forge: Forge, committer: Committer) -> str:
+    """The name under today's prefix, unless this host or another has begun the same change under another prefix."""
+    pulls = (pull for pull in forge.open_pull_requests() if pull.ours and is_branch_of(pull.branch, plan.finding))
+    if pull := next(pulls, None):
+        return pull.branch
+    planned, now = (
+        fix_branch(prefix, plan.finding) for prefix in (plan.branch_prefix, committer.settings.branch_prefix)
+    )
+    return planned if planned == now or forge.has_branch(planned) or forge.pull_requests_from(planned) else now
+
+
+def _revise(
+    plan: Publication, revision: Revision, draft: Draft, forge: Forge, committer: Committer, push: Push
+) -> _Pushed:
     """Update an open pull request with a follow-up. It replaces our own commit, and never any other."""
     pull = forge.pull_request(revision.number)
     if pull.state != "open":
@@ -98,19 +114,22 @@ def _revise(plan: Publication, revision: Revision, marker: Marker, forge: Forge,
         # Only a person makes a draft ready.
         plan = plan.model_copy(update={"draft": True, "mergeable": False})
     ref = f"refs/heads/{revision.branch}"
-    tip = mirror.remote_commit(forge.remote(), ref)
+    tip = committer.mirror.remote_commit(forge.remote(), ref)
     if tip == revision.head:
-        _check_base(plan, forge, mirror)
-    if tip != marker.commit and not (tip == revision.head and push(RefUpdate(ref, marker.commit, revision.head))):
+        _check_base(plan, forge, committer.mirror)
+        made = committer.make(draft)
+        commit = made if made == tip or push(RefUpdate(ref, made, tip)) else None
+    else:
+        commit = tip and committer.made_on(draft, revision.branch, tip)
+    if not commit:
         raise Blocked("branch-taken", f"a person has pushed to {revision.branch}, so it is left alone")
-    forge.edit_pull_request(revision.number, title=plan.title, body=_body(plan, marker), draft=plan.draft)
-    if not any(
-        (each.did, each.head) == ("push", marker.commit) for each in conversation.notes(forge.comments(pull.number))
-    ):
+    body = _body(with_answers(plan.body, pull.body, forge.description_rules().longest), plan, commit)
+    forge.edit_pull_request(revision.number, title=plan.title, body=body, draft=plan.draft)
+    if not any((each.did, each.head) == ("push", commit) for each in conversation.notes(forge.comments(pull.number))):
         asked = revision.follow_up
-        note = conversation.Note(did="push", head=marker.commit, answers=asked.seen, requested=asked.is_requested)
+        note = conversation.Note(did="push", head=commit, answers=asked.seen, requested=asked.is_requested)
         conversation.say(forge, pull.number, _answer(plan, revision), note)
-    return _finish(forge.pull_request(revision.number), plan, marker, forge)
+    return _finish(forge.pull_request(revision.number), plan, commit, forge)
 
 
 def _answer(plan: Publication, revision: Revision) -> str:
@@ -137,29 +156,57 @@ def _check_base(plan: Publication, forge: Forge, mirror: Mirror) -> None:
         raise Blocked("base-rewritten", f"{cause}, so it is not pushed; the loop's next run starts afresh")
 
 
-def _body(plan: Publication, marker: Marker) -> str:
-    return f"{plan.body}\n{marker}\n"
+def _body(text: str, plan: Publication, commit: str) -> str:
+    return f"{text}\n{_marker(plan, commit)}\n"
 
 
-def _stands(pull: PullRequest, commit: str, forge: Forge) -> bool:
-    """Whether this earlier pull request is already the one for `commit`, so that no other may be opened."""
-    marker = marker_of(pull)
-    if pull.state == "open" or marker is None or marker.commit != commit:
+def _marker(plan: Publication, commit: str) -> Marker:
+    return Marker(
+        loop=plan.loop,
+        finding=plan.finding,
+        risk=plan.risk,
+        commit=commit,
+        proof=plan.proof,
+        fingerprint=plan.fingerprint,
+        follow_ups=plan.revision.count if plan.revision else 0,
+        issue=plan.issue,
+        faulty=plan.faulty,
+        leads=plan.leads,
+        assignment=plan.assignment,
+    )
+
+
+def _commit_in(pull: PullRequest, draft: Draft, forge: Forge, committer: Committer) -> str | None:
+    """The commit that the pull request was published with, if that was made from this draft."""
+    commit = marker.commit if (marker := marker_of(pull)) else pull.head
+    if not is_commit_id(commit):
+        return None
+    if committer.mirror.resolve(commit) is None:
+        committer.mirror.fetch_objects(forge.remote(), [forge.head_ref(pull)])
+    return commit if committer.is_made_from(draft, commit) else None
+
+
+def _stands(pull: PullRequest, draft: Draft, forge: Forge, committer: Committer) -> bool:
+    """Whether this earlier pull request is already the one for the draft, so that no other may be opened."""
+    if pull.state == "open" or marker_of(pull) is None or not _commit_in(pull, draft, forge, committer):
         return pull.state == "open"
+    # A forge dates its own commit, so only the pull request's end tells an older publication of the same change.
+    if committer.settings.sign == "forge" and pull.ended_at and pull.ended_at < draft.when:
+        return False
     return conversation.closed_by_us(forge.comments(pull.number), pull.head) != "reanalyze"
 
 
-def _branch_names(finding: str) -> Iterator[str]:
+def _branch_names(first: str) -> Iterator[str]:
     """The names to try in turn, as a branch that holds anyone else's work is never overwritten."""
-    first = f"{BRANCH_PREFIX}fix-{finding}"
     yield first
     yield from (f"{first}-{number}" for number in range(2, _BRANCH_NAMES + 1))
 
 
-def _finish(pull: PullRequest, plan: Publication, marker: Marker, forge: Forge) -> _Pushed:
-    found = marker_of(pull) or marker.model_copy(update={"commit": pull.head})
-    repeat = found.commit != marker.commit
+def _finish(pull: PullRequest, plan: Publication, commit: str | None, forge: Forge) -> _Pushed:
+    """`commit` is None if the pull request holds another one than this publication's."""
+    found = marker_of(pull) or _marker(plan, pull.head)
+    repeat = found.commit != commit
     if not repeat and not set(plan.labels) <= set(pull.labels):
         forge.add_labels(pull.number, plan.labels)
-    mergeable = marker.commit if plan.mergeable and not repeat else None
-    return _Pushed(replace(finding_record(pull, found), mergeable_commit=mergeable), repeat)
+    mergeable = commit if plan.mergeable and not repeat else None
+    return _Pushed(replace(finding_record(pull, found), mergeable_commit=mergeable), pull, repeat)

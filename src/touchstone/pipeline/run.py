@@ -17,7 +17,7 @@ from touchstone.core.run_state import (
 )
 from touchstone.pipeline.admit import admit, check_ready
 from touchstone.pipeline.analyze.stage import analyze
-from touchstone.pipeline.publish import publish
+from touchstone.pipeline.publish import check_can_publish, publish
 from touchstone.pipeline.record import as_run_error, record
 from touchstone.pipeline.services import Services
 from touchstone.pipeline.stages import Stage
@@ -34,6 +34,8 @@ def take_stages(state: RunState, services: Services, stages: Collection[Stage]) 
         if state.job.mode == "publish" and "publish" in stages:
             services.claim.acquire(publishing=False)
         state = admit(state, services.forge_reader, services.source, services.harness, control, recorder)
+        if isinstance(state, Admitted) and state.job.mode == "publish":
+            check_can_publish(state, services.forge_writer if "publish" in stages else services.forge_reader, control)
     if isinstance(state, Admitted | Proposed):
         services.turn.take(state)
     if isinstance(state, Admitted) and "analyze" in stages:

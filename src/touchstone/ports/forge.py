@@ -9,7 +9,6 @@ from touchstone.core.errors import TouchstoneError
 from touchstone.core.identity import Identity
 from touchstone.system.git import Remote
 
-BRANCH_PREFIX = "touchstone/"
 STRATEGIES = frozenset({"merge", "squash", "rebase", "fast-forward"})
 MOST_DETAIL = 6000
 CheckState = Literal["success", "failure", "pending", "missing"]
@@ -147,17 +146,17 @@ class FileChange(NamedTuple):
     old_mode: str | None
     mode: str | None
     content: bytes = b""
+    old_object: str = ""
 
 
 class NewCommit(NamedTuple):
-    """A commit to add to `branch`, which is at `parent`. `files` and `patch` say the same thing."""
+    """A commit to add to `branch`, which is at `parent`."""
 
     branch: str
     parent: str
     message: str
     author: Identity
     files: tuple[FileChange, ...]
-    patch: bytes
 
 
 class Audience(NamedTuple):

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -49,6 +49,10 @@ class Remote:
     authorization: str | None = field(default=None, repr=False)
     credential_name: str = "the token"
     may_push: bool = True
+    site: str | None = None
+    """The forge's web address. Unset, it is `url` without its last two parts, which is wrong in a subgroup."""
+    ci_file: Callable[[], str] | None = field(default=None, repr=False, compare=False)
+    """Asks the forge which file defines CI, where that is a setting there. It gives "" for the usual one."""
 
 
 @dataclass(frozen=True)

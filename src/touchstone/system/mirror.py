@@ -3,7 +3,7 @@
 import io
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -14,7 +14,7 @@ from touchstone.core import limits
 from touchstone.core.errors import TouchstoneError, Transient
 from touchstone.core.identity import Identity
 from touchstone.core.patches.conflict_markers import count_markers
-from touchstone.system import mirror_repair
+from touchstone.system import folders, mirror_repair
 from touchstone.system.git import MAX_OUTPUT, TIMEOUT_SECONDS, Git, Remote, complaint, remote_error
 from touchstone.system.process import Completed
 
@@ -25,6 +25,9 @@ _SIGN_OF_DAMAGE = re.compile(
 )
 _REF_IN_THE_WAY = re.compile(rb"'(refs/[^']+)' exists; cannot create")
 _MARKER_REPORT = re.compile(rb"^(.*):\d+: leftover conflict marker\n", re.MULTILINE)
+_DECLINED = re.compile(r"^ ! \[remote rejected\].*\((.*declined.*|non-fast-forward)\)", re.MULTILINE)
+_TRIAL_REF = "refs/touchstone/trial"
+CI_FILE_NOTE = "touchstone-ci-file"
 
 
 BOT = Identity("Touchstone", "touchstone@noreply.invalid")
@@ -86,6 +89,10 @@ class Mirror:
     def remote_commit(self, remote: Remote, ref: str) -> str | None:
         listing = os.fsdecode(self._run_remote(remote, "ls-remote", "--", remote.url, ref).stdout)
         return next((row.split("\t")[0] for row in listing.splitlines() if row.endswith(f"\t{ref}")), None)
+
+    def remote_branches(self, remote: Remote) -> list[str]:
+        listing = os.fsdecode(self._run_remote(remote, "ls-remote", "--heads", "--", remote.url).stdout)
+        return [row.partition("\trefs/heads/")[2] for row in listing.splitlines()]
 
     def fetch(
         self, remote: Remote, ref: str, into: str | None = None, *, depth: int | None = None, tags: bool = False
@@ -151,6 +158,8 @@ class Mirror:
         if commit is None:
             message = f'{remote.url} has no branch "{branch}"; push it, or set forge.default_branch'
             raise TouchstoneError("branch-missing", message)
+        if remote.ci_file:
+            folders.replace(self.folder / CI_FILE_NOTE, remote.ci_file().encode())
         return commit
 
     def push(self, remote: Remote, updates: Sequence[RefUpdate]) -> bool:
@@ -167,6 +176,22 @@ class Mirror:
         if found != [update.expected for update in updates]:
             return False
         raise remote_error(done, remote)
+
+    def refusal_of(self, remote: Remote, update: RefUpdate, held: str) -> str | None:
+        """What the remote would refuse the update with. No ref changes. `held` is any commit that the remote has.
+
+        The atomic push also has two refs that cannot both exist, so it fails once the remote's rules have judged it.
+        """
+        clash = (f"{held}:{_TRIAL_REF}", f"{held}:{_TRIAL_REF}/clash")
+
+        def refusal(*refspecs: str) -> str | None:
+            said = self._push(remote, "--atomic", "--", remote.url, *refspecs, *clash).stderr.decode(errors="replace")
+            found = _DECLINED.search(said)
+            return found and " ".join(" ".join([*re.findall("(?m)^remote:(.*)", said), found[1]]).split())[-600:]
+
+        said = refusal(f"{'+' if update.expected else ''}{update.new}:{update.ref}")
+        # A remote that takes nothing but branches refuses the two refs themselves, which tells us nothing.
+        return said if said and refusal() != said else None
 
     def _push(self, remote: Remote, *arguments: str) -> Completed:
         if not remote.may_push:
@@ -299,13 +324,31 @@ class Mirror:
         tree, *conflicted = os.fsdecode(done.stdout).split("\0")[:-1]
         return tree, conflicted
 
-    def commit(self, tree: str, parent: str | None, message: str, when: datetime, author: Identity = BOT) -> str:
-        """The same arguments give the same commit, which is what makes a push repeatable."""
-        identity = {"NAME": author.name, "EMAIL": author.email, "DATE": f"{int(when.timestamp())} +0000"}
-        git = self.git.with_variables(
-            **{f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in identity.items()}
+    def commit(
+        self,
+        tree: str,
+        parent: str | tuple[str, ...] | None,
+        message: str,
+        when: datetime,
+        author: Identity = BOT,
+        *,
+        committer: Identity | None = None,
+        sign: Callable[[bytes], str] | None = None,
+    ) -> str:
+        """The same arguments give the same commit. `sign` gives the signature of a commit's bytes."""
+        git, date = self.git, f"{int(when.timestamp())} +0000"
+        for role, who in (("GIT_AUTHOR", author), ("GIT_COMMITTER", committer or author)):
+            git = git.with_variables(**{f"{role}_NAME": who.name, f"{role}_EMAIL": who.email, f"{role}_DATE": date})
+        parents = (parent,) if isinstance(parent, str) else parent or ()
+        commit = git.text(
+            "commit-tree", tree, *(word for each in parents for word in ("-p", each)), stdin=message.encode()
         )
-        return git.text("commit-tree", tree, *(("-p", parent) if parent else ()), stdin=message.encode())
+        if sign is None:
+            return commit
+        unsigned = git.raw("cat-file", "commit", commit)
+        header = ("gpgsig " if len(commit) == 40 else "gpgsig-sha256 ") + sign(unsigned).replace("\n", "\n ")
+        signed = unsigned.replace(b"\n\n", f"\n{header}\n\n".encode(), 1)
+        return git.text("hash-object", "-t", "commit", "-w", "--stdin", stdin=signed)
 
     @contextmanager
     def _index_at(self, commit: str | None) -> Iterator[Git]:

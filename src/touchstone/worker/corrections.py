@@ -114,7 +114,12 @@ class Corrections:
         settings, forge = repository.settings, repository.forge_settings
         engines = settings.engines_in_use()
         names = [forge.spec.token_variable, *forge.spec.app_variables, *(each.key_variable for each in engines)]
-        names += [*token_variables(settings), *INSTALLER_VARIABLES, *process.NETWORK_VARIABLES]
+        names += [
+            *settings.git.key_variables,
+            *token_variables(settings),
+            *INSTALLER_VARIABLES,
+            *process.NETWORK_VARIABLES,
+        ]
         logins = [_stamp(login_file(each.name)) for each in engines if each.auth == "subscription"]
         # Installing or removing a program changes its folder, and another image has other folders.
         programs = [*os.get_exec_path(), "/var/lib/dpkg/status", __file__]

@@ -13,9 +13,10 @@ def for_all_calls(loop: Loop, file: PipelineFile) -> EngineSettings:
     dollars, tokens = 0.0, 0
     for phase, engine in paid:
         calls, each, reviews = _most_calls(phase, file), engine.budget, phase.output == "verdict"
-        dollars += calls * (each.review if reviews else each.audit)
+        dollars += 0 if engine.is_free else calls * (each.review if reviews else each.audit)
         tokens += calls * (each.review_tokens if reviews else each.audit_tokens)
-    first = paid[0][1]
+    # The limits in dollars hold as soon as one engine costs money.
+    first = min((engine for _, engine in paid), key=lambda engine: engine.is_free)
     limits = {"audit": dollars, "review": dollars, "audit_tokens": tokens, "review_tokens": tokens}
     return first.model_copy(update={"budget": first.budget.model_copy(update=limits)})
 

@@ -1,8 +1,11 @@
 """The REST routes."""
 
+import zlib
+
 from tests.support.git import git
 from tests.support.github.routing import Reply, error, invalid, paged, route
 from tests.support.github.state import Said, now
+from tests.support.hosted import BOT, MAINTAINER, STRANGER
 
 _REPO = "/repos/{owner}/{repo}"
 
@@ -11,7 +14,33 @@ _REPO = "/repos/{owner}/{repo}"
 def get_user(request):
     if request.login.endswith("[bot]"):
         return error(403, "Resource not accessible by integration")
-    return Reply(200, {"login": request.login, "user_view_type": "private"})
+    return Reply(200, {"login": request.login, "id": account_id(request.login), "user_view_type": "private"})
+
+
+@route("GET", "/users/{username}")
+def get_public_user(request, username):
+    return Reply(200, {"login": username, "id": account_id(username), "user_view_type": "public"})
+
+
+def account_id(login):
+    return zlib.crc32(login.encode()) % 100_000
+
+
+@route("POST", _REPO + "/pulls/{pull_number}/requested_reviewers")
+def request_reviewers(request, pull_number):
+    pull, names = _numbered(request.repo, pull_number), request.body.get("reviewers", [])
+    if not set(names) <= {MAINTAINER, STRANGER} or "team_reviewers" in request.body:
+        return error(422, "Reviews may only be requested from collaborators.")
+    pull.reviewers = list(dict.fromkeys(pull.reviewers + names))
+    return Reply(201, _pull_json(request, pull))
+
+
+@route("POST", _REPO + "/issues/{issue_number}/assignees")
+def add_assignees(request, issue_number):
+    pull = _numbered(request.repo, issue_number)
+    known = [name for name in request.body["assignees"] if name in (BOT, MAINTAINER, STRANGER)]
+    pull.assignees = list(dict.fromkeys(pull.assignees + known))
+    return Reply(201, {"assignees": [{"login": name} for name in pull.assignees]})
 
 
 @route("GET", _REPO)

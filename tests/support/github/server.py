@@ -15,7 +15,7 @@ from urllib.parse import parse_qsl, urlencode
 import graphql
 
 from tests.support.git import ENVIRONMENT
-from tests.support.github import administration, apps, artifacts, issues, merging, rest  # noqa: F401 (importing them registers their routes)
+from tests.support.github import administration, apps, artifacts, commits, issues, merging, rest  # noqa: F401 (importing them registers their routes)
 from tests.support.github.routing import Reply, Request, error, find_route
 from tests.support.github.schemas import Violation
 
@@ -144,6 +144,7 @@ class Server(ThreadingHTTPServer):
                 "issue": lambda _, number: issues.describe(self.url, self.repo_named(f"{owner}/{name}"), number),
                 "pullRequest": lambda _, number: _standing(self.repo_named(f"{owner}/{name}").numbered(number)),
             },
+            "createCommitOnBranch": lambda _, input: commits.create(self, request.login, input),
             "convertPullRequestToDraft": lambda _, input: self._set_draft(input["pullRequestId"], True),
             "markPullRequestReadyForReview": lambda _, input: self._set_draft(input["pullRequestId"], False),
         }

@@ -39,6 +39,8 @@ class Pull:
     fork: int | str | None = None
     labels: list[str] = field(default_factory=list)
     comments: list[Said] = field(default_factory=list)
+    reviewers: list[str] = field(default_factory=list)
+    assignees: list[str] = field(default_factory=list)
     reviews: list[Said] = field(default_factory=list)
     created_at: str = field(default_factory=now)
     ended_at: str | None = None

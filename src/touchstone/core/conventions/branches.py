@@ -3,7 +3,7 @@
 import re
 
 DEFAULT_PREFIX = "touchstone/"
-_FIX = re.compile(r"(?:^touchstone/fix-|touchstone-)([0-9a-f]{12})(?:-\d+)?$")
+_FIX = re.compile(r"touchstone-[0-9a-f]{12}(?:-\d+)?$")
 _FLEET = re.compile(r"(?:^touchstone/|touchstone-)fleet-([0-9a-f]{12})$")
 
 
@@ -16,8 +16,8 @@ def own_branch(prefix: str, name: str) -> str:
     return f"{prefix}{name}" if prefix == DEFAULT_PREFIX else f"{prefix}touchstone-{name}"
 
 
-def finding_in(branch: str) -> str | None:
-    return found[1] if (found := _FIX.search(branch)) else None
+def is_branch_of(branch: str, finding: str) -> bool:
+    return bool(re.search(rf"(?:^touchstone/fix-|touchstone-){re.escape(finding)}(?:-\d+)?$", branch))
 
 
 def fleet_digest_in(branch: str) -> str | None:
@@ -26,4 +26,4 @@ def fleet_digest_in(branch: str) -> str | None:
 
 def is_our_branch(branch: str) -> bool:
     """People share a prefix such as `fix/`, and we may have a person's token, so that prefix proves nothing."""
-    return branch.startswith(DEFAULT_PREFIX) or bool(finding_in(branch) or fleet_digest_in(branch))
+    return branch.startswith(DEFAULT_PREFIX) or bool(_FIX.search(branch) or fleet_digest_in(branch))

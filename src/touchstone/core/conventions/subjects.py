@@ -56,6 +56,8 @@ class Topic(NamedTuple):
     paths: Sequence[str]
     earlier: Sequence[str]
     loop: str
+    like: str = ""
+    """A subject whose type and scope are taken, in place of those in the text."""
 
 
 def checked_template(template: str) -> str:
@@ -98,12 +100,14 @@ def style_of(subjects: Sequence[str]) -> Style:
 
 
 def conform(text: str, style: Style, template: str | None, topic: Topic, width: int) -> str:
-    """One line in the template's form, or else the style's. Of a prefix in `text`, only what the history knows is kept."""
+    """One line in the template's form, or else the style's. A type or scope in `text` counts if the history has it."""
     said = split(sanitize.line(text, 1_000))
     if template is None and style.form == "plain":
         # A repository without prefixes may still have a sentence with a colon.
         keeps_prefix = style == Style() or said.form != "conventional"
         return _ended(_cased(sanitize.line(text, 1_000) if keeps_prefix else said.rest, style.capital), style, width)
+    if topic.like:
+        said = split(topic.like)._replace(rest=said.rest)
     place = _place(said, style, topic)
     if template is None:
         scope = "({scope})" if style.needs_scope or place in style.places else ""

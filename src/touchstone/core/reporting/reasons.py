@@ -84,7 +84,8 @@ _CLASSES: dict[str, Reason] = {
     "config-refused isolation-unavailable engine-login-unusable network-misconfigured origin-unusable proposal-damaged "
     "lease-damaged ssh-host-key ssh-denied ssh-worker-missing ssh-worker-version ssh-bad-reply "
     "ssh-push-failed state-unwritable state-too-new state-elsewhere": Reason(Kind.SET_UP, f"correct that, {_CHECK}"),
-    "branch-in-the-way": Reason(Kind.SET_UP, f'rename or delete the branch "touchstone" on the forge, {_RUN}'),
+    "branch-in-the-way": Reason(Kind.SET_UP, f"rename or delete that branch, or set git.branch_prefix, {_RUN}"),
+    "push-not-allowed signing-failed": Reason(Kind.SET_UP, f"correct that, {_CHECK}"),
     "forge-untrusted": Reason(Kind.SET_UP, f"renew the forge's certificate, or trust its authority, {_CHECK}"),
     "disk-full": Reason(Kind.SET_UP, f"make room on the disk of the state folder, {_CHECK}"),
     "state-damaged": Reason(Kind.SET_UP, "restore a backup: {restore}"),

@@ -1,20 +1,21 @@
-"""Access to the forge. Every request here only reads."""
+"""Access to the forge. No request here changes anything."""
 
 from collections.abc import Iterator
 from functools import partial
 
 from touchstone.app.repository import connect_forge
 from touchstone.config.schema import Settings
+from touchstone.doctor.checks.conventions import check_conventions
 from touchstone.doctor.results import Result, attempt, failed, passed, warned
 from touchstone.doctor.subject import Subject
-from touchstone.pipeline.admit import check_branch_prefix
+from touchstone.pipeline.conventions.preflight import check_branch_prefix
 from touchstone.ports.forge import Forge
 from touchstone.sources.issues import tracker_of
 from touchstone.worker.pull_requests.merge_policy import RepositoryFacts, repository_obstacles, strategy_for
 
 
 def labels_of(settings: Settings) -> list[str]:
-    applied = [*map(settings.label_of, settings.loop), settings.forge.escalation_label]
+    applied = [*map(settings.label_of, settings.loop), settings.forge.escalation_label, *settings.forge.labels]
     return list(dict.fromkeys([*applied, *_issue_labels(settings).values()]))
 
 
@@ -33,6 +34,7 @@ def check_forge(subject: Subject) -> Iterator[Result]:
         yield passed("forge", f"{settings.slug} can be read, as {forge.account()}")
     yield from attempt("forge.push", partial(_push, forge))
     yield from attempt("forge.branch", partial(_branch, subject, forge))
+    yield from attempt("forge.conventions", partial(check_conventions, subject, forge))
     for name in settings.required_workflows:
         yield from attempt(f"forge.workflow.{name}", partial(_workflow, subject, forge, name))
     for name in (name for name, loop in subject.settings.loop.items() if loop.auto_merge):
@@ -54,7 +56,7 @@ def _branch(subject: Subject, forge: Forge) -> Result:
     branch = subject.default_branch
     if subject.mirror.remote_commit(forge.remote(), f"refs/heads/{branch}") is None:
         return failed("forge.branch", f'the forge has no branch "{branch}"', "push it, or set forge.default_branch")
-    check_branch_prefix(subject.mirror, forge.remote())
+    check_branch_prefix(subject.mirror, forge.remote(), subject.settings.git.branch_prefix)
     return passed("forge.branch", f'pull requests open against "{branch}"')
 
 

@@ -1,7 +1,6 @@
 """Keeps exactly one pull request open for a member whose files have drifted. Every step can be repeated."""
 
 import hashlib
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
@@ -9,6 +8,7 @@ from typing import Literal
 
 from touchstone.config.files import CommitFiles
 from touchstone.config.locate import CONFIG_NAME
+from touchstone.core.conventions.branches import DEFAULT_PREFIX, fleet_digest_in, own_branch
 from touchstone.core.errors import ConfigError, TouchstoneError
 from touchstone.fleet.project.member import FRAGMENT_PATH, Member
 from touchstone.fleet.project.shared_files import short_digest
@@ -22,7 +22,9 @@ from touchstone.fleet.sync.description import (
 )
 from touchstone.fleet.sync.drift import Difference, differences, file_differences
 from touchstone.fleet.sync.edited import conflict_advice, plan_addition
-from touchstone.fleet.sync.upstream import PREFIX, TITLE, Branch, Upstream, open_upstream
+from touchstone.fleet.sync.upstream import Branch, Upstream, open_upstream
+from touchstone.pipeline.conventions.people import hand_over
+from touchstone.pipeline.conventions.template import find_template, with_answers, with_template
 from touchstone.ports.forge import Forge, NewPullRequest, PullRequest
 from touchstone.system.git import TIMEOUT_SECONDS
 
@@ -34,7 +36,6 @@ _EDIT_REPLACED = (
     f"The fleet's settings have changed, so `{FRAGMENT_PATH}` was written again, without the edit that was made to it "
     f"here. That edit is still in this branch's history. To keep it, put it in `{CONFIG_NAME}`."
 )
-_OUR_BRANCH = re.compile(re.escape(PREFIX) + "[0-9a-f]{12}")
 
 
 @dataclass(frozen=True)
@@ -74,11 +75,11 @@ def _reconcile(member: Member, fleet: str, upstream: Upstream, pull: PullRequest
     if not wanted:
         return Proposal(_withdraw(upstream, pull, dry_run), pull.url) if pull else Proposal("current")
     found = differences(upstream.files, upstream.settings) + file_differences(member, upstream.files)
-    contents = _Contents(
-        member,
-        wanted,
-        marked(describe(fleet, member, upstream, wanted, onboarding, found), short_digest(member.fragment)),
-    )
+    body, rules = describe(fleet, member, upstream, wanted, onboarding, found), upstream.forge.description_rules()
+    if upstream.settings.forge.pull_request_template:
+        body = with_template(body, find_template(upstream.mirror, upstream.commit, rules), rules.longest)
+    body = with_answers(body, pull.body if pull else "", rules.longest)
+    contents = _Contents(member, wanted, marked(body, short_digest(member.fragment)))
     if pull:
         outcome, note = _update(upstream, pull, contents, dry_run)
         return Proposal(outcome, pull.url, found, note=note)
@@ -95,11 +96,12 @@ def declined(member: Member, forge: Forge) -> PullRequest | None:
     """The last proposal, if a person closed it while it held these settings."""
     content = short_digest(member.fragment)
     recent = islice(forge.newest_pull_requests(), _PULL_REQUESTS_SEARCHED)
-    pulls = chain(recent, forge.pull_requests_from(PREFIX + content))
+    names = (own_branch(prefix, f"fleet-{content}") for prefix in {member.settings.git.branch_prefix, DEFAULT_PREFIX})
+    pulls = chain(recent, chain.from_iterable(map(forge.pull_requests_from, names)))
     last = next((pull for pull in pulls if mark_of(pull.body) != DUPLICATE and _is_proposal(pull, forge)), None)
     if last is None or last.state != "closed":
         return None
-    return last if (mark_of(last.body) or last.branch.removeprefix(PREFIX)) == content else None
+    return last if (mark_of(last.body) or fleet_digest_in(last.branch)) == content else None
 
 
 def _open(upstream: Upstream, contents: _Contents, dry_run: bool) -> tuple[Outcome, str | None]:
@@ -111,15 +113,17 @@ def _open(upstream: Upstream, contents: _Contents, dry_run: bool) -> tuple[Outco
         return "opened", None
     if not branch.makes(tree):
         branch.write(tree)
-    new = NewPullRequest(branch.name, upstream.branch, TITLE, contents.body)
-    return "opened", upstream.forge.create_pull_request(new).url
+    new = NewPullRequest(branch.name, upstream.branch, upstream.title, contents.body)
+    pull = upstream.forge.create_pull_request(new)
+    hand_over(upstream.forge, pull, upstream.settings.forge)
+    return "opened", pull.url
 
 
 def _unused_branch(member: Member, upstream: Upstream) -> Branch | PullRequest:
     """A branch with no finished pull request and no person's commit, or the open pull request of another account."""
     digest = hashlib.sha256(member.fragment)
     while True:
-        name = PREFIX + digest.hexdigest()[:12]
+        name = upstream.branch_for(digest.hexdigest()[:12])
         earlier = upstream.forge.pull_requests_from(name)
         if still_open := next((pull for pull in earlier if pull.state == "open"), None):
             return still_open
@@ -182,7 +186,7 @@ def _withdraw(upstream: Upstream, pull: PullRequest, dry_run: bool) -> Outcome:
 
 def _is_proposal(pull: PullRequest, forge: Forge) -> bool:
     """Whether a sync opened this pull request, under this account or another."""
-    if not _OUR_BRANCH.fullmatch(pull.branch):
+    if fleet_digest_in(pull.branch) is None:
         return False
     # A fork's branch can have the same name, and `pull_requests_from` leaves forks out.
     return pull.ours or bool(
@@ -217,7 +221,7 @@ def _close(forge: Forge, pull: PullRequest, kept: PullRequest) -> None:
     try:
         # Marked first, so that no interruption can leave it looking like the member's refusal.
         if mark_of(pull.body) != DUPLICATE:
-            body = marked(f"Closed as a duplicate of #{kept.number}.\n\n{pull.body}", DUPLICATE)
+            body = marked(f"Closed as a duplicate of {kept.url}.\n\n{pull.body}", DUPLICATE)
             forge.edit_pull_request(pull.number, title=pull.title, body=body, draft=pull.draft)
         forge.close_pull_request(pull.number)
     except TouchstoneError:

@@ -1,11 +1,14 @@
 """A member's repository on its forge: the default branch, and the branch of a proposal. No checkout is touched."""
 
+import hashlib
 import posixpath
+import re
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property
 from http import HTTPStatus
 from pathlib import Path
 
@@ -13,22 +16,26 @@ from touchstone.config.checks.faults import settle
 from touchstone.config.clone_address import is_githubs_own, is_on_disk
 from touchstone.config.files import CommitFiles
 from touchstone.config.locate import CONFIG_NAME, GENERATED_PATH
+from touchstone.config.loop import authors
 from touchstone.config.schema import Settings
 from touchstone.config.toml.document import table
 from touchstone.core.catalog import list_hosted_forges
+from touchstone.core.conventions.branches import own_branch
 from touchstone.core.errors import Problem, TouchstoneError, UsageError
 from touchstone.core.patches.risk import CI_DEFINITIONS
 from touchstone.core.paths import protects
 from touchstone.fleet.project.member import Member, resolve_member
 from touchstone.forges.connect import connect
-from touchstone.ports.forge import BRANCH_PREFIX, Forge, Refused
+from touchstone.pipeline.conventions.commits import Committer, Draft
+from touchstone.pipeline.conventions.wording import COMMITS_READ, Wording
+from touchstone.ports.forge import Forge, Refused
 from touchstone.system.git import TIMEOUT_SECONDS, origin_url
 from touchstone.system.mirror import BOT, Mirror, RefUpdate
 
-PREFIX = f"{BRANCH_PREFIX}fleet-"
-TITLE = "Sync Touchstone's fleet settings"
-# A commit on top of a person's has another subject, so that the branch is never taken for ours alone.
-_ADDED_TITLE = "Update Touchstone's fleet settings"
+# A commit on top of a person's is of another kind, so that the branch is never taken for ours alone.
+_ALONE, _ADDED = "proposal", "addition"
+_TITLES = {_ALONE: "Sync Touchstone's fleet settings", _ADDED: "Update Touchstone's fleet settings"}
+_TRAILER = re.compile(r"^Touchstone-Sync: (\w+) (\w+)$", re.MULTILINE)
 _WHY = "Written by `touchstone sync` from the fleet's project file."
 _WHOLE_HISTORY = 2**31 - 1
 
@@ -44,6 +51,24 @@ class Upstream:
     files: CommitFiles
     settings: Settings
     """What the branch would load once it was synced."""
+
+    @cached_property
+    def committer(self) -> Committer:
+        return Committer(self.settings.git, self.forge, self.mirror)
+
+    @cached_property
+    def wording(self) -> Wording:
+        # Any depth would cut a whole history that has been fetched.
+        if self.mirror.git.text("rev-parse", "--is-shallow-repository") == "true":
+            self.mirror.fetch(self.forge.remote(), f"refs/heads/{self.branch}", depth=COMMITS_READ + 1)
+        return Wording(self.settings.git, self.mirror, self.commit, [CONFIG_NAME], "fleet", "chore")
+
+    @property
+    def title(self) -> str:
+        return self.wording.title(_TITLES[_ALONE], self.wording.subject(_TITLES[_ALONE]))
+
+    def branch_for(self, digest: str) -> str:
+        return own_branch(self.settings.git.branch_prefix, f"fleet-{digest}")
 
 
 @contextmanager
@@ -119,11 +144,25 @@ class Branch:
         return cls(upstream, name, upstream.mirror.fetch(upstream.forge.remote(), f"refs/heads/{name}", depth=2))
 
     def has_other_work(self) -> bool:
-        """Whether a person has added to or rewritten our commit. Amending or rebasing changes the committer."""
-        if self.head is None:
-            return False
-        signature = self.upstream.mirror.git.text("log", "-1", "--format=%ae %ce %s", self.head)
-        return signature != f"{BOT.email} {BOT.email} {TITLE}"
+        """Whether a person has added to or rewritten our commit."""
+        return self.head is not None and self._kind_of(self.head) != _ALONE
+
+    def _kind_of(self, commit: str) -> str | None:
+        """None for a person's commit. Our address may be theirs too, so a digest tells whether ours is unchanged."""
+        git = self.upstream.mirror.git
+        header, _, message = git.text("cat-file", "commit", commit).partition("\n\n")
+        if found := _TRAILER.search(message):
+            objects = re.findall(r"^(?:tree|parent) (\w+)$", header, re.MULTILINE)
+            return found[1] if found[2] == _digest(*objects, message[: found.start()]) else None
+        # Commits from before the trailer have one address, which amending or rebasing changes.
+        if git.text("log", "-1", "--format=%ae %ce", commit) != f"{BOT.email} {BOT.email}":
+            return None
+        return _ALONE if message.partition("\n")[0] == _TITLES[_ALONE] else _ADDED
+
+    def _draft(self, tree: str, parents: tuple[str, ...], kind: str) -> Draft:
+        text = f"{self.upstream.wording.subject(_TITLES[kind])}\n\n{_WHY}\n\n"
+        message = f"{text}Touchstone-Sync: {kind} {_digest(tree, *parents, text)}\n"
+        return Draft(tree, parents, message, datetime.now(UTC), authors(self.upstream.settings.git)[0])
 
     def makes(self, tree: str) -> bool:
         """Whether our commit changes the same files, from and to the same content, wherever the base has moved."""
@@ -156,9 +195,8 @@ class Branch:
     def edited_paths(self) -> set[str]:
         """The files that people's commits have changed. Call `merged` first."""
         git, paths = self.upstream.mirror.git, set[str]()
-        for row in git.text("log", "--format=%H %ae %ce", f"{self.upstream.commit}..{self.head}").splitlines():
-            commit, _, signers = row.partition(" ")
-            if signers != f"{BOT.email} {BOT.email}":
+        for commit in git.text("rev-list", f"{self.upstream.commit}..{self.head}").split():
+            if self._kind_of(commit) is None:
                 paths.update(git.paths("diff-tree", "-r", "-z", "-c", "--name-only", "--no-commit-id", commit))
         return paths
 
@@ -184,9 +222,11 @@ class Branch:
         return is_another or protects(CI_DEFINITIONS, real)
 
     def write(self, tree: str) -> None:
-        mirror = self.upstream.mirror
-        commit = mirror.commit(tree, self.upstream.commit, f"{TITLE}\n\n{_WHY}\n", datetime.now(UTC))
-        if mirror.push(self.upstream.forge.remote(), [RefUpdate(f"refs/heads/{self.name}", commit, self.head)]):
+        committer, draft = self.upstream.committer, self._draft(tree, (self.upstream.commit,), _ALONE)
+        if self.head is None:
+            if committer.make_branch(draft, self.name, None, self._push):
+                return
+        elif self._push(RefUpdate(f"refs/heads/{self.name}", committer.make(draft), self.head)):
             return
         # Another sync that was first with the same change has done this one's work.
         now = Branch.fetch(self.upstream, self.name)
@@ -195,22 +235,22 @@ class Branch:
 
     def add(self, tree: str, *, merging: bool) -> None:
         """Adds a commit on top of a person's. With `merging`, the default branch is its second parent."""
-        mirror = self.upstream.mirror
-        parents = ("-p", str(self.head), *(("-p", self.upstream.commit) if merging else ()))
-        git = mirror.git.with_variables(
-            GIT_AUTHOR_NAME=BOT.name,
-            GIT_AUTHOR_EMAIL=BOT.email,
-            GIT_COMMITTER_NAME=BOT.name,
-            GIT_COMMITTER_EMAIL=BOT.email,
-        )
-        commit = git.text("commit-tree", tree, *parents, stdin=f"{_ADDED_TITLE}\n\n{_WHY}\n".encode())
-        if not mirror.push(self.upstream.forge.remote(), [RefUpdate(f"refs/heads/{self.name}", commit, self.head)]):
+        parents = (str(self.head), *((self.upstream.commit,) if merging else ()))
+        commit = self.upstream.committer.make(self._draft(tree, parents, _ADDED))
+        if not self._push(RefUpdate(f"refs/heads/{self.name}", commit, self.head)):
             raise self._moved()
 
     def delete(self) -> None:
         if self.head:
             self.upstream.mirror.delete_branch(self.upstream.forge.remote(), self.name, self.head)
 
+    def _push(self, update: RefUpdate) -> bool:
+        return self.upstream.mirror.push(self.upstream.forge.remote(), [update])
+
     def _moved(self) -> TouchstoneError:
         message = f'a person or another sync has just changed the branch "{self.name}"; sync again'
         return TouchstoneError("branch-taken", message)
+
+
+def _digest(*texts: str) -> str:
+    return hashlib.sha256(" ".join(" ".join(texts).split()).encode(errors="replace")).hexdigest()[:12]

@@ -16,6 +16,7 @@ from touchstone.system import http, secrets
 from touchstone.system.git import Remote
 
 LABEL_COLOUR = "c5def5"
+LONGEST_DESCRIPTION = 65_500
 WRITING = ("owner", "admin", "write")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _WORST_FIRST: tuple[CheckState, ...] = ("failure", "pending", "success")
@@ -106,6 +107,17 @@ def _is_empty(api: Api, repository: ListedRepository) -> bool:
         with ignore_refusal(403, 404):
             return next(api.each(ListedBranch, f"/repos/{quote(repository.full_name)}/branches"), None) is None
     return bool(repository.empty)
+
+
+def refused(names: Iterable[str], add: Callable[[str], bool]) -> list[str]:
+    """Adds each name in a request of its own, since one bad name fails a whole request."""
+
+    def is_added(name: str) -> bool:
+        with ignore_refusal(400, 403, 404, 422):
+            return add(name)
+        return False
+
+    return [name for name in dict.fromkeys(names) if not is_added(name)]
 
 
 def check(name: str, state: CheckState, detail: str | None) -> Check:

@@ -8,6 +8,7 @@ from functools import cached_property
 from itertools import islice, takewhile
 from urllib.parse import quote
 
+from touchstone.core.conventions.branches import is_our_branch
 from touchstone.core.errors import TouchstoneError, Transient
 from touchstone.forges.common import comments, hosted
 from touchstone.forges.common.api import Api, ignore_refusal
@@ -24,7 +25,7 @@ from touchstone.forges.common.schema import (
     Pull,
     Repository,
 )
-from touchstone.ports.forge import BRANCH_PREFIX, Audience, Comment, NewPullRequest, OwnIssue, PullRequest, Refused
+from touchstone.ports.forge import Audience, Comment, NewPullRequest, OwnIssue, PullRequest, Refused
 from touchstone.system import clock, http
 from touchstone.system.git import Remote
 
@@ -173,6 +174,17 @@ class HostedForge(ABC):
             return False
         return True
 
+    def _ask_reviewers(self, number: int, names: Iterable[str]) -> list[str]:
+        """Gives those that were refused. Nobody reviews their own pull request, so our account is left out."""
+
+        def ask(name: str) -> bool:
+            _, is_team, team = name.rpartition("/")
+            fields = {"team_reviewers": [team]} if is_team else {"reviewers": [name]}
+            self._api.send_once("POST", f"/pulls/{number}/requested_reviewers", fields)
+            return True
+
+        return hosted.refused((name for name in names if name.lower() != self._login.lower()), ask)
+
     def _is_ours(self, author: str) -> bool:
         return author == self._login
 
@@ -219,7 +231,7 @@ class HostedForge(ABC):
 
     def _view(self, pull: Pull) -> PullRequest:
         title, marked = hosted.read_title(pull.title)
-        could_be_ours = self._is_internal(pull) and pull.head.branch.startswith(BRANCH_PREFIX)
+        could_be_ours = self._is_internal(pull) and is_our_branch(pull.head.branch)
         return PullRequest(
             number=pull.number,
             url=pull.html_url,

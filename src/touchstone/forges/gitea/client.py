@@ -12,6 +12,7 @@ from touchstone.forges.common.api import Api, ignore_refusal, token_fixes
 from touchstone.forges.common.schema import Account
 from touchstone.forges.gitea import schema
 from touchstone.forges.gitea.checks import GiteaChecks
+from touchstone.forges.gitea.conventions import GiteaConventions
 from touchstone.forges.gitea.issues import GiteaIssues
 from touchstone.forges.gitea.pull_requests import WRITE_ACCESS_FIX, GiteaPullRequests
 from touchstone.ports.forge import Listing, Refused
@@ -45,7 +46,7 @@ def _rest_api(url: str, token: str, fixes: Mapping[int, str]) -> Api:
     return Api(server, f"{url}/api/v1", {"limit": 50}, fixes)
 
 
-class Gitea(GiteaPullRequests, GiteaChecks, GiteaIssues):
+class Gitea(GiteaPullRequests, GiteaChecks, GiteaIssues, GiteaConventions):
     def __init__(self, url: str, slug: str, token: str) -> None:
         rest = _rest_api(url, token, token_fixes(_SPEC.token_variable, _TOKEN_NEEDS))
         super().__init__(url, slug, rest, lambda: token, _SPEC.token_variable)

@@ -25,6 +25,29 @@ class Settings(BaseModel):
     allow_fast_forward_only_merge: bool = False
 
 
+class Person(Account):
+    full_name: str = ""
+    email: str
+
+
+class Privacy(BaseModel):
+    hide_email: bool
+
+
+class BranchRule(BaseModel):
+    rule_name: str
+    enable_push: bool
+    enable_push_whitelist: bool = False
+    push_whitelist_usernames: list[str] | None = None
+    push_whitelist_teams: list[str] | None = None
+    require_signed_commits: bool = False
+
+    def bars(self, login: str) -> bool:
+        """With a team on its list, only a push can tell."""
+        may_be_listed = login in (self.push_whitelist_usernames or ()) or bool(self.push_whitelist_teams)
+        return not self.enable_push or (self.enable_push_whitelist and not may_be_listed)
+
+
 class LabelWithId(BaseModel):
     id: int
     name: str

@@ -17,6 +17,7 @@ from touchstone.forges.common.schema import ListedRepository
 from touchstone.forges.github import schema
 from touchstone.forges.github.app import App, find_app_key
 from touchstone.forges.github.checks import GitHubChecks
+from touchstone.forges.github.conventions import GitHubConventions
 from touchstone.forges.github.issues import GitHubIssues
 from touchstone.forges.github.pull_requests import GitHubPullRequests
 from touchstone.ports.forge import Listing
@@ -57,7 +58,7 @@ def _private_repositories(api: Api, owner: str) -> list[ListedRepository]:
     return [each for each in found if each.full_name.casefold().startswith(f"{owner.casefold()}/")]
 
 
-class GitHub(GitHubPullRequests, GitHubChecks, GitHubIssues):
+class GitHub(GitHubPullRequests, GitHubChecks, GitHubIssues, GitHubConventions):
     def __init__(self, url: str, slug: str, credential: App | str, cache: Path | None) -> None:
         self._app = app = credential if isinstance(credential, App) else None
         token = credential.token if isinstance(credential, App) else lambda: credential

@@ -39,10 +39,27 @@ class Settings(BaseModel):
 class Rule(BaseModel):
     type: str
     merge_methods: list[str] | None = Field(None, validation_alias=AliasPath("parameters", "allowed_merge_methods"))
+    ruleset_id: int | None = None
+    operator: str = Field("", validation_alias=AliasPath("parameters", "operator"))
+    pattern: str = Field("", validation_alias=AliasPath("parameters", "pattern"))
+    negate: bool = Field(False, validation_alias=AliasPath("parameters", "negate"))
+
+
+class Ruleset(BaseModel):
+    current_user_can_bypass: str = "never"
+
+
+class Person(BaseModel):
+    id: int | None = None
+
+
+class Assigned(BaseModel):
+    assignees: list[Account] | None = None
 
 
 class ClassicProtection(BaseModel):
     linear_history: bool = Field(False, validation_alias=AliasPath("required_linear_history", "enabled"))
+    signed: bool = Field(False, validation_alias=AliasPath("required_signatures", "enabled"))
 
 
 class MergeStatus(BaseModel):

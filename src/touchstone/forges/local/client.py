@@ -9,26 +9,32 @@ from pathlib import Path
 
 from touchstone.config.clone_address import path_of
 from touchstone.config.schema import ForgeSettings
+from touchstone.core.conventions.branches import is_our_branch
 from touchstone.core.errors import TouchstoneError
+from touchstone.core.identity import Identity
 from touchstone.forges.local import pull_requests
 from touchstone.forges.local.issues import LocalIssues
 from touchstone.forges.local.schema import OUR_NAME, Proposal, ProposalStore, StoredComment
 from touchstone.ports.forge import (
-    BRANCH_PREFIX,
     MOST_DETAIL,
     STRATEGIES,
     Audience,
     Check,
     CheckState,
     Comment,
+    DescriptionRules,
     MergeRules,
     NewPullRequest,
     PullRequest,
+    PushRules,
     Visibility,
 )
 from touchstone.system import clock
 from touchstone.system.git import Git, Remote
+from touchstone.system.mirror import BOT
 
+_TEMPLATES = tuple(f"{folder}pull_request_template.md" for folder in (".github/", ".gitea/", "", "docs/"))
+_LONGEST_DESCRIPTION = 65_500
 _CHECK_STATES: dict[str, CheckState] = {"success": "success", "failure": "failure", "pending": "pending"}
 _VISIBILITIES: dict[str, Visibility] = {"public": "public", "internal": "internal", "private": "private"}
 
@@ -171,6 +177,26 @@ class LocalForge(LocalIssues):
             kept = tuple(name for name in proposal.labels if name != label)
             self._store.write(proposal.model_copy(update={"labels": kept}))
 
+    def add_people(self, number: int, reviewers: Sequence[str], assignees: Sequence[str]) -> list[str]:
+        with self._proposal(number) as proposal:
+            people = {
+                "reviewers": tuple(dict.fromkeys([*proposal.reviewers, *reviewers])),
+                "assignees": tuple(dict.fromkeys([*proposal.assignees, *assignees])),
+            }
+            self._store.write(proposal.model_copy(update=people))
+        return []
+
+    def identity(self) -> Identity:
+        """This forge has no accounts."""
+        return BOT
+
+    def push_rules(self, branch: str, base: str) -> PushRules:
+        """Its only rules are its hooks, which a trial push asks."""
+        return PushRules()
+
+    def description_rules(self) -> DescriptionRules:
+        return DescriptionRules(_TEMPLATES, _LONGEST_DESCRIPTION)
+
     def account(self) -> str:
         return OUR_NAME
 
@@ -240,8 +266,8 @@ class LocalForge(LocalIssues):
     def _view(self, proposal: Proposal) -> PullRequest:
         return PullRequest(
             url=self._store.path(proposal.number).as_uri(),
-            ours=proposal.author == OUR_NAME and proposal.branch.startswith(BRANCH_PREFIX),
-            **proposal.model_dump(exclude={"comments", "opened_at"}),
+            ours=proposal.author == OUR_NAME and is_our_branch(proposal.branch),
+            **proposal.model_dump(exclude={"comments", "opened_at", "reviewers", "assignees"}),
         )
 
 

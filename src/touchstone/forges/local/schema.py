@@ -34,6 +34,8 @@ class Proposal(BaseModel, frozen=True):
     draft: bool
     opened_at: AwareDatetime
     labels: tuple[str, ...] = ()
+    reviewers: tuple[str, ...] = ()
+    assignees: tuple[str, ...] = ()
     comments: tuple[StoredComment, ...] = ()
     author: str = OUR_NAME
     ended_at: AwareDatetime | None = None

@@ -161,7 +161,7 @@ def _writing_prompt(
         policy=loop.policy,
         required=loop.settings.require_change_under,
         focus=None if task else admission.focus,
-        keeps_record=loop.engine.spec.follows_prompt,
+        keeps_record=loop.engine.spec.keeps_record,
         earlier=admission.earlier[:_EARLIER_FINDINGS_SHOWN],
         attachments=attachments,
         shares_rules=admission.shares_rules,

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from functools import cached_property
 
 from touchstone.core.identity import Identity
+from touchstone.pipeline.conventions.commits import Draft, say_the_same
 from touchstone.system.git import Remote
 from touchstone.system.mirror import Mirror
 
@@ -65,10 +66,10 @@ class Lineage:
     def author(self) -> Identity:
         return Identity(*self.mirror.git.text("log", "-1", "--format=%an%x00%ae", self.published).split("\0"))
 
-    def copy_with(self, tree: str, parent: str) -> str:
+    def copy_with(self, tree: str, parent: str) -> Draft:
         """A commit with the published one's message, author and date."""
         when = datetime.fromtimestamp(int(self.mirror.git.text("log", "-1", "--format=%at", self.published)), UTC)
-        return self.mirror.commit(tree, parent, f"{self.mirror.message(self.published)}\n", when, self.author)
+        return Draft(tree, (parent,), f"{self.mirror.message(self.published)}\n", when, self.author)
 
     def _paths(self, old: str, new: str) -> list[str]:
         return self.mirror.git.paths("diff-tree", "-r", "-z", "--name-only", "--no-renames", old, new)
@@ -94,7 +95,7 @@ class Lineage:
 
     def _is_copy(self, commit: str, parent: str) -> bool:
         mirror = self.mirror
-        if self._parent is None or mirror.message(commit).strip() != mirror.message(self.published).strip():
+        if self._parent is None or not say_the_same(mirror.message(commit), mirror.message(self.published)):
             return False
         return self._replayed(parent) == (mirror.tree_of(commit), [])
 

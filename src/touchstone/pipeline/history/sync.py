@@ -7,11 +7,12 @@ from dataclasses import replace
 from itertools import islice, takewhile
 
 from touchstone.core import sanitize
+from touchstone.core.conventions.branches import is_branch_of
 from touchstone.core.errors import TouchstoneError
 from touchstone.core.outcomes import OPEN_STATES, FindingRecord
 from touchstone.pipeline.history import conversation, endings
 from touchstone.pipeline.history.lineage import is_ancestor, is_commit_id
-from touchstone.ports.forge import BRANCH_PREFIX, Comment, ForgeReader, PullRequest
+from touchstone.ports.forge import Comment, ForgeReader, PullRequest
 from touchstone.ports.marker import Marker, finding_record, marker_in, marker_of, state_of
 from touchstone.state.ledger import Ledger
 from touchstone.system.changes import Changes, fingerprint_of
@@ -139,7 +140,7 @@ def _sync_other_accounts(pulls: Mapping[int, PullRequest], forge: ForgeReader, m
 
 def _other_accounts_marker(pull: PullRequest) -> Marker | None:
     marker = marker_in(pull.body) if pull.internal and not pull.ours else None
-    if marker is None or not pull.branch.startswith(f"{BRANCH_PREFIX}fix-{marker.finding}"):
+    if marker is None or not is_branch_of(pull.branch, marker.finding):
         return None
     plain = is_commit_id(marker.commit) and _NAME.fullmatch(marker.loop) and _NAME.fullmatch(marker.finding)
     return marker if plain else None

@@ -11,15 +11,15 @@ from touchstone.core.identity import Identity
 from touchstone.core.reporting.change import ChangeDetail
 from touchstone.core.run_state import Admission, Analysis, Publication
 from touchstone.core.slots import Slot
+from touchstone.pipeline.conventions.template import with_template
+from touchstone.pipeline.conventions.wording import Wording
 from touchstone.pipeline.description import describe, with_facts
 from touchstone.system import clock, templates
 from touchstone.system.secrets import safe_to_show
 
 FROM_AN_ISSUE = "it comes from an issue"
-_SUBJECT_WIDTH = 72
-_TITLE_WIDTH = 120
-# Forges stop at 65,536, and the marker must still fit.
-_BODY_CHARACTERS = 58_000
+SKIPPED_APPROVAL = "it was rehearsed, and so skipped an approval"
+_WIDTH = 72
 
 
 def plan_publication(
@@ -28,6 +28,7 @@ def plan_publication(
     analysis: Analysis,
     verification: Verification,
     slot: Slot | None,
+    wording: Wording,
     *,
     independent: bool,
 ) -> Publication:
@@ -56,6 +57,8 @@ def plan_publication(
         revision=revision,
         verification=verification,
     )
+    fallback = f"A change from the {loop.name} loop"
+    subject = wording.subject(sanitize.line(candidate.finding.commit_subject, 1_000) or fallback)
     return Publication(
         loop=loop.name,
         slot=slot,
@@ -75,9 +78,10 @@ def plan_publication(
         patch=candidate.patch,
         author=author,
         planned_at=clock.now(),
-        message=_commit_message(candidate.finding, candidate.finding_id, co_author),
-        title=sanitize.line(candidate.finding.title, _TITLE_WIDTH) or f"A change from the {loop.name} loop",
-        body=sanitize.shorten(body, _BODY_CHARACTERS),
+        message=_commit_message(subject, candidate.finding, candidate.finding_id, co_author),
+        title=wording.title(sanitize.line(candidate.finding.title, 1_000) or fallback, subject),
+        body=with_template(body, admission.template, admission.longest_description),
+        branch_prefix=settings.git.branch_prefix,
         draft=draft,
         gates=tuple(shlex.join(gate.argv) for gate in verification.gates),
         labels=(settings.label_of(loop.name), *([settings.forge.escalation_label] if draft else [])),
@@ -101,7 +105,7 @@ def _draft_reasons(admission: Admission, analysis: Analysis, verification: Verif
     reasons = {
         "it was proven before its revision, and no longer is": was_proven and verification.proof.status != "proven",
         FROM_AN_ISSUE: _issue(admission) is not None,
-        "it was rehearsed, and so skipped an approval": bool(analysis.unapproved),
+        SKIPPED_APPROVAL: bool(analysis.unapproved),
     }
     return [*doubts(verification, review), *(reason for reason, applies in reasons.items() if applies)]
 
@@ -117,16 +121,15 @@ def _after_review(verification: Verification, review: Review) -> Verification:
     )
 
 
-def _commit_message(finding: Finding, finding_id: str, co_author: Identity | None) -> str:
+def _commit_message(subject: str, finding: Finding, finding_id: str, co_author: Identity | None) -> str:
     # Indented, the model's lines cannot pass as trailers such as Signed-off-by or Co-authored-by.
     summary = textwrap.fill(
         sanitize.line(finding.summary, 2_000),
-        _SUBJECT_WIDTH,
+        _WIDTH,
         initial_indent="  ",
         subsequent_indent="  ",
         break_long_words=False,
         break_on_hyphens=False,
     )
-    credit = f"Co-authored-by: {co_author.name} <{co_author.email}>\n" if co_author else ""
-    subject = sanitize.line(finding.commit_subject, _SUBJECT_WIDTH)
+    credit = f"Co-authored-by: {co_author}\n" if co_author else ""
     return f"{subject}\n\n{summary}\n\nTouchstone-Finding: {finding_id}\n{credit}"

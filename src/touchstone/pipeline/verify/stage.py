@@ -6,6 +6,7 @@ from touchstone.core.run_state import Admission, Proposed, Stopped, Verified, no
 from touchstone.pipeline import durations
 from touchstone.pipeline.analyze.authoring import repeat_of_faulty
 from touchstone.pipeline.control import RunControl
+from touchstone.pipeline.conventions.wording import Wording
 from touchstone.pipeline.recorder import RunRecorder
 from touchstone.pipeline.verify.proposal import describe_proposal, plan_publication
 from touchstone.ports.executor import Executor
@@ -25,7 +26,9 @@ def verify(state: Proposed, executor: Executor, control: RunControl, recorder: R
     admission = _with_revision_facts(state.admission, candidate, control)
     analysis = state.analysis.model_copy(update={"candidate": candidate})
     independent = executor.is_independent()
-    plan = plan_publication(loop, admission, analysis, verification, control.attempt.slot, independent=independent)
+    wording = Wording(loop.config.settings.git, control.mirror, candidate.base, verification.paths, loop.name)
+    slot = control.attempt.slot
+    plan = plan_publication(loop, admission, analysis, verification, slot, wording, independent=independent)
     if plan.faulty and (repeat := repeat_of_faulty(candidate, admission, control.mirror)):
         return no_change(job, repeat.reason, repeat.detail, repeat.finding)
     change = describe_proposal(loop, admission, analysis, verification)

@@ -82,7 +82,7 @@ def _most_usd(store: Store, assignment: Assignment, runs: int) -> float | None:
     loop = assigned_loop(store.repository.loop(name), assignment)
     graph = assigned_graph(load_pipeline(loop.config.files, DEFAULT_PIPELINE), assignment)
     engine = for_all_calls(loop, graph.file)
-    return round(runs * engine.budget.audit, 2) if engine.spec.metered else None
+    return round(runs * engine.budget.audit, 2) if engine.spec.metered and not engine.is_free else None
 
 
 def _pull_requests(

@@ -13,6 +13,7 @@ from touchstone.core.candidate import Candidate
 from touchstone.core.errors import Blocked, Postponed, TouchstoneError, Transient
 from touchstone.core.run_state import Admission
 from touchstone.pipeline import durations
+from touchstone.pipeline.conventions.commits import Committer
 from touchstone.pipeline.history import conversation
 from touchstone.pipeline.history.conversation import Note
 from touchstone.pipeline.history.lineage import is_ancestor
@@ -130,8 +131,8 @@ def is_verified(pr: OpenPullRequest) -> bool:
 def rebuild(pr: OpenPullRequest) -> str | None:
     """Replace the branch with one commit of the change on the default branch. Returns the problem if that fails."""
     finding, updates = pr.finding, _updates_of(pr)
-    # A marker can be edited to name a person's commit.
-    if pr.lineage.author not in (BOT, *authors(pr.store.repository.settings.git)):
+    committer = Committer(pr.store.repository.settings.git, pr.forge, pr.mirror)
+    if not _is_our_commit(pr, committer):
         return f"Its commit is someone else's, so Touchstone does not rebuild it; rebase it, or {START_AGAIN}."
     changes = Changes(pr.mirror, pr.base.commit, pr.lineage.on_base[0])
     if not changes.files:
@@ -142,11 +143,13 @@ def rebuild(pr: OpenPullRequest) -> str | None:
     base, old, mirror = checked.candidate.base, pr.pull.head, pr.mirror
     if not is_ancestor(mirror, base, pr.base.commit):
         raise Postponed("base-rewritten", f"{pr.base.name} was rewritten again; the next wake starts afresh")
-    commit = pr.lineage.copy_with(mirror.tree_with_patch(base, checked.candidate.patch), base)
     try:
+        commit = committer.make(pr.lineage.copy_with(mirror.tree_with_patch(base, checked.candidate.patch), base))
         if not mirror.push(pr.forge.remote(), [RefUpdate(f"refs/heads/{pr.pull.branch}", commit, old)]):
             raise Transient("head-changed", f"the branch of {pr.pull.url} has just moved; try again")
     except TouchstoneError as error:
+        if error.code == "signing-failed":
+            return _failed(pr, f"Its branch must be rebuilt, but {error}.")
         if error.code != "push-rejected":
             raise
         return _failed(pr, f"Its branch must be rebuilt, but {error}; allow force pushes to it, or {START_AGAIN}.")
@@ -161,6 +164,16 @@ def rebuild(pr: OpenPullRequest) -> str | None:
     text = f"Rebuilt on {base[:12]} with the same change. The gates passed again."
     conversation.say(pr.forge, pull.number, text, Note(did="update", head=commit, answers=finding.head))
     return None
+
+
+def _is_our_commit(pr: OpenPullRequest, committer: Committer) -> bool:
+    """A marker can be edited to name a person's commit, and our account may be that person's."""
+    author = pr.lineage.author
+    if author in (BOT, *authors(committer.settings)):
+        return True
+    has_trailer = f"Touchstone-Finding: {pr.finding.id}" in pr.mirror.message(pr.lineage.published).splitlines()
+    # A forge that makes the commit chooses its author's address.
+    return has_trailer and (committer.settings.sign == "forge" or author.email == committer.account.email)
 
 
 def verify_update(pr: OpenPullRequest) -> str | None:

@@ -1,0 +1,1 @@
+"""Makes our commits and pull requests follow a repository's conventions."""
