@@ -41,7 +41,7 @@ def test_labels_are_made_once_and_are_found_beyond_the_first_page(forge_host, co
     assert repository.pull_requests()[0].labels == ("zebra?",)
 
 
-@pytest.mark.parametrize("provider", ["gitea", "github"])
+@pytest.mark.parametrize("provider", ["gitea", "github", "gitlab"])
 def test_a_wrong_token_or_repository_has_no_account(provider, request, connect_to, tmp_path):
     repository = request.getfixturevalue(f"{provider}_host").create(tmp_path / "app", FILES)
     (variable,) = repository.env

@@ -11,7 +11,7 @@ FILES = {"README.md": "Hi.\n"}
 def test_a_change_of_visibility_is_seen_at_once(forge_host, connect_to, tmp_path):
     repository = forge_host.create(tmp_path / "app", FILES)
     forge, server = read_only(connect_to(repository)), getattr(forge_host, "url", "local").removeprefix("http://")
-    owner = f"{server}/{repository.slug.partition('/')[0]}"
+    owner = f"{server.partition('/')[0]}/{repository.slug.rpartition('/')[0]}"
     for visibility in ("private", "public", "private"):
         repository.set_visibility(visibility)
         assert forge.audience() == (visibility, owner)

@@ -10,6 +10,8 @@ from touchstone.core.errors import TouchstoneError
 from touchstone.ports.forge import STRATEGIES, Check, MergeRules, NewPullRequest
 
 BRANCH = "touchstone/fix"
+# With a new repository's settings.
+LACKING = {"github": {"fast-forward"}, "gitlab": {"fast-forward", "rebase"}}
 
 
 @pytest.fixture
@@ -64,7 +66,7 @@ def test_checks_labels_and_rules_are_read_as_they_stand(opened):
         forge.remove_label(pull.number, "a/b c")
     assert repository.pull_requests()[0].labels == ("kept",)
 
-    lacking = {"fast-forward"} if repository.forge_settings["provider"] == "github" else set()
+    lacking = LACKING.get(repository.forge_settings["provider"], set())
     assert forge.merge_rules("main") == MergeRules(False, True, STRATEGIES - lacking)
     assert (forge.has_branch(BRANCH), forge.has_branch("touchstone/none")) == (True, False)
     repository.protect("main")
@@ -82,6 +84,14 @@ def test_only_the_named_head_is_merged(opened, strategy, added):
     with pytest.raises(TouchstoneError) as caught:
         forge.merge(pull.number, pull.head, strategy)
     assert (caught.value.code, repository.branches()["main"]) == ("merge-refused", base)
+
+    provider = repository.forge_settings["provider"]
+    if strategy in LACKING.get(provider, ()):
+        with pytest.raises(TouchstoneError, match=f'not by "{strategy}"'):
+            forge.merge(pull.number, head, strategy)
+        return
+    # GitLab merges the squashed commit as it would any other.
+    added += (provider, strategy) == ("gitlab", "squash")
 
     forge.merge(pull.number, head, strategy)
 
@@ -109,7 +119,7 @@ def test_a_draft_a_conflict_and_a_closed_pull_request_are_not_merged(opened):
     assert repository.branches()["main"] == base
 
 
-@pytest.mark.parametrize("forge_host", ["gitea", "github"], indirect=True)
+@pytest.mark.parametrize("forge_host", ["gitea", "github", "gitlab"], indirect=True)
 def test_a_review_holds_its_comments_on_lines_until_it_is_dismissed(opened):
     repository, forge, pull = opened
     repository.request_changes(pull.number, "See below.", lines=[("a", 1, "Too small.")])

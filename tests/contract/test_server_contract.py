@@ -1,4 +1,4 @@
-"""What GitHub and Gitea do alike, and a bare repository has no notion of."""
+"""What GitHub, GitLab and Gitea do alike, and a bare repository has no notion of."""
 
 import pytest
 
@@ -11,7 +11,7 @@ BRANCH = "touchstone/fix"
 NEW = NewPullRequest(BRANCH, "main", "Fix it", "Because.")
 
 
-@pytest.fixture(params=["gitea", "github"])
+@pytest.fixture(params=["gitea", "github", "gitlab"])
 def repository(request, tmp_path):
     return request.getfixturevalue(f"{request.param}_host").create(tmp_path / "app", {"README.md": "Hi.\n"})
 

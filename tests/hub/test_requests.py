@@ -97,6 +97,23 @@ def test_only_a_signed_webhook_about_a_pull_request_or_an_issue_wakes_its_member
     assert wakes({"pull_request": {"number": 1}}) == (202, False), "the next wake keeps its distance"
 
 
+def test_gitlabs_webhook_wakes_a_member_in_a_subgroup_if_it_carries_the_secret(hub):
+    slug = "acme/platform/app"
+    hub.kill()
+    hub.start([slug])
+    secret = hub.fleet("token", "--webhook").stdout.strip()
+    hub.request("/member/check-in", {"holdings": {}}, by=slug).raise_for_status()
+
+    def wakes(kind, key=secret):
+        event = {"object_kind": kind, "project": {"path_with_namespace": slug}, "repository": {"name": "app"}}
+        answer = hub.request("/webhook", content=json.dumps(event).encode(), headers={"X-Gitlab-Token": key})
+        return answer.status_code, hub.wants_awake(slug)
+
+    assert wakes("note", key="another") == wakes("note", key="") == (401, False)
+    assert wakes("push") == (202, False)
+    assert wakes("merge_request") == (202, True)
+
+
 def test_a_second_hub_on_one_folder_and_an_address_that_is_none_are_refused(hub):
     def start(expect, **env):
         args = ("hub", "--port", 0, "--state", hub.state)

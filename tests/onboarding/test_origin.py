@@ -49,6 +49,24 @@ def test_another_host_needs_its_provider_named(address, provider, server):
     assert "secret" not in str(refusal.value)
 
 
+@pytest.mark.parametrize(
+    ("address", "flags", "server"),
+    [
+        ("git@gitlab.com:acme/platform/app.git", {}, None),
+        ("ssh://git@altssh.gitlab.com:443/acme/platform/app.git", {}, None),
+        ("https://oauth2:secret@gitlab.com/acme/platform/app.git", {}, None),
+        ("https://git.example/acme/platform/app.git", {"provider": "gitlab"}, "https://git.example"),
+        *(
+            (address, {"provider": "gitlab", "url": "https://git.example/code"}, "https://git.example/code")
+            for address in ("https://git.example/code/acme/platform/app", "git@git.example:acme/platform/app.git")
+        ),
+    ],
+)
+def test_on_gitlab_the_slug_has_every_subgroup_and_no_path_of_the_server(address, flags, server):
+    expected = {"provider": "gitlab", "slug": "acme/platform/app"}
+    assert forge(address, **flags) == expected | ({"url": server} if server else {})
+
+
 def test_a_host_that_can_be_only_one_provider_needs_no_flag():
     assert forge("acme@acme.ghe.com:acme/app.git") == {**GITHUB, "url": "https://acme.ghe.com"}
     assert forge("git@gitea.com:acme/app.git")["provider"] == "gitea"
@@ -65,7 +83,7 @@ def test_a_path_or_no_origin_is_the_local_forge(address):
     [
         ("work:acme/app.git", {"provider": "github"}, "--forge-url https://github.com"),
         ("/srv/app.git", {"provider": "gitea", "url": "https://git.example"}, "--slug"),
-        ("git@gitlab.com:acme/app.git", {}, "cannot open pull requests on gitlab.com"),
+        ("git@bitbucket.org:acme/app.git", {}, "cannot open pull requests on bitbucket.org"),
         ("git@github.com:acme/app.git", {"provider": "gitea"}, "not Gitea"),
         ("/srv/app.git", {"url": "https://me:secret@git.example"}, "--forge-url: an address may not have a user"),
     ],

@@ -1,9 +1,10 @@
-"""Fixtures for the three forges. `host.create(folder, files)` gives a new `HostedRepository`."""
+"""Fixtures for the forges. `host.create(folder, files)` gives a new `HostedRepository`."""
 
 import pytest
 
 from tests.support.gitea import Gitea
 from tests.support.github.host import GitHub
+from tests.support.gitlab.host import GitLab
 from tests.support.local_forge import LocalHost
 from touchstone.config.schema import ForgeSettings
 from touchstone.forges.connect import connect
@@ -27,7 +28,25 @@ def github_host(tmp_path_factory):
         yield server
 
 
-@pytest.fixture(params=["local", "gitea", "github"])
+@pytest.fixture
+def gitlab_host(tmp_path_factory):
+    with GitLab(tmp_path_factory.mktemp("gitlab")) as server:
+        yield server
+
+
+def pytest_collection_modifyitems(config, items):
+    """Outside the contract, a test that runs on every forge runs on GitLab only with `--exhaustive`."""
+
+    def is_extra(item):
+        on_gitlab = hasattr(item, "callspec") and item.callspec.params.get("forge_host") == "gitlab"
+        return on_gitlab and item.path.parent.name != "contract"
+
+    if not config.getoption("--exhaustive"):
+        config.hook.pytest_deselected(items=list(filter(is_extra, items)))
+        items[:] = [item for item in items if not is_extra(item)]
+
+
+@pytest.fixture(params=["local", "gitea", "github", "gitlab"])
 def forge_host(request):
     return request.getfixturevalue(f"{request.param}_host")
 

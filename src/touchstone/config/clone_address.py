@@ -6,7 +6,7 @@ from urllib.parse import unquote, urlsplit
 from touchstone.config.checks.faults import quoted
 from touchstone.config.toml.document import Data
 from touchstone.config.values import split_web_address
-from touchstone.core.catalog import DEFAULT_FORGE, FORGES
+from touchstone.core.catalog import DEFAULT_FORGE, FORGES, ForgeSpec
 
 _SSH = re.compile(r"ssh://(?:[\w.-]+@)?([\w.-]+)(?::\d+)?/(.+)|(?:[\w.-]+@)?([\w.-]{2,}):(?!//)/?(.+)", re.ASCII)
 _FORMS = 'write "https://host/owner/name.git" or "git@host:owner/name.git"'
@@ -36,7 +36,7 @@ def implied_server(url: str, slug: str, forge: Data) -> str | None:
         return None
     if is_on_disk(url):
         raise ValueError(f'this is not a clone address; {_FORMS}, or set forge.provider = "local"')
-    server, named = _split(url)
+    server, named = _split(url, slug, spec)
     if named.lower() != slug.lower():
         raise ValueError(f"this is the address of {quoted(named)}, not of {quoted(slug)}; correct one of them")
     if isinstance(given := forge.get("url"), str):
@@ -49,8 +49,8 @@ def implied_server(url: str, slug: str, forge: Data) -> str | None:
     return None if actual else server
 
 
-def _split(url: str) -> tuple[str, str]:
-    """The server's web address, and the slug."""
+def _split(url: str, slug: str, spec: ForgeSpec) -> tuple[str, str]:
+    """The server's web address, and the repository. Only `slug` tells a subgroup from a path that a server is under."""
     if ssh := _SSH.fullmatch(url):
         root, path = f"https://{ssh[1] or ssh[3]}", ssh[2] or ssh[4]
     elif url.lower().startswith(("http://", "https://")):
@@ -59,7 +59,9 @@ def _split(url: str) -> tuple[str, str]:
     else:
         raise ValueError(f"this is not a clone address; {_FORMS}")
     folders = path.strip("/").removesuffix(".git").split("/")
-    return "/".join([root.lower(), *folders[:-2]]), "/".join(folders[-2:])
+    is_whole = spec.nests_groups and (ssh or urlsplit(root).hostname in spec.default_hosts)
+    start = 0 if is_whole else -len(slug.split("/"))
+    return "/".join([root.lower(), *folders[:start]]), "/".join(folders[start:])
 
 
 def _is_same_server(server: str, given: str, *, over_ssh: bool) -> bool:

@@ -10,12 +10,13 @@ from urllib.parse import SplitResult, urlsplit
 from pydantic import AfterValidator, Field, StringConstraints
 
 from touchstone.config.checks.faults import quoted, suggest
+from touchstone.core.catalog import FORGES
 from touchstone.core.schedule import DAYS, Schedule
 from touchstone.core.tables import Text, shaped
 
 LABEL_LENGTH = 50
 
-_SLUG = re.compile(r"\w[\w.-]*/(?!\.\.?$)[\w.-]+(?<!\.git)", re.ASCII)
+_SLUG = re.compile(r"(?:\w[\w.-]*/){1,21}(?!\.\.?$)[\w.-]+(?<!\.git)", re.ASCII)
 _BAD_IN_BRANCH = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|^[-/]|(^|/)\.|\.lock(/|$)|[/.]$|^@?$")
 _SPACED_PROGRAM = re.compile(r"^[^/]*\s|\s$")
 _CLOCK = r"((?:[01]\d|2[0-3]):[0-5]\d|24:00)"
@@ -23,7 +24,9 @@ _WINDOW = re.compile(rf"({'|'.join(DAYS)})(?:-({'|'.join(DAYS)}))?,{_CLOCK}-{_CL
 
 
 def is_slug(text: str) -> bool:
-    return bool(_SLUG.fullmatch(text))
+    """`owner/name`, or with subgroups between the two. An address without its scheme is not one."""
+    first, *rest = text.lower().split("/")
+    return bool(_SLUG.fullmatch(text)) and not (len(rest) > 1 and any(spec.runs_on(first) for spec in FORGES.values()))
 
 
 @cache
@@ -66,7 +69,11 @@ def _is_loopback(host: str) -> bool:
 def _slug(text: str) -> str:
     if is_slug(text):
         return text
-    ending = "/".join(re.split("[/:]", text.replace(" ", "").rstrip("/").removesuffix(".git"))[-2:])
+    parts = re.split("[/:@]", text.replace(" ", "").rstrip("/").removesuffix(".git"))
+    nesting = (
+        at for at, part in enumerate(parts, 1) for spec in FORGES.values() if spec.nests_groups and spec.runs_on(part)
+    )
+    ending = "/".join(parts[next(nesting, -2) :])
     hint = f" (did you mean {quoted(ending)}?)" if is_slug(ending) else ""
     raise ValueError(f'a repository is written as "owner/name"{hint}')
 

@@ -8,7 +8,12 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u206
 # A word joiner cannot be seen, but no forge reads a mention, a reference or a command across it.
 _JOINER = "\u2060"
 _TRIGGER = re.compile(
-    r"@(?=\w)|[#!](?=\d)|\bGH(?=-\d)|:(?=//)|\bwww(?=\.)"
+    r"@(?=\w)|[#!](?=\d)|\bG[HL](?=-\d)|:(?=//)|\bwww(?=\.)|\[(?=(?:issue|work_item|epic):)"
+    # GitLab turns a merge request into a draft when a commit with such a subject is pushed to it.
+    r"|\A(?:[\[(](?=draft[\])])|draft(?=:)|(?:fixup|squash)(?=!))"
+    # A closing word before the key of an issue in another tracker, such as Jira.
+    r"|\b(?:clos|fix|resolv|implement)[a-z]{0,3}:? +(?:issues? +)?"
+    r"(?-i:(?!(?:UTF|ISO|SHA|RFC|CVE|CWE)-)[A-Z][A-Z0-9_]+)(?=-\d)"
     r"|\[(?=\s*(?:skip|ci|no|actions)[\s_-])|\bskip(?=-checks)|\*(?=\*\*NO_CI)",
     re.IGNORECASE,
 )
@@ -69,8 +74,10 @@ def _escape_around_code(text: str) -> str:
 
 
 def _escape(text: str) -> str:
+    # On GitLab, `&1` is an epic and `%1` a milestone.
+    text = re.sub(r"&(?=\d)", f"&{_JOINER}", text)
     entities = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-    return re.sub(r"([\\`*_\[\]|~$])", r"\\\1", entities)
+    return re.sub(r'([\\`*_\[\]|~$]|%(?=[\w"]))', r"\\\1", entities)
 
 
 def _longest_fence(text: str) -> int:

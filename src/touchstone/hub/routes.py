@@ -115,8 +115,8 @@ class Routes:
         return Response(status_code=HTTPStatus.OK if any(causes) else HTTPStatus.NO_CONTENT)
 
     async def _webhook(self, request: Request) -> Response:
-        body, signature = await _body(request, LARGEST_OTHER), request.headers.get(webhooks.SIGNATURE_HEADER, "")
-        if not webhooks.is_signed(body, signature, tokens.webhook_secret(self._settings.key)):
+        body = await _body(request, LARGEST_OTHER)
+        if not webhooks.is_authentic(body, request.headers, tokens.webhook_secret(self._settings.key)):
             raise HTTPException(HTTPStatus.UNAUTHORIZED, "sign it with `touchstone fleet token --webhook`")
         if slug := webhooks.member_to_wake(body):
             Members(self._database).ask_to_wake(slug, webhooks.GAP_SECONDS)

@@ -8,7 +8,8 @@ from urllib.parse import urlsplit
 
 from touchstone.config.toml.document import Data
 from touchstone.config.values import ScheduleText, ServerUrl, Slug, TimeZoneName
-from touchstone.core.catalog import AGENTS, ARGV_ENGINES, FORGES, HOSTED_FORGES, ForgeSpec, list_hosted_forges
+from touchstone.core.catalog import AGENTS, FIXER_ENGINE, FORGES, HOSTED_FORGES, ForgeSpec, list_hosted_forges
+from touchstone.core.schedule import FORMS
 from touchstone.core.tables import Text
 from touchstone.forges.common.origin import Origin, find_origin, provider_at
 from touchstone.onboarding.questions import Questions, given, one_of, reader_of
@@ -20,7 +21,7 @@ from touchstone.system.gitpython import open_git
 DEFAULT_SCHEDULE = "weekly@MON,03:00"
 _RULE_FILES = ("AGENTS.md", "CLAUDE.md")
 _WAKE_MINUTES = {"public": 15, "private": 60}
-_UNSUPPORTED_HOSTS = ("gitlab.com", "bitbucket.org", "dev.azure.com", "ssh.dev.azure.com", "git.sr.ht")
+_UNSUPPORTED_HOSTS = ("bitbucket.org", "dev.azure.com", "ssh.dev.azure.com", "git.sr.ht")
 
 
 @dataclass(frozen=True)
@@ -60,8 +61,7 @@ def choose(flags: Flags, checkout: Path, questions: Questions) -> Choices:
     timezone = given("--timezone", flags.timezone, reader_of(TimeZoneName))
     forge = choose_forge(find_origin(checkout), flags.provider, flags.forge_url, flags.slug, questions)
     engine = _engine(flags, questions)
-    forms = "hourly, daily@HH:MM or weekly@DAY,HH:MM"
-    schedule = schedule or questions.ask(f"When should it run? ({forms})", reader_of(ScheduleText), DEFAULT_SCHEDULE)
+    schedule = schedule or questions.ask(f"When should it run? ({FORMS})", reader_of(ScheduleText), DEFAULT_SCHEDULE)
     timezone = timezone or questions.ask("In which time zone?", reader_of(TimeZoneName), "UTC")
     actions = _actions(flags, forge["provider"], questions)
     if workflows := flags.workflow or (actions and _ask_workflow(checkout, questions)):
@@ -75,10 +75,10 @@ def _engine(flags: Flags, questions: Questions) -> Data:
     options = ", ".join(f"--engine {agent}" for agent in AGENTS)
     name = name or questions.require(
         f"What should make the changes? ({', '.join(AGENTS)}, or command for a program of your own)",
-        one_of((*AGENTS, *ARGV_ENGINES)),
+        one_of((*AGENTS, FIXER_ENGINE)),
         f"say what makes the changes; add {options}, or --engine command --command PROGRAM",
     )
-    if name in ARGV_ENGINES:
+    if name == FIXER_ENGINE:
         return _command_engine(flags, questions)
     if flags.engine and (flags.command or flags.review_command):
         questions.refuse("conflicting-keys", f"{name} takes no command; leave that out, or use --engine command")
@@ -152,7 +152,8 @@ def choose_forge(origin: Origin, provider: str | None, url: str | None, slug: st
         questions.refuse("conflicting-keys", f"--forge-url is for {servers}; leave it out")
     if spec is None or not spec.hosted:
         return {"provider": provider, **({"slug": slug} if slug else {})}
-    url = url or _server(origin, spec, questions)
+    url = url or _server(origin.on(spec), spec, questions)
+    origin = origin.on(spec, url)
     for other in FORGES.values():
         if url and url == other.default_url and other is not spec:
             fix = f"name the {spec.title} server with --forge-url"
@@ -180,7 +181,9 @@ def _ask_provider(origin: Origin, url: str | None, questions: Questions) -> str:
 def _server(origin: Origin, spec: ForgeSpec, questions: Questions) -> str:
     question = "The server's web address"
     if origin.server and not _is_unsupported(origin):
-        guessed = origin.over_ssh and origin.provider is None
+        # A long path may start with a folder that the server is under, or with a group.
+        is_long = spec.nests_groups and origin.path.count("/") > 1
+        guessed = (origin.over_ssh or is_long) and origin.provider is None
         return questions.ask(question, reader_of(ServerUrl), origin.server) if guessed else origin.server
     example = spec.default_url or "https://HOST"
     message = f"the origin does not give the server's web address; add it, as in --forge-url {example}"

@@ -1,19 +1,25 @@
 """The difference between a commit and a tree, both in the mirror."""
 
 import os
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from touchstone.core import limits
 from touchstone.core.errors import Blocked
+from touchstone.core.lazy import LazyModule
 from touchstone.core.patches.line_endings import differ_only_in_endings
 from touchstone.core.patches.risk import ABSENT, EXECUTABLE, FILE, SUBMODULE, SYMLINK, FileChange
 from touchstone.core.patches.written_files import PathFacts, WrittenFile
 from touchstone.core.repeats.edits import FilePair, Version, main_edits
 from touchstone.core.repeats.fingerprint import encode
 from touchstone.system.copies.tree_rules import rules_of
-from touchstone.system.mirror import Mirror
+from touchstone.system.mirror import CI_FILE_NOTE, Mirror
+
+if TYPE_CHECKING:
+    from touchstone.core.patches import ci_includes
+else:
+    ci_includes = LazyModule("touchstone.core.patches.ci_includes")
 
 _MAX_TEXT_BYTES = limits.MIB
 
@@ -56,9 +62,20 @@ class Changes:
                 old_mode=old.mode,
                 new_mode=new.mode,
                 link_target=self._contents([new]) if new.mode == SYMLINK else None,
+                is_included_by_ci=path.lower().endswith((".yml", ".yaml")) and self._is_included_by_ci(path),
             )
             for path, old, new in self._entries
         ]
+
+    @cached_property
+    def _is_included_by_ci(self) -> Callable[[str], bool]:
+        """The base decides, as a change can include something new only by editing what is included already."""
+        mirror, note = self._mirror, self._mirror.folder / CI_FILE_NOTE
+        named = note.read_text() if note.exists() else ""
+        roots = [".gitlab-ci.yml", *filter(None, [named])]
+        return ci_includes.included(
+            roots, mirror.files(self.base), lambda path: mirror.read_file(self.base, path) or b""
+        )
 
     def patch(self) -> bytes:
         patch = self._diff("--binary", "--full-index")

@@ -28,6 +28,13 @@ def test_a_workflow_answers_to_its_file_its_name_and_its_jobs(gitea_host, connec
     assert forge.check_state("Build / test", "main") == "success"
 
 
+def test_a_workflow_in_forgejos_folder_answers_to_its_file(gitea_host, connect_to, tmp_path):
+    repository = gitea_host.create(tmp_path / "app", {".forgejo/workflows/ci.yml": f"name: Build\n{JOBS}"})
+    repository.set_check("Build / test (push)", "main", "failure")
+
+    assert connect_to(repository).check_state("ci.yml", "main") == "failure"
+
+
 def test_a_token_without_a_scope_is_told_which_it_needs(gitea_host, connect_to, tmp_path):
     repository = gitea_host.create(tmp_path / "app", {"a": "1"})
     repository.push({"a": "2"}, NEW.branch)

@@ -65,12 +65,13 @@ def remotes_of(checkout: Path) -> dict[str, str]:
 
 
 def is_address_of(url: str, slug: str) -> bool:
-    return "/".join(re.split("[/:]", url.rstrip("/").removesuffix(".git"))[-2:]).lower() == slug.lower()
+    parts = slug.lower().split("/")
+    return re.split("[/:]", url.lower().rstrip("/").removesuffix(".git"))[-len(parts) :] == parts
 
 
 def beside_origin(origin: Path, slug: str) -> Path:
     """A repository on the local forge, which keeps them side by side or in a folder for each owner."""
-    places = (origin.parent.parent / f"{slug}.git", origin.parent / f"{slug.partition('/')[2]}.git")
+    places = (origin.parent.parent / f"{slug}.git", origin.parent / f"{slug.rpartition('/')[2]}.git")
     for place in places:
         if place.is_dir():
             return place
@@ -118,7 +119,7 @@ def _at_address(url: str, checkout: Path, forge: ForgeSettings, slug: str, remot
 
 
 def _server(forge: ForgeSettings) -> str:
-    return re.sub(r"/api/v[13]$", "", forge.server_url)
+    return re.sub(r"/api/v[134]$", "", forge.server_url)
 
 
 def take_snapshot(source: HarnessSource, ref: str, store: Path) -> Path:

@@ -12,17 +12,18 @@ ABSENT, FILE, EXECUTABLE, SYMLINK, SUBMODULE = "000000", "100644", "100755", "12
 # Pushing a branch can run these, before anyone has read it.
 CI_DEFINITIONS = (
     *(f"/{forge}{part}" for forge in (".github", ".gitea", ".forgejo") for part in ("/workflows", "/actions")),
-    *("/.gitlab-ci.yml", "/.gitlab/ci", "/.circleci", "/.buildkite", "/.travis.yml", "/.cirrus.yml"),
+    *("*.gitlab-ci.y*ml", "/.gitlab/ci", "/.circleci", "/.buildkite", "/.travis.yml", "/.cirrus.yml"),
     *("/.drone.yml", "/.woodpecker", "/.woodpecker.y*ml", "/.semaphore", "/.teamcity", "/.tekton"),
     *("azure-pipelines*.y*ml", "bitbucket-pipelines.yml", "appveyor.yml", ".appveyor.yml"),
     *("Jenkinsfile", "cloudbuild.y*ml", "buildspec.y*ml"),
 )
 OWN_CONFIGURATION = ("touchstone.toml", ".touchstone")
 ALWAYS_PROTECTED = (
-    *(".github", ".gitea", ".forgejo", ".gitmodules", ".gitattributes", "CODEOWNERS"),
+    *(".github", ".gitea", ".forgejo", ".gitlab", ".gitmodules", ".gitattributes", "CODEOWNERS"),
     *(".githooks", ".husky", ".pre-commit-config.yaml", ".devcontainer", ".vscode", ".envrc"),
     *("AGENTS.md", "AGENTS.override.md", "CLAUDE.md", "CLAUDE.local.md", ".claude", ".codex", ".agents"),
     *(".mcp.json", ".cursor", ".cursorrules", "GEMINI.md"),
+    *(".gemini", ".geminiignore", ".opencode", "opencode.json", "opencode.jsonc"),
     *(".npmrc", ".pypirc", ".env", ".env.*", "credentials", "credentials.*", "*.key", "*.pem"),
 )
 # Gates run with the base's dependencies, so they say nothing about a change to these.
@@ -51,6 +52,7 @@ class FileChange(Value):
     old_mode: str
     new_mode: str
     link_target: str | None = None
+    is_included_by_ci: bool = False
 
 
 class PathPolicy(NamedTuple):
@@ -75,7 +77,7 @@ def assess(claimed: Risk, changes: Sequence[FileChange], policy: PathPolicy) -> 
 
 def _refusals(change: FileChange, policy: PathPolicy) -> Iterator[str]:
     # A link in place of such a folder would supply all the definitions in it.
-    if protects(CI_DEFINITIONS, change.path) or change.path.casefold() in _FORGE_FOLDERS:
+    if change.is_included_by_ci or protects(CI_DEFINITIONS, change.path) or change.path.casefold() in _FORGE_FOLDERS:
         yield "defines CI"
     if protects((*OWN_CONFIGURATION, *policy.configuration), change.path):
         yield "is Touchstone's own configuration"

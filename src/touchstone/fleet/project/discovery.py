@@ -14,7 +14,7 @@ from touchstone.config.toml.document import Data
 from touchstone.config.values import is_slug
 from touchstone.core.catalog import DEFAULT_FORGE, FORGES, LOCAL_FORGE, list_hosted_forges
 from touchstone.core.errors import UsageError
-from touchstone.forges.common.origin import Origin, find_origin, read_origin
+from touchstone.forges.common.origin import Origin, find_origin, provider_at, read_origin
 from touchstone.forges.connect import repositories_of
 
 _DEFAULT_SERVER = {"provider": DEFAULT_FORGE.name, "url": DEFAULT_FORGE.default_url}
@@ -47,7 +47,7 @@ def checkouts_in(folder: Path, depth: int = _DEEPEST) -> Iterator[Path]:
 
 
 def from_checkout(checkout: Path, project_folder: Path, hint: Data, slug: str | None = None) -> Found:
-    origin = find_origin(checkout)
+    origin = _as_hinted(find_origin(checkout), hint)
     local_slug = f"local/{checkout.resolve().name}" if origin.on_this_machine else None
     place = {"path": os.path.relpath(checkout.resolve(), project_folder.resolve())}
     return Found(_slug(slug or origin.slug or local_slug, str(checkout)), place, _forge(origin, hint, str(checkout)))
@@ -56,9 +56,9 @@ def from_checkout(checkout: Path, project_folder: Path, hint: Data, slug: str | 
 def from_address(address: str, hint: Data, slug: str | None = None) -> Found:
     """`owner/name` is a repository on the fleet's own forge. A password in an address is never written down."""
     spec = FORGES.get(str(hint.get("provider")), DEFAULT_FORGE)
-    if is_slug(address) and spec.hosted:
+    if is_slug(address) and spec.hosted and (spec.nests_groups or address.count("/") == 1):
         address = f"{server_of(hint)['url'].rstrip('/')}/{address}.git"
-    origin = read_origin(address)
+    origin = _as_hinted(read_origin(address), hint)
     if origin.on_this_machine:
         if not Path(address, "HEAD").is_file():
             raise UsageError("member-unknown", f'"{address}" is neither a checkout, a clone address nor owner/name')
@@ -75,7 +75,8 @@ def in_organization(owner: str, hint: Data) -> list[Found]:
 
 def server_of(hint: Data) -> Data:
     """The `provider` and `url` of the server that the hint means. Raises if it means none."""
-    forge = fleets_server({"provider": DEFAULT_FORGE.name} | hint)
+    known = provider_at(urlsplit(hint.get("url", "")).hostname or "")
+    forge = fleets_server({"provider": known or DEFAULT_FORGE.name} | hint)
     if not FORGES.get(str(forge["provider"]), LOCAL_FORGE).hosted:
         raise UsageError("forge-unknown", f"the fleet names no server; add {list_hosted_forges('--provider {name}')}")
     if "url" not in forge:
@@ -95,6 +96,11 @@ def fleets_server(default_forge: Data) -> Data:
     """`[defaults.forge]`, with the provider's default server as its `url` if it has none."""
     spec = FORGES.get(str(default_forge.get("provider", DEFAULT_FORGE.name)))
     return ({"url": spec.default_url} if spec and spec.default_url else {}) | default_forge
+
+
+def _as_hinted(origin: Origin, hint: Data) -> Origin:
+    spec = FORGES.get(str(hint.get("provider")), DEFAULT_FORGE)
+    return origin if origin.provider else origin.on(spec, hint.get("url"))
 
 
 def _slug(slug: str | None, subject: str) -> str:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel
+from pydantic import AliasChoices, BaseModel, Field
 
 from touchstone.core import sanitize
 from touchstone.core.errors import TouchstoneError, Transient
@@ -193,7 +193,11 @@ class _Detail(BaseModel):
 
 
 class _ErrorBody(BaseModel):
-    message: str = ""
+    """GitLab's `message` can also be a list of faults, or the faults of each field."""
+
+    message: str | list[str] | dict[str, list[str] | str] = Field(
+        default="", validation_alias=AliasChoices("message", "error_description", "error")
+    )
     errors: list[_Detail | str] | None = None
 
 
@@ -209,8 +213,14 @@ def _explanation(response: http.Response) -> str:
             error if isinstance(error, str) else error.message or f"{error.field} {error.code}"
             for error in body.errors or ()
         )
-        said = ": ".join(filter(None, (body.message, *details))) or response.reason_phrase
+        said = ": ".join(filter(None, (_words(body.message), *details))) or response.reason_phrase
     return sanitize.shorten(" ".join(secrets.safe_to_show(said).split()), 400)
+
+
+def _words(message: str | list[str] | dict[str, list[str] | str]) -> str:
+    if isinstance(message, dict):
+        return "; ".join(f"{field} {_words(faults)}" for field, faults in message.items())
+    return message if isinstance(message, str) else ", ".join(message)
 
 
 def _limit_wait(response: http.Response, waited: float) -> float | None:

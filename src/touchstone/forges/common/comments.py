@@ -58,9 +58,13 @@ def _of_review(review: CommentOrReview, lines: Sequence[LineComment]) -> Iterato
 
 
 def _comment(name: str, user: Account | None, at: datetime, passages: Sequence[Passage]) -> Comment:
+    return of_passages(name, user.login if user else "", at, passages)
+
+
+def of_passages(name: str, author: str, at: datetime, passages: Sequence[Passage]) -> Comment:
     said = tuple(each for each in passages if each.text)
     body, parts = "\n\n".join(map(_with_place, said)), said if any(each.path for each in said) else ()
-    return Comment(name, "comment", body, user.login if user else "", ours=False, trusted=False, at=at, parts=parts)
+    return Comment(name, "comment", body, author, ours=False, trusted=False, at=at, parts=parts)
 
 
 def _passage(said: LineComment) -> Passage:

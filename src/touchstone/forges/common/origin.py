@@ -1,9 +1,9 @@
 """Works out the forge and the repository from a clone address, without contacting any server."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 
 from touchstone.config.values import is_slug
 from touchstone.core.catalog import FORGES, LOCAL_FORGE, ForgeSpec
@@ -24,6 +24,17 @@ class Origin:
     server: str | None = None
     slug: str | None = None
     over_ssh: bool = False
+    path: str = field(default="", compare=False)
+
+    def on(self, spec: ForgeSpec, server: str | None = None) -> "Origin":
+        """As that forge reads it. Where groups nest, the whole path is the slug, but for a path that `server` has."""
+        if not spec.nests_groups or not self.path:
+            return self
+        prefix = "" if self.over_ssh or not server else urlsplit(server).path.strip("/")
+        prefix = prefix if self.path.lower().startswith(f"{prefix.lower()}/") else ""
+        slug = self.path[len(prefix) :].lstrip("/")
+        root = self.server and urlsplit(self.server)._replace(path=prefix).geturl()
+        return replace(self, server=root, slug=slug if is_slug(slug) else None)
 
     @property
     def on_this_machine(self) -> bool:
@@ -52,12 +63,13 @@ def read_origin(address: str) -> Origin:
     host = re.sub(r":\d*$", "", place)
     folders = [name for name in path.rstrip("/").removesuffix(".git").split("/") if name]
     slug = "/".join(folders[-2:]) if is_slug("/".join(folders[-2:])) else None
+    path = "/".join(folders)
     if spec := _default_server_at(host):
-        return Origin(spec.default_hosts[0], spec.name, spec.default_url, slug)
+        return Origin(spec.default_hosts[0], spec.name, spec.default_url, slug, path=path).on(spec)
     if scheme in ("http", "https"):
-        return Origin(host, provider_at(host), "/".join([f"{scheme}://{place}", *folders[:-2]]), slug)
+        return Origin(host, provider_at(host), "/".join([f"{scheme}://{place}", *folders[:-2]]), slug, path=path)
     # An SSH port or path says nothing of the web server's, and a name without a dot is probably an alias.
-    return Origin(host, provider_at(host), f"https://{host}" if "." in host else None, slug, over_ssh=True)
+    return Origin(host, provider_at(host), f"https://{host}" if "." in host else None, slug, over_ssh=True, path=path)
 
 
 def provider_at(host: str) -> str | None:

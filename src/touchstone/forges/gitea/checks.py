@@ -1,4 +1,4 @@
-"""Checks on Gitea. A check's name may be a workflow file's or a commit status's."""
+"""Checks on Gitea and Forgejo. A check's name may be a workflow file's or a commit status's."""
 
 import base64
 import re
@@ -11,7 +11,7 @@ from touchstone.forges.common.hosted_forge import HostedForge
 from touchstone.forges.gitea import schema
 from touchstone.ports.forge import Check, CheckState
 
-_WORKFLOW_FOLDERS = (".gitea/workflows", ".github/workflows")
+_WORKFLOW_FOLDERS = (".forgejo/workflows", ".gitea/workflows", ".github/workflows")
 _NOT_STARTED = ("Waiting to run", "Blocked by required conditions")
 _ACTIONS_CONTEXT = re.compile(r"((.*?) ?(?<!\S)/ (.+)) \(\w+\)")
 

@@ -68,7 +68,7 @@ def _on_this_machine(path: str, parent: Remote) -> Remote:
 
 
 def _root(forge: Remote) -> str:
-    return forge.url.rsplit("/", 2)[0]
+    return forge.site or forge.url.rsplit("/", 2)[0]
 
 
 def _origin(url: re.Match[str]) -> tuple[str, str, int | None]:

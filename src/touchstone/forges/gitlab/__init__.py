@@ -1,0 +1,1 @@
+"""GitLab, hosted and self-managed."""
