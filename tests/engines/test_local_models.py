@@ -136,8 +136,10 @@ def test_a_fault_of_the_server_is_named(steps, said):
     ],
 )
 def test_a_model_that_cannot_do_an_audit_is_not_believed(steps, said, session):
+    documented = ["-c", "model_context_window=32768"]
     with ScriptedModel(steps) as model, pytest.raises(TouchstoneError, match=said):
-        make_engine(EngineSettings(name="codex", model="small", local_url=model.url)).audit("Look.", session, Record())
+        engine = make_engine(EngineSettings(name="codex", model="small", local_url=model.url, extra_args=documented))
+        engine.audit("Look.", session, Record())
 
 
 @pytest.mark.parametrize(

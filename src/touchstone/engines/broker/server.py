@@ -93,6 +93,7 @@ class _Handler(BaseHTTPRequestHandler):
             self._fail(refused.status, "invalid_request_error", f"Touchstone refuses {refused.reason}")
         else:
             if not answered:
+                self.server.relay.notes.append("stopped the agent, which may report that as a lack of quota")
                 self._fail(self.server.api.stop_status, "insufficient_quota", "Touchstone stopped this run")
 
     def begin(self, status: int, headers: Mapping[str, str]) -> None:
