@@ -1,11 +1,11 @@
 """What real runs leave for a change's page."""
 
 import base64
-from pathlib import Path
 from typing import get_args
 
 from pydantic import BaseModel
 
+from tests.support.local_forge import refuse_changes
 from tests.support.member import FIX, REJECTS, answer, gates, proposes
 from touchstone.app.repository import open_repository
 from touchstone.core.outcomes import FindingRecord, RunResult
@@ -41,9 +41,7 @@ def test_a_draft_gives_every_reason_and_shows_a_revision_only_once_it_is_pushed(
     assert "\n+    return a + b\n" in draft.diff and draft.documents == ()
     assert [(check.command, check.outcome) for check in draft.checks] == [("git diff --check", "passed")]
 
-    hook = Path(member.repository.origin, "hooks/pre-receive")
-    hook.write_text("#!/bin/sh\n! grep -q refs/heads/\n")
-    hook.chmod(0o755)
+    hook = refuse_changes(member.repository)
     member.repository.comment(1, "/touchstone revise Say what it does")
     member.configure(proposes("echo Adds. >> README.md"))("run-due", expect=1)
     (refused,) = changes_of(member)

@@ -13,6 +13,7 @@ import pytest
 
 from tests.support.cli import BIN
 from tests.support.git import commit_files, git
+from tests.support.local_forge import refuse_changes
 from tests.support.member import proposes
 
 TWO_LOOPS = {"docs": {"brief": "builtin:naming"}}
@@ -201,9 +202,7 @@ def test_a_backup_that_is_redirected_to_a_file_is_private(make_member, tmp_path)
 
 def test_a_publication_that_is_given_up_keeps_its_patch(make_member):
     member = make_member(loop={"code": {"schedule": None}})
-    hook = Path(member.repository.origin, "hooks/pre-receive")
-    hook.write_text("#!/bin/sh\n! grep -q refs/heads/\n")
-    hook.chmod(0o755)
+    refuse_changes(member.repository)
     member("run", "code", at="2030-01-01T00:00Z")
 
     ended = member("run-due", at="2030-01-09T00:00Z")

@@ -8,6 +8,16 @@ from tests.support.git import git
 from tests.support.hosted import MAINTAINER, OUTSIDER, STRANGER, HostedRepository, SeenPullRequest, unique_name
 
 
+def refuse_changes(repository, reason="no"):
+    """Adds a hook that refuses a branch for the files that it changes, which no trial push can foresee."""
+    hook = Path(repository.origin, "hooks/update")
+    hook.write_text(
+        f'#!/bin/sh\ncase $1 in refs/heads/*) git diff --quiet "$3^" "$3" || {{ echo "{reason}"; exit 1; }} ;; esac\n'
+    )
+    hook.chmod(0o755)
+    return hook
+
+
 class LocalHost:
     provider = "local"
 
@@ -105,4 +115,5 @@ class LocalRepository(HostedRepository):
             record["head"] = tip or record["head"]
             merged = record["head"] in git(self.origin, "rev-list", base).split()
             record["state"] = "merged" if merged else "open" if tip else "closed"
+        record = {key: value for key, value in record.items() if key not in ("reviewers", "assignees")}
         return SeenPullRequest(**{**record, "labels": tuple(record["labels"])})

@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from tests.support.git import git, make_checkout
+from tests.support.local_forge import refuse_changes
 from tests.support.member import FILES, FINDS_NOTHING, proposes
 from tests.support.sha256 import convert_to_sha256
 from touchstone.system import mirror_repair
@@ -97,9 +98,7 @@ def test_a_ref_of_an_earlier_default_branch_makes_way(fetched):
 
 def test_an_unpublished_change_outlives_the_mirror_and_doctor_names_the_damage(make_member):
     member = make_member()
-    hook = member.checkout.with_suffix(".git") / "hooks/pre-receive"
-    hook.write_text("#!/bin/sh\nif grep -q refs/heads/; then echo 'signer: command not found'; exit 1; fi\n")
-    hook.chmod(0o755)
+    hook = refuse_changes(member.repository)
     assert "push-rejected" in member("run", "code", expect=1).stdout
     hook.unlink()
     mirror = member.state / "mirror.git"

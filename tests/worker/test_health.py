@@ -1,11 +1,11 @@
 """What needs a person shows after the first wake, in every view alike, and goes when it is mended."""
 
 import re
-from pathlib import Path
 
 import pytest
 
 from tests.dashboard.test_command import reading
+from tests.support.local_forge import refuse_changes
 from tests.support.member import FINDS_NOTHING, FIX, gates, proposes
 from tests.support.scripted_model import BAD_TOKEN, NO_CREDIT, ScriptedModel
 
@@ -168,17 +168,10 @@ def test_a_budget_of_zero_is_a_repair_as_no_wait_ends_it(make_member):
     assert "raise budget.monthly_usd" in repairs(member, AT("09:01"))["no-budget"]
 
 
-def refuse_branches(member):
-    hook = Path(member.repository.origin, "hooks/update")
-    hook.write_text('#!/bin/sh\ncase $1 in refs/heads/touchstone/*) echo "commits must be signed"; exit 1;; esac\n')
-    hook.chmod(0o755)
-    return hook
-
-
 @pytest.mark.parametrize(("decision", "pull_requests"), [("close", 0), ("reanalyze", 1)])
 def test_a_refused_push_is_a_repair_and_can_be_discarded(make_member, decision, pull_requests):
     member = make_member()
-    hook = refuse_branches(member)
+    hook = refuse_changes(member.repository, "commits must be signed")
     member("run-due", at=AT("09:00"), expect=1)
     (finding,) = member.status()["findings"]
     told = repairs(member, AT("09:01"))["push-rejected"]

@@ -152,7 +152,7 @@ class EngineSettings(Table):
     local_url: ServerUrl | None = None
     """A [model server of your own](local-models.md), which gets no key and costs nothing. It may be plain http."""
     wire_api: Literal[*APIS] | None = None  # type: ignore[valid-type]
-    """For `acp` and `command`: the model API that the program speaks. Unset, it is `chat`."""
+    """For `acp`, `command` and `opencode`: the [model API](broker.md#apis) that the program speaks."""
     broker: bool | None = None
     """For `command`: whether the program calls `model` through the broker, which holds the key and the budget."""
     api_key_env: VariableName | None = None
@@ -166,7 +166,8 @@ class EngineSettings(Table):
 
     @property
     def spec(self) -> EngineSpec:
-        return ENGINES[self.name].configured(self.wire_api, broker=bool(self.broker))
+        row = ENGINES[self.name]
+        return row.configured(self.wire_api, broker=bool(self.broker), names_a_server=bool(self.server_url))
 
     @property
     def server_url(self) -> str | None:
