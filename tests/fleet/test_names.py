@@ -19,6 +19,7 @@ def test_a_plain_slug_keeps_its_plain_name(slug, name):
 def test_no_two_slugs_share_a_name():
     parts = ["".join(letters) for size in (1, 2, 3) for letters in itertools.product("a-_.", repeat=size)]
     slugs = {f"{owner}/{name}" for owner in parts for name in parts} | {f"a/{'x' * 80}{n}" for n in range(9)}
+    slugs |= {f"a/{group}/{name}" for group in parts for name in parts}
     slugs |= {service_name(slug).replace("-", "/", 1) for slug in slugs}
 
     assert len({service_name(slug) for slug in slugs}) == len(slugs)

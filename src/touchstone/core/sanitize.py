@@ -7,13 +7,17 @@ _ESCAPE_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 # A word joiner cannot be seen, but no forge reads a mention, a reference or a command across it.
 _JOINER = "\u2060"
+# A closing word, and the start of the reference after it. That may be a key in another tracker, such as Jira.
+_CLOSING = re.compile(
+    r"\b(?:clos|fix|resolv|implement)[a-z]{0,3}:? +(?:issues? +)?"
+    r"(?:[\w./-]{0,255}#(?=\d)|https?:(?=//)|\[(?=issue:|work_item:)|gl(?=-\d)"
+    r"|(?-i:(?!(?:UTF|ISO|SHA|RFC|CVE|CWE)-)[A-Z][A-Z0-9_]+)(?=-\d))",
+    re.IGNORECASE,
+)
 _TRIGGER = re.compile(
     r"@(?=\w)|[#!](?=\d)|\bG[HL](?=-\d)|:(?=//)|\bwww(?=\.)|\[(?=(?:issue|work_item|epic):)"
     # GitLab turns a merge request into a draft when a commit with such a subject is pushed to it.
     r"|\A(?:[\[(](?=draft[\])])|draft(?=:)|(?:fixup|squash)(?=!))"
-    # A closing word before the key of an issue in another tracker, such as Jira.
-    r"|\b(?:clos|fix|resolv|implement)[a-z]{0,3}:? +(?:issues? +)?"
-    r"(?-i:(?!(?:UTF|ISO|SHA|RFC|CVE|CWE)-)[A-Z][A-Z0-9_]+)(?=-\d)"
     r"|\[(?=\s*(?:skip|ci|no|actions)[\s_-])|\bskip(?=-checks)|\*(?=\*\*NO_CI)",
     re.IGNORECASE,
 )
@@ -40,7 +44,12 @@ def first_few(names: Sequence[str], most: int) -> str:
 
 def plain(text: str) -> str:
     """For titles and commit messages, where a forge acts on mentions, references and CI directives."""
-    return _TRIGGER.sub(lambda match: match[0] + _JOINER, printable(text))
+    return closing_nothing(_TRIGGER.sub(lambda match: match[0] + _JOINER, printable(text)))
+
+
+def closing_nothing(text: str) -> str:
+    """So that words such as "Fixes #1" close no issue."""
+    return _CLOSING.sub(lambda match: match[0] + _JOINER, text)
 
 
 def line(text: str, limit: int) -> str:

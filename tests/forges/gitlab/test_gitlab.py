@@ -81,7 +81,8 @@ def test_quick_actions_stay_text_wherever_we_write(repository, forge):
 def test_a_models_words_close_no_issue_and_make_no_draft(repository, forge):
     issues = [repository.api("POST", "/issues", {"title": "A bug"})["iid"] for _ in range(4)]
     words = "Implements #1, fixes GL-2 and resolves [issue:3]"
-    pull = forge.create_pull_request(NewPullRequest(BRANCH, "main", "Fix", f"{sanitize.prose(words)}\n\nCloses #4."))
+    body = f"{sanitize.prose(words)}\n\n{sanitize.code_block(words)}\n\nCloses #4."
+    pull = forge.create_pull_request(NewPullRequest(BRANCH, "main", "Fix", body))
     for subject in (f"Draft: {words}", "fixup! it", "[draft] it"):
         git(repository.clone, "commit", "--quiet", "--allow-empty", "--message", sanitize.line(subject, 200))
     git(repository.clone, "push", "--quiet", "origin", f"HEAD:{BRANCH}")
@@ -210,8 +211,6 @@ def test_rules_identity_and_a_commit_through_the_api(repository, forge):
     rules = forge.push_rules("fix/a", "main")
     assert '"fix/*"' in rules.closed and rules.signed_off and rules.texts == (TextRule("branch", "^fix/"),)
     assert forge.identity() == Identity("Touchstone", f"2-{BOT}@users.noreply.127.0.0.1")
-    repository.host.server.keys = [{"key": f"ssh-ed25519 {use} me", "usage_type": use} for use in ("auth", "signing")]
-    assert forge.signing_keys() == ["ssh-ed25519 signing"]
 
     files = (
         FileChange("a", "100644", "100644", content=b"2"),

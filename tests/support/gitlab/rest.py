@@ -44,11 +44,6 @@ def own_user(call):
     return {**user(call.by), "commit_email": f"{call.by}@example.invalid"}
 
 
-@route("GET", "/user/keys", "[key]")
-def keys(call):
-    return call.server.keys
-
-
 @route("GET", "/users", "[user]", "username")
 def users(call):
     return [user(name) for name in PEOPLE if name == call.given["username"].lower()]

@@ -22,7 +22,7 @@ class Server(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}{PREFIX}"
         self.lock = threading.RLock()
-        self.logins, self.projects, self.shared, self.keys, self.violations = {}, [], [], [], []
+        self.logins, self.projects, self.shared, self.violations = {}, [], [], []
         self.needs_sign_in = False
         self.lost_replies = []
         """Each is a method and a path's end. The next such request takes effect, and is answered with a 502."""

@@ -106,7 +106,6 @@ _OPTIONAL = {
     "approval": {"user": "user"},
     "label_event": {"int": "id", "str": "action", "user": "user", "label?": "label", "time": "created_at"},
     "protected_branch": {"str": "name", "[dict]": "push_access_levels merge_access_levels"},
-    "key": {"int": "id", "str": "key usage_type"},
     "push_rule": {
         "str?": "commit_message_regex commit_message_negative_regex branch_name_regex author_email_regex",
         "bool?": "reject_unsigned_commits reject_non_dco_commits",

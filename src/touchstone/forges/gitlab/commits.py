@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from urllib.parse import urlsplit
 
 from touchstone.core.identity import Identity
-from touchstone.forges.common.api import ignore_refusal
 from touchstone.forges.gitlab import schema
 from touchstone.forges.gitlab.project import GitLabProject
 from touchstone.ports.forge import NewCommit, PushRules, TextRule
@@ -22,12 +21,6 @@ class GitLabCommits(GitLabProject):
         if user.commit_email and (user.commit_email.startswith(private) or "@noreply." in user.commit_email):
             return Identity(user.name, user.commit_email)
         return Identity(user.name, f"{private}users.noreply.{urlsplit(self._url).hostname}")
-
-    def signing_keys(self) -> list[str] | None:
-        with ignore_refusal(403, 404):
-            keys = self._rest.each(schema.Key, "/user/keys")
-            return [" ".join(each.key.split()[:2]) for each in keys if "signing" in each.usage_type]
-        return None
 
     def push_rules(self, branch: str, base: str) -> PushRules:
         """Only the paid plans have push rules."""

@@ -140,7 +140,7 @@ class GitLabPullRequests(GitLabProject):
         )
 
     def _pending_head(self, request: schema.MergeRequest, internal: bool) -> str:
-        """A new merge request has no commit until GitLab has prepared its diff."""
+        """A new merge request may have no commit until GitLab has prepared its diff."""
         tip = self._branch(request.source_branch) if internal and request.state == "opened" else None
         return tip.sha if tip else ""
 

@@ -29,11 +29,6 @@ class Member(BaseModel):
     state: str = "active"
 
 
-class Key(BaseModel):
-    key: str
-    usage_type: str = "auth_and_signing"
-
-
 class Project(BaseModel):
     id: int
     path_with_namespace: str

@@ -9,6 +9,7 @@ _LONGEST_TITLE = 255
 # GitLab drops carriage returns before it looks. Its idea of a code block is not Markdown's, so those are no exception.
 _QUICK_ACTION = re.compile(r"^([^\S\n]*)(?=/\r*\w[\w\r]*(?:\s|\Z))", re.MULTILINE)
 _GUARDED_ACTION = re.compile(rf"^([^\S\n]*){_JOINER}(?=/)", re.MULTILINE)
+_CODE_BLOCK = re.compile(r"^(`{3,}).*?(?:^\1$|\Z)", re.MULTILINE | re.DOTALL)
 _DRAFT_MARKS = re.compile(r"(?:(?:\[draft\]|\(draft\)|draft:)\s*)+", re.IGNORECASE)
 _LIKE_A_DRAFT_MARK = re.compile(r"\W*(?:WIP|draft)", re.IGNORECASE)
 # An epic, a milestone, a snippet or a label. A title has no Markdown with which to escape them.
@@ -18,7 +19,9 @@ _GUARDED_REFERENCE = re.compile(rf"([&%$~]){_JOINER}")
 
 def write_body(body: str) -> str:
     """A line such as `/merge` gets an invisible character in front. We never mean one as a quick action."""
-    return _QUICK_ACTION.sub(rf"\1{_JOINER}", body)
+    # GitLab closes an issue that a description names, even in a code block.
+    inert = _CODE_BLOCK.sub(lambda block: sanitize.closing_nothing(block[0]), body)
+    return _QUICK_ACTION.sub(rf"\1{_JOINER}", inert)
 
 
 def read_body(stored: str | None) -> str:
