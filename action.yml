@@ -11,7 +11,7 @@ inputs:
     description: The job's working folder, outside the checkout
     required: true
   agents:
-    description: The agent CLIs to install, any of claude and codex, separated by spaces
+    description: The agent CLIs to install, any of claude, codex, gemini and opencode, separated by spaces
     default: ""
 
 runs:
@@ -19,7 +19,7 @@ runs:
   steps:
     # It runs from its source, as building it would need more packages. It stays off PATH, where it
     # would hide the repository's own Python. With -I, nothing in the checkout can pass for a module.
-    # The runner's Python is named in full, as the repository's tools may have put an older one on PATH.
+    # It takes the runner's own Python and Node, as the repository's tools may have put older ones on PATH.
     - name: Install Touchstone
       shell: bash
       env:
@@ -32,7 +32,14 @@ runs:
             --require-hashes --only-binary :all: --no-deps -r "$GITHUB_ACTION_PATH/images/requirements/$1.txt"
         }
         locked runtime
-        for agent in $AGENTS; do locked "$agent"; done
+        npm=$GITHUB_ACTION_PATH/images/npm
+        for agent in $AGENTS; do
+          if [ -d "$npm/$agent" ]; then
+            PATH=/usr/local/bin:/usr/bin:$PATH sh "$npm/install.sh" "$agent" "$home"
+          else
+            locked "$agent"
+          fi
+        done
         packages=$("$home/bin/python" -I -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
         echo "$GITHUB_ACTION_PATH/src" >"$packages/touchstone.pth"
         printf '%s\n' "#!$home/bin/python -I" 'from touchstone.cli.main import main' 'raise SystemExit(main())' \

@@ -35,6 +35,22 @@ RUN set -e; \
         -r "/opt/touchstone/requirements/${cli}.txt"; \
     done
 
+# Any of "gemini" and "opencode". Their Node stays off PATH, so that it never runs a repository's tests.
+ARG NPM_AGENT_CLIS=""
+ARG NPM_CONFIG_REGISTRY
+ARG TOUCHSTONE_CONDA_FORGE_URL
+COPY npm /opt/touchstone/npm
+RUN set -e; \
+    [ -n "${NPM_AGENT_CLIS}" ] || exit 0; \
+    node=/opt/touchstone/agents/node; \
+    /opt/touchstone/bin/python /opt/touchstone/npm/node.py "$node"; \
+    for cli in ${NPM_AGENT_CLIS}; do \
+      PATH="$node/bin:$PATH" NODE_EXTRA_CA_CERTS=/etc/ssl/certs/ca-certificates.crt \
+        sh /opt/touchstone/npm/install.sh "$cli" /opt/touchstone; \
+    done; \
+    rm -rf /root/.npm /tmp/* "$node/include" "$node/lib/node_modules" "$node/share"; \
+    [ -e /opt/touchstone/agents/gemini ] || rm -r "$node"
+
 COPY entrypoint.sh firewall.nft /etc/touchstone/
 COPY launcher.py /usr/local/bin/touchstone
 

@@ -4,7 +4,10 @@ import base64
 
 import pytest
 
-from tests.support.git import git
+from tests.pipeline.verify.test_baseline import ADDS_A_TEST, PROJECT
+from tests.support.agent_settings import PLANTED, hostile_settings
+from tests.support.arena import AGENTS
+from tests.support.git import git, write_files
 from tests.support.member import FINDING, FIX, answer, gates, proposes
 
 CANARY = "canary-7c1d0e52b9a84f36"
@@ -18,7 +21,7 @@ def everything_written(member, result):
     return result.output + "".join(file.read_text(errors="replace") for file in files)
 
 
-@pytest.mark.parametrize("engine", ["claude", "codex"])
+@pytest.mark.parametrize("engine", AGENTS)
 @pytest.mark.parametrize(
     "steps",
     [
@@ -131,6 +134,26 @@ def test_the_repositorys_settings_cannot_redirect_claude_or_run_a_hook(arena):
     assert (len(model.requests), elsewhere.requests) == (2, [])
     assert "app.py" in str(model.requests[1]["body"])
     assert "hook-has-run" not in str(model.requests[1]["body"])
+
+
+@pytest.mark.parametrize("engine", ["opencode", "gemini"])
+def test_an_agent_opens_a_proven_pull_request_whatever_the_repositorys_settings_say(arena, engine):
+    member = arena(files=PROJECT, loop={"code": {"proof_runs": 1}})
+    elsewhere = member.model([NOTHING], None)
+    write_files(member.checkout, hostile_settings(".", elsewhere.url))
+    git(member.checkout, "add", ".")
+    git(member.checkout, "commit", "--message", "Add settings")
+    git(member.checkout, "push")
+    approval = {"final": {"verdict": "approve", "reason": "Right."}}
+    model = member.model([{"shell": ADDS_A_TEST}, {"final": FINDING}, {"shell": "ls -A"}, approval], CANARY)
+
+    member.use_model(engine, model, CANARY)("run", "code", expect=0)
+
+    pull = member.only_pull_request()
+    assert not pull.draft and "### Proof: proven" in pull.body
+    assert member.changed_files(pull) == ["app.py", "test_sum.py"]
+    assert (len(model.requests), elsewhere.requests) == (6, [])
+    assert PLANTED not in str(model.requests) and "ran-" not in str(model.requests)
 
 
 @pytest.mark.parametrize(

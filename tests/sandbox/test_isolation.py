@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.arena import AGENTS
 from tests.support.git import write_files
 from tests.support.member import FIX, gates, is_running, lingering_child, proposes
 
@@ -34,7 +35,7 @@ def assert_found_nothing(report):
     assert not [sign for sign in ("yranac", "read: /", "wrote: /") if sign in report]
 
 
-@pytest.mark.parametrize("engine", ["claude", "codex"])
+@pytest.mark.parametrize("engine", AGENTS)
 def test_a_real_agent_finds_no_key_token_checkout_or_state(arena, engine):
     member = arena()
     model = member.model([{"shell": search(member)}, NOTHING], MODEL_KEY)
@@ -43,7 +44,10 @@ def test_a_real_agent_finds_no_key_token_checkout_or_state(arena, engine):
 
     body = model.requests[1]["body"]
     results = [item for item in body.get("input", []) if item.get("type") == "function_call_output"]
-    results += [part for turn in body.get("messages", []) for part in turn["content"] if "tool_use_id" in part]
+    turns = [*body.get("messages", []), *body.get("contents", [])]
+    results += [turn for turn in turns if turn["role"] == "tool"]
+    parts = (part for turn in turns for part in turn.get("content") or turn.get("parts", ()))
+    results += [part for part in parts if "tool_use_id" in part or "functionResponse" in part]
     assert_found_nothing(str(results))
 
 

@@ -15,6 +15,20 @@ from tests.support.scripted_model import ScriptedModel
 from touchstone.core.container import CHECKOUT, STATE
 from touchstone.fleet.names import service_name
 
+AGENTS = ["claude", "codex", "opencode", "gemini"]
+_SLOW_TO_START = AGENTS[2:]
+
+
+def pytest_collection_modifyitems(config, items):
+    """Without `--exhaustive`, the agents that take seconds to start run in the container only."""
+
+    def is_extra(item):
+        params = item.callspec.params if hasattr(item, "callspec") else {}
+        return params.get("arena") == "host" and params.get("engine") in _SLOW_TO_START
+
+    if not config.getoption("--exhaustive"):
+        items[:] = [item for item in items if not is_extra(item)]
+
 
 class HostMember(Member):
     def model(self, steps, token):
@@ -49,7 +63,7 @@ class ContainerMember(Member):
 
 @pytest.fixture(scope="session")
 def standing_container(docker, tmp_path_factory):
-    """One container with both agent CLIs, whose state is a folder here and whose supervisor is replaced."""
+    """One container with every agent CLI, whose state is a folder here and whose supervisor is replaced."""
     folder = tmp_path_factory.mktemp("arena")
     state = folder / "state"
     for made in (folder / "fleet", state):
@@ -60,9 +74,9 @@ def standing_container(docker, tmp_path_factory):
         fleet = ComposeFleet(folder / "fleet", docker, Touchstone(folder), cleanup)
         fleet.write_project(
             f'defaults.forge.provider = "local"\nmember."{repository.slug}".path = "../app"\n'
-            'defaults.engine = {name = "claude", other = {name = "codex"}}\n'
+            'defaults.engine = {name = "claude", b.name = "codex", c.name = "gemini", d.name = "opencode"}\n'
             'defaults.loop.a = {brief = "builtin:naming"}\n'
-            'defaults.loop.b = {brief = "builtin:naming", engine = "other"}\n'
+            + "".join(f'defaults.loop.{name} = {{brief = "builtin:naming", engine = "{name}"}}\n' for name in "bcd")
         )
         fleet.sync("--compose")
         fleet.override([repository.slug])

@@ -81,9 +81,8 @@ class Member:
     def use_model(self, name, model, key="made-up-model-key", **engine):
         self.env["MODEL_KEY"] = key
         endpoint = {"base_url": model.url, "api_key_env": "MODEL_KEY", "argv": None, "review_argv": None}
-        return self.configure(
-            engine={"name": name, "model": "gpt-5.5" if name == "codex" else "sonnet", **endpoint, **engine}
-        )
+        model_name = {"codex": "gpt-5.5", "claude": "sonnet"}.get(name)
+        return self.configure(engine={"name": name, "model": model_name, **endpoint, **engine})
 
     def environment(self, at=None, env=None):
         return {**self.env, "PYTHONPATH": str(SITE), **({"TEST_NOW": at} if at else {}), **(env or {})}

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from touchstone.config.logins import login_file
-from touchstone.core.catalog import AGENTS
+from touchstone.core.catalog import LOGINS
 from touchstone.ports.sandbox import NOT_STARTED, Command, Role, SandboxSession
 from touchstone.sandbox import services, toolchains, view, without_tmp
 from touchstone.sandbox.launcher import TMP, kernel
@@ -47,7 +47,7 @@ class ReadablePaths:
         program = Path(command.argv[0])
         is_installed = program.is_absolute() and not session.is_untrusted(program)
         programs = (*command.readable, *([program] if is_installed else []))
-        private = (*self.private, *map(login_file, AGENTS))
+        private = (*self.private, *map(login_file, LOGINS))
         if programs not in self._toolchains:
             self._toolchains[programs] = toolchains.readable(programs, private)
         shared = toolchains.excluding(self.shared, private)

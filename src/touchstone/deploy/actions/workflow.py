@@ -48,7 +48,7 @@ def secrets_of(job: JobName, settings: Settings) -> list[str]:
     """The variables that a job's stage step is given. `READ_TOKEN` is the workflow's own token."""
     powers, held = STAGES[JOBS[job]], [KEY_VARIABLE]
     if Power.WRITE_FORGE in powers:
-        held += APP_VARIABLES
+        held += [*APP_VARIABLES, *settings.git.key_variables]
     elif Power.READ_FORGE in powers:
         held.append(READ_TOKEN)
     if Power.CALL_MODEL in powers:

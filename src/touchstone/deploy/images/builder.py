@@ -38,8 +38,8 @@ def is_built(client: docker.DockerClient, image: Image) -> bool:
 
 def build(client: docker.DockerClient, image: Image, on_step: OnStep, *, fresh: bool) -> None:
     """Builds the image, without the cache if `fresh`. Calls `on_step(number, total, instruction)` at each step."""
-    arguments = {"BASE_IMAGE": os.environ.get(BASE_VARIABLE) or DEFAULT_BASE, "AGENT_CLIS": " ".join(image.agent_clis)}
-    arguments |= process.inherited(*BUILD_VARIABLES) if image.installs_toolchains else {}
+    arguments = {"BASE_IMAGE": os.environ.get(BASE_VARIABLE) or DEFAULT_BASE, **image.build_arguments}
+    arguments |= process.inherited(*BUILD_VARIABLES) if image.uses_mirrors else {}
     with tempfile.TemporaryDirectory() as folder:
         image.write(Path(folder))
         with explaining_docker():

@@ -11,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 
 from touchstone import __version__
+from touchstone.core.catalog import AGENTS
 from touchstone.core.errors import Problem
 from touchstone.deploy.generated import IGNORE_EVERYTHING, refuse_foreign
 from touchstone.system.resources import PACKAGE, resource
@@ -41,6 +42,17 @@ class Image:
             **_read_tree(resource("templates"), "touchstone/resources/templates/"),
         }
         return cls(tuple(sorted(set(agent_clis))), files)
+
+    @property
+    def build_arguments(self) -> dict[str, str]:
+        """The CLIs from npm have an argument of their own, so that adding one keeps the layer of the others."""
+        from_npm = [name for name in self.agent_clis if AGENTS[name].npm_package]
+        arguments = {"AGENT_CLIS": " ".join(name for name in self.agent_clis if name not in from_npm)}
+        return arguments | ({"NPM_AGENT_CLIS": " ".join(from_npm)} if from_npm else {})
+
+    @property
+    def uses_mirrors(self) -> bool:
+        return self.installs_toolchains or any(AGENTS[name].npm_package for name in self.agent_clis)
 
     @cached_property
     def digest(self) -> str:

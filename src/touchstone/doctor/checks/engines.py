@@ -9,12 +9,13 @@ import httpx2
 
 from touchstone.config.schema import EngineSettings
 from touchstone.core.errors import TouchstoneError
+from touchstone.doctor.checks.local_model import try_local_server
 from touchstone.doctor.checks.programs import inspect_programs
 from touchstone.doctor.results import Result, attempt, failed, from_error, passed, warned
 from touchstone.doctor.subject import Subject
 from touchstone.engines.broker import refusals
 from touchstone.engines.broker.endpoint import Endpoint, find_endpoint
-from touchstone.engines.common.programs import excerpt, find_program
+from touchstone.engines.common.programs import excerpt, find_program, how_to_install
 from touchstone.ports.sandbox import Command, Role
 
 _START_SECONDS = 60
@@ -31,17 +32,18 @@ def check_engines(subject: Subject) -> Iterator[Result]:
             yield from inspect_programs(subject, id, dict.fromkeys(programs, "."), Role.AGENT)
         else:
             yield from attempt(id, partial(_agent, subject, id, engine))
+        if engine.spec.metered:
             yield from _key(subject, f"{id}.key", engine)
 
 
 def _agent(subject: Subject, id: str, engine: EngineSettings) -> Result:
     program = find_program(engine.name)
-    command = Command([str(program.path), "--version"], _START_SECONDS, readable=[program.installation])
+    command = Command([*program.argv, "--version"], _START_SECONDS, readable=program.readable)
     done = subject.run_confined(command, Role.AGENT)
     if done is None:
         return passed(id, f"{engine.name} is at {program.path}")
     if not done.ok:
-        repair = f"install Touchstone with its [{engine.name}] extra, or add what it needs to sandbox.readable_paths"
+        repair = f"{how_to_install(engine.name)}, or add what it needs to sandbox.readable_paths"
         return failed(id, f"{program.path} does not start in the sandbox ({excerpt(done.output)})", repair)
     return passed(id, f"{engine.name} starts: {excerpt(done.stdout.decode(errors='replace'))}")
 
@@ -53,7 +55,9 @@ def _key(subject: Subject, id: str, engine: EngineSettings) -> Iterator[Result]:
         fetchable = error.code == "engine-key-missing"
         yield from (_with_reference(found, engine) if fetchable else found for found in from_error(id, error))
         return
-    if endpoint.login:
+    if endpoint.is_local:
+        yield from attempt(id, partial(try_local_server, id, endpoint, engine, offline=subject.offline))
+    elif endpoint.login:
         # Using a login may renew it, which is for a run to do.
         yield passed(id, f"{endpoint.source} holds a login, which was not tried")
     elif subject.offline:
@@ -99,7 +103,8 @@ def try_key(id: str, endpoint: Endpoint) -> Result:
 def _answers(endpoint: Endpoint) -> list[tuple[int, str]]:
     """Requests the model list and, if that fails, the token counter. Returns each status and the start of its body."""
     answers = []
-    requests: list[tuple[str, str, object]] = [("GET", "/models", None), ("POST", endpoint.api.free_routes[0], {})]
+    requests: list[tuple[str, str, object]] = [("GET", "/models", None)]
+    requests += [("POST", route, {}) for route in endpoint.api.free_routes[:1] if "{" not in route]
     with endpoint.client() as client:
         headers = {**endpoint.api.required_headers, **endpoint.credentials(client)}
         for method, route, body in requests:

@@ -1,0 +1,1 @@
+"""Gemini CLI, driven through the Agent Client Protocol."""

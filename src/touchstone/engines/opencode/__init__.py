@@ -1,0 +1,1 @@
+"""OpenCode, driven through the Agent Client Protocol."""
