@@ -83,7 +83,8 @@ def token_refusal(registry: RegistrySettings, settings: Settings, forge: ForgeSe
         return f"{name} is the forge's token, which never goes to an SSH host; {own}"
     server = forge.server_url
     places = [place.format(url=server, host=urlsplit(server).netloc) for place in forge.spec.package_addresses]
-    if f"{registry.url}/".lower().startswith(tuple(map(str.lower, places))):
+    patterns = (re.escape(place).replace(r"\*", "[^/]+") for place in places)
+    if any(re.match(pattern, f"{registry.url}/", re.IGNORECASE) for pattern in patterns):
         return None
     return f"{name} is the forge's token, which goes only to its packages, as under {places[0]}; correct url, or {own}"
 

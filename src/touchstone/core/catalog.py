@@ -107,7 +107,7 @@ class ForgeSpec(NamedTuple):
     other_token_variables: tuple[str, ...] = ()
     """The variables in which its other clients keep a token."""
     package_addresses: tuple[str, ...] = ()
-    """Where its own package registries are, given the server's `{url}` and `{host}`."""
+    """Where its own package registries are, given the server's `{url}` and `{host}`. A `*` is one part of a path."""
     default_url: str = ""
     """The server to use when `forge.url` is not set."""
     default_hosts: tuple[str, ...] = ()
@@ -198,7 +198,7 @@ ENGINES = {
         EngineSpec(
             "gemini",
             "touchstone.engines.gemini.engine:GeminiEngine",
-            AgentSpec("Gemini CLI", GEMINI, npm_package="@google/gemini-cli", default_model="gemini-2.5-pro"),
+            AgentSpec("Gemini CLI", GEMINI, npm_package="@google/gemini-cli", default_model="gemini-3.1-pro-preview"),
         ),
         EngineSpec(
             "command",
@@ -263,7 +263,11 @@ FORGES = {
             lister="touchstone.forges.gitlab.client:list_repositories",
             token_variable="GITLAB_TOKEN",
             other_token_variables=("GITLAB_ACCESS_TOKEN", "GITLAB_PRIVATE_TOKEN", "GL_TOKEN", "CI_JOB_TOKEN"),
-            package_addresses=("{url}/api/v4/",),
+            package_addresses=(
+                "{url}/api/v4/projects/*/packages/",
+                "{url}/api/v4/groups/*/-/packages/",
+                "{url}/api/v4/packages/",
+            ),
             default_url="https://gitlab.com",
             default_hosts=("gitlab.com", "www.gitlab.com", "altssh.gitlab.com"),
             nests_groups=True,

@@ -1,19 +1,16 @@
 """Any program as the engine: a linter's fixer, a codemod, another agent."""
 
-import os
 import shutil
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 from touchstone.config.schema import EngineSettings
 from touchstone.core.answers import Finding, NothingFound, Verdict
 from touchstone.core.errors import TouchstoneError
 from touchstone.engines.common import programs
+from touchstone.engines.common.programs import RESULT_VARIABLE
 from touchstone.ports import engine_answers
 from touchstone.ports.engine import Record
 from touchstone.ports.sandbox import Command, SandboxSession
-
-RESULT_VARIABLE = "TOUCHSTONE_RESULT"
 
 
 class CommandEngine:
@@ -57,7 +54,7 @@ class CommandEngine:
             self._timeout,
             env={RESULT_VARIABLE: str(result)},
             stdin=prompt.encode(errors="replace"),
-            readable=_named_files(argv),
+            readable=programs.named_files(argv),
         )
         if self._brokered:
             done = self._brokered.run(command, schema, session, record)
@@ -74,13 +71,4 @@ class CommandEngine:
 def _require(program: str) -> None:
     in_working_copy = "/" in program and not program.startswith("/")
     if not in_working_copy and not shutil.which(program):
-        message = (
-            f"the engine's program {program!r} was not found or is not executable; "
-            "install it, or in a container add it to the member's image"
-        )
-        raise TouchstoneError("engine-missing", message)
-
-
-def _named_files(argv: Sequence[str]) -> list[Path]:
-    # Unlike Path.is_file, this is false for an inline script too long to be a name.
-    return [Path(word) for word in argv if word.startswith("/") and os.path.isfile(word)]  # noqa: PTH113
+        raise programs.not_found(program)
