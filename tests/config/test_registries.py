@@ -9,6 +9,7 @@ from touchstone.registries.access import PrivateRegistries
 
 GITEA = '[forge]\nprovider = "gitea"\nslug = "acme/app"\nurl = "https://git.example.invalid"\n'
 GITHUB = '[forge]\nslug = "acme/app"\n'
+GITLAB = '[forge]\nprovider = "gitlab"\nslug = "acme/platform/app"\n'
 SSH = '[execution]\ntarget = "ssh"\nssh = { host = "build", workdir = "/w", state_dir = "/s" }\n'
 OWN = "https://git.example.invalid/api/packages/acme/npm"
 
@@ -30,6 +31,7 @@ def load(tmp_path):
         ("https://git.example.invalid.other.invalid/api/packages/acme", "GITEA_TOKEN", GITEA),
         ("http://git.example.invalid/api/packages/acme", "GITEA_TOKEN", GITEA),
         ("https://git.example.invalid/api/v1", "GITEA_TOKEN", GITEA),
+        ("https://gitlab.com/api/v4/projects/7", "GITLAB_TOKEN", GITLAB),
         (OWN, "GITEA_TOKEN", GITEA + SSH),
         (OWN, "GH_TOKEN", GITEA),
         ("https://npm.pkg.github.com.other.invalid", "GH_TOKEN", GITHUB),
@@ -49,6 +51,8 @@ def test_a_table_cannot_name_a_secret_that_is_meant_for_another_server(load, url
 def test_the_forges_token_goes_to_the_packages_of_the_forge_that_it_was_issued_for(load, monkeypatch):
     monkeypatch.setenv("GITEA_TOKEN", "made-up-forge-token")
     assert load("https://npm.pkg.github.com/", "GH_TOKEN", GITHUB).registry
+    for place in ("projects/acme%2Fapp", "groups/7/-"):
+        assert load(f"https://gitlab.com/api/v4/{place}/packages/pypi/simple", "GITLAB_TOKEN", GITLAB).registry
     settings = load(OWN, "GITEA_TOKEN")
     in_compose_file = ForgeSettings(provider="gitea", slug="acme/app", url="https://real.example.invalid")
 

@@ -59,6 +59,8 @@ def test_an_engine_is_enough_and_the_lines_shown_turn_a_gate_off(init, touchston
 def test_from_init_to_a_pull_request(touchstone, forge_host, tmp_path):
     repository = forge_host.create(tmp_path / "app", {"AGENTS.md": "Be brief.\n", "a.txt": "teh\n"}, branch="trunk")
     flags = ("--provider", forge_host.provider, "--command", "sed -i 's/teh/the \"end\"/' a.txt")
+    # Only the flag tells the path that this server is under from a group.
+    flags += ("--forge-url", forge_host.url) if forge_host.provider == "gitlab" else ()
     for command in (("init", *flags), ("setup",), ("doctor",), ("run", "code")):
         touchstone(*command, cwd=repository.checkout, env=repository.env, expect=0)
     assert settings_of(repository.checkout).harness.entrypoint == "AGENTS.md"

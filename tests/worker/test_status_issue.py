@@ -46,6 +46,8 @@ class Issues:
             self.repository.state.add_issue("Mine", body=IMITATION)
         elif self.provider == "gitea":
             open_issue(self.repository, "Mine", IMITATION)
+        elif self.provider == "gitlab":
+            self.repository.api("POST", "/issues", {"title": "Mine", "description": IMITATION})
         else:
             self.repository.note_on_issue(1, "Mine", IMITATION)
 
@@ -57,6 +59,9 @@ class Issues:
         if self.provider == "github":
             (issue,) = (each for each in self.repository.state.issues if each.author == BOT)
             return issue.number, not issue.closed, issue.body
+        if self.provider == "gitlab":
+            (issue,) = (each for each in self.repository.project.issues if each.author == BOT)
+            return issue.iid, issue.state == "opened", issue.description
         (issue,) = (each for each in self.repository.listing("/issues?state=all&") if each["user"]["login"] == BOT)
         return issue["number"], issue["state"] == "open", issue["body"]
 
@@ -66,6 +71,8 @@ class Issues:
             self.repository.state.numbered(number).closed = True
         elif self.provider == "gitea":
             self.repository.api("PATCH", f"/issues/{number}", {"state": "closed"})
+        elif self.provider == "gitlab":
+            self.repository.api("PUT", f"/issues/{number}", {"state_event": "close"})
         else:
             self.repository.note_on_issue(number, "state: closed")
 

@@ -22,7 +22,7 @@ def test_a_defect_is_proposed_once_however_it_is_disguised_and_its_neighbour_get
     assert "already-proposed" in member("run", "code", expect=0).stdout
 
     member.configure(ANOTHER)("run", "code", expect=0)
-    assert [pull.title.removeprefix("WIP: ") for pull in member.pull_requests()] == ["Make add() add", "Halve"]
+    assert [pull.title.rpartition(": ")[2] for pull in member.pull_requests()] == ["Make add() add", "Halve"]
 
 
 def test_only_a_sound_fix_follows_a_faulty_one_and_only_once_that_is_declined(make_member):
