@@ -147,10 +147,11 @@ def test_githubs_rulesets_are_read_and_it_signs_a_pull_request_and_its_revision(
 
 
 def test_a_pull_request_is_found_under_another_prefix_with_no_state_and_a_persons_is_not_ours(
-    make_member, github_host, connect_to
+    make_member, github_host, connect_to, tmp_path
 ):
     member = make_member(host=github_host, loop=MANUAL, git={"branch_prefix": "fix/"})
     repository = member.repository
+    repository.push({"dropped.txt": "By mistake\n"})
     kill_after_push(member, 3, "run", "code")
     assert len(repository.branches()) == 2 and not member.pull_requests()
     member.configure(git={"branch_prefix": "bots/"})("run-due", expect=0)
@@ -165,6 +166,15 @@ def test_a_pull_request_is_found_under_another_prefix_with_no_state_and_a_person
 
     assert [each["number"] for each in member.status()["findings"]] == [pull.number]
     assert [each.branch for each in connect_to(repository).open_pull_requests() if each.ours] == [pull.branch]
+
+    git(repository.clone, "push", "--quiet", "--force", "origin", "origin/main~1:refs/heads/main")
+    member.configure(git={"sign": "ssh", "sign_off": True})(
+        "run-due", env=as_secret(make_key(tmp_path / "key")), expect=0
+    )
+    rebuilt = git(repository.state.folder, "cat-file", "commit", pull.branch)
+    assert (
+        f"parent {repository.branches()['main']}" in rebuilt and "\ngpgsig " in rebuilt and "Signed-off-by" in rebuilt
+    )
 
 
 def test_hosts_with_different_prefixes_exclude_each_other_where_only_some_branches_exist(

@@ -9,10 +9,12 @@ from pydantic import ValidationError
 
 from tests.support.git import commit_files, git, make_checkout
 from tests.support.signing import as_secret, make_key
-from touchstone.config.schema import GitSettings
+from touchstone.config.schema import GitSettings, Settings
 from touchstone.core.conventions.branches import fix_branch, is_our_branch
 from touchstone.core.conventions.subjects import Topic, conform, style_of
 from touchstone.core.errors import TouchstoneError
+from touchstone.deploy.actions.workflow import JOBS, secrets_of
+from touchstone.deploy.secret_files import needed_variables
 from touchstone.pipeline.conventions.template import find_template, with_answers, with_template
 from touchstone.pipeline.conventions.wording import Wording
 from touchstone.ports.forge import DescriptionRules
@@ -127,3 +129,9 @@ def test_a_key_that_cannot_sign_is_refused_without_being_shown(tmp_path, monkeyp
         with pytest.raises(TouchstoneError, match=r"TOUCHSTONE_SIGNING_KEY is .*ssh-keygen") as refusal:
             read_key()
         assert value not in str(refusal.value)
+
+
+def test_the_key_is_asked_for_like_other_secrets_and_only_the_publishing_job_has_it():
+    settings = Settings(version=2, git=GitSettings(sign="ssh"))
+    assert "TOUCHSTONE_SIGNING_KEY" in needed_variables(settings)
+    assert [job for job in JOBS if "TOUCHSTONE_SIGNING_KEY" in secrets_of(job, settings)] == ["publish"]

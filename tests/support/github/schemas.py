@@ -94,6 +94,8 @@ class Schemas:
     def _complete(self, schema, value):
         """Also refuses a field that the schema does not name, which validation alone lets through."""
         schema = self._resolve(schema)
+        if (by := schema.get("discriminator")) and (chosen := by.get("mapping", {}).get(value.get(by["propertyName"]))):
+            return self._complete({"$ref": chosen}, value)
         if choices := schema.get("oneOf") or schema.get("anyOf"):
             return self._complete_as_one_of(choices, value)
         parts = [self._resolve(part) for part in schema.get("allOf", ())]

@@ -16,6 +16,7 @@ from tests.support.fleet import (
     wake,
 )
 from tests.support.git import git
+from tests.support.local_forge import refuse_changes
 from tests.support.member import FILES as SUMS
 from tests.support.member import FINDS_NOTHING, FIX, held, proposes, release, wait_until_held
 
@@ -89,9 +90,7 @@ def test_a_change_is_not_published_once_its_repository_is_public_or_its_rule_is_
 
     for name, withdraw in (("withdrawn", True), ("alone", False)):
         member = make_fleet_member(name)
-        hook = tmp_path / name / "app.git/hooks/update"
-        hook.write_text('#!/bin/sh\ncase "$1" in refs/heads/touchstone/fix-*) exit 1; esac\n')
-        hook.chmod(0o755)
+        hook = refuse_changes(member.repository)
         hub.kill(with_its_volume=True)
         start(hub, [member], [SOURCE])
         offer(hub, SOURCE, RULE)
