@@ -26,7 +26,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "plan", nargs="?", type=Path, default=Path("evaluation/plan.yaml"), metavar="PLAN", help=summary
     )
-    summary = "the most to spend on models, over all starts of this run; needed unless every engine is a command"
+    summary = "the most to spend on models, over all starts of this run; needed if any model is paid for"
     parser.add_argument("--budget", type=dollars, metavar="USD", help=summary)
     summary = "grade with this card (default: one for the built-in pack)"
     parser.add_argument("--score-card", "-s", type=Path, metavar="FILE", help=summary)

@@ -108,7 +108,7 @@ class AttemptBudget:
         self.engine = engine
 
     def engine_settings(self) -> EngineSettings:
-        if not self.engine.spec.metered:
+        if not self.engine.spec.metered or self.engine.is_free:
             return self.engine
         if self._open:
             return self._open[2]
@@ -122,7 +122,7 @@ class AttemptBudget:
             own, most = (
                 b.review if phase.output == "verdict" else b.audit for b in (self.engine.budget, engine.budget)
             )
-            self.is_lowered = most < own
+            self.is_lowered, most = most < own, 0 if engine.is_free else most
             self._open = self.spending.book(most, f"{self.purpose} {name}"), most, engine
 
     def settle(self, name: str, record: Record) -> None:

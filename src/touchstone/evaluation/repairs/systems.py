@@ -71,9 +71,11 @@ class System:
         if (self.params.engine or self.params.model) and all(phase.engine for phase in writers):
             cause = f"the pipeline of {repository.name} names its own engine, so this one would never write a change"
             raise self._refusal(f"{cause}; remove that line from the pipeline, or name another loop")
-        engines = [loop.engine_for(phase).model_dump() for phase in _pipeline(loop).file.phases]
-        shared = repository.settings.model_dump(include=_SHARED_SETTINGS)
-        digest = _digest((loop.settings.model_dump(), engines, _pipeline(loop).digest, briefs, shared))
+        engines = [loop.engine_for(phase).model_dump(exclude_defaults=True) for phase in _pipeline(loop).file.phases]
+        shared = repository.settings.model_dump(include=_SHARED_SETTINGS, exclude_defaults=True)
+        digest = _digest(
+            (loop.settings.model_dump(exclude_defaults=True), engines, _pipeline(loop).digest, briefs, shared)
+        )
         return {"loop": loop.name, "engine": loop.engine.name, "model": loop.engine.model, **briefs, "digest": digest}
 
     def _own_loop(self, repository: Repository) -> tuple[str, LoopSettings]:
@@ -136,7 +138,7 @@ def most_usd(loop: Loop) -> float | None:
             call = engine.budget.review if phase.output == "verdict" else engine.budget.audit
             calls = 2 if phase.output == "finding" and phase.repair else 1
             # Every cycle has a bound, so no phase is visited more often than all bounds allow together.
-            limits.append(call * calls * (phase.max_visits or 1 + sum(bounds)))
+            limits.append((0 if engine.is_free else call) * calls * (phase.max_visits or 1 + sum(bounds)))
     return sum(limits) if limits else None
 
 
