@@ -1,5 +1,6 @@
 """`arena` is `make_member` in two places: on this host, and in the container that `sync --compose` renders."""
 
+import os
 import shutil
 from contextlib import ExitStack
 
@@ -33,6 +34,12 @@ def pytest_collection_modifyitems(config, items):
 class HostMember(Member):
     def model(self, steps, token):
         return self.cleanup.enter_context(ScriptedModel(steps, token))
+
+    def use_model(self, name, *args, **engine):
+        if name in _SLOW_TO_START:
+            # `.ci/services` puts these on the PATH of the tests.
+            self.env["PATH"] = os.pathsep.join([self.touchstone.env["PATH"], os.environ["PATH"]])
+        return super().use_model(name, *args, **engine)
 
     @property
     def paths(self):

@@ -22,6 +22,7 @@ _SWITCHED_OFF = (
 _ALLOWED = ("bash", "read", "edit", "todowrite", "external_directory", "doom_loop")
 # It would ask for 32,000 tokens, and vLLM refuses a request that cannot fit. A context of 0 means an unknown one.
 _LOCAL_LIMITS = {"limit": {"context": 0, "output": 8192}}
+_SUBCOMMAND = "acp"
 _PLUGIN_LIBRARY = "@opencode-ai/plugin"
 
 
@@ -38,7 +39,7 @@ class OpenCodeEngine(ProtocolEngine):
         # In a file, the token stays out of the environment of the repository's own tests.
         (folder / "opencode.json").write_text(json.dumps(self._configuration(task, broker)), encoding="utf-8")
         env = {f"OPENCODE_DISABLE_{name}": "1" for name in _SWITCHED_OFF}
-        return Launch(["acp", "--pure"], env | {"OPENCODE_EXPERIMENTAL_DISABLE_FILEWATCHER": "1"})
+        return Launch([_SUBCOMMAND, "--pure"], env | {"OPENCODE_EXPERIMENTAL_DISABLE_FILEWATCHER": "1"})
 
     def _configuration(self, task: Task, broker: Broker) -> dict[str, object]:
         model = self.settings.model or AGENTS["opencode"].default_model
