@@ -25,7 +25,8 @@ def pytest_collection_modifyitems(config, items):
 
     def is_extra(item):
         params = item.callspec.params if hasattr(item, "callspec") else {}
-        return params.get("arena") == "host" and params.get("engine") in _SLOW_TO_START
+        # They answer in a file, so invalid JSON in a message takes the same path as prose.
+        return params.get("engine") in _SLOW_TO_START and (params.get("arena") == "host" or "invalid JSON" in item.name)
 
     if not config.getoption("--exhaustive"):
         items[:] = [item for item in items if not is_extra(item)]
