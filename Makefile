@@ -51,6 +51,7 @@ lock: .venv-lock/installed
 	$(COMPILE) $(AS_TESTED) pyproject.toml -o images/requirements/runtime.txt
 	echo claude-agent-sdk | $(COMPILE) $(AS_TESTED) --no-deps - -o images/requirements/claude.txt
 	echo openai-codex-cli-bin | $(COMPILE) $(AS_TESTED) --no-deps - -o images/requirements/codex.txt
+	echo nostr-sdk | $(COMPILE) $(AS_TESTED) --no-deps - -o images/requirements/nostr.txt
 
 define install_requirements
 	@test -n "$(PYTHON)" || { echo "Python 3.11 or newer is needed; name it with PYTHON=..." >&2; exit 1; }

@@ -51,6 +51,11 @@ RUN set -e; \
     rm -rf /root/.npm /tmp/* "$node/include" "$node/lib/node_modules" "$node/share"; \
     [ -e /opt/touchstone/agents/gemini ] || rm -r "$node"
 
+# Always there, as a merged setting can turn locks on without a new image.
+COPY requirements/nostr.txt /opt/touchstone/requirements/
+RUN /opt/touchstone/bin/pip install --no-cache-dir --require-hashes --only-binary :all: \
+      -r /opt/touchstone/requirements/nostr.txt
+
 COPY entrypoint.sh firewall.nft /etc/touchstone/
 COPY launcher.py /usr/local/bin/touchstone
 

@@ -19,7 +19,7 @@ from touchstone.config.schema import ForgeSettings, Settings
 from touchstone.core import container
 from touchstone.core.container import in_container
 from touchstone.core.errors import ConfigError, Problem, TouchstoneError
-from touchstone.core.identity import SIGNING_KEY_VARIABLE
+from touchstone.core.identity import NOSTR_KEY_VARIABLE, SIGNING_KEY_VARIABLE
 from touchstone.forges.connect import connect
 from touchstone.ports.forge import Forge
 from touchstone.state.folder import Busy, StateFolder, owner_of
@@ -165,6 +165,7 @@ def remember_keys(repository: Repository) -> None:
     """Read every engine's and registry's key, since a secret is kept out of patches and logs only once it is read."""
     read_credentials(repository.settings)
     read_secret(SIGNING_KEY_VARIABLE)
+    read_secret(NOSTR_KEY_VARIABLE)
     for engine in repository.settings.engine.members.values():
         if engine.key_variable:
             read_secret(engine.key_variable)

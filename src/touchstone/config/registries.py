@@ -19,7 +19,7 @@ _NEVER_SENT = {
     *APP_VARIABLES,
     *INDEX_VARIABLES,
     *process.NETWORK_VARIABLES,
-    *("TOUCHSTONE_STATE_KEY", "TOUCHSTONE_DASHBOARD_PASSWORD", "TOUCHSTONE_SIGNING_KEY"),
+    *("TOUCHSTONE_STATE_KEY", "TOUCHSTONE_DASHBOARD_PASSWORD", "TOUCHSTONE_SIGNING_KEY", "TOUCHSTONE_NOSTR_KEY"),
     *(api.key_variable for api in APIS.values()),
     *(login.token_variable for login in LOGINS.values()),
 }

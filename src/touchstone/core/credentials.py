@@ -14,6 +14,7 @@ _SHAPES = re.compile(
     r"|(?:AKIA|ASIA)(?![A-Z0-9]{9}EXAMPLE)[A-Z0-9]{16}\b"
     r"|AIza[\w-]{35}"
     r"|xox[abprs]-[A-Za-z0-9-]{20,}"
+    r"|nsec1[a-z0-9]{58}"
     r"|npm_[A-Za-z0-9]{36}"
     r"|pypi-AgE[\w-]{50,})"
     r"|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?:[\s+]|\\n)+[A-Za-z0-9/=](?:[A-Za-z0-9+/=\s]|\\n){40,}",

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 SIGNING_KEY_VARIABLE = "TOUCHSTONE_SIGNING_KEY"
+NOSTR_KEY_VARIABLE = "TOUCHSTONE_NOSTR_KEY"
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from touchstone.core.job import Audit, Job
 from touchstone.core.run_state import Attempt, OpenRun
 from touchstone.pipeline.coverage import Coverage
 from touchstone.pipeline.stages import Stage
-from touchstone.ports.coordination import Claim, Turn
+from touchstone.ports.coordination import AdvisoryLock, Claim, NoLock, Turn
 from touchstone.ports.executor import Executor
 from touchstone.ports.repository_map import Mapper
 from touchstone.state import holds
@@ -32,9 +32,11 @@ class RunControl:
         mapper: Callable[[], Mapper],
         claim: Claim,
         turn: Turn,
+        lock: AdvisoryLock | None = None,
     ) -> None:
         self.store, self.loop, self.attempt = store, loop, attempt
         self._mirror, self._mapper, self._claim, self._turn = mirror, mapper, claim, turn
+        self._lock = lock or NoLock()
         self.engine: EngineSettings | None = None
         """That of the phase which is running."""
 
@@ -57,6 +59,7 @@ class RunControl:
         if hold := self.store.pause_of(self.loop.name) or self.store.schedule.hold(holds.FORGE):
             raise Postponed(hold.reason, hold.detail)
         self._claim.check()
+        self._lock.keep(seconds + GIT_SECONDS)
         self.store.report_health(seconds + GIT_SECONDS)
 
     def works_on_leads(self, state: OpenRun) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from touchstone.core.errors import Interrupted, TouchstoneError, Transient
 from touchstone.core.outcomes import RunResult
+from touchstone.core.reporting import reasons
 from touchstone.core.run_state import (
     Admitted,
     Analyzing,
@@ -39,6 +40,7 @@ def take_stages(state: RunState, services: Services, stages: Collection[Stage]) 
     if isinstance(state, Admitted | Proposed):
         services.turn.take(state)
     if isinstance(state, Admitted) and "analyze" in stages:
+        services.lock.take()
         state = analyze(state, services.executor(), services.budget, control, recorder, stages)
     if isinstance(state, Proposed) and "verify" in stages:
         state = verify(state, services.executor(), control, recorder)
@@ -66,4 +68,13 @@ def advance(state: OpenState, services: Services, stages: Collection[Stage]) -> 
 def finish(end: Published | Stopped | Paused | TouchstoneError, services: Services) -> RunResult:
     result = record(end, services.claim, services.source_writer, services.control, services.recorder)
     services.turn.release()
+    services.lock.end(done=_has_done_the_work(end, result, services))
     return result
+
+
+def _has_done_the_work(end: object, result: RunResult, services: Services) -> bool:
+    """A run that failed, or that had nothing to ask its engine, leaves the period to others."""
+    if isinstance(end, Published | Paused) or isinstance(services.recorder.state, Verified):
+        return True
+    cause = end.cause if isinstance(end, TouchstoneError) else result.reason
+    return services.control.attempt.called_engine and reasons.reason(cause).kind is reasons.Kind.FINE

@@ -1,12 +1,12 @@
 """One run's collaborators. `app/services.py` chooses them, and `run.py` hands each stage those that it needs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from touchstone.core.run_state import Harness
 from touchstone.pipeline.control import RunControl
 from touchstone.pipeline.recorder import RunRecorder
-from touchstone.ports.coordination import Budget, Claim, Turn
+from touchstone.ports.coordination import AdvisoryLock, Budget, Claim, NoLock, Turn
 from touchstone.ports.executor import Executor
 from touchstone.ports.forge import Forge, ReadOnlyForge
 from touchstone.ports.source import Source, SourceWriter
@@ -28,3 +28,4 @@ class Services:
     source_writer: SourceWriter
     harness: Callable[[str], Harness | None]
     """Finds the project's rules for a run on the given commit."""
+    lock: AdvisoryLock = field(default_factory=NoLock)

@@ -13,7 +13,7 @@ from touchstone.system.mirror import RefUpdate
 
 
 class Taken(Postponed):
-    """Another host holds the lease."""
+    """Another host holds the lease or the lock."""
 
 
 class RanElsewhere(Blocked):
@@ -71,6 +71,32 @@ class Claim(Protocol):
 
     def release(self, *, finished: bool) -> None:
         """`finished` tells other hosts that the slot has had its run."""
+
+
+class AdvisoryLock(Protocol):
+    """Keeps other hosts and agents from paying for the same work. Unlike a `Claim`, it does not guard publishing."""
+
+    def take(self) -> None:
+        """Raises `Taken` or `RanElsewhere`, or `Transient` if it cannot tell."""
+
+    def keep(self, seconds: float) -> None:
+        """Make a lock that was taken last for a step that may take this long. It never stops the run."""
+
+    def end(self, *, done: bool) -> None:
+        """`done` keeps others away for the rest of the period. Otherwise the work is free again."""
+
+
+class NoLock:
+    """The `AdvisoryLock` of a run that needs none."""
+
+    def take(self) -> None:
+        pass
+
+    def keep(self, seconds: float) -> None:
+        pass
+
+    def end(self, *, done: bool) -> None:
+        pass
 
 
 class Turn(Protocol):

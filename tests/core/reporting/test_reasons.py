@@ -18,7 +18,7 @@ RUN_PACKAGES_AMONG_THEM = ("deploy/actions",)
 COMMAND_CODES = {
     *("backup-damaged", "backup-foreign", "state-missing", "candidate-exists", "run-unfinished", "superseded"),
     *("context-foreign", "context-invalid", "context-too-large", "context-version", "not-parked"),
-    *("cannot-listen", "hub-unusable", "setup-incomplete", "parser-failed"),
+    *("cannot-listen", "hub-unusable", "setup-incomplete", "parser-failed", "lock-not-held"),
     *("campaign-exists", "campaign-closed", "campaign-not-previewed", "campaign-has-no-work", "too-many-campaigns"),
 }
 CODE = re.compile(r"[a-z]+(-[a-z]+)*")

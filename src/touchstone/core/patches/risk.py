@@ -22,7 +22,7 @@ ALWAYS_PROTECTED = (
     *(".github", ".gitea", ".forgejo", ".gitlab", ".gitmodules", ".gitattributes", "CODEOWNERS"),
     *(".githooks", ".husky", ".pre-commit-config.yaml", ".devcontainer", ".vscode", ".envrc"),
     *("AGENTS.md", "AGENTS.override.md", "CLAUDE.md", "CLAUDE.local.md", ".claude", ".codex", ".agents"),
-    *(".mcp.json", ".cursor", ".cursorrules", "GEMINI.md"),
+    *(".mcp.json", ".cursor", ".cursorrules", "GEMINI.md", "torch-config.json"),
     *(".gemini", ".geminiignore", ".opencode", "opencode.json", "opencode.jsonc"),
     *(".npmrc", ".pypirc", ".env", ".env.*", "credentials", "credentials.*", "*.key", "*.pem"),
 )

@@ -44,6 +44,11 @@ _CLASSES: dict[str, Reason] = {
     "paused budget-spent already-running lease-lost engine-cooldown fleet-busy fleet-queue-full hub-needed": Reason(
         Kind.NOT_TRIED
     ),
+    "lock-deferred": Reason(Kind.NOT_TRIED),
+    "lock-held": Reason(Kind.WAITING, f"see in `touchstone lock list` whose work does not end, {_RUN}"),
+    "lock-unavailable": Reason(Kind.RETRIED, f"start the relays, or correct their addresses, {_CHECK}"),
+    "lock-key-missing": Reason(Kind.SET_UP, "set a key for the locks: {secret}"),
+    "lock-misconfigured": Reason(Kind.SET_UP, f"correct that, {_CHECK}"),
     "hub-unavailable": Reason(Kind.RETRIED, f"start the hub, or correct its address, {_CHECK}"),
     "hub-denied": Reason(Kind.SET_UP, "give it the hub's address and its own token: {join}"),
     "hub-refused": Reason(Kind.SET_UP, f"run one version of Touchstone in the hub and the members, {_CHECK}"),
@@ -89,7 +94,9 @@ _CLASSES: dict[str, Reason] = {
     "forge-untrusted": Reason(Kind.SET_UP, f"renew the forge's certificate, or trust its authority, {_CHECK}"),
     "disk-full": Reason(Kind.SET_UP, f"make room on the disk of the state folder, {_CHECK}"),
     "state-damaged": Reason(Kind.SET_UP, "restore a backup: {restore}"),
-    "push-rejected": Reason(Kind.SET_UP, "change the forge's rule, and the next wake publishes it; {discard}"),
+    "push-rejected": Reason(
+        Kind.SET_UP, "change the forge's rule or git.subject_template, and the next wake publishes it; {discard}"
+    ),
     "base-checks-failing": Reason(Kind.FAULT, "make the workflow pass, and wait for a wake or {run}"),
     "no-test-gate": Reason(Kind.FAULT, f"add a gate that runs the tests, or remove require_proof, {_RUN}"),
     "engine-failed": Reason(Kind.FAULT, f"read the engine's log in the state folder's run-logs/, {_RUN}"),
