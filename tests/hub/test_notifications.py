@@ -5,8 +5,9 @@ from datetime import UTC, datetime
 import pytest
 
 from tests.support.hub import Recipient
+from touchstone.core.autonomy.levels import Standing
 from touchstone.core.hub.messages import Status
-from touchstone.core.reporting.report import FindingSummary, Report, Setback
+from touchstone.core.reporting.report import FindingSummary, LoopSummary, Report, Setback
 from touchstone.hub.notifications import Notifications
 from touchstone.notifiers.apprise import addresses_in
 
@@ -22,10 +23,10 @@ def tick(core, seconds):
     Notifications(core.database, core.settings).tick(core.now)
 
 
-def report(core, member, cause=None, detail="it was refused", findings=()):
+def report(core, member, cause=None, detail="it was refused", findings=(), loops=()):
     now = datetime.fromtimestamp(core.now, UTC)
     setbacks = {"wake": Setback(cause=cause, detail=detail, since=now)} if cause else {}
-    whole = Report(repository=member, written_at=now, loops=(), runs=(), findings=findings, tallies=())
+    whole = Report(repository=member, written_at=now, loops=loops, runs=(), findings=findings, tallies=())
     core.check_in(member, platform="compose")
     core.records.receive(member, Status(report=whole, setbacks=setbacks), core.now)
 
@@ -103,3 +104,19 @@ def test_a_member_that_can_only_report_its_failure_is_told_of_once(make_core, re
 
     (message,) = recipient.messages
     assert "state-damaged" in message["message"]
+
+
+def test_a_new_level_is_told_once_with_its_evidence_and_next_step(make_core, recipient):
+    core = make_core("a", addresses=[recipient.address])
+    for level in ("merge", "merge", "ready", "ready"):
+        facts = {"accepted": 20, "declined": 1, "next_level": "merge", "acceptances_needed": 20}
+        now = Standing(level=level, ceiling="merge", why="#7 was reverted <!channel>", **facts)
+        loop = LoopSummary(name="code", next_due=None, paused=False, failing=False, last_run=None, autonomy=now)
+        report(core, "acme/a", loops=[loop])
+        tick(core, 61)
+
+    (message,) = recipient.messages
+    assert message["title"] == "Touchstone, acme: a loop is now at ready"
+    for words in ("acme/a, code: from merge to ready", "was reverted", "20 accepted, 1 declined", "80%: 20 more"):
+        assert words in message["message"]
+    assert "<" not in message["message"]

@@ -37,7 +37,7 @@ from touchstone.pipeline.services import Services
 from touchstone.pipeline.stages import Stage
 from touchstone.pipeline.verify.memo import Memo
 from touchstone.pipeline.workspace import Workspace
-from touchstone.ports.coordination import CallBudget, NoFleet
+from touchstone.ports.coordination import AdvisoryLock, CallBudget, NoFleet, NoLock
 from touchstone.ports.engine import Engine
 from touchstone.ports.executor import Executor
 from touchstone.ports.forge import Forge, ReadOnlyForge, read_only
@@ -62,13 +62,16 @@ from touchstone.system.copies.contents import Origin
 from touchstone.system.mirror import Mirror
 
 if TYPE_CHECKING:
-    from touchstone.app import hub
+    from touchstone.app import hub, locks
     from touchstone.context.repository_map import commits as commit_maps
     from touchstone.coordination.hub_client import turn as hub_turns
+    from touchstone.coordination.nostr import loop_lock
     from touchstone.executors.ssh import executor as ssh_executor
     from touchstone.toolchains import provider as toolchains
 else:
     hub = LazyModule("touchstone.app.hub")
+    locks = LazyModule("touchstone.app.locks")
+    loop_lock = LazyModule("touchstone.coordination.nostr.loop_lock")
     hub_turns = LazyModule("touchstone.coordination.hub_client.turn")
     commit_maps = LazyModule("touchstone.context.repository_map.commits")
     ssh_executor = LazyModule("touchstone.executors.ssh.executor")
@@ -80,7 +83,7 @@ log = logging.getLogger(__name__)
 def run_pipeline(store: Store, attempt: Attempt, state: OpenState, stages: Collection[Stage]) -> RunResult | OpenState:
     # A verified change is published even if its loop has since been removed.
     if not isinstance(state, Verified):
-        job = state.job.in_loop(shadow=store.repository.settings.loop[state.job.loop].shadow)
+        job = state.job.in_loop(shadow=store.loop_for(state.job).settings.shadow)
         state = state.model_copy(update={"job": job})
     return advance(state, services_for(store, attempt, state), stages)
 
@@ -95,13 +98,14 @@ def services_for(store: Store, attempt: Attempt, state: OpenState) -> Services:
     remember_keys(repository)
     forge = cache(lambda: connect_forge(repository))
     mirror = cache(lambda: Mirror.create(repository.state.mirror))
-    loop = detecting(assigned_loop(repository.loop(state.job.loop), store.assignments.behind(state.job)), mirror)
+    loop = detecting(assigned_loop(store.loop_for(state.job), store.assignments.behind(state.job)), mirror)
     shared = hub_turns.HubTurn(hub.link_of(store), store, state, attempt) if hub_url() else None
     budget, turn = LocalBudget(store, state.job, attempt, shared), shared or NoFleet()
     slot = state.publication.slot if isinstance(state, Verified) else attempt.slot
     claim = LeaseOnDemand(lambda: _lease(repository, forge(), mirror(), loop.name, slot))
+    lock = _lock_for(store, state)
     return Services(
-        control=RunControl(store, loop, attempt, mirror, lambda: mapper_of(repository, mirror()), claim, turn),
+        control=RunControl(store, loop, attempt, mirror, lambda: mapper_of(repository, mirror()), claim, turn, lock),
         recorder=RunRecorder(
             store, attempt, state.into(Analyzing) if isinstance(state, Admitted | Proposed) else state
         ),
@@ -114,7 +118,19 @@ def services_for(store: Store, attempt: Attempt, state: OpenState) -> Services:
         source=lambda: _source_of(state.job, store, loop, lambda: read_only(forge()), mirror()),
         source_writer=IssueCommenter(store, loop, forge),
         harness=lambda base: resolve_harness(repository, remotes_beside(repository), mirror(), base),
+        lock=lock,
     )
+
+
+def _lock_for(store: Store, state: OpenState) -> AdvisoryLock:
+    """Only new work that may be published takes the loop's lock. What a person has approved is already ours."""
+    job, repository = state.job, store.repository
+    if isinstance(state, Verified) or job.mode != "publish" or job.follow_up or job.assignment or job.saved_run:
+        return NoLock()
+    settings = repository.settings.loop.get(job.loop)
+    if not (settings and settings.lock) or state.paused_id:
+        return NoLock()
+    return loop_lock.NostrLock(lambda: locks.open_locks(repository, job.loop), job.loop, settings.lock, store.ledger)
 
 
 def _lease(repository: Repository, forge: Forge, mirror: Mirror, loop: str, slot: Slot | None) -> Lease:

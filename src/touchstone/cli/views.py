@@ -1,4 +1,4 @@
-"""Prints `usage` and `inbox`, for one repository or for a fleet."""
+"""Prints `usage`, `inbox` and `autonomy`, for one repository or for a fleet."""
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
@@ -16,13 +16,13 @@ from touchstone.core.reporting.inbox import (
     inbox,
     rows_by_kind,
 )
-from touchstone.core.reporting.report import REPORTED_DAYS, MemberView
+from touchstone.core.reporting.report import REPORTED_DAYS, MemberView, standings
 from touchstone.core.reporting.totals import BriefVersion, Grouping, Totals, brief_versions, total, totals_by
 from touchstone.core.sanitize import first_few
 from touchstone.system import clock
 
 _GROUPINGS: tuple[Grouping, ...] = ("member", "loop", "engine")
-_FIGURES = ("Tokens", "Cost", "Opened", "Merged", "Merge rate", "Cost per merge")
+_FIGURES = ("Tokens", "Cost", "Opened", "Merged", "Reverted", "Merge rate", "Cost per merge")
 _NAMED = 3
 
 
@@ -78,6 +78,26 @@ def answer_inbox(args: Namespace, members: Sequence[MemberView], code: int = 0) 
     return output.answer(args, {}, *lines, code=code)
 
 
+def answer_autonomy(args: Namespace, members: Sequence[MemberView], program: str = "touchstone", code: int = 0) -> int:
+    loops, lines, has_kept = [], [], False
+    for member in members:
+        findings = member.report.findings if member.report else ()
+        for loop, now in standings(member.report).items():
+            kept = [each for each in findings if (each.loop, each.state) == (loop, "shadowed")]
+            names, ids = {"member": member.name, "loop": loop}, [each.id for each in kept]
+            loops.append({**names, **now.model_dump(), "next": now.next_step, "awaiting_verdict": ids})
+            details = (f"Why: {now.why}", f"Evidence: {now.evidence}", f"Next: {now.next_step}")
+            waiting = (f"Awaits your verdict: {each.id}, {each.title}" for each in kept)
+            lines.append(_one_line(f"{member.name}, {loop}: {now.level} (ceiling: {now.ceiling})"))
+            lines += (f"  {_one_line(detail)}" for detail in (*details, *waiting))
+            has_kept |= bool(kept)
+    if has_kept:
+        lines.append(f"\nGive a verdict with `{program} accept ID` or `{program} decline ID --reason TEXT`.")
+    if not loops:
+        lines.append('No loop earns its autonomy. To start, set autonomy = { ceiling = "ready" } under [loop.NAME].')
+    return output.answer(args, {"loops": loops}, *lines, code=code)
+
+
 def _item_as_json(item: Item) -> dict[str, object]:
     fields = {name: value for name, value in vars(item).items() if name != "cause"}
     return fields | {"since": item.since and item.since.isoformat()}
@@ -114,5 +134,5 @@ def _version_row(version: BriefVersion) -> tuple[str, ...]:
 def _figures(totals: Totals) -> tuple[str, ...]:
     rate, each = totals.merge_rate, totals.cost_per_merged_usd
     per_merge = "-" if not totals.merged else "unknown" if each is None else f"${each:,.2f}"
-    counts = (f"{totals.tokens:,}", totals.cost_text, str(totals.opened), str(totals.merged))
+    counts = (f"{totals.tokens:,}", totals.cost_text, str(totals.opened), str(totals.merged), str(totals.reverted))
     return *counts, "-" if rate is None else f"{rate:.0%}", per_merge

@@ -2,7 +2,7 @@
 
 import posixpath
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from touchstone.config.files import BUILTIN, link_paths, review_brief_path
@@ -36,6 +36,11 @@ class Loop:
 
     def at(self, commit: str) -> "Loop":
         return Loop(self.name, self.detect(commit), self.config_path) if self.detect else self
+
+    def in_shadow(self) -> "Loop":
+        settings = self.config.settings
+        loops = settings.loop | {self.name: self.settings.model_copy(update={"shadow": True})}
+        return replace(self, config=replace(self.config, settings=settings.model_copy(update={"loop": loops})))
 
     @property
     def settings(self) -> LoopSettings:
@@ -81,9 +86,8 @@ class Loop:
         pipelines = [
             path for loop in settings.loop.values() for path in pipeline_paths(self.config.files, loop.pipeline)
         ]
-        beside = filter(
-            None, (settings.generated, settings.extends, *briefs, *map(review_brief_path, briefs), *pipelines)
-        )
+        named = (settings.generated, settings.extends, settings.locks.torch_config)
+        beside = filter(None, (*named, *briefs, *map(review_brief_path, briefs), *pipelines))
         folder = posixpath.dirname(self.config_path)
         paths = [self.config_path, *(posixpath.normpath(posixpath.join(folder, name)) for name in beside)]
         # What a link leads to is read as configuration just as much as the link is.

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
 from touchstone.config.files import LEAD_BRIEF
+from touchstone.config.locks import LockSettings, LoopLock
 from touchstone.config.values import (
     AbsolutePath,
     Argv,
@@ -33,6 +34,7 @@ from touchstone.config.values import (
     VariableName,
     VersionNumber,
 )
+from touchstone.core.autonomy.levels import Level, lowest
 from touchstone.core.catalog import (
     APIS,
     DEFAULT_ENGINE,
@@ -353,6 +355,13 @@ class FleetSearchSettings(Table):
     """The loop whose engine, limits and labels serve those rules and campaigns. Unset, Touchstone chooses one."""
 
 
+class AutonomySettings(Table):
+    start: Level = "shadow"
+    """The level that it has before it has earned any."""
+    ceiling: Level = "ready"
+    """The highest level that it may reach."""
+
+
 class LoopSettings(Table):
     brief: Text
     """`builtin:<name>`, or the path of a Markdown file. A loop with a `source` needs none."""
@@ -415,6 +424,20 @@ class LoopSettings(Table):
     """When it may merge, such as `MON-FRI,09:00-17:00`, in `timezone`. Empty means always."""
     auto_merge_max_files: Annotated[int, Field(ge=0)] = 0
     """The most files that such a change may touch; 0 for no limit."""
+    autonomy: AutonomySettings | None = None
+    """With this, it [earns](autonomy.md) the right to open drafts, to open ready pull requests, and to merge."""
+    lock: LoopLock | None = None
+    """With this, a run first takes this [lock](locks.md) on Nostr relays, and spends nothing while another has it."""
+
+    @property
+    def highest_level(self) -> Level:
+        """The most that it may ever do. `shadow = true` and `auto_merge = false` lower a ceiling."""
+        if self.shadow:
+            return "shadow"
+        if self.autonomy is None:
+            return "merge" if self.auto_merge else "ready"
+        is_forbidden = "auto_merge" in self.model_fields_set and not self.auto_merge
+        return lowest(self.autonomy.ceiling, "ready" if is_forbidden else "merge")
 
     @model_validator(mode="before")
     @classmethod
@@ -554,6 +577,8 @@ class Settings(Table):
     """What applies to every [gate](gates.md) that does not say otherwise."""
     fleet_search: FleetSearchSettings = FleetSearchSettings()
     """This repository's part in [fleet search and campaigns](campaigns.md)."""
+    locks: LockSettings = LockSettings()
+    """The Nostr relays on which [locks](locks.md) are shared with other hosts and agents."""
     registry: dict[RegistryName, RegistrySettings] = {}
     """A [private registry](private-registries.md) of packages."""
     loop: dict[LoopName, LoopSettings] = {}

@@ -76,3 +76,26 @@ class CleanStart(Event):
     """A GitHub Actions run found no earlier state."""
 
     name = "clean-start"
+
+
+@dataclass(eq=False, repr=False)
+class TermsChanged(Event):
+    """A loop that earns its autonomy has another model, brief, start or ceiling."""
+
+    name = "autonomy-terms"
+    author: str
+    start: str
+    ceiling: str
+
+
+@dataclass(eq=False, repr=False)
+class Reverted(Event):
+    name = "reverted"
+    noticed_at: str
+    """The default branch's commit at the time."""
+
+
+@dataclass(eq=False, repr=False)
+class BrokeDefaultBranch(Event):
+    name = "broke-default-branch"
+    checks: tuple[str, ...]

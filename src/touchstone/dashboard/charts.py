@@ -67,7 +67,7 @@ def _periods(daily: Iterable[Tally], now: datetime, count: int, days: int) -> di
 def _merge_bar(label: str, totals: Totals) -> Bar:
     if totals.merge_rate is None:
         return Bar(label, "none decided", 0)
-    value = f"{totals.merge_rate:.0%} ({totals.merged} of {totals.merged + totals.declined})"
+    value = f"{totals.merge_rate:.0%} ({totals.kept} of {totals.merged + totals.declined})"
     # The minimum height makes a week when all were declined look different from a week with no decisions.
     return Bar(label, value, max(2, 100 * totals.merge_rate))
 

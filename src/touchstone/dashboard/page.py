@@ -15,7 +15,7 @@ from touchstone.core.reporting.inbox import (
     rows_by_kind,
 )
 from touchstone.core.reporting.overview import HUB, RECENT_DAYS, Overview
-from touchstone.core.reporting.report import FINE, MemberView, Report
+from touchstone.core.reporting.report import FINE, MemberView, Report, standings
 from touchstone.core.reporting.totals import total
 from touchstone.dashboard.charts import TIMELINE, first_day, merge_chart, spend_chart
 from touchstone.dashboard.members import loop_rows, member_row, worst_first
@@ -55,6 +55,7 @@ def render_overview(overview: Overview, now: datetime, member: str | None, find:
         rows=loop_rows(only, now) if only else [member_row(each, now) for each in listed.entries],
         changes=_changes(only.report) if only and only.report else {},
         runs=latest,
+        levels=[(each.name, *pair) for each in listed.entries for pair in standings(each.report).items()],
         totals=total(members, first_day(now)),
         days=RECENT_DAYS,
         timeline_days=TIMELINE.days,

@@ -31,7 +31,7 @@ class Inspection:
 
 def needed_variables(settings: Settings) -> list[str]:
     keys = {engine.key_variable for engine in settings.engines_in_use()}
-    others = (*settings.git.key_variables, *token_variables(settings))
+    others = (*settings.git.key_variables, *settings.locks.key_variables, *token_variables(settings))
     return sorted(filter(None, {settings.forge.spec.token_variable, *keys, *others}))
 
 

@@ -20,7 +20,7 @@ from touchstone.config.toml.document import Data, parse
 from touchstone.core import container
 from touchstone.core.container import in_container
 from touchstone.core.errors import ConfigError, TouchstoneError
-from touchstone.doctor.checks import configuration, engines, forge, gates, hub, machine, registries, state
+from touchstone.doctor.checks import configuration, engines, forge, gates, hub, locks, machine, registries, state
 from touchstone.doctor.results import Result, from_error, warned
 from touchstone.doctor.subject import Subject
 from touchstone.state.folder import StateFolder
@@ -56,6 +56,7 @@ CHECKS = (
     Check("gates", gates.check_gates, local=True),
     Check("registry", registries.check_registries),
     Check("hub", hub.check_hub, ("forge",)),
+    Check("locks", locks.check_locks),
     Check("ssh", machine.check_ssh),
     Check("state", state.check_state),
     Check("mirror", state.check_mirror),

@@ -8,6 +8,7 @@ from touchstone.core import sanitize
 from touchstone.core.reporting.inbox import KIND_NAMES, Row, counts, inbox, rows_by_kind
 from touchstone.core.reporting.overview import Overview
 from touchstone.state.hub.alerts import Alert
+from touchstone.state.hub.levels import LevelChange
 
 _NAMED, _CAUSES, _LISTED = 5, 10, 10
 _LINE = 300
@@ -35,6 +36,17 @@ def _cause(alike: Sequence[Alert]) -> str:
     first, names = alike[0], sanitize.first_few(sorted({alert.member for alert in alike}), _NAMED)
     label = "Next" if len(alike) == 1 else f"Next, for {first.member} and likewise the others"
     return f"{names}: {_text(first.problem)}\n{label}: {_text(first.next, 2 * _LINE)}"
+
+
+def of_levels(fleet: str, changes: Sequence[LevelChange]) -> Notice:
+    paragraphs = [
+        f"{_text(f'{member}, {loop}')}: from {before} to {now.level}: {_text(now.why)}\n"
+        f"Evidence: {now.evidence}\nNext: {now.next_step}"
+        for member, loop, before, now in changes[:_LISTED]
+    ]
+    paragraphs += [f"And {len(changes) - _LISTED} more."] if changes[_LISTED:] else []
+    what = f"{len(changes)} loops have new levels" if changes[1:] else f"a loop is now at {changes[0].now.level}"
+    return Notice(_text(f"Touchstone, {fleet}: {what}"), "\n\n".join([*paragraphs, "See `touchstone fleet autonomy`."]))
 
 
 def digest(fleet: str, overview: Overview) -> Notice | None:

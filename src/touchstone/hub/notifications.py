@@ -1,4 +1,4 @@
-"""Tells people of each repair once, and once a day of what waits. A message is kept until it is delivered."""
+"""Tells people once of each repair and new level, and daily of what waits. A message is kept until it arrives."""
 
 import logging
 from dataclasses import dataclass
@@ -13,6 +13,7 @@ from touchstone.hub.source import HubSource
 from touchstone.notifiers import apprise
 from touchstone.state.database import Database
 from touchstone.state.hub.alerts import Alerts
+from touchstone.state.hub.levels import Levels
 from touchstone.state.hub.members import Members
 from touchstone.state.ledger import Ledger
 
@@ -38,6 +39,7 @@ class Notifications:
             alerts.discard(addresses, now - _KEPT_SECONDS)
             if addresses:
                 self._post_repairs(list(addresses), now)
+            self._post_levels(list(addresses), now)
         if addresses:
             self._post_digest(list(addresses), now)
         for letter in alerts.due(now):
@@ -67,6 +69,14 @@ class Notifications:
         if untold := alerts.take_untold(now, _QUIET_SECONDS):
             alerts.post(addresses, *notices.of_alerts(self.settings.name, untold), now)
             facts.set_fact("alerted-at", str(now))
+
+    def _post_levels(self, addresses: list[str], now: float) -> None:
+        facts = Ledger(self.database)
+        if abs(now - float(facts.fact("levels-told-at") or 0)) < _GAP_SECONDS:
+            return
+        if untold := Levels(self.database).take_untold():
+            Alerts(self.database).post(addresses, *notices.of_levels(self.settings.name, untold), now)
+            facts.set_fact("levels-told-at", str(now))
 
     def _post_digest(self, addresses: list[str], now: float) -> None:
         facts, local = Ledger(self.database), datetime.fromtimestamp(now, self.settings.timezone)

@@ -11,7 +11,7 @@ from touchstone.core.hub.messages import Status, Wanted
 from touchstone.core.hub.snapshot import ChangeQuery, PauseOrder, Snapshot, SnapshotQuery
 from touchstone.core.reporting.health import assess
 from touchstone.core.reporting.overview import CHARTED_DAYS, FleetUse
-from touchstone.core.reporting.report import Repair, Report
+from touchstone.core.reporting.report import Repair, Report, standings
 from touchstone.core.sanitize import first_few
 from touchstone.fleet.operations.hub_views import MOST_REPAIRS, NOT_ENROLLED, runner_of
 from touchstone.hub.limits import Learning, Room, month_of
@@ -20,6 +20,7 @@ from touchstone.hub.spread import read_spread
 from touchstone.notifiers.apprise import describe_address, digest_of
 from touchstone.state.database import Database
 from touchstone.state.hub.alerts import Alerts
+from touchstone.state.hub.levels import Levels
 from touchstone.state.hub.members import Members
 from touchstone.state.hub.queue import Queue
 from touchstone.state.hub.reports import Reports
@@ -51,6 +52,8 @@ class FleetRecords:
             for loop in status.report.loops if status.report else ():
                 if loop.paused:
                     self._stop_waiting(member, loop.name)
+            if status.report:
+                Levels(self.database).save(member, standings(status.report))
             Alerts(self.database).set_repairs(member, repairs[:MOST_REPAIRS])
             changes = [] if status.changes is None else reports.expect_changes(member, status.changes)
         return Wanted(history=not has_history, changes=tuple(changes))

@@ -26,7 +26,7 @@ from touchstone.pipeline.control import RunControl
 from touchstone.pipeline.conventions.preflight import check_branch_prefix
 from touchstone.pipeline.conventions.template import find_template
 from touchstone.pipeline.coverage import covered
-from touchstone.pipeline.history import follow_ups
+from touchstone.pipeline.history import aftermath, follow_ups
 from touchstone.pipeline.history.lineage import Lineage
 from touchstone.pipeline.history.queue import why_full
 from touchstone.pipeline.history.sync import sync_ledger
@@ -62,6 +62,9 @@ def check_ready(
     if _is_still_covered(state, forge, control):
         return covered(job)
     check_supported(loop)
+    if loop.settings.lock and "analyze" not in stages:
+        fix = f"run on a host or in a container, or remove loop.{loop.name}.lock"
+        raise Blocked("policy-unsupported", f"a lock cannot be kept across the jobs of a workflow; {fix}")
     if not job.saved_run:
         holds.check_engine_is_cool(loop.engine, control.store.schedule)
         budget.engine_settings()
@@ -148,6 +151,7 @@ def _from_forge(state: Analyzing, forge: ReadOnlyForge, control: RunControl) -> 
         for workflow in () if mends_ci else settings.required_workflows:
             check_workflow(workflow, branch, forge)
     base = mirror.fetch_branch(remote, branch)
+    aftermath.note_reverts(control.store, mirror, remote, base)
     if follow_up := job.follow_up:
         revision = _revision(follow_up, base, forge, control)
         markers = (marker_of(pull) for pull in open_pulls if pull.number == revision.number)

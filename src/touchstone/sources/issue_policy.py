@@ -14,7 +14,7 @@ from touchstone.config.gates import WHITESPACE_GATE
 from touchstone.config.loop import Loop
 
 # These only say when and in which mode a loop runs.
-_IGNORED = {"schedule", "priority", "shadow", "max_revisions"}
+_IGNORED = {"schedule", "priority", "shadow", "max_revisions", "autonomy"}
 _Table = dict[str, Any]
 
 # Version 0.1.0 stored one digest, over every key that it had, in this order and with these defaults.

@@ -7,11 +7,14 @@ from dataclasses import dataclass
 
 from pydantic import ConfigDict, TypeAdapter
 
+from touchstone.config.loop import Loop
+from touchstone.core.autonomy.levels import Level, Standing
 from touchstone.core.job import Job
 from touchstone.core.reporting.report import Setback
 from touchstone.core.run_state import SavedState, Verified
 from touchstone.state import holds, setbacks
 from touchstone.state.assignments import AssignmentStore
+from touchstone.state.autonomy import AutonomyStore
 from touchstone.state.coverage import CoverageStore
 from touchstone.state.database import Database
 from touchstone.state.leads import LeadStore
@@ -93,6 +96,33 @@ class Store:
     def assignments(self) -> AssignmentStore:
         return AssignmentStore(self.database)
 
+    @property
+    def autonomy(self) -> AutonomyStore:
+        return AutonomyStore(self.database)
+
+    def level(self, loop: str) -> Level | None:
+        """None for a loop that does not earn its autonomy, as for `standing`."""
+        return self.autonomy.ladder(self.repository.loop(loop)).level if self._earns(loop) else None
+
+    def standing(self, loop: str) -> Standing | None:
+        return self.autonomy.ladder(self.repository.loop(loop)).standing() if self._earns(loop) else None
+
+    def _earns(self, loop: str) -> bool:
+        settings = self.repository.settings.loop.get(loop)
+        return bool(settings and settings.autonomy)
+
+    def opens_only_drafts(self, loop: str) -> bool:
+        return self.level(loop) in ("shadow", "draft")
+
+    def is_shadow(self, loop: str) -> bool:
+        """Whether its new changes are only kept, by its setting or by its level."""
+        return self.repository.settings.loop[loop].shadow or self.level(loop) == "shadow"
+
+    def loop_for(self, job: Job) -> Loop:
+        """The job's loop at its present level. A pull request that is already open gets its follow-ups at any level."""
+        loop = self.repository.loop(job.loop)
+        return loop.in_shadow() if not job.follow_up and self.level(job.loop) == "shadow" else loop
+
     def transaction(self) -> AbstractContextManager[None]:
         return self.database.transaction()
 
@@ -102,8 +132,13 @@ class Store:
         return self.schedule.hold(holds.pause_subject(None)) or self.schedule.hold(holds.pause_subject(loop))
 
     def may_write_for(self, loop: str) -> bool:
-        """Nothing is written to the forge for a shadow loop or a paused one."""
+        """Nothing is written to the forge for a shadow loop or a paused one.
+
+        A loop whose level is shadow still looks after the pull requests that it has.
+        """
         settings = self.repository.settings.loop.get(loop)
+        if self.level(loop) == "shadow" and not any(each.loop == loop and each.url for each in self.ledger.findings()):
+            return False
         return not (settings and settings.shadow) and not self.pause_of(loop)
 
     def contents(self) -> dict[str, set[tuple[object, ...]]]:

@@ -27,12 +27,13 @@ _OPENED = f"""
         count(*) AS opened
     FROM findings f WHERE number IS NOT NULL AND day >= ? GROUP BY 1, 2, 3
 """
+_IS_REVERTED = "(f.state = 'merged' AND EXISTS (SELECT 1 FROM events WHERE finding = f.id AND kind = 'reverted'))"
 # Where the forge gave no time, it ended when the ledger first heard so.
 _ENDED = f"""
     SELECT substr(coalesce(ended_at, (
             SELECT min(at) FROM events WHERE finding = f.id AND json_extract(data, '$.state') = f.state
         ), updated_at), 1, 10) AS day, loop, {_ENGINE} AS engine,
-        sum(state = 'merged') AS merged, sum(state != 'merged') AS declined
+        sum(state = 'merged') AS merged, sum(state != 'merged') AS declined, sum({_IS_REVERTED}) AS reverted
     FROM findings f WHERE number IS NOT NULL AND state IN ('merged', 'closed', 'reaped') AND day >= ? GROUP BY 1, 2, 3
 """
 _BRIEF_SPEND = """
@@ -43,14 +44,15 @@ _BRIEF_SPEND = """
     FROM usage WHERE at >= ? GROUP BY 1, 2, 3, 4, 5
 """
 # A pull request counts once for each phase, at that phase's first call for it: later ones only revise it.
-_BRIEF_PULL_REQUESTS = """
+_BRIEF_PULL_REQUESTS = f"""
     WITH firsts AS (
-        SELECT min(u.rowid) AS call, f.state
+        SELECT min(u.rowid) AS call, f.state, {_IS_REVERTED} AS is_reverted
         FROM usage u JOIN runs r ON r.id = u.run JOIN findings f ON f.id = r.finding
         WHERE f.number IS NOT NULL AND NOT r.dry_run GROUP BY f.id, u.phase
     )
     SELECT substr(at, 1, 10) AS day, loop, engine, phase, coalesce(brief, 'unknown') AS brief,
-        count(*) AS opened, sum(state = 'merged') AS merged, sum(state IN ('closed', 'reaped')) AS declined
+        count(*) AS opened, sum(state = 'merged') AS merged, sum(state IN ('closed', 'reaped')) AS declined,
+        sum(is_reverted) AS reverted
     FROM firsts JOIN usage ON usage.rowid = call WHERE at >= ? GROUP BY 1, 2, 3, 4, 5
 """
 

@@ -116,6 +116,7 @@ class Corrections:
         names = [forge.spec.token_variable, *forge.spec.app_variables, *(each.key_variable for each in engines)]
         names += [
             *settings.git.key_variables,
+            *settings.locks.key_variables,
             *token_variables(settings),
             *INSTALLER_VARIABLES,
             *process.NETWORK_VARIABLES,

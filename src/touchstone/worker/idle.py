@@ -12,6 +12,7 @@ from touchstone.state import issue_comments
 from touchstone.state.store import Store
 from touchstone.system import clock, idle_cache
 from touchstone.system.secrets import safe_to_show
+from touchstone.worker.autonomy import has_merges_to_watch
 from touchstone.worker.corrections import has_held_loops
 from touchstone.worker.pull_requests import decisions
 from touchstone.worker.schedule import loop_timings
@@ -51,5 +52,5 @@ def cache_if_idle(store: Store, only: str | None, stamps: dict[str, str | None])
 def _is_occupied(store: Store) -> bool:
     jobs, ledger = store.jobs.requests() or store.jobs.publications(), store.ledger
     watched = ledger.findings(*OPEN_STATES) or endings.awaiting_cleanup(ledger) or decisions.has_recently_closed(ledger)
-    watched = watched or bool(issue_comments.unsent(ledger))
+    watched = watched or bool(issue_comments.unsent(ledger)) or has_merges_to_watch(store)
     return bool(jobs or watched or stopped_by_workflows(store) or has_held_loops(store))

@@ -23,12 +23,14 @@ def make_report(store: Store, written_at: datetime) -> Report:
     # Most wakes need not add up a year again.
     earlier = stored if stored and stored.tallied_to == tallied_to else None
     interval = os.environ.get(container.INTERVAL_VARIABLE, "").strip()
+    earning = (name for name, loop in store.repository.settings.loop.items() if loop.autonomy)
+    unjudged = [each for name in earning for each in store.autonomy.awaiting_verdict(name)]
     return Report(
         repository=store.repository.name,
         written_at=written_at,
         loops=tuple(_summary(store, loop) for loop in loop_timings(store, written_at)),
         runs=summaries.latest_runs(database),
-        findings=summaries.current_findings(database, now),
+        findings=(*summaries.current_findings(database, now), *unjudged),
         tallied_to=tallied_to,
         tallies=earlier.tallies if earlier else summaries.tallies(database, now),
         briefs=earlier.briefs if earlier else summaries.brief_tallies(database, now),
@@ -45,6 +47,7 @@ def _summary(store: Store, loop: LoopTiming) -> LoopSummary:
         failing=bool(setback and setback.needs_person),
         last_run=next(iter(summaries.latest_runs(store.database, loop.name, 1)), None),
         setback=setback,
+        autonomy=store.standing(loop.name),
     )
 
 

@@ -85,6 +85,8 @@ class Worker:
         store, claimed = self.store, slot and slot.claimed()
         saved = None if job.dry_run else store.jobs.saved(job)
         with store.transaction():
+            if not job.dry_run and store.level(job.loop):
+                store.autonomy.note_terms(store.repository.loop(job.loop))
             if claimed:
                 store.schedule.save_slot(job.loop, claimed)
             run = store.ledger.start_run(job.loop, dry_run=job.dry_run)

@@ -34,7 +34,7 @@ def execute(args: Namespace) -> int:
         if args.retry:
             tried.forget_tries(args.loop)
         found = leads_of(store, args.loop)
-        given_up = list(dict.fromkeys(tried.given_up(shadow=settings.shadow, loop=args.loop).values()))
+        given_up = list(dict.fromkeys(tried.given_up(shadow=store.is_shadow(args.loop), loop=args.loop).values()))
     facts = {**found.model_dump(mode="json"), "given_up": [each._asdict() for each in given_up]}
     return output.answer(args, facts, *_lines(args.loop, found, given_up))
 

@@ -1,6 +1,7 @@
 """`touchstone inbox`, `usage`, `trace` and `memory`, which show what a repository's state has recorded."""
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -55,6 +56,7 @@ def execute_trace(args: Namespace) -> int:
 def configure_memory(parser: ArgumentParser) -> None:
     commands = options.Subcommands(parser)
     commands.add("list", _list, "list the declined and pinned findings")
+    commands.add("stats", _stats, "count what is remembered, for each loop")
     for name, summary in _ACTIONS.items():
         options.add_finding_argument(commands.add(name, partial(_act, name), summary))
 
@@ -94,3 +96,28 @@ def _list(args: Namespace) -> int:
     rows = ((f.id, f.memory or f.state, f.title, shorten(" ".join((f.rejection or "").split()), 80)) for f in findings)
     say_table(("Finding", "State", "Title", "Reason"), rows)
     return 0
+
+
+def _stats(args: Namespace) -> int:
+    with open_store(open_repository(args.config), create=False) as store:
+        findings = store.ledger.findings()
+    loops = {name: _counts([f for f in findings if f.loop == name]) for name in sorted({f.loop for f in findings})}
+    everything = _counts(findings)
+    if args.json or not findings:
+        by_loop = [{"loop": name, **counts} for name, counts in loops.items()]
+        return output.answer(args, {"total": everything, "by_loop": by_loop}, "Nothing is remembered yet.")
+    rows = [(name, *map(str, counts.values())) for name, counts in (*loops.items(), ("(all)", everything))]
+    say_table(("Loop", *(name.replace("_", " ").capitalize() for name in everything)), rows)
+    return 0
+
+
+def _counts(findings: Sequence[FindingRecord]) -> dict[str, int]:
+    declined = [each for each in findings if each.state in ("closed", "reaped") and each.memory != "forgotten"]
+    return {
+        "findings": len(findings),
+        "merged": sum(each.state == "merged" for each in findings),
+        "declined": len(declined),
+        "with_reason": sum(bool(each.rejection) for each in declined),
+        "pinned": sum(each.memory == "pinned" for each in findings),
+        "forgotten": sum(each.memory == "forgotten" for each in findings),
+    }

@@ -26,6 +26,9 @@ def restrict(layer: Layer, forbidden: Mapping[str, str]) -> tuple[Layer, list[Fa
     """The layer without the tables that it may not hold, and a fault for each key that it may not set."""
     faults = [Fault("forbidden-key", (name,), forbidden[name]) for name in layer.data if name in forbidden]
     allowed = {name: value for name, value in layer.data.items() if name not in forbidden}
+    # Members that shared a namespace would block each other.
+    if "namespace" in table(allowed.get("locks")):
+        faults.append(Fault("forbidden-key", ("locks", "namespace"), _OWN))
     if "engine" in allowed:
         pool = table(allowed["engine"])
         engines: dict[Key, Data] = {("engine", name): table(engine) for name, engine in pool.items()}

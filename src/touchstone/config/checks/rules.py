@@ -9,10 +9,11 @@ from touchstone.config.checks.engines import engine_faults
 from touchstone.config.checks.faults import Fault, conflict, incomplete, missing, quoted, suggest
 from touchstone.config.files import BUILTIN, BUILTIN_BRIEFS, Files, review_brief_path
 from touchstone.config.phases.loader import BUILTIN_PIPELINES, read_pipeline, reference_complaint
-from touchstone.config.schema import Settings, SourceSettings
+from touchstone.config.schema import AutonomySettings, Settings, SourceSettings
 from touchstone.config.toml.document import Data, array, plain_text, table
 from touchstone.config.toml.lines import Key
 from touchstone.config.values import LABEL_LENGTH, is_slug
+from touchstone.core.autonomy.levels import LEVELS, lowest
 from touchstone.core.catalog import DEFAULT_FORGE, FORGES, LINTERS
 from touchstone.core.errors import ConfigError
 
@@ -107,9 +108,14 @@ def _loop(name: str, loop: Data, engines: dict[str, Data]) -> Iterator[Fault]:
         fix = f"add a label, or shorten the name to {_LONGEST_UNLABELLED} characters"
         yield incomplete(("loop", name), f"its default label is too long for a forge; {fix}")
     # A layer that turns auto-merge off cannot remove a weaker layer's keys.
-    if "auto_merge" not in loop:
+    if "auto_merge" not in loop and "autonomy" not in loop:
         for option in (option for option in loop if option.startswith("auto_merge_")):
             yield incomplete(("loop", name, option), "this needs auto_merge = true; add that, or remove this")
+    autonomy = AutonomySettings().model_dump() | table(loop.get("autonomy"))
+    start, ceiling = autonomy["start"], autonomy["ceiling"]
+    if start in LEVELS and ceiling in LEVELS and lowest(start, ceiling) != start:
+        message = f'"{start}" is above the ceiling, "{ceiling}"; lower this, or raise autonomy.ceiling'
+        yield conflict(("loop", name, "autonomy", "start"), message)
 
 
 def _source(key: Key, loop: Data) -> Iterator[Fault]:

@@ -31,7 +31,7 @@ class HubMembership:
     def why_queued(self, job: Job) -> str | None:
         """A job that is in the queue is not started again until its turn comes, which spares the forge."""
         store = self._store
-        due = describe(store, job.in_loop(shadow=store.repository.settings.loop[job.loop].shadow))
+        due = describe(store, job.in_loop(shadow=store.loop_for(job).settings.shadow))
         if (saved := store.jobs.saved(job)) and saved.analysis.finished_phases:
             due = due.model_copy(update={"urgent": True})
         if (reply := self._check_in(due=due)) is None:

@@ -24,6 +24,7 @@ _KINDS: dict[str, Kind] = {
     "awaiting_checks": "merge",
     "awaiting_human": "decide",
     "paused": "decide",
+    "shadowed": "decide",
     "failed": "unpublished",
 }
 _RISKS = ("low", "medium", "high")
@@ -104,6 +105,8 @@ def _items(member: MemberView) -> Iterator[Item]:
     for found in member.report.findings if member.report else ():
         if kind := _KINDS.get(found.state):
             trouble = found.trouble if found.state in OPEN_STATES else None
+            if found.state == "shadowed":
+                trouble = "It was kept in shadow; `inspect` it, then `accept`, `decline` or `publish` it."
             facts = (found.title, found.id, found.risk, found.proof, found.url, found.found_at)
             yield Item("fix" if trouble and kind == "merge" else kind, member.name, *facts, trouble)
 

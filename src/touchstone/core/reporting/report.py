@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from pydantic import AwareDatetime, Field, computed_field
 
 from touchstone.core.answers import Value
+from touchstone.core.autonomy.levels import Standing
 from touchstone.core.outcomes import OPEN_STATES
 from touchstone.core.reporting import reasons
 
@@ -64,6 +65,7 @@ class LoopSummary(Value):
     failing: bool
     last_run: RunSummary | None
     setback: Setback | None = None
+    autonomy: Standing | None = None
 
 
 class FindingSummary(Value):
@@ -91,6 +93,8 @@ class Tally(Value):
     opened: Count = 0
     merged: Count = 0
     declined: Count = 0
+    reverted: Count = 0
+    """How many of `merged` were later reverted."""
 
 
 class BriefTally(Tally):
@@ -104,7 +108,7 @@ class BriefTally(Tally):
 
 
 class Report(Value):
-    """The content of report.json. `runs` are newest first; `findings` are those open or recently refused."""
+    """The content of report.json. `runs` are newest first; `findings` are open, just refused, or await a verdict."""
 
     version: Literal[1] = 1
     repository: str
@@ -149,3 +153,8 @@ def next_due(loops: Iterable[LoopSummary]) -> datetime | None:
 
 def open_pull_requests(report: Report) -> int:
     return sum(finding.state in OPEN_STATES for finding in report.findings)
+
+
+def standings(report: Report | None) -> dict[str, Standing]:
+    """Of the loops that earn their autonomy."""
+    return {loop.name: loop.autonomy for loop in (report.loops if report else ()) if loop.autonomy}

@@ -19,11 +19,12 @@ class Totals:
     opened: int
     merged: int
     declined: int
+    reverted: int = 0
 
     @classmethod
     def of(cls, tallies: Sequence[Tally]) -> "Totals":
         # One pass, as a large fleet has tens of thousands of tallies.
-        tokens = unpriced_tokens = opened = merged = declined = 0
+        tokens = unpriced_tokens = opened = merged = declined = reverted = 0
         cost_usd: float = 0
         for tally in tallies:
             tokens += tally.tokens
@@ -32,7 +33,8 @@ class Totals:
             opened += tally.opened
             merged += tally.merged
             declined += tally.declined
-        return cls(tokens, unpriced_tokens, round(cost_usd, 6), opened, merged, declined)
+            reverted += tally.reverted
+        return cls(tokens, unpriced_tokens, round(cost_usd, 6), opened, merged, declined, reverted)
 
     @property
     def cost_usd(self) -> float | None:
@@ -41,8 +43,12 @@ class Totals:
 
     @property
     def merge_rate(self) -> float | None:
-        """The merged share of the pull requests that were merged or declined; None if there are none."""
-        return self.merged / (self.merged + self.declined) if self.merged + self.declined else None
+        """Of the pull requests that were merged or declined, the share that stayed merged; None if there are none."""
+        return self.kept / (self.merged + self.declined) if self.merged + self.declined else None
+
+    @property
+    def kept(self) -> int:
+        return max(self.merged - self.reverted, 0)
 
     @property
     def cost_per_merged_usd(self) -> float | None:

@@ -37,7 +37,7 @@ def check_forge(subject: Subject) -> Iterator[Result]:
     yield from attempt("forge.conventions", partial(check_conventions, subject, forge))
     for name in settings.required_workflows:
         yield from attempt(f"forge.workflow.{name}", partial(_workflow, subject, forge, name))
-    for name in (name for name, loop in subject.settings.loop.items() if loop.auto_merge):
+    for name in (name for name, loop in subject.settings.loop.items() if loop.highest_level == "merge"):
         yield from attempt(f"forge.merge.{name}", partial(_merging, subject, forge, name))
     for name, label in _issue_labels(subject.settings).items():
         yield from attempt(f"forge.issues.{name}", partial(_issues, forge, name, label))
@@ -93,7 +93,7 @@ def _checks(subject: Subject, forge: Forge) -> Result:
     if tip is None:
         return warned("forge.checks", "there is no commit whose checks could be read", "push the default branch")
     if hidden := [check.name for check in forge.checks(tip) if not check.readable]:
-        merges = any(loop.auto_merge for loop in subject.settings.loop.values())
+        merges = any(loop.highest_level == "merge" for loop in subject.settings.loop.values())
         summary = f"failures may go unseen, and nothing would be merged: {' and '.join(hidden)}"
         repair = "grant Checks and Commit statuses; a fine-grained token has no Checks, so use an App or a classic one"
         return (failed if merges else warned)("forge.checks", summary, repair)

@@ -19,6 +19,7 @@ from touchstone.system.secrets import safe_to_show
 
 FROM_AN_ISSUE = "it comes from an issue"
 SKIPPED_APPROVAL = "it was rehearsed, and so skipped an approval"
+UNEARNED = "its loop has not earned the right to open ready pull requests"
 _WIDTH = 72
 
 
@@ -31,11 +32,13 @@ def plan_publication(
     wording: Wording,
     *,
     independent: bool,
+    unearned: bool,
 ) -> Publication:
     candidate, review, settings = analysis.candidate, analysis.review, loop.config.settings
     assert candidate and review and verification.digest == candidate.digest
     verification = _after_review(verification, review)
-    issue, draft = _issue(admission), bool(_draft_reasons(admission, analysis, verification, review))
+    reasons = _draft_reasons(admission, analysis, verification, review)
+    issue, draft = _issue(admission), bool(reasons) or unearned
     (author, co_author), revision = authors(settings.git), admission.revision
     body = templates.render(
         "pull-request.md.j2",
@@ -44,6 +47,7 @@ def plan_publication(
         finding=candidate.finding,
         base=candidate.base,
         draft=draft,
+        only_reason=UNEARNED if unearned and not reasons else "",
         unapproved=analysis.unapproved,
         issue=issue,
         frozen=admission.issue,
@@ -88,11 +92,13 @@ def plan_publication(
     )
 
 
-def describe_proposal(loop: Loop, admission: Admission, analysis: Analysis, verification: Verification) -> ChangeDetail:
+def describe_proposal(
+    loop: Loop, admission: Admission, analysis: Analysis, verification: Verification, *, unearned: bool
+) -> ChangeDetail:
     candidate, review = analysis.candidate, analysis.review
     assert candidate and review
     verification = _after_review(verification, review)
-    reasons = _draft_reasons(admission, analysis, verification, review)
+    reasons = [*_draft_reasons(admission, analysis, verification, review), *([UNEARNED] if unearned else [])]
     return with_facts(describe(candidate.finding_id, loop.name, analysis, verification), draft_reasons=reasons)
 
 

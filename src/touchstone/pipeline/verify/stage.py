@@ -28,13 +28,19 @@ def verify(state: Proposed, executor: Executor, control: RunControl, recorder: R
     independent = executor.is_independent()
     wording = Wording(loop.config.settings.git, control.mirror, candidate.base, verification.paths, loop.name)
     slot = control.attempt.slot
-    plan = plan_publication(loop, admission, analysis, verification, slot, wording, independent=independent)
+    # A revision leaves its pull request as a person has set it.
+    unearned = bool(loop.settings.autonomy) and not admission.revision and control.store.opens_only_drafts(loop.name)
+    plan = plan_publication(
+        loop, admission, analysis, verification, slot, wording, independent=independent, unearned=unearned
+    )
     if plan.faulty and (repeat := repeat_of_faulty(candidate, admission, control.mirror)):
         return no_change(job, repeat.reason, repeat.detail, repeat.finding)
-    change = describe_proposal(loop, admission, analysis, verification)
+    change = describe_proposal(loop, admission, analysis, verification, unearned=unearned)
     if job.mode == "publish":
         return recorder.save_verified(plan, change, verification.rule)
     kind, kept = "a draft" if plan.draft else "a pull request", recorder.keep_rehearsed(plan, verification, change)
+    if job.mode == "shadow" and loop.settings.autonomy and not plan.revision:
+        kept += f"; give your verdict with `touchstone accept {plan.finding}` or `touchstone decline {plan.finding}`"
     reason = "dry-run" if job.dry_run else "shadow"
     result = RunResult(job.loop, "rehearsed", reason, f'would open {kind}, "{plan.title}"; {kept}', plan.finding)
     return Stopped(result=result, finding=None if job.dry_run else plan.record("shadowed"))

@@ -97,6 +97,13 @@ MIGRATIONS = (
     );
     CREATE INDEX assigned_by_member ON assigned (member);
     """,
+    f"""
+    ALTER TABLE tallies ADD COLUMN reverted REAL NOT NULL DEFAULT 0;
+    CREATE TABLE levels (
+        {_MEMBER}, loop TEXT NOT NULL, level TEXT NOT NULL, told TEXT NOT NULL, standing TEXT NOT NULL,
+        PRIMARY KEY (member, loop)
+    );
+    """,
 )
 
 

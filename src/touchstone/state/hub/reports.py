@@ -13,7 +13,7 @@ from touchstone.state.database import Database
 from touchstone.state.hub.members import IS_PAUSED, IS_SILENT
 from touchstone.state.setbacks import WAKE_SETBACKS
 
-_COUNTS = ("tokens", "unpriced_tokens", "opened", "merged", "declined", "calls")
+_COUNTS = ("tokens", "unpriced_tokens", "opened", "merged", "declined", "calls", "reverted")
 # Within what a tally may hold, so that one member's figures cannot make the whole answer unreadable.
 _SUMS = ", ".join(f"'{name}', CAST(min(total({name}), 1e17) AS INTEGER)" for name in _COUNTS)
 _FIGURES = f"{_SUMS}, 'cost_usd', min(total(cost_usd), 1e11)"
@@ -67,8 +67,8 @@ class Reports:
         database.execute("DELETE FROM tallies WHERE member = ?", member)
         runs = ((member, position, run.model_dump_json()) for position, run in enumerate(report.runs))
         database.execute_many("INSERT INTO runs VALUES (?, ?, ?)", runs)
-        tallies = ((member, *_columns(tally)) for tally in (*report.tallies, *report.briefs))
-        database.execute_many(f"INSERT OR REPLACE INTO tallies VALUES ({', '.join('?' * 16)})", tallies)
+        tallies = ((member, *_columns(tally), tally.reverted) for tally in (*report.tallies, *report.briefs))
+        database.execute_many(f"INSERT OR REPLACE INTO tallies VALUES ({', '.join('?' * 17)})", tallies)
 
     def loops_of(self, member: str) -> list[str] | None:
         rows = self.database.rows("SELECT report FROM reports WHERE member = ? AND report IS NOT NULL", member)

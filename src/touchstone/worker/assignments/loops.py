@@ -1,7 +1,6 @@
 """Chooses the loop that lends an assignment its engine, limits and labels."""
 
 from touchstone.config.phases.loader import DEFAULT_PIPELINE
-from touchstone.config.schema import Settings
 from touchstone.core.leads import Assignment
 from touchstone.core.outcomes import OPEN_STATES
 from touchstone.pipeline.history.queue import why_full
@@ -13,12 +12,12 @@ def loop_for(store: Store, assignment: Assignment, *, even_if_paused: bool = Fal
     begun = (state.job for state in store.jobs.unfinished())
     earlier = [job.loop for job in begun if job.assignment and job.assignment.id == assignment.id]
     settings = store.repository.settings
-    names = [name for name in earlier if name in settings.loop] or _suitable(settings)
+    names = [name for name in earlier if name in settings.loop] or _suitable(store)
     return next((name for name in names if even_if_paused or not store.pause_of(name)), None)
 
 
 def why_no_loop(store: Store) -> str:
-    holds = (store.pause_of(name) for name in _suitable(store.repository.settings))
+    holds = (store.pause_of(name) for name in _suitable(store))
     return next((hold.detail for hold in holds if hold), "it has no loop that can do this; set fleet_search.loop")
 
 
@@ -28,17 +27,18 @@ def why_queue_is_full(store: Store, name: str) -> str | None:
     if any(state.job.loop == name for state in store.jobs.publications()):
         return "the loop has a publication to finish first"
     waiting = [each for each in store.ledger.findings(*OPEN_STATES, "paused") if each.loop == name]
-    return None if loop.shadow else why_full(loop, waiting)
+    return None if store.is_shadow(name) else why_full(loop, waiting)
 
 
-def _suitable(settings: Settings) -> list[str]:
+def _suitable(store: Store) -> list[str]:
     """Best first. A pause never hands the work to a shadow loop, a fixer, or a loop with fewer files to change."""
+    settings = store.repository.settings
     if settings.fleet_search.loop:
         return [settings.fleet_search.loop]
 
     def drawbacks(name: str) -> tuple[bool, ...]:
         loop, is_agent = settings.loop[name], settings.engine_of(name).spec.follows_prompt
-        return loop.shadow, not is_agent, bool(loop.targets or loop.confine_to or loop.require_change_under)
+        return store.is_shadow(name), not is_agent, bool(loop.targets or loop.confine_to or loop.require_change_under)
 
     def rank(name: str) -> tuple[object, ...]:
         loop = settings.loop[name]

@@ -71,7 +71,7 @@ def _find(worker: Worker, record: AssignmentRecord, name: str, commit: str) -> F
     store, assignment = worker.store, record.assignment
     assert assignment
     loop = assigned_loop(store.repository.loop(name), assignment)
-    taken = store.leads.taken(shadow=loop.settings.shadow)
+    taken = store.leads.taken(shadow=store.is_shadow(loop.name))
     search = Search(source="search", rule=assignment.rule, taken=taken)
     admission = Admission(base_branch="", base=commit, search=search, assignment=assignment)
     return worker.adapters.executor(loop).find_leads(admission)

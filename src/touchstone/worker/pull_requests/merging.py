@@ -30,8 +30,11 @@ _REASON_CHARACTERS = 500
 def merge_if_eligible(pr: OpenPullRequest) -> str | None:
     """Merge it if the policy allows. Returns a description of the problem, if there is one that needs a person."""
     settings = pr.loop.settings
-    if not settings.auto_merge or settings.issue_label:
+    if settings.highest_level != "merge" or settings.issue_label:
         _record_waiting(pr, ())
+        return None
+    if unearned := _why_unearned(pr):
+        _record_waiting(pr, [unearned])
         return None
     facts = _facts(pr)
     strategy = strategy_of(pr, facts.repository.strategies)
@@ -46,6 +49,17 @@ def merge_if_eligible(pr: OpenPullRequest) -> str | None:
         if problem := updating.verify_update(pr):
             return problem
     return _merge(pr, strategy)
+
+
+def _why_unearned(pr: PullRequestView) -> str | None:
+    store, finding = pr.store, pr.finding
+    if (level := store.level(finding.loop)) is None:
+        return None
+    if level != "merge":
+        return f"its loop's autonomy is at {level}"
+    if not store.autonomy.is_by_present_author(pr.loop, finding.id):
+        return "it was not made with the model and brief that earned its loop's autonomy"
+    return None
 
 
 def merge_on_order(pr: OpenPullRequest, strategy: str) -> str | None:

@@ -10,12 +10,13 @@ from touchstone.core.container import hub_url
 from touchstone.core.errors import TouchstoneError, Transient
 from touchstone.core.job import FollowUp
 from touchstone.core.outcomes import OPEN_STATES, FindingRecord
-from touchstone.pipeline.history import endings
+from touchstone.pipeline.history import aftermath, endings
 from touchstone.pipeline.history.sync import sync_ledger
 from touchstone.ports.forge import Forge
 from touchstone.ports.source import say_given_up
 from touchstone.state import holds, issue_comments
 from touchstone.state.store import Store
+from touchstone.worker import autonomy
 from touchstone.worker.pull_requests import answers, campaigns, decisions, follow_ups, merging, problems, updating
 from touchstone.worker.pull_requests.open_pull_request import DefaultBranch, ExecutorFor, OpenPullRequest
 from touchstone.worker.worker import Worker
@@ -47,18 +48,23 @@ def reconcile(worker: Worker, *, discover: bool = False, may_run_code: bool = Tr
     store, ledger, connect = worker.store, worker.store.ledger, cache(worker.adapters.forge)
     executor_for = worker.adapters.executor if may_run_code else None
     result = Reconciliation({name: _empty_lists() for name in store.repository.settings.loop})
+    autonomy.note_terms(store)
     before = [
         *ledger.findings(*OPEN_STATES),
         *(f for f in endings.awaiting_cleanup(ledger) if store.may_write_for(f.loop)),
     ]
     if discover:
-        _reconcile_all(store, connect(), executor_for, result)
-    # A hub counts on a new or restored state to find its pull requests.
-    elif before or (hub_url() and not ledger.has_listed()):
+        _reconcile_all(store, connect(), executor_for, result, finds_reverts=True)
+    # A hub, and a loop's level, count on a new or restored state to find its pull requests.
+    elif before or ((hub_url() or autonomy.earning_loops(store)) and not ledger.has_listed()):
         with _catching_errors(store, result, "inconclusive", *before):
             if hold := store.schedule.hold(holds.FORGE):
                 raise Transient(hold.reason, hold.detail)
             _reconcile_all(store, connect(), executor_for, result)
+    elif autonomy.has_merges_to_watch(store) and not store.schedule.hold(holds.FORGE):
+        with _catching_errors(store, result, "inconclusive"):
+            autonomy.watch(store, connect(), DefaultBranch(store.repository, connect()))
+    autonomy.announce_levels(store)
     if not (store.schedule.hold(holds.FORGE) or (result.errors and not discover)):
         with _catching_errors(store, result, "inconclusive"):
             _answer_closed(store, connect, result)
@@ -89,9 +95,15 @@ def _note_reanalysis(finding: FindingRecord, result: Reconciliation) -> None:
         result.reanalyze.append(finding.loop)
 
 
-def _reconcile_all(store: Store, forge: Forge, executor_for: ExecutorFor | None, result: Reconciliation) -> None:
+def _reconcile_all(
+    store: Store, forge: Forge, executor_for: ExecutorFor | None, result: Reconciliation, *, finds_reverts: bool = False
+) -> None:
     base = DefaultBranch(store.repository, forge)
     open_pulls = sync_ledger(forge, base.mirror, store.ledger)
+    if finds_reverts and aftermath.watched(store):
+        aftermath.note_reverts(store, base.mirror, forge.remote(), base.commit)
+    # Before any merge, which a drop in its loop's level would forbid.
+    autonomy.watch(store, forge, base)
     pulls = {pull.number: pull for pull in open_pulls}
     for finding in reversed(store.ledger.findings(*OPEN_STATES)):
         pull = pulls.get(finding.number or 0)
@@ -122,6 +134,8 @@ def _reconcile_one(pr: OpenPullRequest, result: Reconciliation) -> None:
         now = store.ledger.finding(finding.id)
         if now and now.state == "closed" and now.memory == "forgotten":
             _note_reanalysis(finding, result)
+        return
+    if autonomy.follow_level(pr):
         return
     order = campaigns.order_for(pr)
     if order == "close" and campaigns.close(pr):

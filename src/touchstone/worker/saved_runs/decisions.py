@@ -80,6 +80,8 @@ def publish_saved_run(worker: Worker, run: SavedRun) -> RunResult:
         with store.transaction():
             store.jobs.save(saved.into(Analyzing, job=job, paused_id=run.id, analysis=_ended(saved.analysis)))
             store.jobs.request(job)
+            if finding and finding.state in ("shadowed", "closed") and not finding.url and store.level(job.loop):
+                store.ledger.append(Decided(job.loop, finding.id, "accept"))
     return worker.run(job)
 
 
