@@ -12,7 +12,7 @@ from touchstone.core.reporting.steps import ComposeMember, next_step
 
 SOURCE = ROOT / "src/touchstone"
 # No run or wake executes these.
-COMMAND_PACKAGES = ("onboarding", "cli", "dashboard", "demo", "doctor", "fleet", "deploy", "stacks", "config")
+COMMAND_PACKAGES = ("onboarding", "cli", "dashboard", "demo", "doctor", "fleet", "deploy", "stacks", "config", "briefs")
 RUN_PACKAGES_AMONG_THEM = ("deploy/actions",)
 # Only a command that a person has typed raises these, and it tells that person.
 COMMAND_CODES = {

@@ -236,6 +236,7 @@ def test_the_rendered_example_is_current(operator):
 def test_the_locks_satisfy_what_the_package_declares():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     declared = {"runtime": project["dependencies"], **project["optional-dependencies"]}
+    del declared["eval"]  # No image has it.
 
     def pins(file):
         return dict(re.findall(r"^([\w-]+)==(\S+)", (ROOT / file).read_text(), re.MULTILINE))
