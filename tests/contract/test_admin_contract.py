@@ -73,3 +73,20 @@ def test_a_bare_repository_that_cannot_be_written_cannot_be_pushed_to(local_host
     # Root may write anywhere, but not in a folder that is gone.
     (tmp_path / "app.git/objects").rename(tmp_path / "objects")
     assert "objects cannot be written" in refusal(forge.check_can_push)
+
+
+@pytest.mark.parametrize("provider", ["gitea", "github", "gitlab"])
+def test_only_the_labels_that_we_made_are_ours_to_delete(provider, request, connect_to, tmp_path):
+    repository = request.getfixturevalue(f"{provider}_host").create(tmp_path / "app", FILES)
+    forge = connect_to(repository)
+    forge.create_label("a/b c")
+    number = repository.open_as_stranger("theirs", "Theirs", "Their words.", ["touchstone:theirs"])
+    forge.create_label("touchstone:theirs")
+    forge.add_labels(number, ["used"])
+    repository.close(number)
+
+    assert sorted(forge.own_labels()) == ["a/b c", "used"]
+    assert [list(forge.labelled_texts(name)) for name in ("a/b c", "used")] == [[], ["Their words."]]
+    for name in ("a/b c", "a/b c", "touchstone:theirs"):
+        forge.delete_label(name)
+    assert forge.missing_labels(["a/b c", "used", "touchstone:theirs"]) == ["a/b c"]

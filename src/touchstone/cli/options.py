@@ -23,6 +23,10 @@ def add_dry_run_option(parser: ArgumentParser) -> None:
     parser.add_argument("--dry-run", action="store_true", help="show what would change, and change nothing")
 
 
+def add_prune_option(parser: ArgumentParser) -> None:
+    parser.add_argument("--prune", action="store_true", help="delete what can be made again")
+
+
 def add_run_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("loop", metavar="LOOP", help="the loop's name in the configuration")
     parser.add_argument("--dry-run", action="store_true", help="call the engine and run the gates, but publish nothing")

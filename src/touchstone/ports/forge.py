@@ -347,6 +347,20 @@ class IssueWriter(Protocol):
 
 
 @runtime_checkable
+class LabelRemover(Protocol):
+    """Takes back the labels that we made. Optional, as a forge may keep no list of labels."""
+
+    def own_labels(self) -> list[str]:
+        """The repository's own labels that Touchstone made, and that nobody has described otherwise since."""
+
+    def labelled_texts(self, label: str) -> Iterator[str]:
+        """The description of each issue and pull request that carries the label, in any state."""
+
+    def delete_label(self, name: str) -> None:
+        """Safe to repeat. Leaves any label that is not among `own_labels`."""
+
+
+@runtime_checkable
 class CommitMaker(Protocol):
     """Makes commits through the API, which the forge signs with its own key. Optional."""
 

@@ -33,7 +33,7 @@ _OTHER_ENTRIES = (
     *("*state.sqlite*", f"*{REPORT_FILE}*", "*health.json*", "supervisor*.json*", "runner.lock", "PAUSED"),
     *("installed-dependencies", "compiled-templates", "forge-cache", "mirror.new", "replaced-*", "lost+found"),
     *(f"*{SETBACKS_FILE}*", "*base-gates.json*", "*validated*", "toolchains", "repository-maps"),
-    "*change-results.json*",
+    *("*change-results.json*", "*test-rates.json*"),
 )
 
 
@@ -156,7 +156,10 @@ class StateFolder:
             return self.runner
         file = self.path / "runner-id"
         if not file.exists():
-            folders.write_privately(file, secrets.token_hex(8).encode())
+            # Commands that do not hold the runner's lock ask too, and all must get the same name.
+            with folders.locked(self.path):
+                if not file.exists():
+                    folders.write_privately(file, secrets.token_hex(8).encode())
         return file.read_text()
 
     def keep_patch(self, finding: str, patch: bytes) -> Path:

@@ -18,7 +18,7 @@ from touchstone.stacks.tree import CommitTree
 from touchstone.system import process
 from touchstone.system.folders import user_cache
 from touchstone.system.secrets import safe_to_show
-from touchstone.toolchains import installer, machine
+from touchstone.toolchains import installer, machine, users
 from touchstone.toolchains.cache import IN_IMAGE, Cache, Toolchain
 from touchstone.toolchains.catalog import MIRROR_VARIABLES, TOOLS
 from touchstone.toolchains.need import Need
@@ -35,13 +35,17 @@ _SHOWN_CHARACTERS = 500
 
 def provider_for(state: Path) -> "Provider":
     """On a host, every repository shares one cache. A container can write only its state volume."""
-    return Provider(Cache((state if container.in_container() else user_cache()) / "toolchains"))
+    if container.in_container():
+        return Provider(Cache(state / "toolchains"))
+    return Provider(Cache(user_cache() / "toolchains"), user=state)
 
 
 @dataclass
 class Provider:
     cache: Cache
     image: Cache = field(default_factory=lambda: Cache(IN_IMAGE))
+    user: Path | None = None
+    """The state folder that it works for, if others share the cache."""
     _read: dict[str, tuple[CommitTree, Reader]] = field(default_factory=dict)
     _chosen: dict[tuple[Need, str], Toolchain | TouchstoneError] = field(default_factory=dict)
 
@@ -52,6 +56,8 @@ class Provider:
             tree = CommitTree(files.mirror, files.commit)
             self._read = {files.commit: (tree, Reader(tree))}
         try:
+            if self.user:
+                users.join(self.cache.root, self.user)
             return self.provide(needs_of(target, *self._read[files.commit]).tools)
         except OSError as error:
             fix = "make it writable, or name another folder in XDG_CACHE_HOME"

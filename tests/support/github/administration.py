@@ -106,6 +106,18 @@ def create_variable(request):
     return Reply(201, {})
 
 
+@route("DELETE", _ACTIONS + "/variables/{name}")
+def delete_variable(request, name):
+    return Reply(204, None) if request.repo.variables.pop(name, None) else error(404, "Not Found")
+
+
+@route("PUT", _ACTIONS + "/workflows/{workflow_id}/disable")
+def disable_workflow(request, workflow_id):
+    (workflow,) = (each for each in request.repo.workflows if each["path"].endswith(f"/{workflow_id}"))
+    workflow["state"] = "disabled_manually"
+    return Reply(204, None)
+
+
 @route("PATCH", _ACTIONS + "/variables/{name}")
 def update_variable(request, name):
     if name not in request.repo.variables:

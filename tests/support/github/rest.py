@@ -136,7 +136,24 @@ def create_label(request):
     if request.repo.label_named(request.body["name"]):
         return invalid(resource="Label", field="name", code="already_exists")
     request.repo.labels.append(request.body["name"])
+    request.repo.label_fields[request.body["name"]] = request.body
     return Reply(201, request.body)
+
+
+@route("GET", _REPO + "/labels")
+def list_labels(request):
+    plain, known = {"color": "eeeeee", "description": None}, request.repo.label_fields
+    labels = enumerate(request.repo.labels, 1)
+    return paged(request, [{"id": number, "name": name, **plain, **known.get(name, {})} for number, name in labels])
+
+
+@route("DELETE", _REPO + "/labels/{name}")
+def delete_label(request, name):
+    if not request.repo.label_named(name):
+        return error(404, "Not Found")
+    for holder in (request.repo, *request.repo.pulls, *request.repo.issues):
+        holder.labels = [label for label in holder.labels if label != name]
+    return Reply(204, None)
 
 
 @route("POST", _REPO + "/issues/{issue_number}/labels")

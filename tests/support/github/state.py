@@ -124,6 +124,7 @@ class Repo:
     logs: dict[int, str] = field(default_factory=dict)
     secrets: dict[str, bytes] = field(default_factory=dict)
     inherited_secrets: list[str] = field(default_factory=list)
+    label_fields: dict[str, dict] = field(default_factory=dict)
     variables: dict[str, str] = field(default_factory=dict)
     protected: set[str] = field(default_factory=set)
     strict: bool = False

@@ -5,7 +5,18 @@ import re
 from dataclasses import dataclass
 
 from tests.support.git import git
-from tests.support.gitlab.state import DEVELOPER, MAINTAINING, PEOPLE, Issue, MergeRequest, Project, Refusal, now, user
+from tests.support.gitlab.state import (
+    DEVELOPER,
+    MAINTAINING,
+    PEOPLE,
+    Issue,
+    MergeRequest,
+    Project,
+    Refusal,
+    new_id,
+    now,
+    user,
+)
 
 ROUTES = []
 _ITEM = "/projects/:project/(?P<kind>merge_requests|issues)/:iid"
@@ -76,16 +87,28 @@ def member(call, user_id):
     return {**user(name), "access_level": found(call.project.roles.get(name), "Member")}
 
 
-@route("GET", "/projects/:project/labels", "[label]")
+@route("GET", "/projects/:project/labels", "[label]", "include_ancestor_groups")
 def labels(call):
-    return [{"name": name} for name in sorted(call.project.labels)]
+    known = call.project.label_fields
+    return [
+        known.setdefault(name, {"id": new_id(), "name": name, "color": "#6699cc", "description": None})
+        for name in sorted(call.project.labels)
+    ]
 
 
-@route("POST", "/projects/:project/labels", "label", "name color")
+@route("DELETE", "/projects/:project/labels/:label", "label?")
+def delete_label(call, label):
+    name = found(next((each["name"] for each in labels(call) if str(each["id"]) == label), None), "Label")
+    for holder in (call.project, *call.project.merge_requests, *call.project.issues):
+        holder.labels = [label for label in holder.labels if label != name]
+
+
+@route("POST", "/projects/:project/labels", "label", "name color description")
 def create_label(call):
     if call.given["name"] in call.project.labels:
         raise Refusal(409, "Label already exists")
     call.project.labels.append(call.given["name"])
+    call.project.label_fields[call.given["name"]] = {"id": new_id(), "description": None, **call.given}
     return call.given
 
 
@@ -157,10 +180,12 @@ def trace(call, number):
     return found(next((job.get("log") for job in call.project.jobs if job["id"] == int(number)), None), "Job")
 
 
-@route("GET", "/projects/:project/merge_requests", "[merge_request]", "state source_branch order_by sort")
+@route("GET", "/projects/:project/merge_requests", "[merge_request]", "state source_branch labels order_by sort")
 def merge_requests(call):
     branch = call.given.get("source_branch")
-    return _listed(call, [each for each in call.project.merge_requests if branch in (None, each.source)])
+    wanted = set(filter(None, call.given.get("labels", "").split(",")))
+    chosen = (each for each in call.project.merge_requests if branch in (None, each.source))
+    return _listed(call, [each for each in chosen if wanted <= set(each.labels)])
 
 
 @route("POST", "/projects/:project/merge_requests", "merge_request", "source_branch target_branch title description")

@@ -99,7 +99,7 @@ _OPTIONAL = {
     "issue": {"int?": "moved_to_id"},
     "pipeline": {"int": "project_id", "str": "source"},
     "job": {"bool": "allow_failure", "pipeline?": "downstream_pipeline"},
-    "label": {"int": "id", "str": "name color"},
+    "label": {"int": "id", "str": "name color", "str?": "description"},
     "status": {"int": "id pipeline_id", "str": "sha ref name status", "str?": "description", "bool": "allow_failure"},
     "version": {"int": "id", "str": "head_commit_sha", "time": "created_at"},
     "approvals": {"int": "id iid project_id", "str": "title state", "[approval]": "approved_by"},

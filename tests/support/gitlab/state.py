@@ -95,6 +95,7 @@ class Project:
     merge_requests: list = field(default_factory=list)
     issues: list = field(default_factory=list)
     labels: list = field(default_factory=list)
+    label_fields: dict = field(default_factory=dict)
     protected: list = field(default_factory=list)
     pipelines: list = field(default_factory=list)
     jobs: list = field(default_factory=list)

@@ -1,4 +1,4 @@
-"""`touchstone fleet run`, `pause`, `unpause`, `doctor` and `logs`, which relay output from members' containers."""
+"""The fleet commands that relay output from members' containers, such as `fleet run`, `doctor` and `logs`."""
 
 import json
 from argparse import ArgumentParser, Namespace
@@ -55,6 +55,28 @@ def configure_unpause(parser: ArgumentParser) -> None:
 
 def execute_unpause(args: Namespace) -> int:
     return _pause(args, ["unpause"], None)
+
+
+def configure_storage(parser: ArgumentParser) -> None:
+    options.add_prune_option(parser)
+    options.add_fleet_options(parser)
+    options.add_jobs_option(parser)
+    parser.set_defaults(loop=None)
+
+
+def execute_storage(args: Namespace) -> int:
+    return _relay(args, ["storage", *(["--prune"] if args.prune else [])])
+
+
+def configure_branches(parser: ArgumentParser) -> None:
+    parser.add_argument("action", choices=("plan", "apply"), help="list leftover branches, or delete those listed")
+    options.add_fleet_options(parser)
+    options.add_jobs_option(parser)
+    parser.set_defaults(loop=None)
+
+
+def execute_branches(args: Namespace) -> int:
+    return _relay(args, ["branches", args.action])
 
 
 class _DoctorOutput(BaseModel):

@@ -18,6 +18,7 @@ from touchstone.state import issue_comments, setbacks
 from touchstone.state.holds import FORGE
 from touchstone.state.store import Store
 from touchstone.system import clock
+from touchstone.worker import autonomy
 from touchstone.worker.pull_requests import answers, campaigns, decisions
 from touchstone.worker.pull_requests.merge_policy import in_window
 from touchstone.worker.pull_requests.open_pull_request import DefaultBranch, PullRequestView
@@ -49,6 +50,7 @@ def is_due(store: Store) -> bool:
 def check_for_changes(worker: Worker, head: str, *, manual: bool) -> None:
     """Make the publish job due if anything has changed. `head` is the default branch's commit."""
     store = worker.store
+    autonomy.watch_on_actions(store, worker.adapters.forge)
     _check_closed(worker)
     saved = store.ledger.fact(_FACT)
     if not saved or store.schedule.hold(FORGE):
@@ -111,6 +113,9 @@ def _facts(pr: PullRequestView) -> list[object]:
         [(comment.id, comment.kind, comment.body) for comment in pr.comments],
         sorted((check.name, check.state) for check in pr.checks),
         failing,
+        pr.store.level(finding.loop),
         bool(failing) and now - pr.forge.opened_at(pull.number) >= reap_after,
-        loop and loop.auto_merge and in_window(loop.auto_merge_window, now.astimezone(ZoneInfo(settings.timezone))),
+        loop
+        and loop.highest_level == "merge"
+        and in_window(loop.auto_merge_window, now.astimezone(ZoneInfo(settings.timezone))),
     ]

@@ -21,7 +21,7 @@ from touchstone.system import clock, secrets
 from touchstone.system.sealing import KEY_VARIABLE
 
 _POLL_SECONDS = 3
-_TRIAL_SECRET = "TOUCHSTONE_SETUP_TRIAL"
+TRIAL_SECRET = "TOUCHSTONE_SETUP_TRIAL"
 RECORD_VARIABLE = "TOUCHSTONE_APP_SETUP"
 
 
@@ -97,8 +97,8 @@ class Setup:
             self.operator.say(f"An earlier setup did not finish. {IF_APP_EXISTS}")
         # Each kind of write is tried before there is a key to lose.
         SetupRecord(step="started").save(self.admin)
-        self.admin.store_secret(_TRIAL_SECRET, "unused")
-        self.admin.delete_secret(_TRIAL_SECRET)
+        self.admin.store_secret(TRIAL_SECRET, "unused")
+        self.admin.delete_secret(TRIAL_SECRET)
         try:
             app = convert(self.admin.root, get_code())
         except Blocked:

@@ -129,9 +129,13 @@ def _entries(folder: os.DirEntry[str]) -> list[os.DirEntry[str]]:
     return []
 
 
+def cache_file_of(member: Member) -> Path:
+    return user_cache() / "image-needs" / _digest(member.slug, member.checkout, member.url)
+
+
 def _kept(member: Member, state: object, read: Callable[[], Additions]) -> Additions:
     """The last answer if the repository's state and the fleet's settings are the same, or else a new one."""
-    file = user_cache() / "image-needs" / _digest(member.slug, member.checkout, member.url)
+    file = cache_file_of(member)
     key = _digest(member.fragment, state)
     with suppress(OSError, ValueError):
         stored, _, content = file.read_text().partition("\n")

@@ -38,6 +38,10 @@ class Systemd:
     def logs(self, name: str) -> str:
         return f"journalctl --user-unit {name}.service"
 
+    def traces(self, name: str) -> list[Path]:
+        data = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share")
+        return [data / f"systemd/timers/stamp-{name}.timer"]
+
     def activity(self, name: str) -> Activity:
         service, timer = map(_properties, self.file_names(name))
         exited = service.get("ExecMainCode", "0") != "0"

@@ -10,12 +10,13 @@ from touchstone.core import sanitize
 from touchstone.core.catalog import ForgeSpec
 from touchstone.core.errors import TouchstoneError, Transient
 from touchstone.forges.common.api import Api, ignore_refusal, token_fixes
-from touchstone.forges.common.schema import ListedBranch, ListedRepository
+from touchstone.forges.common.schema import ListedBranch, ListedLabel, ListedRepository
 from touchstone.ports.forge import MOST_DETAIL, Check, CheckState, Listing
 from touchstone.system import http, secrets
 from touchstone.system.git import Remote
 
 LABEL_COLOUR = "c5def5"
+LABEL_DESCRIPTION = "Made by Touchstone"
 LONGEST_DESCRIPTION = 65_500
 WRITING = ("owner", "admin", "write")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
@@ -107,6 +108,13 @@ def _is_empty(api: Api, repository: ListedRepository) -> bool:
         with ignore_refusal(403, 404):
             return next(api.each(ListedBranch, f"/repos/{quote(repository.full_name)}/branches"), None) is None
     return bool(repository.empty)
+
+
+def is_own_label(label: ListedLabel) -> bool:
+    """Earlier releases gave no description, so theirs are known by their name and colour together."""
+    if label.description:
+        return label.description == LABEL_DESCRIPTION
+    return label.name.startswith("touchstone:") and label.color.lstrip("#").lower() == LABEL_COLOUR
 
 
 def refused(names: Iterable[str], add: Callable[[str], bool]) -> list[str]:

@@ -18,7 +18,10 @@ from touchstone.forges.common.schema import (
     AuthoredIssue,
     CommentOrReview,
     Created,
+    Label,
+    Labelled,
     LineComment,
+    ListedLabel,
     NewComment,
     Permission,
     Protection,
@@ -109,6 +112,26 @@ class HostedForge(ABC):
 
     def edit_issue(self, number: int, body: str, *, is_open: bool) -> None:
         self._issues_api().patch(f"/issues/{number}", {"body": body, "state": "open" if is_open else "closed"})
+
+    def own_labels(self) -> list[str]:
+        return list(dict.fromkeys(label.name for label in self._own_labels()))
+
+    def labelled_texts(self, label: str) -> Iterator[str]:
+        # The filter would read a name with a comma as two names.
+        filters = {"state": "all"} | ({} if "," in label else {"labels": label})
+        listed = self._issues_api().each(Labelled, "/issues", under=None, **filters)
+        return (each.body or "" for each in listed if Label(name=label) in (each.labels or ()))
+
+    def delete_label(self, name: str) -> None:
+        for label in self._own_labels():
+            if label.name == name:
+                self._issues_api().delete(f"/labels/{self._label_key(label)}")
+
+    def _own_labels(self) -> list[ListedLabel]:
+        return list(filter(hosted.is_own_label, self._api.numbered(ListedLabel, "/labels")))
+
+    def _label_key(self, label: ListedLabel) -> str:
+        return quote(label.name, safe="")
 
     def account(self) -> str:
         _ = self._repository

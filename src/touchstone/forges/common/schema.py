@@ -11,6 +11,17 @@ class Label(BaseModel):
     name: str
 
 
+class ListedLabel(Label):
+    id: int
+    color: str
+    description: str | None = None
+
+
+class Labelled(BaseModel):
+    body: str | None = None
+    labels: list[Label] | None = None
+
+
 class Repository(BaseModel):
     id: int
     full_name: str

@@ -8,7 +8,7 @@ from urllib.parse import quote
 from touchstone.core.errors import TouchstoneError, Transient
 from touchstone.forges.common import hosted
 from touchstone.forges.common.hosted_forge import HostedForge
-from touchstone.forges.common.schema import CommentOrReview, Label, LineComment, Protection, Pull
+from touchstone.forges.common.schema import CommentOrReview, Label, LineComment, ListedLabel, Protection, Pull
 from touchstone.forges.gitea import schema
 from touchstone.ports.forge import Behind, Comment, MergeRules, NewPullRequest, Refused, Undecided
 
@@ -90,7 +90,11 @@ class GiteaPullRequests(HostedForge):
             return set() if refusal.status == 405 else None
 
     def _post_label(self, name: str) -> None:
-        self._api.post(Label, "/labels", {"name": name, "color": f"#{hosted.LABEL_COLOUR}"})
+        fields = {"name": name, "color": f"#{hosted.LABEL_COLOUR}", "description": hosted.LABEL_DESCRIPTION}
+        self._api.post(Label, "/labels", fields)
+
+    def _label_key(self, label: ListedLabel) -> str:
+        return str(label.id)
 
     def _attach(self, number: int, names: Sequence[str]) -> list[str]:
         """Returns the names that Gitea did not attach."""

@@ -136,6 +136,17 @@ class Admin:
         else:
             self._api.patch(f"{path}/{name}", body)
 
+    def delete_variable(self, name: str) -> None:
+        self._api.delete(f"{self._path}/actions/variables/{name}")
+
+    def own_secret_names(self) -> set[str]:
+        """Without the organization's and the environments'."""
+        return self._secrets_in("actions/secrets")
+
+    def disable_workflow(self, path: str) -> None:
+        if self.workflow_state(path) == "active":
+            self._api.put(f"{self._path}/actions/workflows/{path.rpartition('/')[2]}/disable", None)
+
     def create_labels(self, names: Sequence[str]) -> list[str]:
         """Returns the names that were missing."""
         repository = replace(self._api, root=self.root + self._path)

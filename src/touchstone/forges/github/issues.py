@@ -106,7 +106,9 @@ def create_label(repository: Api, name: str) -> None:
     """Creating a label takes write access to Issues. Applying one does not."""
     api = repository.with_fix(403, f'the label "{name}" is missing, so {_LABEL_FIX}')
     try:
-        api.post(Label, "/labels", {"name": name, "color": hosted.LABEL_COLOUR})
+        api.post(
+            Label, "/labels", {"name": name, "color": hosted.LABEL_COLOUR, "description": hosted.LABEL_DESCRIPTION}
+        )
     except Refused as refusal:
         if "already_exists" not in str(refusal):
             raise

@@ -89,7 +89,9 @@ class GitLabChecks(GitLabProject):
                 if each.pipeline_id == pipeline.id or (each.pipeline_id is None and each.ref == pipeline.ref)
             ]
             if pipeline.source != "external":
-                yield _Result(PIPELINE, _STATES.get(pipeline.status, "failure"))
+                # A branch is not red, nor about to change, while its deployment waits for a person.
+                waits = branch and pipeline.status == "manual"
+                yield _Result(PIPELINE, "success" if waits else _STATES.get(pipeline.status, "failure"))
             yield from self._jobs(pipeline, own)
 
     def _jobs(

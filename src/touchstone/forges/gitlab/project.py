@@ -1,7 +1,7 @@
 """One GitLab project: its address, who can read it, who may write to it, and its labels."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from urllib.parse import quote
@@ -10,6 +10,7 @@ from touchstone.core.catalog import FORGES
 from touchstone.core.errors import TouchstoneError
 from touchstone.forges.common import hosted
 from touchstone.forges.common.api import Api, ignore_refusal
+from touchstone.forges.common.schema import ListedLabel
 from touchstone.forges.gitlab import schema
 from touchstone.ports.forge import Audience
 from touchstone.system import http
@@ -60,8 +61,26 @@ class GitLabProject:
         return [name for name in names if name not in known]
 
     def create_label(self, name: str) -> None:
+        looks = {"color": f"#{hosted.LABEL_COLOUR}", "description": hosted.LABEL_DESCRIPTION}
         with ignore_refusal(409):
-            self._api.post(schema.Named, "/labels", {"name": label_list([name]), "color": f"#{hosted.LABEL_COLOUR}"})
+            self._api.post(schema.Named, "/labels", {"name": label_list([name]), **looks})
+
+    def own_labels(self) -> list[str]:
+        return [label.name for label in self._own_labels()]
+
+    def labelled_texts(self, label: str) -> Iterator[str]:
+        for path in ("/issues", "/merge_requests"):
+            listed = self._api.each(schema.Labelled, path, state="all", labels=label)
+            yield from (each.description or "" for each in listed if label in each.labels)
+
+    def delete_label(self, name: str) -> None:
+        for label in self._own_labels():
+            if label.name == name:
+                self._api.delete(f"/labels/{label.id}")
+
+    def _own_labels(self) -> list[ListedLabel]:
+        listed = self._api.each(ListedLabel, "/labels", include_ancestor_groups="false")
+        return list(filter(hosted.is_own_label, listed))
 
     @cached_property
     def _project(self) -> schema.Project:

@@ -74,8 +74,10 @@ class GitLabPullRequests(GitLabProject):
             self._api.put(f"/merge_requests/{number}", {"state_event": "close"})
 
     def add_labels(self, number: int, labels: Sequence[str]) -> None:
-        """GitLab creates those that neither the project nor its groups have."""
+        """GitLab would create a missing label itself, but with nothing to show that it is ours."""
         if labels:
+            for name in self.missing_labels(labels):
+                self.create_label(name)
             self._api.put(f"/merge_requests/{number}", {"add_labels": label_list(labels)})
 
     def remove_label(self, number: int, label: str) -> None:

@@ -14,6 +14,11 @@ class Named(BaseModel):
     name: str
 
 
+class Labelled(BaseModel):
+    description: str | None
+    labels: list[str]
+
+
 class User(BaseModel):
     id: int
     username: str

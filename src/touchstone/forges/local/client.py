@@ -267,6 +267,7 @@ class LocalForge(LocalIssues):
         return PullRequest(
             url=self._store.path(proposal.number).as_uri(),
             ours=proposal.author == OUR_NAME and is_our_branch(proposal.branch),
+            internal=True,
             **proposal.model_dump(exclude={"comments", "opened_at", "reviewers", "assignees"}),
         )
 

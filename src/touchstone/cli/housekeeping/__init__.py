@@ -1,0 +1,1 @@
+"""The commands that tidy up after Touchstone."""

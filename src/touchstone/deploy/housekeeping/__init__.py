@@ -1,0 +1,1 @@
+"""What Touchstone leaves on a host and a forge: showing it, pruning it and removing it."""
