@@ -1,0 +1,1 @@
+"""Which open pull requests overlap, and an order to merge them."""
