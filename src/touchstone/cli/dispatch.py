@@ -44,13 +44,17 @@ SECTIONS = {
         "run-due": "run the loops whose time has come",
         "pause": "stop a loop, or the whole repository, from running",
         "unpause": "let it run again",
+        "lock": "share work with other hosts and TORCH's agents, through locks on Nostr relays",
     },
     "Decide on changes": {
         "inbox": "list what waits for a person, most useful first",
         "inspect": "read a rehearsed, imported or paused run: its diff, risk, gates, proof and cost",
         "publish": "check such a run's patch again, and open its pull request; calls no model",
         "resume": "approve, close or reanalyze a finding's pull request",
+        "accept": "count a change that was kept in shadow as good; publishes nothing",
+        "decline": "count such a change as bad, so that it is not proposed again",
         "reconcile": "see what became of open pull requests, and do what each needs",
+        "merge-order": "show which open pull requests overlap or conflict, and an order to merge them",
         "context": "export such a run to a file, or import one from another machine",
         "memory": "list, show, pin or forget what agents are told of declined changes",
     },
@@ -58,10 +62,12 @@ SECTIONS = {
         "status": "show findings, last runs and what is due next",
         "trace": "tell one change's story",
         "usage": "show tokens, cost and merge rate",
+        "autonomy": "show each loop's earned level, its evidence, and what the next level needs",
         "dashboard": "serve a read-only page and Prometheus metrics, for a repository or a fleet",
     },
     "Measure engines, models and briefs": {
         "eval": "mine a benchmark from your history, compare systems on it, and seal evidence that anyone can check",
+        "brief": "propose a better brief from what was declined, list its versions, or go back to one",
     },
     "Manage a fleet": {
         "fleet": "edit the project file, and see and steer every member at once",
@@ -78,6 +84,9 @@ SECTIONS = {
     "Keep state safe": {
         "backup": "save the repository's state in one file, even during a run",
         "restore": "put saved state back",
+        "storage": "show what the state and the cache hold, and prune what can be made again",
+        "branches": "plan, then apply, the deletion of Touchstone's leftover branches",
+        "remove": "show, then undo, all that Touchstone put on this host and the forge",
     },
     "Called by Touchstone itself": {
         "hosted": "one job of the GitHub Actions workflow; the workflow calls it",
@@ -97,11 +106,17 @@ GROUPS = {
         "inbox": "list what waits for a person, most useful first",
         "usage": "show tokens, cost and merge rate",
         "trace": "tell one change's story",
+        "autonomy": "show each loop's earned level, its evidence, and what the next level needs",
+        "accept": "count a change that was kept in shadow as good; publishes nothing",
+        "decline": "count such a change as bad, so that it is not proposed again",
         "doctor": "run doctor in each member",
         "logs": "print members' logs",
         "run": "run a loop now",
         "pause": "stop members or loops from running",
         "unpause": "let them run again",
+        "storage": "show what each member's state holds, or prune it",
+        "branches": "plan, then apply, the deletion of each member's leftover branches",
+        "brief": "propose, list, show or roll back a member's brief",
         "campaign": "apply one brief, command or search rule to many members: preview, try, roll out, merge or close",
         "rules": "show how far each search rule from a merged fix has spread, or retire one",
     },
@@ -125,6 +140,7 @@ GROUPS = {
 # The commands in each module of this package. A module has `configure(parser)`, and `execute(args) -> int` unless it
 # uses `options.Subcommands`. With several commands, these names end in the command's last word: `execute_unpause`.
 _MODULES = {
+    "autonomy": ["autonomy", "accept", "decline"],
     "completion": ["completion"],
     "dashboard": ["dashboard"],
     "demo": ["demo"],
@@ -150,16 +166,32 @@ _MODULES = {
     "evaluation.mine": ["eval mine"],
     "evaluation.plans": ["eval validate", "eval freeze", "eval run"],
     "evaluation.report": ["eval report"],
+    "fleet.autonomy": ["fleet autonomy", "fleet accept", "fleet decline"],
+    "fleet.brief": ["fleet brief"],
     "fleet.campaign": ["fleet campaign"],
     "fleet.membership": ["fleet init", "fleet add", "fleet remove"],
-    "fleet.relay": ["fleet run", "fleet pause", "fleet unpause", "fleet doctor", "fleet logs"],
+    "fleet.relay": [
+        "fleet run",
+        "fleet pause",
+        "fleet unpause",
+        "fleet doctor",
+        "fleet logs",
+        "fleet storage",
+        "fleet branches",
+    ],
     "fleet.reports": ["fleet status", "fleet inbox", "fleet usage", "fleet trace"],
     "fleet.rules": ["fleet rules"],
     "fleet.secret": ["fleet secret"],
     "fleet.token": ["fleet token"],
     "fleet.validate": ["fleet validate"],
+    "housekeeping.branches": ["branches"],
+    "housekeeping.remove": ["remove"],
+    "housekeeping.storage": ["storage"],
     "repository.backup": ["backup", "restore"],
+    "repository.brief": ["brief"],
     "repository.leads": ["leads"],
+    "repository.lock": ["lock"],
+    "repository.merge_order": ["merge-order"],
     "repository.pause": ["pause", "unpause"],
     "repository.pull_requests": ["publish", "resume", "reconcile"],
     "repository.reports": ["inbox", "usage", "trace", "memory"],
@@ -223,7 +255,9 @@ def dispatch() -> int:
     except Exception as error:
         failure = output.as_touchstone_error(error)
         if failure.code == "config-missing":
-            failure = guidance.redirected_to_fleet(failure, args.typed, has_fleet_form=args.typed in GROUPS["fleet"])
+            # `fleet remove` takes a member out of the project file, which is another job than `remove`.
+            has_fleet_form = args.typed in GROUPS["fleet"] and args.typed != "remove"
+            failure = guidance.redirected_to_fleet(failure, args.typed, has_fleet_form=has_fleet_form)
         output.refuse(failure, as_json=args.json)
         return failure.exit_code
 

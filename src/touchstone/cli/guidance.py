@@ -47,15 +47,26 @@ run-due
 run-due --loop code --force
 pause code --reason 'release week'
 unpause code
+lock check docs
+lock list
+lock acquire --agent docs-agent --cadence daily
+lock complete --agent docs-agent
+lock health
 inbox
 inspect 3f9a2c
 publish 3f9a2c
 resume 3f9a2c approve
 resume 3f9a2c close
+autonomy
+accept 3f9a2c
+decline 3f9a2c --reason 'Callers rely on this'
 reconcile
+merge-order
+merge-order --json
 context export 3f9a2c candidate.json
 context import candidate.json
 memory list
+memory stats
 memory show 3f9a2c
 memory pin 3f9a2c
 memory unpin 3f9a2c
@@ -78,6 +89,13 @@ eval grade first --score-card card.yaml
 eval bundle first
 eval verify first --json
 eval report first
+brief propose code
+brief propose code --dry-run
+brief propose code --eval-budget 20
+brief history code
+brief show code --digest 7c1e90
+brief rollback code
+brief rollback code --to 7c1e90 --pull-request
 fleet init ~/checkouts
 fleet init --organization acme
 fleet add ~/checkouts/api
@@ -92,11 +110,20 @@ fleet status --member 'acme/*'
 fleet inbox
 fleet usage --days 7
 fleet trace 3f9a2c
+fleet autonomy
+fleet accept 3f9a2c
+fleet decline 3f9a2c --reason 'Callers rely on this'
 fleet doctor --offline
 fleet logs --member acme/api --follow
 fleet run code --member acme/api --dry-run
 fleet pause --reason 'release week'
 fleet unpause
+fleet storage --prune
+fleet branches plan
+fleet brief propose code --member acme/api
+fleet brief history code --member acme/api
+fleet brief show code --member acme/api
+fleet brief rollback code --member acme/api
 fleet campaign create timeouts --rule no-timeout.yml --wait
 fleet campaign create drop-py38 --brief drop-py38.md --member 'acme/*'
 fleet campaign create format --command 'ruff format .'
@@ -123,6 +150,13 @@ actions init --action-repository acme/touchstone
 actions setup --check
 backup state.backup --encrypt
 restore state.backup
+storage
+storage --prune
+branches plan
+branches apply
+remove --dry-run
+remove
+remove --fleet --yes
 hosted install --for-stage analysis
 worker
 """

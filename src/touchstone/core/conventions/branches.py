@@ -5,6 +5,7 @@ import re
 DEFAULT_PREFIX = "touchstone/"
 _FIX = re.compile(r"touchstone-[0-9a-f]{12}(?:-\d+)?$")
 _FLEET = re.compile(r"(?:^touchstone/|touchstone-)fleet-([0-9a-f]{12})$")
+_BRIEF = re.compile(r"(?:^touchstone/|touchstone-)brief-[0-9a-f]{12}$")
 
 
 def fix_branch(prefix: str, finding: str) -> str:
@@ -24,6 +25,11 @@ def fleet_digest_in(branch: str) -> str | None:
     return found[1] if (found := _FLEET.search(branch)) else None
 
 
+def is_brief_branch(branch: str) -> bool:
+    return bool(_BRIEF.search(branch))
+
+
 def is_our_branch(branch: str) -> bool:
     """People share a prefix such as `fix/`, and we may have a person's token, so that prefix proves nothing."""
-    return branch.startswith(DEFAULT_PREFIX) or bool(_FIX.search(branch) or fleet_digest_in(branch))
+    is_named = _FIX.search(branch) or fleet_digest_in(branch) or is_brief_branch(branch)
+    return branch.startswith(DEFAULT_PREFIX) or bool(is_named)

@@ -1,6 +1,5 @@
 """A member's repository on its forge: the default branch, and the branch of a proposal. No checkout is touched."""
 
-import hashlib
 import posixpath
 import re
 import tempfile
@@ -21,6 +20,7 @@ from touchstone.config.schema import Settings
 from touchstone.config.toml.document import table
 from touchstone.core.catalog import list_hosted_forges
 from touchstone.core.conventions.branches import own_branch
+from touchstone.core.conventions.seals import ALONE, TRAILER, seal_of, sealed
 from touchstone.core.errors import Problem, TouchstoneError, UsageError
 from touchstone.core.patches.risk import CI_DEFINITIONS
 from touchstone.core.paths import protects
@@ -33,9 +33,8 @@ from touchstone.system.git import TIMEOUT_SECONDS, origin_url
 from touchstone.system.mirror import BOT, Mirror, RefUpdate
 
 # A commit on top of a person's is of another kind, so that the branch is never taken for ours alone.
-_ALONE, _ADDED = "proposal", "addition"
-_TITLES = {_ALONE: "Sync Touchstone's fleet settings", _ADDED: "Update Touchstone's fleet settings"}
-_TRAILER = re.compile(r"^Touchstone-Sync: (\w+) (\w+)$", re.MULTILINE)
+_ADDED = "addition"
+_TITLES = {ALONE: "Sync Touchstone's fleet settings", _ADDED: "Update Touchstone's fleet settings"}
 _WHY = "Written by `touchstone sync` from the fleet's project file."
 _WHOLE_HISTORY = 2**31 - 1
 
@@ -65,7 +64,7 @@ class Upstream:
 
     @property
     def title(self) -> str:
-        return self.wording.title(_TITLES[_ALONE], self.wording.subject(_TITLES[_ALONE]))
+        return self.wording.title(_TITLES[ALONE], self.wording.subject(_TITLES[ALONE]))
 
     def branch_for(self, digest: str) -> str:
         return own_branch(self.settings.git.branch_prefix, f"fleet-{digest}")
@@ -145,23 +144,23 @@ class Branch:
 
     def has_other_work(self) -> bool:
         """Whether a person has added to or rewritten our commit."""
-        return self.head is not None and self._kind_of(self.head) != _ALONE
+        return self.head is not None and self._kind_of(self.head) != ALONE
 
     def _kind_of(self, commit: str) -> str | None:
         """None for a person's commit. Our address may be theirs too, so a digest tells whether ours is unchanged."""
         git = self.upstream.mirror.git
         header, _, message = git.text("cat-file", "commit", commit).partition("\n\n")
-        if found := _TRAILER.search(message):
+        if found := TRAILER.search(message):
             objects = re.findall(r"^(?:tree|parent) (\w+)$", header, re.MULTILINE)
-            return found[1] if found[2] == _digest(*objects, message[: found.start()]) else None
+            return found[1] if found[2] == seal_of(*objects, message[: found.start()]) else None
         # Commits from before the trailer have one address, which amending or rebasing changes.
         if git.text("log", "-1", "--format=%ae %ce", commit) != f"{BOT.email} {BOT.email}":
             return None
-        return _ALONE if message.partition("\n")[0] == _TITLES[_ALONE] else _ADDED
+        return ALONE if message.partition("\n")[0] == _TITLES[ALONE] else _ADDED
 
     def _draft(self, tree: str, parents: tuple[str, ...], kind: str) -> Draft:
         text = f"{self.upstream.wording.subject(_TITLES[kind])}\n\n{_WHY}\n\n"
-        message = f"{text}Touchstone-Sync: {kind} {_digest(tree, *parents, text)}\n"
+        message = sealed(text, kind, tree, parents)
         return Draft(tree, parents, message, datetime.now(UTC), authors(self.upstream.settings.git)[0])
 
     def makes(self, tree: str) -> bool:
@@ -222,7 +221,7 @@ class Branch:
         return is_another or protects(CI_DEFINITIONS, real)
 
     def write(self, tree: str) -> None:
-        committer, draft = self.upstream.committer, self._draft(tree, (self.upstream.commit,), _ALONE)
+        committer, draft = self.upstream.committer, self._draft(tree, (self.upstream.commit,), ALONE)
         if self.head is None:
             if committer.make_branch(draft, self.name, None, self._push):
                 return
@@ -250,7 +249,3 @@ class Branch:
     def _moved(self) -> TouchstoneError:
         message = f'a person or another sync has just changed the branch "{self.name}"; sync again'
         return TouchstoneError("branch-taken", message)
-
-
-def _digest(*texts: str) -> str:
-    return hashlib.sha256(" ".join(" ".join(texts).split()).encode(errors="replace")).hexdigest()[:12]

@@ -1,5 +1,6 @@
 """Builds prompts from a brief, the loop's settings and the facts of the run."""
 
+import hashlib
 import shlex
 from collections.abc import Sequence
 from string import Template
@@ -11,7 +12,7 @@ from touchstone.config.toml.document import plain_text
 from touchstone.core.answers import Finding
 from touchstone.core.candidate import GateResult, Verification
 from touchstone.core.leads import LeadCheck
-from touchstone.core.phase_graph import Phase
+from touchstone.core.phase_graph import Phase, PhaseGraph
 from touchstone.core.run_state import Admission, Analysis, Section
 from touchstone.pipeline.analyze.excerpt import telling_part
 from touchstone.system import templates
@@ -50,6 +51,21 @@ def brief_of(loop: Loop, admission: Admission, phase: Phase) -> str:
         reference, text = loop.settings.brief, _loop_brief(loop)
     audits = phase.output == "finding" and reference in (BUILTIN + name for name in BUILTIN_BRIEFS)
     return f"{text}\n{builtin_text('method')}" if audits else text
+
+
+def digest_of(brief: str) -> str:
+    return hashlib.sha256(brief.encode()).hexdigest()[:12]
+
+
+def follows_loop_brief(graph: PhaseGraph, phase: Phase) -> bool:
+    return "$loop_brief" in graph.texts[phase.brief] if phase.brief else phase.output != "verdict"
+
+
+def whole_loop_brief(loop: Loop, graph: PhaseGraph) -> str:
+    """The text that a file would need to stand in for the loop's brief. A built-in audit comes with its method."""
+    audits = any(phase.output == "finding" and not phase.brief for phase in graph.file.phases)
+    text = _loop_brief(loop)
+    return f"{text}\n{builtin_text('method')}" if audits and loop.settings.brief.startswith(BUILTIN) else text
 
 
 def audit_prompt(

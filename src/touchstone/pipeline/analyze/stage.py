@@ -1,6 +1,5 @@
 """Runs a job's phases one by one, and saves each as it ends, since each may have cost money."""
 
-import hashlib
 import logging
 from collections.abc import Collection, Sequence
 
@@ -23,13 +22,14 @@ from touchstone.core.run_state import (
 from touchstone.pipeline import durations
 from touchstone.pipeline.analyze.authoring import candidate_of, reason_to_drop
 from touchstone.pipeline.analyze.phases import carried_over, is_finished
-from touchstone.pipeline.analyze.prompts import brief_of
+from touchstone.pipeline.analyze.prompts import brief_of, digest_of, follows_loop_brief, whole_loop_brief
 from touchstone.pipeline.control import RunControl
 from touchstone.pipeline.recorder import RunRecorder
 from touchstone.pipeline.stages import Stage
 from touchstone.ports.coordination import Budget
 from touchstone.ports.executor import Executor
 from touchstone.state import holds
+from touchstone.state.briefs import BriefStore
 from touchstone.system import templates
 from touchstone.system.changes import Changes
 from touchstone.system.mirror import Mirror
@@ -109,7 +109,9 @@ def _run_phase(
     assert admission.graph
     loop, phase = control.loop, admission.graph.phase(before.at)
     engine = control.engine = loop.engine_for(phase)
-    budget.begin_phase(engine, hashlib.sha256(brief_of(loop, admission, phase).encode()).hexdigest()[:12])
+    budget.begin_phase(engine, digest := digest_of(brief_of(loop, admission, phase)))
+    if follows_loop_brief(admission.graph, phase) and not admission.assignment:
+        BriefStore(control.store.database, loop.name).keep(digest, whole_loop_brief(loop, admission.graph))
     holds.check_engine_is_cool(engine, control.store.schedule)
     control.check(durations.of_phase(loop.at(admission.base), phase))
     try:

@@ -1,0 +1,1 @@
+"""Versions of a loop's brief, and proposals to change it."""
