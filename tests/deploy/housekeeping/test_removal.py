@@ -9,7 +9,7 @@ import yaml
 
 from tests.support.cli import BIN
 from tests.support.git import commit_files, git, write_files
-from tests.support.member import FILES, Member, proposes
+from tests.support.member import FILES, FINDS_NOTHING, Member, proposes
 from tests.support.terminal import at_a_terminal
 from tests.support.waiting import wait_until
 from touchstone.deploy.actions.workflow import MARK, WORKFLOW_PATH
@@ -63,8 +63,11 @@ def test_after_remove_only_the_history_of_pull_requests_is_left(gitea_host, touc
     assert "add --yes" in refused.stderr and f"delete the branch {pull.branch}" in refused.stdout
     assert everything() == installed
 
-    # A step that fails keeps what a second try needs.
+    # A kill, and a step that fails, keep what a second try needs.
     gitea_host.add_update_hook(repository.slug, '#!/bin/sh\n[ "$1" != refs/touchstone/lease ]\n')
+    with member.start("remove", "--yes") as killed:
+        assert killed.stdout.readline().startswith("Done: stop the timer")
+        killed.kill()
     first = member("remove", "--yes", "--json", expect=1).json()
     assert [each["what"] for each in first["failed"]] == ["delete the lease, refs/touchstone/lease"]
     gitea_host.add_update_hook(repository.slug, "#!/bin/sh\n")
@@ -121,6 +124,21 @@ def test_another_hosts_run_stops_it_and_another_repositorys_state_is_kept(make_m
 
     assert contents(member.state) == before and "refs/touchstone/lease" in refs(member.repository)
     assert (member.checkout / "touchstone.toml").exists()
+
+
+def test_the_last_repository_on_a_host_takes_the_shared_things_along(make_member, tmp_path):
+    member = make_member(FINDS_NOTHING, state_dir=None, files={"pyproject.toml": '[project]\nname = "app"\n'})
+    home = member.touchstone.home
+    for _ in range(2):
+        member("run-due", expect=0)
+    write_files(home, {".cache/touchstone/toolchains/go-1/go": ""})
+    write_files(home, {".config/touchstone/harnesses.toml": f'[harnesses."acme/rules"]\npath = "{tmp_path}"\n'})
+    member.configure(harness={"mode": "external", "source": "acme/rules", "ref": "main", "entrypoint": "a.md"})
+    assert list(home.glob(".cache/touchstone/rest-*.json"))
+
+    member("remove", "--yes", "--host-only", expect=0)
+
+    assert contents(home) == {}
 
 
 def test_on_github_the_workflow_stops_and_only_setups_secrets_go(make_member, github_host):

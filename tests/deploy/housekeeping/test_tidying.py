@@ -69,6 +69,8 @@ def test_an_apply_deletes_only_what_its_plan_showed_and_nothing_of_a_persons(mak
         repository.push({"mine.txt": branch}, branch)
     assert plan()[pull.branch] == "keep"
     repository.close(pull.number)
+    plan()
+    copy(pull.branch, pull.head)
 
     assert {name for name, action in plan().items() if action == "delete"} == {pull.branch, orphan, moved}
     copy(late, pull.head)
