@@ -181,6 +181,7 @@ def test_hosts_with_different_prefixes_exclude_each_other_where_only_some_branch
     make_member, touchstone, tmp_path
 ):
     member = make_member(held(proposes()), loop=MANUAL, git={"branch_prefix": "fix/"})
+    member.repository.push({"mine.txt": "Work\n"}, "bug/explain-touchstone-lease")
     hook = Path(member.repository.origin, "hooks/update")
     hook.write_text(
         '#!/bin/sh\ncase "$1" in refs/heads/fix/* | refs/heads/bug/*) ;; *) echo "$1 is not allowed"; exit 1 ;; esac\n'
@@ -194,7 +195,21 @@ def test_hosts_with_different_prefixes_exclude_each_other_where_only_some_branch
 
     release(member)
     running.wait()
-    assert set(member.repository.branches()) == {"main", "fix/touchstone-lease", member.only_pull_request().branch}
+    ours = {"fix/touchstone-lease", member.only_pull_request().branch}
+    assert set(member.repository.branches()) == {"main", "bug/explain-touchstone-lease", *ours}
+
+
+def test_a_refused_subject_is_published_once_the_template_is_corrected(make_member):
+    agent = proposes(title="HTTP sums are wrong", commit_subject="HTTP sums are wrong")
+    member = make_member(agent, loop=MANUAL, git={"sign_off": True, "subject_template": "fix: {subject}"})
+    hook = Path(member.repository.origin, "hooks/update")
+    hook.write_text(f"#!/bin/sh\n{CONVENTIONAL}")
+    hook.chmod(0o755)
+    assert "push-rejected" in member("run", "code").output
+
+    member.configure(git={"subject_template": "fix: mend {subject}"})("run-due", expect=0)
+
+    assert member.only_pull_request().title == "fix: mend HTTP sums are wrong" and member.audits() == 1
 
 
 def test_sync_follows_the_conventions_and_tells_its_commit_from_one_that_a_person_amended(

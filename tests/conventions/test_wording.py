@@ -34,6 +34,10 @@ AREAS = ["net: close it", "docs: say how", "ci: cache it", "parser: be strict"]
         (TYPED, None, "Read leap days.", "fix: read leap days"),
         (TYPED, None, "docs(invented)!: Read leap days", "docs: read leap days"),
         (TYPED, None, "perf(cli): HTTP is faster", "fix(cli): HTTP is faster"),
+        (TYPED, None, "TTLCache.pop: raise KeyError", "fix: TTLCache.pop: raise KeyError"),
+        (TYPED, None, "cli: quote it", "fix(cli): quote it"),
+        (TYPED, None, "PROJ-12 sums are wrong", "fix: PROJ\u2060-12 sums are wrong"),
+        (AREAS, None, "net: close it", "net: close it"),
         (SCOPED, None, "read leap days", "fix(parser): Read leap days"),
         (SCOPED, None, "parseDate() fails", "fix(parser): parseDate() fails"),
         (AREAS, None, "fix: Read leap days", "parser: read leap days"),
@@ -94,7 +98,7 @@ def test_a_template_is_kept_unticked_and_within_the_limit(tmp_path):
 
     template = find_template(Mirror(checkout / ".git"), "HEAD", rules)
 
-    assert template == "## Checklist\n- [ ] I signed the CLA\nF\u2060ixes #12"
+    assert template == "## Checklist\n- [ ] I signed the CLA\nFixes #\u206012"
     ticked = with_template("Old proof", template, rules.longest).replace("[ ]", "[x]")
     revised = with_answers(with_template("New proof", template, rules.longest), ticked, rules.longest)
     assert revised == ticked.replace("Old", "New")

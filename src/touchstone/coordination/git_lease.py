@@ -92,7 +92,14 @@ class Lease:
         known = self._lease_branches()
         branch = min(known, default=self._commits.branch)
         self._ref = f"refs/heads/{branch}"
-        self._take(publishing)
+        try:
+            self._take(publishing)
+        except TouchstoneError as error:
+            if error.code != "push-rejected" or publishing:
+                raise
+            fix = f"correct git.branch_prefix, git.sign, git.sign_off or git.subject_template, or allow {LEASE_REF}"
+            message = f"the forge takes the lease neither as a ref nor as a branch ({error}); {fix}"
+            raise TouchstoneError("push-not-allowed", message) from None
         # Two hosts with different prefixes can each make one at the same moment.
         if not known and self._lease_branches() != [branch]:
             self._record = LeaseRecord()
@@ -101,7 +108,11 @@ class Lease:
         return None
 
     def _lease_branches(self) -> list[str]:
-        return list(filter(_LEASE_BRANCH.search, self._mirror.remote_branches(self._forge.remote())))
+        """A person's branch may have such a name too, but it has files."""
+        remote = self._forge.remote()
+        named = filter(_LEASE_BRANCH.search, self._mirror.remote_branches(remote))
+        tips = {name: self._mirror.fetch(remote, f"refs/heads/{name}", LEASE_REF) for name in named}
+        return [name for name, tip in tips.items() if tip and not self._mirror.files(tip)]
 
     def _take(self, publishing: bool) -> None:
         self._read()
@@ -181,6 +192,9 @@ class Lease:
         try:
             self._record = LeaseRecord.model_validate_json(next((line for line in lines if line.startswith("{")), ""))
         except ValidationError:
+            if self._ref != LEASE_REF and self._mirror.files(str(self._commit)):
+                cause = f"{self._ref} is someone's work, and the lease needs that name"
+                raise TouchstoneError("branch-in-the-way", f"{cause}; rename it, or set git.branch_prefix") from None
             message = f"{self._ref} on the forge is not a lease; delete it with `git push origin :{self._ref}`"
             raise TouchstoneError("lease-damaged", message) from None
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from touchstone.core import sanitize
 from touchstone.core.conventions.branches import fix_branch, is_branch_of
-from touchstone.core.errors import Blocked
+from touchstone.core.errors import Blocked, TouchstoneError
 from touchstone.core.outcomes import FindingRecord, RunResult
 from touchstone.core.run_state import Admitted, Publication, Published, Revision, Stopped, Verified
 from touchstone.pipeline.control import RunControl
@@ -14,12 +14,15 @@ from touchstone.pipeline.conventions.commits import Committer, Draft, Push
 from touchstone.pipeline.conventions.people import hand_over
 from touchstone.pipeline.conventions.preflight import check_publishable
 from touchstone.pipeline.conventions.template import with_answers
+from touchstone.pipeline.conventions.wording import Wording
 from touchstone.pipeline.history import conversation
 from touchstone.pipeline.history.lineage import is_ancestor, is_commit_id
 from touchstone.pipeline.privacy import check_may_use
 from touchstone.ports.coordination import Claim
 from touchstone.ports.forge import Forge, ForgeReader, NewPullRequest, PullRequest
 from touchstone.ports.marker import Marker, finding_record, marker_of
+from touchstone.state.changes import ChangeStore
+from touchstone.system.changes import Changes
 from touchstone.system.mirror import Mirror, RefUpdate
 
 _BRANCH_NAMES = 100
@@ -52,7 +55,13 @@ def publish(state: Verified, forge: Callable[[], Forge], claim: Claim, control: 
     claim.acquire(publishing=True)
     repository = control.store.repository
     committer = Committer(repository.settings.git, forge(), control.mirror)
-    finding, pull, repeat = _push(plan, forge(), committer, claim.push)
+    try:
+        finding, pull, repeat = _push(plan, forge(), committer, claim.push)
+    except TouchstoneError as error:
+        if error.code != "push-rejected" or (reworded := _reworded(plan, committer, control)) is None:
+            raise
+        plan = reworded
+        finding, pull, repeat = _push(plan, forge(), committer, claim.push)
     if repeat:
         result = RunResult(
             plan.loop, "no_change", "already-proposed", f"the same change is in {finding.url}", finding.id
@@ -64,6 +73,21 @@ def publish(state: Verified, forge: Callable[[], Forge], claim: Claim, control: 
         detail += f", but {unset}"
     result = RunResult(plan.loop, "completed", reason, detail, finding.id)
     return Published(result=result, finding=finding)
+
+
+def _reworded(plan: Publication, committer: Committer, control: RunControl) -> Publication | None:
+    """With the template that is set today, so that correcting it saves a change whose subject the forge refused."""
+    settings, change = committer.settings, ChangeStore(control.store.database).description(plan.finding)
+    if plan.revision or not (settings.subject_template and change):
+        return None
+    paths = [each.path for each in Changes.of_patch(committer.mirror, plan.base, plan.patch).files]
+    wording, (old, _, rest) = (
+        Wording(settings, committer.mirror, plan.base, paths, plan.loop),
+        plan.message.partition("\n"),
+    )
+    subject = wording.subject(change.title)
+    texts = {"message": f"{subject}\n{rest}", "title": wording.title(change.title, subject)}
+    return None if subject == old else plan.model_copy(update=texts)
 
 
 def _push(plan: Publication, forge: Forge, committer: Committer, push: Push) -> _Pushed:

@@ -114,6 +114,9 @@ def test_jobs_children_and_logs_are_checks(repository, forge):
 
     assert failed[:2] == ("test: [3.12]", "failure") and failed.detail.endswith("noise\n1 != 2 <redacted>")
     assert others == [Check("lint", "success"), Check("docs", "success"), Check("docs / links", "failure", "404")]
+    project.add_pipeline(project.tips()["main"], "main", "manual")
+    assert forge.check_state(".gitlab-ci.yml", "main") == "success"
+    assert forge.required_check_state(".gitlab-ci.yml", project.tips()["main"]) == "pending"
     expected = dict.fromkeys((".gitlab-ci.yml", "test", "audit", "package", "docs", "links"), "failure")
     expected |= {"lint": "success", "release": "pending", "superseded": "missing"}
     assert {name: forge.check_state(name, BRANCH) for name in expected} == expected

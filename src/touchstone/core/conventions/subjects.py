@@ -101,14 +101,17 @@ def style_of(subjects: Sequence[str]) -> Style:
 
 def conform(text: str, style: Style, template: str | None, topic: Topic, width: int) -> str:
     """One line in the template's form, or else the style's. A type or scope in `text` counts if the history has it."""
-    said = split(sanitize.line(text, 1_000))
+    said = split(text := sanitize.line(text, 1_000))
+    # Any other word before a colon, such as the name of a class, is part of what the subject says.
+    head, is_typed = said.head.lower(), said.head.lower() in {*_TYPES, *map(str.lower, style.types)}
     if template is None and style.form == "plain":
-        # A repository without prefixes may still have a sentence with a colon.
-        keeps_prefix = style == Style() or said.form != "conventional"
-        return _ended(_cased(sanitize.line(text, 1_000) if keeps_prefix else said.rest, style.capital), style, width)
+        return _ended(_cased(said.rest if is_typed and style != Style() else text, style.capital), style, width)
     if topic.like:
         said = split(topic.like)._replace(rest=said.rest)
     place = _place(said, style, topic)
+    shows_place = "{scope}" in template if template else style.form != "conventional" or place in style.places
+    if not (is_typed or (shows_place and head == place.lower())):
+        said = said._replace(rest=text)
     if template is None:
         scope = "({scope})" if style.needs_scope or place in style.places else ""
         forms = {"conventional": f"{{type}}{scope}: ", "area": "{scope}: ", "bracket": "[{scope}] "}
@@ -120,7 +123,9 @@ def conform(text: str, style: Style, template: str | None, topic: Topic, width: 
     def filled(subject: str) -> str:
         return _PLACEHOLDER.sub(lambda found: values.get(found[1], subject), template)
 
-    return filled(_ended(words, style, max(width - len(filled("")), _FEWEST_CHARACTERS)))
+    subject = filled(_ended(words, style, max(width - len(filled("")), _FEWEST_CHARACTERS)))
+    # The type "fix" makes a closing pattern of a key that follows it. One in the owner's template is meant.
+    return sanitize.closing_nothing(subject) if sanitize.closing_nothing(filled("")) == filled("") else subject
 
 
 def _with_wording(style: Style, subjects: Sequence[Parts]) -> Style:

@@ -19,6 +19,11 @@ class AcpEngine(ProtocolEngine):
         *(".gemini", ".opencode", "opencode.json", "opencode.jsonc"),
     )
 
+    @property
+    def pinned_model(self) -> str | None:
+        """It may run the model's commands without ever offering a tool."""
+        return self.settings.model
+
     def _find_program(self) -> Program:
         if not self.settings.argv:
             raise TouchstoneError("engine-missing", 'an "acp" engine needs argv, the agent to run')

@@ -94,6 +94,11 @@ class AgentEngine(ABC):
         except TouchstoneError as error:
             raise self._explained(error) from None
 
+    @property
+    def pinned_model(self) -> str | None:
+        """None leaves the choice to the program, until it first offers the model a tool."""
+        return None
+
     def _explained(self, error: TouchstoneError) -> TouchstoneError:
         return local_server.unusable_answer(error) if self._endpoint.is_local else error
 
@@ -105,7 +110,7 @@ class AgentEngine(ABC):
     def _ask(
         self, task: Task, prompt: str, session: SandboxSession, record: Record, *, needs_tools: bool = False
     ) -> bytes | None:
-        with metered_call(self._endpoint, task.allowance, record) as broker:
+        with metered_call(self._endpoint, task.allowance, record, self.pinned_model) as broker:
             done = self._run(task, prompt, session, broker)
             record.transcript += done.output
         report = self.report(task, session, broker, done)

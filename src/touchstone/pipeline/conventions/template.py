@@ -16,10 +16,6 @@ _START, _END = "<!-- touchstone-template -->", "<!-- touchstone-template-end -->
 _CUT = "\n\n(The template is cut here, as a description can be no longer.)"
 _FRONT_MATTER = re.compile(r"\A---\n(?:(?:[\w-]+:.*|[ -] .*|)\n)+?---(?:\n|\Z)")
 _TICKED = re.compile(r"^([ \t>]*(?:[-*+]|\d+[.)])[ \t]+)\[[xX]\]", re.MULTILINE)
-# An example such as "Fixes #123" would close that issue.
-_CLOSING = re.compile(
-    r"\b((?:clos|fix|resolv|implement)[a-z]{0,3}):?(?=[ \t]+(?:[\w./-]*#\d|https?://))", re.IGNORECASE
-)
 
 
 def find_template(mirror: Mirror, commit: str, rules: DescriptionRules) -> str:
@@ -65,4 +61,5 @@ def _cleaned(content: bytes) -> str:
     text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", errors="replace")
     text = sanitize.printable(re.sub(r"\r\n?", "\n", text[: 2 * _LONGEST_TEMPLATE]))
     text = _TICKED.sub(r"\1[ ]", _FRONT_MATTER.sub("", text)).replace("<!-- touchstone", "<!--  touchstone")
-    return _CLOSING.sub(lambda found: f"{found[0][0]}\u2060{found[0][1:]}", text).strip("\n").rstrip()
+    # An example such as "Fixes #123" would close that issue.
+    return sanitize.closing_nothing(text).strip("\n").rstrip()
