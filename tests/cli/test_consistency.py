@@ -20,11 +20,14 @@ WITHOUT_JSON = {"hub", "completion", "config schema", "dashboard", "demo", "host
 WORDED_BY_EACH = {
     *("--check", "--write", "--dry-run", "--force", "--path", "--output", "--loop", "--command"),
     *("--engine", "--provider", "--slug", "--timezone", "--organization", "--host", "--port", "--name", "--wait"),
+    *("--out", "--score-card", "--budget", "--model", "--brief", "--by"),
 }
 # The first two are touchstone-agent's; the dashboard has no default project where there is none.
 APART = {("sync", "--compose"), ("init", "--output"), ("actions setup", "--organization"), ("dashboard", "--project")}
 # A token is one member's, and its key is beside the project file unless a Compose file is named.
 APART |= {("fleet token", "--member"), ("fleet token", "--compose")}
+# The first two are touchstone-dqi's. A plan's engine may be a named one, and a fleet is mined only if there is one.
+APART |= {("eval report", "--out"), ("eval estimate", "--by"), ("eval mine", "--engine"), ("eval mine", "--project")}
 
 
 @pytest.fixture

@@ -21,7 +21,11 @@ def answer(monkeypatch, capsys):
     return ask
 
 
-def test_every_help_ends_with_examples_that_parse(answer):
+def test_every_help_ends_with_examples_that_parse(answer, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("first").mkdir()
+    for name in ("plan.yaml", "card.yaml"):
+        Path(name).touch()
     root = whole_parser()
     for parser, _ in walk(root):
         code, text = answer(*parser.prog.split(), "--help")

@@ -79,8 +79,6 @@ def deliver(worker: Worker, brief: LoopBrief, proposal: Proposal, way: Way, comp
     if waiting := _still_open(base):
         return waiting
     base.check_takes_a_change("give --write to edit the working tree")
-    # An evaluation leaves the cache pointing at its scratch folder, which is gone.
-    templates.keep_compiled(worker.store.repository.state.templates)
     current = versions_of(brief, worker.store)[0]
     body = _describe(brief, new, [("Now", current)], proposal.declined, comparison)
     answers = tuple(finding.id for finding in proposal.declined)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 _ESCAPE_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 # A word joiner cannot be seen, but no forge reads a mention, a reference or a command across it.
-_JOINER = "\u2060"
+JOINER = "\u2060"
 # A closing word, and the start of the reference after it. That may be a key in another tracker, such as Jira.
 _CLOSING = re.compile(
     r"\b(?:clos|fix|resolv|implement)[a-z]{0,3}:? +(?:issues? +)?"
@@ -44,12 +44,12 @@ def first_few(names: Sequence[str], most: int) -> str:
 
 def plain(text: str) -> str:
     """For titles and commit messages, where a forge acts on mentions, references and CI directives."""
-    return closing_nothing(_TRIGGER.sub(lambda match: match[0] + _JOINER, printable(text)))
+    return closing_nothing(_TRIGGER.sub(lambda match: match[0] + JOINER, printable(text)))
 
 
 def closing_nothing(text: str) -> str:
     """So that words such as "Fixes #1" close no issue."""
-    return _CLOSING.sub(lambda match: match[0] + _JOINER, text)
+    return _CLOSING.sub(lambda match: match[0] + JOINER, text)
 
 
 def line(text: str, limit: int) -> str:
@@ -84,7 +84,7 @@ def _escape_around_code(text: str) -> str:
 
 def _escape(text: str) -> str:
     # On GitLab, `&1` is an epic and `%1` a milestone.
-    text = re.sub(r"&(?=\d)", f"&{_JOINER}", text)
+    text = re.sub(r"&(?=\d)", f"&{JOINER}", text)
     entities = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     return re.sub(r'([\\`*_\[\]|~$]|%(?=[\w"]))', r"\\\1", entities)
 

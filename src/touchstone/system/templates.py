@@ -27,6 +27,11 @@ def keep_compiled(folder: Path) -> None:
     )
 
 
+def stop_keeping_compiled() -> None:
+    """Call it before that folder is removed."""
+    _environment().bytecode_cache = None
+
+
 @cache
 def _environment() -> "jinja2.Environment":
     environment = jinja2.Environment(

@@ -29,9 +29,9 @@ def configure(parser: ArgumentParser) -> None:
     summary = "the most to spend on models, over all starts of this run; needed if any model is paid for"
     parser.add_argument("--budget", type=dollars, metavar="USD", help=summary)
     summary = "grade with this card (default: one for the built-in pack)"
-    parser.add_argument("--score-card", "-s", type=Path, metavar="FILE", help=summary)
+    parser.add_argument("-s", "--score-card", type=Path, metavar="FILE", help=summary)
     summary = "the folder for the bundle (default: run-HASH, beside the plan)"
-    parser.add_argument("--out", "-o", type=Path, metavar="DIR", help=summary)
+    parser.add_argument("-o", "--out", type=Path, metavar="FOLDER", help=summary)
     parser.add_argument("--dry-run", action="store_true", help="show the most that it can spend, and run nothing")
     add_json_option(parser)
 

@@ -22,14 +22,14 @@ MAX_RESAMPLES = 1_000_000
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("run_dir", type=existing_folder, metavar="RUN_DIR", help="a folder that has an items.jsonl")
     summary = "split each figure by this stratum key; repeat it for each key alone and all of them crossed"
-    parser.add_argument("--by", "-b", action="append", default=[], metavar="KEY", help=summary)
+    parser.add_argument("-b", "--by", action="append", default=[], metavar="KEY", help=summary)
     summary = "check the rows' confidence against this outcome, in place of those that the lock names; repeatable"
-    parser.add_argument("--calibrate", "-c", action="append", default=[], metavar="OUTCOME", help=summary)
+    parser.add_argument("-c", "--calibrate", action="append", default=[], metavar="OUTCOME", help=summary)
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="the bootstrap's seed (default: %(default)s)")
     summary = "how often the bootstrap resamples each score (default: %(default)s)"
     parser.add_argument("--resamples", type=whole_number(1, MAX_RESAMPLES), default=2000, metavar="N", help=summary)
     summary = "the folder for estimates.json (default: RUN_DIR, unless it is sealed)"
-    parser.add_argument("--out", "-o", type=Path, metavar="DIR", help=summary)
+    parser.add_argument("-o", "--out", type=Path, metavar="FOLDER", help=summary)
     add_json_option(parser)
 
 

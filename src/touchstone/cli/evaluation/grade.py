@@ -17,14 +17,18 @@ from touchstone.evaluation.grades.schema import GradedIndicator, Measured
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("run_dir", type=existing_folder, metavar="RUN_DIR", help="the run folder or bundle")
     parser.add_argument(
-        "--score-card", "-s", type=_existing_file, required=True, metavar="FILE", help="the levels and their thresholds"
+        "-s", "--score-card", type=_existing_file, required=True, metavar="FILE", help="the levels and their thresholds"
     )
-    parser.add_argument("--audit", "-a", type=_existing_file, metavar="FILE", help="an assessor's responses")
+    parser.add_argument("-a", "--audit", type=_existing_file, metavar="FILE", help="an assessor's responses")
     parser.add_argument(
-        "--prior", "-p", type=existing_folder, metavar="DIR", help="an earlier run, to grade the change"
+        "-p", "--prior", type=existing_folder, metavar="FOLDER", help="an earlier run, to grade the change"
     )
     parser.add_argument(
-        "--out", "-o", type=Path, metavar="DIR", help="where to write scorecard.json (default: RUN_DIR, unless sealed)"
+        "-o",
+        "--out",
+        type=Path,
+        metavar="FOLDER",
+        help="where to write scorecard.json (default: RUN_DIR, unless sealed)",
     )
     add_json_option(parser)
 

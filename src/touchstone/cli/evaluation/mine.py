@@ -38,7 +38,7 @@ def configure(parser: ArgumentParser) -> None:
         summary = f"put a system with this {key} in the plan; may be repeated"
         parser.add_argument(f"--{key}", action="append", default=[], metavar=metavar, help=summary)
     summary = "the folder for the plan and the tasks (default: %(default)s)"
-    parser.add_argument("--out", "-o", type=Path, default=Path("evaluation"), metavar="DIR", help=summary)
+    parser.add_argument("-o", "--out", type=Path, default=Path("evaluation"), metavar="FOLDER", help=summary)
     options.add_json_option(parser)
 
 

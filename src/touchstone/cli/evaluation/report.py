@@ -28,13 +28,13 @@ _SEALS = {
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("bundle", type=existing_folder, metavar="BUNDLE_DIR", help="the bundle")
     parser.add_argument(
-        "--conformance",
         "-c",
+        "--conformance",
         default=PRACTICE_SET,
         metavar="SET",
         help=f"the practices to hold the bundle against (default, and the only set: {PRACTICE_SET})",
     )
-    parser.add_argument("--out", "-o", type=Path, metavar="FILE", help="the PDF (default: BUNDLE_DIR.pdf, beside it)")
+    parser.add_argument("-o", "--out", type=Path, metavar="FILE", help="the PDF (default: BUNDLE_DIR.pdf, beside it)")
     add_json_option(parser)
 
 

@@ -36,7 +36,7 @@ from touchstone.state.changes import ChangeStore
 from touchstone.state.folder import StateFolder
 from touchstone.state.repository import Repository
 from touchstone.state.store import Store, open_store
-from touchstone.system import folders
+from touchstone.system import folders, templates
 from touchstone.system.changes import Changes
 from touchstone.system.mirror import Mirror
 
@@ -84,6 +84,7 @@ def attempt(past: Past, loop: Loop, task: Task, kind: Kind, budget: AttemptBudge
             state = Analyzing(job=Job(loop=loop.name, work=work_on(1 if kind == "described" else None), mode="dry_run"))
             services = _services(store, shared, detecting(loop, lambda: mirror), mirror, state, task, budget)
             result = advance(state, services, STAGES)
+            templates.stop_keeping_compiled()
             assert isinstance(result, RunResult)
             would_open = result.outcome == "rehearsed" and result.finding
             change = ChangeStore(store.database).description(would_open) if would_open else None

@@ -9,6 +9,7 @@ from urllib.parse import quote, urlsplit
 from touchstone.core import sanitize
 from touchstone.core.catalog import ForgeSpec
 from touchstone.core.errors import TouchstoneError, Transient
+from touchstone.core.sanitize import JOINER
 from touchstone.forges.common.api import Api, ignore_refusal, token_fixes
 from touchstone.forges.common.schema import ListedBranch, ListedLabel, ListedRepository
 from touchstone.ports.forge import MOST_DETAIL, Check, CheckState, Listing
@@ -31,7 +32,6 @@ _LONGEST_TITLE = 255
 _DRAFT_MARK = re.compile(r"(?:WIP:|\[WIP\])\s*", re.IGNORECASE)
 # Wider than our own mark, because a Gitea server may be set to know others.
 _LIKE_A_DRAFT_MARK = re.compile(r"\W*(?:WIP|draft)", re.IGNORECASE)
-_INVISIBLE = "\u2060"
 
 
 def required(value: str | None, key: str, provider: str) -> str:
@@ -149,11 +149,11 @@ def worst(states: Iterable[CheckState]) -> CheckState:
 
 def write_title(title: str, *, marked: bool) -> str:
     """If `marked`, adds "WIP: ". That is how Gitea marks a draft, and how we do where GitHub has no drafts."""
-    guard = _INVISIBLE if _LIKE_A_DRAFT_MARK.match(title) else ""
+    guard = JOINER if _LIKE_A_DRAFT_MARK.match(title) else ""
     return sanitize.shorten(f"{'WIP: ' if marked else ''}{guard}{title}", _LONGEST_TITLE)
 
 
 def read_title(stored: str) -> tuple[str, bool]:
     """The title without what `write_title` added, and whether it was marked as a draft."""
     mark = _DRAFT_MARK.match(stored)
-    return stored[mark.end() if mark else 0 :].removeprefix(_INVISIBLE), mark is not None
+    return stored[mark.end() if mark else 0 :].removeprefix(JOINER), mark is not None
