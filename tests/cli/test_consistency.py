@@ -20,7 +20,7 @@ WITHOUT_JSON = {"hub", "completion", "config schema", "dashboard", "demo", "host
 WORDED_BY_EACH = {
     *("--check", "--write", "--dry-run", "--force", "--path", "--output", "--loop", "--command"),
     *("--engine", "--provider", "--slug", "--timezone", "--organization", "--host", "--port", "--name", "--wait"),
-    *("--out", "--score-card", "--budget", "--model", "--brief", "--by"),
+    *("--out", "--score-card", "--budget", "--model", "--brief", "--cadence", "--reason", "--timeout"),
 }
 # The first two are touchstone-agent's; the dashboard has no default project where there is none.
 APART = {("sync", "--compose"), ("init", "--output"), ("actions setup", "--organization"), ("dashboard", "--project")}

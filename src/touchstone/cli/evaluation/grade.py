@@ -28,7 +28,7 @@ def configure(parser: ArgumentParser) -> None:
         "--out",
         type=Path,
         metavar="FOLDER",
-        help="where to write scorecard.json (default: RUN_DIR, unless sealed)",
+        help="for scorecard.json (default: RUN_DIR, unless sealed)",
     )
     add_json_option(parser)
 

@@ -56,7 +56,7 @@ class System:
         name, own = self._own_loop(repository)
         changed = {"brief": self._brief(settings, own, kind), "engine": _ENGINE, "model": None}
         changed |= {"source": None, "issue_label": None}
-        loop = own.model_copy(update={**changed, "shadow": False, "auto_merge": False})
+        loop = own.model_copy(update={**changed, "shadow": False, "autonomy": None, "lock": None, "auto_merge": False})
         pool = settings.engine.model_copy(update={_ENGINE: self._engine(repository, own)})
         updated = settings.model_copy(update={"loop": settings.loop | {name: loop}, "engine": pool})
         files = StagedFiles(config.files, self.briefs)
