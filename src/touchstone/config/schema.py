@@ -154,7 +154,7 @@ class EngineSettings(Table):
     local_url: ServerUrl | None = None
     """A [model server of your own](local-models.md), which gets no key and costs nothing. It may be plain http."""
     wire_api: Literal[*APIS] | None = None  # type: ignore[valid-type]
-    """For `acp`, `command` and `opencode`: the [model API](broker.md#apis) that the program speaks."""
+    """For `acp`, `command` and `opencode`: the [model API](engines.md#apis) that the program speaks."""
     broker: bool | None = None
     """For `command`: whether the program calls `model` through the broker, which holds the key and the budget."""
     api_key_env: VariableName | None = None
@@ -246,7 +246,7 @@ class SshSettings(Table):
 
 class ExecutionSettings(Table):
     target: Literal["local", "ssh"] = "local"
-    """Where agents and gates run: here, or on [another machine](ssh.md)."""
+    """Where agents and gates run: here, or on [another machine](timers.md#ssh)."""
     ssh: SshSettings | None = None
     """The remote host."""
 

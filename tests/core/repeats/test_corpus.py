@@ -33,7 +33,7 @@ def test_the_docs_give_the_measured_error_rates(tmp_path):
     mirror = Mirror.create(tmp_path / "mirror")
     pairs = tomllib.loads((HERE / "corpus.toml").read_text())["pair"]
     judged = [judged_the_same(mirror, pair) for pair in pairs]
-    docs = (HERE.parents[2] / "docs/repeats.md").read_text()
+    docs = (HERE.parents[2] / "docs/pull-requests.md").read_text()
     expected = []
     for index, state in enumerate(("Open", "Declined")):
         wrong = [pair for pair, same in zip(pairs, judged, strict=True) if same[index] is not pair["same"]]
