@@ -1,4 +1,4 @@
-"""Creates a few small repositories, runs the real commands on them, and shows the output."""
+"""Creates a few small repositories, runs the real commands on them, and shows what came of them."""
 
 import json
 import os
@@ -19,6 +19,7 @@ from touchstone.config.schema import ForgeSettings
 from touchstone.core.errors import Blocked, TouchstoneError
 from touchstone.demo.examples import EXAMPLES, RECEIVER, SOURCE, Example
 from touchstone.demo.hub import DemoHub, running_hub
+from touchstone.demo.summary import describe_pull_request, describe_refusal, paragraph
 from touchstone.forges.connect import connect
 from touchstone.ports.forge import PullRequest
 from touchstone.system import process
@@ -27,40 +28,31 @@ from touchstone.system.mirror import BOT
 
 _COMMAND_SECONDS = 300
 PROJECT_FILE = "touchstone-project.toml"
-_WIDTH = 100
-# What the demo shows of a pull request's body, less the frames of tracebacks and the Markdown.
-_SHOWN = re.compile(r"^> .*?$|^### (?:Proof|Review).*?(?=^### |^---|^To replay|^<details>|\Z)", re.M | re.S)
-_SEARCHED = re.compile(r"^\S+ (\S+: searched for .*\n)", re.M)
-_TRACEBACK = re.compile(r"^Traceback .*?^(\w*Error\b[^\n]*).*?^```$", re.M | re.S)
-_MARKUP = re.compile(r"^```.*$|^### |^> |\*\*|\\(?=[_*\[\]])", re.M)
+_MATCHED = re.compile(r"searched for \S+, and found \d+ match\w*")
 
 
 def tour(folder: Path, doing: Callable[[str], None]) -> Iterator[str]:
     create_fleet(folder)
-    yield f"Created {len(EXAMPLES)} small repositories and {PROJECT_FILE} in {folder}."
+    yield f"Created {len(EXAMPLES)} small repositories in {folder}."
     yield "No model is called: scripts play the agent, and a reviewer that approves everything."
     yield "The rest is the real pipeline and the real hub, on a local forge of bare repositories."
-    yield "\n1. The project file reaches each repository as a pull request, which the demo then merges.\n"
-    yield from _touchstone(folder, doing, "sync", "--pr")
+    doing("proposing and merging the fleet's settings")
+    _run(folder, ["sync", "--pr"], {})
     for name in EXAMPLES:
         _merge_all(folder, name)
     doing("starting the hub")
     with running_hub(folder, _environment()) as hub:
         _join(folder, hub)
-        for number, (name, example) in enumerate(EXAMPLES.items(), start=2):
-            yield "\n" + textwrap.fill(f"{number}. {name} {example.story}.", _WIDTH, subsequent_indent="   ") + "\n"
+        for number, (name, example) in enumerate(EXAMPLES.items(), start=1):
+            yield "\n" + paragraph(f"{number}. {name} {example.story}.") + "\n"
+            doing(f"waking {name}")
             if name == RECEIVER:
                 _merge_all(folder, SOURCE)
-                yield from _wake(folder, doing, hub, SOURCE)
-            yield from _wake(folder, doing, hub, name)
-    yield "\nNext:"
-    status = shlex.join([sys.argv[0], "--config", f"{folder}/invoices/touchstone.toml", "status"])
+                _wake(folder, hub, SOURCE)
+            yield textwrap.indent("\n".join(_outcome(folder, name, _wake(folder, hub, name))), "   ")
     dashboard = shlex.join([sys.argv[0], "dashboard", "--project", str(folder / PROJECT_FILE)])
-    yield f"  See each change:     {dashboard}"
-    yield "                       or `touchstone dashboard` in that folder. It needs no Docker."
-    yield f"  Look around:         {status}"
-    yield "  Run your own fleet:  write a touchstone-project.toml, then `touchstone sync --compose`;"
-    yield "                       docs/fleet-tutorial.md has each step."
+    yield f"\nTo read each change in full, run:\n   {dashboard}"
+    yield "To try a repository of your own, follow docs/single-repository.md."
 
 
 def _join(folder: Path, hub: DemoHub) -> None:
@@ -73,11 +65,20 @@ def _join(folder: Path, hub: DemoHub) -> None:
         list(pool.map(check_in, list(EXAMPLES)[1:]))
 
 
-def _wake(folder: Path, doing: Callable[[str], None], hub: DemoHub, name: str) -> Iterator[str]:
-    variables = hub.for_member(f"demo/{name}")
-    yield from _touchstone(folder, doing, "--config", f"{name}/touchstone.toml", "run-due", **variables)
-    for pull in _open_pull_requests(folder, name):
-        yield from _proposal(folder, name, pull)
+def _wake(folder: Path, hub: DemoHub, name: str) -> process.Completed:
+    return _run(folder, ["--config", f"{name}/touchstone.toml", "run-due"], hub.for_member(f"demo/{name}"))
+
+
+def _outcome(folder: Path, name: str, wake: process.Completed) -> Iterator[str]:
+    if matched := _MATCHED.search(wake.stderr.decode(errors="replace")):
+        yield f"Touchstone {matched[0]}."
+    pulls = _open_pull_requests(folder, name)
+    for pull in pulls:
+        with open_git(folder / "origins" / f"{name}.git") as git:
+            diff = git.diff(f"main...{pull.branch}", unified=0)
+        yield from describe_pull_request(pull.title, pull.draft, pull.body, diff)
+    if not pulls:
+        yield from describe_refusal(wake.stdout.decode(errors="replace"))
 
 
 def _merge_all(folder: Path, name: str) -> None:
@@ -92,15 +93,6 @@ def _environment() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if not name.startswith("TOUCHSTONE_")}
 
 
-def _touchstone(folder: Path, doing: Callable[[str], None], *args: str, **variables: str) -> Iterator[str]:
-    yield f"   $ touchstone {shlex.join(args)}"
-    doing(f"running touchstone {shlex.join(args)}")
-    done = _run(folder, args, variables)
-    searches = _SEARCHED.findall(done.stderr.decode(errors="replace"))[:1]
-    if said := "".join([*searches, done.stdout.decode(errors="replace")]):
-        yield _indented(said.replace(f"{folder}/", ""))
-
-
 def _run(folder: Path, args: Sequence[str], variables: dict[str, str]) -> process.Completed:
     argv = [sys.executable, "-m", "touchstone", *args]
     done = process.run(argv, env=_environment() | variables, cwd=folder, timeout=_COMMAND_SECONDS)
@@ -111,21 +103,6 @@ def _run(folder: Path, args: Sequence[str], variables: dict[str, str]) -> proces
 
 def _open_pull_requests(folder: Path, name: str) -> list[PullRequest]:
     return connect(ForgeSettings(provider="local"), str(folder / "origins" / f"{name}.git")).open_pull_requests()
-
-
-def _proposal(folder: Path, name: str, pull: PullRequest) -> Iterator[str]:
-    yield f"\n   === {'DRAFT' if pull.draft else 'READY'}: {pull.title}\n"
-    with open_git(folder / "origins" / f"{name}.git") as git:
-        diff = git.diff(f"main...{pull.branch}", unified=0)
-    changed = (line.removeprefix("+++ b/") for line in diff.splitlines() if re.match(r"(?!---)[-+].", line))
-    yield _indented("\n".join(changed))
-    for part in _SHOWN.findall(pull.body):
-        lines = _MARKUP.sub("", _TRACEBACK.sub(r"\1", part)).splitlines()
-        yield "\n" + _indented("\n".join(textwrap.fill(line, _WIDTH) for line in lines if line.strip()))
-
-
-def _indented(text: str) -> str:
-    return textwrap.indent(text.rstrip(), "   ")
 
 
 def create_fleet(folder: Path) -> None:
