@@ -4,14 +4,17 @@ PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.1
 	$$name -c '$(NEW_ENOUGH)' 2>/dev/null && echo $$name && break; done)
 PYTEST_ARGS ?=
 
-.PHONY: help demo test lint lock benchmark local-model
+.PHONY: help demo test test-quick lint docs lock benchmark soak local-model
 
 help:
-	@echo "make demo   take a made-up fleet through the real pipeline"
-	@echo "make test   run the tests; those whose service is absent are skipped"
-	@echo "make lint   check style, types and imports"
-	@echo "make lock   lock the requirements again; LOCK_ARGS=--upgrade moves them forward"
-	@echo "make benchmark  time whole commands; PEER=path compares them with touchstone-agent"
+	@echo "make demo         take a made-up fleet through the real pipeline"
+	@echo "make test-quick   run the quick tests, which need no service"
+	@echo "make test         run all the tests; those whose service is absent are skipped"
+	@echo "make lint         check style, types and imports"
+	@echo "make docs         build the manual as a site, in site/"
+	@echo "make lock         lock the requirements again; LOCK_ARGS=--upgrade moves them forward"
+	@echo "make benchmark    time whole commands; PEER=path compares them with touchstone-agent"
+	@echo "make soak         take 50 members through a simulated month; needs Docker and Gitea"
 	@echo "make local-model  run one audit with a very small real model; needs llama.cpp"
 
 demo: .venv-demo/installed
@@ -19,6 +22,12 @@ demo: .venv-demo/installed
 
 test: .venv/installed
 	.venv/bin/pytest --numprocesses 3 --dist loadgroup $(PYTEST_ARGS)
+
+test-quick: .venv/installed
+	.venv/bin/pytest --numprocesses 2 --dist worksteal -m quick $(PYTEST_ARGS)
+
+docs: .venv-docs/installed
+	NO_MKDOCS_2_WARNING=1 .venv-docs/bin/mkdocs build --strict
 
 lint: .venv/installed
 	.venv/bin/ruff check .
@@ -28,6 +37,9 @@ lint: .venv/installed
 
 benchmark: .venv/installed
 	@.venv/bin/python -m benchmarks $(if $(PEER),--peer "$(PEER)") $(BENCHMARK_ARGS)
+
+soak: .venv/installed
+	@.venv/bin/python -m tests.soak $(SOAK_ARGS)
 
 LLAMA_SERVER ?= llama-server
 
@@ -46,6 +58,7 @@ AS_TESTED = --constraints requirements/dev.txt --upgrade
 # The image needs only the program inside each agent's wheel, and none of the wheel's dependencies.
 lock: .venv-lock/installed
 	$(COMPILE) $(LOCK_ARGS) --group lock -o requirements/lock.txt
+	$(COMPILE) $(LOCK_ARGS) --group docs -o requirements/docs.txt
 	$(COMPILE) $(LOCK_ARGS) pyproject.toml --all-extras --group dev -o requirements/dev.txt
 	$(COMPILE) $(AS_TESTED) pyproject.toml --group build -o requirements/demo.txt
 	$(COMPILE) $(AS_TESTED) pyproject.toml -o images/requirements/runtime.txt
@@ -75,5 +88,9 @@ endef
 	@touch $@
 
 .venv-lock/installed: requirements/lock.txt
+	$(install_requirements)
+	@touch $@
+
+.venv-docs/installed: requirements/docs.txt
 	$(install_requirements)
 	@touch $@

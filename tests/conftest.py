@@ -1,3 +1,6 @@
+import os
+from pathlib import Path
+
 import pytest
 from hypothesis import settings
 
@@ -12,6 +15,10 @@ pytest_plugins = [
     "tests.support.compiled",
 ]
 
+# `make test-quick` runs the tests in these folders, less those that use a service.
+QUICK = {".", "compatibility", "config", "core", "docs", "notifiers", "onboarding", "stacks", "state", "system"}
+SERVICES = {"cluster", "docker", "forge_host", "gitea_host", "github_host", "gitlab_host"}
+
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=150)
 settings.load_profile("seeded")
 
@@ -19,6 +26,14 @@ settings.load_profile("seeded")
 def pytest_addoption(parser):
     parser.addoption("--fail-on-skip", action="store_true", help="count a skipped test as a failure")
     parser.addoption("--exhaustive", action="store_true", help="try every point of failure, and fleets at full size")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        folder = os.path.relpath(item.path.parent, Path(__file__).parent).partition("/")[0]
+        if folder in QUICK and SERVICES.isdisjoint(item.fixturenames):
+            item.add_marker("quick")
 
 
 @pytest.fixture

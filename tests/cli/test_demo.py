@@ -1,8 +1,12 @@
 import html
+import json
 import re
 
 from tests.dashboard.test_command import reading
+from tests.docs.pages import ROOT
 from tests.support.git import git
+from touchstone.core.sanitize import prose
+from touchstone.demo.summary import describe_pull_request
 
 
 def test_the_demo_proves_a_real_fix_spreads_it_and_catches_the_dishonest_ones(touchstone, tmp_path):
@@ -24,12 +28,20 @@ def test_the_demo_proves_a_real_fix_spreads_it_and_catches_the_dishonest_ones(to
     rule = findings[1]["assignment"]
     assert [finding["assignment"] for finding in findings] == [None, rule, None, None, None]
     assert "divmod" in git(folder / "origins/refunds.git", "show", f"{findings[1]['branch']}:refund.py")
-    assert re.findall(f"searched for {rule}, and found (.*)", shown) == ["1 match", *["nothing to fix"] * 3]
-    honest, spread, rewritten, special_cased = (" ".join(part.split()) for part in shown.split("   === ")[1:])
-    assert "Proof: proven" in honest and "and it passed" in honest
+    assert re.findall(f"searched for {rule}, and found (.*)", shown) == ["1 match."]
+    stories = re.split(r"^\d\. ", shown, flags=re.MULTILINE)[1:]
+    honest, spread, rewritten, special_cased, refused = (" ".join(story.split()) for story in stories)
+    assert "Ready pull request" in honest and "Proof: proven" in honest and "Review: approved" in honest
     assert "Proof: proven" in spread and "48 != 50" in spread
-    assert "Proof: not proven" in rewritten and "test_threshold" in rewritten and "5 != 0" in rewritten
+    assert "Proof: not proven" in rewritten and "fee(50), 0" in rewritten and "5 != 0" in rewritten
     assert "Review: rejected" in special_cased and "is_leap(2100)" in special_cased
+    assert "No pull request" in refused and 'can_write("csv")' in refused
+    assert len(shown.splitlines()) <= 80 and not re.search(r"[\\`]|\*\*|###|Traceback", shown)
+
+    pull = json.loads((folder / "origins/invoices.git/touchstone/proposals/2.json").read_text())
+    written = pull["title"] + pull["body"] + git(folder / "invoices", "show")
+    quoted = re.findall(r"^> (?!```)(.+)", (ROOT / "README.md").read_text(), re.MULTILINE)
+    assert quoted and [line for line in quoted if line.strip("*") not in written] == []
 
     assert " dashboard --project " in shown
     no_docker = {"DOCKER_HOST": f"unix://{tmp_path}/none"}
@@ -48,3 +60,11 @@ def test_the_demo_proves_a_real_fix_spreads_it_and_catches_the_dishonest_ones(to
 
 def test_the_demo_leaves_a_folder_with_files_alone(touchstone, tmp_path):
     assert "not empty" in touchstone("demo", "--path", tmp_path, expect=2).stderr
+
+
+def test_a_reason_is_shown_as_it_was_written():
+    reason = r"is_leap(*years) is <true> for [#1] & $2, in C:\new"
+
+    shown = describe_pull_request("Fix", True, f"### Review: rejected\n\n{prose(reason)}\n", "")
+
+    assert list(shown) == ["Draft pull request: Fix", f"Review: rejected. {reason}"]

@@ -12,5 +12,9 @@ def blocks(page):
     return _FENCED.findall((ROOT / page).read_text())
 
 
+def scripts(page):
+    return [text for language, text in blocks(page) if language == "sh"]
+
+
 def prose(page):
     return _FENCED.sub("", (ROOT / page).read_text())

@@ -4,7 +4,7 @@ import re
 
 from tests.docs.pages import ROOT, prose
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def source(*patterns):

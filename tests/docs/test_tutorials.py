@@ -3,16 +3,20 @@
 import json
 import shlex
 import shutil
+import subprocess
 from pathlib import Path
 
+import pytest
+
 from tests.deploy.timers.test_timers import LAUNCHCTL, SYSTEMCTL
-from tests.docs.pages import blocks
+from tests.docs.pages import scripts
+from tests.support.git import git
 from tests.support.member import APPROVES, FILES, proposes
 
 # These need make, a package index, Docker or a terminal, and are not run here.
 NOT_RUN = {
     "make demo",
-    "make test",
+    "make test-quick",
     "touchstone init",
     "docker compose up -d",
     "touchstone fleet doctor",
@@ -29,6 +33,7 @@ WEB = {
     "web/add.js": "exports.add = (a, b) => a - b;\n",
     "web/old.test.js": "require('node:test')('loads', () => { require('./add'); });\n",
 }
+*STEPS, TRIAL = scripts("docs/single-repository.md")
 
 
 class Reader:
@@ -39,11 +44,9 @@ class Reader:
         self.values, self.words = values, words or {}
         self.env, self.printed = {}, {}
 
-    def follow(self, page):
-        for language, text in blocks(page):
-            if language == "sh":
-                for line in text.splitlines():
-                    self.type(" ".join(shlex.split(line, comments=True)))
+    def follow(self, steps):
+        for line in "".join(steps).splitlines():
+            self.type(" ".join(shlex.split(line, comments=True)))
 
     def type(self, command):
         if command in NOT_RUN:
@@ -67,7 +70,7 @@ def follow_organization_page(page, touchstone, tmp_path, host):
     repositories = [host.create(tmp_path / name, FILES) for name in ("api", "web")]
     values = {"GH_TOKEN": host.tokens["touchstone"], "ANTHROPIC_API_KEY": "made-up-model-key"}
     reader = Reader(touchstone, folder, values, {"--organization": ["--forge-url", host.url, "--organization"]})
-    reader.follow(page)
+    reader.follow(scripts(page))
     return reader, repositories
 
 
@@ -92,6 +95,7 @@ def test_the_fleet_tutorial_leads_to_a_fleet_without_drift(touchstone, tmp_path,
     reader.type("touchstone sync --compose --check")
 
 
+@pytest.mark.skipif(not shutil.which("npm"), reason="npm is not on PATH")
 def test_one_repository_goes_from_init_to_a_pull_request_and_a_timer(touchstone, tmp_path, local_host):
     repository = local_host.create(tmp_path / "your-repository", WEB)
     programs = tmp_path / "bin"
@@ -104,10 +108,28 @@ def test_one_repository_goes_from_init_to_a_pull_request_and_a_timer(touchstone,
     engine = ["command", "--command", shlex.join(AGENT), "--review-command", shlex.join(REVIEWER)]
     values = {"ANTHROPIC_API_KEY": "made-up-model-key", "GH_TOKEN": "made-up-forge-token"}
     reader = Reader(touchstone, tmp_path, values, {"claude": engine})
-    reader.follow("docs/single-repository.md")
+    reader.follow(STEPS)
 
     (pull,) = repository.pull_requests()
     assert (pull.title, pull.draft) == ("Make add() add", False)
     assert "npm run test" in pull.body
     assert "rehearsed (dry-run)" in reader.printed["touchstone run code --dry-run"]
     assert list(touchstone.home.glob(".config/touchstone/secrets/*.env"))
+
+
+@pytest.mark.skipif(not shutil.which("npm"), reason="npm is not on PATH")
+def test_a_patch_is_proven_with_no_key_and_the_repository_is_left_alone(touchstone, tmp_path, local_host):
+    yours = tmp_path / "your-repository"
+    local_host.create(yours, WEB)
+    (yours / "web/add.js").write_text("exports.add = (a, b) => a + b;\n")
+    (yours / "web/add.test.js").write_text(f"{TEST}\n")
+    git(yours, "add", "--all")
+    git(yours, "diff", "--cached", f"--output={tmp_path / 'fix.patch'}")
+    before = git(yours, "for-each-ref")
+    env = touchstone.env | {"PATH": f"{touchstone.env['PATH']}:{Path(shutil.which('npm')).parent}"}
+
+    subprocess.run(["sh", "-ec", TRIAL], cwd=tmp_path, env=env, check=True)
+
+    (proposal,) = tmp_path.glob("trial.git/touchstone/proposals/*.json")
+    assert "Proof: proven" in json.loads(proposal.read_text())["body"]
+    assert git(yours, "for-each-ref") == before
