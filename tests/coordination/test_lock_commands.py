@@ -46,6 +46,7 @@ def test_a_lock_is_taken_and_completed_in_torchs_format_with_nothing_private(mem
     listing = member("lock", "list", at=LATER, expect=0).stdout
     assert "audit-agent  daily    2053-01-08  completed" in listing
     assert "Ignored: 1 " in listing
+    member("setup", expect=0)
 
 
 def test_a_loop_spends_nothing_on_a_slot_that_another_holds_and_completes_its_own(member, relay):

@@ -96,3 +96,11 @@ def test_no_evidence_takes_it_above_its_ceiling():
         assert LEVELS.index(ladder.level) <= LEVELS.index(terms.ceiling)
         seen.add(ladder.level)
     assert seen == set(LEVELS)
+
+
+def test_a_brief_that_comes_back_keeps_only_what_it_earned_once_the_start_is_lowered():
+    def level(earned):
+        first, second = (Terms(author, "merge", "merge") for author in ("first", "second"))
+        return decide([first, *verdicts("+" * earned), second, second._replace(start="shadow"), TERMS]).level
+
+    assert (level(0), level(11)) == ("shadow", "ready")

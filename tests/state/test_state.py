@@ -99,7 +99,7 @@ def test_a_backup_into_a_read_only_folder_says_how_to_get_one_out_of_a_container
 
 def test_state_from_a_newer_version_is_refused_untouched(member):
     alter(member, "PRAGMA user_version = 999")
-    (member.state / "work/copy-of-theirs").mkdir()
+    (member.state / "work/copy-0a1b2c3d").mkdir()
     before = contents(member.state)
 
     for command in (["run-due"], ["run", "code"], ["pause"]):

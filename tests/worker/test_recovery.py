@@ -136,7 +136,7 @@ def test_logs_and_working_copies_do_not_pile_up(make_member):
     member("run", "code", expect=0)
     for number in range(150):
         (member.state / f"run-logs/old-{number}.log").touch()
-    (member.state / "work/copy-abandoned/repo").mkdir(parents=True)
+    (member.state / "work/copy-0a1b2c3d/repo").mkdir(parents=True)
     (member.state / "mirror.git/refs/heads/main.lock").touch()
     git(member.checkout, "commit", "--allow-empty", "--message", "Move on")
     git(member.checkout, "push")

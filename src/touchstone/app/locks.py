@@ -9,6 +9,7 @@ from touchstone.core.errors import TouchstoneError
 from touchstone.core.identity import NOSTR_KEY_VARIABLE
 from touchstone.core.lazy import LazyModule
 from touchstone.state.repository import Repository
+from touchstone.state.store import open_store
 from touchstone.system.secrets import read_secret
 
 if TYPE_CHECKING:
@@ -25,6 +26,9 @@ def open_locks(repository: Repository, loop: str = "") -> "locks.Locks":
         raise TouchstoneError("lock-misconfigured", message)
     secret = read_secret(NOSTR_KEY_VARIABLE)
     key = relays.Key(secret) if secret else None
-    repository.state.make()
+    # A folder with a runner's id and no database is taken to have lost it.
+    if not repository.state.database.exists():
+        with open_store(repository):
+            pass
     holder = hashlib.sha256(f"{repository.state.runner_id()} {loop}".encode()).hexdigest()[:16]
     return locks.Locks(settings, key, holder)

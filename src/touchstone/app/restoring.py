@@ -30,6 +30,7 @@ def report_again(repository: Repository) -> dict[str, Hold]:
         setbacks.note_wake(state.setbacks, "wake", None)
     with open_store(repository) as store:
         store.ledger.note_listed(listed=False)
+        store.autonomy.note_restored()
         state.report.unlink(missing_ok=True)
         write_report(store)
         return {loop: pause for loop in repository.settings.loop if (pause := store.pause_of(loop))}

@@ -43,9 +43,12 @@ def _judge(args: Namespace, verdict: str, record: Callable[[Store], FindingRecor
     with locked_store(repository) as store:
         finding = record(store)
         now = store.standing(finding.loop)
+        counts = not now or store.autonomy.is_by_present_author(repository.loop(finding.loop), finding.id)
     with open_store(repository) as store:
         tell_hub(store)
     lines = [f"{finding.loop}: {finding.id} is {verdict}."]
+    if not counts:
+        lines.append("It does not count, as it was made before the loop had its present model, brief and setting.")
     if now:
         lines.append(f"The loop is at {now.level} ({now.evidence}); {now.next_step}.")
     facts = {"id": finding.id, "loop": finding.loop, "verdict": verdict, "autonomy": now and now.model_dump()}

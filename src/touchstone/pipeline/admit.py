@@ -45,7 +45,7 @@ from touchstone.system.git import Remote
 from touchstone.system.mirror import Mirror
 
 log = logging.getLogger(__name__)
-_MOST_COMPETING = 200
+_MOST_COMPETING, _MOST_UNJUDGED = 200, 10
 
 
 def check_ready(
@@ -140,6 +140,8 @@ def _from_forge(state: Analyzing, forge: ReadOnlyForge, control: RunControl) -> 
     settings, remote = control.store.repository.forge_settings, forge.remote()
     branch = settings.default_branch or mirror.default_branch(remote)
     open_pulls = sync_ledger(forge, mirror, ledger)
+    if job.mode == "shadow" and loop.settings.autonomy and not job.follow_up:
+        _check_verdicts_keep_up(control)
     if job.mode == "publish" and not job.follow_up:
         # A run that a person has approved already has its place in the queue.
         if job.saved_run or state.paused_id is None:
@@ -167,6 +169,16 @@ def _with_template(admission: Admission, forge: ForgeReader, control: RunControl
     rules, is_kept = forge.description_rules(), control.store.repository.forge_settings.pull_request_template
     template = find_template(control.mirror, admission.base, rules) if is_kept else ""
     return admission.model_copy(update={"template": template, "longest_description": rules.longest})
+
+
+def _check_verdicts_keep_up(control: RunControl) -> None:
+    """A change that nobody judges earns nothing, so no more are paid for."""
+    store = control.store
+    if len(store.autonomy.awaiting_verdict(store.repository.loop(control.loop.name))) >= _MOST_UNJUDGED:
+        message = (
+            f"waiting for a person to accept or decline {_MOST_UNJUDGED} changes; `touchstone autonomy` lists them"
+        )
+        raise Blocked("open-pull-request", message)
 
 
 def _from_checkout(checkout: Path, control: RunControl) -> Admission:

@@ -11,7 +11,6 @@ from pathlib import Path
 from touchstone.system import folders
 
 _NEUTRAL = Path("/var/tmp")
-_LEFTOVERS = ("copy-*", "cell-*", "probe-*")
 
 
 def choose(work: Path, *, parents_hidden: bool) -> Path:
@@ -44,7 +43,7 @@ def _neutral(work: Path) -> Path:
         os.close(handle)  # The run before this one has just removed it.
         return _neutral(work)
     atexit.register(_remove_if_unused, folder, handle)
-    for leftover in [path for pattern in _LEFTOVERS for path in folder.glob(pattern)]:
+    for leftover in [path for pattern in folders.IN_WORK for path in folder.glob(pattern)]:
         folders.remove(leftover)
     with folders.scratch(work, "probe") as trial:
         trial.rename(folder / trial.name).rename(trial)

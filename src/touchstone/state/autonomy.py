@@ -10,6 +10,7 @@ from touchstone.config.loop import Loop
 from touchstone.config.phases.loader import load_pipeline
 from touchstone.core.autonomy.decide import Evidence, Harm, Ladder, Terms, Verdict, decide
 from touchstone.core.events import BrokeDefaultBranch, Reverted, TermsChanged
+from touchstone.core.outcomes import OPEN_STATES
 from touchstone.core.reporting.report import FindingSummary
 from touchstone.state.database import Database
 from touchstone.state.ledger import Ledger
@@ -73,9 +74,20 @@ class AutonomyStore:
         """Where nobody can read a kept change, a loop that dropped to shadow could never climb again."""
         Ledger(self.database).set_fact(_NO_VERDICTS_IN_SHADOW, "yes")
 
-    def awaiting_verdict(self, loop: str) -> list[FindingSummary]:
-        """The latest changes that were kept in shadow, and that nobody has judged; newest first."""
-        return [FindingSummary(**row) for row in self.database.rows(_AWAITING_VERDICT, loop)]
+    def note_restored(self) -> None:
+        """Touchstone may have merged these since the backup was made, so their merges are nobody's verdict."""
+        ledger = Ledger(self.database)
+        for finding in ledger.findings(*OPEN_STATES):
+            if finding.mergeable_commit:
+                ledger.set_fact(f"merging:{finding.id}", finding.mergeable_commit)
+
+    def awaiting_verdict(self, loop: Loop) -> list[FindingSummary]:
+        """The latest changes that today's model and brief kept in shadow, and that nobody has judged; newest first."""
+        authors: dict[str, str | None] = {}
+        if rows := self.database.rows(_AWAITING_VERDICT, loop.name):
+            list(self._evidence(loop.name, authors))
+        present = _author_of(loop) if rows else None
+        return [FindingSummary(**row) for row in rows if authors.get(row["id"]) == present]
 
     def _evidence(self, loop: str, authors: dict[str, str | None]) -> Iterator[Evidence]:
         """Fills in each change's author. One from before the first terms has none, and so gets no verdict."""

@@ -33,7 +33,7 @@ _OTHER_ENTRIES = (
     *("*state.sqlite*", f"*{REPORT_FILE}*", "*health.json*", "supervisor*.json*", "runner.lock", "PAUSED"),
     *("installed-dependencies", "compiled-templates", "forge-cache", "mirror.new", "replaced-*", "lost+found"),
     *(f"*{SETBACKS_FILE}*", "*base-gates.json*", "*validated*", "toolchains", "repository-maps"),
-    *("*change-results.json*", "*test-rates.json*"),
+    *("*change-results.json*", "*test-rates.json*", "*spare-sources*"),
 )
 
 
@@ -64,6 +64,10 @@ class StateFolder:
     @property
     def installed(self) -> Path:
         return self.path / "installed-dependencies"
+
+    @property
+    def spare_sources(self) -> Path:
+        return self.path / "spare-sources"
 
     @property
     def base_gates(self) -> Path:
@@ -188,7 +192,7 @@ class StateFolder:
         self.work.mkdir(mode=0o700, exist_ok=True)
         _set_mode(self.work, folders.private_mode())
         # The state folder may be one that the user also keeps things in, so only our own names go.
-        ours = ("work/copy-*", "work/cell-*", "work/probe-*", "mirror.new", "mirror.git/tmp_index*")
+        ours = (*(f"work/{name}" for name in folders.IN_WORK), "mirror.new", "mirror.git/tmp_index*")
         for pattern in (*ours, "mirror.git/*.lock", "mirror.git/refs/**/*.lock"):
             for leftover in list(self.path.glob(pattern)):
                 folders.remove(leftover)

@@ -13,6 +13,8 @@ from touchstone.core import container
 from touchstone.core.errors import Transient
 from touchstone.system import process
 
+IN_WORK = ("copy-in-use", *(f"{kind}-{'[0-9a-f]' * 8}" for kind in ("copy", "cell", "probe")))
+"""What runs make in a folder for working copies. The patterns are exact, as the user may keep things there too."""
 _SECONDS = 900
 _TOOLS = {"PATH": os.defpath}
 

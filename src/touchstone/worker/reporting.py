@@ -24,7 +24,7 @@ def make_report(store: Store, written_at: datetime) -> Report:
     earlier = stored if stored and stored.tallied_to == tallied_to else None
     interval = os.environ.get(container.INTERVAL_VARIABLE, "").strip()
     earning = (name for name, loop in store.repository.settings.loop.items() if loop.autonomy)
-    unjudged = [each for name in earning for each in store.autonomy.awaiting_verdict(name)]
+    unjudged = [each for name in earning for each in store.autonomy.awaiting_verdict(store.repository.loop(name))]
     return Report(
         repository=store.repository.name,
         written_at=written_at,

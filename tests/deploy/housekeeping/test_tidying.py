@@ -1,5 +1,6 @@
 """`touchstone storage` and `touchstone branches`"""
 
+import shutil
 import subprocess
 import sys
 
@@ -88,3 +89,18 @@ def test_an_apply_deletes_only_what_its_plan_showed_and_nothing_of_a_persons(mak
     before = repository.branches()
     assert pull.branch in member("remove", "--yes", expect=0).stdout.partition("Left for you")[2]
     assert repository.branches() == {name: tip for name, tip in before.items() if name != late}
+
+
+def test_the_users_files_with_names_like_ours_are_never_deleted(make_member):
+    member = make_member()
+    mine = ("repository-maps/mine.txt", "mirror.git/HEAD", "work/copy-of-thesis/a.txt")
+    write_files(member.state, dict.fromkeys(mine, "Mine"))
+
+    member("storage", "--prune", expect=0)
+    member("remove", "--host-only", "--yes", expect=0)
+
+    assert [(member.state / name).read_text() for name in mine] == ["Mine"] * 3
+    shutil.rmtree(member.state / "mirror.git")
+    member("run", "code", expect=0)
+    member("storage", "--prune", expect=0)
+    assert (member.state / mine[2]).exists()

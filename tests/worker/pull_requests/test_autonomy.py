@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.git import git
+from tests.support.git import commit_files, git
 from tests.support.member import FILES, proposes
 from tests.support.waiting import wait_until
 from touchstone.core.job import Job
@@ -196,3 +196,50 @@ def test_a_change_undone_by_hand_counts_as_reverted_in_any_loop_and_a_later_edit
 def test_a_start_above_the_ceiling_is_refused(make_member):
     said = make_member(loop={"code": {"autonomy": {"start": "merge"}}})("autonomy", expect=78).stderr
     assert 'loop.code.autonomy.start: "merge" is above the ceiling, "ready"' in said
+
+
+def test_a_squashed_revert_counts_although_another_fix_follows_it(make_pulls):
+    pulls = make_pulls(**earning("ready"))
+    repository = pulls.repository
+    open_own(pulls, "aaa", files={"app.py": FIXED.encode()})
+    repository.merge(1)
+    pulls.reconcile()
+    repository.switch_to("main")
+    for text, message in (
+        (FILES["app.py"], "Undo it (#2)\n\nReverts acme/app#1"),
+        (FIXED.replace("a + b", "b + a"), "Mend"),
+    ):
+        commit_files(repository.clone, {"app.py": text}, message)
+    git(repository.clone, "push", "--quiet", "origin", "HEAD:main")
+
+    pulls.reconcile()
+
+    assert standing(pulls).level == "draft"
+
+
+def test_a_loop_in_shadow_waits_for_verdicts_on_what_its_present_brief_made(make_pulls):
+    pulls = make_pulls(loop={"code": {"autonomy": {}, "brief": "brief.md"}}, files={"brief.md": "Fix.\n"})
+    member = pulls.member
+    with pulls.worker() as worker:
+        for number in range(10):
+            book_run(worker, f"kept{number:03}")
+
+    assert "accept or decline 10 changes" in member("run", "code", expect=3).stdout
+
+    (member.checkout / "brief.md").write_text("Fix more.\n")
+    assert member("autonomy", "--json").json()["loops"][0]["awaiting_verdict"] == []
+    assert "does not count" in member("accept", "kept003", expect=0).stdout
+
+
+def test_a_merge_that_touchstone_may_have_made_before_a_restore_is_no_verdict(make_pulls, tmp_path):
+    pulls = make_pulls(**earning("merge"))
+    pulls.repository.protect("main")
+    pull = open_own(pulls, "aaa")
+    pulls.member("backup", tmp_path / "backup", expect=0)
+    pulls.repository.set_check("ci", pull.branch, "success")
+    assert pulls.reconcile().has("merged")
+
+    pulls.member("restore", tmp_path / "backup", expect=0)
+    pulls.reconcile()
+
+    assert standing(pulls).accepted == 0

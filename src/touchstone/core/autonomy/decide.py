@@ -98,15 +98,22 @@ class Ladder:
     def _take_terms(self, terms: Terms) -> None:
         before, level = self._terms, self.level
         self._terms = terms
+        if lowest(terms.start, before.start) != before.start:
+            # An earlier model or brief may come back, and must not keep a level that only the old start gave it.
+            for record in self._records.values():
+                if lowest(record.level, terms.start) != record.level:
+                    self._start_again(record)
         if terms.author not in self._records:
             self._records[terms.author] = self._probation(level, "its model or brief is new")
         elif terms.start != before.start:
-            self._record.level, self._record.why = terms.start, "a person set its start there"
-            self._record.on_probation = False
-            while self._climb(self._record):
-                pass
+            self._start_again(self._record)
         elif terms.ceiling != before.ceiling:
             self._climb(self._record)
+
+    def _start_again(self, record: _Record) -> None:
+        record.level, record.why, record.on_probation = self._terms.start, "a person set its start there", False
+        while self._climb(record):
+            pass
 
     def _probation(self, level: Level, cause: str) -> _Record:
         return _Record(lowest(level, self._terms.start, "draft"), f"it is on probation, as {cause}", on_probation=True)

@@ -63,6 +63,8 @@ def of_repository(repository: Repository, config: Path, mirror: Mirror | None) -
     yield from _state(repository)
     if ssh := repository.settings.execution.ssh:
         yield Left(f"{ssh.state_dir} on {ssh.host}", "delete it there, and uninstall Touchstone there")
+    if any(loop.lock for loop in repository.settings.loop.values()):
+        yield Left("completed locks on your Nostr relays, which name no repository", "have the relays delete them")
     yield from _harness(repository, is_last=is_last)
     yield from (deletion(Stage.SETTINGS, file, up_to=secrets.folder().parent) for file in credentials)
     if mirror and repository.checkout:

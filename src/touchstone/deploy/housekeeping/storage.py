@@ -34,8 +34,9 @@ _SHARED_TOOLCHAINS = Kind(("toolchains",), "toolchains, for every repository on 
 # In the order of removal: the mark of whose folder it is, and the lock, go last.
 _IN_STATE = (
     _MIRROR,
-    Kind(("work/copy-*", "work/cell-*", "work/probe-*"), "working copies", True),
+    Kind(tuple(f"work/{name}" for name in folders.IN_WORK), "working copies", True),
     Kind(("installed-dependencies",), "the last install", True),
+    Kind(("spare-sources",), "tracked files for the next working copy", True),
     Kind(("repository-maps",), "maps of recent commits", True),
     Kind(("forge-cache",), "the forge's last answers", True),
     Kind(("compiled-templates",), "compiled templates", True),
@@ -72,9 +73,16 @@ class Entry:
 
 def state_entries(state: StateFolder) -> Iterator[tuple[Path, Kind]]:
     """What is ours in the folder, without its lock."""
+    if not _has_been_ours(state):
+        return
     kinds = [*([_IN_CONTAINER] if in_container() else []), *_IN_STATE]
     for kind in (*kinds, *([_IN_USED_STATE] if owner_of(state.path) else [])):
         yield from _matches(state.path, kind)
+
+
+def _has_been_ours(state: StateFolder) -> bool:
+    """In any other folder, even a file with one of our names is the user's."""
+    return bool(owner_of(state.path)) or any((state.path / name).exists() for name in ("runner.lock", "state.sqlite"))
 
 
 def _matches(folder: Path, kind: Kind) -> Iterator[tuple[Path, Kind]]:
@@ -101,7 +109,7 @@ def prune(repository: Repository) -> list[Entry]:
     # State from a newer version is refused before anything in its folder is touched.
     with open_store(repository, create=False):
         pass
-    with state.locked() if state.path.exists() else nullcontext():
+    with state.locked() if _has_been_ours(state) else nullcontext():
         return [_pruned(entry) if entry.prunable else entry for entry in survey(repository)]
 
 

@@ -129,8 +129,7 @@ def _is_reverted(mirror: Mirror, remote: Remote, finding: FindingRecord, landing
     commit = landing.commit
     if commit is None or mirror.resolve(f"{commit}^") is None:
         return False
-    messages = mirror.git.text("log", "--grep=^This reverts ", "--format=%B", f"{commit}..{base}")
-    if {commit, finding.head} & set(_REVERTS.findall(messages)):
+    if _is_said_to_be_reverted(mirror, finding, landing, base):
         return True
     paths = {path for path in landing.paths if not is_test_path(path)} or set(landing.paths)
     tree, conflicts = Lineage(mirror, remote, commit, commit, base).on_base
@@ -141,6 +140,17 @@ def _is_reverted(mirror: Mirror, remote: Remote, finding: FindingRecord, landing
     return paths.isdisjoint(
         mirror.git.paths("diff-tree", "-r", "-z", "--name-status", "-M", "--diff-filter=R", commit, base)
     )
+
+
+def _is_said_to_be_reverted(mirror: Mirror, finding: FindingRecord, landing: _Landing, base: str) -> bool:
+    """Git names the commit. A forge's own button names the pull request, which is all that a squash keeps."""
+    commit, paths = str(landing.commit), [f":(literal){path}" for path in landing.paths[:_MOST_TRIED]]
+    search = ("log", "--regexp-ignore-case", "--grep=revert", "--format=%B", f"{commit}..{base}")
+    if {commit, finding.head} & set(_REVERTS.findall(mirror.git.text(*search))):
+        return True
+    subjects = "|".join(map(re.escape, {finding.title, mirror.message(commit).partition("\n")[0]}))
+    named = rf'^(?:Reverts [\w./-]*#|This reverts merge request [\w./-]*!){finding.number}\b|^Revert "(?:{subjects})"'
+    return bool(re.search(named, mirror.git.text(*search, "--first-parent", "--", *paths), re.MULTILINE))
 
 
 def _paths(mirror: Mirror, old: str, new: str) -> Sequence[str]:
