@@ -6,8 +6,9 @@ import threading
 from dataclasses import replace
 from datetime import timedelta
 
+from touchstone.core.hub.fleet import FleetLimits
 from touchstone.core.reporting.change import ChangeDetail
-from touchstone.core.reporting.overview import FleetLimits, FleetUse, Overview, QueueEntry
+from touchstone.core.reporting.overview import FleetUse, Overview, QueueEntry
 from touchstone.core.reporting.report import FindingSummary, LoopSummary, MemberView, Repair, Report, RunSummary, Tally
 from touchstone.core.reporting.spread import Spread
 from touchstone.core.reporting.steps import ComposeMember, next_step

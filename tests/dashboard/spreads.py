@@ -8,7 +8,7 @@ from tests.support.hub import KEY
 from touchstone.core.answers import SearchRule
 from touchstone.core.hub.assignments import Offer, Standing
 from touchstone.core.hub.campaigns import CampaignStep, NewCampaign
-from touchstone.core.reporting.overview import FleetLimits
+from touchstone.core.hub.fleet import FleetLimits
 from touchstone.hub import server
 from touchstone.hub.assignments import Assignments
 from touchstone.hub.campaigns import CampaignSteps

@@ -4,8 +4,8 @@ from tests.dashboard.chromium import start_chromium, visit
 from tests.dashboard.fleets import TITLES, change, finding, fleet, fleet_use, member, refused_key, run, serving, tally
 from tests.dashboard.spreads import spreading
 from tests.support.waiting import wait_until
+from touchstone.core.hub.fleet import HUB
 from touchstone.core.reporting.change import DIFF_IS_CUT
-from touchstone.core.reporting.overview import HUB
 from touchstone.core.reporting.report import MemberView
 
 pytestmark = pytest.mark.xdist_group("chromium")

@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 import pytest
 
 from tests.support.hub import KEY
+from touchstone.core.hub.fleet import FleetLimits
 from touchstone.core.hub.messages import Amount, CheckIn, Holdings, Reservation, Run
-from touchstone.core.reporting.overview import FleetLimits
 from touchstone.hub import server
 from touchstone.hub.assignments import Assignments
 from touchstone.hub.campaigns import CampaignSteps

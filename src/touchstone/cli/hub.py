@@ -9,7 +9,7 @@ from touchstone.cli import options, output
 from touchstone.config.values import canonical_time_zone
 from touchstone.core import hub
 from touchstone.core.errors import ConfigError, Problem, UsageError
-from touchstone.core.reporting.overview import FleetLimits
+from touchstone.core.hub.fleet import FleetLimits
 from touchstone.dashboard.access import PASSWORD_VARIABLE
 from touchstone.deploy import hub_secrets, secret_files
 from touchstone.fleet import hub_key

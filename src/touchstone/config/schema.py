@@ -1,5 +1,6 @@
 """`touchstone.toml`, version 2, after its layers are merged."""
 
+from functools import cache
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
@@ -130,6 +131,11 @@ class Budget(Table):
     """The model's prices. Unset, they come from the [price table](engines.md)."""
 
 
+@cache
+def _configured(name: str, wire_api: str | None, broker: bool, names_a_server: bool) -> EngineSpec:
+    return ENGINES[name].configured(wire_api, broker=broker, names_a_server=names_a_server)
+
+
 class EngineSettings(Table):
     name: Literal[*ENGINES] = DEFAULT_ENGINE  # type: ignore[valid-type]
     """The agent CLI, or `command` for any program."""
@@ -168,8 +174,7 @@ class EngineSettings(Table):
 
     @property
     def spec(self) -> EngineSpec:
-        row = ENGINES[self.name]
-        return row.configured(self.wire_api, broker=bool(self.broker), names_a_server=bool(self.server_url))
+        return _configured(self.name, self.wire_api, bool(self.broker), bool(self.server_url))
 
     @property
     def server_url(self) -> str | None:

@@ -4,6 +4,7 @@ import heapq
 from collections.abc import Sequence
 from datetime import datetime
 
+from touchstone.core.hub.fleet import HUB
 from touchstone.core.reporting.inbox import (
     KIND_NAMES,
     Kind,
@@ -14,7 +15,7 @@ from touchstone.core.reporting.inbox import (
     inbox,
     rows_by_kind,
 )
-from touchstone.core.reporting.overview import HUB, RECENT_DAYS, Overview
+from touchstone.core.reporting.overview import RECENT_DAYS, Overview
 from touchstone.core.reporting.report import FINE, MemberView, Report, standings
 from touchstone.core.reporting.totals import total
 from touchstone.dashboard.charts import TIMELINE, first_day, merge_chart, spend_chart

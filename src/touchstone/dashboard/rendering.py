@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 from urllib.parse import urlencode
 
 from touchstone.core import sanitize
-from touchstone.core.reporting.overview import HUB
+from touchstone.core.hub.fleet import HUB
 from touchstone.system.secrets import safe_to_show
 from touchstone.system.templates import render
 

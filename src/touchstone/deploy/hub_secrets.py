@@ -1,7 +1,9 @@
 """Writes the hub's key, and the members' tokens that follow from it."""
 
+import io
 import stat
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from touchstone.core import hub
@@ -54,7 +56,16 @@ def write_tokens(folder: Path, slugs: Iterable[str]) -> None:
     key = ensure_key(folder)
     for slug in slugs:
         text = f"{hub.TOKEN_VARIABLE}={tokens.member_token(key, slug)}\n"
-        write_if_changed(folder / token_file(service_name(slug)), text)
+        name = token_file(service_name(slug))
+        # A large fleet has thousands of these files, and building a `Path` takes longer than reading one.
+        if not _holds(f"{folder}/{name}", text):
+            write_if_changed(folder / name, text)
+
+
+def _holds(file: str, text: str) -> bool:
+    with suppress(OSError), io.FileIO(file) as stream:
+        return stream.read() == text.encode()
+    return False
 
 
 def write_if_changed(file: Path, text: str) -> None:

@@ -4,17 +4,23 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import yaml
 
 from touchstone.core import container
 from touchstone.core.errors import Problem
+from touchstone.core.lazy import LazyModule
 from touchstone.core.sanitize import first_few
 from touchstone.deploy import generated
 from touchstone.fleet.names import compose_project_name, normalized, volume_name
 from touchstone.fleet.project.loader import Project
 from touchstone.fleet.project.member import Member
-from touchstone.system.git import first_commit
+
+if TYPE_CHECKING:
+    from touchstone.system import git
+else:
+    git = LazyModule("touchstone.system.git")
 
 # Regular expressions, since parsing a large fleet's YAML takes longer than rendering it, and fails on a merge conflict.
 _PROJECT = re.compile(r'^name: "?([\w-]+)"?$', re.MULTILINE)
@@ -92,4 +98,4 @@ def _checkout(source: str, file: Path) -> Path | None:
 
 def _identity(checkout: Path) -> str:
     """Identifies the repository by its first commit, so that two checkouts of it match, or else by its path."""
-    return ((checkout / ".git").exists() and first_commit(checkout)) or str(checkout.resolve())
+    return ((checkout / ".git").exists() and git.first_commit(checkout)) or str(checkout.resolve())

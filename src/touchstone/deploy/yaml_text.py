@@ -41,7 +41,10 @@ def _add(value: object, events: list[Event], anchors: set[str], start: Event = _
         events.append(start)
         for key, item in value.items():
             events.append(_scalar(key))
-            _add(item, events, anchors)
+            if type(item) is str:
+                events.append(_scalar(item))
+            else:
+                _add(item, events, anchors)
         events.append(_MAPPING_END)
     elif isinstance(value, list):
         events.append(_SEQUENCE_START)
@@ -67,6 +70,7 @@ def _scalar(value: object) -> ScalarEvent:
 
 def _is_ambiguous(text: str) -> bool:
     """Compose and kubectl read more words as numbers and booleans than PyYAML does, such as `1e3` and `y`."""
-    number = text.lstrip("+-._")[:1].isdigit()
-    patterns = yaml.resolver.Resolver.yaml_implicit_resolvers.get(text[:1], ())
-    return number or len(text) <= 1 or any(pattern.match(text) for _, pattern in patterns)
+    if len(text) <= 1 or text.lstrip("+-._")[:1].isdigit():
+        return True
+    patterns = yaml.resolver.Resolver.yaml_implicit_resolvers.get(text[0])
+    return bool(patterns and any(pattern.match(text) for _, pattern in patterns))

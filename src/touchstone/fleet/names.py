@@ -3,6 +3,7 @@
 import hashlib
 import re
 import unicodedata
+from functools import cache
 from pathlib import Path
 
 FLEET_LABEL, MEMBER_LABEL, HUB_LABEL = "touchstone.fleet", "touchstone.member", "touchstone.hub"
@@ -16,6 +17,7 @@ _PLAIN_SLUG = re.compile(r"[a-z0-9]+/[a-z0-9]+(?:[.-][a-z0-9]+)*")
 _PLAIN_NAME = re.compile(r"[a-z0-9]+(?:-[a-z0-9]+)*")
 
 
+@cache
 def service_name(slug: str) -> str:
     """The member's Compose service. Case is ignored, as forges ignore it in a slug."""
     slug = slug.lower()

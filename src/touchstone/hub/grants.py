@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass, replace
 
 from touchstone.core.errors import UsageError
+from touchstone.core.hub.fleet import FleetLimits
 from touchstone.core.hub.messages import Amount, CheckIn, Holdings, Refusal, Reply, Reservation, Run
-from touchstone.core.reporting.overview import FleetLimits
 from touchstone.hub.limits import Learning, Room, month_of
 from touchstone.hub.ranking import head_start
 from touchstone.state.database import Database

@@ -5,8 +5,8 @@ import secrets
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from touchstone.core.hub.fleet import FleetLimits
 from touchstone.core.hub.messages import Amount, Holdings, Refusal
-from touchstone.core.reporting.overview import FleetLimits
 from touchstone.state.database import Database
 from touchstone.state.hub.members import Members
 from touchstone.state.hub.queue import Queue

@@ -4,7 +4,7 @@ import logging
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from touchstone.core.reporting.overview import HUB
+from touchstone.core.hub.fleet import HUB
 from touchstone.fleet.operations.hub_views import silence_repair
 from touchstone.hub import notices
 from touchstone.hub.reports import FleetRecords

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
-from touchstone.core.reporting.overview import FleetLimits
+from touchstone.core.hub.fleet import FleetLimits
 
 DATABASE_FILE = "hub.sqlite"
 

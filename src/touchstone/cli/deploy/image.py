@@ -14,7 +14,7 @@ from touchstone.cli.progress import Work, working
 from touchstone.cli.tables import say_table
 from touchstone.core import sanitize
 from touchstone.core.errors import Problem, TouchstoneError
-from touchstone.core.reporting.overview import HUB
+from touchstone.core.hub.fleet import HUB
 from touchstone.deploy.images import builder
 from touchstone.deploy.images.image import Image
 from touchstone.deploy.images.member_images import FleetImages, missing_toolchains, plan_images, reference

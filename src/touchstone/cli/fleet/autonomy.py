@@ -6,8 +6,8 @@ from touchstone.cli import options, output
 from touchstone.cli.progress import working
 from touchstone.cli.views import answer_autonomy
 from touchstone.core.errors import Problem, TouchstoneError, UsageError
+from touchstone.core.hub.fleet import HUB
 from touchstone.core.hub.snapshot import SnapshotQuery
-from touchstone.core.reporting.overview import HUB
 from touchstone.core.reporting.report import MemberView
 from touchstone.fleet.operations.commands import ask
 from touchstone.fleet.operations.views import connect

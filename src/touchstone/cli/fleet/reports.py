@@ -14,9 +14,10 @@ from touchstone.cli.story import answer_trace
 from touchstone.cli.tables import say_table
 from touchstone.cli.views import add_usage_options, answer_inbox, answer_usage
 from touchstone.core.errors import Problem, TouchstoneError, UsageError
+from touchstone.core.hub.fleet import HUB
 from touchstone.core.hub.messages import Change
 from touchstone.core.hub.snapshot import SnapshotQuery
-from touchstone.core.reporting.overview import HUB, Overview
+from touchstone.core.reporting.overview import Overview
 from touchstone.core.reporting.report import FINE, MemberView, RunSummary, next_due, open_pull_requests
 from touchstone.core.reporting.totals import Totals, total
 from touchstone.core.sanitize import first_few, shorten

@@ -30,7 +30,7 @@ def broken_rules(data: Data, files: Files | None) -> Iterator[Fault]:
     Without `files`, the repository's briefs, pipelines and targets are not checked.
     """
     engines = _engines(table(data.get("engine")))
-    yield from _forge(table(data.get("forge")))
+    yield from forge_faults(table(data.get("forge")))
     for name, engine in engines.items():
         yield from engine_faults(("engine",) if name == "default" else ("engine", name), engine)
     for name, loop in table(data.get("loop")).items():
@@ -75,7 +75,8 @@ def _targets_without_path(targets: Data) -> Iterator[Fault]:
             yield Fault("unknown-target", ("target", name), message)
 
 
-def _forge(forge: Data) -> Iterator[Fault]:
+def forge_faults(forge: Data) -> Iterator[Fault]:
+    """Every rule that reads the slug belongs here, as a fleet checks the others once for members that are alike."""
     spec = FORGES.get(str(forge.get("provider", DEFAULT_FORGE.name)))
     if spec and spec.hosted and "slug" not in forge:
         yield missing(("forge", "slug"), 'add slug = "owner/name", or provider = "local"')

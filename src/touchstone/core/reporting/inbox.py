@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal, get_args
 
+from touchstone.core.hub.fleet import HUB
 from touchstone.core.outcomes import OPEN_STATES
-from touchstone.core.reporting.overview import HUB
 from touchstone.core.reporting.report import FINE, Health, MemberView
 
 # Most useful first: a broken member does no work, and a ready pull request takes a minute and frees its loop.

@@ -5,25 +5,13 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from touchstone.core.answers import Value
+from touchstone.core.hub.fleet import FleetLimits
 from touchstone.core.reporting.change import ChangeDetail
 from touchstone.core.reporting.report import MemberView, Moment, Tally
 from touchstone.core.reporting.spread import Spread
 
-HUB = "hub"
-"""The name under which the hub's own faults are listed among the members. No slug is like it."""
 RECENT_DAYS = 30
 CHARTED_DAYS = 56
-
-
-class FleetLimits(Value):
-    monthly_usd: float
-    monthly_tokens: int | None = None
-    max_open_pull_requests: int
-    max_parallel_runs: int
-
-    @property
-    def of_work(self) -> str:
-        return f"Open pull requests: at most {self.max_open_pull_requests}. Runs at a time: {self.max_parallel_runs}."
 
 
 class QueueEntry(Value):

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from touchstone.core import container, hub
 from touchstone.core.container import BASE_VARIABLE, DEFAULT_BASE
-from touchstone.core.reporting.overview import HUB
+from touchstone.core.hub.fleet import HUB
 from touchstone.deploy import hub_secrets, hub_service, yaml_text
 from touchstone.deploy.compose.supervisor import STOP_SECONDS
 from touchstone.deploy.generated import MARK

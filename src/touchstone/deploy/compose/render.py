@@ -19,12 +19,14 @@ from touchstone.deploy.secret_files import Inspection
 from touchstone.fleet.names import secret_file, service_name
 from touchstone.fleet.project.loader import Project
 from touchstone.fleet.project.member import Member
-from touchstone.forges.connect import connect
-from touchstone.system.git import origin_url
 
 if TYPE_CHECKING:
     from touchstone.context.harness import external as harness_source
+    from touchstone.forges import connect as forges
+    from touchstone.system import git
 else:
+    forges = LazyModule("touchstone.forges.connect")
+    git = LazyModule("touchstone.system.git")
     harness_source = LazyModule("touchstone.context.harness.external")
 
 
@@ -112,8 +114,8 @@ def _mounts(member: Member) -> list[Mount]:
     settings = member.settings
     mounts = [Mount(member.checkout, container.CHECKOUT)] if member.checkout else []
     if not settings.forge.spec.hosted:
-        origin = member.url or (origin_url(member.checkout) if member.checkout else None)
-        bare = Path(connect(settings.forge, origin).remote().url)
+        origin = member.url or (git.origin_url(member.checkout) if member.checkout else None)
+        bare = Path(forges.connect(settings.forge, origin).remote().url)
         mounts.append(Mount(bare.resolve(), container.LOCAL_ORIGIN, writable=True))
         if settings.harness.source:
             harness = harness_source.beside_origin(bare, settings.harness.source)

@@ -4,9 +4,10 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from itertools import chain
 
+from touchstone.core.hub.fleet import HUB
 from touchstone.core.hub.snapshot import MemberRecord, Snapshot, SnapshotQuery
 from touchstone.core.reporting.health import assess
-from touchstone.core.reporting.overview import HUB, Overview
+from touchstone.core.reporting.overview import Overview
 from touchstone.core.reporting.report import Health, MemberView, Repair
 from touchstone.core.reporting.steps import ComposeMember, KubernetesMember, OnActions, OnHost, Runner, with_commands
 from touchstone.fleet.names import object_name, secret_file, service_name

@@ -11,11 +11,12 @@ from pydantic import TypeAdapter, ValidationError
 from touchstone.core.container import hub_url
 from touchstone.core.errors import TouchstoneError
 from touchstone.core.hub.campaigns import SpreadQuery
+from touchstone.core.hub.fleet import HUB
 from touchstone.core.hub.messages import Change
 from touchstone.core.hub.snapshot import ChangeQuery, Snapshot, SnapshotQuery
 from touchstone.core.lazy import LazyModule
 from touchstone.core.reporting.change import ChangeDetail
-from touchstone.core.reporting.overview import HUB, Overview
+from touchstone.core.reporting.overview import Overview
 from touchstone.core.reporting.report import MemberView
 from touchstone.core.reporting.spread import Spread
 from touchstone.fleet import hub_key

@@ -11,7 +11,7 @@ from touchstone.config.checks.rules import broken_rules
 from touchstone.config.checks.typecheck import typecheck
 from touchstone.config.clone_address import implied_server, is_githubs_own
 from touchstone.config.layers import Layer, merge
-from touchstone.config.loader import Resolution, version_fault
+from touchstone.config.loader import version_fault
 from touchstone.config.schema import Settings
 from touchstone.config.toml.document import Data, Document, array, parse, table
 from touchstone.config.toml.lines import Key
@@ -19,9 +19,10 @@ from touchstone.config.values import is_slug
 from touchstone.core.catalog import DEFAULT_FORGE, list_hosted_forges
 from touchstone.core.errors import ConfigError, Problem
 from touchstone.core.sanitize import first_few
-from touchstone.fleet.project.member import FRAGMENT_PATH, Member, resolve_member
+from touchstone.fleet.project.member import FRAGMENT_PATH, Member
 from touchstone.fleet.project.outline import Outline
 from touchstone.fleet.project.places import Place, Places, checkouts_faults, read_document
+from touchstone.fleet.project.resolver import Checked, Resolver
 from touchstone.fleet.project.schema import ProjectFile
 from touchstone.fleet.project.shared_files import Delivery, Library
 from touchstone.fleet.project.toolchain import Toolchains
@@ -75,11 +76,7 @@ def _project(path: Path, document: Document, checkouts: Path | None) -> Project:
     warnings = settle(faults, dict.fromkeys([*library.problems, *unreadable]))
     members = []
     for slug in sorted(entries):
-        (checkout, url, files), settings, volume = (
-            located[slug],
-            resolutions[slug].settings,
-            entries[slug].get("volume"),
-        )
+        (checkout, url, files), (settings, _), volume = located[slug], resolutions[slug], entries[slug].get("volume")
         assert settings
         members.append(
             Member(slug, checkout, url, settings, layers[slug], toolchains[slug], deliveries[slug], files, volume)
@@ -104,23 +101,23 @@ def _file_faults(document: Document) -> Iterator[Fault]:
 
 def _resolve_all(
     located: Mapping[str, Place], layers: Mapping[str, tuple[Layer, ...]], deliveries: Mapping[str, Delivery]
-) -> tuple[dict[str, Resolution], list[Problem]]:
-    resolutions, unreadable = {}, []
+) -> tuple[dict[str, Checked], list[Problem]]:
+    resolver, resolutions, unreadable = Resolver(), {}, []
     for slug, place in located.items():
         try:
-            resolutions[slug] = resolve_member(layers[slug], deliveries[slug], place.files)
+            resolutions[slug] = resolver.resolve(layers[slug], deliveries[slug], place.files)
         except ConfigError as error:
             unreadable += error.problems
     return resolutions, unreadable
 
 
-def _distinct_faults(resolutions: Mapping[str, Resolution], project: Document) -> Iterator[Fault]:
+def _distinct_faults(resolutions: Mapping[str, Checked], project: Document) -> Iterator[Fault]:
     """Reports each fault once. One in `defaults` names the members that it affects, unless it affects them all."""
     affected: dict[object, dict[str, Fault]] = defaultdict(dict)
     # Each member reads its own copy of a shared pipeline.
     others: dict[object, Fault] = {}
-    for slug, resolution in resolutions.items():
-        for fault in resolution.faults:
+    for slug, (_, found) in resolutions.items():
+        for fault in found:
             if fault.document is project and fault.key[0] == "defaults":
                 affected[fault.key].setdefault(slug, fault)
             else:

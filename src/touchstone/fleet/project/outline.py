@@ -7,7 +7,7 @@ from touchstone.config.checks.faults import settle
 from touchstone.config.checks.typecheck import typecheck
 from touchstone.config.toml.document import Data, table
 from touchstone.core.errors import ConfigError, Problem
-from touchstone.core.reporting.overview import FleetLimits
+from touchstone.core.hub.fleet import FleetLimits
 from touchstone.fleet.project.places import read_document
 from touchstone.fleet.project.schema import FleetTables, HubEntry, ProjectFile
 
