@@ -12,6 +12,7 @@ from touchstone.config.checks.typecheck import meanings
 from touchstone.config.layers import VARIABLES
 from touchstone.config.schema import Settings
 from touchstone.config.toml.document import Data, table
+from touchstone.core.tables import Table
 from touchstone.system import templates
 
 _TYPES = {"string": "text", "integer": "whole number", "number": "number", "boolean": "boolean"}
@@ -37,8 +38,8 @@ def reference_page() -> str:
     return templates.render("configuration.md.j2", sections=sections())
 
 
-def sections() -> list[Section]:
-    schema = merged_schema()
+def sections(model: type[Table] = Settings) -> list[Section]:
+    schema = merged_schema(model)
     return list(_sections(schema, schema["$defs"], "", "Top level", "These keys go above the file's first table."))
 
 
@@ -112,8 +113,8 @@ class _ForToml(GenerateJsonSchema):
         return value
 
 
-def merged_schema() -> Data:
-    return Settings.model_json_schema(schema_generator=_ForToml)
+def merged_schema(model: type[Table] = Settings) -> Data:
+    return model.model_json_schema(schema_generator=_ForToml)
 
 
 def layer_schema() -> Data:
