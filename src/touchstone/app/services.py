@@ -20,7 +20,7 @@ from touchstone.context.harness.resolve import resolve_harness
 from touchstone.coordination.git_lease import Lease, LeaseOnDemand
 from touchstone.coordination.local_budget import LocalBudget
 from touchstone.core.catalog import ECOSYSTEMS
-from touchstone.core.container import hub_url
+from touchstone.core.container import hub_url, in_container
 from touchstone.core.errors import Blocked, Postponed, TouchstoneError
 from touchstone.core.job import Job
 from touchstone.core.lazy import LazyModule
@@ -152,7 +152,9 @@ def open_executor(repository: Repository, loop: Loop, mirror: Mirror, budget: Ca
     loop = detecting(loop, lambda: mirror)
     if ssh := repository.settings.execution.remote:
         return ssh_executor.SshExecutor(loop, ssh, mirror, budget, _origin_of(repository))
-    workspace = cache(lambda: Workspace(mirror, open_sandbox(repository, loop.engine)))
+    # In a container each role is made the owner of its copy, which counts as a change to every file.
+    spare = None if in_container() else repository.state.spare_sources
+    workspace = cache(lambda: Workspace(mirror, open_sandbox(repository, loop.engine), spare=spare))
     providers = [CommandOutput(attachment) for attachment in loop.settings.attachment]
     state, mapper = repository.state, mapper_of(repository, mirror)
     memo = Memo(state.change_results if run else None, run)

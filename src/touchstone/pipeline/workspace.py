@@ -5,7 +5,7 @@ import logging
 import os
 import shlex
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -31,6 +31,8 @@ class Workspace:
     sandbox: Sandbox
     prepared: Prepared = field(default_factory=Prepared)
     rules: Path | None = None
+    spare: Path | None = None
+    """The folder that keeps tracked files from one copy to the next."""
 
     @contextmanager
     def copy(
@@ -38,9 +40,11 @@ class Workspace:
     ) -> Iterator[WorkingCopy]:
         """`keep_cache` gives its build cache to later copies, so it is only for one that no agent or patch touches."""
         store, paths = self.prepared.store if installed else None, self.prepared.paths
+        # A process that outlived its command could still write to the kept files.
+        spare = self.spare if self.sandbox.is_independent else None
         with (
-            working_copy(self.mirror, self.sandbox.work, base, tree) as copy,
-            copy.installed_from(Path(store), paths, keep_cache=keep_cache) if store else nullcontext(),
+            working_copy(self.mirror, self.sandbox.work, base, tree, spare) as copy,
+            copy.installed_from(Path(store), paths, keep_cache=keep_cache) if store else copy.without_install(),
         ):
             yield copy
 

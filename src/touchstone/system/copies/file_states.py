@@ -29,6 +29,7 @@ class FileState(NamedTuple):
     size: int = 0
     inode: int = 0
     changed_at: int = 0
+    modified_at: int = 0
 
 
 class Snapshot:
@@ -41,6 +42,13 @@ class Snapshot:
         self.digests = {path: known.get(path) or digest(root, path, state) for path, state in self.files.items()}
         # A second write within one tick of the file system's clock leaves the change time as it was.
         self._last_tick = max((state.changed_at for state in self.files.values()), default=0)
+
+    def read_states_again(self, paths: Collection[str]) -> None:
+        """For files whose times were set, and whose content is the same."""
+        for path in paths:
+            status = os.lstat(f"{self.root}/{path}")
+            self.files[path] = self.files[path]._replace(changed_at=status.st_ctime_ns, modified_at=status.st_mtime_ns)
+            self._last_tick = max(self._last_tick, status.st_ctime_ns)
 
     def is_regular(self, path: str) -> bool:
         return path in self.files and self.files[path].mode != SYMLINK
@@ -107,7 +115,7 @@ def _state(entry: os.DirEntry[str]) -> FileState:
         mode = EXECUTABLE if status.st_mode & stat.S_IXUSR else FILE
     else:
         mode = {stat.S_IFDIR: FOLDER, stat.S_IFLNK: SYMLINK}.get(stat.S_IFMT(status.st_mode), SPECIAL)
-    return FileState(mode, status.st_size, status.st_ino, status.st_ctime_ns)
+    return FileState(mode, status.st_size, status.st_ino, status.st_ctime_ns, status.st_mtime_ns)
 
 
 def staged_files(copy: Path, id_bytes: int) -> dict[str, str]:

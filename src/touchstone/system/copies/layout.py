@@ -1,5 +1,6 @@
-"""Checks a tree out into a new folder, as a repository that borrows the mirror's objects."""
+"""Checks a tree out into a folder, as a repository that borrows the mirror's objects."""
 
+import hashlib
 import os
 import shutil
 from collections.abc import Collection, Sequence
@@ -11,6 +12,7 @@ from touchstone.system.copies.lfs import Objects
 from touchstone.system.copies.submodules import Submodule
 from touchstone.system.git import Git
 from touchstone.system.mirror import Mirror
+from touchstone.system.mirror_repair import object_format_of
 
 _OWN_SETTINGS = b"""[core]
 \tbare = false
@@ -55,6 +57,11 @@ def git_in(mirror: Mirror, root: Path) -> Git:
 def _check_out(mirror: Mirror, root: Path, commit: str, tree: str | None, objects: Objects) -> dict[str, bytes]:
     _make_repository(mirror, commit, root / ".git")
     git = git_in(mirror, root)
+    if _has_flags(root / ".git/index"):
+        # An earlier copy's new file is in the index as an empty one, and git would keep its "intent to add".
+        empty = hashlib.new(object_format_of(mirror.folder), b"blob 0\0").hexdigest()
+        files = mirror.files(tree or commit)
+        _update_index(git, "--force-remove", [path for path, entry in files.items() if entry.endswith(empty)])
     git.raw("read-tree", "--reset", "-u", tree or commit)
     if tree and tree != commit:
         git.raw("reset", "--quiet", "--intent-to-add")
@@ -62,6 +69,11 @@ def _check_out(mirror: Mirror, root: Path, commit: str, tree: str | None, object
     # With no filter to turn them back into pointers, git would show them as changed.
     _update_index(git, "--skip-worktree", filled)
     return filled
+
+
+def _has_flags(index: Path) -> bool:
+    """Git writes version 2 unless an entry has a flag."""
+    return index.exists() and not index.read_bytes().startswith(b"DIRC\0\0\0\2")
 
 
 def _update_index(git: Git, option: str, paths: Collection[str]) -> None:

@@ -38,7 +38,7 @@ class Spares:
         """Puts what the store has under each name at its place, which must not exist."""
         for name, place in places.items():
             original = self._store / name
-            if not _is_folder(original) or not _shows_every_write(self._folder):
+            if not _is_folder(original) or not shows_every_write(self._folder):
                 _copy(original, place)
                 continue
             try:
@@ -51,7 +51,7 @@ class Spares:
                 _copy(original, place)
                 self._stamps[name] = _stamps_of(str(place), "")
             self._lent[name] = place
-        _wait_for_tick(self._folder)
+        wait_for_tick(self._folder)
 
     def give_to(self, user: int) -> None:
         """Changes the owner of what is still right, which would otherwise count as a change to all of it."""
@@ -62,13 +62,13 @@ class Spares:
             stamps = self._stamps[name]
             found = {path: _status(f"{place}{path}") for path in stamps if path}
             right = [
-                path for path, each in found.items() if each and _stamp(each) == stamps[path] and each.st_uid != user
+                path for path, each in found.items() if each and stamp(each) == stamps[path] and each.st_uid != user
             ]
             for path in right:
                 os.chown(f"{place}{path}", user, user, follow_symlinks=False)
             # Afterwards, as two of them may be links to one file.
-            stamps |= {path: _stamp(os.lstat(f"{place}{path}")) for path in right}
-        _wait_for_tick(self._folder)
+            stamps |= {path: stamp(os.lstat(f"{place}{path}")) for path in right}
+        wait_for_tick(self._folder)
 
     def take_back(self) -> None:
         """Keeps what was lent, as it is now. One that cannot be kept is copied anew for the next working copy."""
@@ -100,7 +100,7 @@ class _Repair:
             path = pending.pop()
             found = _status(self._spare + path)
             is_folder = found is not None and stat.S_ISDIR(found.st_mode)
-            if found and path and _stamp(found) == known.get(path):
+            if found and path and stamp(found) == known.get(path):
                 stamps[path] = known[path]
                 pending += _children(self._spare, path) if is_folder else ()
             elif is_folder and _is_folder(self._original + path):
@@ -133,7 +133,7 @@ class _Repair:
         original = os.lstat(self._original + path)
         os.chown(self._spare + path, original.st_uid, original.st_gid)
         shutil.copystat(self._original + path, self._spare + path)
-        return _stamp(os.lstat(self._spare + path))
+        return stamp(os.lstat(self._spare + path))
 
 
 def _copy(original: Path, place: Path) -> None:
@@ -147,7 +147,7 @@ def _stamps_of(root: str, top: str) -> _Stamps:
     stamps, pending = {}, [top]
     while pending:
         found = os.lstat(root + (path := pending.pop()))
-        stamps[path] = _stamp(found)
+        stamps[path] = stamp(found)
         pending += _children(root, path) if stat.S_ISDIR(found.st_mode) else ()
     return stamps
 
@@ -167,11 +167,11 @@ def _is_folder(path: str | Path) -> bool:
     return stat.S_ISDIR(os.lstat(path).st_mode)
 
 
-def _stamp(status: os.stat_result) -> tuple[int, int]:
+def stamp(status: os.stat_result) -> tuple[int, int]:
     return status.st_ino, status.st_ctime_ns
 
 
-def _wait_for_tick(folder: Path) -> bool:
+def wait_for_tick(folder: Path) -> bool:
     """Waits until a write would get a later change time than any so far. False if that clock is too slow."""
     os.utime(folder)
     before = folder.stat().st_ctime_ns
@@ -184,13 +184,13 @@ def _wait_for_tick(folder: Path) -> bool:
 
 
 @cache
-def _shows_every_write(folder: Path) -> bool:
+def shows_every_write(folder: Path) -> bool:
     """Whether a write through a memory map moves the change time there at once. On tmpfs it does not."""
     with tempfile.TemporaryFile(dir=folder) as file:
         os.write(file.fileno(), b"0")
         before = os.fstat(file.fileno()).st_ctime_ns
         # Twice, as a clock that counts whole seconds may happen to tick once.
-        if not (_wait_for_tick(folder) and _wait_for_tick(folder)):
+        if not (wait_for_tick(folder) and wait_for_tick(folder)):
             return False
         with suppress(OSError), mmap.mmap(file.fileno(), 1) as mapped:
             mapped[0] += 1

@@ -16,6 +16,7 @@ from pathlib import Path
 
 from touchstone.core.patches.risk import EXECUTABLE, FILE
 from touchstone.system import folders
+from touchstone.system.copies import spare_sources
 from touchstone.system.copies.comparison import Comparison
 from touchstone.system.copies.edited_tree import edited_tree, without_rewrite
 from touchstone.system.copies.file_states import FOLDER, REPOSITORY, STORABLE, FileState, Snapshot, walk
@@ -29,7 +30,7 @@ FINDING_FILE = ".audit-finding.json"
 
 
 class WorkingCopy:
-    def __init__(self, mirror: Mirror, folder: Path, base: str, tree: str | None) -> None:
+    def __init__(self, mirror: Mirror, folder: Path, base: str, tree: str | None, spare: Path | None) -> None:
         self.path = folder / "repo"
         self.tools = folder / TOOLS
         self.cache = folder / CACHE
@@ -38,11 +39,16 @@ class WorkingCopy:
         """After `final_tree`: ignored files that are not in it, although the change may need them."""
         self.tools.mkdir()
         self.cache.mkdir()
+        is_worth_keeping = spare and len(mirror.files(self._tree)) >= spare_sources.LEAST_FILES
+        self._sources = (
+            spare_sources.SpareSources(spare, mirror, self._tree, self.path) if spare and is_worth_keeping else None
+        )
+        kept = self._sources.lend() if self._sources else {}
         self._layout = lay_out(mirror, self.path, base, tree)
         if tree is None:
             (self.path / FINDING_FILE).unlink(missing_ok=True)
         self._made_at = time.time_ns()
-        self._snapshot = Snapshot(self.path, self._layout.lfs_files)
+        self._snapshot = Snapshot(self.path, kept | self._layout.lfs_files)
         self._not_the_agents = {FINDING_FILE, *(f"{each.path}/.git" for each in self._layout.submodules)}
         self._rewritten: dict[str, Path] = {}
         """The tracked files that an install or a build rewrote, each with a file that holds what it became."""
@@ -83,12 +89,35 @@ class WorkingCopy:
                 places[CACHE] = self.cache
         spares.lend({TOOLS: self.tools, **places})
         self._set_times({folder: times[folder] for folder in ("", *self._snapshot.folders)})
+        with self._keeping_sources():
+            try:
+                yield
+            finally:
+                spares.take_back()
+                if keep_cache:
+                    files.keep_cache(self.cache, self._snapshot, times)
+
+    @contextmanager
+    def without_install(self) -> Iterator[None]:
+        """Use this copy with nothing installed."""
+        if self._sources:
+            # With one time for all, make cannot tell which files an earlier copy changed.
+            self._made_at = self._sources.made_at
+            self._set_file_times(dict.fromkeys(self._snapshot.files, self._made_at))
+            self._set_times(dict.fromkeys(["", *self._snapshot.folders], self._made_at))
+        with self._keeping_sources():
+            yield
+
+    @contextmanager
+    def _keeping_sources(self) -> Iterator[None]:
+        # Git would not write a Git LFS file again, as the index tells it to skip those.
+        if self._sources and not self._layout.lfs_files:
+            self._sources.note(self._snapshot, self._rewritten)
         try:
             yield
         finally:
-            spares.take_back()
-            if keep_cache:
-                files.keep_cache(self.cache, self._snapshot, times)
+            if self._sources:
+                self._sources.take_back()
 
     def give_to(self, user: int) -> None:
         """Call before a command runs as another user, who will be made the owner of the copy."""
@@ -145,12 +174,16 @@ class WorkingCopy:
         if self._rewritten:
             self._renew_snapshot(changed=list(self._rewritten))
         times = files.times().for_copy(self._snapshot)
-        self._set_times({path: times[path] for path in self._snapshot.files})
-        self._renew_snapshot(changed=())
+        self._set_file_times(times)
+        return times
+
+    def _set_file_times(self, times: dict[str, int]) -> None:
+        wrong = {path: times[path] for path, state in self._snapshot.files.items() if state.modified_at != times[path]}
+        self._set_times(wrong)
+        self._snapshot.read_states_again(wrong)
         # Commands such as `git diff-index` go by the times in the index.
         for place, mirror in [("", self._mirror), *((each.path, each.mirror) for each in self._layout.submodules)]:
             git_in(mirror, self.path / place).attempt("update-index", "-q", "--ignore-submodules", "--refresh")
-        return times
 
     def _renew_snapshot(self, changed: Sequence[str]) -> None:
         known = {path: self._snapshot.digests[path] for path in self._snapshot.digests.keys() - set(changed)}
@@ -167,13 +200,16 @@ class WorkingCopy:
 
 
 @contextmanager
-def working_copy(mirror: Mirror, work: Path, base: str, tree: str | None = None) -> Iterator[WorkingCopy]:
+def working_copy(
+    mirror: Mirror, work: Path, base: str, tree: str | None = None, spare: Path | None = None
+) -> Iterator[WorkingCopy]:
     """A copy of `base`. With `tree`, its files are that tree's, and `git diff` shows the difference.
 
-    There is one copy at a time, always at the same path, since installed dependencies remember theirs.
+    There is one copy at a time, always at the same path, since installed dependencies remember theirs. Tracked
+    files are kept in the folder `spare` from one copy to the next.
     """
     with folders.passable(work / "copy-in-use") as folder:
-        yield WorkingCopy(mirror, folder, base, tree)
+        yield WorkingCopy(mirror, folder, base, tree, spare)
 
 
 def _holds_files(place: Path, state: FileState) -> bool:
