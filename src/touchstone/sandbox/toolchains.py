@@ -72,10 +72,11 @@ def node_settings(path: str) -> list[str]:
 
 def excluding(roots: Iterable[Path], private: Collection[Path]) -> Iterator[Path]:
     """Yields paths that cover `roots` but nothing `private`, since sandbox rules can only allow, not deny."""
+    above = {parent for secret in private for parent in secret.parents}
     for root in roots:
         if root in private or not os.access(root, os.F_OK):
             continue
-        if any(root in secret.parents for secret in private):
+        if root in above:
             yield from excluding((Path(entry.path) for entry in entries(root) if not entry.is_symlink()), private)
         else:
             yield root

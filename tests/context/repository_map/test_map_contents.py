@@ -239,3 +239,9 @@ def test_a_commit_has_symbols_only_from_a_sandbox_and_keeps_its_map_if_the_parse
     assert short_map(unparsed, 100) == "tax.py (users 1, tests 1)\ncart.py (users 0, tests 0)"
     assert short_map(parsed, 40) == "tax.py (users 1, tests 1): rate:1"
     assert short_map(parsed, 40, first=["cart.py"]) == "cart.py (users 0, tests 0)"
+
+    # The last map is kept, and serves only its own tree.
+    edited = mapper.mirror.tree_with_files("main", {"cart.py": b"def total(): ...\n"})
+    assert mapper.map_of("main") == parsed
+    assert short_map(mapper.map_of(edited, sandbox), 40) == "cart.py (users 0, tests 0): total:1"
+    assert mapper.map_of("main", sandbox) == parsed

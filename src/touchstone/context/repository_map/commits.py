@@ -24,6 +24,7 @@ from touchstone.system.process import Completed
 
 log = logging.getLogger(__name__)
 _FILES_AT_ONCE = 2_000
+_LAST_MAP = "map-mirror"
 _MODES = {"120000": exclusions.LINK, "160000": exclusions.OTHER_REPOSITORY}
 
 
@@ -33,7 +34,21 @@ class CommitMapper:
     cache: Path
 
     def map_of(self, commit: str, sandbox: Sandbox | None = None) -> RepositoryMap:
-        blobs, left_out = self._listed(commit)
+        """The last map is kept whole, as a run asks for it twice, and other loops ask about the same commit."""
+        cache, tree = Cache(self.cache), self.mirror.tree_of(commit)
+        kept = cache.get(_LAST_MAP)
+        is_same = kept.get("tree") == tree
+        if not (is_same and (kept["is_parsed"] or not sandbox)):
+            found = self._index(tree, sandbox)
+            # The parser adds symbols, which do not decide what a file depends on.
+            known = {row[0]: row[-1] for row in kept["files"]} if is_same else None
+            is_parsed = all(facts.symbols is not None for facts in found.facts.values())
+            kept = {"tree": tree, "is_parsed": is_parsed, "files": found.rows(known), "left_out": found.left_out}
+            cache.put(_LAST_MAP, kept)
+        return index.map_from(kept["files"], kept["left_out"])
+
+    def _index(self, tree: str, sandbox: Sandbox | None) -> index.Index:
+        blobs, left_out = self._listed(tree)
 
         def read(paths: Sequence[str]) -> dict[str, bytes]:
             contents = self.mirror.read_objects({blobs[path].id for path in paths})
@@ -42,11 +57,11 @@ class CommitMapper:
         build = partial(index.build, blobs, left_out, read, cache=Cache(self.cache), owner="mirror")
         if sandbox:
             try:
-                return build(partial(_parse_confined, sandbox)).as_map()
+                return build(partial(_parse_confined, sandbox))
             # A report that is not in ast-grep's form raises the last three.
             except (TouchstoneError, OSError, LookupError, TypeError, AttributeError) as error:
                 log.info("the repository map has no symbols this time: %s", error)
-        return build(None).as_map()
+        return build(None)
 
     def search(self, tree: str, rule: SearchRule, sandbox: Sandbox) -> Scan:
         language, (blobs, _) = search_rules.language_of(rule), self._listed(tree)

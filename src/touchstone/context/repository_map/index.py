@@ -16,7 +16,7 @@ from touchstone.context.repository_map.references import References, references_
 from touchstone.context.repository_map.rules import PARSED
 from touchstone.core import limits
 from touchstone.core.errors import UsageError
-from touchstone.ports.repository_map import MappedFile, RepositoryMap, Symbol
+from touchstone.ports.repository_map import FileRole, MappedFile, RepositoryMap, Symbol
 
 MAX_FILES = 100_000
 _BATCH_BYTES = 4 * limits.MIB
@@ -44,6 +44,8 @@ class Facts(NamedTuple):
         return (self.symbols or "").count("\n")
 
 
+Row = tuple[str, str, FileRole, int, str | None, list[str]]
+"""The fields of a `MappedFile`, with its symbols packed."""
 Reader = Callable[[Sequence[str]], Mapping[str, bytes]]
 """Gives each path's content, unless that is no longer the blob that was listed."""
 
@@ -63,17 +65,35 @@ class Index:
         """Without their dependencies, which take longer to work out."""
         return {
             path: MappedFile(
-                path, facts.language, role_of(path, facts.language), self.blobs[path].size, _symbols(facts), ()
+                path, facts.language, role_of(path, facts.language), self.blobs[path].size, _symbols(facts.symbols), ()
             )
             for path, facts in self.facts.items()
         }
 
     def as_map(self, folder_name: str = "") -> RepositoryMap:
+        return map_from(self.rows(self._dependencies(folder_name)), self.left_out)
+
+    def rows(self, dependencies: Mapping[str, list[str]] | None = None) -> list[Row]:
+        """The files in a form that JSON can hold. `dependencies` are worked out unless they are given."""
+        uses = self._dependencies("") if dependencies is None else dependencies
+        return [
+            (path, facts.language, role_of(path, facts.language), self.blobs[path].size, facts.symbols, uses[path])
+            for path, facts in self.facts.items()
+        ]
+
+    def _dependencies(self, folder_name: str) -> dict[str, list[str]]:
         languages = {path: facts.language for path, facts in self.facts.items()}
         references = {path: References(*_unpacked(facts.references)) for path, facts in self.facts.items()}
         dependencies = Dependencies(languages, references, folder_name)
-        files = {path: file._replace(depends_on=dependencies.of(path)) for path, file in self.files.items()}
-        return RepositoryMap(files, self.left_out)
+        return {path: dependencies.of(path) for path in self.facts}
+
+
+def map_from(rows: Iterable[Row], left_out: Mapping[str, str]) -> RepositoryMap:
+    files = {
+        path: MappedFile(path, language, role, size, _symbols(symbols), uses)
+        for path, language, role, size, symbols, uses in rows
+    }
+    return RepositoryMap(files, left_out)
 
 
 def check_count(count: int, place: object) -> None:
@@ -164,6 +184,6 @@ def _unpacked(text: str) -> list[list[str]]:
     return [row.split("\t") if row else [] for row in text.split("\n")[:-1]]
 
 
-def _symbols(facts: Facts) -> list[Symbol]:
-    rows = _unpacked(facts.symbols or "")
+def _symbols(packed: str | None) -> list[Symbol]:
+    rows = _unpacked(packed) if packed else ()
     return [Symbol(name, kind, int(line), int(end), parent) for name, kind, line, end, parent in rows]

@@ -26,7 +26,7 @@ _WORD = re.compile(r"""[^\s'"`;:|&<>()=,]+""")
 
 def storable(path: str) -> str:
     """A path that is not UTF-8 cannot go into JSON, SQLite or a prompt."""
-    return os.fsencode(path).decode(errors="replace")
+    return path if path.isascii() else os.fsencode(path).decode(errors="replace")
 
 
 def reading_of(record: Record, focus: Focus, found: RepositoryMap, mirror: Mirror, base: str) -> Reading:
