@@ -82,5 +82,5 @@ def test_only_a_lock_needs_its_key_and_the_library(member, tmp_path):
 
     (tmp_path / "sitecustomize.py").write_text("import sys\nsys.modules['nostr_sdk'] = None\n")
     without_extra = {"PYTHONPATH": str(tmp_path)}
-    assert "touchstone-fleet[nostr]" in member("lock", "list", env=without_extra, expect=1).stderr
+    assert ".[nostr]" in member("lock", "list", env=without_extra, expect=1).stderr
     member("run", "code", "--dry-run", env=without_extra, expect=0)

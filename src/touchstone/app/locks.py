@@ -22,7 +22,7 @@ def open_locks(repository: Repository, loop: str = "") -> "locks.Locks":
     """Each loop is a holder of its own, and `touchstone lock` is one more, so they honour each other's locks."""
     settings = lock_settings(repository.config)
     if find_spec("nostr_sdk") is None:
-        message = 'locks need the extra "nostr"; install Touchstone again with it, as "touchstone-fleet[nostr]"'
+        message = 'locks need the extra "nostr"; in a clone of Touchstone, run `pipx install --force ".[nostr]"`'
         raise TouchstoneError("lock-misconfigured", message)
     secret = read_secret(NOSTR_KEY_VARIABLE)
     key = relays.Key(secret) if secret else None

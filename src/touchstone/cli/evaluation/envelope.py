@@ -63,7 +63,7 @@ def hide_stages() -> None:
 def require_extra() -> None:
     """Call it before the import of a module that needs one of the extra's libraries."""
     if missing := [name for name in _EXTRA if importlib.util.find_spec(name) is None]:
-        fix = "install Touchstone with its extra: pip install 'touchstone-fleet[eval]'"
+        fix = "install Touchstone again from its clone, with the extra: pipx install --force '.[eval]'"
         raise Refused(Diagnostic("extra_missing", f"this command needs {', '.join(missing)}; {fix}"))
 
 

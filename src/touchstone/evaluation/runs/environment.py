@@ -4,8 +4,6 @@ import json
 
 from pydantic import BaseModel
 
-from touchstone.evaluation.bundles.folder import Folder
-
 ENVIRONMENT = "environment.json"
 
 
@@ -41,7 +39,3 @@ class Environment(BaseModel):
 
     def to_bytes(self) -> bytes:
         return json.dumps(self.model_dump(), indent=2, sort_keys=True).encode() + b"\n"
-
-
-def read_environment(folder: Folder, code: str = "bundle_error") -> Environment | None:
-    return folder.load(ENVIRONMENT, Environment, code) if folder.has(ENVIRONMENT) else None
