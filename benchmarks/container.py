@@ -11,7 +11,7 @@ from typing import Literal
 
 from docker import DockerClient
 
-from benchmarks import fixtures
+from benchmarks import fixtures, hub
 from benchmarks.subject import TIMEOUT_SECONDS, Measure, Sample, Subject
 from touchstone.core.errors import TouchstoneError
 from touchstone.core.limits import MIB
@@ -41,7 +41,7 @@ class LeftOut(Exception):
 
 def image_size(_subject: Subject, agent_clis: Sequence[str]) -> Measure:
     """Every layer, unpacked, with those of the base."""
-    with _engine() as client, _built(client, agent_clis) as name:
+    with docker_engine() as client, _built(client, agent_clis) as name:
         size = Sample(sum(layer["Size"] for layer in client.images.get(name).history()) / MIB)
     return lambda: size
 
@@ -52,11 +52,22 @@ def idle_memory(subject: Subject, figure: Figure) -> Measure:
     return lambda: used
 
 
+def idle_memory_with_hub(subject: Subject, members: int = 100) -> Measure:
+    """A real member's resident memory, and its share of the peak of a real hub that simulated members have used."""
+    with hub.running_hub(members) as running:
+        hub.fill(running)
+        hub.reservations(running, 40)
+        running.send("/", None)
+        share = running.peak_mib / members
+    used = Sample(_after_first_wake(subject)["resident"] / MIB + share)
+    return lambda: used
+
+
 @cache
 def _after_first_wake(subject: Subject) -> dict[Figure, int]:
     name = f"benchmark{os.getpid()}"
     container = container_name(f"acme/{name}")
-    with _engine() as client, _built(client, []), _started(_fleet(subject, name)):
+    with docker_engine() as client, _built(client, []), _started(_fleet(subject, name)):
         _await_first_wake(client, container)
         processes = client.api.top(container, ps_args="-o pid,rss")["Processes"]
         charged = client.api.stats(container, stream=False)["memory_stats"]["usage"]
@@ -81,7 +92,7 @@ def _await_first_wake(client: DockerClient, container: str) -> None:
 
 
 @contextmanager
-def _engine() -> Iterator[DockerClient]:
+def docker_engine() -> Iterator[DockerClient]:
     try:
         client = connect_docker()
     except TouchstoneError:

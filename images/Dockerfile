@@ -16,15 +16,16 @@ RUN set -e; \
       groupadd --gid "${role#*:}" "${role%:*}"; \
       useradd --uid "${role#*:}" --gid "${role#*:}" --no-create-home --home-dir /tmp "${role%:*}"; \
     done; \
+    install -d /etc/touchstone; \
     install -d -m 0711 /state; \
     install -d -m 0700 -o nobody -g nogroup /hub; \
     install -d -m 0700 /runner
 
-COPY requirements/runtime.txt /opt/touchstone/requirements/
+COPY requirements/base.txt /opt/touchstone/requirements/
 RUN python3 -m venv /opt/touchstone \
  && ln -s /opt/touchstone/lib/python3*/site-packages /opt/touchstone/site-packages \
  && /opt/touchstone/bin/pip install --no-cache-dir --require-hashes --only-binary :all: \
-      -r /opt/touchstone/requirements/runtime.txt
+      -r /opt/touchstone/requirements/base.txt
 
 # Any of "claude" and "codex", separated by spaces. Each wheel is used only for the program inside it.
 ARG AGENT_CLIS=""
@@ -51,20 +52,6 @@ RUN set -e; \
     rm -rf /root/.npm /tmp/* "$node/include" "$node/lib/node_modules" "$node/share"; \
     [ -e /opt/touchstone/agents/gemini ] || rm -r "$node"
 
-# Always there, as a merged setting can turn locks on without a new image.
-COPY requirements/nostr.txt /opt/touchstone/requirements/
-RUN /opt/touchstone/bin/pip install --no-cache-dir --require-hashes --only-binary :all: \
-      -r /opt/touchstone/requirements/nostr.txt
-
-COPY entrypoint.sh firewall.nft /etc/touchstone/
-COPY launcher.py /usr/local/bin/touchstone
-
-# Last, so that a change to the source rebuilds nothing above. The context's modes depend on a umask.
-COPY touchstone /opt/touchstone/site-packages/touchstone
-RUN chmod 0755 /usr/local/bin/touchstone \
- && chmod -R u=rwX,go=rX /opt/touchstone/site-packages/touchstone \
- && /opt/touchstone/bin/python -m compileall -q -x /resources/ /opt/touchstone/site-packages/touchstone
-
 # Touchstone's environment comes last on PATH, so that it hides no toolchain added later.
 ENV PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/touchstone/bin \
     LANG=C.UTF-8 \
@@ -72,3 +59,19 @@ ENV PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/touch
     TOUCHSTONE_STATE=/state
 ENTRYPOINT ["/bin/sh", "/etc/touchstone/entrypoint.sh"]
 CMD ["/opt/touchstone/bin/python", "-P", "-m", "touchstone.container"]
+
+# Touchstone's own layers. A derived image has them last too, so that an upgrade builds nothing else.
+# pip installs only what differs from base.txt. Nostr is always there, as a merged setting can turn locks on.
+COPY requirements/runtime.txt requirements/nostr.txt /opt/touchstone/requirements/
+RUN /opt/touchstone/bin/pip install --quiet --disable-pip-version-check \
+      --no-cache-dir --require-hashes --only-binary :all: \
+      -r /opt/touchstone/requirements/runtime.txt -r /opt/touchstone/requirements/nostr.txt
+
+COPY entrypoint.sh firewall.nft /etc/touchstone/
+COPY launcher.py /usr/local/bin/touchstone
+
+# The context's modes depend on a umask.
+COPY touchstone /opt/touchstone/site-packages/touchstone
+RUN chmod 0755 /usr/local/bin/touchstone \
+ && chmod -R u=rwX,go=rX /opt/touchstone/site-packages/touchstone \
+ && /opt/touchstone/bin/python -m compileall -q -x /resources/ /opt/touchstone/site-packages/touchstone

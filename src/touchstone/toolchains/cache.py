@@ -9,9 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
-from touchstone.core.answers import Value
 from touchstone.system import folders
 from touchstone.toolchains.need import Need
 
@@ -20,7 +19,8 @@ _RECORD = "touchstone.json"
 _UNUSED_SECONDS = 90 * 24 * 3600
 
 
-class Toolchain(Value):
+# Not a `Value`, whose module would then be part of the installer in an image.
+class Toolchain(BaseModel, frozen=True, defer_build=True):
     """One version of a tool, on the machine or in a cache. `programs` are paths by name."""
 
     tool: str

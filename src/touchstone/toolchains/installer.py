@@ -6,7 +6,8 @@ import pkgutil
 import sys
 from pathlib import Path
 
-from touchstone.core.answers import Value
+from pydantic import BaseModel
+
 from touchstone.system import folders
 from touchstone.toolchains import machine
 from touchstone.toolchains.cache import Cache, Toolchain
@@ -18,7 +19,7 @@ UNPUBLISHED, FAILED = 3, 4
 _MOST_TRIES = 4
 
 
-class Order(Value):
+class Order(BaseModel, frozen=True, defer_build=True):
     need: Need
     hosts: tuple[Toolchain, ...]
     cache: Path

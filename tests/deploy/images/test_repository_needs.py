@@ -39,7 +39,7 @@ def steps(operator, member):
     image = services[f"acme-{member}"]["image"]
     (builder,) = (each for each in services.values() if each["image"] == image and "build" in each)
     text = (operator.folder / builder["build"]["context"] / "Dockerfile").read_text()
-    return text.partition("FROM touchstone-base AS touchstone\n")[2]
+    return text.partition("FROM touchstone-base AS touchstone\n")[2].partition("\n# Touchstone's own layers")[0]
 
 
 def test_each_image_gets_what_its_repository_needs_before_any_settings_are_merged(operator, publish):
@@ -107,3 +107,16 @@ def test_a_record_that_names_no_package_is_refused(operator):
     (operator.folder / RECORD).write_text(json.dumps({"members": {"acme/app": {"packages": ["make; id"]}}}))
 
     assert f"{RECORD}: this is not as `touchstone sync` wrote it" in operator.sync(expect=78).stderr
+
+
+def test_all_that_an_upgrade_changes_is_copied_after_what_a_member_adds(operator, publish):
+    (operator.folder / "Dockerfile").write_text("FROM touchstone\nRUN echo mine\n")
+    operator.declare({}, publish("app", NPM, 'image = { packages = ["jq"], dockerfile = "Dockerfile" }'))
+
+    operator.sync()
+
+    context = operator.folder / operator.rendered()["services"]["acme-app"]["build"]["context"]
+    before, _, after = (context / "Dockerfile").read_text().partition("RUN echo mine")
+    assert " jq " in before and '"node@24"' in before
+    for source in ("COPY touchstone ", "COPY entrypoint.sh", "COPY launcher.py", "COPY requirements/runtime.txt"):
+        assert source in after and source not in before

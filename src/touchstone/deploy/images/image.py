@@ -14,6 +14,7 @@ from touchstone import __version__
 from touchstone.core.catalog import AGENTS
 from touchstone.core.errors import Problem
 from touchstone.deploy.generated import IGNORE_EVERYTHING, refuse_foreign
+from touchstone.deploy.images.installer_source import installer_files
 from touchstone.system.resources import PACKAGE, resource
 
 NAME = "touchstone"
@@ -53,6 +54,10 @@ class Image:
     @property
     def uses_mirrors(self) -> bool:
         return self.installs_toolchains or any(AGENTS[name].npm_package for name in self.agent_clis)
+
+    @cached_property
+    def installer(self) -> dict[str, bytes]:
+        return installer_files(self.files)
 
     @cached_property
     def digest(self) -> str:
@@ -107,11 +112,11 @@ def context_refusals(folder: Path) -> list[Problem]:
     return refuse_foreign(contexts / ".gitignore")
 
 
-def _read_tree(root: Path, prefix: str = "") -> dict[str, bytes]:
+def _read_tree(root: "Path | os.DirEntry[str]", prefix: str = "") -> dict[str, bytes]:
     files: dict[str, bytes] = {}
     for entry in os.scandir(root) if root.is_dir() else ():
         if entry.name not in _IGNORED and entry.is_dir(follow_symlinks=False):
-            files |= _read_tree(root / entry.name, f"{prefix}{entry.name}/")
+            files |= _read_tree(entry, f"{prefix}{entry.name}/")
         elif entry.name not in _IGNORED and entry.is_file():
             with io.FileIO(entry) as file:
                 files[prefix + entry.name] = file.read()

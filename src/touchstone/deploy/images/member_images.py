@@ -14,6 +14,8 @@ from touchstone.system import debian
 from touchstone.system.templates import render
 from touchstone.toolchains.catalog import BUILD_VARIABLES, TOOL_OF_PROGRAM
 
+_OWN_LAYERS = "# Touchstone's own layers."
+
 
 @dataclass(frozen=True)
 class FleetImages:
@@ -70,15 +72,18 @@ def _derive(base: Image, toolchain: Toolchain, additions: Additions) -> Image:
     own = toolchain.dockerfile
     if not (toolchain.packages or own or any(additions)):
         return base
+    lower_layers, mark, rest = base.files["Dockerfile"].decode().partition(_OWN_LAYERS)
     text = render(
         "derived.Dockerfile.j2",
-        base=base.files["Dockerfile"].decode(),
+        base=lower_layers,
+        last_layers=mark + rest,
         packages=toolchain.packages,
         additions=additions,
         mirrors=BUILD_VARIABLES,
         own=own,
     )
     files = {f"files/{name}": content for name, content in (own.files if own else ())}
+    files |= base.installer if additions.toolchains else {}
     return Image(base.agent_clis, {**base.files, **files, "Dockerfile": text.encode()}, bool(additions.toolchains))
 
 
