@@ -98,6 +98,14 @@ class Gitea:
     def __exit__(self, *_):
         self._cleanup.close()
 
+    @contextlib.contextmanager
+    def outage(self):
+        """The server is stopped, and afterwards starts again at the same address."""
+        self._server.terminate()
+        self._server.wait()
+        yield
+        self._serve()
+
     def create_organization(self, visibility="public"):
         return self.api("POST", "/orgs", {"username": unique_name(), "visibility": visibility})["username"]
 
@@ -185,6 +193,7 @@ class Gitea:
         log = self._folder / "gitea.log"
         with log.open("wb") as output:
             server = subprocess.Popen([*self._command, "web"], stdout=output, stderr=output, **self._options)
+        self._server = server
         self._cleanup.callback(server.wait)
         self._cleanup.callback(server.kill)
         self._client = self._cleanup.enter_context(httpx2.Client(base_url=self.url, trust_env=False, timeout=120))

@@ -1,6 +1,7 @@
 """Put on the installed command's PYTHONPATH to set its clock, or to kill it. The product has no hook for tests.
 
-TEST_NOW is the time at start. TEST_STEPS names a file that gets a line before each step: a write to the
+TEST_NOW is the time at start. For a process that runs on while the clock is moved, TEST_CLOCK names a file with the
+seconds to add to the real time. TEST_STEPS names a file that gets a line before each step: a write to the
 database, a request to the forge, a git command that talks to it, or a confined command. Before step number
 TEST_KILL_AT, or the one that follows push number TEST_KILL_AFTER_PUSH, the process is killed.
 """
@@ -53,6 +54,9 @@ if start := os.environ.get("TEST_NOW"):
     real_time = time.time
     shift = datetime.fromisoformat(start).timestamp() - real_time()
     time.time = lambda: real_time() + shift
+elif clock := os.environ.get("TEST_CLOCK"):
+    real_time = time.time
+    time.time = lambda: real_time() + float(Path(clock).read_bytes())
 
 if "TEST_STEPS" in os.environ:
     sys.addaudithook(watch_processes)
