@@ -59,13 +59,12 @@ def test_a_change_of_state_ends_the_rest(resting):
     assert "paused" in wake(resting)[0]
 
 
-def test_there_is_no_rest_while_a_pull_request_is_open(make_member):
+def test_a_pull_request_that_is_closed_on_the_local_forge_ends_the_rest(make_member):
     member = make_member(proposes())
-    wake(member, FIRST)
-    wake(member, FIRST)
+    assert [wake(member, f"2031-01-01T23:0{minute}:00+00:00")[1] for minute in range(5)][-1]
     member.repository.close(member.only_pull_request().number)
 
-    wake(member)
+    wake(member, "2031-01-01T23:10:00+00:00")
 
     assert member.query("SELECT state FROM findings") == [("closed",)]
 

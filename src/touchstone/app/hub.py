@@ -12,8 +12,10 @@ from touchstone.coordination.hub_client.membership import HubMembership
 from touchstone.core import container
 from touchstone.core.answers import Value
 from touchstone.core.errors import TouchstoneError
+from touchstone.core.hub import TOKEN_VARIABLE, assignments
 from touchstone.core.hub.messages import Change, Status, Step, Wanted
 from touchstone.core.reporting.report import Report
+from touchstone.ports.probes import Probe, RequestProbe
 from touchstone.state import setbacks
 from touchstone.state.database import open_database
 from touchstone.state.folder import StateFolder
@@ -38,6 +40,22 @@ def membership_of(store: Store) -> HubMembership:
 
 def assignments_through(fleet: HubMembership) -> Callable[[Worker], AssignedWork]:
     return lambda worker: HubAssignments(worker, fleet.exchange)
+
+
+def idle_probes(worker: Worker) -> list[Probe] | None:
+    """The requests by which the hub hears from an idle member, and gives it pauses and orders. None if it has work."""
+    assigned = HubAssignments(worker, lambda _: None)
+    # After a failed request, this wake may have missed orders that the cache has seen.
+    if (isinstance(worker.fleet, HubMembership) and worker.fleet.error) or not assigned.is_at_rest():
+        return None
+    asked = (
+        ("/member/check-in", link_of(worker.store).idle_check_in(), r'"waiting":\{\},"offered":\[\]'),
+        (assignments.PATH, assigned.standing(), '"orders":'),
+    )
+    root, headers = container.hub_url().rstrip("/"), {"Content-Type": "application/json"}
+    return [
+        RequestProbe(root + path, TOKEN_VARIABLE, fine, body.model_dump_json(), headers) for path, body, fine in asked
+    ]
 
 
 def report(store: Store, unheard: TouchstoneError | None = None) -> None:

@@ -1,6 +1,5 @@
 """Finds a repository's configuration, checkout and state, on a host or in a container."""
 
-import contextlib
 import hashlib
 import logging
 import os
@@ -24,6 +23,7 @@ from touchstone.forges.connect import connect
 from touchstone.ports.forge import Forge
 from touchstone.state.folder import Busy, StateFolder, owner_of
 from touchstone.state.repository import CONFIGURATION_REF, Repository
+from touchstone.system import idle_cache
 from touchstone.system.git import Remote, origin_url, work_tree_root
 from touchstone.system.mirror import Mirror
 from touchstone.system.secrets import read_secret
@@ -126,10 +126,14 @@ def _member(refresh: bool) -> Repository:
     state = member_state()
     forge = _member_forge()
     if refresh:
-        with contextlib.suppress(Busy), state.locked():
-            mirror, remote = Mirror.create(state.mirror), connect(forge, container.LOCAL_ORIGIN).remote()
-            branch = forge.default_branch or mirror.default_branch(remote)
-            mirror.point(CONFIGURATION_REF, mirror.fetch_branch(remote, branch))
+        try:
+            with state.locked():
+                mirror, remote = Mirror.create(state.mirror), connect(forge, container.LOCAL_ORIGIN).remote()
+                branch = forge.default_branch or mirror.default_branch(remote)
+                mirror.point(CONFIGURATION_REF, mirror.fetch_branch(remote, branch))
+        except Busy:
+            # The configuration that is used now may be older than the branch that the cache has just seen.
+            idle_cache.end()
     # A pod has no checkout, and its user may not look for one.
     checkout = Path(container.CHECKOUT) if os.access(container.CHECKOUT, os.F_OK) else None
     found = Repository(_member_config(state, checkout), forge, checkout, state, CONFIG_NAME)

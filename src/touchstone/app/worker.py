@@ -16,6 +16,7 @@ from touchstone.pipeline.stages import Stage
 from touchstone.ports.coordination import NoCalls
 from touchstone.ports.executor import Executor
 from touchstone.ports.forge import Forge
+from touchstone.ports.probes import Probe
 from touchstone.state.folder import StateFolder
 from touchstone.state.repository import Repository
 from touchstone.state.store import Store, open_store
@@ -67,6 +68,10 @@ def open_worker(repository: Repository, *, keep_turn: bool = False) -> Iterator[
                 fleet.end()
     with open_store(repository) as store:
         hub.report(store, fleet.error)
+
+
+def hub_probes(worker: Worker) -> list[Probe] | None:
+    return hub.idle_probes(worker) if hub_url() else []
 
 
 def tell_hub(store: Store) -> None:

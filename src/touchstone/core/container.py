@@ -6,6 +6,7 @@ from touchstone.core.hub import URL_VARIABLE
 
 STATE = "/state"
 SETBACKS_FILE = "wake-setbacks.json"
+IDLE_FILE = "forge-cache/idle.json"
 # Only the runner may enter /runner, which keeps a checkout's untracked files from the agent.
 CHECKOUT = "/runner/repository"
 LOCAL_ORIGIN = "/runner/origin.git"

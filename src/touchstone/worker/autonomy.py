@@ -33,6 +33,12 @@ def has_merges_to_watch(store: Store) -> bool:
     return bool(loops) and any(finding.loop in loops for finding in aftermath.watched(store))
 
 
+def has_checks_to_watch(store: Store) -> bool:
+    """Whether a merge is so recent that a failing check on the default branch would count against its loop."""
+    loops = earning_loops(store)
+    return bool(loops) and any(each.loop in loops and aftermath.is_fresh(each) for each in aftermath.watched(store))
+
+
 def watch(store: Store, forge: ForgeReader, base: DefaultBranch) -> None:
     """Look for what would drop a loop's level. It only reads the forge."""
     if has_merges_to_watch(store):

@@ -101,6 +101,7 @@ def look_after(worker: Worker, *, may_run_code: bool = True) -> bool:
     if store.schedule.hold(FORGE):
         return False
     result = reconcile(worker, may_run_code=may_run_code)
+    worker.last_look.pulls, worker.last_look.is_complete = result.open_pulls, not result.errors
     for follow_up in result.follow_ups:
         store.jobs.request(Job(loop=follow_up.loop, work=Revise(follow_up=follow_up)))
     troubles = (error for error in result.errors if reasons.is_trouble(error.cause))

@@ -14,7 +14,7 @@ from touchstone.core.slots import Slot
 from touchstone.pipeline.stages import STAGES, Stage
 from touchstone.ports.coordination import Membership, NoFleet
 from touchstone.ports.executor import Executor
-from touchstone.ports.forge import Forge
+from touchstone.ports.forge import Forge, PullRequest
 from touchstone.state.repository import Repository
 from touchstone.state.saved_runs import pause_again
 from touchstone.state.store import Store, open_store
@@ -67,6 +67,14 @@ class NoAssignments:
         return iter(())
 
 
+@dataclass
+class LastLook:
+    """The open pull requests as a wake last saw them, and whether it did all that they needed."""
+
+    pulls: list[PullRequest] = field(default_factory=list)
+    is_complete: bool = False
+
+
 @dataclass(frozen=True)
 class Worker:
     store: Store
@@ -74,6 +82,7 @@ class Worker:
     fleet: Membership = field(default_factory=NoFleet)
     assignments: Callable[["Worker"], AssignedWork] = NoAssignments
     """Called once for each wake."""
+    last_look: LastLook = field(default_factory=LastLook)
 
     def run(self, job: Job, slot: Slot | None = None) -> RunResult:
         result = self.adapters.run_pipeline(self.store, *self.start(job, slot), STAGES)

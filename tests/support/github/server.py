@@ -142,7 +142,8 @@ class Server(ThreadingHTTPServer):
             "viewer": {"login": request.login},
             "repository": lambda _, owner, name, **__: {
                 "issue": lambda _, number: issues.describe(self.url, self.repo_named(f"{owner}/{name}"), number),
-                "pullRequest": lambda _, number: _standing(self.repo_named(f"{owner}/{name}").numbered(number)),
+                "pullRequest": lambda _, number: _standing(self.repo_named(f"{owner}/{name}"), number),
+                "pullRequests": lambda _, first, orderBy: _last_updated(self.repo_named(f"{owner}/{name}"), first),
             },
             "createCommitOnBranch": lambda _, input: commits.create(self, request.login, input),
             "convertPullRequestToDraft": lambda _, input: self._set_draft(input["pullRequestId"], True),
@@ -165,8 +166,35 @@ class Server(ThreadingHTTPServer):
         return {}
 
 
-def _standing(pull):
-    return {"reviewDecision": pull.review_decision, "mergeQueue": pull.merge_queue}
+def _standing(repo, number):
+    repo.follow_branches()
+    pull = repo.numbered(number)
+    contexts = [
+        {"__typename": "StatusContext", "context": name, "state": status["state"].upper()}
+        for (commit, name), status in repo.statuses.items()
+        if commit == pull.head
+    ] + [
+        {"__typename": "CheckRun", "databaseId": run["id"], "status": run["status"].upper()}
+        | {"conclusion": run["conclusion"] and run["conclusion"].upper()}
+        for run in repo.check_runs
+        if run["head_sha"] == pull.head
+    ]
+    # The contexts say all that tests rely on, so the summary is not worked out.
+    rollup = {"state": "EXPECTED", "contexts": {"totalCount": len(contexts), "nodes": contexts}} if contexts else None
+    return {
+        **{"reviewDecision": pull.review_decision, "mergeQueue": pull.merge_queue, "number": number},
+        **{"state": pull.state.upper(), "isDraft": pull.draft, "headRefOid": pull.head, "baseRefName": pull.base},
+        "updatedAt": max(pull.created_at, pull.ended_at or "", *(said.at for said in pull.comments)),
+        **{"title": pull.title, "body": pull.body or "", "labels": {"nodes": [{"name": n} for n in pull.labels]}},
+        "comments": {"totalCount": len(pull.comments), "nodes": [{} for _ in pull.comments]},
+        "reviews": {"totalCount": len(pull.reviews), "nodes": [{"state": said.state} for said in pull.reviews]},
+        "commits": {"nodes": [{"commit": {"statusCheckRollup": rollup}}]},
+    }
+
+
+def _last_updated(repo, first):
+    pulls = [_standing(repo, pull.number) for pull in repo.pulls]
+    return {"nodes": sorted(pulls, key=lambda pull: pull["updatedAt"], reverse=True)[:first]}
 
 
 def _conditional(request, reply, known):

@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from touchstone.app.repository import connect_forge, member_state, open_repository
-from touchstone.app.worker import open_worker, tell_hub_of_failure
+from touchstone.app.worker import hub_probes, open_worker, tell_hub_of_failure
 from touchstone.cli import options, output
 from touchstone.cli.opening import open_and_warn
 from touchstone.cli.progress import working
@@ -71,12 +71,13 @@ def _record_failure(args: Namespace, error: TouchstoneError) -> None:
 
 
 def _wake(args: Namespace) -> int:
-    if args.secrets:
-        secret_files.load(args.secrets.expanduser())
+    secrets_file = args.secrets.expanduser() if args.secrets else None
+    if secrets_file:
+        secret_files.load(secrets_file)
     repository = open_and_warn(args, refresh=True)
     if args.loop:
         repository.check_loop_exists(args.loop)
-    watched = (repository.state.database, args.secrets and args.secrets.expanduser())
+    watched = (repository.state.database, secrets_file)
     stamps = {str(path): idle_cache.stamp(str(path)) for path in watched if path}
     results = []
     try:
@@ -88,8 +89,9 @@ def _wake(args: Namespace) -> int:
             setbacks.note_wake(repository.state.setbacks, "wake", None)
             status_issue.keep_current(worker.store, worker.adapters.forge, after_a_run=bool(results))
             # The idle cache prints nothing when it skips a wake, so it cannot serve --json.
-            if not (results or args.force or args.json):
-                cache_if_idle(worker.store, args.loop, stamps)
+            may_cache = not (results or args.force or args.json)
+            if not (may_cache and cache_if_idle(worker, args.loop, stamps, hub_probes, secrets_file)):
+                idle_cache.end()
     except Busy:
         if args.force:
             raise

@@ -86,6 +86,10 @@ class HubLink:
         self._take(reply, unused=[])
         return reply
 
+    def idle_check_in(self) -> CheckIn:
+        """What a wake with nothing to do tells the hub."""
+        return CheckIn(holdings=self._holdings(None))
+
     def reserve(self, run: Run, wanted: Amount) -> tuple[str, Reply]:
         """Until `note_used`, the call counts as unused, so a kill or a lost answer costs the fleet nothing."""
         request = Reservation(holdings=self._holdings(run), id=secrets.token_hex(8), wanted=wanted)

@@ -108,6 +108,9 @@ class Supervisor:
             self._collect(min(left, self.asking_seconds) if container.hub_url() else left)
             if not self._stopping and wake_requests.is_wanted():
                 _log("the hub asks for a wake")
+                # A webhook may tell of what the idle cache cannot see, such as an edited comment.
+                with contextlib.suppress(OSError):
+                    (self.state / container.IDLE_FILE).unlink()
                 return
 
     def _await_turn(self) -> bool:

@@ -13,6 +13,7 @@ from touchstone.core.sanitize import JOINER
 from touchstone.forges.common.api import Api, ignore_refusal, token_fixes
 from touchstone.forges.common.schema import ListedBranch, ListedLabel, ListedRepository
 from touchstone.ports.forge import MOST_DETAIL, Check, CheckState, Listing
+from touchstone.ports.probes import RequestProbe
 from touchstone.system import http, secrets
 from touchstone.system.git import Remote
 
@@ -60,6 +61,21 @@ def checked_token(spec: ForgeSpec, token: str | None, host: str) -> str:
 def git_remote(url: str, slug: str, token: str, credential_name: str) -> Remote:
     basic = secrets.remember(base64.b64encode(f"x-access-token:{token}".encode()).decode())
     return Remote(f"{url}/{slug}.git", f"Basic {basic}", credential_name)
+
+
+def branches_probe(url: str, slug: str, branches: Iterable[str | None], token_variable: str) -> RequestProbe:
+    """Asks for the branches' commits in version 2 of git's protocol. That takes one request, where git makes two."""
+    refs = sorted(f"refs/heads/{name}" if name else "HEAD" for name in branches)
+    lines = ("symrefs\n", *(f"ref-prefix {ref}\n" for ref in refs))
+    arguments = "".join(f"{len(line.encode()) + 4:04x}{line}" for line in lines)
+    return RequestProbe(
+        f"{url}/{slug}.git/git-upload-pack",
+        token_variable,
+        expected=r"\A[0-9a-f]{44,68} .*0000\Z",
+        body=f"0014command=ls-refs\n0001{arguments}0000",
+        headers={"Content-Type": "application/x-git-upload-pack-request", "Git-Protocol": "version=2"},
+        user="x-access-token",
+    )
 
 
 def check_can_push(remote: Remote, fix: str) -> None:

@@ -1,6 +1,8 @@
 """The Gitea adapter's entry point: the server's address, the token, and who has write access."""
 
+import json
 import logging
+import re
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +18,7 @@ from touchstone.forges.gitea.conventions import GiteaConventions
 from touchstone.forges.gitea.issues import GiteaIssues
 from touchstone.forges.gitea.pull_requests import WRITE_ACCESS_FIX, GiteaPullRequests
 from touchstone.ports.forge import Listing, Refused
+from touchstone.ports.probes import Probe, RequestProbe, Watched
 from touchstone.system import http, secrets
 
 log = logging.getLogger(__name__)
@@ -50,6 +53,20 @@ class Gitea(GiteaPullRequests, GiteaChecks, GiteaIssues, GiteaConventions):
     def __init__(self, url: str, slug: str, token: str) -> None:
         rest = _rest_api(url, token, token_fixes(_SPEC.token_variable, _TOKEN_NEEDS))
         super().__init__(url, slug, rest, lambda: token, _SPEC.token_variable)
+
+    def probes(self, watched: Watched) -> list[Probe]:
+        """A listed pull request shows its base's present commit. Checks take a request for each pull request."""
+        root, variable = f"{self._rest.root}/repos/{self._slug}", _SPEC.token_variable
+        found: list[Probe] = []
+        shows_base = bool(watched.pulls) and len(watched.branches) == 1
+        if watched.branches and not shows_base:
+            found.append(hosted.branches_probe(self._url, self._slug, watched.branches, variable))
+        if watched.pulls or watched.closed:
+            base = f'"base":{{"label":{json.dumps(watched.pulls[0].base)},' if shows_base else "["
+            found.append(RequestProbe(f"{root}/pulls?state=all&sort=recentupdate&limit=5", variable, re.escape(base)))
+        # Statuses are only ever added, and the newest comes first.
+        paths = (f"/commits/{pull.head}/statuses?limit=50" for pull in watched.pulls)
+        return [*found, *(RequestProbe(root + path, variable, r"\A\[") for path in paths)]
 
     def _ask_may_write(self, login: str) -> bool:
         """Gitea answers this directly only to the repository's administrators."""

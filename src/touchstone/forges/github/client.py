@@ -1,6 +1,7 @@
 """The GitHub adapter's entry point: addresses and sign-in for github.com, ghe.com and Enterprise Server."""
 
 import contextlib
+import json
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime
@@ -21,6 +22,7 @@ from touchstone.forges.github.conventions import GitHubConventions
 from touchstone.forges.github.issues import GitHubIssues
 from touchstone.forges.github.pull_requests import GitHubPullRequests
 from touchstone.ports.forge import Listing
+from touchstone.ports.probes import Probe, RequestProbe, Watched
 from touchstone.system import http, process, secrets
 from touchstone.system.git import Remote
 
@@ -32,6 +34,14 @@ HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "202
 _TOKEN_CHECK_SECONDS = 3
 _TOKEN_NEEDS = "write access to Contents and Pull requests, and read access to Actions, Checks and Commit statuses"
 _ENOUGH_OLDER = 100
+_LATEST_PULLS = """pullRequests(first: 5, orderBy: {field: UPDATED_AT, direction: DESC}) {
+  nodes { number state updatedAt comments { totalCount } reviews { totalCount } }
+}"""
+_OPEN_PULL = """state isDraft headRefOid baseRefName updatedAt title body labels(first: 100) { nodes { name } }
+comments(last: 100) { totalCount nodes { lastEditedAt } } reviews(last: 100) { totalCount nodes { state lastEditedAt } }
+commits(last: 1) { nodes { commit { statusCheckRollup { state contexts(last: 100) { totalCount nodes {
+  ... on CheckRun { databaseId status conclusion } ... on StatusContext { context state }
+} } } } } }"""
 
 
 def open_forge(settings: ForgeSettings, origin: str | None, cache: Path | None) -> "GitHub":
@@ -79,6 +89,23 @@ class GitHub(GitHubPullRequests, GitHubChecks, GitHubIssues, GitHubConventions):
             with contextlib.suppress(http.Unreachable):
                 self._token_checker.send("GET", f"{self._rest.root}/repos/{self._slug}", {})
         return super().remote()
+
+    def probes(self, watched: Watched) -> list[Probe] | None:
+        """An App's token lasts an hour and may not be stored, so an App makes the full wake."""
+        if self._app:
+            return None
+        found: list[Probe] = []
+        if watched.branches:
+            found.append(hosted.branches_probe(self._url, self._slug, watched.branches, SPEC.token_variable))
+        fields = [f"p{pull.number}: pullRequest(number: {pull.number}) {{ {_OPEN_PULL} }}" for pull in watched.pulls]
+        if fields := [*fields, *([_LATEST_PULLS] if watched.closed else [])]:
+            owner, name = map(json.dumps, self._slug.split("/"))
+            query = f"query {{ repository(owner: {owner}, name: {name}) {{ {' '.join(fields)} }} }}"
+            # What the token may not read is left out of an answer, which then lists errors.
+            url, whole = f"{self._graphql.root}/graphql", r'\A(?!.*"errors":).*"repository":'
+            headers = {**HEADERS, "Content-Type": "application/json"}
+            found.append(RequestProbe(url, SPEC.token_variable, whole, json.dumps({"query": query}), headers))
+        return found
 
     def newest_artifact(self, name: str, branch: str) -> tuple[int, bytes] | None:
         """Returns its run's id and its zip. Only runs on our own `branch` count, as a fork can upload any name."""

@@ -13,11 +13,16 @@ from touchstone.forges.gitlab.issues import GitLabIssues
 from touchstone.forges.gitlab.merging import GitLabMerging
 from touchstone.forges.gitlab.project import SPEC, encoded
 from touchstone.ports.forge import Listing
+from touchstone.ports.probes import Probe, Watched
 from touchstone.system import http, secrets
 
 
 class GitLab(GitLabMerging, GitLabChecks, GitLabIssues, GitLabCommits):
-    pass
+    def probes(self, watched: Watched) -> list[Probe] | None:
+        """A note may leave a merge request's time of update as it was, so merge requests need the full wake."""
+        if watched.pulls or watched.closed:
+            return None
+        return [hosted.branches_probe(self._url, self._slug, watched.branches, SPEC.token_variable)]
 
 
 def open_forge(settings: ForgeSettings, origin: str | None, cache: Path | None) -> GitLab:

@@ -29,6 +29,7 @@ from touchstone.ports.forge import (
     PushRules,
     Visibility,
 )
+from touchstone.ports.probes import FilesProbe, Probe, Watched
 from touchstone.system import clock
 from touchstone.system.git import Git, Remote
 from touchstone.system.mirror import BOT
@@ -60,6 +61,10 @@ class LocalForge(LocalIssues):
 
     def remote(self) -> Remote:
         return Remote(str(self._repository))
+
+    def probes(self, watched: Watched) -> list[Probe]:
+        names = ("HEAD", "config", "packed-refs", "refs", "reftable", "touchstone")
+        return [FilesProbe([str(self._repository / name) for name in names])]
 
     def audience(self) -> Audience:
         word = self._git.optional("config", "--local", "touchstone.visibility") or "private"

@@ -44,6 +44,11 @@ def watched(store: Store) -> list[FindingRecord]:
     return sorted(recent, key=lambda each: each.ended_at or "")[-_MOST_WATCHED:]
 
 
+def is_fresh(finding: FindingRecord) -> bool:
+    """Whether the checks on its merge are still read."""
+    return _is_within(finding, _CHECKED_FOR)
+
+
 def note_reverts(store: Store, mirror: Mirror, remote: Remote, base: str) -> None:
     """`base` is the default branch's commit, which the mirror has. Only changes whose files have changed are tried."""
     findings, watch = {each.number or 0: each for each in watched(store)}, _stored(store)
@@ -73,7 +78,7 @@ def note_red_branch(store: Store, mirror: Mirror, forge: ForgeReader, base: str,
         landing = watch.landings.get(finding.number or 0)
         if not (landing and landing.commit) or landing.is_red or landing.is_reverted:
             continue
-        is_recent = _is_within(finding, _CHECKED_FOR)
+        is_recent = is_fresh(finding)
         if landing.is_checked and not is_recent:
             continue
         # CI may skip a commit that another soon followed.

@@ -31,7 +31,7 @@ class HubAssignments:
     def exchange(self) -> bool:
         self._catch_up()
         self._renew_profile()
-        standing = self._standing()
+        standing = self.standing()
         if standing == self._told:
             return False
         answer = self._ask(standing)
@@ -71,6 +71,15 @@ class HubAssignments:
                 store.assignments.save(record.changed(detail=tries.summary(reason)))
             else:
                 yield job
+
+    def is_at_rest(self) -> bool:
+        """Whether only new orders, or news from the forge, can give it something to do."""
+        store, known = self._store, profile.stored_profile(self._store)
+        fixes = [fix for fix, _ in profile.merged_rules(store, MOST_OFFERS)]
+        if known is None or profile.is_stale(store, known, fixes) or not store.ledger.has_listed():
+            return False
+        unfinished = (record for record in store.assignments.records() if record.assignment and not record.has_ended)
+        return all(record.action == "close" for record in unfinished)
 
     def _is_current(self) -> bool:
         """Orders that the hub has not confirmed may be withdrawn, and a new state may not know what was done."""
@@ -131,7 +140,7 @@ class HubAssignments:
             self._is_forge_away = True
         return not self._is_forge_away
 
-    def _standing(self) -> Standing:
+    def standing(self) -> Standing:
         store, known = self._store, profile.stored_profile(self._store)
         repository = store.repository
         server = repository.forge_settings.server_url if repository.forge_settings.spec.hosted else ""

@@ -12,7 +12,7 @@ from touchstone.core.job import FollowUp
 from touchstone.core.outcomes import OPEN_STATES, FindingRecord
 from touchstone.pipeline.history import aftermath, endings
 from touchstone.pipeline.history.sync import sync_ledger
-from touchstone.ports.forge import Forge
+from touchstone.ports.forge import Forge, PullRequest
 from touchstone.ports.source import say_given_up
 from touchstone.state import holds, issue_comments
 from touchstone.state.store import Store
@@ -33,6 +33,7 @@ class Reconciliation:
     follow_ups: list[FollowUp] = field(default_factory=list)
     reanalyze: list[str] = field(default_factory=list)
     errors: list[TouchstoneError] = field(default_factory=list)
+    open_pulls: list[PullRequest] = field(default_factory=list)
 
     def add(self, name: str, finding: FindingRecord) -> None:
         listed = self.loops.setdefault(finding.loop, _empty_lists())[name]
@@ -99,7 +100,7 @@ def _reconcile_all(
     store: Store, forge: Forge, executor_for: ExecutorFor | None, result: Reconciliation, *, finds_reverts: bool = False
 ) -> None:
     base = DefaultBranch(store.repository, forge)
-    open_pulls = sync_ledger(forge, base.mirror, store.ledger)
+    result.open_pulls = open_pulls = sync_ledger(forge, base.mirror, store.ledger)
     if finds_reverts and aftermath.watched(store):
         aftermath.note_reverts(store, base.mirror, forge.remote(), base.commit)
     # Before any merge, which a drop in its loop's level would forbid.

@@ -34,6 +34,10 @@ def is_due(store: Store) -> bool:
     return _may_write(store) and _is_behind(_record(store) or _Record(), _digest(_repairs(store)))
 
 
+def awaits_retry(store: Store) -> bool:
+    return _may_write(store) and (_record(store) or _Record()).tries is not None
+
+
 def keep_current(
     store: Store, connect: Callable[[], Forge], *, after_a_run: bool = False, next_step: text.NextStep | None = None
 ) -> None:
