@@ -8,8 +8,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
-from benchmarks import broker, container, fixtures, scale, works
+from benchmarks import broker, container, fixtures, scale, wakes, works
 from benchmarks.broker import Exchange
 from benchmarks.subject import Measure, Sample, Subject
 
@@ -20,6 +21,23 @@ class Row:
     prepare: Callable[[Subject], Measure]
     divisor: int = 1
     unit: str = "ms"
+
+
+@dataclass(frozen=True)
+class FloorRow:
+    """`prepare` gives our work and its floor. Ours may take `times` as long as the floor, and `plus_ms` more."""
+
+    title: str
+    prepare: Callable[[Subject], tuple[Measure, Measure]]
+    times: float
+    plus_ms: int = 0
+
+
+AnyRow = TypeVar("AnyRow", Row, FloorRow)
+
+
+def _wake_row(title: str, prepare: Callable[[Subject], tuple[Measure, Measure]]) -> FloorRow:
+    return FloorRow(f"{title}, beside Python's bare start", prepare, 5)
 
 
 def _broker_row(title: str, figure: broker.Figure, exchange: Exchange) -> Row:
@@ -43,6 +61,12 @@ ROWS = {
     "check-synced": Row("`sync --check`, the same once synced", works.check_synced, 2),
     "detect": Row("`profile detect`, 500 packages", works.detect, 4),
     "run": Row("`run --dry-run` with an instant engine", works.rehearse, 2),
+}
+FLOOR_ROWS = {
+    "wake-open": _wake_row("A wake with a pull request open on Gitea", wakes.with_pull_request),
+    "wake-open-local": _wake_row("A wake with a pull request open on the local forge", wakes.with_local_pull_request),
+    "wake-container": _wake_row("An idle wake in a container", wakes.in_container),
+    "wake-hub": _wake_row("An idle wake in a container, with a hub", partial(wakes.in_container, has_hub=True)),
 }
 SCALE_ROWS = {
     "compose-large": Row("`sync --compose`, 10,000 members", partial(works.compose, size=10_000)),
@@ -74,7 +98,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--peer", type=Path, help="the `touchstone` of touchstone-agent, in its virtual environment")
     parser.add_argument("--rounds", type=int, default=9, help="samples of each command (default: %(default)s)")
-    parser.add_argument("--only", action="append", choices=ROWS, help="measure this row; may be repeated")
+    parser.add_argument(
+        "--only", action="append", choices=[*ROWS, *FLOOR_ROWS], help="measure this row; may be repeated"
+    )
     parser.add_argument("--scale", nargs="*", choices=SCALE_ROWS, help="measure ours alone at large sizes, or these")
     args = parser.parse_args()
     if args.scale is not None and (args.peer or args.only):
@@ -83,19 +109,34 @@ def main() -> None:
         parser.error("--rounds must be 1 or more")
     if args.peer and not args.peer.is_file():
         parser.error(f"--peer: there is no file {args.peer}")
-    with tempfile.TemporaryDirectory(prefix="touchstone-benchmark-") as scratch:
+    with tempfile.TemporaryDirectory(prefix="touchstone-benchmark-") as scratch, wakes.servers:
         subjects = [Subject(Path(sys.executable).with_name("touchstone"), Path(scratch, "ours"))]
         if args.peer:
             subjects.append(Subject(args.peer.absolute(), Path(scratch, "peer"), is_peer=True))
         for subject in subjects:
             fixtures.furnish(subject)
-        print("| Work | Ours (CPU) | Peer (CPU) | Share | Target | Met |\n|---|---|---|---|---|---|")
-        rows, names = (ROWS, args.only) if args.scale is None else (SCALE_ROWS, args.scale)
-        for row in (rows[name] for name in names or rows):
-            try:
-                print(_line(row, *_samples([row.prepare(subject) for subject in subjects], args.rounds)), flush=True)
-            except container.LeftOut as reason:
-                print(f"| {row.title} | left out: {reason} | | | | |", flush=True)
+        names = (args.only or [*ROWS, *FLOOR_ROWS]) if args.scale is None else (args.scale or SCALE_ROWS)
+        beside_peer = ROWS | SCALE_ROWS
+        _print_table(
+            "Peer (CPU) | Share",
+            [beside_peer[name] for name in names if name in beside_peer],
+            lambda row: _line(row, *_samples([row.prepare(subject) for subject in subjects], args.rounds)),
+        )
+        _print_table(
+            "Floor (CPU) | Times (CPU)",
+            [FLOOR_ROWS[name] for name in names if name in FLOOR_ROWS],
+            lambda row: _floor_line(row, *_samples(list(row.prepare(subjects[0])), args.rounds)),
+        )
+
+
+def _print_table(columns: str, rows: list[AnyRow], line: Callable[[AnyRow], str]) -> None:
+    if rows:
+        print(f"\n| Work | Ours (CPU) | {columns} | Target | Met |\n|---|---|---|---|---|---|")
+    for row in rows:
+        try:
+            print(line(row), flush=True)
+        except container.LeftOut as reason:
+            print(f"| {row.title} | left out: {reason} | | | | |", flush=True)
 
 
 def _samples(measures: list[Measure], rounds: int) -> list[tuple[Sample, ...]]:
@@ -116,6 +157,17 @@ def _line(row: Row, ours: tuple[Sample, ...], peer: tuple[Sample, ...] | None = 
     times = statistics.median(theirs.value / own.value for own, theirs in zip(ours, peer, strict=True))
     verdict = f"1/{times:.2f} | 1/{row.divisor} | {'yes' if times >= row.divisor else 'no'}"
     return f"| {row.title} | {_cell(_median(ours), row.unit)} | {_cell(_median(peer), row.unit)} | {verdict} |"
+
+
+def _floor_line(row: FloorRow, ours: tuple[Sample, ...], floor: tuple[Sample, ...]) -> str:
+    rounds = list(zip(ours, floor, strict=True))
+    times = statistics.median(own.value / least.value for own, least in rounds)
+    cpu = [own.cpu_ms / least.cpu_ms for own, least in rounds if own.cpu_ms and least.cpu_ms]
+    ratio = f"{times:.2f} ({statistics.median(cpu):.2f})" if cpu else f"{times:.2f}"
+    is_met = statistics.median((own.value - row.plus_ms) / least.value for own, least in rounds) <= row.times
+    target = f"{row.times:g} times" + (f", plus {row.plus_ms:,} ms" if row.plus_ms else "")
+    cells = (_cell(_median(ours), "ms"), _cell(_median(floor), "ms"), ratio, target, "yes" if is_met else "no")
+    return f"| {row.title} | {' | '.join(cells)} |"
 
 
 def _cell(sample: Sample, unit: str) -> str:

@@ -76,21 +76,23 @@ def repository(subject: Subject, name: str, files: Mapping[str, str]) -> Path:
 
 
 def member(subject: Subject, name: str, files: Mapping[str, str]) -> Path:
+    forge = 'required_workflows = ["tests.yml"]' if subject.is_peer else 'provider = "local"'
+    return repository(subject, name, {**files, **configuration(subject, name, f"acme/{name}", forge)})
+
+
+def configuration(subject: Subject, name: str, slug: str, forge: str) -> dict[str, str]:
     """Its agent repairs `FAULTY_APP`, and otherwise finds nothing."""
     if subject.is_peer:
-        forge, engine = 'required_workflows = ["tests.yml"]', 'name = "codex"\nmodel = "stub"'
+        engine = 'name = "codex"\nmodel = "stub"'
     else:
         body = json.dumps(_AGENT)
-        forge = 'provider = "local"'
         engine = f'name = "command"\nargv = ["sh", "-c", {body}]\nreview_argv = ["sh", "-c", {body}, "sh", "read-only"]'
-    configuration = (
+    settings = (
         f'version = 2\ngenerated = ".touchstone/generated.toml"\nstate_dir = "../{name}-state"\n'
-        f'[project]\npath = "."\n[forge]\nslug = "acme/{name}"\n{forge}\n[engine]\n{engine}\n[loop.code]\n{_LOOP}'
+        f'[project]\npath = "."\n[forge]\nslug = "{slug}"\n{forge}\n[engine]\n{engine}\n[loop.code]\n{_LOOP}'
     )
     generated = '[target.app]\npath = "."\nprofiles = ["generic"]\n'
-    return repository(
-        subject, name, {**files, "touchstone.toml": configuration, ".touchstone/generated.toml": generated}
-    )
+    return {"touchstone.toml": settings, ".touchstone/generated.toml": generated}
 
 
 def fleet(subject: Subject, name: str, size: int, *, synced: bool = False) -> Path:

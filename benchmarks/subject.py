@@ -3,8 +3,8 @@
 import resource
 import subprocess
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 TIMEOUT_SECONDS = 300
@@ -24,6 +24,7 @@ class Subject:
     executable: Path
     folder: Path
     is_peer: bool = False
+    variables: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def environment(self) -> dict[str, str]:
@@ -32,6 +33,7 @@ class Subject:
             "PATH": f"{self.folder / 'bin'}:/usr/local/bin:/usr/bin:/bin",
             "LANG": "C.UTF-8",
             "GIT_ALLOW_PROTOCOL": "file",
+            **self.variables,
         }
 
     def call(self, cwd: Path, *arguments: str) -> subprocess.CompletedProcess[str]:
