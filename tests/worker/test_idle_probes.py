@@ -14,7 +14,7 @@ import pytest
 from tests.forges.page import Page, self_signed
 from tests.support.flaky_proxy import FlakyProxy
 from tests.support.github.routing import Reply
-from tests.support.member import FINDS_NOTHING, gates
+from tests.support.member import FILES, FINDS_NOTHING, gates
 from tests.support.waiting import wait_until
 from touchstone.core.container import IDLE_FILE
 from touchstone.ports.probes import RequestProbe
@@ -219,3 +219,16 @@ def test_a_wake_that_the_hub_asks_for_is_a_full_one(tmp_path):
                 wait_until(lambda: not (tmp_path / IDLE_FILE).exists())
             finally:
                 supervisor.terminate()
+
+
+def test_a_merge_that_autonomy_watches_gets_full_wakes_at_first_and_then_a_watched_branch(make_member):
+    member = make_member(loop={"code": {"schedule": None, "autonomy": {"start": "ready", "ceiling": "ready"}}})
+    member("run", "code", at=START.isoformat(), expect=0)
+    member.repository.merge(member.only_pull_request().number)
+    assert not any(is_quick(member) for _ in range(4))
+
+    wake(member, after=4 * 24 * 60)
+    settle(member)
+    member.repository.push({"app.py": FILES["app.py"]})
+    assert not is_quick(member)
+    assert member.query("SELECT 1 FROM events WHERE kind LIKE '%revert%'")
