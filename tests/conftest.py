@@ -16,7 +16,7 @@ pytest_plugins = [
 ]
 
 # `make test-quick` runs the tests in these folders, less those that use a service.
-QUICK = {".", "compatibility", "config", "core", "docs", "notifiers", "onboarding", "stacks", "state", "system"}
+QUICK = {".", "compatibility", "config", "core", "docs", "notifiers", "onboarding", "stacks", "system"}
 SERVICES = {"cluster", "docker", "forge_host", "gitea_host", "github_host", "gitlab_host"}
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=150)
