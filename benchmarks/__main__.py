@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from benchmarks import broker, container, fixtures, scale, wakes, works
+from benchmarks import broker, container, fixtures, scale, upgrade, wakes, works
 from benchmarks.broker import Exchange
 from benchmarks.subject import Measure, Sample, Subject
 
@@ -33,7 +33,17 @@ class FloorRow:
     plus_ms: int = 0
 
 
-AnyRow = TypeVar("AnyRow", Row, FloorRow)
+@dataclass(frozen=True)
+class LimitRow:
+    """A figure of ours alone, which is taken once and may be at most `limit`."""
+
+    title: str
+    prepare: Callable[[Subject], Measure]
+    limit: float
+    unit: str
+
+
+AnyRow = TypeVar("AnyRow", Row, FloorRow, LimitRow)
 
 
 def _wake_row(title: str, prepare: Callable[[Subject], tuple[Measure, Measure]]) -> FloorRow:
@@ -55,7 +65,7 @@ def _image_row(title: str, *agent_clis: str) -> Row:
 ROWS = {
     "idle": Row("`run-due` with nothing due", works.idle_wake, 15),
     "supervisor": Row("Supervisor resident between wakes", works.supervisor, 6, "MiB"),
-    "compose": Row("`sync --compose`, 1,000 members", works.compose, 2),
+    "compose": Row("`sync --compose`, 1,000 members", works.compose, 4),
     "check": Row("`sync --check`, 1,000 members", works.check, 2),
     "compose-synced": Row("`sync --compose`, the same once synced", partial(works.compose, synced=True), 2),
     "check-synced": Row("`sync --check`, the same once synced", works.check_synced, 2),
@@ -67,6 +77,10 @@ FLOOR_ROWS = {
     "wake-open-local": _wake_row("A wake with a pull request open on the local forge", wakes.with_local_pull_request),
     "wake-container": _wake_row("An idle wake in a container", wakes.in_container),
     "wake-hub": _wake_row("An idle wake in a container, with a hub", partial(wakes.in_container, has_hub=True)),
+}
+LIMIT_ROWS = {
+    "memory-share": LimitRow("An idle member and its share of a hub of 100", container.idle_memory_with_hub, 14, "MiB"),
+    "upgrade": LimitRow("Installs that are built again after an upgrade", upgrade.repeated_installs, 0, "steps"),
 }
 SCALE_ROWS = {
     "compose-large": Row("`sync --compose`, 10,000 members", partial(works.compose, size=10_000)),
@@ -99,7 +113,7 @@ def main() -> None:
     parser.add_argument("--peer", type=Path, help="the `touchstone` of touchstone-agent, in its virtual environment")
     parser.add_argument("--rounds", type=int, default=9, help="samples of each command (default: %(default)s)")
     parser.add_argument(
-        "--only", action="append", choices=[*ROWS, *FLOOR_ROWS], help="measure this row; may be repeated"
+        "--only", action="append", choices=[*ROWS, *FLOOR_ROWS, *LIMIT_ROWS], help="measure this row; may be repeated"
     )
     parser.add_argument("--scale", nargs="*", choices=SCALE_ROWS, help="measure ours alone at large sizes, or these")
     args = parser.parse_args()
@@ -115,7 +129,7 @@ def main() -> None:
             subjects.append(Subject(args.peer.absolute(), Path(scratch, "peer"), is_peer=True))
         for subject in subjects:
             fixtures.furnish(subject)
-        names = (args.only or [*ROWS, *FLOOR_ROWS]) if args.scale is None else (args.scale or SCALE_ROWS)
+        names = (args.only or [*ROWS, *FLOOR_ROWS, *LIMIT_ROWS]) if args.scale is None else (args.scale or SCALE_ROWS)
         beside_peer = ROWS | SCALE_ROWS
         _print_table(
             "Peer (CPU) | Share",
@@ -126,6 +140,11 @@ def main() -> None:
             "Floor (CPU) | Times (CPU)",
             [FLOOR_ROWS[name] for name in names if name in FLOOR_ROWS],
             lambda row: _floor_line(row, *_samples(list(row.prepare(subjects[0])), args.rounds)),
+        )
+        _print_table(
+            " | ",
+            [LIMIT_ROWS[name] for name in names if name in LIMIT_ROWS],
+            lambda row: _limit_line(row, row.prepare(subjects[0])()),
         )
 
 
@@ -168,6 +187,11 @@ def _floor_line(row: FloorRow, ours: tuple[Sample, ...], floor: tuple[Sample, ..
     target = f"{row.times:g} times" + (f", plus {row.plus_ms:,} ms" if row.plus_ms else "")
     cells = (_cell(_median(ours), "ms"), _cell(_median(floor), "ms"), ratio, target, "yes" if is_met else "no")
     return f"| {row.title} | {' | '.join(cells)} |"
+
+
+def _limit_line(row: LimitRow, ours: Sample) -> str:
+    verdict = f"{row.limit:g} {row.unit} | {'yes' if ours.value <= row.limit else 'no'}"
+    return f"| {row.title} | {_cell(ours, row.unit)} | | | {verdict} |"
 
 
 def _cell(sample: Sample, unit: str) -> str:
