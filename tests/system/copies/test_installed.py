@@ -153,6 +153,22 @@ def test_the_bases_build_is_reused_and_a_patchs_is_not(tmp_path):
     assert built(base) == (["a"], "one\n")
 
 
+def test_later_copies_get_the_build_cache_as_the_base_left_it_and_only_its_changes_are_copied(tmp_path):
+    built = {f"{folder}/{name}.o": "old" for folder in ("kept", "deep/er", "gone") for name in "ab"}
+    workspace, base = installed(tmp_path, lambda copy: write_files(copy.cache, built))
+    with workspace.copy(base) as copy:
+        held = (copy.cache / "deep/er/b.o").open()
+        write_files(copy.cache, {"kept/a.o": "bad"})
+    with workspace.copy(base, keep_cache=True) as copy:
+        with times_kept(copy.cache / "deep/er/a.o"):
+            write_files(copy.cache, {"deep/er/a.o": "new", "deep/added/c.o": "new"})
+        shutil.rmtree(copy.cache / "gone")
+        expected = described(copy)
+    with held, workspace.copy(base) as copy:
+        assert described(copy) == expected
+        assert os.path.samestat(os.fstat(held.fileno()), (copy.cache / "deep/er/b.o").stat())
+
+
 @pytest.mark.parametrize("spoil", ["too large", "a link"])
 def test_a_build_cache_that_cannot_be_kept_starts_again_empty(tmp_path, spoil):
     workspace, base = installed(tmp_path, with_packages)

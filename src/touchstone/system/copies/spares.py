@@ -29,6 +29,7 @@ class Spares:
         self._store, self._folder = store, store / "spare"
         self._folder.mkdir(exist_ok=True)
         self._lent: dict[str, Path] = {}
+        self._originals: dict[str, tuple[Path, _Stamps]] = {}
         self._owner: int | None = None
         self._stamps: dict[str, _Stamps] = {}
         with suppress(OSError, EOFError, ValueError, TypeError):
@@ -53,6 +54,15 @@ class Spares:
             self._lent[name] = place
         wait_for_tick(self._folder)
 
+    def hand_over(self, name: str, place: Path) -> None:
+        """Moves the original itself, if there is one, to a place where it may change. Call it before `lend`."""
+        stamps: _Stamps = {}
+        if (self._store / name).exists():
+            (self._store / name).rename(place)
+            with suppress(OSError):
+                stamps = _stamps_of(str(place), "") if shows_every_write(self._folder) else {}
+        self._originals[name] = place, stamps
+
     def give_to(self, user: int) -> None:
         """Changes the owner of what is still right, which would otherwise count as a change to all of it."""
         if user == self._owner:
@@ -72,8 +82,13 @@ class Spares:
 
     def take_back(self) -> None:
         """Keeps what was lent, as it is now. One that cannot be kept is copied anew for the next working copy."""
-        with suppress(OSError):
+        for name, (place, before) in self._originals.items():
+            self._forget_changed(name, place, before)
+        try:
             folders.write_privately(self._folder / "stamps", marshal.dumps(self._stamps))
+        except OSError:
+            for name in self._originals:
+                self.discard(name)
         for name, place in self._lent.items():
             with suppress(OSError, RuntimeError):
                 if place.resolve() == place and place.is_dir():
@@ -81,9 +96,14 @@ class Spares:
                     place.rename(self._folder / name)
 
     def discard(self, name: str) -> None:
-        """Must come before a change to the original."""
         if (self._folder / name).exists():
             folders.remove(self._folder / name)
+
+    def _forget_changed(self, name: str, place: Path, before: _Stamps) -> None:
+        """Where an original has changed, its spare is no longer right."""
+        known = self._stamps.get(name, {})
+        found = {path: _status(f"{place}{path}") for path in known.keys() & before.keys()}
+        self._stamps[name] = {path: known[path] for path, now in found.items() if now and stamp(now) == before[path]}
 
 
 class _Repair:

@@ -82,11 +82,10 @@ class WorkingCopy:
         self.tools.rmdir()
         if (store / CACHE).exists():
             self.cache.rmdir()
-            if keep_cache:
-                spares.discard(CACHE)
-                (store / CACHE).rename(self.cache)
-            else:
+            if not keep_cache:
                 places[CACHE] = self.cache
+        if keep_cache:
+            spares.hand_over(CACHE, self.cache)
         spares.lend({TOOLS: self.tools, **places})
         self._set_times({folder: times[folder] for folder in ("", *self._snapshot.folders)})
         with self._keeping_sources():
@@ -96,6 +95,8 @@ class WorkingCopy:
                 spares.take_back()
                 if keep_cache:
                     files.keep_cache(self.cache, self._snapshot, times)
+                    if not (store / CACHE).exists():
+                        spares.discard(CACHE)
 
     @contextmanager
     def without_install(self) -> Iterator[None]:
