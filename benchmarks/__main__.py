@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from benchmarks import broker, container, fixtures, scale, upgrade, wakes, works
+from benchmarks import broker, container, copies, fixtures, scale, upgrade, wakes, works
 from benchmarks.broker import Exchange
 from benchmarks.subject import Measure, Sample, Subject
 
@@ -77,6 +77,8 @@ FLOOR_ROWS = {
     "wake-open-local": _wake_row("A wake with a pull request open on the local forge", wakes.with_local_pull_request),
     "wake-container": _wake_row("An idle wake in a container", wakes.in_container),
     "wake-hub": _wake_row("An idle wake in a container, with a hub", partial(wakes.in_container, has_hub=True)),
+    "run-floor": FloorRow("`run --dry-run` on 20,000 files, beside `git clone --shared`", copies.dry_run, 1.5),
+    "gate": FloorRow("A gate with 200 MB of dependencies, beside the command by hand", copies.gate, 1.2, 1000),
 }
 LIMIT_ROWS = {
     "memory-share": LimitRow("An idle member and its share of a hub of 100", container.idle_memory_with_hub, 14, "MiB"),
