@@ -5,7 +5,6 @@ import subprocess
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from functools import cache
 from pathlib import Path
 from typing import Literal
 
@@ -22,6 +21,7 @@ from touchstone.fleet.names import container_name
 from touchstone.fleet.operations.containers import connect_docker
 
 Figure = Literal["resident", "cgroup"]
+_measured: dict[Path, dict[Figure, int]] = {}
 
 _PROJECT = """version = 1
 name = "{name}"
@@ -63,8 +63,13 @@ def idle_memory_with_hub(subject: Subject, members: int = 100) -> Measure:
     return lambda: used
 
 
-@cache
 def _after_first_wake(subject: Subject) -> dict[Figure, int]:
+    if subject.folder not in _measured:
+        _measured[subject.folder] = _measure_member(subject)
+    return _measured[subject.folder]
+
+
+def _measure_member(subject: Subject) -> dict[Figure, int]:
     name = f"benchmark{os.getpid()}"
     container = container_name(f"acme/{name}")
     with docker_engine() as client, _built(client, []), _started(_fleet(subject, name)):
