@@ -33,7 +33,7 @@ def main():
     began, uses = time.monotonic(), {}
     with (
         tempfile.TemporaryDirectory(prefix="soak-") as folder,
-        started(Path(folder), options.members, options.days) as fleet,
+        started(Path(folder), options.members) as fleet,
     ):
         month = Month(fleet, options.days, options.seed)
         try:

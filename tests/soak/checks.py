@@ -43,9 +43,9 @@ def slots(record, days):
     def week(moment):
         return (moment - first).days // 7
 
-    ends = Counter(
-        week(datetime.fromisoformat(run["started_at"])) for run in record.runs if run["outcome"] in _USES_A_SLOT
-    )
+    # A loop skips its slot while its pull request is open.
+    used = (run for run in record.runs if run["outcome"] in _USES_A_SLOT or run["reason"] == "open-pull-request")
+    ends = Counter(week(datetime.fromisoformat(run["started_at"])) for run in used)
     weeks = range(week(START), week(START + timedelta(days=days)) + 1)
     for number in weeks:
         may_lack = number == weeks[0] or (number == weeks[-1] and record.hub["waits"])

@@ -50,19 +50,24 @@ class LongPages(Gitea):
     page_size = 50
 
 
+def defect(day):
+    number = day // DAYS_PER_DEFECT
+    return {f"add_{number}.py": f"def add_{number}(a, b):\n    return a - b\n"}
+
+
 def each(function, items, at_once=AT_ONCE):
     with ThreadPoolExecutor(at_once) as pool:
         return list(pool.map(function, items))
 
 
 @contextmanager
-def started(folder, members, days):
+def started(folder, members):
     with ExitStack() as cleanup:
-        yield Fleet(folder, members, days, cleanup)
+        yield Fleet(folder, members, cleanup)
 
 
 class Fleet:
-    def __init__(self, folder, members, days, cleanup):
+    def __init__(self, folder, members, cleanup):
         self.most_open = max(2, members // 2)
         self._shared, docker = shutil.copytree(SITE, folder / "shared"), Docker()
         # The hub and the agent have users of their own.
@@ -73,7 +78,7 @@ class Fleet:
         self._client = cleanup.enter_context(closing(connect_docker()))
         self.gitea = cleanup.enter_context(LongPages(host=docker.bridge_address))
         self._compose = ComposeFleet(folder / "fleet", docker, Touchstone(folder / "home"), cleanup)
-        created = each(lambda number: self._create(number, days), range(members))
+        created = each(self._create, range(members))
         self.repositories = {repository.slug: repository for repository in created}
         self.weekdays = {slug: _weekday(number) for number, slug in enumerate(self.repositories)}
         self._render()
@@ -131,7 +136,7 @@ class Fleet:
             page += 1
         return sorted(found)
 
-    def _create(self, number, days):
+    def _create(self, number):
         name = f"{self._compose.name}-{number:03}"
         settings = {
             "version": 2,
@@ -143,8 +148,7 @@ class Fleet:
             },
             "loop": {"code": {"brief": "builtin:code-audit", "schedule": f"weekly@{WEEKDAYS[_weekday(number)]},04:00"}},
         }
-        files = {f"add_{n}.py": f"def add_{n}(a, b):\n    return a - b\n" for n in range(days // DAYS_PER_DEFECT + 1)}
-        files["touchstone.toml"] = tomlkit.dumps(settings)
+        files = {**defect(0), "touchstone.toml": tomlkit.dumps(settings)}
         return self.gitea.create(self._compose.folder / name, files, name=name)
 
     def _render(self):

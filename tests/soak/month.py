@@ -1,18 +1,19 @@
 """What happens to the fleet, day by day."""
 
+import math
 import os
 import random
 import signal
 from collections import Counter
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 
-from tests.soak.fleet import AT_ONCE, HUB, each
+from tests.soak.fleet import AT_ONCE, DAYS_PER_DEFECT, HUB, defect, each
 from tests.support.waiting import wait_until
 
 _IDLE_WAKES, _DECIDED_IN_A_DAY, _MERGED = 0.05, 0.5, 0.65
 _RUNS_PER_KILL = 6
 # From about the start of a run to its end. `tests/support/site` says what a step is.
-_KILL_STEPS, _PUSHES = range(15, 70), range(2, 5)
+_KILL_STEPS, _PUSHES = range(15, 50), range(2, 5)
 HAPPENINGS = ("merges", "declines", "member kills", "hub kills", "hub outages", "Gitea outages")
 _WAKES_PER_TURN = 10
 _HAS_TURN = "SELECT member FROM turns UNION SELECT member FROM waiting WHERE offered"
@@ -36,6 +37,9 @@ class Month:
         """The last day has no fault, and on it every member wakes, to finish what it has begun."""
         fleet, fault, self._day = self.fleet, self._faults.get(day) if day < self.days else None, day
         fleet.set_day(day)
+        if day and day % DAYS_PER_DEFECT == 0:
+            # A loop does not audit again what has not changed.
+            each(lambda repository: repository.push(defect(day)), fleet.repositories.values())
         due = [slug for slug, weekday in fleet.weekdays.items() if day == 0 or weekday == day % 7]
         idle = [
             slug
@@ -43,7 +47,8 @@ class Month:
             if day == self.days or self._dice("idle", day, slug).random() < _IDLE_WAKES
         ]
         woken = list(dict.fromkeys((*due, *sorted(self._held_up), *self._decide(), *idle)))
-        self._held_up = set()
+        may_run, self._held_up = sorted({*due, *self._held_up}), set()
+        self._slots += len(due) if day else 0
         if fault:
             self.counts[fault] += 1
             woken = woken or list(fleet.repositories)[:1]
@@ -57,7 +62,7 @@ class Month:
         elif fault == "hub kills":
             self._wake_and_kill_hub(woken)
         else:
-            victims = self._victims(due) if 0 < day < self.days else []
+            victims = self._victims(may_run) if 0 < day < self.days else []
             each(self._wake_and_kill, victims)
             self._wake_all([slug for slug in woken if slug not in victims])
         self.most_open = max(self.most_open, len(fleet.open_pull_requests()))
@@ -79,9 +84,9 @@ class Month:
                 yield slug
 
     def _victims(self, due):
-        shuffled, before = self._dice("victims", self._day).sample(due, len(due)), self._slots
-        self._slots += len(due)
-        return [slug for count, slug in enumerate(shuffled, before) if count % _RUNS_PER_KILL == 0]
+        """A wake may end before its kill, which is then tried on another day."""
+        owed = math.ceil(self._slots / _RUNS_PER_KILL) - self.counts["member kills"]
+        return self._dice("victims", self._day).sample(due, min(owed, len(due)))
 
     def _wake(self, slug, **environment):
         code, output = self.fleet.wake(slug, **environment)

@@ -22,8 +22,9 @@ _HUB = {
 _MEMORY = "ps -o rss= -p 1,$(pgrep --oldest --parent 1)"
 # With the lock, no wake is in the middle of its work. `du` counts nothing twice.
 _MEMBER_USE = f"cd /state; flock runner.lock du -sk state.sqlite mirror.git . /tmp; {_MEMORY}"
-# SQLite reuses the write-ahead log, whose size depends on when it is measured.
-_HUB_USE = f"du -sk --exclude='*-wal' /hub /tmp; {_MEMORY}"
+_HUB_USE = f"du -sk --exclude='hub.sqlite*' /hub /tmp; {_MEMORY}"
+# Pages move from the write-ahead log to the file at times of SQLite's choosing, so the files' sizes jump.
+_DATABASE_KIB = "SELECT page_count * page_size / 1024 AS size FROM pragma_page_count, pragma_page_size"
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,7 @@ def use(fleet):
     members = each(lambda slug: measure(slug, _MEMBER_USE), fleet.repositories)
     database, mirror, state, temporary, *memory = map(mean, zip(*members, strict=True))
     hub_state, hub_temporary, *hub_memory = measure(HUB, _HUB_USE)
+    hub_state += fleet.query(HUB, rows=_DATABASE_KIB)["rows"][0]["size"]
     return {
         "member database": database,
         "member mirror": mirror,

@@ -11,8 +11,8 @@ from tests.support.hosted import BOT, SeenPullRequest
 PULL = SeenPullRequest(1, "open", "fix", "0" * 40, "Fix it", "", False, ("touchstone:code",), BOT)
 FINDING = {"title": "Fix it", "state": "awaiting_human", "number": 1, "branch": "fix"}
 RUNS = [
-    {"started_at": "2025-01-13T09:00:00+00:00", "outcome": "completed"},
-    {"started_at": "2025-01-14T09:00:00+00:00", "outcome": "no_change"},
+    {"started_at": "2025-01-13T09:00:00+00:00", "outcome": "completed", "reason": "pull-request-opened"},
+    {"started_at": "2025-01-14T09:00:00+00:00", "outcome": "no_change", "reason": "nothing-found"},
 ]
 HUB = {"open": 1, "opened": 1, "merged": 0, "declined": 0, "runs": 2, "has_turn": 0, "waits": 0}
 SOUND = Record(1, {}, [PULL], {"main", "fix"}, [FINDING], RUNS, [], HUB)
@@ -28,6 +28,7 @@ SOUND = Record(1, {}, [PULL], {"main", "fix"}, [FINDING], RUNS, [], HUB)
         ({"branches": {"main"}}, ["Branches"]),
         ({"runs": [RUNS[1], RUNS[1]]}, ["Slots"]),
         ({"runs": [RUNS[0], {**RUNS[1], "outcome": "failed"}]}, ["Slots"]),
+        ({"runs": [RUNS[0], {**RUNS[1], "outcome": "blocked", "reason": "open-pull-request"}]}, []),
         ({"findings": []}, ["Ledger against forge", "Hub against members"]),
         ({"unfinished": [{"task": "code"}]}, ["Ledger against forge"]),
         ({"hub": {**HUB, "open": 2}}, ["Hub against members"]),
