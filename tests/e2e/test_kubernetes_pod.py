@@ -19,6 +19,7 @@ from touchstone.core.catalog import AGENTS
 from touchstone.deploy.images.image import NAME, Image
 
 KEY = "made-up-model-key"
+ENGINES = ("claude", "codex")
 FINDING = {
     "status": "proposed",
     "risk": "low",
@@ -38,13 +39,14 @@ GATE = {"argv": ["python3", "-B", "-c", "from mean import mean; assert mean([3])
 
 @pytest.fixture(scope="module")
 def image_with_agents(docker, tmp_path_factory):
-    folder, wanted = tmp_path_factory.mktemp("image"), Image.of_installed_package(AGENTS)
+    folder, wanted = tmp_path_factory.mktemp("image"), Image.of_installed_package(ENGINES)
     wanted.write(folder)
     name = f"{NAME}:{wanted.tag}"
     docker(
         *("build", "--tag", name, "--network", docker.env.get("TOUCHSTONE_BUILD_NETWORK", "default")),
         *("--build-arg", f"BASE_IMAGE={docker.env['TOUCHSTONE_BASE_IMAGE']}"),
-        *("--build-arg", f"AGENT_CLIS={' '.join(wanted.agent_clis)}", folder / wanted.context),
+        *(f"--build-arg={key}={value}" for key, value in wanted.build_arguments.items()),
+        folder / wanted.context,
     )
     docker.images.add(name)
     return name
@@ -100,7 +102,7 @@ def deploy(docker, image_with_agents, reachable_gitea, touchstone, tmp_path):
         yield member
 
 
-@pytest.mark.parametrize("engine", AGENTS)
+@pytest.mark.parametrize("engine", ENGINES)
 def test_a_confined_agent_opens_a_pull_request_and_the_next_pod_does_not_repeat_it(
     deploy, engine, docker, touchstone, tmp_path
 ):
