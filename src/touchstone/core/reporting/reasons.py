@@ -45,7 +45,7 @@ _CLASSES: dict[str, Reason] = {
         Kind.NOT_TRIED
     ),
     "lock-deferred": Reason(Kind.NOT_TRIED),
-    "lock-held": Reason(Kind.WAITING, f"see in `touchstone lock list` whose work does not end, {_RUN}"),
+    "lock-held": Reason(Kind.WAITING, f"see why the work of the lock's holder does not end, {_RUN}"),
     "lock-unavailable": Reason(Kind.RETRIED, f"start the relays, or correct their addresses, {_CHECK}"),
     "lock-key-missing": Reason(Kind.SET_UP, "set a key for the locks: {secret}"),
     "lock-misconfigured": Reason(Kind.SET_UP, f"correct that, {_CHECK}"),
