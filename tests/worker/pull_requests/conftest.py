@@ -34,7 +34,8 @@ class PullRequests:
             forge, mirror = connect_forge(worker.store.repository), Mirror.create(worker.store.repository.state.mirror)
             base = mirror.fetch_branch(forge.remote(), "main")
             tree = mirror.tree_with_files(base, files or {"app.py": FIXED.encode()})
-            head = mirror.commit(tree, base, f"Fix {finding}\n", clock.now() - timedelta(minutes=5))
+            message = f"Fix {finding}\n\nTouchstone-Finding: {finding}\n"
+            head = mirror.commit(tree, base, message, clock.now() - timedelta(minutes=5))
             branch = branch or f"touchstone/fix-{finding}"
             mirror.push(forge.remote(), [RefUpdate(f"refs/heads/{branch}", head)])
             marker = Marker(loop="code", finding=finding, risk="low", commit=head)
