@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from touchstone.core.patches.inline_tests import has_inline_tests, with_tests_of, without_tests
+from touchstone.core.patches.inline_tests import has_inline_tests, with_tests_of
 
 TESTS = [
     "#[cfg(test)]\nmod tests {\n    fn f<'a>(x: &'a str) { g('}', '\\'', \"}\\\"\", r#\"\"}\"#); /* /* } */ } */ }\n}",
@@ -31,13 +31,13 @@ def test_a_test_item_is_removed_and_lines_keep_their_numbers(item, around):
 
     assert has_inline_tests("src/a.rs", text)
     assert not has_inline_tests("README.md", text)
-    assert without_tests(text) == around.replace("@", "\n" * item.count("\n"))
+    assert with_tests_of(text, "") == around.replace("@", "\n" * item.count("\n"))
 
 
 @pytest.mark.parametrize("text", CODE)
 def test_code_that_only_mentions_tests_stays(text):
     assert not has_inline_tests("src/a.rs", text)
-    assert without_tests(text) == text
+    assert with_tests_of(text, "") == text
 
 
 def test_test_items_move_to_the_same_place_in_the_other_version():
@@ -55,6 +55,6 @@ PIECES = st.lists(st.sampled_from([*"{}()[];#!\"'\n", "#[test]", "#[cfg(", "test
 
 @given(PIECES, PIECES)
 def test_broken_source_is_taken_as_it_comes(one, other):
-    assert without_tests(one).count("\n") == one.count("\n")
+    assert with_tests_of("fn code() {}" + one, "").count("\n") == one.count("\n")
     assert with_tests_of(one, one) == one
     assert isinstance(with_tests_of(one, other), str)

@@ -14,11 +14,6 @@ def has_inline_tests(path: str, text: str) -> bool:
     return path.endswith(".rs") and "test" in text and any(_tests_in(parse(text)))
 
 
-def without_tests(text: str) -> str:
-    """Each remaining line keeps its number."""
-    return _edited(text, _removals(text, parse(text)))
-
-
 def with_tests_of(source: str, tests: str) -> str:
     """The code of `source` with the test items of `tests`, less those of a module or `impl` that `source` lacks."""
     ours, theirs = parse(source), parse(tests)
