@@ -32,7 +32,9 @@ def pull_requests(record, _days):
 
 def branches(record, _days):
     wanted = {"main", *(pull.branch for pull in record.pulls if pull.state == "open")}
-    yield from (f"{name} is left over" for name in sorted(record.branches - wanted))
+    for name in sorted(record.branches - wanted):
+        pulls = [(pull.number, pull.state, pull.branch) for pull in record.pulls]
+        yield f"{name} is left over; the forge has {pulls}, and the ledger {record.findings}"
     yield from (f"{name} is missing" for name in sorted(wanted - record.branches))
 
 
