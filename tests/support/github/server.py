@@ -18,6 +18,7 @@ from tests.support.git import ENVIRONMENT
 from tests.support.github import administration, apps, artifacts, commits, issues, merging, rest  # noqa: F401 (importing them registers their routes)
 from tests.support.github.routing import Reply, Request, error, find_route
 from tests.support.github.schemas import Violation
+from tests.support.request_body import read_body
 
 
 @dataclass
@@ -217,7 +218,7 @@ def _moved(request, slug):
 class _Handler(BaseHTTPRequestHandler):
     def respond(self):
         path, _, query = self.path.partition("?")
-        content = self._content()
+        content = read_body(self)
         if match := re.fullmatch(r"/([^/]+/[^/]+)\.git(/.+)", path):
             return self._git(*match.groups(), query, content)
         body = json.loads(content) if content else None
@@ -236,15 +237,6 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
-
-    def _content(self):
-        if self.headers.get("Transfer-Encoding") != "chunked":
-            return self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        content = b""
-        while size := int(self.rfile.readline(), 16):
-            content += self.rfile.read(size + 2)[:-2]
-        self.rfile.readline()
-        return content
 
     def _login(self):
         return self.server.login_of(self._token())

@@ -12,6 +12,7 @@ from urllib.parse import parse_qsl, unquote, urlencode
 from tests.support.git import ENVIRONMENT
 from tests.support.gitlab import rest, shapes
 from tests.support.gitlab.state import DEVELOPER, Refusal
+from tests.support.request_body import read_body
 
 PREFIX = "/gitlab"
 _PAGE_SIZE = 3
@@ -111,7 +112,7 @@ class Server(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def respond(self):
         path, _, query = self.path.partition("?")
-        content = self._content()
+        content = read_body(self)
         if match := re.fullmatch(rf"{PREFIX}/api/v4(/.*)", path):
             given = dict(parse_qsl(query)) | (json.loads(content) if content else {})
             status, body, headers = self.server.answer(self.command, match[1], given, self._token())
@@ -130,15 +131,6 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
-
-    def _content(self):
-        if self.headers.get("Transfer-Encoding") != "chunked":
-            return self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        content = b""
-        while size := int(self.rfile.readline(), 16):
-            content += self.rfile.read(size + 2)[:-2]
-        self.rfile.readline()
-        return content
 
     def _token(self):
         scheme, _, token = self.headers.get("Authorization", "").partition(" ")
