@@ -240,3 +240,16 @@ def test_a_release_after_the_last_commit_is_not_taken(python_member, index):
     answer = python_member("uv", files, "import dated")("validate", "--json", expect=0).json()
 
     assert answer["resolved"] == {"dated": "1"}
+
+
+def test_the_build_cache_does_not_grow_with_each_test_run(python_member):
+    member = python_member("pip", {"requirements.txt": ""}, "import unittest", capability="application-test")
+
+    def compiled():
+        member("validate", expect=0)
+        return set(member.state.glob("installed-dependencies/*/cache/**/*.pyc"))
+
+    first = compiled()
+
+    assert any("touchstone_hook" in path.parts for path in first)
+    assert compiled() == first
