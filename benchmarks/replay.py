@@ -11,10 +11,10 @@ import shutil
 import subprocess
 import sys
 import time
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 from typing import Any, NamedTuple
 
 TIMEOUT_SECONDS = 1800
@@ -66,15 +66,20 @@ class Replay:
     checks: bool
     empty_cache: bool
 
-    def result(self, *, timed: bool) -> Json:
+    def result(self, timed_rounds: int) -> Json:
+        """A round times the suite and the runs one after another, as a shared machine's speed drifts."""
         self._set_up()
-        if not timed:
+        if not timed_rounds:
             return self._run_fix()
-        gates = self._time_gates()
-        kept = self._run_fix()
-        self._set_up()
-        result = self._run_fix()
-        return result | {"gates": gates, "with_base_kept": {key: kept[key] for key in ("outcome", "proof", "seconds")}}
+        rounds = []
+        for number in range(timed_rounds):
+            if number:
+                self._set_up()
+            gates, kept = self._time_gates(), self._run_fix()
+            self._set_up()
+            result = self._run_fix()
+            rounds.append({"gates": gates, "kept": _summary(kept), "new": _summary(result)})
+        return result | {"rounds": rounds}
 
     def _set_up(self) -> None:
         """A new forge and checkout at the commit's parent, with its tags, and a state with no history."""
@@ -186,6 +191,10 @@ class Replay:
         return dict(json.loads(done.stdout))
 
 
+def _summary(result: Json) -> Json:
+    return {key: result[key] for key in ("outcome", "proof", "seconds")}
+
+
 def _problems(answer: Json) -> str:
     return "; ".join(problem["message"] for problem in answer.get("problems", ()))
 
@@ -208,22 +217,24 @@ def describe(result: Json) -> Iterator[str]:
     cpu = f", {result['seconds']['cpu']:.0f} CPU s" if "seconds" in result else ""
     yield f"{result['repository']} {result['commit']}: {result['outcome']}, {result['proof'] or 'no proof'}{cpu}"
     yield from (f"    {line}" for line in (result["reason"], *result.get("escalations", ())))
-    if "gates" not in result:
-        return
-    kept = result["with_base_kept"]
-    for clock in ("wall", "cpu"):
-        spent: defaultdict[str, float] = defaultdict(float)
-        for gate in result["gates"]:
-            spent[gate["kind"] if gate["kind"] in (TESTS, TEST_SCRIPT) else "checks"] += gate[clock]
-        suite = spent[TEST_SCRIPT] or spent[TESTS]
+    rounds = result.get("rounds", ())
+    for clock in ("wall", "cpu") if rounds else ():
+        suites = [_suite_seconds(each["gates"], clock) for each in rounds]
+        kept, new = ([each[base]["seconds"][clock] for each in rounds] for base in ("kept", "new"))
+        shares = [run / (4 * suite + 5) for run, suite in zip(new, suites, strict=True)]
         yield (
-            f"    {clock}: run {result['seconds'][clock]:.1f} s, or {kept['seconds'][clock]:.1f} s with the base's "
-            f"results kept; suite {suite:.1f} s, so the limit is {4 * suite + 5:.1f} s; "
-            f"test gate {spent[TESTS]:.1f} s; lint and types {spent['checks']:.1f} s"
+            f"    {clock}: suite {median(suites):.1f} s; run {median(kept):.1f} s with the base's results kept, and "
+            f"{median(new):.1f} s on a new base, which is {median(shares):.0%} of the limit (at most {max(shares):.0%})"
         )
-    if (kept["outcome"], kept["proof"]) != (result["outcome"], result["proof"]):
-        yield f"    with the base's results kept it was {kept['outcome']}, {kept['proof']}"
-    yield from (f"    by hand, {shlex.join(g['argv'])} exited {g['exit']}" for g in result["gates"] if g["exit"])
+    endings = {(each[base]["outcome"], each[base]["proof"]) for each in rounds for base in ("kept", "new")}
+    yield from (f"    once it was {a}, {b}" for a, b in endings - {(result["outcome"], result["proof"])})
+    failed = {(shlex.join(gate["argv"]), gate["exit"]) for each in rounds for gate in each["gates"] if gate["exit"]}
+    yield from (f"    by hand, {command} exited {code}" for command, code in sorted(failed))
+
+
+def _suite_seconds(gates: list[Json], clock: str) -> float:
+    script, tests = (sum(gate[clock] for gate in gates if gate["kind"] == kind) for kind in (TEST_SCRIPT, TESTS))
+    return float(script or tests)
 
 
 def _replayed(fix: Fix, folder: Path, options: argparse.Namespace) -> Json:
@@ -234,7 +245,7 @@ def _replayed(fix: Fix, folder: Path, options: argparse.Namespace) -> Json:
         options.touchstone.absolute(), clone, fix.commit, folder, not options.no_checks, options.empty_cache
     )
     try:
-        result = replay.result(timed=options.time)
+        result = replay.result(options.rounds if options.time else 0)
     except (ReplayError, subprocess.TimeoutExpired) as error:
         result = {"outcome": "error", "proof": None, "reason": str(error)}
     return fix._asdict() | {"checks": replay.checks, "empty_cache": replay.empty_cache} | result
@@ -250,6 +261,7 @@ def _options() -> argparse.Namespace:
     parser.add_argument("--again", choices=("all", "alarms"), help="replay these although they have a result")
     parser.add_argument("--keep", action="store_true", help="leave each repository's install, logs and last checkout")
     parser.add_argument("--time", action="store_true", help="compare the run's time with a plain run of the suite")
+    parser.add_argument("--rounds", type=int, default=3, help="samples for --time (default: %(default)s)")
     parser.add_argument("--no-checks", action="store_true", help="turn the lint and type gates off")
     parser.add_argument("--empty-cache", action="store_true", help="start each new base with an empty build cache")
     return parser.parse_args()
