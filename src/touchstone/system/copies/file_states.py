@@ -5,6 +5,7 @@ import os
 import stat
 from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
+from types import MappingProxyType
 from typing import NamedTuple
 
 from touchstone.core import limits
@@ -32,11 +33,21 @@ class FileState(NamedTuple):
     modified_at: int = 0
 
 
+_NONE: Mapping[str, FileState] = MappingProxyType({})
+
+
 class Snapshot:
-    def __init__(self, root: Path, known: Mapping[str, bytes], skipped: Collection[str] = ()) -> None:
-        """`known` are the digests of files that need not be read."""
+    def __init__(
+        self,
+        root: Path,
+        known: Mapping[str, bytes],
+        skipped: Collection[str] = (),
+        states: Mapping[str, FileState] = _NONE,
+    ) -> None:
+        """`known` are the digests of files that need not be read, and `states` are those that were just read."""
         self.root = root
-        found = {path: state for path, state in walk(root, lambda path: path not in skipped) if path not in skipped}
+        entries = walk(root, lambda path: path not in skipped, states)
+        found = {path: state for path, state in entries if path not in skipped}
         self.folders = {path for path, state in found.items() if state.mode == FOLDER}
         self.files = {path: state for path, state in found.items() if state.mode in STORABLE}
         self.digests = {path: known.get(path) or digest(root, path, state) for path, state in self.files.items()}
@@ -65,20 +76,31 @@ class Snapshot:
             return False
 
 
-def walk(root: Path, enters: Callable[[str], bool]) -> Iterator[tuple[str, FileState]]:
-    """Yields every path but the root's `.git`. A folder that cannot be listed comes a second time, as unreadable."""
-    pending = [""]
+def walk(
+    root: Path, enters: Callable[[str], bool], known: Mapping[str, FileState] = _NONE
+) -> Iterator[tuple[str, FileState]]:
+    """Yields every path but the root's `.git`. A folder that cannot be listed comes a second time, as unreadable.
+
+    A file's `known` state is used if its folder has the time that is known too. That holds only while none but git has
+    written, as git replaces files and never edits them.
+    """
+    pending = [("", _NONE)]
     while pending:
-        prefix = pending.pop()
+        prefix, files = pending.pop()
         try:
             with os.scandir(f"{root}/{prefix}") as entries:
-                states = [(prefix + entry.name, _state(entry)) for entry in entries]
+                paths = ((prefix + entry.name, entry) for entry in entries)
+                states = [
+                    (path, files[path] if path in files and files[path].mode != FOLDER else state_of(entry))
+                    for path, entry in paths
+                ]
         except OSError:
             yield prefix.rstrip("/") or ".", FileState(UNREADABLE)
             continue
         for path, state in states:
             if state.mode == FOLDER and enters(path):
-                pending.append(f"{path}/")
+                is_as_known = path in known and known[path].modified_at == state.modified_at
+                pending.append((f"{path}/", known if is_as_known else _NONE))
             if path != ".git":
                 yield path, state
 
@@ -107,7 +129,7 @@ def _chunks(root: Path, path: str, state: FileState) -> Iterator[bytes]:
         os.close(handle)
 
 
-def _state(entry: os.DirEntry[str]) -> FileState:
+def state_of(entry: os.DirEntry[str]) -> FileState:
     if entry.name == ".git":
         return FileState(REPOSITORY)
     status = entry.stat(follow_symlinks=False)

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from touchstone.system import folders
-from touchstone.system.copies.file_states import Snapshot
+from touchstone.system.copies.file_states import FOLDER, FileState, Snapshot, state_of
 from touchstone.system.copies.spares import shows_every_write, stamp, wait_for_tick
 from touchstone.system.mirror import Mirror
 
@@ -35,6 +35,13 @@ class _Record(NamedTuple):
     folders: dict[str, tuple[int, int]]
 
 
+class Reused(NamedTuple):
+    """The files that a copy took over, by path. `states` has their folders too."""
+
+    digests: dict[str, bytes]
+    states: dict[str, FileState]
+
+
 class SpareSources:
     """The files kept in `folder`, for one working copy of `tree` at `root`."""
 
@@ -50,21 +57,21 @@ class SpareSources:
         self.made_at = time.time_ns()
         """When the first of the copies that have shared these files was made."""
 
-    def lend(self) -> dict[str, bytes]:
-        """Moves the files that are right for the tree to the root, with an index for git. Gives their digests."""
+    def lend(self) -> Reused | None:
+        """Moves the files that are right for the tree to the root, with an index for git."""
         try:
             record = _Record(*marshal.loads((self._folder / "record").read_bytes()))
             if record.rules != self._rules:
-                return {}
-            digests = self._move_in(record)
+                return None
+            reused = self._move_in(record)
             (self._root / ".git").mkdir(parents=True)
             (self._root / ".git/index").write_bytes(record.git_index)
             self.made_at = min(self.made_at, record.made_at)
-            return digests
+            return reused
         except (OSError, EOFError, ValueError, TypeError):
             if self._root.exists():
                 self._set_aside(str(self._root))
-            return {}
+            return None
         finally:
             if os.path.lexists(self._folder):
                 folders.remove(self._folder)
@@ -102,29 +109,31 @@ class SpareSources:
                             record.folders[name] = stamp(moved.lstat())
             folders.write_privately(self._folder / "record", marshal.dumps(tuple(record)))
 
-    def _move_in(self, record: _Record) -> dict[str, bytes]:
+    def _move_in(self, record: _Record) -> Reused:
         right = {path: each for path, each in record.files.items() if self._tracked.get(path) == each[0]}
-        wanted, digests, root = _folders_of(right), {}, str(self._root)
+        wanted, reused, root = _folders_of(right), Reused({}, {}), str(self._root)
         # Each folder's place now, and its path in the tree. Only an unchanged one is ever under the root.
         pending = [(str(self._folder / "files"), "")]
         while pending:
             place, prefix = pending.pop()
             is_in_copy = place == f"{root}/{prefix[:-1]}"
             with os.scandir(place) as listing:
-                entries = [(entry.path, prefix + entry.name, entry.stat(follow_symlinks=False)) for entry in listing]
-            for at, path, found in entries:
-                if path in wanted and stat.S_ISDIR(found.st_mode):
-                    if stamp(found) != record.folders.get(path):
+                entries = [(entry.path, prefix + entry.name, state_of(entry)) for entry in listing]
+            for at, path, state in entries:
+                found = state.inode, state.changed_at
+                if state.mode == FOLDER and path in wanted:
+                    if found != record.folders.get(path):
                         at = self._set_aside(at) if is_in_copy else at
                     elif not is_in_copy:
                         (self._root / prefix).mkdir(parents=True, exist_ok=True)
                         at = str(Path(at).rename(self._root / path))
+                    reused.states[path] = state
                     pending.append((at, f"{path}/"))
-                elif is_in_copy and path in right and stamp(found) == right[path][1]:
-                    digests[path] = right[path][2]
+                elif is_in_copy and path in right and found == right[path][1]:
+                    reused.digests[path], reused.states[path] = right[path][2], state
                 elif is_in_copy:
                     self._set_aside(at)
-        return digests
+        return reused
 
     def _set_aside(self, place: str) -> str:
         """Moves an entry out of the copy. Unlike removing, this cannot fail unnoticed."""

@@ -43,12 +43,13 @@ class WorkingCopy:
         self._sources = (
             spare_sources.SpareSources(spare, mirror, self._tree, self.path) if spare and is_worth_keeping else None
         )
-        kept = self._sources.lend() if self._sources else {}
+        digests, states = (self._sources and self._sources.lend()) or ({}, {})
         self._layout = lay_out(mirror, self.path, base, tree)
         if tree is None:
             (self.path / FINDING_FILE).unlink(missing_ok=True)
         self._made_at = time.time_ns()
-        self._snapshot = Snapshot(self.path, kept | self._layout.lfs_files)
+        filled = self._layout.lfs_files
+        self._snapshot = Snapshot(self.path, digests | filled, states={} if filled else states)
         self._not_the_agents = {FINDING_FILE, *(f"{each.path}/.git" for each in self._layout.submodules)}
         self._rewritten: dict[str, Path] = {}
         """The tracked files that an install or a build rewrote, each with a file that holds what it became."""
