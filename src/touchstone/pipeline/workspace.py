@@ -8,16 +8,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-
-from pathspec import GitIgnoreSpec
+from typing import TYPE_CHECKING
 
 from touchstone.core import limits
+from touchstone.core.lazy import LazyModule
 from touchstone.core.paths import is_under
 from touchstone.core.prepared import Installed, Prepared, Step
 from touchstone.ports.sandbox import Command, Role, Sandbox, SandboxSession, Supplies
 from touchstone.system.copies.working_copy import WorkingCopy, working_copy
 from touchstone.system.mirror import Mirror
 from touchstone.system.process import Completed
+
+if TYPE_CHECKING:
+    import pathspec
+else:
+    pathspec = LazyModule("pathspec")
 
 log = logging.getLogger(__name__)
 _SEPARATE_USERS = "users"
@@ -109,13 +114,19 @@ class Workspace:
 
     def digest_of_sources(self, install: Installed, tree: str) -> str:
         files = self.mirror.files(tree)
-        matching = GitIgnoreSpec.from_lines(install.rebuild_on).match_files(files) if install.rebuild_on else ()
+        matching = _sources_of(install).match_files(files) if install.rebuild_on else ()
         return hashlib.sha256(ascii(sorted((path, files[str(path)]) for path in matching)).encode()).hexdigest()
 
     def _is_stale(self, install: Installed, tree: str) -> bool:
         commit = self.prepared.commit
+        if tree == commit and not install.rebuild_always:
+            return False
         # `validate` installs uncommitted files, from a mirror of its own.
         if install.rebuild_always or self.mirror.lacks([commit]):
             return install.rebuild_always or install.built_from != self.digest_of_sources(install, tree)
         changed = self.mirror.git.paths("diff-tree", "-r", "-z", "--name-only", "--no-renames", commit, tree)
-        return any(map(GitIgnoreSpec.from_lines(install.rebuild_on).match_file, changed))
+        return any(map(_sources_of(install).match_file, changed))
+
+
+def _sources_of(install: Installed) -> "pathspec.GitIgnoreSpec":
+    return pathspec.GitIgnoreSpec.from_lines(install.rebuild_on)

@@ -38,7 +38,7 @@ class MappedFile(NamedTuple):
     language: str
     role: FileRole
     size: int
-    symbols: Sequence[Symbol]
+    symbols: Collection[Symbol]
     depends_on: Collection[str]
 
     @property

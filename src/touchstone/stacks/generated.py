@@ -7,9 +7,7 @@ import posixpath
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
-
-import tomlkit
-from tomlkit.items import Array, InlineTable
+from typing import TYPE_CHECKING
 
 from touchstone import __version__
 from touchstone.config.checks.faults import Fault, settle
@@ -18,6 +16,7 @@ from touchstone.config.loader import load, version_fault
 from touchstone.config.locate import GENERATED_PATH
 from touchstone.config.toml.document import Data, Document, array, parse, table
 from touchstone.core.errors import ConfigError, Problem
+from touchstone.core.lazy import LazyModule
 from touchstone.stacks.detect import detect
 from touchstone.stacks.folders import ROOT, follow
 from touchstone.stacks.model import CHOSEN, DetectedTarget, Detection, KnownTarget, ProposedGate
@@ -26,6 +25,12 @@ from touchstone.stacks.reader import dig, string, strings
 from touchstone.stacks.tree import CheckoutTree
 from touchstone.stacks.versions import series
 from touchstone.system.folders import write_privately
+
+if TYPE_CHECKING:
+    import tomlkit
+    from tomlkit.items import Array, InlineTable
+else:
+    tomlkit = LazyModule("tomlkit")
 
 _HEADER = (
     "# Written by Touchstone; `touchstone profile refresh --write` replaces it.\n"
@@ -92,13 +97,13 @@ def _gate(gate: ProposedGate) -> Data:
     return {key: list(value) if isinstance(value, tuple) else value for key, value in fields.items()}
 
 
-def _one_per_line(rows: Iterable[object]) -> Array:
+def _one_per_line(rows: Iterable[object]) -> "Array":
     array = tomlkit.array()
     array.extend(_inline(row) if isinstance(row, dict) else row for row in rows)
     return array.multiline(True)
 
 
-def _inline(row: Data) -> InlineTable:
+def _inline(row: Data) -> "InlineTable":
     inline = tomlkit.inline_table()
     inline.update(row)
     return inline

@@ -7,18 +7,22 @@ import re
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 from xml.etree import ElementTree
-
-import yaml
 
 from touchstone.config.toml import document
 from touchstone.config.toml.document import Data, array, table
 from touchstone.core.errors import Problem
+from touchstone.core.lazy import LazyModule
 from touchstone.stacks.tree import LOCKFILE_BYTES, MANIFEST_BYTES, Tree, Unreadable
 
+if TYPE_CHECKING:
+    import yaml
+else:
+    yaml = LazyModule("yaml")
+
 Parsed = TypeVar("Parsed")
-_SYNTAX_ERRORS = (ValueError, SyntaxError, LookupError, RecursionError, MemoryError, yaml.YAMLError, configparser.Error)
+_SYNTAX_ERRORS = (ValueError, SyntaxError, LookupError, RecursionError, MemoryError, configparser.Error)
 
 
 def dig(data: object, *keys: str) -> Any:
@@ -98,7 +102,7 @@ class Reader:
                 self.warn("manifest-unreadable", path, f"skipped, as {error}")
             except document.OverLimit as error:
                 self.warn("manifest-unreadable", path, f"skipped, as {error}", error.line)
-            except _SYNTAX_ERRORS as error:
+            except (*_SYNTAX_ERRORS, yaml.YAMLError) as error:
                 # The parser's own words may quote the line, and the line may hold a credential.
                 message = f"skipped, as it is not valid {language}; correct its syntax"
                 self.warn("manifest-broken", path, message, _line_of(error))

@@ -71,7 +71,7 @@ class Mirror:
     def __init__(self, folder: Path, timeout: float = TIMEOUT_SECONDS) -> None:
         self.folder = folder
         self.git = _MirrorGit(folder, timeout=timeout, mirror=folder).with_variables(GIT_DIR=folder)
-        self._listed: tuple[str, Mapping[str, str]] = "", {}
+        self._listed: dict[str, Mapping[str, str]] = {}
         self._has_fetched = False
         self.uncommitted: Uncommitted | None = None
 
@@ -237,11 +237,15 @@ class Mirror:
         return dict(zip(contents, names.split(), strict=True))
 
     def files(self, tree: str) -> Mapping[str, str]:
-        """Each file's `MODE OBJECT`, by path. `tree` must be an id, since the last answer is cached."""
-        if self._listed[0] != tree:
+        """Each file's `MODE OBJECT`, by path. `tree` must be an id, since the last two answers are cached."""
+        if tree not in self._listed:
+            # A run goes back and forth between the base and one other tree.
+            for older in list(self._listed)[:-1]:
+                del self._listed[older]
             rows = (row.partition("\t") for row in self.git.paths("ls-tree", "-r", "-z", tree))
-            self._listed = tree, {path: " ".join(details.split()[::2]) for details, _, path in rows}
-        return self._listed[1]
+            self._listed[tree] = {path: " ".join(details.split()[::2]) for details, _, path in rows}
+        self._listed[tree] = self._listed.pop(tree)
+        return self._listed[tree]
 
     def folders(self, tree: str) -> set[str]:
         return set(self.git.paths("ls-tree", "-r", "-d", "-z", "--name-only", tree))

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from touchstone.core import limits
 
 _GRACE_SECONDS = 5
-_POLL_SECONDS = 0.2
+_FIRST_PAUSE_SECONDS, _POLL_SECONDS = 0.00005, 0.2
 PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "http_proxy", "https_proxy", "all_proxy")
 NETWORK_VARIABLES = (
     *PROXY_VARIABLES,
@@ -96,11 +96,12 @@ def _collect(child: subprocess.Popen[bytes], deadline: float, max_output: int) -
                 key.data.extend(chunk)
                 truncated |= len(key.data) > max_output
                 del key.data[:-max_output]
-    try:
-        code, timed_out = child.wait(max(0, deadline - time.monotonic())), False
-    except subprocess.TimeoutExpired:
-        code, timed_out = -signal.SIGTERM, True
-    return Completed(code, bytes(stdout), bytes(stderr), timed_out, truncated)
+    # `Popen.wait` first sleeps for a millisecond, which is half of what most git commands take.
+    pause = _FIRST_PAUSE_SECONDS
+    while (code := child.poll()) is None and time.monotonic() < deadline:
+        time.sleep(pause)
+        pause = min(pause * 1.5, _POLL_SECONDS / 4)
+    return Completed(-signal.SIGTERM if code is None else code, bytes(stdout), bytes(stderr), code is None, truncated)
 
 
 def _end_group(child: subprocess.Popen[bytes]) -> None:

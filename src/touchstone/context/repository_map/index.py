@@ -1,7 +1,7 @@
 """Builds the map of a set of files, reading only the contents that the cache has not seen."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
@@ -65,7 +65,7 @@ class Index:
         """Without their dependencies, which take longer to work out."""
         return {
             path: MappedFile(
-                path, facts.language, role_of(path, facts.language), self.blobs[path].size, _symbols(facts.symbols), ()
+                path, facts.language, role_of(path, facts.language), self.blobs[path].size, _Symbols(facts.symbols), ()
             )
             for path, facts in self.facts.items()
         }
@@ -90,7 +90,7 @@ class Index:
 
 def map_from(rows: Iterable[Row], left_out: Mapping[str, str]) -> RepositoryMap:
     files = {
-        path: MappedFile(path, language, role, size, _symbols(symbols), uses)
+        path: MappedFile(path, language, role, size, _Symbols(symbols), uses)
         for path, language, role, size, symbols, uses in rows
     }
     return RepositoryMap(files, left_out)
@@ -184,6 +184,22 @@ def _unpacked(text: str) -> list[list[str]]:
     return [row.split("\t") if row else [] for row in text.split("\n")[:-1]]
 
 
-def _symbols(packed: str | None) -> list[Symbol]:
-    rows = _unpacked(packed) if packed else ()
-    return [Symbol(name, kind, int(line), int(end), parent) for name, kind, line, end, parent in rows]
+@dataclass
+class _Symbols(Collection[Symbol]):
+    """Unpacked when first read, as a run shows the symbols of few files."""
+
+    packed: str | None
+
+    @cached_property
+    def _symbols(self) -> list[Symbol]:
+        rows = _unpacked(self.packed or "")
+        return [Symbol(name, kind, int(line), int(end), parent) for name, kind, line, end, parent in rows]
+
+    def __iter__(self) -> Iterator[Symbol]:
+        return iter(self._symbols)
+
+    def __len__(self) -> int:
+        return (self.packed or "").count("\n")
+
+    def __contains__(self, symbol: object) -> bool:
+        return symbol in self._symbols

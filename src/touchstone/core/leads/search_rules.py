@@ -4,12 +4,17 @@ import hashlib
 import json
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
-
-import yaml
+from typing import TYPE_CHECKING
 
 from touchstone.core.answers import RULE_CHARACTERS, RULE_MESSAGE_CHARACTERS, SearchRule
 from touchstone.core.catalog import PARSED_LANGUAGES
+from touchstone.core.lazy import LazyModule
 from touchstone.core.sanitize import gist, shorten
+
+if TYPE_CHECKING:
+    import yaml
+else:
+    yaml = LazyModule("yaml")
 
 _MATCHING_KEYS = ("rule", "constraints", "utils")
 _LONGEST_FILE = 10 * RULE_CHARACTERS

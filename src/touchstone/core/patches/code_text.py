@@ -6,6 +6,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -102,7 +103,8 @@ def defined_names(text: str) -> set[str]:
     return {*map("".join, _DEFINITION.findall(text)), *parameters}
 
 
-def tokens(path: str, text: str) -> list[str]:
+@lru_cache(maxsize=8)
+def tokens(path: str, text: str) -> Sequence[str]:
     """The code without its comments. A name is a token of its own, and a string is never a name."""
     if language_of(path) == "python" and (module := parsed_python(text)):
         return list(_python_tokens(module))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from touchstone.core.patches.code_text import Edit
@@ -27,6 +28,7 @@ class WrittenTest(NamedTuple):
     text: str
 
 
+@lru_cache(maxsize=8)
 def without_comments(text: str) -> str:
     return _COMMENT_LINE.sub("", _COMMENT_BLOCK.sub("", text.replace("\r\n", "\n")))
 

@@ -13,7 +13,7 @@ _NEVER_CHANGED = 0.03
 def score(path: str, found: RepositoryMap, history: Mapping[str, Sequence[Touch]]) -> float:
     """Higher with recent fixes and changes, with more files that depend on it, and with fewer tests that do."""
     changes = _NEVER_CHANGED + sum(map(_weight, history.get(path, ())))
-    if path not in found.files:
+    if not found.dependents.get(path):
         return changes
     users, tests = len(found.used_by(path, "source")), len(found.used_by(path, "test"))
     return changes * float(((1 + users) / (1 + tests)) ** 0.1)

@@ -10,11 +10,15 @@ from touchstone.config.loop import Loop
 from touchstone.core.paths import is_under, permits
 from touchstone.ports.repository_map import RepositoryMap
 
-_NEVER = re.compile(
-    r"\.(lockb?|min\.js|min\.css|map|snap|png|jpe?g|gif|webp|svg|ico|pdf|woff2?|[ot]tf|eot|mp[34]|wav|[pm]o)$"
-    r"|\.(zip|t?gz|whl|jar|dll|so|exe|bin|csv)$|-lock\.(json|yaml)$|(^|/)(node_modules|vendor|third_party|\.touchstone)/"
-    r"|(^|/)(go\.sum|touchstone\.toml|(LICENSE|CHANGELOG)(\.(md|rst|txt))?)$"
+_NEVER_ENDINGS = (
+    *(".lock", ".lockb", "-lock.json", "-lock.yaml", ".min.js", ".min.css", ".map", ".snap", ".po", ".mo", ".csv"),
+    *(".png", ".jpg", ".jpeg", ".gif", ".webp", ".svg", ".ico", ".pdf", ".mp3", ".mp4", ".wav"),
+    *(".woff", ".woff2", ".otf", ".ttf", ".eot", ".zip", ".gz", ".tgz", ".whl", ".jar", ".dll", ".so", ".exe", ".bin"),
 )
+_NEVER_FOLDERS = frozenset({"node_modules", "vendor", "third_party", ".touchstone"})
+_NEVER_NAMES = frozenset({"go.sum", "touchstone.toml"}) | {
+    f"{name}{ending}" for name in ("LICENSE", "CHANGELOG") for ending in ("", ".md", ".rst", ".txt")
+}
 _HARNESS_REVIEW, _TEST_COVERAGE = f"{BUILTIN}harness-review", f"{BUILTIN}test-coverage"
 _SUBJECTS = {
     "document": re.compile(r"\b(docs?|documentation|documents?|readme|guides?|manual|tutorials?)\b", re.IGNORECASE),
@@ -31,12 +35,14 @@ def is_about_source(loop: Loop) -> bool:
 
 
 def is_worth_auditing(path: str) -> bool:
-    return not _NEVER.search(path)
+    *folders, name = path.split("/")
+    return _NEVER_FOLDERS.isdisjoint(folders) and name not in _NEVER_NAMES and not name.endswith(_NEVER_ENDINGS)
 
 
 def within_targets(loop: Loop, paths: Collection[str]) -> list[str]:
     folders = {os.path.normpath(target.path) for target in loop.targets.values()}
-    return [path for path in paths if is_worth_auditing(path) and any(is_under(path, each) for each in folders)]
+    inside = paths if "." in folders else [path for path in paths if any(is_under(path, each) for each in folders)]
+    return list(filter(is_worth_auditing, inside))
 
 
 def files_to_audit(loop: Loop, brief: str, paths: Sequence[str], found: RepositoryMap) -> list[str]:

@@ -22,7 +22,7 @@ def standing(content: str, seen: Audited | None) -> Audited:
 
 
 def pending(files: Mapping[str, str], audited: Mapping[str, Audited]) -> list[str]:
-    return [path for path, content in files.items() if standing(content, audited.get(path)).passes_left]
+    return [path for path in files if path not in audited or standing(files[path], audited[path]).passes_left]
 
 
 def choose(
@@ -40,14 +40,17 @@ def choose(
         was_read = seen.passes_left < PASSES
         return seen.unread // _UNREAD_TRIES, seen.at if was_read else "", seen.unread if was_read else 0
 
-    ordered = sorted(candidates, key=lambda path: urgency(standing(files[path], audited.get(path))))
+    def urgency_now(path: str) -> tuple[int, str, int]:
+        return urgency(standing(files[path], audited[path]) if path in audited else None)
+
+    ordered = sorted(candidates, key=urgency_now)
     waiting, room = [], LIST_BYTES // 4
     for path in sorted(candidates, key=lambda path: urgency(audited.get(path)))[: LIST_FILES // 4]:
         if room > 0:
             waiting.append(path)
             room -= sizes[path]
     chosen = within_budget(dict.fromkeys([*waiting, *ordered]), sizes)
-    return sorted(chosen, key=lambda path: (urgency(standing(files[path], audited.get(path))), -scores[path]))
+    return sorted(chosen, key=lambda path: (urgency_now(path), -scores[path]))
 
 
 def _by_worth(paths: Iterable[str], scores: Mapping[str, float], sizes: Mapping[str, int]) -> list[str]:
@@ -62,9 +65,11 @@ def within_budget(ordered: Iterable[str], sizes: Mapping[str, int]) -> list[str]
     chosen: list[str] = []
     room = LIST_BYTES
     for path in ordered:
-        if not chosen or (sizes[path] <= room and len(chosen) < LIST_FILES):
+        if not chosen or sizes[path] <= room:
             chosen.append(path)
             room -= sizes[path]
+        if len(chosen) == LIST_FILES:
+            break
     return chosen
 
 

@@ -26,7 +26,7 @@ _DELETED = " (deleted)"
 _RESERVED_BYTES, _RESERVED_FILES, _RESERVED_SHARE = 512 << 20, 10_000, 8
 _FASTEST_BYTES_A_SECOND = 4 << 30
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.005, 0.1
-_QUICK_COUNT_SECONDS = 0.03
+_QUICK_COUNT_SECONDS = 0.005
 # Unless free space falls, counts are at least a second apart and take at most a fiftieth of the time.
 _COUNT_PAUSE, _COUNT_SHARE = 1.0, 50
 _FILES_BETWEEN_READINGS = 1000
