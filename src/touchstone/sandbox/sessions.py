@@ -45,8 +45,7 @@ class ConfinedSandbox:
     def session(
         self, repo: Path, role: Role, *, writable: bool = True, supplies: Supplies = _NONE
     ) -> Iterator[SandboxSession]:
-        # A process that outlived its command could still write to a folder of the same name.
-        with (folders.numbered_scratch if self.is_independent else folders.scratch)(self.work, "cell") as folder:
+        with folders.scratch(self.work, "cell") as folder:
             session = SandboxSession(self.confinement, role, repo, folder, writable, supplies, self.max_disk_mib)
             for private in (session.home, session.tmp, session.out):
                 private.mkdir(mode=0o700)

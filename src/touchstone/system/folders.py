@@ -7,7 +7,6 @@ import shutil
 import stat
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from itertools import count
 from pathlib import Path
 
 from touchstone.core import container
@@ -34,26 +33,9 @@ def user_cache() -> Path:
 def passable(folder: Path) -> Iterator[Path]:
     """A new folder that other users may pass through but not list, removed afterwards."""
     folder.mkdir(mode=0o700)
-    with _removed_afterwards(folder):
-        yield folder
-
-
-@contextmanager
-def numbered_scratch(parent: Path, prefix: str) -> Iterator[Path]:
-    """Like `scratch`, but with the first free number, so that caches which go by paths stay useful and do not grow."""
-    for number in count():
-        with suppress(FileExistsError):
-            (folder := parent / f"{prefix}-{number:08x}").mkdir(mode=0o700)
-            break
-    with _removed_afterwards(folder):
-        yield folder
-
-
-@contextmanager
-def _removed_afterwards(folder: Path) -> Iterator[None]:
     try:
         folder.chmod(0o711)
-        yield
+        yield folder
     finally:
         remove(folder)
 

@@ -242,14 +242,20 @@ def test_a_release_after_the_last_commit_is_not_taken(python_member, index):
     assert answer["resolved"] == {"dated": "1"}
 
 
-def test_the_build_cache_does_not_grow_with_each_test_run(python_member):
-    member = python_member("pip", {"requirements.txt": ""}, "import unittest", capability="application-test")
+@pytest.mark.parametrize("folder", ["tempfile.gettempdir()", "os.environ['HOME']", "os.getcwd()"])
+def test_the_build_cache_keeps_no_bytecode_of_a_module_that_a_gate_wrote(python_member, index, folder):
+    index.wheel("kept", "1")
+    check = (
+        "import os, sys, tempfile, kept, limit\n"
+        f"sys.path.insert(0, {folder})\n"
+        "with open(file := f'{sys.path[0]}/written.py', 'w') as module: module.write(f'N = {limit.N}')\n"
+        "os.utime(file, (1, 1))\n"
+        "import written\n"
+        "assert written.N == 10"
+    )
+    member = python_member("pip", {"requirements.txt": "kept\n", "limit.py": "N = 10\n"}, check)
+    member.configure(proposes("echo 'N = 99' > limit.py"))
 
-    def compiled():
-        member("validate", expect=0)
-        return set(member.state.glob("installed-dependencies/*/cache/**/*.pyc"))
-
-    first = compiled()
-
-    assert any("touchstone_hook" in path.parts for path in first)
-    assert compiled() == first
+    assert "AssertionError" in member("run", "code", expect=3).output
+    cached = {path.name.partition(".")[0] for path in member.state.glob("installed-dependencies/*/cache/**/*.pyc")}
+    assert cached >= {"limit", "tempfile"} and "written" not in cached

@@ -37,6 +37,7 @@ from touchstone.installers.python.steps import UV_SETTINGS, Steps, build_failure
 from touchstone.ports.installer import HEAD, BuildSite, FetchSite, InstallRequest
 from touchstone.stacks.ecosystems.python_tasks import read_tasks
 from touchstone.stacks.folders import ROOT, basename, follow, join, parent
+from touchstone.system.copies.bytecode import BYTECODE
 
 _INPUTS = (
     *(*MANIFESTS, *BUILD_FILES, *LOCKFILES.values(), *COMPILED, *(f"*{end}" for end in ARCHIVES)),
@@ -135,7 +136,7 @@ class PythonInstaller:
             variables |= {"PDM_PYTHON": str(environment / "bin/python"), "PDM_CHECK_UPDATE": "false"}
         # Otherwise each copy would compile the dependencies and the tests again, and check their types from nothing.
         cache = site.cache / "python" / self._request.folder
-        variables |= {"PYTHONPYCACHEPREFIX": str(cache / "bytecode"), "MYPY_CACHE_DIR": str(cache / "mypy")}
+        variables |= {"PYTHONPYCACHEPREFIX": str(cache / BYTECODE), "MYPY_CACHE_DIR": str(cache / "mypy")}
         return Installed(
             manager=self._request.manager,
             folder=self._request.folder,

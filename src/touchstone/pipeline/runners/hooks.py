@@ -70,14 +70,7 @@ def with_type_records(command: Command, session: SandboxSession, cache: Path, *,
 
 
 def _copied_to(session: SandboxSession) -> Path:
-    return Path(shutil.copytree(resource("hooks"), session.out / "hooks", copy_function=_copy_with_time))
-
-
-def _copy_with_time(source: str, place: str) -> None:
-    """The time lets Python use the bytecode that an earlier gate compiled."""
-    shutil.copyfile(source, place)
-    modified = Path(source).stat().st_mtime
-    os.utime(place, (modified, modified))
+    return Path(shutil.copytree(resource("hooks"), session.out / "hooks", copy_function=shutil.copyfile))
 
 
 def _node_options(present: Mapping[str, str], hook: Path) -> str:

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from touchstone.core.patches.risk import EXECUTABLE, FILE
 from touchstone.system import folders
-from touchstone.system.copies import spare_sources
+from touchstone.system.copies import bytecode, spare_sources
 from touchstone.system.copies.comparison import Comparison
 from touchstone.system.copies.edited_tree import edited_tree, without_rewrite
 from touchstone.system.copies.file_states import FOLDER, REPOSITORY, STORABLE, FileState, Snapshot, walk
@@ -93,6 +93,8 @@ class WorkingCopy:
             try:
                 yield
             finally:
+                if keep_cache:
+                    bytecode.drop_temporary(self.cache, self._snapshot, paths)
                 spares.take_back()
                 if keep_cache:
                     files.keep_cache(self.cache, self._snapshot, times)
