@@ -135,6 +135,12 @@ def test_a_timer_is_installed_once_and_removed_leaving_the_secrets(member):
     assert secrets.read_text() == "GH_TOKEN=mine\n"
 
 
+def test_a_timer_gets_its_toolchains_from_the_shells_mirror_and_cache(member, tmp_path):
+    shell = {"TOUCHSTONE_CONDA_FORGE_URL": "https://mirror.example.invalid/forge", "XDG_CACHE_HOME": str(tmp_path)}
+    service = install(member, env=shell)["files"][0]
+    assert {f"{name}={value}" for name, value in shell.items()} <= set(words(service, "Environment"))
+
+
 def test_a_dry_run_and_a_silent_manager_leave_nothing_behind(member):
     assert "ExecStart=" in member("install-scheduler", "--dry-run", expect=0).stdout
     assert list(member.touchstone.home.iterdir()) == []
