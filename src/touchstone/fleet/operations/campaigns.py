@@ -8,16 +8,16 @@ from touchstone.core.errors import Blocked, TouchstoneError, UsageError
 from touchstone.core.hub import CAMPAIGN_PATH, RETIRE_PATH, STEP_PATH
 from touchstone.core.hub.campaigns import CampaignReply, CampaignStep, NewCampaign, Retirement, SpreadQuery
 from touchstone.core.reporting.spread import CampaignProgress, Spread
-from touchstone.fleet.operations.hub_access import HubAccess
+from touchstone.fleet.operations.hub_access import HubAccess, unreadable_answer
 
 Answer = TypeVar("Answer", bound=BaseModel)
-# Beside a hub's container a request is one argument of a command, and Linux takes 128 KiB.
+# In the hub's container, a request is sent as one argument of a command, which Linux limits to 128 KiB.
 _LARGEST_REQUEST = 120_000
 _MISTAKES = ("bad-arguments", "unknown-campaign", "unknown-member")
 
 
 def take_step(hub: HubAccess, request: NewCampaign | CampaignStep) -> tuple[CampaignProgress, tuple[str, ...]]:
-    """Gives the campaign as it then is, and the members that have new orders."""
+    """Gives the campaign after the step, and the members that have new orders."""
     if len(request.model_dump_json().encode()) > _LARGEST_REQUEST:
         fix = "choose members by a pattern such as 'acme/*', or shorten its text"
         raise UsageError("bad-arguments", f"the campaign is over {_LARGEST_REQUEST:,} bytes; {fix}")
@@ -26,7 +26,7 @@ def take_step(hub: HubAccess, request: NewCampaign | CampaignStep) -> tuple[Camp
     if objection := reply.objection:
         raise (UsageError if objection.code in _MISTAKES else Blocked)(objection.code, objection.message)
     if reply.campaign is None:
-        raise _of_another_version()
+        raise unreadable_answer()
     return reply.campaign, reply.changed
 
 
@@ -42,13 +42,8 @@ def _ask(hub: HubAccess, path: str, request: BaseModel, kind: type[Answer]) -> A
     try:
         return kind.model_validate_json(hub.post(path, request))
     except ValidationError:
-        raise _of_another_version() from None
+        raise unreadable_answer() from None
     except TouchstoneError as error:
         if error.code != "hub-refused":
             raise
         raise TouchstoneError(error.code, f"{error}; if it is older, render and start the fleet again") from None
-
-
-def _of_another_version() -> TouchstoneError:
-    message = "the hub's answer is not of this version; render and start the fleet again, or check hub.url"
-    return TouchstoneError("hub-refused", message)

@@ -3,9 +3,9 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, TypeVar
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from touchstone.core import hub, sanitize
 from touchstone.core.errors import TouchstoneError, Transient
@@ -18,9 +18,24 @@ LARGEST_ANSWER = 256 * MIB
 _SECONDS = 60
 _STATUS_LENGTH = 3
 
+Answer = TypeVar("Answer")
+
 
 class HubAccess(Protocol):
     def post(self, path: str, request: BaseModel) -> bytes: ...
+
+
+def ask_hub(access: HubAccess, path: str, request: BaseModel, parse: Callable[[bytes], Answer]) -> Answer:
+    """Sends the request, and reads the answer with one of pydantic's parsers."""
+    try:
+        return parse(access.post(path, request))
+    except ValidationError:
+        raise unreadable_answer() from None
+
+
+def unreadable_answer() -> TouchstoneError:
+    message = "the hub's answer is not of this version; render and start the fleet again, or check hub.url"
+    return TouchstoneError("hub-refused", message)
 
 
 @dataclass(frozen=True)

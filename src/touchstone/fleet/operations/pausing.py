@@ -1,20 +1,23 @@
 """Pauses members: at once in a container that runs, and otherwise through the hub, which tells them when they wake."""
 
-import json
 import secrets
 from collections.abc import Sequence
+
+from pydantic import TypeAdapter
 
 from touchstone.core.errors import TouchstoneError
 from touchstone.core.hub.messages import Pause
 from touchstone.core.hub.snapshot import MOST_PAUSED_AT_ONCE, PauseOrder
 from touchstone.fleet.operations.commands import Reply
-from touchstone.fleet.operations.hub_access import HubAccess
+from touchstone.fleet.operations.hub_access import HubAccess, ask_hub
+
+_REASONS_BY_MEMBER = TypeAdapter(dict[str, str])
 
 
 def through_hub(
     hub: HubAccess, replies: Sequence[Reply], loop: str | None, *, paused: bool, reason: str | None
 ) -> list[Reply]:
-    """Leaves the order at the hub for each member that could not be asked, and gives the replies as they are now."""
+    """Stores the pause at the hub for each member that could not be asked, and gives the updated replies."""
     pause = Pause(
         id=secrets.token_hex(8), loop=loop[:300] if loop else None, paused=paused, reason=reason and reason[:1000]
     )
@@ -24,8 +27,9 @@ def through_hub(
         batch = replies[start : start + MOST_PAUSED_AT_ONCE]
         away = tuple(reply.member for reply in batch if reply.exit_code is None)
         told = tuple(reply.member for reply in batch if reply.exit_code == 0)
+        order = PauseOrder(pause=pause, members=away, told=told)
         try:
-            refused = json.loads(hub.post("/operator/pause", PauseOrder(pause=pause, members=away, told=told)))
+            refused = ask_hub(hub, "/operator/pause", order, _REASONS_BY_MEMBER.validate_json)
         except TouchstoneError as error:
             refused = dict.fromkeys(away, str(error))
         for reply in batch:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from touchstone.core.container import hub_url
 from touchstone.core.errors import TouchstoneError
@@ -22,7 +22,7 @@ from touchstone.core.reporting.spread import Spread
 from touchstone.fleet import hub_key
 from touchstone.fleet.names import COMPOSE_FILE, hub_object_name
 from touchstone.fleet.operations import campaigns
-from touchstone.fleet.operations.hub_access import AtAddress, HubAccess, in_cluster
+from touchstone.fleet.operations.hub_access import AtAddress, HubAccess, ask_hub, in_cluster
 from touchstone.fleet.operations.hub_views import NOT_ENROLLED, dashboard_query, overview_of
 from touchstone.fleet.operations.roster import chosen
 from touchstone.fleet.project.outline import Outline, read_outline
@@ -37,7 +37,7 @@ _CHANGES = TypeAdapter(list[tuple[str, Change]])
 
 @dataclass(frozen=True)
 class Connection:
-    """`containers` are there for a fleet under Compose. Only that can be without `hub`, as when it is stopped."""
+    """`containers` is set for a fleet under Compose. Only such a fleet can lack a `hub`, as when it is stopped."""
 
     outline: Outline
     hub: HubAccess | None
@@ -48,7 +48,7 @@ class Connection:
         slugs = chosen(self.outline.slugs, patterns, self.outline.path)
         query = query.model_copy(update={"member": slugs[0] if len(slugs) == 1 else None})
         try:
-            found = overview_of(self._snapshot(query)) if self.hub else None
+            found = overview_of(_snapshot(self.hub, query)) if self.hub else None
         except TouchstoneError as error:
             if self.containers is None:
                 raise
@@ -66,17 +66,13 @@ class Connection:
         return replace(found, members=views) if found else Overview.of_whole_reports(views)
 
     def changes(self, finding: str, member: str | None) -> list[tuple[str, Change]]:
-        """Up to two whose id has this start, each with its member."""
+        """Up to two changes whose ids start with `finding`, each with its member."""
         query = ChangeQuery(finding=finding, member=member)
-        return _CHANGES.validate_json(self.hub.post("/operator/change", query)) if self.hub else []
+        return ask_hub(self.hub, "/operator/change", query, _CHANGES.validate_json) if self.hub else []
 
-    def _snapshot(self, query: SnapshotQuery) -> Snapshot:
-        assert self.hub
-        try:
-            return Snapshot.model_validate_json(self.hub.post("/operator/snapshot", query))
-        except ValidationError:
-            message = "the hub's answer is not of this version; render and start the fleet again, or check hub.url"
-            raise TouchstoneError("hub-refused", message) from None
+
+def _snapshot(hub: HubAccess, query: SnapshotQuery) -> Snapshot:
+    return ask_hub(hub, "/operator/snapshot", query, Snapshot.model_validate_json)
 
 
 @contextmanager
