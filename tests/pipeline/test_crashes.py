@@ -90,3 +90,24 @@ def test_a_502_on_any_forge_call_ends_in_exactly_one_pull_request(fresh_member, 
             first = member("run-due", at=WAKES[0])
             assert len(proxy.requests) >= number, case
             assert recovered(member, first, case) == 1, case
+
+
+@pytest.mark.parametrize("kill", ["after the branch's push", "after the pull request is opened"])
+def test_a_pull_request_that_is_declined_after_a_kill_loses_its_branch(fresh_member, gitea_host, tmp_path, kill):
+    with FlakyProxy(gitea_host.url) as proxy:
+        fresh_member(gitea_host, proxy)("run-due", at=WAKES[0], env={"TEST_STEPS": str(tmp_path / "steps")}, expect=0)
+        steps = (tmp_path / "steps").read_text().splitlines()
+        # The last push releases the lease.
+        *_, branch, release = (number for number, name in enumerate(steps, 1) if name == "git push")
+        number = branch + 1 if "push" in kill else release
+        member = fresh_member(gitea_host, proxy)
+        env = {"TEST_STEPS": str(tmp_path / "more"), "TEST_KILL_AT": str(number)}
+        member("run-due", at=WAKES[0], env=env, expect=-signal.SIGKILL)
+        if not member.pull_requests():
+            member("run-due", at="2027-03-02T09:00:00Z", expect=0)
+        member.repository.close(member.only_pull_request().number)
+
+        member("run-due", at="2027-03-06T09:00:00Z", expect=0)
+
+    assert member.query("SELECT state FROM findings") == [("closed",)]
+    assert set(member.repository.branches()) == {"main"}

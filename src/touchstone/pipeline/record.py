@@ -10,7 +10,7 @@ from typing import NamedTuple
 from touchstone.core import sanitize
 from touchstone.core.errors import Blocked, TouchstoneError, Transient
 from touchstone.core.job import Audit
-from touchstone.core.outcomes import FindingRecord, Outcome, RunResult
+from touchstone.core.outcomes import OPEN_STATES, FindingRecord, Outcome, RunResult
 from touchstone.core.reporting import reasons
 from touchstone.core.run_state import Analyzing, Attempt, Paused, Published, SavedState, Stopped, Verified
 from touchstone.core.slots import Slot
@@ -71,6 +71,8 @@ def record(
     else:
         result, kept, finding = end.result, None, end.finding
     finding = recorder.finding = finding or recorder.finding
+    if finding and isinstance(end, Published) and finding.state not in OPEN_STATES:
+        finding = _awaiting_sync(finding, control.store.ledger.finding(finding.id))
     is_in_vain = _gives_up_on_its_lead(state, attempt, result, error)
     if state.issue and is_in_vain and not settlement.keep_state:
         source.give_up(state.issue, result)
@@ -94,6 +96,11 @@ def record(
     elif settlement.keep_state and isinstance(state, Verified):
         log.info("%s: the next wake will finish this publication", name)
     return result
+
+
+def _awaiting_sync(finding: FindingRecord, known: FindingRecord | None) -> FindingRecord:
+    """Its pull request ended before the publication was finished. A sync records why, and has the branch deleted."""
+    return known if known and known.number == finding.number else replace(finding, state="awaiting_checks")
 
 
 def settle(state: SavedState, attempt: Attempt, error: TouchstoneError | None) -> Settlement:

@@ -66,7 +66,12 @@ def _record_own(pull: PullRequest, forge: ForgeReader, ledger: Ledger) -> None:
         if pull.state != "closed":
             ledger.save_finding(_updated(known, pull, forge))
     elif known is None or (known.number or 0) < pull.number:
-        ledger.save_finding(_updated(_inheriting(found, known) if known else found, pull, forge))
+        now = _updated(_inheriting(found, known) if known else found, pull, forge)
+        # After a lost state, every old pull request is unknown, and their branches were deleted long ago.
+        if known and now.state not in OPEN_STATES:
+            endings.record_ending(ledger, now)
+        else:
+            ledger.save_finding(now)
 
 
 def _inheriting(found: FindingRecord, known: FindingRecord) -> FindingRecord:
