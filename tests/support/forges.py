@@ -35,11 +35,11 @@ def gitlab_host(tmp_path_factory):
 
 
 def pytest_collection_modifyitems(config, items):
-    """Outside the contract, a test that runs on every forge runs on GitLab only with `--exhaustive`."""
+    """Outside the contract, a test that runs on every forge runs on GitLab only if marked, or with `--exhaustive`."""
 
     def is_extra(item):
         on_gitlab = hasattr(item, "callspec") and item.callspec.params.get("forge_host") == "gitlab"
-        return on_gitlab and item.path.parent.name != "contract"
+        return on_gitlab and item.path.parent.name != "contract" and not item.get_closest_marker("gitlab_too")
 
     if not config.getoption("--exhaustive"):
         config.hook.pytest_deselected(items=list(filter(is_extra, items)))

@@ -18,7 +18,7 @@ from tests.support.member import FILES, FINDS_NOTHING, gates
 from tests.support.waiting import wait_until
 from touchstone.core.container import IDLE_FILE
 from touchstone.ports.probes import RequestProbe
-from touchstone.system.idle_requests import answer_to
+from touchstone.system.idle_requests import answers_to
 from touchstone.system.process import PROXY_VARIABLES
 from touchstone.worker.idle_probes import as_stored
 
@@ -66,17 +66,20 @@ def counted(forge_host, make_member):
         )
 
 
-@pytest.mark.parametrize("forge_host", ["gitea", "github"], indirect=True)
-def test_a_wake_with_a_pull_request_open_makes_two_requests_and_misses_nothing(counted):
+@pytest.mark.gitlab_too
+@pytest.mark.parametrize("forge_host", ["gitea", "github", "gitlab"], indirect=True)
+def test_a_wake_with_a_pull_request_open_makes_at_most_two_requests_and_misses_nothing(counted):
     member, requests = counted
-    member.configure(loop={"code": {"max_follow_ups": 0}})
-    repository = member.repository
+    member.configure(loop={"code": {"max_follow_ups": 0, "schedule": None}})
+    # The forge's clock says when a pull request was closed.
+    repository, member.now = member.repository, datetime.now(UTC)
+    member("run", "code", expect=0)
     settle(member)
     pull = member.only_pull_request()
 
     requests.clear()
     assert is_quick(member)
-    assert len(requests) == 2
+    assert len(requests) in (1, 2)
     (cache,) = member.touchstone.home.glob(".cache/touchstone/*.json")
     assert not any(token in cache.read_text() for token in repository.env.values())
 
@@ -96,6 +99,10 @@ def test_a_wake_with_a_pull_request_open_makes_two_requests_and_misses_nothing(c
     repository.close(pull.number)
     assert not is_quick(member)
     assert finding(member, "state") == "closed"
+
+    settle(member)
+    repository.comment(pull.number, "Thank you all the same.")
+    assert not is_quick(member)
 
 
 @pytest.mark.parametrize("forge_host", ["gitea", "github", "gitlab"], indirect=True)
@@ -190,7 +197,7 @@ def test_a_probe_goes_only_to_a_trusted_server_and_never_around_a_proxy(tmp_path
     with Page(self_signed(tmp_path / "own.pem")) as page:
 
         def ask(expected="Sign in"):
-            return answer_to(as_stored([RequestProbe(f"{page.url}/news", "SOME_TOKEN", expected)], None)[0])
+            return answers_to(as_stored([RequestProbe(f"{page.url}/news", "SOME_TOKEN", expected)], None))[0]
 
         with pytest.raises(ssl.SSLCertVerificationError):
             ask()

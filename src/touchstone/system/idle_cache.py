@@ -42,7 +42,7 @@ def goes_on() -> bool:
                 and all(stamp(path) == seen for path, seen in cached["stamps"].items())
                 and all(_content(path) == seen for path, seen in cached["contents"].items())
                 # They are made even when a full wake is due, which can then save their answers.
-                and [_ask(probe) for probe in cached["probes"]] == cached["answers"]
+                and _ask(cached["probes"]) == cached["answers"]
                 and time.time() < cached["full_wake_at"]
             )
     except (OSError, ValueError, KeyError, TypeError):
@@ -90,15 +90,14 @@ def end() -> None:
         os.unlink(_cache_file())
 
 
-def _ask(probe: dict[str, list[str]]) -> str:
-    if "paths" in probe:
-        answer = f"{zlib.crc32(ascii(_stamps_under(probe['paths'])).encode()):08x}"
-    else:
-        answer = importlib.import_module("touchstone.system.idle_requests").answer_to(probe)
-    if answer is None:
-        raise ValueError("the answer proves nothing")
-    _answers[json.dumps(probe)] = answer
-    return answer
+def _ask(probes: list[dict[str, list[str]]]) -> list[str]:
+    """Raises `KeyError` if an answer proves nothing."""
+    for probe in (probe for probe in probes if "paths" in probe):
+        _answers[json.dumps(probe)] = f"{zlib.crc32(ascii(_stamps_under(probe['paths'])).encode()):08x}"
+    if requests := [probe for probe in probes if "paths" not in probe]:
+        answers = importlib.import_module("touchstone.system.idle_requests").answers_to(requests)
+        _answers.update((json.dumps(probe), answer) for probe, answer in zip(requests, answers, strict=True) if answer)
+    return [_answers[json.dumps(probe)] for probe in probes]
 
 
 def _stamps_under(paths: list[str]) -> list[tuple[str, str | None]]:

@@ -7,6 +7,7 @@ It follows no redirect and never tries again: whatever is not a plain answer is 
 from __future__ import annotations
 
 import binascii
+import contextlib
 import hashlib
 import importlib
 import os
@@ -22,19 +23,31 @@ _SECONDS = 10
 _LARGEST_ANSWER = 4_000_000
 
 
-def answer_to(request: dict[str, Any]) -> str | None:
-    """None if the answer proves nothing. The digest covers the token too, as another account may see other things."""
-    token = _token(request["token"])
-    if not re.fullmatch(rb"[!-~]+", token):
-        return None
+def answers_to(requests: list[dict[str, Any]]) -> list[str | None]:
+    """None for an answer that proves nothing. All are sent before any is read, so that the waits overlap."""
+    tokens = [_token(request["token"]) for request in requests]
+    if not all(re.fullmatch(rb"[!-~]+", token) for token in tokens):
+        return [None] * len(requests)
+    with contextlib.ExitStack() as stack:
+        sent = []
+        for request, token in zip(requests, tokens, strict=True):
+            connection = stack.enter_context(_connect(request))
+            connection.sendall(_message(request, token))
+            sent.append((request, token, connection))
+        return [_digest(request, token, _read(connection)) for request, token, connection in sent]
+
+
+def _message(request: dict[str, Any], token: bytes) -> bytes:
     if request["user"]:
         credential = b"Basic " + binascii.b2a_base64(request["user"].encode() + b":" + token, newline=False)
     else:
         credential = b"Bearer " + token
-    message = b"%s\r\nAuthorization: %s\r\n\r\n%s" % (request["head"].encode(), credential, request["body"].encode())
-    with _connect(request) as connection:
-        connection.sendall(message)
-        head, _, body = _read(connection).partition(b"\r\n\r\n")
+    return b"%s\r\nAuthorization: %s\r\n\r\n%s" % (request["head"].encode(), credential, request["body"].encode())
+
+
+def _digest(request: dict[str, Any], token: bytes, answer: bytes) -> str | None:
+    """It covers the token too, as another account may see other things."""
+    head, _, body = answer.partition(b"\r\n\r\n")
     if head[8:12] != b" 200" or not re.search(request["expected"].encode(), body, re.DOTALL):
         return None
     return hashlib.sha256(token + body).hexdigest()

@@ -204,14 +204,18 @@ def create_merge_request(call):
     return _view(call, request) | {"sha": None, "detailed_merge_status": "preparing"}
 
 
-@route("GET", _REQUEST, "merge_request")
+@route("GET", _REQUEST, "merge_request", "include_diverged_commits_count")
 def merge_request(call):
     request, project = call.item, call.project
     status = request.statuses_to_come.pop(0) if request.statuses_to_come else project.merge_status(request)
     refs = (request.source, *(f"refs/merge-requests/{request.iid}/{name}" for name in ("head", "merge")))
     pipeline = next((each for each in project.pipelines[::-1] if each["ref"] in refs), None)
     allowed = {"can_merge": project.may_merge(request, call.by)}
-    return _view(call, request) | {"detailed_merge_status": status, "head_pipeline": pipeline, "user": allowed}
+    shown = _view(call, request) | {"detailed_merge_status": status, "head_pipeline": pipeline, "user": allowed}
+    if call.given.get("include_diverged_commits_count") == "true":
+        behind = git(project.folder, "rev-list", "--count", f"{request.sha}..refs/heads/{request.target}")
+        shown["diverged_commits_count"] = int(behind)
+    return shown
 
 
 _EDITS = "title description state_event add_labels remove_labels assignee_ids"
@@ -345,6 +349,7 @@ def _view(call, item):
     shared = _only(vars(item), "iid title description state labels created_at updated_at")
     shared |= {"id": project.id * 1000 + item.iid, "project_id": project.id, "web_url": address}
     shared |= {"author": user(item.author), "assignees": list(map(user, item.assignees))}
+    shared["user_notes_count"] = sum(not note["system"] for note in item.notes)
     if not is_request:
         return shared | {"confidential": item.confidential}
     return shared | {

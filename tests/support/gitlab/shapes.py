@@ -89,6 +89,7 @@ _OPTIONAL = {
     },
     "merge_request": {
         "bool": "draft",
+        "int": "diverged_commits_count",
         "str": "detailed_merge_status",
         "time?": "merged_at closed_at",
         "[user]": "assignees reviewers",

@@ -13,16 +13,29 @@ from touchstone.forges.gitlab.issues import GitLabIssues
 from touchstone.forges.gitlab.merging import GitLabMerging
 from touchstone.forges.gitlab.project import SPEC, encoded
 from touchstone.ports.forge import Listing
-from touchstone.ports.probes import Probe, Watched
+from touchstone.ports.probes import Probe, RequestProbe, Watched
 from touchstone.system import http, secrets
+
+_COUNTS_NOTES = '"user_notes_count":'
+_WHOLE_REQUEST = rf'\A(?=.*{_COUNTS_NOTES})(?=.*"head_pipeline":).*"diverged_commits_count": ?\d'
 
 
 class GitLab(GitLabMerging, GitLabChecks, GitLabIssues, GitLabCommits):
-    def probes(self, watched: Watched) -> list[Probe] | None:
-        """A note may leave a merge request's time of update as it was, so merge requests need the full wake."""
-        if watched.pulls or watched.closed:
-            return None
-        return [hosted.branches_probe(self._url, self._slug, watched.branches, SPEC.token_variable)]
+    def probes(self, watched: Watched) -> list[Probe]:
+        """A note may leave a merge request's time of update as it was, but not its count of notes.
+
+        An open one also shows its pipeline, and how many commits its base has gained.
+        """
+        root, variable = f"{self._rest.root}/projects/{encoded(self._slug)}/merge_requests", SPEC.token_variable
+        found: list[Probe] = [
+            RequestProbe(f"{root}/{pull.number}?include_diverged_commits_count=true", variable, _WHOLE_REQUEST)
+            for pull in watched.pulls
+        ]
+        if watched.closed:
+            found.append(RequestProbe(f"{root}?state=closed&order_by=updated_at&per_page=5", variable, _COUNTS_NOTES))
+        if watched.branches and not (watched.pulls and len(watched.branches) == 1):
+            found.append(hosted.branches_probe(self._url, self._slug, watched.branches, variable))
+        return found
 
 
 def open_forge(settings: ForgeSettings, origin: str | None, cache: Path | None) -> GitLab:
