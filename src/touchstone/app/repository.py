@@ -149,7 +149,7 @@ def _member_config(state: StateFolder, checkout: Path | None) -> Config:
     if commit and mirror.read_file(commit, CONFIG_NAME) is not None:
         return load(CommitFiles(mirror, commit))
     if checkout and (checkout / CONFIG_NAME).exists():
-        log.info("the default branch has no %s yet, so the mounted checkout's is used", CONFIG_NAME)
+        log.info("no %s has come from the default branch yet, so the mounted checkout's is used", CONFIG_NAME)
         return load(FolderFiles(checkout))
     message = f"no {CONFIG_NAME} has come from the default branch; merge the pull request of `touchstone sync --pr`"
     raise ConfigError([Problem("config-missing", message)])
