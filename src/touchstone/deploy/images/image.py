@@ -112,12 +112,14 @@ def context_refusals(folder: Path) -> list[Problem]:
     return refuse_foreign(contexts / ".gitignore")
 
 
-def _read_tree(root: "Path | os.DirEntry[str]", prefix: str = "") -> dict[str, bytes]:
+def _read_tree(root: Path, prefix: str = "") -> dict[str, bytes]:
     files: dict[str, bytes] = {}
-    for entry in os.scandir(root) if root.is_dir() else ():
-        if entry.name not in _IGNORED and entry.is_dir(follow_symlinks=False):
-            files |= _read_tree(entry, f"{prefix}{entry.name}/")
-        elif entry.name not in _IGNORED and entry.is_file():
-            with io.FileIO(entry) as file:
-                files[prefix + entry.name] = file.read()
+    pending = [(str(root), prefix)] if root.is_dir() else []
+    for folder, inside in pending:
+        for entry in os.scandir(folder):
+            if entry.name not in _IGNORED and entry.is_dir(follow_symlinks=False):
+                pending.append((entry.path, f"{inside}{entry.name}/"))
+            elif entry.name not in _IGNORED and entry.is_file():
+                with io.FileIO(entry.path) as file:
+                    files[inside + entry.name] = file.read()
     return files
