@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from touchstone.cli import dispatch, output
-from touchstone.cli.fleet import reports
+from touchstone.cli.fleet import owner
 from touchstone.cli.guidance import examples
 from touchstone.cli.reference import arguments, walk, whole_parser
 from touchstone.fleet.operations.commands import Reply
@@ -115,13 +115,14 @@ def test_each_answer_is_one_object_whose_ok_follows_the_exit_code(call, make_mem
     assert ask("fleet init")["changed"] == ["touchstone-project.toml"]
 
 
-def test_a_member_s_refusal_is_passed_on_in_words(call, monkeypatch, tmp_path):
+@pytest.mark.parametrize("command", ["trace", "accept", "decline"])
+def test_a_member_s_refusal_is_passed_on_in_words(call, monkeypatch, tmp_path, command):
     monkeypatch.chdir(tmp_path)
     refusal = {"ok": False, "problems": [{"code": "unknown-finding", "message": "there is no such finding"}]}
     Path("touchstone-project.toml").write_text('[member."acme/api"]\npath = "absent"\n')
     monkeypatch.setenv("DOCKER_HOST", f"unix://{Path('absent.sock').absolute()}")
-    monkeypatch.setattr(reports, "ask", lambda *_: [Reply("acme/api", 2, json.dumps(refusal), "")])
-    (problem,) = json.loads(call("fleet trace 3f9a --json")[1])["problems"]
+    monkeypatch.setattr(owner, "ask", lambda *_: [Reply("acme/api", 2, json.dumps(refusal), "")])
+    (problem,) = json.loads(call(f"fleet {command} 3f9a --json")[1])["problems"]
     assert problem["message"] == "acme/api: there is no such finding"
 
 

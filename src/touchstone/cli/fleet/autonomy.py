@@ -3,13 +3,13 @@
 from argparse import ArgumentParser, Namespace
 
 from touchstone.cli import options, output
+from touchstone.cli.fleet.owner import run_in_owner
 from touchstone.cli.progress import working
 from touchstone.cli.views import answer_autonomy
-from touchstone.core.errors import Problem, TouchstoneError, UsageError
+from touchstone.core.errors import Problem
 from touchstone.core.hub.fleet import HUB
 from touchstone.core.hub.snapshot import SnapshotQuery
 from touchstone.core.reporting.report import MemberView
-from touchstone.fleet.operations.commands import ask
 from touchstone.fleet.operations.views import connect
 
 configure_autonomy = options.add_fleet_options
@@ -48,13 +48,7 @@ def _members(args: Namespace) -> list[MemberView]:
 def _in_its_member(args: Namespace, *command: str) -> int:
     members = _members(args)
     owners = [each.name for each in members if not members[1:] or _has(each, args.id)]
-    if len(owners) != 1:
-        raise UsageError("unknown-finding", f'cannot tell which member has "{args.id}"; name it with --member')
-    (reply,) = ask(owners, [*command, *(["--json"] if args.json else []), "--", args.id], 1)
-    if reply.exit_code != 0:
-        raise TouchstoneError("member-refused", f"{reply.member}: {(reply.stderr or reply.stdout).strip()}")
-    output.say(reply.stdout.rstrip())
-    return 0
+    return run_in_owner(args, owners, *command)
 
 
 def _has(member: MemberView, start: str) -> bool:
