@@ -61,7 +61,7 @@ def prepare(worker: Worker, brief: LoopBrief, way: Way) -> Proposal | Result:
         said = f"No maintainer has declined a pull request of {name} with a reason{since}, so no model was called."
         return Result("nothing-declined", said)
     if opens:
-        base.check_takes_a_change("give --write to edit the working tree")
+        base.check_can_change_brief("give --write to edit the working tree")
     new = draft(worker, brief, declined, base.commit)
     if new.text == brief.current.text:
         return Result("unchanged", "The engine found nothing in the maintainers' reasons that the brief should say.")
@@ -78,7 +78,7 @@ def deliver(worker: Worker, brief: LoopBrief, proposal: Proposal, way: Way, comp
     base = DefaultBranch.fetch(worker, brief)
     if waiting := _still_open(base):
         return waiting
-    base.check_takes_a_change("give --write to edit the working tree")
+    base.check_can_change_brief("give --write to edit the working tree")
     current = versions_of(brief, worker.store)[0]
     body = _describe(brief, new, [("Now", current)], proposal.declined, comparison)
     answers = tuple(finding.id for finding in proposal.declined)
@@ -96,7 +96,7 @@ def roll_back(worker: Worker, brief: LoopBrief, to: str | None, way: Way) -> Res
     base = DefaultBranch.fetch(worker, brief)
     if waiting := _still_open(base, new.digest):
         return waiting
-    base.check_takes_a_change("leave out --pull-request to edit the working tree")
+    base.check_can_change_brief("leave out --pull-request to edit the working tree")
     body = _describe(brief, new, [("Now", versions[0]), ("Restored", version)], (), ())
     pull = base.open(new, f"Roll back the brief of the {brief.loop.name} loop", body)
     return Result("opened", f"Opened {pull.url}", new, pull.url)

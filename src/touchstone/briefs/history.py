@@ -83,12 +83,12 @@ def versions_of(brief: LoopBrief, store: Store) -> list[Version]:
     for each in built_in.values():
         if recorded & brief.digests_of(each):
             version_of(each)
-    _count(calls, versions, {phase.name for phase in brief.phases}, store)
+    _assign_results(calls, versions, {phase.name for phase in brief.phases}, store)
     return _newest_first(list(versions.values()))
 
 
-def _count(calls: list[BriefCall], versions: dict[str, Version], phases: set[str], store: Store) -> None:
-    """A review counts for the version that wrote the change, and a pull request for the one that first did."""
+def _assign_results(calls: list[BriefCall], versions: dict[str, Version], phases: set[str], store: Store) -> None:
+    """A review counts for the version that wrote the change, and a pull request for the one that first proposed it."""
     by_digest = {digest: version for version in versions.values() for digest in version.recorded_as}
     of_runs: dict[int, Version] = {}
     for call in calls:

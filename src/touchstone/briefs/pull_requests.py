@@ -71,7 +71,7 @@ class DefaultBranch:
         own = (pull for pull in pulls if (pull.ours or pull.internal) and is_brief_branch(pull.branch))
         return [Earlier(pull, mark) for pull in own if (mark := _mark_in(pull)) and mark.loop == self.brief.loop.name]
 
-    def check_takes_a_change(self, fix: str) -> None:
+    def check_can_change_brief(self, fix: str) -> None:
         """Raises unless a pull request could change the very brief that the loop has now."""
         path, loop = self.brief.loop.config_path, self.brief.loop.name
         found = Commits(self.brief, self.mirror.git, path).brief_at(self.commit) if path else None

@@ -15,7 +15,7 @@ from touchstone.core.reporting.spread import Spread
 from touchstone.dashboard.access import PASSWORD_VARIABLE, Access, host_name
 from touchstone.dashboard.server import Dashboard
 from touchstone.dashboard.site import Site
-from touchstone.demo.folder import demo_configurations
+from touchstone.demo.folder import HUB_STATE, demo_configurations
 from touchstone.fleet.operations.views import FleetViews
 from touchstone.hub.settings import DATABASE_FILE
 from touchstone.hub.spread import read_spread
@@ -25,8 +25,6 @@ from touchstone.state.store import open_store
 from touchstone.system.secrets import read_secret
 from touchstone.worker.changes import change_detail
 from touchstone.worker.reporting import local_view
-
-_DEMO_HUB = Path("state/hub") / DATABASE_FILE
 
 
 class LocalViews:
@@ -101,7 +99,7 @@ def _source(project: Path | None, config: Path | None) -> OverviewSource:
     if project or (not config and options.PROJECT_FILE.exists()):
         file = project or options.PROJECT_FILE
         demo = demo_configurations(file.parent)
-        return LocalViews(demo, file.parent / _DEMO_HUB) if demo else FleetViews(file)
+        return LocalViews(demo, file.parent / HUB_STATE / DATABASE_FILE) if demo else FleetViews(file)
     return LocalViews([config])
 
 

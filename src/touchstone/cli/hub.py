@@ -21,7 +21,7 @@ from touchstone.hub.settings import HubSettings
 from touchstone.notifiers import apprise
 from touchstone.system.secrets import read_secret
 
-_INSTEAD = ("name", "timezone", *FleetBudget.model_fields)
+_PROJECT_SETTINGS = ("name", "timezone", *FleetBudget.model_fields)
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -45,7 +45,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def execute(args: Namespace) -> int:
-    given = {name: value for name in _INSTEAD if (value := getattr(args, name)) is not None}
+    given = {name: value for name in _PROJECT_SETTINGS if (value := getattr(args, name)) is not None}
     folder = args.project.parent
     if args.members:
         name, timezone, members = given.pop("name", "fleet"), given.pop("timezone", "UTC"), args.members

@@ -42,7 +42,7 @@ def add_finding_argument(parser: ArgumentParser) -> None:
     parser.add_argument("id", metavar="ID", help="a finding's id, or the start of it")
 
 
-def add_kept_run_argument(parser: ArgumentParser) -> None:
+def add_saved_run_argument(parser: ArgumentParser) -> None:
     parser.add_argument("id", metavar="ID", help="the id of a rehearsed, imported or paused run, or the start of it")
 
 

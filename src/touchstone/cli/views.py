@@ -122,7 +122,7 @@ def _change_lines(row: Row) -> list[str]:
 
 
 def _one_line(text: str) -> str:
-    """A member's text then cannot pass for another row."""
+    """So that a member's text cannot look like another row."""
     return " ".join(text.split())
 
 

@@ -19,12 +19,12 @@ def render_assignment(found: Spread, now: datetime, page: int) -> str | None:
         identity, rule, is_stopped, members = shared.id, shared.rule, shared.retired is not None, shared.participants
     else:
         return None
-    listed = paged(sorted(members, key=_most_telling_first), page, _MEMBERS_ON_A_PAGE)
+    listed = paged(sorted(members, key=_trouble_first), page, _MEMBERS_ON_A_PAGE)
     values = {"campaign": campaign, "shared": shared, "id": identity, "rule": rule, "is_stopped": is_stopped}
     return render_html("dashboard-assignment", now, listed=listed, tones=_TONES, **values)
 
 
-def _most_telling_first(each: Participant) -> tuple[bool, bool, bool, str]:
+def _trouble_first(each: Participant) -> tuple[bool, bool, bool, str]:
     stage = each.progress.stage if each.progress else None
     has_trouble = stage == "failed" or any(map(each.refusal_of, each.pull_requests))
     return not has_trouble, not each.pull_requests, stage == "nothing-found", each.member

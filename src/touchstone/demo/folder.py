@@ -5,6 +5,8 @@ from pathlib import Path
 from touchstone.config.locate import CONFIG_NAME
 from touchstone.demo.examples import EXAMPLES
 
+HUB_STATE = "state/hub"
+
 
 def demo_configurations(folder: Path) -> list[Path]:
     """Each member's configuration; none if the demo did not make this folder."""

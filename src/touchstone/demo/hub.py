@@ -12,6 +12,7 @@ from pathlib import Path
 
 from touchstone.core.errors import TouchstoneError
 from touchstone.core.hub import KEY_VARIABLE, TOKEN_VARIABLE, URL_VARIABLE, tokens
+from touchstone.demo.folder import HUB_STATE
 
 _STOP_SECONDS = 10
 
@@ -29,7 +30,7 @@ class DemoHub:
 def running_hub(folder: Path, environment: Mapping[str, str]) -> Iterator[DemoHub]:
     """Its key is stored nowhere, and its database stays for the dashboard."""
     key = secrets.token_urlsafe(32)
-    argv = [sys.executable, "-m", "touchstone", "hub", "--port", "0", "--state", "state/hub"]
+    argv = [sys.executable, "-m", "touchstone", "hub", "--port", "0", "--state", HUB_STATE]
     with (
         tempfile.TemporaryFile("w+") as log,
         subprocess.Popen(

@@ -20,6 +20,7 @@ from touchstone.core.errors import Blocked, TouchstoneError
 from touchstone.demo.examples import EXAMPLES, RECEIVER, SOURCE, Example
 from touchstone.demo.hub import DemoHub, running_hub
 from touchstone.demo.summary import describe_pull_request, describe_refusal, paragraph
+from touchstone.fleet.names import PROJECT_FILE
 from touchstone.forges.connect import connect
 from touchstone.ports.forge import PullRequest
 from touchstone.system import process
@@ -27,7 +28,6 @@ from touchstone.system.gitpython import open_git
 from touchstone.system.mirror import BOT
 
 _COMMAND_SECONDS = 300
-PROJECT_FILE = "touchstone-project.toml"
 _MATCHED = re.compile(r"searched for \S+, and found \d+ match\w*")
 
 
@@ -56,7 +56,7 @@ def tour(folder: Path, doing: Callable[[str], None]) -> Iterator[str]:
 
 
 def _join(folder: Path, hub: DemoHub) -> None:
-    """A new hub grants nothing until it has heard from every member. The first to run speaks for itself."""
+    """A new hub grants nothing until every member has checked in. The first member does so in its own wake."""
 
     def check_in(name: str) -> None:
         _run(folder, ["--config", f"{name}/touchstone.toml", "reconcile"], hub.for_member(f"demo/{name}"))

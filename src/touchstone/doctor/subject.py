@@ -81,7 +81,7 @@ class Subject:
 
     @cached_property
     def sandbox_is_busy(self) -> bool:
-        """Whether a run is using the image's sandbox. A check would share its user, and clear its files in /tmp."""
+        """Whether a run is using the image's sandbox. A check would run as the same user, and clear its /tmp."""
         confined = in_container() and self.settings.sandbox.mode != "none"
         return confined and any(self.repository.state.work.glob("cell-*"))
 

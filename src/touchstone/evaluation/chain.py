@@ -74,7 +74,7 @@ def evaluate(plan: Path, out: Path | None, card: Path | None, options: Options) 
 
 
 def _copy_so_far(run: Folder) -> Folder:
-    """What is sealed cannot go on, so the results so far are sealed in a copy."""
+    """A sealed run cannot be resumed, so the results so far are sealed in a copy."""
     name = run.path.resolve().name
     copy = Folder(run.path.with_name(f"{name}-first-{run.load(EXTENT, Extent).made}"))
     if not copy.sealed:

@@ -1,4 +1,4 @@
-"""Hears what a member offers and has done, and answers with its campaigns and the rules that it may have."""
+"""Records what a member offers and has done, and answers with its campaigns and the rules that it may have."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ def why_retire(counts: Counts) -> str | None:
 
 
 def confirmed_owner(member: str, claimed: str) -> str | None:
-    """The member's word for its server and owner, if the owner is the one in the name that the operator gave it."""
+    """The "server/owner" that the member claims, if that owner is the one in the member's configured name."""
     server, _, owner = claimed.lower().partition("/")
     return claimed.lower() if server and owner == member.rpartition("/")[0].lower() else None
 
@@ -56,13 +56,13 @@ class Assignments:
         return Orders(orders=tuple(orders), retired=tuple(findings))
 
     def retire(self, rule_id: str, reason: str, now: float) -> None:
-        """Its sources are woken too, as they keep the news for a hub that loses its volume."""
+        """Its sources are woken too, so that they can tell a hub that later loses its volume."""
         with self.database.transaction():
             if self._rules.retire(rule_id, reason):
                 self._wake([*self._rules.sources_of(rule_id), *Assigned(self.database).at_work(rule_id)], now)
 
     def _take_offers(self, member: str, offers: dict[str, Offer], now: float, *, is_first: bool) -> bool:
-        """Says whether any is new. Those over a day's limit wait, so a member cannot keep the fleet searching."""
+        """Returns whether any is new. Those over a day's limit wait, so a member cannot keep the fleet searching."""
         rules, day = self._rules, int(now // _DAY_SECONDS)
         stored = rules.keep_offers(member, offers)
         new = [rule_id for rule_id in offers if rule_id not in stored][: MOST_OFFERS - rules.added_on(member, day)]
@@ -73,7 +73,7 @@ class Assignments:
         return bool(new)
 
     def _take_progress(self, member: str, reports: Sequence[Progress], now: float) -> None:
-        """Only of what the member was given, or may have been given by a hub that has since lost its volume."""
+        """Accepts progress only on work that the member was given, by this hub or by one that lost its volume."""
         assigned = Assigned(self.database)
         given = set(assigned.stages_of(member))
         if forgotten := {each.id for each in reports} - given:

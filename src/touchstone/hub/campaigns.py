@@ -1,4 +1,4 @@
-"""Does the operator's steps of a campaign. Each only changes members' orders, and may be repeated."""
+"""Carries out the operator's steps of a campaign. Each only changes members' orders, and may be repeated."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -36,7 +36,7 @@ class CampaignSteps:
             return CampaignReply(objection=Objection(code=error.code, message=str(error)))
 
     def _create(self, new: NewCampaign, now: float) -> list[str]:
-        """One that was never started is replaced. To one that was, the same request can only add members."""
+        """A campaign that was never started is replaced. Once it has started, this can only add members."""
         campaigns, assigned = Campaigns(self.database), Assigned(self.database)
         assignment = self._assignment_of(new)
         members = _matching(self.settings.members, new.members, NOT_ENROLLED)
@@ -106,7 +106,7 @@ class CampaignSteps:
         return names
 
     def _merge(self, campaign: CampaignProgress, chosen: Sequence[Participant]) -> list[str]:
-        """Only what is open now, so that nothing is merged which the operator could not have seen."""
+        """Orders only what is open now, so that nothing is merged which the operator could not have seen."""
         assigned, told = Assigned(self.database), []
         for each in chosen:
             keys = [pull.key for pull in each.pull_requests if pull.state == "open"]

@@ -15,7 +15,7 @@ from touchstone.state.hub.spending import Spending
 
 _SLACK_SECONDS = 300
 _COMES_WITHIN_SECONDS = 180
-# A member that cannot be woken comes only at its next wake, and a turn that is held for it stands idle meanwhile.
+# A member that cannot be woken comes only at its next wake, and a turn that is held for it is unused until then.
 _MISSES_BEFORE_HOLDING = 3
 
 
@@ -25,7 +25,7 @@ class Grants:
     limits: FleetLimits
 
     def check_in(self, member: str, request: CheckIn, now: float) -> Reply:
-        """Hears what the member holds. If that includes a run, the reply grants or refuses its turn."""
+        """Records what the member holds. If that includes a run, the reply grants or refuses its turn."""
         with self.database.transaction():
             if request.ended:
                 self._queue.stop_waiting(member, request.ended)
@@ -56,7 +56,7 @@ class Grants:
             return self._reply(member, room, granted=granted)
 
     def make_offers(self, now: float, present: tuple[str, str] | None = None) -> Room:
-        """Offers each free turn to the best run that can take it, and gives what is left.
+        """Offers each free turn to the best run that can take it, and returns what is left of the limits.
 
         `present` is a member and the job that it is asking for.
         """
@@ -82,7 +82,7 @@ class Grants:
                 return room
 
     def _hear(self, member: str, holdings: Holdings, now: float) -> bool:
-        """Says whether the member's run has its turn."""
+        """Records what the member holds, and returns whether its run has its turn."""
         spending, queue, run = Spending(self.database), self._queue, holdings.run
         if is_first := Members(self.database).hear(member, holdings, now):
             Learning(self.database).hear_first(holdings)
@@ -106,7 +106,7 @@ class Grants:
         return True
 
     def _ask(self, member: str, run: Run, holdings: Holdings, now: float) -> bool:
-        """Puts the run in the queue, or keeps it there. Says whether it has an offer."""
+        """Puts the run in the queue, or keeps it there. Returns whether it has an offer."""
         queue = self._queue
         queue.end_turn(member)
         queue.wait(member, run, now, head_start(run), until=now + holdings.wake_seconds + _SLACK_SECONDS)
@@ -117,7 +117,7 @@ class Grants:
 
         if (has_offer := is_offered()) or not run.urgent:
             return has_offer
-        # A member has one offer at a time, and no turn stands idle while a person waits.
+        # A member has one offer at a time, and no turn may be left unused while a person waits.
         for waiter in queue.waiters(member):
             if waiter.is_offered:
                 queue.set_aside(member, waiter.job)

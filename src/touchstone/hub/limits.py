@@ -31,7 +31,7 @@ class Learning:
     database: Database
 
     def begin(self, now: float) -> bool:
-        """Says whether the database is new."""
+        """Returns whether the database is new."""
         facts = Ledger(self.database)
         if is_new := facts.fact("id") is None:
             facts.set_fact("id", secrets.token_hex(8))
@@ -123,7 +123,7 @@ class Room:
         return Refusal(code="fleet-busy", message=cause)
 
     def grant(self, wanted: Amount) -> Amount | Refusal:
-        """A call gets less than it asks for only if no more can come free, as one that is cut short is paid in vain."""
+        """A call gets less than it asks only if no reservation can free more, as a call cut short is wasted."""
         if self.unheard:
             return self._learning()
         if wanted.usd <= self.usd and wanted.tokens <= self.tokens and self.has_money:

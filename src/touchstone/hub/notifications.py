@@ -52,7 +52,7 @@ class Notifications:
             log.warning("a notification did not reach %s; it is tried again in %d s", name, wait)
 
     def _note_repairs(self, now: float) -> None:
-        """Those that no member reports."""
+        """Records the repairs that no member reports: the hub's own, and those of silent members."""
         alerts = Alerts(self.database)
         alerts.set_repairs(HUB, list(FleetRecords(self.database, self.settings).own_repairs(now)))
         alerts.set_silent(

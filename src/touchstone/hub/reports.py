@@ -79,7 +79,7 @@ class FleetRecords:
         return f"[{','.join(f'[{json.dumps(member)},{change}]' for member, change in found)}]"
 
     def pause(self, order: PauseOrder) -> dict[str, str]:
-        """Gives the reason for each member that cannot have it."""
+        """Pauses or unpauses the members. Returns the reason for each that it had to refuse."""
         members, loop, refused = Members(self.database), order.pause.loop, {}
         with self.database.transaction():
             for member in order.told:
@@ -121,9 +121,8 @@ class FleetRecords:
                 problem=f"it lost its state, and starts no run until it hears from {first_few(unheard, _NAMED)}",
                 next=f"start them, or leave their spending uncounted: `touchstone fleet pause --member {unheard[0]}`",
             )
-        if (spent := Room.at(self.database, self.settings.limits, now).spent) and Queue(
-            self.database
-        ).waits_for_money():
+        spent = Room.at(self.database, self.settings.limits, now).spent
+        if spent and Queue(self.database).waits_for_money():
             problem, _, step = spent.message.partition("; ")
             yield Repair(reason=spent.code, problem=problem, next=step)
         failing = set(Alerts(self.database).failing_addresses(_TRIES_BEFORE_REPAIR))

@@ -187,12 +187,14 @@ class Routes:
         return name
 
     def _spender(self, request: Request) -> str:
+        """The member, for a request that may add to its calls."""
         member = self._member(request)
         if Spending(self._database).has_too_many(member):
             raise UsageError("bad-request", "this member has reported more calls than the hub keeps")
         return member
 
     def _check_operator(self, request: Request) -> None:
+        """Accepts the campaigns' token too, which allows more."""
         if not tokens.is_same(_bearer(request), tokens.operator_token(self._settings.key)):
             self._check_campaigner(request)
 

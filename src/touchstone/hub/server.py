@@ -35,7 +35,7 @@ def serve(settings: HubSettings, host: str, port: int, announce: Callable[[str],
         start(database, settings, time.time())
         header = f"Authorization: Bearer {tokens.campaign_token(settings.key)}\n"
         folders.write_privately(settings.state / OPERATOR_FILE, header.encode())
-        # Apart, so that a slow notification service does not hold up the queue.
+        # Each has a thread, so that a slow notification service does not hold up the queue.
         for task in (keep_up, lambda database, settings, now: Notifications(database, settings).tick(now)):
             threading.Thread(target=_repeat, args=(task, settings), daemon=True).start()
         address, port = listener.getsockname()[:2]
@@ -96,6 +96,6 @@ def _listen(host: str, port: int) -> socket.socket:
     except (OSError, ValueError) as error:
         message = f"cannot listen on {host}, port {port}: {error}; choose another --host or --port"
         raise TouchstoneError("cannot-listen", message) from None
-    # An answer's head and body are written apart, and the second would wait for the first to be acknowledged.
+    # An answer's head and body are written separately, and the second would wait for the first to be acknowledged.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

@@ -21,7 +21,7 @@ class HubSettings:
     addresses: Sequence[str] = field(default=(), repr=False)
     """Apprise's addresses, which hold secrets."""
     password: str | None = field(default=None, repr=False)
-    """The dashboard's."""
+    """The dashboard's password."""
 
     @property
     def database(self) -> Path:

@@ -14,14 +14,14 @@ from touchstone.core.hub import NOTIFY_VARIABLE
 from touchstone.system import process
 from touchstone.system.secrets import remember
 
-# In a process of its own: its plugins would double the hub's memory, and its warnings quote addresses.
+# Apprise runs in a process of its own: its plugins would double the hub's memory, and its warnings quote addresses.
 _CHECK = "print(json.dumps([bool(apprise.Apprise().add([each])) for each in given]))"
 _SEND = "to = apprise.Apprise(); to.add([given.pop('address')]); sys.exit(not to.notify(**given, body_format='text'))"
 _SECONDS = 60
 
 
 def addresses_in(text: str) -> list[str]:
-    """They are apart by spaces, or by a comma before the next scheme."""
+    """Addresses are separated by spaces, or by a comma before the next scheme."""
     found = re.split(r"[\s,]+(?=[A-Za-z][A-Za-z0-9]*://)|\s+", text.strip(", \t\r\n"))
     return [remember(address) for address in dict.fromkeys(found) if address]
 

@@ -15,7 +15,7 @@ from touchstone.pipeline.verify.checks import files_in, untested
 from touchstone.worker.corrections import note_validated
 
 _LINES_OF_A_TOLERATED_GATE = 8
-_OF_INSTALLING = ("install-failed", "registry-token-missing", "registry-token-refused")
+_INSTALL_FAULTS = ("install-failed", "registry-token-missing", "registry-token-refused")
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -41,7 +41,7 @@ def execute(args: Namespace) -> int:
                 if not args.json:
                     _say(each)
     except TouchstoneError as error:
-        raise Blocked(error.code, str(error)) if error.code in _OF_INSTALLING else error from None
+        raise Blocked(error.code, str(error)) if error.code in _INSTALL_FAULTS else error from None
     answer = {
         "gates": [{**each.result.model_dump(), "fix": each.fix} for each in checked],
         "untested": untested(ready.targets, files_in(ready.targets), [each.result for each in checked]),

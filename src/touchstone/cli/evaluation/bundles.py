@@ -1,19 +1,14 @@
 """`touchstone eval bundle` and `touchstone eval verify`."""
 
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from pathlib import Path
+from argparse import ArgumentParser, Namespace
 
+from touchstone.cli.evaluation.arguments import existing_folder
 from touchstone.cli.evaluation.envelope import answer, enveloped
 from touchstone.cli.options import add_json_option
 from touchstone.evaluation.bundles.folder import escaped
 from touchstone.evaluation.bundles.seal import seal
 from touchstone.evaluation.bundles.verify import verify_bundle
-
-
-def existing_folder(text: str) -> Path:
-    if not Path(text).is_dir():
-        raise ArgumentTypeError(f"there is no folder {text!r}")
-    return Path(text)
+from touchstone.evaluation.plurals import counted
 
 
 def configure_bundle(parser: ArgumentParser) -> None:
@@ -26,7 +21,7 @@ def execute_bundle(args: Namespace) -> int:
     sealed = seal(args.bundle_dir)
     count, digest = len(sealed.manifest.files), sealed.manifest.sha256
     result = {"path": str(args.bundle_dir), "files": count, "sha256": digest}
-    lines = f"{escaped(str(args.bundle_dir))}: sealed {_files(count)}", f"sha256 {digest}"
+    lines = f"{escaped(str(args.bundle_dir))}: sealed {counted(count, 'file')}", f"sha256 {digest}"
     return answer(args, result, *lines, problems=sealed.warnings)
 
 
@@ -39,10 +34,9 @@ def configure_verify(parser: ArgumentParser) -> None:
 def execute_verify(args: Namespace) -> int:
     checked = verify_bundle(args.bundle_dir)
     count = len(checked.manifest.files)
-    lines = [f"{escaped(str(args.bundle_dir))}: verified, {_files(count)}", f"sha256 {checked.manifest.sha256}"]
+    lines = [
+        f"{escaped(str(args.bundle_dir))}: verified, {counted(count, 'file')}",
+        f"sha256 {checked.manifest.sha256}",
+    ]
     result = {"path": str(args.bundle_dir), "files": count}
     return answer(args, result, *(lines if checked.ok else []), problems=checked.problems)
-
-
-def _files(count: int) -> str:
-    return f"{count:,} file{'' if count == 1 else 's'}"

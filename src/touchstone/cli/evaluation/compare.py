@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from touchstone.cli import output
+from touchstone.cli.evaluation.arguments import dollars
 from touchstone.cli.evaluation.envelope import answer, enveloped, hide_stages, require_extra
-from touchstone.cli.evaluation.plans import dollars
 from touchstone.cli.options import add_json_option
 from touchstone.cli.progress import working
 from touchstone.core.lazy import LazyModule
 from touchstone.evaluation.plans.check import PlanFile
 from touchstone.evaluation.problems import refuse_errors
-from touchstone.evaluation.repairs.pack import outlook
+from touchstone.evaluation.repairs.pack import cost_limits
 from touchstone.evaluation.runs.built_in import Options
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ def execute(args: Namespace) -> int:
     require_extra()
     hide_stages()
     if args.dry_run:
-        return _show_outlook(args)
+        return _show_cost_limits(args)
     with working("comparing"):
         options = Options(args.budget, (lambda _: None) if args.json else output.note)
         done = chain.evaluate(args.plan, args.out, args.score_card, options)
@@ -54,9 +54,9 @@ def execute(args: Namespace) -> int:
     return answer(args, result, *lines, problems=done.problems)
 
 
-def _show_outlook(args: Namespace) -> int:
+def _show_cost_limits(args: Namespace) -> int:
     file = PlanFile.read(args.plan)
     warnings = refuse_errors(file.own_problems())
-    expected = outlook(file.plan, args.plan)
+    expected = cost_limits(file.plan, args.plan)
     result = {"path": str(args.plan), "attempts": len(expected.limits), "most_usd": expected.most_usd}
     return answer(args, result, expected.sentence(args.budget), problems=warnings)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from touchstone.cli import progress
-from touchstone.cli.evaluation.bundles import existing_folder
+from touchstone.cli.evaluation.arguments import existing_folder
 from touchstone.cli.evaluation.envelope import answer, enveloped, require_extra
 from touchstone.cli.options import add_json_option, whole_number
 from touchstone.core.lazy import LazyModule

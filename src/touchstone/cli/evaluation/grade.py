@@ -1,11 +1,11 @@
 """`touchstone eval grade`."""
 
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from touchstone.cli.evaluation.bundles import existing_folder
+from touchstone.cli.evaluation.arguments import existing_file, existing_folder
 from touchstone.cli.evaluation.envelope import answer, enveloped
 from touchstone.cli.options import add_json_option
 from touchstone.evaluation.bundles.folder import escaped
@@ -17,9 +17,9 @@ from touchstone.evaluation.grades.schema import GradedIndicator, Measured
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("run_dir", type=existing_folder, metavar="RUN_DIR", help="the run folder or bundle")
     parser.add_argument(
-        "-s", "--score-card", type=_existing_file, required=True, metavar="FILE", help="the levels and their thresholds"
+        "-s", "--score-card", type=existing_file, required=True, metavar="FILE", help="the levels and their thresholds"
     )
-    parser.add_argument("-a", "--audit", type=_existing_file, metavar="FILE", help="an assessor's responses")
+    parser.add_argument("-a", "--audit", type=existing_file, metavar="FILE", help="an assessor's responses")
     parser.add_argument(
         "-p", "--prior", type=existing_folder, metavar="FOLDER", help="an earlier run, to grade the change"
     )
@@ -77,9 +77,3 @@ def _figure(measured: Measured) -> str:
     interval = "" if measured.low is None else f"95% interval {measured.low:.4g} to {measured.high:.4g}, "
     change = measured.difference
     return f"{text} ({interval}n={measured.n})" + (f"; {change.comparison}, as {change.reason}" if change else "")
-
-
-def _existing_file(text: str) -> Path:
-    if not Path(text).exists() or Path(text).is_dir():
-        raise ArgumentTypeError(f"there is no file {text!r}")
-    return Path(text)

@@ -12,6 +12,7 @@ from touchstone.cli.progress import working
 from touchstone.config.files import BUILTIN
 from touchstone.core.errors import UsageError
 from touchstone.evaluation.bundles.folder import Folder
+from touchstone.evaluation.plurals import counted
 from touchstone.evaluation.problems import Diagnostic, Refused
 from touchstone.evaluation.repairs.collecting import Collection
 from touchstone.evaluation.repairs.plan_file import PLAN, plan_text
@@ -44,7 +45,7 @@ def configure(parser: ArgumentParser) -> None:
 
 @enveloped("out")
 def execute(args: Namespace) -> int:
-    out, others = Folder(args.out), list(_others(args))
+    out, others = Folder(args.out), list(_other_systems(args))
     out.require_unsealed()
     hide_stages()
     if others and out.has(PLAN):
@@ -64,11 +65,11 @@ def execute(args: Namespace) -> int:
         out.write(PLAN, plan_text(f"Repairs in {name}", others).encode())
     count, plan = len(collection.tasks), out.place(PLAN)
     result = {"path": plan, "tasks": count, "passed_over": collection.passed_over}
-    lines = f"{out.place(TASKS)}: {count} task(s)", f"Next: touchstone eval compare {shlex.quote(plan)}"
+    lines = f"{out.place(TASKS)}: {counted(count, 'task')}", f"Next: touchstone eval compare {shlex.quote(plan)}"
     return answer(args, result, *lines, problems=collection.warnings)
 
 
-def _others(args: Namespace) -> Iterator[dict[str, str]]:
+def _other_systems(args: Namespace) -> Iterator[dict[str, str]]:
     yield from ({key: value} for key in ("engine", "model") for value in getattr(args, key))
     for brief in args.brief:
         if not (brief.startswith(BUILTIN) or Path(brief).is_file()):

@@ -1,19 +1,19 @@
 """`touchstone eval validate`, `freeze` and `run`."""
 
-import math
 import os
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from touchstone.cli import progress
-from touchstone.cli.evaluation.bundles import existing_folder
+from touchstone.cli.evaluation.arguments import dollars, existing_file, existing_folder
 from touchstone.cli.evaluation.envelope import answer, enveloped
 from touchstone.cli.options import add_json_option, whole_number
 from touchstone.core.errors import UsageError
 from touchstone.evaluation.plans.check import validate_plan
 from touchstone.evaluation.plans.freeze import CALENDARS, freeze_plan
 from touchstone.evaluation.plans.lock import LOCK, RECEIPT
+from touchstone.evaluation.plurals import counted
 from touchstone.evaluation.runs.built_in import Options
 from touchstone.evaluation.runs.run import run_plan
 from touchstone.evaluation.runs.settings import OUTPUT_MB, TIMEOUT_SECONDS, Containment
@@ -32,7 +32,7 @@ def execute_validate(args: Namespace) -> int:
     packs = len(checked.plan.packs)
     result = {"path": str(args.plan), "packs": packs, "manifests": checked.manifests and str(checked.manifests)}
     is_valid = all(problem.severity != "error" for problem in checked.problems)
-    lines = [f"{args.plan} is valid, with {_count(packs, 'pack')}."] if is_valid else []
+    lines = [f"{args.plan} is valid, with {counted(packs, 'pack')}."] if is_valid else []
     return answer(args, result, *lines, problems=checked.problems)
 
 
@@ -53,7 +53,7 @@ def execute_freeze(args: Namespace) -> int:
     with progress.working("freezing the plan", logged=not args.json):
         frozen = freeze_plan(args.plan, args.out, (args.calendar or CALENDARS) if args.anchor else ())
     packs, receipt = len(frozen.lock.packs), str(args.out / RECEIPT) if args.anchor else None
-    lines = [f"Froze {_count(packs, 'pack')} into {args.out / LOCK}.", f"sha256 {frozen.sha256}"]
+    lines = [f"Froze {counted(packs, 'pack')} into {args.out / LOCK}.", f"sha256 {frozen.sha256}"]
     if receipt:
         lines.append(f"Anchored. In some hours, fetch the proof with `ots upgrade {receipt}`.")
     result = {"path": str(args.out / LOCK), "packs": packs, "sha256": frozen.sha256, "anchor": receipt}
@@ -94,29 +94,13 @@ def execute_run(args: Namespace) -> int:
 
         done = run_plan(args.lock_dir, args.out, Options(args.budget, show, args.finish), containment)
     failures = f"; {len(done.failed)} failed" if done.failed else ""
-    line = f"Ran {_count(done.units, 'unit')} into {args.out}, with {_count(done.items, 'row')}{failures}."
+    line = f"Ran {counted(done.units, 'unit')} into {args.out}, with {counted(done.items, 'row')}{failures}."
     result = {"path": str(args.out), "units": done.units, "items": done.items, "failed": done.failed}
     return answer(args, result, line, problems=done.problems)
 
 
-def dollars(text: str) -> float:
-    try:
-        amount = float(text)
-    except ValueError:
-        amount = 0
-    if not 0 < amount < math.inf:
-        raise ArgumentTypeError("give an amount above 0, like 25 or 2.50")
-    return amount
-
-
 def _add_plan(parser: ArgumentParser) -> None:
-    parser.add_argument("plan", type=_file, metavar="PLAN", help="the plan, a YAML file")
-
-
-def _file(text: str) -> Path:
-    if not Path(text).exists() or Path(text).is_dir():
-        raise ArgumentTypeError(f"{text} is not a file")
-    return Path(text)
+    parser.add_argument("plan", type=existing_file, metavar="PLAN", help="the plan, a YAML file")
 
 
 def _url(text: str) -> str:
@@ -142,7 +126,3 @@ def _route(text: str) -> tuple[str, tuple[str, int]]:
     except ValueError:
         pass
     raise ArgumentTypeError("write it like model.example.com=127.0.0.1:8000")
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,4 +1,4 @@
-"""What `fleet campaign` and `fleet rules` share: the way to the hub, and each member's part as text or JSON."""
+"""What `fleet campaign` and `fleet rules` share: the connection to the hub, and each member's part as text or JSON."""
 
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
@@ -25,7 +25,7 @@ def hub_of(args: Namespace) -> Iterator[HubAccess]:
 
 
 def cell(text: str, limit: int = 500) -> str:
-    """A member's text then cannot pass for another row."""
+    """On one line, so that a member's text cannot look like another row."""
     return gist(safe_to_show(text), limit)
 
 

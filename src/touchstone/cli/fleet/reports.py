@@ -6,12 +6,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 
-from pydantic import BaseModel, ValidationError
-
 from touchstone.cli import options, output
+from touchstone.cli.fleet.owner import run_in_owner
 from touchstone.cli.progress import working
-from touchstone.cli.story import answer_trace
 from touchstone.cli.tables import say_table
+from touchstone.cli.trace import answer_trace
 from touchstone.cli.views import add_usage_options, answer_inbox, answer_usage
 from touchstone.core.errors import Problem, TouchstoneError, UsageError
 from touchstone.core.hub.fleet import HUB
@@ -21,7 +20,6 @@ from touchstone.core.reporting.overview import Overview
 from touchstone.core.reporting.report import FINE, MemberView, RunSummary, next_due, open_pull_requests
 from touchstone.core.reporting.totals import Totals, total
 from touchstone.core.sanitize import first_few, shorten
-from touchstone.fleet.operations.commands import Reply, ask
 from touchstone.fleet.operations.roster import chosen
 from touchstone.fleet.operations.views import Connection, connect
 from touchstone.state.ledger import Entry
@@ -117,10 +115,6 @@ def execute_usage(args: Namespace) -> int:
     return answer_usage(args, members, _warn_of_missing_reports(members))
 
 
-class _Refusal(BaseModel):
-    problems: list[Problem]
-
-
 def configure_trace(parser: ArgumentParser) -> None:
     options.add_finding_argument(parser)
     options.add_fleet_options(parser)
@@ -133,19 +127,14 @@ def execute_trace(args: Namespace) -> int:
             return answer_trace(args, found.finding, [Entry(**step.model_dump()) for step in found.events])
         if fleet.containers is None:
             raise UsageError(
-                "unknown-finding", f'the hub has no one change "{args.id}"; give more of its id, or --member'
+                "unknown-finding",
+                f'"{args.id}" fits no change at the hub, or several; give more of its id, or --member',
             )
         members = fleet.overview(args.member, SnapshotQuery(runs=_TRACED_RUNS)).members
     owners = [
         member.name for member in members if member.name in slugs and (not slugs[1:] or _mentions(member, args.id))
     ]
-    if len(owners) != 1:
-        raise UsageError("unknown-finding", f'cannot tell which member has "{args.id}"; name it with --member')
-    (reply,) = ask(owners, ["trace", *(["--json"] if args.json else []), "--", args.id], 1)
-    if reply.exit_code != 0:
-        raise TouchstoneError("member-refused", f"{reply.member}: {_refusal_reason(reply)}")
-    output.say(reply.stdout.rstrip())
-    return 0
+    return run_in_owner(args, owners, "trace")
 
 
 def _change_at_hub(fleet: Connection, slugs: Sequence[str], start: str) -> Change | None:
@@ -157,13 +146,6 @@ def _change_at_hub(fleet: Connection, slugs: Sequence[str], start: str) -> Chang
             raise
         return None
     return found[0][1] if len(found) == 1 and found[0][0] in slugs and found[0][1].finding else None
-
-
-def _refusal_reason(reply: Reply) -> str:
-    try:
-        return "; ".join(map(str, _Refusal.model_validate_json(reply.stdout).problems))
-    except ValidationError:
-        return (reply.stderr or reply.stdout).strip()
 
 
 def _mentions(member: MemberView, start: str) -> bool:

@@ -26,6 +26,7 @@ def configure(parser: ArgumentParser) -> None:
 def execute(args: Namespace) -> int:
     outline = read_outline(args.project)
     key = key_for((args.compose or args.project).parent)
+    # `print`, because `output` would redact the token.
     if args.member:
         variables = _joining(outline, key, args.member)
         facts, text = {"variables": variables}, "\n".join(f"{name}={value}" for name, value in variables.items())

@@ -35,16 +35,16 @@ def configure(parser: ArgumentParser) -> None:
 def execute(args: Namespace) -> int:
     _check(args)
     with ExitStack() as stack:
-        look = _looker(args, stack)
+        find = _finder(args, stack)
         with working("looking for what Touchstone has made"):
-            steps, left = sort_out(look())
+            steps, left = sort_out(find())
         if args.dry_run or not steps:
             return _show(args, steps, left)
         if not args.yes:
             _show(args, steps, left)
             _confirm(args)
             shown = [step.what for step in steps]
-            steps, left = sort_out(look())
+            steps, left = sort_out(find())
             if [step.what for step in steps] != shown:
                 raise Blocked(
                     "plan-changed", "something changed while you read, so nothing was removed; run this again"
@@ -59,7 +59,7 @@ def _check(args: Namespace) -> None:
         raise UsageError("bad-arguments", "--project, --checkouts and --compose describe a fleet; add --fleet")
 
 
-def _looker(args: Namespace, stack: ExitStack) -> Callable[[], Iterable[Item]]:
+def _finder(args: Namespace, stack: ExitStack) -> Callable[[], Iterable[Item]]:
     scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="touchstone-remove-")))
 
     def new_mirror() -> Mirror:

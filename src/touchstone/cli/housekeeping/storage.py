@@ -25,7 +25,7 @@ def execute(args: Namespace) -> int:
         for folder in dict.fromkeys(each.path.parent for each in entries):
             inside = sorted((each for each in entries if each.path.parent == folder), key=lambda each: -each.bytes)
             output.say(str(folder))
-            rows = ((each.path.name, _amount(each.bytes), each.holds, _fate(each)) for each in inside)
+            rows = ((each.path.name, _amount(each.bytes), each.holds, _what_pruning_does(each)) for each in inside)
             say_table(("Entry", "Size", "Holds", "Pruning"), rows)
             output.say()
     facts = {
@@ -39,7 +39,7 @@ def execute(args: Namespace) -> int:
     return output.answer(args, facts, f"{freed} {_amount(prunable)} of {_amount(total)}.")
 
 
-def _fate(entry: Entry) -> str:
+def _what_pruning_does(entry: Entry) -> str:
     kept = f"keeps it, as {entry.note}" if entry.note else "keeps it"
     return "deleted it" if entry.pruned else "deletes it" if entry.prunable else kept
 

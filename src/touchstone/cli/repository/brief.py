@@ -11,8 +11,8 @@ from touchstone.app.worker import open_worker
 from touchstone.briefs.history import Version, chosen, versions_of
 from touchstone.briefs.text import Brief, LoopBrief
 from touchstone.cli import brief_options, options, output
+from touchstone.cli.evaluation.arguments import dollars
 from touchstone.cli.evaluation.envelope import hide_stages, require_extra
-from touchstone.cli.evaluation.plans import dollars
 from touchstone.cli.opening import open_and_warn
 from touchstone.cli.progress import working
 from touchstone.cli.tables import say_table
@@ -33,7 +33,7 @@ else:
     chain = LazyModule("touchstone.evaluation.chain")
 
 _PLAN = Path("evaluation/plan.yaml")
-_NONE = "The two briefs were not compared, as"
+_NOT_COMPARED = "The two briefs were not compared, as"
 _WHY_NOT = {
     "budget_missing": "the evaluation calls a paid model and was given no budget",
     "extra_missing": "Touchstone was installed without its eval extra",
@@ -115,11 +115,11 @@ def _propose(args: Namespace) -> int:
 
 
 def _compare(args: Namespace, plan: Path | None, brief: LoopBrief, new: Brief) -> list[str]:
-    """Sentences for the pull request. An error's own words may name this machine's files, so only we are shown them."""
+    """Sentences for the pull request. An error may name this machine's files, so it goes only to the terminal."""
     if plan is None:
-        return [f"{_NONE} there is no evaluation plan. `touchstone eval mine` writes one."]
+        return [f"{_NOT_COMPARED} there is no evaluation plan. `touchstone eval mine` writes one."]
     if brief.loop.settings.source:
-        return [f"{_NONE} this loop works from leads, and an evaluation's tasks have none."]
+        return [f"{_NOT_COMPARED} this loop works from leads, and an evaluation's tasks have none."]
     try:
         require_extra()
         plan = brief_comparison.write_plan(plan, brief.loop, brief.current.text, new.text)
@@ -135,7 +135,7 @@ def _compare(args: Namespace, plan: Path | None, brief: LoopBrief, new: Brief) -
             raise  # The draft is kept, so it is not paid for again.
         else:
             output.report(error.problems)
-        return [f"{_NONE} {_WHY_NOT.get(error.code, f'the evaluation failed ({error.code})')}."]
+        return [f"{_NOT_COMPARED} {_WHY_NOT.get(error.code, f'the evaluation failed ({error.code})')}."]
     assert done.comparison
     output.report(done.problems)
     output.note(f"Report: {done.report}")

@@ -19,7 +19,7 @@ from touchstone.worker.saved_runs.decisions import answer_pause, discard_publica
 
 
 def configure_publish(parser: ArgumentParser) -> None:
-    options.add_kept_run_argument(parser)
+    options.add_saved_run_argument(parser)
     options.add_json_option(parser)
 
 

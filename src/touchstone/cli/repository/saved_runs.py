@@ -13,7 +13,7 @@ from touchstone.worker.worker import locked_store
 
 
 def configure_inspect(parser: ArgumentParser) -> None:
-    options.add_kept_run_argument(parser)
+    options.add_saved_run_argument(parser)
     options.add_json_option(parser)
 
 
@@ -26,7 +26,7 @@ def execute_inspect(args: Namespace) -> int:
 def configure_context(parser: ArgumentParser) -> None:
     commands = options.Subcommands(parser)
     export = commands.add("export", _export, "write a rehearsed, imported or paused run to a file")
-    options.add_kept_run_argument(export)
+    options.add_saved_run_argument(export)
     export.add_argument("file", metavar="FILE", type=Path, help="a new file")
     taking = commands.add("import", _import, "take such a file in; nothing runs, and nothing is published")
     taking.add_argument("file", metavar="FILE", type=Path, help="a file from `touchstone context export`")

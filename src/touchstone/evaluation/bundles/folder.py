@@ -38,7 +38,7 @@ class Folder:
         return str(self.path / name)
 
     def has(self, name: str) -> bool:
-        """Also true of a link or a pipe, so that reading it is refused and it is not taken for absent."""
+        """Also true of a link or a pipe, so that it is refused when read, and not treated as missing."""
         try:
             with self._parent(name) as (parent, last):
                 os.lstat(last, dir_fd=parent)

@@ -5,18 +5,16 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from touchstone.evaluation.bundles.folder import Folder
-from touchstone.evaluation.plans.lock import ANCHORED_HASH, LOCK, LOCK_HASH, RECEIPT, recorded_hash
+from touchstone.evaluation.plans.lock import ANCHORED_HASH, LOCK, LOCK_HASH, RECEIPT, RECEIPT_START, recorded_hash
 from touchstone.evaluation.problems import Diagnostic, Refused
 
 _SMALL = 1 << 20
-# An OpenTimestamps receipt starts with its magic, version 1 and the tag of SHA-256. The stamped file's digest follows.
-_RECEIPT_START = b"\x00OpenTimestamps\x00\x00Proof\x00\xbf\x89\xe2\xe8\x84\xe8\x92\x94\x01\x08"
 _BITCOIN_ATTESTATION = bytes.fromhex("000588960d73d71901")
 
 
 def plan_hash(folder: Folder) -> str | None:
     """As recorded when the plan was frozen."""
-    return recorded_hash(folder, LOCK_HASH) or None if folder.has(LOCK_HASH) else None
+    return (recorded_hash(folder, LOCK_HASH) or None) if folder.has(LOCK_HASH) else None
 
 
 def plan_warnings(folder: Folder) -> list[Diagnostic]:
@@ -27,7 +25,7 @@ def plan_warnings(folder: Folder) -> list[Diagnostic]:
 
 
 def provenance_warnings(folder: Folder) -> list[Diagnostic]:
-    """None is an error, as a bundle's seal promises only that its files are unchanged."""
+    """These are never errors, as a bundle's seal promises only that its files are unchanged."""
     try:
         return [*plan_warnings(folder), *_anchor_warnings(folder)]
     except Refused as refusal:
@@ -44,7 +42,7 @@ def _anchor_warnings(folder: Folder) -> Iterator[Diagnostic]:
     stamped, receipt = (folder.read(name, "anchor_mismatch", _SMALL) for name in (ANCHORED_HASH, RECEIPT))
     if recorded_hash(folder, ANCHORED_HASH) != plan_hash(folder):
         yield warning(folder, "anchor_mismatch", "is another plan's hash, so it does not date this plan", ANCHORED_HASH)
-    elif not receipt.startswith(_RECEIPT_START + hashlib.sha256(stamped).digest()):
+    elif not receipt.startswith(RECEIPT_START + hashlib.sha256(stamped).digest()):
         yield warning(folder, "anchor_mismatch", f"is not a receipt for {ANCHORED_HASH}, so it dates nothing", RECEIPT)
     elif _BITCOIN_ATTESTATION not in receipt:
         fix = "`ots upgrade` on a copy outside the bundle fetches the proof"

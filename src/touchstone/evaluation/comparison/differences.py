@@ -7,7 +7,8 @@ from touchstone.evaluation.comparison import intervals
 from touchstone.evaluation.comparison.attempts import ItemKey
 from touchstone.evaluation.comparison.intervals import ALPHA, Clusters
 from touchstone.evaluation.comparison.schema import Difference, Interval, Verdict
-from touchstone.evaluation.comparison.wording import counted, span
+from touchstone.evaluation.comparison.wording import span
+from touchstone.evaluation.plurals import counted
 
 
 def difference(system: str, kind: str | None, gains: Mapping[ItemKey, float], comparisons: int) -> Difference:
@@ -36,7 +37,7 @@ def difference(system: str, kind: str | None, gains: Mapping[ItemKey, float], co
     found.verdict = _verdict(intervals.over_repositories(tasks, repositories, alpha))
     if found.verdict == "cannot_tell":
         found.tasks_needed, found.repositories_needed = _needed(tasks, repositories, alpha)
-        sentences = [_doubt(found, found.interval, intervals.over_tasks(tasks, alpha)), _advice(found)]
+        sentences = [_why_undecided(found, found.interval, intervals.over_tasks(tasks, alpha)), _advice(found)]
     else:
         allowing = f", even allowing for {comparisons} comparisons" if comparisons > 1 else ""
         sentences = [f"The difference is more than chance can explain{allowing}."]
@@ -67,7 +68,7 @@ def _roughly(count: int) -> int:
     return ceil(count / step) * step
 
 
-def _doubt(found: Difference, interval: Interval, tested: Interval) -> str:
+def _why_undecided(found: Difference, interval: Interval, tested: Interval) -> str:
     if _verdict(interval) != "cannot_tell":
         return f"Alone it would count, but among {found.comparisons} comparisons one like it can arise by chance."
     if (here := _verdict(tested)) != "cannot_tell" and found.tested_repositories:

@@ -11,7 +11,7 @@ _NAMED = 3
 
 
 class Extent(BaseModel, defer_build=True):
-    """The tasks go with their reasons. One that was not installed may be on another try, and one left out never is."""
+    """The two tables give each task's reason. A task that was not installed is tried again; one left out is not."""
 
     planned: int = 0
     made: int = 0

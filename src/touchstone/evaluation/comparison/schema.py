@@ -19,7 +19,7 @@ class Interval(_Part):
 
 
 class Rate(Interval):
-    """`k` of `n` attempts, at this many `tasks`. It speaks for the repositories that were tested."""
+    """`k` of `n` attempts, at this many `tasks`. It holds only for the repositories that were tested."""
 
     k: int
     n: int
@@ -48,10 +48,10 @@ class SystemResult(_Part):
 class Difference(_Part):
     """A system's rate of `resolved` less the baseline's, over the items that both ran. `kind` is None for all kinds.
 
-    `interval` is clustered as `clustered_by` says. `tested_repositories` is the narrower one that speaks only for the
+    `interval` is clustered as `clustered_by` says. `tested_repositories` is the narrower one that holds only for the
     repositories in the sample. Both are None if no item was run by both. The verdict comes from an interval that is
     widened for `comparisons` comparisons, and `reason` gives it in whole sentences. The `needed` counts are rough
-    totals, for a difference that could not be told.
+    totals, for a verdict of `cannot_tell`.
     """
 
     system: str

@@ -11,6 +11,7 @@ from touchstone.evaluation.comparison.differences import difference
 from touchstone.evaluation.comparison.extent import EXTENT, Extent
 from touchstone.evaluation.comparison.intervals import Clusters
 from touchstone.evaluation.comparison.schema import Comparison, Rate, SystemResult
+from touchstone.evaluation.plurals import counted
 
 _CENT = 0.01
 
@@ -58,7 +59,7 @@ def _system(name: str, items: Results) -> SystemResult:
     if resolved is None or not resolved.k:
         unknown = "Nothing was resolved."
     elif unpriced:
-        unknown = f"The price of {unpriced:,} of {wording.counted(resolved.n, 'attempt')} is not known."
+        unknown = f"The price of {unpriced:,} of {counted(resolved.n, 'attempt')} is not known."
     else:
         cost = intervals.cost_per_resolved(
             _by_task({key: each.usd / each.count for key, each in items.items()}),

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from touchstone.evaluation.comparison.schema import Cost, Difference, Interval, Rate, SystemResult
+from touchstone.evaluation.plurals import counted
 
 
 def lines(systems: Sequence[SystemResult], differences: Sequence[Difference]) -> list[str]:
@@ -11,10 +12,6 @@ def lines(systems: Sequence[SystemResult], differences: Sequence[Difference]) ->
     if len(systems) == 1:
         found.append("Only one system was run, so there is nothing to compare it with.")
     return found
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def span(interval: Interval) -> str:

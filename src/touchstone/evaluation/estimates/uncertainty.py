@@ -1,4 +1,4 @@
-"""What the intervals leave out, and what they take for granted."""
+"""What the intervals leave out, and what they assume."""
 
 from collections.abc import Sequence
 from math import fsum, sqrt

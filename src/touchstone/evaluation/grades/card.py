@@ -127,7 +127,7 @@ def _level_faults(document: Document) -> Iterator[Diagnostic]:
     places: list[tuple[Key, ...]] = [("tier_ceilings", tier) for tier, _ in _items(data, "tier_ceilings")]
     places.append(("summary_only_ceiling",))
     for position, written in _items(data, "indicators"):
-        places += [("indicators", position, "assessment", rung, "level") for rung, _ in _items(written, "assessment")]
+        places += [("indicators", position, "assessment", index, "level") for index, _ in _items(written, "assessment")]
         places += [("indicators", position, "tier_ceilings", tier) for tier, _ in _items(written, "tier_ceilings")]
     for keys in places:
         if message := _unknown_level(_at(data, *keys), levels):

@@ -8,7 +8,7 @@ from touchstone.evaluation.bundles.folder import escaped
 from touchstone.evaluation.grades.card import CARD_ERROR, AuditRef, CardFile, Expression, Indicator, Responses
 from touchstone.evaluation.grades.expressions import BadFormula, Formula
 from touchstone.evaluation.grades.figures import Figures, NoFigure
-from touchstone.evaluation.grades.ladder import INTERVAL_CONDITIONS, Ceiling, capped, climb
+from touchstone.evaluation.grades.levels import INTERVAL_CONDITIONS, Ceiling, apply_rules, capped
 from touchstone.evaluation.grades.movement import Movement
 from touchstone.evaluation.grades.schema import GradedIndicator, Measured, MetricRef
 from touchstone.evaluation.problems import Diagnostic, refuse_errors
@@ -81,7 +81,9 @@ class Grader:
             except BadFormula as error:
                 self._formula_fault(position, CARD_ERROR, f"the expression cannot be graded: {error}", "expression")
                 return blank
-        return climb(blank, indicator.assessment, value, value if low is None else low, value if high is None else high)
+        return apply_rules(
+            blank, indicator.assessment, value, value if low is None else low, value if high is None else high
+        )
 
     def _measure(self, position: int, ref: MetricRef) -> Measured | None:
         """None if it needs a prior run and there is none, or after a fault."""
@@ -96,11 +98,11 @@ class Grader:
 
     def _check_conditions(self, position: int, indicator: Indicator) -> None:
         source = indicator.metric.source if isinstance(indicator.metric, MetricRef) else "an expression"
-        for rung, rule in enumerate(indicator.assessment):
+        for index, rule in enumerate(indicator.assessment):
             if rule.condition in INTERVAL_CONDITIONS and source not in _WITH_INTERVAL:
                 message = f"{source} has no interval for {rule.condition} to read; use one such as greater_equal"
                 code = "interval_condition_without_interval"
-                self.faults.append(self.file.problem(code, message, position, "assessment", rung, "condition"))
+                self.faults.append(self.file.problem(code, message, position, "assessment", index, "condition"))
 
     def _formula(self, position: int, metric: Expression) -> Formula | None:
         try:

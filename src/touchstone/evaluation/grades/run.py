@@ -66,7 +66,7 @@ def grade_run(
         audit_sha256=hashlib.sha256(answers).hexdigest() if answers else None,
         indicators=indicators,
     )
-    warnings = [doubt for each in (this, earlier) if each for doubt in _doubts(each.folder)]
+    warnings = [found for each in (this, earlier) if each for found in _integrity_warnings(each.folder)]
     warnings += [
         replace(file.problem("indeterminate", f"inconclusive, as {grade.reason}", position), severity="warning")
         for position, grade in enumerate(indicators)
@@ -121,7 +121,7 @@ def _figures(label: str, folder: Folder, source: Folder, lock: Lock | None) -> F
     )
 
 
-def _doubts(folder: Folder) -> list[Diagnostic]:
+def _integrity_warnings(folder: Folder) -> list[Diagnostic]:
     """Warnings that the files which were graded are not those that were frozen or sealed."""
     try:
         intact = not folder.sealed or verify_bundle(folder.path).ok

@@ -9,11 +9,10 @@ from multiprocessing.pool import ThreadPool
 import httpx2
 
 from touchstone.evaluation.bundles.folder import Folder
-from touchstone.evaluation.plans.lock import ANCHORED_HASH, ANCHORS, RECEIPT, FrozenLock
+from touchstone.evaluation.plans.lock import ANCHORED_HASH, ANCHORS, RECEIPT, RECEIPT_START, FrozenLock
 from touchstone.evaluation.problems import Diagnostic, Refused
 
 _SECONDS, _MAX_ANSWER_BYTES, _NEEDED = 15, 10_000, 2
-_HEADER = b"\x00OpenTimestamps\x00\x00Proof\x00\xbf\x89\xe2\xe8\x84\xe8\x92\x94\x01"
 _ATTESTATION, _SHA256, _APPEND, _PREPEND, _BRANCH = b"\x00", b"\x08", b"\xf0", b"\xf1", b"\xff"
 # SHA-1, RIPEMD-160, SHA-256, Keccak-256, reverse and hexlify.
 _WITHOUT_ARGUMENT = (b"\x02", b"\x03", _SHA256, b"\x67", b"\xf2", b"\xf3")
@@ -46,7 +45,7 @@ def anchor(frozen: FrozenLock, folder: Folder, calendars: Sequence[str]) -> list
     tree = b"".join(_BRANCH + branch for branch in branches[:-1]) + branches[-1]
     folder.write(ANCHORED_HASH, frozen.hash_line)
     folder.write(f"{ANCHORS}/README.md", _README)
-    folder.write(RECEIPT, _HEADER + _SHA256 + digest + tree)
+    folder.write(RECEIPT, RECEIPT_START + digest + tree)
     return failures
 
 

@@ -15,6 +15,8 @@ LOCK_HASH = "PLAN.sha256"
 INPUTS = "inputs"
 ANCHORS = "anchors"
 ANCHORED_HASH, RECEIPT = f"{ANCHORS}/{LOCK_HASH}", f"{ANCHORS}/{LOCK_HASH}.ots"
+# A receipt starts with OpenTimestamps' magic, version 1 and the tag of SHA-256. The stamped file's digest follows.
+RECEIPT_START = b"\x00OpenTimestamps\x00\x00Proof\x00\xbf\x89\xe2\xe8\x84\xe8\x92\x94\x01\x08"
 FORMAT = 5
 
 
@@ -113,5 +115,5 @@ def canonical(value: object) -> bytes:
 
 
 def seed_for(root_seed: int, pack_id: str, replicate: int) -> int:
-    """It has 53 bits, so that a reader whose numbers are all floats keeps it whole."""
+    """It has 53 bits, so that a JSON reader which has only floats reads it exactly."""
     return int.from_bytes(hashlib.sha256(f"{root_seed}:{pack_id}:{replicate}".encode()).digest()[:8]) >> 11

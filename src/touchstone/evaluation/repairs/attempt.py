@@ -73,7 +73,7 @@ class Attempted:
 
 
 def attempt(past: Past, loop: Loop, task: Task, kind: Kind, budget: AttemptBudget) -> Attempted:
-    """Each has a state and a mirror of its own, as another attempt's hold its patch and the hidden tests."""
+    """Each attempt gets a new state and mirror, as used ones hold an earlier patch and the hidden tests."""
     shared = replace(past.opened.repository, config=loop.config)
     remember_keys(shared)
     with shared.state.locked(), folders.scratch(past.opened.history.folder, "attempt") as scratch:

@@ -15,7 +15,7 @@ from touchstone.evaluation.repairs import rows
 from touchstone.evaluation.repairs.attempt import Attempted, attempt
 from touchstone.evaluation.repairs.entries import Entry
 from touchstone.evaluation.repairs.hidden_tests import Unfit
-from touchstone.evaluation.repairs.mining import OF_THE_MACHINE
+from touchstone.evaluation.repairs.mining import MACHINE_FAULTS
 from touchstone.evaluation.repairs.past import Past
 from touchstone.evaluation.repairs.repositories import Repositories
 from touchstone.evaluation.repairs.spending import AttemptBudget, Spending
@@ -24,8 +24,8 @@ from touchstone.evaluation.runs.built_in import Note, Options, Unfinished, Unit,
 from touchstone.system.secrets import safe_to_show
 
 _MOST_INSTALLED = 8
-# A system that does these has failed the task. Any other trouble says nothing of the system, and stops the run.
-_SYSTEMS_OWN = (
+# With these reasons the system has failed the task. Any other failure is not its fault, and stops the run.
+_SYSTEM_FAULTS = (
     *("engine-failed", "engine-timeout", "budget-exceeded", "disk-limit", "contract-inconclusive", "proof-required"),
     *("read-only-violated", "allowlist-violated", "artifact-invalid", "credential-found", "change-too-large"),
     *("change-unreadable", "gate-cannot-run"),
@@ -81,7 +81,7 @@ class Benchmark:
             UnitResult(
                 unit.run_id,
                 sum(row.cost["seconds"] for row in self._done[unit.run_id].values()),
-                problems=[*self._troubles(unit), *(warnings if unit is self._units[-1] else ())],
+                problems=[*self._early_endings(unit), *(warnings if unit is self._units[-1] else ())],
             )
             for unit in self._units
         ]
@@ -100,7 +100,7 @@ class Benchmark:
         ordered = [pasts[name].opened.history.oldest_first(tasks) for name, tasks in by_repository.items()]
         for task in filter(None, itertools.chain.from_iterable(itertools.zip_longest(*ordered))):
             past = pasts[task.repository]
-            if self._moved(past, task):
+            if self._install(past, task):
                 for work in waiting[task]:
                     self._try(past, task, work)
             if sum(each.base is not None for each in pasts.values()) > _MOST_INSTALLED:
@@ -117,11 +117,12 @@ class Benchmark:
             task: sorted(each, key=lambda w: (KINDS.index(w.kind), w.unit.replicate)) for task, each in waiting.items()
         }
 
-    def _moved(self, past: Past, task: Task) -> bool:
+    def _install(self, past: Past, task: Task) -> bool:
+        """False if the task cannot be run, and then the reason is recorded."""
         try:
             past.move_to(task)
         except (Unfit, TouchstoneError) as error:
-            if isinstance(error, Transient | Refused) or getattr(error, "code", "") in OF_THE_MACHINE:
+            if isinstance(error, Transient | Refused) or getattr(error, "code", "") in MACHINE_FAULTS:
                 raise
             tasks = self._extent.left_out if isinstance(error, Unfit) else self._extent.not_installed
             tasks[task.id] = sanitize.gist(safe_to_show(str(error)), 400)
@@ -144,8 +145,8 @@ class Benchmark:
         spent = f"; ${self._spending.spent:,.2f} spent" if self._spending.spent else ""
         self._options.progress(f"[{self._count}/{self._total}] {unit.pack.id}, {item}: {verdict}{spent}")
 
-    def _troubles(self, unit: Unit) -> Iterator[Diagnostic]:
-        """A system that keeps crashing or timing out has a low score that its settings could mend."""
+    def _early_endings(self, unit: Unit) -> Iterator[Diagnostic]:
+        """A system that keeps crashing or timing out has a low score that other settings might raise."""
         ends = Counter(rows.reason_of(self._out, row) for row in self._done[unit.run_id].values())
         if troubles := [f"{count} as {reason}" for reason, count in ends.most_common() if reasons.is_trouble(reason)]:
             message = f"of the {ends.total()} attempts of {unit.run_id}, some ended early: {', '.join(troubles)}"
@@ -158,7 +159,7 @@ def _stop_unless_fair(ended: Attempted, budget: AttemptBudget, unit: Unit) -> No
     never_began = (
         result.reason in ("engine-failed", "engine-timeout") and budget.engine.spec.metered and not budget.usage.tokens
     )
-    is_own = result.reason in _SYSTEMS_OWN or reasons.reason(result.reason).kind is reasons.Kind.FINE
+    is_own = result.reason in _SYSTEM_FAULTS or reasons.reason(result.reason).kind is reasons.Kind.FINE
     if never_began or not is_own:
         advice = "This attempt does not count. Once that is put right, the same command goes on from here"
         raise Refused(Diagnostic(result.reason, f"{unit.pack.id}: {result.detail}\n{advice}", subject=unit.pack.id))

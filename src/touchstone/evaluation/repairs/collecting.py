@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from touchstone.core.sanitize import first_few
 from touchstone.evaluation.bundles.folder import Folder
+from touchstone.evaluation.plurals import counted
 from touchstone.evaluation.problems import Diagnostic, Refused
 from touchstone.evaluation.repairs.hidden_tests import Unfit
 from touchstone.evaluation.repairs.mining import MOST_COMMITS, Fix, PassedOver, checked, fixes_in
@@ -13,12 +14,13 @@ from touchstone.evaluation.repairs.swe_bench import Instance
 from touchstone.evaluation.repairs.tasks import TASKS, as_lines, read_tasks
 
 TRIES_FOR_EACH_TASK, LEAST_TRIES = 4, 12
-MOST_IN_VAIN = 4
+# After this many fixes in a row whose tests cannot be run, older ones are not tried.
+MOST_UNRUNNABLE = 4
 _NAMED = 5
 
 
 class Collection:
-    """`doing` hears of each fix before it is checked, and `tell` of what became of it."""
+    """`doing` is called before each fix is checked, and `tell` with its result."""
 
     def __init__(self, out: Folder, doing: Callable[[str], None], tell: Callable[[str], None]) -> None:
         self._out, self._doing, self._tell = out, doing, tell
@@ -35,7 +37,7 @@ class Collection:
         if (found := self._count(opened)) < wanted:
             cause = f"{tried} commits were tried" if tried == most else "no other commit changes source and tests"
             if opened.name in self._too_old:
-                cause = f"older commits were not tried, as the tests of {MOST_IN_VAIN} in a row could not be run"
+                cause = f"older commits were not tried, as the tests of {MOST_UNRUNNABLE} in a row could not be run"
             if opened.history.mirror.folder.joinpath("shallow").exists():
                 cause += ". The clone is shallow: `git fetch --unshallow` brings the rest of its history"
             self._warn("few_tasks", f"{opened.name} gave {found} of the {wanted} tasks; {cause}")
@@ -56,8 +58,8 @@ class Collection:
             waiting = [instance for instance in waiting if instance.base_commit in lacking]
         if waiting:
             names = first_few(sorted({instance.repo for instance in waiting}), _NAMED)
-            message = f"no checkout has the commits of {len(waiting)} instance(s); clone and name these: {names}"
-            self._warn("commit_missing", message)
+            cause = f"no checkout has the commits of {counted(len(waiting), 'instance')}"
+            self._warn("commit_missing", f"{cause}; clone and name these: {names}")
 
     def _fixes(self, opened: Opened, instances: Iterable[Instance]) -> Iterable[Fix]:
         for instance in instances:
@@ -67,17 +69,17 @@ class Collection:
                 self._pass_over(instance.instance_id, str(unfit))
 
     def _take(self, opened: Opened, fixes: Iterable[Fix], wanted: int | None) -> int:
-        """Gives the number that it tried."""
+        """Checks fixes until the repository has `wanted` tasks. Returns how many it checked."""
         if any(task.repository == opened.name and task.source != opened.source for task in self.tasks):
             message = f"has tasks of another repository named {opened.name}; give another --out, or set forge.slug"
             raise Refused(self._out.problem("repository_error", message, TASKS))
-        tried = in_vain = 0
+        tried = unrunnable = 0
         for fix in itertools.takewhile(lambda _: not wanted or self._count(opened) < wanted, fixes):
             self._doing(f"{fix.id}: {fix.title}")
             result, tried = checked(opened, fix), tried + 1
-            in_vain = in_vain + 1 if isinstance(result, PassedOver) and result.could_not_run else 0
-            if in_vain == MOST_IN_VAIN:
-                self._too_old[opened.name], in_vain = fix.age, 0
+            unrunnable = unrunnable + 1 if isinstance(result, PassedOver) and result.could_not_run else 0
+            if unrunnable == MOST_UNRUNNABLE:
+                self._too_old[opened.name], unrunnable = fix.age, 0
             if isinstance(result, PassedOver):
                 self._pass_over(fix.id, result.reason)
             else:

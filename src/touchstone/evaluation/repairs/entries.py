@@ -92,7 +92,7 @@ class Entry:
         return [most[task.repository] for task, _ in self.items()]
 
     def freeze(self, lock: Folder, repositories: Repositories) -> str:
-        """Gives what stands for an image's digest. The tasks' folder is noted in the cache, and not in the bundle."""
+        """Copies the inputs, and returns the lock's `image`. The tasks' folder is noted only in the user's cache."""
 
         def keep(content: bytes, name_of: Callable[[str], str]) -> str:
             lock.write(name_of(_hash(content)), content)

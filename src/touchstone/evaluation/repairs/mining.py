@@ -28,8 +28,8 @@ _NO_FIX = re.compile(
 )
 _LOG_ENTRY = re.compile(r"\0(\w+) (\w+)\0([^\0]*)\0\0\n((?:[^\0]+\0)+)")
 _TRAILER = re.compile(r"(?m)^(?:[A-Za-z]+(?:-[A-Za-z]+)+: .*|\(cherry picked from .*)$")
-# These stop every commit, and are no fault of one.
-OF_THE_MACHINE = ("isolation-unavailable", "policy-unsupported", "disk-full", "git-missing", "registry-token-missing")
+# These would stop every commit alike, so they end the command.
+MACHINE_FAULTS = ("isolation-unavailable", "policy-unsupported", "disk-full", "git-missing", "registry-token-missing")
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class PassedOver(NamedTuple):
 
 
 def fixes_in(opened: Opened) -> Iterator[Fix]:
-    """The commits that change a little source and some tests, newest first. Those that say they fix come first."""
+    """The commits that change a little source and some tests, newest first. Those worded as fixes come first."""
     mirror, prefix = opened.history.mirror, re.sub(r"[^A-Za-z0-9]+", "-", opened.name).strip("-")[-100:] or "task"
     log = ("log", "-z", "--no-merges", "--no-renames", "--name-only", "--format=%x00%H %P%x00%B%x00")
     fields = os.fsdecode(mirror.git.raw(*log, f"--max-count={MOST_COMMITS}", opened.history.tip))
@@ -102,7 +102,7 @@ def checked(opened: Opened, fix: Fix) -> Task | PassedOver:
     except (Unfit, UnicodeDecodeError) as unfit:
         return PassedOver(str(unfit), isinstance(unfit, CannotRun))
     except TouchstoneError as error:
-        if error.code in OF_THE_MACHINE:
+        if error.code in MACHINE_FAULTS:
             raise
         return PassedOver(f"{error.code}: {sanitize.gist(str(error), 400)}", could_not_run=True)
     return Task(

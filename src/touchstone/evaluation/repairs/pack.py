@@ -14,7 +14,7 @@ from touchstone.evaluation.problems import Diagnostic
 from touchstone.evaluation.repairs.benchmark import Benchmark
 from touchstone.evaluation.repairs.entries import ROLE, Entry, PackParams
 from touchstone.evaluation.repairs.repositories import repositories_for
-from touchstone.evaluation.repairs.spending import Outlook
+from touchstone.evaluation.repairs.spending import CostLimits
 from touchstone.evaluation.repairs.systems import SYSTEM_TYPE, SystemParams
 from touchstone.evaluation.repairs.tasks import KINDS
 from touchstone.evaluation.runs.built_in import Note, Options, Unit, UnitResult
@@ -71,13 +71,13 @@ def pin(pack: Pack, systems: Mapping[str, System], plan_folder: Path, lock_folde
         return entry.freeze(Folder(lock_folder), repositories)
 
 
-def outlook(plan: Plan, plan_file: Path) -> Outlook:
+def cost_limits(plan: Plan, plan_file: Path) -> CostLimits:
     limits: list[float | None] = []
     with repositories_for(plan_file) as repositories:
         for pack in (each for each in plan.packs if each.built_in):
             entry = Entry.of_plan(pack.id, pack.params, plan.systems_of(pack)[ROLE].params, plan_file.parent)
             limits += entry.limits(repositories) * pack.replicates
-    return Outlook(limits)
+    return CostLimits(limits)
 
 
 def run_units(units: Sequence[Unit], lock_folder: Path, out: Path, note: Note, options: Options) -> list[UnitResult]:
@@ -86,7 +86,7 @@ def run_units(units: Sequence[Unit], lock_folder: Path, out: Path, note: Note, o
             name: Entry.of_lock(name, unit.pack.image, unit.systems[ROLE].params, Folder(lock_folder), repositories)
             for name, unit in {unit.pack.id: unit for unit in units}.items()
         }
-        expected = Outlook([limit for unit in units for limit in entries[unit.pack.id].limits(repositories)])
+        expected = CostLimits([limit for unit in units for limit in entries[unit.pack.id].limits(repositories)])
         if not options.finish_now:
             expected.require(options.budget_usd)
             options.progress(expected.sentence(options.budget_usd))

@@ -126,7 +126,7 @@ class Repositories:
 
 @contextmanager
 def repositories_for(purpose: Path) -> Iterator[Repositories]:
-    """Scratch space goes by the folder that the command writes, so that the next try removes what a kill left."""
+    """The scratch folder is named after `purpose`, so that the same command removes what a killed one left."""
     if in_container():
         raise Refused(Diagnostic("in_container", "a member's container cannot run the benchmark; run it on a host"))
     name = hashlib.sha256(os.fsencode(purpose.resolve())).hexdigest()[:12]

@@ -1,17 +1,18 @@
-"""Writes what an attempt came to: its row, and a trace from which a person can check that row."""
+"""Writes an attempt's row, and a trace from which a person can check that row."""
 
 import json
 
 from touchstone.core import sanitize
 from touchstone.evaluation.bundles.folder import Folder
+from touchstone.evaluation.grades.figures import TRUSTED
 from touchstone.evaluation.items import ITEMS, Item, read_items
 from touchstone.evaluation.repairs.attempt import Attempted
-from touchstone.evaluation.repairs.spending import AttemptBudget, append_line, drop_torn_line
+from touchstone.evaluation.repairs.line_files import append_line, drop_partial_line
+from touchstone.evaluation.repairs.spending import AttemptBudget
 from touchstone.evaluation.repairs.tasks import Kind, Task
 from touchstone.evaluation.runs.built_in import Unit
 from touchstone.system.secrets import safe_to_show
 
-TRUSTED = "resolved_when_ready_and_proven"
 _TRANSCRIPT_CHARACTERS = 200_000
 _NAMED_TESTS = 50
 
@@ -23,7 +24,7 @@ def item_id(task: Task, kind: Kind) -> str:
 def written(out: Folder, unit: Unit) -> dict[str, Item]:
     name = f"{unit.folder}/{ITEMS}"
     out.append(name).close()
-    drop_torn_line(out, name)
+    drop_partial_line(out, name)
     with out.open(name) as file:
         return {row.item_id: row for _, row in read_items(file, out.place(name), "run_error")}
 

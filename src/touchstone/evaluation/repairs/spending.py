@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -13,13 +12,14 @@ from touchstone.core.phase_graph import Phase
 from touchstone.core.usage import Usage
 from touchstone.evaluation.bundles.folder import Folder
 from touchstone.evaluation.problems import Diagnostic, Refused
+from touchstone.evaluation.repairs.line_files import append_line, drop_partial_line
 from touchstone.ports.engine import Record
 
 SPENDING = "spending.jsonl"
 
 
 @dataclass(frozen=True)
-class Outlook:
+class CostLimits:
     """The most that each attempt can cost; None for one whose engine is not metered."""
 
     limits: Sequence[float | None]
@@ -50,7 +50,7 @@ class Spending:
 
     def __init__(self, run: Folder, limit: float | None) -> None:
         self._run, self._limit = run, math.inf if limit is None else limit
-        drop_torn_line(run, SPENDING)
+        drop_partial_line(run, SPENDING)
         entries = map(json.loads, run.read(SPENDING).splitlines() if run.has(SPENDING) else ())
         self._calls: dict[int, float] = {entry["call"]: entry["usd"] for entry in entries}
 
@@ -73,19 +73,6 @@ class Spending:
     def _write(self, call: int, dollars: float, state: str, purpose: str) -> None:
         self._calls[call] = dollars
         append_line(self._run, SPENDING, json.dumps({"call": call, "usd": dollars, "state": state, "for": purpose}))
-
-
-def append_line(run: Folder, name: str, line: str) -> None:
-    with run.append(name) as file:
-        file.write(f"{line}\n".encode())
-        file.flush()
-        os.fsync(file.fileno())
-
-
-def drop_torn_line(run: Folder, name: str) -> None:
-    """A power cut can leave half a line."""
-    if run.has(name) and not (content := run.read(name)).endswith(b"\n"):
-        run.write(name, content[: content.rfind(b"\n") + 1])
 
 
 @dataclass

@@ -10,7 +10,8 @@ from reportlab.graphics.shapes import Circle, Drawing, Line, PolyLine, String
 from reportlab.lib.colors import Color
 
 from touchstone.evaluation.comparison.schema import Comparison, Cost, Rate
-from touchstone.evaluation.report import colours, fonts, words
+from touchstone.evaluation.plurals import counted
+from touchstone.evaluation.report import colours, fonts
 from touchstone.evaluation.report.layout import patch
 
 MOST_SYSTEMS = 12
@@ -18,7 +19,7 @@ _TITLE = "Resolved rate against cost per resolved task"
 _SIZE, _LINE = 8, 11
 _LEFT, _BOTTOM, _TOP, _MARGIN = 32, 30, 20, 14
 _LABEL_WIDTH = 150
-# Dearest over cheapest, past which a linear axis would press the cheap systems together.
+# Above this ratio of the highest cost to the lowest, the axis is logarithmic, to keep the cheap systems apart.
 _LOG_RATIO = 25
 _Anchor = Literal["start", "middle", "end"]
 _Prepare = Callable[[str, int], str]
@@ -102,7 +103,7 @@ class _Chart:
         systems = list(_systems(comparison, prepare))
         priced = [system.cost for system in systems if system.cost]
         unpriced = len(systems) - len(priced)
-        # Systems without a cost stand apart, so that none is taken for free.
+        # Systems with no cost figure get a strip of their own, so that they do not look free.
         divide = self._plot.right - (min(70 + 20 * unpriced, 190) if unpriced else 0) if priced else _LEFT
         if unpriced:
             self._draw_strip(divide)
@@ -136,7 +137,7 @@ class _Chart:
             self._line(plot.left, self._y(rate), plot.right, self._y(rate), colours.RULE)
             self._text(plot.left - 5, self._y(rate) - 3, f"{rate:.0%}", "end")
         self._text(2, plot.top + 8, "Resolved (higher is better)")
-        note = f" Not drawn: {words.count(left_out, 'system')}." if left_out else ""
+        note = f" Not drawn: {counted(left_out, 'system')}." if left_out else ""
         self._text(plot.right, plot.top + 8, f"Lines show 95% intervals.{note}", "end")
 
     def _draw_cost_axis(self, axis: _CostAxis) -> None:

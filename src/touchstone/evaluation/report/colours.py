@@ -1,4 +1,4 @@
-"""The report's colours. None is the only carrier of a meaning, so a grey print loses nothing."""
+"""The report's colours. Nothing is shown by colour alone, so a print in grey loses nothing."""
 
 from reportlab.lib.colors import HexColor
 

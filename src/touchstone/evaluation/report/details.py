@@ -6,6 +6,7 @@ from reportlab.platypus import Flowable
 
 from touchstone.evaluation.estimates.schema import ESTIMATES, Estimates, Uncertainty
 from touchstone.evaluation.plans.lock import LOCK
+from touchstone.evaluation.plurals import counted
 from touchstone.evaluation.report import colours, figures, layout, summary, systems, words
 from touchstone.evaluation.report.contents import Contents
 from touchstone.evaluation.report.layout import Cell, cell, section, table
@@ -23,7 +24,7 @@ def later_pages(contents: Contents, findings: Sequence[Finding]) -> Iterator[Flo
     if contents.comparison:
         yield from systems.details(contents.comparison)
     if (card := contents.scorecard) and (contents.comparison or len(card.indicators) > summary.MOST_GRADES):
-        yield from section("All grades", figures.ladder(card))
+        yield from section("All grades", figures.describe_levels(card))
         yield from figures.grade_table(card, contents.figures)
     if estimates := contents.estimates:
         if not summary.shows_all_figures(contents):
@@ -158,7 +159,7 @@ def _facts(contents: Contents) -> Iterator[list[Cell]]:
             yield [f"System {name}", ", ".join((system.type, *_identity(system.params)))]
         for pack in lock.packs:
             hosts = f"may reach {words.listed(pack.egress)}" if pack.egress else "declares no hosts"
-            yield [f"Pack {pack.id}", cell(pack.image, f"{words.count(len(pack.seeds), 'run')}; {hosts}")]
+            yield [f"Pack {pack.id}", cell(pack.image, f"{counted(len(pack.seeds), 'run')}; {hosts}")]
 
 
 def _identity(params: Mapping[str, object]) -> list[str]:

@@ -6,6 +6,7 @@ from reportlab.platypus import Flowable
 
 from touchstone.evaluation.estimates.schema import ESTIMATES, Estimate, Estimates
 from touchstone.evaluation.grades.schema import SCORECARD, GradedIndicator, Measured, Scorecard
+from touchstone.evaluation.plurals import counted
 from touchstone.evaluation.report import colours, layout, words
 from touchstone.evaluation.report.layout import Cell, cell
 
@@ -59,7 +60,7 @@ def metric_tables(estimates: Estimates, figures: Sequence[Estimate]) -> Iterator
         rows = (_row(words.group(each.stratum) or "all", each, scales[each.metric]) for each in own)
         yield from layout.table(((title, _COLUMNS[0][1]), *_COLUMNS[1:]), rows, ESTIMATES, most)
     if len(metrics) > _MOST_METRICS:
-        yield layout.text(f"{ESTIMATES} has {words.count(len(metrics) - _MOST_METRICS, 'more metric')}.", layout.NOTE)
+        yield layout.text(f"{ESTIMATES} has {counted(len(metrics) - _MOST_METRICS, 'more metric')}.", layout.NOTE)
 
 
 def _by_metric(estimates: Estimates, figures: Sequence[Estimate]) -> list[tuple[str, list[Estimate]]]:
@@ -94,7 +95,7 @@ def _row(title: str, figure: Estimate, scale: tuple[float, float]) -> list[Cell]
     ]
 
 
-def ladder(card: Scorecard) -> str:
+def describe_levels(card: Scorecard) -> str:
     levels = words.listed(card.levels, 8)
     return f"The score card “{words.name(card.score_card_name)}” has the grades {levels}, from best to worst."
 

@@ -24,7 +24,8 @@ from reportlab.platypus import (
     Table,
 )
 
-from touchstone.evaluation.report import colours, fonts, words
+from touchstone.evaluation.plurals import counted
+from touchstone.evaluation.report import colours, fonts
 
 MOST_ROWS = 1000
 _MARGIN = 48
@@ -102,7 +103,7 @@ def table(
     head = [[text(title, _COLUMN, limit=_CELL_CHARACTERS) for title, _ in columns]]
     widths = [f"{100 * share / sum(share for _, share in columns)}%" for _, share in columns]
     made = LongTable([*head, *body], widths, style=style, repeatRows=1, spaceAfter=8)  # type: ignore[arg-type]
-    cut = f"This table stops after {words.count(most, 'row')}. The rest are in {source}."
+    cut = f"This table stops after {counted(most, 'row')}. The rest are in {source}."
     return [made, *([text(cut, NOTE)] if len(found) > most else [])]
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
+from touchstone.evaluation.plurals import counted
 from touchstone.evaluation.report import words
 from touchstone.evaluation.report.contents import Contents
 
@@ -30,7 +31,7 @@ def _intervals(contents: Contents) -> _Answer:
     if not all(figure.estimator for figure in contents.figures):
         return "not met", "A figure does not name its method."
     methods = words.listed(sorted({figure.estimator for figure in contents.figures}))
-    return "met", f"estimates.json has {words.count(len(contents.figures), 'figure')}, with intervals from {methods}."
+    return "met", f"estimates.json has {counted(len(contents.figures), 'figure')}, with intervals from {methods}."
 
 
 def _variation(contents: Contents) -> _Answer:
@@ -40,7 +41,7 @@ def _variation(contents: Contents) -> _Answer:
     named = f" Listed without a size: {unmeasured}." if unmeasured else ""
     if not contents.estimates.replicate_variance:
         return "not met", f"No outcome was repeated, so variation between runs is mixed with that between items.{named}"
-    repeated = words.count(len(contents.estimates.replicate_variance), "outcome")
+    repeated = counted(len(contents.estimates.replicate_variance), "outcome")
     return "met", f"Variation between runs is recorded for {repeated}.{named}"
 
 
@@ -109,7 +110,7 @@ def _movement(contents: Contents) -> _Answer:
     if unpaired := [change for change in changes if change.comparison != "paired"]:
         return "not met", f"A change could not be measured item by item. {words.sentence(unpaired[0].reason)}"
     if changes:
-        return "met", f"Measured item by item: {words.count(len(changes), 'change')}."
+        return "met", f"Measured item by item: {counted(len(changes), 'change')}."
     if card and card.prior_plan_sha256:
         return "not met", "An earlier bundle was given, but no grade uses a paired difference from it."
     return "not applicable", "No earlier bundle was given for grading."

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from reportlab.platypus import Flowable
 
 from touchstone.evaluation.estimates.schema import Estimate
+from touchstone.evaluation.plurals import counted
 from touchstone.evaluation.report import colours, figures, layout, systems, words
 from touchstone.evaluation.report.contents import Contents
 from touchstone.evaluation.report.practices import Finding
@@ -62,7 +63,7 @@ def _seal(contents: Contents) -> Flowable:
         )
         return layout.callout([layout.text(warning, layout.LEAD, colours.RED)], colours.RED)
     manifest = contents.verification.manifest
-    sealed = f"{words.count(len(manifest.files), 'file')}, sealed on {words.name(manifest.sealed_utc.split('T')[0])}"
+    sealed = f"{counted(len(manifest.files), 'file')}, sealed on {words.name(manifest.sealed_utc.split('T')[0])}"
     verified = f"Verified: every file matches the bundle's manifest ({sealed})."
     if contents.verification.problems:
         return layout.text(f"{verified} The check gave warnings; see the next page.", layout.CELL, colours.AMBER)
@@ -85,14 +86,14 @@ def _headline(contents: Contents) -> Iterator[str]:
         kind = "mean" if first.k is None else "rate"
         yield f"The {kind} of “{name}” was {value}, with a likely range of {figures.interval(first)}."
         if len(overall) > 1:
-            yield f"The bundle has {words.count(len(overall) - 1, 'more overall figure')}."
+            yield f"The bundle has {counted(len(overall) - 1, 'more overall figure')}."
     if (card := contents.scorecard) and card.indicators:
         grades = Counter(map(figures.grade_of, card.indicators))
-        counted = [f"{amount:,} {'is' if amount == 1 else 'are'} “{grade}”" for grade, amount in grades.items()]
+        tallies = [f"{amount:,} {'is' if amount == 1 else 'are'} “{grade}”" for grade, amount in grades.items()]
         if len(card.indicators) == 1:
             yield f"The grade is “{next(iter(grades))}”."
         else:
-            yield f"Of {len(card.indicators):,} grades, {words.listed(counted, 6)}."
+            yield f"Of {len(card.indicators):,} grades, {words.listed(tallies, 6)}."
 
 
 def _tested(contents: Contents) -> Iterator[str]:
@@ -100,13 +101,13 @@ def _tested(contents: Contents) -> Iterator[str]:
         names = list(dict.fromkeys(name for pack in lock.packs for name in pack.systems.values()))
         packs = [pack.id for pack in lock.packs]
         subject = f"The system{'s' * (len(names) > 1)} {words.quoted(*names)}" if names else "An unnamed system"
-        yield f"{subject} {'were' if len(names) > 1 else 'was'} tested with {words.count(len(packs), 'pack')} of test"
+        yield f"{subject} {'were' if len(names) > 1 else 'was'} tested with {counted(len(packs), 'pack')} of test"
         yield f"items ({words.listed(packs)}), under {words.plain(lock.access_tier)} access."
     else:
         yield "The bundle has no frozen plan, so it does not say which system was tested."
     if estimates := contents.estimates:
         groups = f", which are also broken down by {words.listed(estimates.grouped_by)}" if estimates.grouped_by else ""
-        yield f"The figures rest on {words.count(estimates.items, 'result')}{groups}."
+        yield f"The figures rest on {counted(estimates.items, 'result')}{groups}."
 
 
 def _results(contents: Contents) -> Iterator[Flowable]:
@@ -121,7 +122,7 @@ def _results(contents: Contents) -> Iterator[Flowable]:
     else:
         yield layout.text("Nothing has been estimated. The command “touchstone eval estimate” works the figures out.")
     if card := contents.scorecard:
-        yield layout.text(figures.ladder(card))
+        yield layout.text(figures.describe_levels(card))
         yield from figures.grade_table(card, contents.figures, MOST_GRADES, "the table of all grades")
     else:
         yield layout.text("No score card was applied, so there are no grades.")

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from reportlab.platypus import Flowable
 
 from touchstone.evaluation.comparison.schema import COMPARISON, Comparison, Difference, Interval, Rate, SystemResult
+from touchstone.evaluation.plurals import counted
 from touchstone.evaluation.report import chart, colours, layout, words
 from touchstone.evaluation.report.layout import Cell, cell
 
@@ -45,17 +46,17 @@ def trust(comparison: Comparison) -> str:
         return "No change was called “ready and proven”, so this run does not show how far to trust those words."
     if len(claims) > 3:
         return ""
-    cases = [f"{rate.k:,} of {words.count(rate.n, 'time')} for {words.quoted(name)}" for name, rate in claims]
+    cases = [f"{rate.k:,} of {counted(rate.n, 'time')} for {words.quoted(name)}" for name, rate in claims]
     return f"“Ready and proven” was really right {words.joined(cases)}."
 
 
 def tested(comparison: Comparison) -> str:
     tasks = max((system.resolved.tasks for system in comparison.systems if system.resolved), default=0)
     alike = all(system.resolved and system.resolved.tasks == tasks for system in comparison.systems)
-    repositories = words.count(len(comparison.repositories), "repository", "repositories")
+    repositories = counted(len(comparison.repositories), "repository", "repositories")
     return (
-        f"{words.count(len(comparison.systems), 'system')} tried to repair {'' if alike else 'up to '}"
-        f"{words.count(tasks, 'task')} from {repositories} ({words.listed(comparison.repositories, 3)}). "
+        f"{counted(len(comparison.systems), 'system')} tried to repair {'' if alike else 'up to '}"
+        f"{counted(tasks, 'task')} from {repositories} ({words.listed(comparison.repositories, 3)}). "
         "A task may be attempted more than once: with the fault described, or unaided. "
         "An attempt resolves it if the change passes hidden tests."
     )
@@ -182,7 +183,7 @@ def _cost(system: SystemResult) -> Cell:
 def _difference_row(difference: Difference, reach: float) -> list[Cell]:
     verdict, colour = _VERDICTS[difference.verdict]
     interval = difference.interval
-    kind = f"{words.name(difference.kind or 'all kinds')}, {words.count(difference.tasks, 'task')}"
+    kind = f"{words.name(difference.kind or 'all kinds')}, {counted(difference.tasks, 'task')}"
     return [
         cell(words.name(difference.system), kind, layout.CELL if difference.kind else layout.STRONG),
         cell(words.points(interval.point), _spread(interval)) if interval else "none",

@@ -13,7 +13,7 @@ def name(text: str) -> str:
 
 
 def quoted(*names: str, most: int = 3) -> str:
-    """A system may well be called "only" or "nothing", which a sentence would swallow."""
+    """A system may well be called "only" or "nothing", which would read as part of the sentence."""
     return listed([f"“{sanitize.gist(each, _NAME_CHARACTERS - 2)}”" for each in names], most)
 
 
@@ -30,10 +30,6 @@ def listed(names: Sequence[str], most: int = 4, last: str = "and") -> str:
 
 def joined(phrases: Sequence[str], last: str = "and") -> str:
     return f" {last} ".join(filter(None, (", ".join(phrases[:-1]), *phrases[-1:])))
-
-
-def count(amount: int, noun: str, plural: str = "") -> str:
-    return f"{amount:,} {noun if amount == 1 else plural or noun + 's'}"
 
 
 def group(stratum: Mapping[str, str]) -> str:

@@ -68,13 +68,13 @@ def container(docker: APIClient, image: Image, role: str, **settings: Any) -> It
             docker.remove_container(name, v=True, force=True)
 
     try:
-        _to_its_end(create)
+        _uninterrupted(create)
         yield name
     finally:
-        _to_its_end(remove)
+        _uninterrupted(remove)
 
 
-def _to_its_end(request: Callable[[], None]) -> None:
+def _uninterrupted(request: Callable[[], None]) -> None:
     """Docker goes on with a request whose sender was interrupted, so an interrupt has to wait for the answer."""
     with ThreadPoolExecutor(1) as pool:
         pool.submit(request).result()

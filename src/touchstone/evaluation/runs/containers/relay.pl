@@ -28,7 +28,7 @@ sub copy {
 
 while (1) {
     for my $ready ($waiting->can_read) {
-        # The runner sends nothing here, so this is its end.
+        # The runner sends nothing here, so it has closed the socket.
         exit if $ready == $runner;
         my $pack = $listener->accept or next;
         # At the limit, it waits for a connection to end.

@@ -23,7 +23,9 @@ class Ceiling:
     reason: CeilingReason
 
 
-def climb(blank: GradedIndicator, rules: Sequence[Rule], value: float, low: float, high: float) -> GradedIndicator:
+def apply_rules(
+    blank: GradedIndicator, rules: Sequence[Rule], value: float, low: float, high: float
+) -> GradedIndicator:
     """The first rule that holds decides, unless the interval leaves an earlier one open."""
     undecided = holding = None
     for rule in rules:
