@@ -31,9 +31,9 @@ def fetch(tmp_path, file_server, capsys):
             Sources(str(tmp_path / "local"), [["*", file_server.url]], {}, "https://central.example"),
         )
         store.mkdir()
-        (tmp_path / "order").write_text(json.dumps(download.Order(str(store), sources, {}, wanted, [], for_gradle)))
-        download.main(str(tmp_path / "order"))
-        assert download.Receipt(*json.loads(capsys.readouterr().out)).tried[1:] == [file_server.url]
+        (tmp_path / "request").write_text(json.dumps(download.Request(str(store), sources, {}, wanted, [], for_gradle)))
+        download.main(str(tmp_path / "request"))
+        assert download.Result(*json.loads(capsys.readouterr().out)).tried[1:] == [file_server.url]
         return {file.name for file in store.rglob("*.jar")}
 
     return run

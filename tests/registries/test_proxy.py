@@ -286,7 +286,7 @@ def test_a_table_stands_in_for_maven_central(fetching, registry, tmp_path):
     registry.pages |= {"/acme/maven/g/a/1/a-1.pom": (200, pom, {}), "/acme/maven/g/a/1/a-1.jar": (200, b"jar", {})}
     (store := tmp_path / "store").mkdir()
     sources = Sources(str(tmp_path / "local"), [["*", f"{registry.url}/other"]], {}, "https://central.example")
-    order = download.Order(str(store), sources, {}, [Artifact("g", "a", "1")], [], for_gradle=False)
+    order = download.Request(str(store), sources, {}, [Artifact("g", "a", "1")], [], for_gradle=False)
     (tmp_path / "order").write_text(json.dumps(order))
 
     with fetching(f"{registry.url}/acme/maven", use_for="maven") as (_, access):

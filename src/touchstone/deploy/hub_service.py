@@ -10,7 +10,7 @@ MEMORY_MIB = 512
 
 
 def arguments(project: Project) -> list[str]:
-    """They hold the limits and the members, so that changing either starts only the hub again."""
+    """The arguments hold the limits and the members, so that changing either restarts only the hub."""
     outline = project.outline
     limits = {name: value for name, value in outline.limits.model_dump().items() if value is not None}
     return [

@@ -21,11 +21,7 @@ _PLAIN_NAME = re.compile(r"[a-z0-9]+(?:-[a-z0-9]+)*")
 def service_name(slug: str) -> str:
     """The member's Compose service. Case is ignored, as forges ignore it in a slug."""
     slug = slug.lower()
-    return (
-        slug.replace("/", "-")
-        if _PLAIN_SLUG.fullmatch(slug) and len(slug) <= _LONGEST
-        else name_with_digest(slug, slug)
-    )
+    return slug.replace("/", "-") if _PLAIN_SLUG.fullmatch(slug) and len(slug) <= _LONGEST else _with_digest(slug, slug)
 
 
 def container_name(slug: str) -> str:
@@ -33,18 +29,18 @@ def container_name(slug: str) -> str:
 
 
 def object_name(slug: str) -> str:
-    """It fits a CronJob's limit, and has no dot, as it is part of a host name."""
+    """The name of the member's Kubernetes objects. It fits a CronJob's limit, and has no dot, for host names."""
     name = container_name(slug)
     if len(name) <= _LONGEST and "." not in name:
         return name
-    return name_with_digest(f"touchstone {slug}", slug.lower())
+    return _with_digest(f"touchstone {slug}", slug.lower())
 
 
 def hub_object_name(fleet: str) -> str:
-    """No member's object starts so, and each fleet in a namespace has its own."""
+    """The name of the hub's objects. It differs for each fleet, and no member's name starts with `hub-`."""
     name = normalized(fleet)
     is_plain = _PLAIN_NAME.fullmatch(name) and len(f"hub-{name}") <= _LONGEST
-    return f"hub-{name}" if is_plain else name_with_digest(f"hub {name}", name)
+    return f"hub-{name}" if is_plain else _with_digest(f"hub {name}", name)
 
 
 def volume_name(slug: str) -> str:
@@ -57,12 +53,11 @@ def normalized(name: str) -> str:
 
 
 def compose_project_name(name: str) -> str:
-    return (
-        f"touchstone-{name if _PLAIN_NAME.fullmatch(name) and len(name) <= _LONGEST else name_with_digest(name, name)}"
-    )
+    is_plain = _PLAIN_NAME.fullmatch(name) and len(name) <= _LONGEST
+    return f"touchstone-{name if is_plain else _with_digest(name, name)}"
 
 
-def name_with_digest(text: str, identity: str) -> str:
+def _with_digest(text: str, identity: str) -> str:
     """The words of `text`, cut to fit, and a digest of `identity` that keeps the name unique."""
     digest = hashlib.sha256(identity.encode()).hexdigest()[:_DIGEST_LENGTH]
     words = "-".join(re.findall("[a-z0-9]+", text.lower()))

@@ -67,7 +67,7 @@ class CargoInstaller:
         # Gates get the operator's mirrors too, as Cargo keeps each crate under the address that it came from.
         mirrors = _operators_sources()
         layers = [mirrors, *self._repositorys_sources(site.repo)]
-        # Cargo asks a private registry nothing without a token. The runner's proxy puts the real one in its place.
+        # Without a token, Cargo sends a private registry no request. The runner's proxy puts the real one in its place.
         tokens = {name: {"token": "none"} for layer in layers for name in layer["registries"]}
         layers.append({"registries": tokens, "registry": {"global-credential-providers": ["cargo:token"]}})
         options = []
@@ -103,7 +103,7 @@ class CargoInstaller:
         return self.request.files.has(self.request.folder, _LOCKFILE)
 
     def _repositorys_sources(self, repo: Path) -> list[Data]:
-        """The weakest first."""
+        """The sources in the repository's own Cargo settings, with the lowest priority first."""
         files, found = self.request.files, []
         for folder in reversed(at_or_above(self.request.folder)):
             paths = (join(folder, ".cargo", name) for name in _SETTINGS)

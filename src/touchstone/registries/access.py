@@ -110,7 +110,7 @@ class _Access:
 
 @dataclass(frozen=True)
 class BehindProxy:
-    """Keeps the password of the operator's proxy from a gate that has the network. It gets no registry's token."""
+    """Hides the password of the operator's proxy from a gate that has the network. That gate gets no token."""
 
     confinement: Confinement
 

@@ -74,7 +74,7 @@ class Credential:
     def depth_of(self, origin: Origin, target: str) -> int:
         """The number of folders by which it covers this request, counting the host. 0 if it does not."""
         path = target.partition("?")[0]
-        if origin != self.origin or "#" in target or _may_climb(path):
+        if origin != self.origin or "#" in target or _may_leave_its_folder(path):
             return 0
         folders = [unquote(part) for part in path.split("/")[1:]]
         covering = (
@@ -122,7 +122,7 @@ def _folders(url: str) -> list[str]:
     return [unquote(part) for part in urlsplit(url).path.split("/") if part]
 
 
-def _may_climb(path: str) -> bool:
+def _may_leave_its_folder(path: str) -> bool:
     """Whether some server could read a `..` in it. Some decode twice, split at a backslash or drop what follows `;`."""
     decoded = unquote(unquote(unquote(path)))
     return "%25" in decoded or bool(re.search(r"[/\\]\s*\.\.[\s.]*(?:[/\\;?#\0]|$)", decoded))

@@ -27,7 +27,7 @@ class Closed(OSError):
 
 
 class ProxyRefused(OSError):
-    """The operator's proxy wants another password."""
+    """The operator's proxy refused the password."""
 
 
 class Network:
@@ -120,7 +120,7 @@ class Network:
 
 
 def relay(one: socket.socket, other: socket.socket) -> None:
-    """Copy both ways until either side ends or both fall silent."""
+    """Copy both ways until either side ends or both are idle for too long."""
     with selectors.PollSelector() as selector, suppress(OSError):
         for source, sink in ((one, other), (other, one)):
             source.setblocking(False)

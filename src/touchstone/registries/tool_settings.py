@@ -51,7 +51,7 @@ def address_variables(tables: Tables) -> dict[str, str]:
 
 
 def home_files(tables: Tables, variables: Mapping[str, str]) -> dict[str, str]:
-    """A user's own settings, which a repository's come before."""
+    """The settings files for a step's home folder. A repository's own settings override them."""
     default = next(iter([*_urls(tables, "npm"), *filter(None, map(variables.get, _NPM_VARIABLES))]), None)
     scopes = {scope: f"{table.url}/" for table in tables.values() for scope in table.scopes}
     npm = {f"{scope}:registry": url for scope, url in scopes.items()}

@@ -45,7 +45,7 @@ def with_targets_of(config: Config, tree: Tree, *, must_run_tests: bool = True) 
         _follow_entries(_gates(table(own.get("target")).get(name)), _gates(earlier[name]), found[name]["validation"])
     # A target that a person named stays, so that its loss is reported.
     gone = {name: earlier[name] for name, target in known.items() if target.declared and name in earlier.keys() - found}
-    # A broken manifest would make its gates vanish in silence.
+    # A target with a broken manifest keeps its stored gates, which would otherwise be dropped with no error.
     broken = _broken_manifests(detection)
     unread = {name for name in present.keys() & earlier.keys() if known[name].path in broken}
     kept = {name: earlier[name] for name in unread if TEST not in map(_capability, _gates(found.get(name)))}
@@ -132,7 +132,7 @@ def _check_tests_can_run(settings: Settings, detection: Detection, tree: Tree) -
 
 
 def _unguarded(targets: Mapping[str, Target], paths: Iterable[str]) -> Iterator[tuple[str, str]]:
-    """Each path that reaches no test gate and no gate of a person's, after its innermost target."""
+    """Each path that no test gate and no hand-written gate covers, as (its innermost target, the path)."""
     guarded = {name for name, target in targets.items() if any(map(_may_run_tests, target.validation))}
     folders = {follow(ROOT, target.path): name for name, target in targets.items()}
     is_reached: dict[str, bool] = {}

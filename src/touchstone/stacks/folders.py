@@ -1,4 +1,4 @@
-"""Helpers for paths in a repository, whose root is ".", and the names of folders that detection ignores."""
+"""Helpers for paths in a repository, whose root is ".", and the names of folders that detection knows."""
 
 import posixpath
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,6 +15,7 @@ _FOLDER_KINDS = {
 }
 _KIND_OF = {name: kind for kind, names in _FOLDER_KINDS.items() for name in names.split()}
 TEST_FOLDERS = ("test", "tests", "__tests__", "spec")
+WORKFLOW_FOLDERS = (".github/workflows", ".gitea/workflows", ".forgejo/workflows")
 
 
 def join(folder: str, name: str) -> str:

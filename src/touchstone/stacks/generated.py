@@ -160,7 +160,7 @@ class Refresh:
         broken = [warning for warning in self.detection.warnings if warning.code.startswith("manifest-")]
         if broken and _edges(self.current) - _edges(self.wanted):
             message = (
-                "not written, as it would lose a target or a dependency while a manifest is broken; mend that first"
+                "not written, as it would lose a target or a dependency while a manifest is broken; correct that first"
             )
             raise ConfigError([Problem("refresh-refused", message, path=self.name)])
         try:
@@ -174,7 +174,7 @@ class Refresh:
             raise ConfigError([Problem("refresh-refused", message, path=self.name), *error.problems]) from None
         file = folder / self.name
         if not file.parent.resolve().is_relative_to(folder.resolve()):
-            message = "not written, as a symbolic link leads its folder out of the repository; remove the link"
+            message = "not written, as its folder is a symbolic link out of the repository; remove the link"
             raise ConfigError([Problem("refresh-refused", message, path=self.name)])
         file.parent.mkdir(parents=True, exist_ok=True)
         write_privately(file, self.wanted)

@@ -69,7 +69,7 @@ class Changes:
 
     @cached_property
     def _is_included_by_ci(self) -> Callable[[str], bool]:
-        """The base decides, as a change can include something new only by editing what is included already."""
+        """Read from the base, as a change can include a new file only by editing one that is included already."""
         mirror, note = self._mirror, self._mirror.folder / CI_FILE_NOTE
         named = note.read_text() if note.exists() else ""
         roots = [".gitlab-ci.yml", *filter(None, [named])]

@@ -1,6 +1,6 @@
 """What the supervisor and `run-due` record about themselves, and the health check that reads it.
 
-The supervisor keeps this module in memory, so it imports next to nothing.
+The supervisor keeps this module in memory, so it imports very little.
 """
 
 import json

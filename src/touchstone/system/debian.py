@@ -1,7 +1,7 @@
-"""The Debian packages that bring the programs which gates commonly start."""
+"""The Debian packages that provide the programs which gates commonly start."""
 
 _C = ("gcc", "g++", "build-essential")
-# The first is the one to suggest; the others bring the program too.
+# The first is the one to suggest; the others provide the program too.
 PACKAGES: dict[str, tuple[str, ...]] = {
     "bundle": ("ruby-bundler", "bundler"),
     "cargo": ("cargo", "rust-all", "rustup"),

@@ -68,7 +68,7 @@ def remove(path: Path) -> None:
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Wait for the folder's lock, which needs no file and ends with its holder."""
+    """Wait for the folder's lock, which needs no file and is released when its holder exits."""
     handle = os.open(folder, os.O_RDONLY)
     try:
         fcntl.flock(handle, fcntl.LOCK_EX)
@@ -83,7 +83,7 @@ def write_privately(file: Path, content: bytes) -> None:
 
 
 def replace(file: Path, content: bytes, *, like: Path | None = None) -> None:
-    """Replace a person's file all at once, through any link to it, keeping its mode or taking that of `like`."""
+    """Replace a user's file all at once, following any link. It keeps its mode, or takes that of `like`."""
     model = like or file
     _write(file.resolve(), content, stat.S_IMODE(model.stat().st_mode) if model.exists() else None)
 

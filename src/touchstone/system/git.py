@@ -71,7 +71,7 @@ class Git:
         header = {f"http.{remote.url}.extraheader": f"Authorization: {remote.authorization}"}
         return replace(self, settings={**self.settings, **header})
 
-    def attempt(self, *args: str, stdin: bytes = b"", max_output: int = MAX_OUTPUT) -> process.Completed:
+    def attempt(self, *args: str, stdin: bytes = b"", max_output: int = MAX_OUTPUT) -> Completed:
         try:
             done = process.run(
                 ["git", "-C", str(self.folder), *args],
@@ -124,7 +124,7 @@ class Git:
         return environment
 
 
-def complaint(done: process.Completed) -> str:
+def complaint(done: Completed) -> str:
     return "it timed out" if done.timed_out else " ".join(done.stderr.decode(errors="replace").split())[-600:]
 
 
@@ -158,7 +158,7 @@ def remote_error(done: Completed, remote: Remote) -> TouchstoneError:
     if _REJECTED.search(said):
         return TouchstoneError("push-rejected", f"{url} rejected the push: {cause}")
     if _RATE_LIMITED.search(said):
-        message = f"{url} limits how often git may ask ({cause})"
+        message = f"{url} is rate-limiting git ({cause})"
         return Transient("forge-rate-limited", message, retry_after=_RATE_LIMIT_SECONDS)
     if _DENIED.search(said):
         fix = f"check that {remote.credential_name} is current and may read and write the repository, and forge.slug"

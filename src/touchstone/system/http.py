@@ -1,4 +1,4 @@
-"""Requests to one server: with deadlines, and with a credential that goes nowhere else."""
+"""Requests to one server. Each has a deadline, and the credential is sent to no other server."""
 
 import contextlib
 import os
@@ -45,22 +45,22 @@ class Server:
         return self._follow(method, target, body, condition)
 
     def end_of_download(self, url: str) -> str:
-        """The last rows of the text that `url` redirects to, fetched with no credential; empty if out of reach."""
+        """The last lines of the text that `url` redirects to, fetched with no credential. Empty if that fails."""
         with contextlib.suppress(httpx2.HTTPError, httpx2.InvalidURL):
-            with self._client.stream("GET", url, headers=self._headers()) as pointer:
-                target = pointer.next_request.url if pointer.next_request else None
-            if target and target.scheme in ("https", pointer.url.scheme):
+            with self._client.stream("GET", url, headers=self._headers()) as redirect:
+                target = redirect.next_request.url if redirect.next_request else None
+            if target and target.scheme in ("https", redirect.url.scheme):
                 with self._client.stream("GET", target) as download:
                     return _end_of(download.raise_for_status())
         return ""
 
     def download(self, url: str) -> bytes:
         """What `url` redirects to, fetched with no credential."""
-        pointer = self.send("GET", url, {})
+        redirect = self.send("GET", url, {})
         try:
-            target = pointer.next_request.url if pointer.next_request else None
-            if target is None or target.scheme not in ("https", pointer.url.scheme):
-                raise Unreachable(f"it answered {pointer.status_code}")
+            target = redirect.next_request.url if redirect.next_request else None
+            if target is None or target.scheme not in ("https", redirect.url.scheme):
+                raise Unreachable(f"it answered {redirect.status_code}")
             return self._client.get(target).raise_for_status().content
         except httpx2.HTTPError as error:
             raise Unreachable(type(error).__name__) from error

@@ -23,7 +23,7 @@ class HubAddress:
     token: str = field(repr=False)
 
     def post(self, path: str, body: str, *, pauses: tuple[float, ...] = ()) -> bytes:
-        """Every request may be repeated, so it is sent again after each of `pauses` while the hub is away."""
+        """Every request is safe to repeat. While the hub is unavailable, it is sent again after each of `pauses`."""
         for pause in pauses:
             try:
                 return self._post(path, body)

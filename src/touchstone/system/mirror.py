@@ -42,7 +42,7 @@ class RefUpdate(NamedTuple):
 
 
 class Uncommitted(NamedTuple):
-    """A commit that only stands for a checkout's files. `untracked` are those that git has not been told of."""
+    """A temporary commit of a checkout's files. `untracked` are those that have not been added to git."""
 
     commit: str
     tree: str
@@ -56,7 +56,7 @@ class MirrorDamaged(Transient):
 
 @dataclass(frozen=True)
 class _MirrorGit(Git):
-    """Checks the mirror for damage whenever a git error hints at it, so that nothing else is blamed."""
+    """Checks the mirror for damage whenever a git error hints at it, so that the error names the true cause."""
 
     mirror: Path = Path()
 
@@ -68,6 +68,8 @@ class _MirrorGit(Git):
 
 
 class Mirror:
+    """A bare repository, with every git command that the runner needs. Only methods with a `remote` use the network."""
+
     def __init__(self, folder: Path, timeout: float = TIMEOUT_SECONDS) -> None:
         self.folder = folder
         self.git = _MirrorGit(folder, timeout=timeout, mirror=folder).with_variables(GIT_DIR=folder)
@@ -76,10 +78,10 @@ class Mirror:
         self.uncommitted: Uncommitted | None = None
 
     @classmethod
-    def create(cls, folder: Path) -> "Mirror":
+    def create(cls, folder: Path, timeout: float = TIMEOUT_SECONDS) -> "Mirror":
         """Open the mirror, making or repairing it if need be. No other process may be writing to it."""
         (mirror_repair.repair if folder.exists() else mirror_repair.make)(folder)
-        return cls(folder)
+        return cls(folder, timeout)
 
     def default_branch(self, remote: Remote) -> str:
         listing = self._run_remote(remote, "ls-remote", "--symref", "--", remote.url, "HEAD")
@@ -90,14 +92,15 @@ class Mirror:
         listing = os.fsdecode(self._run_remote(remote, "ls-remote", "--", remote.url, ref).stdout)
         return next((row.split("\t")[0] for row in listing.splitlines() if row.endswith(f"\t{ref}")), None)
 
-    def remote_branches(self, remote: Remote) -> list[str]:
+    def remote_branches(self, remote: Remote) -> dict[str, str]:
+        """Each branch's commit, by the branch's name."""
         listing = os.fsdecode(self._run_remote(remote, "ls-remote", "--heads", "--", remote.url).stdout)
-        return [row.partition("\trefs/heads/")[2] for row in listing.splitlines()]
+        return {name: commit for commit, _, name in (row.partition("\trefs/heads/") for row in listing.splitlines())}
 
     def fetch(
         self, remote: Remote, ref: str, into: str | None = None, *, depth: int | None = None, tags: bool = False
     ) -> str | None:
-        """Bring one ref, such as `refs/heads/main`, and give its commit; None if the remote lacks it.
+        """Fetch one ref, such as `refs/heads/main`, and give its commit; None if the remote lacks it.
 
         With `tags`, the mirror's tags become those of the remote.
         """
@@ -105,7 +108,7 @@ class Mirror:
         refspecs = [f"+{ref}:{into or ref}", *(["+refs/tags/*:refs/tags/*"] if tags else [])]
         done = self._fetch(remote, *options, *(["--prune"] if tags else []), "--", remote.url, *refspecs)
         if b"couldn't find remote ref" in done.stderr:
-            # Git stopped before it compared the formats, and our next step may be to make that ref.
+            # Git stopped before it compared the hash formats, which must match if we go on to create that ref.
             if not self._has_fetched:
                 self._match_object_format(remote)
             return None
@@ -153,7 +156,7 @@ class Mirror:
         self.git.raw("update-ref", ref, commit)
 
     def fetch_branch(self, remote: Remote, branch: str, *, depth: int | None = None) -> str:
-        """Bring a branch, and with its whole history also the tags, from which projects take their versions."""
+        """Fetch a branch. Without a `depth` it fetches the tags too, as projects take their versions from them."""
         commit = self.fetch(remote, f"refs/heads/{branch}", depth=depth, tags=depth is None)
         if commit is None:
             message = f'{remote.url} has no branch "{branch}"; push it, or set forge.default_branch'
@@ -180,7 +183,7 @@ class Mirror:
     def refusal_of(self, remote: Remote, update: RefUpdate, held: str) -> str | None:
         """What the remote would refuse the update with. No ref changes. `held` is any commit that the remote has.
 
-        The atomic push also has two refs that cannot both exist, so it fails once the remote's rules have judged it.
+        The atomic push also has two refs that cannot both exist, so it fails after the remote has applied its rules.
         """
         clash = (f"{held}:{_TRIAL_REF}", f"{held}:{_TRIAL_REF}/clash")
 
@@ -281,7 +284,7 @@ class Mirror:
             inside = replace(git, folder=checkout).with_variables(GIT_WORK_TREE=checkout)
             inside.raw("update-index", "--add", "-z", "--stdin", stdin=os.fsencode("\0".join([*present, ""])))
             tree = git.text("write-tree")
-        # An attribute would convert a file that was stored before it was set, although nobody has touched it.
+        # Git converts a file that was committed before its attribute was set. If nobody has edited it, undo that.
         rows = (row.partition("\t") for row in Git(checkout).paths("ls-files", "-z", "--stage"))
         theirs, ours = {path: details.split()[1] for details, _, path in rows}, self.files(tree)
         differing = [path for path, entry in ours.items() if not entry.endswith(theirs.get(path, entry))]

@@ -60,7 +60,7 @@ def repair(folder: Path) -> None:
         folders.remove(stale)
     tried, stamps = set(), _stamps(folder)
     while damage := _damage(folder, stamps, _recorded(folder)):
-        log.info("%s is being mended, as %s", folder, damage.what)
+        log.info("%s is being repaired, as %s", folder, damage.what)
         if damage.repair is _remake or damage.what in tried:
             return _remake(folder)
         tried.add(damage.what)
@@ -119,7 +119,7 @@ def _damage(folder: Path, stamps: Stamps, recorded: Stamps | None) -> Damage | N
         return Damage("a ref is damaged", _drop_broken_refs)
     if not git.attempt("for-each-ref", "--format=%(objecttype)").ok:
         return Damage("its refs cannot be read", _drop_refs)
-    # Git's own packing also removes files.
+    # A missing file is not damage by itself, as git's own packing also removes files.
     if (recorded is None or recorded.keys() - stamps.keys()) and not _is_complete(git):
         return Damage("some of its objects are missing", _remake)
     return None

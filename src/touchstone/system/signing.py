@@ -1,4 +1,4 @@
-"""Signs commits with an SSH key, in OpenSSH's SSHSIG format. The key stays in this process, and reaches no file."""
+"""Signs commits with an SSH key, in OpenSSH's SSHSIG format. The key is never written to a file."""
 
 import base64
 import hashlib

@@ -80,7 +80,7 @@ class Cache:
         return self.root / name
 
     def links(self, toolchain: Toolchain) -> Path:
-        """A folder for PATH with the tool's programs alone, so that its neighbours hide nothing."""
+        """A folder for PATH with the tool's programs alone, so that others in their folder do not hide the user's."""
         digest = hashlib.sha256(ascii((toolchain.version, toolchain.programs)).encode()).hexdigest()[:12]
         folder = self.root / "programs" / f"{toolchain.tool}-{digest}"
         if not folder.is_dir():

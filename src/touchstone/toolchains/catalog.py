@@ -23,7 +23,7 @@ class Tool:
     home_variable: str | None = None
     runs_on: str | None = None
     debian: tuple[str, ...] = ()
-    """In an image, these Debian packages bring it."""
+    """In an image, these Debian packages provide it."""
 
 
 _JDK = ("jar", "javadoc", "javap", "jshell", "jlink", "jdeps", "jcmd", "jstack", "keytool", "jarsigner")

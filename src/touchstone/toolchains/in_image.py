@@ -37,7 +37,7 @@ def _provide(need: Need, hosts: Sequence[Toolchain]) -> Toolchain:
         # Compose passes a mirror that is not set as an empty value.
         env={name: value for name, value in os.environ.items() if value},
         cwd=Path("/"),
-        stdin=installer.Order(need=need, hosts=tuple(hosts), cache=cache.root).model_dump_json().encode(),
+        stdin=installer.Request(need=need, hosts=tuple(hosts), cache=cache.root).model_dump_json().encode(),
         timeout=limits.INSTALL_SECONDS,
     )
     if done.ok:

@@ -19,14 +19,14 @@ UNPUBLISHED, FAILED = 3, 4
 _MOST_TRIES = 4
 
 
-class Order(BaseModel, frozen=True, defer_build=True):
+class Request(BaseModel, frozen=True, defer_build=True):
     need: Need
     hosts: tuple[Toolchain, ...]
     cache: Path
 
 
-def _install(order: Order) -> Toolchain:
-    need, cache = order.need, Cache(order.cache)
+def _install(request: Request) -> Toolchain:
+    need, cache = request.need, Cache(request.cache)
     # The scratch folder is made only under the lock, as another install may be replacing it.
     scratch, lock = cache.root / "downloads", os.open(cache.part("."), os.O_RDONLY)
     fcntl.flock(lock, fcntl.LOCK_EX)
@@ -37,7 +37,7 @@ def _install(order: Order) -> Toolchain:
     folders.remove(scratch)
     scratch.mkdir(mode=0o700)
     try:
-        found = _best(Job(need, order.hosts, scratch, lock), cache, present)
+        found = _best(Job(need, request.hosts, scratch, lock), cache, present)
     finally:
         folders.remove(scratch)
     if not need.wanted.holds(found.version):
@@ -81,7 +81,7 @@ def main() -> None:
     os.umask(0o022)
     code = 0
     try:
-        print(_install(Order.model_validate_json(sys.stdin.read())).model_dump_json(), flush=True)
+        print(_install(Request.model_validate_json(sys.stdin.read())).model_dump_json(), flush=True)
     except (Unsolvable, DownloadFailed, OSError) as error:
         print(error, file=sys.stderr, flush=True)
         code = UNPUBLISHED if isinstance(error, Unsolvable) else FAILED

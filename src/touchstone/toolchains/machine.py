@@ -109,7 +109,7 @@ def _behind(name: str, shim: Path, path: str) -> Path:
 
 
 def _remembered(name: str, program: Path, hosts: Sequence[Toolchain], store: Cache) -> Toolchain | None:
-    """Examines a program once, and again when it or its neighbours change."""
+    """Examines a program once, and again when it or its folder changes."""
     real = program.resolve()
     stamps = [(found.st_ctime_ns, found.st_size) for found in (real.stat(), real.parent.stat(), program.parent.stat())]
     key = ascii((name, str(program), stamps, [(host.version, host.programs) for host in hosts]))

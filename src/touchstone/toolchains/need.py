@@ -10,9 +10,9 @@ from touchstone.toolchains.ranges import ANY, BEYOND, FIRST, NOTHING, Range, lin
 class Need(NamedTuple):
     tool: str
     wanted: Range = ANY
-    """The versions that serve with no remark."""
+    """The versions that are used without a warning."""
     tolerated: Range = NOTHING
-    """Others that may serve when none of those can be had."""
+    """Other versions that may be used if none of those is available."""
     origin: str = ""
     """The file that declares it."""
     variant: str = ""
@@ -50,7 +50,7 @@ class Need(NamedTuple):
 
     @property
     def acceptable(self) -> Range:
-        """All that may serve: also the rest of each wanted line."""
+        """Every version that may be used: the wanted and tolerated ones, and the rest of each wanted line."""
         length = TOOLS[self.tool].line
         lines = (Range((line_of(low, length),)) for low, _ in self.wanted.spans if low != FIRST)
         found = self.wanted | self.tolerated

@@ -1,4 +1,4 @@
-"""Gives a target the toolchains that its gates need: the machine's where they serve, and otherwise installed ones."""
+"""Gives a target the toolchains that its gates need: the machine's if they fit, or else ones that it installs."""
 
 import logging
 import sys
@@ -72,7 +72,7 @@ class Provider:
             found = self._once(need, hosts)
             if isinstance(found, Toolchain):
                 chosen[need.tool] = found
-            notes += _remarks(need, found)
+            notes += _warnings(need, found)
         variables = {name: value for each in chosen.values() for name, value in each.variables.items()}
         if {"go", "cc"} <= chosen.keys() and sys.platform == "linux":
             # Go's own defaults. conda-forge's build looks for other names, and turns cgo off without them.
@@ -97,8 +97,8 @@ class Provider:
                 if not need.optional:
                     raise
                 self._chosen[key] = error
-            for remark in _remarks(need, self._chosen[key]):
-                log.warning("%s", remark)
+            for warning in _warnings(need, self._chosen[key]):
+                log.warning("%s", warning)
         return self._chosen[key]
 
     def _choose(self, need: Need, hosts: Sequence[Toolchain]) -> Toolchain:
@@ -134,7 +134,7 @@ class Provider:
             [sys.executable, "-P", "-m", installer.__name__],
             env={name: value for name, value in process.inherited(*passed).items() if value},
             cwd=Path("/"),
-            stdin=installer.Order(need=need, hosts=tuple(hosts), cache=self.cache.root).model_dump_json().encode(),
+            stdin=installer.Request(need=need, hosts=tuple(hosts), cache=self.cache.root).model_dump_json().encode(),
             timeout=limits.INSTALL_SECONDS,
         )
         if done.ok:
@@ -152,7 +152,7 @@ def _asked(need: Need) -> str:
     return f"{need}, for {need.origin}," if need.origin else str(need)
 
 
-def _remarks(need: Need, found: Toolchain | TouchstoneError) -> Iterator[str]:
+def _warnings(need: Need, found: Toolchain | TouchstoneError) -> Iterator[str]:
     if isinstance(found, TouchstoneError):
         yield str(found)
         return

@@ -12,7 +12,7 @@ from touchstone.core.errors import Blocked
 
 
 def register_of(toolchains: Path) -> Path:
-    """Beside the toolchains, since sandboxed commands may read those."""
+    """The folder that lists the users. It is outside the toolchains' folder, which sandboxed commands may read."""
     return toolchains.with_name("toolchain-users")
 
 
@@ -39,7 +39,7 @@ def users_of(toolchains: Path) -> list[Path]:
 
 @contextmanager
 def unused(toolchains: Path) -> Iterator[None]:
-    """Keeps every run from the toolchains, or raises `Blocked` if one has them."""
+    """Locks every run out of the toolchains, or raises `Blocked` if one is using them."""
     register = register_of(toolchains)
     register.mkdir(mode=0o700, parents=True, exist_ok=True)
     handle = os.open(register, os.O_RDONLY)

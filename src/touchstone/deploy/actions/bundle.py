@@ -1,4 +1,4 @@
-"""The encrypted bundle that carries the state between jobs and between runs. It opens only where it is meant to."""
+"""The encrypted bundle that carries the state between jobs and between runs. Only its own context can decrypt it."""
 
 import io
 import zipfile

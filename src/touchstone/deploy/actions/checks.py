@@ -45,7 +45,7 @@ def check_actions(subject: Subject) -> Iterator[Result]:
     try:
         yield from check_setup(admin, subject.settings)
     except TouchstoneError as error:
-        # Only an administrator may list secrets. That they cannot be seen does not stop a run.
+        # Only an administrator may list secrets. A run works without that, so this is a warning.
         yield from (replace(result, level="WARN") for result in from_error("actions.secrets", error))
 
 
@@ -89,7 +89,7 @@ def _enabled(admin: Admin) -> Result:
 
 def _activity(admin: Admin) -> Result:
     if admin.repository.private:
-        return passed("actions.activity", "a private repository's schedule is not disabled for want of activity")
+        return passed("actions.activity", "a private repository's schedule is never disabled for inactivity")
     quiet = clock.now() - (admin.repository.pushed_at or clock.now())
     summary = f"the last push was {max(quiet.days, 0)} days ago"
     if quiet >= _QUIET_WARNING:

@@ -133,7 +133,7 @@ class ActionsJob:
         folders.write_privately(file, replace(bundle, manifest=manifest, state=state).sealed(binding))
 
     def state_binding(self, name: str, run: str) -> str:
-        """What a saved state is bound to: its run, so an old one cannot pass for new, but not the configuration."""
+        """What a saved state is bound to: its run, so that an old one is refused, but not the configuration."""
         return f"state {name.casefold()} {run}"
 
     def set_outputs(self, **outputs: bool | str) -> None:

@@ -150,7 +150,7 @@ def _admit_one(worker: Worker, assigned: AssignedWork, head: str, results: list[
         if isinstance(state, RunResult):
             results.append(state)
         elif isinstance(state, Admitted) and state.admission.base != head:
-            # Later jobs install for, and are configured by, the workflow's own commit.
+            # Later jobs take their dependencies and their configuration from the workflow's own commit.
             moved = Postponed("base-moved", "this workflow is not running on the default branch's last commit")
             results.append(record_failure(store, attempt, state, moved))
         else:

@@ -43,8 +43,8 @@ def is_due(store: Store) -> bool:
     ledger = store.ledger
     waiting = endings.awaiting_cleanup(ledger) or (ledger.findings(*OPEN_STATES) and not ledger.fact(_FACT))
     failed = "pull-requests" in setbacks.of_wakes(store.repository.state.setbacks)
-    unsaid = answers.owed(store) or issue_comments.due(store) or status_issue.is_due(store)
-    return bool(waiting or failed or unsaid or ledger.fact(_ASKED)) and not store.schedule.hold(FORGE)
+    to_post = answers.owed(store) or issue_comments.due(store) or status_issue.is_due(store)
+    return bool(waiting or failed or to_post or ledger.fact(_ASKED)) and not store.schedule.hold(FORGE)
 
 
 def check_for_changes(worker: Worker, head: str, *, manual: bool) -> None:

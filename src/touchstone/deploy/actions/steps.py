@@ -49,7 +49,7 @@ def install(job: ActionsJob) -> None:
             prepare(targets, workspace, provisioning(repository), repository.state.installed, job.head)
             job.attestation_file.write_text(job.attestation())
         except TouchstoneError as error:
-            # Only the stage's step can open the state, to record this without it costing the slot.
+            # Only the stage's step can decrypt the state, so that step records this, and the slot is not used up.
             log.warning("%s", error)
             job.install_error_file.write_text(Failure.of(error).model_dump_json())
 

@@ -134,7 +134,7 @@ def _cron(settings: Settings) -> str:
 def _plan(job: JobName, settings: Settings) -> _JobPlan:
     order, powers = list(JOBS), STAGES[JOBS[job]]
     earlier, later = order[: order.index(job)], order[order.index(job) + 1 :]
-    # The hub's are empty in a repository that has not joined one.
+    # The hub's secrets are empty in a repository that has not joined one.
     variables = {name: f"secrets.{name}" for name in (*secrets_of(job, settings), hub.URL_VARIABLE, hub.TOKEN_VARIABLE)}
     reads_forge = Power.READ_FORGE in powers and READ_TOKEN in variables
     if reads_forge:

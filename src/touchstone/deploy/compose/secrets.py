@@ -64,12 +64,12 @@ def variables_of(member: Member, folder: Path) -> set[str]:
 
 
 def differing_hosts(name: str, members: Sequence[Member]) -> list[str]:
-    """The hosts to which the members send the variable, unless all that send it anywhere have the same ones."""
-    distinct = {hosts for member in members if (hosts := _hosts_given(name, member.settings))}
+    """The hosts to which the members send the variable, if they differ between members. Otherwise it is empty."""
+    distinct = {hosts for member in members if (hosts := _hosts_receiving(name, member.settings))}
     return sorted(set().union(*distinct)) if len(distinct) > 1 else []
 
 
-def _hosts_given(name: str, settings: Settings) -> frozenset[str]:
+def _hosts_receiving(name: str, settings: Settings) -> frozenset[str]:
     urls = [engine.base_url for engine in settings.engines_in_use() if engine.key_variable == name]
     urls += [registry.url for registry in settings.registry.values() if registry.token_env == name]
     if name in (settings.forge.spec.token_variable, *settings.forge.spec.app_variables):
@@ -79,7 +79,7 @@ def _hosts_given(name: str, settings: Settings) -> frozenset[str]:
 
 
 def write(folder: Path, members: Sequence[Member], values: Mapping[str, Mapping[str, str]]) -> list[Path]:
-    """Puts `values`, by slug, into the members' files, all of which are read first. Gives those that changed."""
+    """Writes `values`, by slug, to the members' files, after reading them all. Returns the files that changed."""
     hub_secrets.make_folders(folder)
     texts = [(file_of(member, folder), _text(member, folder), values[member.slug]) for member in members]
     changed = []

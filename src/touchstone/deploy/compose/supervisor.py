@@ -101,14 +101,14 @@ class Supervisor:
         _log("stopped")
 
     def _sleep(self, seconds: float) -> None:
-        """Until the next wake is due, or the hub asks for one."""
+        """Sleeps until the next wake is due, or the hub asks for one."""
         self._report(seconds)
         end = time.monotonic() + seconds
         while not self._stopping and (left := end - time.monotonic()) > 0:
             self._collect(min(left, self.asking_seconds) if container.hub_url() else left)
             if not self._stopping and wake_requests.is_wanted():
                 _log("the hub asks for a wake")
-                # A webhook may tell of what the idle cache cannot see, such as an edited comment.
+                # A webhook may report a change that the idle cache cannot see, such as an edited comment.
                 with contextlib.suppress(OSError):
                     (self.state / container.IDLE_FILE).unlink()
                 return

@@ -17,7 +17,7 @@ def is_wanted() -> bool:
         return False
     request = f"GET {hub.WAKE_PATH} HTTP/1.0\r\nAuthorization: Bearer {token}\r\n\r\n"
     try:
-        # As bytes, the name needs no codec.
+        # A name in bytes avoids importing the IDNA codec.
         family, kind, _, _, address = _socket.getaddrinfo(host.encode(), int(port), 0, _socket.SOCK_STREAM)[0]
         connection = _socket.socket(family, kind)
         try:

@@ -1,4 +1,4 @@
-"""Finds our branches on a forge. A name only makes one a suspect: its commits must show that it is ours alone."""
+"""Finds our branches on a forge. The name is not enough: a branch's commits must show that it is ours alone."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -47,7 +47,7 @@ def kind_of(branch: str) -> str | None:
 
 @dataclass(frozen=True)
 class Repo:
-    """A repository on its forge, as it was when each thing was first asked."""
+    """A repository on its forge. Each fact is read once, when it is first needed."""
 
     forge: Forge
     mirror: Mirror
@@ -55,19 +55,14 @@ class Repo:
 
     @cached_property
     def heads(self) -> dict[str, str]:
-        remote = self.forge.remote()
-        # This raises an error that names the cause, where the listing below would only say that git failed.
-        _ = self.default_branch
-        rows = self.mirror.git.signed_in(remote).text("ls-remote", "--heads", "--", remote.url).splitlines()
-        return {name: commit for commit, _, name in (row.partition("\trefs/heads/") for row in rows)}
+        return self.mirror.remote_branches(self.forge.remote())
 
     @cached_property
     def default_branch(self) -> str:
-        named = self.mirror.default_branch(self.forge.remote())
-        return self.settings.forge.default_branch or named
+        return self.settings.forge.default_branch or self.mirror.default_branch(self.forge.remote())
 
     @cached_property
-    def suspects(self) -> list[str]:
+    def named_like_ours(self) -> list[str]:
         names = (name for name in self.heads if is_our_branch(name) or kind_of(name))
         return sorted(name for name in names if name != self.default_branch and not LEASE_BRANCH.search(name))
 
@@ -85,12 +80,12 @@ class Repo:
         return [pull for pull in self.open_pulls if pull.base == branch or (pull.internal and pull.branch == branch)]
 
     def examine(self) -> Iterator[Found]:
-        if self.suspects:
-            _ = self.upstream
-        if lacking := self.mirror.lacks([self.heads[name] for name in self.suspects]):
-            refs = [f"refs/heads/{name}" for name in self.suspects if self.heads[name] in lacking]
+        if self.named_like_ours:
+            _ = self.upstream  # Fetching the default branch first leaves less to fetch below.
+        if lacking := self.mirror.lacks([self.heads[name] for name in self.named_like_ours]):
+            refs = [f"refs/heads/{name}" for name in self.named_like_ours if self.heads[name] in lacking]
             self.mirror.fetch_objects(self.forge.remote(), refs)
-        for name in self.suspects:
+        for name in self.named_like_ours:
             tip = self.heads[name]
             is_ours, why = self._judge(name, tip) if self.mirror.resolve(tip) else (False, "it has just changed")
             yield Found(name=name, commit=tip, is_ours=is_ours, why=why)
@@ -102,7 +97,7 @@ class Repo:
     @cached_property
     def _marked_pulls(self) -> dict[str, PullRequest]:
         """Each branch's last pull request with a finding's marker. Another of our accounts may have opened it."""
-        wanted, found = {name for name in self.suspects if not kind_of(name)}, dict[str, PullRequest]()
+        wanted, found = {name for name in self.named_like_ours if not kind_of(name)}, dict[str, PullRequest]()
         for pull in islice(self.forge.newest_pull_requests(), _PULL_REQUESTS_SEARCHED):
             if pull.internal and pull.branch in wanted and marker_in(pull.body):
                 found.setdefault(pull.branch, pull)
@@ -141,7 +136,7 @@ class Repo:
         return any(is_branch_of(branch, finding) for finding in _FINDING.findall(self.mirror.message(commit)))
 
     def _is_untouched(self, commit: str) -> bool:
-        """One commit of ours on the default branch. Amending or rebasing it changes its committer or that date."""
+        """Whether it is one commit of ours on the default branch. Amending it changes its committer or its date."""
         facts = self.mirror.git.text("log", "-1", "--format=%at%x00%ct%x00%ce%x00%P", commit)
         written, committed, address, parents = facts.split("\0")
         return (
@@ -167,7 +162,7 @@ def _leftovers(repo: Repo, store: Store) -> Iterator[Found]:
 
 
 def plan(repo: Repo, store: Store) -> list[Found]:
-    """Saves the branches that may go, each with its commit, in place of any earlier plan."""
+    """Saves the branches that may be deleted, each with its commit, in place of any earlier plan."""
     found = list(_leftovers(repo, store))
     _save(store, [branch for branch in found if branch.is_ours])
     return found

@@ -29,7 +29,7 @@ _IS_IDLE = ("sh", "-c", f"test ! -e {_LOCK} || flock --nonblock --conflict-exit-
 
 
 def in_docker(docker: APIClient, project: str, own_volumes: Collection[str], built: Collection[str]) -> list[Item]:
-    """`own_volumes` are those that the project file names itself. Raises `Busy` if a member is at work."""
+    """`own_volumes` are those that the project file names itself. Raises `Busy` if a member is in a run."""
     with explaining_docker():
         return list(_items(docker, project, own_volumes, built))
 

@@ -1,4 +1,4 @@
-"""Our files in a repository. Committed ones go by a pull request, and the others are deleted from the checkout."""
+"""Our files in a repository. A pull request deletes the committed ones, and the rest are deleted on disk."""
 
 import hashlib
 import posixpath
@@ -16,7 +16,7 @@ from touchstone.deploy.actions.workflow import MARK, WORKFLOW_PATH
 from touchstone.deploy.housekeeping.branches import REMOVAL_TRAILER, Repo, kind_of
 from touchstone.deploy.housekeeping.steps import Item, Left, Stage, Step, deletion
 from touchstone.fleet.project.member import FRAGMENT_PATH
-from touchstone.fleet.project.shared_files import FOLDER, short_digest
+from touchstone.fleet.project.shared_files import FOLDER, LISTED_FILE, short_digest
 from touchstone.pipeline.conventions.commits import Draft
 from touchstone.pipeline.conventions.wording import Wording
 from touchstone.ports.forge import NewPullRequest, PullRequest
@@ -28,7 +28,6 @@ _BODY = (
     "`touchstone remove` opened this. It deletes Touchstone's configuration and the files that Touchstone wrote, "
     "and leaves the briefs and pipelines that people wrote.\n\nDelete this branch when you merge it."
 )
-_DELIVERED = re.compile(r"^# Comes with (.+) \(([0-9a-f]{12})\)\r?$", re.MULTILINE)
 _WRITTEN_BY_US = re.compile(r"\A\W*(?:Generated|Written) by .*touchstone", re.IGNORECASE)
 
 
@@ -42,7 +41,7 @@ def our_paths(files: Files, config: str | None, generated: str | None) -> list[s
     layers = dict.fromkeys(map(posixpath.normpath, (beside(generated or GENERATED_PATH), FRAGMENT_PATH)))
     delivered = [
         path
-        for path, digest in _DELIVERED.findall(text(FRAGMENT_PATH))
+        for path, digest in LISTED_FILE.findall(text(FRAGMENT_PATH))
         if posixpath.normpath(path).startswith(FOLDER)
         and short_digest(text(path).replace("\r\n", "\n").encode()) == digest
     ]
@@ -88,7 +87,7 @@ def _propose(repo: Repo, paths: Sequence[str]) -> Left:
 
 
 def in_checkout(checkout: Path, config: str | None, generated: str | None, committed: Sequence[str]) -> Iterator[Item]:
-    """`committed` are the paths that the pull request deletes, which go from here with the next pull."""
+    """`committed` are the paths that the pull request deletes, which the next `git pull` removes here."""
     paths = our_paths(FolderFiles(checkout), config, generated)
     tracked = set((Git(checkout).optional("ls-files", "-z", "--", *paths) or "").split("\0")) if paths else set()
     for path in paths:

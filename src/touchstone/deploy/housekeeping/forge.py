@@ -15,7 +15,7 @@ from touchstone.pipeline.history import conversation
 from touchstone.ports.forge import IssueWriter, LabelRemover, OwnIssue, PullRequest, Refused
 from touchstone.ports.marker import faults_in, marker_in, status_marker
 
-_GOODBYE = "Touchstone is being removed from this repository."
+_REMOVAL_NOTICE = "Touchstone is being removed from this repository."
 _HIDDEN_LINE = re.compile(r"^<!-- touchstone\b", re.MULTILINE)
 
 
@@ -33,13 +33,15 @@ def on_forge(repo: Repo, config: str | None, runner: str | None) -> Generator[It
     for each in leases:
         yield Step(Stage.FORGE, f"delete the lease, {each.ref}", partial(lease.delete, repo, each.ref, runner))
     if len({slot.runner for each in leases for slot in each.record.finished.values()} | {runner} - {None}) > 1:
-        yield Left("another host that has run loops here", "run `touchstone remove` there too, or it goes on")
+        yield Left(
+            "another host that has run loops here", "run `touchstone remove` there too, or it keeps running loops"
+        )
     yield from files.on_default_branch(repo, paths)
     return paths
 
 
 def _is_ours(pull: PullRequest) -> bool:
-    """Not only by its author: the operator's token is seldom the one that a member or a workflow had."""
+    """The author is not enough, as the operator's token is seldom the one that a member or a workflow had."""
     is_marked = marker_in(pull.body) or mark_of(pull.body) or (pull.ours and kind_of(pull.branch))
     return pull.internal and bool(is_marked) and not files.is_removal(pull)
 
@@ -74,7 +76,7 @@ def _withdraw(repo: Repo, branch: Found, pulls: list[PullRequest]) -> None:
 def _close(repo: Repo, pull: PullRequest) -> None:
     """The note keeps a later installation from taking this for a maintainer's rejection."""
     if not conversation.closed_by_us(repo.forge.comments(pull.number), pull.head):
-        conversation.say(repo.forge, pull.number, _GOODBYE, conversation.Note(did="reanalyze", head=pull.head))
+        conversation.say(repo.forge, pull.number, _REMOVAL_NOTICE, conversation.Note(did="reanalyze", head=pull.head))
     repo.forge.close_pull_request(pull.number)
 
 
@@ -88,12 +90,14 @@ def _status_issues(forge: IssueWriter) -> Iterator[Item]:
         return
     for issue in found:
         if issue.is_open:
-            yield Step(Stage.FORGE, f"close the status issue, number {issue.number}", partial(_end, forge, issue))
+            yield Step(
+                Stage.FORGE, f"close the status issue, number {issue.number}", partial(_close_issue, forge, issue)
+            )
         yield Left(f"the closed status issue, number {issue.number}", "an administrator can delete it on its page")
 
 
-def _end(forge: IssueWriter, issue: OwnIssue) -> None:
-    forge.edit_issue(issue.number, f"{_GOODBYE}\n\n{status_marker(())}", is_open=False)
+def _close_issue(forge: IssueWriter, issue: OwnIssue) -> None:
+    forge.edit_issue(issue.number, f"{_REMOVAL_NOTICE}\n\n{status_marker(())}", is_open=False)
 
 
 def _labels(forge: LabelRemover) -> Iterator[Item]:

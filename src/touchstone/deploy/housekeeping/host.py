@@ -77,7 +77,7 @@ def of_repository(repository: Repository, config: Path, mirror: Mirror | None) -
 
 
 def _repo(repository: Repository, credentials: list[Path], mirror: Mirror) -> Repo:
-    """The shell's token comes first, as it may be an administrator's. Otherwise the timer's serves."""
+    """The shell's token comes first, as it may be an administrator's. Otherwise the timer's is used."""
     try:
         forge = connect_forge(repository)
     except TouchstoneError as error:
@@ -99,8 +99,8 @@ def _timer(timer: Timer) -> Iterator[Item]:
 
     if present := timer.uninstall(dry_run=True):
         yield Step(Stage.STOP, f"stop the timer, and delete {' and '.join(map(str, present))}", uninstall)
-    for trace in filter(os.path.lexists, timer.manager.traces(timer.wake.name)):
-        yield deletion(Stage.DATA, trace, up_to=trace.parent if trace.parent.name == "touchstone" else None)
+    for file in filter(os.path.lexists, timer.manager.leftover_files(timer.wake.name)):
+        yield deletion(Stage.DATA, file, up_to=file.parent if file.parent.name == "touchstone" else None)
 
 
 def _state_home() -> Path:
@@ -119,7 +119,7 @@ def _toolchains() -> Path:
 
 def _cache(repository: Repository, config: Path, *, is_last: bool) -> Iterator[Item]:
     cache, toolchains = folders.user_cache(), _toolchains()
-    own = [*_idle_notes(config), *maps_of(repository.checkout)]
+    own = [*_idle_notes(config), *_maps_of(repository.checkout)]
     shared = [toolchains, *cache.glob(".toolchains.pruned"), users.register_of(toolchains)]
     if not is_last:
         own += filter(os.path.lexists, [users.entry_of(toolchains, repository.state.path)])
@@ -145,8 +145,8 @@ def _idle_notes(config: Path) -> Iterator[Path]:
                 yield note
 
 
-def maps_of(checkout: Path | None) -> list[Path]:
-    """What `touchstone understand` kept of this folder."""
+def _maps_of(checkout: Path | None) -> list[Path]:
+    """The files that `touchstone understand` has cached for this folder."""
     if checkout is None:
         return []
     maps, owner = folders.user_cache() / "maps", hashlib.sha256(os.fsencode(checkout.resolve())).hexdigest()[:32]

@@ -1,4 +1,4 @@
-"""Reads the lease on a forge, to tell whether another host is at work, and deletes it."""
+"""Reads the lease on a forge, to tell whether another host is in a run, and deletes it."""
 
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ class Stored(NamedTuple):
 
 
 def idle_leases(repo: Repo, runner: str | None) -> list[Stored]:
-    """The lease's ref, and any branch that stands in for it. Raises `Busy` if a runner but `runner` holds one."""
+    """The lease's ref, and any branch that is used in its place. Raises `Busy` if another runner holds one."""
     refs = [LEASE_REF, *(f"refs/heads/{name}" for name in repo.heads if LEASE_BRANCH.search(name))]
     return [found for ref in refs if (found := _idle(repo, ref, runner))]
 

@@ -20,7 +20,7 @@ class Stage(IntEnum):
 
 
 class Step(NamedTuple):
-    """`undo` may give a step that is left for a person."""
+    """`undo` carries out the step. It may return something that is left for a person to do."""
 
     stage: Stage
     what: str

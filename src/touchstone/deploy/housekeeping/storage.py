@@ -16,7 +16,7 @@ from touchstone.system import folders, process
 from touchstone.toolchains import users
 
 _HEX = "[0-9a-f]"
-UNFINISHED = "." + _HEX * 8
+_UNFINISHED = "." + _HEX * 8
 """The end of the name of a file that `system.folders` was writing when it was killed."""
 _SET_ASIDE = ".pruned"
 
@@ -31,7 +31,7 @@ class Kind(NamedTuple):
 
 _MIRROR = Kind(("mirror.git", "mirror.new"), "the copy of the repository", True)
 _SHARED_TOOLCHAINS = Kind(("toolchains",), "toolchains, for every repository on this host", True)
-# In the order of removal: the mark of whose folder it is, and the lock, go last.
+# In the order of removal. The file that names the folder's owner, and the lock, are removed after these.
 _IN_STATE = (
     _MIRROR,
     Kind(tuple(f"work/{name}" for name in folders.IN_WORK), "working copies", True),
@@ -87,7 +87,7 @@ def _has_been_ours(state: StateFolder) -> bool:
 
 def _matches(folder: Path, kind: Kind) -> Iterator[tuple[Path, Kind]]:
     for pattern in kind.patterns:
-        for form in (f".{pattern}{UNFINISHED}", f".{pattern}{_SET_ASIDE}", pattern):
+        for form in (f".{pattern}{_UNFINISHED}", f".{pattern}{_SET_ASIDE}", pattern):
             yield from ((path, kind) for path in sorted(folder.glob(form)))
 
 
@@ -123,7 +123,7 @@ def _pruned(entry: Entry) -> Entry:
 
 
 def discard(path: Path) -> None:
-    """Renames a folder first, so that a kill cannot leave half of it to be taken for the whole."""
+    """Renames a folder first, so that a kill cannot leave a half-deleted folder that looks complete."""
     if path.is_dir() and not path.name.endswith(_SET_ASIDE) and path.parent.name != "work":
         aside = path.with_name(f".{path.name}{_SET_ASIDE}")
         folders.remove(aside)

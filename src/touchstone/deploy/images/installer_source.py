@@ -1,6 +1,6 @@
 """The part of Touchstone's source that installs toolchains in an image.
 
-It is copied apart from the rest, so that the toolchains' layers outlast a change to any other module.
+It is copied apart from the rest, so that a change to any other module does not rebuild the toolchains' layers.
 """
 
 import ast

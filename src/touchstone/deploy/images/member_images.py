@@ -52,7 +52,7 @@ def plan_images(project: Project) -> FleetImages:
     wanted = {
         member.slug: (member.toolchain, found.by_slug.get(member.slug, Additions())) for member in project.members
     }
-    # Different settings can come to the same image.
+    # Different settings can give the same image.
     by_tag = {base.tag: base}
     images: dict[tuple[Toolchain, Additions], Image | str] = {}
     for own, additions in set(wanted.values()):

@@ -23,13 +23,12 @@ from touchstone.fleet.sync.upstream import forge_of, open_upstream
 from touchstone.stacks import current
 from touchstone.stacks.tree import CheckoutTree, CommitTree, Tree
 from touchstone.system import folders
-from touchstone.system.folders import user_cache
 from touchstone.system.mirror import Mirror
 
 log = logging.getLogger(__name__)
 _THREADS = 16
 _ASKING_SECONDS = 20
-_FAILURES_OF_A_SERVER = 3
+_MOST_FAILURES_PER_SERVER = 3
 _QUIET_SECONDS = 5
 
 
@@ -49,7 +48,7 @@ def of_settings(member: Member) -> Additions:
 def read_all(members: Sequence[Member], release: str) -> dict[str, Additions | TouchstoneError | OSError]:
     results, said_at = {}, time.monotonic()
     with tempfile.TemporaryDirectory(prefix="touchstone-sync-") as scratch:
-        reader = _Reader(Mirror(Mirror.create(Path(scratch, "empty.git")).folder, _ASKING_SECONDS), release)
+        reader = _Reader(Mirror.create(Path(scratch, "empty.git"), _ASKING_SECONDS), release)
         pool = ThreadPoolExecutor(_THREADS)
         try:
             for member, result in zip(members, pool.map(reader.attempt, members), strict=True):
@@ -64,9 +63,9 @@ def read_all(members: Sequence[Member], release: str) -> dict[str, Additions | T
 
 @dataclass
 class _Reader:
-    """`asker` is an empty repository, in which git asks the forge for a branch's commit."""
+    """`empty_mirror` is only used to ask the forge for a branch's commit."""
 
-    asker: Mirror
+    empty_mirror: Mirror
     release: str
     """Changes with Touchstone's own code, and so with what it would detect."""
     _failures: defaultdict[str, list[Transient]] = field(default_factory=lambda: defaultdict(list))
@@ -74,25 +73,25 @@ class _Reader:
     def attempt(self, member: Member) -> Additions | TouchstoneError | OSError:
         try:
             if checkout := member.checkout:
-                return _kept(
+                return _cached(
                     member,
                     (self.release, _stamp(checkout)),
                     lambda: _detected(member, member.files, CheckoutTree(checkout)),
                 )
             commit = self._head(member)
-            return _kept(member, (self.release, commit), lambda: _fetched(member)) if commit else _fetched(member)
+            return _cached(member, (self.release, commit), lambda: _fetched(member)) if commit else _fetched(member)
         except (TouchstoneError, OSError) as error:
             return error
 
     def _head(self, member: Member) -> str | None:
         settings = member.settings.forge
         failures = self._failures[settings.server_url] if settings.spec.hosted else []
-        if len(failures) >= _FAILURES_OF_A_SERVER:
+        if len(failures) >= _MOST_FAILURES_PER_SERVER:
             # Each of the rest would fail too, after the same wait.
             raise failures[0]
         ref = f"refs/heads/{settings.default_branch}" if settings.default_branch else "HEAD"
         try:
-            commit = self.asker.remote_commit(forge_of(member).remote(), ref)
+            commit = self.empty_mirror.remote_commit(forge_of(member).remote(), ref)
         except Transient as error:
             failures.append(error)
             raise
@@ -106,7 +105,7 @@ def _fetched(member: Member) -> Additions:
 
 
 def _detected(member: Member, files: Files | None, tree: Tree) -> Additions:
-    """As a run would see the repository once its settings were merged."""
+    """What the repository needs, with the targets that a run would detect once its settings were merged."""
     settings, stack, _ = resolve_member(member.layers, member.delivery, files)
     assert settings and files
     config = Config(settings, files, [], stack)
@@ -130,10 +129,10 @@ def _entries(folder: os.DirEntry[str]) -> list[os.DirEntry[str]]:
 
 
 def cache_file_of(member: Member) -> Path:
-    return user_cache() / "image-needs" / _digest(member.slug, member.checkout, member.url)
+    return folders.user_cache() / "image-needs" / _digest(member.slug, member.checkout, member.url)
 
 
-def _kept(member: Member, state: object, read: Callable[[], Additions]) -> Additions:
+def _cached(member: Member, state: object, read: Callable[[], Additions]) -> Additions:
     """The last answer if the repository's state and the fleet's settings are the same, or else a new one."""
     file = cache_file_of(member)
     key = _digest(member.fragment, state)

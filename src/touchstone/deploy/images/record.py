@@ -24,13 +24,13 @@ class Additions(NamedTuple):
     """From Debian."""
 
     def beside(self, own_packages: Iterable[str]) -> "Additions":
-        """Without what the project file's own packages bring."""
+        """These additions, without what the project file's own packages provide."""
         own = {package.partition("=")[0] for package in own_packages}
-        left = [text for text in self.toolchains if own.isdisjoint(_bringing(text.partition("@")[0]))]
+        left = [text for text in self.toolchains if own.isdisjoint(_packages_providing(text.partition("@")[0]))]
         return Additions(tuple(left), tuple(package for package in self.packages if package not in own))
 
 
-def _bringing(tool: str) -> tuple[str, ...]:
+def _packages_providing(tool: str) -> tuple[str, ...]:
     return debian.PACKAGES.get(TOOLS[tool].programs[0], ())
 
 

@@ -161,11 +161,11 @@ def _container(member: Member, image: str, hub_name: str, pull: bool) -> Data:
 
 def public_egress() -> list[Data]:
     """DNS, and HTTPS to public addresses."""
-    names: Data = {
+    dns: Data = {
         "to": [{**_namespace("kube-system"), "podSelector": {"matchLabels": {"k8s-app": "kube-dns"}}}],
         "ports": [{"protocol": protocol, "port": _DNS} for protocol in ("UDP", "TCP")],
     }
-    return [names, _rule(_everywhere_but((*_FORBIDDEN, *_PRIVATE)), _HTTPS)]
+    return [dns, _rule(_everywhere_but((*_FORBIDDEN, *_PRIVATE)), _HTTPS)]
 
 
 def _egress(settings: Settings) -> list[Data]:

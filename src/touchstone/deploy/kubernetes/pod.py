@@ -47,10 +47,9 @@ def _faults() -> list[str]:
         report = Report.model_validate_json((state_folder() / REPORT_FILE).read_bytes())
     except (OSError, ValidationError):
         return []
-    unheard = setbacks.of_wakes(state_folder() / SETBACKS_FILE).get("hub")
-    return (
-        [f"the hub needs a person ({unheard.cause}): {unheard.detail}"] if unheard and unheard.needs_person else []
-    ) + [
+    hub = setbacks.of_wakes(state_folder() / SETBACKS_FILE).get("hub")
+    of_hub = [f"the hub needs a person ({hub.cause}): {hub.detail}"] if hub and hub.needs_person else []
+    return of_hub + [
         f"loop {loop.name} needs a person ({loop.setback.cause}): {loop.setback.detail}"
         for loop in report.loops
         if loop.setback and loop.setback.needs_person and not loop.paused

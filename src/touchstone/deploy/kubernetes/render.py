@@ -62,7 +62,7 @@ def _render(project: Project, images: FleetImages) -> str:
 
 
 def _write_secrets(project: Project) -> Path:
-    """Beside the project file and out of git, so that the manifests can be committed."""
+    """Writes the Secrets to a file that git ignores, beside the project file, so the manifests can be committed."""
     folder = project.path.parent
     hub_secrets.ensure_key(folder)
     objects = secret_objects(project, secret_files.read(folder / hub_key.OWN_FILE))

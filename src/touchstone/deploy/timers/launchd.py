@@ -44,7 +44,7 @@ class Launchd:
     def logs(self, name: str) -> str:
         return shlex.join(["tail", str(_log_file(name))])
 
-    def traces(self, name: str) -> list[Path]:
+    def leftover_files(self, name: str) -> list[Path]:
         return [_log_file(name), Path(f"{_log_file(name)}.1")]
 
     def activity(self, name: str) -> Activity:

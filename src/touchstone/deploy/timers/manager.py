@@ -116,7 +116,7 @@ class Manager(Protocol):
     def logs(self, name: str) -> str:
         """The shell command that shows the timer's logs."""
 
-    def traces(self, name: str) -> list[Path]:
+    def leftover_files(self, name: str) -> list[Path]:
         """The files that the timer's wakes may have left, which uninstalling keeps."""
 
     def activity(self, name: str) -> Activity: ...

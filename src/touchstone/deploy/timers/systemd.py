@@ -38,7 +38,7 @@ class Systemd:
     def logs(self, name: str) -> str:
         return f"journalctl --user-unit {name}.service"
 
-    def traces(self, name: str) -> list[Path]:
+    def leftover_files(self, name: str) -> list[Path]:
         data = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share")
         return [data / f"systemd/timers/stamp-{name}.timer"]
 

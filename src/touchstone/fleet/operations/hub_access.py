@@ -50,7 +50,7 @@ class AtAddress:
 
 @dataclass(frozen=True)
 class ByCommand:
-    """`run` starts a program beside the hub, so no port has to be open and the operator needs no token."""
+    """`run` starts a program in the hub's container, so no port has to be open and the operator needs no token."""
 
     place: str
     run: Callable[[Sequence[str]], process.Completed]
@@ -69,7 +69,7 @@ class ByCommand:
 
 
 def in_cluster(deployment: str) -> ByCommand:
-    """In the current context and namespace of `kubectl`."""
+    """Reaches the hub with `kubectl exec`, in the current context and namespace."""
 
     def run(argv: Sequence[str]) -> process.Completed:
         command = ["kubectl", "exec", f"deployment/{deployment}", "--", *argv]

@@ -32,9 +32,9 @@ def runner_of(slug: str, platform: str) -> Runner:
 
 
 def overview_of(snapshot: Snapshot, member: str | None = None, more: Iterable[MemberRecord] = ()) -> Overview:
-    """`more` are further members, read one by one. The hub is listed among them only while it needs a person."""
+    """`more` are further members, read one by one. The hub itself is listed only while it needs a person."""
     now = clock.now()
-    views = [_placed(_view(record, now), record) for record in chain(snapshot.members, more)]
+    views = [_marked_if_elsewhere(_view(record, now), record) for record in chain(snapshot.members, more)]
     if snapshot.repairs and member in (None, HUB):
         views.append(_with_repairs(HUB, "failing", list(snapshot.repairs)))
     return Overview(views, snapshot.daily, snapshot.use, snapshot.spread)
@@ -49,7 +49,7 @@ def silence_repair(slug: str, platform: str, heard_at: datetime | None) -> Repai
     return Repair(reason="silent", problem=problem, next=step, since=heard_at)
 
 
-def _placed(view: MemberView, record: MemberRecord) -> MemberView:
+def _marked_if_elsewhere(view: MemberView, record: MemberRecord) -> MemberView:
     return view.model_copy(update={"is_elsewhere": True}) if record.heard_at and record.platform != "compose" else view
 
 

@@ -25,7 +25,7 @@ _SHOWN_CHARACTERS = 2000
 def ask_everywhere(
     slugs: Sequence[str], arguments: Sequence[str], compose: Path, at_once: int, announce: Callable[[str], None]
 ) -> Generator[Reply, None, None]:
-    """Yields the replies as they arrive. `announce` is told what is being waited for."""
+    """Yields the replies as they arrive. `announce` is called with each thing that is being waited for."""
     label = f"{_LABEL}={uuid.uuid4().hex}"
     with closing(connect_docker()) as client:
         idle = {slug for slug in slugs if not _is_running(client.api, slug)}

@@ -15,6 +15,7 @@ from pydantic import TypeAdapter, ValidationError
 from touchstone.core import container
 from touchstone.core.container import SETBACKS_FILE
 from touchstone.core.errors import TouchstoneError
+from touchstone.core.limits import MIB
 from touchstone.core.reporting.health import assess
 from touchstone.core.reporting.report import FINE, REPORT_FILE, Health, MemberView, Repair, Report, Setback
 from touchstone.core.sanitize import shorten
@@ -42,8 +43,7 @@ _AT_ONCE = 8
 _TIMEOUT_SECONDS = 20
 _RECORD = TypeAdapter(dict[str, object])
 Parsed = TypeVar("Parsed")
-_MEBIBYTE = 1 << 20
-_LARGEST = 8 * _MEBIBYTE
+_LARGEST = 8 * MIB
 _LONGEST_PROBLEM = 300
 _MOST_PROBLEMS = 20
 _SEE_LOGS = "see `touchstone fleet logs`"
@@ -73,10 +73,8 @@ def _health(slug: str, observed: Observations) -> tuple[Health, list[str], list[
         return "down", [down], []
     report, member = observed.report, runner_of(slug, "compose")
     recorded, repairs = assess(report, observed.setbacks.values(), clock.now(), member)
-    complaints, late = (
-        container_health.supervisor_complaints(observed.supervisor),
-        _heartbeat_problems(observed.container),
-    )
+    complaints = container_health.supervisor_complaints(observed.supervisor)
+    late = _heartbeat_problems(observed.container)
     if late or observed.supervisor.get("last_wake") == "stuck":
         return "stuck", [*late, *complaints], repairs
     # The supervisor knows only that wakes fail, and the runner knows why.
@@ -141,10 +139,12 @@ class Containers:
         if self.docker is None:
             return [MemberView(name=slug, health="unknown", problems=(self.unavailable,)) for slug in slugs]
         left_behind, by_slug = self.strays(slugs), {each["Labels"].get(MEMBER_LABEL): each for each in self.listed}
-        views = {slug: view for slug in slugs if (view := known.get(slug.lower())) and _agree(view, by_slug.get(slug))}
+        views = {
+            slug: view for slug in slugs if (view := known.get(slug.lower())) and _is_enough(view, by_slug.get(slug))
+        }
         doubtful = [slug for slug in slugs if slug not in views]
         for seen in concurrently(partial(_view, self.docker), doubtful, _AT_ONCE) if doubtful else ():
-            views[seen.name] = _more_telling(seen, known.get(seen.name.lower()))
+            views[seen.name] = _combined(seen, known.get(seen.name.lower()))
         unlisted = [MemberView(name=slug, health="unknown", problems=(STRAY,)) for slug in left_behind if whole_fleet]
         return [*(views[slug] for slug in slugs), *unlisted]
 
@@ -170,8 +170,8 @@ def containers_of(outline: Outline) -> Iterator[Containers]:
         yield Containers(outline, client.api, listed)
 
 
-def _agree(reported: MemberView, container: dict[str, Any] | None) -> bool:
-    """Whether Docker has nothing to add to the hub's word. A member with no container may have joined by address."""
+def _is_enough(reported: MemberView, container: dict[str, Any] | None) -> bool:
+    """Whether the hub's view needs no check in Docker. A member with no container may run on another platform."""
     if reported.is_elsewhere or container is None:
         return reported.is_elsewhere
     if reported.health in ("starting", "silent"):
@@ -179,7 +179,7 @@ def _agree(reported: MemberView, container: dict[str, Any] | None) -> bool:
     return container["State"] == "running" and "unhealthy" not in container["Status"]
 
 
-def _more_telling(seen: MemberView, reported: MemberView | None) -> MemberView:
+def _combined(seen: MemberView, reported: MemberView | None) -> MemberView:
     if reported is None:
         return seen
     if reported.health == "paused" and seen.health in ("down", "missing"):
@@ -228,7 +228,7 @@ def _read_state_file(docker: APIClient, slug: str, name: str) -> bytes | None:
     """A file of the member's state, or None. This runs nothing in the container, and works when it is stopped."""
     with explaining_docker():
         try:
-            chunks, _ = docker.get_archive(container_name(slug), f"{container.STATE}/{name}", chunk_size=_MEBIBYTE)
+            chunks, _ = docker.get_archive(container_name(slug), f"{container.STATE}/{name}", chunk_size=MIB)
         except NotFound:
             return None
         packed = _read_limited(chunks, name)
@@ -251,6 +251,6 @@ def _read_limited(chunks: Iterable[bytes], name: str) -> io.BytesIO:
     for chunk in chunks:
         packed.write(chunk)
         if packed.tell() > _LARGEST:
-            raise _damaged(name, f"larger than {_LARGEST // _MEBIBYTE} MiB")
+            raise _damaged(name, f"larger than {_LARGEST // MIB} MiB")
     packed.seek(0)
     return packed

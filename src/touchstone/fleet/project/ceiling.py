@@ -6,7 +6,7 @@ _LONGEST_MONTH = 31
 
 
 def describe_limits(project: Project) -> str:
-    """The members' own limits are no ceiling, as each repository may raise its own."""
+    """Only the hub's limit is given as the most, since each repository may raise its own."""
     limits, budgets = project.outline.limits, (member.settings.budget for member in project.members)
     own = sum(min(budget.monthly_usd, _LONGEST_MONTH * budget.daily_usd) for budget in budgets)
     lower = f" Its members' own limits add up to only ${own:,.2f}." if own < limits.monthly_usd else ""

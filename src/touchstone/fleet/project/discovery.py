@@ -76,7 +76,7 @@ def in_organization(owner: str, hint: Data) -> list[Found]:
 def server_of(hint: Data) -> Data:
     """The `provider` and `url` of the server that the hint means. Raises if it means none."""
     known = provider_at(urlsplit(hint.get("url", "")).hostname or "")
-    forge = fleets_server({"provider": known or DEFAULT_FORGE.name} | hint)
+    forge = _with_default_url({"provider": known or DEFAULT_FORGE.name} | hint)
     if not FORGES.get(str(forge["provider"]), LOCAL_FORGE).hosted:
         raise UsageError("forge-unknown", f"the fleet names no server; add {list_hosted_forges('--provider {name}')}")
     if "url" not in forge:
@@ -86,13 +86,13 @@ def server_of(hint: Data) -> Data:
 
 
 def combined_hint(default_forge: Data, flags: Data) -> Data:
-    """The flags over `[defaults.forge]`. The fleet's address is not one for another provider."""
+    """`[defaults.forge]` with the flags applied. If they name another provider, the defaults are not used."""
     if "provider" not in flags:
-        return fleets_server(default_forge) | flags
+        return _with_default_url(default_forge) | flags
     return default_forge | flags if flags["provider"] == default_forge.get("provider", DEFAULT_FORGE.name) else flags
 
 
-def fleets_server(default_forge: Data) -> Data:
+def _with_default_url(default_forge: Data) -> Data:
     """`[defaults.forge]`, with the provider's default server as its `url` if it has none."""
     spec = FORGES.get(str(default_forge.get("provider", DEFAULT_FORGE.name)))
     return ({"url": spec.default_url} if spec and spec.default_url else {}) | default_forge

@@ -1,4 +1,4 @@
-"""The repositories that a fleet has had, in a file beside the project file. One that is no member was removed."""
+"""Records every repository that a fleet has had, beside the project file, to tell which ones were removed."""
 
 import re
 from collections.abc import Iterable
@@ -21,18 +21,18 @@ def seen_file(project_file: Path) -> Path:
 
 
 def read_seen(project_file: Path) -> set[str]:
-    """In lower case. Members whose tables are commented out count too."""
+    """The slugs, in lower case. Members whose tables are commented out count too."""
     commented = _COMMENTED_OUT.findall(decode(project_file.read_bytes(), str(project_file)))
     return _recorded(project_file) | {slug.lower() for slug in commented if is_slug(slug)}
 
 
 def has_left_a_secret_file(project_file: Path, slug: str) -> bool:
-    """Removing a member keeps its secret file, which shows that it was one even where nothing recorded that."""
+    """Removing a member keeps its secret file, which shows that it was a member even if that was not recorded."""
     return (project_file.parent / secret_file(service_name(slug))).exists()
 
 
 def record_seen(project_file: Path, slugs: Iterable[str], *, afresh: bool = False) -> list[Path]:
-    """Gives the file, if this changed it."""
+    """Adds the slugs to the record. Returns its file if that has changed."""
     before = set() if afresh else _recorded(project_file)
     if (after := before | {slug.lower() for slug in slugs}) == before:
         return []

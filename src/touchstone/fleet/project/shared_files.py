@@ -19,7 +19,8 @@ _PREFIX = "fleet:"
 # These replace a faulty file, so that its fault is not reported again for each member.
 _FALLBACKS = {"brief": "builtin:code-audit", "pipeline": DEFAULT_PIPELINE}
 FOLDER = ".touchstone/fleet/"
-_LISTED = re.compile(r"^# Comes with (.+) \([0-9a-f]{12}\)$", re.MULTILINE)
+LISTED_FILE = re.compile(r"^# Comes with (.+) \(([0-9a-f]{12})\)\r?$", re.MULTILINE)
+"""A line of a fragment that gives a shared file's path and digest."""
 
 
 def short_digest(content: bytes) -> str:
@@ -41,8 +42,8 @@ class Delivery:
         return f"\n{lines}".encode() if lines else b""
 
     def leftovers(self, fragment: bytes) -> set[str]:
-        """Paths to remove: files that the old fragment lists, and any review.md that would pass for the fleet's."""
-        listed = map(posixpath.normpath, _LISTED.findall(fragment.decode(errors="replace")))
+        """Paths to remove: those that the old fragment lists, and any review.md that could be taken for ours."""
+        listed = (posixpath.normpath(path) for path, _ in LISTED_FILE.findall(fragment.decode(errors="replace")))
         paths = {*listed, *filter(None, map(review_brief_path, self.contents))}
         return {path for path in paths if path.startswith(FOLDER) and path not in self.contents}
 

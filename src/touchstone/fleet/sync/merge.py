@@ -1,4 +1,4 @@
-"""Merges a member's open proposal, if it holds what a sync would propose and nothing on the forge speaks against it."""
+"""Merges a member's open proposal, if it holds what a sync would propose and nothing on the forge blocks it."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -97,7 +97,7 @@ def _forge_blockers(branch: Branch, pull: PullRequest) -> Iterator[str]:
 
 
 def _checks(upstream: Upstream, head: str) -> list[Check]:
-    """The commit's checks. CI takes a moment to report any for a new commit, so that moment is waited out."""
+    """The commit's checks. For a new commit it waits a few seconds, as CI does not report them at once."""
     if (checks := upstream.forge.checks(head)) or not upstream.settings.forge.spec.hosted:
         return checks
     age = time.time() - int(upstream.mirror.git.text("log", "-1", "--format=%ct", head))

@@ -206,7 +206,7 @@ def _close_duplicates(upstream: Upstream, *, dry_run: bool) -> tuple[PullRequest
     branches = {name: Branch.fetch(upstream, name) for name in {pull.branch for pull in pulls}}
     edited = {name for name, branch in branches.items() if branch.has_other_work()}
     kept = min(pulls, key=lambda pull: (pull.branch not in edited, pull.number))
-    # A person's commits always keep an open pull request.
+    # A branch with a person's commits always keeps one open pull request.
     oldest = {pull.branch: pull for pull in reversed(pulls)}
     spare = [pull for pull in pulls if pull is not kept and not (pull.branch in edited and pull is oldest[pull.branch])]
     if not dry_run:

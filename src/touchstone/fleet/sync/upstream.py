@@ -57,7 +57,7 @@ class Upstream:
 
     @cached_property
     def wording(self) -> Wording:
-        # Any depth would cut a whole history that has been fetched.
+        # If the whole history has been fetched, a fetch with a depth would shorten it again.
         if self.mirror.git.text("rev-parse", "--is-shallow-repository") == "true":
             self.mirror.fetch(self.forge.remote(), f"refs/heads/{self.branch}", depth=COMMITS_READ + 1)
         return Wording(self.settings.git, self.mirror, self.commit, [CONFIG_NAME], "fleet", "chore")
@@ -77,7 +77,7 @@ def open_upstream(member: Member, git_seconds: float = TIMEOUT_SECONDS) -> Itera
     forge = forge_of(member)
     remote = forge.remote()
     with tempfile.TemporaryDirectory(prefix="touchstone-sync-") as scratch:
-        mirror = Mirror(Mirror.create(Path(scratch, "mirror.git")).folder, git_seconds)
+        mirror = Mirror.create(Path(scratch, "mirror.git"), git_seconds)
         branch = settings.default_branch or mirror.default_branch(remote)
         files = CommitFiles(mirror, mirror.fetch_branch(remote, branch, depth=1))
         resolution = resolve_member(member.layers, member.delivery, files)
@@ -129,7 +129,7 @@ def confirm_exists(member: Member) -> list[Problem]:
 
 @dataclass(frozen=True)
 class Branch:
-    """A proposal's branch, whose one commit of ours is replaced. Once a person has committed, it is only added to.
+    """A proposal's branch. An update replaces our one commit, or adds a commit if a person has committed there.
 
     `head` is None while the forge has no such branch.
     """
@@ -227,7 +227,7 @@ class Branch:
                 return
         elif self._push(RefUpdate(f"refs/heads/{self.name}", committer.make(draft), self.head)):
             return
-        # Another sync that was first with the same change has done this one's work.
+        # Another sync may have just pushed the same change, which is no error.
         now = Branch.fetch(self.upstream, self.name)
         if now.has_other_work() or not now.makes(tree):
             raise self._moved()

@@ -20,13 +20,12 @@ from touchstone.core.prepared import Installed, Step
 from touchstone.installers.compiled import at_or_above, join
 from touchstone.installers.dotnet import feeds, projects
 from touchstone.ports.installer import BuildSite, FetchSite, InstallRequest, Site, SourceFiles
+from touchstone.stacks.ecosystems.dotnet import PROJECTS, SOLUTIONS
 from touchstone.system import folders
 
-_PROJECTS = (".csproj", ".fsproj", ".vbproj")
-_SOLUTIONS = (".sln", ".slnx")
 _LOCKFILE = "packages.lock.json"
-_BUILD_FILES = (*_PROJECTS, ".props", ".targets")
-_INPUTS = (*_BUILD_FILES, *_SOLUTIONS, _LOCKFILE, "nuget.config", "global.json", ".nupkg")
+_BUILD_FILES = (*PROJECTS, ".props", ".targets")
+_INPUTS = (*_BUILD_FILES, *SOLUTIONS, _LOCKFILE, "nuget.config", "global.json", ".nupkg")
 _SDK = re.compile(r'Sdk="([\w.-]+)/([\w.+-]+)"|(?:<Sdk\s+Name|Sdk)="([\w.-]+)"\s+Version="([\w.+-]+)"')
 _SHOWN_CHARACTERS = 1_000
 # The audit asks a server about vulnerabilities, and a build may count its failure as an error.
@@ -35,7 +34,7 @@ _RESTORE = ("dotnet", "restore", "-p:NuGetAudit=false")
 
 def folder_of(manager: str, target: str, files: SourceFiles) -> str:
     """The nearest folder with a solution, so that its projects share one install."""
-    solutions = {posixpath.dirname(path) or "." for path in files.paths if path.endswith(_SOLUTIONS)}
+    solutions = {posixpath.dirname(path) or "." for path in files.paths if path.endswith(SOLUTIONS)}
     return next((folder for folder in at_or_above(target) if folder in solutions), target)
 
 
@@ -59,7 +58,7 @@ class DotnetInstaller:
         for project, is_needed in self._projects().items():
             if str(site.repo / project) not in self._graph:
                 self._evaluate(site, project, is_needed=is_needed)
-        if generated := projects.like(self._graph, list(self._locked_versions())):
+        if generated := projects.restoring(self._graph, list(self._locked_versions())):
             self._restore(site, generated)
 
     def build(self, site: BuildSite) -> Installed:
@@ -82,7 +81,7 @@ class DotnetInstaller:
 
     def _projects(self) -> dict[str, bool]:
         """Each project that a gate uses, and whether the gate runs tests. Those come first: they refer to the rest."""
-        every = [path for path in self.request.files.paths if path.endswith(_PROJECTS)]
+        every = [path for path in self.request.files.paths if path.endswith(PROJECTS)]
         found: dict[str, bool] = {}
         for target in self.request.users.values():
             for gate in target.validation:

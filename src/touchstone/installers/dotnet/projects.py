@@ -30,7 +30,7 @@ def downloading(packages: Iterable[tuple[str, str]]) -> dict[str, str]:
     return _with_all({"exact/exact.csproj": _exact(packages)})
 
 
-def like(graph: Mapping[str, Data], locked: list[tuple[str, str]]) -> dict[str, str]:
+def restoring(graph: Mapping[str, Data], locked: list[tuple[str, str]]) -> dict[str, str]:
     """The files that restore what the graph needs, by path. There are none if it needs no package."""
     frameworks = [table(each) for spec in graph.values() for each in table(spec.get("frameworks")).values()]
     if not any(each.get("dependencies") or each.get("downloadDependencies") for each in frameworks):

@@ -1,6 +1,6 @@
 """A program that fetches artifacts and what they depend on, as data. It runs in the installer's sandbox.
 
-Its argument is a file that holds an `Order`, and it prints a `Receipt`.
+Its argument is a file that holds a `Request`, and it prints a `Result`.
 """
 
 import json
@@ -25,7 +25,7 @@ _DEEPEST = 30
 _SUREFIRE, _PLATFORM, _JUPITER = "org.apache.maven.surefire", "org.junit.platform", "org.junit.jupiter"
 _TEST_PLUGIN = f"{PLUGINS}:maven-surefire-plugin"
 _USUAL_PLUGINS = (_TEST_PLUGIN, f"{PLUGINS}:maven-resources-plugin", f"{PLUGINS}:maven-compiler-plugin")
-# Surefire chooses these once the tests have compiled, and a change that mends the base must find them.
+# Surefire chooses these once the tests have compiled, and a change that fixes the base will need them.
 _PROVIDERS = {
     f"{_PLATFORM}:junit-platform-commons": "surefire-junit-platform",
     "junit:junit": "surefire-junit4",
@@ -37,7 +37,7 @@ _COMPANIONS = {
 }
 
 
-class Order(NamedTuple):
+class Request(NamedTuple):
     store: str
     sources: Sources
     repositories: dict[str, str]
@@ -47,7 +47,7 @@ class Order(NamedTuple):
     for_gradle: bool
 
 
-class Receipt(NamedTuple):
+class Result(NamedTuple):
     added: int
     resolved: dict[str, str]
     repositories: dict[str, str]
@@ -62,12 +62,12 @@ class _Need(NamedTuple):
 
 
 class _Walk:
-    def __init__(self, order: Order) -> None:
-        self.store = Store(Path(order.store), order.sources, order.repositories)
-        self._for_gradle = order.for_gradle
+    def __init__(self, request: Request) -> None:
+        self.store = Store(Path(request.store), request.sources, request.repositories)
+        self._for_gradle = request.for_gradle
         self._seen: set[Artifact] = set()
         self._poms: dict[Artifact, Pom | None] = {}
-        projects = [parse_pom(read_setting(Path(path))) for path in order.projects]
+        projects = [parse_pom(read_setting(Path(path))) for path in request.projects]
         self._own = {Pom([each], self._pom).artifact.key: each for each in projects}
 
     def fetch(self, wanted: Sequence[Artifact]) -> None:
@@ -180,16 +180,16 @@ def _for_surefire(wanted: Sequence[Artifact], used: Sequence[Artifact]) -> Itera
 
 
 def main(file: str) -> None:
-    order = Order(*json.loads(Path(file).read_bytes()))
-    order = order._replace(sources=Sources(*order.sources), wanted=[Artifact(*each) for each in order.wanted])
-    # From a registry's table.
+    request = Request(*json.loads(Path(file).read_bytes()))
+    request = request._replace(sources=Sources(*request.sources), wanted=[Artifact(*each) for each in request.wanted])
+    # A `[registry.NAME]` table sets this.
     if central := os.environ.get("TOUCHSTONE_MAVEN_CENTRAL"):
-        order.sources.mirrors.insert(0, ["central", central])
-    walk = _Walk(order)
-    walk.fetch(order.wanted)
+        request.sources.mirrors.insert(0, ["central", central])
+    walk = _Walk(request)
+    walk.fetch(request.wanted)
     store = walk.store
     tried = [f"{each} ({store.failures[each]})" if each in store.failures else each for each in store.addresses]
-    json.dump(Receipt(store.added, store.resolved, store.declared, tried), sys.stdout)
+    json.dump(Result(store.added, store.resolved, store.declared, tried), sys.stdout)
 
 
 if __name__ == "__main__":

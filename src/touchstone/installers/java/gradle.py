@@ -30,7 +30,7 @@ class Gradle:
     program: ClassVar[str] = "gradle"
     for_gradle: ClassVar[bool] = True
     written: ClassVar[str] = "home"
-    far_enough: ClassVar[tuple[str, ...]] = ("Compilation failed", "Compilation error")
+    signs_of_progress: ClassVar[tuple[str, ...]] = ("Compilation failed", "Compilation error")
     trial: ClassVar[tuple[str, ...]] = (
         *("--continue", "--stacktrace", "--no-configuration-cache", "-Dtouchstone.trial=true", "touchstoneTrial"),
     )

@@ -113,7 +113,7 @@ class JavaInstaller:
         return self.tool.lacking(done.output).repositories.get("central", "")
 
     def _trials(self) -> list[_Trial]:
-        """One for each gate, as its goals and profiles decide what is needed. A script is taken to run `test`."""
+        """A trial for each gate, as its goals and profiles decide what is needed. A script is taken to run `test`."""
         found = [
             _Trial(gate.argv[1:], join(target.path, gate.cwd), gate.env, runs_tests(gate))
             for target in self.request.users.values()
@@ -126,9 +126,9 @@ class JavaInstaller:
         for _ in range(MOST_ROUNDS):
             done = self._try(site, trial)
             lacking = self.tool.lacking(done.output)
-            receipt = self._download(site, lacking) if lacking.artifacts else None
-            if not receipt or not receipt.added:
-                return None if done.ok else self._judge(trial, done, receipt.tried if receipt else [])
+            result = self._download(site, lacking) if lacking.artifacts else None
+            if not result or not result.added:
+                return None if done.ok else self._judge(trial, done, result.tried if result else [])
         cause = f"it still asked for more after {MOST_ROUNDS} rounds of downloads"
         raise TouchstoneError("install-failed", f"{self._name}: {cause}; give each dependency a fixed version")
 
@@ -139,9 +139,9 @@ class JavaInstaller:
         step = Step(argv=argv, cwd=str(apart / "repo" / trial.folder), env=env | trial.env)
         return site.run_apart(step, apart, check=False, online=online)
 
-    def _download(self, site: FetchSite, lacking: Lacking) -> download.Receipt:
+    def _download(self, site: FetchSite, lacking: Lacking) -> download.Result:
         sources = operators_sources()._replace(central=self._central)
-        order = download.Order(
+        wanted = download.Request(
             str(self._home(site) / "repository"),
             sources,
             {**lacking.repositories, **self._repositories},
@@ -149,15 +149,15 @@ class JavaInstaller:
             [str(site.repo / path) for path in self.tool.projects()],
             self.tool.for_gradle,
         )
-        (file := site.downloads / "java-order.json").write_text(json.dumps(order))
+        (file := site.downloads / "java-request.json").write_text(json.dumps(wanted))
         addresses = [*sources.addresses({}), *(mirror for _, mirror in sources.mirrors)]
         readable = [Path(touchstone.__file__).parents[1], *filter(None, map(folder_at, addresses))]
         step = Step(argv=(sys.executable, "-I", "-m", download.__name__, str(file)), cwd="/")
         done = site.fetch(step, readable=[path for path in readable if os.access(path, os.R_OK)])
-        receipt = download.Receipt(*json.loads(done.stdout))
-        self._repositories = receipt.repositories
-        self._resolved |= receipt.resolved
-        return receipt
+        result = download.Result(*json.loads(done.stdout))
+        self._repositories = result.repositories
+        self._resolved |= result.resolved
+        return result
 
     def _judge(self, trial: _Trial, done: Completed, tried: Sequence[str]) -> None:
         """Raise unless the last run failed for the repository's own reasons, which its gates then show."""
@@ -173,6 +173,6 @@ class JavaInstaller:
             fix = "to let that code use the network during the install, set allow_build_hooks = true on its gates"
             raise Blocked("policy-unsupported", f"{cause} ({wanted[0].strip()[:200]}); {fix}")
         self._is_partial = True
-        if trial.runs_tests and not any(words in done.output for words in self.tool.far_enough):
+        if trial.runs_tests and not any(words in done.output for words in self.tool.signs_of_progress):
             ending = _STACK_FRAME.sub("", done.output)[-_SHOWN_CHARACTERS:]
             raise TouchstoneError("install-failed", f"{self._name} failed before it reached the tests:\n{ending}")

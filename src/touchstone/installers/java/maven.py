@@ -34,7 +34,7 @@ class Maven:
     program: ClassVar[str] = "mvn"
     for_gradle: ClassVar[bool] = False
     written: ClassVar[str] = "repository"
-    far_enough: ClassVar[tuple[str, ...]] = ("T E S T S", "COMPILATION ERROR", "Compilation failure")
+    signs_of_progress: ClassVar[tuple[str, ...]] = ("T E S T S", "COMPILATION ERROR", "Compilation failure")
     trial: ClassVar[tuple[str, ...]] = (
         *(
             "--batch-mode",

@@ -21,12 +21,13 @@ class Sources(NamedTuple):
     repositories: dict[str, str]
     """Those of active profiles, by id."""
     central: str = ""
-    """The repository that Maven uses unasked."""
+    """Maven's default repository."""
 
     def addresses(self, declared: Mapping[str, str]) -> list[str]:
         """Where to look, in order, given the repositories that a build declares."""
         found = [Path(self.local).as_uri()]
         central = {"central": self.central} if self.central else {}
+        # The first three set the order. The last two say whose address wins when an id is used twice.
         for name, address in {**self.repositories, **declared, **central, **declared, **self.repositories}.items():
             if name not in self.repositories and not _is_remote(address):
                 continue

@@ -21,7 +21,7 @@ class Tool(Protocol):
     """The name of the folder in which the tool keeps its downloads, in a trial's folder and in the store."""
     trial: ClassVar[tuple[str, ...]]
     """Put before a gate's arguments, these make a run that needs all that the gate needs, and runs no test."""
-    far_enough: ClassVar[tuple[str, ...]]
+    signs_of_progress: ClassVar[tuple[str, ...]]
     """Words that show that a trial which failed had got as far as compiling or testing."""
 
     def __init__(self, request: InstallRequest) -> None: ...

@@ -88,7 +88,7 @@ class _Output:
         return any(self._in_source(self._text(path)) or (by_entry and self._imports_entry(path)) for path in tests)
 
     def _has_aliases(self) -> bool:
-        """Whether the test runner leads the package's own name to its source."""
+        """Whether the test runner maps the package's own name to its source."""
         configs = map(self._text, filter(_RUNNER_CONFIG.match, self._project.tree.names_in(self.member.folder)))
         return any("alias" in text and "src" in text and self.member.name in text for text in configs)
 

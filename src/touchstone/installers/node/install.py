@@ -114,7 +114,7 @@ class NodeInstaller:
         by_manager = self._manager.dependency_scripts()
         if self._is_fetched and not by_manager:
             for package in packages.with_scripts(self._project, self._packages):
-                scripts.run_those_of(package, self._project.folder)
+                scripts.run_scripts_of(package, self._project.folder)
         before = scripts.untracked()
         if not self._is_fetched:
             self._install_with_scripts(site, variables | self._headers)
@@ -155,7 +155,7 @@ class NodeInstaller:
         return any(map(_GIT_SPEC.match, specs)) or any(_FROM_GIT.search(project.read.lockfile(p)) for p in paths)
 
     def _install_with_scripts(self, site: BuildSite, variables: dict[str, str]) -> None:
-        """A dependency from git is built while it is fetched, so the two cannot be parted."""
+        """A dependency from git is built while it is fetched, so the two cannot be separate steps."""
         for argv in self._manager.installs(site):
             step = Step(argv=argv, cwd=self._project.folder, env=variables | self._manager.online(site))
             if (done := site.run(step, check=False, online=True)).ok:
@@ -190,9 +190,9 @@ class NodeInstaller:
         return {join(each.folder, name) for each in self._project.members for name in (MANIFEST, *LOCKFILES)}
 
     def _removal(self, made: set[str]) -> Iterator[Step]:
-        """Output of the base would outlive its source, and would stand in for that of a build that fails."""
+        """Deletes the base's build output, which would otherwise be used after a patch breaks or removes its source."""
         caches = (join(each.folder, "node_modules/.tmp") for each in self._project.members)
-        paths = [path for path in sorted(made) if "node_modules" not in path.split("/") and not _is_yarns(path)]
+        paths = [path for path in sorted(made) if "node_modules" not in path.split("/") and not _belongs_to_yarn(path)]
         if self._online:
             # The rest may be downloads, and a patch's scripts never get the network.
             paths = [path for path in paths if set(path.split("/")).intersection(builds.OUTPUT_FOLDERS)]
@@ -212,5 +212,5 @@ class NodeInstaller:
                     yield Step(argv=("node", "-e", _COPY_AGAIN, "--", source, *places))
 
 
-def _is_yarns(path: str) -> bool:
+def _belongs_to_yarn(path: str) -> bool:
     return path.endswith(".yarn") or basename(parent(path)) == ".yarn" or basename(path).startswith(".pnp.")

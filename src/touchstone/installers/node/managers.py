@@ -93,7 +93,7 @@ class Manager:
         """Called after a fetch, while the lockfile that it wrote is still there."""
 
     def dependency_scripts(self) -> Step | None:
-        """The manager's own command for them, where they cannot be run one by one."""
+        """The manager's own command for running dependencies' scripts, if they cannot be run one by one."""
         return None
 
 
@@ -215,7 +215,7 @@ class Berry(Manager):
             self._plugin(site).write_text(_LOCKFILE_PLUGIN.format(**paths))
 
     def dependency_scripts(self) -> Step:
-        """Its packages may be zip files. It goes on after a script that fails."""
+        """Its packages may be zip files, so Yarn runs their scripts itself. It goes on after one that fails."""
         return Step(argv=("yarn", "install", "--inline-builds"), cwd=self.project.folder)
 
     def _plugin(self, site: Site) -> Path:

@@ -31,7 +31,7 @@ class Package:
 
 
 def installed(project: Project, repo: Path) -> list[Package]:
-    """Each after those that it depends on."""
+    """The installed packages, each after those that it depends on."""
     by_name: dict[str, list[Package]] = {}
     for member in project.members:
         for path in _folders(repo / member.folder / "node_modules"):
@@ -55,7 +55,7 @@ def versions(project: Project, repo: Path) -> dict[str, str]:
 
 
 def with_scripts(project: Project, packages: list[Package]) -> list[Package]:
-    """Those that have something to run, unless the project's settings leave them out."""
+    """The packages that have a script or an addon to build, unless the project's settings leave them out."""
     own = table(project.root.manifest.get("pnpm")) | settings.pnpm_settings(project)
     if own.get("ignoreScripts") or ignores_scripts(project):
         return []

@@ -28,7 +28,7 @@ class ScriptRunner:
             self.warnings.append(f"{what} failed ({_cause(done)}){fix}")
         return done.ok
 
-    def run_those_of(self, package: packages.Package, root: str) -> None:
+    def run_scripts_of(self, package: packages.Package, root: str) -> None:
         folder = package.path.relative_to(self._site.repo).as_posix()
         if package.compiles and not self.run(Step(argv=COMPILE, cwd=folder), f"compiling {package.name}"):
             return
@@ -38,7 +38,10 @@ class ScriptRunner:
             self.run(Step(argv=(*run, name), cwd=root), f"the {name} script of {package.name} {package.version}")
 
     def run_own(self, step: Step) -> Step:
-        """Gives the step that does the same for a patch. That may fail, if it fails now or needs the network."""
+        """Runs a project's script, and gives the step that repeats it for a patch.
+
+        That step ignores a failure if the script fails now, or works only with the network.
+        """
         what = f"`{shlex.join(step.argv)}` in {step.cwd}"
         if self.run(step, what):
             if not self._online or self._site.run(self._with_variables(step), check=False).ok:
@@ -65,6 +68,6 @@ def _cause(done: Completed) -> str:
     if done.timed_out:
         return "it ran out of time"
     lines = [line.strip() for line in done.output.splitlines() if line.strip()]
-    telling = [line for line in lines if not _NOISE.search(line)]
-    errors = [line for line in telling if re.search(r"\berr(or)?\b|Error\b", line, re.IGNORECASE)]
-    return (errors[:1] or telling[-1:] or [f"exit code {done.code}"])[0][:200]
+    useful = [line for line in lines if not _NOISE.search(line)]
+    errors = [line for line in useful if re.search(r"\berr(or)?\b|Error\b", line, re.IGNORECASE)]
+    return (errors[:1] or useful[-1:] or [f"exit code {done.code}"])[0][:200]

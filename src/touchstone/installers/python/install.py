@@ -20,7 +20,7 @@ from touchstone.core.prepared import Installed, Step
 from touchstone.installers.python.builder import Builder, described
 from touchstone.installers.python.editable import BUILD_FILES, COMPILED, rebuild_patterns
 from touchstone.installers.python.locks import LOCKFILES, Lock, read_lock
-from touchstone.installers.python.project import MANIFESTS, Project, folder_of, is_member, read_indexes, scan_of
+from touchstone.installers.python.project import Project, folder_of, is_member, read_indexes, scan_of
 from touchstone.installers.python.requirements import (
     ARCHIVES,
     CannotInstall,
@@ -35,6 +35,7 @@ from touchstone.installers.python.selection import Selection, Selector
 from touchstone.installers.python.solver import Solution, Solver
 from touchstone.installers.python.steps import UV_SETTINGS, Steps, build_failure, end_of, write
 from touchstone.ports.installer import HEAD, BuildSite, FetchSite, InstallRequest
+from touchstone.stacks.ecosystems.python import MANIFESTS
 from touchstone.stacks.ecosystems.python_tasks import read_tasks
 from touchstone.stacks.folders import ROOT, basename, follow, join, parent
 from touchstone.system.copies.bytecode import BYTECODE
@@ -126,7 +127,7 @@ class PythonInstaller:
             else:
                 self._paths += [join(folder, "src"), folder]
         self._add_paths(site)
-        # A patch that asks for a package which is not there must not pass on those that are.
+        # A patch that adds a dependency which is not installed must fail, even if the tests do not notice.
         check = self._offline_uv(site, "check")
         rebuild += [check] if rebuild and site.run(check, check=False).ok else []
         variables = {"VIRTUAL_ENV": str(environment), **self._variables}
@@ -185,7 +186,8 @@ class PythonInstaller:
 
     def _check_readable(self, paths: Sequence[str]) -> None:
         for path in paths:
-            self._scan.read.toml(path) if path.endswith(("toml", "Pipfile")) else self._scan.read.text(path)
+            read = self._scan.read.toml if path.endswith(("toml", "Pipfile")) else self._scan.read.text
+            read(path)
         for problem in self._scan.read.warnings:
             if problem.path in paths:
                 cause = problem.message.replace("skipped, as", "cannot be installed from, as")
@@ -254,7 +256,7 @@ class PythonInstaller:
 
 
 def _well_supported_since(python: str) -> datetime:
-    """A year after its release, which for 3.11 was in October 2022. Older packages may not run on it."""
+    """A year after that Python's release (October 2022 for 3.11). Older packages may not run on it."""
     return datetime(2012 + int(python.split(".")[1]), 10, 1, tzinfo=UTC)
 
 

@@ -12,7 +12,7 @@ from touchstone.installers.python.locks import LOCKFILES
 from touchstone.installers.python.requirements import NEVER, Indexes, Need, names_in, parse
 from touchstone.installers.python.tables import need_of, needs_of
 from touchstone.ports.installer import SourceFiles
-from touchstone.stacks.ecosystems.python import workspace_of
+from touchstone.stacks.ecosystems.python import MANIFESTS, workspace_of
 from touchstone.stacks.ecosystems.python_requirements import read_metadata, requirements_files, setup_arguments
 from touchstone.stacks.folders import ROOT, above, follow, join, matches, parent, relative
 from touchstone.stacks.reader import dig, string, strings
@@ -20,7 +20,6 @@ from touchstone.stacks.scan import Scan
 from touchstone.stacks.tree import MANIFEST_BYTES, Tree, Unreadable
 from touchstone.system import process
 
-MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "Pipfile")
 _LINK_MODE = "120000"
 
 
@@ -36,9 +35,8 @@ class Backend:
     def of(cls, pyproject: Data) -> "Backend":
         system = table(pyproject.get("build-system"))
         name, requires = string(system.get("build-backend")), strings(system.get("requires"))
-        if not system and "project" not in pyproject and dig(pyproject, "tool", "poetry"):
-            return cls(("poetry-core",), "poetry.core.masonry.api", ())
-        if name == "poetry.masonry.api":
+        has_only_poetry = not system and "project" not in pyproject and dig(pyproject, "tool", "poetry")
+        if has_only_poetry or name == "poetry.masonry.api":
             return cls(("poetry-core",), "poetry.core.masonry.api", ())
         if not name:
             return cls((*requires, "setuptools>=40.8"), "setuptools.build_meta:__legacy__", ())
@@ -55,7 +53,7 @@ class Project:
     extras: dict[str, list[Need]] = field(default_factory=dict)
     groups: dict[str, list[Need]] = field(default_factory=dict)
     usual_groups: list[str] = field(default_factory=list)
-    """Those that its manager installs unasked."""
+    """The groups that its manager installs by default."""
     sources: list[Need] = field(default_factory=list)
     """Where the requirements of these names come from."""
     backend: Backend | None = None

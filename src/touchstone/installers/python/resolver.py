@@ -125,7 +125,7 @@ class Resolver:
             )
 
     def _has_all_built(self, attempt: _Attempt, found: Packages) -> bool:
-        """Builds what `found` lacks. False if that taught anything, so that it must be resolved again."""
+        """Builds what `found` lacks. False if it lacked anything, as it must then be resolved again."""
         for entry in found.values():
             self._keep_expected_files(entry)
         lacking = {k: v for k, v in found.items() if not v["wheels"] and (k, v["version"]) not in self._built}
@@ -145,7 +145,7 @@ class Resolver:
         return not lacking
 
     def _has_wheels(self, attempt: _Attempt, name: str, version: str) -> bool:
-        """An error may have named it for another of its versions."""
+        """Whether this version has wheels. The error that named the package may have been about another version."""
         index = next((need.index for need in attempt.needs if need.name == name), "")
         found = self._compile(_Attempt([Need("", name, f"=={version}", index=index)], (), {}), only_these=True)
         return not isinstance(found, str) and bool(dig(found, name, "wheels"))

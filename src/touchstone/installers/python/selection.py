@@ -65,7 +65,7 @@ class Selector:
         is_package = self.project.must_build
         others = [*(basics if is_package else ()), *(need for name in development for need in self._list(name))]
         optional = [*tests, *(need for need in others if _is_wanted(need, tools)), *self._imported_by_tests()]
-        optional = [need for need in optional if not self._is_idle_check(need)]
+        optional = [need for need in optional if not self._is_unused_lint_plugin(need)]
         for tool in (tool for tool in tools if tool in CHECKERS):
             optional += [need for need in self._for_checker(tool, optional) if _is_wanted(need, tools)]
         optional += self._pytest_plugins() if "pytest" in tools else []
@@ -97,13 +97,15 @@ class Selector:
         """What the requirements files, the group and the extra of this name ask for."""
         project = self.project
         in_files = [need for path in self._files().get(name, ()) for need in self.lines.of_file(path, project.folder)]
-        return self._opened([*in_files, *project.groups.get(name, ()), *self._extras([name] if extras else [])])
+        return self._with_extras_expanded(
+            [*in_files, *project.groups.get(name, ()), *self._extras([name] if extras else [])]
+        )
 
     def _extras(self, names: Iterable[str]) -> list[Need]:
         return [need for name in names for need in self.project.extras.get(canonicalize_name(name), ())]
 
-    def _opened(self, needs: Iterable[Need]) -> list[Need]:
-        """Puts the members of the project's own extras in their place, so that each can be left out alone."""
+    def _with_extras_expanded(self, needs: Iterable[Need]) -> list[Need]:
+        """Replaces each of the project's own extras with its requirements, so that each can be left out alone."""
         queue, seen, found = list(needs), set[str](), []
         for need in queue:
             is_itself = need.path == self.project.folder or (need.name and need.name == self.project.name)
@@ -139,7 +141,7 @@ class Selector:
         listed = [replace(need, versions="") if self.is_locked else need for need in listed if not need.fault]
         every = [name for name in project.extras if not _UNWANTED.search(name)] if EVERY in task.extras else []
         groups = [need for name in names_in(" ".join(task.groups)) for need in project.groups.get(name, ())]
-        return self._opened([*listed, *groups, *self._extras([*task.extras, *every])])
+        return self._with_extras_expanded([*listed, *groups, *self._extras([*task.extras, *every])])
 
     def _for_checker(self, tool: str, chosen: Sequence[Need]) -> list[Need]:
         """The list in which the project keeps the tool, which also has its plugins and its stubs."""
@@ -166,7 +168,7 @@ class Selector:
         first = {need.name: need for need in reversed(list(self._everything())) if need.name != self.project.name}
         return [replace(need, versions="") for name, need in first.items() if name in names]
 
-    def _is_idle_check(self, need: Need) -> bool:
+    def _is_unused_lint_plugin(self, need: Need) -> bool:
         """Whether it is a plugin that would add lint checks to the tests, although pytest's settings ask for none."""
         found = _CHECKS_AS_TESTS.fullmatch(need.name)
         return bool(found and f"--{found[1]}" not in pytest_settings(self.lines.scan, self.project.folder))

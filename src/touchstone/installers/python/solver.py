@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from touchstone.installers.python.builder import Builder
-from touchstone.installers.python.project import MANIFESTS, Project, read_project
+from touchstone.installers.python.project import Project, read_project
 from touchstone.installers.python.requirements import CannotInstall, Need, parse
 from touchstone.installers.python.resolver import Metadata, Packages, Resolver, Wheel
 from touchstone.installers.python.steps import Steps
+from touchstone.stacks.ecosystems.python import MANIFESTS
 from touchstone.stacks.folders import join
 from touchstone.stacks.scan import Scan
 

@@ -59,7 +59,7 @@ def text_left(file: Path, folder: Path) -> str:
     return file.read_text("utf-8-sig", "replace") if is_plain and file.stat().st_size < 16 * limits.MIB else ""
 
 
-def _given(path: Path) -> Path:
+def _owned_like_parent(path: Path) -> Path:
     """In a container each kind of step is another user, who owns the folders that it may write."""
     os.chown(path, path.parent.stat().st_uid, -1)
     return path
@@ -68,16 +68,16 @@ def _given(path: Path) -> Path:
 def new_folder(parent: Path, prefix: str) -> Path:
     folder = next(each for number in count(1) if not (each := parent / f"{prefix}-{number}").exists())
     folder.mkdir()
-    return _given(folder)
+    return _owned_like_parent(folder)
 
 
 def write(file: Path, content: str) -> Path:
     file.write_text(content, "utf-8")
-    return _given(file)
+    return _owned_like_parent(file)
 
 
 def copy(file: Path, folder: Path) -> Path:
-    return _given(Path(shutil.copyfile(file, folder / file.name)))
+    return _owned_like_parent(Path(shutil.copyfile(file, folder / file.name)))
 
 
 class Steps:

@@ -9,8 +9,8 @@ from touchstone.stacks.folders import ROOT, at_or_above, basename, follow, join,
 from touchstone.stacks.model import Package, Requirement, gate
 from touchstone.stacks.scan import Scan
 
-_PROJECTS = (".csproj", ".fsproj", ".vbproj")
-_SOLUTIONS = (".sln", ".slnx")
+PROJECTS = (".csproj", ".fsproj", ".vbproj")
+SOLUTIONS = (".sln", ".slnx")
 _SHARED = ("Directory.Build.props", "Directory.Build.targets")
 _VERSIONS = "Directory.Packages.props"
 _SOLUTION_ENTRY = re.compile(r'^\s*Project\("[^"]*"\)\s*=\s*"[^"]*"\s*,\s*"([^"]+)"', re.MULTILINE)
@@ -19,8 +19,8 @@ _OWN_FOLDER = re.compile(r"\$\(MSBuild(?:ThisFile|Project)Directory\)[\\/]?")
 
 
 def packages(scan: Scan) -> Iterator[Package]:
-    projects = scan.tree.find(lambda name: name.endswith(_PROJECTS))
-    solutions = scan.tree.find(lambda name: name.endswith(_SOLUTIONS))
+    projects = scan.tree.find(lambda name: name.endswith(PROJECTS))
+    solutions = scan.tree.find(lambda name: name.endswith(SOLUTIONS))
     solutions = [path for path in solutions if not reason_to_ignore(parent(path), tests_are_projects=True)]
     scan.tree.preload([*projects, *solutions, *scan.tree.find({*_SHARED, _VERSIONS}.__contains__)])
     # Windows ignores case, so references are often spelt differently from the files.
@@ -51,7 +51,7 @@ def _package(scan: Scan, path: str, folder_of: Mapping[str, str]) -> Package:
     references = (follow(folder, _OWN_FOLDER.sub("", each)).lower() for each, _ in _items(own, "projectreference"))
     # Shared files have conditions that only MSBuild can evaluate, so they count only if the name suggests tests.
     is_test = _marks_tests(own) or (bool(re.search(r"(?i)(?:tests?|specs?)$", name)) and _marks_tests(shared))
-    is_alone = sum(each.endswith((*_PROJECTS, *_SOLUTIONS)) for each in scan.tree.names_in(folder)) == 1
+    is_alone = sum(each.endswith((*PROJECTS, *SOLUTIONS)) for each in scan.tree.names_in(folder)) == 1
     argv = ("dotnet", "test" if is_test else "build", *(() if is_alone else (f"./{basename(path)}",)), "--no-restore")
     return Package(
         "dotnet",

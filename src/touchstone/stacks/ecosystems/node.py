@@ -10,7 +10,7 @@ from touchstone.config.toml.document import Data, table
 from touchstone.core.targets import TEST
 from touchstone.stacks.ecosystems.node_gates import Gates
 from touchstone.stacks.ecosystems.node_scripts import Scripts
-from touchstone.stacks.folders import ROOT, above, at_or_above, follow, join, parent, relative
+from touchstone.stacks.folders import ROOT, WORKFLOW_FOLDERS, above, at_or_above, follow, join, parent, relative
 from touchstone.stacks.model import Package, ProposedGate, Requirement, gate
 from touchstone.stacks.reader import Reader, dig, string, strings
 from touchstone.stacks.scan import Scan, Workspace
@@ -25,7 +25,6 @@ _HINTS = {PNPM_WORKSPACE: "pnpm", ".yarnrc.yml": "yarn", ".yarnrc": "yarn", "bun
 _TEST_FILE = re.compile(r"(?:[._-]test|(?:^|/)test(?:[/-].+)?)\.[cm]?js$")
 _FILES_SAMPLED = 10
 _CI_FILES = (".travis.yml", ".gitlab-ci.yml", ".circleci/config.yml", "azure-pipelines.yml", "Makefile")
-_WORKFLOW_FOLDERS = (".github/workflows", ".gitea/workflows", ".forgejo/workflows")
 # Not a global install, with which one manager often brings another.
 _INSTALLS = re.compile(
     r"(?<![\w./-])(?:(npm|pnpm|yarn|bun) (?:ci|install|i|clean-install)\b|(yarn)(?= --[fi]|[ \t]*$))"
@@ -134,8 +133,8 @@ def _manager(scan: Scan, folder: str, installs: Mapping[str, _Install]) -> str |
 
 
 def _in_use(scan: Scan, folder: str, rivals: set[str]) -> str | None:
-    """The one of the rivals that CI installs with, or else that the settings or the scripts name."""
-    workflows = (join(each, name) for each in _WORKFLOW_FOLDERS for name in scan.tree.names_in(each))
+    """Which of several managers CI installs with, or else which one the settings or the scripts name."""
+    workflows = (join(each, name) for each in WORKFLOW_FOLDERS for name in scan.tree.names_in(each))
     texts = (scan.read.source(path).decode(errors="replace") for path in (*workflows, *_CI_FILES))
     lines = (re.sub("#.*", "", line[:500]) for text in texts for line in text.splitlines())
     in_ci = {found[1] or found[2] for line in lines for found in _INSTALLS.finditer(line)}

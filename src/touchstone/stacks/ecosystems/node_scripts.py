@@ -226,7 +226,8 @@ class Scripts:
             known = None
         if _ONLINE.search(command) or (known is not Kind.TEST and _REWRITES.search(command)):
             return Kind.UNFIT
-        if re.search(r" --browser\b(?!\S*[= ]false)", command) or (words[:1] == ["bun"] != [self._manager]):
+        needs_bun = words[:1] == ["bun"] and self._manager != "bun"
+        if needs_bun or re.search(r" --browser\b(?!\S*[= ]false)", command):
             return Kind.ELSEWHERE
         if program in ("tsc", "tsgo"):
             checks = named in (Kind.TYPES, Kind.LINT) or self._only_checks(command, callers[-1])

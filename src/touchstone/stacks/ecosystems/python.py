@@ -23,7 +23,7 @@ from touchstone.stacks.reader import dig, strings
 from touchstone.stacks.scan import Scan, Workspace
 
 _LOCKFILES = {"uv.lock": "uv", "poetry.lock": "poetry", "pdm.lock": "pdm"}
-_MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "Pipfile")
+MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "Pipfile")
 _OTHER_MANIFESTS = ("package.json", "Cargo.toml", "go.mod")
 _TOOLING_FOLDERS = (*TEST_FOLDERS, "doc", "docs", "documentation", "ci", "binder", "scripts", "tools")
 _LOCKED = re.compile(r'^name = "([^"\n]+)"\nversion = "([^"\n]+)"', re.MULTILINE)
@@ -40,7 +40,7 @@ class _Project:
 
 
 def packages(scan: Scan) -> Iterator[Package]:
-    paths = scan.tree.find(lambda name: name in _MANIFESTS or REQUIREMENTS_FILE.fullmatch(name))
+    paths = scan.tree.find(lambda name: name in MANIFESTS or REQUIREMENTS_FILE.fullmatch(name))
     nested = (folder for folder in scan.tree.folders if basename(folder) == "requirements")
     listed = [path for folder in nested for path in requirements_files(scan, parent(folder))]
     scan.tree.preload([*paths, *listed])
@@ -75,7 +75,7 @@ def _may_define_project(scan: Scan, path: str) -> bool:
         # Many a module has this name.
         is_module = parent(path) != ROOT and scan.tree.has(parent(path), "__init__.py")
         return not is_module and bool(re.search(rb"setuptools|distutils|skbuild", scan.read.source(path)))
-    return basename(parent(path)) != "requirements" or basename(path) in _MANIFESTS
+    return basename(parent(path)) != "requirements" or basename(path) in MANIFESTS
 
 
 def _pyproject(scan: Scan, folder: str) -> Data:
@@ -113,7 +113,7 @@ def _why_not_a_project(
     if any(path.endswith(".py") for path in scan.own_files(folder, folders)):
         return None
     is_alone = not scan.tree.has(folder, *_OTHER_MANIFESTS) and not any(each in projects for each in above(folder))
-    return None if is_alone and basename(manifest) not in _MANIFESTS else "it has no Python source"
+    return None if is_alone and basename(manifest) not in MANIFESTS else "it has no Python source"
 
 
 def _manager(scan: Scan, folder: str) -> str | None:

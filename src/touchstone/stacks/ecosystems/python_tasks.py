@@ -6,13 +6,12 @@ from collections.abc import Iterator, Sequence
 
 from touchstone.config.toml.document import Data, array, table
 from touchstone.stacks.ecosystems.python_tox import Task, tox_tasks, words_of
-from touchstone.stacks.folders import ROOT, follow, join
+from touchstone.stacks.folders import ROOT, WORKFLOW_FOLDERS, follow, join
 from touchstone.stacks.reader import dig, string, strings
 from touchstone.stacks.scan import Scan
 
 EVERY = "*"
 """Stands for all extras or all groups."""
-_WORKFLOWS = (".github/workflows", ".gitea/workflows", ".forgejo/workflows")
 _TEST_NAME = re.compile(r"(?:py|unit|run)?[-_]?tests?|unit")
 _RUNS_TESTS = re.compile(r"\b(?:pytest|py\.test|unittest|tox|nox|runtests|(?:make|run|manage\.py) tests?)\b|/test\b")
 _UNUSUAL_JOB = re.compile(r"integration|e2e|downstream|bench|nightly|release|publish|deploy|docs|min|lowest|oldest")
@@ -25,7 +24,7 @@ _TAKES_A_VALUE = re.compile(
 
 
 def read_tasks(scan: Scan, folder: str, python: str = "") -> list[Task]:
-    """Those that say most about the project come first. A file that cannot be read is passed over silently."""
+    """The project's tasks, with the most informative first. A file that cannot be read is passed over silently."""
     before = len(scan.read.warnings)
     tasks = [
         *tox_tasks(scan.read, folder, python),
@@ -72,8 +71,8 @@ def _nox_tasks(scan: Scan, folder: str) -> Iterator[Task]:
 
 
 def _workflow_tasks(scan: Scan, folder: str) -> Iterator[Task]:
-    paths = [join(at, name) for at in _WORKFLOWS for name in scan.tree.names_in(at) if name.endswith((".yml", ".yaml"))]
-    for path in paths:
+    paths = (join(at, name) for at in WORKFLOW_FOLDERS for name in scan.tree.names_in(at))
+    for path in (path for path in paths if path.endswith((".yml", ".yaml"))):
         workflow = scan.read.yaml(path)
         for name, job in table(workflow.get("jobs")).items():
             usual = string(dig(job, "defaults", "run", "working-directory"))
