@@ -2,6 +2,7 @@ import pytest
 
 from touchstone.config.loader import load_file
 from touchstone.config.schema import ForgeSettings
+from touchstone.core import hub
 from touchstone.core.errors import Blocked, ConfigError
 from touchstone.deploy.kubernetes.objects import _egress
 from touchstone.deploy.secret_files import needed_variables
@@ -40,6 +41,9 @@ def load(tmp_path):
         (OWN, "MODEL_KEY", GITEA + '[engine.other]\napi_key_env = "MODEL_KEY"\n'),
         (OWN, "TOUCHSTONE_STATE_KEY", GITEA),
         (OWN, "TOUCHSTONE_APP_PRIVATE_KEY", GITEA),
+        (OWN, hub.TOKEN_VARIABLE, GITEA),
+        (OWN, hub.KEY_VARIABLE, GITEA),
+        (OWN, hub.NOTIFY_VARIABLE, GITEA),
         (OWN, "HTTPS_PROXY", GITEA),
     ],
 )

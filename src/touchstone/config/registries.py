@@ -20,6 +20,7 @@ _NEVER_SENT = {
     *INDEX_VARIABLES,
     *process.NETWORK_VARIABLES,
     *("TOUCHSTONE_STATE_KEY", "TOUCHSTONE_DASHBOARD_PASSWORD", "TOUCHSTONE_SIGNING_KEY", "TOUCHSTONE_NOSTR_KEY"),
+    *("TOUCHSTONE_HUB_TOKEN", "TOUCHSTONE_HUB_KEY", "TOUCHSTONE_NOTIFY"),
     *(api.key_variable for api in APIS.values()),
     *(login.token_variable for login in LOGINS.values()),
 }
