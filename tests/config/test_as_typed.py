@@ -42,6 +42,15 @@ def test_spaces_that_another_program_gets_are_kept(config):
     assert (settings.loop["x"].context, settings.execution.ssh.env) == ({"clause": " and more"}, {"PS1": "$ "})
 
 
+def test_spaces_in_the_arguments_of_a_linter_and_of_a_gates_setup_are_kept(config):
+    settings = config(
+        'loop.x.source = { kind = "semgrep", args = ["-e", "TODO "] }\n'
+        'target.a = { path = ".", validation = [{ argv = ["make"], setup = ["cut", "-d", " "] }] }'
+    ).settings
+    assert settings.loop["x"].source.args == ["-e", "TODO "]
+    assert settings.target["a"].validation[0].setup == ["cut", "-d", " "]
+
+
 @pytest.mark.parametrize(
     ("typed", "meant"), [("utc", "UTC"), ("America/New York", "America/New_York"), ("europe / berlin", "Europe/Berlin")]
 )

@@ -1,4 +1,4 @@
-"""Reads one TOML file as people save it. Anyone may have written it, so time and memory grow only with its length."""
+"""Reads one TOML file. Anyone may have written it, so time and memory grow only in proportion to its length."""
 
 import codecs
 import re
@@ -16,7 +16,7 @@ Data = dict[str, Any]
 
 _INTEGERS = range(-(2**63), 2**63)
 _SPACES = " \t\r\n\u00a0\u200b\u3000\ufeff"
-_ARGUMENTS = ("argv", "review_argv", "command", "extra_args")
+_ARGUMENTS = ("argv", "review_argv", "command", "setup", "args", "extra_args")
 _POSITION = re.compile(r" \(at (?:line (\d+), column \d+|end of document)\)$")
 # What the failing line looks like, and the fix. The line is never shown: it may hold a credential.
 _SYNTAX_FIXES = {
@@ -185,7 +185,7 @@ def _trim(node: Any, key: Key) -> None:
 
 
 def _is_verbatim(node: object, key: Key) -> bool:
-    """Whether spaces are kept: in arguments, variables and placeholders, which go to other programs."""
+    """Whether spaces are kept: in a command's arguments, an SSH host's variables and a brief's placeholders."""
     match key:
         case (*_, "ssh", "env") | (*_, "loop", _, "context"):
             return True
