@@ -1,4 +1,4 @@
-"""A loop as it is for one job from the hub: its engine, limits and labels stay, and its own work is put aside."""
+"""Adapts a loop to one job from the hub. It keeps its engine, limits and labels, but not its source or attachments."""
 
 from dataclasses import replace
 

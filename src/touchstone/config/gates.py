@@ -1,4 +1,4 @@
-"""A repository's targets and gates as they apply: with `[gates]` laid beneath each gate's own keys."""
+"""A repository's targets and gates as they apply. `[gates]` supplies what a gate does not set itself."""
 
 import posixpath
 import re

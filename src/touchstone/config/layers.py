@@ -98,7 +98,7 @@ def _descend(holder: _Holder, part: str | int, merged: object) -> _Holder | None
     if isinstance(part, str):
         steps = [part] if part in table(holder.value) else []
     else:
-        # Merging moves an array's items, so they are found by what they are.
+        # Merging moves an array's items, so they are found by their content.
         items = array(holder.value)
         in_place = part < len(items) and same_entry(merged, items[part])
         steps = [part] if in_place else [index for index, item in enumerate(items) if same_entry(merged, item)]
@@ -144,7 +144,7 @@ def same_entry(one: object, other: object) -> bool:
 
 def _merge_values(name: str, weak: object, strong: object) -> object:
     if isinstance(weak, dict) and isinstance(strong, dict):
-        # A source of another kind has no use for the weaker one's command or arguments.
+        # The weaker source's command and arguments do not apply to a source of another kind.
         if name == "source" and "kind" in weak and strong.get("kind", weak["kind"]) != weak["kind"]:
             return strong
         return merge(weak, strong)

@@ -52,7 +52,7 @@ class Loop:
 
     @property
     def max_revisions(self) -> int:
-        """Whoever has set `max_follow_ups` alone has chosen what a pull request may cost, so that limits these too."""
+        """If only `max_follow_ups` is set, it limits revisions too, as it is meant to bound a pull request's cost."""
         settings = self.settings
         if settings.max_revisions is not None:
             return settings.max_revisions
@@ -90,6 +90,6 @@ class Loop:
         beside = filter(None, (*named, *briefs, *map(review_brief_path, briefs), *pipelines))
         folder = posixpath.dirname(self.config_path)
         paths = [self.config_path, *(posixpath.normpath(posixpath.join(folder, name)) for name in beside)]
-        # What a link leads to is read as configuration just as much as the link is.
+        # A link's target is configuration too.
         linked = link_paths(self.config.files, self.config_path, [*paths, *OWN_CONFIGURATION])
         return [f"/{path}" for path in dict.fromkeys([*paths, *linked])]

@@ -80,7 +80,7 @@ class ForgeSettings(Table):
     slug: Slug | None = None
     """The repository, as `owner/name`. Required unless the provider is `local`."""
     url: ServerUrl | None = None
-    """The server, for GitHub Enterprise and Gitea."""
+    """The server's address, for Gitea, GitHub Enterprise and GitLab Self-Managed."""
     default_branch: BranchName | None = None
     """The branch to audit and open pull requests against. Unset, it is the forge's default branch."""
     escalation_label: Label = "touchstone:needs-review"
@@ -138,9 +138,9 @@ def _configured(name: str, wire_api: str | None, broker: bool, names_a_server: b
 
 class EngineSettings(Table):
     name: Literal[*ENGINES] = DEFAULT_ENGINE  # type: ignore[valid-type]
-    """The agent CLI, or `command` for any program."""
+    """The agent CLI; `acp` for any agent that speaks the Agent Client Protocol, or `command` for any program."""
     model: Text | None = None
-    """The model. Unset, the CLI chooses."""
+    """The model. Unset, it is the agent CLI's default, or Touchstone's for `gemini` and `opencode`."""
     audit_effort: Keyword = "high"
     """The reasoning effort of an audit."""
     review_effort: Keyword = "high"
@@ -168,7 +168,7 @@ class EngineSettings(Table):
     api_key_ref: SecretReference | None = None
     """Where your secret store keeps the key, as `op://...`. Touchstone never resolves it."""
     argv: Argv | None = None
-    """For `command`: the program that makes the change. It gets the prompt on standard input."""
+    """For `acp`: the agent. For `command`: the program that makes the change, with the prompt on standard input."""
     review_argv: Argv | None = None
     """For `command`: the program that reviews it. Without one, every pull request is a draft."""
 
@@ -208,15 +208,15 @@ class RepositoryBudget(Table):
     daily_usd: Dollars = 20.0
     """The most that all loops together may spend in a day of `timezone`, in US dollars."""
     monthly_usd: Dollars = 100.0
-    """The same, for a calendar month."""
+    """The most that all loops together may spend in a calendar month, in US dollars."""
     daily_tokens: Count | None = None
     """The most tokens in a day, cached ones included."""
     monthly_tokens: Count | None = None
-    """The same, for a calendar month."""
+    """The most tokens in a calendar month, cached ones included."""
     fleet_share_usd: Dollars | None = None
-    """The share of a fleet's budget in a fragment of 0.1.0. It holds only without a [hub](hub.md)."""
+    """The share of a fleet's budget that version 0.1.0 wrote in a fragment. It applies only without a [hub](hub.md)."""
     fleet_share_tokens: Count | None = None
-    """The same, in tokens."""
+    """Like `fleet_share_usd`, in tokens."""
 
 
 class SandboxSettings(Table):
@@ -392,7 +392,7 @@ class LoopSettings(Table):
     targets: list[Text] = []
     """The targets that it works on. Empty means all."""
     protected_paths: list[Text] = []
-    """Touching one makes the change high risk: a glob, `folder/` or a file."""
+    """A change to one of these paths is high risk. Each is a glob, a `folder/` or a file."""
     confine_to: list[Text] = []
     """Writing outside these makes the change high risk."""
     require_change_under: list[Text] = []
@@ -400,7 +400,7 @@ class LoopSettings(Table):
     context: dict[str, str] = {}
     """Values for the brief's `$placeholders`."""
     attachment: list[Attachment] = []
-    """A command whose output joins the prompt."""
+    """A command whose output is added to the prompt."""
     drafts_hold_slot: bool = False
     """Whether one open draft stops the loop, as one ready pull request does."""
     max_open_drafts: Positive = 3
@@ -411,10 +411,10 @@ class LoopSettings(Table):
     """Whether a change is refused unless its tests prove it."""
     proof_runs: Annotated[int, Field(ge=1, le=50)] = 5
     """How often a proof's tests must fail without the change, and pass with it."""
-    max_follow_ups: Annotated[int, Field(ge=0)] = 2
+    max_follow_ups: Count = 2
     """How often it may repair a failing check or a conflict in one of its open pull requests."""
-    max_revisions: Annotated[int, Field(ge=0)] | None = None
-    """How often it may revise one at a maintainer's request. Unset, it is `max_follow_ups` if you set that, or 10."""
+    max_revisions: Count | None = None
+    """How often maintainers may have a pull request revised. Unset, it is `max_follow_ups` if you set that, or 10."""
     skip_when_covered: bool = True
     """Whether a scheduled run calls no engine once every file has been audited as it now stands."""
     shadow: bool = False
@@ -427,7 +427,7 @@ class LoopSettings(Table):
     """Whether the branch is deleted after the merge."""
     auto_merge_window: list[MergeWindow] = []
     """When it may merge, such as `MON-FRI,09:00-17:00`, in `timezone`. Empty means always."""
-    auto_merge_max_files: Annotated[int, Field(ge=0)] = 0
+    auto_merge_max_files: Count = 0
     """The most files that such a change may touch; 0 for no limit."""
     autonomy: AutonomySettings | None = None
     """With this, it [earns](autonomy.md) the right to open drafts, to open ready pull requests, and to merge."""
@@ -485,15 +485,15 @@ class GatePolicy(Table):
     enabled: bool = True
     """With `false`, only the gates that say `enabled = true` run."""
     tests: bool = True
-    """Whether gates that run tests do."""
+    """Whether the gates that run tests are enabled."""
     checks: bool = True
-    """Whether lint and type gates do."""
+    """Whether the lint and type gates are enabled."""
     builds: bool = False
-    """Whether gates that only build do."""
+    """Whether the gates that only build are enabled."""
     timeout_seconds: Positive | None = None
     """Replaces the time limit of detected gates."""
     env: dict[ShellName, str] = {}
-    """Variables for every gate. A gate's own come first."""
+    """Variables for every gate. A gate's own `env` overrides them."""
     services: list[Literal[*TEST_SERVICES]] = []  # type: ignore[valid-type]
     """Servers for every gate that runs tests."""
 

@@ -54,12 +54,12 @@ def _server_url(text: str) -> str:
 
 def _endpoint_url(text: str) -> str:
     parts = split_web_address(text)
-    if parts.scheme == "http" and not _is_loopback(parts.hostname or ""):
+    if parts.scheme == "http" and not is_loopback(parts.hostname or ""):
         raise ValueError("http would send the key unencrypted; use https, or an endpoint on loopback")
     return text
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:

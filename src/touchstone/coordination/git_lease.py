@@ -42,7 +42,7 @@ class LeaseRecord(Value):
     holder: str | None = None
     expires: datetime | None = None
     finished: dict[str, FinishedSlot] = Field(default_factory=dict)
-    # Git takes a push of the commit that is already there for a success, so no two may be alike.
+    # Pushing the commit that is already there always succeeds, so every record must differ.
     nonce: str = ""
 
 
@@ -79,10 +79,10 @@ class Lease:
         except TouchstoneError as error:
             if error.code != "push-rejected":
                 raise
-            self._take_by_the_rules(publishing)
+            self._take_after_rejection(publishing)
         threading.Thread(target=self._keep_renewing, daemon=True).start()
 
-    def _take_by_the_rules(self, publishing: bool) -> None:
+    def _take_after_rejection(self, publishing: bool) -> None:
         self._subject = self._commits.subject()
         try:
             return self._take(publishing)
@@ -165,7 +165,7 @@ class Lease:
         return LeaseRecord(holder=self._runner, expires=clock.now() + TERM, finished=slots, nonce=secrets.token_hex(8))
 
     def _update(self, record: LeaseRecord, *others: RefUpdate) -> bool:
-        """Write the lease. If that misses, read it again: an earlier write of ours may have taken effect unseen."""
+        """Write the lease. If the swap fails, read it again: an earlier write of ours may have taken effect unseen."""
         self.check()
         if self._swap(record, *others):
             return True
@@ -178,7 +178,7 @@ class Lease:
         if self._subject is None:
             commit = self._commits.bare(empty, record.model_dump_json())
         else:
-            # A branch may not take a force push.
+            # The forge may refuse a force push to a branch, so there each commit follows the last.
             parent = None if self._ref == LEASE_REF else self._commit
             commit = self._commits.conventional(empty, parent, f"{self._subject}\n\n{record.model_dump_json()}\n")
         swapped = self._mirror.push(self._forge.remote(), [RefUpdate(self._ref, commit, self._commit), *others])

@@ -122,7 +122,7 @@ class LocalBudget:
                     self._fleet.note_cancelled(booking.reservation)
 
     def _book_try(self) -> None:
-        """A slot's try was booked at the start. A queued job's is its place in the queue, until the phase is saved."""
+        """Uses up a queued job's request, and counts a follow-up. A scheduled run's try was counted when it started."""
         attempt, ledger, follow_up = self._attempt, self._store.ledger, self._job.follow_up
         if attempt.request:
             self._store.jobs.drop_request(attempt.request)

@@ -72,7 +72,7 @@ class Finding(Value):
     @field_validator("search", mode="wrap")
     @classmethod
     def _unless_malformed(cls, value: object, validate: Callable[[object], SearchRule | None]) -> SearchRule | None:
-        """A rule is an extra, so a bad one does not cost the fix."""
+        """A rule is optional, so a malformed one is dropped and the fix is kept."""
         try:
             return validate(value)
         except ValidationError:
@@ -96,7 +96,7 @@ class Document(Value):
 
 
 class OfferedTest(Value):
-    """A reviewer's test of an input that the author did not try. It never joins the change."""
+    """A reviewer's test of an input that the author did not try. It is never added to the change."""
 
     path: str
     content: str

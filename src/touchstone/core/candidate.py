@@ -128,9 +128,9 @@ class Verification(Value):
     """The versions of the dependencies that no lockfile fixed."""
     lead: LeadCheck | None = None
     rule: SearchRule | None = None
-    """The search rule that came with the change, if it is fit to share."""
+    """The search rule that came with the change, if it may be shared."""
     rule_fault: str = ""
-    """Why it is not."""
+    """Why that rule may not be shared."""
 
     @property
     def has_unjudged_gate(self) -> bool:

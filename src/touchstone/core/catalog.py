@@ -55,7 +55,7 @@ class EngineSpec(NamedTuple):
     agent: AgentSpec | None = None
     """None for an engine that runs the user's own `argv`."""
     follows_prompt: bool = True
-    """Whether the prompt steers it. If not, one run covers every file."""
+    """Whether it acts on the prompt. If not, one run covers every file."""
     keeps_record: bool = True
     """Whether it records what its tools showed the model. If not, it is asked to say which files it read."""
     reviews_with_argv: bool = False
@@ -65,7 +65,10 @@ class EngineSpec(NamedTuple):
     chosen_api: ApiSpec | None = None
 
     def configured(self, wire_api: str | None, *, broker: bool, names_a_server: bool = True) -> "EngineSpec":
-        """The row as an engine's settings make it. With `broker`, any program is an agent that calls a model."""
+        """The row with an engine's settings applied.
+
+        With `broker`, any program counts as an agent that calls a model.
+        """
         if not (self.metered or broker):
             return self
         named = next((api for api in (self.api, *self.other_apis) if api and api.name == wire_api), None)

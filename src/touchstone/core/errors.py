@@ -38,7 +38,7 @@ class TouchstoneError(Exception):
 
 
 class Transient(TouchstoneError):
-    """A failure outside Touchstone that waiting may cure."""
+    """A failure outside Touchstone that may go away after a wait."""
 
     def __init__(self, code: str, message: str, *, retry_after: float = 0) -> None:
         super().__init__(code, message)
@@ -46,7 +46,7 @@ class Transient(TouchstoneError):
 
 
 class Blocked(TouchstoneError):
-    """A rule said no. Trying again changes nothing."""
+    """A rule refused the action, so trying again changes nothing."""
 
     exit_code = 3
 

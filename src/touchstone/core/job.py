@@ -17,7 +17,7 @@ class Said(Value):
     author: str | None
     text: str
     place: str = ""
-    """The path and the line that it is on, and `lines` what stands there."""
+    """The path and the line that the comment is on. `lines` holds the code there."""
     lines: str = ""
     is_request: bool = False
 
@@ -30,7 +30,10 @@ class FollowUp(Value):
     cause: Cause
     evidence: str = ""
     seen: str | None = None
-    """The pull request's last comment at the time, if a maintainer asked. `request` is the last that did ask."""
+    """If a maintainer asked, the id of the thread's last comment then.
+
+    `request` is that of the last one that asked for a change.
+    """
     request: str | None = None
     thread: tuple[Said, ...] = ()
     left_out: int = 0
@@ -144,7 +147,7 @@ class Job(Value):
         return self.mode == "dry_run"
 
     def in_loop(self, *, shadow: bool) -> "Job":
-        """The job in the mode that its loop has today. A person who republishes a change overrides shadow mode."""
+        """The job in its loop's current mode. A person who republishes a change overrides shadow mode."""
         mode = "dry_run" if self.dry_run else "shadow" if shadow and not self.saved_run else "publish"
         return self.model_copy(update={"mode": mode})
 

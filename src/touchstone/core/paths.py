@@ -1,4 +1,4 @@
-"""Path patterns. Protection matches generously; permission matches strictly."""
+"""Path patterns. A pattern that protects is matched loosely, and one that permits is matched strictly."""
 
 import re
 import unicodedata
@@ -46,7 +46,7 @@ def within(folder: str, pattern: str) -> str:
 
 
 def _may_match(pattern: str, path: str) -> bool:
-    """Spares compiling most patterns: a path that matches one has all of its plain parts."""
+    """Avoids compiling most patterns: a path can match only if it contains all of the pattern's literal parts."""
     return all(part in path for part in re.split(r"(?s)\[.*|[*?/]", pattern))
 
 

@@ -1,4 +1,4 @@
-"""A pipeline file. It has no key for verify or for a gate, so it can neither skip the one nor enable the other."""
+"""A pipeline file. It has no key for verify or for a gate, so it cannot skip verify or enable a gate."""
 
 from typing import Annotated, Literal
 

@@ -64,7 +64,7 @@ class Focus(Value):
     others: str = ""
     """A digest of the files that are never listed, if a change to them calls for an audit."""
     stalled: bool = False
-    """Whether the engine has been asked often enough to read the pending files."""
+    """Whether the engine has left the pending files unread so often that it is not asked again."""
 
 
 class Reading(Value):
@@ -106,7 +106,7 @@ class Revision(Value):
     leads: str = ""
     assignment: str | None = None
     rule: SearchRule | None = None
-    """What the pull request had of these three, it keeps."""
+    """A revision keeps the pull request's `leads`, `assignment` and `rule`."""
 
 
 class Admission(Value):
@@ -166,12 +166,15 @@ class Analysis(Value):
     review: Review | None = None
     ending: Ending | None = None
     reading: Reading | None = None
-    """That of the first phase, until it has been stored as coverage."""
+    """What the first phase read, until it has been stored as coverage."""
     lead: Lead | None = None
 
 
 class Publication(Value):
-    """All that publishing needs. Stored before the first remote write, it makes every one repeatable."""
+    """All that publishing needs.
+
+    It is stored before the first write to the forge, so that every write can be repeated.
+    """
 
     loop: str
     slot: Slot | None
@@ -207,7 +210,7 @@ class Publication(Value):
 
 
 class OpenRun(Value):
-    """What every run has until it ends. `paused_id` is the id that it got if it ever paused, and its change's too."""
+    """What every run has until it ends. A run that pauses gets a `paused_id`, which is also its change's id."""
 
     job: Annotated[Job, Field(alias="task")]
     issue: IssueLead | None = None

@@ -1,4 +1,4 @@
-"""Makes other people's and models' text mean nothing but its words, wherever we write it."""
+"""Escapes other people's and models' text, so that no terminal or forge acts on it."""
 
 import re
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Schedules as wall-clock intent in a time zone, and the instants they name."""
+"""Parses schedules, which are in a time zone's local time, and finds their slots."""
 
 import re
 from collections.abc import Iterator
@@ -67,7 +67,7 @@ class Schedule:
         return self.text
 
     def latest(self, now: datetime, zone: tzinfo) -> datetime:
-        """The last slot at or before `now`, in UTC. Missed periods collapse into it."""
+        """The last slot at or before `now`, in UTC. It stands for all the periods that were missed."""
         return max(self._nearest(now, zone, earlier=True))
 
     def following(self, now: datetime, zone: tzinfo) -> datetime:

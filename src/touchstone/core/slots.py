@@ -29,7 +29,10 @@ class Slot:
         return self.schedule == other.schedule and other.due_at <= self.due_at <= max(now + _CLOCK_ERROR, other.due_at)
 
     def claimed(self) -> "Slot":
-        """With one more try. It is counted first, so that a run which kills its runner cannot recur for ever."""
+        """The slot with one more try.
+
+        That is counted first, so a run that kills its runner is not repeated for ever.
+        """
         return replace(self, tries=self.tries + 1, retry_at=None)
 
     def released(self) -> "Slot":

@@ -12,7 +12,7 @@ class Table(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True, defer_build=True)
 
     def __deepcopy__(self, memo: object = None) -> Self:
-        """Nothing changes a table, so all may share the one that is a default."""
+        """A table is immutable, so a default one is shared instead of copied."""
         return self
 
 

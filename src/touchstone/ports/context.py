@@ -8,4 +8,7 @@ from touchstone.ports.sandbox import SandboxSession
 
 class ContextProvider(Protocol):
     def section(self, session: SandboxSession) -> Section:
-        """Of bounded length. `session` is in a throwaway copy of the base, so nothing written there is proposed."""
+        """A section of bounded length.
+
+        `session` is in a throwaway copy of the base, so nothing written there is proposed.
+        """

@@ -17,7 +17,7 @@ class Taken(Postponed):
 
 
 class RanElsewhere(Blocked):
-    """The slot has had its run."""
+    """A run has already been made for this slot."""
 
 
 class CallBudget(Protocol):
@@ -100,7 +100,7 @@ class NoLock:
 
 
 class Turn(Protocol):
-    """One run's share of its fleet's machine and queue. Each method but the last raises `Postponed` to refuse."""
+    """One run's share of its fleet's machine and queue. Every method but `release` raises `Postponed` to refuse."""
 
     def take(self, state: OpenRun) -> None:
         """Before any of the repository's code runs. Safe to repeat."""
@@ -109,7 +109,10 @@ class Turn(Protocol):
         """Keep the turn for a step that may take this long."""
 
     def take_place(self, state: Verified) -> None:
-        """Trade the turn for a place in the queue. On Actions that is saved before the job that publishes starts."""
+        """Give back the turn, and take a place among the open pull requests.
+
+        On Actions, that is saved before the publishing job starts.
+        """
 
     def release(self) -> None: ...
 

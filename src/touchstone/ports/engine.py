@@ -25,12 +25,12 @@ class Record:
     shown: Sequence[ToolResult] | None = None
     """None for an engine that keeps no record of its tools."""
     read: Sequence[str] | None = None
-    """The files that the answer names as read. They count only for such an engine."""
+    """The files that the answer names as read. They count only when `shown` is None."""
     has_answered: bool = False
-    """A fixer gives no answer."""
+    """False for a fixer, which changes files and gives no answer."""
     noticed: Sequence[str] = ()
     summary: str = ""
-    """That of an audit which changed nothing."""
+    """The summary of an audit that changed nothing."""
 
 
 class Engine(Protocol):

@@ -160,7 +160,7 @@ class NewCommit(NamedTuple):
 
 
 class Audience(NamedTuple):
-    """Who may read a repository: anyone, everyone in an organization or on a server, or only those who are let in."""
+    """Who may read a repository: anyone, everyone in an organization or on a server, or only those with access."""
 
     visibility: Visibility
     owner: str
@@ -216,7 +216,7 @@ class ForgeReader(Protocol):
         """The repository's git address, with a credential that is valid now."""
 
     def audience(self) -> Audience:
-        """Asks afresh each time, as a repository can be made public or be given away."""
+        """Asks the forge each time, as a repository can be made public or be transferred."""
 
     def open_pull_requests(self) -> list[PullRequest]:
         """Every open pull request, whoever opened it."""
@@ -348,10 +348,10 @@ class IssueWriter(Protocol):
 
 @runtime_checkable
 class LabelRemover(Protocol):
-    """Takes back the labels that we made. Optional, as a forge may keep no list of labels."""
+    """Deletes the labels that we made. Optional, as a forge may keep no list of labels."""
 
     def own_labels(self) -> list[str]:
-        """The repository's own labels that Touchstone made, and that nobody has described otherwise since."""
+        """The repository's own labels that Touchstone made, unless someone has changed their description."""
 
     def labelled_texts(self, label: str) -> Iterator[str]:
         """The description of each issue and pull request that carries the label, in any state."""

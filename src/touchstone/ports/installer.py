@@ -37,7 +37,7 @@ class SourceFiles:
         return (self.mirror.read_file(self.commit, path) or b"").decode("utf-8-sig", errors="replace")
 
     def last_worked_on(self, folder: str) -> datetime:
-        """When the folder last changed, but for Touchstone's files. Its tests passed with that day's versions."""
+        """When the folder last changed, not counting Touchstone's files. Its tests passed with that day's versions."""
         paths = (f":(literal){folder}", ":!*touchstone*")
         seconds = self.mirror.git.optional("log", "-1", "--format=%ct", self.commit, "--", *paths)
         return datetime.fromtimestamp(min(int(seconds or 2**32), 2**32), UTC)

@@ -23,7 +23,7 @@ class RequestProbe:
 
 @dataclass(frozen=True)
 class FilesProbe:
-    """A look at files, and at all the files in folders."""
+    """Checks files for changes. A folder stands for all the files in it."""
 
     paths: Sequence[str]
 

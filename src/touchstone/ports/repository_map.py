@@ -71,7 +71,7 @@ class Mapper(Protocol):
         """The parser runs only in `sandbox`. With none, or if the parser fails, files may lack their symbols."""
 
     def search(self, tree: str, rule: "SearchRule", sandbox: "Sandbox") -> "Scan":
-        """The rule's matches in the mapped files of its language, but for tests. Raises `ScanFailed`."""
+        """The rule's matches in the mapped files of its language, except tests. Raises `ScanFailed`."""
 
 
 def short_map(found: RepositoryMap, budget: int, first: Sequence[str] = ()) -> str:

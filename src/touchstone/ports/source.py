@@ -22,7 +22,10 @@ class Source(Protocol):
 
 
 class Result(NamedTuple):
-    """One thing that a tool reports. `path` is from the repository's root, or empty. A higher `level` is graver."""
+    """One thing that a tool reports.
+
+    `path` is from the repository's root, or empty. A higher `level` is more severe.
+    """
 
     rule: str
     path: str

@@ -62,7 +62,7 @@ class IssueSource:
                 job=job.model_copy(update={"work": FixIssue(number=number)}), issue=self._lead_of(issue, base)
             )
             saved = None if job.dry_run else self._store.jobs.saved(fresh.job)
-            # What an interrupted run paid for is kept, unless the issue or the policy has moved on.
+            # What an interrupted run paid for is kept, unless the issue or the policy has changed.
             if (
                 isinstance(saved, Analyzing)
                 and saved.issue
@@ -173,7 +173,7 @@ def why_untrusted(labelling: Labelling) -> str | None:
 
 
 def pull_request_for(issue: Issue, labelling: Labelling, forge: ForgeReader, live: Iterable[PullRequest]) -> str | None:
-    """Why a pull request rules the issue out. One of ours that has ended does until it is labelled again."""
+    """Why a pull request rules the issue out. One of ours that has ended counts until the issue is labelled again."""
     if claiming := next((pull for pull in live if _is_for(pull, issue)), None):
         return f"it has the pull request {claiming.url}"
     older = issue.number if issue.shares_numbers else 0

@@ -40,7 +40,7 @@ class RedCi:
     def take(self, state: Analyzing, base: str) -> Search | Stopped:
         history = self._history(base)
         tip = latest = next(history)
-        # Until the tip has a result, as after `[skip ci]`, the branch is what it last was.
+        # If the tip has no result, as after `[skip ci]`, the latest commit that has one decides.
         if not tip.has_result:
             latest = next((each for each in history if each.has_result), tip)
         passing = {check.name for check in tip.having("success")}

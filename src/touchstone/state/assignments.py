@@ -23,15 +23,15 @@ class AssignmentRecord(Value):
     refusals: dict[str, str] = {}
     """Why a finding's pull request was not merged or closed."""
     leads: int | None = None
-    """How many await a run. None until it has looked, and again after each run of a rule."""
+    """How many leads await a run. None before the first search, and again after each run of a rule."""
     matches: int | None = None
     places: tuple[str, ...] = ()
     tries: int = 0
-    """The runs that may have cost money."""
+    """How many runs may have cost money."""
     allowed_tries: int | None = None
-    """Set at the first look, so that it never costs more than its preview said."""
+    """Set by the first preview or search, so that the assignment never costs more than was estimated."""
     failures: int = 0
-    """The failures in a row that cost nothing."""
+    """How many failures in a row cost nothing."""
     retry_at: datetime | None = None
     runs: tuple[int, ...] = ()
     """The ledger's runs that have begun, and that the counts above leave out."""
@@ -39,7 +39,7 @@ class AssignmentRecord(Value):
     has_failed: bool = False
     """Whether its last try, or whatever ended it, was a failure."""
     is_reported: bool = False
-    """Whether it ended under a state that is lost, so that only the hub knows how."""
+    """Whether it ended before the state was lost, so that only the hub knows how."""
     detail: str = ""
 
     def changed(self, **values: object) -> "AssignmentRecord":
@@ -76,7 +76,7 @@ class AssignmentStore:
         return next(iter(self._read("WHERE id = ?", name)), None) if name else None
 
     def behind(self, job: Job) -> Assignment | None:
-        """The job's own, or that of the pull request which it revises, while the hub still asks for it."""
+        """The job's assignment, or that of the pull request which it revises, while the hub still asks for it."""
         if job.follow_up is None:
             return job.assignment
         rows = self._database.rows("SELECT assignment FROM findings WHERE id = ?", job.follow_up.finding)
@@ -92,13 +92,13 @@ class AssignmentStore:
         self._database.execute("DELETE FROM assignments WHERE id = ?", name)
 
     def note_run(self, name: str, run: int) -> None:
-        """Before the run does anything, so that one which is killed counts too."""
+        """Call it before the run does anything, so that a run which is killed counts too."""
         self._database.execute("UPDATE runs SET assignment = ? WHERE id = ?", name, run)
         if record := self.record(name):
             self.save(record.changed(runs=(*record.runs, run)))
 
     def reopen(self, name: str) -> None:
-        """Gives it the tries for one more pull request, if the hub still asks for it."""
+        """Allows the assignment the tries for one more pull request, if the hub still asks for it."""
         record = self.record(name)
         if record is None or record.assignment is None:
             return
@@ -107,7 +107,7 @@ class AssignmentStore:
         self.save(record.changed(**afresh, leads=None, allowed_tries=allowed, detail=""))
 
     def findings(self) -> list[str]:
-        """The ids of those that came from any assignment, newest first."""
+        """The ids of the findings that came from any assignment, newest first."""
         rows = self._database.rows("SELECT id FROM findings WHERE assignment IS NOT NULL ORDER BY found_at DESC, id")
         return [row["id"] for row in rows]
 
@@ -123,7 +123,7 @@ class AssignmentStore:
         return EndedRun(**rows[0]) if rows else None
 
     def last_concluded_run(self) -> int:
-        """The latest run that used the forge to its end, or that found the repository's visibility changed."""
+        """The latest run that ended without a failure, or that found the repository's visibility changed."""
         rows = self._database.rows(
             "SELECT id FROM runs WHERE outcome IN ('completed', 'no_change', 'rehearsed') OR reason = 'rule-private' "
             "ORDER BY id DESC LIMIT 1"

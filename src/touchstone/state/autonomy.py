@@ -23,12 +23,12 @@ _EVENTS = f"""
         AND e.kind IN ('finding', 'decision', '{TermsChanged.name}', '{Reverted.name}', '{BrokeDefaultBranch.name}')
     ORDER BY e.id
 """
-# Not a dry run's or an imported change: people publish only the good ones of those.
+# Dry runs and imports do not count: people publish only the good ones, which would raise the acceptance rate.
 _MADE_HERE = """
     SELECT DISTINCT finding FROM runs r WHERE loop = ? AND finding IS NOT NULL AND NOT dry_run
         AND EXISTS (SELECT 1 FROM usage WHERE run = r.id)
 """
-# The fact stands while the answer to our own request to merge is unknown.
+# A `merging:` fact exists while the result of our own request to merge is unknown.
 _MERGED_BY_US = """
     SELECT finding FROM events WHERE loop = ? AND kind = 'decision' AND json_extract(data, '$.decision') = 'merge'
     UNION SELECT substr(name, 9) FROM facts WHERE name LIKE 'merging:%'
@@ -50,7 +50,7 @@ class AutonomyStore:
     database: Database
 
     def ladder(self, loop: Loop) -> Ladder:
-        """For a loop with the setting. Today's terms count even before a wake has recorded them."""
+        """For a loop that sets `autonomy`. Its current terms count even before a wake has recorded them."""
         is_lost = any(row["url"] for row in self.database.rows(_FIRST_HEARD_OF, loop.name))
         has_shadow = Ledger(self.database).fact(_NO_VERDICTS_IN_SHADOW) is None
         evidence = [*self._evidence(loop.name, {}), terms_of(loop)]
@@ -71,11 +71,14 @@ class AutonomyStore:
             Ledger(self.database).append(TermsChanged(loop.name, None, *terms))
 
     def note_no_verdicts_in_shadow(self) -> None:
-        """Where nobody can read a kept change, a loop that dropped to shadow could never climb again."""
+        """Keeps loops at draft or above.
+
+        Where nobody can read a kept change, a loop in shadow could never earn a level.
+        """
         Ledger(self.database).set_fact(_NO_VERDICTS_IN_SHADOW, "yes")
 
     def note_restored(self) -> None:
-        """Touchstone may have merged these since the backup was made, so their merges are nobody's verdict."""
+        """Touchstone may have merged the open changes since the backup, so no such merge is a person's verdict."""
         ledger = Ledger(self.database)
         for finding in ledger.findings(*OPEN_STATES):
             if finding.mergeable_commit:

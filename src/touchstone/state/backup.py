@@ -1,4 +1,4 @@
-"""A state folder as one zip file: all of it but the logs, and what can be made again."""
+"""A state folder as one zip file, without its logs and whatever can be made again."""
 
 import io
 import os
@@ -102,7 +102,7 @@ def _replace(
             # The oldest are the first to be removed.
             modified = min(files[file].modified, time.time())
             os.utime(file, (modified, modified))
-        # Left behind, a journal would be played into the restored database.
+        # SQLite would apply an old journal to the restored database.
         for journal in state.path.glob(f"{_DATABASE}-*"):
             journal.unlink()
         incoming.replace(state.database)

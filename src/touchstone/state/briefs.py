@@ -26,7 +26,7 @@ class BriefStore:
         self._database, self._ledger, self._loop = database, Ledger(database), loop
 
     def keep(self, digest: str, text: str) -> None:
-        """Git has neither a built-in brief of an earlier release nor a text that was never committed."""
+        """Stores the text, as git lacks an earlier release's built-in brief, and one that was never committed."""
         if self._ledger.fact(name := f"brief:{self._loop}:{digest}") is None:
             self._ledger.set_fact(name, text)
 

@@ -69,7 +69,7 @@ class ChangeStore:
         return RunSummary.model_validate(rows[0]) if rows else None
 
     def spend(self, finding: str) -> Spend:
-        """Over all its runs, but for those that only found the same change again."""
+        """The cost of all its runs, except those that only found the same change again."""
         (row,) = self._database.rows(
             "SELECT total(tokens) AS tokens, total(dollars) AS dollars, total(tokens * (dollars IS NULL)) AS unpriced "
             "FROM (SELECT input_tokens + cached_tokens + output_tokens AS tokens, "

@@ -10,7 +10,10 @@ from touchstone.state.ledger import Ledger
 
 @dataclass(frozen=True)
 class Audited:
-    """`next_line` is where a pass that was begun goes on. `unread` counts the audits that were given it in vain."""
+    """`next_line` is where a partly read file goes on.
+
+    `unread` counts the audits that were given it and did not read it.
+    """
 
     content: str
     passes_left: int
@@ -78,7 +81,7 @@ class CoverageStore:
             self._ledger.drop_fact(f"{fact}:{loop}")
 
     def take_back_last_audit(self, loop: str) -> None:
-        """Its files are pending again, so that a finding lost through no fault of its own is found again."""
+        """Makes the last audit's files pending again, so that a finding which was lost can be found again."""
         latest = "SELECT max(at) FROM coverage WHERE loop = ?1"
         self._database.execute(f"DELETE FROM coverage WHERE loop = ?1 AND at = ({latest})", loop)
         self._ledger.drop_fact(f"attachments:{loop}")

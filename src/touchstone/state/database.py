@@ -115,7 +115,7 @@ class Database:
         return self._connection.execute(statement, tuple(columns.values())).lastrowid or 0
 
     def snapshot(self) -> bytes:
-        """The whole database at one moment. A damaged one is refused, lest it replace a good backup."""
+        """The whole database at one moment. A damaged one is refused, so that it cannot replace a good backup."""
         with closing(sqlite3.connect(":memory:")) as copy:
             self._connection.backup(copy)
             (verdict,) = copy.execute("PRAGMA quick_check(1)").fetchone()

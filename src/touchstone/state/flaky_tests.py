@@ -1,4 +1,4 @@
-"""The tests that this runner has seen both pass and fail on one tree, under the names that it showed."""
+"""The tests that this runner has seen both pass and fail on one tree."""
 
 from datetime import timedelta
 

@@ -45,7 +45,7 @@ class Busy(Blocked):
 class StateFolder:
     path: Path
     runner: str | None = None
-    """The name of a runner that outlives its folders."""
+    """A fixed name, for a runner that gets a new state folder each time."""
     named_after: tuple[str, Path] | None = None
     """For a default folder, its repository's name and checkout."""
 
@@ -115,7 +115,7 @@ class StateFolder:
         return any((self.path / name).exists() for name in _MADE_AFTER_THE_DATABASE) or bool(owner_of(self.path))
 
     def make(self) -> None:
-        """Make the folder if need be, and close what is ours in it to other users."""
+        """Make the folder if need be, and keep other users out of our entries in it."""
         self._check_not_renamed()
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         ours = (*_READ_BY_CONFINED_COMMANDS, *_MADE_AFTER_THE_DATABASE, *_OTHER_ENTRIES)
@@ -234,7 +234,7 @@ def record_owner(folder: Path, repository: str, checkout: Path | None) -> None:
 
 
 def refuse_if_renamed(folder: Path, repository: str, checkout: Path) -> None:
-    """Before `folder` is made. Only a person can tell a rename from a fork, whose pull requests are its own."""
+    """Call it before `folder` is made. Only a person can tell a rename from a fork, which must not share the state."""
     if earlier := list(_earlier_folders(folder.parent, checkout)):
         new = shlex.quote(str(folder))
         moves = " or ".join(f"`mv {shlex.quote(str(old))} {new}` if it was {name}" for old, name in earlier)

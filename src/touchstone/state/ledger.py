@@ -205,7 +205,7 @@ class Ledger:
         return [Entry(row["at"], row["kind"], json.loads(row["data"])) for row in rows]
 
     def findings(self, *states: FindingState) -> list[FindingRecord]:
-        """Those in any of the states, or all of them; most recently changed first."""
+        """The findings in any of the states, or all of them; most recently changed first."""
         return self._findings(f"WHERE state IN ({', '.join('?' * len(states))})" if states else "", *states)
 
     def _findings(self, condition: str, *values: object) -> list[FindingRecord]:

@@ -21,7 +21,7 @@ Subject = Literal["wake", "pull-requests", "hub"]
 WAKE_SETBACKS = TypeAdapter(dict[str, Setback])
 _DETAIL_CHARACTERS = 400
 # A run for a change that has since been merged, closed or discarded is no longer a setback.
-_TELLING_RUNS = """
+_COUNTED_RUNS = """
     SELECT r.id, coalesce(cause, reason) AS cause, detail, finished_at, finding, f.state
     FROM runs r LEFT JOIN findings f ON f.id = r.finding
     WHERE r.loop = ? AND r.id > ? AND outcome IS NOT NULL AND NOT dry_run AND {whose}
@@ -39,16 +39,17 @@ _ASSIGNED = """r.assignment IN (
 def of_loop(database: Database, loop: str) -> Setback | None:
     """The loop's present setback. It comes from the ledger alone, so every reader sees the same.
 
-    A run for the hub does not mend the loop's own work, and its failure counts only while that work goes on.
+    A run for the hub does not end a setback of the loop's own work, and its failure counts only while its
+    assignment is active.
     """
     after = int(Ledger(database).fact(f"mended:{loop}") or 0)
-    own = _telling_runs(database, loop, after, _OWN)
-    return _setback(own) or _setback(_telling_runs(database, loop, own[0]["id"] if own else after, _ASSIGNED))
+    own = _counted_runs(database, loop, after, _OWN)
+    return _setback(own) or _setback(_counted_runs(database, loop, own[0]["id"] if own else after, _ASSIGNED))
 
 
-def _telling_runs(database: Database, loop: str, after: int, whose: str) -> list[dict[str, Any]]:
+def _counted_runs(database: Database, loop: str, after: int, whose: str) -> list[dict[str, Any]]:
     not_tried, most = json.dumps(reasons.causes_of(reasons.Kind.NOT_TRIED)), max(reasons.RUNS_BEFORE_ALERT.values())
-    return database.rows(_TELLING_RUNS.format(whose=whose), loop, after, not_tried, most)
+    return database.rows(_COUNTED_RUNS.format(whose=whose), loop, after, not_tried, most)
 
 
 def _setback(runs: list[dict[str, Any]]) -> Setback | None:

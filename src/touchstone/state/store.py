@@ -101,7 +101,7 @@ class Store:
         return AutonomyStore(self.database)
 
     def level(self, loop: str) -> Level | None:
-        """None for a loop that does not earn its autonomy, as for `standing`."""
+        """None for a loop that does not earn its autonomy."""
         return self.autonomy.ladder(self.repository.loop(loop)).level if self._earns(loop) else None
 
     def standing(self, loop: str) -> Standing | None:
@@ -115,7 +115,7 @@ class Store:
         return self.level(loop) in ("shadow", "draft")
 
     def is_shadow(self, loop: str) -> bool:
-        """Whether its new changes are only kept, by its setting or by its level."""
+        """Whether its new changes are kept instead of published, by its setting or by its level."""
         return self.repository.settings.loop[loop].shadow or self.level(loop) == "shadow"
 
     def loop_for(self, job: Job) -> Loop:

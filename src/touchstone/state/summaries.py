@@ -77,7 +77,7 @@ def current_findings(database: Database, now: datetime) -> tuple[FindingSummary,
 
 
 def position(database: Database, now: datetime) -> str:
-    """A mark that changes whenever the totals may have, so that they need not be added up again."""
+    """A value that changes whenever the totals may have. While it is the same, they need not be added up again."""
     (last,) = database.rows("SELECT (SELECT max(id) FROM events) AS event, (SELECT max(rowid) FROM usage) AS call")
     return f"{now.date()} {last['event']} {last['call']}"
 

@@ -53,7 +53,7 @@ def disarm_gates(generated: Layer, own: Layer) -> tuple[Layer, list[Fault]]:
     }
     warnings = []
     for key, gate in gates(data):
-        # Layers were once written with `enabled = false` on every gate, which was nobody's decision.
+        # Earlier releases wrote `enabled = false` on every detected gate, so it does not show the owner's choice.
         gate.pop("enabled", None)
         for name in _permissions(gate):
             del gate[name]

@@ -76,7 +76,7 @@ class _Scanner:
             self._entries[key] += 1
             key += (self._entries[key] - 1,)
         self._note(key)
-        # A table's own header says more than a subtable's that came first.
+        # A table is located at its own header, even if a subtable's came first.
         self.lines[key] = self._line
         return key
 

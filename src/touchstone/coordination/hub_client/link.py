@@ -1,4 +1,4 @@
-"""A member's link to its hub. It tells the hub what the ledger holds, and takes over the operator's pauses."""
+"""A member's link to its hub. It tells the hub what the ledger holds, and applies the operator's pauses."""
 
 import json
 import os
@@ -26,7 +26,7 @@ from touchstone.system.secrets import read_secret
 Answer = TypeVar("Answer", bound=BaseModel)
 _KNOWN_HUB, _APPLIED, _UNUSED, _PLACES = "hub-id", "hub-pauses", "hub-unused-calls", "hub-places"
 # Long enough for a hub to restart, which must not end a run that is paid for.
-_PATIENCE = (0.5, 1, 2, 4, 8, 15)
+_RETRY_PAUSES = (0.5, 1, 2, 4, 8, 15)
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class HubClient:
 
     def ask(self, path: str, request: BaseModel, kind: type[Answer], *, patient: bool = False) -> Answer:
         address = self._address()
-        answer = address.post(path, request.model_dump_json(), pauses=_PATIENCE if patient else ())
+        answer = address.post(path, request.model_dump_json(), pauses=_RETRY_PAUSES if patient else ())
         try:
             return kind.model_validate_json(answer)
         except ValidationError:

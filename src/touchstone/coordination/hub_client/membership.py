@@ -23,13 +23,16 @@ class HubMembership:
         return self._unheard or self._refused
 
     def begin_wake(self) -> None:
-        """Frees the turn of a run that was killed, and takes over pauses."""
+        """Frees the turn of a run that was killed, and applies the operator's pauses."""
         # Compose starts the hub at the same moment as its members.
         reply = self._check_in(patient=self._link.client.platform == "compose")
         self._offered = reply.offered if reply else ()
 
     def why_queued(self, job: Job) -> str | None:
-        """A job that is in the queue is not started again until its turn comes, which spares the forge."""
+        """Why the job must wait.
+
+        A queued job is not started again until its turn comes, which saves requests to the forge.
+        """
         store = self._store
         due = describe(store, job.in_loop(shadow=store.loop_for(job).settings.shadow))
         if (saved := store.jobs.saved(job)) and saved.analysis.finished_phases:

@@ -22,7 +22,7 @@ class HubTurn:
         self._link, self._store = link, store
         is_queued = attempt.slot or attempt.request or isinstance(state.job.work, Assigned)
         self._by_hand = not (is_queued or isinstance(state, Verified))
-        # Apart from the scheduled run, which keeps its time in the queue.
+        # A run by hand has a name of its own, so that the scheduled run keeps its rank in the queue.
         self._name = queue_name(state.job) + (" by hand" if self._by_hand else "")
         self._run: Run | None = None
         self._is_waiting = False
@@ -68,7 +68,7 @@ class HubTurn:
         self._link.note_unused(call)
 
     def settle(self) -> None:
-        """A hub that is away keeps the whole reservation until it hears again."""
+        """If the hub cannot be reached, it keeps the whole reservation until the next check-in."""
         with suppress(TouchstoneError):
             self._spent = self._link.check_in(self._run).spent
 
@@ -125,7 +125,7 @@ def describe(store: Store, job: Job) -> Run:
 
 @contextmanager
 def _needing_the_hub() -> Iterator[None]:
-    """The run only waits. It is the wake that reports the hub's fault, once for all loops."""
+    """Postpones the run when the hub fails. The wake reports that fault, once for all loops."""
     try:
         yield
     except TouchstoneError as error:

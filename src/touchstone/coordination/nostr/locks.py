@@ -147,7 +147,7 @@ class Locks:
 
     async def _race(self, relays: Relays, work: LoopLock, days: Sequence[date], claim: Lock) -> None:
         """Raises unless the claim has won."""
-        # A rival who looked before a late claim arrived has won, whatever the order. One who saw it withdraws.
+        # A competitor who looked before a late claim arrived has won, whatever the order. One who saw it withdraws.
         is_late = time.time() >= claim.created_at + SETTLE_SECONDS
         for _ in range(_LOOKS):
             await asyncio.sleep(SETTLE_SECONDS + max(0, min(claim.created_at - time.time(), SETTLE_SECONDS)))

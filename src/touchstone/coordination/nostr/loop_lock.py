@@ -46,7 +46,7 @@ class NostrLock:
             self._ledger.drop_fact(self._fact)
             raise
         self._ledger.drop_fact(self._fact)
-        # A loop that has completed the period still has it to itself, and goes on by its own schedule.
+        # If this loop itself completed the lock, it needs no claim and runs on its own schedule.
         self._claim = lock if lock.status == "started" else None
 
     def keep(self, seconds: float) -> None:

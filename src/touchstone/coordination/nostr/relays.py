@@ -45,7 +45,7 @@ def author_of(npub: str) -> str:
 
 
 class Relays:
-    """The connections of one operation. A relay that fails is not asked again, so its time limit is paid once."""
+    """The connections of one operation. A relay that fails is not asked again, so it causes at most one timeout."""
 
     def __init__(self, settings: LockSettings) -> None:
         self._settings, self.client = settings, sdk.Client()

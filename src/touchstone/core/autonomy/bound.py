@@ -27,7 +27,7 @@ def lower_bound(accepted: int, declined: int) -> float:
 
 
 def acceptances_needed(accepted: int, declined: int, rate: float) -> int:
-    """How many more in a row would clear `rate`."""
+    """How many more acceptances in a row would show that the true rate is above `rate`."""
     more = 0
     while not clears(accepted + more, declined, rate):
         more += 1

@@ -12,7 +12,7 @@ REJECTIONS_IN_A_ROW = 3
 
 
 class Terms(NamedTuple):
-    """What the configuration says from here on. `author` is a digest of the loop's models and briefs."""
+    """The loop's settings from this point on. `author` is a digest of its models and briefs."""
 
     author: str
     start: Level
@@ -56,10 +56,10 @@ class _Verdicts:
 
 @dataclass
 class _Record:
-    """One author's. A step up needs both sets of verdicts to clear its threshold.
+    """One author's level and verdicts. To go up a level, both sets of verdicts must clear its threshold.
 
-    With `recent` alone, each drop would be another try at a lucky streak. With `whole` alone, a long good past would
-    undo a drop at once.
+    With `recent` alone, each drop would give another chance to go up by luck. With `whole` alone, many earlier
+    acceptances would undo a drop at once.
     """
 
     level: Level
@@ -71,7 +71,11 @@ class _Record:
 
 
 class Ladder:
-    """With `is_history_lost`, the loop had pull requests before its state began. No drop goes below `floor`."""
+    """Tracks a loop's level as it takes in evidence.
+
+    `is_history_lost` means that the loop had pull requests before this state folder existed. The level never drops
+    below `floor`.
+    """
 
     def __init__(self, terms: Terms, *, is_history_lost: bool = False, floor: Level = "shadow") -> None:
         self._terms, self._floor = terms, floor

@@ -1,4 +1,4 @@
-"""The names of our branches. Each says that it is ours, so it is recognised under any prefix, past or present."""
+"""The names of our branches. A name shows by itself that it is ours, whichever prefix was set when it was made."""
 
 import re
 

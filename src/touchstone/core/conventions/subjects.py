@@ -124,7 +124,7 @@ def conform(text: str, style: Style, template: str | None, topic: Topic, width: 
         return _PLACEHOLDER.sub(lambda found: values.get(found[1], subject), template)
 
     subject = filled(_ended(words, style, max(width - len(filled("")), _FEWEST_CHARACTERS)))
-    # The type "fix" makes a closing pattern of a key that follows it. One in the owner's template is meant.
+    # A forge reads "fix: ABC-1" as closing that ticket. That is prevented, unless the template itself closes one.
     return sanitize.closing_nothing(subject) if sanitize.closing_nothing(filled("")) == filled("") else subject
 
 

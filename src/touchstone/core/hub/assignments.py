@@ -36,7 +36,7 @@ class Offer(Value):
     finding: Name
     url: Url = ""
     is_retired: bool = False
-    """Whether `Orders.retired` last named its finding. So a hub that has lost its volume does not revive it."""
+    """Whether `Orders.retired` last named its finding. This keeps the rule retired if the hub loses its volume."""
 
 
 class PullRequest(Value):
@@ -108,7 +108,7 @@ class Order(Value):
     merge: Annotated[tuple[Name, ...], Field(max_length=MOST_PULL_REQUESTS)] = ()
     """The keys of the pull requests that were open when the operator said to merge. Each wake tries them."""
     has_ended: bool = False
-    """Whether the stage that the member last reported is among `ENDED`. One that lost its state does not pay again."""
+    """Whether the member last reported a stage in `ENDED`. This keeps it from paying again if it loses its state."""
 
 
 class Orders(Value):

@@ -3,7 +3,7 @@
 from touchstone.core.answers import Value
 
 HUB = "hub"
-"""The name under which the hub's own faults are listed among the members. No slug is like it."""
+"""The name under which the hub's own faults are listed among the members. It cannot be a member's slug."""
 
 
 class FleetLimits(Value):

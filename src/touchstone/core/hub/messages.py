@@ -63,7 +63,7 @@ class Holdings(Value):
     known_hub: Name | None = None
     """The id of the hub that last answered. Another id tells a hub that it has lost its volume."""
     applied: Names = ()
-    """The pauses that it has taken over."""
+    """The ids of the hub's pauses that it has applied."""
     platform: Platform = "host"
     wake_seconds: Annotated[int, Field(gt=0, le=32 * 24 * 3600)] = 3600
 
@@ -112,7 +112,7 @@ class Reply(Value):
 
 
 class Status(Value):
-    """How a member is. Unless it `has_history`, the report's runs and tallies are left out."""
+    """A member's health. Unless it `has_history`, the report's runs and tallies are left out."""
 
     report: Report | None
     has_history: bool = False
@@ -135,7 +135,7 @@ class Step(Value):
 
 
 class Change(Value):
-    """A change's page, and what `trace` tells of it."""
+    """A change's page, and the events that `trace` shows for it."""
 
     digest: Name
     detail: ChangeDetail

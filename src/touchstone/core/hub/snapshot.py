@@ -14,7 +14,10 @@ MOST_PAUSED_AT_ONCE = 1000
 
 
 class SnapshotQuery(Value):
-    """Tallies are added up over `days`. `runs` is the most that are sent for the whole fleet, and one a member."""
+    """Tallies are added up over `days`.
+
+    At most `runs` runs are sent for the whole fleet, but at least one for each member.
+    """
 
     member: Name | None = None
     days: Annotated[int, Field(ge=1, le=REPORTED_DAYS)] = RECENT_DAYS
@@ -30,7 +33,7 @@ class MemberRecord(Value):
     heard_at: Moment | None
     is_silent: bool
     is_paused: bool
-    """Whether a pause of all its loops waits for it."""
+    """Whether the hub holds a pause of all its loops that the member has not applied yet."""
     setbacks: dict[str, Setback]
     report: Report | None
 

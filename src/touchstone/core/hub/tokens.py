@@ -1,4 +1,4 @@
-"""The hub's credentials. Each follows from its key, so a hub that has lost its volume still knows them."""
+"""The hub's credentials. Each is derived from its key, so a hub that has lost its volume still knows them."""
 
 import hashlib
 import hmac
@@ -20,7 +20,10 @@ def operator_token(key: str) -> str:
 
 
 def campaign_token(key: str) -> str:
-    """It can change members' code. Unlike the operator's token, it is no dashboard's password and is never printed."""
+    """This token can change members' code.
+
+    Unlike the operator's, it does not open the dashboard and is never printed.
+    """
     return _derived(key, "campaigns")
 
 
@@ -29,7 +32,7 @@ def webhook_secret(key: str) -> str:
 
 
 def assignment_id(key: str, kind: str, content: str) -> str:
-    """It is published in pull requests, so it says nothing of `content`."""
+    """The id is published in pull requests, so it must not reveal `content`."""
     return f"{kind}-{_derived(key, f'{kind} {content}')[:12]}"
 
 

@@ -10,12 +10,12 @@ def with_decoy(path: str, content: bytes, other: str, *, comes_first: bool) -> b
     """The old version should come first in both trees, so that even a search for the first match cannot tell them."""
     if not other or path.endswith((".vue", ".svelte")):
         return content
-    decoy, lines = _inert(path, other.lstrip("\ufeff")).encode(), content.splitlines(keepends=True)
+    decoy, lines = _disabled(path, other.lstrip("\ufeff")).encode(), content.splitlines(keepends=True)
     place = _first_free_line(path, content) if comes_first else None
     return content + b"\n" + decoy if place is None else b"".join([*lines[:place], decoy, *lines[place:]])
 
 
-def _inert(path: str, text: str) -> str:
+def _disabled(path: str, text: str) -> str:
     if language_of(path) == "python" and (module := parsed_python(text)):
         # The string is for a search of the text, and the code for a search of its syntax tree.
         module.body = [node for node in module.body if not _is_future(node)]

@@ -30,7 +30,7 @@ class Definition(NamedTuple):
 
 
 def added_by(edit: Edit) -> list[Definition]:
-    """The definitions that give only new names, in their order."""
+    """The definitions whose names are all new, in the file's order."""
     before = list(_definitions(edit.path, edit.old))
     known = {name for each in before for name in each.names}
     offered = {name for each in before if each.is_offered for name in each.names}

@@ -60,7 +60,10 @@ def words_added(edits: Iterable[Edit]) -> set[str]:
 
 
 def drops_values(edit: Edit, added: set[str]) -> bool:
-    """Whether removed lines held values, or else names, that are not `added` elsewhere, as in a table or a helper."""
+    """Whether the removed lines held values that are not `added` elsewhere, as in a table or a helper.
+
+    If they held no values, their names are compared instead.
+    """
     lines = Edit(edit.path, _test_code(edit.path, edit.old), _test_code(edit.path, edit.new)).removed()
     text = "\n".join(line for line in lines if not re.match(r"\s*(?:describe|suite|class|fn|import|from)\b", line))
     text = "\n".join(line for line in text.splitlines() if not HEADING.match(line) or any(assertions_in(line)))

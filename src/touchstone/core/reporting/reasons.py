@@ -41,14 +41,11 @@ _CLASSES: dict[str, Reason] = {
     "safety-gate proof-required branch-taken pull-request-gone issue-refused policy-changed pipeline-changed "
     "phase-stopped cycle-exhausted base-moved nothing-to-publish patch-invalid head-changed merge-refused "
     "gates-pending base-rewritten lead-not-fixed rule-private rule-invalid": Reason(Kind.FINE),
-    "paused budget-spent already-running lease-lost engine-cooldown fleet-busy fleet-queue-full hub-needed": Reason(
-        Kind.NOT_TRIED
-    ),
+    "paused budget-spent already-running lease-lost engine-cooldown fleet-busy fleet-queue-full hub-needed "
     "lock-deferred": Reason(Kind.NOT_TRIED),
     "lock-held": Reason(Kind.WAITING, f"see why the work of the lock's holder does not end, {_RUN}"),
     "lock-unavailable": Reason(Kind.RETRIED, f"start the relays, or correct their addresses, {_CHECK}"),
     "lock-key-missing": Reason(Kind.SET_UP, "set a key for the locks: {secret}"),
-    "lock-misconfigured": Reason(Kind.SET_UP, f"correct that, {_CHECK}"),
     "hub-unavailable": Reason(Kind.RETRIED, f"start the hub, or correct its address, {_CHECK}"),
     "hub-denied": Reason(Kind.SET_UP, "give it the hub's address and its own token: {join}"),
     "hub-refused": Reason(Kind.SET_UP, f"run one version of Touchstone in the hub and the members, {_CHECK}"),
@@ -76,9 +73,8 @@ _CLASSES: dict[str, Reason] = {
     "harness-denied": Reason(Kind.SET_UP, "set a token that may use the repository: {secret}"),
     "state-key-missing envelope-refused": Reason(Kind.SET_UP, "correct the secret: {secret}"),
     "gate-unavailable engine-missing git-missing ssh-missing": Reason(Kind.SET_UP, "{install}"),
-    "toolchain-unavailable": Reason(Kind.SET_UP, f"correct that, {_RUN}"),
+    "toolchain-unavailable source-failed": Reason(Kind.SET_UP, f"correct that, {_RUN}"),
     "install-failed": Reason(Kind.SET_UP, "make that command work on a new clone, and try it with {validate}"),
-    "source-failed": Reason(Kind.SET_UP, f"correct that, {_RUN}"),
     "gate-cannot-run submodule-unavailable lfs-unavailable": Reason(
         Kind.SET_UP, "correct that, and try it with {validate}"
     ),
@@ -88,9 +84,9 @@ _CLASSES: dict[str, Reason] = {
     "harness-too-large harness-unusable": Reason(Kind.SET_UP, "{configure}"),
     "config-refused isolation-unavailable engine-login-unusable network-misconfigured origin-unusable proposal-damaged "
     "lease-damaged ssh-host-key ssh-denied ssh-worker-missing ssh-worker-version ssh-bad-reply "
-    "ssh-push-failed state-unwritable state-too-new state-elsewhere": Reason(Kind.SET_UP, f"correct that, {_CHECK}"),
-    "branch-in-the-way": Reason(Kind.SET_UP, f"rename or delete that branch, or set git.branch_prefix, {_RUN}"),
+    "ssh-push-failed state-unwritable state-too-new state-elsewhere lock-misconfigured "
     "push-not-allowed signing-failed": Reason(Kind.SET_UP, f"correct that, {_CHECK}"),
+    "branch-in-the-way": Reason(Kind.SET_UP, f"rename or delete that branch, or set git.branch_prefix, {_RUN}"),
     "forge-untrusted": Reason(Kind.SET_UP, f"renew the forge's certificate, or trust its authority, {_CHECK}"),
     "disk-full": Reason(Kind.SET_UP, f"make room on the disk of the state folder, {_CHECK}"),
     "state-damaged": Reason(Kind.SET_UP, "restore a backup: {restore}"),

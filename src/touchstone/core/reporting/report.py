@@ -125,7 +125,7 @@ class Report(Value):
 
 
 class Repair(Value):
-    """One thing that a person must put right, and the next step."""
+    """One thing that a person must fix, and the next step."""
 
     reason: str
     problem: str

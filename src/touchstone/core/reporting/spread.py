@@ -29,7 +29,7 @@ class Counts(Value):
     stopped: int = 0
     matches: int = 0
     runs: int = 0
-    """The most pull requests that are yet to be opened. `most_usd` is for those, but for the `unpriced` members'."""
+    """The most pull requests that are yet to be opened. `most_usd` is their cost, without the `unpriced` members'."""
     most_usd: float = 0
     unpriced: int = 0
     open: int = 0
@@ -85,7 +85,7 @@ class Participant(Value):
 
     @property
     def has_answered(self) -> bool:
-        """One that is still working on its preview has not."""
+        """A member that is still working on its preview has not answered."""
         return self.progress is not None and (self.action, self.progress.stage) != ("preview", "working")
 
     @property
@@ -195,7 +195,7 @@ class CampaignProgress(Value):
         return [(f"fleet campaign {step} {self.name}", purpose) for step, purpose in steps]
 
     def awaited(self, step: str) -> list[str]:
-        """The members that have yet to do what this step, or for `show` any step, told them."""
+        """The members that have not carried out this step yet. For `show`, any step counts."""
 
         def is_awaited(each: Participant) -> bool:
             state = each.state(is_stopped=self.stage == "closed")

@@ -13,7 +13,7 @@ from touchstone.ports.sandbox import SandboxSession
 
 
 class AcpEngine(ProtocolEngine):
-    # The agent may be any, so it finds none of the settings that can run code in a known one, or redirect it.
+    # The agent is unknown, so every known agent's settings are hidden: they could run code or redirect it.
     set_aside = (
         *(".env", ".mcp.json", ".claude", ".codex", ".cursor"),
         *(".gemini", ".opencode", "opencode.json", "opencode.jsonc"),
@@ -21,7 +21,7 @@ class AcpEngine(ProtocolEngine):
 
     @property
     def pinned_model(self) -> str | None:
-        """It may run the model's commands without ever offering a tool."""
+        """The model is fixed from the start, as the agent may run its commands without ever offering it a tool."""
         return self.settings.model
 
     def _find_program(self) -> Program:

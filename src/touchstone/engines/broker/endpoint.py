@@ -1,7 +1,5 @@
 """Works out where an engine's requests go, and the API key or subscription login that signs them."""
 
-import ipaddress
-import os
 import pkgutil
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
@@ -11,7 +9,7 @@ import httpx2
 from pydantic import TypeAdapter
 
 from touchstone.config.schema import EngineSettings
-from touchstone.config.values import EndpointUrl
+from touchstone.config.values import EndpointUrl, is_loopback
 from touchstone.core import container
 from touchstone.core.catalog import LoginSpec
 from touchstone.core.errors import TouchstoneError
@@ -99,7 +97,7 @@ class Endpoint:
     def client(self) -> httpx2.Client:
         try:
             # An explicit transport turns proxies off. Over plain http, a proxy would see the key and the code.
-            is_direct = self.is_local or _is_loopback(httpx2.URL(self.url).host)
+            is_direct = self.is_local or is_loopback(httpx2.URL(self.url).host)
             transport = httpx2.HTTPTransport() if is_direct else None
             timeout = _LOCAL_TIMEOUT if self.is_local else _TIMEOUT
             return httpx2.Client(transport=transport, timeout=timeout, follow_redirects=False)
@@ -141,7 +139,7 @@ def _local(text: str) -> httpx2.URL:
 
 
 def _login(spec: LoginSpec) -> Login:
-    if os.environ.get(container.MARKER_VARIABLE):
+    if container.in_container():
         message = 'auth = "subscription" works only on a host; in a container, remove it and use an API key'
         raise TouchstoneError("engine-login-unusable", message)
     login: Login = pkgutil.resolve_name(spec.factory)()
@@ -153,7 +151,7 @@ def _key(variable: str, engine: str, *, has_login: bool) -> str:
     key = read_secret(variable)
     if key is None:
         message = f"{variable} is not set; put the {engine} engine's API key in it"
-        if has_login and not os.environ.get(container.MARKER_VARIABLE):
+        if has_login and not container.in_container():
             message += f', or set the engine\'s auth = "subscription" to use the login of your {engine} CLI'
         raise TouchstoneError("engine-key-missing", message)
     if not (key.isascii() and key.isprintable()):
@@ -168,10 +166,3 @@ def _checked(text: str, source: str) -> httpx2.URL:
     except (ValueError, httpx2.InvalidURL):
         message = f"{source} must be an https URL (http only on loopback) with no user, query or fragment"
         raise TouchstoneError("engine-endpoint-invalid", message) from None
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

@@ -23,7 +23,7 @@ _SET_UP = "engine-endpoint-invalid"
 
 
 def refusal(endpoint: Endpoint, status: int, text: str) -> TouchstoneError | None:
-    """A fault in the server's setup, which no retry mends."""
+    """The error for a fault in the server's setup, which a retry would not fix."""
     url, said = endpoint.url, f"(HTTP {status}: {excerpt(text)})"
     if status in (401, 402, 403):
         return TouchstoneError(_SET_UP, f"{url} asks for a key, and {NO_KEY} {said}")
@@ -44,7 +44,7 @@ def overflow(endpoint: Endpoint, text: str) -> TouchstoneError | None:
 
 
 @dataclass
-class Conduct:
+class Observations:
     """What the broker saw a local model do in one engine call. It stays empty for any other endpoint."""
 
     overflow: TouchstoneError | None = None

@@ -24,7 +24,7 @@ _NO_CREDIT = re.compile(
     "|(usage|spend)_limit_(reached|exceeded)|exceeded your current quota|budget_exceeded|key limit exceeded",
     re.IGNORECASE,
 )
-# Gemini words a limit for a minute like one that has run out for good, and tells them apart only in the details.
+# Gemini has one message for a per-minute limit and for a spent quota. Only the details tell them apart.
 _PER_MINUTE = re.compile(r'"quotaId": ?"\w*PerMinute')
 _PER_DAY = re.compile(r'"quotaId": ?"\w*PerDay')
 # These also come with status 400 or 429, or inside a stream.

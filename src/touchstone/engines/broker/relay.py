@@ -53,7 +53,7 @@ class Relay:
         allowance = allowance.on(endpoint)
         self.stop_reason: TouchstoneError | None = None
         self.tool_calls = 0
-        self.local = local_server.Conduct()
+        self.local = local_server.Observations()
         self.notes: deque[str] = deque(maxlen=_NOTES_KEPT)
         self.prices = PriceList(endpoint.url, allowance.prices)
         self._endpoint = endpoint

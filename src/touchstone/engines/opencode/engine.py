@@ -45,8 +45,8 @@ class OpenCodeEngine(ProtocolEngine):
         model = self.settings.model or AGENTS["opencode"].default_model
         provider, client = _PROVIDERS[broker.api.spec.name]
         # The broker is silent until a reply is whole. If OpenCode gave up and asked again, both would be paid for.
-        patience = dict.fromkeys(("timeout", "headerTimeout", "chunkTimeout"), self.settings.timeout_seconds * 1000)
-        options = {"baseURL": f"{broker.url}/v1", "apiKey": broker.token, **patience}
+        timeouts = dict.fromkeys(("timeout", "headerTimeout", "chunkTimeout"), self.settings.timeout_seconds * 1000)
+        options = {"baseURL": f"{broker.url}/v1", "apiKey": broker.token, **timeouts}
         # Many servers of Chat Completions refuse an effort.
         effort = {"reasoningEffort": task.effort} if broker.api.spec == OPENAI else {}
         # Without a variant of this name it takes the model's first, which has the least reasoning.

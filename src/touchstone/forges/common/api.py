@@ -12,6 +12,7 @@ from pydantic import AliasChoices, BaseModel, Field
 
 from touchstone.core import sanitize
 from touchstone.core.errors import TouchstoneError, Transient
+from touchstone.core.slots import LONGEST_HOLD
 from touchstone.forges.common.cache import AnswerCache
 from touchstone.forges.common.pacing import pace_for
 from touchstone.ports.forge import Refused
@@ -25,7 +26,6 @@ _MOST_NUMBERED_PAGES = 200
 # Long enough for an hourly rate limit to reset.
 _LONGEST_PACED_RETRY_SECONDS, _MOST_PACED_TRIES = 3700, 6
 _UNSTATED_WAIT_SECONDS = 60
-_LONGEST_WAIT_SECONDS = 6 * 3600
 _LIMITED = re.compile(r"rate limit|abuse detection|submitted too quickly", re.IGNORECASE)
 
 
@@ -236,7 +236,7 @@ def _limit_wait(response: http.Response, waited: float) -> float | None:
 def _stated_wait(response: http.Response) -> float | None:
     """A wrong clock or header on the server must not stop work for long."""
     stated = http.retry_after(response)
-    return None if stated is None else min(stated, _LONGEST_WAIT_SECONDS)
+    return None if stated is None else min(stated, LONGEST_HOLD.total_seconds())
 
 
 def _not_a_forge(response: http.Response) -> TouchstoneError:

@@ -35,7 +35,10 @@ def merged(
 
 
 def with_mentions(comments: Sequence[Comment], login: str, *, owner: str) -> list[Comment]:
-    """If the account is seen to be a person's, others who mention it mean that person, and only their own counts."""
+    """Marks the comments that mention us.
+
+    If our account is a person's, others who mention it mean that person, so only the account's own mentions count.
+    """
     by_hand = any(each.author == login and _OUR_NOTE not in each.body for each in comments)
     is_a_person = by_hand or login.casefold() == owner.casefold()
     return [

@@ -20,6 +20,9 @@ from touchstone.system.git import Remote
 LABEL_COLOUR = "c5def5"
 LABEL_DESCRIPTION = "Made by Touchstone"
 LONGEST_DESCRIPTION = 65_500
+MOST_OWN_ISSUES = 2_000
+MOST_WITHOUT_CURSOR, MOST_WITH_CURSOR = 50, 1_000
+"""How many closed pull requests are read for new comments."""
 WRITING = ("owner", "admin", "write")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _WORST_FIRST: tuple[CheckState, ...] = ("failure", "pending", "success")

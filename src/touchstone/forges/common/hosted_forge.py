@@ -32,9 +32,7 @@ from touchstone.ports.forge import Audience, Comment, NewPullRequest, OwnIssue, 
 from touchstone.system import clock, http
 from touchstone.system.git import Remote
 
-_MOST_WITHOUT_CURSOR, _MOST_WITH_CURSOR = 50, 1_000
 _SETTLED_AFTER = timedelta(minutes=10)
-_MOST_OWN_ISSUES = 2_000
 
 
 class HostedForge(ABC):
@@ -105,7 +103,7 @@ class HostedForge(ABC):
     def own_issues(self, is_open: bool) -> Iterator[OwnIssue]:
         filters = {"state": "open" if is_open else "closed", **self._opened_by(self._login)}
         listed = self._issues_api().each(AuthoredIssue, "/issues", under=None, **filters)
-        return filter(None, map(self._as_own, islice(listed, _MOST_OWN_ISSUES)))
+        return filter(None, map(self._as_own, islice(listed, hosted.MOST_OWN_ISSUES)))
 
     def open_issue(self, title: str, body: str) -> int:
         return self._issues_api().post(AuthoredIssue, "/issues", {"title": title, "body": body})[0].number
@@ -150,7 +148,7 @@ class HostedForge(ABC):
         """The cursor is an update time from the server, but never later than this machine's clock."""
         since, now = datetime.fromisoformat(cursor) if cursor else None, clock.now()
         closed = self._pulls(state="closed", **dict(self._last_updated_first))
-        listed = islice(closed, _MOST_WITH_CURSOR if since else _MOST_WITHOUT_CURSOR)
+        listed = islice(closed, hosted.MOST_WITH_CURSOR if since else hosted.MOST_WITHOUT_CURSOR)
         news = list(takewhile(lambda pull: since is None or pull.updated_at >= since, listed))
         if not news:
             return [], cursor or ""

@@ -43,7 +43,7 @@ class BranchRule(BaseModel):
     require_signed_commits: bool = False
 
     def bars(self, login: str) -> bool:
-        """With a team on its list, only a push can tell."""
+        """Whether the rule surely keeps `login` from pushing. If it lists a team, only a push can tell."""
         may_be_listed = login in (self.push_whitelist_usernames or ()) or bool(self.push_whitelist_teams)
         return not self.enable_push or (self.enable_push_whitelist and not may_be_listed)
 

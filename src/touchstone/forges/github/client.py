@@ -91,7 +91,7 @@ class GitHub(GitHubPullRequests, GitHubChecks, GitHubIssues, GitHubConventions):
         return super().remote()
 
     def probes(self, watched: Watched) -> list[Probe] | None:
-        """An App's token lasts an hour and may not be stored, so an App makes the full wake."""
+        """An App's token lasts an hour and may not be stored, so with an App every wake is a full one."""
         if self._app:
             return None
         found: list[Probe] = []
@@ -119,7 +119,7 @@ class GitHub(GitHubPullRequests, GitHubChecks, GitHubIssues, GitHubConventions):
             raise Transient("forge-unavailable", f"cannot download the artifact {name}: {error}") from error
 
     def _needs_sign_in(self, slug: str) -> bool:
-        """github.com never does, and allows few requests without a token."""
+        """github.com never needs a sign-in, and allows few requests without a token."""
         return self._url != SPEC.default_url and super()._needs_sign_in(slug)
 
     def _is_ours(self, author: str) -> bool:

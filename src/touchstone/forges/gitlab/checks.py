@@ -27,7 +27,7 @@ _INSTANCE = re.compile(r" \d+/\d+$|: \[.*\]$")
 
 
 class _Result(NamedTuple):
-    """`state` is "missing" for a job that did not run. An `optional` one counts only for whoever names it."""
+    """`state` is "missing" for a job that did not run. An `optional` job counts only when it is asked for by name."""
 
     name: str
     state: CheckState
@@ -74,7 +74,7 @@ class GitLabChecks(GitLabProject):
                         yield pipeline.sha
 
     def _results(self, commit: str, branch: str | None = None) -> Iterator[_Result]:
-        """Those of the latest pipeline of each kind. A project that has turned CI off has none."""
+        """The results of the latest pipeline of each kind. A project that has turned CI off has none."""
         if self._project.builds_access_level == "disabled":
             return
         where = {"ref": branch} if branch else {}

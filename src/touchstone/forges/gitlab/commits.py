@@ -52,11 +52,11 @@ class GitLabCommits(GitLabProject):
         matching = [
             each for each in protections if re.fullmatch(".*".join(map(re.escape, each.name.split("*"))), branch)
         ]
-        if not matching or any(self._lets_us_in(grant) for each in matching for grant in each.push_access_levels):
+        if not matching or any(self._applies_to_us(grant) for each in matching for grant in each.push_access_levels):
             return ""
         return f'the protection of "{matching[0].name}" does not let {self._user.username} push'
 
-    def _lets_us_in(self, grant: schema.Grant) -> bool:
+    def _applies_to_us(self, grant: schema.Grant) -> bool:
         """A group's members are not looked up, so a grant to one may be ours."""
         if grant.user_id or grant.group_id or grant.deploy_key_id:
             return grant.user_id == self._user.id or grant.group_id is not None

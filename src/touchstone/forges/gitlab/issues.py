@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
+from touchstone.forges.common import hosted
 from touchstone.forges.common.api import Api
 from touchstone.forges.gitlab import schema, text
 from touchstone.forges.gitlab.notes import GitLabNotes
 from touchstone.ports.forge import Issue, Labelling, OwnIssue
 
-_MOST_OWN_ISSUES = 2_000
 _EDIT = re.compile(r"changed (?:the description|title)|marked the (?:checklist item|task)")
 _ISSUES_FIX = "turn on the project's issues, and give the token the scope api and the Developer role"
 
@@ -44,7 +44,7 @@ class GitLabIssues(GitLabNotes):
         listed = self._issues.each(
             schema.Issue, "/issues", state=state, author_id=author, order_by="created_at", sort="desc"
         )
-        return filter(None, map(self._as_own, islice(listed, _MOST_OWN_ISSUES)))
+        return filter(None, map(self._as_own, islice(listed, hosted.MOST_OWN_ISSUES)))
 
     def open_issue(self, title: str, body: str) -> int:
         fields = {"title": text.write_title(title), "description": text.write_body(body)}

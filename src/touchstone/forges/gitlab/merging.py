@@ -1,4 +1,4 @@
-"""Merging on GitLab, where the project decides how, and a request only whether to squash."""
+"""Merging on GitLab. The project sets the merge method, and a request chooses only whether to squash."""
 
 import time
 
@@ -36,7 +36,7 @@ class GitLabMerging(GitLabPullRequests):
         if strategy not in (allowed := _strategies(project)):
             raise _refusal(f'the project merges by {" or ".join(sorted(allowed))}, and not by "{strategy}"')
         if project.merge_trains_enabled:
-            raise _refusal("the project has merge trains, which a direct merge would pass")
+            raise _refusal("the project has merge trains, which a direct merge would bypass")
         self._check_mergeable(number, head)
         fields: dict[str, object] = {"sha": head, "squash": strategy == "squash"}
         if message and strategy == "squash":

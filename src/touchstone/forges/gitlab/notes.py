@@ -1,4 +1,4 @@
-"""Makes comments and reviews of GitLab's notes. Its API has no reviews, only a system note for each verdict."""
+"""Turns GitLab's notes into comments and reviews. Its API has no reviews, only a system note for each verdict."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

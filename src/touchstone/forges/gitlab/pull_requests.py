@@ -6,12 +6,12 @@ from itertools import islice, takewhile
 
 from touchstone.core.conventions.branches import is_our_branch
 from touchstone.core.errors import TouchstoneError
+from touchstone.forges.common import hosted
 from touchstone.forges.gitlab import schema, text
 from touchstone.forges.gitlab.project import GitLabProject, label_list
 from touchstone.ports.forge import DescriptionRules, NewPullRequest, PullRequest
 from touchstone.system import clock
 
-_MOST_WITHOUT_CURSOR, _MOST_WITH_CURSOR = 50, 1_000
 _SETTLED_AFTER = timedelta(minutes=10)
 _LONGEST_DESCRIPTION = 1_000_000
 
@@ -42,7 +42,7 @@ class GitLabPullRequests(GitLabProject):
         """The cursor is an update time from the server, but never later than this machine's clock."""
         since, now = datetime.fromisoformat(cursor) if cursor else None, clock.now()
         closed = self._listed(state="closed", order_by="updated_at")
-        listed = islice(closed, _MOST_WITH_CURSOR if since else _MOST_WITHOUT_CURSOR)
+        listed = islice(closed, hosted.MOST_WITH_CURSOR if since else hosted.MOST_WITHOUT_CURSOR)
         news = list(takewhile(lambda each: since is None or each.updated_at >= since, listed))
         if not news:
             return [], cursor or ""

@@ -62,7 +62,7 @@ class Commit(BaseModel):
 
 
 class Grant(BaseModel):
-    """Lets in a role, or else one user, group or deploy key. The role 0 is nobody."""
+    """Allows a role, or else one user, group or deploy key. The role 0 is nobody."""
 
     access_level: int | None = None
     user_id: int | None = None

@@ -18,10 +18,10 @@ _GUARDED_REFERENCE = re.compile(rf"([&%$~]){JOINER}")
 
 
 def write_body(body: str) -> str:
-    """A line such as `/merge` gets an invisible character in front. We never mean one as a quick action."""
+    """Puts an invisible character before a line such as `/merge`, so that GitLab does not run it as a quick action."""
     # GitLab closes an issue that a description names, even in a code block.
-    inert = _CODE_BLOCK.sub(lambda block: sanitize.closing_nothing(block[0]), body)
-    return _QUICK_ACTION.sub(rf"\1{JOINER}", inert)
+    guarded = _CODE_BLOCK.sub(lambda block: sanitize.closing_nothing(block[0]), body)
+    return _QUICK_ACTION.sub(rf"\1{JOINER}", guarded)
 
 
 def read_body(stored: str | None) -> str:
@@ -30,8 +30,8 @@ def read_body(stored: str | None) -> str:
 
 def write_title(title: str, *, draft: bool = False) -> str:
     guard = JOINER if _LIKE_A_DRAFT_MARK.match(title) else ""
-    inert = _REFERENCE.sub(rf"\1{JOINER}", title)
-    return sanitize.shorten(f"{'Draft: ' if draft else ''}{guard}{inert}", _LONGEST_TITLE)
+    guarded = _REFERENCE.sub(rf"\1{JOINER}", title)
+    return sanitize.shorten(f"{'Draft: ' if draft else ''}{guard}{guarded}", _LONGEST_TITLE)
 
 
 def read_title(stored: str) -> str:

@@ -196,7 +196,7 @@ class LocalForge(LocalIssues):
         return BOT
 
     def push_rules(self, branch: str, base: str) -> PushRules:
-        """Its only rules are its hooks, which a trial push asks."""
+        """Its only rules are its hooks, which a trial push runs."""
         return PushRules()
 
     def description_rules(self) -> DescriptionRules:

@@ -66,7 +66,7 @@ class LocalIssues:
             yield issue
 
     def open_issue(self, title: str, body: str) -> int:
-        """There is room for one issue of ours."""
+        """Touchstone has only one issue here, so this replaces any earlier one."""
         self._write(_OUR_NUMBER, f"{_NEW_TEXT} {title}\n\n{body}\n\nstate: open", "add", "--force")
         return _OUR_NUMBER
 

@@ -42,7 +42,7 @@ _INSTALLED_WITH_US = ("ruff", "ast-grep")
 class SarifCommand:
     settings: SourceSettings
     env: dict[str, str]
-    """That of every gate."""
+    """The variables that every gate gets."""
 
     @property
     def folder(self) -> str:
@@ -57,7 +57,7 @@ class SarifCommand:
     def scan(self, session: SandboxSession, tracked: Container[str]) -> Scan:
         settings, file = self.settings, session.out / "report.sarif"
         argv, readable = self._argv(session)
-        # A command's own output is cut at a size that a large report passes.
+        # The report goes to a file, as a large one would exceed the limit on a command's output.
         script = (
             'rm -f -- "$TOUCHSTONE_REPORT"; "$@"; code=$?; cat -- "$TOUCHSTONE_REPORT" > "$0"; exit $code'
             if settings.report

@@ -19,7 +19,7 @@ class Alert(NamedTuple):
     next: str
 
 
-class Letter(NamedTuple):
+class Message(NamedTuple):
     """A message for one address, which is named by its digest."""
 
     id: int
@@ -34,7 +34,7 @@ class Alerts:
     database: Database
 
     def set_repairs(self, member: str, repairs: Sequence[Repair]) -> None:
-        """One that goes on is not told again. One that ends and comes back is."""
+        """A repair that persists is announced once. One that ends and comes back is announced again."""
         present = json.dumps([f"{repair.reason} {repair.finding or ''}" for repair in repairs])
         ended = f"member = ? AND reason != ? AND reason || ' ' || finding NOT IN {LISTED}"
         self.database.execute(f"DELETE FROM repairs WHERE {ended}", member, SILENT, present)
@@ -53,7 +53,10 @@ class Alerts:
         )
 
     def take_untold(self, now: float, quiet_seconds: float) -> list[Alert]:
-        """Marks them as told. A reason that was told within `quiet_seconds` waits, to gather its other members."""
+        """Gives the new repairs, and marks them as announced.
+
+        A reason that was announced within `quiet_seconds` waits, so that one message covers several members.
+        """
         rows = self.database.rows(
             "UPDATE repairs SET told_at = ? WHERE told_at IS NULL "
             "AND reason NOT IN (SELECT reason FROM repairs WHERE told_at > ?) RETURNING member, reason, problem, next",
@@ -65,20 +68,20 @@ class Alerts:
         for address in addresses:
             self.database.put("outbox", address=address, title=title, body=body, made_at=now)
 
-    def due(self, now: float) -> list[Letter]:
+    def due(self, now: float) -> list[Message]:
         """The oldest for each address, so that they arrive in order."""
         rows = self.database.rows(
             "SELECT id, address, title, body, tries FROM outbox "
             "WHERE id IN (SELECT min(id) FROM outbox GROUP BY address) AND next_at <= ?",
             now,
         )
-        return [Letter(**row) for row in rows]
+        return [Message(**row) for row in rows]
 
-    def note_delivery(self, letter: Letter) -> None:
-        self.database.execute("DELETE FROM outbox WHERE id = ?", letter.id)
+    def note_delivery(self, message: Message) -> None:
+        self.database.execute("DELETE FROM outbox WHERE id = ?", message.id)
 
-    def note_failure(self, letter: Letter, next_at: float) -> None:
-        self.database.execute("UPDATE outbox SET tries = tries + 1, next_at = ? WHERE id = ?", next_at, letter.id)
+    def note_failure(self, message: Message, next_at: float) -> None:
+        self.database.execute("UPDATE outbox SET tries = tries + 1, next_at = ? WHERE id = ?", next_at, message.id)
 
     def discard(self, addresses: Collection[str], before: float) -> None:
         """Drops the messages that are too old, and those for an address that is gone."""

@@ -47,7 +47,7 @@ class Assigned:
         self.database.execute(statement, json.dumps(keys), assignment, member)
 
     def forget_refusals(self, assignment: str, member: Participant) -> None:
-        """They answer an earlier order, as do any that the member sends before it has had the new one."""
+        """Drops the refusals of an earlier order, and any that the member sends before it has the new one."""
         statement = "UPDATE assigned SET is_told = 0 WHERE id = ? AND member = ?"
         self.database.execute(statement, assignment, member.member)
         if member.progress:
@@ -69,7 +69,7 @@ class Assigned:
         return {row["id"]: row["stage"] for row in rows}
 
     def report(self, member: str, progress: Progress) -> bool:
-        """Says whether it is new."""
+        """Stores the member's progress, and says whether it has changed."""
         database = self.database
         if database.rows("SELECT 1 FROM assigned WHERE id = ? AND member = ? AND NOT is_told", progress.id, member):
             pulls = tuple(each.model_copy(update={"refusal": ""}) for each in progress.pull_requests)

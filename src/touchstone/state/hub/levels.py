@@ -22,7 +22,7 @@ class Levels:
     database: Database
 
     def save(self, member: str, standings: Mapping[str, Standing]) -> None:
-        """The first level that the hub hears of is no news."""
+        """Stores the levels. A loop's first level does not count as a change."""
         statement = f"DELETE FROM levels WHERE member = ? AND loop NOT IN {LISTED}"
         self.database.execute(statement, member, json.dumps(list(standings)))
         self.database.execute_many(

@@ -24,7 +24,10 @@ class Members:
     database: Database
 
     def enrol(self, names: Sequence[str], now: float, *, awaited: bool) -> None:
-        """Makes these the members. None counts as silent for the hub's downtime, and an awaited one is woken."""
+        """Makes these the members, and wakes any that is `awaited`.
+
+        The hub's own downtime makes no member count as silent.
+        """
         listed, execute = json.dumps(names), self.database.execute
         execute("INSERT OR IGNORE INTO former_members SELECT name FROM members")
         execute(f"DELETE FROM former_members WHERE name IN {LISTED}", listed)
@@ -48,7 +51,7 @@ class Members:
         return next((row["name"] for row in self.database.rows("SELECT name FROM members WHERE name = ?", slug)), None)
 
     def hear(self, name: str, holdings: Holdings, now: float) -> bool:
-        """Says whether the member had been awaited."""
+        """Records a check-in, and says whether the hub had been waiting to hear from the member."""
         (before,) = self.database.rows("SELECT awaited FROM members WHERE name = ?", name)
         expected_by = now + 2 * holdings.wake_seconds + _SLACK_SECONDS + (holdings.run.seconds if holdings.run else 0)
         self.database.execute(
@@ -74,7 +77,7 @@ class Members:
             self.database.execute("UPDATE members SET listens = 1 WHERE name = ?", name)
 
     def unheard(self, most: int) -> list[str]:
-        """Some of those that this database has never heard from, unless the operator has paused them."""
+        """Up to `most` members that this database has never heard from, without those that the operator has paused."""
         query = f"SELECT name FROM members m WHERE awaited AND NOT {IS_PAUSED} ORDER BY name LIMIT ?"
         return [row["name"] for row in self.database.rows(query, most)]
 

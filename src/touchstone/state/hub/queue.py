@@ -61,7 +61,10 @@ class Queue:
         return Held(row["runs"], int(row["places"]))
 
     def expire(self, now: float) -> None:
-        """A run that has not asked in time keeps its time in the queue, and counts again once it asks."""
+        """Ends what is overdue.
+
+        A waiting run that has not asked in time keeps its rank, and counts again once it asks.
+        """
         self.database.execute("DELETE FROM turns WHERE until < ?", now)
         self.database.execute("UPDATE waiting SET offered = 0, lapsed = 1 WHERE NOT lapsed AND until < ?", now)
 
@@ -109,7 +112,7 @@ class Queue:
         self.database.execute("DELETE FROM waiting WHERE member = ? AND job = ?", member, job)
 
     def set_aside(self, member: str, job: str) -> None:
-        """As if it had not asked in time."""
+        """Treats a waiting run as if it had not asked in time."""
         self.database.execute("UPDATE waiting SET offered = 0, lapsed = 1 WHERE member = ? AND job = ?", member, job)
 
     def waiters(self, member: str) -> list[Waiter]:
@@ -143,7 +146,7 @@ class Queue:
         return bool(self.database.rows(f"SELECT 1 FROM waiting WHERE {_FOR_THE_ABSENT} LIMIT 1"))
 
     def withdraw_offer(self, *, opening: bool = False, for_the_absent: bool = False) -> bool:
-        """Takes back the least promising, of all or of that kind. Says whether there was one."""
+        """Withdraws the offer that ranks last, among all or those of that kind. Says whether there was one."""
         kind = _FOR_THE_ABSENT if for_the_absent else "offered AND opens" if opening else "offered"
         worst = f"SELECT member, job FROM waiting WHERE {kind} ORDER BY rank DESC LIMIT 1"
         return bool(

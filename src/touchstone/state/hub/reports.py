@@ -10,6 +10,7 @@ from touchstone.core.hub.messages import Change, Status
 from touchstone.core.hub.snapshot import SnapshotQuery
 from touchstone.core.reporting.report import BriefTally, Report, Tally
 from touchstone.state.database import Database
+from touchstone.state.hub.database import LISTED
 from touchstone.state.hub.members import IS_PAUSED, IS_SILENT
 from touchstone.state.setbacks import WAKE_SETBACKS
 
@@ -88,15 +89,13 @@ class Reports:
     def expect_changes(self, member: str, digests: Mapping[str, str]) -> list[str]:
         """Keeps only these changes, and gives those that are missing or out of date."""
         database, listed = self.database, json.dumps(list(digests))
-        database.execute(
-            "DELETE FROM changes WHERE member = ? AND id NOT IN (SELECT value FROM json_each(?))", member, listed
-        )
+        database.execute(f"DELETE FROM changes WHERE member = ? AND id NOT IN {LISTED}", member, listed)
         database.execute("INSERT OR IGNORE INTO changes (member, id) SELECT ?, value FROM json_each(?)", member, listed)
         rows = database.rows("SELECT id, digest FROM changes WHERE member = ?", member)
         return [row["id"] for row in rows if row["digest"] != digests[row["id"]]]
 
     def save_change(self, member: str, change: Change) -> None:
-        """Only one that is expected, which bounds their number."""
+        """Stores only a change that `expect_changes` listed, which bounds their number."""
         statement = "UPDATE changes SET digest = ?, content = ? WHERE member = ? AND id = ?"
         self.database.execute(statement, change.digest, change.model_dump_json(), member, change.detail.id)
 

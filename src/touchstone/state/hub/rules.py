@@ -42,7 +42,7 @@ class Rules:
         return bool(self.database.rows("SELECT 1 FROM standings WHERE member = ?", member))
 
     def hear(self, member: str, standing: Standing, owner: str | None) -> bool:
-        """Says whether its owner or its visibility has changed."""
+        """Stores what the member says of itself, and says whether its owner or its visibility has changed."""
         same = "SELECT 1 FROM standings WHERE member = ? AND owner IS ? AND visibility = ?"
         is_same = self.database.rows(same, member, owner, standing.visibility)
         self.database.execute(
@@ -107,7 +107,7 @@ class Rules:
         return [row["member"] for row in rows]
 
     def retire(self, rule_id: str, reason: str) -> bool:
-        """Says whether it had been in use. The first reason stays."""
+        """Retires the rule, and says whether it had been in use. The first reason is kept."""
         query = f"SELECT o.digest FROM {_OFFERS} WHERE o.id = ? AND x.digest IS NULL LIMIT 1"
         if in_use := self.database.rows(query, rule_id):
             self.database.put("retired_rules", digest=in_use[0]["digest"], reason=reason)

@@ -27,7 +27,7 @@ class Spending:
         return (rows[0]["usd"], int(rows[0]["tokens"])) if rows else (0.0, 0)
 
     def learn(self, member: str, calls: Sequence[Call]) -> None:
-        """Takes over the member's ledger, unless it is as it was last time."""
+        """Copies the calls in the member's ledger, unless they are the same as last time."""
         rows = [(member, call.id, call.month, round(call.usd, 6), call.tokens, call.settled) for call in calls]
         digest = hashlib.sha256(ascii(rows).encode()).hexdigest()
         (known,) = self.database.rows("SELECT calls_digest FROM members WHERE name = ?", member)
