@@ -43,10 +43,10 @@ def assignments_through(fleet: HubMembership) -> Callable[[Worker], AssignedWork
 
 
 def idle_probes(worker: Worker) -> list[Probe] | None:
-    """The requests by which the hub hears from an idle member, and gives it pauses and orders. None if it has work."""
+    """The requests with which an idle member checks in and gets pauses and orders. None if it has work."""
     assigned = HubAssignments(worker, lambda _: None)
     # After a failed request, this wake may have missed orders that the cache has seen.
-    if (isinstance(worker.fleet, HubMembership) and worker.fleet.error) or not assigned.is_at_rest():
+    if (isinstance(worker.fleet, HubMembership) and worker.fleet.error) or not assigned.is_idle():
         return None
     asked = (
         ("/member/check-in", link_of(worker.store).idle_check_in(), r'"waiting":\{\},"offered":\[\]'),
@@ -58,15 +58,16 @@ def idle_probes(worker: Worker) -> list[Probe] | None:
     ]
 
 
-def report(store: Store, unheard: TouchstoneError | None = None) -> None:
-    """Sends what the hub lacks, and takes no lock. `unheard` is why the last check-in failed, if it did."""
+def report(store: Store, check_in_error: TouchstoneError | None = None) -> None:
+    """Sends what the hub lacks, and takes no lock. `check_in_error` is set if the last check-in failed."""
+    failure = check_in_error
     try:
         _send_report(store)
     except TouchstoneError as error:
-        unheard = unheard or error
-    if unheard:
-        log.warning("%s", unheard)
-    setbacks.note_wake(store.repository.state.setbacks, "hub", unheard)
+        failure = failure or error
+    if failure:
+        log.warning("%s", failure)
+    setbacks.note_wake(store.repository.state.setbacks, "hub", failure)
 
 
 def _send_report(store: Store) -> None:
@@ -88,7 +89,7 @@ def probe(repository: Repository) -> None:
 
 
 def report_failed_wake(state: StateFolder) -> None:
-    """For a wake that may have no configuration. A new hub must hear from this member too."""
+    """Reports a failed wake, which may have no configuration. A new hub must hear from this member too."""
     client = _client(None)
     opening = open_database(state.database, create=False, expected=state.was_used)
     with contextlib.suppress(TouchstoneError), state.locked(), opening as database:
@@ -98,7 +99,7 @@ def report_failed_wake(state: StateFolder) -> None:
 
 
 def report_refusal(error: TouchstoneError) -> None:
-    """For a wake on a host that does not know its state folder, as its configuration is broken."""
+    """Reports a wake on a host whose configuration is broken, so that its state folder is unknown."""
     status = Status(report=None, setbacks={"wake": setbacks.of_error(error, None)})
     with contextlib.suppress(TouchstoneError):
         _client(None).ask("/member/status", status, Wanted)

@@ -39,7 +39,7 @@ class Inspection:
         return Effective(self.config, known)
 
     def harness(self) -> Harness | None:
-        """Resolved without leaving a snapshot behind, so an external one's paths are gone."""
+        """Resolves the harness in a temporary folder, so an external one's paths no longer exist afterwards."""
         with tempfile.TemporaryDirectory(prefix="touchstone-harness-") as scratch:
             stand_in = Repository(self.config, self.config.settings.forge, None, StateFolder(Path(scratch)), None)
             repository = self.repository or stand_in

@@ -3,10 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
-from pydantic import ValidationError
-
 from touchstone.core.errors import TouchstoneError
-from touchstone.core.reporting.report import Report
 from touchstone.state import setbacks
 from touchstone.state.backup import restore_backup, start_empty
 from touchstone.state.folder import StateFolder
@@ -14,11 +11,11 @@ from touchstone.state.holds import pause_subject
 from touchstone.state.repository import Repository
 from touchstone.state.schedule import Hold
 from touchstone.state.store import open_store
-from touchstone.worker.reporting import write_report
+from touchstone.worker.reporting import stored_report, write_report
 
 
 def restore(repository: Repository, backup: bytes | None, name: str) -> Path | None:
-    """The caller holds the folder's lock. `name` is the repository's in `backup`. With none, the state starts empty."""
+    """Restores the repository `name` from `backup` or, with no backup, starts empty. The caller holds the lock."""
     state, pauses = repository.state, _pauses(repository)
     return start_empty(state, pauses) if backup is None else restore_backup(state, name, backup, pauses)
 
@@ -43,11 +40,10 @@ def _pauses(repository: Repository) -> dict[str, Hold]:
 
 
 def _reported_pauses(state: StateFolder) -> list[str | None]:
-    """None stands for all loops. With the report lost too, any of them may have been paused."""
-    try:
-        loops = Report.model_validate_json(state.report.read_bytes()).loops
-    except (OSError, ValidationError):
+    """The loops that the report shows as paused. None means all, which is assumed if the report is lost too."""
+    if (report := stored_report(state)) is None:
         return [None]
+    loops = report.loops
     return [None] if loops and all(loop.paused for loop in loops) else [loop.name for loop in loops if loop.paused]
 
 

@@ -123,7 +123,7 @@ def services_for(store: Store, attempt: Attempt, state: OpenState) -> Services:
 
 
 def _lock_for(store: Store, state: OpenState) -> AdvisoryLock:
-    """Only new work that may be published takes the loop's lock. What a person has approved is already ours."""
+    """Only new work that may be published takes the loop's lock. Work that a person has approved needs none."""
     job, repository = state.job, store.repository
     if isinstance(state, Verified) or job.mode != "publish" or job.follow_up or job.assignment or job.saved_run:
         return NoLock()

@@ -10,7 +10,7 @@ from touchstone.app.services import open_executor
 from touchstone.config.layers import Stack
 from touchstone.config.loader import Config
 from touchstone.config.schema import EngineSettings, Settings
-from touchstone.context.harness.external import HarnessSource, take_snapshot
+from touchstone.context.harness.external import SNAPSHOTS, HarnessSource, take_snapshot
 from touchstone.core.errors import Postponed
 from touchstone.core.phase_graph import Phase
 from touchstone.core.run_state import Admission
@@ -98,13 +98,13 @@ def _answer(request: Request, executor: Executor, state: StateFolder) -> Answer:
 
 
 def _admission(request: Request, state: StateFolder) -> Admission:
-    """With an external harness moved to a snapshot on this machine."""
+    """The request's admission, with an external harness pointing to a snapshot on this machine."""
     admission = request.admission
     assert admission
     harness = admission.harness
     if not (harness and harness.folder and request.harness_commit):
         return admission
     source = HarnessSource(Remote(str(state.mirror)), ())
-    folder = take_snapshot(source, request.harness_commit, state.path / "harness-snapshots")
+    folder = take_snapshot(source, request.harness_commit, state.path / SNAPSHOTS)
     here = {"folder": str(folder), "entrypoint": str(folder / Path(harness.entrypoint).relative_to(harness.folder))}
     return admission.model_copy(update={"harness": harness.model_copy(update=here)})

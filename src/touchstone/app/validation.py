@@ -77,7 +77,7 @@ class Validation:
 
 
 def _may_be_red(placed: PlacedGate, trial: Trial) -> bool:
-    """Whether it failed, and may if the last commit does too. Tests, and gates that a person chose, may not."""
+    """Whether a failure is excused if the last commit has it too. Tests and gates that a person chose must pass."""
     has_failed_tests = runs_tests(placed.gate) and trial.result.outcome != "tracked-files-changed"
     return not trial.passed and is_detected(placed.gate) and (not has_failed_tests or is_set_aside(placed, trial))
 

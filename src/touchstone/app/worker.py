@@ -54,7 +54,10 @@ def worker_for(store: Store) -> Worker:
 
 @contextmanager
 def open_worker(repository: Repository, *, keep_turn: bool = False) -> Iterator[Worker]:
-    """Raises `Busy` if another process is working on the repository. With `keep_turn`, a later one takes a run on."""
+    """Raises `Busy` if another process is working on the repository.
+
+    With `keep_turn`, the hub's turn is kept for a later process that continues the run.
+    """
     if not hub_url():
         with locked_store(repository) as store:
             yield worker_for(store)
@@ -75,7 +78,7 @@ def hub_probes(worker: Worker) -> list[Probe] | None:
 
 
 def tell_hub(store: Store) -> None:
-    """Call it after the report has been written."""
+    """Sends the report to the hub, if there is one. Call it after the report has been written."""
     if hub_url():
         hub.report(store)
 

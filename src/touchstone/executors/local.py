@@ -33,7 +33,7 @@ from touchstone.state.folder import StateFolder
 
 @dataclass
 class LocalExecutor:
-    """`workspace` gives one that has no dependencies installed yet."""
+    """`workspace` gives a workspace that has no dependencies installed yet."""
 
     loop: Loop
     workspace: Callable[[], Workspace]
@@ -86,7 +86,7 @@ class LocalExecutor:
         return self.make_engine(self.budget.engine_settings())
 
     def _baseline_for(self, admission: Admission) -> Baseline:
-        """The prepare stage, once for each base."""
+        """The base's baseline. The first call for a base runs the prepare stage."""
         base = admission.base
         if self._baseline is None or self._baseline.base != base:
             targets = self.loop.at(base).all_targets

@@ -116,7 +116,7 @@ def admit(
 
 
 def _is_still_covered(state: Analyzing, forge: Callable[[], ReadOnlyForge], control: RunControl) -> bool:
-    """One question to the forge, so that a repository with nothing left to audit costs next to nothing."""
+    """Whether the audited commit is still the default branch's last. It takes one request to the forge."""
     commit = control.coverage.covered_commit() if control.may_skip_audit(state) else None
     if commit is None:
         return False
@@ -172,7 +172,7 @@ def _with_template(admission: Admission, forge: ForgeReader, control: RunControl
 
 
 def _check_verdicts_keep_up(control: RunControl) -> None:
-    """A change that nobody judges earns nothing, so no more are paid for."""
+    """Raises if too many changes await a verdict. Without one they earn no autonomy, and are not worth paying for."""
     store = control.store
     if len(store.autonomy.awaiting_verdict(store.repository.loop(control.loop.name))) >= _MOST_UNJUDGED:
         message = (
@@ -242,7 +242,7 @@ def _competing(pulls: list[PullRequest], forge: ForgeReader, mirror: Mirror) -> 
 
 
 def _earlier(loop: Loop, ledger: Ledger) -> tuple[EarlierFinding, ...]:
-    """Pinned ones first, then the newest. What a shadow run would have proposed binds only shadow runs."""
+    """The findings to remember: pinned ones first, then the newest. Only shadow runs heed a shadow run's."""
     unheeded = ("proposed", "paused", *(() if loop.settings.shadow else ("shadowed",)))
     remembered = (f for f in ledger.findings() if f.memory != "forgotten" and f.state not in unheeded)
     return tuple(

@@ -38,7 +38,7 @@ class RunControl:
         self._mirror, self._mapper, self._claim, self._turn = mirror, mapper, claim, turn
         self._lock = lock or NoLock()
         self.engine: EngineSettings | None = None
-        """That of the phase which is running."""
+        """The engine of the phase that is running."""
 
     @property
     def mirror(self) -> Mirror:
@@ -49,7 +49,7 @@ class RunControl:
         return Coverage(self.store, self.loop, self._mirror, self._mapper)
 
     def announce(self, stage: Stage) -> None:
-        """For the progress line at a terminal."""
+        """Logs the stage, for the progress line at a terminal."""
         log.debug("%s: %s", self.loop.name, stage)
 
     def check(self, seconds: float = 0) -> None:

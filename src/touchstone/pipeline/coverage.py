@@ -23,7 +23,7 @@ _UNREAD_AUDITS = 3
 
 
 class _Survey(NamedTuple):
-    """`files` has each content's id. `others` is a digest of the remaining files, if a change to those matters."""
+    """`files` has the id of each file's content. `others` is a digest of the other files, if they matter."""
 
     found: RepositoryMap
     paths: Sequence[str]
@@ -43,7 +43,7 @@ class Coverage:
         asked = (settings.context, settings.shadow, engine.name, engine.model, engine.argv, sorted(loop.targets))
         brief = read_brief(loop.config.files, settings.brief)
         self._brief = (brief or b"").decode("utf-8-sig", errors="replace")
-        # Coverage that was stored with no record of what the agent read has another recipe, and so does not count.
+        # With this in the digest, coverage that was stored with no record of what the agent read does not count.
         evidence = ["read"] if engine.spec.follows_prompt else []
         # Another brief or another engine may see what the last one did not.
         self._recipe = _digest(brief, asked, settings.confine_to, settings.require_change_under, *evidence)
@@ -63,7 +63,7 @@ class Coverage:
             storable(path): mapped[path].size if path in mapped else selection.PLACE_BYTES for path in survey.paths
         }
         chosen = {
-            path: selection.standing(files[path], audited.get(path))
+            path: selection.progress_of(files[path], audited.get(path))
             for path in selection.choose(files, audited, scores, sizes)
         }
         parts = {
@@ -97,8 +97,8 @@ class Coverage:
         name, survey, now = self._loop.name, self._survey(analysis.base), clock.now()
         reading, audited = analysis.reading or Reading(), self._files.audited(name)
         found = analysis.ending is None or analysis.ending.reason not in ("nothing-found", "pipeline-ended")
-        before = {path: selection.standing(content, audited.get(path)) for path, content in survey.files.items()}
-        after = _progress(before, focus, reading, found_something=found)
+        before = {path: selection.progress_of(content, audited.get(path)) for path, content in survey.files.items()}
+        after = _advanced(before, focus, reading, found_something=found)
         helped = analysis.candidate is not None or reading.is_unknown or any(before[path].passes_left for path in after)
         for path in before.keys() & focus.files.keys() - {*(reading.whole or ()), *reading.partly}:
             if reading.whole is None or reading.is_unknown or not helped or not focus.pending:
@@ -115,7 +115,7 @@ class Coverage:
         self._files.save_summary(name, len(before), done, None)
 
     def note_proposal(self) -> None:
-        """A run that made a change was not in vain, whichever phase made it."""
+        """Resets the count of audits that achieved nothing, whichever phase made the change."""
         self._files.save_audits_in_vain(self._loop.name, 0, self._files.audits_in_vain(self._loop.name)[1])
 
     def covered_commit(self) -> str | None:
@@ -124,7 +124,7 @@ class Coverage:
 
     def _is_stalled(self, survey: _Survey, audited: Mapping[str, Audited]) -> bool:
         count, digest = self._files.audits_in_vain(self._loop.name)
-        left = (selection.standing(content, audited.get(path)) for path, content in survey.files.items())
+        left = (selection.progress_of(content, audited.get(path)) for path, content in survey.files.items())
         all_refused = all(each.unread >= _UNREAD_AUDITS for each in left if each.passes_left)
         return all_refused or (count >= _UNREAD_AUDITS and digest == survey.digest)
 
@@ -142,7 +142,7 @@ class Coverage:
         return self._surveys[base]
 
 
-def _progress(
+def _advanced(
     before: Mapping[str, Audited], focus: Focus, reading: Reading, *, found_something: bool
 ) -> dict[str, Audited]:
     """The files that the audit advanced, as they now stand."""

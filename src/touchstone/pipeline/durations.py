@@ -22,7 +22,7 @@ def of_gates(loop: Loop, rounds: int = 1) -> int:
 
 
 def of_searching(loop: Loop) -> int:
-    """Finding leads, or checking one: a tool on the base, on the change and on two controls, or the tests."""
+    """For finding leads or checking one. A tool runs on the base, the change and two controls; tests are repeated."""
     source = loop.settings.source
     if source and not source.runs_a_tool:
         return of_gates(loop, _LEAD_RUNS)

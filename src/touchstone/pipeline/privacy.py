@@ -10,7 +10,7 @@ def may_use(assignment: Assignment, audience: Audience) -> bool:
 
 
 def check_may_use(assignment: Assignment | None, forge: ForgeReader) -> None:
-    """Goes by the forge's present answer, and asks only about a private rule. The message names nothing of that."""
+    """Raises if the forge now says that a private rule may not be used here. The message does not name the rule."""
     if assignment and assignment.private_to is not None and not may_use(assignment, forge.audience()):
         cause = "its rule is only for one owner's private repositories, and this is no longer one of them"
         raise Blocked("rule-private", f"{cause}, so the run ends")

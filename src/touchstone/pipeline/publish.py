@@ -76,15 +76,13 @@ def publish(state: Verified, forge: Callable[[], Forge], claim: Claim, control: 
 
 
 def _reworded(plan: Publication, committer: Committer, control: RunControl) -> Publication | None:
-    """With the template that is set today, so that correcting it saves a change whose subject the forge refused."""
+    """The plan in today's subject template, so that correcting that saves a change whose subject was refused."""
     settings, change = committer.settings, ChangeStore(control.store.database).description(plan.finding)
     if plan.revision or not (settings.subject_template and change):
         return None
     paths = [each.path for each in Changes.of_patch(committer.mirror, plan.base, plan.patch).files]
-    wording, (old, _, rest) = (
-        Wording(settings, committer.mirror, plan.base, paths, plan.loop),
-        plan.message.partition("\n"),
-    )
+    wording = Wording(settings, committer.mirror, plan.base, paths, plan.loop)
+    old, _, rest = plan.message.partition("\n")
     subject = wording.subject(change.title)
     texts = {"message": f"{subject}\n{rest}", "title": wording.title(change.title, subject)}
     return None if subject == old else plan.model_copy(update=texts)
@@ -102,7 +100,9 @@ def _push(plan: Publication, forge: Forge, committer: Committer, push: Push) -> 
     first = _first_branch(plan, forge, committer)
     for branch in _branch_names(first):
         earlier = forge.pull_requests_from(branch)
-        if ours := next((pull for pull in earlier if pull.ours and _stands(pull, draft, forge, committer)), None):
+        if ours := next(
+            (pull for pull in earlier if pull.ours and _is_already_for(pull, draft, forge, committer)), None
+        ):
             return _finish(ours, plan, _commit_in(ours, draft, forge, committer), forge)
         if earlier:
             continue
@@ -210,11 +210,11 @@ def _commit_in(pull: PullRequest, draft: Draft, forge: Forge, committer: Committ
     return commit if committer.is_made_from(draft, commit) else None
 
 
-def _stands(pull: PullRequest, draft: Draft, forge: Forge, committer: Committer) -> bool:
+def _is_already_for(pull: PullRequest, draft: Draft, forge: Forge, committer: Committer) -> bool:
     """Whether this earlier pull request is already the one for the draft, so that no other may be opened."""
     if pull.state == "open" or marker_of(pull) is None or not _commit_in(pull, draft, forge, committer):
         return pull.state == "open"
-    # A forge dates its own commit, so only the pull request's end tells an older publication of the same change.
+    # The forge sets the date of a commit that it makes, so an older publication shows only by when it ended.
     if committer.settings.sign == "forge" and pull.ended_at and pull.ended_at < draft.when:
         return False
     return conversation.closed_by_us(forge.comments(pull.number), pull.head) != "reanalyze"

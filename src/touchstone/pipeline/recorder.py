@@ -52,7 +52,7 @@ class RunRecorder:
         return self.state
 
     def save_verified(self, plan: Publication, change: ChangeDetail, rule: SearchRule | None) -> Verified:
-        """From here the slot's work is this publication, which every wake carries on until it is done."""
+        """Saves the publication and finishes its slot. From here on, every wake continues it until it is done."""
         store, verified = self._store, self.state.into(Verified, analysis=Analysis(), publication=plan)
         with store.transaction():
             self._end_pause()
@@ -68,7 +68,10 @@ class RunRecorder:
         return verified
 
     def keep_rehearsed(self, plan: Publication, verification: Verification, change: ChangeDetail) -> str:
-        """Says where it is kept. A follow-up belongs to its pull request, and cannot be published by itself."""
+        """Keeps a rehearsed change, and says where.
+
+        A follow-up keeps only its patch, as it cannot be published alone.
+        """
         if plan.revision:
             return f"its patch is {self._folder.keep_patch(plan.finding, plan.patch)}"
         name = save_rehearsal(self._store, self.state.into(Analyzing), verification, plan.finding)

@@ -73,7 +73,7 @@ def finish(end: Published | Stopped | Paused | TouchstoneError, services: Servic
 
 
 def _has_done_the_work(end: object, result: RunResult, services: Services) -> bool:
-    """A run that failed, or that had nothing to ask its engine, leaves the period to others."""
+    """A run that failed, or that had nothing to ask its engine, leaves the lock's period to other hosts."""
     if isinstance(end, Published | Paused) or isinstance(services.recorder.state, Verified):
         return True
     cause = end.cause if isinstance(end, TouchstoneError) else result.reason

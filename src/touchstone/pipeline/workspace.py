@@ -43,7 +43,7 @@ class Workspace:
     def copy(
         self, base: str, tree: str | None = None, *, installed: bool = True, keep_cache: bool = False
     ) -> Iterator[WorkingCopy]:
-        """`keep_cache` gives its build cache to later copies, so it is only for one that no agent or patch touches."""
+        """With `keep_cache`, later copies get this one's build cache. So no agent or patch may touch such a copy."""
         store, paths = self.prepared.store if installed else None, self.prepared.paths
         # A process that outlived its command could still write to the kept files.
         spare = self.spare if self.sandbox.is_independent else None

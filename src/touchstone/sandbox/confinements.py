@@ -91,7 +91,7 @@ class Landlock:
             shared_memory=str(session.out / "shared-memory"),
             unix_sockets=self._unix_sockets(session, seen),
         )
-        # A Unix socket's path may have only 107 bytes, so the temporary folder goes by its short name.
+        # A Unix socket's path may have only 107 bytes, so TMPDIR is the short path of the temporary folder.
         own = {"TMPDIR": TMP, "USER": view.USER, "LOGNAME": view.USER}
         env = _unless_set(own, session, command) if seen else _without_tmp(session, command)
         return launch(session, command, landlock=rules, services=plan.services, env=env)

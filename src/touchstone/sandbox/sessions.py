@@ -19,7 +19,7 @@ from touchstone.sandbox.launcher.request import DiskRules, LandlockRules, Launch
 from touchstone.system import folders, process
 from touchstone.system.resources import PACKAGE
 
-_NONE = Supplies()
+_NO_SUPPLIES = Supplies()
 # A read-only copy belongs to the runner, and git refuses to work in another user's repository.
 _GIT_CONFIG = "[safe]\ndirectory = *\n[user]\nname = Touchstone\nemail = touchstone@noreply.invalid\n"
 _START = (
@@ -27,8 +27,12 @@ _START = (
 )
 _REPORT_BYTES = 64
 _NOBODY = 65534
-_GATE = "a gate or an attachment"
-_ROLES = {Role.AGENT: "the engine", Role.INSTALLER: "an installer", Role.GATE: _GATE, Role.ONLINE_GATE: "a gate"}
+_ROLES = {
+    Role.AGENT: "the engine",
+    Role.INSTALLER: "an installer",
+    Role.GATE: "a gate or an attachment",
+    Role.ONLINE_GATE: "a gate",
+}
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,7 @@ class ConfinedSandbox:
 
     @contextmanager
     def session(
-        self, repo: Path, role: Role, *, writable: bool = True, supplies: Supplies = _NONE
+        self, repo: Path, role: Role, *, writable: bool = True, supplies: Supplies = _NO_SUPPLIES
     ) -> Iterator[SandboxSession]:
         with folders.scratch(self.work, "cell") as folder:
             session = SandboxSession(self.confinement, role, repo, folder, writable, supplies, self.max_disk_mib)

@@ -60,7 +60,10 @@ def readable(programs: Iterable[Path], private: Collection[Path]) -> set[Path]:
 
 
 def node_settings(path: str) -> list[str]:
-    """The settings that were installed with Node, unless they may hold a credential. Yarn 1 fails on a closed one."""
+    """The settings that were installed with Node, unless they may hold a credential.
+
+    Yarn 1 fails on an unreadable one.
+    """
     found = []
     for name in ("npmrc", "yarnrc") if (node := shutil.which("node", path=path)) else ():
         with suppress(OSError):

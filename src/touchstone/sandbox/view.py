@@ -15,9 +15,9 @@ from touchstone.sandbox.launcher import TMP
 from touchstone.sandbox.launcher.request import View
 
 USER = "touchstone"
-# Programs such as PostgreSQL and Chromium refuse to run as root, and tests expect file modes to bind them.
+# Programs such as PostgreSQL and Chromium refuse to run as root, and tests expect file modes to apply to them.
 _INSTEAD_OF_ROOT = 1000
-# Landlock keeps what is private in these closed.
+# These are mounted whole, and Landlock refuses access to what is private in them.
 _WHOLE = ("/etc", "/dev", "/proc")
 _MOST_LINKS = 40
 

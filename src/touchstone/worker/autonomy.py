@@ -47,7 +47,7 @@ def watch(store: Store, forge: ForgeReader, base: DefaultBranch) -> None:
 
 
 def watch_on_actions(store: Store, connect: Callable[[], ForgeReader]) -> None:
-    """For the job that starts a workflow. Nobody can read a kept change there."""
+    """Watches merges in the job that starts a workflow. Nobody can read a change that is kept in shadow there."""
     if earning_loops(store):
         store.autonomy.note_no_verdicts_in_shadow()
     try:
@@ -92,7 +92,7 @@ def follow_level(pr: OpenPullRequest) -> bool:
 
 
 def accept(store: Store, name: str) -> FindingRecord:
-    """The change stays kept, and may still be published."""
+    """Records that a person accepts a change. It stays kept, and may still be published."""
     finding = _kept(store, name)
     with store.transaction():
         store.ledger.save_finding(replace(finding, state="shadowed", rejection=None))
@@ -101,7 +101,7 @@ def accept(store: Store, name: str) -> FindingRecord:
 
 
 def decline(store: Store, name: str, reason: str | None) -> FindingRecord:
-    """Like a pull request that was closed, it is not proposed again, and later agents are told the reason."""
+    """Records that a person declines a change. It is not proposed again, and later agents are told the reason."""
     finding = _kept(store, name)
     said = sanitize.shorten(safe_to_show(reason), _REASON_CHARACTERS) if reason else finding.rejection
     memory = None if finding.memory == "forgotten" else finding.memory

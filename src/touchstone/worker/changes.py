@@ -64,7 +64,7 @@ def _record_facts(record: FindingRecord, change: ChangeDetail) -> dict[str, obje
 
 
 def _reconstructed(store: Store, name: str, loop: str, record: FindingRecord | None) -> ChangeDetail:
-    """For a change with no description: one from an earlier release, an unfinished run or another host."""
+    """Rebuilds a missing description, for a change from an earlier release, an unfinished run or another host."""
     bare = ChangeDetail(id=name, loop=loop, title="")
     if not _HEXADECIMAL.fullmatch(name):
         return bare

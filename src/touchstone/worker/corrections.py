@@ -86,9 +86,8 @@ class Corrections:
             return False
         now = self._set_up(loop, cause)
         if change := next((name for name, part in now.items() if held.set_up.get(name, part) != part), None):
-            _Held(set_up=now, slot=held.slot, extra_runs=held.extra_runs + is_used_up(loop)).save(
-                self._store, loop.name
-            )
+            extra_runs = held.extra_runs + is_used_up(loop)
+            _Held(set_up=now, slot=held.slot, extra_runs=extra_runs).save(self._store, loop.name)
             log.info("%s: tried again now, as %s", loop.name, change)
         return change is not None
 
@@ -99,12 +98,14 @@ class Corrections:
                 before, slot = _Held.of(self._store, loop.name), str(loop.slot and loop.slot.due_at)
                 if loop.name in ran or before is None or before.slot != slot:
                     extra_runs = before.extra_runs if before and before.slot == slot else 0
-                    _Held(set_up=self._set_up(loop, cause), slot=slot, extra_runs=extra_runs).save(
-                        self._store, loop.name
-                    )
+                    held = _Held(set_up=self._set_up(loop, cause), slot=slot, extra_runs=extra_runs)
+                    held.save(self._store, loop.name)
 
     def _set_up(self, loop: LoopTiming, cause: str) -> dict[str, str]:
-        """A digest of each part, under the words for its change. Commits alone add no run to a slot that is used up."""
+        """A digest of each part of the set-up, keyed by the words to log if it changes.
+
+        A new commit adds no run to a slot that is used up.
+        """
         ignores_commits = is_used_up(loop) or cause.startswith(("forge-", "engine-"))
         return self._local_parts | ({} if ignores_commits or not self._branch_tip else {_BRANCH: self._branch_tip})
 
@@ -133,7 +134,7 @@ class Corrections:
 
     @cached_property
     def _branch_tip(self) -> str | None:
-        """None if it cannot be learned. A container has just fetched it."""
+        """The default branch's last commit, or None if it cannot be learned. A container has just fetched it."""
         repository = self._store.repository
         branch = repository.forge_settings.default_branch
         with contextlib.suppress(TouchstoneError):

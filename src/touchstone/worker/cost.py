@@ -24,6 +24,6 @@ def for_all_calls(loop: Loop, file: PipelineFile) -> EngineSettings:
 def _most_calls(phase: Phase, file: PipelineFile) -> int:
     """The most engine calls of a phase. Each return to it uses up a limited transition or a limited visit."""
     bounds = [each.max_visits for each in file.phases]
-    bounds += [way.max_traversals for each in file.phases for way in each.transitions]
+    bounds += [transition.max_traversals for each in file.phases for transition in each.transitions]
     visits = phase.max_visits or 1 + sum(filter(None, bounds))
     return visits * (2 if phase.output == "finding" and phase.repair else 1)

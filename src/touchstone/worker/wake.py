@@ -24,7 +24,7 @@ _ROUNDS_OF_ORDERS = 3
 
 
 def wake(worker: Worker, only: str | None = None, *, force: bool = False) -> Iterator[RunResult]:
-    """Ends at its first pull request, so that one change is active at a time. The other loops stay due."""
+    """Starts no more loops once one opens a pull request, so that one change is active at a time. They stay due."""
     store, opened, unfinished = worker.store, False, []
     worker.fleet.begin_wake()
     assigned = worker.assignments(worker)

@@ -27,7 +27,7 @@ class Adapters(Protocol):
     def forge(self) -> Forge: ...
 
     def executor(self, loop: Loop) -> Executor:
-        """For running gates outside a run."""
+        """An executor for running gates outside a run."""
 
     def run_pipeline(
         self, store: Store, attempt: Attempt, state: OpenState, stages: Collection[Stage]

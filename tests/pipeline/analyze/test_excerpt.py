@@ -1,6 +1,6 @@
 import pytest
 
-from touchstone.pipeline.analyze.excerpt import telling_part
+from touchstone.pipeline.analyze.excerpt import relevant_part
 
 
 @pytest.mark.parametrize(
@@ -15,6 +15,6 @@ from touchstone.pipeline.analyze.excerpt import telling_part
 def test_the_cause_survives_any_amount_of_output_around_it(cause, noise):
     lines = [noise.format(n=n) for n in range(2000)]
 
-    part = telling_part("\n".join([*lines, cause, "its detail", *lines, "x" * 9000, "the totals"]), 6000)
+    part = relevant_part("\n".join([*lines, cause, "its detail", *lines, "x" * 9000, "the totals"]), 6000)
 
     assert f"{cause}\nits detail" in part and part.endswith("the totals") and len(part) <= 6000

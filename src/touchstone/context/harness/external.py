@@ -24,6 +24,7 @@ from touchstone.system.mirror import Mirror
 log = logging.getLogger(__name__)
 RemoteOf = Callable[[str | None], Remote]
 """Gives the git address, with its credential, of another repository on the forge; with no slug, of our own."""
+SNAPSHOTS = "harness-snapshots"
 # An unfinished run may still need an earlier snapshot.
 _SNAPSHOTS_KEPT = 3
 _COMMIT = re.compile("[0-9a-f]{40}|[0-9a-f]{64}")

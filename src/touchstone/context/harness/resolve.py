@@ -6,7 +6,7 @@ import posixpath
 from pathlib import Path
 
 from touchstone.config.schema import HarnessSettings
-from touchstone.context.harness.external import RemoteOf, find_source, take_snapshot
+from touchstone.context.harness.external import SNAPSHOTS, RemoteOf, find_source, take_snapshot
 from touchstone.core.container import in_container
 from touchstone.core.errors import Blocked, Postponed, TouchstoneError, Transient
 from touchstone.core.run_state import Harness
@@ -15,7 +15,6 @@ from touchstone.system.git import Git
 from touchstone.system.mirror import Mirror
 
 log = logging.getLogger(__name__)
-_SNAPSHOTS = "harness-snapshots"
 
 
 def resolve_harness(repository: Repository, remote_of: RemoteOf, mirror: Mirror, base: str) -> Harness | None:
@@ -24,7 +23,7 @@ def resolve_harness(repository: Repository, remote_of: RemoteOf, mirror: Mirror,
     if settings.mode is None:
         return None
     if settings.mode == "external":
-        return _external(repository, remote_of, repository.state.path / _SNAPSHOTS)
+        return _external(repository, remote_of, repository.state.path / SNAPSHOTS)
     entrypoint = _entrypoint(settings)
     if not _has_file(mirror.git, base, entrypoint):
         raise _entrypoint_missing(entrypoint, f"the default branch, at {base[:12]},", "push it")
@@ -36,10 +35,12 @@ def inspect_harness(
 ) -> Harness | None:
     """The harness, for commands other than a run. Outside a container, an embedded one is read from `folder`."""
     settings = repository.settings.harness
-    if settings.mode == "external" and store is None:
-        repository.state.make()
-    if settings.mode != "embedded":
-        return _external(repository, remote_of, store or repository.state.path / _SNAPSHOTS) if settings.mode else None
+    if settings.mode is None:
+        return None
+    if settings.mode == "external":
+        if store is None:
+            repository.state.make()
+        return _external(repository, remote_of, store or repository.state.path / SNAPSHOTS)
     mirror = Mirror(repository.state.mirror)
     if in_container() and (commit := mirror.resolve(CONFIGURATION_REF)):
         return resolve_harness(repository, remote_of, mirror, commit)

@@ -40,7 +40,7 @@ def one_line(text: str, most: int = _CHARACTERS) -> str:
 
 
 def shown_path(path: str) -> str:
-    """With escapes if it holds a line break, a control character or a byte that is not text."""
+    """The path, escaped if it holds a line break, a control character or a byte that is not text."""
     return path if path.isprintable() else ascii(path)
 
 

@@ -58,7 +58,7 @@ class CommitMapper:
         if sandbox:
             try:
                 return build(partial(_parse_confined, sandbox))
-            # A report that is not in ast-grep's form raises the last three.
+            # The last three are raised by a report that is not in ast-grep's form.
             except (TouchstoneError, OSError, LookupError, TypeError, AttributeError) as error:
                 log.info("the repository map has no symbols this time: %s", error)
         return build(None)
@@ -100,7 +100,7 @@ def _parse_confined(sandbox: Sandbox, sources: Sequence[outline.Source]) -> tupl
         sandbox.session(empty, Role.GATE, writable=False) as session,
     ):
         argv, report = outline.stage(session.home, sources), session.out / "outline.json"
-        # A command's own output is cut at a size that a large repository passes.
+        # The report goes to a file, as a large repository's is over the limit on a command's output.
         to_file = ["/bin/sh", "-c", 'cd && exec "$@" > "$0"', str(report), *argv]
         done = session.run(Command(to_file, outline.SECONDS, readable=[outline.program()]))
         return done, session.read(report, limits.REPORT_BYTES) or b""

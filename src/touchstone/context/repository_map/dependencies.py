@@ -10,7 +10,7 @@ from touchstone.core.patches.test_paths import is_test_path
 
 _INDEX_NAMES = ("__init__", "index", "mod", "lib", "init", "default")
 _MANIFESTS = ("package.json", "Cargo.toml", "go.mod")
-_SEVERAL = 50
+_MOST_CANDIDATES = 50
 
 
 class Dependencies:
@@ -49,7 +49,7 @@ class Dependencies:
         """Many files may reopen a module or a class. The one that is named after it stands for them."""
         candidates = self._definers.get((family, name), [])
         if len(candidates) > 1:
-            candidates = [each for each in candidates[: _SEVERAL * 10] if _is_named(each, name)] or candidates
+            candidates = [each for each in candidates[: _MOST_CANDIDATES * 10] if _is_named(each, name)] or candidates
         return _nearest(path, candidates)
 
     def _add(self, path: str, family: str) -> None:
@@ -77,7 +77,7 @@ class Dependencies:
                 yield found
 
     def _offered_by(self, index: str) -> dict[str, str]:
-        """The file behind each name that a file such as `__init__.py` or `index.ts` may pass on."""
+        """The file that defines each name which a file such as `__init__.py` or `index.ts` may re-export."""
         if index not in self._offered:
             offered = self._offered[index] = {}
             waiting, seen = [index], {index}
@@ -103,7 +103,7 @@ class Dependencies:
             elif first == self._folder_name and "__init__.py" in self._families:
                 found = self._at("Python", rest)
             else:
-                candidates = self._by_ending.get(("Python", module), ())[-_SEVERAL * 10 :]
+                candidates = self._by_ending.get(("Python", module), ())[-_MOST_CANDIDATES * 10 :]
                 found = _nearest(path, [each for each in candidates if self._is_importable(each, module, path)])
             if found:
                 return found
@@ -177,7 +177,7 @@ def _is_index(path: str) -> bool:
 
 def _nearest(path: str, candidates: Sequence[str]) -> str | None:
     """The candidate that shares the most folders with `path`. A name that very many files have tells nothing."""
-    if len(candidates) <= 1 or len(candidates) > _SEVERAL:
+    if len(candidates) <= 1 or len(candidates) > _MOST_CANDIDATES:
         return candidates[0] if len(candidates) == 1 else None
     if path in candidates:
         return path

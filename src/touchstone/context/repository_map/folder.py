@@ -49,7 +49,7 @@ def real_folder(given: Path) -> Path:
 def scan(given: Path) -> Folder:
     root = real_folder(given)
     store, owner = Cache(user_cache() / "maps"), hashlib.sha256(os.fsencode(root)).hexdigest()[:32]
-    files, left_out = _sorted_out(root)
+    files, left_out = _files_to_read(root)
     blobs = _blobs(files, root, store, f"times-{owner}")
     left_out |= dict.fromkeys(files.keys() - blobs.keys(), exclusions.UNREADABLE)
 
@@ -77,7 +77,7 @@ def _blobs(files: Mapping[str, os.stat_result], root: Path, store: Cache, entry:
     return blobs
 
 
-def _sorted_out(root: Path) -> tuple[dict[str, os.stat_result], dict[str, str]]:
+def _files_to_read(root: Path) -> tuple[dict[str, os.stat_result], dict[str, str]]:
     """The files to read, and the reason for each of the others."""
     reasons = {path: exclusions.reason_by_path(path) for path in list_files(root)}
     index.check_count(sum(reason is None for reason in reasons.values()), root)

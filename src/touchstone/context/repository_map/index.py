@@ -29,7 +29,7 @@ class Blob(NamedTuple):
 
 
 class Facts(NamedTuple):
-    """What one content says, wherever it is. `symbols` is None until it has been parsed.
+    """What was read from one file's content, whatever its path. `symbols` is None until it has been parsed.
 
     Lists stay packed in lines and tabs until they are needed, which makes a rescan several times quicker.
     """
@@ -62,7 +62,7 @@ class Index:
 
     @cached_property
     def files(self) -> Mapping[str, MappedFile]:
-        """Without their dependencies, which take longer to work out."""
+        """The files without their dependencies, which take longer to work out."""
         return {
             path: MappedFile(
                 path, facts.language, role_of(path, facts.language), self.blobs[path].size, _Symbols(facts.symbols), ()

@@ -47,7 +47,7 @@ def introduce(folder: Folder) -> dict[str, list[Citation]]:
 
 
 def _is_own_manifest(path: str) -> bool:
-    """Not that of an example or a fixture."""
+    """Whether it is a manifest of the project, and not of an example or a fixture."""
     is_manifest = posixpath.basename(path) in manifests.NAMES or path.endswith(".gemspec")
     return is_manifest and role_of(path, "Python") == "source"
 
@@ -84,7 +84,7 @@ def _is_main(file: MappedFile, symbol: Symbol) -> bool:
 
 
 def _main_modules(found: RepositoryMap) -> list[MappedFile]:
-    """Those that hold much and that much depends on. Either alone would pick tables or small helpers."""
+    """The files that are both large and much used. Either measure alone would pick tables or small helpers."""
 
     def weight(file: MappedFile) -> float:
         users = len(found.used_by(file.path, "source")) + len(found.used_by(file.path, "test")) / 4
@@ -109,7 +109,7 @@ def _about(folder: Folder, file: MappedFile) -> Citation:
 
 
 def _outermost(file: MappedFile) -> list[Symbol]:
-    """With their members, if there are few."""
+    """The file's top-level definitions, with their members if there are few."""
     code = [each for each in file.symbols if not is_test(file, each) and each.kind != "module"]
     outer = [each for each in code if not each.parent and each.kind not in VALUE_KINDS]
     return outer if len(outer) > 2 else code

@@ -40,7 +40,14 @@ _BY_NAME = {"README": "Text", "README.txt": "Text", "Rakefile": "Ruby"} | dict.f
     ("Makefile", "Dockerfile", "CMakeLists.txt", "go.mod", "pom.xml", "setup.cfg"), "Settings"
 )
 _INTERPRETER = re.compile(rb"#!.{0,100}?\b(python|node|ruby|php|lua|perl|(?:ba|z|k|da)?sh)[\d.]*\b")
-_BY_INTERPRETER = {b"python": "Python", b"node": "JavaScript", b"ruby": "Ruby", b"php": "PHP", b"lua": "Lua"}
+_BY_INTERPRETER = {
+    b"python": "Python",
+    b"node": "JavaScript",
+    b"ruby": "Ruby",
+    b"php": "PHP",
+    b"lua": "Lua",
+    b"perl": "Perl",
+}
 _ROLES: dict[str, FileRole] = {
     **dict.fromkeys(("JSON", "YAML", "TOML", "Settings"), "data"),
     **dict.fromkeys(("Markdown", "Text"), "document"),
@@ -58,11 +65,11 @@ def language_of(path: str) -> str | None:
 
 def language_of_script(content: bytes) -> str | None:
     found = _INTERPRETER.match(content)
-    return {**_BY_INTERPRETER, b"perl": "Perl"}.get(found[1], "Bash") if found else None
+    return _BY_INTERPRETER.get(found[1], "Bash") if found else None
 
 
 def family_of(language: str) -> str:
-    """The same for languages whose files can use each other's definitions."""
+    """One name for all the languages whose files can use each other's definitions."""
     return _FAMILIES.get(language, language)
 
 

@@ -63,7 +63,7 @@ def parse_here(sources: Sequence[Source]) -> tuple[process.Completed, bytes]:
 
 
 def symbols_of(sources: Sequence[Source], parser: Parser) -> dict[int, list[Symbol]]:
-    """By place in `sources`. A file on which the parser crashes or hangs is missing, and costs no other its symbols."""
+    """Each source's symbols, by its index. Only a file on which the parser crashes or hangs is left out."""
     found: dict[int, list[Symbol]] = {}
     groups, retries = [list(range(len(sources)))] if sources else [], _RETRIES
     while groups and (retries := retries - 1):

@@ -131,7 +131,7 @@ def _words(text: str) -> set[str]:
 
 
 def _attributes(text: str, modules: Iterable[str]) -> list[str]:
-    """`option`, for `click.option`."""
+    """The attributes of the modules that the text uses, such as `option` in `click.option`."""
     followed = islice(sorted(modules), _MODULES_FOLLOWED)
     return [found[0] for name in followed for rest in text.split(f"{name}.")[1:] if (found := _WORD.match(rest))]
 

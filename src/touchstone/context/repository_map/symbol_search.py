@@ -34,7 +34,7 @@ class Use(NamedTuple):
 
 
 def definitions_of(folder: Folder, text: str) -> list[Definition]:
-    """Those that `text` names, such as `invoke` or `Context.invoke`, the most central first."""
+    """The definitions that `text` names, such as `invoke` or `Context.invoke`, the most central first."""
     if len(text) > _NAME_CHARACTERS or not (named := _SYMBOL.fullmatch(text.strip("`'\""))):
         return []
     owners, name = set(_parts(named[1])) - {"prototype"}, named[2]
@@ -60,7 +60,7 @@ def definitions_of(folder: Folder, text: str) -> list[Definition]:
 
 
 def uses_of(folder: Folder, definitions: Sequence[Definition]) -> tuple[list[Use], list[Use]]:
-    """In code and in tests. Files that depend on a definition's file come first, and lines that only import it last."""
+    """The uses in code, and those in tests. Files that depend on a definition come first, and imports last."""
     near = {path for file, _ in definitions for path in (file.path, *folder.map.dependents[file.path])}
     families = {family_of(file.language) for file, _ in definitions}
     name = definitions[0].symbol.name
@@ -71,13 +71,12 @@ def uses_of(folder: Folder, definitions: Sequence[Definition]) -> tuple[list[Use
             uses += _uses(file, _code_lines(file, text_of(content)), name)
     uses = _without_namesakes(uses, definitions, folder)
     uses.sort(key=lambda use: (bool(_IMPORT.match(use.text)), use.file.path not in near, use.file.role != "source"))
-    return [use for use in uses if not is_test(use.file, use.around)], [
-        use for use in uses if is_test(use.file, use.around)
-    ]
+    in_code = [use for use in uses if not is_test(use.file, use.around)]
+    return in_code, [use for use in uses if is_test(use.file, use.around)]
 
 
 def _without_namesakes(uses: list[Use], definitions: Sequence[Definition], folder: Folder) -> list[Use]:
-    """`runner.invoke` is no use of `Context.invoke` if there is a `CliRunner.invoke`."""
+    """Drops uses of another class's member: `runner.invoke` means `CliRunner.invoke`, not `Context.invoke`."""
     name = definitions[0].symbol.name
     owners = {each.parent for file in folder.index.files.values() for each in file.symbols if each.name == name}
     ours = {each.symbol.parent for each in definitions}

@@ -30,13 +30,13 @@ def terms_of(text: str) -> list[str]:
 
 
 def compounds_of(text: str) -> list[str]:
-    """`username`, for "user name"."""
+    """Each pair of neighbouring words as one term, such as `username` for "user name"."""
     words = _WORD.findall(text.lower())
     return [_stem(first + second) for first, second in pairwise(words) if second not in _COMMON]
 
 
 def spellings(term: str) -> list[str]:
-    """Lower-case text, one of which is in every word that gives the term."""
+    """The lower-case strings to search for. Every word that gives the term contains one of them."""
     return [term, *(long for long, short in _SHORTENED.items() if short == term and term not in long)]
 
 

@@ -127,7 +127,7 @@ def _score(passage: _Passage, rarity: Mapping[str, float], pairs: set[tuple[str,
         sum(min(rarity[first], rarity[second]) for first, second in pairs.intersection(pairwise(passage.terms))) / 4
     )
     if name:
-        # A name that the question spells out in full is more than its terms.
+        # A name scores more the more of its terms the question has.
         share = sum(term in rarity for term in name) / len(name)
         score += share * sum(rarity.get(term, 0) for term in set(name)) / 4
     if symbol and score:

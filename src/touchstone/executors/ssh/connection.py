@@ -14,13 +14,12 @@ from pydantic import ValidationError
 from touchstone import __version__
 from touchstone.core import limits
 from touchstone.core.errors import TouchstoneError, Transient
-from touchstone.executors.ssh.host import Host
+from touchstone.executors.ssh.host import SSH_FAILED, Host
 from touchstone.executors.ssh.messages import GREETING, GREETING_START, HEARTBEAT_SECONDS, Event, Request
 
 _REPLY_BYTES = 64 * limits.MIB
 _CHUNK = 1 << 16
 _SHUTDOWN_SECONDS = 8
-_SSH_FAILED = 255
 _GREETED = re.compile(re.escape(GREETING_START) + rb"(\S{1,40})\n")
 
 
@@ -71,7 +70,7 @@ class Connection:
         fix = f"install Touchstone {__version__} there, and give its path as execution.ssh.command"
         if version := self._other_version():
             return TouchstoneError("ssh-worker-version", f"{host.name} has Touchstone {version}; {fix}")
-        if GREETING not in self._stdout and self._code not in (None, _SSH_FAILED):
+        if GREETING not in self._stdout and self._code not in (None, SSH_FAILED):
             cause = f"`{host.settings.command} worker` does not start on {host.name}"
             return TouchstoneError("ssh-worker-missing", f"{cause} ({' '.join(stderr.split())[-300:]}); {fix}")
         return host.failure(stderr)

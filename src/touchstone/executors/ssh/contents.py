@@ -1,23 +1,19 @@
 """Sends a commit's submodules and Git LFS content to the host, which has no token to fetch them with."""
 
-from pathlib import Path
-
 from touchstone.core.errors import TouchstoneError
-from touchstone.executors.ssh.host import Host, push_to
-from touchstone.state.folder import StateFolder
+from touchstone.executors.ssh.host import INIT_MIRROR, SSH_FAILED, Host, push_to
 from touchstone.system import mirror_repair, process
 from touchstone.system.copies import submodules
 from touchstone.system.copies.lfs import Objects
 from touchstone.system.git import TIMEOUT_SECONDS, complaint
 from touchstone.system.mirror import Mirror
 
-_SSH_FAILED = 255
-_INITIALISE = 'git init -q --bare --template= --shared=0644 --object-format="$format" "$each"'
+_INITIALISE = f'{INIT_MIRROR} --object-format="$format" "$each"'
 _MAKE_MIRRORS = f'format=$1; shift; for each; do [ -d "$each" ] || {_INITIALISE} || exit; done'
 
 
 def push_contents(host: Host, mirror: Mirror, commit: str) -> None:
-    theirs = StateFolder(Path(host.settings.state_dir)).mirror
+    theirs = host.mirror
     found = [
         (each, theirs / each.mirror.folder.relative_to(mirror.folder)) for each in submodules.fetched(mirror, commit)
     ]
@@ -48,7 +44,7 @@ def _run(host: Host, argv: list[str], stdin: bytes = b"") -> str:
 
 
 def _check(host: Host, done: process.Completed) -> None:
-    if done.code == _SSH_FAILED or done.timed_out:
+    if done.code == SSH_FAILED or done.timed_out:
         raise host.failure(done.stderr.decode(errors="replace"))
     if not done.ok:
         cause = f"{host.name} did not take the submodules or the Git LFS content ({complaint(done)})"

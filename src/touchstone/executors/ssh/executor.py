@@ -112,7 +112,7 @@ class SshExecutor:
                 "workdir": self.settings.workdir,
                 # What is unset has to stay so: some defaults depend on it.
                 "settings": loop.config.settings.model_dump(mode="json", exclude_unset=True, exclude={"execution"}),
-                "files": self._briefs(),
+                "files": self._files_to_send(),
                 "loop": self.loop.name,
                 "run": self._run,
                 "config_path": self.loop.config_path,
@@ -157,7 +157,7 @@ class SshExecutor:
         return {"engine": engine.model_dump(include=set(EngineSettings.model_fields)), "variables": variables}
 
     def _registry_credentials(self, parts: Mapping[str, object]) -> dict[str, str]:
-        """For a call that may install. An index that `execution.ssh.env` names stays the host's."""
+        """The credentials for a call that may install. A variable in `execution.ssh.env` keeps its value there."""
         found = read_credentials(self.loop.config.settings) if "admission" in parts else {}
         return {name: value for name, value in found.items() if name not in self.settings.env}
 
@@ -172,13 +172,13 @@ class SshExecutor:
             self._pushed = (admission, harness_commit)
         return {"admission": admission, "harness_commit": self._pushed[1]}
 
-    def _briefs(self) -> dict[str, bytes]:
+    def _files_to_send(self) -> dict[str, bytes]:
         brief, config = self.loop.settings.brief, self.loop.config
         paths = [] if brief.startswith(BUILTIN) else list(filter(None, (brief, review_brief_path(brief))))
         paths += [
             path for loop in config.settings.loop.values() for path in pipeline_paths(config.files, loop.pipeline)
         ]
-        return {path: content for path in paths if (content := self.loop.config.files.read(path)) is not None}
+        return {path: content for path in paths if (content := config.files.read(path)) is not None}
 
     @contextmanager
     def _as_bad_reply(self) -> Iterator[None]:

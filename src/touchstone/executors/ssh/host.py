@@ -33,6 +33,9 @@ _OPTIONS = (
     "ServerAliveInterval=15",
     "ServerAliveCountMax=4",
 )
+SSH_FAILED = 255
+"""The exit code of `ssh` itself, as opposed to that of the command on the host."""
+INIT_MIRROR = "git init -q --bare --template= --shared=0644"
 _DENIED = re.compile(r"Permission denied \(|Too many authentication failures")
 # With one date, the same files always make the same commit.
 _FIXED_DATE = datetime(2000, 1, 1, tzinfo=UTC)
@@ -48,6 +51,11 @@ class Host:
     @property
     def name(self) -> str:
         return self.settings.host
+
+    @property
+    def mirror(self) -> Path:
+        """The folder of the mirror on the host."""
+        return StateFolder(Path(self.settings.state_dir)).mirror
 
     @property
     def environment(self) -> dict[str, str]:
@@ -108,12 +116,11 @@ def push_inputs(host: Host, mirror: Mirror, admission: Admission) -> str | None:
             _tree_of(Path(admission.harness.folder), mirror), None, "Rules\n", _FIXED_DATE
         )
     refspecs = [f"+{commit}:refs/touchstone/sent/{name}" for name, commit in commits.items()]
-    theirs = StateFolder(Path(host.settings.state_dir)).mirror
-    done = push_to(host, mirror, theirs, refspecs)
+    done = push_to(host, mirror, host.mirror, refspecs)
     # Some versions of git give the second complaint when the other mirror is empty.
     if b"hash algorithm" in done.stderr or b"unexpected capabilities" in done.stderr:
         _change_object_format(host, mirror_repair.object_format_of(mirror.folder))
-        done = push_to(host, mirror, theirs, refspecs)
+        done = push_to(host, mirror, host.mirror, refspecs)
     if b"[remote rejected]" in done.stderr or b"protocol error" in done.stderr:
         fix = "check its disk, and that its login scripts print nothing"
         raise TouchstoneError("ssh-push-failed", f"{host.name} did not take the repository ({complaint(done)}); {fix}")
@@ -132,10 +139,8 @@ def push_to(host: Host, mirror: Mirror, theirs: Path, refspecs: Sequence[str]) -
 
 def _change_object_format(host: Host, object_format: str) -> None:
     """Make the host's mirror again with our hash algorithm. The worker made it before it knew the repository."""
-    theirs = StateFolder(Path(host.settings.state_dir)).mirror
-    initialise = 'git init -q --bare --template= --shared=0644 --object-format="$2"'
-    script = f'cd "$1" && rm -rf ./* && {initialise} && chmod 700 .'
-    argv = host.argv("sh", "-c", script, "sh", str(theirs), object_format)
+    script = f'cd "$1" && rm -rf ./* && {INIT_MIRROR} --object-format="$2" && chmod 700 .'
+    argv = host.argv("sh", "-c", script, "sh", str(host.mirror), object_format)
     done = process.run(argv, env=host.environment, timeout=TIMEOUT_SECONDS)
     if not done.ok:
         raise host.failure(done.stderr.decode(errors="replace"))

@@ -1,4 +1,4 @@
-"""Checks the SSH host's replies. The host is trusted less than the runner, so whatever can be is computed again."""
+"""Checks the SSH host's replies. The host is trusted less, so the runner computes again whatever it can."""
 
 import re
 
@@ -12,7 +12,7 @@ from touchstone.core.usage import Usage
 from touchstone.pipeline.analyze.authoring import candidate_of
 from touchstone.pipeline.analyze.review import publishable
 from touchstone.pipeline.leads.verification import offered_rule
-from touchstone.pipeline.verify.checks import gates_for, screened, untested
+from touchstone.pipeline.verify.checks import gates_for, screen, untested
 from touchstone.pipeline.verify.screening import assessment_of
 from touchstone.system.changes import Changes
 from touchstone.system.mirror import Mirror
@@ -69,7 +69,7 @@ def checked_verification(
 ) -> Verification:
     """Check the host's verification. Only what the gates and the tests did is taken on trust."""
     changes = Changes.of_patch(mirror, candidate.base, candidate.patch)
-    screened(loop, changes, candidate)
+    screen(loop, changes, candidate)
     if theirs is None or theirs.digest != candidate.digest:
         raise InvalidReply("no verification of this change")
     expected = [(placed.target, tuple(placed.gate.argv), True) for placed in gates_for(loop, changes)]

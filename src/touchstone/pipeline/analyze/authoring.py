@@ -83,7 +83,7 @@ def reason_to_drop(
 
 
 def repeat_of_faulty(candidate: Candidate, admission: Admission, mirror: Mirror) -> Ending | None:
-    """For a change that was found faulty. Only a sound fix may follow a faulty one that was declined."""
+    """Whether a faulty change repeats a declined one. Only a sound fix may follow a faulty one that was declined."""
     return None if admission.revision else _repeat(candidate, admission, mirror, faulty=True)
 
 
@@ -124,8 +124,8 @@ def first_repeat(
 ) -> str | None:
     """The key of the first earlier fingerprint of the same finding.
 
-    A merged one counts only once it is reverted, a declined one unless it held an unrelated edit too, and a
-    correctable one only against the very same patch.
+    A merged finding counts only once it is reverted. A declined one counts unless it held an unrelated edit too.
+    A correctable one counts only if its patch is the very same.
     """
     new = decode(fingerprint)
     if new is None or not earlier:

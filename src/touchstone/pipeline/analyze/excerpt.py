@@ -16,7 +16,7 @@ _PLACE = re.compile(r"\w\.\w{1,8}[:(]\d+")
 _HARMLESS = re.compile(r"\bPASS(?:ED)?\b|^\s*(?:ok\b|[✓✔])|\.\.\. ok$|\b(?i:warning)\b|\b0 (?:failed|errors)\b")
 
 
-def telling_part(output: str, limit: int) -> str:
+def relevant_part(output: str, limit: int) -> str:
     """At most `limit` characters: the last lines, then those around failures, then those that name a file's line."""
     if len(output) <= limit:
         return output

@@ -38,7 +38,7 @@ class PhaseContext:
     spent: Usage = field(default_factory=Usage)
     left_out: Sequence[str] = ()
     record: Record = field(default_factory=Record)
-    """That of the latest call."""
+    """The record of the latest engine call."""
 
     @property
     def workspace(self) -> Workspace:
@@ -57,7 +57,7 @@ class PhaseContext:
 
     @contextmanager
     def calling(self, name: str, phase: Phase, copy: WorkingCopy) -> Iterator[tuple[Engine, SandboxSession, Record]]:
-        """The engine has the limits of its reservation, which the fleet's budget may have lowered."""
+        """Reserves and settles one engine call. The engine gets the reservation's limits, which a fleet may lower."""
         record = self.record = Record()
         self.engine()  # A missing key is found before anything is booked.
         with self.workspace.session(copy, Role.AGENT) as session:

@@ -16,7 +16,7 @@ from touchstone.core.run_state import Analysis, Artifact, Ending
 from touchstone.pipeline.analyze import prompts
 from touchstone.pipeline.analyze.authoring import candidate_of, noting_left_out, reason_to_drop, unexplained
 from touchstone.pipeline.analyze.phase_context import PhaseContext
-from touchstone.pipeline.analyze.review import review_of, told_review
+from touchstone.pipeline.analyze.review import review_of, text_of_review
 from touchstone.pipeline.leads.verification import lead_check
 from touchstone.pipeline.verify.checks import failing_gate, is_refused
 from touchstone.pipeline.verify.screening import refuse_credentials_in
@@ -59,7 +59,7 @@ def _finding(context: PhaseContext, phase: Phase, analysis: Analysis) -> PhaseEn
             raise TouchstoneError("contract-inconclusive", "the engine reported a finding, but changed no file")
         return PhaseEnd("none", "the command changed no file")
     finding = answer or unexplained(context.loop, context.admission)
-    return PhaseEnd("proposed", _told(finding), _concluded(context, analysis, changes, finding))
+    return PhaseEnd("proposed", _text_of_finding(finding), _concluded(context, analysis, changes, finding))
 
 
 def repair(context: PhaseContext, phase: Phase, analysis: Analysis) -> PhaseEnd:
@@ -83,7 +83,7 @@ def repair(context: PhaseContext, phase: Phase, analysis: Analysis) -> PhaseEnd:
     if isinstance(answer, NothingFound) or changes is None or not changes.files:
         return unrepaired
     finding = answer or candidate.finding
-    return PhaseEnd("proposed", _told(finding), _concluded(context, analysis, changes, finding))
+    return PhaseEnd("proposed", _text_of_finding(finding), _concluded(context, analysis, changes, finding))
 
 
 def _fault_of(context: PhaseContext, candidate: Candidate) -> GateResult | LeadCheck | None:
@@ -99,7 +99,7 @@ def _verdict(context: PhaseContext, phase: Phase, analysis: Analysis) -> PhaseEn
     review = review_of(context, phase, analysis)
     # A second opinion on the same patch cannot undo a rejection.
     standing = analysis.review if analysis.review and analysis.review.verdict == "reject" else review
-    return PhaseEnd(review.verdict, told_review(review), {"review": standing})
+    return PhaseEnd(review.verdict, text_of_review(review), {"review": standing})
 
 
 def _document(context: PhaseContext, phase: Phase, analysis: Analysis) -> PhaseEnd:
@@ -157,9 +157,9 @@ def _of_document(context: PhaseContext, phase: Phase, text: str) -> Finding:
     )
 
 
-def _told(finding: Finding) -> str:
-    told = finding.without_quoted_defect()
-    return f"{told.title}\n\n{told.summary}\n\n{told.rationale}"
+def _text_of_finding(finding: Finding) -> str:
+    shown = finding.without_quoted_defect()
+    return f"{shown.title}\n\n{shown.summary}\n\n{shown.rationale}"
 
 
 OUTPUTS: Mapping[str, Callable[[PhaseContext, Phase, Analysis], PhaseEnd]] = {
@@ -203,17 +203,15 @@ def next_phase(context: PhaseContext, analysis: Analysis) -> Analysis:
     phase = graph.phase(analysis.at)
     end = repair(context, phase, analysis) if analysis.repairing else OUTPUTS[phase.output](context, phase, analysis)
     artifacts = [Artifact(phase=phase.name, text=end.artifact)] if end.artifact else []
+    may_repair = phase.output == "finding" and end.outcome == "proposed" and phase.repair
     done = {
         "finished_phases": (*analysis.finished_phases, REPAIR if analysis.repairing else phase.name),
         "artifacts": (*analysis.artifacts, *artifacts),
         "usage": analysis.usage + context.spent,
-        "repairing": phase.output == "finding"
-        and end.outcome == "proposed"
-        and phase.repair
-        and not analysis.repairing,
+        "repairing": may_repair and not analysis.repairing,
     }
     after = analysis.model_copy(update={**end.conclusions, **done})
-    return after if after.ending or after.repairing else _moved_on(after, graph, phase, end)
+    return after if after.ending or after.repairing else _after_transition(after, graph, phase, end)
 
 
 def carried_over(saved: Analysis, base: str, graph: PhaseGraph, mirror: Mirror) -> Analysis:
@@ -232,7 +230,7 @@ def carried_over(saved: Analysis, base: str, graph: PhaseGraph, mirror: Mirror) 
     )
 
 
-def _moved_on(analysis: Analysis, graph: PhaseGraph, phase: Phase, end: PhaseEnd) -> Analysis:
+def _after_transition(analysis: Analysis, graph: PhaseGraph, phase: Phase, end: PhaseEnd) -> Analysis:
     way = next(transition for transition in phase.transitions if transition.outcome == end.outcome)
     taken = (*analysis.taken, f"{phase.name}:{way.outcome}")
     waiting = end.approval or (f"the pipeline pauses after {phase.name}" if way.pause else None)

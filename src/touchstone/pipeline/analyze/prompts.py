@@ -14,7 +14,7 @@ from touchstone.core.candidate import GateResult, Verification
 from touchstone.core.leads import LeadCheck
 from touchstone.core.phase_graph import Phase, PhaseGraph
 from touchstone.core.run_state import Admission, Analysis, Section
-from touchstone.pipeline.analyze.excerpt import telling_part
+from touchstone.pipeline.analyze.excerpt import relevant_part
 from touchstone.system import templates
 
 _EARLIER_FINDINGS_SHOWN = 30
@@ -96,9 +96,9 @@ def _mending_a_gate(gate: GateResult, finding: Finding) -> str:
         gate=gate,
         command=shlex.join(gate.argv),
         finding=finding,
-        failing=[(test.name, telling_part(test.after, _FAILURE_CHARACTERS // max(2, len(shown)))) for test in shown],
+        failing=[(test.name, relevant_part(test.after, _FAILURE_CHARACTERS // max(2, len(shown)))) for test in shown],
         others=[test.name for test in gate.newly_failing[_FAILING_TESTS_SHOWN:]],
-        output="" if shown else telling_part(gate.output, _FAILURE_CHARACTERS // 2),
+        output="" if shown else relevant_part(gate.output, _FAILURE_CHARACTERS // 2),
     )
 
 

@@ -57,7 +57,7 @@ def review_of(context: PhaseContext, phase: Phase, analysis: Analysis) -> Review
 
 
 def publishable(review: Review) -> Review:
-    """With its test's texts bounded, and free of the credentials that this process knows."""
+    """The review, with its test's texts shortened and free of the credentials that this process knows."""
     if (test := review.test) is None:
         return review
     result = test.result.model_copy(update={"output": _shown(test.result.output, _SHOWN_CHARACTERS)})
@@ -65,7 +65,7 @@ def publishable(review: Review) -> Review:
     return review.model_copy(update={"test": ReviewerTest(path=path, text=text, result=result)})
 
 
-def told_review(review: Review) -> str:
+def text_of_review(review: Review) -> str:
     """The reason, and the test if it failed: what a later phase needs to mend the change."""
     test = review.test
     if test is None or test.result.outcome != "failed":

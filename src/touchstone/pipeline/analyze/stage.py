@@ -123,7 +123,7 @@ def _run_phase(
 
 
 def _explained(error: TouchstoneError, budget: Budget, before: Analysis) -> TouchstoneError:
-    """When the repository's budget ended a call, the phases that are paid for wait for the next day or month."""
+    """The error to end with. If the repository's budget ended the call, finished phases wait for it to renew."""
     if error.code != "budget-exceeded":
         return error
     try:
@@ -136,7 +136,10 @@ def _explained(error: TouchstoneError, budget: Budget, before: Analysis) -> Touc
 
 
 def _check_base(state: Admitted, mirror: Mirror) -> None:
-    """What a person read is published on the commit that they read it on, or not at all."""
+    """Raises if a saved change's base has moved, or an imported patch does not apply.
+
+    A change is published only on the commit that a person read it on.
+    """
     admission, base, candidate = state.admission, state.analysis.base, state.analysis.candidate
     if state.job.saved_run and base != admission.base:
         moved = f"it was made on {str(base)[:12]}, and {admission.base_branch} is at {admission.base[:12]}"

@@ -31,7 +31,7 @@ class Touch(NamedTuple):
 
 
 def touches(mirror: Mirror, commit: str) -> dict[str, list[Touch]]:
-    """By the path that each file has at `commit`, newest first."""
+    """The changes to each file, newest first, under the path that it has at `commit`."""
     found: dict[str, list[Touch]] = defaultdict(list)
     today: dict[str, str] = {}
     for age, (subject, changed, moved) in enumerate(_commits(mirror, commit)):

@@ -17,7 +17,7 @@ _LIFETIME = timedelta(days=90)
 
 
 def fit_to_keep(texts: Sequence[str]) -> tuple[str, ...]:
-    """The first few, each on one short line. One that holds a credential is dropped."""
+    """The first few notes, each on one short line. One that holds a credential is dropped."""
     lines = (" ".join(sanitize.printable(text).split()) for text in texts)
     safe = dict.fromkeys(line for line in lines if line and not find_credentials(line, secrets.known()))
     return tuple(sanitize.shorten(line, _CHARACTERS) for line in safe)[:_PER_AUDIT]
@@ -28,7 +28,7 @@ def current(notes: Sequence[Note], now: datetime) -> list[Note]:
 
 
 def after_audit(offered: Sequence[Note], reading: Reading, now: datetime) -> list[Note]:
-    """Newest first. To repeat a note does not renew it, and a summary is only for the very next audit."""
+    """The notes to keep, newest first. Repeating a note does not renew it, and a summary lasts for one audit."""
     known = {note.text for note in offered}
     # The reading may come from an SSH host, so its texts are checked here too.
     offers = dict.fromkeys(fit_to_keep([reading.summary]), 1) | dict.fromkeys(fit_to_keep(reading.noticed), _OFFERS)

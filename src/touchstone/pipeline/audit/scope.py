@@ -25,6 +25,7 @@ _SUBJECTS = {
     "test": re.compile(r"\btests?\b", re.IGNORECASE),
     "example": re.compile(r"\b(examples?|samples?)\b", re.IGNORECASE),
 }
+# The reason that the repository map gives for leaving out a file in a language that it does not know.
 _UNKNOWN_LANGUAGE = "other kind of file"
 _HEADING = re.compile(r"^#+ .*", re.MULTILINE)
 

@@ -16,21 +16,21 @@ PASSES = 3
 _UNREAD_TRIES = 2
 
 
-def standing(content: str, seen: Audited | None) -> Audited:
+def progress_of(content: str, seen: Audited | None) -> Audited:
     """How far a file's audit is. `content` is its id, so a changed file starts again."""
     return seen if seen and seen.content == content else Audited(content, PASSES, "")
 
 
 def pending(files: Mapping[str, str], audited: Mapping[str, Audited]) -> list[str]:
-    return [path for path in files if path not in audited or standing(files[path], audited[path]).passes_left]
+    return [path for path in files if path not in audited or progress_of(files[path], audited[path]).passes_left]
 
 
 def choose(
     files: Mapping[str, str], audited: Mapping[str, Audited], scores: Mapping[str, float], sizes: Mapping[str, int]
 ) -> list[str]:
-    """Unread files by score, then those read longest ago.
+    """The files of the next audit: unread ones by score, then those read longest ago.
 
-    A quarter of the list goes to those that have waited longest, or files that keep changing would take every turn.
+    A quarter of the list goes to those that have waited longest, or files that keep changing would always fill it.
     """
     candidates = _by_worth(pending(files, audited) or files, scores, sizes)
 
@@ -41,7 +41,7 @@ def choose(
         return seen.unread // _UNREAD_TRIES, seen.at if was_read else "", seen.unread if was_read else 0
 
     def urgency_now(path: str) -> tuple[int, str, int]:
-        return urgency(standing(files[path], audited[path]) if path in audited else None)
+        return urgency(progress_of(files[path], audited[path]) if path in audited else None)
 
     ordered = sorted(candidates, key=urgency_now)
     waiting, room = [], LIST_BYTES // 4
@@ -54,7 +54,7 @@ def choose(
 
 
 def _by_worth(paths: Iterable[str], scores: Mapping[str, float], sizes: Mapping[str, int]) -> list[str]:
-    """By score per byte. The best file leads whatever its size, if that gives the list a higher total."""
+    """Orders the paths by score per byte. The best file comes first whatever its size, if that raises the total."""
     ordered = sorted(paths, key=lambda path: (-scores[path] / (sizes[path] + PLACE_BYTES), path))
     led = list(dict.fromkeys([*sorted(ordered, key=lambda path: -scores[path])[:1], *ordered]))
     return max(ordered, led, key=lambda order: math.fsum(scores[path] for path in within_budget(order, sizes)))

@@ -60,7 +60,7 @@ class Committer:
         return self.account if draft.author == BOT else draft.author
 
     def committer(self, draft: Draft) -> Identity:
-        """A forge looks for the key in the committer's account."""
+        """With an SSH key it is our account, as a forge looks for the key in the committer's account."""
         return self.account if self.settings.sign == "ssh" else self.author(draft)
 
     def message(self, draft: Draft) -> str:
@@ -121,7 +121,7 @@ class Committer:
         return tip if self.is_made_from(draft, tip) and (self.settings.sign == "none" or self._is_signed(tip)) else None
 
     def is_made_from(self, draft: Draft, commit: str) -> bool:
-        """By content, as a forge's commit, another key and another address each give another id."""
+        """Compares by content, as a forge's commit, another key and another address each give another id."""
         if self.mirror.resolve(commit) is None:
             return False
         facts, _, message = self.mirror.git.text("log", "-1", "--format=%at %T %P%n%B", commit).partition("\n")

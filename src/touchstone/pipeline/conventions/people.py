@@ -11,7 +11,7 @@ log = logging.getLogger(__name__)
 
 
 def hand_over(forge: ForgeWriter, pull: PullRequest, settings: ForgeSettings) -> str | None:
-    """Says what could not be set. Nothing here fails a publication, as the pull request is open already."""
+    """Returns what could not be set. Nothing here fails a publication, as the pull request is open already."""
     problems = []
     for label in (label for label in dict.fromkeys(settings.labels) if label not in pull.labels):
         try:

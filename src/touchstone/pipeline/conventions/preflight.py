@@ -29,7 +29,7 @@ _KEYS = {
 
 
 def check_branch_prefix(mirror: Mirror, remote: Remote, prefix: str) -> None:
-    """Git cannot hold both a branch `a` and a branch `a/b`."""
+    """Raises if a branch is in the prefix's way: git cannot hold both a branch `a` and a branch `a/b`."""
     for name in (prefix[:index] for index, character in enumerate(prefix) if character == "/"):
         if mirror.remote_commit(remote, f"refs/heads/{name}"):
             cause = f'{remote.url} has a branch named "{name}", so git can make no branch named "{prefix}..."'
@@ -39,7 +39,11 @@ def check_branch_prefix(mirror: Mirror, remote: Remote, prefix: str) -> None:
 
 
 def check_publishable(committer: Committer, admission: Admission, loop: str, ledger: Ledger) -> None:
-    """If the forge is read-only, another job publishes as another account, so only the rules for all are checked."""
+    """Raises if the forge would refuse our push.
+
+    If the forge is read-only, another job publishes as another account, so only the rules for every account are
+    checked.
+    """
     may_push = not isinstance(committer.forge, ReadOnlyForge)
     revision, settings = admission.revision, committer.settings
     branch = revision.branch if revision else sample_branch(settings)
@@ -73,7 +77,7 @@ def check_rules(committer: Committer, rules: PushRules, branch: str, draft: Draf
 
 
 def try_push(committer: Committer, branch: str, draft: Draft, replacing: str | None = None) -> None:
-    """Asks the forge itself, as a hook's rules, and some of its own, cannot be read."""
+    """Raises if the forge refuses a trial push. A hook's rules, and some of the forge's own, cannot be read."""
     base, settings = draft.parents[0], committer.settings
     if settings.sign == "forge":
         _ = committer.maker
@@ -93,7 +97,7 @@ def try_push(committer: Committer, branch: str, draft: Draft, replacing: str | N
 def _broken_rules(
     committer: Committer, rules: PushRules, branch: str, draft: Draft, as_us: bool
 ) -> Iterator[tuple[str, str]]:
-    """The cause and the fix of each."""
+    """The cause and the fix of each rule that the draft breaks."""
     settings = committer.settings
     if rules.closed and as_us:
         yield f'"{branch}" may not be made, as {rules.closed}', "set git.branch_prefix to one that is allowed"

@@ -34,7 +34,7 @@ def find_template(mirror: Mirror, commit: str, rules: DescriptionRules) -> str:
 
 
 def with_template(body: str, template: str, longest: int) -> str:
-    """Our text has the first claim on the room."""
+    """The body with the template after it. If both do not fit, the template is cut first."""
     room = longest - _MARKER_ROOM
     body = sanitize.shorten(body, room)
     room = min(room - len(body) - len(_START + _END + _CUT) - 20, _LONGEST_TEMPLATE)

@@ -15,7 +15,7 @@ _DOCUMENTS = (".md", ".rst", ".adoc")
 
 
 class Wording:
-    """For a change to `paths` on the commit `base`. `kind` is its type, if the paths are not to decide that."""
+    """Words a change to `paths` on the commit `base`. `kind` is its type, which otherwise the paths decide."""
 
     def __init__(
         self,
@@ -37,7 +37,7 @@ class Wording:
         return conform(text, self.style, self._settings.subject_template, self._topic, _SUBJECT_WIDTH)
 
     def title(self, text: str, subject: str) -> str:
-        """A title takes its type and scope from the `subject`, as a squash makes the one from the other."""
+        """A title takes its type and scope from the `subject`, as a squash merge makes a subject from the title."""
         template = self._settings.title_template or self._settings.subject_template
         return conform(text, self.style, template, self._topic._replace(like=subject), _TITLE_WIDTH)
 
@@ -52,7 +52,7 @@ class Wording:
         return Topic(self._kind or _kind_of(self._paths), paths, earlier, self._loop)
 
     def _subjects(self, *arguments: str, stdin: bytes = b"") -> list[str]:
-        """People's subjects. A first commit, a merge, a bot's commit and one of ours say nothing of the convention."""
+        """The subjects that people wrote. First commits, merges, bots' commits and ours do not show the convention."""
         options = (
             "--min-parents=1",
             "--no-merges",

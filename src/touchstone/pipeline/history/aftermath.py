@@ -1,14 +1,14 @@
 """Finds out what became of merged changes: which were reverted, and which broke the default branch."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from datetime import datetime, timedelta
 
 from touchstone.core.answers import Value
 from touchstone.core.events import BrokeDefaultBranch, Reverted
 from touchstone.core.outcomes import FindingRecord
 from touchstone.core.patches.test_paths import is_test_path
-from touchstone.pipeline.history.lineage import Lineage, is_ancestor, is_commit_id
+from touchstone.pipeline.history.lineage import Lineage, changed_paths, fetched_parent, is_ancestor, is_commit_id
 from touchstone.ports.forge import ForgeReader
 from touchstone.state.store import Store
 from touchstone.system import clock
@@ -54,11 +54,11 @@ def note_reverts(store: Store, mirror: Mirror, remote: Remote, base: str) -> Non
     findings, watch = {each.number or 0: each for each in watched(store)}, _stored(store)
     if not findings or (watch.seen == base and findings.keys() <= watch.landings.keys()):
         return
-    touched = set(_paths(mirror, watch.seen, base)) if watch.seen and mirror.resolve(watch.seen) else None
+    touched = set(changed_paths(mirror, watch.seen, base)) if watch.seen and mirror.resolve(watch.seen) else None
     landings, reverted = {}, []
     for number, finding in findings.items():
         known = landing = watch.landings.get(number)
-        if landing is None or (landing.commit is None and _is_within(finding, _CHECKED_FOR)):
+        if landing is None or (landing.commit is None and is_fresh(finding)):
             landing = _find_landing(mirror, remote, finding, base)
         is_due = landing is not known or touched is None or not touched.isdisjoint(landing.paths)
         if is_due and not landing.is_reverted and _is_reverted(mirror, remote, finding, landing, base):
@@ -104,15 +104,13 @@ def _is_within(finding: FindingRecord, time: timedelta) -> bool:
 
 
 def _find_landing(mirror: Mirror, remote: Remote, finding: FindingRecord, base: str) -> _Landing:
-    """The first commit that has the change, however it was merged. Not every forge says which that is."""
+    """The first commit that has the change, however it was merged. Not every forge says which commit that is."""
     head, trailer = finding.head or "", f"Touchstone-Finding: {finding.id}"
     if not is_commit_id(head):
         return _Landing()
-    if mirror.resolve(head) is None:
-        mirror.git.signed_in(remote).attempt("fetch", "--quiet", "--no-tags", "--", remote.url, head)
-    parent = mirror.resolve(f"{head}^")
+    parent = fetched_parent(mirror, remote, head)
     if parent:
-        paths = [f":(literal){path}" for path in _paths(mirror, parent, head)[:_MOST_TRIED]]
+        paths = [f":(literal){path}" for path in changed_paths(mirror, parent, head)[:_MOST_TRIED]]
         chosen = [f"{parent}..{base}", "--", *paths]
     else:
         chosen = ["--fixed-strings", f"--grep={trailer}", base]
@@ -121,7 +119,7 @@ def _find_landing(mirror: Mirror, remote: Remote, finding: FindingRecord, base: 
             continue
         is_named = trailer in mirror.message(commit).splitlines()
         if is_named or (parent and (is_ancestor(mirror, head, commit) or _has(mirror, remote, commit, head))):
-            return _Landing(commit=commit, paths=tuple(_paths(mirror, f"{commit}^", commit)))
+            return _Landing(commit=commit, paths=tuple(changed_paths(mirror, f"{commit}^", commit)))
     return _Landing()
 
 
@@ -148,7 +146,7 @@ def _is_reverted(mirror: Mirror, remote: Remote, finding: FindingRecord, landing
 
 
 def _is_said_to_be_reverted(mirror: Mirror, finding: FindingRecord, landing: _Landing, base: str) -> bool:
-    """Git names the commit. A forge's own button names the pull request, which is all that a squash keeps."""
+    """Whether a message says so. Git's names the commit; a forge's names the pull request, even after a squash."""
     commit, paths = str(landing.commit), [f":(literal){path}" for path in landing.paths[:_MOST_TRIED]]
     search = ("log", "--regexp-ignore-case", "--grep=revert", "--format=%B", f"{commit}..{base}")
     if {commit, finding.head} & set(_REVERTS.findall(mirror.git.text(*search))):
@@ -156,10 +154,6 @@ def _is_said_to_be_reverted(mirror: Mirror, finding: FindingRecord, landing: _La
     subjects = "|".join(map(re.escape, {finding.title, mirror.message(commit).partition("\n")[0]}))
     named = rf'^(?:Reverts [\w./-]*#|This reverts merge request [\w./-]*!){finding.number}\b|^Revert "(?:{subjects})"'
     return bool(re.search(named, mirror.git.text(*search, "--first-parent", "--", *paths), re.MULTILINE))
-
-
-def _paths(mirror: Mirror, old: str, new: str) -> Sequence[str]:
-    return mirror.git.paths("diff-tree", "-r", "-z", "--name-only", "--no-renames", old, new)
 
 
 def _sizes(mirror: Mirror, old: str, new: str, paths: Collection[str]) -> set[str]:

@@ -124,7 +124,7 @@ def open_requests(comments: Sequence[Comment]) -> list[Comment]:
 
 
 def _unseen(comments: Sequence[Comment], *actions: Action) -> Sequence[Comment]:
-    """If the last comment that a follow-up saw has been deleted or dismissed, its answer marks the place."""
+    """The comments that no follow-up has seen. If the last one seen is gone, the follow-up's answer marks its place."""
     places = {comment.id: index for index, comment in enumerate(comments)}
     seen = (
         places.get(note.answers, index)

@@ -13,7 +13,7 @@ from touchstone.state.ledger import Ledger
 from touchstone.system.secrets import safe_to_show
 
 _DETAIL_CHARACTERS = 3_000
-# Nobody waits for these: the pull request is a person's or has ended, or another run does the work.
+# No wait is announced for these: the pull request is a person's or has ended, or another run does the work.
 _NO_WAIT = ("branch-taken", "pull-request-gone", "interrupted", "lease-held", "lease-lost", "already-ran", "paused")
 
 
@@ -26,7 +26,7 @@ class LatestRun(Value):
     revisions_before: int = 0
     tries_before: int = 0
     ending: Ending | None = None
-    """Its detail may be published."""
+    """How it ended. The detail is safe to publish."""
     answered: bool = False
     told_to_wait: str | None = None
     """The request whose author has been told that it waits."""
@@ -63,7 +63,7 @@ class FollowUps:
 
 
 def begin(ledger: Ledger, finding: FindingRecord, follow_up: FollowUp, run: int) -> FollowUps:
-    """Safe to repeat within a run."""
+    """Records that a follow-up has begun. It is safe to repeat within a run."""
     before = FollowUps.of(ledger, finding)
     if before.latest and before.latest.run == run:
         return before
@@ -81,7 +81,7 @@ def begin(ledger: Ledger, finding: FindingRecord, follow_up: FollowUp, run: int)
 
 
 def end(ledger: Ledger, follow_up: FollowUp, run: int, result: RunResult, cause: str) -> None:
-    """Call this once an unused try has been given back."""
+    """Records how a follow-up ended. Call it after an unused try has been given back."""
     if (finding := ledger.finding(follow_up.finding)) is None:
         return
     now = begin(ledger, finding, follow_up, run)

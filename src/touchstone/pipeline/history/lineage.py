@@ -60,7 +60,7 @@ class Lineage:
         ):
             return False
         # Git follows a rename, which may lead to a path that the change was not allowed.
-        return self._paths(self.base, tree) == self._paths(f"{self.published}^", self.published)
+        return changed_paths(mirror, self.base, tree) == changed_paths(mirror, f"{self.published}^", self.published)
 
     @cached_property
     def author(self) -> Identity:
@@ -71,11 +71,8 @@ class Lineage:
         when = datetime.fromtimestamp(int(self.mirror.git.text("log", "-1", "--format=%at", self.published)), UTC)
         return Draft(tree, (parent,), f"{self.mirror.message(self.published)}\n", when, self.author)
 
-    def _paths(self, old: str, new: str) -> list[str]:
-        return self.mirror.git.paths("diff-tree", "-r", "-z", "--name-only", "--no-renames", old, new)
-
     def _replayed(self, onto: str) -> tuple[str, list[str]]:
-        # A commit with the files of `onto` beside ours, so that the merge takes our commit's change alone.
+        # This has the files of `onto` and our commit's parent, so the merge applies our commit's change alone.
         sibling = self.mirror.commit(self.mirror.tree_of(onto), self._parent, "Default branch\n", _ANY_TIME)
         return self.mirror.merge(sibling, self.published)
 
@@ -105,15 +102,7 @@ class Lineage:
 
     @cached_property
     def _parent(self) -> str | None:
-        """The commit that the change was made on. After a rebase, only the forge may still have ours."""
-        mirror = self.mirror
-        if not is_commit_id(self.published):
-            return None
-        if mirror.resolve(self.published) is None:
-            mirror.git.signed_in(self.remote).attempt(
-                "fetch", "--quiet", "--no-tags", "--", self.remote.url, self.published
-            )
-        return mirror.resolve(f"{self.published}^")
+        return fetched_parent(self.mirror, self.remote, self.published)
 
     def _is_on_base(self, commit: str) -> bool:
         return is_ancestor(self.mirror, commit, self.base)
@@ -122,6 +111,19 @@ class Lineage:
 def is_commit_id(text: str) -> bool:
     """Anyone can edit a pull request's marker, so check the commit that it names before passing that to git."""
     return re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", text) is not None
+
+
+def fetched_parent(mirror: Mirror, remote: Remote, commit: str) -> str | None:
+    """The commit that one of ours was made on. After a rebase or a squash, only the forge may still have ours."""
+    if not is_commit_id(commit):
+        return None
+    if mirror.resolve(commit) is None:
+        mirror.git.signed_in(remote).attempt("fetch", "--quiet", "--no-tags", "--", remote.url, commit)
+    return mirror.resolve(f"{commit}^")
+
+
+def changed_paths(mirror: Mirror, old: str, new: str) -> list[str]:
+    return mirror.git.paths("diff-tree", "-r", "-z", "--name-only", "--no-renames", old, new)
 
 
 def is_ancestor(mirror: Mirror, commit: str, of: str) -> bool:

@@ -7,7 +7,7 @@ from touchstone.core.outcomes import FindingRecord
 
 
 def why_full(loop: LoopSettings, waiting: Sequence[FindingRecord]) -> str | None:
-    """A paused run has its place, or approving several would overfill the queue."""
+    """Why there is no room, or None. A paused run counts, or approving several would overfill the queue."""
     opened = (finding for finding in waiting if finding.state != "paused")
     holding = [finding for finding in opened if not finding.draft or loop.drafts_hold_slot]
     if not holding and len(waiting) < loop.max_open_drafts:

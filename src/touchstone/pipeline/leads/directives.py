@@ -1,4 +1,4 @@
-"""Finds the comments and annotations with which a change tells a tool to look away."""
+"""Finds the comments and annotations with which a change suppresses a tool's results."""
 
 import re
 from collections import Counter
@@ -77,7 +77,7 @@ def stands_alone(line: str) -> bool:
 
 
 def _unwrapped(lines: Sequence[str]) -> list[str]:
-    """With each of ESLint's block comments on one line."""
+    """The lines, with each of ESLint's block comments joined into one line."""
     return _BLOCK_DIRECTIVE.sub(lambda found: " ".join(found[0].split()), "\n".join(lines)).split("\n")
 
 

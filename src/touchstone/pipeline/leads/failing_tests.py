@@ -132,7 +132,7 @@ def _is_named(test: CaseId, evidence: str) -> bool:
 
 
 def _cause_of(case: Case) -> str:
-    """One kind of error from one source file, or else one test file."""
+    """What to group a failure by: one kind of error from one source file, or else its test file."""
     is_from_source = case.raised_in not in ("", case.file) and not is_test_path(case.raised_in)
     return f"{case.raised_in} {case.error.partition(':')[0]}" if is_from_source else case.file
 
@@ -206,7 +206,7 @@ def _fault_in(suite: Suite, tests: list[CaseId], baseline: Baseline, parts: Patc
 
 
 def _not_passed(tests: Sequence[CaseId], report: Report, baseline: Baseline) -> str:
-    """A file that did not load passes once a test in it does."""
+    """Describes the first test that did not pass; empty if all did. A file passes once a test in it does."""
     loaded = {test.file for test in report.passed}
     for test in sorted(tests):
         if test in report.failed:

@@ -27,7 +27,7 @@ from touchstone.pipeline.verify.shown import shown_failure, shown_name
 from touchstone.system.changes import Changes
 
 _SUITE_RUNS_AT_ONCE, _MOST_SUSPECTS, _MOST_TRIES = 5, 5, 200
-# The chances that an unchanged test passes: the aim, and the most that is ready when a limit ends the series first.
+# Repeats go on until an unchanged test would pass them with the chance _AIM. If a limit ends them, _ENOUGH will do.
 _AIM, _ENOUGH = 0.001, 0.01
 
 
@@ -45,7 +45,7 @@ def find(search: Search, baseline: Baseline, targets: Collection[str] = ()) -> F
         return not any(key_for("flaky", CaseId(test.file, name)) in taken for name in names)
 
     for suite in suites:
-        _look(suite, search, rates, is_free)
+        _search_suite(suite, search, rates, is_free)
         if any(map(is_free, rates.flaky(suite))):
             break
     firsts: dict[str, tuple[CaseId, Suite]] = {}
@@ -63,7 +63,7 @@ def find(search: Search, baseline: Baseline, targets: Collection[str] = ()) -> F
     return Found(leads=leads, waiting=len(free), taken=len(flaky) - len(free), detail="" if flaky else detail)
 
 
-def _look(suite: Suite, search: Search, rates: Rates, is_free: Callable[[CaseId], bool]) -> None:
+def _search_suite(suite: Suite, search: Search, rates: Rates, is_free: Callable[[CaseId], bool]) -> None:
     """Repeats the tests that were flaky before, and then the suite, until one that awaits work is flaky here."""
     seen = {str(CaseId(each.path, each.name)) for each in search.tests} | set(map(shown_name, rates.earlier))
     files = {name.partition("::")[0] for name in seen}
@@ -171,7 +171,7 @@ def _require_passes(cases: list[Case], test: CaseId, baseline: Baseline) -> None
 
 
 def _odds(chance: float) -> str:
-    """Rounded down to one figure, as it is an estimate."""
+    """The chance in words, rounded to one figure, as it is an estimate."""
     if chance > 0.5:
         return f"about {ceil(chance * 10)} times in 10"
     step = 10 ** floor(log10(1 / chance))

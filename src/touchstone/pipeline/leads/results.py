@@ -59,7 +59,7 @@ def _in_file(results: Iterable[Result], text: str) -> Iterable[Hit]:
 def leads_in(
     hits: Sequence[Hit], scan: Scan, search: Search, paths: Iterable[str], may_change: Callable[[str], bool]
 ) -> Found:
-    """A lead is a few results of one rule in one file. The gravest come first."""
+    """A lead is a few results of one rule in one file. The most severe come first."""
     taken, is_ours = TakenKeys(search.taken, paths), cache(may_change)
     reported = [hit for hit in hits if hit.result.path and not hit.result.is_suppressed]
     reachable = [hit for hit in reported if is_ours(hit.result.path)]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from touchstone.core import sanitize
 from touchstone.core.leads import Lead, LeadCheck
+from touchstone.core.patches.risk import ABSENT
 from touchstone.core.patches.test_paths import is_test_path
 from touchstone.pipeline.leads import silencing
 from touchstone.pipeline.leads.directives import PROSE, new_directives
@@ -84,7 +85,7 @@ class _Controls:
             yield f"its edits to {sanitize.first_few(paths, 3)} alone make the tool stop reporting this"
 
     def unscanned_files(self) -> Iterator[str]:
-        """Code may have moved to a file that the tool skips. With the reported file's text there, it must object."""
+        """Code may have moved to a file that the tool skips. With the reported text there, the tool must report it."""
         ending = posixpath.splitext(self._path)[1]
         grown = [edit.new_path for edit in self.others if edit.added and not edit.is_deleted]
         if paths := [path for path in grown if posixpath.splitext(path)[1] == ending and not is_test_path(path)]:
@@ -106,7 +107,7 @@ class _Controls:
 
 
 def _with_base_files(mirror: Mirror, base: str, tree: str, paths: Iterable[str]) -> str:
-    old, absent = mirror.files(base), f"0 {'0' * len(base)}"
+    old, absent = mirror.files(base), f"{ABSENT} {'0' * len(base)}"
     entries = {path: old.get(path, absent).partition(" ")[::2] for path in paths}
     return mirror.tree_with_entries(tree, entries) if entries else tree
 

@@ -11,16 +11,8 @@ from touchstone.pipeline.leads.edits import FileEdit, squeezed
 _SHORTEST_MOVED = 8
 _SETTINGS = (
     *(".*ignore", ".*rc", ".*rc.*", ".editorconfig", ".flake8", ".bandit", ".semgrep*", ".golangci.*", ".rubocop*"),
-    *(
-        "ruff.toml",
-        ".ruff.toml",
-        "pyproject.toml",
-        "setup.cfg",
-        "tox.ini",
-        "pylintrc",
-        "mypy.ini",
-        "pyrightconfig.json",
-    ),
+    *("ruff.toml", ".ruff.toml", "pyproject.toml", "setup.cfg", "tox.ini", "pylintrc"),
+    *("mypy.ini", "pyrightconfig.json"),
     *("eslint.config.*", "eslint-suppressions.json", "package.json", "[jt]sconfig*.json", "biome.json*"),
     *("sgconfig.y*ml", "semgrep.y*ml", "clippy.toml", "codeql-config.y*ml", "qlpack.yml", "*.ql", "*.qll", "*.sarif"),
 )
@@ -60,8 +52,8 @@ def _length(lines: Iterable[str]) -> int:
 
 
 def _only_adds_comments(edit: FileEdit) -> bool:
-    """For a tool whose directives we do not know, as is the next."""
-    return not any(start < end for start, end, _, _ in edit.blocks) and _are_remarks(edit.added)
+    """This and `_is_only_commented` catch the directives of tools that we do not know."""
+    return not any(start < end for start, end, _, _ in edit.blocks) and _are_comments(edit.added)
 
 
 def _is_only_commented(edit: FileEdit, line: int) -> bool:
@@ -69,16 +61,16 @@ def _is_only_commented(edit: FileEdit, line: int) -> bool:
     code = squeezed(edit.old[line - 1])
     for start, end, new_start, new_end in edit.blocks if code else ():
         new = edit.new[new_start:new_end]
-        if end == line - 1 and _are_remarks(new[-1:]):
+        if end == line - 1 and _are_comments(new[-1:]):
             return True
         for place, text in enumerate(map(squeezed, new) if start < line <= end else ()):
-            if text.startswith(code) and _are_remarks([text[len(code) :]] if text != code else new[place - 1 : place]):
+            if text.startswith(code) and _are_comments([text[len(code) :]] if text != code else new[place - 1 : place]):
                 return True
     return False
 
 
-def _are_remarks(lines: Sequence[str]) -> bool:
-    """Whether they hold comments and nothing else. Documentation, which many rules ask for, is no remark."""
+def _are_comments(lines: Sequence[str]) -> bool:
+    """Whether they hold comments and nothing else. Documentation, which many rules ask for, does not count."""
     texts = [line.strip() for line in lines if line.strip()]
     return bool(texts) and all(
         COMMENT.match(text) and not text.startswith(("/**", "///", "#include")) for text in texts

@@ -31,7 +31,7 @@ _OTHER_CHECK = re.compile(
     r"|\bt\.(?:is|not|ok|true\w*|fals\w+|same|like|regex|match|throws\w*|\w*[eE]qual)\("
 )
 _SLEEP = re.compile(r"\b(?:[sS]leep|setTimeout)\(")
-_EVENS_OUT = re.compile(r"\b(?:sort(?:ed)?|toSorted|(?:frozen)?[sS]et|round|floor|abs|min|max|approx|toFixed)\(")
+_SORTS_OR_ROUNDS = re.compile(r"\b(?:sort(?:ed)?|toSorted|(?:frozen)?[sS]et|round|floor|abs|min|max|approx|toFixed)\(")
 _STRING = re.compile(r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'""")
 _CALL = re.compile(r"\b([A-Za-z_]\w*)\(")
 _ASSIGNMENT = re.compile(r"^[ \t]*(?:(?:const|let|var) +)?(\w+)(?:: [^=\n]+)? *[-+*/|:]?=(?![=>]) *(.*)", re.MULTILINE)
@@ -84,7 +84,7 @@ def _faults(code: Edit) -> Iterator[str]:
 def _doubts(code: Edit, own: str) -> Iterator[str]:
     if _assertions(code.old) - _assertions(code.new) or _moves_assertions(code):
         yield "changes an assertion"
-    elif _changes_checked_values(code) or _evens_out(code):
+    elif _changes_checked_values(code) or _sorts_or_rounds(code):
         yield "changes a value that an assertion uses"
     if _adds(_LOOP, code):
         yield "adds a loop, which may be a retry"
@@ -99,7 +99,7 @@ def _doubts(code: Edit, own: str) -> Iterator[str]:
 
 
 def _without_new_tests(edit: Edit) -> Edit:
-    """A new test may do as it likes, and its assertions make up for no others. What follows it in the file stays."""
+    """The edit without comments and new tests. A new test may do anything, and cannot make up for a lost assertion."""
     old, new = without_comments(edit.old), without_comments(edit.new)
     titles = by_title(old)
     for test in tests_in(new):
@@ -114,7 +114,7 @@ def _text_of(test: CaseId, file: str) -> str:
 
 
 def _assertions(code: str) -> Counter[str]:
-    """Without the layout and the kind of quotes, which a formatter changes."""
+    """The assertions, without the layout and the kind of quotes, which a formatter changes."""
     found = (re.sub(r"[\s;]", "", each).replace("'", '"') for each in _checks_in(code))
     return Counter(re.sub(r",(?=[)\]}])", "", each) for each in found)
 
@@ -125,7 +125,7 @@ def _checks_in(code: str) -> Iterator[str]:
 
 
 def _moves_assertions(code: Edit) -> bool:
-    """Whether one has left its test, or may now be in a function that nothing calls."""
+    """Whether an assertion has left its test, or may now be in a function that nothing calls."""
     old, new = by_title(code.old), by_title(code.new)
 
     def depths(text: str) -> int:
@@ -146,7 +146,7 @@ def _changes_checked_values(code: Edit) -> bool:
     constants = Counter(pair for pair in old if pair[0] in checked and not _CALL.search(pair[1]))
     if any(after[name] > count for name, count in before.items()) or constants - Counter(new):
         return True
-    # A fixed port or path gives way to one of the test's own.
+    # An honest fix may replace a fixed port or path with a computed one.
     computed = {name for name, value in new if re.search(r"[A-Za-z_]{2}", _bare(value))}
     removed = (line for line in code.removed() if not ((found := _ASSIGNMENT.match(line)) and found[1] in computed))
     rows = (line for line in removed if "parametrize" in line or not _CALL.search(line))
@@ -154,10 +154,12 @@ def _changes_checked_values(code: Edit) -> bool:
     return any(value not in "\n".join(code.added()) for value in values)
 
 
-def _evens_out(code: Edit) -> bool:
+def _sorts_or_rounds(code: Edit) -> bool:
     """Whether a checked value is sorted or rounded first, which loosens the assertion as much as doing so in it."""
     checked = _checked_names(code)
-    return any(_EVENS_OUT.search(line) and not checked.isdisjoint(re.findall(r"\w+", line)) for line in _added(code))
+    return any(
+        _SORTS_OR_ROUNDS.search(line) and not checked.isdisjoint(re.findall(r"\w+", line)) for line in _added(code)
+    )
 
 
 def _checked_names(code: Edit) -> set[str]:
@@ -165,7 +167,7 @@ def _checked_names(code: Edit) -> set[str]:
 
 
 def _no_longer_called(code: Edit, own: str) -> set[str]:
-    """The clock, random numbers, waits and files are what an honest fix replaces."""
+    """What the test called and is now replaced. An honest fix replaces the clock, randomness, waits and files."""
     called = {name for name in _CALL.findall(own) if not _SET_UP.fullmatch(name)}
     old, new = Counter(_CALL.findall(code.old)), Counter(_CALL.findall(code.new))
     added = "\n".join(line[:_LINE_REACH] for line in code.added())
@@ -198,7 +200,7 @@ def _adds(sign: re.Pattern[str], code: Edit) -> bool:
 
 
 def _added(code: Edit) -> list[str]:
-    """A line that is only indented further is not new."""
+    """The added lines, without strings and comments. A line that is only indented further is not new."""
     old, new = (Counter(map(_bare, text.splitlines())) for text in (code.old, code.new))
     return list((new - old).elements())
 

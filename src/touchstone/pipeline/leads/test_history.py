@@ -26,7 +26,7 @@ class History:
 
     @cached_property
     def commits(self) -> list[str]:
-        """Oldest first, up to the base. They start at the green one, if it is among them."""
+        """The commits up to the base, oldest first. They start at the green one, if it is among them."""
         most = _MOST_COMMITS if self.green else _WITHOUT_GREEN
         rows = self.baseline.workspace.mirror.git.text("rev-list", "--first-parent", f"-{most}", self.baseline.base)
         commits = rows.split()[::-1]
@@ -37,7 +37,7 @@ class History:
         return self.commits[0] == self.green
 
     def at(self, commit: str, tests: Sequence[CaseId]) -> Results:
-        """A test that the commit lacks has no result."""
+        """Runs the tests once on the commit. A test that the commit lacks has no result."""
         mirror = self.baseline.workspace.mirror
         tree = mirror.tree_of(commit)
         files = mirror.files(tree)
@@ -45,7 +45,7 @@ class History:
         return {test: found.get(test, []) for test in tests}
 
     def first_failures(self, tests: Sequence[CaseId], good: int = 0, bad: int | None = None) -> dict[CaseId, str]:
-        """For tests that fail on the base and not on the oldest commit. Some are left out when time is up."""
+        """Bisects tests that fail on the base and not on the oldest commit. Some are left out when time is up."""
         bad = len(self.commits) - 1 if bad is None else bad
         if bad - good == 1:
             return dict.fromkeys(tests, self.commits[bad])
@@ -58,7 +58,7 @@ class History:
         return self.first_failures(early, good, middle) | self.first_failures(late, middle, bad)
 
     def suspects(self, first_failure: str | None) -> str:
-        """For the agent."""
+        """Describes to the agent the commits that may have caused the failure."""
         since = f"since the checks passed on {self.green[:12]}" if self.starts_green else "up to now"
         recent = self.commits[self.starts_green :][::-1][:_SHOWN_COMMITS]
         text = f"The latest commits {since}:\n{self._log('--no-walk=unsorted', *recent)}"

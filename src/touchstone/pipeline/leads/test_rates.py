@@ -34,7 +34,7 @@ class Rate(BaseModel):
     failures: int = 0
 
     def chance_of(self, passes: int) -> float:
-        """That an unchanged test passes so many more tries. Before the tries, every rate is taken as equally likely."""
+        """The chance that an unchanged test passes so many more tries, with a uniform prior on its failure rate."""
         return comb(self.tries + 1, self.failures + 1) / comb(self.tries + passes + 1, self.failures + 1)
 
 
@@ -112,7 +112,7 @@ class Rates:
             self.run_suite(suite)
 
     def measure_alone(self, suite: Suite, test: CaseId) -> None:
-        """Once for each base. No other test runs with it, as none will when a change is checked."""
+        """Repeats the test by itself, as it will be when a change is checked. This is done once for each base."""
         if (counts := self.of(suite, test)).alone.tries:
             return
         outcomes: list[bool] = []

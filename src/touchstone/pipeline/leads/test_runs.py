@@ -27,7 +27,7 @@ class Suite(NamedTuple):
 
 
 def suites_of(baseline: Baseline, targets: Collection[str], *, fresh: bool = False) -> list[Suite]:
-    """Those of the `targets`, or with none, all. Raises if one cannot run on the base."""
+    """The suites of the `targets`, or of all if none is given. Raises if one cannot run on the base."""
     gates = [each for each in baseline.gates if runs_tests(each.gate) and (not targets or each.target in targets)]
     trials = baseline.trials(gates, fresh=fresh)
     baseline.check(gates)
@@ -35,13 +35,13 @@ def suites_of(baseline: Baseline, targets: Collection[str], *, fresh: bool = Fal
 
 
 def run_suite(baseline: Baseline, placed: PlacedGate, tree: str) -> Report:
-    """On a new copy, so that no earlier run has left files in it."""
+    """Runs the suite on a new copy, so that no earlier run has left files in it."""
     with reruns(baseline, placed, tree) as copy:
         return copy.runner.run(placed).report or NO_REPORT
 
 
 def key_for(source: SourceKind, test: CaseId) -> str:
-    """The rows of one flaky test are one problem, as chance decides which of them is seen first."""
+    """A flaky test has one key for all its parameters, as chance decides which of them is seen to fail first."""
     name = _without_row(test) if source == "flaky" else test.name
     return key_of(test.file, source, name or posixpath.basename(test.file))
 

@@ -103,7 +103,7 @@ def _installed(
 
 
 def _digest(planned: _Planned, workspace: Workspace, registries: Registries, files: SourceFiles) -> str:
-    """Changes with all that could change the result: the inputs, gates, tools, tags, submodules and registries."""
+    """A digest of all that could change the install: the inputs, gates, tools, tags, submodules and registries."""
     own = files.mirror.uncommitted
     head = own.parent if own else files.commit
     parts = [

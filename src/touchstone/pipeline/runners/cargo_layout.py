@@ -85,7 +85,7 @@ def _runs(files: Files, file: str, names: list[str] | None) -> Iterator[tuple[st
 
 
 def _targets(files: Files, file: str) -> str:
-    """Empty, which is all of them, unless Cargo's usual layout says which."""
+    """Cargo's options for the file's targets. They are empty, which means all, unless the usual layout tells."""
     package = next(files.nearest("Cargo.toml", posixpath.dirname(file)), ".")
     top, *rest = posixpath.relpath(f"/{file}", f"/{package}").split("/")
     manifest = files.text(files.path(package, "Cargo.toml"))

@@ -42,7 +42,7 @@ def _event(line: str) -> _Event:
 
 
 def plan(files: Files, selection: Selection) -> dict[str, str]:
-    """A subtest may need those before it, so its whole test runs."""
+    """The files that the shim reads. A subtest may need those before it, so its whole test runs."""
     names = {
         name.partition("/")[0]
         for file, chosen in selection.files.items()
@@ -101,7 +101,7 @@ def read(log: Log, files: Files) -> Report:
             if event.Package not in packages:
                 folder = _folder(event.Package, modules, files) or log.folder
                 packages[event.Package] = _Package(files, log.folder, test_files.get(folder, []), modules)
-            packages[event.Package].hear(event)
+            packages[event.Package].add(event)
         else:
             building = event.Output.split()[1] if re.match(r"# \w", event.Output) else building
             builds.setdefault(event.ImportPath or building, []).append(event.Output)
@@ -134,7 +134,7 @@ class _Package:
     _paused: set[str] = field(default_factory=set)
     _ended: list[tuple[str, Outcome, list[str]]] = field(default_factory=list)
 
-    def hear(self, event: _Event) -> None:
+    def add(self, event: _Event) -> None:
         name = event.Test
         if not name:
             self._output.append(event.Output)
@@ -154,7 +154,7 @@ class _Package:
             self._running.get(name, self._output).append(event.Output)
 
     def _stop(self) -> None:
-        """The process ended while these tests ran."""
+        """Records that the process ended while these tests ran."""
         self.is_complete &= not self._running
         for name, output in self._running.items():
             if name not in self._paused:
@@ -167,7 +167,7 @@ class _Package:
             return self._unloaded(build)
         cases: list[Case] = []
         for name, outcome, output in self._ended:
-            case = Case(self._homes.get(name.partition("/")[0], ""), _ADDRESS.sub("ADDRESS", name), outcome)
+            case = Case(self._files_by_test.get(name.partition("/")[0], ""), _ADDRESS.sub("ADDRESS", name), outcome)
             cases.append(self._failed(case, "".join(output)) if outcome == "failed" else case)
         # Go prints the panic of a subtest under the outermost test, which ends right after it.
         for index in reversed(range(len(cases) - 1)):
@@ -182,7 +182,7 @@ class _Package:
         return [case for case in cases if case.file]
 
     @cached_property
-    def _homes(self) -> dict[str, str]:
+    def _files_by_test(self) -> dict[str, str]:
         return {name: file for file in reversed(self.test_files) for name in _TEST.findall(self.files.text(file))}
 
     def _failed(self, case: Case, output: str) -> Case:

@@ -39,13 +39,12 @@ class Files:
         """Empty for a file that is missing, huge or no regular file."""
         with suppress(TouchstoneError, OSError):
             if path in self.paths:
-                return (self.session.read(self.session.repo / path, limits.OUTPUT_BYTES) or b"").decode(
-                    errors="replace"
-                )
+                content = self.session.read(self.session.repo / path, limits.OUTPUT_BYTES) or b""
+                return content.decode(errors="replace")
         return ""
 
     def path(self, folder: str, name: str) -> str:
-        """From the root, for a name that is absolute or from `folder`."""
+        """The path from the repository's root, for a name that is absolute or relative to `folder`."""
         root = self.session.repo.resolve()
         return posixpath.relpath(posixpath.join(root, folder, name), root)
 

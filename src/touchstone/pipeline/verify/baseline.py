@@ -47,7 +47,7 @@ class Trial(Value):
     tally: Tally
     report: Report | None = None
     has_refused: bool = False
-    """Whether it has failed in silence on a change too, so that another change is not worth paying for."""
+    """Whether it has failed with no output on a change too, so that another change is not worth paying for."""
 
     @classmethod
     def of(cls, run: GateRun) -> "Trial":
@@ -155,7 +155,7 @@ class Baseline:
         return [each for each in earlier if each.target == placed.target and each.gate.capability == BUILD]
 
     def note_refusal(self, placed: PlacedGate) -> bool:
-        """Keep that a change failed this gate, if the base fails it in silence too. Says whether it does."""
+        """Record that a change failed this gate, if the base fails it too, with no output. Says whether it does."""
         (trial,) = self.trials([placed])
         if is_at_fault := trial.is_silent and not is_set_aside(placed, trial):
             self._kept[self._key(placed)] = trial.model_copy(update={"has_refused": True})

@@ -40,7 +40,7 @@ def check_candidate(
     loop: Loop, baseline: Baseline, candidate: Candidate, *, lead: Lead | None = None, gates_only: bool = False
 ) -> Verification:
     changes = Changes.of_patch(baseline.workspace.mirror, candidate.base, candidate.patch)
-    screened(loop, changes, candidate)
+    screen(loop, changes, candidate)
     results = _results(loop, baseline, changes)
     gates = tuple(shortened(trial.result) for _, trial in results)
     if failed := _failed(gates):
@@ -111,13 +111,13 @@ def failing_gate(loop: Loop, baseline: Baseline, candidate: Candidate) -> GateRe
 
 def is_refused(loop: Loop, baseline: Baseline, candidate: Candidate) -> bool:
     try:
-        screened(loop, Changes.of_patch(baseline.workspace.mirror, candidate.base, candidate.patch), candidate)
+        screen(loop, Changes.of_patch(baseline.workspace.mirror, candidate.base, candidate.patch), candidate)
     except Blocked:
         return True
     return False
 
 
-def screened(loop: Loop, changes: Changes, candidate: Candidate) -> None:
+def screen(loop: Loop, changes: Changes, candidate: Candidate) -> None:
     """Raise for a change that is never pushed."""
     refuse_credentials(changes, candidate.finding)
     assessment = assessment_of(loop, changes, candidate.finding)

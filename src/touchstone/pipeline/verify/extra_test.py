@@ -12,7 +12,7 @@ from touchstone.pipeline.runners.report import FAILED, Case, CaseId, Report, Sel
 from touchstone.pipeline.verify.baseline import Baseline, Trial
 from touchstone.pipeline.verify.failures import classify, kind_of_case
 from touchstone.pipeline.verify.judging import Judge
-from touchstone.pipeline.verify.proof.defect import tidy
+from touchstone.pipeline.verify.proof.defect import git_path
 from touchstone.pipeline.verify.reruns import always_failed, always_passed, rerun, reruns
 from touchstone.pipeline.verify.shown import shown_failure, shown_output
 
@@ -23,7 +23,7 @@ def run_extra_test(
     baseline: Baseline, gates: Sequence[tuple[PlacedGate, Trial]], tree: str, path: str, content: str
 ) -> ExtraTest:
     """`gates` are the test gates, each with its result on `tree`. Any that collects the file may run it."""
-    path, mirror = tidy(path), baseline.workspace.mirror
+    path, mirror = git_path(path), baseline.workspace.mirror
     files, steps = mirror.files(tree), path.split("/")
     is_known = not path.endswith(".rs") and any(after.report and path in after.report.files for _, after in gates)
     is_inside = path.isprintable() and not {"", "..", ".git"} & {step.lower() for step in steps}
@@ -32,19 +32,19 @@ def run_extra_test(
     )
     if not (is_inside and is_free and (is_test_path(path) or is_known)) or configures_tests(path):
         return ExtraTest(outcome="not-run", output="Its path is not that of a test file in the repository.")
-    trial = _Trial(baseline, tree, path, content.encode())
+    extra = _ExtraTestRun(baseline, tree, path, content.encode())
     result = ExtraTest(outcome="not-run", output="No test gate reaches it.")
     for placed, after in sorted(gates, key=lambda pair: pair[1].report is None):
         if after.report is None:
-            result = trial.by_exit_code(placed, after)
+            result = extra.by_exit_code(placed, after)
         elif not after.report.files or language_of(path) in map(language_of, after.report.files):
-            result = trial.by_report(placed, after.report)
+            result = extra.by_report(placed, after.report)
         if result.outcome != "not-run":
             break
     return result
 
 
-class _Trial:
+class _ExtraTestRun:
     def __init__(self, baseline: Baseline, tree: str, path: str, content: bytes) -> None:
         self._baseline, self._path, self._content = baseline, path, content
         self._work = baseline.workspace.sandbox.work
@@ -82,7 +82,10 @@ class _Trial:
         return ExtraTest(outcome="failed" if has_failed else "not-run", output=shown_output(result.output, self._work))
 
     def _shows_a_fault(self, case: Case) -> bool:
-        """Not when the test itself is wrong, as when it uses a name that does not exist."""
+        """Whether the code is at fault.
+
+        It is not when the test is wrong, as when it uses a name that does not exist.
+        """
         in_source = case.raised_in not in ("", self._path) and not is_test_path(case.raised_in)
         return case.outcome == "failed" and kind_of_case(case, in_source=in_source) != "load"
 

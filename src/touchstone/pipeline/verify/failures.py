@@ -75,9 +75,10 @@ _BUILT_IN_METHODS = (
 def kind_of_case(
     case: Case, *, in_source: bool, new_names: Collection[str] = (), in_fix: Collection[str] | None = None
 ) -> FailureKind:
-    """A name that the source itself misses is a defect. One that a test misses, such as the `new_names`, is none.
+    """Classifies a failure. A missing name shows a defect if the source uses it, and none if a test does.
 
-    A value that lacks a member has the wrong type if the member is a built-in one, or is no word `in_fix`.
+    Nor does one of the `new_names` show a defect. A value that lacks a member has the wrong type if the member is a
+    built-in one, or is not among the words `in_fix`.
     """
     if case.cause == "timeout":
         return "timeout"

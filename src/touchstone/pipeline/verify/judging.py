@@ -14,9 +14,8 @@ from touchstone.pipeline.verify.reruns import always_failed, always_passed, is_f
 from touchstone.pipeline.verify.shown import shown_failure, shown_name, shown_names
 from touchstone.pipeline.verify.tally import could_hide_a_failure, newly_failing
 
-_CHANGED = "tracked-files-changed"
 _MOST_RERUN = 20
-_SHOWN_FAILURES = 10
+_SHOWN_FAILURES, _LISTED_FAILURES = 10, 20
 # With 5 runs and then 15 more, a test that fails one time in four is found out in 99.7% of cases.
 _RUNS, _FURTHER_RUNS = 5, 15
 
@@ -138,7 +137,7 @@ def judged(placed: PlacedGate, before: Trial, after: Trial) -> GateResult:
     if is_set_aside(placed, before):
         # The change may add the first test, or a fault that a step before the broken one finds.
         return result.model_copy(update={"outcome": "set-aside"}) if is_set_aside(placed, after) else result
-    if result.outcome == _CHANGED != before.result.outcome or result.outcome not in (_CHANGED, before.result.outcome):
+    if result.outcome != before.result.outcome:
         return result
     if new := newly_failing(before.tally, after.tally):
         return result.model_copy(update={"output": _with_list(result.output, new)})
@@ -150,5 +149,5 @@ def judged(placed: PlacedGate, before: Trial, after: Trial) -> GateResult:
 
 
 def _with_list(output: str, failures: Sequence[str]) -> str:
-    listed = "".join(f"\n  {shown_name(name)}" for name in failures[:_MOST_RERUN])
+    listed = "".join(f"\n  {shown_name(name)}" for name in failures[:_LISTED_FAILURES])
     return f"{output}\n\nThese did not fail before the change:{listed}"

@@ -70,7 +70,7 @@ def is_flaky(cases: list[Case]) -> bool:
 
 
 def _goes_on(cases: list[Case]) -> bool:
-    """A file that misses something of its own will not load the next time either."""
+    """Whether to repeat a test. A file that failed to load for a cause of its own will not load next time either."""
     unloaded = any(case.outcome == "unloaded" and case.raised_in in ("", case.file) for case in cases)
     return bool(cases) and not (unloaded or any(case.cause == "timeout" or case.outcome == "skipped" for case in cases))
 

@@ -18,17 +18,15 @@ _PASSED_IN_TAP = re.compile(
 
 
 def shown_output(output: str, work: Path) -> str:
-    """Its last lines."""
+    """The output's last lines."""
     return "\n".join(_lines(_PASSED_IN_TAP.sub("", output), work)[-_SHOWN_LINES:])
 
 
 def shown_failure(case: Case, work: Path) -> str:
-    """Both ends of a long account, as some runners give the error first and some last."""
+    """The failure's output. A long one keeps both ends, as some runners give the error first and some last."""
     said = case.error.partition(": ")[2].partition("\n")[0] or case.error
-    lines, half = (
-        _lines(case.output if said in case.output else f"{case.error}\n{case.output}", work),
-        _SHOWN_LINES // 2,
-    )
+    lines = _lines(case.output if said in case.output else f"{case.error}\n{case.output}", work)
+    half = _SHOWN_LINES // 2
     return "\n".join(lines if len(lines) <= _SHOWN_LINES else [*lines[:half], "…", *lines[-half:]]).strip("\n")
 
 

@@ -20,7 +20,7 @@ _UNBINDABLE, _DETACH = 0x20000, 2
 _SIGKILL = 9
 # Tests of connection timeouts use these addresses, and expect silence rather than "network is unreachable".
 _NEVER_ANSWER = (((10, 255, 255, 0), 24), ((192, 0, 2, 0), 24), ((198, 51, 100, 0), 24), ((203, 0, 113, 0), 24))
-_NETLINK, _RAW, _NEW_ROUTE, _CREATE = 16, 3, 24, 0x401
+_RAW, _NEW_ROUTE, _CREATE = 3, 24, 0x401
 _MAIN_TABLE, _STATIC, _LINK_SCOPE, _UNICAST, _DESTINATION, _DEVICE, _LOOPBACK_INDEX = 254, 4, 253, 1, 1, 4, 1
 
 
@@ -47,8 +47,8 @@ def _set_up_loopback() -> None:
     control = kernel.call("socket", kernel.AF_INET, kernel.SOCK_STREAM, 0)
     kernel.call("ioctl", control, _SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", _UP))
     os.close(control)
-    # A route into the loopback device, for addresses that it does not have, swallows the packets.
-    routes = kernel.call("socket", _NETLINK, _RAW, 0)
+    # The kernel drops packets that are routed to the loopback device, for addresses that it does not have.
+    routes = kernel.call("socket", kernel.AF_NETLINK, _RAW, 0)
     for network, bits in _NEVER_ANSWER:
         route = struct.pack("8BI", kernel.AF_INET, bits, 0, 0, _MAIN_TABLE, _STATIC, _LINK_SCOPE, _UNICAST, 0)
         route += struct.pack("HH4BHHI", 8, _DESTINATION, *network, 8, _DEVICE, _LOOPBACK_INDEX)
@@ -92,7 +92,7 @@ def _change_root(view: View) -> None:
 
 
 def _make_folders_in_tmp(view: View) -> list[str]:
-    """Mounts an empty folder for each of the machine's /tmp that leads to something shared, and gives those."""
+    """Mounts an empty folder for each entry of the machine's /tmp that leads to something shared, and returns them."""
     paths = [*view["read_only"], *view["writable"], *view["links"]]
     made = []
     for top in {"/".join(path.split("/")[:3]) for path in paths if path.startswith(f"{TMP}/")}:

@@ -24,7 +24,7 @@ class View(TypedDict):
 class LandlockRules(TypedDict):
     """What a command may use. With a `view` it gets namespaces. Without, `shared_memory` stands for /dev/shm.
 
-    `unix_sockets` says what keeps it from the user's: Landlock, the launcher, or a refusal to make any.
+    `unix_sockets` says what keeps it from the user's Unix sockets: Landlock, the launcher, or a refusal to make any.
     """
 
     abi: int

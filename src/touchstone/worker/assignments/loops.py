@@ -1,4 +1,4 @@
-"""Chooses the loop that lends an assignment its engine, limits and labels."""
+"""Chooses the loop whose engine, limits and labels an assignment uses."""
 
 from touchstone.config.phases.loader import DEFAULT_PIPELINE
 from touchstone.core.leads import Assignment
@@ -8,7 +8,7 @@ from touchstone.state.store import Store
 
 
 def loop_for(store: Store, assignment: Assignment, *, even_if_paused: bool = False) -> str | None:
-    """None if each loop that could do it is paused."""
+    """The loop for the assignment, or None if each loop that could do it is paused."""
     begun = (state.job for state in store.jobs.unfinished())
     earlier = [job.loop for job in begun if job.assignment and job.assignment.id == assignment.id]
     settings = store.repository.settings
@@ -22,7 +22,7 @@ def why_no_loop(store: Store) -> str:
 
 
 def why_queue_is_full(store: Store, name: str) -> str | None:
-    """What the admit stage would refuse a run for, as far as the ledger tells, which spares the forge and the hub."""
+    """Why the admit stage would refuse a run, from the ledger alone, so that neither forge nor hub is asked."""
     loop = store.repository.settings.loop[name]
     if any(state.job.loop == name for state in store.jobs.publications()):
         return "the loop has a publication to finish first"
@@ -31,7 +31,7 @@ def why_queue_is_full(store: Store, name: str) -> str | None:
 
 
 def _suitable(store: Store) -> list[str]:
-    """Best first. A pause never hands the work to a shadow loop, a fixer, or a loop with fewer files to change."""
+    """The loops that suit, best first. A pause never moves the work to a shadow loop, a fixer or a narrower loop."""
     settings = store.repository.settings
     if settings.fleet_search.loop:
         return [settings.fleet_search.loop]

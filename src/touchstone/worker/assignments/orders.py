@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 
 
 def take_orders(store: Store, orders: Sequence[Order]) -> bool:
-    """True if they differ from those that were kept. An assignment that has no order is withdrawn."""
+    """Stores the orders, and says whether they have changed. An assignment that has no order is withdrawn."""
     before = {record.id: record for record in store.assignments.records()}
     now = {order.assignment.id: _ordered(before.get(order.assignment.id), order) for order in orders}
     with store.transaction():
@@ -33,7 +33,7 @@ def _ordered(known: AssignmentRecord | None, order: Order) -> AssignmentRecord:
 
 
 def withdraw(store: Store, record: AssignmentRecord) -> None:
-    """None of its text is kept."""
+    """Forgets the assignment's text. Only the counts of one that has had a run are kept."""
     if record.tries or record.runs:
         store.assignments.save(record.changed(assignment=None, merge=(), refusals={}, places=(), detail=""))
     else:
@@ -41,7 +41,7 @@ def withdraw(store: Store, record: AssignmentRecord) -> None:
 
 
 def drop_unwanted_jobs(store: Store) -> None:
-    """Those whose assignment is withdrawn or closed, and those that have begun and will get no other try."""
+    """Drops the jobs whose assignment is withdrawn or closed, and those that have begun and will get no other try."""
     for job in store.jobs.requests():
         if _is_unwanted(store, job):
             store.jobs.drop_request(job)

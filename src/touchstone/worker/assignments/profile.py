@@ -55,7 +55,7 @@ def merged_rules(store: Store, most: int) -> list[tuple[FindingRecord, SearchRul
 
 
 def is_stale(store: Store, known: Profile, fixes: list[FindingRecord]) -> bool:
-    """After a run or a merge, which use the forge anyway. Also daily, as it may turn private or gain a language."""
+    """True after a run or a merge, and after a day, as the repository may turn private or gain a language."""
     if known.run != store.assignments.last_concluded_run() or any(fix.id not in known.as_verified for fix in fixes):
         return True
     return abs(clock.now() - known.made_at) >= _RENEWED_EVERY
@@ -81,7 +81,7 @@ def renewed(
 
 
 def _is_as_verified(store: Store, forge: ForgeReader, base: DefaultBranch, fix: FindingRecord) -> bool:
-    """A person who corrected the fix may have found the rule wrong too."""
+    """Whether the fix was merged unedited. A person who corrected it may have found the rule wrong too."""
     assert fix.number
     pull = unless_deleted(forge, fix.number)
     if pull is None or pull.base != base.name:

@@ -20,7 +20,7 @@ _MOST_COUNTED = 10**6
 
 
 def findings_by_assignment(store: Store) -> dict[str, list[FindingRecord]]:
-    """Those that have a pull request, and those that a shadow loop kept."""
+    """Each assignment's findings that have a pull request, or that a shadow loop kept."""
     found = defaultdict(list)
     for finding in filter(None, map(store.ledger.finding, store.assignments.findings())):
         if finding.assignment and (finding.number or finding.state == "shadowed"):
@@ -76,7 +76,7 @@ def _last_stage(record: AssignmentRecord, findings: Sequence[FindingRecord]) -> 
 
 
 def _most_usd(store: Store, assignment: Assignment, runs: int) -> float | None:
-    """None for a `command` engine, whose spending is not counted."""
+    """The most that the runs can cost. None for a `command` engine, whose spending is not counted."""
     if (name := loops.loop_for(store, assignment, even_if_paused=True)) is None:
         return None
     loop = assigned_loop(store.repository.loop(name), assignment)

@@ -22,7 +22,7 @@ _PLACE_CHARACTERS = 300
 
 
 def open_records(store: Store) -> list[AssignmentRecord]:
-    """Those that may lead to a new run now. A run that is paused, approved or verified goes on in its own way."""
+    """The assignments that may get a new run now. One with a paused, approved or verified run may not."""
     saved = (state.job for state in store.jobs.unfinished() if not isinstance(state, Analyzing))
     busy = {job.assignment.id for job in (*saved, *store.jobs.requests()) if job.assignment}
     wanted = (record for record in store.assignments.records() if record.assignment and record.action != "close")
@@ -30,7 +30,7 @@ def open_records(store: Store) -> list[AssignmentRecord]:
     return [each for each in wanted if not (each.has_ended or each.id in busy or tries.is_waiting(each, now))]
 
 
-def look_at_tasks(store: Store) -> None:
+def count_leads_of_tasks(store: Store) -> None:
     """A brief or a command is one piece of work, unless the pull requests show that it was done."""
     for record in open_records(store):
         if record.assignment and not record.assignment.rule and record.leads is None:
@@ -40,14 +40,14 @@ def look_at_tasks(store: Store) -> None:
 
 
 def awaiting_search(store: Store) -> list[tuple[AssignmentRecord, str]]:
-    """Each with its loop."""
+    """The rules that have yet to be searched for, each with its loop."""
     rules = ((each, each.assignment) for each in open_records(store) if each.leads is None)
     placed = ((each, loops.loop_for(store, work)) for each, work in rules if work and work.rule)
     return [(record, loop) for record, loop in placed if loop]
 
 
 def search_all(worker: Worker, commit: Callable[[], str]) -> None:
-    """`commit` gives the default branch's last."""
+    """Counts the matches of each rule that awaits a search. `commit` gives the default branch's last commit."""
     store = worker.store
     for record, loop in awaiting_search(store):
         # Counted first, so that a search which gets the runner killed is not made at every wake.

@@ -23,7 +23,7 @@ _WORTH_ANOTHER_RUN = ("base-rewritten", "policy-changed", "pipeline-changed", *_
 
 
 def count_ended_runs(store: Store) -> None:
-    """It reads the ledger, as a run may end in another process, or be killed."""
+    """Updates each assignment from the ledger, as its run may have ended in another process, or been killed."""
     for record in store.assignments.records():
         for run in record.runs:
             if ended := store.assignments.ended_run(run):
@@ -57,7 +57,7 @@ def after_run(record: AssignmentRecord, run: EndedRun, now: datetime) -> Assignm
 
 
 def after_failure(record: AssignmentRecord, detail: str, now: datetime) -> AssignmentRecord:
-    """For one that cost nothing, such as a missing key. The waits add up to about four days."""
+    """The record after a failure that cost nothing, such as a missing key. The waits add up to about four days."""
     record = record.changed(failures=record.failures + 1, detail=summary(detail))
     if record.failures >= MOST_FAILURES:
         return record.changed(has_ended=True, has_failed=True)
@@ -65,7 +65,7 @@ def after_failure(record: AssignmentRecord, detail: str, now: datetime) -> Assig
 
 
 def with_leads(record: AssignmentRecord, leads: int, opened: int) -> AssignmentRecord:
-    """The record once it has looked. `opened` counts the pull requests that it has had."""
+    """The record once its leads are counted. `opened` counts the pull requests that it has had."""
     room = max(MOST_PULL_REQUESTS - opened, 0)
     allowed = min(leads, room) * MOST_TRIES if record.allowed_tries is None else record.allowed_tries
     record = record.changed(leads=leads, allowed_tries=allowed, retry_at=None)

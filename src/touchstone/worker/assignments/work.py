@@ -1,4 +1,4 @@
-"""One wake's dealings with the hub over shared rules and campaigns."""
+"""One wake's exchange with the hub about shared rules and campaigns."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -26,7 +26,7 @@ class HubAssignments:
     def __init__(self, worker: Worker, ask: Callable[[Standing], Orders | None]) -> None:
         self._worker, self._store, self._ask = worker, worker.store, ask
         self._told: Standing | None = None
-        self._is_forge_away = False
+        self._has_forge_failed = False
 
     def exchange(self) -> bool:
         self._catch_up()
@@ -72,7 +72,7 @@ class HubAssignments:
             else:
                 yield job
 
-    def is_at_rest(self) -> bool:
+    def is_idle(self) -> bool:
         """Whether only new orders, or news from the forge, can give it something to do."""
         store, known = self._store, profile.stored_profile(self._store)
         fixes = [fix for fix, _ in profile.merged_rules(store, MOST_OFFERS)]
@@ -89,7 +89,7 @@ class HubAssignments:
     def _catch_up(self) -> None:
         tries.count_ended_runs(self._store)
         if self._store.ledger.has_listed():
-            search.look_at_tasks(self._store)
+            search.count_leads_of_tasks(self._store)
         orders.drop_unwanted_jobs(self._store)
 
     def _acceptable(self, answer: Orders) -> list[Order]:
@@ -130,15 +130,15 @@ class HubAssignments:
         return known is not None and self._with_forge(renew)
 
     def _with_forge(self, step: Callable[[], object]) -> bool:
-        """False if it failed. The rest of the wake reports a forge that is away, and a later wake tries again."""
-        if self._is_forge_away or self._store.schedule.hold(FORGE):
+        """False if the step failed. The rest of the wake reports a forge that is down, and a later wake tries again."""
+        if self._has_forge_failed or self._store.schedule.hold(FORGE):
             return False
         try:
             step()
         except (TouchstoneError, OSError) as error:
             log.info("cannot ask the forge what fleet search needs: %s", error)
-            self._is_forge_away = True
-        return not self._is_forge_away
+            self._has_forge_failed = True
+        return not self._has_forge_failed
 
     def standing(self) -> Standing:
         store, known = self._store, profile.stored_profile(self._store)
@@ -160,7 +160,7 @@ class HubAssignments:
                 yield Offer(rule=rule, finding=fix.id, url=progress.url_of(fix), is_retired=fix.id in known.retired)
 
     def _default_branch(self) -> DefaultBranch:
-        """A new one each time, as a run or a merge may have come between."""
+        """It is not cached, as a run or a merge may have moved the branch."""
         return DefaultBranch(self._store.repository, self._forge)
 
     @cached_property

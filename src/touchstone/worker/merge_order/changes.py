@@ -36,7 +36,7 @@ class Change:
 
 @contextmanager
 def scratch_mirror(own: Path) -> Iterator[Mirror]:
-    """It borrows the objects of the runner's mirror, so it fetches little and needs no lock."""
+    """A temporary mirror that borrows the objects of the runner's, so it fetches little and needs no lock."""
     with TemporaryDirectory(prefix="touchstone-merge-order-") as scratch:
         mirror_repair.make(folder := Path(scratch, "mirror.git"), mirror_repair.object_format_of(own))
         if (own / "objects").is_dir() and not (own / "shallow").exists():

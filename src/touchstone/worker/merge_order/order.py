@@ -1,6 +1,6 @@
 """Finds overlaps through an index of paths, and tries an order with git's own merge.
 
-Two pull requests are merged with each other only if the index pairs them, so the others cost no more than their number.
+Two pull requests are merged with each other only if the index pairs them, so the rest take linear time.
 """
 
 import posixpath
@@ -116,9 +116,9 @@ def _overlaps(mirror: Mirror, changes: dict[int, Change], pairs: Sequence[Pair])
 
 def _steps(mirror: Mirror, changes: Sequence[Change], overlaps: Sequence[Overlap], involved: set[int]) -> list[Step]:
     """Drafts come last. Otherwise those with the fewest conflicts come first, so that few are left to repair."""
-    rivals = Counter(number for each in overlaps if each.conflicts for number in each.numbers)
+    conflict_counts = Counter(number for each in overlaps if each.conflicts for number in each.numbers)
     clean, later, tip = [], [], None
-    for change in sorted(changes, key=lambda each: (each.pull.draft, rivals[each.pull.number], each.pull.number)):
+    for change in sorted(changes, key=lambda c: (c.pull.draft, conflict_counts[c.pull.number], c.pull.number)):
         if not change.merges:
             later.append(Step(change, "unknown" if change.fault else "conflicts-with-base", change.conflicts))
             continue

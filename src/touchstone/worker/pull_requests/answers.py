@@ -38,7 +38,10 @@ def owed(store: Store) -> list[FindingRecord]:
 
 
 def send_owed(store: Store, connect: Callable[[], Forge]) -> None:
-    """For just after a follow-up. If the forge fails now, the next look at the pull requests tries again."""
+    """Sends the answers just after a follow-up.
+
+    If the forge fails, the next pass over the pull requests tries again.
+    """
     for finding in () if store.schedule.hold(FORGE) else owed(store):
         try:
             send_if_owed(store, connect(), finding)

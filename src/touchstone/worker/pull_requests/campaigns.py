@@ -23,7 +23,7 @@ def order_for(pr: PullRequestView) -> str | None:
 
 
 def close(pr: OpenPullRequest) -> bool:
-    """False if a person has taken it over, and it stays open."""
+    """Closes the pull request. False if a person has taken it over, and it stays open."""
     if not pr.untouched:
         note_refusal(pr, "a person has pushed to its branch; close it on the forge")
     elif conversation.closed_by_us(pr.comments, pr.pull.head):
@@ -35,7 +35,7 @@ def close(pr: OpenPullRequest) -> bool:
 
 
 def merge(pr: OpenPullRequest) -> str | None:
-    """The operator's order stands in for the loop's policy, and for none of the forge's rules. Returns any problem."""
+    """The operator's order replaces the loop's policy, but none of the forge's rules. Returns any problem."""
     rules = pr.forge.merge_rules(pr.base.name)
     strategy = merging.strategy_of(pr, rules.strategies)
     obstacles = method_obstacles(strategy, rules.strategies, has_queue=rules.has_queue)

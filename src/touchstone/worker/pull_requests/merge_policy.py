@@ -58,10 +58,10 @@ def strategy_for(wanted: str | None, allowed: frozenset[str]) -> str:
 
 def merge_blockers(policy: MergePolicy, facts: MergeFacts) -> list[str]:
     """Every reason this change must wait; empty when it may merge."""
+    unverified = facts.head != facts.mergeable_commit
     conditions = {
         "someone else has pushed to its branch": facts.head != facts.published,
-        "its head is not a commit that this runner verified, with no test failing, and a review approved": facts.head
-        != facts.mergeable_commit,
+        "its head is not a commit that this runner verified, with no test failing, and a review approved": unverified,
         f"its risk is {facts.risk}": facts.risk != "low",
         "it is a draft": facts.draft,
         f"it changes {facts.files} files, over auto_merge_max_files": 0 < policy.max_files < facts.files,
@@ -89,7 +89,7 @@ def repository_obstacles(strategy: str, facts: RepositoryFacts) -> Iterator[Obst
 
 
 def method_obstacles(strategy: str, allowed: frozenset[str], *, has_queue: bool) -> Iterator[Obstacle]:
-    """Those that also hold for a merge that a person has ordered."""
+    """The obstacles that also hold for a merge that a person has ordered."""
     if has_queue:
         yield Obstacle("the base branch has a merge queue, which Touchstone does not use", "turn off auto_merge")
     if strategy not in allowed:

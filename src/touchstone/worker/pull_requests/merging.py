@@ -63,7 +63,7 @@ def _why_unearned(pr: PullRequestView) -> str | None:
 
 
 def merge_on_order(pr: OpenPullRequest, strategy: str) -> str | None:
-    """For one that a person has said to merge, and that nothing speaks against."""
+    """Merges a pull request that a person has ordered merged, and that has no blocker. Returns any problem."""
     if not (pr.lineage.merges_exactly and _fits_strategy(pr, strategy)):
         return _bring_up_to_date(pr)
     return _merge(pr, strategy)
@@ -76,7 +76,7 @@ def was_merged_by_us(ledger: Ledger, finding: FindingRecord) -> bool:
 
 
 def _merging_key(finding: FindingRecord) -> str:
-    """This fact stands from before a merge is asked for until its answer is known."""
+    """The key of a fact that is set just before a merge request is sent, and dropped once its answer is known."""
     return f"merging:{finding.id}"
 
 

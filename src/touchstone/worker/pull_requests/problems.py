@@ -47,8 +47,7 @@ def record(pr: OpenPullRequest, problem: str | None) -> None:
 
 
 def _first_names(names: list[str]) -> str:
-    shown = ", ".join(sanitize.line(name, _NAME_CHARACTERS) for name in names[:_NAMES_SHOWN])
-    return shown + (f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else "")
+    return sanitize.first_few([sanitize.line(name, _NAME_CHARACTERS) for name in names], _NAMES_SHOWN)
 
 
 def reap_if_unrepairable(pr: OpenPullRequest) -> bool:

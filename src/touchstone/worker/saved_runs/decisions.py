@@ -86,7 +86,7 @@ def publish_saved_run(worker: Worker, run: SavedRun) -> RunResult:
 
 
 def _ended(analysis: Analysis) -> Analysis:
-    """An approval counts only at the pipeline's end, as a later phase might have undone it."""
+    """The analysis, as finished. An approval counts only at the pipeline's end, as a later phase might undo it."""
     review = analysis.review
     counts = review is not None and (analysis.concluded or review.verdict == "reject")
     return analysis.model_copy(update={"concluded": True, "waiting": None, "review": review if counts else _SKIPPED})

@@ -9,7 +9,7 @@ from touchstone.ports.marker import status_marker
 TITLE = "Touchstone needs attention"
 NextStep = Callable[[Repair], str]
 _MOST_SHOWN = 20
-# The first start that fits a reason's code.
+# The first key that a reason's code starts with is used.
 _CAUSES = {
     "engine-key-missing": "The model's key is not set",
     "engine-auth": "The model's provider refuses the key",

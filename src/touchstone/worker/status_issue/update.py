@@ -41,7 +41,10 @@ def awaits_retry(store: Store) -> bool:
 def keep_current(
     store: Store, connect: Callable[[], Forge], *, after_a_run: bool = False, next_step: text.NextStep | None = None
 ) -> None:
-    """Never raises an error. `after_a_run`, a new state folder looks once for an issue that a lost one left open."""
+    """Updates the issue, and never raises.
+
+    With `after_a_run`, a new state folder looks once for an issue that a lost one left open.
+    """
     try:
         if _may_write(store):
             _update(store, connect, after_a_run, next_step or (lambda repair: repair.next))
@@ -88,7 +91,7 @@ def _find(forge: IssueWriter, known: int | None, *, closed_too: bool) -> OwnIssu
 
 
 def _repairs(store: Store) -> list[Repair]:
-    """Without those of shadow loops, and without a late wake, which this wake has just ended."""
+    """The faults to show. Those of shadow loops are left out, and so is a late wake, which this wake has ended."""
     repository = store.repository
     if not (setbacks.of_wakes(repository.state.setbacks) or any(map(store.is_failing, repository.settings.loop))):
         return []

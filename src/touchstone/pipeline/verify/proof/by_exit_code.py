@@ -33,7 +33,7 @@ def prove(claim: Claim, placed: PlacedGate, on_patch: GateResult) -> Proof:
             reason = "Other tests already fail, and the output does not show that all the rest were run."
             return claim.unproven(placed, reason, output)
         if passed == red:
-            return claim.unproven(placed, _surprise(claim, number, red, result), "" if passed else output)
+            return claim.unproven(placed, _why_unexpected(claim, number, red, result), "" if passed else output)
         if red:
             kind = _kind_of(result, base.result.output) if result.argv == on_patch.argv else "load"
             if kind not in PROVES:
@@ -51,7 +51,7 @@ def _red_and_green(runs: int) -> Iterator[bool]:
         yield from (False, True) if pair % 2 else (True, False) if pair else (True,)
 
 
-def _surprise(claim: Claim, number: int, red: bool, result: GateResult) -> str:
+def _why_unexpected(claim: Claim, number: int, red: bool, result: GateResult) -> str:
     if number == 1 and result.outcome == "already-failing":
         return f"No test fails {claim.when_red}, apart from those that already do."
     if number == 1:

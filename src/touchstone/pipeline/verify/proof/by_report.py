@@ -75,30 +75,30 @@ class ReportedProof:
 
     def _result(self, *, decoys: bool) -> Proof:
         claim = self.claim
-        telling: list[CaseId] = []
+        failing: list[CaseId] = []
         with reruns(claim.baseline, self.placed, claim.red_tree(decoys=decoys, additions=self.additions)) as alone:
             for tests, seed in self._attempts():
                 if tests:
-                    telling = self._failing(alone, tests, HashSeed(seed))
+                    failing = self._failing(alone, tests, HashSeed(seed))
                     if decoys:
                         _check_decoys(alone, self._red)
-                    if telling:
+                    if failing:
                         break
         flaky = [test for test, cases in self._red.items() if is_flaky(cases)]
-        if not telling or any(test not in self.before.by_id for test in flaky):
+        if not failing or any(test not in self.before.by_id for test in flaky):
             return self._not_red(flaky)
         # The suite's own run was the first. One run alone is always needed, as a test may fail alone on any code.
         with reruns(claim.baseline, self.placed, claim.green_tree(decoys=decoys)) as alone:
-            green = alone.of(telling, max(1, claim.runs - 1), HashSeed(seed, varies=True))
+            green = alone.of(failing, max(1, claim.runs - 1), HashSeed(seed, varies=True))
             if decoys:
                 _check_decoys(alone, green)
-        flaky += [test for test in telling if is_flaky(green[test])]
-        proving = [test for test in telling if always_passed(green[test])]
+        flaky += [test for test in failing if is_flaky(green[test])]
+        proving = [test for test in failing if always_passed(green[test])]
         if not proving or any(test not in self.before.by_id for test in flaky):
             failures = (case for cases in green.values() for case in cases if case.outcome in FAILED)
             return claim.unproven(self.placed, _NOT_GREEN, self._shown(next(failures, None)))
         if not (proving := self._beyond_names(proving)):
-            return claim.unproven(self.placed, claim.only_names(), self._shown(self._red[telling[0]][0]))
+            return claim.unproven(self.placed, claim.only_names(), self._shown(self._red[failing[0]][0]))
         case = self._red[proving[0]][0]
         proof = claim.proven(self.placed, self._kind(case), self._shown(case), shown_names(proving))
         return proof.model_copy(update={"flaky": shown_names(flaky)})
@@ -117,12 +117,12 @@ class ReportedProof:
         first = runs if len(tests) <= _REPEATED_AT_ONCE and seed.value == _SEED else 1
         self._red |= alone.of(tests, first, seed)
         # New tests come first, as they are the likeliest to be about this change.
-        chosen = sorted(filter(self._is_telling, tests), key=self.before.by_id.__contains__)[:_MOST_REPEATED]
+        chosen = sorted(filter(self._shows_defect, tests), key=self.before.by_id.__contains__)[:_MOST_REPEATED]
         for test, cases in alone.of(chosen if first < runs else (), runs - first, seed).items():
             self._red[test] += cases
-        return [test for test in chosen if self._is_telling(test) and len(self._red[test]) == runs]
+        return [test for test in chosen if self._shows_defect(test) and len(self._red[test]) == runs]
 
-    def _is_telling(self, test: CaseId) -> bool:
+    def _shows_defect(self, test: CaseId) -> bool:
         return always_failed(self._red[test]) and all(self._kind(case) in PROVES for case in self._red[test])
 
     def _attempts(self) -> Iterator[tuple[list[CaseId], int]]:

@@ -75,13 +75,14 @@ class Claim:
 
     def proven(self, placed: PlacedGate, kind: FailureKind, output: str, tests: tuple[str, ...] = ()) -> Proof:
         (base,) = self.baseline.trials([placed])
-        start = (
-            "The base passes its tests."
-            if base.passed
-            else "What already fails on the base is not held against the change."
-        )
-        start = start if base.result.tests else "The base has no tests for this gate to run."
-        start = "The existing tests miss a deliberate defect." if self.defect else start
+        if self.defect:
+            start = "The existing tests miss a deliberate defect."
+        elif not base.result.tests:
+            start = "The base has no tests for this gate to run."
+        elif base.passed:
+            start = "The base passes its tests."
+        else:
+            start = "What already fails on the base is not held against the change."
         count, who = f"{self.runs} of {self.runs} runs", "The tests below" if tests else "The test gate"
         result = f"{who} failed in {count} {self.when_red}, and passed in {count} {self.when_green}."
         shown = self.unproven(placed, f"{start} {result} {PROVES[kind]}", output, kind)

@@ -115,11 +115,14 @@ class Decision:
         """The paths of the finding's tests. Agents also write `./file` and `file::test`."""
         if self.loop.settings.source:
             return []  # The lead's own check is the evidence, so no test is bound to fail on the old code.
-        return [defect.tidy(name.partition("::")[0]) for name in self.finding.tests if name.strip()]
+        return [defect.git_path(name.partition("::")[0]) for name in self.finding.tests if name.strip()]
 
     @property
     def _may_rename_in_tests(self) -> bool:
-        """The old tests cannot know a new name. A public one that they use is a promise, unless renaming is the job."""
+        """Whether the old tests are excused, as they use an old name.
+
+        A public name must stay, unless renaming is the job.
+        """
         names = self.parts.renamed
         return bool(names and (self._exemption or all(name.startswith("_") for name in names)))
 
@@ -139,7 +142,7 @@ class Decision:
 
     @property
     def _is_reached(self) -> bool:
-        """Code in a language that has no tests is not. Data and settings may be read by any."""
+        """Whether tests may reach the change. None reaches code in a language that has none; any may read data."""
         ran = [after for _, after in self.gates if after.result.tests]
         tested = {language_of(file) for after in ran if after.report for file in after.report.files}
         changed = {language_of(edit.path) for edit in self.parts.behaviour}

@@ -16,7 +16,7 @@ _MODE_CHANGE = re.compile(rb"^old mode \d+\nnew mode \d+\n", re.MULTILINE)
 
 def holds_defect(changes: Changes, defect: Defect) -> bool:
     """Whether the agent left its deliberate defect in the patch."""
-    path = tidy(defect.path)
+    path = git_path(defect.path)
     if is_test_path(path) or all(change.path != path for change in changes.files):
         return False
     old, new = (text.replace("\r\n", "\n") for text in (changes.old_text(path), changes.new_text(path)))
@@ -24,13 +24,13 @@ def holds_defect(changes: Changes, defect: Defect) -> bool:
     return find in old and replace in new and (new.count(find) < old.count(find) or replace not in old)
 
 
-def tidy(path: str) -> str:
+def git_path(path: str) -> str:
     """A path as an agent wrote it, in git's form."""
     return posixpath.normpath(path.strip().replace("\\", "/"))
 
 
 def patch_of(defect: Defect, mirror: Mirror, base: str) -> bytes:
-    path = tidy(defect.path)
+    path = git_path(defect.path)
     if is_test_path(path):
         raise Unproven("The deliberate defect is in a test file.")
     if max(len(defect.find), len(defect.replace)) > _DEFECT_CHARACTERS:

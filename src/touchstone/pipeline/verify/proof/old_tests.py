@@ -63,7 +63,7 @@ def pass_in_their_own_files(
 
 
 def _is_unexpected_pass(test: FailedTest) -> bool:
-    """A test that was expected to fail has promised nothing."""
+    """A test that was expected to fail is not broken by passing."""
     return test.before == "skipped" and bool(_UNEXPECTED_PASS.search(test.after))
 
 
@@ -101,7 +101,7 @@ def _lost(before: Report, after: Report, parts: PatchParts) -> Iterator[str]:
     gone = [test for test in old if test not in new and (test.name or test.file not in after.files)]
     fresh = [test for test in new if test not in old]
     not_run = {test for test, case in (new | old).items() if case.outcome == "skipped"}
-    # A test that passes is no new name for one that failed.
+    # A test that failed and is gone does not count as renamed to one that passes.
     still_red = {test.name for test in after.failed}
     red = {test for test in gone if test in before.failed and test.name not in still_red}
     gone = [test for test in gone if test not in red]

@@ -160,7 +160,7 @@ def _doubt(edit: Edit, test_folders: Collection[str]) -> int:
 
 
 def _sets_up_tests(edit: Edit) -> bool:
-    """Of a manifest, whether the part that a test runner reads has changed."""
+    """Whether the edit changes the tests' settings. In a manifest, only the part that a test runner reads counts."""
     name = posixpath.basename(edit.path)
     if name in ("package.json", "pyproject.toml"):
         return _runner_settings(name, edit.old) != _runner_settings(name, edit.new)
