@@ -31,6 +31,8 @@ class Record:
     noticed: Sequence[str] = ()
     summary: str = ""
     """The summary of an audit that changed nothing."""
+    was_rejected: bool = False
+    """The endpoint rejected the last request, and not for its length."""
 
 
 class Engine(Protocol):

@@ -148,6 +148,24 @@ def test_a_killed_run_goes_on_and_stays_within_its_budget(mined):
     assert json.loads((run / "benchmark.json").read_text())["spent_usd"] == 7
 
 
+def test_a_rejected_request_counts_against_a_system_only_if_it_was_too_long(mined):
+    def rejection(message):
+        return {"status": 400, "error": {"type": "invalid_request_error", "message": message}, "repeat": True}
+
+    key, run = {"MODEL_KEY": "made-up-model-key"}, mined.folder / "rejected"
+    with ScriptedModel([{"shell": "true"}, rejection("unknown field")], token=key["MODEL_KEY"]) as model:
+        engine = {"name": "claude", "model": "sonnet", "base_url": model.url, "api_key_env": "MODEL_KEY"}
+        plan = mined.plan("rejected", {"model": {"engine": engine}}, tasks=only(mined, "add"), kinds=["unaided"])
+        compare = ("compare", plan, "--out", run, "--budget", "50")
+        stopped = mined(*compare, env=key, expect=1).stderr
+        assert "unknown field" in stopped and "does not count" in stopped
+
+        model.put_first(rejection("prompt is too long: 300000 tokens > 200000 maximum"))
+        model.put_first({"shell": "true"})
+        mined(*compare, env=key, expect=0)
+    assert [row["outcome"]["resolved"] for row in rows_of(run).values()] == [False]
+
+
 def test_a_lock_is_refused_once_its_inputs_or_the_repository_s_settings_change(mined):
     (mined.folder / "brief.md").write_text("Look at sums.")
     plan = mined.plan("frozen", {"briefed": {"brief": "brief.md", **scripted("cat")}}, tasks=only(mined, "add"))

@@ -26,6 +26,7 @@ def metered_call(
             yield broker
     finally:
         record.usage += relay.usage
+        record.was_rejected = relay.was_rejected
         if advice := relay.prices.advice:
             log.warning("%s", advice)
         record.transcript += "".join(f"\nbroker: {note}" for note in relay.notes.copy())

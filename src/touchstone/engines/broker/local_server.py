@@ -13,9 +13,10 @@ _TOOL_CALLS = (
     "use a model that is trained to call tools, and turn them on with llama.cpp's --jinja "
     "or vLLM's --enable-auto-tool-choice and --tool-call-parser"
 )
-_TOO_LONG = re.compile(
+TOO_LONG = re.compile(
     r"exceed_context_size|context_length_exceeded|context size has been exceeded|max_model_len"
-    r"|maximum (context|model) length|exceeds the (available )?context",
+    r"|maximum (context|model) length|exceeds the (available )?context|(prompt|input) is too long"
+    r"|exceeds the maximum number of tokens",
     re.IGNORECASE,
 )
 _NO_TOOLS = re.compile("does not support tools|--jinja|--enable-auto-tool-choice|--tool-call-parser")
@@ -37,7 +38,7 @@ def refusal(endpoint: Endpoint, status: int, text: str) -> TouchstoneError | Non
 
 
 def overflow(endpoint: Endpoint, text: str) -> TouchstoneError | None:
-    if not _TOO_LONG.search(text):
+    if not TOO_LONG.search(text):
         return None
     message = f"the context of the model at {endpoint.url} is too small; {MORE_CONTEXT} ({excerpt(text)})"
     return TouchstoneError("engine-failed", message)

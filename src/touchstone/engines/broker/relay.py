@@ -53,6 +53,7 @@ class Relay:
         allowance = allowance.on(endpoint)
         self.stop_reason: TouchstoneError | None = None
         self.tool_calls = 0
+        self.was_rejected = False
         self.local = local_server.Observations()
         self.notes: deque[str] = deque(maxlen=_NOTES_KEPT)
         self.prices = PriceList(endpoint.url, allowance.prices)
@@ -150,6 +151,7 @@ class Relay:
         return None, None
 
     def _classify(self, status: int, text: str, asked: float | None = None) -> TouchstoneError | None:
+        self.was_rejected = not local_server.TOO_LONG.search(text)
         if self._endpoint.is_local and (overflow := local_server.overflow(self._endpoint, text)):
             self.local.overflow = overflow
             # Before the first reply there is nothing that the CLI could compact.
@@ -157,7 +159,7 @@ class Relay:
         return refusals.classify(self._endpoint, status, text, asked)
 
     def _note_answer(self, request: Request, counter: ReplyCounter) -> None:
-        self._has_answered = True
+        self._has_answered, self.was_rejected = True, False
         if self._endpoint.is_local:
             self.local.overflow = None
             self.local.was_offered_tools |= screening.offers_tools(request.body)

@@ -160,6 +160,7 @@ def _stop_unless_fair(ended: Attempted, budget: AttemptBudget, unit: Unit) -> No
         result.reason in ("engine-failed", "engine-timeout") and budget.engine.spec.metered and not budget.usage.tokens
     )
     is_own = result.reason in _SYSTEM_FAULTS or reasons.reason(result.reason).kind is reasons.Kind.FINE
-    if never_began or not is_own:
+    was_rejected = budget.was_rejected and result.reason in ("engine-failed", "contract-inconclusive")
+    if never_began or was_rejected or not is_own:
         advice = "This attempt does not count. Once that is put right, the same command goes on from here"
         raise Refused(Diagnostic(result.reason, f"{unit.pack.id}: {result.detail}\n{advice}", subject=unit.pack.id))

@@ -87,6 +87,8 @@ class AttemptBudget:
     is_metered: bool = True
     """Nothing counts what a command spends, so after a call to one the cost is unknown, and not zero."""
     was_cut: bool = False
+    was_rejected: bool = False
+    """Whether the endpoint rejected the last request of the latest call."""
     is_lowered: bool = False
     """Whether the latest call had less than its own limit."""
     _open: tuple[int, float, EngineSettings] | None = None
@@ -115,6 +117,7 @@ class AttemptBudget:
     def settle(self, name: str, record: Record) -> None:
         booking, self._open, cost = self._open, None, record.usage.cost_usd
         self.usage += record.usage
+        self.was_rejected = record.was_rejected
         self.is_metered &= booking is not None
         self.transcripts.append((name, record.transcript))
         if booking and cost is not None:
