@@ -64,7 +64,7 @@ def _gitea() -> Any:
     if shutil.which(os.environ.get("GITEA_BIN", "gitea")) is None:
         raise LeftOut("there is no gitea on PATH")
     # The tests' helpers have no type annotations.
-    return servers.enter_context(pkgutil.resolve_name("tests.support.gitea:Gitea")())
+    return servers.enter_context(pkgutil.resolve_name("tests.support.forges.gitea:Gitea")())
 
 
 def _on_gitea(subject: Subject, name: str, files: dict[str, str]) -> tuple[Subject, Path]:

@@ -7,11 +7,11 @@ from hypothesis import settings
 pytest_plugins = [
     "tests.support.cli",
     "tests.support.member",
-    "tests.support.forges",
+    "tests.support.forges.fixtures",
     "tests.support.hub",
-    "tests.support.docker",
-    "tests.support.kubernetes",
-    "tests.support.arena",
+    "tests.support.containers.docker",
+    "tests.support.containers.kubernetes",
+    "tests.support.containers.arena",
     "tests.support.compiled",
 ]
 

@@ -8,10 +8,10 @@ from contextlib import closing
 
 import pytest
 
+from tests.support.agents.scripted_model import ScriptedModel
+from tests.support.forges.hosted import OUTSIDER
 from tests.support.git import commit_files, git
-from tests.support.hosted import OUTSIDER
 from tests.support.member import FINDING, FINDS_NOTHING, FIX, answer, proposes
-from tests.support.scripted_model import ScriptedModel
 from touchstone.ports.marker import marker_in
 
 OWN = ".touchstone/briefs/code/brief.md"

@@ -1,5 +1,5 @@
+from tests.support.agents.scripted_model import ScriptedModel
 from tests.support.member import FINDING, FIX
-from tests.support.scripted_model import ScriptedModel
 
 APPROVE = {"final": {"verdict": "approve", "reason": "It adds."}}
 NOTHING = {"final": {"status": "none", "summary": "Fine."}}

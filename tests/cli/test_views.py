@@ -5,8 +5,8 @@ from contextlib import closing
 from datetime import UTC, datetime
 
 from tests.dashboard import fleets
+from tests.support.agents.scripted_model import ScriptedModel
 from tests.support.member import FINDING, FINDS_NOTHING, FIX, proposes
-from tests.support.scripted_model import ScriptedModel
 from touchstone.cli.views import answer_inbox
 from touchstone.core.reporting.inbox import inbox
 from touchstone.core.reporting.report import FindingSummary, MemberView, Report

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.forges.local_forge import LocalRepository
 from tests.support.git import git
-from tests.support.local_forge import LocalRepository
 from tests.support.member import Member
 
 

@@ -19,14 +19,14 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from tests.executors.ssh.conftest import Server
-from tests.support.actions_runner import Runner
+from tests.support.agents.scripted_model import ScriptedModel
 from tests.support.cli import BIN, Touchstone
+from tests.support.forges.actions_runner import Runner
+from tests.support.forges.github.artifacts import artifact_store
+from tests.support.forges.github.host import GitHub
+from tests.support.forges.local_forge import LocalHost
 from tests.support.git import git
-from tests.support.github.artifacts import artifact_store
-from tests.support.github.host import GitHub
-from tests.support.local_forge import LocalHost
 from tests.support.member import APPROVES, FILES, FINDING, FIX, Member, gates, held, proposes, wait_until_held
-from tests.support.scripted_model import ScriptedModel
 from tests.support.waiting import wait_until
 from touchstone.config.loader import load_file
 

@@ -5,8 +5,8 @@ import zipfile
 
 import pytest
 
+from tests.support.forges.github.artifacts import Artifact, artifact_store
 from tests.support.git import git
-from tests.support.github.artifacts import Artifact, artifact_store
 from touchstone.deploy.actions.bundle import Bundle
 from touchstone.executors.ssh.messages import Event
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.hosted import BOT
+from tests.support.forges.hosted import BOT
 from touchstone.core.errors import TouchstoneError
 from touchstone.ports.forge import NewPullRequest
 

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from tests.support.hosted import BOT
+from tests.support.forges.hosted import BOT
 from touchstone.core.errors import TouchstoneError, Transient
 from touchstone.ports.forge import NewPullRequest
 from touchstone.system.mirror import Mirror, RefUpdate

@@ -4,8 +4,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from tests.support.forges.hosted import OUTSIDER
 from tests.support.git import git
-from tests.support.hosted import OUTSIDER
 from touchstone.core.errors import TouchstoneError
 from touchstone.ports.forge import STRATEGIES, Check, MergeRules, NewPullRequest
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import tomlkit
 
-from tests.support.flaky_proxy import FlakyProxy
+from tests.support.forges.flaky_proxy import FlakyProxy
+from tests.support.forges.hosted import BOT, MAINTAINER, STRANGER
+from tests.support.forges.signing import as_secret, make_key
 from tests.support.git import git
-from tests.support.hosted import BOT, MAINTAINER, STRANGER
 from tests.support.member import FIX, Member, held, proposes, release, wait_until_held
-from tests.support.signing import as_secret, make_key
 
 MANUAL = {"code": {"schedule": None}}
 CONVENTIONAL = r"""

@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 import pytest
 from pydantic import ValidationError
 
+from tests.support.forges.signing import as_secret, make_key
 from tests.support.git import commit_files, git, make_checkout
-from tests.support.signing import as_secret, make_key
 from touchstone.config.schema import GitSettings, Settings
 from touchstone.core.conventions.branches import fix_branch, is_our_branch
 from touchstone.core.conventions.subjects import Topic, conform, style_of

@@ -5,7 +5,7 @@ from typing import get_args
 
 from pydantic import BaseModel
 
-from tests.support.local_forge import refuse_changes
+from tests.support.forges.local_forge import refuse_changes
 from tests.support.member import FIX, REJECTS, answer, gates, proposes
 from touchstone.app.repository import open_repository
 from touchstone.core.outcomes import FindingRecord, RunResult

@@ -1,8 +1,8 @@
 import pytest
 
+from tests.support.agents.scripted_model import ScriptedModel
 from tests.support.git import write_files
 from tests.support.member import held, proposes, release, wait_until_held
-from tests.support.scripted_model import ScriptedModel
 
 
 class Report:

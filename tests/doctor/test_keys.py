@@ -1,7 +1,7 @@
 import pytest
 
-from tests.support import scripted_model
-from tests.support.scripted_model import ScriptedModel
+from tests.support.agents import scripted_model
+from tests.support.agents.scripted_model import ScriptedModel
 from touchstone.doctor.checks.engines import try_key
 from touchstone.engines.broker.apis import Anthropic
 from touchstone.engines.broker.endpoint import Endpoint

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.gitea import Gitea
+from tests.support.forges.gitea import Gitea
 
 
 @pytest.fixture(scope="package")

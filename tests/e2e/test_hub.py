@@ -6,7 +6,7 @@ import socket
 import tomlkit
 
 from tests.e2e.test_fleet import APPROVAL, BROKEN, LOOP, audit, gitea_settings, propose_and_merge
-from tests.support.hosted import BOT
+from tests.support.forges.hosted import BOT
 from tests.support.hub import Recipient
 from tests.support.waiting import wait_until
 from touchstone.ports.sandbox import Role

@@ -5,7 +5,7 @@ import json
 import tomlkit
 
 from tests.e2e.test_fleet import APPROVAL, BROKEN, FIX, gitea_settings, propose_and_merge
-from tests.support.issues import edit_issue, label_issue, open_issue
+from tests.support.forges.issues import edit_issue, label_issue, open_issue
 from tests.support.member import gates
 
 KEY = "made-up-key"

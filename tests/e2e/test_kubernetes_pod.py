@@ -11,9 +11,9 @@ import pytest
 import tomlkit
 
 from tests.e2e.test_fleet import APPROVAL, BROKEN, FIX, LOOP
-from tests.support.docker import write_certificate
-from tests.support.kubernetes import Pod, of_kind, pod_of
-from tests.support.scripted_model import ScriptedModel
+from tests.support.agents.scripted_model import ScriptedModel
+from tests.support.containers.docker import write_certificate
+from tests.support.containers.kubernetes import Pod, of_kind, pod_of
 from tests.support.waiting import wait_until
 from touchstone.core.catalog import AGENTS
 from touchstone.deploy.images.image import NAME, Image

@@ -9,7 +9,7 @@ import yaml
 
 from tests.support.cli import BIN
 from tests.support.git import write_files
-from tests.support.tunnel import tunnel
+from tests.support.registries.tunnel import tunnel
 from touchstone.fleet.names import service_name
 
 KEY = "made-up-model-key"

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from tests.engines.test_agents import CLEAN, FINDING, KEY, LOOK, Agent
-from tests.support.agent_settings import PLANTED, hostile_settings
+from tests.support.agents.agent_settings import PLANTED, hostile_settings
+from tests.support.agents.scripted_model import ScriptedModel
 from tests.support.git import git, write_files
-from tests.support.scripted_model import ScriptedModel
 from touchstone.app.services import make_engine
 from touchstone.config.schema import Budget, EngineSettings
 from touchstone.core.answers import Finding
@@ -21,7 +21,7 @@ from touchstone.ports.sandbox import Role
 from touchstone.sandbox.confinements import ReadablePaths
 from touchstone.sandbox.probe import probed_sandbox
 
-SMALL_AGENT = Path(__file__).parents[1] / "support/acp_agent.py"
+SMALL_AGENT = Path(__file__).parents[1] / "support/agents/acp_agent.py"
 both = pytest.mark.parametrize("name", ["opencode", "gemini"])
 
 

@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx2
 import pytest
 
+from tests.support.agents.scripted_model import NO_CREDIT, ScriptedModel
 from tests.support.git import write_files
-from tests.support.scripted_model import NO_CREDIT, ScriptedModel
 from tests.support.waiting import wait_until
 from touchstone.app.services import make_engine
 from touchstone.config.schema import Budget, EngineSettings, Prices

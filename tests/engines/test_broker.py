@@ -16,7 +16,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from tests.support.scripted_model import ScriptedModel
+from tests.support.agents.scripted_model import ScriptedModel
 from tests.support.waiting import wait_until
 from touchstone.config.schema import Budget, Prices
 from touchstone.core.usage import Usage

@@ -6,8 +6,8 @@ import pytest
 import tomlkit
 
 from tests.engines.test_broker import TEXT, ask
+from tests.support.agents.scripted_model import ScriptedModel
 from tests.support.member import FINDING, FIX
-from tests.support.scripted_model import ScriptedModel
 from touchstone.app.services import make_engine
 from touchstone.config.loader import load_file
 from touchstone.config.schema import Budget, EngineSettings, Prices

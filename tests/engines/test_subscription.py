@@ -12,9 +12,9 @@ from contextlib import closing
 import pytest
 
 from tests.engines.test_broker import TEXT, ask, post
-from tests.support import scripted_model
+from tests.support.agents import scripted_model
+from tests.support.agents.scripted_model import ScriptedModel
 from tests.support.member import FINDING, FIX
-from tests.support.scripted_model import ScriptedModel
 from tests.support.waiting import wait_until
 from touchstone.config.schema import Budget, EngineSettings
 from touchstone.core.catalog import LOGINS

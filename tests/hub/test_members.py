@@ -2,10 +2,10 @@
 
 import pytest
 
+from tests.support.agents.scripted_model import ScriptedModel
+from tests.support.forges.local_forge import LocalHost
 from tests.support.hub import Recipient
-from tests.support.local_forge import LocalHost
 from tests.support.member import APPROVES, FILES, Member, held, proposes, wait_until_held
-from tests.support.scripted_model import ScriptedModel
 from tests.support.waiting import wait_until
 
 PRICES = {"prices": {"input": 1000, "output": 0, "cached": 0}}

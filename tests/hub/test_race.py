@@ -7,9 +7,9 @@ import time
 from collections import defaultdict
 from itertools import count
 
-from tests.support.local_forge import LocalHost
+from tests.support.agents.scripted_model import ScriptedModel
+from tests.support.forges.local_forge import LocalHost
 from tests.support.member import FILES, FINDING, FIX, Member
-from tests.support.scripted_model import ScriptedModel
 
 MEMBERS, DOLLARS, PLACES, RUNS = 30, 30, 3, 2
 KILLS = ("member", "member", "hub", "member", "volume", "member", "hub", "member")

@@ -11,7 +11,7 @@ import pytest
 from tests.support.cli import BIN
 from tests.support.git import commit_files, git, write_files
 from tests.support.member import proposes
-from tests.support.npm_registry import npm_registry
+from tests.support.registries.npm_registry import npm_registry
 
 PROGRAMS = {"npm": "npm", "pnpm": "pnpm", "yarn": "yarn", "berry": "yarn-berry", "bun": "bun"}
 SECRET = "made-up-secret-of-the-runner"

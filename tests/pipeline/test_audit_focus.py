@@ -5,9 +5,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from tests.support.agents.scripted_model import ScriptedModel
 from tests.support.git import git, make_checkout, write_files
 from tests.support.member import FINDING, FIX, answer
-from tests.support.scripted_model import ScriptedModel
 from touchstone.core.run_state import Reading
 from touchstone.pipeline.audit import notes, selection
 from touchstone.pipeline.audit.history import touches

@@ -4,8 +4,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from tests.support.agents.scripted_model import ScriptedModel
 from tests.support.member import FINDS_NOTHING, SHELL, proposes
-from tests.support.scripted_model import ScriptedModel
 from touchstone.app.repository import open_repository
 from touchstone.app.worker import open_worker
 from touchstone.system import clock

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.support.flaky_proxy import FlakyProxy
+from tests.support.forges.flaky_proxy import FlakyProxy
 from tests.support.member import APPROVES, FILES, Member, proposes
 
 WAKES = [f"2027-03-01T09:{minute}:00Z" for minute in ("00", "06")]

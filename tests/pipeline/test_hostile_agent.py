@@ -5,8 +5,8 @@ import base64
 import pytest
 
 from tests.pipeline.verify.test_baseline import ADDS_A_TEST, PROJECT
-from tests.support.agent_settings import PLANTED, hostile_settings
-from tests.support.arena import AGENTS
+from tests.support.agents.agent_settings import PLANTED, hostile_settings
+from tests.support.containers.arena import AGENTS
 from tests.support.git import git, write_files
 from tests.support.member import FINDING, FIX, answer, gates, proposes
 

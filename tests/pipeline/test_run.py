@@ -2,9 +2,9 @@ import shutil
 
 import pytest
 
+from tests.support.agents.scripted_model import ScriptedModel
 from tests.support.git import git, write_files
 from tests.support.member import FINDING, FINDS_NOTHING, FIX, REJECTS, gates, proposes
-from tests.support.scripted_model import ScriptedModel
 
 DRAFT_LABELS = {"touchstone:code", "touchstone:needs-review"}
 

@@ -12,9 +12,9 @@ import httpx2
 import pytest
 
 from tests.support.cli import BIN
-from tests.support.hosted import MAINTAINER
+from tests.support.forges.hosted import MAINTAINER
 from tests.support.member import FIX, gates, proposes
-from tests.support.registry import (
+from tests.support.registries.registry import (
     NODE_PROJECT,
     TOKEN,
     WHEEL,

@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 import httpx2
 import pytest
 
-from tests.support.registry import TOKEN, WHEEL, OperatorsProxy, Registry, wheel
+from tests.support.registries.registry import TOKEN, WHEEL, OperatorsProxy, Registry, wheel
 from touchstone.config.registries import INSTALLER_VARIABLES, Login
 from touchstone.config.schema import Settings
 from touchstone.core.errors import TouchstoneError

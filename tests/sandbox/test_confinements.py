@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 
 from tests.sandbox.test_isolation import OWN_SERVER
+from tests.support.agents.scripted_model import ScriptedModel
 from tests.support.git import write_files
 from tests.support.kernels import CREATE_RULESET, UNSHARE, needs_landlock, simulated
 from tests.support.member import FINDING, FIX, gates, proposes
-from tests.support.scripted_model import ScriptedModel
 from touchstone.ports.sandbox import Command, Role
 from touchstone.sandbox import toolchains
 from touchstone.sandbox.confinements import Landlock, ReadablePaths, Seatbelt, Unconfined

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.arena import AGENTS
+from tests.support.containers.arena import AGENTS
 from tests.support.git import write_files
 from tests.support.member import FIX, gates, is_running, lingering_child, proposes
 

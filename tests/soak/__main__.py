@@ -13,7 +13,7 @@ from pathlib import Path
 from tests.soak import checks, records
 from tests.soak.fleet import HUB, started
 from tests.soak.month import Month
-from tests.support.docker import REQUIRED
+from tests.support.containers.docker import REQUIRED
 
 
 def main():

@@ -11,9 +11,9 @@ import tomlkit
 import yaml
 
 from tests.support.cli import Touchstone
-from tests.support.docker import ComposeFleet, Docker
-from tests.support.gitea import Gitea
-from tests.support.hosted import MAINTAINER
+from tests.support.containers.docker import ComposeFleet, Docker
+from tests.support.forges.gitea import Gitea
+from tests.support.forges.hosted import MAINTAINER
 from tests.support.member import APPROVES, FINDING, FINDS_NOTHING, SITE
 from tests.support.waiting import wait_until
 from touchstone.fleet.names import service_name

@@ -6,7 +6,7 @@ import pytest
 
 from tests.soak import checks
 from tests.soak.records import Record
-from tests.support.hosted import BOT, SeenPullRequest
+from tests.support.forges.hosted import BOT, SeenPullRequest
 
 PULL = SeenPullRequest(1, "open", "fix", "0" * 40, "Fix it", "", False, ("touchstone:code",), BOT)
 FINDING = {"title": "Fix it", "state": "awaiting_human", "number": 1, "branch": "fix"}

@@ -2,10 +2,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tests.support.github.routing import error
-from tests.support.github.state import now
-from tests.support.hosted import MAINTAINER, OUTSIDER, STRANGER
-from tests.support.issues import edit_issue, label_issue, open_issue
+from tests.support.forges.github.routing import error
+from tests.support.forges.github.state import now
+from tests.support.forges.hosted import MAINTAINER, OUTSIDER, STRANGER
+from tests.support.forges.issues import edit_issue, label_issue, open_issue
 from tests.support.member import answer, proposes
 
 LOOP = {"code": {"issue_label": "fix-me", "max_open_drafts": 5, "drafts_hold_slot": False}}

@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 from tests.support.cli import BIN
+from tests.support.forges.local_forge import refuse_changes
 from tests.support.git import commit_files, git
-from tests.support.local_forge import refuse_changes
 from tests.support.member import proposes
 
 TWO_LOOPS = {"docs": {"brief": "builtin:naming"}}

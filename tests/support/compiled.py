@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from tests.support.cli import BIN
+from tests.support.forges.local_forge import LocalHost
 from tests.support.git import commit_files, git, write_files
-from tests.support.local_forge import LocalHost
 
 
 class _Files(SimpleHTTPRequestHandler):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.local_forge import LocalHost
+from tests.support.forges.local_forge import LocalHost
 from tests.support.member import APPROVES, FINDS_NOTHING, Member, gates, proposes
 
 SOURCE = "acme/source"

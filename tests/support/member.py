@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 import tomlkit
 
+from tests.support.forges.local_forge import LocalHost
 from tests.support.git import git
-from tests.support.local_forge import LocalHost
 from tests.support.waiting import wait_until
 
 SITE = Path(__file__).parent / "site"

@@ -4,10 +4,10 @@ import shutil
 
 import pytest
 
+from tests.support.forges.local_forge import refuse_changes
+from tests.support.forges.sha256 import convert_to_sha256
 from tests.support.git import git, make_checkout
-from tests.support.local_forge import refuse_changes
 from tests.support.member import FILES, FINDS_NOTHING, proposes
-from tests.support.sha256 import convert_to_sha256
 from touchstone.system import mirror_repair
 from touchstone.system.git import Remote
 from touchstone.system.mirror import Mirror, MirrorDamaged

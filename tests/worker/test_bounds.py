@@ -8,8 +8,8 @@ from contextlib import suppress
 
 import pytest
 
+from tests.support.agents.scripted_model import ScriptedModel
 from tests.support.member import APPROVES, FINDING, FINDS_NOTHING, FIX, answer, gates, proposes
-from tests.support.scripted_model import ScriptedModel
 from tests.support.waiting import wait_until
 
 HOURS = [f"2031-03-03T{hour:02}:00:00+00:00" for hour in (4, 6, 8, 10, 12, 14)]

@@ -5,9 +5,9 @@ import re
 import pytest
 
 from tests.dashboard.test_command import reading
-from tests.support.local_forge import refuse_changes
+from tests.support.agents.scripted_model import BAD_TOKEN, NO_CREDIT, ScriptedModel
+from tests.support.forges.local_forge import refuse_changes
 from tests.support.member import FINDS_NOTHING, FIX, gates, proposes
-from tests.support.scripted_model import BAD_TOKEN, NO_CREDIT, ScriptedModel
 
 DAY = "2031-03-{:02}T09:00:00+00:00".format
 AT = "2031-03-03T{}:00+00:00".format

@@ -12,8 +12,8 @@ from urllib.parse import urlsplit
 import pytest
 
 from tests.forges.page import Page, self_signed
-from tests.support.flaky_proxy import FlakyProxy
-from tests.support.github.routing import Reply
+from tests.support.forges.flaky_proxy import FlakyProxy
+from tests.support.forges.github.routing import Reply
 from tests.support.member import FILES, FINDS_NOTHING, gates
 from tests.support.waiting import wait_until
 from touchstone.core.container import IDLE_FILE

@@ -3,8 +3,9 @@ import sys
 
 import pytest
 
+from tests.support.agents.scripted_model import NO_CREDIT, ScriptedModel
+from tests.support.forges.github.routing import Reply
 from tests.support.git import git
-from tests.support.github.routing import Reply
 from tests.support.member import (
     FINDS_NOTHING,
     held,
@@ -14,7 +15,6 @@ from tests.support.member import (
     release,
     wait_until_held,
 )
-from tests.support.scripted_model import NO_CREDIT, ScriptedModel
 from tests.support.waiting import wait_until
 
 AT = "2027-03-01T{}:00Z".format

@@ -5,9 +5,9 @@ from datetime import timedelta
 
 import pytest
 
-from tests.support.github.routing import error
-from tests.support.hosted import BOT, MAINTAINER
-from tests.support.issues import open_issue
+from tests.support.forges.github.routing import error
+from tests.support.forges.hosted import BOT, MAINTAINER
+from tests.support.forges.issues import open_issue
 from tests.support.member import FINDS_NOTHING
 from touchstone.app.repository import connect_forge, open_repository
 from touchstone.core.outcomes import RunResult

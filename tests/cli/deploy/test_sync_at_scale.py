@@ -2,9 +2,9 @@ import shutil
 
 import tomlkit
 
+from tests.support.forges.github.server import WriteLimit
+from tests.support.forges.github.state import Repo
 from tests.support.git import write_files
-from tests.support.github.server import WriteLimit
-from tests.support.github.state import Repo
 
 
 def test_many_members_of_a_rate_limiting_forge_are_proposed_once(touchstone, github_host, tmp_path, exhaustive):

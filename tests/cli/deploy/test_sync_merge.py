@@ -2,8 +2,8 @@
 
 import pytest
 
+from tests.support.forges.hosted import BOT, MAINTAINER
 from tests.support.git import git
-from tests.support.hosted import BOT, MAINTAINER
 
 OWN, FRAGMENT = "touchstone.toml", ".touchstone/fleet.toml"
 

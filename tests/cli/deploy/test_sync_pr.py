@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 import tomlkit
 
-from tests.support.flaky_proxy import FlakyProxy
+from tests.support.forges.flaky_proxy import FlakyProxy
+from tests.support.forges.hosted import STRANGER
 from tests.support.git import commit_files, git, write_files
-from tests.support.hosted import STRANGER
 from touchstone.config.gates import enabled_gates, targets_of
 from touchstone.config.loader import load_file
 from touchstone.ports.forge import NewPullRequest

@@ -3,8 +3,8 @@ import tomllib
 
 import pytest
 
+from tests.support.forges.hosted import MAINTAINER, unique_name
 from tests.support.git import git, make_checkout, write_files
-from tests.support.hosted import MAINTAINER, unique_name
 from touchstone.fleet.names import secret_file, service_name
 
 PROJECT = "touchstone-project.toml"

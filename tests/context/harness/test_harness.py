@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.forges.github.host import GitHub
 from tests.support.git import commit_files, git, make_checkout, write_files
-from tests.support.github.host import GitHub
 from touchstone.app.repository import open_repository, remotes_beside
 from touchstone.config import harnesses
 from touchstone.context.harness.resolve import resolve_harness

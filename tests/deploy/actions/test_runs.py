@@ -8,14 +8,14 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.support.actions_runner import Runner, Stop
+from tests.support.agents.scripted_model import ScriptedModel
+from tests.support.forges.actions_runner import Runner, Stop
+from tests.support.forges.github import apps
+from tests.support.forges.github.artifacts import artifact_store
+from tests.support.forges.github.routing import error
+from tests.support.forges.hosted import MAINTAINER
 from tests.support.git import git
-from tests.support.github import apps
-from tests.support.github.artifacts import artifact_store
-from tests.support.github.routing import error
-from tests.support.hosted import MAINTAINER
 from tests.support.member import APPROVES, FINDING, FINDS_NOTHING, FIX, gates, proposes
-from tests.support.scripted_model import ScriptedModel
 from touchstone.core.reporting.reasons import REASONS
 from touchstone.core.reporting.report import Repair
 from touchstone.deploy.actions.steps import next_step

@@ -9,9 +9,9 @@ from pathlib import Path
 import httpx2
 import pytest
 
+from tests.support.forges.github import administration, apps
+from tests.support.forges.github.routing import error
 from tests.support.git import write_files
-from tests.support.github import administration, apps
-from tests.support.github.routing import error
 from touchstone.config.loader import load_file
 from touchstone.config.schema import ForgeSettings, Settings
 from touchstone.core.errors import Blocked, Interrupted, TouchstoneError

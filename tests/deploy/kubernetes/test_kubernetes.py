@@ -10,7 +10,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from tests.support.kubernetes import of_kind, pod_of
+from tests.support.containers.kubernetes import of_kind, pod_of
 from touchstone.core.errors import ConfigError
 from touchstone.deploy.kubernetes.render import sync_kubernetes
 from touchstone.fleet.names import object_name

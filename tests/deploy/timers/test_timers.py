@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.local_forge import LocalHost
+from tests.support.forges.local_forge import LocalHost
 from tests.support.member import APPROVES, FILES, FINDS_NOTHING, Member, answer
 
 AWKWARD = """my 100%h $HOME "app" it's \\n"""

@@ -9,9 +9,9 @@ import pytest
 import tomlkit
 from pypdf import PdfReader
 
+from tests.support.agents.scripted_model import BAD_TOKEN, ScriptedModel
 from tests.support.git import git
 from tests.support.member import FINDING, FINDS_NOTHING, answer, proposes
-from tests.support.scripted_model import BAD_TOKEN, ScriptedModel
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.xdist_group("benchmark")

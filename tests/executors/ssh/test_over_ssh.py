@@ -1,7 +1,9 @@
 import pytest
 
+from tests.support.agents.scripted_model import ScriptedModel
+from tests.support.forges.lfs import CONTENT, FILES, STORED
+from tests.support.forges.sha256 import convert_to_sha256
 from tests.support.git import add_submodule, git, make_checkout, write_files
-from tests.support.lfs import CONTENT, FILES, STORED
 from tests.support.member import (
     FINDING,
     FIX,
@@ -13,8 +15,6 @@ from tests.support.member import (
     release,
     wait_until_held,
 )
-from tests.support.scripted_model import ScriptedModel
-from tests.support.sha256 import convert_to_sha256
 from tests.support.waiting import wait_until
 
 KEY, TOKEN = "made-up-model-key", "made-up-forge-token"

@@ -1,7 +1,7 @@
 import os
 
 from tests.support.member import FINDS_NOTHING
-from tests.support.registry import NODE_PROJECT, TOKEN, Registry, installing
+from tests.support.registries.registry import NODE_PROJECT, TOKEN, Registry, installing
 
 
 def test_the_host_installs_with_the_runners_token_which_is_in_no_argument_or_file(make_member, sshd):

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 from tests.forges.page import Page, self_signed
-from tests.support.github.host import GitHub
-from tests.support.github.routing import Reply, error, invalid
+from tests.support.forges.github.host import GitHub
+from tests.support.forges.github.routing import Reply, error, invalid
 from touchstone.core.errors import TouchstoneError, Transient
 from touchstone.forges.common import api
 from touchstone.ports.forge import NewPullRequest

@@ -2,7 +2,7 @@ import zlib
 
 import pytest
 
-from tests.support.hosted import BOT, MAINTAINER
+from tests.support.forges.hosted import BOT, MAINTAINER
 from touchstone.config.schema import ForgeSettings
 from touchstone.forges.common import cache
 from touchstone.forges.connect import connect

@@ -2,7 +2,7 @@ from bisect import bisect_left
 
 import pytest
 
-from tests.support.github.routing import error
+from tests.support.forges.github.routing import error
 from touchstone.core.errors import Transient
 from touchstone.forges.common import pacing
 

@@ -1,7 +1,7 @@
 import pytest
 
-from tests.support.gitea import BOT_SCOPES
-from tests.support.hosted import BOT, unique_name
+from tests.support.forges.gitea import BOT_SCOPES
+from tests.support.forges.hosted import BOT, unique_name
 from tests.support.waiting import wait_until
 from touchstone.core.errors import TouchstoneError
 from touchstone.ports.forge import NewPullRequest

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.hosted import BOT, MAINTAINER, OUTSIDER, STRANGER, unique_name
+from tests.support.forges.hosted import BOT, MAINTAINER, OUTSIDER, STRANGER, unique_name
 from touchstone.core.errors import TouchstoneError
 
 

@@ -2,10 +2,10 @@ from dataclasses import replace
 
 import pytest
 
+from tests.support.forges.github.artifacts import Artifact, artifact_store
+from tests.support.forges.github.routing import Reply, error
+from tests.support.forges.hosted import BOT
 from tests.support.git import git
-from tests.support.github.artifacts import Artifact, artifact_store
-from tests.support.github.routing import Reply, error
-from tests.support.hosted import BOT
 from touchstone.config.schema import ForgeSettings
 from touchstone.core.errors import TouchstoneError, Transient
 from touchstone.forges.connect import repositories_of

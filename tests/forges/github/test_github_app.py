@@ -6,8 +6,8 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from tests.support.github import apps
-from tests.support.github.routing import Reply, error
+from tests.support.forges.github import apps
+from tests.support.forges.github.routing import Reply, error
 from tests.support.member import FIX, proposes
 from tests.support.waiting import wait_until
 from touchstone.core.errors import TouchstoneError

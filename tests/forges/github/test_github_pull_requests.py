@@ -3,8 +3,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from tests.support.github.routing import Reply, error
-from tests.support.hosted import OUTSIDER
+from tests.support.forges.github.routing import Reply, error
+from tests.support.forges.hosted import OUTSIDER
 from touchstone.ports.forge import MOST_DETAIL, MergeRules
 
 

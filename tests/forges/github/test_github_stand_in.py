@@ -3,8 +3,8 @@
 import httpx2
 import pytest
 
-from tests.support.github.host import GitHub
-from tests.support.github.routing import Reply
+from tests.support.forges.github.host import GitHub
+from tests.support.forges.github.routing import Reply
 
 PULLS = "/api/v3/repos/acme/app/pulls"
 VALID = {"head": "fix", "base": "main", "title": "Fix"}

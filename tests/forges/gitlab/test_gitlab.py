@@ -3,9 +3,9 @@
 import gitlab
 import pytest
 
+from tests.support.forges.gitlab.state import DEVELOPER, OTHER_BOT, REPORTER
+from tests.support.forges.hosted import BOT, MAINTAINER, OUTSIDER, STRANGER
 from tests.support.git import git
-from tests.support.gitlab.state import DEVELOPER, OTHER_BOT, REPORTER
-from tests.support.hosted import BOT, MAINTAINER, OUTSIDER, STRANGER
 from touchstone.config.schema import ForgeSettings
 from touchstone.core import sanitize
 from touchstone.core.errors import TouchstoneError

@@ -5,9 +5,9 @@ import shutil
 import httpx2
 import pytest
 
+from tests.support.forges.hosted import MAINTAINER
+from tests.support.forges.lfs import CONTENT, FILES, OID, STORED, pointer
 from tests.support.git import git, make_checkout, write_files
-from tests.support.hosted import MAINTAINER
-from tests.support.lfs import CONTENT, FILES, OID, STORED, pointer
 from tests.support.member import FIX, gates, proposes
 from touchstone.core import limits
 from touchstone.system.copies.checkout import take_checkout

@@ -7,8 +7,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from tests.support.forges.lfs import CONTENT, FILES, OID
 from tests.support.git import add_submodule, make_checkout
-from tests.support.lfs import CONTENT, FILES, OID
 from touchstone.core.errors import Blocked
 from touchstone.system.copies.contents import Origin, fetch_contents
 from touchstone.system.git import Remote

@@ -2,6 +2,7 @@
 
 import json
 
+from tests.support.agents.scripted_model import ScriptedModel
 from tests.support.fleet import (
     COMMAND,
     RULE,
@@ -12,7 +13,6 @@ from tests.support.fleet import (
 )
 from tests.support.member import FILES as SUMS
 from tests.support.member import proposes
-from tests.support.scripted_model import ScriptedModel
 
 
 def test_a_campaign_is_previewed_tried_rolled_out_merged_and_closed(make_fleet_member, hub, request, exhaustive):

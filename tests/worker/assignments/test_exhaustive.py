@@ -15,8 +15,8 @@ from tests.support.fleet import (
     start,
     wake,
 )
+from tests.support.forges.local_forge import refuse_changes
 from tests.support.git import git
-from tests.support.local_forge import refuse_changes
 from tests.support.member import FILES as SUMS
 from tests.support.member import FINDS_NOTHING, FIX, held, proposes, release, wait_until_held
 

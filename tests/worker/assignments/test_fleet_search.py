@@ -13,7 +13,7 @@ from tests.support.fleet import (
     start,
     traces,
 )
-from tests.support.hosted import unique_name
+from tests.support.forges.hosted import unique_name
 
 CANARY = "kestrel"
 

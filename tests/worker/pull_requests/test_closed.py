@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from tests.support.github.routing import error
-from tests.support.hosted import MAINTAINER, OUTSIDER
+from tests.support.forges.github.routing import error
+from tests.support.forges.hosted import MAINTAINER, OUTSIDER
 from tests.support.member import FINDS_NOTHING
 from touchstone.forges.local import schema
 

@@ -2,8 +2,8 @@
 
 import pytest
 
+from tests.support.forges.hosted import MAINTAINER, STRANGER
 from tests.support.git import git
-from tests.support.hosted import MAINTAINER, STRANGER
 from tests.support.member import gates, held, proposes, release
 from tests.support.waiting import wait_until
 from touchstone.worker.pull_requests.updating import MAX_UPDATES, run_waiting_rechecks

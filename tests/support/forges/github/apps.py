@@ -11,8 +11,8 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import padding, rsa
 
-from tests.support.github.routing import Reply, error, route
-from tests.support.github.state import Grant
+from tests.support.forges.github.routing import Reply, error, route
+from tests.support.forges.github.state import Grant
 
 _LEVELS = (None, "read", "write")
 _PERMISSION_BY_PATH = {

@@ -15,9 +15,17 @@ from pathlib import Path
 import httpx2
 import pytest
 
+from tests.support.forges.hosted import (
+    BOT,
+    MAINTAINER,
+    OUTSIDER,
+    STRANGER,
+    HostedRepository,
+    SeenPullRequest,
+    unique_name,
+)
+from tests.support.forges.signing import make_key
 from tests.support.git import commit_files, git, write_files
-from tests.support.hosted import BOT, MAINTAINER, OUTSIDER, STRANGER, HostedRepository, SeenPullRequest, unique_name
-from tests.support.signing import make_key
 from tests.support.waiting import wait_until
 
 BOT_SCOPES = ("write:repository", "write:issue", "read:user")

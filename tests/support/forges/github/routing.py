@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from urllib.parse import unquote, urlencode
 
-from tests.support.github.state import App, Repo
+from tests.support.forges.github.state import App, Repo
 
 _ROUTES = []
 

@@ -5,9 +5,9 @@ import secrets
 
 from nacl.public import PrivateKey, SealedBox
 
-from tests.support.github import apps
-from tests.support.github.routing import Reply, error, paged, route
-from tests.support.github.state import App
+from tests.support.forges.github import apps
+from tests.support.forges.github.routing import Reply, error, paged, route
+from tests.support.forges.github.state import App
 
 _ACTIONS = "/repos/{owner}/{repo}/actions"
 _KEY, _KEY_ID = PrivateKey.generate(), "4711"

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from tests.support.github.routing import Reply, error, paged, route
-from tests.support.github.state import now
+from tests.support.forges.github.routing import Reply, error, paged, route
+from tests.support.forges.github.state import now
 
 _ARTIFACTS = "/repos/{owner}/{repo}/actions/artifacts"
 

@@ -9,10 +9,10 @@ import traceback
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote, urlencode
 
+from tests.support.forges.gitlab import rest, shapes
+from tests.support.forges.gitlab.state import DEVELOPER, Refusal
+from tests.support.forges.request_body import read_body
 from tests.support.git import ENVIRONMENT
-from tests.support.gitlab import rest, shapes
-from tests.support.gitlab.state import DEVELOPER, Refusal
-from tests.support.request_body import read_body
 
 PREFIX = "/gitlab"
 _PAGE_SIZE = 3

@@ -4,8 +4,7 @@ import base64
 import re
 from dataclasses import dataclass
 
-from tests.support.git import git
-from tests.support.gitlab.state import (
+from tests.support.forges.gitlab.state import (
     DEVELOPER,
     MAINTAINING,
     PEOPLE,
@@ -17,6 +16,7 @@ from tests.support.gitlab.state import (
     now,
     user,
 )
+from tests.support.git import git
 
 ROUTES = []
 _ITEM = "/projects/:project/(?P<kind>merge_requests|issues)/:iid"

@@ -1,6 +1,6 @@
 """Issues: the REST routes, and what GraphQL tells of one."""
 
-from tests.support.github.routing import Reply, error, paged, route
+from tests.support.forges.github.routing import Reply, error, paged, route
 
 _ISSUES = "/repos/{owner}/{repo}/issues"
 

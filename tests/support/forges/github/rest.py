@@ -2,10 +2,10 @@
 
 import zlib
 
+from tests.support.forges.github.routing import Reply, error, invalid, paged, route
+from tests.support.forges.github.state import Said, now
+from tests.support.forges.hosted import BOT, MAINTAINER, STRANGER
 from tests.support.git import git
-from tests.support.github.routing import Reply, error, invalid, paged, route
-from tests.support.github.state import Said, now
-from tests.support.hosted import BOT, MAINTAINER, STRANGER
 
 _REPO = "/repos/{owner}/{repo}"
 

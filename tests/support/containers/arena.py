@@ -7,12 +7,12 @@ from contextlib import ExitStack
 import pytest
 import yaml
 
+from tests.support.agents.scripted_model import ScriptedModel
 from tests.support.cli import Result, Touchstone
-from tests.support.docker import ComposeFleet
+from tests.support.containers.docker import ComposeFleet
+from tests.support.forges.local_forge import LocalHost
 from tests.support.git import commit_files, git
-from tests.support.local_forge import LocalHost
 from tests.support.member import APPROVES, FILES, Member, proposes
-from tests.support.scripted_model import ScriptedModel
 from touchstone.core.container import CHECKOUT, STATE
 from touchstone.fleet.names import service_name
 

@@ -3,9 +3,9 @@
 import subprocess
 import tempfile
 
+from tests.support.forges.github.routing import Reply, error, paged, route
+from tests.support.forges.hosted import BOT, MAINTAINER, STRANGER
 from tests.support.git import ENVIRONMENT, git
-from tests.support.github.routing import Reply, error, paged, route
-from tests.support.hosted import BOT, MAINTAINER, STRANGER
 
 _REPO = "/repos/{owner}/{repo}"
 _PERMISSIONS = {MAINTAINER: "admin", BOT: "write", STRANGER: "write"}

@@ -3,10 +3,10 @@
 import secrets
 import threading
 
+from tests.support.forges.gitlab.server import Server
+from tests.support.forges.gitlab.state import PEOPLE, MergeRequest, Project, new_id
+from tests.support.forges.hosted import BOT, MAINTAINER, STRANGER, HostedRepository, SeenPullRequest, unique_name
 from tests.support.git import commit_files, git
-from tests.support.gitlab.server import Server
-from tests.support.gitlab.state import PEOPLE, MergeRequest, Project, new_id
-from tests.support.hosted import BOT, MAINTAINER, STRANGER, HostedRepository, SeenPullRequest, unique_name
 
 GROUP = "acme/platform"
 

@@ -4,8 +4,8 @@ import json
 from datetime import UTC, datetime
 from pathlib import Path
 
+from tests.support.forges.hosted import MAINTAINER, OUTSIDER, STRANGER, HostedRepository, SeenPullRequest, unique_name
 from tests.support.git import git
-from tests.support.hosted import MAINTAINER, OUTSIDER, STRANGER, HostedRepository, SeenPullRequest, unique_name
 
 
 def refuse_changes(repository, reason="no"):

@@ -16,14 +16,14 @@ from pathlib import Path
 import yaml
 
 from tests.support.cli import BIN
+from tests.support.forges.github.artifacts import Artifact
+from tests.support.forges.github.state import App, Grant
 from tests.support.git import git
-from tests.support.github.artifacts import Artifact
-from tests.support.github.state import App, Grant
 from tests.support.member import SITE
 from tests.support.waiting import wait_until
 from touchstone.deploy.actions.bundle import Bundle, file_in_artifact
 
-ACTION = yaml.safe_load((Path(__file__).parents[2] / "action.yml").read_text())
+ACTION = yaml.safe_load((Path(__file__).parents[3] / "action.yml").read_text())
 _EXPRESSION = re.compile(r"\$\{\{ (.*?) \}\}")
 _WORD = re.compile(r"'[^']*'|[\w.]+(?:\(\))?|&&|\|\||!(?!=)")
 _OPERATORS = {"&&": " and ", "||": " or ", "!": " not ", "always()": "True"}

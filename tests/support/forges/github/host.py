@@ -3,11 +3,11 @@
 import secrets
 import threading
 
+from tests.support.forges.github import apps, schemas
+from tests.support.forges.github.server import Fault, Server
+from tests.support.forges.github.state import App, Repo, Said
+from tests.support.forges.hosted import BOT, MAINTAINER, STRANGER, HostedRepository, SeenPullRequest, unique_name
 from tests.support.git import commit_files, git
-from tests.support.github import apps, schemas
-from tests.support.github.server import Fault, Server
-from tests.support.github.state import App, Repo, Said
-from tests.support.hosted import BOT, MAINTAINER, STRANGER, HostedRepository, SeenPullRequest, unique_name
 
 _FORK_ID = 1_000_000
 

@@ -18,7 +18,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from tests.support.scripted_model import ScriptedModel
+from tests.support.agents.scripted_model import ScriptedModel
 from tests.support.waiting import wait_until
 from touchstone.deploy.images.image import NAME, Image
 from touchstone.fleet.names import service_name

@@ -9,8 +9,8 @@ from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from tests.support.forges.hosted import BOT, MAINTAINER, OUTSIDER, STRANGER
 from tests.support.git import ENVIRONMENT, git
-from tests.support.hosted import BOT, MAINTAINER, OUTSIDER, STRANGER
 
 REPORTER, DEVELOPER, MAINTAINING = 20, 30, 40
 OTHER_BOT = "project_7_bot_4ffca2"

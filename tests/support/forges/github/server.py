@@ -14,11 +14,11 @@ from urllib.parse import parse_qsl, urlencode
 
 import graphql
 
+from tests.support.forges.github import administration, apps, artifacts, commits, issues, merging, rest  # noqa: F401 (importing them registers their routes)
+from tests.support.forges.github.routing import Reply, Request, error, find_route
+from tests.support.forges.github.schemas import Violation
+from tests.support.forges.request_body import read_body
 from tests.support.git import ENVIRONMENT
-from tests.support.github import administration, apps, artifacts, commits, issues, merging, rest  # noqa: F401 (importing them registers their routes)
-from tests.support.github.routing import Reply, Request, error, find_route
-from tests.support.github.schemas import Violation
-from tests.support.request_body import read_body
 
 
 @dataclass

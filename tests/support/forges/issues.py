@@ -3,7 +3,7 @@
 import time
 from datetime import datetime
 
-from tests.support.hosted import MAINTAINER, STRANGER
+from tests.support.forges.hosted import MAINTAINER, STRANGER
 
 
 def open_issue(repository, title, body="", by=STRANGER):

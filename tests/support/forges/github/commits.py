@@ -4,8 +4,8 @@ import base64
 import tempfile
 from pathlib import Path
 
+from tests.support.forges.signing import make_key
 from tests.support.git import git
-from tests.support.signing import make_key
 
 
 def create(server, login, fields):

@@ -2,10 +2,10 @@
 
 import pytest
 
-from tests.support.gitea import Gitea
-from tests.support.github.host import GitHub
-from tests.support.gitlab.host import GitLab
-from tests.support.local_forge import LocalHost
+from tests.support.forges.gitea import Gitea
+from tests.support.forges.github.host import GitHub
+from tests.support.forges.gitlab.host import GitLab
+from tests.support.forges.local_forge import LocalHost
 from touchstone.config.schema import ForgeSettings
 from touchstone.forges.connect import connect
 
