@@ -3,7 +3,6 @@
 import hashlib
 import logging
 import os
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -23,7 +22,7 @@ from touchstone.forges.connect import connect
 from touchstone.ports.forge import Forge
 from touchstone.state.folder import Busy, StateFolder, owner_of
 from touchstone.state.repository import CONFIGURATION_REF, Repository
-from touchstone.system import idle_cache
+from touchstone.system import folders, idle_cache
 from touchstone.system.git import Remote, origin_url, work_tree_root
 from touchstone.system.mirror import Mirror
 from touchstone.system.secrets import read_secret
@@ -53,8 +52,7 @@ def remote_to_read(repository: Repository) -> Remote:
             return Remote(str(repository.checkout), may_push=False)
         if error.code != "forge-token-missing":
             raise
-    site = re.sub(r"(?:/api/v\d)?/*$", "", settings.server_url)
-    return Remote(f"{site}/{settings.slug}.git", may_push=False, site=site)
+    return Remote(f"{settings.site_url}/{settings.slug}.git", may_push=False, site=settings.site_url)
 
 
 def remotes_beside(repository: Repository) -> Callable[[str | None], Remote]:
@@ -102,7 +100,7 @@ def open_for_upkeep(explicit: Path | None) -> Repository:
 
 def _default_state(settings: Settings, checkout: Path) -> StateFolder:
     slug = settings.forge.slug
-    parent = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "touchstone")
+    parent = folders.user_state()
     folder = parent / _folder_name(slug or str(checkout))
     if slug and not folder.exists():
         folder = next(_in_other_letter_case(slug, parent), folder)

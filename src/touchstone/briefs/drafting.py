@@ -51,13 +51,13 @@ def _as_a_run(worker: Worker, brief: LoopBrief, prompt: str, base: str) -> str:
     services = services_for(store, attempt, state)
     result = RunResult(loop.name, "failed", "interrupted", "the brief was not drafted")
     try:
-        holds.check_engine_is_cool(loop.engine, store.schedule)
+        holds.check_no_cooldown(loop.engine, store.schedule)
         services.turn.take(state)
         services.control.check(loop.engine.timeout_seconds)
         text = _text_of(_ask(services, brief, prompt, base), brief.current.text)
         result = RunResult(loop.name, "rehearsed", "dry-run", "the engine was asked to improve the brief")
     except TouchstoneError as error:
-        if isinstance(error, Transient) and error.code in holds.COOLS_THE_ENGINE:
+        if isinstance(error, Transient) and error.code in holds.COOLDOWN_CAUSES:
             holds.cool_down(loop.engine, error, store.schedule)
         outcome: Outcome = "blocked" if isinstance(error, Blocked) else "failed"
         result = RunResult(loop.name, outcome, error.code, f"the brief was not drafted: {error}")

@@ -23,7 +23,7 @@ from touchstone.core.patches.risk import CI_DEFINITIONS
 from touchstone.core.paths import protects
 from touchstone.pipeline.analyze.prompts import digest_of
 from touchstone.pipeline.conventions.commits import Committer, Draft
-from touchstone.pipeline.conventions.people import hand_over
+from touchstone.pipeline.conventions.people import add_labels_and_people
 from touchstone.pipeline.conventions.template import find_template, with_template
 from touchstone.pipeline.conventions.wording import Wording
 from touchstone.ports.forge import Forge, NewPullRequest, PullRequest
@@ -100,7 +100,7 @@ class DefaultBranch:
         body = with_template(safe_to_show(body), template, rules.longest).rstrip()
         body += f"\n\n<!-- touchstone-brief {mark} -->\n"
         pull = self.forge.create_pull_request(NewPullRequest(branch, self.name, wording.title(summary, subject), body))
-        hand_over(self.forge, pull, settings.forge)
+        add_labels_and_people(self.forge, pull, settings.forge)
         return pull
 
     def _files_for(self, new: Brief) -> Mapping[str, bytes]:

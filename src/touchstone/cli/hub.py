@@ -19,6 +19,7 @@ from touchstone.fleet.project.schema import FleetBudget
 from touchstone.hub.server import serve
 from touchstone.hub.settings import HubSettings
 from touchstone.notifiers import apprise
+from touchstone.system import folders
 from touchstone.system.secrets import read_secret
 
 _PROJECT_SETTINGS = ("name", "timezone", *FleetBudget.model_fields)
@@ -87,8 +88,7 @@ def _load_secrets(folder: Path) -> None:
 
 
 def _default_state(name: str) -> Path:
-    home = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
-    return home / "touchstone/hubs" / compose_project_name(normalized(name))
+    return folders.user_state() / "hubs" / compose_project_name(normalized(name))
 
 
 def _zone(name: str) -> ZoneInfo:

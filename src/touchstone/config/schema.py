@@ -1,5 +1,6 @@
 """`touchstone.toml`, version 2, after its layers are merged."""
 
+import re
 from functools import cache
 from typing import Annotated, Literal
 
@@ -107,6 +108,11 @@ class ForgeSettings(Table):
     @property
     def server_url(self) -> str:
         return self.url or self.spec.default_url
+
+    @property
+    def site_url(self) -> str:
+        """The server's web address, even if `url` names its API."""
+        return re.sub(r"(?:/api/v\d)?/*$", "", self.server_url)
 
 
 class Prices(Table):

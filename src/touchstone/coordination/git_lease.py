@@ -8,7 +8,6 @@ refuses it all the same, its commit takes the repository's conventions, and if t
 """
 
 import logging
-import re
 import secrets
 import threading
 from collections.abc import Callable
@@ -18,6 +17,7 @@ from typing import Protocol
 from pydantic import Field, ValidationError
 
 from touchstone.core.answers import Value
+from touchstone.core.conventions.branches import LEASE_BRANCH
 from touchstone.core.errors import Postponed, TouchstoneError
 from touchstone.core.slots import Slot, still_waits
 from touchstone.ports.coordination import RanElsewhere, Taken
@@ -30,7 +30,6 @@ LEASE_REF = "refs/touchstone/lease"
 TERM = timedelta(minutes=10)
 RENEWAL_SECONDS = 120.0
 _RELEASE_SECONDS = 8
-_LEASE_BRANCH = re.compile(r"(?:^touchstone/|touchstone-)lease$")
 
 
 class FinishedSlot(Value):
@@ -110,7 +109,7 @@ class Lease:
     def _lease_branches(self) -> list[str]:
         """A person's branch may have such a name too, but it has files."""
         remote = self._forge.remote()
-        named = filter(_LEASE_BRANCH.search, self._mirror.remote_branches(remote))
+        named = filter(LEASE_BRANCH.search, self._mirror.remote_branches(remote))
         tips = {name: self._mirror.fetch(remote, f"refs/heads/{name}", LEASE_REF) for name in named}
         return [name for name, tip in tips.items() if tip and not self._mirror.files(tip)]
 

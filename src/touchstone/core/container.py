@@ -5,6 +5,7 @@ import os
 from touchstone.core.hub import URL_VARIABLE
 
 STATE = "/state"
+LOCK_FILE = "runner.lock"
 SETBACKS_FILE = "wake-setbacks.json"
 IDLE_FILE = "forge-cache/idle.json"
 # Only the runner may enter /runner, which keeps a checkout's untracked files from the agent.

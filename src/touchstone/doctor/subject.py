@@ -52,7 +52,7 @@ class Subject:
 
     @cached_property
     def mirror(self) -> Mirror:
-        return Mirror(Mirror.create(self.scratch / "mirror.git").folder, _FETCH_SECONDS)
+        return Mirror.create(self.scratch / "mirror.git", _FETCH_SECONDS)
 
     @cached_property
     def default_branch(self) -> str:

@@ -64,7 +64,7 @@ class Grants:
         queue.expire(now)
         room = self._without_excess_offers(now)
         while room.runs > 0 and not room.unheard:
-            misses = math.inf if queue.has_offer_for_the_absent() else _MISSES_BEFORE_HOLDING
+            misses = math.inf if queue.has_unheard_offer() else _MISSES_BEFORE_HOLDING
             best = queue.next_in_line(room.places, has_money=room.has_money, present=present, misses=misses)
             if best is None:
                 break
@@ -121,7 +121,7 @@ class Grants:
         for waiter in queue.waiters(member):
             if waiter.is_offered:
                 queue.set_aside(member, waiter.job)
-        queue.withdraw_offer(for_the_absent=True)
+        queue.withdraw_offer(unheard=True)
         return is_offered()
 
     def _reply(self, member: str, room: Room, refusal: Refusal | None = None, granted: Amount | None = None) -> Reply:

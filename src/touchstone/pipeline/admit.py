@@ -66,7 +66,7 @@ def check_ready(
         fix = f"run on a host or in a container, or remove loop.{loop.name}.lock"
         raise Blocked("policy-unsupported", f"a lock cannot be kept across the jobs of a workflow; {fix}")
     if not job.saved_run:
-        holds.check_engine_is_cool(loop.engine, control.store.schedule)
+        holds.check_no_cooldown(loop.engine, control.store.schedule)
         budget.engine_settings()
     if "analyze" in stages:
         control.check_executor(job, executor())

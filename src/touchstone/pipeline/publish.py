@@ -11,7 +11,7 @@ from touchstone.core.outcomes import FindingRecord, RunResult
 from touchstone.core.run_state import Admitted, Publication, Published, Revision, Stopped, Verified
 from touchstone.pipeline.control import RunControl
 from touchstone.pipeline.conventions.commits import Committer, Draft, Push
-from touchstone.pipeline.conventions.people import hand_over
+from touchstone.pipeline.conventions.people import add_labels_and_people
 from touchstone.pipeline.conventions.preflight import check_publishable
 from touchstone.pipeline.conventions.template import with_answers
 from touchstone.pipeline.conventions.wording import Wording
@@ -69,7 +69,11 @@ def publish(state: Verified, forge: Callable[[], Forge], claim: Claim, control: 
         return Stopped(result=result, finding=finding)
     reason = "pull-request-revised" if plan.revision else "draft-opened" if plan.draft else "pull-request-opened"
     detail = f'"{plan.title}" is at {finding.url}'
-    if pull.state == "open" and not plan.revision and (unset := hand_over(forge(), pull, repository.forge_settings)):
+    if (
+        pull.state == "open"
+        and not plan.revision
+        and (unset := add_labels_and_people(forge(), pull, repository.forge_settings))
+    ):
         detail += f", but {unset}"
     result = RunResult(plan.loop, "completed", reason, detail, finding.id)
     return Published(result=result, finding=finding)

@@ -29,7 +29,7 @@ _DETAIL_CHARACTERS = 4_000
 _PUBLICATION_PATIENCE = timedelta(days=7)
 _MAY_RECUR_WITH_THE_CHANGE = ("engine-failed", "engine-timeout", "budget-exceeded", "disk-limit")
 _NO_SECOND_TRY = ("nothing-found", "already-proposed", "pipeline-ended")
-_NO_FAULT_OF_THE_CALL = (*holds.COOLS_THE_ENGINE, "engine-unavailable", "engine-cooldown", "paused")
+_NO_FAULT_OF_THE_CALL = (*holds.COOLDOWN_CAUSES, "engine-unavailable", "engine-cooldown", "paused")
 
 
 class Settlement(NamedTuple):
@@ -122,7 +122,7 @@ def settle(state: SavedState, attempt: Attempt, error: TouchstoneError | None) -
     if not attempt.asked_forge or is_only_waiting:
         return Settlement(slot, keep_state=True)
     # An engine's wait is its cooldown, which a new key lifts.
-    wait = error.retry_after if isinstance(error, Transient) and error.code not in holds.COOLS_THE_ENGINE else 0
+    wait = error.retry_after if isinstance(error, Transient) and error.code not in holds.COOLDOWN_CAUSES else 0
     slot = slot.failed(now, wait)
     return Settlement(slot, keep_state=not slot.done)
 
@@ -154,7 +154,7 @@ def _write_settlement(
             if error.cause not in _MAY_RECUR_WITH_THE_CHANGE:
                 store.ledger.allow_again(name)
             store.coverage.take_back_last_audit(job.loop)
-    if isinstance(error, Transient) and error.code in holds.COOLS_THE_ENGINE:
+    if isinstance(error, Transient) and error.code in holds.COOLDOWN_CAUSES:
         holds.cool_down(control.engine or control.loop.engine, error, store.schedule)
     if isinstance(error, Transient) and error.code == "forge-rate-limited":
         store.schedule.place_hold(holds.FORGE, holds.hold_for(error))

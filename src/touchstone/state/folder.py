@@ -15,7 +15,7 @@ from urllib.parse import unquote_to_bytes, urlsplit
 
 from pydantic import BaseModel, ValidationError
 
-from touchstone.core.container import SETBACKS_FILE
+from touchstone.core.container import LOCK_FILE, SETBACKS_FILE
 from touchstone.core.errors import Blocked, TouchstoneError
 from touchstone.core.reporting.report import REPORT_FILE
 from touchstone.state.database import Database, open_database
@@ -30,7 +30,7 @@ _LOG_CHARACTERS = 1_000_000
 _READ_BY_CONFINED_COMMANDS = ("mirror.git", "work", "harness-snapshots")
 _MADE_AFTER_THE_DATABASE = (OWNER_FILE, "runner-id", "kept-candidates", "kept-patches", "run-logs")
 _OTHER_ENTRIES = (
-    *("*state.sqlite*", f"*{REPORT_FILE}*", "*health.json*", "supervisor*.json*", "runner.lock", "PAUSED"),
+    *("*state.sqlite*", f"*{REPORT_FILE}*", "*health.json*", "supervisor*.json*", LOCK_FILE, "PAUSED"),
     *("installed-dependencies", "compiled-templates", "forge-cache", "mirror.new", "replaced-*", "lost+found"),
     *(f"*{SETBACKS_FILE}*", "*base-gates.json*", "*validated*", "toolchains", "repository-maps"),
     *("*change-results.json*", "*test-rates.json*", "*spare-sources*"),
@@ -143,7 +143,7 @@ class StateFolder:
     def locked(self) -> Iterator[None]:
         """Hold the folder's lock, and remove what a killed run left. The kernel frees the lock when its holder dies."""
         self.make()
-        handle = os.open(self.path / "runner.lock", os.O_CREAT | os.O_RDWR, 0o600)
+        handle = os.open(self.path / LOCK_FILE, os.O_CREAT | os.O_RDWR, 0o600)
         try:
             try:
                 fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)

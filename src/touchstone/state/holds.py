@@ -13,7 +13,7 @@ from touchstone.state.schedule import Hold, ScheduleStore
 from touchstone.system import clock
 from touchstone.system.secrets import read_secret
 
-COOLS_THE_ENGINE = ("engine-auth", "engine-no-credit", "engine-rate-limited")
+COOLDOWN_CAUSES = ("engine-auth", "engine-no-credit", "engine-rate-limited")
 FORGE = "forge"
 
 
@@ -47,7 +47,7 @@ def hold_for(error: Transient) -> Hold:
     return Hold(error.code, str(error), clock.now() + bounded_wait(error.retry_after))
 
 
-def check_engine_is_cool(engine: EngineSettings, schedule: ScheduleStore) -> None:
+def check_no_cooldown(engine: EngineSettings, schedule: ScheduleStore) -> None:
     if hold := cooldown_of(engine, schedule):
         until = f"until {hold.until:%Y-%m-%d %H:%M} UTC, or until its key changes"
         message = f"{hold.detail}; the engine is not called {until}"

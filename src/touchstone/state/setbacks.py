@@ -69,7 +69,7 @@ def _setback(runs: list[dict[str, Any]]) -> Setback | None:
     )
 
 
-def mark_mended(database: Database, loop: str) -> None:
+def mark_resolved(database: Database, loop: str) -> None:
     """End the loop's setback, when its cause is seen to be gone without a run."""
     (last,) = database.rows("SELECT coalesce(max(id), 0) AS id FROM runs WHERE outcome IS NOT NULL")
     Ledger(database).set_fact(f"mended:{loop}", str(last["id"]))

@@ -24,6 +24,10 @@ def private_mode() -> int:
     return 0o711 if os.environ.get(container.MARKER_VARIABLE) and os.geteuid() == 0 else 0o700
 
 
+def user_state() -> Path:
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "touchstone")
+
+
 def user_cache() -> Path:
     named = os.environ.get("XDG_CACHE_HOME", "")
     return (Path(named) if named.startswith("/") else Path.home() / ".cache").resolve() / "touchstone"

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from touchstone.config.files import FolderFiles
 from touchstone.config.locate import usual_places
-from touchstone.core.container import FORGE_VARIABLES, in_container
+from touchstone.core.container import FORGE_VARIABLES, LOCK_FILE, in_container
 from touchstone.core.errors import TouchstoneError
 from touchstone.core.lazy import LazyModule
 from touchstone.core.outcomes import OPEN_STATES, FindingRecord
@@ -72,7 +72,7 @@ def cache_if_idle(
         stamps=stamps,
         present=present | dict.fromkeys(map(str, absent), False),
         probes=probes,
-        lock=str(state.path / "runner.lock"),
+        lock=str(state.path / LOCK_FILE),
     )
     return True
 

@@ -129,7 +129,7 @@ def recheck_failing_workflows(worker: Worker) -> None:
         log.warning("could not ask whether the required workflows pass again: %s", error)
         return
     for loop in loops if passing else ():
-        setbacks.mark_mended(store.database, loop)
+        setbacks.mark_resolved(store.database, loop)
 
 
 def unfinished_publications(store: Store, only: str | None = None) -> list[Job]:

@@ -105,7 +105,7 @@ def _on_server(forge: ForgeSettings, slug: str, remote_of: RemoteOf) -> Remote:
         raise
     except TouchstoneError as error:
         log.info("the harness %s is fetched without a token, which works if it is public: %s", slug, error)
-        return Remote(f"{_server(forge)}/{slug}.git")
+        return Remote(f"{forge.site_url}/{slug}.git")
 
 
 def _at_address(url: str, checkout: Path, forge: ForgeSettings, slug: str, remote_of: RemoteOf) -> Remote:
@@ -113,14 +113,10 @@ def _at_address(url: str, checkout: Path, forge: ForgeSettings, slug: str, remot
     if is_on_disk(url):
         return Remote(os.path.normpath(checkout / path_of(url)))
     over_web = url.lower().startswith(("http://", "https://"))
-    parts, ours = urlsplit(url if "://" in url else f"ssh://{url.replace(':', '/', 1)}"), urlsplit(_server(forge))
+    parts, ours = urlsplit(url if "://" in url else f"ssh://{url.replace(':', '/', 1)}"), urlsplit(forge.site_url)
     if forge.spec.hosted and parts.hostname == ours.hostname and (not over_web or parts.port == ours.port):
         return _on_server(forge, slug, remote_of)
     return Remote(parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl() if over_web else url)
-
-
-def _server(forge: ForgeSettings) -> str:
-    return re.sub(r"/api/v[134]$", "", forge.server_url)
 
 
 def take_snapshot(source: HarnessSource, ref: str, store: Path) -> Path:

@@ -6,6 +6,7 @@ DEFAULT_PREFIX = "touchstone/"
 _FIX = re.compile(r"touchstone-[0-9a-f]{12}(?:-\d+)?$")
 _FLEET = re.compile(r"(?:^touchstone/|touchstone-)fleet-([0-9a-f]{12})$")
 _BRIEF = re.compile(r"(?:^touchstone/|touchstone-)brief-[0-9a-f]{12}$")
+LEASE_BRANCH = re.compile(r"(?:^touchstone/|touchstone-)lease$")
 
 
 def fix_branch(prefix: str, finding: str) -> str:

@@ -116,7 +116,7 @@ class Supervisor:
     def _await_turn(self) -> bool:
         """Waits, for up to one interval, for a command such as `validate` that would make the wake skip its work."""
         end = time.monotonic() + self.interval
-        while not self._stopping and time.monotonic() < end and _is_locked(self.state / "runner.lock"):
+        while not self._stopping and time.monotonic() < end and _is_locked(self.state / container.LOCK_FILE):
             self._wait(min(_LOCK_POLL_SECONDS, self.poll_seconds))
         return not self._stopping
 

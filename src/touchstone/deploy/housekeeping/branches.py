@@ -12,7 +12,7 @@ from touchstone.config.files import CommitFiles
 from touchstone.config.loop import authors
 from touchstone.config.schema import Settings
 from touchstone.core.answers import Value
-from touchstone.core.conventions.branches import is_branch_of, is_our_branch
+from touchstone.core.conventions.branches import LEASE_BRANCH, is_branch_of, is_our_branch
 from touchstone.core.errors import Blocked, TouchstoneError
 from touchstone.fleet.sync.upstream import Branch, Upstream
 from touchstone.pipeline.history.lineage import Lineage, is_ancestor, is_commit_id
@@ -22,7 +22,6 @@ from touchstone.state.store import Store
 from touchstone.system.mirror import BOT, Mirror
 
 REMOVAL_TRAILER = "Touchstone-Removal"
-LEASE_BRANCH = re.compile(r"(?:^touchstone/|touchstone-)lease$")
 _NAMED_BY_DIGEST = re.compile(r"(?:^touchstone/|touchstone-)(fleet|brief|remove|signing)-[0-9a-f]{12}$")
 _FINDING = re.compile(r"^Touchstone-Finding: (\w+)$", re.MULTILINE)
 _PULL_REQUESTS_SEARCHED = 5000

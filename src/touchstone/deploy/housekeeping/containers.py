@@ -20,7 +20,7 @@ from touchstone.fleet.operations.containers import explaining_docker
 from touchstone.state.folder import Busy
 
 _COMPOSE = "com.docker.compose"
-_LOCK = f"{container.STATE}/runner.lock"
+_LOCK = f"{container.STATE}/{container.LOCK_FILE}"
 _TAG = r"\d[\w.-]*-[0-9a-f]{12}"
 _OWN_TAG = re.compile(f"{NAME}:{_TAG}")
 _BUILT = re.compile(rf'^ +image: "?{NAME}:(\$\{{TOUCHSTONE_VERSION:-)?({_TAG})\}}?"?$', re.MULTILINE)

@@ -12,6 +12,7 @@ from pathlib import Path
 from touchstone.app.repository import connect_forge
 from touchstone.config import harnesses
 from touchstone.context.repository_map.cache import Cache
+from touchstone.core.container import LOCK_FILE
 from touchstone.core.errors import TouchstoneError
 from touchstone.deploy import secret_files
 from touchstone.deploy.housekeeping import files
@@ -30,16 +31,15 @@ LAST_STEPS = (
     Left("the tokens and keys that you gave Touchstone", "revoke them where they were issued"),
     Left("the program", "once no other repository needs it, run `pipx uninstall touchstone-fleet`"),
 )
-_LOCK = "runner.lock"
 
 
 @contextmanager
 def no_run(state: StateFolder) -> Iterator[None]:
     """Holds the state folder's lock if it has one. Unlike `StateFolder.locked`, it writes nothing."""
-    if not (state.path / _LOCK).exists():
+    if not (state.path / LOCK_FILE).exists():
         yield
         return
-    with (state.path / _LOCK).open("rb") as lock:
+    with (state.path / LOCK_FILE).open("rb") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -103,13 +103,9 @@ def _timer(timer: Timer) -> Iterator[Item]:
         yield deletion(Stage.DATA, file, up_to=file.parent if file.parent.name == "touchstone" else None)
 
 
-def _state_home() -> Path:
-    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "touchstone").resolve()
-
-
 def _others(state: StateFolder, credentials: list[Path]) -> list[Path]:
     """Signs that another repository on this host uses Touchstone."""
-    signs = (*_state_home().glob("*"), *users.users_of(_toolchains()), *secrets.folder().glob("*.env"))
+    signs = (*folders.user_state().resolve().glob("*"), *users.users_of(_toolchains()), *secrets.folder().glob("*.env"))
     return [path for path in signs if path != state.path and path not in credentials]
 
 
@@ -159,8 +155,8 @@ def _state(repository: Repository) -> Iterator[Item]:
     if owner and owner.repository.lower() != repository.name.lower():
         yield Left(f"{state.path}, which holds the state of {owner.repository}", "if that is an old name, delete it")
         return
-    ours = [*(path for path, _ in state_entries(state)), *state.path.glob(_LOCK)]
-    is_default = state.path.parent == _state_home()
+    ours = [*(path for path, _ in state_entries(state)), *state.path.glob(LOCK_FILE)]
+    is_default = state.path.parent == folders.user_state().resolve()
 
     def delete() -> None:
         for path in ours:

@@ -5,8 +5,9 @@ from typing import NamedTuple
 from pydantic import ValidationError
 
 from touchstone.coordination.git_lease import LEASE_REF, LeaseRecord
+from touchstone.core.conventions.branches import LEASE_BRANCH
 from touchstone.core.slots import still_waits
-from touchstone.deploy.housekeeping.branches import LEASE_BRANCH, Repo
+from touchstone.deploy.housekeeping.branches import Repo
 from touchstone.state.folder import Busy
 from touchstone.system import clock
 from touchstone.system.mirror import RefUpdate

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from touchstone.core.container import in_container
+from touchstone.core.container import LOCK_FILE, in_container
 from touchstone.core.errors import Blocked
 from touchstone.state.folder import OWNER_FILE, StateFolder, owner_of
 from touchstone.state.repository import Repository
@@ -82,7 +82,7 @@ def state_entries(state: StateFolder) -> Iterator[tuple[Path, Kind]]:
 
 def _has_been_ours(state: StateFolder) -> bool:
     """In any other folder, even a file with one of our names is the user's."""
-    return bool(owner_of(state.path)) or any((state.path / name).exists() for name in ("runner.lock", "state.sqlite"))
+    return bool(owner_of(state.path)) or any((state.path / name).exists() for name in (LOCK_FILE, "state.sqlite"))
 
 
 def _matches(folder: Path, kind: Kind) -> Iterator[tuple[Path, Kind]]:

@@ -23,7 +23,7 @@ from touchstone.fleet.sync.description import (
 from touchstone.fleet.sync.drift import Difference, differences, file_differences
 from touchstone.fleet.sync.edited import conflict_advice, plan_addition
 from touchstone.fleet.sync.upstream import Branch, Upstream, open_upstream
-from touchstone.pipeline.conventions.people import hand_over
+from touchstone.pipeline.conventions.people import add_labels_and_people
 from touchstone.pipeline.conventions.template import find_template, with_answers, with_template
 from touchstone.ports.forge import Forge, NewPullRequest, PullRequest
 from touchstone.system.git import TIMEOUT_SECONDS
@@ -115,7 +115,7 @@ def _open(upstream: Upstream, contents: _Contents, dry_run: bool) -> tuple[Outco
         branch.write(tree)
     new = NewPullRequest(branch.name, upstream.branch, upstream.title, contents.body)
     pull = upstream.forge.create_pull_request(new)
-    hand_over(upstream.forge, pull, upstream.settings.forge)
+    add_labels_and_people(upstream.forge, pull, upstream.settings.forge)
     return "opened", pull.url
 
 

@@ -112,7 +112,7 @@ def _run_phase(
     budget.begin_phase(engine, digest := digest_of(brief_of(loop, admission, phase)))
     if follows_loop_brief(admission.graph, phase) and not admission.assignment:
         BriefStore(control.store.database, loop.name).keep(digest, whole_loop_brief(loop, admission.graph))
-    holds.check_engine_is_cool(engine, control.store.schedule)
+    holds.check_no_cooldown(engine, control.store.schedule)
     control.check(durations.of_phase(loop.at(admission.base), phase))
     try:
         return executor.step(admission, before, context)

@@ -10,7 +10,7 @@ from touchstone.system.secrets import safe_to_show
 log = logging.getLogger(__name__)
 
 
-def hand_over(forge: ForgeWriter, pull: PullRequest, settings: ForgeSettings) -> str | None:
+def add_labels_and_people(forge: ForgeWriter, pull: PullRequest, settings: ForgeSettings) -> str | None:
     """Returns what could not be set. Nothing here fails a publication, as the pull request is open already."""
     problems = []
     for label in (label for label in dict.fromkeys(settings.labels) if label not in pull.labels):

@@ -18,7 +18,7 @@ _NEXT = f"""
         AND w.member NOT IN (SELECT member FROM turns) AND w.member NOT IN (SELECT member FROM waiting WHERE offered)
     ORDER BY rank LIMIT 1
 """
-_FOR_THE_ABSENT = "offered AND NOT (SELECT listens FROM members WHERE name = member)"
+_UNHEARD = "offered AND NOT (SELECT listens FROM members WHERE name = member)"
 
 
 class Held(NamedTuple):
@@ -142,12 +142,12 @@ class Queue:
         )
         self.database.execute(statement, until, member, job)
 
-    def has_offer_for_the_absent(self) -> bool:
-        return bool(self.database.rows(f"SELECT 1 FROM waiting WHERE {_FOR_THE_ABSENT} LIMIT 1"))
+    def has_unheard_offer(self) -> bool:
+        return bool(self.database.rows(f"SELECT 1 FROM waiting WHERE {_UNHEARD} LIMIT 1"))
 
-    def withdraw_offer(self, *, opening: bool = False, for_the_absent: bool = False) -> bool:
+    def withdraw_offer(self, *, opening: bool = False, unheard: bool = False) -> bool:
         """Withdraws the offer that ranks last, among all or those of that kind. Says whether there was one."""
-        kind = _FOR_THE_ABSENT if for_the_absent else "offered AND opens" if opening else "offered"
+        kind = _UNHEARD if unheard else "offered AND opens" if opening else "offered"
         worst = f"SELECT member, job FROM waiting WHERE {kind} ORDER BY rank DESC LIMIT 1"
         return bool(
             self.database.rows(f"UPDATE waiting SET offered = 0 WHERE (member, job) IN ({worst}) RETURNING job")

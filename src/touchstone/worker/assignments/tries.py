@@ -7,7 +7,7 @@ from touchstone.core.hub.assignments import DETAIL_CHARACTERS
 from touchstone.core.reporting import reasons
 from touchstone.core.reporting.reasons import Kind
 from touchstone.state.assignments import AssignmentRecord, EndedRun
-from touchstone.state.holds import COOLS_THE_ENGINE
+from touchstone.state.holds import COOLDOWN_CAUSES
 from touchstone.state.leads import MOST_TRIES
 from touchstone.state.store import Store
 from touchstone.system import clock
@@ -17,7 +17,7 @@ MOST_PULL_REQUESTS = 10
 MOST_FAILURES = 12
 _FIRST_WAIT, _LONGEST_WAIT = timedelta(minutes=5), timedelta(days=1)
 _KEEPS_ITS_PHASES = ("paused", *reasons.FLEET_WAITS)
-_TURNED_AWAY = (*COOLS_THE_ENGINE, "engine-unavailable", "engine-cooldown")
+_TURNED_AWAY = (*COOLDOWN_CAUSES, "engine-unavailable", "engine-cooldown")
 _PASSES_BY_ITSELF = ("open-pull-request", "base-moved", "base-checks-failing", "rule-private")
 _WORTH_ANOTHER_RUN = ("base-rewritten", "policy-changed", "pipeline-changed", *_PASSES_BY_ITSELF)
 
