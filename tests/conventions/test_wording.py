@@ -38,6 +38,7 @@ AREAS = ["net: close it", "docs: say how", "ci: cache it", "parser: be strict"]
         (TYPED, None, "cli: quote it", "fix(cli): quote it"),
         (TYPED, None, "PROJ-12 sums are wrong", "fix: PROJ\u2060-12 sums are wrong"),
         (AREAS, None, "net: close it", "net: close it"),
+        (["build: bump it", "perf: speed it up", "lint: add it", "Fix it"], None, "fix leap days", "Fix leap days"),
         (SCOPED, None, "read leap days", "fix(parser): Read leap days"),
         (SCOPED, None, "parseDate() fails", "fix(parser): parseDate() fails"),
         (AREAS, None, "fix: Read leap days", "parser: read leap days"),
@@ -50,6 +51,15 @@ AREAS = ["net: close it", "docs: say how", "ci: cache it", "parser: be strict"]
 )
 def test_a_subject_takes_the_form_of_the_history_or_of_the_template(history, template, said, expected):
     assert conform(said, style_of(history), template, TOPIC, 72) == expected
+
+
+def test_an_earlier_kind_of_change_is_not_taken_for_the_files_area():
+    topic = TOPIC._replace(earlier=["perf: speed it up", "perf: cache it", "net: close it"])
+
+    assert (
+        conform("Read leap days", style_of([*AREAS, "perf: cache it", "ui: show it"]), None, topic, 72)
+        == "net: read leap days"
+    )
 
 
 def test_whatever_the_model_answers_the_subject_is_conventional():

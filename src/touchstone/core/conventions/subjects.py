@@ -89,7 +89,10 @@ def style_of(subjects: Sequence[str]) -> Style:
     prefixed = [each for each in every if each.form in ("conventional", "area")]
     bracketed = [each for each in every if each.form == "bracket"]
     has_types = any(each.head.lower() in _ONLY_TYPES or each.scope for each in typed)
-    if has_types and _most(len(prefixed), every) and _most(len(typed), prefixed):
+    if _most(len(prefixed), every) and _most(len(typed), prefixed):
+        if not has_types:
+            # Words such as "build" and "perf" mark other kinds of change there, and a fix has no prefix.
+            return _with_wording(Style(), [each for each in every if each.form == "plain"])
         scopes = [each.scope for each in typed if each.scope]
         style = Style("conventional", _by_use([each.head for each in prefixed]), _by_use(scopes))
         return _with_wording(style._replace(needs_scope=_most(len(scopes), typed)), typed)
@@ -156,7 +159,9 @@ def _place(said: Parts, style: Style, topic: Topic) -> str:
     """The scope or area that the model named, that these files have had, or that is in their path."""
     in_paths = [name.partition(".")[0] for path in topic.paths for name in reversed(path.split("/"))]
     earlier = [each.place if style.form == "conventional" else each.head for each in map(split, topic.earlier)]
-    wanted = [said.place, *_by_use([name for name in earlier if name]), *in_paths]
+    # An earlier "perf" says what that change did, and not where.
+    earlier = [name for name in earlier if name and (style.form == "conventional" or name.lower() not in _TYPES)]
+    wanted = [said.place, *_by_use(earlier), *in_paths]
     known = {name.lower(): name for name in reversed(style.places)}
     if found := next((known[name.lower()] for name in wanted if name.lower() in known), None):
         return found
