@@ -136,7 +136,7 @@ class Baseline:
         missing = [placed for placed in gates if self._key(placed) not in known]
         # A target's gates run together, as one may build what a later one tests.
         targets = {placed.target for placed in missing if placed.gate.argv != WHITESPACE_GATE.argv}
-        alone = [placed for placed in missing if placed.gate.argv == WHITESPACE_GATE.argv]
+        alone = [placed for placed in missing if placed.target not in targets]
         list(self.try_again([*alone, *(placed for placed in self.gates if placed.target in targets)]))
         return [self._kept[self._key(placed)] for placed in gates]
 

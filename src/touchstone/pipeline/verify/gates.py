@@ -46,7 +46,8 @@ class GateRunner:
     def run(self, placed: PlacedGate, selection: Selection | None = None) -> GateRun:
         gate, report = placed.gate, None
         what = "chosen tests" if selection else "gate"
-        log.info("%s of %s: %s", what, placed.target, shlex.join(gate.argv))
+        where = " (on the base)" if self.tree == self.base else ""
+        log.info("%s of %s: %s%s", what, placed.target, shlex.join(gate.argv), where)
         if gate.argv == WHITESPACE_GATE.argv:
             outcome, output = _check_whitespace(placed, self.workspace.mirror, self.base, self.tree)
         elif build := self._failed_build:

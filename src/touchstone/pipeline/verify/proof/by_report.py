@@ -1,5 +1,6 @@
 """Proves a change from its runner's reports: finds the new tests, and repeats them without and with the fix."""
 
+import logging
 import posixpath
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -26,6 +27,7 @@ from touchstone.pipeline.verify.reruns import (
 )
 from touchstone.pipeline.verify.shown import shown_failure, shown_names
 
+log = logging.getLogger(__name__)
 _REPEATED_AT_ONCE = 12
 _MOST_REPEATED = 5
 _MOST_SEARCHED = 20
@@ -76,6 +78,7 @@ class ReportedProof:
     def _result(self, *, decoys: bool) -> Proof:
         claim = self.claim
         failing: list[CaseId] = []
+        log.info("proof: the new tests, %s", claim.when_red)
         with reruns(claim.baseline, self.placed, claim.red_tree(decoys=decoys, additions=self.additions)) as alone:
             for tests, seed in self._attempts():
                 if tests:
@@ -87,6 +90,7 @@ class ReportedProof:
         flaky = [test for test, cases in self._red.items() if is_flaky(cases)]
         if not failing or any(test not in self.before.by_id for test in flaky):
             return self._not_red(flaky)
+        log.info("proof: the new tests, on the change")
         # The suite's own run was the first. One run alone is always needed, as a test may fail alone on any code.
         with reruns(claim.baseline, self.placed, claim.green_tree(decoys=decoys)) as alone:
             green = alone.of(failing, max(1, claim.runs - 1), HashSeed(seed, varies=True))

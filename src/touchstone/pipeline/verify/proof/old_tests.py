@@ -1,5 +1,6 @@
 """Checks that a change keeps the base's tests: that they pass on the new code, and that none is gone."""
 
+import logging
 import posixpath
 import re
 from collections import Counter
@@ -22,6 +23,7 @@ from touchstone.pipeline.verify.reruns import always_passed, rerun
 from touchstone.pipeline.verify.shown import shown_name, shown_names, shown_output
 from touchstone.pipeline.verify.tally import newly_failing
 
+log = logging.getLogger(__name__)
 _SHOWN_FAILURES = 5
 _SHOWN_LOSSES = 50
 _BEFORE_LINES = 10
@@ -35,6 +37,7 @@ def broken_on(baseline: Baseline, gates: Sequence[PlacedGate], tree: str) -> tup
     for placed in gates:
         (before,) = baseline.trials([placed])
         if before.result.tests:
+            log.info("proof: the base's tests, on the new code")
             after = Judge(baseline, tree).after_builds(placed)
             failing = [test for test in after.result.newly_failing if not _is_unexpected_pass(test)]
             if broken := failing or _without_report(baseline, before, after):
