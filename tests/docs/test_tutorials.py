@@ -1,6 +1,7 @@
 """Follows the README and the tutorials, changing only the addresses and the engine."""
 
 import json
+import re
 import shlex
 import shutil
 import subprocess
@@ -19,6 +20,7 @@ NOT_RUN = {
     "make test-quick",
     "touchstone init",
     "docker compose up -d",
+    "docker compose up -d --remove-orphans",
     "touchstone fleet doctor",
     "touchstone fleet validate",
     "touchstone fleet status",
@@ -62,6 +64,8 @@ class Reader:
             args = [new for word in words for new in self.words.get(word, [word])]
             typed = "".join(f"{self.values[word]}\n" for word in words if word in self.values)
             self.printed[command] = self.touchstone(*args, cwd=self.folder, env=self.env, stdin=typed, expect=0).output
+            if kept := re.search(r"touchstone publish (\w+)", self.printed[command]):
+                self.words["ID"] = [kept[1]]
 
 
 def follow_organization_page(page, touchstone, tmp_path, host):

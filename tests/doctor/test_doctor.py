@@ -38,7 +38,7 @@ def test_a_sound_repository_passes_and_nothing_is_written_until_setup(make_membe
     assert member("setup", "--dry-run", "--json", expect=0).json()["created"] == wanted
     assert member.pushed_nothing() and not member.state.exists()
     assert member("setup", "--json", expect=0).json()["created"] == wanted
-    assert member("setup", expect=0).stdout == f"The state folder is {member.state}\nNo label is missing\n"
+    assert member("setup", expect=0).stdout == f"The state folder is {member.state}\nNo label has to be made now\n"
 
 
 def test_each_fault_of_the_forge_is_named_and_only_reads_are_sent(make_member, github_host):

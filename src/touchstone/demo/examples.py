@@ -122,7 +122,7 @@ _PAYROLL = Example(
             ("years.py", "year % 4 == 0", "year % 4 == 0 and year != 1900"),
             ("test_years.py", _ORDINARY, f"{_ORDINARY}\n{_case('century', 'years.is_leap(1900)', 'False')}"),
         ],
-        reason="The new test passes.",
+        reason="The fix looks right to me.",
         test=_offered("years", _case("next_century", "years.is_leap(2100)", "False")),
     ),
 )

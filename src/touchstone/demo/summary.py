@@ -24,7 +24,8 @@ def describe_pull_request(title: str, draft: bool, body: str, diff: str) -> Iter
         if re.match(r"[-+](?!--|\+\+).", line):
             yield f"   {line}"
     for verdict, reason, evidence in _VERDICT.findall(body):
-        yield paragraph(f"{verdict}. {_without_markup(reason)}")
+        # The list of tests is left out here.
+        yield paragraph(f"{verdict}. {_without_markup(reason).replace('The tests below', 'The new tests')}")
         yield from _failure(evidence)
 
 

@@ -79,7 +79,7 @@ def _steps(request: Request, plan: Plan) -> Iterator[tuple[str, str]]:
     if not plan.in_fleet:
         yield f"{touchstone} setup", "make the state folder and the labels"
         yield f"{touchstone} doctor", "check everything, at no cost"
-        yield f"{touchstone} run code --dry-run", "make one change, and publish nothing"
+        yield f"{touchstone} run code --dry-run", "make one change, to read before you publish it"
         if plan.config.layer_of("actions") is plan.config.own:
             yield (
                 f"{touchstone} actions init --action-repository OWNER/NAME --action-sha COMMIT",
@@ -87,7 +87,7 @@ def _steps(request: Request, plan: Plan) -> Iterator[tuple[str, str]]:
             )
             yield f"{touchstone} actions setup", "make its GitHub App and its secrets"
         else:
-            yield f"{touchstone} run-due", "run what is due; call this from cron"
+            yield f"{touchstone} install-scheduler", "run the loop on its schedule"
     if plan.files:
         yield shlex.join(["git", "add", *plan.files]), "then commit and push"
 

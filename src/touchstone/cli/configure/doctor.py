@@ -68,5 +68,5 @@ def execute_setup(args: Namespace) -> int:
         args,
         {"dry_run": args.dry_run, "state_dir": str(state.path), "created": {"state_dir": is_new, "labels": missing}},
         f"{verb} the state folder {state.path}" if is_new else f"The state folder is {state.path}",
-        f"{verb} the labels {', '.join(missing)}" if missing else "No label is missing",
+        f"{verb} the labels {', '.join(missing)}" if missing else "No label has to be made now",
     )

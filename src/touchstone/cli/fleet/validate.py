@@ -75,7 +75,7 @@ def _say(result: Validation, first_with: dict[str, str]) -> None:
 def _details(result: Validation) -> Iterator[str]:
     for gate in result.gates:
         yield f"{gate.target}: {gate.outcome}: {shlex.join(gate.argv)}"
-        if gate.failed:
+        if gate.failed or gate.fix:
             yield from (f"  | {line}" for line in gate.output.splitlines()[-_SHOWN_LINES:])
         if gate.fix:
             yield textwrap.indent(f"Fix: {gate.fix}", "  ")
@@ -91,6 +91,8 @@ def _details(result: Validation) -> Iterator[str]:
 def _summary(results: Sequence[Validation], args: Namespace) -> Iterator[str]:
     counts = Counter(result.status for result in results)
     yield ", ".join(f"{count} {status}" for status, count in counts.most_common()) + "."
+    if red := [each.member for each in results if any(gate.fix and not gate.failed for gate in each.gates)]:
+        yield f"A gate fails before any change in {first_few(red, _NAMED)}. Runs go on, and only new failures count."
     if broken := [result.member for result in results if result.status in _EXIT_CODES]:
         again = fleet_command(["validate", "--member", broken[0]], args.compose, args.project)
         yield f"To mend: {first_few(broken, _NAMED)}. Try one again with `{again}`."

@@ -39,7 +39,7 @@ def container_state(docker: APIClient, slug: str) -> dict[str, Any]:
             return dict(docker.inspect_container(container_name(slug))["State"])
         except NotFound:
             # The advice starts every service, since another one may be the one that builds this image.
-            fix = "run `touchstone sync --compose`, then `docker compose up -d`"
+            fix = "run `docker compose up -d`, after `touchstone sync --compose` if the member is new"
             raise TouchstoneError(MISSING, f"it has no container; {fix}") from None
 
 

@@ -8,7 +8,7 @@ from itertools import accumulate
 
 from touchstone.config.checks.faults import settle
 from touchstone.config.files import CommitFiles, StagedFiles
-from touchstone.config.gates import WHITESPACE_GATE, targets_of
+from touchstone.config.gates import WHITESPACE_GATE, runs_tests, targets_of
 from touchstone.config.loader import Config, Resolution
 from touchstone.config.locate import CONFIG_NAME, GENERATED_PATH
 from touchstone.config.schema import Gate, Settings
@@ -84,7 +84,9 @@ def describe(
     gates = _gates(detected)
     running = [(target, gate) for target, gate in gates if gate.enabled]
     # An entry loads only if the committed files know its target.
-    examples = (_turning_off(target, gate) for target, gate in running if target in stored.settings.target)
+    known = [(target, gate) for target, gate in running if target in stored.settings.target]
+    # People copy an example, so it turns off the tests only if there is no other gate.
+    examples = (_turning_off(*each) for each in sorted(known, key=lambda each: runs_tests(each[1])))
     return render(
         "fleet-pull-request.md.j2",
         fleet=sanitize.line(fleet, 100),

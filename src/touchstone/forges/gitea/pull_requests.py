@@ -53,8 +53,8 @@ class GiteaPullRequests(HostedForge):
         lacking = [name for name in names if name not in known]
         shared = self._organization_labels() if lacking else set()
         if shared is None:
-            why = "the token may not read the organization's labels (read:organization)"
-            log.warning("%s, so %s will be made only when a pull request lacks one", why, ", ".join(lacking))
+            why = "the organization may have such labels, which the token may not read (read:organization)"
+            log.info("%s will be made when a pull request needs one, as %s", ", ".join(lacking), why)
         return [name for name in lacking if shared is not None and name not in shared]
 
     def create_label(self, name: str) -> None:
