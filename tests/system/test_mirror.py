@@ -1,5 +1,7 @@
 """A fault of the mirror, or a setting of the repository, is mended or named, and never blamed on the forge."""
 
+import hashlib
+import os
 import shutil
 
 import pytest
@@ -140,3 +142,18 @@ def test_a_repository_that_moves_to_sha256_goes_on_working(make_member):
     member.repository.merge(pull.number)
     member.configure(FINDS_NOTHING)("run", "code", expect=0)
     assert [finding["state"] for finding in member.status()["findings"]] == ["merged"]
+
+
+def test_a_fetch_deletes_old_unused_objects_once_there_are_many(tmp_path):
+    remote, mirror = Remote(str(make_checkout(tmp_path / "app", FILES))), Mirror.create(tmp_path / "mirror.git")
+    # Git estimates the number of loose objects from this one folder.
+    texts = (f"{number:05}".encode() for number in range(10_000))
+    counted = [text for text in texts if hashlib.sha1(b"blob 5\0" + text).hexdigest().startswith("17")]
+    mirror.write_objects({text.decode(): text for text in counted})
+    for file in mirror.folder.glob("objects/17/*"):
+        os.utime(file, (0, 0))
+
+    commit = mirror.fetch_branch(remote, "main")
+
+    assert len(counted) > 27 and not list(mirror.folder.glob("objects/17/*"))
+    assert Mirror.create(mirror.folder).resolve("main") == commit

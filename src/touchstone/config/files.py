@@ -90,7 +90,7 @@ def refuse_broken_link(file: str) -> None:
     """Raises if a broken symbolic link is the reason that `file` could not be found."""
     # Most such files are only absent, and a large fleet has thousands.
     nearest = file
-    while not os.path.lexists(nearest) and (parent := os.path.dirname(nearest)) != nearest:
+    while not os.access(nearest, os.F_OK, follow_symlinks=False) and (parent := os.path.dirname(nearest)) != nearest:
         nearest = parent
     if os.path.islink(nearest):
         _unbroken(_follow(_Disk(), str(Path(file).absolute())), file)

@@ -72,5 +72,7 @@ def _is_ambiguous(text: str) -> bool:
     """Compose and kubectl read more words as numbers and booleans than PyYAML does, such as `1e3` and `y`."""
     if len(text) <= 1 or text.lstrip("+-._")[:1].isdigit():
         return True
+    if "/" in text or (text[0].isalpha() and len(text) > len("false")):
+        return False
     patterns = yaml.resolver.Resolver.yaml_implicit_resolvers.get(text[0])
     return bool(patterns and any(pattern.match(text) for _, pattern in patterns))

@@ -1,6 +1,5 @@
 """The hub's credentials. Each is derived from its key, so a hub that has lost its volume still knows them."""
 
-import hashlib
 import hmac
 import secrets
 
@@ -45,4 +44,4 @@ def is_same(given: str, expected: str) -> bool:
 
 
 def _derived(key: str, purpose: str) -> str:
-    return hmac.new(key.encode(), purpose.encode(errors="replace"), hashlib.sha256).hexdigest()
+    return hmac.digest(key.encode(), purpose.encode(errors="replace"), "sha256").hex()
