@@ -8,6 +8,7 @@ import os
 import sys
 import threading
 import time
+from contextlib import suppress
 from json import dumps, load
 from typing import Any, BinaryIO
 
@@ -66,23 +67,40 @@ class Run:
         Call it before the tests are imported, so that each time has modules of its own. A fork keeps the order of
         sets, so the first few times start a new interpreter instead.
         """
-        if not selection or _IS_REPEAT in self._hidden or threading.active_count() > 1:
+        if _IS_REPEAT in self._hidden:
+            with open(int(self._hidden[_IS_REPEAT]), "rb") as turn:
+                turn.read(1)
+            return
+        if not selection or threading.active_count() > 1:
             return
         argv = _argv_of(self.runner) if selection.may_vary_seed else []
         affordable = int(_NEW_INTERPRETER_SECONDS / time.process_time()) if argv else 0
         # Each fork would otherwise copy, and search for garbage, all that has been imported.
         gc.freeze()
-        for number in range(selection.times - 1):
-            _flush()
+        _flush()
+        waiting = [self._start_interpreter(argv) for _ in range(min(affordable, selection.times - 1))]
+        for child, pipe in waiting:
+            with suppress(BrokenPipeError), open(pipe, "wb", buffering=0) as turn:
+                turn.write(b"!")
+            self.repeat_failed |= os.waitpid(child, 0)[1] != 0
+        for _ in range(selection.times - 1 - len(waiting)):
             child = os.fork()
             if not child:
-                if number < affordable:
-                    env = {**os.environ, **self._hidden, _IS_REPEAT: "1", "PYTHONHASHSEED": "random"}
-                    os.execve(sys.executable, argv, env)
                 self._is_repeat = True
                 atexit._clear()
                 return
             self.repeat_failed |= os.waitpid(child, 0)[1] != 0
+
+    def _start_interpreter(self, argv: list[str]) -> tuple[int, int]:
+        """Gives its process and a pipe. It loads the runner at once, and the tests only after a byte comes there."""
+        reading, writing = os.pipe()
+        child = os.fork()
+        if not child:
+            os.set_inheritable(reading, True)
+            env = {**os.environ, **self._hidden, _IS_REPEAT: str(reading), "PYTHONHASHSEED": "random"}
+            os.execve(sys.executable, argv, env)
+        os.close(reading)
+        return child, writing
 
     def end_report(self, *, is_complete: bool) -> None:
         if is_complete:
