@@ -67,8 +67,8 @@ def counted(forge_host, make_member):
 
 
 @pytest.mark.gitlab_too
-@pytest.mark.parametrize("forge_host", ["gitea", "github", "gitlab"], indirect=True)
-def test_a_wake_with_a_pull_request_open_makes_at_most_two_requests_and_misses_nothing(counted):
+@pytest.mark.parametrize(("forge_host", "asked"), [("gitea", 2), ("github", 2), ("gitlab", 1)], indirect=["forge_host"])
+def test_a_wake_with_a_pull_request_open_makes_at_most_two_requests_and_misses_nothing(counted, asked):
     member, requests = counted
     member.configure(loop={"code": {"max_follow_ups": 0, "schedule": None}})
     # The forge's clock says when a pull request was closed.
@@ -79,7 +79,7 @@ def test_a_wake_with_a_pull_request_open_makes_at_most_two_requests_and_misses_n
 
     requests.clear()
     assert is_quick(member)
-    assert len(requests) in (1, 2)
+    assert len(requests) == asked
     (cache,) = member.touchstone.home.glob(".cache/touchstone/*.json")
     assert not any(token in cache.read_text() for token in repository.env.values())
 
