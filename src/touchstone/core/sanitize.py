@@ -42,6 +42,10 @@ def first_few(names: Sequence[str], most: int) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
+def counted(amount: int, noun: str, plural: str = "") -> str:
+    return f"{amount:,} {noun if amount == 1 else plural or noun + 's'}"
+
+
 def plain(text: str) -> str:
     """For titles and commit messages, where a forge acts on mentions, references and CI directives."""
     return closing_nothing(_TRIGGER.sub(lambda match: match[0] + JOINER, printable(text)))

@@ -119,13 +119,12 @@ class Workspace:
 
     def _is_stale(self, install: Installed, tree: str) -> bool:
         commit = self.prepared.commit
-        if tree == commit and not install.rebuild_always:
-            return False
+        if install.rebuild_always or tree == commit:
+            return install.rebuild_always
         # `validate` installs uncommitted files, from a mirror of its own.
-        if install.rebuild_always or self.mirror.lacks([commit]):
-            return install.rebuild_always or install.built_from != self.digest_of_sources(install, tree)
-        changed = self.mirror.git.paths("diff-tree", "-r", "-z", "--name-only", "--no-renames", commit, tree)
-        return any(map(_sources_of(install).match_file, changed))
+        if self.mirror.lacks([commit]):
+            return install.built_from != self.digest_of_sources(install, tree)
+        return any(map(_sources_of(install).match_file, self.mirror.changed_paths(commit, tree)))
 
 
 def _sources_of(install: Installed) -> "pathspec.GitIgnoreSpec":

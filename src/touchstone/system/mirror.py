@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -73,7 +74,8 @@ class Mirror:
     def __init__(self, folder: Path, timeout: float = TIMEOUT_SECONDS) -> None:
         self.folder = folder
         self.git = _MirrorGit(folder, timeout=timeout, mirror=folder).with_variables(GIT_DIR=folder)
-        self._listed: dict[str, Mapping[str, str]] = {}
+        # A run goes back and forth between the base and one other tree.
+        self._files_in = lru_cache(maxsize=2)(partial(_list_files, self.git))
         self._has_fetched = False
         self.uncommitted: Uncommitted | None = None
 
@@ -241,14 +243,10 @@ class Mirror:
 
     def files(self, tree: str) -> Mapping[str, str]:
         """Each file's `MODE OBJECT`, by path. `tree` must be an id, since the last two answers are cached."""
-        if tree not in self._listed:
-            # A run goes back and forth between the base and one other tree.
-            for older in list(self._listed)[:-1]:
-                del self._listed[older]
-            rows = (row.partition("\t") for row in self.git.paths("ls-tree", "-r", "-z", tree))
-            self._listed[tree] = {path: " ".join(details.split()[::2]) for details, _, path in rows}
-        self._listed[tree] = self._listed.pop(tree)
-        return self._listed[tree]
+        return self._files_in(tree)
+
+    def changed_paths(self, old: str, new: str) -> list[str]:
+        return self.git.paths("diff-tree", "-r", "-z", "--name-only", "--no-renames", old, new)
 
     def folders(self, tree: str) -> set[str]:
         return set(self.git.paths("ls-tree", "-r", "-d", "-z", "--name-only", tree))
@@ -390,6 +388,11 @@ class Mirror:
         done = self.git.signed_in(remote).attempt(*args)
         _check_remote(done, remote)
         return done
+
+
+def _list_files(git: Git, tree: str) -> Mapping[str, str]:
+    rows = (row.partition("\t") for row in git.paths("ls-tree", "-r", "-z", tree))
+    return {path: " ".join(details.split()[::2]) for details, _, path in rows}
 
 
 def _check_remote(done: Completed, remote: Remote) -> None:

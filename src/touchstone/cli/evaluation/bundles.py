@@ -5,10 +5,10 @@ from argparse import ArgumentParser, Namespace
 from touchstone.cli.evaluation.arguments import existing_folder
 from touchstone.cli.evaluation.envelope import answer, enveloped
 from touchstone.cli.options import add_json_option
+from touchstone.core.sanitize import counted
 from touchstone.evaluation.bundles.folder import escaped
 from touchstone.evaluation.bundles.seal import seal
 from touchstone.evaluation.bundles.verify import verify_bundle
-from touchstone.evaluation.plurals import counted
 
 
 def configure_bundle(parser: ArgumentParser) -> None:

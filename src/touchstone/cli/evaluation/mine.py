@@ -11,8 +11,8 @@ from touchstone.cli.evaluation.envelope import answer, enveloped, hide_stages
 from touchstone.cli.progress import working
 from touchstone.config.files import BUILTIN
 from touchstone.core.errors import UsageError
+from touchstone.core.sanitize import counted
 from touchstone.evaluation.bundles.folder import Folder
-from touchstone.evaluation.plurals import counted
 from touchstone.evaluation.problems import Diagnostic, Refused
 from touchstone.evaluation.repairs.collecting import Collection
 from touchstone.evaluation.repairs.plan_file import PLAN, plan_text

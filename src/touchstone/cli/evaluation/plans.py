@@ -10,10 +10,10 @@ from touchstone.cli.evaluation.arguments import dollars, existing_file, existing
 from touchstone.cli.evaluation.envelope import answer, enveloped
 from touchstone.cli.options import add_json_option, whole_number
 from touchstone.core.errors import UsageError
+from touchstone.core.sanitize import counted
 from touchstone.evaluation.plans.check import validate_plan
 from touchstone.evaluation.plans.freeze import CALENDARS, freeze_plan
 from touchstone.evaluation.plans.lock import LOCK, RECEIPT
-from touchstone.evaluation.plurals import counted
 from touchstone.evaluation.runs.built_in import Options
 from touchstone.evaluation.runs.run import run_plan
 from touchstone.evaluation.runs.settings import OUTPUT_MB, TIMEOUT_SECONDS, Containment

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from touchstone.context.repository_map import folder as folders
-from touchstone.context.repository_map.citations import Citation, cite, cite_definition, counted, one_line, shown_path
+from touchstone.context.repository_map.citations import Citation, cite, cite_definition, one_line, shown_path
 from touchstone.context.repository_map.folder import Folder
 from touchstone.core.errors import UsageError
 from touchstone.core.lazy import LazyModule
+from touchstone.core.sanitize import counted
 
 if TYPE_CHECKING:
     from touchstone.context.repository_map import introduction, symbol_search, word_search

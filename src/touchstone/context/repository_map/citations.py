@@ -42,7 +42,3 @@ def one_line(text: str, most: int = _CHARACTERS) -> str:
 def shown_path(path: str) -> str:
     """The path, escaped if it holds a line break, a control character or a byte that is not text."""
     return path if path.isprintable() else ascii(path)
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -7,11 +7,12 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from touchstone.context.repository_map import manifests
-from touchstone.context.repository_map.citations import Citation, cite, cite_definition, counted, one_line
+from touchstone.context.repository_map.citations import Citation, cite, cite_definition, one_line
 from touchstone.context.repository_map.folder import Folder
 from touchstone.context.repository_map.languages import family_of, role_of
 from touchstone.context.repository_map.symbol_search import is_test
 from touchstone.core.patches.test_paths import is_named_as_test
+from touchstone.core.sanitize import counted
 from touchstone.ports.repository_map import VALUE_KINDS, MappedFile, RepositoryMap, Symbol, main_symbols
 
 _ITEMS, _MODULES, _MANIFESTS = 6, 10, 6

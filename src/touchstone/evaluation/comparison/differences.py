@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from math import ceil
 
+from touchstone.core.sanitize import counted
 from touchstone.evaluation.comparison import intervals
 from touchstone.evaluation.comparison.attempts import ItemKey
 from touchstone.evaluation.comparison.intervals import ALPHA, Clusters
 from touchstone.evaluation.comparison.schema import Difference, Interval, Verdict
 from touchstone.evaluation.comparison.wording import span
-from touchstone.evaluation.plurals import counted
 
 
 def difference(system: str, kind: str | None, gains: Mapping[ItemKey, float], comparisons: int) -> Difference:

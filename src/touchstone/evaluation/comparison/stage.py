@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from math import fsum
 from pathlib import Path
 
+from touchstone.core.sanitize import counted
 from touchstone.evaluation.bundles.folder import Folder
 from touchstone.evaluation.comparison import intervals, wording
 from touchstone.evaluation.comparison.attempts import ItemKey, Results, read_attempts
@@ -11,7 +12,6 @@ from touchstone.evaluation.comparison.differences import difference
 from touchstone.evaluation.comparison.extent import EXTENT, Extent
 from touchstone.evaluation.comparison.intervals import Clusters
 from touchstone.evaluation.comparison.schema import Comparison, Rate, SystemResult
-from touchstone.evaluation.plurals import counted
 
 _CENT = 0.01
 

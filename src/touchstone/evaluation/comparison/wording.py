@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+from touchstone.core.sanitize import counted
 from touchstone.evaluation.comparison.schema import Cost, Difference, Interval, Rate, SystemResult
-from touchstone.evaluation.plurals import counted
 
 
 def lines(systems: Sequence[SystemResult], differences: Sequence[Difference]) -> list[str]:

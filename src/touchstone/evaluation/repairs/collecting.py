@@ -3,9 +3,8 @@
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 
-from touchstone.core.sanitize import first_few
+from touchstone.core.sanitize import counted, first_few
 from touchstone.evaluation.bundles.folder import Folder
-from touchstone.evaluation.plurals import counted
 from touchstone.evaluation.problems import Diagnostic, Refused
 from touchstone.evaluation.repairs.hidden_tests import Unfit
 from touchstone.evaluation.repairs.mining import MOST_COMMITS, Fix, PassedOver, checked, fixes_in

@@ -9,8 +9,8 @@ from reportlab.graphics import renderSVG
 from reportlab.graphics.shapes import Circle, Drawing, Line, PolyLine, String
 from reportlab.lib.colors import Color
 
+from touchstone.core.sanitize import counted
 from touchstone.evaluation.comparison.schema import Comparison, Cost, Rate
-from touchstone.evaluation.plurals import counted
 from touchstone.evaluation.report import colours, fonts
 from touchstone.evaluation.report.layout import patch
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from reportlab.platypus import Flowable
 
+from touchstone.core.sanitize import counted
 from touchstone.evaluation.estimates.schema import ESTIMATES, Estimates, Uncertainty
 from touchstone.evaluation.plans.lock import LOCK
-from touchstone.evaluation.plurals import counted
 from touchstone.evaluation.report import colours, figures, layout, summary, systems, words
 from touchstone.evaluation.report.contents import Contents
 from touchstone.evaluation.report.layout import Cell, cell, section, table

@@ -4,9 +4,9 @@ from collections.abc import Callable, Container, Iterator, Sequence
 
 from reportlab.platypus import Flowable
 
+from touchstone.core.sanitize import counted
 from touchstone.evaluation.estimates.schema import ESTIMATES, Estimate, Estimates
 from touchstone.evaluation.grades.schema import SCORECARD, GradedIndicator, Measured, Scorecard
-from touchstone.evaluation.plurals import counted
 from touchstone.evaluation.report import colours, layout, words
 from touchstone.evaluation.report.layout import Cell, cell
 

@@ -24,7 +24,7 @@ from reportlab.platypus import (
     Table,
 )
 
-from touchstone.evaluation.plurals import counted
+from touchstone.core.sanitize import counted
 from touchstone.evaluation.report import colours, fonts
 
 MOST_ROWS = 1000

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from touchstone.evaluation.plurals import counted
+from touchstone.core.sanitize import counted
 from touchstone.evaluation.report import words
 from touchstone.evaluation.report.contents import Contents
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from reportlab.platypus import Flowable
 
+from touchstone.core.sanitize import counted
 from touchstone.evaluation.estimates.schema import Estimate
-from touchstone.evaluation.plurals import counted
 from touchstone.evaluation.report import colours, figures, layout, systems, words
 from touchstone.evaluation.report.contents import Contents
 from touchstone.evaluation.report.practices import Finding

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from reportlab.platypus import Flowable
 
+from touchstone.core.sanitize import counted
 from touchstone.evaluation.comparison.schema import COMPARISON, Comparison, Difference, Interval, Rate, SystemResult
-from touchstone.evaluation.plurals import counted
 from touchstone.evaluation.report import chart, colours, layout, words
 from touchstone.evaluation.report.layout import Cell, cell
 

@@ -8,7 +8,7 @@ from touchstone.core.answers import Value
 from touchstone.core.events import BrokeDefaultBranch, Reverted
 from touchstone.core.outcomes import FindingRecord
 from touchstone.core.patches.test_paths import is_test_path
-from touchstone.pipeline.history.lineage import Lineage, changed_paths, fetched_parent, is_ancestor, is_commit_id
+from touchstone.pipeline.history.lineage import Lineage, fetched_parent, is_ancestor, is_commit_id
 from touchstone.ports.forge import ForgeReader
 from touchstone.state.store import Store
 from touchstone.system import clock
@@ -54,7 +54,7 @@ def note_reverts(store: Store, mirror: Mirror, remote: Remote, base: str) -> Non
     findings, watch = {each.number or 0: each for each in watched(store)}, _stored(store)
     if not findings or (watch.seen == base and findings.keys() <= watch.landings.keys()):
         return
-    touched = set(changed_paths(mirror, watch.seen, base)) if watch.seen and mirror.resolve(watch.seen) else None
+    touched = set(mirror.changed_paths(watch.seen, base)) if watch.seen and mirror.resolve(watch.seen) else None
     landings, reverted = {}, []
     for number, finding in findings.items():
         known = landing = watch.landings.get(number)
@@ -110,7 +110,7 @@ def _find_landing(mirror: Mirror, remote: Remote, finding: FindingRecord, base: 
         return _Landing()
     parent = fetched_parent(mirror, remote, head)
     if parent:
-        paths = [f":(literal){path}" for path in changed_paths(mirror, parent, head)[:_MOST_TRIED]]
+        paths = [f":(literal){path}" for path in mirror.changed_paths(parent, head)[:_MOST_TRIED]]
         chosen = [f"{parent}..{base}", "--", *paths]
     else:
         chosen = ["--fixed-strings", f"--grep={trailer}", base]
@@ -119,7 +119,7 @@ def _find_landing(mirror: Mirror, remote: Remote, finding: FindingRecord, base: 
             continue
         is_named = trailer in mirror.message(commit).splitlines()
         if is_named or (parent and (is_ancestor(mirror, head, commit) or _has(mirror, remote, commit, head))):
-            return _Landing(commit=commit, paths=tuple(changed_paths(mirror, f"{commit}^", commit)))
+            return _Landing(commit=commit, paths=tuple(mirror.changed_paths(f"{commit}^", commit)))
     return _Landing()
 
 

@@ -60,7 +60,7 @@ class Lineage:
         ):
             return False
         # Git follows a rename, which may lead to a path that the change was not allowed.
-        return changed_paths(mirror, self.base, tree) == changed_paths(mirror, f"{self.published}^", self.published)
+        return mirror.changed_paths(self.base, tree) == mirror.changed_paths(f"{self.published}^", self.published)
 
     @cached_property
     def author(self) -> Identity:
@@ -120,10 +120,6 @@ def fetched_parent(mirror: Mirror, remote: Remote, commit: str) -> str | None:
     if mirror.resolve(commit) is None:
         mirror.git.signed_in(remote).attempt("fetch", "--quiet", "--no-tags", "--", remote.url, commit)
     return mirror.resolve(f"{commit}^")
-
-
-def changed_paths(mirror: Mirror, old: str, new: str) -> list[str]:
-    return mirror.git.paths("diff-tree", "-r", "-z", "--name-only", "--no-renames", old, new)
 
 
 def is_ancestor(mirror: Mirror, commit: str, of: str) -> bool:
